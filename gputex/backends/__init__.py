@@ -1,0 +1,1 @@
+"""The arithmetic of every feature family. It knows nothing of files or models."""

@@ -1,0 +1,1 @@
+"""Plain array code, written once for NumPy and CuPy: the readable definition of every result."""

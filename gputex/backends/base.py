@@ -1,0 +1,61 @@
+"""The seam: every primitive that a backend offers, in plain array code.
+
+``numpy`` is this class and ``cupy`` is the same with another array module. A tuned backend overrides
+only what it speeds up. All arrays that pass here are arrays of ``xp``, with one leading batch axis.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from .array import pairs, ranklet, ranklet_statistics
+from .array.pairs import Pairing
+from .threads import run_tasks
+from .types import Array, Module
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+class Backend:
+    name = "numpy"
+    xp: Module = np
+
+    chunk_pixels = 1 << 18
+    """Pixels in one task: small images are batched up to this, and large ones cut down to about it."""
+
+    sort_keys = 1 << 17
+    """Keys in one segmented sort."""
+
+    def __init__(self, threads: int = 1) -> None:
+        self.threads = threads
+
+    def spread(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        """Run tasks on arrays that are already in place."""
+        return run_tasks(work, tasks, self.threads)
+
+    def spread_uploads(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        """Run tasks that each begin and end in host memory."""
+        return self.spread(work, tasks)
+
+    def ranklet_block(self, dtype: np.dtype[np.generic], window: int) -> tuple[int, int]:
+        """The most rows and columns of pixels to transform at once: well above ``window``."""
+        return 512, 512
+
+    def ranklet_counts(self, keys: Array, window: int) -> Array:
+        """(n, 3, H-window+1, W-window+1) int32 signed counts of (n, H, W) ``order_keys``."""
+        return ranklet.signed_counts(self.xp, keys, window, self.sort_keys)
+
+    def ranklet_levels(self, keys: Array, window: int, out: Array) -> None:
+        """Write the quantised counts to the top left of each plane of ``out``, contiguous uint8."""
+        levels = ranklet.quantise(self.xp, self.ranklet_counts(keys, window), window)
+        out[:, :, : levels.shape[2], : levels.shape[3]] = levels
+
+    def pair_counts(self, planes: Array, pairings: Sequence[Pairing], bins: int) -> Array:
+        """(n, pairings, bins, bins) int64 counts in contiguous uint8 or uint16 planes."""
+        return pairs.pair_counts(self.xp, planes, pairings, bins)
+
+    def ranklet_statistics(self, counts: Array) -> Array:
+        """(n, 11) float64 from the (n, 4, 22, 22) counts of a level plane's ``neighbours``."""
+        return ranklet_statistics.statistics(self.xp, counts)

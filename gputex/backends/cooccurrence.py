@@ -1,0 +1,40 @@
+"""Co-occurrence counts of images of any size, from a backend's primitives."""
+
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+
+from .array.pairs import at_offset
+from .base import Backend
+from .types import Array
+
+
+def counts(
+    backend: Backend, images: Array, mask: Array | None, offsets: Sequence[tuple[int, int]], levels: int
+) -> Array:
+    """(n, offsets, levels, levels) int64 for images that hold valid levels inside the mask."""
+    xp = backend.xp
+    n, height, width = images.shape
+    bins = levels + (mask is not None)  # pairs with a masked pixel go to one more row and column
+    dtype = np.uint8 if bins <= 256 else np.uint16
+    if mask is None:
+        planes = images.astype(dtype, copy=False)
+    else:
+        planes = xp.where(mask, images, images.dtype.type(0)).astype(dtype, copy=False)
+        planes += (~mask).astype(dtype) * dtype(levels)
+    pairings = [at_offset(height, width, dy, dx) for dy, dx in offsets]
+
+    rows = max(1, max(4 * backend.chunk_pixels, bins * bins) // width)
+    if rows >= height:
+        return backend.pair_counts(planes, pairings, bins)[..., :levels, :levels]
+    total = xp.zeros((n, len(offsets), bins, bins), np.int64)
+    adding = threading.Lock()
+
+    def count_band(top: int) -> None:
+        found = backend.pair_counts(planes, [pairing.band(top, top + rows) for pairing in pairings], bins)
+        with adding:
+            xp.add(total, found, out=total)
+
+    backend.spread(count_band, range(0, height, rows))
+    return total[..., :levels, :levels]

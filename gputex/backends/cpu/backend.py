@@ -1,0 +1,33 @@
+"""The primitives that Numba kernels replace."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..array.pairs import Pairing
+from ..base import Backend
+from ..types import Array
+from . import pairs, ranklet, ranklet_statistics
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+
+    def ranklet_block(self, dtype: np.dtype[np.generic], window: int) -> tuple[int, int]:
+        # The ranks of 256×256 pixels fit 16 bits; otherwise the width keeps the kernel's ring in cache.
+        return (256, 256) if dtype.itemsize > 2 and window <= 64 else (1024, 512)
+
+    def ranklet_counts(self, keys: Array, window: int) -> Array:
+        n, height, width = keys.shape
+        out = np.empty((n, 3, height - window + 1, width - window + 1), np.int32)
+        ranklet.transform(keys, window, out)
+        return out
+
+    def ranklet_levels(self, keys: Array, window: int, out: Array) -> None:
+        ranklet.transform(keys, window, out)
+
+    def pair_counts(self, planes: Array, pairings: Sequence[Pairing], bins: int) -> Array:
+        return pairs.pair_counts(planes, pairings, bins)
+
+    def ranklet_statistics(self, counts: Array) -> Array:
+        return ranklet_statistics.statistics(counts)

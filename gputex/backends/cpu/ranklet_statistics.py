@@ -1,0 +1,87 @@
+"""The eleven ranklet statistics. The matrix is symmetric, so only one triangle of it is kept."""
+
+import numpy as np
+
+from ..array.ranklet import LEVELS
+from ..array.ranklet_statistics import NAMES, cell_weights
+from ..types import Array
+from .jit import kernel, summing
+from .logarithm import log
+
+CELLS = 256
+"""The triangle's 231 cells, padded with zeros to whole vectors."""
+
+_I, _J = np.tril_indices(LEVELS)
+_WEIGHTS = np.zeros((8, CELLS))
+_WEIGHTS[:7, : len(_I)] = cell_weights()[:, _I, _J]
+_WEIGHTS[7, : len(_I)] = np.where(
+    _I == _J, 1.0, 0.5
+)  # the share of a cell's mass on each side of the diagonal
+
+
+@summing
+def summarise(histogram: Array, triangles: Array, out: Array) -> None:
+    """The statistics of one plane, from its histogram and each direction's unordered pair counts."""
+    n0 = n1 = n2 = n3 = 0.0
+    for c in range(CELLS):
+        n0 += triangles[0, c]
+        n1 += triangles[1, c]
+        n2 += triangles[2, c]
+        n3 += triangles[3, c]
+    directions = (n0 > 0) + (n1 > 0) + (n2 > 0) + (n3 > 0)
+    if directions == 0:
+        out[:] = np.nan
+        return
+    w0, w1 = 1 / (directions * max(n0, 1.0)), 1 / (directions * max(n1, 1.0))
+    w2, w3 = 1 / (directions * max(n2, 1.0)), 1 / (directions * max(n3, 1.0))
+    ce = un = fdm = sdm = fidm = sidm = inner = middle = outer = 0.0
+    for c in range(CELLS):
+        mass = triangles[0, c] * w0 + triangles[1, c] * w1 + triangles[2, c] * w2 + triangles[3, c] * w3
+        p = mass * _WEIGHTS[7, c]
+        ce += mass * log(p)
+        un += mass * p
+        fdm += mass * _WEIGHTS[0, c]
+        sdm += mass * _WEIGHTS[1, c]
+        fidm += mass * _WEIGHTS[2, c]
+        sidm += mass * _WEIGHTS[3, c]
+        inner += mass * _WEIGHTS[4, c]
+        middle += mass * _WEIGHTS[5, c]
+        outer += mass * _WEIGHTS[6, c]
+    out[2], out[3], out[4], out[5], out[6], out[7] = ce, un, fdm, sdm, fidm, sidm
+    out[8], out[9], out[10] = inner, middle, outer
+
+    total = moment = used = 0
+    for level in range(LEVELS):
+        total += histogram[level]
+        moment += histogram[level] * (level - 10)
+        used += histogram[level] > 0
+    mean, each = moment / (10 * total), 1 / total
+    spread = variance = 0.0
+    for level in range(LEVELS):
+        value, share = (level - 10) * 0.1, histogram[level] * each
+        spread += abs(value * share - mean)
+        variance += (value - mean) * (value - mean) * share
+    out[0], out[1] = (spread / np.sqrt(variance), variance) if used > 1 else (0.0, 0.0)
+
+
+@kernel
+def _summarise_all(counts: Array, histogram: Array, triangles: Array, out: Array) -> None:
+    for plane in range(len(counts)):
+        for i in range(LEVELS):
+            histogram[i] = 0
+            for j in range(LEVELS + 1):
+                histogram[i] += counts[plane, 0, i, j]
+        for k in range(4):
+            matrix, cell = counts[plane, k], 0
+            for i in range(LEVELS):
+                for j in range(i):
+                    triangles[k, cell + j] = matrix[i, j] + matrix[j, i]
+                triangles[k, cell + i] = matrix[i, i]
+                cell += i + 1
+        summarise(histogram, triangles, out[plane])
+
+
+def statistics(counts: Array) -> Array:
+    out = np.empty((len(counts), len(NAMES)))
+    _summarise_all(counts, np.zeros(LEVELS, np.int64), np.zeros((4, CELLS)), out)
+    return out

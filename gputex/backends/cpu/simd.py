@@ -1,0 +1,188 @@
+"""Explicit integer vectors for Numba.
+
+Numba widens small integers to 64 bits, which wrecks vector code. A ``Vector`` keeps its lanes' width:
+``+``, ``-`` and ``*`` wrap around, and ``+`` and ``-`` first sign-extend the narrower operand.
+Arrays are addressed by flat index from their first element, with no bounds check.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, models, overload, register_model
+
+from ..types import Array
+
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+REGISTER_BYTES = 64 if "+avx512bw" in _FEATURES else 32
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Scratch that starts on a cache line."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+class Vector(types.Type):
+    def __init__(self, bits: int, lanes: int) -> None:
+        self.bits, self.lanes = bits, lanes
+        super().__init__(f"Vector({lanes} x i{bits})")
+
+    @property
+    def llvm(self) -> Any:
+        return ir.VectorType(ir.IntType(self.bits), self.lanes)
+
+
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.llvm)
+
+
+register_model(Vector)(_VectorModel)
+
+
+def primitive(typer: Callable[..., tuple[Any, Callable[..., Any]]]) -> Any:
+    """Numba's ``intrinsic``: ``typer`` gives the signature and the function that writes the LLVM code."""
+    return intrinsic(typer)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, vector: Vector) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), vector.llvm.as_pointer())
+
+
+def _resize(builder: Any, value: Any, to: Vector, signed: bool = True) -> Any:
+    bits = value.type.element.width
+    if bits == to.bits:
+        return value
+    return (builder.trunc if bits > to.bits else builder.sext if signed else builder.zext)(value, to.llvm)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(
+        first, second, ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks)
+    )
+
+
+def _call(builder: Any, name: str, vector: Vector, *operands: Any) -> Any:
+    signature = ir.FunctionType(vector.llvm, [vector.llvm] * len(operands))
+    full_name = f"llvm.{name}.v{vector.lanes}i{vector.bits}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, full_name), operands)
+
+
+@primitive
+def register_of(typing: Any, array: Any) -> Any:
+    """A register full of zeros of the array's width."""
+    vector = Vector(array.dtype.bitwidth, 8 * REGISTER_BYTES // array.dtype.bitwidth)
+    return vector(array), lambda *_: ir.Constant(vector.llvm, None)
+
+
+@primitive
+def zeros_of(typing: Any, array: Any, like: Vector) -> Any:
+    """Zeros of the array's width, in as many lanes as ``like`` has."""
+    vector = Vector(array.dtype.bitwidth, like.lanes)
+    return vector(array, like), lambda *_: ir.Constant(vector.llvm, None)
+
+
+@primitive
+def lane_count(typing: Any, vector: Vector) -> Any:
+    return types.intp(vector), lambda context, *_: context.get_constant(types.intp, vector.lanes)
+
+
+@primitive
+def splat(typing: Any, like: Vector, number: Any) -> Any:
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lane = builder.trunc(args[1], like.llvm.element)
+        first = builder.insert_element(ir.Constant(like.llvm, None), lane, ir.IntType(32)(0))
+        return _shuffle(builder, first, first, [0] * like.lanes)
+
+    return like(like, types.int64), write
+
+
+@primitive
+def load(typing: Any, like: Vector, array: Any, index: Any) -> Any:
+    """Consecutive elements, converted to the type of ``like``."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        stored = Vector(array.dtype.bitwidth, like.lanes)
+        value = builder.load(_address(context, builder, array, args[1], args[2], stored), align=1)
+        return _resize(builder, value, like, array.dtype.signed)
+
+    return like(like, array, types.intp), write
+
+
+@primitive
+def store(typing: Any, array: Any, index: Any, vector: Vector) -> Any:
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        stored = Vector(array.dtype.bitwidth, vector.lanes)
+        address = _address(context, builder, array, args[0], args[1], stored)
+        builder.store(_resize(builder, args[2], stored), address, align=1)
+
+    return types.void(array, types.intp, vector), write
+
+
+@primitive
+def running_sum(typing: Any, vector: Vector) -> Any:
+    """Each lane plus all the lanes before it."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, lanes = args[0], vector.lanes
+        for shift in (1 << k for k in range(lanes.bit_length() - 1)):
+            picks = list(range(lanes - shift, 2 * lanes - shift))
+            value = builder.add(value, _shuffle(builder, ir.Constant(vector.llvm, None), value, picks))
+        return value
+
+    return vector(vector), write
+
+
+@primitive
+def splat_last(typing: Any, vector: Vector) -> Any:
+    picks = [vector.lanes - 1] * vector.lanes
+    return vector(vector), lambda _, builder, __, args: _shuffle(builder, args[0], args[0], picks)
+
+
+def _lanewise(instruction: str) -> Any:
+    def typer(typing: Any, x: Vector, y: Vector) -> Any:
+        wider = x if x.bits >= y.bits else y
+
+        def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            operands = [_resize(builder, value, wider) for value in args]
+            if hasattr(builder, instruction):
+                return getattr(builder, instruction)(*operands)
+            return _call(builder, instruction, wider, *operands)
+
+        return wider(x, y), write
+
+    return primitive(typer)
+
+
+# These four read their lanes as unsigned.
+minimum, maximum = _lanewise("umin"), _lanewise("umax")
+saturating_add, saturating_sub = _lanewise("uadd.sat"), _lanewise("usub.sat")
+
+
+def _overload_operator(function: Any, instruction: str) -> None:
+    lanewise = _lanewise(instruction)
+
+    def choose(x, y):  # type: ignore[no-untyped-def]  # Numba wants the lambda's signature, annotations too
+        return (lambda x, y: lanewise(x, y)) if isinstance(x, Vector) and isinstance(y, Vector) else None
+
+    overload(function, jit_options={"forceinline": True})(choose)
+
+
+for _function, _instruction in [
+    (operator.add, "add"),
+    (operator.iadd, "add"),
+    (operator.sub, "sub"),
+    (operator.mul, "mul"),
+    (operator.and_, "and_"),
+]:
+    _overload_operator(_function, _instruction)

@@ -1,0 +1,1 @@
+"""The ``cuda`` backend: each ``.cu`` file sits beside the module that launches it."""

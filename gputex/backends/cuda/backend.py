@@ -1,0 +1,67 @@
+"""The primitives that CUDA kernels replace, each checked against ``numpy`` before its first use."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .. import probes
+from ..array.pairs import Pairing
+from ..base import Backend
+from ..errors import KernelError
+from ..gpu import CupyBackend
+from ..types import Array
+from . import pairs, ranklet
+
+KERNELS = [*ranklet.KERNELS, *pairs.KERNELS]
+"""Every specialisation that can be launched."""
+
+_verdicts: dict[tuple[Any, ...], str | None] = {}
+_checking = threading.Lock()
+
+
+class CudaBackend(CupyBackend):
+    name = "cuda"
+    chunk_pixels = 1 << 22
+
+    def __init__(self, threads: int = 1, *, checked: bool = True) -> None:
+        super().__init__(threads)
+        self._checked = checked
+
+    def _check(self, probe: Callable[..., list[Array]], *args: Any, tolerance: float = 1e-9) -> None:
+        """Raise unless the kernels behind ``probe`` are right on this card. The verdict is kept."""
+        if not self._checked:
+            return
+        key = (self.xp.cuda.Device().id, probe, *args)
+        with _checking:
+            if key not in _verdicts:
+                _verdicts[key] = _find_fault(probe, args, tolerance)
+        if fault := _verdicts[key]:
+            raise KernelError(f"the CUDA kernel for {probe.__name__.replace('_', ' ')} {fault}")
+
+    def ranklet_counts(self, keys: Array, window: int) -> Array:
+        self._check(probes.ranklet, min(window, ranklet.LARGEST_TILED_WINDOW + 2))
+        return ranklet.counts(self.xp, keys, window)
+
+    def ranklet_levels(self, keys: Array, window: int, out: Array) -> None:
+        self._check(probes.ranklet, min(window, ranklet.LARGEST_TILED_WINDOW + 2))
+        ranklet.levels(self.xp, keys, window, out)
+
+    def pair_counts(self, planes: Array, pairings: Sequence[Pairing], bins: int) -> Array:
+        self._check(probes.pairs, 22 if pairs.fits_shared(bins) else 256, planes.dtype)
+        return pairs.pair_counts(self.xp, planes, pairings, bins)
+
+    def ranklet_statistics(self, counts: Array) -> Array:
+        self._check(probes.ranklet_statistics)
+        return ranklet.statistics(self.xp, counts)
+
+
+def _find_fault(probe: Callable[..., list[Array]], args: tuple[Any, ...], tolerance: float) -> str | None:
+    expected = probe(Backend(), *args)
+    try:
+        found = probe(CudaBackend(checked=False), *args)
+        right = all(probes.agree(a, b, tolerance) for a, b in zip(found, expected, strict=True))
+    except MemoryError:
+        raise
+    except Exception as error:  # NVRTC, the driver and CuPy each raise their own
+        return f"does not compile or run on this card: {error}"
+    return None if right else "disagrees with the numpy backend on this card"

@@ -1,0 +1,38 @@
+"""The launcher for counting pairs of levels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..array.pairs import Pairing
+from ..types import Array, Module
+from .launch import C_TYPES, SHARED_BYTES, WARP, Kernel, blocks_for
+
+_PAIRS_PER_BLOCK = 1 << 15
+_COUNT = {
+    (level, shared): Kernel("pairs.cu", "count_pairs", (f"LEVEL={level}", f"IN_SHARED={int(shared)}"))
+    for level in ("u8", "u16")
+    for shared in (False, True)
+}
+KERNELS = list(_COUNT.values())
+
+
+def fits_shared(bins: int) -> bool:
+    return 4 * bins * bins <= SHARED_BYTES
+
+
+def pair_counts(cupy: Module, planes: Array, pairings: Sequence[Pairing], bins: int) -> Array:
+    n, height, width = planes.shape
+    out = cupy.zeros((n, len(pairings), bins, bins), np.int64)
+    slab_rows = max(8, _PAIRS_PER_BLOCK // width)
+    slabs = max(1, blocks_for(max(pairing.rows for pairing in pairings), slab_rows))
+    shared = fits_shared(bins)
+    table = cupy.asarray(np.array(pairings, np.int32))
+    _COUNT[C_TYPES[planes.dtype.name], shared](
+        cupy,
+        n * len(pairings) * slabs,
+        (WARP, 8),
+        *(planes, height, width, table, len(pairings), slabs, slab_rows, bins, out.view(np.uint64)),
+        shared=4 * bins * bins * shared,
+    )
+    return out

@@ -1,0 +1,63 @@
+"""Launchers for the ranklet kernels."""
+
+import numpy as np
+
+from ..array.ranklet import pair_total
+from ..array.ranklet_statistics import NAMES
+from ..types import Array, Module
+from .launch import WARP, Kernel, blocks_for
+
+LARGEST_TILED_WINDOW = 32
+"""Up to this window the kernel is unrolled, with a row of keys in registers and a tile in shared memory."""
+
+_STEPS = {
+    window: Kernel("ranklet_steps.cu", "ranklet_steps", (f"WINDOW={window}",))
+    for window in range(0, LARGEST_TILED_WINDOW + 1, 2)
+}
+_SCAN_DOWN = Kernel("ranklet_scan.cu", "scan_down")
+_TO_COUNTS = Kernel("ranklet_scan.cu", "scan_to_counts")
+_TO_LEVELS = Kernel("ranklet_scan.cu", "scan_to_levels")
+_STATISTICS = Kernel("ranklet_statistics.cu", "ranklet_statistics")
+KERNELS = [*_STEPS.values(), _SCAN_DOWN, _TO_COUNTS, _TO_LEVELS, _STATISTICS]
+
+
+def _column_sums(cupy: Module, keys: Array, window: int) -> Array:
+    n, height, width = keys.shape
+    rows, columns = height - window + 1, width - window + 1
+    steps = cupy.zeros((n, 3, rows, columns), np.int32)
+    tiles = n * blocks_for(height, 8) * blocks_for(width, WARP)
+    floats = cupy.ascontiguousarray(keys, dtype=np.float32)
+    _STEPS.get(window, _STEPS[0])(cupy, tiles, (WARP, 8), floats, height, width, window, steps)
+    _SCAN_DOWN(cupy, blocks_for(3 * n * columns, 128), (128,), steps, 3 * n, rows, columns)
+    return steps
+
+
+def counts(cupy: Module, keys: Array, window: int) -> Array:
+    steps = _column_sums(cupy, keys, window)
+    n, _, rows, columns = steps.shape
+    _TO_COUNTS(cupy, blocks_for(3 * n * rows, 4), (WARP, 4), steps, 3 * n * rows, columns)
+    return steps
+
+
+def levels(cupy: Module, keys: Array, window: int, out: Array) -> None:
+    steps = _column_sums(cupy, keys, window)
+    n, _, rows, columns = steps.shape
+    lines = 3 * n * rows
+    _TO_LEVELS(
+        cupy,
+        blocks_for(lines, 4),
+        (WARP, 4),
+        steps,
+        lines,
+        rows,
+        columns,
+        pair_total(window),
+        out,
+        *out.shape[2:],
+    )
+
+
+def statistics(cupy: Module, pairs: Array) -> Array:
+    out = cupy.empty((len(pairs), len(NAMES)), np.float64)
+    _STATISTICS(cupy, blocks_for(len(pairs), 4), (WARP, 4), pairs, len(pairs), out)
+    return out

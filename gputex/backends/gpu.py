@@ -1,0 +1,49 @@
+"""The ``cupy`` backend: the shared array code on a GPU."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from .base import Backend, Result, Task
+from .threads import run_tasks
+from .types import Module
+
+_STREAMS = 3
+"""One batch can go up while a second is computed and a third comes down."""
+
+
+@cache
+def _streams(cupy: Module, device: int) -> Iterator[Any]:
+    # CuPy pools memory per stream, so new streams for each call would strand what the old ones held.
+    return itertools.cycle([cupy.cuda.Stream(non_blocking=True) for _ in range(_STREAMS)])
+
+
+class CupyBackend(Backend):
+    name = "cupy"
+    chunk_pixels = 1 << 20
+    sort_keys = 1 << 23
+
+    def __init__(self, threads: int = 1) -> None:
+        super().__init__(threads)
+        self.xp = import_module("cupy")
+
+    def spread(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        return [work(task) for task in tasks]
+
+    def spread_uploads(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        """Each task takes a stream. ``cupy.asarray`` stages through pinned memory, so copies overlap compute."""
+        device = self.xp.cuda.Device().id
+        streams = _streams(self.xp, device)
+
+        def on_a_stream(task: Task) -> Result:
+            with self.xp.cuda.Device(device), next(streams):
+                return work(task)
+
+        return run_tasks(on_a_stream, tasks, min(self.threads, _STREAMS))
+
+    def ranklet_block(self, dtype: np.dtype[np.generic], window: int) -> tuple[int, int]:
+        return 2048, 2048  # keys stay below 2²², where the CUDA kernel's float32 comparison is exact

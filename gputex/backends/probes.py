@@ -1,0 +1,46 @@
+"""Small fixed inputs on which a backend's primitives must agree with those of ``numpy``."""
+
+from typing import Any
+
+import numpy as np
+
+from .array.pairs import at_offset, neighbours
+from .array.ranklet import LEVELS, OUTSIDE
+from .base import Backend
+from .types import Array, to_host
+
+
+def noise(shape: tuple[int, ...], below: int, dtype: Any) -> Array:
+    """Random whole numbers, half of them 0, 1 or the largest, so that ties and extremes occur."""
+    random = np.random.default_rng(0)
+    extremes = random.choice([0, min(1, below - 1), below - 1], shape)
+    return np.where(random.random(shape) < 0.5, random.integers(below, size=shape), extremes).astype(dtype)
+
+
+def ranklet(backend: Backend, window: int) -> list[Array]:
+    keys = backend.xp.asarray(noise((2, window + 8, window + 33), 1 << 22, np.uint32))
+    levels = backend.xp.full((2, 3, 10, 35), OUTSIDE, np.uint8)
+    backend.ranklet_levels(keys, window, levels)
+    return [backend.ranklet_counts(keys, window), levels]
+
+
+def pairs(backend: Backend, bins: int, dtype: Any) -> list[Array]:
+    planes = backend.xp.asarray(noise((2, 11, 37), bins, dtype))
+    return [backend.pair_counts(planes, [at_offset(11, 37, 0, 1), at_offset(11, 37, -2, 3)], bins)]
+
+
+def ranklet_statistics(backend: Backend) -> list[Array]:
+    planes = noise((5, 12, 12), LEVELS + 1, np.uint8)
+    planes[1], planes[2] = 7, OUTSIDE
+    counts = Backend().pair_counts(planes, neighbours(11, 11), LEVELS + 1)
+    return [backend.ranklet_statistics(backend.xp.asarray(counts))]
+
+
+def agree(found: Array, expected: Array, tolerance: float = 1e-9) -> bool:
+    """Whether integers are equal, and floats are within ``tolerance``."""
+    found = to_host(found)
+    if found.shape != expected.shape or found.dtype != expected.dtype:
+        return False
+    if expected.dtype.kind != "f":
+        return bool(np.array_equal(found, expected))
+    return bool(np.allclose(found, expected, rtol=tolerance, atol=tolerance, equal_nan=True))

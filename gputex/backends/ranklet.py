@@ -1,0 +1,87 @@
+"""Ranklet planes and features of images of any size, from a backend's primitives."""
+
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+
+from .array.keys import order_keys
+from .array.pairs import neighbours
+from .array.ranklet import LEVELS, OUTSIDE, pair_total, whole_crops
+from .base import Backend
+from .blocks import Block, cut
+from .types import Array
+
+
+def _blocks(backend: Backend, images: Array, smallest: int, margin: int) -> list[Block]:
+    """Blocks of crops of the smallest window, each of which needs ``margin`` more pixels than it has crops."""
+    height, width = images.shape[1:]
+    most_rows, most_columns = backend.ranklet_block(images.dtype, margin)
+    return cut(
+        height - smallest + 1,
+        width - smallest + 1,
+        height if height <= most_rows else most_rows - margin,
+        width if width <= most_columns else most_columns - margin,
+    )
+
+
+def transform(backend: Backend, images: Array, mask: Array | None, window: int, counts: bool) -> Array:
+    """Coefficients, NaN where masked; or signed counts, 0 where masked."""
+    xp = backend.xp
+    n, height, width = images.shape
+    out = xp.empty((n, 3, height - window + 1, width - window + 1), np.int32 if counts else np.float32)
+
+    def fill(block: Block) -> None:
+        pixels = (slice(None), *block.grown(window - 1))
+        values = backend.ranklet_counts(order_keys(xp, images[pixels]), window)
+        if not counts:
+            values = values / pair_total(window)
+        if mask is not None:
+            values = xp.where(whole_crops(mask[pixels], window)[:, None], values, 0 if counts else np.nan)
+        out[(..., *block.grown(0))] = values
+
+    backend.spread(fill, _blocks(backend, images, window, window - 1))
+    return out
+
+
+def level_planes(
+    backend: Backend, keys: Array, mask: Array | None, window: int, shape: tuple[int, int]
+) -> Array:
+    """(n·3, *shape) levels; OUTSIDE under the mask and where ``shape`` reaches past the last crop."""
+    xp = backend.xp
+    planes = xp.full((len(keys), 3, *shape), OUTSIDE, np.uint8)
+    backend.ranklet_levels(keys, window, planes)
+    if mask is not None:
+        hidden = (~whole_crops(mask, window)).view(np.uint8) * np.uint8(OUTSIDE)
+        filled = planes[:, :, : hidden.shape[1], : hidden.shape[2]]
+        xp.maximum(filled, hidden[:, None], out=filled)
+    return planes.reshape(-1, *shape)
+
+
+def features(backend: Backend, images: Array, mask: Array | None, windows: Sequence[int]) -> Array:
+    """(n, windows, 3, 11) statistics."""
+    xp = backend.xp
+    n, height, width = images.shape
+    bins = LEVELS + 1
+    counts = xp.zeros((len(windows), n * 3, 4, bins, bins), np.int64)
+    adding = threading.Lock()
+
+    def count(block: Block) -> None:
+        pixels = (slice(None), *block.grown(max(windows)))
+        keys = order_keys(xp, images[pixels])
+        for k, window in enumerate(windows):
+            rows = min(block.bottom, height - window + 1) - block.top
+            columns = min(block.right, width - window + 1) - block.left
+            if rows <= 0 or columns <= 0:
+                continue
+            # One more row and column of crops, where the image has them, completes the block's pairs.
+            needed = np.s_[:, : rows + window, : columns + window]
+            inside = None if mask is None else mask[pixels][needed]
+            planes = level_planes(backend, keys[needed], inside, window, (rows + 1, columns + 1))
+            found = backend.pair_counts(planes, neighbours(rows, columns), bins)
+            with adding:
+                counts[k] += found
+
+    backend.spread(count, _blocks(backend, images, min(windows), max(windows)))
+    values = backend.ranklet_statistics(counts.reshape(-1, 4, bins, bins))
+    return values.reshape(len(windows), n, 3, -1).swapaxes(0, 1)

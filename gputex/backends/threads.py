@@ -1,0 +1,35 @@
+"""Spreading tasks over threads, with no pool that outlives a call (so forking stays safe)."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from numbers import Integral
+from typing import TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_local = threading.local()
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Threads for ``n_jobs``: None or -1 is every core that affinity and container quota allow."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}")
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    from joblib import cpu_count
+
+    return max(1, int(cpu_count()) + 1 + (n_jobs or -1))
+
+
+def _mark_worker() -> None:
+    _local.worker = True
+
+
+def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> list[Result]:
+    """``work`` on every task, results in order. A call from within a task starts no more threads."""
+    if threads == 1 or len(tasks) <= 1 or getattr(_local, "worker", False):
+        return [work(task) for task in tasks]
+    with ThreadPoolExecutor(min(threads, len(tasks)), initializer=_mark_worker) as pool:
+        return list(pool.map(work, tasks))

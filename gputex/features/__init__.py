@@ -1,0 +1,1 @@
+"""One module per method: check arguments, call a backend, name the results."""

@@ -1,0 +1,68 @@
+"""The feature families by name, and several of them side by side."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.base import clone
+
+from ..backends.batches import Batch
+from ..backends.types import Array, array_module
+from .ranklet import RankletFeatures
+from .transformer import TextureTransformer
+
+FAMILIES: dict[str, type[TextureTransformer]] = {"ranklet": RankletFeatures}
+
+
+class CombinedFeatures(TextureTransformer):
+    """The flattened features of several transformers, concatenated."""
+
+    def __init__(self, families: Sequence[TextureTransformer], *, flatten: bool = True) -> None:
+        self.families = families
+        self.flatten = flatten
+
+    def parts(self) -> list[TextureTransformer]:
+        return list(self.families)
+
+    def feature_names(self) -> Array:
+        return np.concatenate([family.feature_names().ravel() for family in self.families])
+
+    def check_size(self, size: tuple[int, int]) -> None:
+        for family in self.families:
+            family.check_size(size)
+
+    def compute(self, batch: Batch) -> Array:
+        shape = (*batch.images.shape[:-2], -1)
+        parts = [family.compute(batch).reshape(shape) for family in self.families]
+        return array_module(batch.images).concatenate(parts, axis=-1)
+
+    def scaling_blocks(self) -> Array:
+        blocks = []
+        for k, family in enumerate(self.families):
+            own = family.scaling_blocks()
+            blocks.append(
+                (np.arange(family.feature_names().size) if own is None else own) * len(self.families) + k
+            )
+        return np.concatenate(blocks)
+
+    def family_weights(self) -> Array:
+        sizes = np.array([family.feature_names().size for family in self.families])
+        return np.repeat(np.sqrt(sizes.mean() / sizes), sizes)
+
+
+def as_transformer(
+    features: TextureTransformer | str | Sequence[TextureTransformer | str],
+) -> TextureTransformer:
+    """A new transformer from a transformer, a family's name, or a list of either."""
+    if isinstance(features, TextureTransformer):
+        copy: TextureTransformer = clone(features)
+        return copy
+    if isinstance(features, str):
+        if features not in FAMILIES:
+            raise ValueError(f"features must be among {', '.join(FAMILIES)}, not {features!r}")
+        return FAMILIES[features]()
+    if not isinstance(features, Sequence) or not features:
+        raise ValueError(
+            f"features must be a gputex transformer, a family's name or a list of them, not {features!r}"
+        )
+    parts = [part for item in features for part in as_transformer(item).parts()]
+    return parts[0] if len(parts) == 1 else CombinedFeatures(parts)

@@ -1,0 +1,83 @@
+"""Checking the arrays and numbers that users pass."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ..backends.batches import Batch
+from ..backends.types import Array, array_module
+
+
+def as_array(images: Any) -> Array:
+    """A NumPy, masked or CuPy array; a list of images keeps their masks."""
+    if array_module(images) is not np or isinstance(images, np.ma.MaskedArray):
+        return images
+    if isinstance(images, list | tuple) and images and hasattr(images[0], "shape"):
+        if len({np.shape(image) for image in images}) > 1:
+            raise ValueError(
+                "the images differ in size; a transformer such as RankletFeatures takes such a list"
+            )
+        if any(isinstance(image, np.ma.MaskedArray) for image in images):
+            return np.ma.stack(images)
+        return array_module(images[0]).stack(images)
+    return np.asarray(images)
+
+
+def to_batch(images: Any, mask: Any = None, *, may_be_colour: bool = True) -> Batch:
+    """Check images of shape (..., H, W) and their mask."""
+    images = as_array(images)
+    if images.dtype.kind == "c":
+        raise TypeError("complex images have no grey order; pass their magnitude, phase or real part")
+    if images.dtype.kind not in "biuf":
+        raise TypeError(f"images must hold real numbers or booleans, not {images.dtype}")
+    if images.size == 0:
+        raise ValueError(f"the batch is empty: images have the shape {images.shape}")
+    if images.ndim < 2:
+        raise ValueError(f"images must have the shape (..., height, width), not {images.shape}")
+    if may_be_colour and images.ndim >= 3 and images.shape[-1] in (3, 4):
+        raise ValueError(
+            f"the shape {images.shape} looks like colour; convert to grey first (gputex.read_image does), "
+            "or move the channels to the front to analyse each on its own"
+        )
+    masks = []
+    if isinstance(images, np.ma.MaskedArray):
+        if np.ma.is_masked(images):
+            masks.append(~np.ma.getmaskarray(images))
+        images = images.data
+    if mask is not None:
+        mask = as_array(mask)
+        if isinstance(mask, np.ma.MaskedArray):
+            mask = mask.filled(0)
+        if mask.dtype.kind not in "biuf":
+            raise TypeError(f"a mask must hold booleans or real numbers, not {mask.dtype}")
+        try:
+            masks.append(array_module(mask).broadcast_to(mask, images.shape))
+        except ValueError:
+            raise ValueError(
+                f"a mask of shape {mask.shape} does not fit images of shape {images.shape}"
+            ) from None
+    return Batch(images, tuple(masks))
+
+
+def whole_number(value: Any, name: str, lowest: int, highest: int | None = None) -> int:
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not whole or int(value) < lowest or (highest is not None and int(value) > highest):
+        allowed = f"of at least {lowest}" if highest is None else f"from {lowest} to {highest}"
+        raise ValueError(f"{name} must be a whole number {allowed}, not {value!r}")
+    return int(value)
+
+
+def whole_numbers(values: Any, name: str, lowest: int, highest: int | None = None) -> tuple[int, ...]:
+    """One number or several, as a tuple. ``name`` is the singular."""
+    listed = values if isinstance(values, Iterable) else [values]
+    numbers = tuple(whole_number(value, f"a {name}", lowest, highest) for value in listed)
+    if not numbers:
+        raise ValueError(f"at least one {name} is needed")
+    return numbers
+
+
+def one_of(value: Any, name: str, choices: tuple[Any, ...]) -> None:
+    if isinstance(value, bool) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

@@ -1,0 +1,110 @@
+"""What the scikit-learn transformers share."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from ..backends.batches import Batch
+from ..backends.types import Array, array_module
+from .inputs import as_array, to_batch
+
+_STACK_PIXELS = 1 << 26
+"""The most pixels of a list that are copied into one stack."""
+
+
+class TextureTransformer(TransformerMixin, BaseEstimator):
+    """A stateless transformer from images to features.
+
+    It takes an (n, H, W) stack, or a list of images of any sizes, masked or not.
+    """
+
+    flatten: bool
+    backend: str
+    n_jobs: int | None
+
+    def feature_names(self) -> Array:
+        """The features' names, in an array of the shape of one image's features. Checks the settings."""
+        raise NotImplementedError
+
+    def check_size(self, size: tuple[int, int]) -> None:
+        """Raise a ValueError if an image of this height and width is too small."""
+        raise NotImplementedError
+
+    def compute(self, batch: Batch) -> Array:
+        """The features of a checked batch, with their axes."""
+        raise NotImplementedError
+
+    def scaling_blocks(self) -> Array | None:
+        """An integer for each feature, shared by those that are scaled together; None if none are."""
+        return None
+
+    def family_weights(self) -> Array | None:
+        """A factor for each scaled feature that gives every family the same total variance."""
+        return None
+
+    def parts(self) -> "list[TextureTransformer]":
+        """The single families that this transformer is made of."""
+        return [self]
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Check the settings. Nothing is learnt."""
+        self.feature_names()
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """(n, features), or with ``flatten=False`` the features with their axes."""
+        self.feature_names()
+        if isinstance(X, list | tuple) or getattr(X, "dtype", None) == np.dtype(object):
+            features = self._transform_list([self._one_image(as_array(image)) for image in X])
+        else:
+            batch = to_batch(X)
+            if batch.images.ndim != 3:
+                raise ValueError(
+                    f"expected a stack (n, height, width) or a list of images, not the shape {batch.images.shape}; "
+                    "pass a single image as [image]"
+                )
+            features = self.compute(batch)
+        return features.reshape(len(features), -1) if self.flatten else features
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        return self.feature_names().ravel().astype(object)
+
+    def _one_image(self, image: Array) -> Array:
+        if image.ndim != 2:
+            hint = "; convert colour to grey first (gputex.read_image does)" if image.ndim == 3 else ""
+            raise ValueError(
+                f"each image of a list must have the shape (height, width), not {image.shape}{hint}"
+            )
+        return image
+
+    def _transform_list(self, images: list[Array]) -> Array:
+        if not images:
+            raise ValueError("the batch is empty: there are no images in the list")
+        xp = array_module(images[0])
+        out = xp.empty((len(images), *self.feature_names().shape), np.float64)
+        for members in _alike(images):
+            stack = images[members[0]][None] if len(members) == 1 else [images[i] for i in members]
+            out[xp.asarray(members)] = self.compute(to_batch(stack, may_be_colour=False))
+        return out
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def _alike(images: list[Array]) -> Iterator[list[int]]:
+    """The indices of images that can share a stack."""
+    kinds = defaultdict(list)
+    for i, image in enumerate(images):
+        kinds[image.shape, image.dtype].append(i)
+    for members in kinds.values():
+        step = max(1, _STACK_PIXELS // max(1, images[members[0]].size))
+        for start in range(0, len(members), step):
+            yield members[start : start + step]
