@@ -1,0 +1,41 @@
+"""Lets commands share options: a parameter whose type is a dataclass stands for that class's fields."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from .messages import reporting
+
+
+def _flat_parameters(target: Callable[..., Any]) -> list[inspect.Parameter]:
+    flat = []
+    for parameter in inspect.signature(target).parameters.values():
+        if isinstance(parameter.annotation, type) and dataclasses.is_dataclass(parameter.annotation):
+            flat += _flat_parameters(parameter.annotation)
+        else:
+            flat.append(parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY))
+    return flat
+
+
+def _call(target: Callable[..., Any], values: dict[str, Any]) -> Any:
+    parameters = inspect.signature(target).parameters
+    return target(
+        **{
+            name: values[name] if name in values else _call(p.annotation, values)
+            for name, p in parameters.items()
+        }
+    )
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        with reporting():
+            _call(command, values)
+
+    parameters = _flat_parameters(command)
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

@@ -1,0 +1,122 @@
+"""What goes to standard error: progress, notes, failures and errors."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+import typer
+
+from ..backends.errors import BackendError
+from ..reports.text import printable
+
+
+def say(message: object) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name == "gputex":  # the decoders log harmless oddities of files
+            say(record.getMessage())
+
+
+class Progress:
+    """A bar with the time left on a terminal; in a log, a plain line every ten seconds."""
+
+    def __init__(self) -> None:
+        self._bar: Any = None
+        self._stage = ""
+        self._start = self._said = time.monotonic()
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        if stage != self._stage or done == 0:
+            self.close()
+            self._stage, self._start = stage, now
+        if sys.stderr.isatty():
+            self._draw(done, total)
+        elif done and now - self._said >= 10:
+            left = timedelta(seconds=round((now - self._start) * (total - done) / done))
+            say(f"{stage}: {done} of {total} ({100 * done // total} %), about {left} left")
+            self._said = now
+        if done == total:
+            self.close()
+
+    def _draw(self, done: int, total: int) -> None:
+        if self._bar is None:
+            from rich.console import Console
+            from rich.progress import Progress as Bar
+
+            self._bar = Bar(console=Console(stderr=True), transient=True, redirect_stdout=False)
+            self._bar.add_task(self._stage, total=total)
+            self._bar.start()
+        self._bar.update(self._bar.task_ids[0], completed=done)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None
+
+
+progress = Progress()
+
+
+def finish(failures: Sequence[tuple[str, str]]) -> None:
+    """List the inputs that failed; if any did, the exit status is 1."""
+    _list(failures)
+    if failures:
+        say(f"Finished, but {len(failures)} of the inputs failed.")
+        raise typer.Exit(1)
+
+
+def _list(failures: Sequence[tuple[str, str]]) -> None:
+    for file, cause in failures:
+        say(f"failed: {file}: {cause}")
+
+
+def _terminate(number: int, frame: object) -> None:
+    raise KeyboardInterrupt(number)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else error.strerror
+    return (
+        f"out of memory. {error}" if isinstance(error, MemoryError) else getattr(error, "summary", str(error))
+    )
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Show a command's notes and warnings as plain lines, and end it with status 2 on a user's mistake."""
+    handler = _Handler()
+    logging.getLogger().addHandler(handler)
+    logging.getLogger("gputex").setLevel(logging.INFO)
+    in_main = threading.current_thread() is threading.main_thread()
+    previous = signal.signal(signal.SIGTERM, _terminate) if in_main else None
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(message)
+            yield
+    except (ValueError, OSError, MemoryError, BackendError) as error:
+        progress.close()
+        _list(getattr(error, "failures", []))
+        say(f"error: {_describe(error)}")
+        raise typer.Exit(2) from None
+    except KeyboardInterrupt as stop:
+        progress.close()
+        say("Stopped.")
+        raise typer.Exit(128 + (stop.args[0] if stop.args else signal.SIGINT)) from None
+    finally:
+        progress.close()
+        logging.getLogger().removeHandler(handler)
+        if in_main:
+            signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,1 @@
+"""Images, label tables, result tables and model files."""

@@ -1,0 +1,44 @@
+"""The changes of grey scale and the rotations that ``--invariance`` tests under."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..backends.types import Array
+
+
+def _stretch(x: Array) -> Array:
+    low, high = np.percentile(x, [1, 99])
+    return np.clip((x - low) / (high - low), 0, 1) if high > low else x
+
+
+def _equalise(x: Array) -> Array:
+    _, level, counts = np.unique(x, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) / x.size)[level]
+
+
+GREY_CHANGES: dict[str, Callable[[Array], Array]] = {
+    "contrast": _stretch,
+    "gamma": np.sqrt,
+    "equalise": _equalise,
+}
+"""These act on a whole image."""
+
+TURNS = {"rot90": 1, "rot180": 2, "rot270": 3}
+"""These act on each sample: the tiles of a turned image would be other tiles."""
+
+VARIANTS = (*GREY_CHANGES, *TURNS)
+
+
+def change_grey(image: Array, name: str, value_range: tuple[float, float] | None) -> Array:
+    """The changed image, rounded back to its dtype so that levels merge as they would in a saved file."""
+    changed = image.copy()
+    pixels = np.ma.getdata(changed)
+    inside = ~np.ma.getmaskarray(image) & np.isfinite(pixels)
+    x = pixels[inside].astype(np.float64)
+    if x.size:
+        low, high = value_range or (x.min(), x.max())
+        if high > low:
+            x = low + (high - low) * GREY_CHANGES[name](np.clip((x - low) / (high - low), 0, 1))
+            pixels[inside] = x if pixels.dtype.kind == "f" else np.rint(x)
+    return changed

@@ -1,0 +1,78 @@
+"""Choosing the folds of a cross-validation, and saying in a sentence what was done."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..backends.types import Array
+from ..features.inputs import whole_number
+from ..models.folds import assign_folds, contiguous_regions
+from .dataset import Dataset
+
+
+class Protocol(NamedTuple):
+    sentence: str
+    folds: Array
+    groups: Array
+    """Samples that share a number are never split."""
+
+
+def _some(names: Array) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
+def choose_folds(data: Dataset, cv: int | str, seed: int) -> Protocol:
+    classes = data.y if data.y.ndim == 1 else None
+    unit = "image" if data.groups is None else "group"
+    groups = np.unique(data.rows.files if data.groups is None else data.groups, return_inverse=True)[1]
+    if cv == "loo" and data.groups is None:
+        sentence = (
+            "Leave-one-out over all samples, as in the ranklet paper. This is optimistic: tiles of one image lie "
+            "on both sides"
+            + (", and the scaling is fitted once on all samples." if classes is not None else ".")
+        )
+        return Protocol(sentence, np.arange(len(groups)), groups)
+
+    wanted = groups.max() + 1 if cv == "loo" else whole_number(cv, "--cv, if not loo,", 2)
+    remarks = ""
+    if classes is not None:
+        groups, remarks = _split_lone_images(data, groups, wanted, unit)
+    folds = assign_folds(groups, wanted, whole_number(seed, "--seed", 0), classes)
+    if folds.max() == 0:
+        raise ValueError(f"cross-validation needs at least two {unit}s, but there is one")
+    opening = "Leave-one-group-out" if cv == "loo" else f"{folds.max() + 1}-fold"
+    sentence = (
+        f"{opening} cross-validation that keeps the samples of each {unit} together, "
+        f"with everything fitted inside each fold.{remarks}"
+    )
+    return Protocol(sentence, folds, groups)
+
+
+def _split_lone_images(data: Dataset, groups: Array, folds: int, unit: str) -> tuple[Array, str]:
+    """A class with a single image could not be both learnt and tested, so that image is cut into regions."""
+    groups, split, untestable = groups.copy(), [], []
+    for name in np.unique(data.y):
+        own = np.flatnonzero(data.y == name)
+        if np.ptp(groups[own]) > 0:
+            continue
+        if len(own) == 1 or unit == "group":
+            untestable.append(name)
+            continue
+        pages, _, rows, columns = data.rows.places[own].T
+        groups[own] = groups.max() + 1 + contiguous_regions(pages, rows, columns, folds)
+        split.append(name)
+    if len(untestable) == len(np.unique(data.y)):
+        advice = "add groups" if unit == "group" else "add images, or cut them up with a smaller --tile"
+        raise ValueError(f"every class has a single {unit}, so none can be both learnt and tested; {advice}")
+    remarks = ""
+    if split:
+        remarks += (
+            f" Where a class has a single image ({_some(np.array(split))}), that image is split into contiguous "
+            "regions instead, which is more optimistic than a test on other images."
+        )
+    if untestable:
+        remarks += (
+            f" A class with a single {unit} ({_some(np.array(untestable))}) is never in training when it is tested, "
+            "so it counts as wrong."
+        )
+    return groups, remarks

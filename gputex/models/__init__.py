@@ -1,0 +1,1 @@
+"""Classifiers, decompositions and their validation. They see only arrays."""

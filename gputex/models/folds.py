@@ -1,0 +1,35 @@
+"""Dividing samples into folds that keep groups together."""
+
+import numpy as np
+
+from ..backends.types import Array
+
+
+def assign_folds(groups: Array, folds: int, seed: int, classes: Array | None = None) -> Array:
+    """Each sample's fold. No group is split, and each class is spread as evenly as its groups allow.
+
+    The groups are shuffled and then dealt out, largest first: each goes to the fold that has least of its
+    classes, and among those to the smallest. There are fewer folds if there are fewer groups.
+    """
+    group = np.unique(groups, return_inverse=True)[1]
+    kind = np.zeros(len(group), int) if classes is None else np.unique(classes, return_inverse=True)[1]
+    sizes = np.bincount(group)
+    members = np.split(kind[np.argsort(group, kind="stable")], np.cumsum(sizes)[:-1])
+    shuffled = np.random.default_rng(seed).permutation(len(sizes))
+    folds = min(folds, len(sizes))
+    held, load = np.zeros((kind.max() + 1, folds), int), np.zeros(folds, int)
+    fold_of = np.empty(len(sizes), int)
+    for g in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
+        fold = fold_of[g] = np.lexsort((load, held[members[g]].sum(axis=0)))[0]
+        np.add.at(held[:, fold], members[g], 1)
+        load[fold] += sizes[g]
+    return fold_of[group]
+
+
+def contiguous_regions(pages: Array, rows: Array, columns: Array, count: int) -> Array:
+    """Number an image's samples into ``count`` regions of equal size: stretches of a path that snakes down it."""
+    line = np.unique(np.stack([pages, rows]), axis=1, return_inverse=True)[1].ravel()
+    order = np.lexsort((np.where(line % 2, -columns, columns), line))
+    regions = np.empty(len(order), int)
+    regions[order] = np.arange(len(order)) * min(count, len(order)) // len(order)
+    return regions
