@@ -1,0 +1,40 @@
+# Each target makes the virtual environment that it needs, with the versions in constraints.txt.
+PYTHON ?= python3
+RUN := .venv/bin
+DEV := .venv-dev/bin
+
+.PHONY: demo test lint kernel-check gpu-check bench accuracy clean
+
+demo: .venv/ready
+	$(RUN)/gputex demo
+
+test: .venv-dev/ready
+	$(DEV)/pytest -q -n auto
+
+lint: .venv-dev/ready
+	$(DEV)/ruff check .
+	$(DEV)/ruff format --check .
+	$(DEV)/mypy
+
+kernel-check: .venv-dev/ready
+	tools/kernel_check.sh $(DEV)/python
+
+# Uses the Python that already has CuPy, and installs nothing: GPU machines are often offline.
+gpu-check:
+	$(PYTHON) tools/gpu_check.py
+
+bench: .venv-dev/ready
+	$(DEV)/python -m benchmarks.speed
+
+accuracy: .venv-dev/ready
+	$(DEV)/python -m benchmarks.accuracy
+
+clean:
+	rm -rf .venv .venv-dev build dist *.egg-info
+
+.venv/ready: EXTRAS :=
+.venv-dev/ready: EXTRAS := [test,lint]
+.venv/ready .venv-dev/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install -q -c constraints.txt -e ".$(EXTRAS)"
+	touch $@

@@ -1,0 +1,118 @@
+import os
+import subprocess
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from gputex import BackendError, RankletFeatures, ranklet_features, ranklet_transform
+from gputex.backends import ranklet, registry
+from gputex.backends.cuda import backend as cuda_backend
+from gputex.backends.cuda import ranklet as cuda_ranklet
+from gputex.backends.cuda.launch import Kernel
+from tests.conftest import REAL_GPU
+
+without_gpu = pytest.mark.skipif(REAL_GPU, reason="needs the stand-in for CuPy")
+
+
+def test_device_arrays_stay_on_the_device(backend, cupy, random):
+    images, mask = random.random((2, 2, 9, 10)), random.random((9, 10)) > 0.02
+    features = ranklet_features(cupy.asarray(images), (4,), mask=cupy.asarray(mask), backend=backend)
+    assert isinstance(features, cupy.ndarray)
+    assert_array_equal(features.get(), ranklet_features(images, (4,), mask=mask, backend=backend))
+    listed = RankletFeatures((4,), backend=backend).transform([cupy.asarray(image) for image in images[0]])
+    assert_array_equal(listed.get(), ranklet_features(images[0], (4,), backend=backend))
+
+
+@without_gpu
+def test_only_features_come_down(cupy, random):
+    images = random.integers(256, size=(3, 9, 10), dtype=np.uint8)
+    ranklet_features(images, (4,), backend="cuda")  # the first use runs the checks
+    before = cupy.ndarray.downloads
+    ranklet_features(cupy.asarray(images), (4,), backend="cuda")
+    assert cupy.ndarray.downloads == before
+    ranklet_features(images, (4,), backend="cuda")
+    assert cupy.ndarray.downloads == before + 1
+
+
+def test_a_batch_is_halved_when_memory_runs_out(backend, random, monkeypatch):
+    images = random.random((7, 8, 8))
+    expected, real = ranklet_features(images, (2,), backend=backend), ranklet.features
+
+    def limited(chosen, chunk, *args):
+        if len(chunk) > 2:
+            raise MemoryError
+        return real(chosen, chunk, *args)
+
+    monkeypatch.setattr(ranklet, "features", limited)
+    assert_array_equal(ranklet_features(images, (2,), backend=backend, n_jobs=1), expected)
+
+
+def test_many_chunks_from_several_threads(backend, random, monkeypatch):
+    images = random.random((4, 6, 8, 8))
+    expected = ranklet_features(images, (2,), backend=backend)
+    monkeypatch.setattr(type(registry.create(backend)), "chunk_pixels", 1200)
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda stack: ranklet_features(stack, (2,), backend=backend, n_jobs=2), images))
+    assert_array_equal(found, expected)
+
+
+def test_auto_takes_the_gpu(cupy):
+    assert registry.resolve() == "cuda"
+
+
+@without_gpu
+def test_auto_without_cupy_is_silent(monkeypatch):
+    with warnings.catch_warnings(action="error"):
+        assert registry.resolve() == "cpu"
+        monkeypatch.setattr(registry, "_numba_problem", lambda: "no Numba")
+        assert registry.resolve() == "numpy"
+    with pytest.raises(BackendError, match=r"CuPy is not installed.*cuda13"):
+        registry.resolve("cuda")
+
+
+def test_the_environment_picks_the_default(monkeypatch):
+    monkeypatch.setenv("GPUTEX_BACKEND", "numpy")
+    assert (registry.resolve(), registry.resolve("cpu")) == ("numpy", "cpu")
+    monkeypatch.setenv("GPUTEX_BACKEND", "gpu")
+    with pytest.raises(ValueError, match="GPUTEX_BACKEND must be one of"):
+        registry.resolve()
+
+
+def test_auto_says_once_that_cupy_is_unusable(cupy, monkeypatch):
+    monkeypatch.setattr(cupy.cuda.runtime, "getDeviceCount", lambda: 0)
+    with pytest.warns(UserWarning, match="finds no GPU") as said:
+        assert [registry.resolve(), registry.resolve()] == ["cpu", "cpu"]
+    assert len(said) == 1
+
+
+@pytest.mark.parametrize(("define", "cause"), [("WINDOW=2", "disagrees"), ("WINDOW=@", "does not compile")])
+def test_a_faulty_kernel_is_never_used(cupy, random, monkeypatch, define, cause):
+    image = random.random((8, 8))
+    monkeypatch.setattr(cuda_backend, "_verdicts", {})
+    if cause == "disagrees":
+        monkeypatch.setattr(cuda_ranklet, "_SCAN_DOWN", lambda *_: None)
+    else:
+        monkeypatch.setitem(cuda_ranklet._STEPS, 2, Kernel("ranklet_steps.cu", "ranklet_steps", (define,)))
+    with pytest.raises(BackendError, match=cause):
+        ranklet_transform(image, 2, backend="cuda")
+    with pytest.warns(UserWarning, match=f"Falling back to the cpu backend.*{cause}"):
+        assert_allclose(ranklet_transform(image, 2), ranklet_transform(image, 2, backend="numpy"))
+
+
+@without_gpu
+def test_import_is_light_and_forking_is_safe():
+    script = """if True:
+        import os, sys, gputex
+        assert not {"cupy", "cuml", "numba", "sklearn", "tensorly", "dask", "matplotlib"} & set(sys.modules)
+        import numpy
+        images = numpy.zeros((4, 9, 9), "u1")
+        gputex.ranklet_features(images, (4,), backend="cpu", n_jobs=2)
+        if (child := os.fork()) == 0:
+            os._exit(int(gputex.ranklet_features(images, (4,), backend="cpu", n_jobs=2).shape != (4, 11)))
+        sys.exit(os.waitpid(child, 0)[1] != 0)
+    """
+    assert subprocess.run([sys.executable, "-c", script], env=os.environ, timeout=120).returncode == 0

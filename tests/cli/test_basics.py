@@ -1,0 +1,36 @@
+import subprocess
+import sys
+
+from gputex import __version__
+from gputex.backends.cpu.backend import CpuBackend
+from tests.textures import gputex
+
+
+def test_demo_prints_the_invariance_table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lines = [line for line in gputex("demo").stdout.splitlines() if line.startswith(("turned", "gamma"))]
+    assert len(lines) == 4
+    assert all(float(line.split()[-2]) > 95 for line in lines)
+
+
+def test_doctor_says_why_a_backend_is_unusable():
+    lines = {line.split()[0]: line for line in gputex("doctor").stdout.splitlines() if line}
+    assert "agrees with the reference" in lines["cpu"]
+    assert "CuPy is not installed" in lines["cuda"]
+
+
+def test_doctor_checks_all_four_and_finds_a_wrong_one(cupy, monkeypatch):
+    right = CpuBackend.ranklet_statistics
+    monkeypatch.setattr(CpuBackend, "ranklet_statistics", lambda *args: right(*args) + 1e-6)
+    result = gputex("doctor", status=1)
+    assert result.stdout.count("agrees with the reference") == 3
+    assert "cpu: its ranklet features differ" in result.stderr
+
+
+def test_version():
+    assert gputex("--version").stdout == f"gputex {__version__}\n"
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, gputex.cli; assert not {'numpy', 'sklearn', 'numba', 'PIL'} & set(sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

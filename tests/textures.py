@@ -1,0 +1,34 @@
+"""Folders of generated textures, and a way to run the command on them."""
+
+import imagecodecs
+import numpy as np
+from scipy import ndimage
+from typer.testing import CliRunner
+
+from gputex.cli.commands import app
+
+BLURS = {"fine": 0.5, "medium": 1.2, "coarse": 2.5}
+
+
+def texture(random, blur, shape=(64, 64)):
+    field = ndimage.gaussian_filter(random.normal(size=shape), blur)
+    return np.clip(128 + 40 * field / field.std(), 0, 255).astype(np.uint8)
+
+
+def save(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels)))
+    return path
+
+
+def class_folders(folder, random, count=4, shape=(64, 64)):
+    for name, blur in BLURS.items():
+        for i in range(count):
+            save(folder / name / f"{i}.png", texture(random, blur, shape))
+    return folder
+
+
+def gputex(*args, status=0):
+    result = CliRunner().invoke(app, [str(arg) for arg in args], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
