@@ -9,6 +9,12 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "AMTFeatures": "features.amt",
+    "GLCMFeatures": "features.glcm",
+    "NPLS": "models.npls",
+    "Tucker": "models.tucker",
+    "amt": "features.amt",
+    "glcm_features": "features.glcm",
     "BackendError": "backends.errors",
     "RankletFeatures": "features.ranklet",
     "TextureSVC": "models.svm",
@@ -22,13 +28,19 @@ __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
     from .backends.errors import BackendError as BackendError
+    from .features.amt import AMTFeatures as AMTFeatures
+    from .features.amt import amt as amt
     from .features.cooccurrence import cooccurrence as cooccurrence
+    from .features.glcm import GLCMFeatures as GLCMFeatures
+    from .features.glcm import glcm_features as glcm_features
     from .features.ranklet import RankletFeatures as RankletFeatures
     from .features.ranklet import ranklet_features as ranklet_features
     from .features.ranklet import ranklet_transform as ranklet_transform
     from .io.images import read_image as read_image
+    from .models.npls import NPLS as NPLS
     from .models.pipeline import make_classifier as make_classifier
     from .models.svm import TextureSVC as TextureSVC
+    from .models.tucker import Tucker as Tucker
 
 
 def __getattr__(name: str) -> Any:

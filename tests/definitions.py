@@ -68,3 +68,58 @@ def ranklet_features(image, windows, mask=None):
     return np.array(
         [[ranklet_statistics(s, w, whole_crops(mask, w)) for s in ranklet_counts(image, w)] for w in windows]
     )
+
+
+def _offset(theta, s, step):
+    dy, dx = -math.sin(math.radians(theta)), math.cos(math.radians(theta))
+    stretch = s / max(abs(dy), abs(dx)) if step == "chessboard" else s
+    return [int(math.copysign(math.floor(abs(round(d * stretch, 9)) + 0.5), d)) for d in (dy, dx)]
+
+
+def splitmix(state, counter):
+    z = (state + (counter + 1) * 0x9E3779B97F4A7C15) % 2**64
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
+    return z ^ z >> 31
+
+
+def _triples(image, mask, offsets, border):
+    def fold(i, n):
+        return i if border == "inside" else -i if i < 0 else min(i, 2 * n - 2 - i)
+
+    height, width = image.shape
+    for y, x in np.ndindex(image.shape):
+        points = [(fold(y + dy, height), fold(x + dx, width)) for dy, dx in [(0, 0), *offsets]]
+        if all(0 <= v < height and 0 <= u < width and mask[v, u] for v, u in points):
+            yield [float(image[point]) for point in points]
+
+
+def amt(image, mode, scales, mask, samples=None, seed=0, directions=4, border="inside", step="euclidean"):
+    """For an image that is already on the scale 0..255."""
+    if mode == 0:
+        image, mask = image.reshape(1, -1), mask.reshape(1, -1)
+    half = [180 * k / directions for k in range(directions)]
+    angles = [
+        [[(0, 180)]],
+        [[(beta, 180) for beta in half]],
+        [[(beta, 180)] for beta in half],
+        [[(beta, gamma) for beta in half + [180 + b for b in half]] for gamma in [*half[1:], 180]],
+    ][mode]
+    out = np.full((2, len(angles), len(scales)), np.nan)
+    for i, j in np.ndindex(out.shape[1:]):
+        s, means = scales[j], []
+        for beta, gamma in angles[i]:
+            triples = list(
+                _triples(image, mask, [_offset(beta, s, step), _offset(beta + gamma, s, step)], border)
+            )
+            if triples and samples:
+                key = splitmix(splitmix(splitmix(seed, s), round(beta * 1e6)), round(gamma * 1e6))
+                draws = range(math.ceil(samples / len(angles[i])))
+                triples = [triples[(splitmix(key, k) >> 32) * len(triples) >> 32] for k in draws]
+            if triples:
+                o, a, b = np.array(triples).T
+                alpha = np.degrees(np.abs(np.arctan((a - o) / s) - np.arctan((b - o) / s)))
+                means.append([alpha.mean(), np.abs(a - b).mean()])
+        if means:
+            out[:, i, j] = np.mean(means, axis=0)
+    return out

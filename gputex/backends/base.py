@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from .array import pairs, ranklet, ranklet_statistics
+from .array import amt, glcm_statistics, pairs, ranklet, ranklet_statistics
 from .array.pairs import Pairing
 from .threads import run_tasks
 from .types import Array, Module
@@ -25,8 +25,8 @@ class Backend:
     chunk_pixels = 1 << 18
     """Pixels in one task: small images are batched up to this, and large ones cut down to about it."""
 
-    sort_keys = 1 << 17
-    """Keys in one segmented sort."""
+    items_at_once = 1 << 17
+    """Keys in one segmented sort, and triples of pixels in one gather."""
 
     def __init__(self, threads: int = 1) -> None:
         self.threads = threads
@@ -45,7 +45,7 @@ class Backend:
 
     def ranklet_counts(self, keys: Array, window: int) -> Array:
         """(n, 3, H-window+1, W-window+1) int32 signed counts of (n, H, W) ``order_keys``."""
-        return ranklet.signed_counts(self.xp, keys, window, self.sort_keys)
+        return ranklet.signed_counts(self.xp, keys, window, self.items_at_once)
 
     def ranklet_levels(self, keys: Array, window: int, out: Array) -> None:
         """Write the quantised counts to the top left of each plane of ``out``, contiguous uint8."""
@@ -59,3 +59,13 @@ class Backend:
     def ranklet_statistics(self, counts: Array) -> Array:
         """(n, 11) float64 from the (n, 4, 22, 22) counts of a level plane's ``neighbours``."""
         return ranklet_statistics.statistics(self.xp, counts)
+
+    def glcm_statistics(self, counts: Array, kind: str) -> Array:
+        """(m, statistics) float64 from contiguous (m, levels, levels) counts."""
+        return glcm_statistics.statistics(self.xp, counts, kind)
+
+    def angle_sums(
+        self, images: Array, mask: Array | None, gains: Array, table: Array, samples: int
+    ) -> Array:
+        """(n, triples, 3) sums for contiguous uint8, uint16 or float64 images and a host table of triples."""
+        return amt.angle_sums(self.xp, images, mask, gains, table, samples, self.items_at_once)

@@ -1,10 +1,11 @@
-"""Co-occurrence counts of images of any size, from a backend's primitives."""
+"""Co-occurrence counts and features of images of any size, from a backend's primitives."""
 
 import threading
 from collections.abc import Sequence
 
 import numpy as np
 
+from .array.intensities import Range, quantise
 from .array.pairs import at_offset
 from .base import Backend
 from .types import Array
@@ -38,3 +39,24 @@ def counts(
 
     backend.spread(count_band, range(0, height, rows))
     return total[..., :levels, :levels]
+
+
+def directions(distances: Sequence[int]) -> list[tuple[int, int]]:
+    """The offsets at 0°, 45°, 90° and 135° for each distance."""
+    return [offset for d in distances for offset in ((0, d), (-d, d), (-d, 0), (-d, -d))]
+
+
+def features(
+    backend: Backend,
+    images: Array,
+    mask: Array | None,
+    distances: Sequence[int],
+    levels: int,
+    value_range: Range,
+    kind: str,
+) -> Array:
+    """(n, distances, 4, statistics)."""
+    quantised = quantise(backend.xp, images, mask, levels, value_range)
+    matrices = counts(backend, quantised, mask, directions(distances), levels)
+    values = backend.glcm_statistics(backend.xp.ascontiguousarray(matrices).reshape(-1, levels, levels), kind)
+    return values.reshape(len(images), len(distances), 4, -1)

@@ -25,7 +25,7 @@ def _streams(cupy: Module, device: int) -> Iterator[Any]:
 class CupyBackend(Backend):
     name = "cupy"
     chunk_pixels = 1 << 20
-    sort_keys = 1 << 23
+    items_at_once = 1 << 23
 
     def __init__(self, threads: int = 1) -> None:
         super().__init__(threads)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .amt import Sampling, spectra
 from .array.pairs import at_offset, neighbours
 from .array.ranklet import LEVELS, OUTSIDE
 from .base import Backend
@@ -34,6 +35,26 @@ def ranklet_statistics(backend: Backend) -> list[Array]:
     planes[1], planes[2] = 7, OUTSIDE
     counts = Backend().pair_counts(planes, neighbours(11, 11), LEVELS + 1)
     return [backend.ranklet_statistics(backend.xp.asarray(counts))]
+
+
+def glcm_statistics(backend: Backend, kind: str) -> list[Array]:
+    counts = noise((5, 40, 40), 9, np.int64)
+    counts[1:3] = 0
+    counts[2, 7, 7] = 5
+    return [backend.glcm_statistics(backend.xp.asarray(counts), kind)]
+
+
+def angles(backend: Backend, dtype: Any, masked: bool) -> list[Array]:
+    images = backend.xp.asarray(noise((2, 13, 14), 256, dtype))
+    mask = backend.xp.asarray(noise((2, 13, 14), 9, np.uint8) > 0) if masked else None
+    samplings = [
+        Sampling(2, (1, 5), samples, 0, 3, "inside", "euclidean", "linear") for samples in (40, None)
+    ]
+    return [spectra(backend, images, mask, sampling, (0.0, 999.0)) for sampling in samplings]
+
+
+def tolerance(probe: object) -> float:
+    return 1e-4 if probe is angles else 1e-9
 
 
 def agree(found: Array, expected: Array, tolerance: float = 1e-9) -> bool:

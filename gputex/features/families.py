@@ -7,10 +7,14 @@ from sklearn.base import clone
 
 from ..backends.batches import Batch
 from ..backends.types import Array, array_module
+from .amt import AMTFeatures
+from .glcm import GLCMFeatures
 from .ranklet import RankletFeatures
 from .transformer import TextureTransformer
 
-FAMILIES: dict[str, type[TextureTransformer]] = {"ranklet": RankletFeatures}
+FAMILIES: dict[str, type[TextureTransformer]] = {
+    kind.family: kind for kind in (RankletFeatures, AMTFeatures, GLCMFeatures)
+}
 
 
 class CombinedFeatures(TextureTransformer):
@@ -23,8 +27,11 @@ class CombinedFeatures(TextureTransformer):
     def parts(self) -> list[TextureTransformer]:
         return list(self.families)
 
-    def feature_names(self) -> Array:
-        return np.concatenate([family.feature_names().ravel() for family in self.families])
+    def axes(self) -> dict[str, list[str]]:
+        return {"feature": self.feature_names()}
+
+    def feature_names(self) -> list[str]:
+        return [name for family in self.families for name in family.feature_names()]
 
     def check_size(self, size: tuple[int, int]) -> None:
         for family in self.families:
@@ -40,12 +47,12 @@ class CombinedFeatures(TextureTransformer):
         for k, family in enumerate(self.families):
             own = family.scaling_blocks()
             blocks.append(
-                (np.arange(family.feature_names().size) if own is None else own) * len(self.families) + k
+                (np.arange(len(family.feature_names())) if own is None else own) * len(self.families) + k
             )
         return np.concatenate(blocks)
 
     def family_weights(self) -> Array:
-        sizes = np.array([family.feature_names().size for family in self.families])
+        sizes = np.array([len(family.feature_names()) for family in self.families])
         return np.repeat(np.sqrt(sizes.mean() / sizes), sizes)
 
 

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from ..backends import ranklet
 from ..backends.array.ranklet_statistics import NAMES
 from ..backends.base import Backend
@@ -124,6 +122,7 @@ def ranklet_features(
 
     Examples
     --------
+    >>> import numpy as np
     >>> image = np.random.default_rng(0).random((32, 32))
     >>> features = ranklet_features(image, backend="numpy")
     >>> features.shape, np.allclose(features, ranklet_features(np.rot90(image) ** 2, backend="numpy"))
@@ -144,6 +143,8 @@ class RankletFeatures(TextureTransformer):
     With ``flatten=False`` the result is (n, windows, 11), or (n, windows, 3, 11) without averaging.
     """
 
+    family = "ranklet"
+
     def __init__(
         self,
         windows: Sequence[int] = WINDOWS,
@@ -159,13 +160,13 @@ class RankletFeatures(TextureTransformer):
         self.backend = backend
         self.n_jobs = n_jobs
 
-    def feature_names(self) -> Array:
-        windows = checked_windows(self.windows)
-        if self.average:
-            return np.array([[f"ranklet_{w}_{name}" for name in NAMES] for w in windows])
-        return np.array(
-            [[[f"ranklet_{w}_{o}_{name}" for name in NAMES] for o in ORIENTATIONS] for w in windows]
-        )
+    def axes(self) -> dict[str, list[str]]:
+        orientations = {} if self.average else {"orientation": list(ORIENTATIONS)}
+        return {
+            "window": list(map(str, checked_windows(self.windows))),
+            **orientations,
+            "statistic": list(NAMES),
+        }
 
     def check_size(self, size: tuple[int, int]) -> None:
         _check_window_fits(size, max(checked_windows(self.windows)), 1)

@@ -1,5 +1,6 @@
 """What the scikit-learn transformers share."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, Self
@@ -21,13 +22,18 @@ class TextureTransformer(TransformerMixin, BaseEstimator):
     It takes an (n, H, W) stack, or a list of images of any sizes, masked or not.
     """
 
+    family: str
     flatten: bool
-    backend: str
-    n_jobs: int | None
 
-    def feature_names(self) -> Array:
-        """The features' names, in an array of the shape of one image's features. Checks the settings."""
+    def axes(self) -> dict[str, list[str]]:
+        """The name and the labels of each axis of one image's features. Checks the settings."""
         raise NotImplementedError
+
+    def feature_shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.axes().values()))
+
+    def feature_names(self) -> list[str]:
+        return ["_".join([self.family, *labels]) for labels in itertools.product(*self.axes().values())]
 
     def check_size(self, size: tuple[int, int]) -> None:
         """Raise a ValueError if an image of this height and width is too small."""
@@ -51,12 +57,12 @@ class TextureTransformer(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
         """Check the settings. Nothing is learnt."""
-        self.feature_names()
+        self.axes()
         return self
 
     def transform(self, X: Any) -> Array:
         """(n, features), or with ``flatten=False`` the features with their axes."""
-        self.feature_names()
+        self.axes()
         if isinstance(X, list | tuple) or getattr(X, "dtype", None) == np.dtype(object):
             features = self._transform_list([self._one_image(as_array(image)) for image in X])
         else:
@@ -70,7 +76,7 @@ class TextureTransformer(TransformerMixin, BaseEstimator):
         return features.reshape(len(features), -1) if self.flatten else features
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        return self.feature_names().ravel().astype(object)
+        return np.array(self.feature_names(), object)
 
     def _one_image(self, image: Array) -> Array:
         if image.ndim != 2:
@@ -84,7 +90,7 @@ class TextureTransformer(TransformerMixin, BaseEstimator):
         if not images:
             raise ValueError("the batch is empty: there are no images in the list")
         xp = array_module(images[0])
-        out = xp.empty((len(images), *self.feature_names().shape), np.float64)
+        out = xp.empty((len(images), *self.feature_shape()), np.float64)
         for members in _alike(images):
             stack = images[members[0]][None] if len(members) == 1 else [images[i] for i in members]
             out[xp.asarray(members)] = self.compute(to_batch(stack, may_be_colour=False))

@@ -41,7 +41,7 @@ class Measure:
     def __call__(self, unit: Unit) -> Rows:
         files, places = [], []
         failures: list[Failure] = []
-        features = [np.empty((0, self.features.feature_names().size))]
+        features = [np.empty((0, len(self.features.feature_names())))]
         waiting: list[Array] = []
         pixels = 0
         for name in unit.files:

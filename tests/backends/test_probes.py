@@ -12,6 +12,8 @@ PROBES = [
     *((probes.ranklet, window) for window in (2, 14, 26, 34)),
     *((probes.pairs, bins, np.dtype(dtype)) for bins in (22, 256) for dtype in ("u1", "u2")),
     (probes.ranklet_statistics,),
+    *((probes.glcm_statistics, kind) for kind in ("haralick", "moments")),
+    *((probes.angles, np.dtype(dtype), masked) for dtype in ("u1", "u2", "f8") for masked in (False, True)),
 ]
 
 
@@ -31,4 +33,4 @@ def test_cuda_kernel_passes_its_probe(exact_allocations, case):
     for found, expected in zip(
         probe(CudaBackend(checked=False), *args), probe(Backend(), *args), strict=True
     ):
-        assert probes.agree(found, expected)
+        assert probes.agree(found, expected, probes.tolerance(probe))

@@ -44,7 +44,7 @@ def test_names_axes_and_data_frames(transformer, random):
     assert list(frame.columns) == list(names)
     assert len(set(names)) == len(names)
     with_axes = transformer.set_params(flatten=False).transform(images)
-    assert with_axes.shape == (2, *transformer.feature_names().shape)
+    assert with_axes.shape == (2, *transformer.feature_shape())
     assert_array_equal(with_axes.reshape(2, -1), frame)
 
 

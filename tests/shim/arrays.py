@@ -73,3 +73,4 @@ for _name in METHODS + [
     f"__{n}__" for n in _OTHER + [side + a for a in _ARITHMETIC for side in ("", "r", "i")]
 ]:
     setattr(ndarray, _name, on_device(getattr(np.ndarray, _name)))
+ndarray.__iter__ = lambda self: map(wrap, self._host)

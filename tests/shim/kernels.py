@@ -18,7 +18,7 @@ from .arrays import ndarray
 HERE = Path(__file__).parent
 BUILD = HERE.parents[1] / "build" / "shim"
 SANITIZER = os.environ.get("GPUTEX_SANITIZER")  # "address" or "thread", set by `make kernel-check`
-_DECLARATION = re.compile(r'extern "C" __global__ void __launch_bounds__\((\d+)\)\s+(\w+)')
+_DECLARATION = re.compile(r'extern "C" __global__ void __launch_bounds__\((\d+)[, \d]*\)\s+(\w+)')
 _one_launch = threading.Lock()
 
 

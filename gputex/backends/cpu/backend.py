@@ -7,7 +7,7 @@ import numpy as np
 from ..array.pairs import Pairing
 from ..base import Backend
 from ..types import Array
-from . import pairs, ranklet, ranklet_statistics
+from . import amt, glcm_statistics, pairs, ranklet, ranklet_statistics
 
 
 class CpuBackend(Backend):
@@ -31,3 +31,11 @@ class CpuBackend(Backend):
 
     def ranklet_statistics(self, counts: Array) -> Array:
         return ranklet_statistics.statistics(counts)
+
+    def glcm_statistics(self, counts: Array, kind: str) -> Array:
+        return glcm_statistics.statistics(counts, kind)
+
+    def angle_sums(
+        self, images: Array, mask: Array | None, gains: Array, table: Array, samples: int
+    ) -> Array:
+        return amt.angle_sums(images, mask, gains, table, samples)

@@ -10,9 +10,9 @@ from ..base import Backend
 from ..errors import KernelError
 from ..gpu import CupyBackend
 from ..types import Array
-from . import pairs, ranklet
+from . import amt, glcm, pairs, ranklet
 
-KERNELS = [*ranklet.KERNELS, *pairs.KERNELS]
+KERNELS = [*ranklet.KERNELS, *pairs.KERNELS, *glcm.KERNELS, *amt.KERNELS]
 """Every specialisation that can be launched."""
 
 _verdicts: dict[tuple[Any, ...], str | None] = {}
@@ -27,14 +27,14 @@ class CudaBackend(CupyBackend):
         super().__init__(threads)
         self._checked = checked
 
-    def _check(self, probe: Callable[..., list[Array]], *args: Any, tolerance: float = 1e-9) -> None:
+    def _check(self, probe: Callable[..., list[Array]], *args: Any) -> None:
         """Raise unless the kernels behind ``probe`` are right on this card. The verdict is kept."""
         if not self._checked:
             return
         key = (self.xp.cuda.Device().id, probe, *args)
         with _checking:
             if key not in _verdicts:
-                _verdicts[key] = _find_fault(probe, args, tolerance)
+                _verdicts[key] = _find_fault(probe, args)
         if fault := _verdicts[key]:
             raise KernelError(f"the CUDA kernel for {probe.__name__.replace('_', ' ')} {fault}")
 
@@ -54,12 +54,22 @@ class CudaBackend(CupyBackend):
         self._check(probes.ranklet_statistics)
         return ranklet.statistics(self.xp, counts)
 
+    def glcm_statistics(self, counts: Array, kind: str) -> Array:
+        self._check(probes.glcm_statistics, kind)
+        return glcm.statistics(self.xp, counts, kind)
 
-def _find_fault(probe: Callable[..., list[Array]], args: tuple[Any, ...], tolerance: float) -> str | None:
+    def angle_sums(
+        self, images: Array, mask: Array | None, gains: Array, table: Array, samples: int
+    ) -> Array:
+        self._check(probes.angles, images.dtype, mask is not None)
+        return amt.angle_sums(self.xp, images, mask, gains, table, samples)
+
+
+def _find_fault(probe: Callable[..., list[Array]], args: tuple[Any, ...]) -> str | None:
     expected = probe(Backend(), *args)
     try:
         found = probe(CudaBackend(checked=False), *args)
-        right = all(probes.agree(a, b, tolerance) for a, b in zip(found, expected, strict=True))
+        right = all(probes.agree(a, b, probes.tolerance(probe)) for a, b in zip(found, expected, strict=True))
     except MemoryError:
         raise
     except Exception as error:  # NVRTC, the driver and CuPy each raise their own

@@ -1,0 +1,132 @@
+"""AMT spectra of images, from a backend's primitives."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from .array import circle
+from .array.amt import mix
+from .array.intensities import Range, lows_and_spans
+from .array.sums import ordered_sum
+from .base import Backend
+from .types import Array
+
+
+class Sampling(NamedTuple):
+    """The checked arguments of `gputex.amt` that say where O, A and B lie."""
+
+    mode: int
+    scales: tuple[int, ...]
+    samples: int | None
+    seed: int
+    directions: int
+    border: str
+    step: str
+    geometry: str
+
+    def angles(self) -> tuple[Array, Array]:
+        """β and γ in degrees, both (angles, β averaged over)."""
+        turn = np.arange(2 * self.directions) * 180 / self.directions
+        half = turn[: self.directions]
+        choices: dict[int, tuple[Array, Array]] = {
+            0: (0.0, 180.0),
+            1: (half, 180.0),
+            2: (half[:, None], 180.0),
+            3: (turn, (half + turn[1])[:, None]),
+        }
+        beta, gamma = np.broadcast_arrays(*map(np.atleast_2d, choices[self.mode]))
+        return beta, gamma
+
+    def offsets(self, scales: Array) -> Array:
+        """(dy and dx, A and B, angles, scales, β)."""
+        beta, gamma = self.angles()
+        theta = np.radians(np.stack([beta, beta + gamma]))[:, :, None, :]
+        unit = np.stack([-np.sin(theta), np.cos(theta)])
+        if self.step == "chessboard":
+            unit /= np.abs(unit).max(axis=0)
+        exact = np.round(unit * np.asarray(scales)[:, None], 9)
+        return (np.sign(exact) * np.floor(np.abs(exact) + 0.5)).astype(np.int64)
+
+    def canvas(self, size: tuple[int, int]) -> tuple[int, int]:
+        return (1, size[0] * size[1]) if self.mode == 0 else size
+
+    def largest_scale(self, size: tuple[int, int]) -> int:
+        """The largest scale that an image of this size can take."""
+        height, width = self.canvas(size)
+        if self.border == "reflect":
+            return (width if self.mode == 0 else min(height, width)) - 2
+        low, high = 0, width
+        while low < high:
+            offsets = self.offsets(np.array([middle := (low + high + 1) // 2]))
+            dy, dx = (np.maximum(offsets.max(axis=1), 0) - np.minimum(offsets.min(axis=1), 0)).reshape(2, -1)
+            low, high = (middle, high) if dy.max() < height and dx.max() < width else (low, middle - 1)
+        return low
+
+
+@lru_cache(maxsize=64)
+def triple_table(sampling: Sampling, height: int, width: int) -> Array:
+    """One `Triple` a row, by angle, scale and β. With a reflected border it is for the padded image."""
+    dy, dx = sampling.offsets(np.array(sampling.scales))
+    scale = np.array(sampling.scales)[:, None]
+    if sampling.border == "reflect":
+        left, rows, columns = max(sampling.scales), height, width
+        top, width = left * (sampling.mode != 0), width + 2 * left
+    else:
+        top, left = -np.minimum(dy.min(axis=0), 0), -np.minimum(dx.min(axis=0), 0)
+        rows, columns = (
+            height - top - np.maximum(dy.max(axis=0), 0),
+            width - left - np.maximum(dx.max(axis=0), 0),
+        )
+    key = np.full((1, 1, 1), sampling.seed, np.uint64)
+    for part in (scale, *(np.rint(1e6 * angle)[:, None, :] for angle in sampling.angles())):
+        key = mix(key, part.astype(np.uint64))
+    fields = np.broadcast_arrays(
+        *(dy * width + dx), top * width + left, rows, columns, scale, key.view(np.int64)
+    )
+    return np.stack(fields, axis=-1).reshape(-1, len(fields))
+
+
+def _mirrored(backend: Backend, array: Array, margin: int, rows_too: bool) -> Array:
+    for axis in (1, 2) if rows_too else (2,):
+        index = backend.xp.asarray(np.pad(np.arange(array.shape[axis]), margin, "reflect"))
+        array = backend.xp.take(array, index, axis=axis)
+    return array
+
+
+def spectra(
+    backend: Backend, images: Array, mask: Array | None, sampling: Sampling, value_range: Range
+) -> Array:
+    """(n, 2, angles, scales): MA and MY; NaN where no triple fits the mask."""
+    xp, n = backend.xp, len(images)
+    gains = 255 / lows_and_spans(xp, images, mask, value_range)[1]
+    if images.dtype not in (np.uint8, np.uint16):
+        images = images.astype(np.float64, copy=False)
+        images = images if mask is None else xp.where(mask, images, 0.0)
+    height, width = sampling.canvas(images.shape[1:])
+
+    def laid_out(array: Array) -> Array:
+        array = array.reshape(n, height, width)
+        if sampling.border == "reflect":
+            array = _mirrored(backend, array, max(sampling.scales), sampling.mode != 0)
+        return xp.ascontiguousarray(array)
+
+    images, mask = laid_out(images), None if mask is None else laid_out(mask)
+    table = triple_table(sampling, height, width)
+    angles, betas = sampling.angles()[0].shape
+    samples = -(-(sampling.samples or 0) // betas)
+    if sampling.geometry == "circle":
+        sums = circle.angle_sums(xp, images, mask, gains, table, samples)
+    else:
+        laborious = (
+            xp is np and n * len(table) * (samples if samples and mask is None else height * width) > 1 << 22
+        )
+        pieces = np.array_split(table, min(backend.threads, len(table))) if laborious else [table]
+        parts = backend.spread(lambda piece: backend.angle_sums(images, mask, gains, piece, samples), pieces)
+        sums = parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=1)
+
+    sums = sums.reshape(n, angles, -1, betas, 3).transpose(0, 4, 1, 2, 3)
+    counts = sums[:, 2:]
+    used = (counts > 0).sum(axis=-1)
+    means = ordered_sum(xp, sums[:, :2] / xp.maximum(counts, 1.0)) / xp.maximum(used, 1)
+    return xp.where(used > 0, means, np.nan)

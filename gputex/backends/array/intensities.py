@@ -1,0 +1,40 @@
+"""Intensity ranges, and quantisation into grey levels."""
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from ..types import Array, Module
+
+Range: TypeAlias = tuple[float, float] | Literal["image"]
+
+
+def own_ranges(xp: Module, images: Array, mask: Array | None) -> Array:
+    """(n, 2): each image's lowest and highest value inside its mask; (inf, -inf) if there is none."""
+    flat = images.reshape(len(images), -1)
+    if mask is None:
+        return xp.stack([flat.min(axis=1), flat.max(axis=1)], axis=1).astype(np.float64)
+    inside, flat = mask.reshape(flat.shape), flat.astype(np.float64)
+    return xp.stack(
+        [xp.where(inside, flat, np.inf).min(axis=1), xp.where(inside, flat, -np.inf).max(axis=1)], axis=1
+    )
+
+
+def lows_and_spans(xp: Module, images: Array, mask: Array | None, value_range: Range) -> tuple[Array, Array]:
+    """For each image, the bottom of the range and its width, which is infinite for an empty range."""
+    if value_range != "image":
+        low, high = value_range
+        return xp.full(len(images), low, np.float64), xp.full(len(images), high - low, np.float64)
+    lows, highs = own_ranges(xp, images, mask).T
+    return xp.where(highs >= lows, lows, 0.0), xp.where(highs > lows, highs - lows, np.inf)
+
+
+def quantise(xp: Module, images: Array, mask: Array | None, levels: int, value_range: Range) -> Array:
+    """uint8 levels: ⌊(x − low)·levels / (high − low)⌋, clipped. Multiplying first keeps whole numbers exact."""
+    if images.dtype == np.uint8 and value_range != "image":
+        table = quantise(xp, xp.arange(256)[None, None], None, levels, value_range)
+        return xp.take(table.ravel(), images)
+    lows, spans = (values[:, None, None] for values in lows_and_spans(xp, images, mask, value_range))
+    x = images.astype(np.float64) if mask is None else xp.where(mask, images.astype(np.float64), lows)
+    with np.errstate(over="ignore"):
+        return xp.clip((x - lows) * levels / spans, 0, levels - 1).astype(np.uint8)
