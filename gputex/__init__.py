@@ -15,6 +15,24 @@ _HOMES = {
     "Tucker": "models.tucker",
     "amt": "features.amt",
     "glcm_features": "features.glcm",
+    "load_model": "io.model_file",
+    "region_features": "features.regions",
+    "Images": "jobs.settings",
+    "Recipe": "jobs.settings",
+    "Resources": "jobs.settings",
+    "evaluate": "jobs.evaluate",
+    "explore": "jobs.explore",
+    "extract": "jobs.tables",
+    "predict": "jobs.tables",
+    "train": "jobs.train",
+    "plot_amt": "reports.plots",
+    "plot_confusion": "reports.plots",
+    "plot_loadings": "reports.plots",
+    "plot_map": "reports.plots",
+    "plot_ranklets": "reports.plots",
+    "plot_regression": "reports.plots",
+    "plot_scores": "reports.plots",
+    "write_report": "reports.html",
     "BackendError": "backends.errors",
     "RankletFeatures": "features.ranklet",
     "TextureSVC": "models.svm",
@@ -36,11 +54,29 @@ if TYPE_CHECKING:
     from .features.ranklet import RankletFeatures as RankletFeatures
     from .features.ranklet import ranklet_features as ranklet_features
     from .features.ranklet import ranklet_transform as ranklet_transform
+    from .features.regions import region_features as region_features
     from .io.images import read_image as read_image
+    from .io.model_file import load_model as load_model
+    from .jobs.evaluate import evaluate as evaluate
+    from .jobs.explore import explore as explore
+    from .jobs.settings import Images as Images
+    from .jobs.settings import Recipe as Recipe
+    from .jobs.settings import Resources as Resources
+    from .jobs.tables import extract as extract
+    from .jobs.tables import predict as predict
+    from .jobs.train import train as train
     from .models.npls import NPLS as NPLS
     from .models.pipeline import make_classifier as make_classifier
     from .models.svm import TextureSVC as TextureSVC
     from .models.tucker import Tucker as Tucker
+    from .reports.html import write_report as write_report
+    from .reports.plots import plot_amt as plot_amt
+    from .reports.plots import plot_confusion as plot_confusion
+    from .reports.plots import plot_loadings as plot_loadings
+    from .reports.plots import plot_map as plot_map
+    from .reports.plots import plot_ranklets as plot_ranklets
+    from .reports.plots import plot_regression as plot_regression
+    from .reports.plots import plot_scores as plot_scores
 
 
 def __getattr__(name: str) -> Any:

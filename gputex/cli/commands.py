@@ -8,10 +8,26 @@ from typing import Annotated
 import typer
 
 from .. import __version__
+from ..jobs.settings import Images
 from ..reports import text
+from .feature_options import FeatureOptions, PixelOptions
 from .groups import with_option_groups
-from .messages import finish
-from .options import FeatureOptions, Input, LabelOptions, MachineOptions, ModelOptions, option
+from .messages import finish, say
+from .options import (
+    Input,
+    LabelOptions,
+    MachineOptions,
+    Masks,
+    ModelOptions,
+    Seed,
+    option,
+    output_option,
+    whole_numbers,
+)
+
+Table = Annotated[Path, output_option("The .csv or .parquet file to write.", "TABLE")]
+
+HTML = (".html", ".htm")
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -25,7 +41,7 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def gputex(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     """Exact, fast image texture analysis on CPUs and CUDA GPUs."""
@@ -38,7 +54,7 @@ def demo(machine: MachineOptions) -> None:
     from ..jobs.demo import demo
 
     print("Brick, grass and gravel in 64×64 tiles: ranklet features and an SVM.")
-    print(text.describe_classification(demo(machine.resources())))
+    print(text.describe(demo(machine.resources())))
 
 
 @app.command()
@@ -73,26 +89,134 @@ def evaluate(
     test_labels: Annotated[
         Path | None, option("Protocol", "Their table. Default: --labels.", "TABLE")
     ] = None,
+    test_masks: Annotated[Path | None, option("Protocol", "Their masks.", "DIR")] = None,
     invariance: Annotated[
         bool, option("Protocol", "Also test changed and turned samples.", None, "--invariance")
     ] = False,
-    seed: Annotated[int, option("Protocol", "Shuffles the folds.", "N")] = 0,
+    seed: Seed = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    report: Annotated[
+        Path | None, typer.Option(help="Also write an HTML report.", metavar="FILE.html")
+    ] = None,
 ) -> None:
     """Measure how well the features predict classes or numbers."""
+    from ..jobs.checkpoint import checked_output
     from ..jobs.evaluate import evaluate
 
-    if (cv and test) or (test_labels and not test):
-        raise ValueError("give either --cv, or --test and perhaps --test-labels")
+    if (cv and test) or ((test_labels or test_masks) and not test):
+        raise ValueError("give either --cv, or --test and perhaps --test-labels and --test-masks")
+    if test and labelling.masks and not test_masks:
+        raise ValueError("with --masks, the test images need theirs too: give --test-masks")
+    page = report and checked_output(report, HTML)
+    testing = replace(labelling, labels=test_labels or labelling.labels, masks=test_masks, group=None)
     result = evaluate(
         labelling.images(source),
         measuring.recipe(),
         cv=int(cv) if cv and cv.isdecimal() else (cv or 5),
-        test=test and replace(labelling, labels=test_labels or labelling.labels, group=None).images(test),
+        test=test and testing.images(test),
         invariance=invariance,
         seed=seed,
-        model=modelling.settings(),
+        model=modelling.settings(bool(labelling.target)),
         resources=machine.resources(),
     )
-    print(json.dumps(result.summary()) if as_json else text.describe_classification(result))
+    print(json.dumps(result.summary()) if as_json else text.describe(result))
+    if page:
+        from ..reports.html import write_report
+
+        write_report(result, page)
+        say(f"Wrote {report}.")
     finish(result.failures)
+
+
+@app.command()
+@with_option_groups
+def extract(
+    source: Input, output: Table, measuring: FeatureOptions, machine: MachineOptions, masks: Masks = None
+) -> None:
+    """Write a table of features. After a stop, the same command resumes."""
+    from ..jobs.tables import extract
+
+    written = extract(Images(source, masks), output, measuring.recipe(), resources=machine.resources())
+    say(f"Wrote {written.rows} rows to {output}.")
+    finish(written.failures)
+
+
+@app.command()
+@with_option_groups
+def train(
+    source: Input,
+    output: Annotated[Path, output_option("The model file to write.", "MODEL")],
+    labelling: LabelOptions,
+    measuring: FeatureOptions,
+    modelling: ModelOptions,
+    machine: MachineOptions,
+    tune: Annotated[
+        bool, option("Model", "Search C and γ by grouped cross-validation.", None, "--tune")
+    ] = False,
+    seed: Seed = 0,
+) -> None:
+    """Train a classifier or a regression on all labelled images, and save it."""
+    from ..jobs.train import train
+
+    model, samples, failures = train(
+        labelling.images(source),
+        output,
+        measuring.recipe(),
+        model=modelling.settings(bool(labelling.target)),
+        tune=tune,
+        seed=seed,
+        resources=machine.resources(),
+    )
+    learnt = (
+        f"N-PLS with {model.estimator.n_components_} components"
+        if model.targets
+        else f"{len(model.classes)} classes"
+    )
+    say(f"Wrote {output}: {learnt}, from {samples} samples.")
+    finish(failures)
+
+
+@app.command()
+@with_option_groups
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that train wrote.")],
+    source: Input,
+    output: Table,
+    pixels: PixelOptions,
+    machine: MachineOptions,
+    masks: Masks = None,
+) -> None:
+    """Write a table of a model's predictions. After a stop, the same command resumes."""
+    from ..jobs.tables import predict
+
+    images, resources = Images(source, masks), machine.resources()
+    written = predict(
+        model, images, output, channel=pixels.band(), value_range=pixels.range(), resources=resources
+    )
+    say(f"Wrote {written.rows} rows to {output}.")
+    finish(written.failures)
+
+
+@app.command()
+@with_option_groups
+def explore(
+    source: Input,
+    output: Annotated[Path, output_option("The page to write.", "FILE.html")],
+    labelling: LabelOptions,
+    measuring: FeatureOptions,
+    machine: MachineOptions,
+    rank: Annotated[
+        str | None, option("Model", "The number of scores (default: 4), or one rank per axis.", "LIST")
+    ] = None,
+) -> None:
+    """Plot Tucker scores, loadings and mean spectra, with labels or without."""
+    from ..jobs.checkpoint import checked_output
+    from ..jobs.explore import explore
+    from ..reports.html import write_report
+
+    page, ranks = checked_output(output, HTML), whole_numbers(rank, "--rank")
+    chosen = ranks[0] if ranks and len(ranks) == 1 else ranks
+    found = explore(labelling.images(source), measuring.recipe(), rank=chosen, resources=machine.resources())
+    write_report(found, page)
+    say(f"Wrote {output}.")
+    finish(found.data.rows.failures)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..jobs.settings import Images, Recipe, Resources
+from ..jobs.settings import Images, Resources
 from .messages import progress
 
 Input = Annotated[
@@ -18,8 +18,10 @@ def option(panel: str, help: str, metavar: str | None = None, *names: str) -> An
     return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel)
 
 
-def whole_numbers(text: str, name: str) -> tuple[int, ...]:
+def whole_numbers(text: str | None, name: str) -> tuple[int, ...] | None:
     """Numbers such as "4,6,8" or "1-30"."""
+    if text is None:
+        return None
     try:
         spans = [[int(end) for end in part.replace("..", "-").split("-")] for part in text.split(",")]
         if all(len(span) <= 2 and 0 <= span[-1] - span[0] < 1 << 16 for span in spans):
@@ -29,38 +31,30 @@ def whole_numbers(text: str, name: str) -> tuple[int, ...]:
     raise ValueError(f"{name} takes whole numbers such as 4,6,8 or 1-30, not {text!r}")
 
 
+Masks = Annotated[Path | None, option("Images", "A folder of masks or label images, by stem.", "DIR")]
+Seed = Annotated[int, option("Protocol", "Shuffles the folds.", "N")]
+
+
+def output_option(help: str, metavar: str) -> Any:
+    return typer.Option("--output", "-o", help=help, metavar=metavar)
+
+
 @dataclass
 class LabelOptions:
+    masks: Masks = None
     labels: Annotated[Path | None, option("Labels", "A CSV or xlsx table of the files to use.", "TABLE")] = (
         None
     )
     label: Annotated[str | None, option("Labels", "Its column of classes.", "COLUMN")] = None
+    target: Annotated[
+        list[str] | None, option("Labels", "Its column of numbers, for regression. Repeatable.", "COLUMN")
+    ] = None
     group: Annotated[
         str | None, option("Labels", "Its column for samples that belong together.", "COLUMN")
     ] = None
 
     def images(self, path: Path) -> Images:
-        return Images(path, labels=self.labels, label=self.label, group=self.group)
-
-
-@dataclass
-class FeatureOptions:
-    features: Annotated[list[str] | None, option("Features", "ranklet.", "NAME")] = None
-    tile: Annotated[int | None, option("Features", "Cut images into N×N tiles.", "N")] = None
-    channel: Annotated[str | None, option("Features", "One band, from 0; or red, green or blue.", "BAND")] = (
-        None
-    )
-    windows: Annotated[
-        str | None, option("Features", "Ranklet windows. Default: 4,6,8,10,12,14,26.", "LIST")
-    ] = None
-
-    def recipe(self) -> Recipe:
-        from ..features.families import as_transformer
-
-        families = [as_transformer(name) for name in dict.fromkeys(self.features or ["ranklet"])]
-        if self.windows:
-            families[0].set_params(windows=whole_numbers(self.windows, "--windows"))
-        return Recipe(families, self.tile, self.channel)
+        return Images(path, self.masks, self.labels, self.label, self.target or (), self.group)
 
 
 @dataclass
@@ -69,24 +63,46 @@ class ModelOptions:
     gamma: Annotated[str | None, option("Model", "The RBF kernel's γ. Default: auto, 1 / features.", "X")] = (
         None
     )
-    scaling: Annotated[str | None, option("Model", "standard (default), minmax or none.", "NAME")] = None
+    scaling: Annotated[str | None, option("Model", "standard, minmax or none.", "NAME")] = None
     solver: Annotated[str | None, option("Model", "auto (default), sklearn or cuml.", "NAME")] = None
     balanced: Annotated[bool, option("Model", "Weigh classes by their rarity.", None, "--balanced")] = False
+    components: Annotated[str | None, option("Model", "For N-PLS: a number, or auto (default).", "N")] = None
 
-    def settings(self) -> dict[str, Any]:
-        try:
-            gamma = self.gamma if self.gamma in (None, "auto") else float(str(self.gamma))
-        except ValueError:
-            raise ValueError(f"--gamma takes a number or auto, not {self.gamma!r}") from None
-        given = {"C": self.C, "gamma": gamma, "scaling": self.scaling, "solver": self.solver}
-        given["class_weight"] = "balanced" if self.balanced else None
-        return {name: value for name, value in given.items() if value is not None}
+    def settings(self, regression: bool) -> dict[str, Any]:
+        svm: dict[str, Any] = {
+            "C": self.C,
+            "gamma": _number(self.gamma, float, "--gamma"),
+            "solver": self.solver,
+        }
+        svm["class_weight"] = "balanced" if self.balanced else None
+        given = {name: value for name, value in svm.items() if value is not None}
+        if not regression:
+            if self.components:
+                raise ValueError("--components is for regression, which --target asks for")
+            return given | ({"scaling": self.scaling} if self.scaling else {})
+        if given or self.scaling not in (None, "standard", "none"):
+            raise ValueError(
+                "regression takes --components, and --scaling standard or none; the rest is for the SVM"
+            )
+        scale = {"scale": self.scaling == "standard"} if self.scaling else {}
+        return {"n_components": _number(self.components or "auto", int, "--components"), **scale}
+
+
+def _number(text: str | None, kind: type, name: str) -> Any:
+    try:
+        return text if text in (None, "auto") else kind(text)
+    except ValueError:
+        raise ValueError(f"{name} takes a number or auto, not {text!r}") from None
 
 
 @dataclass
 class MachineOptions:
     backend: Annotated[str, option("Machine", "auto, cuda, cupy, cpu or numpy.", "NAME")] = "auto"
     jobs: Annotated[int | None, option("Machine", "Threads. Default: every core.", "N")] = None
+    scheduler: Annotated[str | None, option("Machine", "Run on this Dask cluster.", "ADDRESS")] = None
+    gpus: Annotated[
+        str | None, option("Machine", "Start a worker for each GPU: all, or such as 0,2.", "LIST")
+    ] = None
 
     def resources(self) -> Resources:
-        return Resources(self.backend, self.jobs, progress=progress)
+        return Resources(self.backend, self.jobs, self.scheduler, self.gpus, progress)

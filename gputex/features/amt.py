@@ -177,6 +177,9 @@ class AMTFeatures(TextureTransformer):
         if fault := _size_fault(self.sampling(), size):
             raise ValueError(fault)
 
+    def ignores_padding(self) -> bool:
+        return self.mode != 0 and self.border == "inside"
+
     def compute(self, batch: Batch) -> Array:
         self.check_size(batch.size)
         sampling = self.sampling()

@@ -1,6 +1,7 @@
 """The feature families by name, and several of them side by side."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -73,3 +74,23 @@ def as_transformer(
         )
     parts = [part for item in features for part in as_transformer(item).parts()]
     return parts[0] if len(parts) == 1 else CombinedFeatures(parts)
+
+
+def placed(features: TextureTransformer, backend: str, n_jobs: int | None) -> TextureTransformer:
+    """A flattening copy that runs on the given backend; "auto" and None leave a family's own choice."""
+    copy = as_transformer(features)
+    for family in copy.parts():
+        family.set_params(
+            **({} if backend == "auto" else {"backend": backend}), **({"n_jobs": n_jobs} if n_jobs else {})
+        )
+    copy.flatten = True
+    return copy.fit()
+
+
+def describe(features: TextureTransformer) -> list[dict[str, Any]]:
+    return [family.settings() for family in features.parts()]
+
+
+def from_description(families: list[dict[str, Any]]) -> TextureTransformer:
+    settings = [dict(family) for family in families]
+    return as_transformer([FAMILIES[own.pop("family")](**own) for own in settings]).fit()

@@ -1,5 +1,6 @@
 """What the scikit-learn transformers share."""
 
+import bisect
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from ..backends.batches import Batch
 from ..backends.types import Array, array_module
 from .inputs import as_array, to_batch
 
-_STACK_PIXELS = 1 << 26
+STACK_PIXELS = 1 << 26
 """The most pixels of a list that are copied into one stack."""
 
 
@@ -39,9 +40,39 @@ class TextureTransformer(TransformerMixin, BaseEstimator):
         """Raise a ValueError if an image of this height and width is too small."""
         raise NotImplementedError
 
+    def fits(self, size: tuple[int, int]) -> bool:
+        try:
+            self.check_size(size)
+        except ValueError:
+            return False
+        return True
+
+    def smallest_side(self) -> int:
+        """The side of the smallest square image that is large enough."""
+        sides = (1 << k for k in range(16))
+        enough = next((side for side in sides if self.fits((side, side))), 0)
+        if not enough:
+            self.check_size((1 << 15, 1 << 15))
+        return bisect.bisect_left(
+            range(enough), True, lo=enough // 2, key=lambda side: side > 0 and self.fits((side, side))
+        )
+
     def compute(self, batch: Batch) -> Array:
         """The features of a checked batch, with their axes."""
         raise NotImplementedError
+
+    def ignores_padding(self) -> bool:
+        """Whether adding masked rows and columns to an image leaves its features as they are."""
+        return True
+
+    def settings(self) -> dict[str, Any]:
+        """What determines the features' values, in types that JSON has."""
+        chosen = {
+            name: value
+            for name, value in self.get_params().items()
+            if name not in ("flatten", "backend", "n_jobs")
+        }
+        return {"family": self.family, **{name: np.asarray(value).tolist() for name, value in chosen.items()}}
 
     def scaling_blocks(self) -> Array | None:
         """An integer for each feature, shared by those that are scaled together; None if none are."""
@@ -111,6 +142,6 @@ def _alike(images: list[Array]) -> Iterator[list[int]]:
     for i, image in enumerate(images):
         kinds[image.shape, image.dtype].append(i)
     for members in kinds.values():
-        step = max(1, _STACK_PIXELS // max(1, images[members[0]].size))
+        step = max(1, STACK_PIXELS // max(1, images[members[0]].size))
         for start in range(0, len(members), step):
             yield members[start : start + step]

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -39,12 +40,18 @@ def _explained(function: Callable[..., Any], *args: Any) -> Any:
 def _guarded(pages: Iterator[Page]) -> Iterator[Page]:
     while (page := _explained(next, pages, None)) is not None:
         page.decode = partial(_explained, page.decode)
+        page.decode_window = page.decode_window and partial(_explained, page.decode_window)
         yield page
 
 
 @contextmanager
-def open_pages(path: str | os.PathLike[str], channel: Channel = None) -> Iterator[Iterator[Page]]:
-    """The pages of a file, one at a time. Read a page's pixels before leaving the ``with`` block."""
+def open_pages(
+    path: str | os.PathLike[str], channel: Channel = None, first: int = 0, bookmark: int = 0
+) -> Iterator[Iterator[Page]]:
+    """The pages of a file from number ``first`` on, whose `Page.bookmark` may be given.
+
+    Read a page's pixels before asking for the next.
+    """
     with Path(path).open("rb") as file:
         start = file.read(4)
         file.seek(0)
@@ -53,7 +60,9 @@ def open_pages(path: str | os.PathLike[str], channel: Channel = None) -> Iterato
             raise ImageError(
                 "it is no PNG, TIFF, JPEG, BMP, GIF, PNM or WebP image" if start else "the file is empty"
             )
-        yield _guarded(reader(file, channel))
+        yield _guarded(
+            tiff.pages(file, channel, bookmark) if bookmark else islice(reader(file, channel), first, None)
+        )
 
 
 def read_image(path: str | os.PathLike[str], *, channel: Channel = None) -> Array:

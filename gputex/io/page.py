@@ -39,6 +39,12 @@ class Page:
     orientation: int = 1
     """The EXIF code of how to turn it upright."""
 
+    decode_window: Callable[[slice, slice], Array] | None = None
+    """Gives some rows and columns without decoding the rest, where the file allows it."""
+
+    bookmark: int = 0
+    """If not 0, lets `open_pages` start at this page without reading those before it."""
+
     def __post_init__(self) -> None:
         height, width = self.stored_shape
         if height * width > MOST_PIXELS:
@@ -56,6 +62,21 @@ class Page:
             pixels = pixels.T
         rows = -1 if self.orientation in (3, 4, 7, 8) else 1
         return pixels[::rows, :: -1 if self.orientation in (2, 3, 6, 7) else 1]
+
+    @property
+    def streams(self) -> bool:
+        """Whether `window` takes memory for its own pixels only."""
+        return self.decode_window is not None and self.orientation == 1
+
+    def window(self, rows: slice, columns: slice = slice(None)) -> Array:
+        """The same as ``pixels[rows, columns]``."""
+        rows, columns = (
+            slice(*part.indices(n)[:2]) for part, n in zip((rows, columns), self.shape, strict=True)
+        )
+        whole = (rows.stop - rows.start, columns.stop - columns.start) == self.shape
+        if self.decode_window and self.streams and not whole:
+            return self.decode_window(rows, columns)
+        return self.pixels[rows, columns]
 
 
 def _luma(red: Array, green: Array, blue: Array, divisor: int = 1) -> Array:

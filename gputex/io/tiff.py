@@ -22,23 +22,26 @@ from .page import (
     needs_channel,
     to_grey,
 )
+from .tiff_samples import Window, has_windows, samples_of
 
 _ORIENTATION, _GDAL_NODATA = 274, 42113
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG)
 
 
-def pages(file: BinaryIO, channel: Channel) -> Iterator[Page]:
+def pages(file: BinaryIO, channel: Channel, bookmark: int = 0) -> Iterator[Page]:
     with tifffile.TiffFile(file) as tiff:
         _check_complete(tiff)
         if tiff.is_imagej or tiff.is_ome:
             for series in tiff.series:
                 yield from _hyperstack(series, channel)
             return
-        for index in range(len(tiff.pages)):
+        for index in range(bookmark, len(tiff.pages)):
             tags: Any = tiff.pages.get(index)
             if not (tags.is_mask or (tags.is_reduced and index)):
                 for plane in range(tags.imagedepth):
-                    yield _page(tags, partial(_decode, tags, plane), channel, _own_mask(tiff, index))
+                    page = _page(tags, partial(samples_of, tags, plane), channel, _own_mask(tiff, index))
+                    page.bookmark = 0 if plane else index
+                    yield page
 
 
 def _check_complete(tiff: Any) -> None:
@@ -61,16 +64,6 @@ def _own_mask(tiff: Any, index: int) -> Any:
     return None
 
 
-def _decode(page: Any, plane: int = 0) -> Array:
-    """(H, W, samples)."""
-    end = max((at + size for at, size in zip(page.dataoffsets, page.databytecounts, strict=False)), default=0)
-    if end > page.parent.filehandle.size:
-        raise ImageError("the file is truncated: its pixels end early")
-    separate, _, height, width, together = page.keyframe.shaped
-    samples = page.asarray(maxworkers=1).reshape(page.keyframe.shaped)[:, plane]
-    return np.moveaxis(samples, 0, 2).reshape(height, width, separate * together)
-
-
 def _hyperstack(series: Any, channel: Channel) -> Iterator[Page]:
     """The pages of an ImageJ or OME stack, in which channels are stored as pages too."""
     tags = series.keyframe
@@ -83,12 +76,12 @@ def _hyperstack(series: Any, channel: Channel) -> Iterator[Page]:
         frames, channel = frames.take([band_index(channel, "other", bands)], axes.index("C")), None
     whole = cache(lambda: series.asarray(out="memmap").reshape(-1, *tags.shaped[2:]))
 
-    def decode(frame: int) -> Array:
+    def decode(frame: int, window: Window | None) -> Array:
         if series.is_truncated:  # ImageJ lists only the first page of a stack above 4 GB
-            return whole()[frame]
+            return np.array(whole()[frame][window or ...])
         if series[frame] is None:
             raise ImageError(f"plane {frame} of the stack is missing")
-        return _decode(series[frame])
+        return samples_of(series[frame], 0, window)
 
     for frame in frames.ravel().tolist():
         yield _page(tags, partial(decode, frame), channel)
@@ -114,7 +107,7 @@ def _colours(tags: Any, bands: int) -> Colours:
     return "cmyk" if kind == PHOTOMETRIC.SEPARATED and bands == 4 and tags.dtype.kind == "u" else "other"
 
 
-def _page(tags: Any, decode: Callable[[], Array], channel: Channel, mask: Any = None) -> Page:
+def _page(tags: Any, decode: Callable[[Window | None], Array], channel: Channel, mask: Any = None) -> Page:
     if tags.dtype is None or tags.dtype.kind not in "biuf":
         raise ImageError(f"its samples are not real numbers of a usual size ({tags.bitspersample} bits each)")
     if tags.size > 4 * MOST_PIXELS and tags.imagelength * tags.imagewidth <= MOST_PIXELS:
@@ -124,13 +117,16 @@ def _page(tags: Any, decode: Callable[[], Array], channel: Channel, mask: Any = 
         palette.dtype if palette is not None else np.dtype(np.uint8) if tags.dtype.kind == "b" else tags.dtype
     )
 
-    def grey() -> Array:
-        return _interpret(
-            tags, decode(), palette, channel, None if mask is None else _decode(mask)[..., 0] == 0
-        )
+    def grey(window: Window | None = None) -> Array:
+        hidden = None if mask is None else samples_of(mask, 0, window)[..., 0] == 0
+        return _interpret(tags, decode(window), palette, channel, hidden)
 
-    orientation = int(tags.tags.valueof(_ORIENTATION, 1))
-    return Page((tags.imagelength, tags.imagewidth), depth_of(dtype), grey, orientation)
+    page = Page(
+        (tags.imagelength, tags.imagewidth), depth_of(dtype), grey, int(tags.tags.valueof(_ORIENTATION, 1))
+    )
+    if has_windows(tags):
+        page.decode_window = lambda rows, columns: grey((rows, columns))
+    return page
 
 
 def _interpret(

@@ -1,32 +1,17 @@
 """Labelled samples: the features of a job's images, joined with their classes or targets."""
 
 import logging
-import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from ..backends.types import Array
-from ..io.folders import find_images
-from ..io.labels import PLACES, Entry, Labels, read_labels
+from ..io.labels import PLACES, Entry, Labels
+from ..models.scaling import is_constant
+from .checkpoint import Checkpoint
 from .extraction import Extraction
-from .rows import Failure, NothingDone, Rows
-from .settings import Images, Recipe
-
-log = logging.getLogger("gputex")
-
-
-@dataclass
-class Listing:
-    """The files of a job, before any is opened."""
-
-    folder: Path
-    names: list[str]
-    labels: Labels | None
-    failures: list[Failure]
+from .rows import NothingDone, Rows
 
 
 @dataclass
@@ -44,46 +29,16 @@ class Dataset:
     left_out: int
     """Samples with NaN features."""
 
+    def group_numbers(self) -> Array:
+        """Samples that share a number belong together: by the given groups, or else by their image."""
+        return np.unique(self.rows.files if self.groups is None else self.groups, return_inverse=True)[1]
 
-def list_images(images: Images, recipe: Recipe, *, labelled: bool) -> Listing:
-    """The files to use. ``labelled`` insists on classes, from the folders if there is no table."""
-    source = Path(images.path)
-    if images.labels is not None:
-        folder = source if source.is_dir() else find_images(source)[0]
-        targets = [images.targets] if isinstance(images.targets, str) else images.targets
-        labels = read_labels(images.labels, folder, label=images.label, targets=targets, group=images.group)
-        if labels.skipped:
-            log.warning(
-                f"Left out {labels.skipped} rows of {images.labels} that have a note and no prediction."
-            )
-        return Listing(folder, labels.files, labels, [])
-    if images.label or images.targets or images.group:
-        raise ValueError(
-            "--label, --target and --group name columns of a table; give the table with --labels"
-        )
-    folder, names = find_images(source)
-    if not labelled:
-        return Listing(folder, names, None, [])
-    classes = classes_from_names(names, recipe.tile is not None)
-    if not classes:
-        raise ValueError(
-            f"the images in {source} have no classes: put them into one sub-folder per class, list them with "
-            "--labels, or give --tile to make each file a class"
-        )
-    stray = [
-        Failure(name, "it lies in none of the classes' sub-folders") for name in names if name not in classes
-    ]
-    labels = Labels((), {(name, ()): Entry(0, label, None) for name, label in classes.items()})
-    return Listing(folder, list(classes), labels, stray)
-
-
-def classes_from_names(names: Sequence[str], tiled: bool) -> dict[str, str]:
-    """Each file's sub-folder; in a flat folder that is cut into tiles, its own name."""
-    classes = {name: name.partition("/")[0] for name in names if "/" in name}
-    if not classes and tiled:
-        stems = Counter(PurePosixPath(name).stem for name in names)
-        classes = {name: stem if stems[stem := PurePosixPath(name).stem] == 1 else name for name in names}
-    return {name: unicodedata.normalize("NFC", label) for name, label in classes.items()}
+    def check_learnable(self) -> None:
+        if self.y.ndim == 1 and len(np.unique(self.y)) < 2:
+            message = f"a classifier needs two classes or more, but there is only one class, {self.y[0]}"
+            raise NothingDone(self.rows.failures, message)
+        if self.y.ndim == 2 and is_constant(self.y).any():
+            raise NothingDone(self.rows.failures, "a target is constant, so there is nothing to predict")
 
 
 def _entries(rows: Rows, labels: Labels) -> list[Entry | None]:
@@ -92,7 +47,7 @@ def _entries(rows: Rows, labels: Labels) -> list[Entry | None]:
     keys = [(file, tuple(place)) for file, place in zip(rows.files, places, strict=True)]
     found, failed = set(keys), {failure.file for failure in rows.failures}
     for (file, place), entry in labels.entries.items():
-        if (file, place) not in found and file not in failed:
+        if place and (file, place) not in found and file not in failed:
             where = ", ".join(f"{name} {value}" for name, value in zip(labels.places, place, strict=True))
             raise ValueError(
                 f"row {entry.row} of the label table: {file} has no sample at {where}; "
@@ -101,23 +56,26 @@ def _entries(rows: Rows, labels: Labels) -> list[Entry | None]:
     return [labels.entries.get(key) for key in keys]
 
 
-def load(listing: Listing, extraction: Extraction, variants: Sequence[str] = ()) -> Dataset:
+def load(
+    extraction: Extraction, variants: Sequence[str] = (), checkpoint: Checkpoint | None = None
+) -> Dataset:
     """Compute the features, and keep the samples that have a label and no NaN."""
-    rows = extraction.rows()
+    rows, listing = extraction.rows(checkpoint), extraction.listing
     rows.failures = sorted(listing.failures + rows.failures)
     if not len(rows):
         raise NothingDone(rows.failures)
-    changed = [extraction.rows(variant).features for variant in variants]
+    changed = [extraction.rows(variant=variant).features for variant in variants]
     if any(features.shape != rows.features.shape for features in changed):
-        raise ValueError("the images changed while they were being read")
+        raise ValueError("some samples cannot be tested under every change: turned, they are too small")
     stack = np.stack([rows.features, *changed])
     entries = _entries(rows, listing.labels) if listing.labels else [Entry(0, "", None)] * len(rows)
     listed, finite = np.array([entry is not None for entry in entries]), np.isfinite(stack).all(axis=(0, 2))
     keep = listed & finite
     if left_out := int((listed & ~finite).sum()):
-        log.warning(
-            f"Left out {left_out} of {listed.sum()} samples: too few of their pixels are inside the mask."
+        message = (
+            f"Left out {left_out} of {listed.sum()} samples: their regions are too small for these features."
         )
+        logging.getLogger("gputex").warning(message)
     if not keep.any():
         raise NothingDone(rows.failures, "no sample has enough pixels inside its mask")
     kept = [entry for entry, wanted in zip(entries, keep, strict=True) if entry and wanted]

@@ -7,14 +7,15 @@ import imagecodecs
 import numpy as np
 import skimage.data
 
-from .evaluate import Classification, evaluate
+from .evaluate import evaluate
+from .results import Classification, Regression
 from .settings import Recipe, Resources
 
 TEXTURES = ("brick", "grass", "gravel")
 TILE = 64
 
 
-def demo(resources: Resources = Resources()) -> Classification:
+def demo(resources: Resources = Resources()) -> Classification | Regression:
     """Train on the top half of each photograph and test on the bottom half, under every change."""
     with tempfile.TemporaryDirectory() as scratch:
         for name in TEXTURES:

@@ -1,60 +1,22 @@
 """How well features and a model predict samples that the model has not seen."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
-from ..backends.types import Array
-from ..models.pipeline import classifier_for
-from ..models.validation import leave_one_out, predict_folds
-from .dataset import Dataset, list_images, load
+from ..models.validation import judge, leave_one_out, predict_folds, regress_folds
+from .dataset import Dataset, load
+from .estimators import choose
 from .extraction import Extraction
 from .invariance import VARIANTS
-from .protocol import choose_folds
-from .rows import Failure, NothingDone, Rows
-from .settings import Images, PathLike, Recipe, Resources, as_images
-
-
-@dataclass
-class Classification:
-    protocol: str
-    rows: Rows
-    """The samples that were tested."""
-
-    truth: Array
-    predicted: Array
-    folds: Array | None
-    """Each sample's fold; None for a separate test set and for leave-one-out."""
-
-    invariance: dict[str, int]
-    """The number right under each change."""
-
-    failures: list[Failure]
-
-    @property
-    def correct(self) -> int:
-        return int((self.truth == self.predicted).sum())
-
-    @property
-    def accuracy(self) -> float:
-        return self.correct / len(self.truth)
-
-    def confusion(self) -> tuple[list[str], Array]:
-        """The classes, and the counts by true (row) and predicted class (column)."""
-        classes, codes = np.unique(np.concatenate([self.truth, self.predicted]), return_inverse=True)
-        matrix = np.zeros((len(classes),) * 2, int)
-        np.add.at(matrix, tuple(codes.reshape(2, -1)), 1)
-        return classes.tolist(), matrix
-
-    def summary(self) -> dict[str, Any]:
-        counts = {"correct": self.correct, "total": len(self.truth), "accuracy": self.accuracy}
-        return {
-            "protocol": self.protocol,
-            **counts,
-            **({"invariance": self.invariance} if self.invariance else {}),
-        }
+from .listing import list_images
+from .protocol import check_cv, choose_folds
+from .results import Classification, Regression
+from .settings import Images, PathLike, Recipe, Resources
+from .workers import start_workers
 
 
 def evaluate(
@@ -67,46 +29,65 @@ def evaluate(
     seed: int = 0,
     model: Mapping[str, Any] | None = None,
     resources: Resources = Resources(),
-) -> Classification:
+) -> Classification | Regression:
     """Cross-validate on ``images``, or train on them and test on ``test``.
 
-    ``cv`` is a number of folds or "loo". ``model`` holds settings for `TextureSVC`.
+    ``cv`` is a number of folds or "loo". ``model`` holds settings for `TextureSVC`, or for `NPLS` if the
+    images have targets.
     """
-    listing = list_images(as_images(images), recipe, labelled=True)
-    test_listing = None if test is None else list_images(as_images(test), recipe, labelled=True)
+    check_cv(cv, seed)
+    listing = list_images(images, recipe.tile, "needed")
+    test_listing = None if test is None else list_images(test, recipe.tile, "needed")
+    if test_listing and test_listing.targets != listing.targets:
+        raise ValueError("the test set must have the same targets as the training set")
+    recipe, estimator = choose(listing, recipe, model)
     variants = VARIANTS if invariance else ()
-    extraction = Extraction(listing.folder, listing.names, recipe, resources)
-    svm = classifier_for(extraction.features, **(model or {}))
-    data = load(listing, extraction, () if test_listing else variants)
-    check_classes(data)
+    with start_workers(resources) as workers:
+        extraction = Extraction(listing, recipe, workers)
+        tested = training = load(extraction, () if test_listing else variants)
+        training.check_learnable()
+        if test_listing:
+            same = replace(recipe, features=extraction.features)
+            extraction = Extraction(test_listing, same, workers, extraction.intensities.depths)
+            tested = load(extraction, variants)
 
     if test_listing:
-        tested = load(
-            test_listing, Extraction(test_listing.folder, test_listing.names, recipe, resources), variants
-        )
-        svm.fit(data.variants[0], data.y)
-        predicted = np.array([svm.predict(X) for X in tested.variants])
-        sentence, folds = _describe_test(data, tested), None
-        failures = data.rows.failures + tested.rows.failures
+        sentence, folds, together = _describe_test(training, tested), None, training.group_numbers()
     else:
-        tested, failures = data, data.rows.failures
-        sentence, folds, _ = choose_folds(data, cv, seed)
-        if cv == "loo" and data.groups is None:
-            predicted, folds = leave_one_out(svm, data.variants, data.y), None
-        else:
-            predicted = predict_folds(svm, data.variants, data.y, folds, extraction.threads)
-    right = {
-        name: int((found == tested.y).sum()) for name, found in zip(variants, predicted[1:], strict=True)
-    }
-    return Classification(sentence, tested.rows, tested.y, predicted[0], folds, right, failures)
-
-
-def check_classes(data: Dataset) -> None:
-    if data.y.ndim == 1 and len(np.unique(data.y)) < 2:
-        raise NothingDone(
-            data.rows.failures,
-            f"a classifier needs two classes or more, but there is only one class, {data.y[0]}",
+        sentence, folds, together = choose_folds(training, cv, seed)
+    shortfalls = None
+    if listing.targets:
+        X, new = (
+            data.variants.reshape(*data.variants.shape[:2], *extraction.features.feature_shape())
+            for data in (training, tested)
         )
+        if folds is None:
+            fitted = clone(estimator).fit(X[0], training.y, together)
+            predicted = np.array([fitted.predict(samples) for samples in new])
+        else:
+            predicted = regress_folds(estimator, X, training.y, folds, together)
+    elif folds is None:
+        predicted, shortfalls = judge(
+            clone(estimator).fit(training.variants[0], training.y), tested.variants, tested.y
+        )
+    elif cv == "loo" and training.groups is None:
+        predicted, shortfalls = leave_one_out(estimator, training.variants, training.y)
+    else:
+        predicted, shortfalls = predict_folds(
+            estimator, training.variants, training.y, folds, workers.threads
+        )
+    return (Regression if listing.targets else Classification)(
+        protocol=sentence,
+        tested=tested,
+        predicted=predicted[0],
+        changed=dict(zip(variants, predicted[1:], strict=True)),
+        shortfalls=shortfalls,
+        folds=folds,
+        failures=training.rows.failures + (tested.rows.failures if test_listing else []),
+        training=training,
+        estimator=estimator,
+        extraction=extraction,
+    )
 
 
 def _describe_test(training: Dataset, test: Dataset) -> str:

@@ -1,39 +1,129 @@
 """The features of a list of files, as a stream of rows. Every job starts here."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from typing import Any
 
-from ..backends import registry
-from ..backends.threads import thread_count
-from ..features.families import as_transformer
+import numpy as np
+
+from .. import __version__
+from ..backends.types import Array
+from ..features.families import describe, placed
 from ..features.inputs import whole_number
+from ..features.regions import Region
+from ..io.masks import the_mask
+from .checkpoint import Checkpoint, fingerprint
+from .intensities import Reading, Survey, settle_ranges
+from .listing import Listing
 from .measure import Measure
 from .rows import Rows
-from .settings import Recipe, Resources
-from .units import plan
-from .workers import in_order
+from .samples import Cutter
+from .settings import Recipe
+from .units import Part, Unit, plan
+from .workers import Workers
 
 
 class Extraction:
-    def __init__(self, folder: Path, names: Sequence[str], recipe: Recipe, resources: Resources) -> None:
-        self.folder, self.recipe, self.resources = folder, recipe, resources
-        self.features = as_transformer(recipe.features).set_params(flatten=True).fit()
+    """Settles the backend and the intensity range. ``trained_on`` holds the depths that a model expects."""
+
+    def __init__(
+        self, listing: Listing, recipe: Recipe, workers: Workers, trained_on: Sequence[str] | None = None
+    ) -> None:
+        self.listing, self.recipe, self.workers = listing, recipe, workers
+        features = placed(recipe.features, "auto", None)
         if recipe.tile is not None:
-            self.features.check_size((whole_number(recipe.tile, "the tile size", 1),) * 2)
-        self.threads = thread_count(resources.n_jobs)
-        self.backend = registry.resolve(resources.backend)
-        self.units = plan(folder, names)
-        for family in self.features.parts():
-            family.set_params(backend=resources.backend, n_jobs=-(-self.threads // len(self.units)))
+            features.check_size((whole_number(recipe.tile, "the tile size", 1),) * 2)
+        self.units = plan(listing, recipe.channel, recipe.tile)
+        self.intensities = settle_ranges(features, recipe.value_range, trained_on, self._survey)
+        self.backend = workers.backend_for(features)
+        self.features = placed(features, self.backend, workers.threads_per_task(len(self.units)))
 
-    def stream(self, variant: str | None = None) -> Iterator[Rows]:
-        measure = Measure(self.folder, self.features, self.recipe.tile, self.recipe.channel, variant)
+    def settings(self) -> dict[str, Any]:
+        """All that determines the rows, but the files."""
+        recipe = self.recipe
+        chosen = {
+            "features": describe(self.features),
+            "tile": recipe.tile and int(recipe.tile),
+            "channel": recipe.channel,
+        }
+        return {"gputex": __version__, "backend": self.backend, **chosen}
+
+    def stream(self, checkpoint: Checkpoint | None = None, variant: str | None = None) -> Iterator[Rows]:
+        """The rows in order. Those of a file in several parts wait until all parts are known to be good."""
+        parts: list[Any] = []
+        failures = []
+        for unit, key, rows in self._units(checkpoint, variant):
+            if unit.ends_file and not parts:
+                yield rows
+                continue
+            failures += rows.failures
+            parts.append(key or rows)
+            if unit.ends_file and failures:
+                yield Rows(rows.files[:0], rows.places[:0], rows.features[:0], failures[:1])
+            elif unit.ends_file:
+                yield from (_reloaded(checkpoint, part) if isinstance(part, str) else part for part in parts)
+            if unit.ends_file:
+                parts, failures = [], []
+
+    def rows(self, checkpoint: Checkpoint | None = None, variant: str | None = None) -> Rows:
+        return Rows.joined(list(self.stream(checkpoint, variant)))
+
+    def picture(self, file: str, place: Sequence[int]) -> Array:
+        """The pixels of one sample, read again."""
+        page, _, row, _ = place
+        mask = None if self.listing.masks is None else the_mask(self.listing.masks[file])
+        cutter = Cutter(self.features, self.recipe.tile, self.recipe.channel)
+        for found, sample in cutter.samples(self.listing.folder / file, mask, Part(page, 1, 0, row, row + 1)):
+            if found == tuple(place):
+                return (
+                    np.ma.MaskedArray(sample.pixels, ~sample.inside) if isinstance(sample, Region) else sample
+                )
+        raise ValueError(f"{file} has changed since it was read")
+
+    def _units(
+        self, checkpoint: Checkpoint | None, variant: str | None
+    ) -> Iterator[tuple[Unit, str | None, Rows]]:
+        """Each unit with its rows, and their key if they are in the checkpoint."""
+        measure = Measure(
+            self.listing.folder, Cutter(self.features, self.recipe.tile, self.recipe.channel, variant)
+        )
+        units = self._counted(variant or "features")
+        if checkpoint is None:
+            yield from (
+                (unit, None, rows)
+                for rows, unit in zip(self.workers.map(measure, self.units), units, strict=True)
+            )
+            return
+        settings = self.settings()
+        keys = [fingerprint(settings, unit, files=unit.paths(self.listing.folder)) for unit in self.units]
+        found = checkpoint.resume(keys, self.units, lambda missing: self.workers.map(measure, missing))
+        for key, (stored, rows), unit in zip(keys, found, units, strict=True):
+            if stored is not None:
+                rows = Rows.from_arrays(stored)
+            elif not rows.worth_retrying:
+                checkpoint.save(key, rows.to_arrays())
+            yield unit, None if rows.worth_retrying else key, rows
+
+    def _counted(self, stage: str) -> Iterator[Unit]:
+        """The units, each reported as done when it is taken. Work is counted in files, and parts of files."""
         done, total = 0, sum(len(unit.files) for unit in self.units)
-        for unit, rows in zip(self.units, in_order(measure, self.units, self.threads), strict=True):
-            done += len(unit.files)
-            if self.resources.progress:
-                self.resources.progress(variant or "features", done, total)
-            yield rows
+        self.workers.report(stage, done, total)
 
-    def rows(self, variant: str | None = None) -> Rows:
-        return Rows.joined(list(self.stream(variant)))
+        def each() -> Iterator[Unit]:
+            nonlocal done
+            for unit in self.units:
+                done += len(unit.files)
+                self.workers.report(stage, done, total)
+                yield unit
+
+        return each()
+
+    def _survey(self, pixels: bool) -> Iterator[Reading]:
+        found = self.workers.map(Survey(self.listing.folder, self.recipe.channel, pixels), self.units)
+        for readings, _ in zip(found, self._counted("range" if pixels else "headers"), strict=True):
+            yield from readings
+
+
+def _reloaded(checkpoint: Checkpoint | None, key: str) -> Rows:
+    if checkpoint is None or (arrays := checkpoint.load(key)) is None:
+        raise ValueError("the job's hidden folder was changed while it ran; run the same command again")
+    return Rows.from_arrays(arrays)

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from ..backends.types import Array
-from ..features.transformer import TextureTransformer
-from ..io.images import open_pages
-from ..io.page import EIGHT_BITS, Channel, ImageError, Page
-from .invariance import GREY_CHANGES, TURNS, change_grey
+from ..features.regions import Region, transform_regions
+from ..io.masks import the_mask
+from .invariance import TURNS
 from .rows import Failure, Rows
+from .samples import Cutter, Sample
 from .units import Unit
 
 _BATCH_PIXELS = 1 << 22
@@ -32,55 +32,49 @@ class Measure:
     """Everything that a worker needs besides its unit."""
 
     folder: Path
-    features: TextureTransformer
-    tile: int | None
-    channel: Channel
-    variant: str | None = None
-    """One of `invariance.VARIANTS`."""
+    cutter: Cutter
 
     def __call__(self, unit: Unit) -> Rows:
-        files, places = [], []
-        failures: list[Failure] = []
-        features = [np.empty((0, len(self.features.feature_names())))]
+        files, places, features = [], [], [np.empty((0, len(self.cutter.features.feature_names())))]
+        errors: dict[str, Exception] = {}
         waiting: list[Array] = []
         pixels = 0
-        for name in unit.files:
-            for place, sample in self._samples_or_failure(name, failures):
-                files.append(name)
-                places.append(place)
-                waiting.append(np.rot90(sample, TURNS[self.variant]) if self.variant in TURNS else sample)
-                pixels += sample.size
-                if pixels >= _BATCH_PIXELS:
-                    features.append(self.features.transform(waiting))
-                    waiting, pixels = [], 0
+        for name, (place, sample) in self._samples(unit, errors):
+            files.append(name)
+            places.append(place)
+            waiting.append(sample)
+            pixels += (sample.pixels if isinstance(sample, Region) else sample).size
+            if pixels >= _BATCH_PIXELS:
+                features.append(self._compute(waiting))
+                waiting, pixels = [], 0
         if waiting:
-            features.append(self.features.transform(waiting))
-        index = np.array(files, object), np.array(places, np.int64).reshape(-1, 4)
-        return Rows(*index, np.concatenate(features), failures).without_failed_files()
+            features.append(self._compute(waiting))
+        return Rows(
+            np.array(files, object),
+            np.array(places, np.int64).reshape(-1, 4),
+            np.concatenate(features),
+            [Failure(name, cause_of(error)) for name, error in errors.items()],
+            worth_retrying=not all(isinstance(error, ValueError) for error in errors.values()),
+        ).without_failed_files()
 
-    def _samples_or_failure(
-        self, name: str, failures: list[Failure]
-    ) -> Iterator[tuple[tuple[int, ...], Array]]:
-        try:
-            with open_pages(self.folder / name, self.channel) as pages:
-                for number, page in enumerate(pages):
-                    for row, column, sample in self._samples(page):
-                        yield (number, 0, row, column), sample
-        except (ValueError, OSError, MemoryError) as error:
-            failures.append(Failure(name, cause_of(error)))
+    def _samples(self, unit: Unit, errors: dict[str, Exception]) -> Iterator[tuple[str, Sample]]:
+        for k, name in enumerate(unit.files):
+            try:
+                mask = None if unit.masks is None else the_mask(unit.masks[k])
+                for sample in self.cutter.samples(self.folder / name, mask, unit.part):
+                    yield name, sample
+            except (ValueError, OSError, MemoryError) as error:
+                errors[name] = error.with_traceback(None)
 
-    def _samples(self, page: Page) -> Iterator[tuple[int, int, Array]]:
-        height, width = page.shape
-        if self.tile is None:
-            self.features.check_size(page.shape)
-        elif self.tile > min(page.shape):
-            raise ImageError(f"an image of {height}×{width} pixels is too small for a tile of {self.tile}")
-        image = page.pixels
-        if self.variant in GREY_CHANGES:
-            image = change_grey(image, self.variant, (0, 255) if page.depth == EIGHT_BITS else None)
-        if self.tile is None:
-            yield 0, 0, image
-            return
-        for row in range(0, height - self.tile + 1, self.tile):
-            for column in range(0, width - self.tile + 1, self.tile):
-                yield row, column, image[row : row + self.tile, column : column + self.tile]
+    def _compute(self, samples: list[Array]) -> Array:
+        turns = TURNS.get(str(self.cutter.variant), 0)
+        if isinstance(samples[0], Region):
+            regions = (
+                [Region(*(np.rot90(array, turns) for array in region)) for region in samples]
+                if turns
+                else samples
+            )
+            return transform_regions(self.cutter.features, regions)
+        return self.cutter.features.transform(
+            [np.rot90(image, turns) for image in samples] if turns else samples
+        )

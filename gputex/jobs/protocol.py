@@ -21,11 +21,19 @@ def _some(names: Array) -> str:
     return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
+def check_cv(cv: int | str, seed: int) -> None:
+    whole_number(seed, "--seed", 0)
+    if cv != "loo":
+        whole_number(cv, "--cv, if not loo,", 2)
+
+
 def choose_folds(data: Dataset, cv: int | str, seed: int) -> Protocol:
+    check_cv(cv, seed)
     classes = data.y if data.y.ndim == 1 else None
-    unit = "image" if data.groups is None else "group"
-    groups = np.unique(data.rows.files if data.groups is None else data.groups, return_inverse=True)[1]
+    unit, groups = "image" if data.groups is None else "group", data.group_numbers()
     if cv == "loo" and data.groups is None:
+        if classes is None and groups.max() + 1 == len(groups):
+            return Protocol("Leave-one-out, with everything fitted anew each time.", groups, groups)
         sentence = (
             "Leave-one-out over all samples, as in the ranklet paper. This is optimistic: tiles of one image lie "
             "on both sides"
@@ -33,11 +41,14 @@ def choose_folds(data: Dataset, cv: int | str, seed: int) -> Protocol:
         )
         return Protocol(sentence, np.arange(len(groups)), groups)
 
-    wanted = groups.max() + 1 if cv == "loo" else whole_number(cv, "--cv, if not loo,", 2)
-    remarks = ""
-    if classes is not None:
-        groups, remarks = _split_lone_images(data, groups, wanted, unit)
-    folds = assign_folds(groups, wanted, whole_number(seed, "--seed", 0), classes)
+    wanted, remarks = groups.max() + 1 if cv == "loo" else int(cv), ""
+    if classes is None:  # spread each stretch of the first target's range over the folds
+        strata = (
+            data.y[:, 0].argsort(kind="stable").argsort() * -(-(groups.max() + 1) // wanted) // len(groups)
+        )
+    else:
+        strata, (groups, remarks) = classes, _split_lone_images(data, groups, wanted, unit)
+    folds = assign_folds(groups, wanted, seed, strata)
     if folds.max() == 0:
         raise ValueError(f"cross-validation needs at least two {unit}s, but there is one")
     opening = "Leave-one-group-out" if cv == "loo" else f"{folds.max() + 1}-fold"

@@ -1,5 +1,6 @@
 """Rows of features, and the files that gave none."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -27,6 +28,9 @@ class Rows:
 
     failures: list[Failure] = field(default_factory=list)
 
+    worth_retrying: bool = False
+    """Whether a failure came from the machine, such as a read error, and not from a file's contents."""
+
     def __len__(self) -> int:
         return len(self.files)
 
@@ -39,8 +43,23 @@ class Rows:
         if not failed:
             return self
         kept = self.take(np.array([file not in failed for file in self.files], bool))
+        kept.worth_retrying = self.worth_retrying
         kept.failures = [Failure(*item) for item in sorted(failed.items())]
         return kept
+
+    def to_arrays(self) -> dict[str, Array]:
+        texts = json.dumps([self.files.tolist(), self.failures]).encode()
+        return {"texts": np.frombuffer(texts, np.uint8), "places": self.places, "features": self.features}
+
+    @staticmethod
+    def from_arrays(arrays: dict[str, Array]) -> "Rows":
+        files, failures = json.loads(arrays["texts"].tobytes())
+        return Rows(
+            np.array(files, object),
+            arrays["places"],
+            arrays["features"],
+            [Failure(*item) for item in failures],
+        )
 
     @staticmethod
     def joined(parts: Sequence["Rows"]) -> "Rows":

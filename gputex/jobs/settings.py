@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -13,6 +13,9 @@ class Images:
     """A file or a folder of images, and what is known about them."""
 
     path: PathLike
+    masks: PathLike | None = None
+    """A folder with a mask or a label image for each image, under the same stem."""
+
     labels: PathLike | None = None
     """A table that lists the files to use. Without one, the classes are the sub-folders."""
 
@@ -30,13 +33,18 @@ class Images:
 class Recipe:
     """How an image becomes rows of features."""
 
-    features: Any = "ranklet"
-    """A transformer, a family's name, or a list of them."""
+    features: Any = None
+    """A transformer, a family's name, or a list of them. By default the job's own choice."""
 
     tile: int | None = None
     """Cut the images into squares of this side, dropping what is left over at the right and the bottom."""
 
     channel: int | str | None = None
+    value_range: tuple[float, float] | str | None = None
+    """For co-occurrence and AMT features: (low, high) or "image". By default it is found from the files."""
+
+    def with_default(self, features: str) -> "Recipe":
+        return self if self.features is not None else replace(self, features=features)
 
 
 @dataclass(frozen=True)
@@ -45,9 +53,16 @@ class Resources:
 
     backend: str = "auto"
     n_jobs: int | None = None
+    scheduler: Any = None
+    """A Dask scheduler's address, or a ``Client``. Its workers must see the files under the same paths."""
+
+    gpus: str | None = None
+    """Either "all" or numbers such as "0,2": start one local worker for each of these GPUs."""
+
     progress: Callable[[str, int, int], None] | None = None
     """Called with a stage's name, the work done and the work in all."""
 
 
-def as_images(images: Images | PathLike) -> Images:
-    return images if isinstance(images, Images) else Images(images)
+def input_files(images: Images | PathLike) -> list[PathLike | None]:
+    """The files that are named directly, and that no output may replace."""
+    return [images.path, images.labels] if isinstance(images, Images) else [images]

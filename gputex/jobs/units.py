@@ -1,15 +1,44 @@
 """Dividing a job's files into units of work. The division depends on the files alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+from ..io.images import open_pages
+from ..io.page import Channel
+from .listing import Listing
+
+PART_PIXELS = 1 << 23
+"""The most pixels that are read at once from a file that allows less."""
 
 _MOST_FILES = 128
 _MOST_BYTES = 2 << 20
 
 
+class Part(NamedTuple):
+    """Some pages of a file, or some rows of one page."""
+
+    first: int = 0
+    pages: int | None = None
+    bookmark: int = 0
+    top: int = 0
+    bottom: int | None = None
+
+
 class Unit(NamedTuple):
+    """Several whole files, or a part of one."""
+
     files: tuple[str, ...]
+    masks: tuple[tuple[Path, ...], ...] | None
+    part: Part = Part()
+    ends_file: bool = True
+
+    def paths(self, folder: Path) -> list[Path]:
+        return [folder / name for name in self.files] + [path for paths in self.masks or () for path in paths]
+
+
+def band_rows(width: int, tile: int) -> int:
+    return max(1, PART_PIXELS // (width * tile)) * tile
 
 
 def _size(path: Path) -> int:
@@ -19,15 +48,53 @@ def _size(path: Path) -> int:
         return 0
 
 
-def plan(folder: Path, names: Sequence[str]) -> list[Unit]:
+def _parts(path: Path, channel: Channel, tile: int | None) -> Iterator[Part]:
+    held: Part | None = None
+    pixels = 0
+    with open_pages(path, channel) as pages:
+        for number, page in enumerate(pages):
+            height, width = page.shape
+            banded = tile is not None and page.streams and height > band_rows(width, tile)
+            if held and (banded or pixels >= PART_PIXELS):
+                yield held._replace(pages=number - held.first)
+                held = None
+            if banded and tile:
+                rows = band_rows(width, tile)
+                yield from (
+                    Part(number, 1, page.bookmark, top, top + rows)
+                    for top in range(0, height - tile + 1, rows)
+                )
+            elif held:
+                pixels += height * width
+            else:
+                held, pixels = Part(number, None, page.bookmark), height * width
+    if held:
+        yield held
+
+
+def plan(listing: Listing, channel: Channel, tile: int | None) -> list[Unit]:
+    """Large TIFF files are split; with a ``tile``, their pages too."""
+
+    def unit(files: list[str], part: Part = Part(), ends_file: bool = True) -> Unit:
+        masks = None if listing.masks is None else tuple(listing.masks[name] for name in files)
+        return Unit(tuple(files), masks, part, ends_file)
+
     units: list[Unit] = []
     files: list[str] = []
     held = 0
-    for name in names:
-        size = _size(folder / name)
+    for name in listing.names:
+        size = _size(listing.folder / name)
         if files and (len(files) == _MOST_FILES or held + size > _MOST_BYTES):
-            units.append(Unit(tuple(files)))
+            units.append(unit(files))
             files, held = [], 0
-        files.append(name)
-        held += size
-    return [*units, Unit(tuple(files))]
+        try:
+            large_tiff = size > _MOST_BYTES and name.lower().endswith((".tif", ".tiff", ".btf"))
+            parts = list(_parts(listing.folder / name, channel, tile)) if large_tiff else []
+        except (ValueError, OSError):  # as above
+            parts = []
+        if len(parts) > 1:
+            units += [unit([name], part, ends_file=part is parts[-1]) for part in parts]
+        else:
+            files.append(name)
+            held += size
+    return [*units, unit(files)] if files else units

@@ -2,23 +2,79 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..backends import registry
+from ..backends.threads import thread_count
+from ..features.families import placed
+from ..features.transformer import TextureTransformer
+from .settings import Resources
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
-def in_order(work: Callable[[Task], Result], tasks: Iterable[Task], threads: int) -> Iterator[Result]:
-    """The results in the tasks' order. Few are ever held, so memory does not grow with the job."""
-    pool = ThreadPoolExecutor(threads)
-    pending: deque[Future[Result]] = deque()
+def in_order(submit: Callable[[Task], Any], tasks: Iterable[Task], ahead: int) -> Iterator[Any]:
+    """The futures' results in the tasks' order. Few are ever held, so memory does not grow with the job."""
+    pending: deque[Any] = deque()
     try:
         for task in tasks:
-            pending.append(pool.submit(work, task))
-            if len(pending) > 2 * threads:
+            pending.append(submit(task))
+            if len(pending) > ahead:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        for future in pending:
+            future.cancel()
+
+
+def tried_backend(features: TextureTransformer, backend: str) -> str:
+    """The backend that this process will use. CUDA kernels are tried first, so that no job changes over midway."""
+    if registry.resolve(backend) == "cuda":
+        for family in placed(features, backend, 1).parts():
+            image = np.zeros((family.smallest_side(),) * 2, np.uint8)
+            family.transform(
+                [image, np.ma.MaskedArray(image.astype(np.uint16), np.eye(len(image), dtype=bool))]
+            )
+    return registry.resolve(backend)
+
+
+class Workers:
+    """Threads of this process."""
+
+    def __init__(self, resources: Resources) -> None:
+        self.resources = resources
+        self.threads = thread_count(resources.n_jobs)
+
+    def backend_for(self, features: TextureTransformer) -> str:
+        return tried_backend(features, self.resources.backend)
+
+    def threads_per_task(self, tasks: int) -> int:
+        return -(-self.threads // tasks)
+
+    def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        pool = ThreadPoolExecutor(self.threads)
+        try:
+            yield from in_order(lambda task: pool.submit(work, task), tasks, 2 * self.threads)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def report(self, stage: str, done: int, total: int) -> None:
+        if self.resources.progress:
+            self.resources.progress(stage, done, total)
+
+
+@contextmanager
+def start_workers(resources: Resources) -> Iterator[Workers]:
+    if resources.scheduler is None and resources.gpus is None:
+        yield Workers(resources)
+        return
+    from .cluster import ClusterWorkers, connect
+
+    with connect(resources) as client:
+        yield ClusterWorkers(resources, client)

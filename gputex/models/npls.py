@@ -33,7 +33,7 @@ def _outer(vectors: list[Array]) -> Array:
     """The flattened outer product."""
     product: Array = np.ones(1)
     for vector in vectors:
-        product = np.kron(product, vector)
+        product = (product[:, None] * vector).ravel()
     return product
 
 
@@ -44,17 +44,28 @@ def _next_loadings(X: Array, Y: Array) -> list[Array]:
     covariance = X.reshape(len(X), -1).T @ Y
     Y = Y @ np.linalg.svd(covariance, full_matrices=False)[2].T
     with numpy_tensorly():
-        model = CP_PLSR(1, tol=1e-12, n_iter_max=3000).fit(X / np.linalg.norm(X), Y / np.linalg.norm(Y))
-    loadings = [factor[:, 0] * signs_of_largest(factor) for factor in model.X_factors[1:]]
+        model = CP_PLSR(1).fit(X / np.linalg.norm(X), Y / np.linalg.norm(Y))
+    vectors = [factor[:, 0] for factor in model.X_factors[1:]]
+    vectors.append(covariance.T @ _outer(vectors))
+    loadings = _converged(covariance.reshape(*X.shape[1:], -1), vectors)[:-1]
+    return [vector * signs_of_largest(vector[:, None]) for vector in loadings]
 
-    # It also gives up in silence. At a solution, one more step would change nothing.
-    target = covariance @ (covariance.T @ _outer(loadings))
-    step = target.reshape(X.shape[1], -1) @ _outer(loadings[1:])
-    if np.linalg.norm(step / np.linalg.norm(step) - loadings[0]) > 1e-6:
-        warnings.warn(
-            "an N-PLS component did not converge: two directions fit equally well", ConvergenceWarning, 4
-        )
-    return loadings
+
+def _converged(covariance: Array, vectors: list[Array]) -> list[Array]:
+    """Finish TensorLy's power iteration. It watches the targets' scores alone, which never move for one target."""
+    for _ in range(20_000):
+        change = 0.0
+        for axis, old in enumerate(vectors):
+            others = _outer(vectors[:axis] + vectors[axis + 1 :])
+            new = np.moveaxis(covariance, axis, 0).reshape(len(old), -1) @ others
+            vectors[axis] = new / np.linalg.norm(new)
+            change = max(change, np.abs(vectors[axis] - old).max())
+        if change < 1e-13:
+            return vectors
+    warnings.warn(
+        "an N-PLS component did not converge: two directions fit equally well", ConvergenceWarning, 5
+    )
+    return vectors
 
 
 def _fit_components(X: Array, Y: Array, count: int) -> _Components:

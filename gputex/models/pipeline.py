@@ -1,19 +1,36 @@
 """The estimators that the commands use, set up for given features."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sklearn.pipeline import Pipeline
 
+from ..features.amt import AMTFeatures
 from ..features.families import as_transformer
 from ..features.transformer import TextureTransformer
 from .svm import TextureSVC
+
+if TYPE_CHECKING:
+    from .npls import NPLS
 
 
 def classifier_for(features: TextureTransformer, **settings: Any) -> TextureSVC:
     """An SVM that scales these features' histograms as blocks, and gives their families equal weight."""
     defaults = {"blocks": features.scaling_blocks(), "feature_weights": features.family_weights()}
     return TextureSVC(**{**defaults, **settings})
+
+
+def regressor_for(features: TextureTransformer, **settings: Any) -> "NPLS":
+    """N-PLS for these features. All are scaled but a lone AMT spectrum, whose entries are comparable as they are."""
+    from .npls import NPLS
+
+    scale = not isinstance(features, AMTFeatures)
+    defaults = {
+        "scale": scale,
+        "blocks": features.scaling_blocks(),
+        "feature_weights": features.family_weights(),
+    }
+    return NPLS(**{**defaults, **settings})
 
 
 def make_classifier(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ..jobs.evaluate import Classification
+    from ..jobs.results import Classification, Regression
 
 CHANGES = {
     "contrast": "contrast stretched",
@@ -63,7 +63,33 @@ def invariances(result: "Classification") -> list[tuple[str, str, str]]:
     return [(name, *share(right, len(result.truth))) for name, right in counts.items()]
 
 
-def describe_classification(result: "Classification") -> str:
+def scores(result: "Regression") -> list[tuple[str, ...]]:
+    """For each target, and under each change: r, RMSE and R²."""
+    conditions = {"": result.predicted} | {
+        f", {CHANGES[name]}": found for name, found in result.changed.items()
+    }
+    return [
+        (
+            target + change,
+            *(
+                "undefined" if row[target] is None else f"{row[target]:.4g}"
+                for row in result.scores(found).values()
+            ),
+        )
+        for target in result.targets
+        for change, found in conditions.items()
+    ]
+
+
+def describe(result: "Classification | Regression") -> str:
+    from ..jobs.results import Classification
+
+    if isinstance(result, Classification):
+        return _describe_classification(result)
+    return f"{printable(result.protocol)}\n\n{table(['target', 'r', 'RMSE', 'R²'], scores(result))}"
+
+
+def _describe_classification(result: "Classification") -> str:
     counts, percent = share(result.correct, len(result.truth))
     sections = [printable(result.protocol), f"Accuracy: {percent} ({counts})"]
     sections.append(table(["class", "right", "recall"], recalls(result)))

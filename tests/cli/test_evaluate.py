@@ -26,7 +26,10 @@ def test_text_report(photos):
 def test_tiles_of_one_image_share_a_fold(photos):
     result = evaluate(photos, Recipe(tile=32))
     assert len(result.truth) == 48
-    assert all(len(set(result.folds[result.rows.files == file])) == 1 for file in set(result.rows.files))
+    assert all(
+        len(set(result.folds[result.tested.rows.files == file])) == 1
+        for file in set(result.tested.rows.files)
+    )
 
 
 def test_groups_share_a_fold_and_loo_leaves_out_a_group(photos, tmp_path):
@@ -39,7 +42,7 @@ def test_groups_share_a_fold_and_loo_leaves_out_a_group(photos, tmp_path):
             len(
                 {
                     (int(file[-5]) % 2, fold)
-                    for file, fold in zip(result.rows.files, result.folds, strict=True)
+                    for file, fold in zip(result.tested.rows.files, result.folds, strict=True)
                 }
             )
             == 2

@@ -89,6 +89,13 @@ def test_npls_on_three_axes_is_tensorlys(three_way):
     assert 0.99 < ours.explained_variance_ratio_.sum() <= 1
 
 
+def test_npls_on_four_axes_finds_the_best_rank_one_weights(random):
+    X, y = random.normal(size=(30, 2, 4, 9)), random.normal(size=30)
+    a, b, c = (loading[:, 0] for loading in NPLS(1).fit(X, y).loadings_)
+    best = np.linalg.svd(np.einsum("n,nabc,c->ab", y - y.mean(), X, c))
+    assert_allclose(np.abs([a @ best[0][:, 0], b @ best[2][0]]), 1, rtol=0, atol=1e-12)
+
+
 @pytest.mark.parametrize("factor", [1e-9, 1e9])
 def test_npls_does_not_mind_the_units(three_way, random, factor):
     X, y = three_way[0], np.column_stack([three_way[1], random.normal(size=60)])

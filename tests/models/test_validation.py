@@ -22,7 +22,7 @@ def test_leave_one_out_equals_refitting_everything(sizes, random):
         SVC(C=100, gamma=1 / 3).fit(scale(X[rest]), y[rest]).predict(scale(np.vstack([X[out], moved[out]])))
         for rest, out in LeaveOneOut().split(X)
     ]
-    predicted = leave_one_out(TextureSVC(), np.stack([X, moved]), y)
+    predicted = leave_one_out(TextureSVC(), np.stack([X, moved]), y).classes
     assert_array_equal(predicted.T, expected)
     assert (predicted[0] != y).any()
 
@@ -33,7 +33,7 @@ def test_scaling_is_fitted_inside_each_fold():
     folds = np.arange(90) % 3
     peer = make_pipeline(StandardScaler(), SVC(C=100, gamma=1 / 3))
     expected = cross_val_predict(peer, X, y, cv=PredefinedSplit(folds))
-    assert_array_equal(predict_folds(TextureSVC(), X[None], y, folds, 2)[0], expected)
+    assert_array_equal(predict_folds(TextureSVC(), X[None], y, folds, 2).classes[0], expected)
 
 
 @pytest.mark.parametrize("seed", range(10))

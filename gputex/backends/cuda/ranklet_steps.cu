@@ -96,7 +96,7 @@ __device__ __forceinline__ void place(const Sums& s, int (&step)[3][3][3]) {
 }
 
 // keys: (n, height, width). steps: (n, 3, height - window + 1, width - window + 1), zero on entry.
-extern "C" __global__ void __launch_bounds__(256, 3)
+extern "C" __global__ void __launch_bounds__(256, 2)
 ranklet_steps(const float* __restrict__ keys, int height, int width, int window, int* __restrict__ steps) {
     const int r = WINDOW ? WINDOW : window;
     const int across = (width + TILE_X - 1) / TILE_X, down = (height + TILE_Y - 1) / TILE_Y;

@@ -1,0 +1,114 @@
+"""A job's finished units, kept in a hidden folder beside its output until that is complete."""
+
+import hashlib
+import json
+import logging
+import shutil
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+import filelock
+import numpy as np
+
+from ..backends.types import Array
+from ..io.atomic import replacing
+from .settings import PathLike
+
+Task = TypeVar("Task")
+Arrays = dict[str, Array]
+
+
+def fingerprint(*parts: object, files: Iterable[Path] = ()) -> str:
+    """A name that changes with ``parts``, and whenever one of the files is written or replaced."""
+    stamps = []
+    for path in files:
+        with suppress(OSError):
+            status = path.stat()
+            stamps.append((str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return hashlib.sha256(json.dumps([parts, stamps], default=str).encode()).hexdigest()[:32]
+
+
+class Checkpoint:
+    def __init__(self, output: Path) -> None:
+        self.output = output
+        self.folder = output.with_name(f".{output.name[:200]}.gputex")
+
+    def writing(self) -> AbstractContextManager[BinaryIO]:
+        """The output, which appears only when this block ends well."""
+        return replacing(self.output, self.folder)
+
+    def save(self, key: str, arrays: Arrays) -> None:
+        # ZIP has checksums, so a unit that a power cut left incomplete is found out without syncing each one.
+        with replacing(self.folder / f"{key}.npz", durable=False) as file:
+            np.savez(file, **arrays)
+
+    def load(self, key: str) -> Arrays | None:
+        try:
+            with (self.folder / f"{key}.npz").open("rb") as file, np.load(file) as stored:
+                return dict(stored)
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            return None
+
+    def resume(
+        self, keys: Sequence[str], tasks: Sequence[Task], compute: Callable[[list[Task]], Iterator[Any]]
+    ) -> Iterator[tuple[Arrays | None, Any]]:
+        """For each task, (its stored arrays, None) or (None, its new result). What no key asks for is deleted."""
+        wanted = set(keys)
+        for path in self.folder.glob("*.npz"):
+            if path.stem not in wanted:
+                path.unlink()
+        stored = {path.stem for path in self.folder.glob("*.npz")}
+        if stored:
+            logging.getLogger("gputex").info(
+                f"Resuming: {len(stored)} of {len(keys)} batches were already done."
+            )
+        fresh = compute([task for key, task in zip(keys, tasks, strict=True) if key not in stored])
+        for key, task in zip(keys, tasks, strict=True):
+            if key not in stored:
+                yield None, next(fresh)
+            elif (arrays := self.load(key)) is not None:
+                yield arrays, None
+            else:
+                yield None, next(compute([task]))
+
+
+def checked_output(
+    output: PathLike, suffixes: Sequence[str] = (), inputs: Iterable[PathLike | None] = ()
+) -> Path:
+    """Refuse, before any work, an output that could not be written or would replace an input."""
+    path = Path(output).resolve()
+    if suffixes and Path(output).suffix.lower() not in suffixes:
+        raise ValueError(f"the output's name must end in {' or '.join(suffixes)}: {output}")
+    if path.exists() and not path.is_file():
+        raise ValueError(f"the output must be a file, and {output} is not")
+    if path.exists() and any(
+        Path(other).exists() and path.samefile(other) for other in inputs if other is not None
+    ):
+        raise ValueError(f"the output {output} would replace one of the inputs")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+@contextmanager
+def claim(output: Path) -> Iterator[Checkpoint]:
+    """Sole use of an output. The checkpoint outlives the block only if that fails with some units done."""
+    checkpoint = Checkpoint(output)
+    checkpoint.folder.mkdir(exist_ok=True)
+    lock = filelock.FileLock(checkpoint.folder / "lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise ValueError(f"another run is writing {output}; wait for it, or choose another output") from None
+    finished = False
+    try:
+        for leftover in checkpoint.folder.glob(".*.tmp"):
+            leftover.unlink()
+        yield checkpoint
+        finished = True
+    finally:
+        if finished or not any(checkpoint.folder.glob("*.npz")):
+            shutil.rmtree(checkpoint.folder, ignore_errors=True)
+        lock.release()

@@ -1,0 +1,144 @@
+"""Running a job's units on Dask workers."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from typing import Any
+
+from .. import __version__
+from ..backends import registry
+from ..backends.errors import BackendError
+from ..backends.threads import thread_count
+from ..features.transformer import TextureTransformer
+from .settings import Resources
+from .workers import Result, Task, Workers, in_order, tried_backend
+
+try:
+    import distributed
+except ImportError as error:
+    raise BackendError('--scheduler and --gpus need Dask: pip install ".[dask]"') from error
+
+_PATIENCE = 120
+"""Seconds to wait for a first worker."""
+
+
+def visible_gpus() -> list[str]:
+    """Each GPU as CUDA_VISIBLE_DEVICES names it."""
+    if why := registry.problem("cuda"):
+        raise BackendError(f"--gpus needs a GPU: {why}")
+    count = import_module("cupy").cuda.runtime.getDeviceCount()
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return listed.split(",")[:count] if listed else [str(k) for k in range(count)]
+
+
+def _gpu_cluster(gpus: str, n_jobs: int | None) -> Any:
+    devices = visible_gpus()
+    if gpus != "all":
+        if not all(k.strip().isdecimal() and int(k) < len(devices) for k in gpus.split(",")):
+            raise ValueError(
+                f"--gpus takes all, or numbers from 0 to {len(devices) - 1} such as 0,1; not {gpus!r}"
+            )
+        devices = [devices[k] for k in sorted({int(k) for k in gpus.split(",")})]
+    # Several threads for each GPU, so that reading files overlaps its work.
+    shared = {
+        "nthreads": max(1, thread_count(n_jobs) // len(devices)),
+        "memory_limit": 0,
+        "silence_logs": logging.ERROR,
+    }
+    # Whoever reaches a cluster can run code on it, so this one has keys that no other user of the machine has.
+    private = {
+        "host": "127.0.0.1",
+        "dashboard": False,
+        "dashboard_address": "127.0.0.1:0",
+        "security": distributed.Security.temporary(),
+    }
+    return distributed.SpecCluster(
+        scheduler={"cls": distributed.Scheduler, "options": private},
+        workers={
+            device: {
+                "cls": distributed.Nanny,
+                "options": {**shared, **private, "env": {"CUDA_VISIBLE_DEVICES": device}},
+            }
+            for device in devices
+        },
+        security=private["security"],
+        silence_logs=logging.ERROR,
+    )
+
+
+@contextmanager
+def connect(resources: Resources) -> Iterator[Any]:
+    """A client with at least one worker. One that the caller brought is left open."""
+    if resources.scheduler is not None and resources.gpus is not None:
+        raise ValueError("give either --scheduler or --gpus")
+    with ExitStack() as stack:
+        client = resources.scheduler
+        if resources.gpus is not None:
+            client = stack.enter_context(_gpu_cluster(resources.gpus, resources.n_jobs))
+        if not isinstance(client, distributed.Client):
+            client = stack.enter_context(distributed.Client(client, set_as_default=False, timeout=15))
+        try:
+            client.wait_for_workers(1, timeout=_PATIENCE)
+        except TimeoutError:
+            raise BackendError(f"no worker joined the Dask scheduler within {_PATIENCE} seconds") from None
+        yield client
+
+
+def _introduce(features: TextureTransformer, backend: str) -> tuple[str, str]:
+    return __version__, tried_backend(features, backend)
+
+
+def _checked(version: str, work: Callable[[Task], Result], task: Task) -> Result:
+    if version != __version__:  # a worker that joined late
+        raise BackendError(f"a Dask worker has gputex {__version__}, but this job runs {version}")
+    return work(task)
+
+
+class ClusterWorkers(Workers):
+    """Dask workers that see the same files. Dask reruns the units of a worker that dies."""
+
+    def __init__(self, resources: Resources, client: Any) -> None:
+        super().__init__(resources)
+        self.client = client
+
+    def backend_for(self, features: TextureTransformer) -> str:
+        asked = [
+            self.client.submit(
+                _introduce,
+                features,
+                self.resources.backend,
+                workers=[worker],
+                allow_other_workers=True,
+                pure=False,
+            )
+            for worker in self.client.nthreads()
+        ]
+        with _cluster_errors():
+            answers = set(self.client.gather(asked))
+        if len(answers) != 1 or next(iter(answers))[0] != __version__:
+            found = ", ".join(f"gputex {version} on {backend}" for version, backend in sorted(answers))
+            raise BackendError(
+                f"all workers need gputex {__version__} and one backend (see --backend), but have {found}"
+            )
+        return str(answers.pop()[1])
+
+    def threads_per_task(self, tasks: int) -> int:
+        return 1  # Dask gives each task one of its worker's threads
+
+    def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        ahead = 3 * max(2, sum(self.client.nthreads().values()))
+        with _cluster_errors():
+            yield from in_order(
+                lambda task: self.client.submit(_checked, __version__, work, task, pure=False), tasks, ahead
+            )
+
+
+@contextmanager
+def _cluster_errors() -> Iterator[None]:
+    try:
+        yield
+    except (distributed.KilledWorker, CancelledError) as error:
+        raise BackendError(f"the Dask cluster gave up; run the same command to resume ({error})") from error

@@ -1,0 +1,49 @@
+"""A Tucker decomposition of a folder's features, labelled or not."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..backends.types import Array
+from ..models.pipeline import regressor_for
+from ..models.scaling import fit_scaling
+from ..models.tucker import Tucker
+from .dataset import Dataset, load
+from .extraction import Extraction
+from .listing import list_images
+from .settings import Images, PathLike, Recipe, Resources
+from .workers import start_workers
+
+
+@dataclass
+class Exploration:
+    data: Dataset
+    features: Array
+    """(n, ...) with their axes, unscaled."""
+
+    tucker: Tucker
+    scaled: bool
+    extraction: Extraction
+
+
+def explore(
+    images: Images | PathLike,
+    recipe: Recipe = Recipe(),
+    *,
+    rank: int | Sequence[int] | None = None,
+    resources: Resources = Resources(),
+) -> Exploration:
+    """Decompose the features, by default AMT spectra at rank 4. They are scaled as for regression."""
+    listing = list_images(images, recipe.tile, "welcome")
+    with start_workers(resources) as workers:
+        extraction = Extraction(listing, recipe.with_default("amt"), workers)
+        data = load(extraction)
+    X, shape, like = data.variants[0], extraction.features.feature_shape(), regressor_for(extraction.features)
+    if len(X) < 3:
+        raise ValueError(
+            f"exploring needs three samples or more, not {len(X)}; --tile cuts images into several"
+        )
+    scale = fit_scaling(X, "standard" if like.scale else "none", like.blocks, like.feature_weights)[1]
+    tucker = Tucker(min(4, len(X) - 1, X.shape[1]) if rank is None else rank).fit(
+        (X / scale).reshape(-1, *shape)
+    )
+    return Exploration(data, X.reshape(-1, *shape), tucker, like.scale, extraction)

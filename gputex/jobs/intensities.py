@@ -1,0 +1,125 @@
+"""Finding one intensity range for all the files of a job."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..backends.array.intensities import Range
+from ..features.inputs import to_batch
+from ..features.ranges import checked_range, extremes
+from ..features.transformer import TextureTransformer
+from ..io.images import open_pages
+from ..io.page import EIGHT_BITS, Channel, Page
+from .units import Unit, band_rows
+
+log = logging.getLogger("gputex")
+
+
+class Reading(NamedTuple):
+    file: str
+    depth: str
+    low: float = np.inf
+    high: float = -np.inf
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Reads the depth of each page of a unit, and with ``pixels`` its extremes. A file that fails is passed over."""
+
+    folder: Path
+    channel: Channel
+    pixels: bool
+
+    def __call__(self, unit: Unit) -> list[Reading]:
+        readings, part = [], unit.part
+        for name in unit.files:
+            with (
+                suppress(ValueError, OSError, MemoryError),
+                open_pages(self.folder / name, self.channel, part.first, part.bookmark) as pages,
+            ):
+                readings += [
+                    Reading(
+                        name, page.depth, *(page_extremes(page, part.top, part.bottom) if self.pixels else ())
+                    )
+                    for page in islice(pages, part.pages)
+                ]
+        return readings
+
+
+def page_extremes(page: Page, top: int = 0, bottom: int | None = None) -> tuple[float, float]:
+    step = band_rows(page.shape[1], 1)
+    stop = min(bottom or page.shape[0], page.shape[0])
+    bands = [extremes(to_batch(page.window(slice(y, min(y + step, stop))))) for y in range(top, stop, step)]
+    return min(low for low, _ in bands), max(high for _, high in bands)
+
+
+class Intensities(NamedTuple):
+    depths: tuple[str, ...] = ()
+    measured: bool = False
+    """Whether a range came from the pixels, so that it must be stored with the result."""
+
+
+def settle_ranges(
+    features: TextureTransformer,
+    given: object,
+    trained_on: Sequence[str] | None,
+    survey: Callable[[bool], Iterator[Reading]],
+) -> Intensities:
+    """Give every family that needs a range the job's. ``trained_on`` holds a model's depths."""
+    families = [family for family in features.parts() if "value_range" in family.get_params()]
+    chosen = checked_range(given)
+    if chosen and not families:
+        raise ValueError(
+            "--value-range is for glcm and amt features; the others depend on the pixels' order alone"
+        )
+    for family in families:
+        family.set_params(value_range=chosen or checked_range(family.value_range))
+    if all(family.value_range == "image" for family in families):
+        return Intensities()
+
+    examples = {reading.depth: reading.file for reading in survey(False)}
+    if (
+        trained_on
+        and not chosen
+        and (other := next((depth for depth in examples if depth not in trained_on), None))
+    ):
+        raise ValueError(
+            f"{examples[other]} is {other}, but the model was trained on {' and '.join(trained_on)} images; "
+            "give --value-range with the range of these files that matches the training range"
+        )
+    unsettled = [family for family in families if family.value_range is None]
+    if unsettled and len(examples) > 1:
+        mixture = " and ".join(f"{file} is {depth}" for depth, file in examples.items())
+        raise ValueError(
+            f"the files differ in depth: {mixture}; convert them to one depth, or give --value-range"
+        )
+    measured = bool(unsettled) and any(depth != EIGHT_BITS for depth in examples)
+    found = _common_range(survey(True)) if measured else (0.0, 255.0)
+    for family in unsettled:
+        family.set_params(value_range=found)
+    return Intensities(tuple(sorted(examples)), measured)
+
+
+def _common_range(readings: Iterable[Reading]) -> Range:
+    by_file: dict[str, tuple[float, float]] = {}
+    for file, _, low, high in readings:
+        if low <= high:
+            known = by_file.get(file, (low, high))
+            by_file[file] = min(low, known[0]), max(high, known[1])
+    lows, highs = np.array(list(by_file.values()) or [(0.0, 1.0)]).T
+    low, high = float(lows.min()), float(highs.max())
+    high = high if high > low else low + max(1.0, abs(low))
+    log.info(f"The intensity range of these files is {low!r} to {high!r}; --value-range replaces it.")
+    if np.median(highs - lows) < (high - low) / 4 and by_file:
+        widest = list(by_file)[int(np.maximum(highs - np.median(highs), np.median(lows) - lows).argmax())]
+        log.warning(
+            f"Most images use under a quarter of that range, as one hot pixel can cause; {widest} reaches furthest. "
+            f"A typical one runs from {np.median(lows):g} to {np.median(highs):g}. Consider --value-range."
+        )
+    return low, high

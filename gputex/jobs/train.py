@@ -1,0 +1,72 @@
+"""Fitting a model on all labelled samples, and saving it."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ..features.families import describe, from_description
+from ..io.model_file import write_model
+from ..models import validation
+from ..models.trained import Model
+from .checkpoint import checked_output, claim
+from .dataset import load
+from .estimators import choose
+from .extraction import Extraction
+from .listing import list_images
+from .protocol import choose_folds
+from .rows import Failure
+from .settings import Images, PathLike, Recipe, Resources, input_files
+from .workers import start_workers
+
+
+class Trained(NamedTuple):
+    model: Model
+    samples: int
+    failures: list[Failure]
+
+
+def train(
+    images: Images | PathLike,
+    output: PathLike,
+    recipe: Recipe = Recipe(),
+    *,
+    model: Mapping[str, Any] | None = None,
+    tune: bool = False,
+    seed: int = 0,
+    resources: Resources = Resources(),
+) -> Trained:
+    """Train an SVM on classes, or N-PLS on targets, and write the model file.
+
+    ``model`` holds settings for `TextureSVC` or `NPLS`. ``tune`` searches C and gamma by grouped cross-validation.
+    """
+    listing = list_images(images, recipe.tile, "needed")
+    recipe, estimator = choose(listing, recipe, model)
+    if tune and listing.targets:
+        raise ValueError(
+            "--tune is for classes; N-PLS chooses its components by itself unless --components is given"
+        )
+    inputs = [*input_files(images), *(listing.folder / name for name in listing.names)]
+    with claim(checked_output(output, inputs=inputs)) as checkpoint, start_workers(resources) as workers:
+        extraction = Extraction(listing, recipe, workers)
+        data = load(extraction, checkpoint=checkpoint)
+        data.check_learnable()
+        features, X = from_description(describe(extraction.features)), data.variants[0]
+        if tune:
+            best, accuracy = validation.tune(
+                estimator, X, data.y, choose_folds(data, 5, seed).folds, workers.threads
+            )
+            estimator.set_params(**best)
+            logging.getLogger("gputex").info(
+                f"Tuned: C = {best['C']:g} and gamma = {best['gamma']:.3g} get {accuracy:.2%} in grouped "
+                "cross-validation, which is a little optimistic as they were chosen on it."
+            )
+        if listing.targets:
+            estimator.fit(X.reshape(-1, *features.feature_shape()), data.y, data.group_numbers())
+        else:
+            estimator.fit(X, data.y)
+        fitted = Model(
+            features, estimator, recipe.tile, recipe.channel, extraction.intensities.depths, listing.targets
+        )
+        with checkpoint.writing() as file:
+            write_model(file, fitted)
+    return Trained(fitted, len(X), data.rows.failures)

@@ -1,0 +1,215 @@
+"""Plots. Each draws on the Matplotlib axis ``ax``, or on a new one, and returns it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap, PowerNorm
+from matplotlib.patches import Patch
+
+from ..backends.types import Array, to_host
+from ..features.ranklet import ORIENTATIONS, ranklet_transform
+from ..models.scaling import fit_scaling
+from ..models.validation import confusion
+from .style import add_legend, axis_or_new, class_colours, plain, short, stretched
+
+_MARKERS = "os^DvP<X>*h"
+
+
+def plot_ranklets(image: Array, windows: Sequence[int] = (4, 8, 14, 26), *, ax: Axes | None = None) -> Axes:
+    """The ranklet coefficients of one image: a row for each orientation, a column for each window."""
+    ax = axis_or_new(ax)
+    height, width = image.shape
+    pitch_y, pitch_x = height + max(2, height // 25), width + max(2, width // 25)
+    mosaic = np.full((3, pitch_y, len(windows), pitch_x), np.nan)
+    for k, window in enumerate(windows):
+        planes, margin = to_host(ranklet_transform(image, window)), window // 2
+        mosaic[:, margin : margin + planes.shape[1], k, margin : margin + planes.shape[2]] = planes
+    shown = ax.imshow(
+        mosaic.reshape(3 * pitch_y, -1), cmap="RdBu_r", vmin=-1, vmax=1, interpolation="nearest"
+    )
+    ax.set_xticks(np.arange(len(windows)) * pitch_x + width / 2, [f"window {window}" for window in windows])
+    ax.set_yticks(np.arange(3) * pitch_y + height / 2, ORIENTATIONS, rotation=90, va="center")
+    ax.tick_params(length=0)
+    ax.set_frame_on(False)
+    ax.figure.colorbar(shown, ax=ax, shrink=0.7, label="ranklet coefficient")
+    return ax
+
+
+def plot_amt(
+    spectra: Array,
+    scales: Sequence[int] | None = None,
+    *,
+    measure: str = "ma",
+    names: Sequence[object] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """MA, or with ``measure="my"`` MY, against scale.
+
+    One (2, angles, scales) spectrum gives a curve for each angle. (n, 2, angles, scales) gives a curve for each
+    spectrum, averaged over the angles. ``names`` labels the curves.
+    """
+    spectra = to_host(spectra)
+    if measure not in ("ma", "my") or spectra.ndim not in (3, 4) or spectra.shape[-3] != 2:
+        raise ValueError(
+            'plot_amt takes spectra of the shape ([n,] 2, angles, scales), and the measure "ma" or "my"'
+        )
+    ax, curves = axis_or_new(ax), spectra[..., int(measure == "my"), :, :]
+    curves = curves.mean(axis=1) if curves.ndim == 3 else curves
+    x = np.arange(1, curves.shape[1] + 1) if scales is None else scales
+    lines = [
+        ax.plot(x, y, color=colour)[0] for y, colour in zip(curves, class_colours(len(curves)), strict=True)
+    ]
+    ax.set(
+        xlabel="scale (pixels)", ylabel="mean angle MA (degrees)" if measure == "ma" else "mean difference MY"
+    )
+    if names is not None:
+        add_legend(ax, lines, names)
+    return ax
+
+
+def plot_profiles(features: Array, means: Array, names: Sequence[object], *, ax: Axes | None = None) -> Axes:
+    """Mean feature vectors, in standard deviations of all ``features`` from their mean."""
+    ax, flat = axis_or_new(ax), features.reshape(len(features), -1)
+    offset, scale = fit_scaling(flat, "standard")
+    profiles = (means.reshape(len(means), -1) - offset) / scale
+    lines = [
+        ax.plot(y, color=colour, linewidth=1)[0]
+        for y, colour in zip(profiles, class_colours(len(means)), strict=True)
+    ]
+    ax.set(xlabel="feature", ylabel="standard deviations from the mean")
+    add_legend(ax, lines, names)
+    return ax
+
+
+def plot_scores(
+    model: Any, labels: Any = None, *, components: tuple[int, int] = (0, 1), ax: Axes | None = None
+) -> Axes:
+    """Two scores of a fitted `Tucker` or `NPLS`, coloured by class; or by value, if ``labels`` are floats."""
+    ax, scores, shares = axis_or_new(ax), model.scores_, model.explained_variance_ratio_
+    names = [f"score {k + 1} ({share:.1%} of the variance)" for k, share in enumerate(shares)]
+    if scores.shape[1] == 1:
+        scores, names, components = np.c_[np.arange(len(scores)), scores], ["sample", *names], (0, 1)
+    x, y = scores[:, components].T
+    style: dict[str, Any] = {"s": 24 if len(x) < 500 else 8, "linewidths": 0, "rasterized": len(x) > 2000}
+    if labels is None:
+        ax.scatter(x, y, **style)
+    elif (labels := np.asarray(labels)).dtype.kind == "f":
+        ax.figure.colorbar(ax.scatter(x, y, c=labels, **style), ax=ax)
+    else:
+        classes = np.unique(labels)
+        points = [
+            ax.scatter(
+                x[labels == name],
+                y[labels == name],
+                color=colour,
+                marker=_MARKERS[k % len(_MARKERS)],
+                **style,
+            )
+            for k, (name, colour) in enumerate(zip(classes, class_colours(len(classes)), strict=True))
+        ]
+        add_legend(ax, points, classes.tolist())
+    ax.set(xlabel=names[components[0]], ylabel=names[components[1]])
+    return ax
+
+
+def plot_loadings(
+    model: Any, axis: int = -1, labels: Sequence[object] | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """The loadings of a fitted `Tucker` or `NPLS` along one axis of its samples, whose entries ``labels`` name."""
+    ax, loadings = axis_or_new(ax), model.loadings_[axis]
+    colours = class_colours(loadings.shape[1])
+    lines = [
+        ax.plot(y, color=c, marker="o" if len(y) <= 16 else "")[0]
+        for y, c in zip(loadings.T, colours, strict=True)
+    ]
+    ax.axhline(0, color="0.8", linewidth=0.8, zorder=0)
+    if labels is not None:
+        step = -(-len(labels) // 16)
+        ax.set_xticks(
+            range(0, len(labels), step),
+            [short(label) for label in labels[::step]],
+            rotation=60,
+            ha="right",
+            rotation_mode="anchor",
+            **plain(),
+        )
+    ax.set(ylabel="loading")
+    add_legend(ax, lines, range(1, len(lines) + 1))
+    return ax
+
+
+def plot_confusion(truth: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
+    """The confusion matrix. A cell's shade is its share of the true class, so that rare mistakes stay visible."""
+    ax = axis_or_new(ax)
+    classes, matrix = confusion(np.asarray(truth), np.asarray(predicted))
+    shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
+    ax.imshow(shares, cmap="Blues", norm=PowerNorm(0.4, 0, 1), interpolation="none")
+    names, size = [short(name) for name in classes], 9 if len(classes) <= 30 else 6
+    ax.set_xticks(range(len(names)), names, rotation=90, fontsize=size, **plain())
+    ax.set_yticks(range(len(names)), names, fontsize=size, **plain())
+    for i, j in zip(*matrix.nonzero(), strict=True):
+        colour = "white" if shares[i, j] > 0.25 else "black"
+        ax.text(
+            float(j), float(i), str(matrix[i, j]), ha="center", va="center", fontsize=size - 1, color=colour
+        )
+    ax.set(xlabel="predicted class", ylabel="true class")
+    return ax
+
+
+def plot_regression(
+    measured: Any, predicted: Any, *, residuals: bool = False, ax: Axes | None = None
+) -> Axes:
+    """Predicted against measured values, or the residuals against the predicted ones."""
+    ax, measured, predicted = axis_or_new(ax), np.ravel(measured), np.ravel(predicted)
+    x, y = (predicted, measured - predicted) if residuals else (measured, predicted)
+    ax.scatter(x, y, s=20, linewidths=0, rasterized=len(x) > 2000)
+    ax.axline(
+        (x.mean(), 0 if residuals else x.mean()),
+        slope=0 if residuals else 1,
+        color="0.6",
+        linewidth=1,
+        zorder=0,
+    )
+    ax.set(
+        xlabel="predicted" if residuals else "measured",
+        ylabel="measured − predicted" if residuals else "predicted",
+    )
+    return ax
+
+
+def plot_map(
+    image: Array,
+    values: Array,
+    *,
+    tile: float,
+    stride: float = 1,
+    classes: Sequence[object] | None = None,
+    name: str = "",
+    ax: Axes | None = None,
+) -> Axes:
+    """A (rows, columns) map over its image, each value at its tile's centre.
+
+    With ``classes``, the values are indices into them, and -1 is no class. NaN is left clear.
+    """
+    ax, image, values = axis_or_new(ax), to_host(image), to_host(values)
+    height, width = image.shape
+    ax.imshow(stretched(image), cmap="gray", vmin=0, vmax=1, extent=(0, width, height, 0))
+    edge = (tile - stride) / 2
+    extent = (edge, edge + values.shape[1] * stride, edge + values.shape[0] * stride, edge)
+    style: dict[str, Any] = {"extent": extent, "alpha": 0.5, "interpolation": "nearest"}
+    if classes is None:
+        bar = ax.figure.colorbar(ax.imshow(np.ma.masked_invalid(values), **style), ax=ax, shrink=0.8)
+        bar.set_label(short(name, 60), **plain())
+    else:
+        colours = class_colours(len(classes))
+        shown = np.ma.masked_less(values, 0)
+        ax.imshow(shown, cmap=ListedColormap(colours), vmin=-0.5, vmax=len(classes) - 0.5, **style)
+        present = np.unique(shown.compressed()).astype(int)
+        handles = [Patch(color=colours[k], alpha=0.7) for k in present]
+        unknown = [Patch(facecolor="0.6")] if np.ma.is_masked(shown) else []
+        add_legend(ax, handles + unknown, [classes[k] for k in present] + ["no prediction"] * len(unknown))
+    ax.set(xlim=(0, width), ylim=(height, 0))
+    ax.set_axis_off()
+    return ax

@@ -1,0 +1,88 @@
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from gputex import load_model
+from gputex.io.model_file import write_model
+
+DATA = Path(__file__).parents[1] / "data"
+
+
+def samples():
+    """Three textures in integer arithmetic, so that they are the same with every version of every library."""
+    y, x = np.indices((3, 32, 32))[1:]
+    noise = (x * 7919 + y * 104729 + x * y * 31) ** 2 // 97 % 64
+    return (noise + np.array([x[0] // 2 % 2, y[0] // 8 % 2, (x + y)[0] // 4 % 2]) * 120).astype(np.uint8)
+
+
+def test_version_1_files_still_predict(backend):
+    expected = json.loads((DATA / "version-1.json").read_text())
+    classifier, regression = (
+        load_model(DATA / "classifier-1.gputex"),
+        load_model(DATA / "regression-1.gputex"),
+    )
+    assert (classifier.tile, classifier.depths, regression.targets) == (32, ("8-bit",), ("period", "grain"))
+    for family in [*classifier.features.parts(), *regression.features.parts()]:
+        family.set_params(backend=backend)
+    assert classifier.predict(samples()).tolist() == expected["classes"]
+    scores = classifier.estimator.decision_function(classifier.features.transform(samples()))
+    assert_allclose(scores, expected["scores"], atol=1e-6)
+    assert_allclose(regression.predict(samples()), expected["values"], atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["classifier-1.gputex", "regression-1.gputex"])
+def test_writing_loses_nothing(name):
+    written = io.BytesIO()
+    write_model(written, load_model(DATA / name))
+    with zipfile.ZipFile(written) as new, zipfile.ZipFile(DATA / name) as old:
+        assert new.namelist() == old.namelist()
+        assert all(new.read(entry) == old.read(entry) for entry in old.namelist()[1:])
+        assert json.loads(new.read("model.json")) | {"written_by": ""} == json.loads(
+            old.read("model.json")
+        ) | {"written_by": ""}
+
+
+def altered(path, replaced=None, **header):
+    with zipfile.ZipFile(DATA / "classifier-1.gputex") as old, zipfile.ZipFile(path, "w") as new:
+        entries = {entry: old.read(entry) for entry in old.namelist()} | (replaced or {})
+        entries["model.json"] = json.dumps(json.loads(entries["model.json"]) | header)
+        for entry, content in entries.items():
+            new.writestr(entry, content)
+    return path
+
+
+def test_a_newer_file_is_named_as_such(tmp_path):
+    with pytest.raises(ValueError, match="format 2, from a newer gputex"):
+        load_model(altered(tmp_path / "m", version=2, features="anything"))
+
+
+@pytest.mark.parametrize(
+    "header", [{"classes": ["a"]}, {"features": [{"family": "x"}]}, {"tile": -1}, {"estimator": 3}], ids=str
+)
+def test_a_header_that_does_not_fit(tmp_path, header):
+    with pytest.raises(ValueError, match="is damaged"):
+        load_model(altered(tmp_path / "m", **header))
+
+
+def test_pickles_are_refused(tmp_path):
+    np.save(array := io.BytesIO(), np.array([print], object))
+    with pytest.raises(ValueError, match="is damaged"):
+        load_model(altered(tmp_path / "m", {"scale.npy": array.getvalue()}))
+
+
+def test_damage_is_refused_or_harmless(tmp_path, random):
+    good, path = (DATA / "classifier-1.gputex").read_bytes(), tmp_path / "m"
+    expected, refused = load_model(DATA / "classifier-1.gputex").estimator.dual_coef_, 0
+    for at in [*random.integers(len(good), size=100), *range(len(good) - 200, len(good))]:
+        for content in (good[:at], good[:at] + bytes([good[at] ^ 0x21]) + good[at + 1 :]):
+            path.write_bytes(content)
+            try:
+                assert (load_model(path).estimator.dual_coef_ == expected).all()
+            except ValueError as error:
+                refused += "is damaged" in str(error)
+    assert refused > 400

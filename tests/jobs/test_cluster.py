@@ -1,0 +1,64 @@
+"""A real cluster of two worker processes on loopback."""
+
+import os
+import signal
+
+import pytest
+
+import gputex as api
+from gputex.jobs import units
+from tests.textures import class_folders, gputex
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture
+def photos(tmp_path, random, monkeypatch):
+    monkeypatch.setattr(units, "_MOST_FILES", 1)
+    return class_folders(tmp_path / "photos", random, count=10)
+
+
+def test_tables_equal_local_ones_even_if_a_worker_dies(photos, tmp_path):
+    options = ["--features", "ranklet", "--features", "glcm", "--tile", 32, "--backend", "cpu"]
+    gputex("extract", photos, "-o", tmp_path / "local.csv", *options)
+    settings = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
+    with (
+        distributed.LocalCluster(**settings, silence_logs=50) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        gputex(
+            "extract", photos, "-o", tmp_path / "dask.csv", *options, "--scheduler", cluster.scheduler_address
+        )
+        assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+        victims = list(client.run(os.getpid).values())[:1]
+
+        def kill_midway(stage, done, total):
+            if stage == "features" and done == 5:
+                os.kill(victims.pop(), signal.SIGKILL)
+
+        resources = api.Resources("cpu", scheduler=client, progress=kill_midway)
+        api.extract(photos, tmp_path / "killed.csv", api.Recipe(["ranklet", "glcm"], 32), resources=resources)
+    assert not victims
+    assert len({(tmp_path / name).read_bytes() for name in ("local.csv", "dask.csv", "killed.csv")}) == 1
+
+
+def test_each_gpu_gets_its_own_worker(photos, tmp_path, monkeypatch):
+    from gputex.jobs import cluster
+
+    assert (
+        "--gpus needs a GPU"
+        in gputex("extract", photos, "-o", tmp_path / "t.csv", "--gpus", "all", status=2).stderr
+    )
+    monkeypatch.setattr(cluster, "visible_gpus", lambda: ["3", "5"])
+    with cluster.connect(api.Resources(gpus="all")) as client:
+        assert sorted(client.run(os.getenv, "CUDA_VISIBLE_DEVICES").values()) == ["3", "5"]
+        assert all(address.startswith("tls://127.0.0.1") for address in client.nthreads())
+        assert (
+            api.extract(photos, tmp_path / "t.csv", resources=api.Resources("cpu", scheduler=client)).rows
+            == 30
+        )
