@@ -33,6 +33,8 @@ _HOMES = {
     "plot_regression": "reports.plots",
     "plot_scores": "reports.plots",
     "write_report": "reports.html",
+    "feature_map": "features.maps",
+    "map_image": "jobs.maps",
     "BackendError": "backends.errors",
     "RankletFeatures": "features.ranklet",
     "TextureSVC": "models.svm",
@@ -51,6 +53,7 @@ if TYPE_CHECKING:
     from .features.cooccurrence import cooccurrence as cooccurrence
     from .features.glcm import GLCMFeatures as GLCMFeatures
     from .features.glcm import glcm_features as glcm_features
+    from .features.maps import feature_map as feature_map
     from .features.ranklet import RankletFeatures as RankletFeatures
     from .features.ranklet import ranklet_features as ranklet_features
     from .features.ranklet import ranklet_transform as ranklet_transform
@@ -59,6 +62,7 @@ if TYPE_CHECKING:
     from .io.model_file import load_model as load_model
     from .jobs.evaluate import evaluate as evaluate
     from .jobs.explore import explore as explore
+    from .jobs.maps import map_image as map_image
     from .jobs.settings import Images as Images
     from .jobs.settings import Recipe as Recipe
     from .jobs.settings import Resources as Resources

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from .array import amt, glcm_statistics, pairs, ranklet, ranklet_statistics
+from .array import amt, glcm_statistics, pairs, ranklet, ranklet_statistics, windows
 from .array.pairs import Pairing
 from .threads import run_tasks
 from .types import Array, Module
@@ -69,3 +69,33 @@ class Backend:
     ) -> Array:
         """(n, triples, 3) sums for contiguous uint8, uint16 or float64 images and a host table of triples."""
         return amt.angle_sums(self.xp, images, mask, gains, table, samples, self.items_at_once)
+
+    def ranklet_map(self, planes: Array, side: int, stride: int) -> Array:
+        """(rows, columns, 3, 11): the statistics of the squares of this side in contiguous (3, H, W) levels."""
+        xp, bins = self.xp, ranklet.LEVELS + 1
+
+        def summarise(squares: Array) -> Array:
+            framed = xp.full((len(squares), side + 1, side + 1), ranklet.OUTSIDE, np.uint8)
+            framed[:, :side, :side] = squares
+            return self.ranklet_statistics(self.pair_counts(framed, pairs.neighbours(side, side), bins))
+
+        at_once = self.chunk_pixels // (side * side + bins * bins) + 1
+        return xp.stack(
+            [windows.each_tile(xp, plane, side, stride, at_once, summarise) for plane in planes], axis=2
+        )
+
+    def glcm_map(
+        self, plane: Array, pairings: Sequence[Pairing], levels: int, tile: int, stride: int, kind: str
+    ) -> Array:
+        """(rows, columns, pairings, statistics) for a contiguous plane in which ``levels`` marks a masked pixel."""
+
+        def summarise(squares: Array) -> Array:
+            counts = self.xp.ascontiguousarray(
+                self.pair_counts(squares, pairings, levels + 1)[..., :levels, :levels]
+            )
+            return self.glcm_statistics(counts.reshape(-1, levels, levels), kind).reshape(
+                len(squares), len(pairings), -1
+            )
+
+        at_once = self.chunk_pixels // (tile * tile + len(pairings) * levels * levels) + 1
+        return windows.each_tile(self.xp, plane, tile, stride, at_once, summarise)

@@ -8,7 +8,16 @@ import numpy as np
 from .array.intensities import Range, quantise
 from .array.pairs import at_offset
 from .base import Backend
-from .types import Array
+from .types import Array, Module
+
+
+def _marked(xp: Module, images: Array, mask: Array | None, levels: int, bins: int) -> Array:
+    """The levels in the narrowest type for ``bins`` values, with ``levels`` itself under the mask."""
+    dtype = np.uint8 if bins <= 256 else np.uint16
+    if mask is None:
+        return images.astype(dtype, copy=False)
+    known = xp.where(mask, images, images.dtype.type(0)) if images.dtype.kind == "f" else images * mask
+    return known.astype(dtype, copy=False) + (~mask).view(np.uint8).astype(dtype, copy=False) * dtype(levels)
 
 
 def counts(
@@ -18,12 +27,7 @@ def counts(
     xp = backend.xp
     n, height, width = images.shape
     bins = levels + (mask is not None)  # pairs with a masked pixel go to one more row and column
-    dtype = np.uint8 if bins <= 256 else np.uint16
-    if mask is None:
-        planes = images.astype(dtype, copy=False)
-    else:
-        planes = xp.where(mask, images, images.dtype.type(0)).astype(dtype, copy=False)
-        planes += (~mask).astype(dtype) * dtype(levels)
+    planes = _marked(xp, images, mask, levels, bins)
     pairings = [at_offset(height, width, dy, dx) for dy, dx in offsets]
 
     rows = max(1, max(4 * backend.chunk_pixels, bins * bins) // width)
@@ -60,3 +64,22 @@ def features(
     matrices = counts(backend, quantised, mask, directions(distances), levels)
     values = backend.glcm_statistics(backend.xp.ascontiguousarray(matrices).reshape(-1, levels, levels), kind)
     return values.reshape(len(images), len(distances), 4, -1)
+
+
+def feature_map(
+    backend: Backend,
+    images: Array,
+    mask: Array | None,
+    distances: Sequence[int],
+    levels: int,
+    value_range: Range,
+    kind: str,
+    tile: int,
+    stride: int,
+) -> Array:
+    """(1, rows, columns, distances·4, statistics) for one (1, H, W) block."""
+    plane = _marked(
+        backend.xp, quantise(backend.xp, images, mask, levels, value_range), mask, levels, levels + 1
+    )[0]
+    pairings = [at_offset(tile, tile, dy, dx) for dy, dx in directions(distances)]
+    return backend.glcm_map(plane, pairings, levels, tile, stride, kind)[None]

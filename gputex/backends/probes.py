@@ -53,6 +53,15 @@ def angles(backend: Backend, dtype: Any, masked: bool) -> list[Array]:
     return [spectra(backend, images, mask, sampling, (0.0, 999.0)) for sampling in samplings]
 
 
+def ranklet_map(backend: Backend) -> list[Array]:
+    return [backend.ranklet_map(backend.xp.asarray(noise((3, 9, 11), LEVELS + 1, np.uint8)), 7, 2)]
+
+
+def glcm_map(backend: Backend, levels: int, kind: str) -> list[Array]:
+    plane = backend.xp.asarray(noise((9, 11), levels + 1, np.min_scalar_type(levels)))
+    return [backend.glcm_map(plane, [at_offset(7, 7, 0, 1), at_offset(7, 7, -2, 2)], levels, 7, 2, kind)]
+
+
 def tolerance(probe: object) -> float:
     return 1e-4 if probe is angles else 1e-9
 

@@ -85,3 +85,17 @@ def features(backend: Backend, images: Array, mask: Array | None, windows: Seque
     backend.spread(count, _blocks(backend, images, min(windows), max(windows)))
     values = backend.ranklet_statistics(counts.reshape(-1, 4, bins, bins))
     return values.reshape(len(windows), n, 3, -1).swapaxes(0, 1)
+
+
+def feature_map(
+    backend: Backend, images: Array, mask: Array | None, windows: Sequence[int], tile: int, stride: int
+) -> Array:
+    """(1, rows, columns, windows, 3, 11) for one (1, H, W) block of at most 2048×2048, transformed once."""
+    keys, (height, width) = order_keys(backend.xp, images), images.shape[1:]
+    maps = [
+        backend.ranklet_map(
+            level_planes(backend, keys, mask, w, (height - w + 1, width - w + 1)), tile - w + 1, stride
+        )
+        for w in windows
+    ]
+    return backend.xp.stack(maps, axis=2)[None]

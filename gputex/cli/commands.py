@@ -1,6 +1,8 @@
 """The commands."""
 
 import json
+import os
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -49,12 +51,24 @@ def gputex(
 
 @app.command()
 @with_option_groups
-def demo(machine: MachineOptions) -> None:
-    """Train and test on three bundled photographs."""
-    from ..jobs.demo import demo
+def demo(
+    machine: MachineOptions,
+    output: Annotated[
+        Path | None, output_option("Where to leave the model and the map. Default: gputex-demo.", "DIR")
+    ] = None,
+) -> None:
+    """Train and test on three bundled photographs, and draw a map of a mosaic of them."""
+    from ..jobs.demo import RECIPE, demo
+    from ..reports.overlay import write_overlay
 
-    print("Brick, grass and gravel in 64×64 tiles: ranklet features and an SVM.")
-    print(text.describe(demo(machine.resources())))
+    folder = output or Path("." if os.access(".", os.W_OK) else tempfile.mkdtemp(), "gputex-demo")
+    result, mapped = demo(folder, machine.resources())
+    print(f"Brick, grass and gravel in tiles of {RECIPE.tile} pixels: ranklet features and an SVM.")
+    print(text.describe(result))
+    write_overlay(mapped, folder / "map.overlay.png")
+    print(
+        f"\nThe same model's map of a mosaic of the test halves: {text.printable(folder / 'map.overlay.png')}"
+    )
 
 
 @app.command()
@@ -220,3 +234,35 @@ def explore(
     write_report(found, page)
     say(f"Wrote {output}.")
     finish(found.data.rows.failures)
+
+
+@app.command("map")
+@with_option_groups
+def map_(
+    image: Annotated[Path, typer.Argument(metavar="IMAGE", help="One image file.")],
+    output: Annotated[Path, output_option("The map to write.", "FILE.tif")],
+    measuring: FeatureOptions,
+    machine: MachineOptions,
+    model: Annotated[
+        Path | None, option("Features", "Map this model's predictions, with a picture.", "MODEL", "--model")
+    ] = None,
+    stride: Annotated[int, option("Features", "Pixels from one tile to the next.", "N")] = 1,
+    page: Annotated[int | None, option("Images", "The page of a stack, from 0.", "N")] = None,
+    masks: Masks = None,
+) -> None:
+    """Write the features, or a model's predictions, of a tile at every position."""
+    from ..jobs.checkpoint import checked_output
+    from ..jobs.maps import map_image
+
+    picture = model and checked_output(output.with_suffix(".overlay.png"), inputs=[image, model])
+    recipe, resources = measuring.recipe(), machine.resources()
+    mapped = map_image(
+        Images(image, masks), output, recipe, model=model, stride=stride, page=page, resources=resources
+    )
+    rows, columns = mapped.layout.shape
+    say(f"Wrote {output}: {rows}×{columns} positions, of which {mapped.nodata} are nodata.")
+    if picture:
+        from ..reports.overlay import write_overlay
+
+        write_overlay(mapped, picture)
+        say(f"Wrote {output.with_suffix('.overlay.png')}.")

@@ -113,7 +113,7 @@ def reporting() -> Iterator[None]:
         raise typer.Exit(2) from None
     except KeyboardInterrupt as stop:
         progress.close()
-        say("Stopped. Where a command writes a table, a model or a map, running it again resumes.")
+        say("Stopped. Run again, extract, train and predict go on from where they were.")
         raise typer.Exit(128 + (stop.args[0] if stop.args else signal.SIGINT)) from None
     finally:
         progress.close()

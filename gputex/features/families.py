@@ -10,6 +10,7 @@ from ..backends.batches import Batch
 from ..backends.types import Array, array_module
 from .amt import AMTFeatures
 from .glcm import GLCMFeatures
+from .ranges import extremes, range_for, widened
 from .ranklet import RankletFeatures
 from .transformer import TextureTransformer
 
@@ -94,3 +95,20 @@ def describe(features: TextureTransformer) -> list[dict[str, Any]]:
 def from_description(families: list[dict[str, Any]]) -> TextureTransformer:
     settings = [dict(family) for family in families]
     return as_transformer([FAMILIES[own.pop("family")](**own) for own in settings]).fit()
+
+
+def for_one_image(
+    features: Any, image: Batch, backend: str, n_jobs: int | None, *, whole_range: bool = False
+) -> TextureTransformer:
+    """A placed copy for the parts of one image, with the default intensity range settled on all of it.
+
+    With ``whole_range``, so is the range "image".
+    """
+    transformer = placed(features, backend, n_jobs)
+    for family in transformer.parts():
+        if "value_range" in family.get_params():
+            found = range_for(image, family.value_range)
+            family.set_params(
+                value_range=widened(*extremes(image)) if whole_range and found == "image" else found
+            )
+    return transformer

@@ -1,6 +1,6 @@
 """Statistics of grey-level co-occurrence matrices."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -113,10 +113,16 @@ class GLCMFeatures(TextureTransformer):
             )
 
     def compute(self, batch: Batch) -> Array:
+        return self._run(batch, cooccurrence.features)
+
+    def _slide_fast(self, block: Batch, tile: int, stride: int) -> Array:
+        return self._run(block, partial(cooccurrence.feature_map, tile=tile, stride=stride))
+
+    def _run(self, batch: Batch, statistics: Callable[..., Array]) -> Array:
         distances, levels = self.checked()
         value_range = range_for(batch, self.value_range)
         work = partial(
-            cooccurrence.features,
+            statistics,
             distances=distances,
             levels=levels,
             value_range=value_range,

@@ -61,6 +61,13 @@ def to_batch(images: Any, mask: Any = None, *, may_be_colour: bool = True) -> Ba
     return Batch(images, tuple(masks))
 
 
+def one_image(image: Any, mask: Any) -> Batch:
+    batch = to_batch(image, mask)
+    if batch.images.ndim != 2:
+        raise ValueError(f"expected one image of the shape (height, width), not {batch.images.shape}")
+    return batch
+
+
 def whole_number(value: Any, name: str, lowest: int, highest: int | None = None) -> int:
     whole = isinstance(value, Integral) and not isinstance(value, bool)
     if not whole or int(value) < lowest or (highest is not None and int(value) > highest):

@@ -44,3 +44,8 @@ def range_for(batch: Batch, value_range: Any) -> Range:
         f"the intensity range of {dtype.name} images cannot be guessed; these run from {low:g} to {high:g}. "
         'Pass value_range=(low, high), or value_range="image" to use each image\'s own range'
     )
+
+
+def widened(low: float, high: float) -> tuple[float, float]:
+    """Extremes as a valid range, even if all pixels are equal or there are none."""
+    return (low, high) if low < high else (low, low + max(1.0, abs(low))) if low == high else (0.0, 1.0)

@@ -1,6 +1,6 @@
 """The ranklet transform and the texture features of Masotti and Campanini."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -133,10 +133,6 @@ def ranklet_features(
     return features.reshape((*batch.images.shape[:-2], -1))
 
 
-def average_orientations(features: Array) -> Array:
-    return (features[..., 0, :] + features[..., 1, :] + features[..., 2, :]) / 3
-
-
 class RankletFeatures(TextureTransformer):
     """`ranklet_features` as a scikit-learn transformer.
 
@@ -172,11 +168,17 @@ class RankletFeatures(TextureTransformer):
         _check_window_fits(size, max(checked_windows(self.windows)), 1)
 
     def compute(self, batch: Batch) -> Array:
-        windows = checked_windows(self.windows)
         self.check_size(batch.size)
+        return self._run(batch, ranklet.features)
+
+    def _slide_fast(self, block: Batch, tile: int, stride: int) -> Array:
+        return self._run(block, partial(ranklet.feature_map, tile=tile, stride=stride))
+
+    def _run(self, batch: Batch, statistics: Callable[..., Array]) -> Array:
+        windows = checked_windows(self.windows)
 
         def work(backend: Backend, images: Array, mask: Array | None) -> Array:
-            features = ranklet.features(backend, images, mask, windows)
-            return average_orientations(features) if self.average else features
+            values = statistics(backend, images, mask, windows)
+            return (values[..., 0, :] + values[..., 1, :] + values[..., 2, :]) / 3 if self.average else values
 
         return run(batch, work, self.backend, self.n_jobs, ordinal=True, overhead=512 * len(windows))

@@ -9,9 +9,8 @@ from scipy import ndimage
 
 from ..backends.batches import Batch
 from ..backends.types import Array, array_module, to_host, to_module
-from .families import placed
-from .inputs import as_array, to_batch
-from .ranges import range_for
+from .families import for_one_image
+from .inputs import as_array, one_image
 from .transformer import STACK_PIXELS, TextureTransformer
 
 
@@ -68,20 +67,6 @@ def transform_regions(features: TextureTransformer, regions: Sequence[Region]) -
     return array_module(parts[0]).concatenate(parts, axis=1)
 
 
-def for_one_image(
-    features: Any, image: Any, mask: Any, backend: str, n_jobs: int | None
-) -> tuple[TextureTransformer, Batch]:
-    """A placed copy of the features, with the default intensity range settled on the whole image; and the image."""
-    batch = to_batch(image, mask)
-    if batch.images.ndim != 2:
-        raise ValueError(f"expected one image of the shape (height, width), not {batch.images.shape}")
-    transformer = placed(features, backend, n_jobs)
-    for family in transformer.parts():
-        if "value_range" in family.get_params():
-            family.set_params(value_range=range_for(batch, family.value_range))
-    return transformer, batch
-
-
 def region_features(
     image: Any,
     labels: Any,
@@ -117,7 +102,8 @@ def region_features(
     >>> ids.tolist(), values.shape
     ([3, 7], (2, 77))
     """
-    transformer, batch = for_one_image(features, image, mask, backend, n_jobs)
+    batch = one_image(image, mask)
+    transformer = for_one_image(features, batch, backend, n_jobs)
     labels = np.ma.filled(to_host(as_array(labels)), 0)
     if labels.shape != batch.size or labels.dtype.kind not in "biu":
         raise ValueError(

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from ..backends.array.windows import tiles
 from ..backends.batches import Batch
 from ..backends.types import Array, array_module
 from .inputs import as_array, to_batch
@@ -60,6 +61,19 @@ class TextureTransformer(TransformerMixin, BaseEstimator):
     def compute(self, batch: Batch) -> Array:
         """The features of a checked batch, with their axes."""
         raise NotImplementedError
+
+    def slide(self, block: Batch, tile: int, stride: int) -> Array:
+        """The (rows, columns, n) map of a block of one image. ``value_range`` is settled already."""
+        if 2 * stride <= tile <= 1024 and (values := self._slide_fast(block, tile, stride)) is not None:
+            return values.reshape(*values.shape[:2], -1)
+        values = self.compute(
+            Batch(tiles(block.images, tile, stride), tuple(tiles(m, tile, stride) for m in block.masks))
+        )
+        return values.reshape(*values.shape[:2], -1)
+
+    def _slide_fast(self, block: Batch, tile: int, stride: int) -> Array | None:
+        """The same with the features' axes, where work can be shared between overlapping tiles."""
+        return None
 
     def ignores_padding(self) -> bool:
         """Whether adding masked rows and columns to an image leaves its features as they are."""

@@ -54,9 +54,9 @@ def read_objects(path: Path, page: Page, rows: slice = slice(None), columns: sli
     if page.depth != "floating-point":  # colour
         with Image.open(path) as image:
             if image.mode != "P" or getattr(image, "n_frames", 1) > 1 or page.orientation != 1:
-                raise ImageError(f"its mask {path.name} is in colour; save it as grey or with a palette")
+                raise ImageError("it is in colour; save it as grey or with a palette")
             return np.where(np.ma.getmaskarray(values), 0, np.asarray(image)[rows, columns])
     values = np.nan_to_num(np.ma.filled(values, 0), nan=0)
     if (values != np.rint(values)).any() or np.abs(values).max() > 2**53:
-        raise ImageError(f"its mask {path.name} holds other values than whole numbers")
+        raise ImageError("it holds other values than whole numbers")
     return values.astype(np.int64)

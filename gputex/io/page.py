@@ -1,9 +1,9 @@
 """One picture of an image file, and the rules that turn its bands into grey."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -41,6 +41,9 @@ class Page:
 
     decode_window: Callable[[slice, slice], Array] | None = None
     """Gives some rows and columns without decoding the rest, where the file allows it."""
+
+    geo: dict[int, Any] = field(default_factory=dict)
+    """Its GeoTIFF tags."""
 
     bookmark: int = 0
     """If not 0, lets `open_pages` start at this page without reading those before it."""

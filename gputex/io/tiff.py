@@ -11,6 +11,7 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from ..backends.types import Array
+from .map_file import GEO_TAGS
 from .page import (
     MOST_PIXELS,
     Channel,
@@ -124,6 +125,8 @@ def _page(tags: Any, decode: Callable[[Window | None], Array], channel: Channel,
     page = Page(
         (tags.imagelength, tags.imagewidth), depth_of(dtype), grey, int(tags.tags.valueof(_ORIENTATION, 1))
     )
+    if page.orientation == 1:
+        page.geo = {code: tags.tags.valueof(code) for code in GEO_TAGS if code in tags.tags}
     if has_windows(tags):
         page.decode_window = lambda rows, columns: grey((rows, columns))
     return page

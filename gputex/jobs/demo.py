@@ -7,22 +7,40 @@ import imagecodecs
 import numpy as np
 import skimage.data
 
+from ..backends.types import Array
 from .evaluate import evaluate
+from .maps import Mapped, map_image
 from .results import Classification, Regression
 from .settings import Recipe, Resources
+from .train import train
 
 TEXTURES = ("brick", "grass", "gravel")
-TILE = 64
+RECIPE = Recipe("ranklet", tile=48)
 
 
-def demo(resources: Resources = Resources()) -> Classification | Regression:
-    """Train on the top half of each photograph and test on the bottom half, under every change."""
+def _save(path: Path, pixels: Array) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(imagecodecs.png_encode(pixels))
+    return path
+
+
+def _mosaic(brick: Array, grass: Array, gravel: Array) -> Array:
+    """A wall behind a lawn, with a round bed of gravel."""
+    y, x = np.indices(brick.shape)
+    return np.where(
+        np.hypot(y - 128, x - 385) < 92, gravel, np.where(x < 170 + 35 * np.sin(y / 40), brick, grass)
+    )
+
+
+def demo(folder: Path, resources: Resources = Resources()) -> tuple[Classification | Regression, Mapped]:
+    """Train on the top halves; test on the bottom halves under every change, and map a mosaic of them."""
+    halves = {name: np.split(getattr(skimage.data, name)(), 2) for name in TEXTURES}
     with tempfile.TemporaryDirectory() as scratch:
-        for name in TEXTURES:
-            for half, pixels in zip(
-                ("train", "test"), np.split(getattr(skimage.data, name)(), 2), strict=True
-            ):
-                Path(scratch, half).mkdir(exist_ok=True)
-                Path(scratch, half, f"{name}.png").write_bytes(imagecodecs.png_encode(pixels))
         training, test = Path(scratch, "train"), Path(scratch, "test")
-        return evaluate(training, Recipe("ranklet", TILE), test=test, invariance=True, resources=resources)
+        for name, (top, bottom) in halves.items():
+            _save(training / f"{name}.png", top)
+            _save(test / f"{name}.png", bottom)
+        result = evaluate(training, RECIPE, test=test, invariance=True, resources=resources)
+        model = train(training, folder / "textures.gputex", RECIPE, resources=resources).model
+    mosaic = _save(folder / "mosaic.png", _mosaic(*(bottom for _, bottom in halves.values())))
+    return result, map_image(mosaic, folder / "map.tif", model=model, stride=2, resources=resources)

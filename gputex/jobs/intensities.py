@@ -12,7 +12,7 @@ import numpy as np
 
 from ..backends.array.intensities import Range
 from ..features.inputs import to_batch
-from ..features.ranges import checked_range, extremes
+from ..features.ranges import checked_range, extremes, widened
 from ..features.transformer import TextureTransformer
 from ..io.images import open_pages
 from ..io.page import EIGHT_BITS, Channel, Page
@@ -113,8 +113,7 @@ def _common_range(readings: Iterable[Reading]) -> Range:
             known = by_file.get(file, (low, high))
             by_file[file] = min(low, known[0]), max(high, known[1])
     lows, highs = np.array(list(by_file.values()) or [(0.0, 1.0)]).T
-    low, high = float(lows.min()), float(highs.max())
-    high = high if high > low else low + max(1.0, abs(low))
+    low, high = widened(float(lows.min()), float(highs.max()))
     log.info(f"The intensity range of these files is {low!r} to {high!r}; --value-range replaces it.")
     if np.median(highs - lows) < (high - low) / 4 and by_file:
         widest = list(by_file)[int(np.maximum(highs - np.median(highs), np.median(lows) - lows).argmax())]

@@ -1,7 +1,7 @@
 """Cutting a file into samples: its pages, their tiles, or their objects."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice, repeat
@@ -31,8 +31,9 @@ def object_readers(mask: Path | None, first: int = 0) -> Iterator[Callable[[Page
     if mask is None:
         yield lambda page: None
         return
-    with open_pages(mask) as pages, open_pages(mask) as counted:
-        single = _blame(mask, lambda: len(list(islice(counted, 2)))) == 1
+    with ExitStack() as stack:
+        pages, counted = (_blame(mask, stack.enter_context, open_pages(mask)) for _ in range(2))
+        single = len(_blame(mask, list, islice(counted, 2))) == 1
         own = repeat(next(pages)) if single else chain(islice(pages, first, None), [None])
 
         def reader_for(page: Page) -> ObjectReader:
@@ -51,6 +52,8 @@ def _blame(mask: Path, function: Callable[..., Array], *args: object) -> Array:
         return function(*args)
     except ImageError as error:
         raise ImageError(f"its mask {mask.name}: {error}") from error
+    except OSError as error:
+        raise OSError(f"its mask {mask.name} cannot be read: {error.strerror}") from error
 
 
 def _region(pixels: Array, inside: Array) -> Region:

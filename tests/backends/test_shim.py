@@ -51,6 +51,11 @@ def test_device_arrays_do_not_mix_with_host_arrays(cupy):
 
 def test_cupy_has_all_that_the_stand_in_offers(cupy):
     names = [*cupy.FUNCTIONS, "asarray", "empty", "RawKernel", "cuda.Stream", "cuda.runtime.getDeviceCount"]
+    names += [
+        "cuda.runtime.memGetInfo",
+        "get_default_memory_pool().free_bytes",
+        "lib.stride_tricks.as_strided",
+    ]
     names += [f"ndarray.{name}" for name in [*arrays.METHODS, *arrays.ATTRIBUTES, "get", "item", "device"]]
     script = "import cupy\n" + "\n".join(f"cupy.{name}" for name in names)
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

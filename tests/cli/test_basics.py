@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import tifffile
+
 from gputex import __version__
 from gputex.backends.cpu.backend import CpuBackend
 from tests.textures import gputex
@@ -11,6 +13,9 @@ def test_demo_prints_the_invariance_table(tmp_path, monkeypatch):
     lines = [line for line in gputex("demo").stdout.splitlines() if line.startswith(("turned", "gamma"))]
     assert len(lines) == 4
     assert all(float(line.split()[-2]) > 95 for line in lines)
+    classes = tifffile.imread("gputex-demo/map.tif")
+    assert [classes[50, x] for x in (20, 105, 180)] == [0, 1, 2]
+    assert (tmp_path / "gputex-demo/map.overlay.png").exists()
 
 
 def test_doctor_says_why_a_backend_is_unusable():

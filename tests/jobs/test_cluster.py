@@ -7,7 +7,7 @@ import pytest
 
 import gputex as api
 from gputex.jobs import units
-from tests.textures import class_folders, gputex
+from tests.textures import class_folders, gputex, save, texture
 
 distributed = pytest.importorskip("distributed")
 
@@ -18,7 +18,8 @@ def photos(tmp_path, random, monkeypatch):
     return class_folders(tmp_path / "photos", random, count=10)
 
 
-def test_tables_equal_local_ones_even_if_a_worker_dies(photos, tmp_path):
+def test_tables_equal_local_ones_even_if_a_worker_dies(photos, tmp_path, random):
+    scan = save(tmp_path / "scan.png", texture(random, 1, (64, 2400)))
     options = ["--features", "ranklet", "--features", "glcm", "--tile", 32, "--backend", "cpu"]
     gputex("extract", photos, "-o", tmp_path / "local.csv", *options)
     settings = {
@@ -35,6 +36,9 @@ def test_tables_equal_local_ones_even_if_a_worker_dies(photos, tmp_path):
             "extract", photos, "-o", tmp_path / "dask.csv", *options, "--scheduler", cluster.scheduler_address
         )
         assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+        for name, where in [("local.tif", []), ("dask.tif", ["--scheduler", cluster.scheduler_address])]:
+            gputex("map", scan, "-o", tmp_path / name, *options, "--stride", 16, *where)
+        assert (tmp_path / "local.tif").read_bytes() == (tmp_path / "dask.tif").read_bytes()
         victims = list(client.run(os.getpid).values())[:1]
 
         def kill_midway(stage, done, total):

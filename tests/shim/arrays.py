@@ -62,7 +62,7 @@ class ndarray:
         return f"device {self._host!r}"
 
 
-ATTRIBUTES = ["shape", "dtype", "ndim", "size", "flags", "T"]
+ATTRIBUTES = ["shape", "dtype", "ndim", "size", "flags", "strides", "T"]
 METHODS = "all any argmax astype copy max min ravel reshape sum swapaxes transpose view".split()  # noqa: SIM905
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
 _OTHER = "eq ne lt le gt ge neg invert abs getitem setitem len bool int float".split()  # noqa: SIM905

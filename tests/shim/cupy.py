@@ -31,4 +31,13 @@ class Stream(Device):
         pass
 
 
-cuda = SimpleNamespace(Device=Device, Stream=Stream, runtime=SimpleNamespace(getDeviceCount=lambda: 1))
+cuda = SimpleNamespace(
+    Device=Device,
+    Stream=Stream,
+    runtime=SimpleNamespace(getDeviceCount=lambda: 1, memGetInfo=lambda: (1 << 30, 1 << 30)),
+)
+lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=on_device(np.lib.stride_tricks.as_strided)))
+
+
+def get_default_memory_pool():
+    return SimpleNamespace(free_bytes=lambda: 0)

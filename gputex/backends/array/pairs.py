@@ -45,6 +45,11 @@ def neighbours(rows: int, columns: int) -> list[Pairing]:
     return [Pairing(*corner, rows, columns) for corner in corners]
 
 
+def within_tile(side: int) -> list[Pairing]:
+    """The neighbours in a square at 0°, 45°, 90° and 135°; and, as a fifth, each pixel with itself."""
+    return [at_offset(side, side, dy, dx) for dy, dx in [(0, 1), (-1, 1), (-1, 0), (-1, -1), (0, 0)]]
+
+
 def pair_counts(xp: Module, planes: Array, pairings: Sequence[Pairing], bins: int) -> Array:
     """(n, pairings, bins, bins) int64 counts for (n, H, W) planes whose values are below ``bins``."""
     n = len(planes)

@@ -7,7 +7,7 @@ import numpy as np
 from ..array.pairs import Pairing
 from ..base import Backend
 from ..types import Array
-from . import amt, glcm_statistics, pairs, ranklet, ranklet_statistics
+from . import amt, glcm_statistics, pairs, ranklet, ranklet_statistics, sliding
 
 
 class CpuBackend(Backend):
@@ -39,3 +39,11 @@ class CpuBackend(Backend):
         self, images: Array, mask: Array | None, gains: Array, table: Array, samples: int
     ) -> Array:
         return amt.angle_sums(images, mask, gains, table, samples)
+
+    def ranklet_map(self, planes: Array, side: int, stride: int) -> Array:
+        return sliding.ranklet_map(planes, side, stride)
+
+    def glcm_map(
+        self, plane: Array, pairings: Sequence[Pairing], levels: int, tile: int, stride: int, kind: str
+    ) -> Array:
+        return sliding.glcm_map(plane, pairings, levels, tile, stride, kind)

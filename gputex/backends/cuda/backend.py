@@ -5,14 +5,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import probes
-from ..array.pairs import Pairing
+from ..array import glcm_statistics, ranklet_statistics
+from ..array.pairs import Pairing, within_tile
+from ..array.ranklet import LEVELS
 from ..base import Backend
 from ..errors import KernelError
 from ..gpu import CupyBackend
 from ..types import Array
-from . import amt, glcm, pairs, ranklet
+from . import amt, glcm, pairs, ranklet, sliding
 
-KERNELS = [*ranklet.KERNELS, *pairs.KERNELS, *glcm.KERNELS, *amt.KERNELS]
+KERNELS = [*ranklet.KERNELS, *pairs.KERNELS, *glcm.KERNELS, *amt.KERNELS, *sliding.KERNELS]
 """Every specialisation that can be launched."""
 
 _verdicts: dict[tuple[Any, ...], str | None] = {}
@@ -63,6 +65,21 @@ class CudaBackend(CupyBackend):
     ) -> Array:
         self._check(probes.angles, images.dtype, mask is not None)
         return amt.angle_sums(self.xp, images, mask, gains, table, samples)
+
+    def ranklet_map(self, planes: Array, side: int, stride: int) -> Array:
+        self._check(probes.ranklet_map)
+        return sliding.slide(
+            self.xp, planes, within_tile(side), LEVELS + 1, side, stride, len(ranklet_statistics.NAMES)
+        )
+
+    def glcm_map(
+        self, plane: Array, pairings: Sequence[Pairing], levels: int, tile: int, stride: int, kind: str
+    ) -> Array:
+        alike = 8 if sliding.fits_shared((levels + 1) ** 2) else max(levels // 256 * 256, 128)
+        self._check(probes.glcm_map, alike, kind)
+        return sliding.slide(
+            self.xp, plane, pairings, levels + 1, tile, stride, len(glcm_statistics.NAMES[kind])
+        )
 
 
 def _find_fault(probe: Callable[..., list[Array]], args: tuple[Any, ...]) -> str | None:

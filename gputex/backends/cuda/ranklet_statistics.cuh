@@ -2,7 +2,7 @@
 #pragma once
 #include "common.cuh"
 
-constexpr int LEVELS = 21, BINS = LEVELS + 1, STATISTICS = 11;
+constexpr int LEVELS = 21, BINS = LEVELS + 1, RANKLET_STATISTICS = 11;
 
 // A whole warp calls this with the (4, BINS, BINS) pair counts of one plane. Lane l brings the number of
 // coefficients at level l, and owns every 32nd cell of the symmetric matrix's lower triangle.
@@ -20,11 +20,11 @@ __device__ __forceinline__ void summarise_ranklets(const Count* pairs, i64 at_le
         weight[k] = sum > 0 ? 1.0 / (double)sum : 0.0;
     }
     if (directions == 0) {
-        if (lane < STATISTICS) out[lane] = not_a_number();
+        if (lane < RANKLET_STATISTICS) out[lane] = not_a_number();
         return;
     }
 
-    double sums[STATISTICS] = {};
+    double sums[RANKLET_STATISTICS] = {};
     for (int cell = lane; cell < LEVELS * (LEVELS + 1) / 2; cell += WARP) {
         // Rows i and 19 - i of the triangle together fill a row of 21 cells; row 20 fills its own.
         int i = cell / LEVELS - 1, j = cell % LEVELS;
@@ -58,10 +58,10 @@ __device__ __forceinline__ void summarise_ranklets(const Count* pairs, i64 at_le
     sums[0] = lane < LEVELS ? fabs(value * share - mean) : 0;
     sums[1] = (value - mean) * (value - mean) * share;
 #pragma unroll
-    for (int s = 0; s < STATISTICS; ++s) sums[s] = warp_sum(sums[s]);
+    for (int s = 0; s < RANKLET_STATISTICS; ++s) sums[s] = warp_sum(sums[s]);
     sums[0] = varied ? sums[0] / sqrt(sums[1]) : 0;
     sums[1] = varied ? sums[1] : 0;
 #pragma unroll
-    for (int s = 0; s < STATISTICS; ++s)
+    for (int s = 0; s < RANKLET_STATISTICS; ++s)
         if (lane == s) out[s] = sums[s];
 }

@@ -1,0 +1,88 @@
+"""Real tiles, timing, and the table of results."""
+
+import os
+import platform
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import skimage.data
+
+
+class Row(NamedTuple):
+    work: str
+    against: str
+    ours: float
+    theirs: float
+    """Seconds for one unit of the work."""
+
+    aim: float | None
+
+
+@cache
+def photographs() -> np.ndarray:
+    """(n, 512, 512) uint8: the Brodatz album if GPUTEX_DATA has it, else scikit-image's three textures."""
+    if data := os.environ.get("GPUTEX_DATA"):
+        from PIL import Image
+
+        paths = sorted(Path(data, "data", "brodatz").glob("*.gif"))
+        return np.array([np.asarray(Image.open(path).convert("L"))[:512, :512] for path in paths])
+    return np.array([skimage.data.brick(), skimage.data.grass(), skimage.data.gravel()])
+
+
+def tiles(count: int, side: int = 128) -> np.ndarray:
+    """Tiles from random places, taken from each photograph in turn."""
+    photos, corners = photographs(), np.random.default_rng(0).integers(513 - side, size=(count, 2))
+    return np.array([photos[k % len(photos), y : y + side, x : x + side] for k, (y, x) in enumerate(corners)])
+
+
+def mosaic(side: int) -> np.ndarray:
+    across = -(-side // 512)
+    photos = photographs()[np.arange(across * across) % len(photographs())]
+    return (
+        photos.reshape(across, across, 512, 512).swapaxes(1, 2).reshape(across * 512, -1)[:side, :side].copy()
+    )
+
+
+def race(*contestants: Callable[[], object], rounds: int = 5) -> list[float]:
+    """Each one's best time. They take turns, so that a slow spell of the machine hits all alike."""
+    best = [np.inf] * len(contestants)
+    for _ in range(rounds):
+        for k, contestant in enumerate(contestants):
+            start = time.perf_counter()
+            contestant()
+            best[k] = min(best[k], time.perf_counter() - start)
+    return best
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    fields = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+    vectors = next(
+        (name for name in ("avx512bw", "avx2") if name in fields.get("flags", "")), platform.machine()
+    )
+    return f"{fields.get('model name', platform.processor())} (family {fields.get('cpu family')}, {vectors}), {os.cpu_count()} cores"
+
+
+def duration(seconds: float) -> str:
+    unit, factor = next(
+        (u, f) for u, f in [("s", 1), ("ms", 1e3), ("µs", 1e6), ("ns", 1e9)] if seconds * f >= 1 or u == "ns"
+    )
+    return f"{seconds * factor:.3g} {unit}"
+
+
+def print_row(row: Row) -> None:
+    ratio = row.theirs / row.ours
+    aim = "" if row.aim is None else f"{row.aim:g}×" + ("" if ratio >= row.aim else " **missed**")
+    shown = f"{ratio:.0f}" if ratio >= 20 else f"{ratio:.2f}"
+    print(
+        f"| {row.work} | {duration(row.ours)} | {row.against} | {duration(row.theirs)} | {shown}× | {aim} |",
+        flush=True,
+    )
+
+
+HEADER = "| work | gputex | against | its time | speed | aim |\n|---|--:|---|--:|--:|--:|"

@@ -1,0 +1,54 @@
+"""The cuda backend from host memory to host memory, beside the cupy and cpu backends. Results are checked to agree."""
+
+from functools import partial
+
+import cupy
+from numpy.testing import assert_allclose
+
+import gputex
+
+from .common import mosaic, processor, race, tiles
+
+# Each with the tiles in a batch for cuda, the tolerance, and the aim in tiles a second on an H100.
+WORK = {
+    "77 ranklet features": (gputex.ranklet_features, 4096, 1e-9, 10_000),
+    "13 Haralick statistics": (gputex.glcm_features, 4096, 1e-9, None),
+    "AMT Mode 3, 50 scales": (partial(gputex.amt, scales=range(1, 51)), 8192, 1e-4, 50_000),
+}
+
+
+def main() -> None:
+    card = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
+    print(f"{card}; CuPy {cupy.__version__}; {processor()}\n")
+    print("| tiles of 128×128 a second | cuda | aim | cupy | cpu | cuda / cupy |\n|---|--:|--:|--:|--:|--:|")
+    for name, (work, count, tolerance, aim) in WORK.items():
+        batch, rates = tiles(count), {}
+        expected = work(batch[:32], backend="cpu")
+        for backend, size in [("cuda", count), ("cupy", 32), ("cpu", 512)]:
+            assert_allclose(
+                work(batch[:size], backend=backend)[:32], expected, rtol=tolerance, atol=tolerance
+            )
+            rates[backend] = size / race(partial(work, batch[:size], backend=backend), rounds=3)[0]
+        cells = [f"{rate:,.0f}" for rate in rates.values()]
+        print(
+            f"| {name} | {cells[0]} | {aim or ''} | {cells[1]} | {cells[2]} | {rates['cuda'] / rates['cupy']:.0f}× |",
+            flush=True,
+        )
+
+    print("\n| map of 1024×1024 pixels | cuda | cpu |\n|---|--:|--:|")
+    for features, tile, stride in [("glcm", 15, 1), ("ranklet", 64, 4)]:
+        on = [
+            partial(gputex.feature_map, mosaic(1024), features, tile=tile, stride=stride, backend=name)
+            for name in ("cuda", "cpu")
+        ]
+        assert_allclose(on[0]()[::7, ::7], on[1]()[::7, ::7], rtol=1e-9, atol=1e-9)
+        print(
+            f"| {features}, tile {tile}, stride {stride} | "
+            + " | ".join(f"{t:.2f} s" for t in race(*on, rounds=1))
+            + " |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

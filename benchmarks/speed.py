@@ -1,0 +1,250 @@
+"""gputex's CPU backend and its peers, side by side. Every pair of results is checked to agree.
+
+Usage: python -m benchmarks.speed [NAME ...], where the names are those of the functions in `BENCHMARKS`.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import imagecodecs
+import mahotas.features
+import numpy as np
+import pyarrow.csv
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import rankdata
+from skimage.feature import graycomatrix
+
+import gputex
+from gputex.features.ranklet import WINDOWS
+
+from .common import HEADER, Row, duration, mosaic, print_row, processor, race, tiles
+
+ONE = {"backend": "cpu", "n_jobs": 1}
+ALL = {"backend": "cpu"}
+MAHOTAS_ORDER = [0, 3, 2, 1]
+
+
+def ranks_of_all_crops(tile: np.ndarray) -> list[np.ndarray]:
+    return [rankdata(sliding_window_view(tile, (w, w)).reshape(-1, w * w), axis=1) for w in WINDOWS]
+
+
+def ranklets() -> Iterator[Row]:
+    eight_bits = tiles(180)
+    # The deeper tiles get bits of their own, as a real sensor's have.
+    deep = eight_bits.astype(np.uint16) * 256 + np.random.default_rng(0).integers(
+        256, size=eight_bits.shape, dtype=np.uint16
+    )
+    for batch, aim in [(eight_bits, 150), (deep, 80), ((deep / 65535).astype(np.float32), 80)]:
+        for w, ranks in zip(WINDOWS, ranks_of_all_crops(batch[0]), strict=True):
+            counts = 2 * ranks[:, np.arange(w * w) % w < w // 2].sum(axis=1) - w * w * (w * w + 1) // 2
+            assert_array_equal(gputex.ranklet_transform(batch[0], w, counts=True, **ONE)[0].ravel(), counts)
+        assert_allclose(
+            gputex.ranklet_features(batch[0], **ONE),
+            gputex.ranklet_features(batch[0], backend="numpy"),
+            atol=1e-9,
+        )
+        ours, theirs = race(
+            partial(gputex.ranklet_features, batch, **ONE),
+            lambda b=batch: [ranks_of_all_crops(t) for t in b[:2]],
+            rounds=3,
+        )
+        yield Row(
+            f"77 ranklet features, {batch.dtype}, one thread",
+            "`rankdata` over all crops",
+            ours / len(batch),
+            theirs / 2,
+            aim,
+        )
+
+
+def threads() -> Iterator[Row]:
+    batch, large = tiles(1024), mosaic(4096)
+    one, two = (partial(gputex.ranklet_features, batch, backend="cpu", n_jobs=n) for n in (1, 2))
+    assert_array_equal(one(), two())
+    times = race(
+        two,
+        one,
+        partial(gputex.ranklet_features, large, **ALL),
+        partial(gputex.ranklet_features, batch, **ALL),
+    )
+    yield Row("the same, uint8, two threads", "one thread", times[0] / 1024, times[1] / 1024, 1.8)
+    yield Row(
+        "one 4096×4096 image, per pixel, all threads",
+        "tiles",
+        times[2] / large.size,
+        times[3] / batch.size,
+        0.8,
+    )
+
+
+def cooccurrence() -> Iterator[Row]:
+    batch, angles = tiles(512) // 8, np.arange(4) * np.pi / 4
+    ours = partial(gputex.cooccurrence, batch, [(0, 1), (1, 1), (1, 0), (1, -1)], 32, **ONE)
+
+    def theirs() -> list[np.ndarray]:
+        return [graycomatrix(tile, [1], angles, 32) for tile in batch]
+
+    assert_array_equal(ours(), np.moveaxis(np.array(theirs())[:, :, :, 0], 3, 1))
+    yield Row(
+        "co-occurrence counts, 4 offsets, 32 levels, one thread",
+        "`graycomatrix`",
+        *(t / 512 for t in race(ours, theirs)),
+        2,
+    )
+
+
+def haralick_of(levels: np.ndarray) -> np.ndarray:
+    return mahotas.features.haralick(levels, use_x_minus_y_variance=True)[MAHOTAS_ORDER]
+
+
+def quantised(images: np.ndarray) -> np.ndarray:
+    return np.minimum(images.astype(int) * 32 // 255, 31).astype(np.uint8)
+
+
+def haralick() -> Iterator[Row]:
+    batch = tiles(512)
+    ours, levels = partial(gputex.glcm_features, batch, **ONE), quantised(batch)
+    assert_allclose(ours()[:, 0], [haralick_of(tile) for tile in levels], rtol=1e-8, atol=1e-8)
+    times = race(ours, lambda: [haralick_of(tile) for tile in levels])
+    yield Row("13 Haralick statistics, 4 directions, one thread", "mahotas", *(t / 512 for t in times), 4)
+
+
+def amt() -> Iterator[Row]:
+    batch = tiles(128)
+    ours, plain = (
+        partial(gputex.amt, batch, 3, range(1, 51), backend=name, n_jobs=1) for name in ("cpu", "numpy")
+    )
+    assert_allclose(ours(), plain(), atol=1e-4, rtol=0)
+    yield Row(
+        "AMT Mode 3, 50 scales, 1,000 samples, one thread",
+        "`numpy` backend",
+        *(t / 128 for t in race(ours, plain)),
+        10,
+    )
+
+
+def command(*args: object, **environment: str) -> None:
+    subprocess.run(
+        [sys.executable, "-m", "gputex", *map(str, args)],
+        env=os.environ | environment,
+        check=True,
+        capture_output=True,
+    )
+
+
+def extract() -> Iterator[Row]:
+    batch = tiles(5000)
+    with tempfile.TemporaryDirectory() as scratch:
+        table = Path(scratch, "features.csv")
+        for k, tile in enumerate(batch):
+            Path(scratch, f"{k:04}.png").write_bytes(imagecodecs.png_encode(tile))
+        job = partial(
+            gputex.extract, scratch, table, gputex.Recipe("ranklet"), resources=gputex.Resources("cpu")
+        )
+        whole = partial(command, "extract", scratch, "-o", table, "--features", "ranklet", "--backend", "cpu")
+        called, run, in_memory = race(job, whole, partial(gputex.ranklet_features, batch, **ALL), rounds=3)
+        written = pyarrow.csv.read_csv(table).to_pandas().iloc[:, 5:]
+    assert_array_equal(written, gputex.ranklet_features(batch, **ALL))
+    yield Row("`gputex.extract`, 5,000 PNG files, all threads", "arrays in memory", called, in_memory, 0.75)
+    yield Row("`gputex extract`, the same with its start-up", "arrays in memory", run, in_memory, 0.75)
+
+
+def maps() -> Iterator[Row]:
+    image = mosaic(1024)
+    ours, levels = partial(gputex.feature_map, image, "glcm", tile=15, **ONE), quantised(image)
+    ys, xs = np.random.default_rng(0).integers(1010, size=(2, 1000))
+
+    def loop() -> list[np.ndarray]:
+        return [haralick_of(levels[y : y + 15, x : x + 15]).ravel() for y, x in zip(ys, xs, strict=True)]
+
+    # mahotas's imc2 is the root of a difference, so its rounding errors reach 1e-8.
+    assert_allclose(ours()[ys, xs], loop(), rtol=1e-7, atol=1e-7)
+    times = race(ours, loop, rounds=2)
+    yield Row(
+        "Haralick map, tile 15, every pixel of 1024×1024, one thread",
+        "mahotas at 1,000 positions",
+        times[0] / 1010**2,
+        times[1] / 1000,
+        50,
+    )
+
+    cut_out = sliding_window_view(image[:512, :512], (64, 64))[::4, ::4]
+    fast = partial(gputex.feature_map, image[:512, :512], "ranklet", tile=64, stride=4, **ONE)
+    slow = partial(gputex.ranklet_features, cut_out, **ONE)
+    assert_allclose(fast(), slow(), rtol=1e-9, atol=1e-9)
+    yield Row(
+        "ranklet map, tile 64, stride 4, one thread",
+        "batched tiles",
+        *(t / 113**2 for t in race(fast, slow, rounds=2)),
+        10,
+    )
+
+
+def regions() -> Iterator[Row]:
+    image, labels, random = mosaic(3200), np.zeros((3200, 3200), np.int32), np.random.default_rng(0)
+    boxes = []
+    for k, (height, width) in enumerate(random.integers(44, 65, (2000, 2))):
+        y, x = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]
+        boxes.append(np.s_[k // 50 * 64 : k // 50 * 64 + height, k % 50 * 64 : k % 50 * 64 + width])
+        labels[boxes[-1]][x * x + y * y <= 1.05] = k + 1
+    crops = [image[box] for box in boxes]
+    for features in (gputex.RankletFeatures(**ONE), gputex.GLCMFeatures(**ONE)):
+        ours = partial(gputex.region_features, image, labels, features)
+        alone = [
+            np.ma.MaskedArray(crop, labels[box] != k + 1)
+            for k, (crop, box) in enumerate(zip(crops[:50], boxes, strict=False))
+        ]
+        assert_allclose(ours()[1][:50], features.transform(alone), atol=1e-9)
+        times = race(ours, partial(features.transform, crops), rounds=3)
+        yield Row(
+            f"2,000 objects, {features.family}, one thread",
+            "their bounding boxes as a batch",
+            *(t / 2000 for t in times),
+            0.5,
+        )
+
+
+def start_up() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "a.png").write_bytes(imagecodecs.png_encode(tiles(1)[0]))
+        run = partial(
+            command,
+            "extract",
+            Path(scratch, "a.png"),
+            "-o",
+            Path(scratch, "t.csv"),
+            "--backend",
+            "cpu",
+            NUMBA_CACHE_DIR=scratch,
+        )
+        (first,), (later, helping) = race(run, rounds=1), race(run, partial(command, "--help"), rounds=3)
+    print(
+        f"\n`gputex --help`: {duration(helping)}. `gputex extract` of one tile: {duration(first)} with an empty cache, then {duration(later)}."
+    )
+
+
+BENCHMARKS = [ranklets, threads, cooccurrence, haralick, amt, extract, maps, regions]
+
+
+def main(names: list[str]) -> None:
+    packages = ", ".join(
+        f"{name} {version(name)}" for name in ("numpy", "numba", "scipy", "scikit-image", "mahotas")
+    )
+    print(f"{processor()}; Python {sys.version.split()[0]}, {packages}\n\n{HEADER}")
+    for benchmark in BENCHMARKS:
+        if not names or benchmark.__name__ in names:
+            for row in benchmark():
+                print_row(row)
+    if not names or "start_up" in names:
+        start_up()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

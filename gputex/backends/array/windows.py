@@ -1,0 +1,34 @@
+"""The tiles of a map, and their statistics computed one batch of tiles at a time."""
+
+from collections.abc import Callable
+
+from ..types import Array, Module, array_module
+
+
+def positions(size: tuple[int, ...], tile: int, stride: int) -> tuple[int, int]:
+    """The rows and columns of a map of an image of this size."""
+    return (size[-2] - tile) // stride + 1, (size[-1] - tile) // stride + 1
+
+
+def tiles(plane: Array, tile: int, stride: int) -> Array:
+    """A (rows, columns, tile, tile) view of a 2-D array."""
+    down, across = plane.strides
+    shape = (*positions(plane.shape, tile, stride), tile, tile)
+    return array_module(plane).lib.stride_tricks.as_strided(
+        plane, shape, (down * stride, across * stride, down, across)
+    )
+
+
+def each_tile(
+    xp: Module, plane: Array, tile: int, stride: int, at_once: int, summarise: Callable[[Array], Array]
+) -> Array:
+    """(rows, columns, ...): ``summarise`` of (n, tile, tile) copies, ``at_once`` of them at a time."""
+    view = tiles(plane, tile, stride)
+    rows, columns = view.shape[:2]
+    batches = (
+        xp.arange(start, min(start + at_once, rows * columns)) for start in range(0, rows * columns, at_once)
+    )
+    values = xp.concatenate(
+        [summarise(xp.ascontiguousarray(view[k // columns, k % columns])) for k in batches]
+    )
+    return values.reshape(rows, columns, *values.shape[1:])

@@ -1,0 +1,154 @@
+"""Texture maps: the features of a tile at every position of an image."""
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from ..backends.array.windows import positions, tiles
+from ..backends.batches import Batch
+from ..backends.blocks import Block, cut
+from ..backends.threads import run_tasks, thread_count
+from ..backends.types import Array, array_module
+from .families import for_one_image
+from .inputs import one_image, whole_number
+from .transformer import TextureTransformer
+
+_BLOCK_VALUES = 1 << 21
+_BLOCK_SIDE = 1024
+
+
+def check_map(size: tuple[int, int], tile: int, stride: int) -> tuple[int, int]:
+    """The map's rows and columns."""
+    whole_number(stride, "the stride", 1)
+    if whole_number(tile, "the tile size", 1) > min(size):
+        raise ValueError(f"an image of {size[0]}×{size[1]} pixels is too small for a tile of {tile}")
+    return positions(size, tile, stride)
+
+
+def check_room(size: tuple[int, int], tile: int, stride: int, each: int, room: int, where: str) -> None:
+    """Refuse a map with ``each`` bytes a position that needs more than ``room``, naming a stride that fits."""
+    rows, columns = positions(size, tile, stride)
+    if rows * columns * each > room:
+        strides = range(stride, max(size) + stride + 1)
+        fitting = next((s for s in strides if math.prod(positions(size, tile, s)) * each <= room * 0.8), None)
+        advice = f"a stride of {fitting} fits" if fitting else "no stride fits"
+        raise ValueError(
+            f"a map of {rows:,}×{columns:,} positions needs {rows * columns * each / 1e9:,.1f} GB, "
+            f"but {room / 1e9:,.1f} GB are free {where}; {advice}"
+        )
+
+
+def _free_memory(xp: Any) -> int:
+    if xp is not np:
+        return int(xp.cuda.runtime.memGetInfo()[0] + xp.get_default_memory_pool().free_bytes())
+    limits = [
+        Path("/sys/fs/cgroup/memory.max"),
+        Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
+    ]  # a container's
+    texts = [path.read_text().strip() for path in limits if path.exists()]
+    return min([int(psutil.virtual_memory().available), *(int(text) for text in texts if text.isdecimal())])
+
+
+def pixels_of(block: Block, tile: int, stride: int) -> tuple[slice, slice]:
+    """The rows and columns of the image that a block of the map depends on."""
+    return (
+        slice(block.top * stride, (block.bottom - 1) * stride + tile),
+        slice(block.left * stride, (block.right - 1) * stride + tile),
+    )
+
+
+def _foreign(transformer: Any, tile: int, stride: int) -> Callable[[Batch], Array]:
+    """Any object with a ``transform`` that takes a stack, which is a masked array if there is a mask."""
+
+    def compute(batch: Batch) -> Array:
+        view = tiles(batch.images, tile, stride)
+        stack = view.reshape(-1, tile, tile)
+        if batch.masks:
+            inside = np.all([tiles(mask, tile, stride) != 0 for mask in batch.masks], axis=0)
+            stack = np.ma.MaskedArray(stack, ~inside.reshape(stack.shape))
+        return array_module(view).asarray(transformer.transform(stack)).reshape(*view.shape[:2], -1)
+
+    return compute
+
+
+def feature_map(
+    image: Any,
+    features: Any,
+    *,
+    tile: int,
+    stride: int = 1,
+    out: Array | None = None,
+    mask: Any = None,
+    backend: str = "auto",
+    n_jobs: int | None = None,
+) -> Array:
+    """The features of the tile at every position of an image.
+
+    Parameters
+    ----------
+    image : (H, W) array
+    features : transformer, name, or a list of them
+        Besides gputex's own, any object whose ``transform`` takes a stack of tiles, such as a fitted pipeline.
+    tile, stride : int
+    out : (rows, columns, n) float array, optional
+        To fill, such as a memory map. Without it, a map larger than the free memory is refused.
+    mask, backend, n_jobs
+        As for `ranklet_transform`.
+
+    Returns
+    -------
+    (rows, columns, n) float64 array
+        Position (i, j) holds the features of the tile that starts at (i·stride, j·stride), cut out alone with
+        its part of the mask. There is no padding. ``value_range="image"`` means the whole image's range.
+
+    Notes
+    -----
+    Where tiles overlap by half or more, ranklet and co-occurrence features transform the image once and slide
+    their histograms.
+
+    Examples
+    --------
+    >>> image = np.random.default_rng(0).random((40, 50))
+    >>> feature_map(image, "glcm", tile=16, stride=8).shape
+    (4, 5, 52)
+    """
+    batch = one_image(image, mask)
+    xp, (rows, columns) = array_module(batch.images), check_map(batch.size, tile, stride)
+    tile, stride, threads = int(tile), int(stride), thread_count(n_jobs)
+
+    def part(block: Block) -> Batch:
+        pixels = pixels_of(block, tile, stride)
+        return Batch(batch.images[pixels], tuple(inside[pixels] for inside in batch.masks))
+
+    if isinstance(features, TextureTransformer | str | Sequence):
+        transformer = for_one_image(features, batch, backend, 1, whole_range=True)
+        transformer.check_size((tile, tile))
+        count = len(transformer.feature_names())
+        side = max(1, min(math.isqrt(_BLOCK_VALUES // count), _BLOCK_SIDE // stride))
+
+        def compute(block: Batch) -> Array:
+            return xp.concatenate(
+                [family.slide(block, tile, stride) for family in transformer.parts()], axis=2
+            )
+    else:
+        compute, side, threads = _foreign(features, tile, stride), max(1, 2048 // tile), 1  # type: ignore[assignment]
+        count = compute(part(Block(0, 0, 1, 1))).shape[2]
+
+    if out is None:
+        check_room(batch.size, tile, stride, 8 * count, _free_memory(xp), "in memory (or pass out=)")
+        out = xp.empty((rows, columns, count), np.float64)
+    elif out.shape != (rows, columns, count) or out.dtype.kind != "f":
+        raise ValueError(
+            f"out must hold floats of the shape {(rows, columns, count)}, not {out.dtype} of {out.shape}"
+        )
+
+    def fill(block: Block) -> None:
+        out[block.grown(0)] = compute(part(block))
+
+    bands = -(-rows // (side * threads)) * threads  # as many for each thread
+    run_tasks(fill, cut(rows, columns, -(-rows // bands), side), threads if xp is np else 1)
+    return out
