@@ -65,7 +65,8 @@ def processor() -> str:
     vectors = next(
         (name for name in ("avx512bw", "avx2") if name in fields.get("flags", "")), platform.machine()
     )
-    return f"{fields.get('model name', platform.processor())} (family {fields.get('cpu family')}, {vectors}), {os.cpu_count()} cores"
+    name = fields.get("model name", platform.processor())
+    return f"{name} (family {fields.get('cpu family')}, {vectors}), {os.cpu_count()} cores"
 
 
 def duration(seconds: float) -> str:

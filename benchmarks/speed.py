@@ -226,7 +226,8 @@ def start_up() -> None:
         )
         (first,), (later, helping) = race(run, rounds=1), race(run, partial(command, "--help"), rounds=3)
     print(
-        f"\n`gputex --help`: {duration(helping)}. `gputex extract` of one tile: {duration(first)} with an empty cache, then {duration(later)}."
+        f"\n`gputex --help`: {duration(helping)}. "
+        f"`gputex extract` of one tile: {duration(first)} with an empty cache, then {duration(later)}."
     )
 
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _HOMES = {
-    "AMTFeatures": "features.amt",
-    "GLCMFeatures": "features.glcm",
+    "AMTFeatures": "features.transformers",
+    "GLCMFeatures": "features.transformers",
     "NPLS": "models.npls",
     "Tucker": "models.tucker",
     "amt": "features.amt",
@@ -36,7 +36,7 @@ _HOMES = {
     "feature_map": "features.maps",
     "map_image": "jobs.maps",
     "BackendError": "backends.errors",
-    "RankletFeatures": "features.ranklet",
+    "RankletFeatures": "features.transformers",
     "TextureSVC": "models.svm",
     "cooccurrence": "features.cooccurrence",
     "make_classifier": "models.pipeline",
@@ -48,16 +48,16 @@ __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
     from .backends.errors import BackendError as BackendError
-    from .features.amt import AMTFeatures as AMTFeatures
     from .features.amt import amt as amt
     from .features.cooccurrence import cooccurrence as cooccurrence
-    from .features.glcm import GLCMFeatures as GLCMFeatures
     from .features.glcm import glcm_features as glcm_features
     from .features.maps import feature_map as feature_map
-    from .features.ranklet import RankletFeatures as RankletFeatures
     from .features.ranklet import ranklet_features as ranklet_features
     from .features.ranklet import ranklet_transform as ranklet_transform
     from .features.regions import region_features as region_features
+    from .features.transformers import AMTFeatures as AMTFeatures
+    from .features.transformers import GLCMFeatures as GLCMFeatures
+    from .features.transformers import RankletFeatures as RankletFeatures
     from .io.images import read_image as read_image
     from .io.model_file import load_model as load_model
     from .jobs.evaluate import evaluate as evaluate

@@ -77,7 +77,7 @@ def doctor() -> None:
     """List the backends, say why any cannot run, and check the others."""
     from ..backends.registry import resolve
     from ..jobs.doctor import doctor
-    from ..models.solvers import cuml_problem
+    from ..models.settings import cuml_problem
 
     findings = doctor()
     rows = [(f.backend, "ok" if f.right else "WRONG" if f.usable else "unusable", f.detail) for f in findings]
@@ -182,7 +182,7 @@ def train(
         resources=machine.resources(),
     )
     learnt = (
-        f"N-PLS with {model.estimator.n_components_} components"
+        f"N-PLS with {model.fitted.settings['n_components']} components"
         if model.targets
         else f"{len(model.classes)} classes"
     )

@@ -1,7 +1,7 @@
 """The options that say which features to compute."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from ..jobs.settings import Recipe
@@ -107,7 +107,7 @@ class FeatureOptions:
 
     def recipe(self) -> Recipe:
         """Without --features, the families whose options were given; without those, the job's own choice."""
-        from ..features.families import as_transformer
+        from ..features.families import as_family
 
         settings = {
             "ranklet": self.ranklet.settings(),
@@ -116,7 +116,7 @@ class FeatureOptions:
         }
         set_up = [name for name, given in settings.items() if given]
         names = list(dict.fromkeys(name for entry in self.features or set_up for name in entry.split(",")))
-        families = [as_transformer(name).set_params(**settings.get(name, {})) for name in names]
+        families = [replace(as_family(name), **settings.get(name, {})) for name in names]
         if unused := [name for name in set_up if name not in names]:
             raise ValueError(f"options for {unused[0]} features were given, but not --features {unused[0]}")
         return Recipe(families or None, self.tile, self.pixels.band(), self.pixels.range())

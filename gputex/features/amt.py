@@ -1,6 +1,7 @@
 """The angle measure technique in one and two dimensions."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache, partial
 from typing import Any
 
@@ -9,11 +10,9 @@ import numpy as np
 from ..backends.amt import Sampling, spectra
 from ..backends.batches import Batch, run
 from ..backends.types import Array
+from .family import RangedFamily
 from .inputs import as_array, one_of, to_batch, whole_number, whole_numbers
 from .ranges import checked_range, range_for
-from .transformer import TextureTransformer
-
-SCALES = tuple(range(1, 31))
 
 
 def amt(
@@ -78,7 +77,7 @@ def amt(
     >>> amt(np.arange(9, dtype=np.uint8), 0, [1, 2], backend="numpy").round(6).tolist()
     [[[90.0, 90.0]], [[2.0, 4.0]]]
     """
-    features = AMTFeatures(
+    features = AngleMeasure(
         mode,
         scales,
         samples=samples,
@@ -108,42 +107,19 @@ def _size_fault(sampling: Sampling, size: tuple[int, int]) -> str | None:
     return None
 
 
-class AMTFeatures(TextureTransformer):
-    """`amt` as a scikit-learn transformer; (n, 2, angles, scales) with ``flatten=False``.
-
-    In Mode 0 it also takes a list of 1-D signals.
-    """
-
+@dataclass(eq=False, repr=False)
+class AngleMeasure(RangedFamily):
     family = "amt"
 
-    def __init__(
-        self,
-        mode: int = 3,
-        scales: Sequence[int] = SCALES,
-        *,
-        samples: int | None = 1000,
-        seed: int = 0,
-        directions: int = 4,
-        border: str = "inside",
-        step: str = "euclidean",
-        geometry: str = "linear",
-        value_range: Any = None,
-        flatten: bool = True,
-        backend: str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.mode = mode
-        self.scales = scales
-        self.samples = samples
-        self.seed = seed
-        self.directions = directions
-        self.border = border
-        self.step = step
-        self.geometry = geometry
-        self.value_range = value_range
-        self.flatten = flatten
-        self.backend = backend
-        self.n_jobs = n_jobs
+    mode: int = 3
+    scales: Sequence[int] = tuple(range(1, 31))
+    _: KW_ONLY
+    samples: int | None = 1000
+    seed: int = 0
+    directions: int = 4
+    border: str = "inside"
+    step: str = "euclidean"
+    geometry: str = "linear"
 
     def sampling(self) -> Sampling:
         one_of(self.border, "border", ("inside", "reflect"))

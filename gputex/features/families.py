@@ -1,32 +1,27 @@
 """The feature families by name, and several of them side by side."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from ..backends.batches import Batch
 from ..backends.types import Array, array_module
-from .amt import AMTFeatures
-from .glcm import GLCMFeatures
+from .amt import AngleMeasure
+from .family import Family, ranged_parts
+from .glcm import GreyCooccurrence
 from .ranges import extremes, range_for, widened
-from .ranklet import RankletFeatures
-from .transformer import TextureTransformer
+from .ranklet import Ranklets
 
-FAMILIES: dict[str, type[TextureTransformer]] = {
-    kind.family: kind for kind in (RankletFeatures, AMTFeatures, GLCMFeatures)
-}
+FAMILIES: dict[str, type[Family]] = {kind.family: kind for kind in (Ranklets, AngleMeasure, GreyCooccurrence)}
 
 
-class CombinedFeatures(TextureTransformer):
-    """The flattened features of several transformers, concatenated."""
+@dataclass(eq=False, repr=False)
+class Combination(Family):
+    families: Sequence[Family]
 
-    def __init__(self, families: Sequence[TextureTransformer], *, flatten: bool = True) -> None:
-        self.families = families
-        self.flatten = flatten
-
-    def parts(self) -> list[TextureTransformer]:
+    def parts(self) -> list[Family]:
         return list(self.families)
 
     def axes(self) -> dict[str, list[str]]:
@@ -41,7 +36,9 @@ class CombinedFeatures(TextureTransformer):
 
     def compute(self, batch: Batch) -> Array:
         shape = (*batch.images.shape[:-2], -1)
-        parts = [family.compute(batch).reshape(shape) for family in self.families]
+        parts = [
+            family.compute(batch).reshape(shape) for family in placed(self, self.backend, self.n_jobs).parts()
+        ]
         return array_module(batch.images).concatenate(parts, axis=-1)
 
     def scaling_blocks(self) -> Array:
@@ -58,13 +55,14 @@ class CombinedFeatures(TextureTransformer):
         return np.repeat(np.sqrt(sizes.mean() / sizes), sizes)
 
 
-def as_transformer(
-    features: TextureTransformer | str | Sequence[TextureTransformer | str],
-) -> TextureTransformer:
-    """A new transformer from a transformer, a family's name, or a list of either."""
-    if isinstance(features, TextureTransformer):
-        copy: TextureTransformer = clone(features)
-        return copy
+def as_family(
+    features: Family | str | Sequence[Family | str],
+) -> Family:
+    """A new family from a family or transformer, a name, or a list of these."""
+    if isinstance(features, Combination):
+        return replace(features, families=[as_family(family) for family in features.families])
+    if isinstance(features, Family):
+        return replace(features)
     if isinstance(features, str):
         if features not in FAMILIES:
             raise ValueError(f"features must be among {', '.join(FAMILIES)}, not {features!r}")
@@ -73,42 +71,39 @@ def as_transformer(
         raise ValueError(
             f"features must be a gputex transformer, a family's name or a list of them, not {features!r}"
         )
-    parts = [part for item in features for part in as_transformer(item).parts()]
-    return parts[0] if len(parts) == 1 else CombinedFeatures(parts)
+    parts = [part for item in features for part in as_family(item).parts()]
+    return parts[0] if len(parts) == 1 else Combination(parts)
 
 
-def placed(features: TextureTransformer, backend: str, n_jobs: int | None) -> TextureTransformer:
+def placed(features: Any, backend: str, n_jobs: int | None) -> Family:
     """A flattening copy that runs on the given backend; "auto" and None leave a family's own choice."""
-    copy = as_transformer(features)
+    copy = as_family(features)
     for family in copy.parts():
-        family.set_params(
-            **({} if backend == "auto" else {"backend": backend}), **({"n_jobs": n_jobs} if n_jobs else {})
-        )
+        family.backend = family.backend if backend == "auto" else backend
+        family.n_jobs = family.n_jobs if n_jobs is None else n_jobs
     copy.flatten = True
-    return copy.fit()
+    copy.axes()
+    return copy
 
 
-def describe(features: TextureTransformer) -> list[dict[str, Any]]:
+def describe(features: Family) -> list[dict[str, Any]]:
     return [family.settings() for family in features.parts()]
 
 
-def from_description(families: list[dict[str, Any]]) -> TextureTransformer:
+def from_description(families: list[dict[str, Any]]) -> Family:
     settings = [dict(family) for family in families]
-    return as_transformer([FAMILIES[own.pop("family")](**own) for own in settings]).fit()
+    return placed([FAMILIES[own.pop("family")](**own) for own in settings], "auto", None)
 
 
 def for_one_image(
     features: Any, image: Batch, backend: str, n_jobs: int | None, *, whole_range: bool = False
-) -> TextureTransformer:
+) -> Family:
     """A placed copy for the parts of one image, with the default intensity range settled on all of it.
 
     With ``whole_range``, so is the range "image".
     """
     transformer = placed(features, backend, n_jobs)
-    for family in transformer.parts():
-        if "value_range" in family.get_params():
-            found = range_for(image, family.value_range)
-            family.set_params(
-                value_range=widened(*extremes(image)) if whole_range and found == "image" else found
-            )
+    for family in ranged_parts(transformer):
+        found = range_for(image, family.value_range)
+        family.value_range = widened(*extremes(image)) if whole_range and found == "image" else found
     return transformer

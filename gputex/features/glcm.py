@@ -1,6 +1,7 @@
 """Statistics of grey-level co-occurrence matrices."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
@@ -8,9 +9,9 @@ from ..backends import cooccurrence
 from ..backends.array.glcm_statistics import NAMES
 from ..backends.batches import Batch, run
 from ..backends.types import Array
+from .family import RangedFamily
 from .inputs import one_of, to_batch, whole_number, whole_numbers
 from .ranges import checked_range, range_for
-from .transformer import TextureTransformer
 
 
 def glcm_features(
@@ -58,7 +59,7 @@ def glcm_features(
     >>> glcm_features(stripes, levels=2, backend="numpy")[0, :, 1].tolist()  # contrast
     [1.0, 1.0, 0.0, 1.0]
     """
-    features = GLCMFeatures(
+    features = GreyCooccurrence(
         distances,
         levels=levels,
         value_range=value_range,
@@ -69,29 +70,14 @@ def glcm_features(
     return features.compute(to_batch(images, mask))
 
 
-class GLCMFeatures(TextureTransformer):
-    """`glcm_features` as a scikit-learn transformer; (n, distances, 4, statistics) with ``flatten=False``."""
-
+@dataclass(eq=False, repr=False)
+class GreyCooccurrence(RangedFamily):
     family = "glcm"
 
-    def __init__(
-        self,
-        distances: Sequence[int] = (1,),
-        *,
-        levels: int = 32,
-        value_range: Any = None,
-        statistics: str = "haralick",
-        flatten: bool = True,
-        backend: str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.distances = distances
-        self.levels = levels
-        self.value_range = value_range
-        self.statistics = statistics
-        self.flatten = flatten
-        self.backend = backend
-        self.n_jobs = n_jobs
+    distances: Sequence[int] = (1,)
+    _: KW_ONLY
+    levels: int = 32
+    statistics: str = "haralick"
 
     def checked(self) -> tuple[tuple[int, ...], int]:
         """The distances and the number of levels, once all settings are known to be valid."""

@@ -14,8 +14,8 @@ from ..backends.blocks import Block, cut
 from ..backends.threads import run_tasks, thread_count
 from ..backends.types import Array, array_module
 from .families import for_one_image
+from .family import Family
 from .inputs import one_image, whole_number
-from .transformer import TextureTransformer
 
 _BLOCK_VALUES = 1 << 21
 _BLOCK_SIDE = 1024
@@ -124,7 +124,7 @@ def feature_map(
         pixels = pixels_of(block, tile, stride)
         return Batch(batch.images[pixels], tuple(inside[pixels] for inside in batch.masks))
 
-    if isinstance(features, TextureTransformer | str | Sequence):
+    if isinstance(features, Family | str | Sequence):
         transformer = for_one_image(features, batch, backend, 1, whole_range=True)
         transformer.check_size((tile, tile))
         count = len(transformer.feature_names())

@@ -1,6 +1,7 @@
 """The ranklet transform and the texture features of Masotti and Campanini."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
@@ -9,8 +10,8 @@ from ..backends.array.ranklet_statistics import NAMES
 from ..backends.base import Backend
 from ..backends.batches import Batch, run
 from ..backends.types import Array
+from .family import Family
 from .inputs import to_batch, whole_numbers
-from .transformer import TextureTransformer
 
 WINDOWS = (4, 6, 8, 10, 12, 14, 26)
 ORIENTATIONS = ("vertical", "horizontal", "diagonal")
@@ -129,32 +130,17 @@ def ranklet_features(
     ((77,), True)
     """
     batch = to_batch(images, mask)
-    features = RankletFeatures(windows, average=average, backend=backend, n_jobs=n_jobs).compute(batch)
+    features = Ranklets(windows, average=average, backend=backend, n_jobs=n_jobs).compute(batch)
     return features.reshape((*batch.images.shape[:-2], -1))
 
 
-class RankletFeatures(TextureTransformer):
-    """`ranklet_features` as a scikit-learn transformer.
-
-    With ``flatten=False`` the result is (n, windows, 11), or (n, windows, 3, 11) without averaging.
-    """
-
+@dataclass(eq=False, repr=False)
+class Ranklets(Family):
     family = "ranklet"
 
-    def __init__(
-        self,
-        windows: Sequence[int] = WINDOWS,
-        *,
-        average: bool = True,
-        flatten: bool = True,
-        backend: str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.windows = windows
-        self.average = average
-        self.flatten = flatten
-        self.backend = backend
-        self.n_jobs = n_jobs
+    windows: Sequence[int] = WINDOWS
+    _: KW_ONLY
+    average: bool = True
 
     def axes(self) -> dict[str, list[str]]:
         orientations = {} if self.average else {"orientation": list(ORIENTATIONS)}

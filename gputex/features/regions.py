@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from ..backends.batches import Batch
 from ..backends.types import Array, array_module, to_host, to_module
 from .families import for_one_image
+from .family import STACK_PIXELS, Family
 from .inputs import as_array, one_image
-from .transformer import STACK_PIXELS, TextureTransformer
 
 
 class Region(NamedTuple):
@@ -23,6 +22,8 @@ class Region(NamedTuple):
 
 def find_objects(labels: Array) -> Iterator[tuple[int, tuple[slice, slice]]]:
     """The non-zero values of a host array of integers, in order, each with its bounding box."""
+    from scipy import ndimage
+
     values = None
     if labels.min() < 0 or labels.max() > 1 << 20:  # SciPy makes a list as long as the largest
         values, codes = np.unique(labels, return_inverse=True)
@@ -38,7 +39,7 @@ def _rounded(length: int) -> int:
     return -(-length // step) * step
 
 
-def _family_features(family: TextureTransformer, regions: Sequence[Region]) -> Array:
+def _family_features(family: Family, regions: Sequence[Region]) -> Array:
     """Boxes of similar sizes are padded to share a batch, where that cannot change their features."""
     xp, pad = array_module(regions[0].pixels), family.ignores_padding()
     least = _rounded(family.smallest_side())
@@ -61,7 +62,7 @@ def _family_features(family: TextureTransformer, regions: Sequence[Region]) -> A
     return out
 
 
-def transform_regions(features: TextureTransformer, regions: Sequence[Region]) -> Array:
+def transform_regions(features: Family, regions: Sequence[Region]) -> Array:
     """(regions, features), with NaN for those that a region is too small for."""
     parts = [_family_features(family, regions) for family in features.parts()]
     return array_module(parts[0]).concatenate(parts, axis=1)

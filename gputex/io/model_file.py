@@ -5,6 +5,7 @@ import json
 import os
 import zipfile
 import zlib
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,23 +15,17 @@ from .. import __version__
 from ..backends.types import Array
 from ..features.families import describe, from_description
 from ..features.inputs import whole_number
-from ..models.svm import TextureSVC
+from ..models.fitted import FittedNPLS, FittedSVM
+from ..models.settings import check_settings
 from ..models.trained import Model
 
 FORMAT, VERSION = "gputex model", 1
 _HEADER = "model.json"
-_SVM_ARRAYS = ("offset", "scale", "support_vectors", "n_support", "dual_coef", "intercept")
-_NPLS_ARRAYS = ("mean", "coef", "target_mean", "rotation")
 
 
 def write_model(file: BinaryIO, model: Model) -> None:
     """The same model always gives the same bytes."""
-    fitted = model.estimator
-    names = ("scale",) if model.targets else ("C", "scaling")
-    settings = {
-        name: np.asarray(getattr(fitted, name)).tolist() for name in (*names, "blocks", "feature_weights")
-    }
-    settings |= {"n_components": fitted.n_components_} if model.targets else {"gamma": fitted.gamma_}
+    settings = {name: np.asarray(value).tolist() for name, value in model.fitted.settings.items()}
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -40,14 +35,14 @@ def write_model(file: BinaryIO, model: Model) -> None:
             name: np.asarray(getattr(model, name)).tolist()
             for name in ("tile", "channel", "depths", "targets")
         },
-        "classes": model.classes,
+        "classes": list(model.classes),
         "estimator": settings,
     }
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
-        for name in _NPLS_ARRAYS if model.targets else _SVM_ARRAYS:
+        for name in (field.name for field in fields(model.fitted) if field.name != "settings"):
             array = io.BytesIO()
-            np.save(array, np.ascontiguousarray(getattr(fitted, f"{name}_")), allow_pickle=False)
+            np.save(array, np.ascontiguousarray(getattr(model.fitted, name)), allow_pickle=False)
             archive.writestr(zipfile.ZipInfo(f"{name}.npy"), array.getvalue(), zipfile.ZIP_DEFLATED)
 
 
@@ -83,31 +78,36 @@ def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
     if not all(isinstance(text, str) for text in [*targets, *classes, *header["depths"]]):
         raise ValueError("its classes and targets are not all text")
 
-    def restore(name: str, *shape: int) -> Array:
-        array = np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
-        if array.shape != shape or array.dtype.kind not in "if" or not np.isfinite(array).all():
+    def array(name: str, *shape: int) -> Array:
+        values = np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
+        if values.shape != shape or values.dtype.kind not in "if" or not np.isfinite(values).all():
             raise ValueError(f"its array {name} does not fit its header")
-        setattr(fitted, f"{name}_", array)
-        return array
+        return values
 
+    settings, k, shape = dict(header["estimator"]), len(classes), features.feature_shape()
+    check_settings(settings)
+    fitted: FittedSVM | FittedNPLS
     if targets:
-        from ..models.npls import NPLS
-
-        fitted: Any = NPLS(**header["estimator"])
-        shape, fitted.n_components_ = features.feature_shape(), int(fitted.n_components)
-        fitted.n_features_in_ = len(restore("mean", *shape))
-        restore("coef", len(targets), *shape)
-        restore("target_mean", len(targets))
-        restore("rotation", count, fitted.n_components_)
+        coef, rotation = (
+            array("coef", len(targets), *shape),
+            array("rotation", count, settings["n_components"]),
+        )
+        fitted = FittedNPLS(
+            settings, array("mean", *shape), coef, array("target_mean", len(targets)), rotation
+        )
     else:
-        fitted = TextureSVC(**header["estimator"])
-        fitted.classes_, fitted.gamma_, fitted.n_features_in_ = np.array(classes), float(fitted.gamma), count
-        members = restore("n_support", len(classes))
-        restore("offset", count)
-        restore("support_vectors", members.sum(), count)
-        restore("dual_coef", len(classes), members.sum())
-        restore("intercept", len(classes) * (len(classes) - 1) // 2)
-        if len(classes) < 2 or min(restore("scale", count).min(), fitted.gamma_) <= 0 or members.min() < 0:
+        members, scale = array("n_support", k), array("scale", count)
+        if k < 2 or scale.min() <= 0 or members.min() < 0 or not isinstance(settings["gamma"], float):
             raise ValueError("its classes, scales or gamma are impossible")
+        vectors, dual = array("support_vectors", members.sum(), count), array("dual_coef", k, members.sum())
+        fitted = FittedSVM(
+            settings,
+            array("offset", count),
+            scale,
+            vectors,
+            members,
+            dual,
+            array("intercept", k * (k - 1) // 2),
+        )
     tile = None if header["tile"] is None else whole_number(header["tile"], "its tile size", 1)
-    return Model(features, fitted, tile, header["channel"], tuple(header["depths"]), tuple(targets))
+    return Model(features, fitted, classes, tile, header["channel"], tuple(header["depths"]), tuple(targets))

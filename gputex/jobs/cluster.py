@@ -12,7 +12,7 @@ from .. import __version__
 from ..backends import registry
 from ..backends.errors import BackendError
 from ..backends.threads import thread_count
-from ..features.transformer import TextureTransformer
+from ..features.family import Family
 from .settings import Resources
 from .workers import Result, Task, Workers, in_order, tried_backend
 
@@ -87,7 +87,7 @@ def connect(resources: Resources) -> Iterator[Any]:
         yield client
 
 
-def _introduce(features: TextureTransformer, backend: str) -> tuple[str, str]:
+def _introduce(features: Family, backend: str) -> tuple[str, str]:
     return __version__, tried_backend(features, backend)
 
 
@@ -104,7 +104,7 @@ class ClusterWorkers(Workers):
         super().__init__(resources)
         self.client = client
 
-    def backend_for(self, features: TextureTransformer) -> str:
+    def backend_for(self, features: Family) -> str:
         asked = [
             self.client.submit(
                 _introduce,

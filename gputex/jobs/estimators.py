@@ -3,14 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..features.families import as_transformer
-from ..models.pipeline import classifier_for, regressor_for
+from ..features.family import Family
+from ..models.settings import check_settings
 from .listing import Listing
 from .settings import Recipe
 
 
-def choose(listing: Listing, recipe: Recipe, settings: Mapping[str, Any] | None) -> tuple[Recipe, Any]:
-    """An SVM for classes, N-PLS for targets."""
-    recipe = recipe.with_default("amt" if listing.targets else "ranklet")
-    estimator = (regressor_for if listing.targets else classifier_for)(as_transformer(recipe.features).fit())
-    return recipe, estimator.set_params(**(settings or {}))
+def choose_features(listing: Listing, recipe: Recipe, settings: Mapping[str, Any] | None) -> Recipe:
+    check_settings(settings or {})
+    return recipe.with_default("amt" if listing.targets else "ranklet")
+
+
+def choose_estimator(listing: Listing, features: Family, settings: Mapping[str, Any] | None) -> Any:
+    """An SVM for classes, N-PLS for targets. Jobs ask after computing the features, as this loads scikit-learn."""
+    from ..models.pipeline import classifier_for, regressor_for
+
+    return (regressor_for if listing.targets else classifier_for)(features, **(settings or {}))

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from ..backends.types import Array
-from ..models.pipeline import regressor_for
 from ..models.scaling import fit_scaling
-from ..models.tucker import Tucker
 from .dataset import Dataset, load
 from .extraction import Extraction
 from .listing import list_images
 from .settings import Images, PathLike, Recipe, Resources
 from .workers import start_workers
+
+if TYPE_CHECKING:
+    from ..models.tucker import Tucker
 
 
 @dataclass
@@ -20,7 +22,7 @@ class Exploration:
     features: Array
     """(n, ...) with their axes, unscaled."""
 
-    tucker: Tucker
+    tucker: "Tucker"
     scaled: bool
     extraction: Extraction
 
@@ -37,6 +39,9 @@ def explore(
     with start_workers(resources) as workers:
         extraction = Extraction(listing, recipe.with_default("amt"), workers)
         data = load(extraction)
+    from ..models.pipeline import regressor_for
+    from ..models.tucker import Tucker
+
     X, shape, like = data.variants[0], extraction.features.feature_shape(), regressor_for(extraction.features)
     if len(X) < 3:
         raise ValueError(

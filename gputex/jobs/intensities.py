@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..backends.array.intensities import Range
+from ..features.family import Family, ranged_parts
 from ..features.inputs import to_batch
 from ..features.ranges import checked_range, extremes, widened
-from ..features.transformer import TextureTransformer
 from ..io.images import open_pages
 from ..io.page import EIGHT_BITS, Channel, Page
 from .units import Unit, band_rows
@@ -66,20 +66,20 @@ class Intensities(NamedTuple):
 
 
 def settle_ranges(
-    features: TextureTransformer,
+    features: Family,
     given: object,
     trained_on: Sequence[str] | None,
     survey: Callable[[bool], Iterator[Reading]],
 ) -> Intensities:
     """Give every family that needs a range the job's. ``trained_on`` holds a model's depths."""
-    families = [family for family in features.parts() if "value_range" in family.get_params()]
+    families = ranged_parts(features)
     chosen = checked_range(given)
     if chosen and not families:
         raise ValueError(
             "--value-range is for glcm and amt features; the others depend on the pixels' order alone"
         )
     for family in families:
-        family.set_params(value_range=chosen or checked_range(family.value_range))
+        family.value_range = chosen or checked_range(family.value_range)
     if all(family.value_range == "image" for family in families):
         return Intensities()
 
@@ -102,7 +102,7 @@ def settle_ranges(
     measured = bool(unsettled) and any(depth != EIGHT_BITS for depth in examples)
     found = _common_range(survey(True)) if measured else (0.0, 255.0)
     for family in unsettled:
-        family.set_params(value_range=found)
+        family.value_range = found
     return Intensities(tuple(sorted(examples)), measured)
 
 

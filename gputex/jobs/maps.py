@@ -13,9 +13,9 @@ from .. import __version__
 from ..backends.blocks import Block, cut
 from ..backends.types import Array
 from ..features.families import describe, placed
+from ..features.family import Family, ranged_parts
 from ..features.maps import check_map, check_room, feature_map, pixels_of
 from ..features.ranges import widened
-from ..features.transformer import TextureTransformer
 from ..io.images import open_pages
 from ..io.map_file import Layout, moved_geo_tags, write_map
 from ..io.masks import pair_masks, the_mask
@@ -55,7 +55,7 @@ class Mapped(NamedTuple):
 class _MapBlock:
     """Takes a block's pixels, and gives the file's tile and the first band."""
 
-    features: TextureTransformer
+    features: Family
     model: Model | None
     layout: Layout
     tile: int
@@ -97,7 +97,7 @@ def _thinned(page: Page, step: int) -> Array:
 
 def _settled(
     recipe: Recipe, model: Model | None, page: Page, name: str, workers: Workers
-) -> tuple[TextureTransformer, str]:
+) -> tuple[Family, str]:
     """The features with their intensity range and backend fixed, so that every block is treated alike."""
     features = placed(recipe.features, "auto", None)
     features.check_size((recipe.tile or 0,) * 2)
@@ -106,9 +106,9 @@ def _settled(
         yield Reading(name, page.depth, *(page_extremes(page) if pixels else ()))
 
     settle_ranges(features, recipe.value_range, model.depths if model else None, survey)
-    for family in features.parts():
-        if getattr(family, "value_range", None) == "image":
-            family.set_params(value_range=widened(*page_extremes(page)))
+    for family in ranged_parts(features):
+        if family.value_range == "image":
+            family.value_range = widened(*page_extremes(page))
     backend = workers.backend_for(features)
     return placed(features, backend, None), backend
 

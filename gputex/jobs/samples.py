@@ -11,8 +11,8 @@ from typing import TypeAlias
 import numpy as np
 
 from ..backends.types import Array
+from ..features.family import Family, ranged_parts
 from ..features.regions import Region, find_objects
-from ..features.transformer import TextureTransformer
 from ..io.images import open_pages
 from ..io.masks import read_objects
 from ..io.page import EIGHT_BITS, Channel, ImageError, Page
@@ -62,7 +62,7 @@ def _region(pixels: Array, inside: Array) -> Region:
 
 @dataclass(frozen=True)
 class Cutter:
-    features: TextureTransformer
+    features: Family
     tile: int | None
     channel: Channel
     variant: str | None = None
@@ -84,11 +84,7 @@ class Cutter:
         elif self.tile is not None and self.tile > min(page.shape):
             raise ImageError(f"an image of {height}×{width} pixels is too small for a tile of {self.tile}")
         if self.variant in GREY_CHANGES:
-            ranges = [
-                f.value_range
-                for f in self.features.parts()
-                if isinstance(getattr(f, "value_range", None), tuple)
-            ]
+            ranges = [f.value_range for f in ranged_parts(self.features) if f.value_range != "image"]
             value_range = ranges[0] if ranges else (0, 255) if page.depth == EIGHT_BITS else None
             page.pixels, page.decode_window = change_grey(page.pixels, self.variant, value_range), None
 

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 from ..features.families import describe, from_description
 from ..io.model_file import write_model
-from ..models import validation
 from ..models.trained import Model
 from .checkpoint import checked_output, claim
 from .dataset import load
-from .estimators import choose
+from .estimators import choose_estimator, choose_features
 from .extraction import Extraction
 from .listing import list_images
 from .protocol import choose_folds
@@ -40,7 +39,7 @@ def train(
     ``model`` holds settings for `TextureSVC` or `NPLS`. ``tune`` searches C and gamma by grouped cross-validation.
     """
     listing = list_images(images, recipe.tile, "needed")
-    recipe, estimator = choose(listing, recipe, model)
+    recipe = choose_features(listing, recipe, model)
     if tune and listing.targets:
         raise ValueError(
             "--tune is for classes; N-PLS chooses its components by itself unless --components is given"
@@ -51,7 +50,10 @@ def train(
         data = load(extraction, checkpoint=checkpoint)
         data.check_learnable()
         features, X = from_description(describe(extraction.features)), data.variants[0]
+        estimator = choose_estimator(listing, features, model)
         if tune:
+            from ..models import validation
+
             best, accuracy = validation.tune(
                 estimator, X, data.y, choose_folds(data, 5, seed).folds, workers.threads
             )
@@ -64,8 +66,15 @@ def train(
             estimator.fit(X.reshape(-1, *features.feature_shape()), data.y, data.group_numbers())
         else:
             estimator.fit(X, data.y)
+        classes = [] if listing.targets else estimator.classes_.tolist()
         fitted = Model(
-            features, estimator, recipe.tile, recipe.channel, extraction.intensities.depths, listing.targets
+            features,
+            estimator.arrays(),
+            classes,
+            recipe.tile,
+            recipe.channel,
+            extraction.intensities.depths,
+            listing.targets,
         )
         with checkpoint.writing() as file:
             write_model(file, fitted)

@@ -11,7 +11,7 @@ import numpy as np
 from ..backends import registry
 from ..backends.threads import thread_count
 from ..features.families import placed
-from ..features.transformer import TextureTransformer
+from ..features.family import Family
 from .settings import Resources
 
 Task = TypeVar("Task")
@@ -33,7 +33,7 @@ def in_order(submit: Callable[[Task], Any], tasks: Iterable[Task], ahead: int) -
             future.cancel()
 
 
-def tried_backend(features: TextureTransformer, backend: str) -> str:
+def tried_backend(features: Family, backend: str) -> str:
     """The backend that this process will use. CUDA kernels are tried first, so that no job changes over midway."""
     if registry.resolve(backend) == "cuda":
         for family in placed(features, backend, 1).parts():
@@ -51,7 +51,7 @@ class Workers:
         self.resources = resources
         self.threads = thread_count(resources.n_jobs)
 
-    def backend_for(self, features: TextureTransformer) -> str:
+    def backend_for(self, features: Family) -> str:
         return tried_backend(features, self.resources.backend)
 
     def threads_per_task(self, tasks: int) -> int:

@@ -11,10 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 from tensorly.regression import CP_PLSR
 
 from ..backends.types import Array, to_host
-from ..features.inputs import whole_number
+from .fitted import FittedNPLS
 from .folds import assign_folds
 from .multiway import checked_samples, numpy_tensorly, signs_of_largest
 from .scaling import fit_scaling, is_constant
+from .settings import check_settings
 
 MOST_AUTO_COMPONENTS = 10
 
@@ -135,6 +136,7 @@ class NPLS(MultiOutputMixin, RegressorMixin, TransformerMixin, BaseEstimator):
         self.feature_weights = feature_weights
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        check_settings(self.get_params())
         X = checked_samples(self, X, reset=True)
         if y is None:
             raise ValueError("NPLS requires y to be passed, but the target y is None")
@@ -151,7 +153,7 @@ class NPLS(MultiOutputMixin, RegressorMixin, TransformerMixin, BaseEstimator):
             )
             count = int(self.cv_errors_.argmin()) + 1
         else:
-            count = whole_number(self.n_components, 'n_components, if not "auto",', 1)
+            count = int(self.n_components)
             if count > most:
                 raise ValueError(
                     f"{len(X)} samples of {X[0].size} feature(s) allow {most} components, not {count}"
@@ -174,13 +176,16 @@ class NPLS(MultiOutputMixin, RegressorMixin, TransformerMixin, BaseEstimator):
         self.target_mean_ = target_mean.reshape(y.shape[1:])
         return self
 
-    def predict(self, X: Any) -> Array:
-        """(n,) or (n, targets), as y was. A sample's result does not depend on the others."""
+    def arrays(self) -> FittedNPLS:
+        """The fitted state, as a model file holds it."""
         check_is_fitted(self, "coef_")
-        centred = np.ascontiguousarray(checked_samples(self, X, reset=False) - self.mean_)
-        flat, coefficients = centred.reshape(len(centred), -1), self.coef_.reshape(-1, self.mean_.size)
-        sums = np.stack([(flat * row).sum(axis=1) for row in coefficients], axis=1)
-        return sums.reshape(len(flat), *self.target_mean_.shape) + self.target_mean_
+        settings = {name: getattr(self, name) for name in ("scale", "blocks", "feature_weights")}
+        fitted = (self.mean_, self.coef_, self.target_mean_, self.rotation_)
+        return FittedNPLS({**settings, "n_components": self.n_components_}, *fitted)
+
+    def predict(self, X: Any) -> Array:
+        """(n,) or (n, targets), as y was."""
+        return self.arrays().predict(checked_samples(self, X, reset=False))
 
     def transform(self, X: Any) -> Array:
         """The samples' (n, components) scores."""

@@ -5,26 +5,26 @@ from typing import TYPE_CHECKING, Any
 
 from sklearn.pipeline import Pipeline
 
-from ..features.amt import AMTFeatures
-from ..features.families import as_transformer
-from ..features.transformer import TextureTransformer
+from ..features.amt import AngleMeasure
+from ..features.family import Family
+from ..features.transformers import as_transformer
 from .svm import TextureSVC
 
 if TYPE_CHECKING:
     from .npls import NPLS
 
 
-def classifier_for(features: TextureTransformer, **settings: Any) -> TextureSVC:
+def classifier_for(features: Family, **settings: Any) -> TextureSVC:
     """An SVM that scales these features' histograms as blocks, and gives their families equal weight."""
     defaults = {"blocks": features.scaling_blocks(), "feature_weights": features.family_weights()}
     return TextureSVC(**{**defaults, **settings})
 
 
-def regressor_for(features: TextureTransformer, **settings: Any) -> "NPLS":
+def regressor_for(features: Family, **settings: Any) -> "NPLS":
     """N-PLS for these features. All are scaled but a lone AMT spectrum, whose entries are comparable as they are."""
     from .npls import NPLS
 
-    scale = not isinstance(features, AMTFeatures)
+    scale = not isinstance(features, AngleMeasure)
     defaults = {
         "scale": scale,
         "blocks": features.scaling_blocks(),
@@ -33,9 +33,7 @@ def regressor_for(features: TextureTransformer, **settings: Any) -> "NPLS":
     return NPLS(**{**defaults, **settings})
 
 
-def make_classifier(
-    features: TextureTransformer | str | Sequence[TextureTransformer | str], **settings: Any
-) -> Pipeline:
+def make_classifier(features: Family | str | Sequence[Family | str], **settings: Any) -> Pipeline:
     """The pipeline from images to classes that the commands use.
 
     Parameters
@@ -55,5 +53,5 @@ def make_classifier(
     >>> make_classifier("ranklet", C=10)["svm"].C
     10
     """
-    transformer = as_transformer(features).set_params(flatten=True)
+    transformer = as_transformer(features)
     return Pipeline([("features", transformer), ("svm", classifier_for(transformer, **settings))])

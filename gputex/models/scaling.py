@@ -29,8 +29,6 @@ def fit_scaling(X: Array, scaling: str, blocks: Any = None, weights: Any = None)
     Columns that share a number in ``blocks`` share a scale: their pooled deviation, or their largest range.
     Each scaled column is then multiplied by its entry in ``weights``.
     """
-    if scaling not in SCALINGS:
-        raise ValueError(f"scaling must be one of {', '.join(SCALINGS)}, not {scaling!r}")
     columns = X.shape[1]
     block = np.arange(columns)
     if blocks is not None:

@@ -1,7 +1,6 @@
 """Training the class pairs of an RBF SVM, with libsvm or with cuML, into the same plain arrays."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -9,10 +8,11 @@ import numpy as np
 from sklearn.svm import SVC
 
 from ..backends.errors import BackendError
-from ..backends.registry import problem, say_once
-from ..backends.types import Array, Module
+from ..backends.registry import say_once
+from ..backends.types import Array
+from .fitted import rbf_kernel
+from .settings import cuml_problem
 
-SOLVERS = ("auto", "sklearn", "cuml")
 CUML_PAIR_ROWS = 4000
 """The mean size of a class pair from which "auto" takes cuML; smaller pairs are left to libsvm."""
 
@@ -20,27 +20,17 @@ _trusted: set[type] = set()
 
 
 class Solution(NamedTuple):
-    """The pair (i, j), i < j, votes for i where Σ coefficient·kernel + intercept ≥ 0."""
+    """See `FittedSVM`."""
 
     support: Array
     """The support vectors' row numbers, ordered by class."""
 
     coefficients: Array
-    """(classes, support vectors): a vector's weight in the pair of its own class with the row's."""
-
     intercepts: Array
-    """One for each pair, in the order of ``itertools.combinations``."""
-
-
-def rbf_kernel(xp: Module, A: Array, B: Array, gamma: float) -> Array:
-    squared = (A * A).sum(axis=1)[:, None] + (B * B).sum(axis=1) - 2 * (A @ B.T)
-    return xp.exp(-gamma * xp.maximum(squared, 0.0))
 
 
 def solve(solver: str, X: Array, y: Array, C: float, gamma: float, weights: Array) -> tuple[Solution, str]:
     """Train on scaled rows with classes 0, 1, … and one weight per class. Also names the solver used."""
-    if solver not in SOLVERS:
-        raise ValueError(f"solver must be one of {', '.join(SOLVERS)}, not {solver!r}")
     if solver == "cuml":
         return _with_cuml(X, y, C, gamma, weights), "cuml"
     if solver == "auto" and 2 * len(y) / len(weights) >= CUML_PAIR_ROWS and cuml_problem() is None:
@@ -49,13 +39,6 @@ def solve(solver: str, X: Array, y: Array, C: float, gamma: float, weights: Arra
         except BackendError as error:
             say_once(f"Falling back to scikit-learn's solver: {error}")
     return _with_libsvm(X, y, C, gamma, weights), "sklearn"
-
-
-def cuml_problem() -> str | None:
-    """Why cuML cannot train here, found without importing it: that takes seconds and swaps CuPy's allocator."""
-    if find_spec("cuml") is None:
-        return 'cuML is not installed; install the extra for your driver, such as pip install ".[cuml13]"'
-    return problem("cupy")
 
 
 def _with_libsvm(X: Array, y: Array, C: float, gamma: float, weights: Array) -> Solution:
@@ -69,8 +52,6 @@ def _with_libsvm(X: Array, y: Array, C: float, gamma: float, weights: Array) -> 
 
 def _with_cuml(X: Array, y: Array, C: float, gamma: float, weights: Array) -> Solution:
     """One binary fit for each pair: cuML's multiclass SVC gives no arrays, and breaks ties its own way."""
-    if why := cuml_problem():
-        raise BackendError(f"the cuml solver cannot run: {why}")
     try:
         binary = import_module("cuml.svm").SVC
     except (ImportError, OSError, RuntimeError) as error:

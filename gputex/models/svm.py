@@ -1,6 +1,5 @@
 """The one-against-one RBF support vector machine."""
 
-from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,12 +8,11 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..backends.types import Array, Module, array_module, to_host
+from ..backends.types import Array, array_module, to_host
+from .fitted import FittedSVM
 from .scaling import fit_scaling
-from .solvers import rbf_kernel, solve
-
-UNFAMILIAR = 1e-3
-"""Below this largest kernel value the intercepts alone would pick a sample's class."""
+from .settings import check_settings
+from .solvers import solve
 
 
 class Problem(NamedTuple):
@@ -75,15 +73,13 @@ class TextureSVC(ClassifierMixin, BaseEstimator):
 
     def prepare(self, X: Any, y: Any) -> Problem:
         """The first half of `fit`: check everything, and fix the classes, the scaling and gamma."""
+        check_settings(self.get_params())
         X, y = validate_data(self, to_host(X), to_host(y), dtype=np.float64)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError(f"a classifier needs two classes or more, but there is only one class: {y[0]}")
-        gamma = 1 / X.shape[1] if self.gamma == "auto" else self.gamma
-        _check_positive("C", self.C)
-        _check_positive("gamma", gamma)
-        self.gamma_ = float(gamma)
+        self.gamma_ = 1 / X.shape[1] if self.gamma == "auto" else float(self.gamma)
         self.offset_, self.scale_ = fit_scaling(X, self.scaling, self.blocks, self.feature_weights)
         weights = compute_class_weight(self.class_weight, classes=self.classes_, y=y)
         if not (weights > 0).all():
@@ -98,32 +94,28 @@ class TextureSVC(ClassifierMixin, BaseEstimator):
         self.dual_coef_, self.intercept_ = solution.coefficients, solution.intercepts
         return self
 
-    def examine(self, X: Any) -> tuple[Array, Array]:
-        """Each row's (n, classes) scores, and its largest kernel value: see `UNFAMILIAR`."""
+    def arrays(self) -> FittedSVM:
+        """The fitted state, as a model file holds it."""
         check_is_fitted(self, "support_vectors_")
-        xp, k = array_module(X), len(self.classes_)
+        settings = {name: getattr(self, name) for name in ("C", "scaling", "blocks", "feature_weights")}
+        fitted = (
+            self.offset_,
+            self.scale_,
+            self.support_vectors_,
+            self.n_support_,
+            self.dual_coef_,
+            self.intercept_,
+        )
+        return FittedSVM({**settings, "gamma": self.gamma_}, *fitted)
+
+    def examine(self, X: Any) -> tuple[Array, Array]:
+        """Each row's (n, classes) scores, and its largest kernel value. Below 0.001 its class is a guess."""
+        fitted, xp = self.arrays(), array_module(X)
         if xp is np:
             X = validate_data(self, X, dtype=np.float64, reset=False)
         elif X.ndim != 2 or X.shape[1] != self.n_features_in_ or not bool(xp.isfinite(X).all()):
             raise ValueError(f"X must be finite and have the shape (n, {self.n_features_in_})")
-        offset, scale, vectors, coefficients = map(
-            xp.asarray, (self.offset_, self.scale_, self.support_vectors_, self.dual_coef_)
-        )
-        intercepts = np.zeros((k, k))
-        intercepts[np.triu_indices(k, 1)] = self.intercept_
-        intercepts = xp.asarray(intercepts)
-        ends = np.cumsum(self.n_support_).tolist()
-        members = [slice(start, stop) for start, stop in zip([0, *ends], ends, strict=False)]
-
-        scores, nearest = xp.empty((len(X), k)), xp.empty(len(X))
-        step = max(1, (1 << 21) // (len(vectors) + k * k))
-        for rows in (slice(start, start + step) for start in range(0, len(X), step)):
-            kernel = rbf_kernel(xp, (X[rows] - offset) / scale, vectors, self.gamma_)
-            halves = (
-                xp.stack([kernel[:, own] @ coefficients[:, own].T for own in members], axis=1) + intercepts
-            )
-            scores[rows], nearest[rows] = _scores(xp, halves + halves.swapaxes(1, 2)), kernel.max(axis=1)
-        return scores, nearest
+        return fitted.examine(X)
 
     def decision_function(self, X: Any) -> Array:
         """(n, classes) scores whose largest is the predicted class's: its votes, ± less than ⅓ for its margins.
@@ -139,20 +131,3 @@ class TextureSVC(ClassifierMixin, BaseEstimator):
         if self.classes_.dtype.kind in "biuf":
             return array_module(winners).asarray(self.classes_)[winners]
         return self.classes_[to_host(winners)]
-
-
-def _check_positive(name: str, value: Any) -> None:
-    if not isinstance(value, Real) or not 0 < float(value) < np.inf:
-        raise ValueError(f"{name} must be a positive number, not {value!r}")
-
-
-def _scores(xp: Module, decisions: Array) -> Array:
-    """Scores from symmetric (n, k, k) decision values, which are positive for the earlier class of a pair."""
-    index = xp.arange(decisions.shape[1])
-    side = xp.sign(index - index[:, None])
-    votes = xp.where(decisions >= 0, side > 0, side < 0).sum(axis=2)
-    margin = (decisions * side).sum(axis=2)
-    scores = votes + margin / (3 * (xp.abs(margin) + 1))
-    winner = index == votes.argmax(axis=1)[:, None]
-    # Among classes with equal votes the first wins, whatever the margins.
-    return xp.where(winner, scores, xp.minimum(scores, (scores * winner).sum(axis=1, keepdims=True) - 1e-9))

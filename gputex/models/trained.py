@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backends.types import Array, to_host
-from ..features.transformer import TextureTransformer
-from .svm import UNFAMILIAR
+from ..features.family import Family
+from .fitted import UNFAMILIAR, FittedNPLS, FittedSVM
 
 UNFAMILIAR_NOTE = "unfamiliar: unlike every training sample"
 
@@ -22,9 +22,10 @@ class Predictions(NamedTuple):
 
 @dataclass
 class Model:
-    features: TextureTransformer
-    estimator: Any
-    """A fitted `TextureSVC` or `NPLS`."""
+    features: Family
+    fitted: FittedSVM | FittedNPLS
+    classes: Sequence[str] = ()
+    """Empty for regression."""
 
     tile: int | None = None
     channel: int | str | None = None
@@ -34,10 +35,6 @@ class Model:
     targets: Sequence[str] = ()
     """Empty for a classifier."""
 
-    @property
-    def classes(self) -> list[str]:
-        return [] if self.targets else [str(name) for name in self.estimator.classes_]
-
     def judge(self, features: Array) -> Predictions:
         """Predict from (n, features). Rows with NaN, and those that a classifier finds unfamiliar, get nothing."""
         usable, unfamiliar = np.isfinite(features).all(axis=1), np.zeros(len(features), bool)
@@ -46,12 +43,10 @@ class Model:
             if self.targets
             else np.full(len(features), -1)
         )
-        if usable.any() and self.targets:
-            values[usable] = self.estimator.predict(
-                features[usable].reshape(-1, *self.features.feature_shape())
-            )
-        elif usable.any():
-            scores, nearest = self.estimator.examine(features[usable])
+        if usable.any() and isinstance(self.fitted, FittedNPLS):
+            values[usable] = self.fitted.predict(features[usable])
+        elif usable.any() and isinstance(self.fitted, FittedSVM):
+            scores, nearest = self.fitted.examine(features[usable])
             unfamiliar[usable] = nearest < UNFAMILIAR
             values[usable] = np.where(nearest < UNFAMILIAR, -1, scores.argmax(axis=1))
         return Predictions(values, unfamiliar)

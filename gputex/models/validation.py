@@ -14,8 +14,8 @@ from sklearn.svm import SVC
 
 from ..backends.threads import run_tasks
 from ..backends.types import Array
+from .fitted import rbf_kernel
 from .scaling import is_constant
-from .solvers import rbf_kernel
 from .svm import TextureSVC
 
 

@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 from scipy.stats import binomtest
 
 from ..backends.types import Array
-from ..features.amt import AMTFeatures
+from ..features.amt import AngleMeasure
 from ..io.atomic import replacing
 from ..jobs.explore import Exploration
 from ..jobs.extraction import Extraction
@@ -188,7 +188,7 @@ def _exploration(found: Exploration) -> dict[str, Any]:
         np.array([found.features[members].mean(axis=0) for members in groups.values()]),
         found.extraction.features,
     )
-    if isinstance(features, AMTFeatures):
+    if isinstance(features, AngleMeasure):
         draws = [
             partial(plots.plot_amt, means, list(features.scales), measure=m, names=list(groups))
             for m in ("ma", "my")

@@ -1,11 +1,13 @@
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import tifffile
 
 from gputex import __version__
 from gputex.backends.cpu.backend import CpuBackend
-from tests.textures import gputex
+from tests.textures import gputex, save
 
 
 def test_demo_prints_the_invariance_table(tmp_path, monkeypatch):
@@ -38,4 +40,19 @@ def test_version():
 
 def test_help_imports_nothing_heavy():
     script = "import sys, gputex.cli; assert not {'numpy', 'sklearn', 'numba', 'PIL'} & set(sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_extract_and_predict_do_not_wait_for_scikit_learn(tmp_path):
+    image, model = (
+        save(tmp_path / "a.png", np.eye(40, dtype=np.uint8)),
+        Path(__file__).parents[1] / "data/classifier-1.gputex",
+    )
+    script = f"""if True:
+        import sys, gputex
+        gputex.extract({str(image)!r}, {str(tmp_path / "t.csv")!r}, resources=gputex.Resources("numpy"))
+        gputex.predict({str(model)!r}, {str(image)!r}, {str(tmp_path / "t.csv")!r}, resources=gputex.Resources("numpy"))
+        gputex.evaluate, gputex.train, gputex.map_image, gputex.explore
+        assert not {{"sklearn", "tensorly", "pandas", "matplotlib"}} & set(sys.modules)
+    """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

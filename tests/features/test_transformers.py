@@ -10,11 +10,12 @@ from sklearn.utils import estimator_checks
 
 from gputex import RankletFeatures, make_classifier, ranklet_features
 from gputex.features.families import FAMILIES
+from gputex.features.transformers import as_transformer
 
 
-@pytest.fixture(params=FAMILIES.values())
+@pytest.fixture(params=FAMILIES)
 def transformer(request):
-    return request.param()
+    return as_transformer(request.param)
 
 
 def test_parameters_follow_scikit_learn(transformer):

@@ -28,9 +28,9 @@ def test_version_1_files_still_predict(backend):
     )
     assert (classifier.tile, classifier.depths, regression.targets) == (32, ("8-bit",), ("period", "grain"))
     for family in [*classifier.features.parts(), *regression.features.parts()]:
-        family.set_params(backend=backend)
+        family.backend = backend
     assert classifier.predict(samples()).tolist() == expected["classes"]
-    scores = classifier.estimator.decision_function(classifier.features.transform(samples()))
+    scores = classifier.fitted.examine(classifier.features.transform(samples()))[0]
     assert_allclose(scores, expected["scores"], atol=1e-6)
     assert_allclose(regression.predict(samples()), expected["values"], atol=1e-4)
 
@@ -77,12 +77,12 @@ def test_pickles_are_refused(tmp_path):
 
 def test_damage_is_refused_or_harmless(tmp_path, random):
     good, path = (DATA / "classifier-1.gputex").read_bytes(), tmp_path / "m"
-    expected, refused = load_model(DATA / "classifier-1.gputex").estimator.dual_coef_, 0
+    expected, refused = load_model(DATA / "classifier-1.gputex").fitted.dual_coef, 0
     for at in [*random.integers(len(good), size=100), *range(len(good) - 200, len(good))]:
         for content in (good[:at], good[:at] + bytes([good[at] ^ 0x21]) + good[at + 1 :]):
             path.write_bytes(content)
             try:
-                assert (load_model(path).estimator.dual_coef_ == expected).all()
+                assert (load_model(path).fitted.dual_coef == expected).all()
             except ValueError as error:
                 refused += "is damaged" in str(error)
     assert refused > 400

@@ -1,13 +1,13 @@
-"""What the scikit-learn transformers share."""
+"""What every family of features offers to the functions, the transformers, the maps and the jobs."""
 
 import bisect
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
 
 from ..backends.array.windows import tiles
 from ..backends.batches import Batch
@@ -18,14 +18,15 @@ STACK_PIXELS = 1 << 26
 """The most pixels of a list that are copied into one stack."""
 
 
-class TextureTransformer(TransformerMixin, BaseEstimator):
-    """A stateless transformer from images to features.
+@dataclass(eq=False, repr=False)
+class Family:
+    """A method with its settings. Subclasses are dataclasses, whose fields are a transformer's parameters."""
 
-    It takes an (n, H, W) stack, or a list of images of any sizes, masked or not.
-    """
-
-    family: str
-    flatten: bool
+    family: ClassVar[str]
+    _: KW_ONLY
+    flatten: bool = True
+    backend: str = "auto"
+    n_jobs: int | None = None
 
     def axes(self) -> dict[str, list[str]]:
         """The name and the labels of each axis of one image's features. Checks the settings."""
@@ -81,11 +82,8 @@ class TextureTransformer(TransformerMixin, BaseEstimator):
 
     def settings(self) -> dict[str, Any]:
         """What determines the features' values, in types that JSON has."""
-        chosen = {
-            name: value
-            for name, value in self.get_params().items()
-            if name not in ("flatten", "backend", "n_jobs")
-        }
+        own = [field.name for field in fields(self) if field.name not in ("flatten", "backend", "n_jobs")]
+        chosen = {name: getattr(self, name) for name in sorted(own)}
         return {"family": self.family, **{name: np.asarray(value).tolist() for name, value in chosen.items()}}
 
     def scaling_blocks(self) -> Array | None:
@@ -96,14 +94,9 @@ class TextureTransformer(TransformerMixin, BaseEstimator):
         """A factor for each scaled feature that gives every family the same total variance."""
         return None
 
-    def parts(self) -> "list[TextureTransformer]":
-        """The single families that this transformer is made of."""
+    def parts(self) -> "list[Family]":
+        """The single families that this one is made of."""
         return [self]
-
-    def fit(self, X: Any = None, y: Any = None) -> Self:
-        """Check the settings. Nothing is learnt."""
-        self.axes()
-        return self
 
     def transform(self, X: Any) -> Array:
         """(n, features), or with ``flatten=False`` the features with their axes."""
@@ -119,9 +112,6 @@ class TextureTransformer(TransformerMixin, BaseEstimator):
                 )
             features = self.compute(batch)
         return features.reshape(len(features), -1) if self.flatten else features
-
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
-        return np.array(self.feature_names(), object)
 
     def _one_image(self, image: Array) -> Array:
         if image.ndim != 2:
@@ -141,13 +131,16 @@ class TextureTransformer(TransformerMixin, BaseEstimator):
             out[xp.asarray(members)] = self.compute(to_batch(stack, may_be_colour=False))
         return out
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.requires_fit = False
-        tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = True
-        tags.input_tags.allow_nan = True
-        return tags
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class RangedFamily(Family):
+    """One whose features depend on the intensities themselves, and so on their range."""
+
+    value_range: Any = None
+
+
+def ranged_parts(features: Family) -> list[RangedFamily]:
+    return [family for family in features.parts() if isinstance(family, RangedFamily)]
 
 
 def _alike(images: list[Array]) -> Iterator[list[int]]:
