@@ -118,14 +118,14 @@ def spectra(
     if sampling.geometry == "circle":
         sums = circle.angle_sums(xp, images, mask, gains, table, samples)
     else:
-        laborious = (
-            xp is np and n * len(table) * (samples if samples and mask is None else height * width) > 1 << 22
-        )
-        pieces = np.array_split(table, min(backend.threads, len(table))) if laborious else [table]
+        laborious = n * len(table) * (samples if samples and mask is None else height * width) > 1 << 22
+        pieces = np.array_split(table, min(backend.parallelism(), len(table)) if laborious else 1)
         parts = backend.spread(lambda piece: backend.angle_sums(images, mask, gains, piece, samples), pieces)
         sums = parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=1)
 
-    sums = sums.reshape(n, angles, -1, betas, 3).transpose(0, 4, 1, 2, 3)
+    sums = sums.reshape(n, angles, -1, betas, 3)
+    # β goes first in memory, so that adding over it works on long runs.
+    sums = xp.ascontiguousarray(sums.transpose(3, 0, 4, 1, 2)).transpose(1, 2, 3, 4, 0)
     counts = sums[:, 2:]
     used = (counts > 0).sum(axis=-1)
     means = ordered_sum(xp, sums[:, :2] / xp.maximum(counts, 1.0)) / xp.maximum(used, 1)

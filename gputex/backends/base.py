@@ -11,7 +11,7 @@ import numpy as np
 
 from .array import amt, glcm_statistics, pairs, ranklet, ranklet_statistics, windows
 from .array.pairs import Pairing
-from .threads import run_tasks
+from .threads import run_tasks, usable
 from .types import Array, Module
 
 Task = TypeVar("Task")
@@ -30,6 +30,10 @@ class Backend:
 
     def __init__(self, threads: int = 1) -> None:
         self.threads = threads
+
+    def parallelism(self) -> int:
+        """How many tasks `spread` would run at once."""
+        return usable(self.threads)
 
     def spread(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """Run tasks on arrays that are already in place."""

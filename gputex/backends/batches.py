@@ -92,8 +92,8 @@ def _run_on(backend: Backend, batch: Batch, work: Work, ordinal: bool, overhead:
 
     pixels = math.prod(batch.size)
     step = max(1, backend.chunk_pixels // (pixels + overhead))
-    if backend.xp is np:
-        step = min(step, -(-n // backend.threads))
+    step = -(-step // 16) * 16 if step > 8 else step  # whole vectors, where a kernel gives each image a lane
+    step = min(step, -(-n // backend.parallelism()))
     spans = [(start, min(start + step, n)) for start in range(0, n, step)]
     if home is not np or pixels > 4 * backend.chunk_pixels:
         # Device arrays stay on the caller's stream, and a large image has blocks enough for every thread.

@@ -31,6 +31,9 @@ class CupyBackend(Backend):
         super().__init__(threads)
         self.xp = import_module("cupy")
 
+    def parallelism(self) -> int:
+        return 1
+
     def spread(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         return [work(task) for task in tasks]
 

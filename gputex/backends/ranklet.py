@@ -17,12 +17,12 @@ def _blocks(backend: Backend, images: Array, smallest: int, margin: int) -> list
     """Blocks of crops of the smallest window, each of which needs ``margin`` more pixels than it has crops."""
     height, width = images.shape[1:]
     most_rows, most_columns = backend.ranklet_block(images.dtype, margin)
-    return cut(
-        height - smallest + 1,
-        width - smallest + 1,
-        height if height <= most_rows else most_rows - margin,
-        width if width <= most_columns else most_columns - margin,
-    )
+    rows, columns = height - smallest + 1, width - smallest + 1
+    down = 1 if height <= most_rows else -(-rows // (most_rows - margin))
+    across = columns if width <= most_columns else most_columns - margin
+    # Every thread gets a block, as long as that leaves them tall beside their margins.
+    down = max(down, min(-(-backend.parallelism() // -(-columns // across)), rows // max(128, 4 * margin)))
+    return cut(rows, columns, -(-rows // down), across)
 
 
 def transform(backend: Backend, images: Array, mask: Array | None, window: int, counts: bool) -> Array:

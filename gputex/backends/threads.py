@@ -27,9 +27,14 @@ def _mark_worker() -> None:
     _local.worker = True
 
 
+def usable(threads: int) -> int:
+    """A call from within a task starts no more threads."""
+    return 1 if getattr(_local, "worker", False) else threads
+
+
 def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> list[Result]:
-    """``work`` on every task, results in order. A call from within a task starts no more threads."""
-    if threads == 1 or len(tasks) <= 1 or getattr(_local, "worker", False):
+    """``work`` on every task, results in order."""
+    if usable(threads) == 1 or len(tasks) <= 1:
         return [work(task) for task in tasks]
     with ThreadPoolExecutor(min(threads, len(tasks)), initializer=_mark_worker) as pool:
         return list(pool.map(work, tasks))

@@ -58,6 +58,14 @@ def test_long_masked_rows_and_many_samples(backend, random, samples):
         assert_close(amt(signal, 0, [3], samples=samples, mask=inside, backend=backend), expected)
 
 
+def test_cpu_with_many_images_and_with_a_large_one(random):
+    for shape in [(37, 9, 9), (1, 400, 400)]:
+        images = random.integers(4096, size=shape, dtype=np.uint16)
+        assert_close(
+            *(amt(images, 3, [1, 4], value_range="image", backend=name) for name in ("cpu", "numpy"))
+        )
+
+
 def test_the_draws_are_frozen():
     """Saved models depend on them. The first number is SplitMix64's published first output for the seed 0."""
     assert definitions.splitmix(0, 0) == 0xE220A8397B1DCDAF

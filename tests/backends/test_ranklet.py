@@ -87,7 +87,7 @@ def test_blocks_of_a_large_image_leave_no_seam(backend, random, monkeypatch):
     assert_array_equal(ranklet_transform(image, 6, counts=True, backend=backend), by_midranks(image, 6))
 
 
-@pytest.mark.parametrize(("shape", "dtype"), [((1100, 600), "u1"), ((300, 520), "f8")])
+@pytest.mark.parametrize(("shape", "dtype"), [((1030, 1040), "u1"), ((300, 520), "f8")])
 def test_cpu_on_images_beyond_one_block(random, shape, dtype):
     image = awkward_image(random, shape, dtype)
     assert_array_equal(ranklet_transform(image, 4, counts=True, backend="cpu"), by_midranks(image, 4))

@@ -15,7 +15,7 @@ class CpuBackend(Backend):
 
     def ranklet_block(self, dtype: np.dtype[np.generic], window: int) -> tuple[int, int]:
         # The ranks of 256×256 pixels fit 16 bits; otherwise the width keeps the kernel's ring in cache.
-        return (256, 256) if dtype.itemsize > 2 and window <= 64 else (1024, 512)
+        return (256, 256) if dtype.itemsize > 2 and window <= 64 else (1024, 1024)
 
     def ranklet_counts(self, keys: Array, window: int) -> Array:
         n, height, width = keys.shape

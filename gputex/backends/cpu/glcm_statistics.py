@@ -7,39 +7,48 @@ import numpy as np
 
 from ..array.glcm_statistics import NAMES
 from ..types import Array
-from .jit import kernel, summing
-from .logarithm import log
+from .jit import helper, kernel
 
-_LN2 = float(np.log(2))
-
-
-def scratch_for(levels: int) -> tuple[Array, Array, Array]:
-    """Room for the levels in use, three histograms, and two lists of cells."""
-    return np.zeros(levels, np.int64), np.zeros((3, 2 * levels)), np.zeros((2, levels * levels + 1))
+_SMALL = np.arange(4096.0)
+_N_LOG_N = _SMALL * np.log2(np.maximum(_SMALL, 1))
 
 
-@summing
-def _entropy(counts: Array, total: float) -> float:
-    result = 0.0
-    for count in counts:
-        result -= count * log(count / total)
-    return result / (total * _LN2) + 0.0
+def scratch_for(levels: int) -> tuple[Array, Array]:
+    """Room for the levels in use, and for three histograms."""
+    return np.zeros(levels, np.int64), np.zeros((3, 2 * levels), np.int64)
 
 
-@summing
-def _mutual_information(counts: Array, ratios: Array) -> float:
-    result = 0.0
-    for i in range(len(counts)):
-        result += counts[i] * log(ratios[i])
-    return result
+@helper
+def _n_log_n(count: int) -> float:
+    return float(_N_LOG_N[np.uint64(count)] if count < len(_N_LOG_N) else count * np.log2(count))
 
 
-@summing
-def _spread(counts: Array, centre: float) -> float:
-    result = 0.0
+@helper
+def _entropy(n_log_n: float, total: int) -> float:
+    """From Σ n·log n over counts that add up to ``total``."""
+    return (_n_log_n(total) - n_log_n) / total
+
+
+@helper
+def _spread_and_entropy(counts: Array, centre: float, total: int) -> tuple[float, float]:
+    spread = n_log_n = 0.0
     for k in range(len(counts)):
-        result += counts[k] * ((k - centre) * (k - centre))
-    return result
+        spread += counts[k] * ((k - centre) * (k - centre))
+        n_log_n += _n_log_n(counts[k])
+    return spread / total, _entropy(n_log_n, total)
+
+
+@kernel
+def _small_information(matrix: Array, used: Array, marginal: Array, total: int) -> tuple[float, float]:
+    """The mutual information and the levels' entropy from ratios, for when differences of sums are too coarse."""
+    shared = own = 0.0
+    for i in used:
+        own += marginal[i] * np.log2(total / marginal[i])
+        for j in used:
+            count = float(matrix[i, j] + matrix[j, i])
+            if count > 0:
+                shared += count * np.log2(count * total / (float(marginal[i]) * marginal[j]))
+    return max(shared / total, 0.0), own / total
 
 
 @kernel
@@ -60,87 +69,90 @@ def _marginal(matrix: Array, levels: int, marginal: Array, used: Array) -> int:
 
 
 @kernel
-def _haralick(matrix: Array, used: Array, histograms: Array, cells: Array, out: Array) -> None:
+def _haralick(matrix: Array, used: Array, histograms: Array, out: Array) -> None:
     low, span = used[0], used[-1] - used[0] + 1
-    marginal, sums, gaps = histograms[0], histograms[1, : 2 * span - 1], histograms[2, :span]
-    sums[:] = 0
-    gaps[:] = 0
-    total = moment = squares = 0.0
-    for i in used:
-        total += marginal[i]
-        moment += marginal[i] * (i - low)
-    filled = 0
+    marginal, sums, gaps = histograms[0], histograms[1], histograms[2]
+    sums[2 * low : 2 * (low + span)] = 0
+    gaps[:span] = 0
+    total = moment = 0
+    squares = n_log_n = 0.0
     for a in range(len(used)):
         i = used[a]
-        for j in used[: a + 1]:
-            count = np.float64(matrix[i, j] + matrix[j, i])
-            both_sides = count if i == j else 2 * count
-            sums[np.uint64(i + j - 2 * low)] += both_sides
-            gaps[np.uint64(i - j)] += both_sides
-            squares += both_sides * count
-            cells[0, filled], cells[1, filled] = both_sides, count * total / (marginal[i] * marginal[j])
-            filled += 1 if count > 0 else 0
-    gap_moment = closeness = 0.0
+        own_squares = own_n_log_n = 0.0
+        for j in used[:a]:
+            count = matrix[np.uint64(i), np.uint64(j)] + matrix[np.uint64(j), np.uint64(i)]
+            sums[np.uint64(i + j)] += 2 * count
+            gaps[np.uint64(i - j)] += 2 * count
+            own_squares += count * count
+            own_n_log_n += _n_log_n(count)
+        count = 2 * matrix[i, i]
+        sums[i + i] += count
+        gaps[0] += count
+        squares += 2 * own_squares + float(count) * float(count)
+        n_log_n += 2 * own_n_log_n + _n_log_n(count)
+        total += marginal[i]
+        moment += marginal[i] * (i - low)
+    gap_moment = gap_squares = 0
+    closeness = 0.0
     for k in range(span):
         gap_moment += gaps[k] * k
+        gap_squares += gaps[k] * k * k
         closeness += gaps[k] / (1 + k * k)
 
-    mean, present = moment / total, marginal[low : low + span]
-    variance, contrast = _spread(present, mean) / total, _spread(gaps, 0.0) / total
-    own = _entropy(present, total)
-    shared = max(_mutual_information(cells[0, :filled], cells[1]) / (total * _LN2), 0.0)
-    out[0], out[1], out[2] = (
-        squares / (total * total),
-        contrast,
-        1 - contrast / (2 * variance) if span > 1 else 1.0,
-    )
-    out[3], out[4], out[5] = variance, closeness / total, 2 * (mean + low)
-    out[6], out[7], out[8] = _spread(sums, 2 * mean) / total, _entropy(sums, total), 2 * own - shared
-    out[9], out[10] = _spread(gaps, gap_moment / total) / total, _entropy(gaps, total)
+    mean, contrast, entropy = moment / total, gap_squares / total, _entropy(n_log_n, total)
+    variance, own = _spread_and_entropy(marginal[low : low + span], mean, total)
+    shared = 2 * own - entropy
+    if shared < 1e-3:
+        shared, own = _small_information(matrix, used, marginal, total)
+    out[0], out[1] = squares / (float(total) * total), contrast
+    out[2], out[3] = 1 - contrast / (2 * variance) if span > 1 else 1.0, variance
+    out[4], out[5] = closeness / total, 2 * (mean + low)
+    out[6], out[7] = _spread_and_entropy(sums[2 * low : 2 * (low + span) - 1], 2 * mean, total)
+    out[8] = entropy
+    out[9], out[10] = _spread_and_entropy(gaps[:span], gap_moment / total, total)
     out[11], out[12] = -shared / own if span > 1 else 0.0, np.sqrt(0.0 - np.expm1(-2 * shared))
 
 
 @kernel
-def _moments(matrix: Array, used: Array, histograms: Array, cells: Array, out: Array) -> None:
+def _moments(matrix: Array, used: Array, histograms: Array, out: Array) -> None:
     span = used[-1] - used[0] + 1
     diagonals = histograms[1, : 2 * span - 1]
     diagonals[:] = 0
-    total = largest = 0.0
-    filled = 0
+    total = largest = 0
+    n_log_n = 0.0
     for i in used:
         for j in used:
-            count = np.float64(matrix[i, j])
+            count = matrix[i, j]
             diagonals[np.uint64(span - 1 + i - j)] += count
             total, largest = total + count, max(largest, count)
-            cells[0, filled] = count
-            filled += 1 if count > 0 else 0
+            n_log_n += _n_log_n(count)
     out[:4] = 0
     for k in range(1, span):
         below, above = diagonals[span - 1 + k], diagonals[span - 1 - k]
-        out[0] += (below + above) * k**2
-        out[1] += (below - above) * k**3
-        out[2] += (below - above) * k**5
-        out[3] += (below - above) * k**7
+        out[0] += float(below + above) * k**2
+        out[1] += float(below - above) * k**3
+        out[2] += float(below - above) * k**5
+        out[3] += float(below - above) * k**7
     for s in range(4):
         out[s] /= total
-    out[4], out[5] = largest / total, _entropy(cells[0, :filled], total)
+    out[4], out[5] = largest / total, _entropy(n_log_n, total)
 
 
 @kernel
-def summarise(matrix: Array, scratch: tuple[Array, Array, Array], out: Array) -> None:
+def summarise(matrix: Array, scratch: tuple[Array, Array], out: Array) -> None:
     """The statistics of one matrix, which may have a spare row and column. The length of ``out`` says which."""
-    used, histograms, cells = scratch
+    used, histograms = scratch
     count = _marginal(matrix, len(used), histograms[0], used)
     if count == 0:
         out[:] = np.nan
     elif len(out) == 13:
-        _haralick(matrix, used[:count], histograms, cells, out)
+        _haralick(matrix, used[:count], histograms, out)
     else:
-        _moments(matrix, used[:count], histograms, cells, out)
+        _moments(matrix, used[:count], histograms, out)
 
 
 @kernel
-def _summarise_all(counts: Array, scratch: tuple[Array, Array, Array], out: Array) -> None:
+def _summarise_all(counts: Array, scratch: tuple[Array, Array], out: Array) -> None:
     for m in range(len(counts)):
         summarise(counts[m], scratch, out[m])
 

@@ -28,6 +28,11 @@ def helper(function: Function) -> Function:
     return _compile(function, forceinline=True)
 
 
+def fusing(function: Function) -> Function:
+    """A kernel that may fuse a multiplication with an addition, and that meets no NaN."""
+    return _compile(function, fastmath={"contract", "nnan", "nsz"})
+
+
 def summing(function: Function) -> Function:
     """A kernel whose float sums may be vectorised. Their order still depends on their length alone."""
     return _compile(function, fastmath={"reassoc", "contract", "nsz"})

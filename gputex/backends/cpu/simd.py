@@ -130,6 +130,38 @@ def store(typing: Any, array: Any, index: Any, vector: Vector) -> Any:
 
 
 @primitive
+def load_alone(typing: Any, array: Any, index: Any) -> Any:
+    """One element, in a way that keeps its loop scalar: gather instructions are slower than separate loads."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        return builder.load_atomic(address, "monotonic", array.dtype.bitwidth // 8)
+
+    return array.dtype(array, types.intp), write
+
+
+@primitive
+def add_floats(typing: Any, terms: Any, index: Any, sums: Any) -> Any:
+    """Add a register of float32 terms, from ``index`` on, to as many float64 sums."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        narrow, wide = (
+            ir.VectorType(kind, REGISTER_BYTES // 4) for kind in (ir.FloatType(), ir.DoubleType())
+        )
+        source = builder.gep(context.make_array(terms)(context, builder, args[0]).data, [args[1]])
+        target = builder.bitcast(context.make_array(sums)(context, builder, args[2]).data, wide.as_pointer())
+        row = builder.fpext(builder.load(builder.bitcast(source, narrow.as_pointer()), align=4), wide)
+        builder.store(builder.fadd(builder.load(target, align=8), row), target, align=8)
+
+    return types.void(terms, types.intp, sums), write
+
+
+@primitive
+def count_bits(typing: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+@primitive
 def running_sum(typing: Any, vector: Vector) -> Any:
     """Each lane plus all the lanes before it."""
 

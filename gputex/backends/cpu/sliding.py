@@ -50,7 +50,7 @@ def _slide_glcm(
     columns: int,
     stride: int,
     matrix: Array,
-    scratch: tuple[Array, Array, Array],
+    scratch: tuple[Array, Array],
     out: Array,
 ) -> None:
     histogram = matrix.flat
