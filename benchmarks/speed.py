@@ -130,6 +130,14 @@ def amt() -> Iterator[Row]:
     )
 
 
+def ordinal() -> Iterator[Row]:
+    batch = tiles(256)
+    ours = partial(gputex.ordinal_features, batch, **ONE)
+    assert_array_equal(ours()[:8], gputex.ordinal_features(batch[:8], backend="numpy"))
+    times = race(ours, partial(gputex.ranklet_features, batch, **ONE))
+    yield Row("936 ordinal features, one thread", "the 77 ranklet features", *(t / 256 for t in times), 0.5)
+
+
 def command(*args: object, **environment: str) -> None:
     subprocess.run(
         [sys.executable, "-m", "gputex", *map(str, args)],
@@ -231,7 +239,7 @@ def start_up() -> None:
     )
 
 
-BENCHMARKS = [ranklets, threads, cooccurrence, haralick, amt, extract, maps, regions]
+BENCHMARKS = [ranklets, threads, cooccurrence, haralick, amt, ordinal, extract, maps, regions]
 
 
 def main(names: list[str]) -> None:

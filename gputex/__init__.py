@@ -10,21 +10,27 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "AMTFeatures": "features.transformers",
+    "BackendError": "backends.errors",
     "GLCMFeatures": "features.transformers",
-    "NPLS": "models.npls",
-    "Tucker": "models.tucker",
-    "amt": "features.amt",
-    "glcm_features": "features.glcm",
-    "load_model": "io.model_file",
-    "region_features": "features.regions",
     "Images": "jobs.settings",
+    "NPLS": "models.npls",
+    "OrdinalFeatures": "features.transformers",
+    "RankletFeatures": "features.transformers",
     "Recipe": "jobs.settings",
     "Resources": "jobs.settings",
+    "TextureSVC": "models.svm",
+    "Tucker": "models.tucker",
+    "amt": "features.amt",
+    "cooccurrence": "features.cooccurrence",
     "evaluate": "jobs.evaluate",
     "explore": "jobs.explore",
     "extract": "jobs.tables",
-    "predict": "jobs.tables",
-    "train": "jobs.train",
+    "feature_map": "features.maps",
+    "glcm_features": "features.glcm",
+    "load_model": "io.model_file",
+    "make_classifier": "models.pipeline",
+    "map_image": "jobs.maps",
+    "ordinal_features": "features.ordinal",
     "plot_amt": "reports.plots",
     "plot_confusion": "reports.plots",
     "plot_loadings": "reports.plots",
@@ -32,17 +38,13 @@ _HOMES = {
     "plot_ranklets": "reports.plots",
     "plot_regression": "reports.plots",
     "plot_scores": "reports.plots",
-    "write_report": "reports.html",
-    "feature_map": "features.maps",
-    "map_image": "jobs.maps",
-    "BackendError": "backends.errors",
-    "RankletFeatures": "features.transformers",
-    "TextureSVC": "models.svm",
-    "cooccurrence": "features.cooccurrence",
-    "make_classifier": "models.pipeline",
+    "predict": "jobs.tables",
     "ranklet_features": "features.ranklet",
     "ranklet_transform": "features.ranklet",
     "read_image": "io.images",
+    "region_features": "features.regions",
+    "train": "jobs.train",
+    "write_report": "reports.html",
 }
 __all__ = sorted(_HOMES)
 
@@ -52,11 +54,13 @@ if TYPE_CHECKING:
     from .features.cooccurrence import cooccurrence as cooccurrence
     from .features.glcm import glcm_features as glcm_features
     from .features.maps import feature_map as feature_map
+    from .features.ordinal import ordinal_features as ordinal_features
     from .features.ranklet import ranklet_features as ranklet_features
     from .features.ranklet import ranklet_transform as ranklet_transform
     from .features.regions import region_features as region_features
     from .features.transformers import AMTFeatures as AMTFeatures
     from .features.transformers import GLCMFeatures as GLCMFeatures
+    from .features.transformers import OrdinalFeatures as OrdinalFeatures
     from .features.transformers import RankletFeatures as RankletFeatures
     from .io.images import read_image as read_image
     from .io.model_file import load_model as load_model

@@ -123,3 +123,45 @@ def amt(image, mode, scales, mask, samples=None, seed=0, directions=4, border="i
         if means:
             out[:, i, j] = np.mean(means, axis=0)
     return out
+
+
+def ordinal_features(image, mask, filters):
+    """With dense two-dimensional filters and Python's integers, one pixel at a time."""
+    inside = image[mask]
+    balance = [int((inside < value).sum()) - int((inside > value).sum()) for value in image.ravel()]
+    ranks = np.array([int(Fraction(1024 * b, len(inside))) for b in balance]).reshape(image.shape)
+    scales = []
+    for taps in filters:
+        r, pixels = taps.shape[1] // 2, {}
+        for top, left in np.argwhere(whole_crops(mask, 2 * r + 1)):
+            crop = ranks[top : top + 2 * r + 1, left : left + 2 * r + 1]
+            orders = [(0, 0), (0, 1), (1, 0), (0, 2), (1, 1), (2, 0)]
+            v, x, y, xx, xy, yy = (int(int(taps[i] @ crop @ taps[j]) / 2**18) for i, j in orders)
+            g2, d2, lap = x * x + y * y, (xx - yy) ** 2 + 4 * xy * xy, xx + yy
+            g, d, e = (int(np.sqrt(np.float32(square))) for square in (g2, d2, g2 + (d2 + lap * lap) // 2))
+            along = (xx - yy) * (x * x - y * y) + 4 * xy * x * y
+            ratio = sum(d > Fraction(*edge) * g for edge in [(13, 40), (8, 11), (11, 8), (40, 13)])
+            pixels[top + r, left + r] = {
+                "sizes": (g, d, e),
+                "shape3": sum(lap > Fraction(edge, 26) * d for edge in (-15, 15)),
+                "shape4": sum(lap > edge * d for edge in (-1, 0, 1)),
+                "form": 3 * ratio + sum(along > Fraction(edge, 2) * d * g2 for edge in (-1, 1)),
+                "height": 3 * sum(v > edge for edge in (-1638, 0, 1638))
+                + sum(g > edge for edge in (369, 819)),
+            }
+        totals = [sum(pixel["sizes"][k] for pixel in pixels.values()) for k in range(3)]
+        for pixel in pixels.values():
+            g, d, pixel["strong"] = (
+                size * len(pixels) > total for size, total in zip(pixel["sizes"], totals, strict=True)
+            )
+            pixel["kind"] = 6 * g + 3 * d + pixel["shape3"]
+        scales.append(pixels)
+    out = []
+    for weight, fine, coarse in zip((1, 0.85, 0.5), scales, scales[1:], strict=False):
+        for bins, codes in [
+            (144, [12 * fine[place]["kind"] + pixel["kind"] for place, pixel in coarse.items()]),
+            (120, [8 * pixel["form"] + 2 * pixel["shape4"] + pixel["strong"] for pixel in fine.values()]),
+            (48, [4 * pixel["height"] + pixel["shape4"] for pixel in fine.values()]),
+        ]:
+            out += [weight * math.sqrt(codes.count(k) / len(codes)) if codes else np.nan for k in range(bins)]
+    return np.array(out)

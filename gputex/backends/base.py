@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from .array import amt, glcm_statistics, pairs, ranklet, ranklet_statistics, windows
+from .array import amt, glcm_statistics, ordinal, pairs, ranklet, ranklet_statistics, windows
 from .array.pairs import Pairing
 from .threads import run_tasks, usable
 from .types import Array, Module
@@ -103,3 +103,7 @@ class Backend:
 
         at_once = self.chunk_pixels // (tile * tile + len(pairings) * levels * levels) + 1
         return windows.each_tile(self.xp, plane, tile, stride, at_once, summarise)
+
+    def ordinal_jets(self, ranks: Array, taps: Array) -> Array:
+        """(n, 7, h, w) int16 sizes and codes of contiguous `centred_ranks`, for one scale's host `filters`."""
+        return ordinal.jets(self.xp, ranks, taps)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .amt import Sampling, spectra
+from .array.ordinal import SCALES, filters
 from .array.pairs import at_offset, neighbours
 from .array.ranklet import LEVELS, OUTSIDE
 from .base import Backend
@@ -60,6 +61,11 @@ def ranklet_map(backend: Backend) -> list[Array]:
 def glcm_map(backend: Backend, levels: int, kind: str) -> list[Array]:
     plane = backend.xp.asarray(noise((9, 11), levels + 1, np.min_scalar_type(levels)))
     return [backend.glcm_map(plane, [at_offset(7, 7, 0, 1), at_offset(7, 7, -2, 2)], levels, 7, 2, kind)]
+
+
+def ordinal_jets(backend: Backend) -> list[Array]:
+    ranks = backend.xp.asarray(noise((2, 21, 53), 2049, np.int16) - 1024)
+    return [backend.ordinal_jets(ranks, filters(sigma)) for sigma in SCALES]
 
 
 def tolerance(probe: object) -> float:

@@ -97,7 +97,8 @@ class PixelOptions:
 @dataclass(kw_only=True)
 class FeatureOptions:
     features: Annotated[
-        list[str] | None, option("Features", "ranklet, amt or glcm. Repeat it to combine them.", "NAME")
+        list[str] | None,
+        option("Features", "ordinal, ranklet, amt or glcm. Repeat it to combine them.", "NAME"),
     ] = None
     tile: Annotated[int | None, option("Features", "Cut images into N×N tiles.", "N")] = None
     pixels: PixelOptions

@@ -11,10 +11,13 @@ from ..backends.types import Array, array_module
 from .amt import AngleMeasure
 from .family import Family, ranged_parts
 from .glcm import GreyCooccurrence
+from .ordinal import Ordinal
 from .ranges import extremes, range_for, widened
 from .ranklet import Ranklets
 
-FAMILIES: dict[str, type[Family]] = {kind.family: kind for kind in (Ranklets, AngleMeasure, GreyCooccurrence)}
+FAMILIES: dict[str, type[Family]] = {
+    kind.family: kind for kind in (Ranklets, AngleMeasure, GreyCooccurrence, Ordinal)
+}
 
 
 @dataclass(eq=False, repr=False)

@@ -16,6 +16,7 @@ from .amt import AngleMeasure
 from .families import Combination, as_family
 from .family import Family
 from .glcm import GreyCooccurrence
+from .ordinal import Ordinal
 from .ranklet import Ranklets
 
 
@@ -51,6 +52,10 @@ class AMTFeatures(AngleMeasure, _Transformer):
 
 class GLCMFeatures(GreyCooccurrence, _Transformer):
     """`gputex.glcm_features` as a transformer; (n, distances, 4, statistics) with ``flatten=False``."""
+
+
+class OrdinalFeatures(Ordinal, _Transformer):
+    """`gputex.ordinal_features` as a transformer; (n, 3, 312) with ``flatten=False``."""
 
 
 class CombinedFeatures(Combination, _Transformer):

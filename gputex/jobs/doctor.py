@@ -10,6 +10,7 @@ from ..backends.types import Array
 from ..features.amt import amt
 from ..features.cooccurrence import cooccurrence
 from ..features.glcm import glcm_features
+from ..features.ordinal import ordinal_features
 from ..features.ranklet import ranklet_features, ranklet_transform
 
 
@@ -28,6 +29,7 @@ _CHECKS: dict[str, tuple[Callable[[str], Array], float]] = {
     "ranklet features": (lambda name: ranklet_features(_IMAGE, mask=_MASK, backend=name), 1e-9),
     "co-occurrence counts": (lambda name: cooccurrence(_IMAGE // 8, [(0, 1), (-2, 3)], 32, backend=name), 0),
     "Haralick statistics": (lambda name: glcm_features(_IMAGE, mask=_MASK, backend=name), 1e-9),
+    "ordinal features": (lambda name: ordinal_features(_IMAGE, mask=_MASK, backend=name), 1e-9),
     "AMT spectra": (lambda name: amt(_IMAGE, 3, (1, 9), samples=200, backend=name), 1e-4),
 }
 

@@ -11,7 +11,7 @@ from .settings import Recipe
 
 def choose_features(listing: Listing, recipe: Recipe, settings: Mapping[str, Any] | None) -> Recipe:
     check_settings(settings or {})
-    return recipe.with_default("amt" if listing.targets else "ranklet")
+    return recipe.with_default("amt" if listing.targets else "ordinal")
 
 
 def choose_estimator(listing: Listing, features: Family, settings: Mapping[str, Any] | None) -> Any:

@@ -13,6 +13,7 @@ PROBES = [
     *((probes.pairs, bins, np.dtype(dtype)) for bins in (22, 256) for dtype in ("u1", "u2")),
     (probes.ranklet_statistics,),
     (probes.ranklet_map,),
+    (probes.ordinal_jets,),
     *((probes.glcm_map, levels, kind) for levels in (8, 128, 256) for kind in ("haralick", "moments")),
     *((probes.glcm_statistics, kind) for kind in ("haralick", "moments")),
     *((probes.angles, np.dtype(dtype), masked) for dtype in ("u1", "u2", "f8") for masked in (False, True)),

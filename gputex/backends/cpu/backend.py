@@ -7,7 +7,7 @@ import numpy as np
 from ..array.pairs import Pairing
 from ..base import Backend
 from ..types import Array
-from . import amt, glcm_statistics, pairs, ranklet, ranklet_statistics, sliding
+from . import amt, glcm_statistics, ordinal, pairs, ranklet, ranklet_statistics, sliding
 
 
 class CpuBackend(Backend):
@@ -47,3 +47,6 @@ class CpuBackend(Backend):
         self, plane: Array, pairings: Sequence[Pairing], levels: int, tile: int, stride: int, kind: str
     ) -> Array:
         return sliding.glcm_map(plane, pairings, levels, tile, stride, kind)
+
+    def ordinal_jets(self, ranks: Array, taps: Array) -> Array:
+        return ordinal.jets(ranks, taps)

@@ -18,6 +18,7 @@ from .jit import helper, kernel
 from .simd import (
     REGISTER_BYTES,
     aligned_zeros,
+    copy,
     lane_count,
     load,
     maximum,
@@ -188,20 +189,6 @@ def _quantise(sums: Array, total: int, levels: Array) -> None:
         levels[i] = 10 + np.int32(value * slope + (start if value > 0 else -start))
 
 
-@helper
-def _copy(source: Array, start: int, target: Array, at: int, length: int) -> None:
-    """Copy flat elements by whole vectors, the last of which overlaps the one before."""
-    vector = register_of(target)
-    lanes = lane_count(vector)
-    if length < lanes:
-        for i in range(length):
-            target.flat[at + i] = source.flat[start + i]
-        return
-    for i in range(0, length, lanes):
-        i = min(i, length - lanes)
-        store(target, at + i, load(vector, source, start + i))
-
-
 @kernel
 def _sweep(
     images: Array, r: int, total: int, counts: Array, levels: Array, margin: int, scratch: tuple[Array, ...]
@@ -213,7 +200,7 @@ def _sweep(
         ring[:] = 0
         columns[:] = 0
         for y in range(height):
-            _copy(images, (i * height + y) * width, keys, y * keys.shape[1] + margin, width)
+            copy(images, (i * height + y) * width, keys, y * keys.shape[1] + margin, width)
         for y in range(height):
             for x in range(0, width, lane_count(register_of(keys))):
                 _step_down(keys, y, x, r, missing, ring, steps, margin)
@@ -226,9 +213,9 @@ def _sweep(
                 start, plane = orientation * columns.shape[1] + r - 1, 3 * i + orientation
                 if levels.size:
                     at = (plane * levels.shape[2] + y - r + 1) * levels.shape[3]
-                    _copy(quantised, start, levels, at, crops)
+                    copy(quantised, start, levels, at, crops)
                 else:
-                    _copy(sums, start, counts, (plane * counts.shape[2] + y - r + 1) * crops, crops)
+                    copy(sums, start, counts, (plane * counts.shape[2] + y - r + 1) * crops, crops)
 
 
 def _lane_types(keys: np.dtype[Any], window: int) -> tuple[np.dtype[Any], type, type]:

@@ -18,6 +18,7 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
 from ..types import Array
+from .jit import helper
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 REGISTER_BYTES = 64 if "+avx512bw" in _FEATURES else 32
@@ -218,3 +219,17 @@ for _function, _instruction in [
     (operator.and_, "and_"),
 ]:
     _overload_operator(_function, _instruction)
+
+
+@helper
+def copy(source: Array, start: int, target: Array, at: int, length: int) -> None:
+    """Copy flat elements by whole vectors, the last of which overlaps the one before."""
+    vector = register_of(target)
+    lanes = lane_count(vector)
+    if length < lanes:
+        for i in range(length):
+            target.flat[at + i] = source.flat[start + i]
+        return
+    for i in range(0, length, lanes):
+        i = min(i, length - lanes)
+        store(target, at + i, load(vector, source, start + i))

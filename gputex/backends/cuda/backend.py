@@ -12,9 +12,9 @@ from ..base import Backend
 from ..errors import KernelError
 from ..gpu import CupyBackend
 from ..types import Array
-from . import amt, glcm, pairs, ranklet, sliding
+from . import amt, glcm, ordinal, pairs, ranklet, sliding
 
-KERNELS = [*ranklet.KERNELS, *pairs.KERNELS, *glcm.KERNELS, *amt.KERNELS, *sliding.KERNELS]
+KERNELS = [*ranklet.KERNELS, *pairs.KERNELS, *glcm.KERNELS, *amt.KERNELS, *sliding.KERNELS, *ordinal.KERNELS]
 """Every specialisation that can be launched."""
 
 _verdicts: dict[tuple[Any, ...], str | None] = {}
@@ -80,6 +80,10 @@ class CudaBackend(CupyBackend):
         return sliding.slide(
             self.xp, plane, pairings, levels + 1, tile, stride, len(glcm_statistics.NAMES[kind])
         )
+
+    def ordinal_jets(self, ranks: Array, taps: Array) -> Array:
+        self._check(probes.ordinal_jets)
+        return ordinal.jets(self.xp, ranks, taps)
 
 
 def _find_fault(probe: Callable[..., list[Array]], args: tuple[Any, ...]) -> str | None:
