@@ -1,9 +1,10 @@
 # Each target makes the virtual environment that it needs, with the versions in constraints.txt.
 PYTHON ?= python3
+KIND ?= wheel
 RUN := .venv/bin
 DEV := .venv-dev/bin
 
-.PHONY: demo test lint kernel-check gpu-check bench accuracy clean
+.PHONY: demo test lint kernel-check package-check gpu-check bench accuracy clean
 
 demo: .venv/ready
 	$(RUN)/gputex demo
@@ -15,9 +16,13 @@ lint: .venv-dev/ready
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy
+	$(DEV)/hadolint docker/Dockerfile
 
 kernel-check: .venv-dev/ready
 	tools/kernel_check.sh $(DEV)/python
+
+package-check: .venv-dev/ready
+	tools/package_check.sh $(DEV)/python $(KIND)
 
 # Uses the Python that already has CuPy, and installs nothing: GPU machines are often offline.
 gpu-check:
@@ -25,6 +30,7 @@ gpu-check:
 
 bench: .venv-dev/ready
 	$(DEV)/python -m benchmarks.speed
+	$(DEV)/python -m benchmarks.memory
 
 accuracy: .venv-dev/ready
 	$(DEV)/python -m benchmarks.accuracy

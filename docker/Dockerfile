@@ -1,0 +1,28 @@
+# Build from the repository's root. docs/gpu.md lists the variants, the CPU-only one among them.
+ARG BASE=nvidia/cuda:13.0.2-base-ubuntu24.04
+
+FROM ${BASE} AS python
+# Versions are left to the base, which may be any Ubuntu or Debian with Python 3.11 or newer.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends ca-certificates python3 python3-venv \
+    && rm -rf /var/lib/apt/lists/*
+
+FROM python AS build
+ARG EXTRAS=cuda13,dask
+COPY pyproject.toml README.md LICENSE /source/
+COPY gputex /source/gputex
+RUN python3 -m venv /opt/gputex && /opt/gputex/bin/pip install --no-cache-dir "/source[${EXTRAS}]"
+
+FROM python
+COPY --from=build /opt/gputex /opt/gputex
+# Every cache goes to /tmp, so that any user id works, and so does a read-only root file system.
+ENV PATH=/opt/gputex/bin:${PATH} \
+    HOME=/tmp \
+    NUMBA_CACHE_DIR=/tmp/cache/numba \
+    CUPY_CACHE_DIR=/tmp/cache/cupy \
+    MPLCONFIGDIR=/tmp/cache/matplotlib
+WORKDIR /data
+USER 10001:10001
+ENTRYPOINT ["gputex"]
+CMD ["--help"]
