@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 
 from ..backends.array.windows import positions, tiles
 from ..backends.batches import Batch
@@ -45,6 +44,8 @@ def check_room(size: tuple[int, int], tile: int, stride: int, each: int, room: i
 def _free_memory(xp: Any) -> int:
     if xp is not np:
         return int(xp.cuda.runtime.memGetInfo()[0] + xp.get_default_memory_pool().free_bytes())
+    import psutil
+
     limits = [
         Path("/sys/fs/cgroup/memory.max"),
         Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),

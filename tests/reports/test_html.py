@@ -1,0 +1,109 @@
+import base64
+import re
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_array_equal
+
+import gputex as api
+from tests.textures import class_folders, gputex, save, texture
+
+NAMES = {"fine": "<script>alert(1)<b>", "medium": r"_$\frac{1$ 木目", "coarse": 'خشب "x" & ' + "long" * 30}
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text, self.pictures = set(), "", []
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        assert "href" not in dict(attributes)
+        if source := dict(attributes).get("src"):
+            kind, data = re.fullmatch(r"data:image/(\w+).*;base64,(.*)", source).groups()
+            self.pictures.append((kind, base64.b64decode(data)))
+
+    def handle_data(self, data):
+        self.text += data
+
+    def plotted_text(self):
+        return " ".join(
+            " ".join(ElementTree.fromstring(data).itertext()) for kind, data in self.pictures if kind == "svg"
+        )
+
+
+@pytest.fixture
+def photos(tmp_path, random):
+    photos = class_folders(tmp_path / "photos", random)
+    save(photos / "fine/odd one.png", texture(random, 2.5))
+    for old, new in NAMES.items():
+        (photos / old).rename(photos / new)
+    return photos
+
+
+def test_a_classification_report_keeps_names_as_text(photos, tmp_path):
+    gputex("evaluate", photos, "--invariance", "--report", tmp_path / "r.html", "--backend", "cpu")
+    page = Page(tmp_path / "r.html")
+    assert "script" not in page.tags
+    for part in [
+        *NAMES.values(),
+        "5-fold",
+        "95\xa0% interval",
+        "turned by 90°",
+        "odd one.png",
+        "cpu",
+        f"gputex {api.__version__}",
+    ]:
+        assert part in page.text
+    assert NAMES["medium"] in page.plotted_text()
+    assert "png" in dict(page.pictures)
+
+
+def test_the_worst_mistake_is_read_again(photos):
+    result = api.evaluate(photos, api.Recipe("ranklet", 32))
+    rows, worst = result.tested.rows, result.worst_mistakes(1)[0]
+    _, _, top, left = rows.places[worst]
+    assert result.truth[worst] != result.predicted[worst]
+    expected = api.read_image(photos / rows.files[worst])[top : top + 32, left : left + 32]
+    assert_array_equal(result.extraction.picture(rows.files[worst], rows.places[worst]), expected)
+
+
+@pytest.mark.parametrize("features", ["amt", "glcm"])
+def test_exploration_with_and_without_labels(photos, tmp_path, features):
+    gputex("explore", photos, "-o", tmp_path / "e.html", "--features", features)
+    assert NAMES["medium"] in Page(tmp_path / "e.html").plotted_text()
+    gputex("explore", photos / NAMES["fine"], "-o", tmp_path / "e.html", "--features", features, "--rank", 2)
+    assert "low score 1" in Page(tmp_path / "e.html").plotted_text()
+
+
+def test_a_regression_report(tmp_path, random):
+    rows = [f"{save(tmp_path / f'{k}.png', texture(random, 1 + k / 10)).name},{k}" for k in range(15)]
+    (tmp_path / "l.csv").write_text("\n".join(["file,<i>Ra", *rows]))
+    args = [tmp_path, "--labels", tmp_path / "l.csv", "--target", "<i>Ra", "--amt-scales", "1-5"]
+    gputex("evaluate", *args, "--report", tmp_path / "r.html")
+    page = Page(tmp_path / "r.html")
+    for caption in [
+        "<i>Ra: predicted against measured",
+        "residuals",
+        "by number of components",
+        "Loadings by scale",
+    ]:
+        assert caption in page.text
+    gputex("explore", *args, "-o", tmp_path / "e.html")
+    assert "high <i>Ra" in Page(tmp_path / "e.html").plotted_text()
+
+
+def test_plots_draw_their_data_on_the_callers_axis(random):
+    image, axes = random.random((40, 40)), iter(Figure().subplots(3))
+    spectra = api.amt(image, 2, [1, 3])
+    ax = next(axes)
+    assert api.plot_amt(spectra, [1, 3], measure="my", ax=ax) is ax
+    assert_array_equal([line.get_ydata() for line in ax.lines], spectra[1])
+    shown = api.plot_ranklets(image, [4], ax=next(axes)).images[0].get_array()
+    assert_array_equal(shown[2:39, 2:39], api.ranklet_transform(image, 4)[0])
+    overlay = api.plot_map(image, np.zeros((4, 4)), tile=16, stride=8, ax=next(axes)).images[1]
+    assert list(overlay.get_extent()) == [4, 36, 36, 4]
