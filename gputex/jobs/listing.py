@@ -45,7 +45,19 @@ def _from_table(images: Images) -> Listing:
     if labels.skipped:
         message = f"Left out {labels.skipped} rows of {images.labels} that have a note and no prediction."
         logging.getLogger("gputex").warning(message)
+    if not targets:
+        _point_out_near_misses(labels)
     return Listing(folder, labels.files, labels, targets)
+
+
+def _point_out_near_misses(labels: Labels) -> None:
+    """Labels are kept as typed, so a slip of the shift key makes a class of its own."""
+    seen: dict[str, Entry] = {}
+    for entry in {entry.value: entry for entry in reversed(labels.entries.values())}.values():
+        other = seen.setdefault(unicodedata.normalize("NFKC", str(entry.value)).casefold().rstrip("."), entry)
+        if other is not entry:
+            message = f"{entry.value!r} (row {entry.row}) and {other.value!r} (row {other.row}) count as two classes."
+            logging.getLogger("gputex").warning(message)
 
 
 def _from_folder(images: Images, tile: int | None, wanted: str) -> Listing:

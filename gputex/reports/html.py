@@ -102,7 +102,7 @@ def _classification(result: Classification) -> dict[str, Any]:
     by_fold: Array = (
         [] if result.folds is None else np.bincount(result.folds, right) / np.bincount(result.folds)
     )
-    side = 2.5 + 0.11 * len(classes := result.confusion()[0]) + 0.15 * min(len(classes), 25)
+    side = 2.5 + 0.08 * len(classes := result.confusion()[0]) + 0.12 * min(len(classes), 20)
     mistakes = [
         {
             "picture": _thumbnail(result.extraction.picture(rows.files[k], rows.places[k].tolist())),
@@ -125,7 +125,7 @@ def _classification(result: Classification) -> dict[str, Any]:
         "interval": interval,
         "by_fold": list(by_fold) if 1 < len(by_fold) < len(right) else [],
         "confusion": _figure(partial(plots.plot_confusion, result.truth, result.predicted), side, side),
-        "recalls": text.recalls(result),
+        "recalls": sorted(text.recalls(result), key=lambda row: float(row[2].split()[0])),
         "confusions": text.commonest_confusions(result),
         "invariances": text.invariances(result) if result.changed else [],
         "mistakes": mistakes,
