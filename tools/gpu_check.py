@@ -13,7 +13,13 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = {**os.environ, "GPUTEX_TEST_GPU": "1", "PYTHONPATH": str(ROOT)}
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
-TESTS = [*PYTEST, "tests/backends", "tests/models/test_svm.py", "-k", "(cuda or cupy or gpu) and not nvrtc"]
+TESTS = [
+    *PYTEST,
+    "tests/backends",
+    "tests/models/test_svm.py",
+    "-k",
+    "(cuda or cupy or gpu or device or faulty) and not nvrtc",
+]
 PROBES = [*PYTEST, "tests/backends/test_probes.py"]
 
 
@@ -24,11 +30,11 @@ def sanitized(tool: str) -> list[str]:
 
 # Each with the most seconds that it may take.
 STEPS = [
-    ("backend tests", TESTS, 210),
-    ("memcheck", sanitized("memcheck"), 60),
-    ("racecheck", sanitized("racecheck"), 75),
-    ("synccheck", sanitized("synccheck"), 40),
-    ("benchmark", [sys.executable, "-m", "benchmarks.gpu"], 75),
+    ("backend tests", TESTS, 260),
+    ("memcheck", sanitized("memcheck"), 45),
+    ("racecheck", sanitized("racecheck"), 55),
+    ("synccheck", sanitized("synccheck"), 30),
+    ("benchmark", [sys.executable, "-m", "benchmarks.gpu"], 70),
 ]
 
 

@@ -5,17 +5,13 @@ only what it speeds up. All arrays that pass here are arrays of ``xp``, with one
 """
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 
 from .array import amt, glcm_statistics, ordinal, pairs, ranklet, ranklet_statistics, windows
 from .array.pairs import Pairing
-from .threads import run_tasks, usable
+from .threads import Result, Task, run_tasks, usable
 from .types import Array, Module
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 
 class Backend:

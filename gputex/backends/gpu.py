@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .base import Backend, Result, Task
-from .threads import run_tasks
+from .base import Backend
+from .registry import on_this_gpu
+from .threads import Result, Task, run_tasks
 from .types import Module
 
 _STREAMS = 3
@@ -39,14 +40,13 @@ class CupyBackend(Backend):
 
     def spread_uploads(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """Each task takes a stream. ``cupy.asarray`` stages through pinned memory, so copies overlap compute."""
-        device = self.xp.cuda.Device().id
-        streams = _streams(self.xp, device)
+        streams = _streams(self.xp, self.xp.cuda.Device().id)
 
         def on_a_stream(task: Task) -> Result:
-            with self.xp.cuda.Device(device), next(streams):
+            with next(streams):
                 return work(task)
 
-        return run_tasks(on_a_stream, tasks, min(self.threads, _STREAMS))
+        return run_tasks(on_this_gpu(on_a_stream), tasks, min(self.threads, _STREAMS))
 
     def ranklet_block(self, dtype: np.dtype[np.generic], window: int) -> tuple[int, int]:
         return 2048, 2048  # keys stay below 2²², where the CUDA kernel's float32 comparison is exact

@@ -1,13 +1,15 @@
-"""Ordinal features of images, from a backend's primitives."""
+"""Ordinal features of images of any size, from a backend's primitives."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from .array import ordinal
 from .array.ordinal import BEND, ENERGY, FORM_15, HEIGHT_12, SCALES, SHAPE_3, SHAPE_4, SLOPE
-from .array.pairs import Pairing
+from .array.pairs import NO_PAIRS, Pairing
 from .array.ranklet import whole_crops
 from .base import Backend
-from .types import Array
+from .types import Array, Module
 
 HISTOGRAMS = {"scales": (12, 12), "form": (15, 8), "height": (12, 4)}
 """The joint histograms of each scale but the last, and their shapes."""
@@ -16,44 +18,88 @@ WEIGHTS = (1.0, 0.85, 0.5)
 """Coarse scales have fewer independent pixels, so their histograms are noisier and count for less."""
 
 _OUTSIDE = 15
+_RADII = list(SCALES.values())
 _FILTERS = [ordinal.filters(sigma) for sigma in SCALES]
 
 
-def _code(backend: Backend, ranks: Array, mask: Array | None, taps: Array, out: Array) -> None:
-    """Fill the middle of four (n, H, W) planes with one scale's codes; `_OUTSIDE` where it leaves the mask."""
-    xp, radius = backend.xp, taps.shape[1] // 2
-    jets = backend.ordinal_jets(ranks, taps)
-    sizes, valid = jets[:, : ENERGY + 1], None if mask is None else whole_crops(mask, 2 * radius + 1)[:, None]
-    totals = (sizes if valid is None else sizes * valid).sum(axis=3, dtype=np.int64).sum(axis=2)
-    count = jets[0, 0].size if valid is None else xp.maximum(valid.sum(axis=(2, 3)), 1)
-    large = (sizes > (totals // count).astype(np.int16)[:, :, None, None]).view(np.uint8)
+class _Jets(NamedTuple):
+    """One scale in a band of rows, for the pixels whose filter lies in the image."""
 
-    codes = out[:, :, radius:-radius, radius:-radius]
-    codes[:, 0] = jets[:, SHAPE_3] + (3 * large[:, BEND] + 6 * large[:, SLOPE])
-    codes[:, 1] = 2 * jets[:, SHAPE_4] + large[:, ENERGY]
-    codes[:, 2:] = jets[:, FORM_15 : HEIGHT_12 + 1]
-    if valid is not None:
-        codes |= (~valid).view(np.uint8) * np.uint8(_OUTSIDE)
+    planes: Array
+    valid: Array | None
+    """(n, 1, h, w): whether it lies in the mask too."""
+
+    top: int
+    """The first row, counted in the band."""
+
+
+def _jets(backend: Backend, ranks: Array, mask: Array | None, band: range) -> list[_Jets]:
+    """A scale that has no pixel in the band is left out, and so are all coarser ones."""
+    scales = []
+    for radius, taps in zip(_RADII, _FILTERS, strict=True):
+        top, bottom = max(band.start, radius), min(band.stop, ranks.shape[1] - radius)
+        if top < bottom:
+            rows = slice(top - radius, bottom + radius)
+            planes = backend.ordinal_jets(backend.xp.ascontiguousarray(ranks[:, rows]), taps)
+            valid = None if mask is None else whole_crops(mask[:, rows], 2 * radius + 1)[:, None]
+            scales.append(_Jets(planes, valid, top - band.start))
+    return scales
+
+
+def _totals(xp: Module, scales: list[_Jets], n: int) -> Array:
+    """(scales, n, 4): the sums of the three sizes, and the number of pixels."""
+    totals = xp.zeros((len(SCALES), n, 4), np.int64)
+    for k, (planes, valid, _) in enumerate(scales):
+        sizes = planes[:, : ENERGY + 1]
+        totals[k, :, :3] = (sizes if valid is None else sizes * valid).sum(axis=(2, 3), dtype=np.int64)
+        totals[k, :, 3] = planes[0, 0].size if valid is None else valid.sum(axis=(1, 2, 3))
+    return totals
+
+
+def _counts(backend: Backend, scales: list[_Jets], means: Array, height: int, width: int) -> Array:
+    """(n, 9, 16, 16) joint counts of the codes in a band of this size."""
+    planes = backend.xp.empty((means.shape[1], len(SCALES), 4, height, width), np.uint8)
+    for k, (jets, valid, top) in enumerate(scales):
+        large = (jets[:, : ENERGY + 1] > means[k, :, :, None, None]).view(np.uint8)
+        codes = planes[:, k, :, top : top + jets.shape[2], _RADII[k] : -_RADII[k]]
+        codes[:, 0] = jets[:, SHAPE_3] + (3 * large[:, BEND] + 6 * large[:, SLOPE])
+        codes[:, 1] = 2 * jets[:, SHAPE_4] + large[:, ENERGY]
+        codes[:, 2:] = jets[:, FORM_15 : HEIGHT_12 + 1]
+        if valid is not None:
+            codes |= (~valid).view(np.uint8) * np.uint8(_OUTSIDE)
+
+    def pairing(first: int, second: int) -> Pairing:
+        """Two of the planes, stacked as one tall plane, where the second one's scale has pixels."""
+        if second // 4 >= len(scales):
+            return NO_PAIRS
+        (jets, _, top), left = scales[second // 4], _RADII[second // 4]
+        return Pairing(first * height + top, left, second * height + top, left, *jets.shape[2:])
+
+    pairings = [
+        pairing(4 * k + a, 4 * k + b) for k in range(len(WEIGHTS)) for a, b in [(0, 4), (2, 1), (3, 1)]
+    ]
+    return backend.pair_counts(planes.reshape(len(planes), -1, width), pairings, _OUTSIDE + 1)
 
 
 def features(backend: Backend, images: Array, mask: Array | None) -> Array:
     """(n, scales − 1, bins): the weighted square roots of the histograms' shares; NaN for an empty histogram."""
-    xp, (n, height, width), radii = backend.xp, images.shape, list(SCALES.values())
-    ranks = ordinal.centred_ranks(xp, images, mask)
-    planes = xp.empty((n, len(SCALES), 4, height, width), np.uint8)
-    backend.spread(lambda k: _code(backend, ranks, mask, _FILTERS[k], planes[:, k]), range(len(SCALES)))
+    xp, (n, height, width) = backend.xp, images.shape
+    step = max(2 * backend.chunk_pixels // width, 4 * _RADII[-1])
+    bands = [range(top, min(top + step, height)) for top in range(0, height, step)]
+    ranks = ordinal.centred_ranks(xp, images, mask, bands)
+    # The codes need the means over the whole image. A large one is filtered twice rather than kept.
+    kept = _jets(backend, ranks, mask, bands[0]) if len(bands) == 1 else None
 
-    def pairing(first: int, second: int, r: int) -> Pairing:  # of two planes, stacked as one tall plane
-        return Pairing(first * height + r, r, second * height + r, r, height - 2 * r, width - 2 * r)
-
-    pairings = [
-        pairing(4 * k + first, 4 * k + second, radii[k + second // 4])
-        for k in range(len(WEIGHTS))
-        for first, second in [(0, 4), (2, 1), (3, 1)]
-    ]
-    counts = backend.pair_counts(planes.reshape(n, -1, width), pairings, _OUTSIDE + 1).reshape(
-        n, -1, 3, 16, 16
+    totals: Array = sum(
+        backend.spread(lambda band: _totals(xp, kept or _jets(backend, ranks, mask, band), n), bands)
     )
+    means = (totals[..., :3] // xp.maximum(totals[..., 3:], 1)).astype(np.int16)
+
+    def count(band: range) -> Array:
+        return _counts(backend, kept or _jets(backend, ranks, mask, band), means, len(band), width)
+
+    counts: Array = sum(backend.spread(count, bands))
+    counts = counts.reshape(n, -1, 3, 16, 16)
     by_height = counts[:, :, 2, :12, :8].reshape(n, -1, 12, 4, 2).sum(axis=4)
     shares = []
     for histogram in (counts[:, :, 0, :12, :12], counts[:, :, 1, :15, :8], by_height):

@@ -1,17 +1,15 @@
 """Which backends can run here, and the choice among them."""
 
 import os
+import sys
 import warnings
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from typing import TypeVar
 
 from .base import Backend
 from .errors import BackendError, KernelError
-from .threads import thread_count
-
-Result = TypeVar("Result")
+from .threads import Result, Task, thread_count
 
 _CLASSES = {
     "numpy": ("base", "Backend"),
@@ -85,6 +83,20 @@ def resolve(name: str = "auto") -> str:
     if why != NO_CUPY:
         say_once(f"Falling back to the {fallback} backend: {why}")
     return fallback
+
+
+def on_this_gpu(work: Callable[[Task], Result]) -> Callable[[Task], Result]:
+    """``work`` on the GPU that this thread has chosen: a new thread would start on the first."""
+    cupy = sys.modules.get("cupy")
+    if cupy is None or _gpu_problem():
+        return work
+    device = cupy.cuda.Device().id
+
+    def there(task: Task) -> Result:
+        with cupy.cuda.Device(device):
+            return work(task)
+
+    return there
 
 
 def create(name: str = "auto", n_jobs: int | None = None) -> Backend:

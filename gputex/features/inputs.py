@@ -10,11 +10,21 @@ from ..backends.batches import Batch
 from ..backends.types import Array, array_module
 
 
+def _holds_arrays(items: Any) -> bool:
+    first = items[0]
+    return (
+        bool(first) and _holds_arrays(first)
+        if isinstance(first, list | tuple)
+        else getattr(first, "ndim", 0) > 0
+    )
+
+
 def as_array(images: Any) -> Array:
     """A NumPy, masked or CuPy array; a list of images keeps their masks."""
     if array_module(images) is not np or isinstance(images, np.ma.MaskedArray):
         return images
-    if isinstance(images, list | tuple) and images and hasattr(images[0], "shape"):
+    if isinstance(images, list | tuple) and images and _holds_arrays(images):
+        images = [as_array(image) for image in images]
         if len({np.shape(image) for image in images}) > 1:
             raise ValueError(
                 "the images differ in size; a transformer such as RankletFeatures takes such a list"

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..backends.array.windows import positions, tiles
 from ..backends.batches import Batch
 from ..backends.blocks import Block, cut
+from ..backends.registry import on_this_gpu
 from ..backends.threads import run_tasks, thread_count
 from ..backends.types import Array, array_module
 from .families import for_one_image
@@ -18,6 +19,17 @@ from .inputs import one_image, whole_number
 
 _BLOCK_VALUES = 1 << 21
 _BLOCK_SIDE = 1024
+_SMALL_MAP = 1 << 29
+"""Bytes that are taken without asking how many are free."""
+
+
+class _Mapping(NamedTuple):
+    compute: Callable[[Batch], Array]
+    """From a block's pixels to its (rows, columns, bands) values."""
+
+    bands: int
+    side: int
+    """The most positions along a block."""
 
 
 def check_map(size: tuple[int, int], tile: int, stride: int) -> tuple[int, int]:
@@ -62,18 +74,61 @@ def pixels_of(block: Block, tile: int, stride: int) -> tuple[slice, slice]:
     )
 
 
-def _foreign(transformer: Any, tile: int, stride: int) -> Callable[[Batch], Array]:
+def _own(features: Any, batch: Batch, tile: int, stride: int, backend: str) -> _Mapping:
+    family = for_one_image(features, batch, backend, 1, whole_range=True)
+    family.check_size((tile, tile))
+    count = len(family.feature_names())
+
+    def compute(block: Batch) -> Array:
+        parts = [part.slide(block, tile, stride) for part in family.parts()]
+        return array_module(block.images).concatenate(parts, axis=2)
+
+    return _Mapping(compute, count, min(math.isqrt(_BLOCK_VALUES // count), _BLOCK_SIDE // stride))
+
+
+def _where_usable(transform: Callable[[Array], Any], inputs: Array, usable: Array, count: int) -> Array:
+    """(rows, columns, count): ``transform`` of the inputs at the usable positions, and NaN at the others."""
+    xp = array_module(inputs)
+    values = xp.full((*usable.shape, count), np.nan)
+    if bool(usable.any()):
+        values[usable] = xp.asarray(transform(inputs[usable])).reshape(-1, count)
+    return values
+
+
+def _pipeline(pipeline: Any, batch: Batch, tile: int, stride: int, backend: str) -> _Mapping:
+    """One that starts with gputex's features. The later steps see only the positions that have all of those."""
+    first, rest = _own(pipeline[0], batch, tile, stride, backend), pipeline[1:]
+    shape = (first.bands,) if pipeline[0].flatten else pipeline[0].feature_shape()
+    count = np.size(rest.transform(np.zeros((1, *shape))))
+
+    def compute(block: Batch) -> Array:
+        values = first.compute(block)
+        usable = array_module(values).isfinite(values).all(axis=2)
+        return _where_usable(lambda rows: rest.transform(rows.reshape(-1, *shape)), values, usable, count)
+
+    return first._replace(compute=compute, bands=count)
+
+
+def _foreign(transformer: Any, batch: Batch, tile: int, stride: int) -> _Mapping:
     """Any object with a ``transform`` that takes a stack, which is a masked array if there is a mask."""
+    count = np.size(
+        transformer.transform(array_module(batch.images).zeros((1, tile, tile), batch.images.dtype))
+    )
 
-    def compute(batch: Batch) -> Array:
-        view = tiles(batch.images, tile, stride)
-        stack = view.reshape(-1, tile, tile)
-        if batch.masks:
-            inside = np.all([tiles(mask, tile, stride) != 0 for mask in batch.masks], axis=0)
-            stack = np.ma.MaskedArray(stack, ~inside.reshape(stack.shape))
-        return array_module(view).asarray(transformer.transform(stack)).reshape(*view.shape[:2], -1)
+    def compute(block: Batch) -> Array:
+        view = tiles(block.images, tile, stride)
+        if not block.masks:
+            return (
+                array_module(view)
+                .asarray(transformer.transform(view.reshape(-1, tile, tile)))
+                .reshape(*view.shape[:2], count)
+            )
+        inside = np.all([tiles(mask, tile, stride) != 0 for mask in block.masks], axis=0)
+        return _where_usable(
+            transformer.transform, np.ma.MaskedArray(view, ~inside), inside.any(axis=(2, 3)), count
+        )
 
-    return compute
+    return _Mapping(compute, count, 2048 // tile)
 
 
 def feature_map(
@@ -121,26 +176,17 @@ def feature_map(
     xp, (rows, columns) = array_module(batch.images), check_map(batch.size, tile, stride)
     tile, stride, threads = int(tile), int(stride), thread_count(n_jobs)
 
-    def part(block: Block) -> Batch:
-        pixels = pixels_of(block, tile, stride)
-        return Batch(batch.images[pixels], tuple(inside[pixels] for inside in batch.masks))
-
     if isinstance(features, Family | str | Sequence):
-        transformer = for_one_image(features, batch, backend, 1, whole_range=True)
-        transformer.check_size((tile, tile))
-        count = len(transformer.feature_names())
-        side = max(1, min(math.isqrt(_BLOCK_VALUES // count), _BLOCK_SIDE // stride))
-
-        def compute(block: Batch) -> Array:
-            return xp.concatenate(
-                [family.slide(block, tile, stride) for family in transformer.parts()], axis=2
-            )
+        compute, count, side = _own(features, batch, tile, stride, backend)
+    elif len(getattr(features, "steps", ())) > 1 and isinstance(features[0], Family):
+        compute, count, side = _pipeline(features, batch, tile, stride, backend)
     else:
-        compute, side, threads = _foreign(features, tile, stride), max(1, 2048 // tile), 1  # type: ignore[assignment]
-        count = compute(part(Block(0, 0, 1, 1))).shape[2]
+        (compute, count, side), threads = _foreign(features, batch, tile, stride), 1
+    side = max(side, 1)
 
     if out is None:
-        check_room(batch.size, tile, stride, 8 * count, _free_memory(xp), "in memory (or pass out=)")
+        if 8 * rows * columns * count > _SMALL_MAP:
+            check_room(batch.size, tile, stride, 8 * count, _free_memory(xp), "in memory (or pass out=)")
         out = xp.empty((rows, columns, count), np.float64)
     elif out.shape != (rows, columns, count) or out.dtype.kind != "f":
         raise ValueError(
@@ -148,8 +194,11 @@ def feature_map(
         )
 
     def fill(block: Block) -> None:
-        out[block.grown(0)] = compute(part(block))
+        pixels = pixels_of(block, tile, stride)
+        out[block.grown(0)] = compute(
+            Batch(batch.images[pixels], tuple(inside[pixels] for inside in batch.masks))
+        )
 
     bands = -(-rows // (side * threads)) * threads  # as many for each thread
-    run_tasks(fill, cut(rows, columns, -(-rows // bands), side), threads if xp is np else 1)
+    run_tasks(on_this_gpu(fill), cut(rows, columns, -(-rows // bands), side), threads if xp is np else 1)
     return out

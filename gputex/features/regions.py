@@ -94,7 +94,8 @@ def region_features(
         In increasing order.
     values : (objects, n) float64 array
         Those of each object's bounding box, with all other pixels masked; NaN for a window, distance or
-        scale that the object is too small for.
+        scale that the object is too small for. AMT in Mode 0 or with a reflected border is NaN at all scales
+        if the box is too small for the largest.
 
     Examples
     --------

@@ -8,16 +8,16 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import filelock
 import numpy as np
 
+from ..backends.threads import Task
 from ..backends.types import Array
 from ..io.atomic import replacing
 from .settings import PathLike
 
-Task = TypeVar("Task")
 Arrays = dict[str, Array]
 
 

@@ -11,10 +11,10 @@ from typing import Any
 from .. import __version__
 from ..backends import registry
 from ..backends.errors import BackendError
-from ..backends.threads import thread_count
+from ..backends.threads import Result, Task, thread_count
 from ..features.family import Family
 from .settings import Resources
-from .workers import Result, Task, Workers, in_order, tried_backend
+from .workers import Workers, in_order, tried_backend
 
 try:
     import distributed

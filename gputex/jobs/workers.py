@@ -4,18 +4,15 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ..backends import registry
-from ..backends.threads import thread_count
+from ..backends.threads import Result, Task, thread_count
 from ..features.families import placed
 from ..features.family import Family
 from .settings import Resources
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 
 def in_order(submit: Callable[[Task], Any], tasks: Iterable[Task], ahead: int) -> Iterator[Any]:
@@ -58,7 +55,7 @@ class Workers:
         return -(-self.threads // tasks)
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
-        pool = ThreadPoolExecutor(self.threads)
+        pool, work = ThreadPoolExecutor(self.threads), registry.on_this_gpu(work)
         try:
             yield from in_order(lambda task: pool.submit(work, task), tasks, 2 * self.threads)
         finally:

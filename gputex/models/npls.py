@@ -4,7 +4,13 @@ import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, TransformerMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    MultiOutputMixin,
+    RegressorMixin,
+    TransformerMixin,
+)
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
@@ -90,7 +96,9 @@ def _fit_components(X: Array, Y: Array, count: int) -> _Components:
     return _Components(by_axis, rotation, flat @ rotation)
 
 
-class NPLS(MultiOutputMixin, RegressorMixin, TransformerMixin, BaseEstimator):
+class NPLS(
+    ClassNamePrefixFeaturesOutMixin, MultiOutputMixin, RegressorMixin, TransformerMixin, BaseEstimator
+):
     """Bro's N-PLS: regress one or several targets on (n, ...) arrays.
 
     Parameters
@@ -162,7 +170,7 @@ class NPLS(MultiOutputMixin, RegressorMixin, TransformerMixin, BaseEstimator):
         (mean, scale), (target_mean, target_scale) = self._scalings(X, Y)
         scaled, targets = (X - mean) / scale, (Y - target_mean) / target_scale
         self.loadings_, rotation, self.scores_ = _fit_components(scaled, targets, count)
-        self.n_components_ = rotation.shape[1]
+        self.n_components_ = self._n_features_out = rotation.shape[1]
         if self.n_components_ == 0:
             raise ValueError("the features are constant, or do not covary with the target at all")
         basis = np.linalg.qr(self.scores_)[0]

@@ -154,7 +154,9 @@ def plot_confusion(truth: Any, predicted: Any, *, ax: Axes | None = None) -> Axe
         ax.text(
             float(j), float(i), str(matrix[i, j]), ha="center", va="center", fontsize=size - 1, color=colour
         )
-    for edge in np.arange(5, len(classes) if len(classes) > 15 else 0, 5) - 0.5:  # to lead the eye to the names
+    for edge in (
+        np.arange(5, len(classes) if len(classes) > 15 else 0, 5) - 0.5
+    ):  # to lead the eye to the names
         ax.axhline(edge, color="0.8", linewidth=0.5)
         ax.axvline(edge, color="0.8", linewidth=0.5)
     ax.set(xlabel="predicted class", ylabel="true class")

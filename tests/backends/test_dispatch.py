@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gputex import BackendError, RankletFeatures, ranklet_features, ranklet_transform
+from gputex import BackendError, RankletFeatures, feature_map, ranklet_features, ranklet_transform
 from gputex.backends import ranklet, registry
 from gputex.backends.cuda import backend as cuda_backend
 from gputex.backends.cuda import ranklet as cuda_ranklet
@@ -58,6 +58,17 @@ def test_many_chunks_from_several_threads(backend, random, monkeypatch):
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda stack: ranklet_features(stack, (2,), backend=backend, n_jobs=2), images))
     assert_array_equal(found, expected)
+
+
+@without_gpu
+def test_threads_stay_on_the_callers_gpu(cupy, random, monkeypatch):
+    used, real = set(), cupy.asarray
+    monkeypatch.setattr(cupy, "asarray", lambda *args: used.add(cupy.cuda.Device().id) or real(*args))
+    monkeypatch.setattr(type(registry.create("cupy")), "chunk_pixels", 100)
+    with cupy.cuda.Device(1):
+        ranklet_features(random.random((3, 6, 6)), (2,), backend="cupy", n_jobs=2)
+        feature_map(random.random((12, 12)), "glcm", tile=8, stride=2, backend="cupy", n_jobs=2)
+    assert used == {1}
 
 
 def test_auto_takes_the_gpu(cupy):

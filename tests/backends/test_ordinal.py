@@ -10,6 +10,7 @@ from gputex.backends.array.ordinal import SCALES, filters
 from gputex.backends.base import Backend
 from gputex.backends.types import to_host
 from tests import definitions
+from tests.conftest import REAL_GPU
 from tests.samples import awkward_image, holed_mask, scattered
 
 FILTERS = [filters(sigma).astype(np.int64) for sigma in SCALES]
@@ -73,6 +74,20 @@ def test_exact_invariances_and_independence_of_the_batch(backend, random):
         ordinal_features(np.array(changed, float), backend=backend),
         [ordinal_features(image, backend=backend)] * 6,
     )
+
+
+@pytest.mark.parametrize("height", [73, 76, 80, 100])
+def test_bands_of_a_large_image_leave_no_seam(backend, random, monkeypatch, height):
+    image, mask = random.random((height, 20)), holed_mask(random, (height, 20), 0.001)
+    whole = ordinal_features(image, mask=mask, backend="numpy")
+    monkeypatch.setattr(type(registry.create(backend)), "chunk_pixels", 1)
+    assert_array_equal(ordinal_features(image, mask=mask, backend=backend), whole)
+
+
+@pytest.mark.skipif(not REAL_GPU, reason="only a real card can run out of bins")
+def test_cuda_on_a_full_batch_of_16_bit_tiles(random):
+    images = random.integers(65536, size=(256, 128, 128), dtype=np.uint16)
+    assert_array_equal(ordinal_features(images, backend="cuda"), ordinal_features(images, backend="cpu"))
 
 
 def test_any_rotation_changes_little():

@@ -50,8 +50,13 @@ def test_groups_share_a_fold_and_loo_leaves_out_a_group(photos, tmp_path):
 
 
 def test_labels_that_differ_only_in_case_are_pointed_out(photos, tmp_path):
-    (tmp_path / "l.csv").write_text("file,kind\nfine/0.png,steel\nfine/1.png,steel\ncoarse/0.png,Steel\ncoarse/1.png,Steel")
-    assert "'steel' (row 2) and 'Steel' (row 4) count as two" in gputex("evaluate", photos, "--labels", tmp_path / "l.csv").stderr
+    (tmp_path / "l.csv").write_text(
+        "file,kind\nfine/0.png,steel\nfine/1.png,steel\ncoarse/0.png,Steel\ncoarse/1.png,Steel"
+    )
+    assert (
+        "'steel' (row 2) and 'Steel' (row 4) count as two"
+        in gputex("evaluate", photos, "--labels", tmp_path / "l.csv").stderr
+    )
 
 
 def test_single_images_are_split_into_regions(tmp_path, random):

@@ -47,6 +47,7 @@ def test_every_way_to_mask_agrees(random):
     assert not np.array_equal(ranklet_features(image, (4,)), expected)
     assert_array_equal(ranklet_features(masked, (4,)), expected)
     assert_array_equal(ranklet_features([image, masked], (4,))[1], expected)
+    assert_array_equal(ranklet_features([[image], [masked]], (4,))[1, 0], expected)
     assert_array_equal(ranklet_features(np.where(mask, image, np.nan), (4,)), expected)
     assert_array_equal(ranklet_features(image[None, None], (4,), mask=mask * 255)[0, 0], expected)
 

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from gputex import AMTFeatures, GLCMFeatures, RankletFeatures, feature_map, region_features
+from gputex import AMTFeatures, GLCMFeatures, RankletFeatures, Tucker, feature_map, region_features
 
 
 def test_a_foreign_transformer_and_a_given_output(random, tmp_path):
@@ -12,6 +13,15 @@ def test_a_foreign_transformer_and_a_given_output(random, tmp_path):
     mean = FunctionTransformer(lambda tiles: tiles.mean(axis=(1, 2)))
     assert feature_map(image, mean, tile=5, stride=2, mask=mask, out=out) is out
     assert_allclose(out[2, 1], image[4:9, 2:7][mask[4:9, 2:7]].mean(), rtol=1e-6)
+
+
+def test_a_pipeline_leaves_masked_positions_nan(random):
+    pipeline = make_pipeline(GLCMFeatures(flatten=False), Tucker(2)).fit(random.random((9, 8, 8)))
+    image = random.random((12, 20))
+    image[:, :9] = np.nan
+    found = feature_map(image, pipeline, tile=8, stride=4)
+    assert np.isnan(found[:, 0]).all()
+    assert_allclose(found[1, 1:], pipeline.transform([image[4:, x : x + 8] for x in (4, 8, 12)]), atol=1e-9)
 
 
 def test_a_map_too_large_for_memory_is_refused_with_a_stride_that_fits():

@@ -1,17 +1,24 @@
 """Stand-in device arrays, as strict as CuPy's: they never mix with host arrays or turn into them."""
 
+import threading
+
 import numpy as np
 
 
 class Device:
-    def __init__(self, device=0):
-        self.id = device
+    """As in CUDA, each thread has its own current device, and starts on the first."""
+
+    current = threading.local()
+
+    def __init__(self, device=None):
+        self.id = getattr(self.current, "id", 0) if device is None else device
 
     def __enter__(self):
-        return self
+        self.current.before = [*getattr(self.current, "before", []), Device().id]
+        self.current.id = self.id
 
     def __exit__(self, *_):
-        return False
+        self.current.id = self.current.before.pop()
 
 
 def wrap(value):

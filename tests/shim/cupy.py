@@ -1,5 +1,6 @@
 """A stand-in for the ``cupy`` module. A test checks that the real one has every name offered here."""
 
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -26,9 +27,8 @@ def empty(shape, dtype=float):
     return ndarray(host)
 
 
-class Stream(Device):
-    def __init__(self, non_blocking=False):
-        pass
+def Stream(non_blocking=False):
+    return nullcontext()
 
 
 cuda = SimpleNamespace(

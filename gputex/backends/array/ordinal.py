@@ -7,6 +7,7 @@ import numpy as np
 
 from ..types import Array, Module
 from .keys import dense_ranks, order_keys
+from .sums import tally
 
 SCALES = {0.7: 2, 1.2: 3, 2.1: 6, 3.6: 9}
 """The standard deviation of each Gaussian, and the radius at which it is cut off."""
@@ -30,19 +31,24 @@ def filters(sigma: float) -> Array:
     return taps
 
 
-def centred_ranks(xp: Module, images: Array, mask: Array | None) -> Array:
+def centred_ranks(xp: Module, images: Array, mask: Array | None, bands: list[range]) -> Array:
     """int16: 1024·(pixels below − pixels above) / pixels, rounded towards 0, among those inside the mask."""
     n, keys = len(images), order_keys(xp, images)
     if keys.dtype == np.uint16 and images.dtype.itemsize == 2 and keys[0].size < 1 << 13:
         keys = dense_ranks(xp, keys)  # cheaper than counting 65,536 values for each small image
     bins = 256 if keys.dtype == np.uint8 else int(keys.max()) + 1
-    cells = keys + xp.arange(n)[:, None, None] * bins
-    counted = cells if mask is None else xp.where(mask, cells, n * bins)
-    counts = xp.bincount(counted.ravel(), minlength=n * bins + 1)[:-1].reshape(n, bins)
+    starts, rows = xp.arange(n)[:, None, None] * bins, [slice(band.start, band.stop) for band in bands]
+    counts = xp.zeros(n * bins + 1, np.int64)
+    for band in rows if bins <= 1 << 16 else [slice(None)]:  # in bands, to spare memory
+        cells = keys[:, band] + starts
+        counts += tally(xp, cells if mask is None else xp.where(mask[:, band], cells, n * bins), len(counts))
+    counts = counts[:-1].reshape(n, bins)
     up_to = xp.cumsum(counts, axis=1)
     balance = 2 * up_to - counts - up_to[:, -1:]
-    ranks = xp.sign(balance) * (1024 * xp.abs(balance) // xp.maximum(up_to[:, -1:], 1))
-    return xp.take(ranks.astype(np.int16).ravel(), cells)
+    ranks = (
+        (xp.sign(balance) * (1024 * xp.abs(balance) // xp.maximum(up_to[:, -1:], 1))).astype(np.int16).ravel()
+    )
+    return xp.concatenate([xp.take(ranks, keys[:, band] + starts) for band in rows], axis=1)
 
 
 def _filtered(image: Array, taps: Array, axis: int) -> Array:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..types import Array, Module
+from .sums import tally
 
 
 class Pairing(NamedTuple):
@@ -59,6 +60,6 @@ def pair_counts(xp: Module, planes: Array, pairings: Sequence[Pairing], bins: in
         if rows and columns:
             first = planes[:, y0 : y0 + rows, x0 : x0 + columns]
             second = planes[:, y1 : y1 + rows, x1 : x1 + columns]
-            cells = ((plane_rows + first) * bins + second).ravel()
-            counts[:, k] = xp.bincount(cells, minlength=n * bins * bins).reshape(n, bins, bins)
+            cells = (plane_rows + first) * bins + second
+            counts[:, k] = tally(xp, cells, n * bins * bins).reshape(n, bins, bins)
     return counts

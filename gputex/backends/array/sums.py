@@ -1,4 +1,6 @@
-"""Floating-point sums whose rounding does not depend on the rest of the batch."""
+"""Sums whose results do not depend on the rest of the batch."""
+
+import numpy as np
 
 from ..types import Array, Module
 
@@ -17,3 +19,11 @@ def ordered_sum(xp: Module, terms: Array) -> Array:
 def p_log_p(xp: Module, p: Array) -> Array:
     """p·ln p, which is 0 at 0."""
     return p * xp.log(xp.where(p > 0, p, 1.0))
+
+
+def tally(xp: Module, values: Array, length: int) -> Array:
+    """How often each of 0 to ``length`` − 1 occurs, as int64."""
+    if xp is np:
+        return np.bincount(values.ravel(), minlength=length)
+    # Without weights CuPy gives each thread block its own copy of all bins, which overflows for millions of them.
+    return xp.bincount(values.ravel(), weights=xp.ones(values.size), minlength=length).astype(np.int64)
