@@ -30,6 +30,7 @@ gpu-check:
 
 bench: .venv-dev/ready
 	$(DEV)/python -m benchmarks.speed
+	$(DEV)/python -m benchmarks.limits
 	$(DEV)/python -m benchmarks.memory
 
 accuracy: .venv-dev/ready

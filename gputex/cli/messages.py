@@ -43,7 +43,7 @@ class Progress:
             self._stage, self._start = stage, now
         if sys.stderr.isatty():
             self._draw(done, total)
-        elif done and now - self._said >= 10:
+        elif 0 < done < total and now - self._said >= 10:
             left = timedelta(seconds=round((now - self._start) * (total - done) / done))
             say(f"{stage}: {done} of {total} ({100 * done // total} %), about {left} left")
             self._said = now
@@ -113,7 +113,7 @@ def reporting() -> Iterator[None]:
         raise typer.Exit(2) from None
     except KeyboardInterrupt as stop:
         progress.close()
-        say("Stopped. Run again, extract, train and predict go on from where they were.")
+        say("Stopped.")
         raise typer.Exit(128 + (stop.args[0] if stop.args else signal.SIGINT)) from None
     finally:
         progress.close()

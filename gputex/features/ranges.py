@@ -10,6 +10,12 @@ from ..backends.batches import Batch, run
 from ..backends.types import array_module, to_host
 
 
+def depth_of(dtype: np.dtype[np.generic]) -> str:
+    if dtype.kind == "f":
+        return "floating-point"
+    return f"{'signed ' if dtype.kind == 'i' else ''}{8 * dtype.itemsize}-bit"
+
+
 def checked_range(value_range: Any) -> Range | None:
     if value_range is None or (isinstance(value_range, str) and value_range == "image"):
         return None if value_range is None else "image"

@@ -13,6 +13,8 @@ from .sheets import Sheet, readings
 
 PLACES = ("page", "object", "row", "col")
 _FILE_HEADERS = ("file", "filename", "file name", "file_name", "path", "image")
+_DECIMAL = re.compile(r"-?\d*[.,]?\d+")
+_ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")  # how our tables spell a name that is not UTF-8
 _LABEL_HEADERS = ("label", "class", "prediction")
 
 
@@ -62,7 +64,12 @@ def _find_header(path: Path, wanted: Sequence[str]) -> tuple[Sheet, int]:
 
 def _locate(folder: Path, cell: str) -> str | None:
     """The name of the file that a cell means, however its slashes, spaces and accents are written."""
-    for text in (cell, cell.strip(), cell.strip().replace("\\", "/")):
+    for text in (
+        cell,
+        _ESCAPED_BYTE.sub(lambda found: chr(int(found[1], 16)), cell),
+        cell.strip(),
+        cell.strip().replace("\\", "/"),
+    ):
         for name in (text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)):
             if "\0" not in name and len(name) < 1024 and os.path.isfile(folder / name):  # noqa: PTH113
                 return Path(os.path.relpath(folder / name, folder)).as_posix()
@@ -180,14 +187,25 @@ def _entries(
     table.filled(file_header)
     cells = table.column(file_header, strip=False)
     files = {cell: _locate(folder, cell) for cell in set(cells.values())}
+    missing = {cell: n for n, cell in reversed(cells.items()) if not files[cell]}
     _refuse(
         [
             f"row {n}: there is no file {cell.strip()} in {folder}"
-            for n, cell in cells.items()
-            if not files[cell]
+            for cell, n in sorted(missing.items(), key=lambda item: item[1])
         ]
     )
     texts = [table.filled(column) for column in columns]
+    distinct = set(texts[0].values())
+    if (
+        not (label or targets)
+        and len(distinct) > max(9, len(cells) // 2)
+        and all(map(_DECIMAL.fullmatch, distinct))
+        and not all(map(str.isdecimal, distinct))
+    ):
+        raise ValueError(
+            f"{columns[0]} holds measurements; give --target {columns[0]} to predict them, "
+            f"or --label {columns[0]} to make each a class"
+        )
     numbers = [parse_column(column, table.delimiter) for column in texts] if targets else None
     groups, places = table.filled(group) if group else {}, table.places([*taken, *columns])
 

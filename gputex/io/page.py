@@ -21,12 +21,6 @@ class ImageError(ValueError):
     """A file cannot be read as an image. The message gives the cause."""
 
 
-def depth_of(dtype: np.dtype[np.generic]) -> str:
-    if dtype.kind == "f":
-        return "floating-point"
-    return f"{'signed ' if dtype.kind == 'i' else ''}{8 * dtype.itemsize}-bit"
-
-
 @dataclass
 class Page:
     """What a header says of a picture, and the way to its pixels, which are decoded on demand."""

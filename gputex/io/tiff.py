@@ -11,6 +11,7 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from ..backends.types import Array
+from ..features.ranges import depth_of
 from .map_file import GEO_TAGS
 from .page import (
     MOST_PIXELS,
@@ -19,7 +20,6 @@ from .page import (
     ImageError,
     Page,
     band_index,
-    depth_of,
     needs_channel,
     to_grey,
 )

@@ -63,7 +63,7 @@ def assess(
 
 
 def _describe_test(training: Dataset, test: Dataset) -> str:
-    sentence = f"Trained on {len(training.y)} samples and tested on {len(test.y)} from a separate set."
+    sentence = f"Trained on {len(training.y)} samples and tested on {len(test.y)} from the test set."
     if test.y.ndim == 1 and (unseen := np.setdiff1d(test.y, training.y)).size:
         if len(unseen) == len(np.unique(test.y)):
             raise ValueError(f"no class of the test set occurs in training: {unseen[0]}, for one, does not")

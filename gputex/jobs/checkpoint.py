@@ -111,4 +111,8 @@ def claim(output: Path) -> Iterator[Checkpoint]:
     finally:
         if finished or not any(checkpoint.folder.glob("*.npz")):
             shutil.rmtree(checkpoint.folder, ignore_errors=True)
+        else:
+            logging.getLogger("gputex").info(
+                "The finished batches are kept: the same command will resume from them."
+            )
         lock.release()

@@ -1,14 +1,16 @@
 """How well features and a model predict samples that the model has not seen."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .dataset import load
 from .estimators import choose_estimator, choose_features
 from .extraction import Extraction
 from .invariance import VARIANTS
-from .listing import list_images
+from .listing import Listing, list_images
 from .protocol import check_cv
 from .settings import Images, PathLike, Recipe, Resources
 from .workers import start_workers
@@ -38,6 +40,11 @@ def evaluate(
     test_listing = None if test is None else list_images(test, recipe.tile, "needed")
     if test_listing and test_listing.targets != listing.targets:
         raise ValueError("the test set must have the same targets as the training set")
+    if test_listing and (both := _paths(listing) & _paths(test_listing)):
+        message = (
+            f"{len(both)} of the test images are training images too, which makes the result optimistic."
+        )
+        logging.getLogger("gputex").warning(message)
     recipe = choose_features(listing, recipe, model)
     variants = VARIANTS if invariance else ()
     with start_workers(resources) as workers:
@@ -53,3 +60,7 @@ def evaluate(
 
     estimator = choose_estimator(listing, extraction.features, model)
     return assess(estimator, training, tested, extraction, variants, cv, seed)
+
+
+def _paths(listing: Listing) -> set[Path]:
+    return {(listing.folder / name).resolve() for name in listing.names}

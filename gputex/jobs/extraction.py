@@ -1,6 +1,7 @@
 """The features of a list of files, as a stream of rows. Every job starts here."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from .. import __version__
 from ..backends.types import Array
 from ..features.families import describe, placed
+from ..features.family import Family
 from ..features.inputs import whole_number
 from ..features.regions import Region
 from ..io.masks import the_mask
@@ -22,6 +24,14 @@ from .units import Part, Unit, plan
 from .workers import Workers
 
 
+def check_tile(features: Family, tile: int | None) -> None:
+    if tile is not None and not features.fits((whole_number(tile, "the tile size", 1),) * 2):
+        raise ValueError(
+            f"a tile of {tile} pixels is too small for these features, which need {features.smallest_side()}; "
+            "give a larger --tile, or other features, windows or scales"
+        )
+
+
 class Extraction:
     """Settles the backend and the intensity range. ``trained_on`` holds the depths that a model expects."""
 
@@ -30,8 +40,7 @@ class Extraction:
     ) -> None:
         self.listing, self.recipe, self.workers = listing, recipe, workers
         features = placed(recipe.features, "auto", None)
-        if recipe.tile is not None:
-            features.check_size((whole_number(recipe.tile, "the tile size", 1),) * 2)
+        check_tile(features, recipe.tile)
         self.units = plan(listing, recipe.channel, recipe.tile)
         self.intensities = settle_ranges(features, recipe.value_range, trained_on, self._survey)
         self.backend = workers.backend_for(features)
@@ -105,21 +114,24 @@ class Extraction:
 
     def _counted(self, stage: str) -> Iterator[Unit]:
         """The units, each reported as done when it is taken. Work is counted in files, and parts of files."""
-        done, total = 0, sum(len(unit.files) for unit in self.units)
-        self.workers.report(stage, done, total)
+        counts = [0, *accumulate(len(unit.files) for unit in self.units)]
 
-        def each() -> Iterator[Unit]:
-            nonlocal done
-            for unit in self.units:
-                done += len(unit.files)
-                self.workers.report(stage, done, total)
-                yield unit
+        def reported(unit: Unit, done: int) -> Unit:
+            self.workers.report(stage, done, counts[-1])
+            return unit
 
-        return each()
+        self.workers.report(stage, 0, counts[-1])
+        return map(reported, self.units, counts[1:])
 
-    def _survey(self, pixels: bool) -> Iterator[Reading]:
-        found = self.workers.map(Survey(self.listing.folder, self.recipe.channel, pixels), self.units)
-        for readings, _ in zip(found, self._counted("range" if pixels else "headers"), strict=True):
+    def _survey(self, pixels: bool, sample: bool) -> Iterator[Reading]:
+        survey = Survey(self.listing.folder, self.recipe.channel, pixels)
+        if sample:
+            few = [unit._replace(files=unit.files[:4]) for unit in self.units[:: len(self.units) // 8 + 1]]
+            yield from (reading for readings in self.workers.map(survey, few) for reading in readings)
+            return
+        for readings, _ in zip(
+            self.workers.map(survey, self.units), self._counted("range" if pixels else "headers"), strict=True
+        ):
             yield from readings
 
 

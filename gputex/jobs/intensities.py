@@ -69,9 +69,12 @@ def settle_ranges(
     features: Family,
     given: object,
     trained_on: Sequence[str] | None,
-    survey: Callable[[bool], Iterator[Reading]],
+    survey: Callable[[bool, bool], Iterator[Reading]],
 ) -> Intensities:
-    """Give every family that needs a range the job's. ``trained_on`` holds a model's depths."""
+    """Give every family that needs a range the job's. ``trained_on`` holds a model's depths.
+
+    ``survey(pixels, sample)`` reads headers or pixels, of all files or of a few.
+    """
     families = ranged_parts(features)
     chosen = checked_range(given)
     if chosen and not families:
@@ -83,7 +86,7 @@ def settle_ranges(
     if all(family.value_range == "image" for family in families):
         return Intensities()
 
-    examples = {reading.depth: reading.file for reading in survey(False)}
+    examples = {reading.depth: reading.file for reading in survey(False, False)}
     if (
         trained_on
         and not chosen
@@ -93,6 +96,8 @@ def settle_ranges(
             f"{examples[other]} is {other}, but the model was trained on {' and '.join(trained_on)} images; "
             "give --value-range with the range of these files that matches the training range"
         )
+    if isinstance(chosen, tuple):
+        _doubt(chosen, survey(True, True))
     unsettled = [family for family in families if family.value_range is None]
     if unsettled and len(examples) > 1:
         mixture = " and ".join(f"{file} is {depth}" for depth, file in examples.items())
@@ -100,10 +105,22 @@ def settle_ranges(
             f"the files differ in depth: {mixture}; convert them to one depth, or give --value-range"
         )
     measured = bool(unsettled) and any(depth != EIGHT_BITS for depth in examples)
-    found = _common_range(survey(True)) if measured else (0.0, 255.0)
+    found = _common_range(survey(True, False)) if measured else (0.0, 255.0)
     for family in unsettled:
         family.value_range = found
     return Intensities(tuple(sorted(examples)), measured)
+
+
+def _doubt(given: tuple[float, float], readings: Iterable[Reading]) -> None:
+    """Warn of a range that a typical image mostly lies outside, or hardly fills."""
+    if spans := [(low, high) for _, _, low, high in readings if low < high]:
+        low, high = np.median(spans, axis=0)
+        shared = min(high, given[1]) - max(low, given[0])
+        if shared < (high - low) / 2 or shared < (given[1] - given[0]) / 8:
+            log.warning(
+                f"A typical image runs from {low:g} to {high:g}, "
+                f"which fits --value-range {given[0]:g},{given[1]:g} badly."
+            )
 
 
 def _common_range(readings: Iterable[Reading]) -> Range:

@@ -1,5 +1,6 @@
 """Mapping an image file block by block: its features, or a model's predictions."""
 
+import logging
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -23,6 +24,7 @@ from ..io.model_file import load_model
 from ..io.page import Channel, ImageError, Page
 from ..models.trained import Model
 from .checkpoint import checked_output, claim
+from .extraction import check_tile
 from .intensities import Reading, page_extremes, settle_ranges
 from .samples import ObjectReader, object_readers
 from .settings import Images, PathLike, Recipe, Resources
@@ -31,6 +33,7 @@ from .workers import Workers, start_workers
 
 _BLOCK_PIXELS = 1024
 _PREVIEW_SIDE = 1200
+_WORLD_FILES = (".tfw", ".tifw", ".pgw", ".jgw", ".wld")
 
 
 class Preview(NamedTuple):
@@ -64,6 +67,11 @@ class _MapBlock:
 
     def __call__(self, pixels: Array) -> tuple[bytes, Array]:
         values = feature_map(pixels, self.features, tile=self.tile, stride=self.stride, n_jobs=self.threads)
+        # A value sits at its tile's centre, so the map is masked where the image is.
+        centres = pixels[self.tile // 2 :: self.stride, self.tile // 2 :: self.stride][
+            : len(values), : values.shape[1]
+        ]
+        values[np.ma.getmaskarray(centres) | np.isnan(np.ma.getdata(centres))] = np.nan
         if self.model:
             values = self.model.judge(values.reshape(-1, values.shape[2])).values.reshape(
                 *values.shape[:2], -1
@@ -100,9 +108,9 @@ def _settled(
 ) -> tuple[Family, str]:
     """The features with their intensity range and backend fixed, so that every block is treated alike."""
     features = placed(recipe.features, "auto", None)
-    features.check_size((recipe.tile or 0,) * 2)
+    check_tile(features, recipe.tile)
 
-    def survey(pixels: bool) -> Iterator[Reading]:
+    def survey(pixels: bool, sample: bool) -> Iterator[Reading]:
         yield Reading(name, page.depth, *(page_extremes(page) if pixels else ()))
 
     settle_ranges(features, recipe.value_range, model.depths if model else None, survey)
@@ -160,6 +168,10 @@ def map_image(
         number = _chosen_page(path, recipe.channel, page)
         with open_pages(path, recipe.channel, number) as pages, object_readers(mask, number) as reader_for:
             picture = next(pages)
+            if not picture.geo and any(path.with_suffix(suffix).exists() for suffix in _WORLD_FILES):
+                logging.getLogger("gputex").warning(
+                    "World files are not read, so the map has no placement; GeoTIFF's is kept."
+                )
             return _map_page(
                 picture, reader_for(picture), path.name, target, recipe, fitted, stride, resources
             )

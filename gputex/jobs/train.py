@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..features.families import describe, from_description
+from ..io import folders, tables
 from ..io.model_file import write_model
 from ..models.trained import Model
 from .checkpoint import checked_output, claim
@@ -44,8 +46,12 @@ def train(
         raise ValueError(
             "--tune is for classes; N-PLS chooses its components by itself unless --components is given"
         )
-    inputs = [*input_files(images), *(listing.folder / name for name in listing.names)]
-    with claim(checked_output(output, inputs=inputs)) as checkpoint, start_workers(resources) as workers:
+    if Path(output).suffix.lower() in (*folders.SUFFIXES, *tables.SUFFIXES, ".xlsx"):
+        raise ValueError(f"{output} is the name of an image or a table; call the model NAME.gputex")
+    with (
+        claim(checked_output(output, inputs=input_files(images))) as checkpoint,
+        start_workers(resources) as workers,
+    ):
         extraction = Extraction(listing, recipe, workers)
         data = load(extraction, checkpoint=checkpoint)
         data.check_learnable()

@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backends.types import Array, to_host
-from ..features.family import Family
+from ..features.families import as_family
+from ..features.family import Family, ranged_parts
+from ..features.inputs import as_array
+from ..features.ranges import checked_range, depth_of
 from .fitted import UNFAMILIAR, FittedNPLS, FittedSVM
 
 UNFAMILIAR_NOTE = "unfamiliar: unlike every training sample"
@@ -51,7 +54,20 @@ class Model:
             values[usable] = np.where(nearest < UNFAMILIAR, -1, scores.argmax(axis=1))
         return Predictions(values, unfamiliar)
 
-    def predict(self, images: Any) -> Array:
-        """For a stack or list of samples, cut to size already: (n,) classes, "" for none; or (n, targets) numbers."""
-        values = self.judge(to_host(self.features.transform(images))).values
+    def predict(self, images: Any, value_range: Any = None) -> Array:
+        """For a stack or list of samples, cut to size already: (n,) classes, "" for none; or (n, targets) numbers.
+
+        Where intensities matter, arrays of another depth than the training files need their ``value_range``.
+        """
+        features = as_family(self.features)
+        for family in ranged_parts(features):
+            family.value_range = checked_range(value_range) or family.value_range
+        if self.depths and value_range is None:
+            arrays = images if isinstance(images, list | tuple) else [images]
+            if other := {depth_of(as_array(array).dtype) for array in arrays} - set(self.depths):
+                raise ValueError(
+                    f"these images are {other.pop()}, but the model was trained on {' and '.join(self.depths)} ones; "
+                    "give their value_range, such as (0, 255) for the luma of 8-bit colour"
+                )
+        values = self.judge(to_host(features.transform(images))).values
         return values if self.targets else np.array([*self.classes, ""])[values]

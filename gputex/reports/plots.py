@@ -196,7 +196,7 @@ def plot_map(
 ) -> Axes:
     """A (rows, columns) map over its image, each value at its tile's centre.
 
-    With ``classes``, the values are indices into them, and -1 is no class. NaN is left clear.
+    With ``classes``, the values are indices into them, and any other is no class. NaN is left clear.
     """
     ax, image, values = axis_or_new(ax), to_host(image), to_host(values)
     height, width = image.shape
@@ -209,12 +209,16 @@ def plot_map(
         bar.set_label(short(name, 60), **plain())
     else:
         colours = class_colours(len(classes))
-        shown = np.ma.masked_less(values, 0)
+        shown = np.ma.masked_outside(values, 0, len(classes) - 1)
         ax.imshow(shown, cmap=ListedColormap(colours), vmin=-0.5, vmax=len(classes) - 0.5, **style)
         present = np.unique(shown.compressed()).astype(int)
         handles = [Patch(color=colours[k], alpha=0.7) for k in present]
-        unknown = [Patch(facecolor="0.6")] if np.ma.is_masked(shown) else []
-        add_legend(ax, handles + unknown, [classes[k] for k in present] + ["no prediction"] * len(unknown))
+        unknown = [Patch(facecolor="none", edgecolor="0.4")] if np.ma.is_masked(shown) else []
+        add_legend(
+            ax,
+            handles + unknown,
+            [classes[k] for k in present] + ["uncoloured: no prediction"] * len(unknown),
+        )
     ax.set(xlim=(0, width), ylim=(height, 0))
     ax.set_axis_off()
     return ax

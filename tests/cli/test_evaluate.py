@@ -85,6 +85,17 @@ def test_a_separate_test_set(photos, tmp_path, random):
     assert "such as other, are not in training" in summary["protocol"]
 
 
+def test_testing_on_training_images_is_pointed_out(photos):
+    assert "12 of the test images are training" in gputex("evaluate", photos, "--test", photos).stderr
+
+
+def test_a_range_that_does_not_fit_is_pointed_out(photos):
+    for given, doubted in [("0,1", True), ("0,65535", True), ("20,230", False)]:
+        assert (
+            "badly" in gputex("evaluate", photos, "--features", "glcm", "--value-range", given).stderr
+        ) == doubted
+
+
 def test_failed_files_are_listed_and_the_rest_is_used(photos):
     (photos / "fine/empty.png").touch()
     save(photos / "fine/tiny.png", np.zeros((8, 8), np.uint8))

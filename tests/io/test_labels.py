@@ -99,3 +99,17 @@ def test_faults_are_named_with_their_row(read, content, cause):
 def test_an_open_quotation_mark_does_not_swallow_rows(read):
     with pytest.raises(ValueError, match="quotation mark"):
         read('file,kind\na.png,"x\nb.png,y\n', label="kind")
+
+
+def test_measurements_are_not_taken_for_classes(read, tmp_path):
+    for k in range(12):
+        (tmp_path / f"{k}.png").touch()
+    table = "file,Ra\n" + "\n".join(f"{k}.png,{k / 4}" for k in range(12))
+    with pytest.raises(ValueError, match="give --target ra"):
+        read(table)
+    assert read(table, label="Ra")["1.png"] == "0.25"
+
+
+def test_a_name_that_is_no_utf8_is_found_as_our_tables_spell_it(read, tmp_path):
+    (tmp_path / "lat\udce9.png").touch()
+    assert read("file,kind\nlat\\udce9.png,x") == {"lat\udce9.png": "x"}

@@ -35,6 +35,13 @@ def test_version_1_files_still_predict(backend):
     assert_allclose(regression.predict(samples()), expected["values"], atol=1e-4)
 
 
+def test_another_depth_needs_its_range():
+    model, deep = load_model(DATA / "regression-1.gputex"), samples().astype(np.uint16) * 257
+    with pytest.raises(ValueError, match="are 16-bit, but the model was trained on 8-bit"):
+        model.predict(list(deep))
+    assert_allclose(model.predict(deep, value_range=(0, 65535)), model.predict(samples()), atol=1e-4)
+
+
 @pytest.mark.parametrize("name", ["classifier-1.gputex", "regression-1.gputex"])
 def test_writing_loses_nothing(name):
     written = io.BytesIO()

@@ -40,11 +40,9 @@ def test_a_feature_map_equals_the_library_whatever_the_block(tmp_path, random, m
 
     values, about, tags = read(tmp_path / "m.tif")
     features = api.GLCMFeatures(value_range="image")
-    assert_array_equal(
-        values,
-        api.feature_map(api.read_image(tmp_path / "a.tif"), features, tile=16, stride=2).astype(np.float32),
-    )
-    assert np.isnan(values[:8, :13]).all()
+    expected = api.feature_map(api.read_image(tmp_path / "a.tif"), features, tile=16, stride=2)
+    expected[:11, :16] = np.nan  # these tiles have their centres in the nodata corner
+    assert_array_equal(values, expected.astype(np.float32))
     assert about["bands"] == features.feature_names()
     assert ">glcm_d1_0_asm<" in tags[42112]
     # The first pixel of the map, 2 wide, is centred 8 pixels into the image, so its corner is at 7.

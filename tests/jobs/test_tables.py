@@ -88,7 +88,7 @@ def test_outputs_are_checked_first(photos, tmp_path):
         "must end in .csv or .parquet" in gputex("extract", photos, "-o", tmp_path / "t.txt", status=2).stderr
     )
     assert "must be a file" in gputex("train", photos, "-o", tmp_path, status=2).stderr
-    assert "would replace" in gputex("train", photos, "-o", photos / "fine/0.png", status=2).stderr
+    assert "name of an image" in gputex("train", photos, "-o", photos / "fine/0.png", status=2).stderr
 
 
 @pytest.mark.parametrize("layout", ["stack", "imagej", "tiled"])

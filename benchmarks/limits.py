@@ -1,0 +1,126 @@
+"""How far the CPU kernels are from their counted limits.
+
+A limit is the number of a kernel's essential operations, times what one takes in a loop that does nothing else
+on data in the first-level cache.
+"""
+
+from functools import partial
+
+import numba
+import numpy as np
+
+import gputex
+from gputex.backends.array.ordinal import SCALES, centred_ranks, filters
+from gputex.backends.array.pairs import neighbours
+from gputex.backends.cpu import amt, pairs
+from gputex.backends.cpu.backend import CpuBackend
+from gputex.backends.cpu.simd import (
+    REGISTER_BYTES,
+    aligned_zeros,
+    load,
+    maximum,
+    minimum,
+    register_of,
+    splat,
+    store,
+)
+from gputex.backends.ranklet import level_planes
+from gputex.features.ranklet import WINDOWS
+
+from .common import duration, processor, race, tiles
+
+ROUNDS = 20_000
+
+
+@numba.njit
+def comparisons(keys):
+    zero = register_of(keys)
+    low, high = load(zero, keys, 0), load(zero, keys, 64)
+    a = b = c = d = zero
+    for k in range(64 * ROUNDS):
+        at = k * 256 & 8191
+        a += minimum(maximum(load(zero, keys, at), low), high)
+        b += minimum(maximum(load(zero, keys, at + 64), low), high)
+        c += minimum(maximum(load(zero, keys, at + 128), low), high)
+        d += minimum(maximum(load(zero, keys, at + 192), low), high)
+    store(keys, 0, a + b + c + d)
+
+
+@numba.njit
+def products(values):
+    zero = register_of(values)
+    a = b = c = d = zero
+    for k in range(64 * ROUNDS):
+        at, tap = k * 64 & 2047, splat(zero, values[k & 7])
+        a += load(zero, values, at) * tap
+        b += load(zero, values, at + 16) * tap
+        c += load(zero, values, at + 32) * tap
+        d += load(zero, values, at + 48) * tap
+    store(values, 0, a + b + c + d)
+
+
+@numba.njit
+def increments(cells, tables):
+    for _ in range(ROUNDS // 10):
+        pairs._tally(cells, len(cells), tables)
+
+
+@numba.njit
+def angles(points, gain, terms):
+    for k in range(ROUNDS // 10):
+        amt._measure(points, 1024, gain, k + 1, terms)
+
+
+def main() -> None:
+    backend, batch = CpuBackend(), tiles(16)
+    planes = [level_planes(backend, batch, None, w, (130 - w, 130 - w)) for w in WINDOWS]
+    ranks, taps = centred_ranks(np, batch, None, [range(128)]), [filters(sigma) for sigma in SCALES]
+    # Each with its essential operations for one tile, the work, and a loop with the number that it does.
+    kernels = {
+        "ranklet transform: comparisons": (
+            sum(4 * (w - 1) * 128 * sum(128 - a for a in range(w)) for w in WINDOWS),
+            lambda: [level_planes(backend, batch, None, w, (130 - w, 130 - w)) for w in WINDOWS],
+            (partial(comparisons, aligned_zeros((9000,), np.uint8)), 256 * ROUNDS * REGISTER_BYTES),
+        ),
+        "counting the ranklets' pairs: increments": (
+            sum(12 * (129 - w) ** 2 for w in WINDOWS),
+            lambda: [backend.pair_counts(p, neighbours(p.shape[1] - 1, p.shape[1] - 1), 22) for p in planes],
+            (
+                partial(
+                    increments, np.arange(2048, dtype=np.uint16) // 4, aligned_zeros((4, 528), np.uint32)
+                ),
+                ROUNDS // 10 * 2048,
+            ),
+        ),
+        "AMT, 50 scales: angles": (
+            200_000,
+            partial(gputex.amt, batch, 3, range(1, 51), backend="cpu", n_jobs=1),
+            (
+                partial(
+                    angles,
+                    aligned_zeros((3, 1088), np.uint8),
+                    np.ones(1024, np.float32),
+                    aligned_zeros((2, 1040), np.float32),
+                ),
+                ROUNDS // 10 * 1024,
+            ),
+        ),
+        "ordinal filters and codes: multiply-adds": (
+            sum((128 - 2 * r) * (128 * (3 * r + 2) + (128 - 2 * r) * (6 * r + 4)) for r in SCALES.values()),
+            lambda: [backend.ordinal_jets(ranks, own) for own in taps],
+            (partial(products, aligned_zeros((2200,), np.int32)), 64 * ROUNDS * REGISTER_BYTES),
+        ),
+    }
+    print(
+        f"{processor()}\n\n| kernel: operations | for a tile | limit | measured | share of the limit |\n|---|--:|--:|--:|--:|"
+    )
+    for name, (count, work, (loop, done)) in kernels.items():
+        measured, alone = race(work, loop, rounds=40)
+        limit, measured = count * alone / done, measured / len(batch)
+        print(
+            f"| {name} | {count / 1e6:.2g} M | {duration(limit)} | {duration(measured)} | {100 * limit / measured:.0f} % |"
+        )
+
+
+if __name__ == "__main__":
+    main()
