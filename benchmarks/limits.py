@@ -79,12 +79,17 @@ def main() -> None:
     kernels = {
         "ranklet transform: comparisons": (
             sum(4 * (w - 1) * 128 * sum(128 - a for a in range(w)) for w in WINDOWS),
-            lambda: [level_planes(backend, batch, None, w, (130 - w, 130 - w)) for w in WINDOWS],
+            lambda: [
+                backend.ranklet_levels(batch, w, p.reshape(16, 3, *p.shape[1:]))
+                for w, p in zip(WINDOWS, planes, strict=True)
+            ],
             (partial(comparisons, aligned_zeros((9000,), np.uint8)), 256 * ROUNDS * REGISTER_BYTES),
         ),
         "counting the ranklets' pairs: increments": (
             sum(12 * (129 - w) ** 2 for w in WINDOWS),
-            lambda: [backend.pair_counts(p, neighbours(p.shape[1] - 1, p.shape[1] - 1), 22) for p in planes],
+            lambda: [
+                backend.pair_counts(p, neighbours(p.shape[1] - 1, p.shape[1] - 1), 22).size for p in planes
+            ],
             (
                 partial(
                     increments, np.arange(2048, dtype=np.uint16) // 4, aligned_zeros((4, 528), np.uint32)
@@ -107,19 +112,25 @@ def main() -> None:
         ),
         "ordinal filters and codes: multiply-adds": (
             sum((128 - 2 * r) * (128 * (3 * r + 2) + (128 - 2 * r) * (6 * r + 4)) for r in SCALES.values()),
-            lambda: [backend.ordinal_jets(ranks, own) for own in taps],
+            lambda: [backend.ordinal_jets(ranks, own).size for own in taps],
             (partial(products, aligned_zeros((2200,), np.int32)), 64 * ROUNDS * REGISTER_BYTES),
         ),
     }
+    print(f"{processor()}\n")
     print(
-        f"{processor()}\n\n| kernel: operations | for a tile | limit | measured | share of the limit |\n|---|--:|--:|--:|--:|"
+        "| kernel: operations | for a tile | limit | measured | share of the limit |\n|---|--:|--:|--:|--:|"
     )
     for name, (count, work, (loop, done)) in kernels.items():
         measured, alone = race(work, loop, rounds=40)
         limit, measured = count * alone / done, measured / len(batch)
-        print(
-            f"| {name} | {count / 1e6:.2g} M | {duration(limit)} | {duration(measured)} | {100 * limit / measured:.0f} % |"
-        )
+        cells = [
+            name,
+            f"{count / 1e6:.2g} M",
+            duration(limit),
+            duration(measured),
+            f"{100 * limit / measured:.0f} %",
+        ]
+        print("|", " | ".join(cells), "|")
 
 
 if __name__ == "__main__":

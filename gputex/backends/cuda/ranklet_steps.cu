@@ -15,6 +15,17 @@
 constexpr int TILE_X = 32, TILE_Y = 8;
 constexpr int REACH = WINDOW ? WINDOW - 1 : 0;
 
+// saturate(x - y). The compiler makes two instructions of the plain form, and one of this.
+__device__ __forceinline__ float exceeds(float x, float y) {
+#ifdef __CUDA_ARCH__
+    float result;
+    asm("sub.ftz.sat.f32 %0, %1, %2;" : "=f"(result) : "f"(x), "f"(y));
+    return result;
+#else
+    return __saturatef(x - y);
+#endif
+}
+
 // Sums over the rectangles in one direction, by [a is far][b is far]: lr = sx LR and tb = sy TB.
 struct Sums {
     int lr[2][2], tb[2][2];
@@ -43,7 +54,7 @@ __device__ __forceinline__ Sums sum_signs(const float* p, int row_step, int r, i
     for (int far_b = 0; far_b < 2; ++far_b) {
         UNROLL
         for (int b = far_b ? h + 1 : 1; b <= (far_b ? last : min(h, last)); ++b)
-            along_row[far_b] += __saturatef(centre - ROW_KEY(b));
+            along_row[far_b] += exceeds(centre, ROW_KEY(b));
     }
     const float* row = p;
 #pragma unroll
@@ -52,13 +63,13 @@ __device__ __forceinline__ Sums sum_signs(const float* p, int row_step, int r, i
         for (int a = far_a ? h + 1 : 1; a <= (far_a ? rows : min(h, rows)); ++a) {
             row += row_step;
             const float v = *row + 0.5f;
-            along_column[far_a] += __saturatef(centre - *row);
+            along_column[far_a] += exceeds(centre, *row);
 #pragma unroll
             for (int far_b = 0; far_b < 2; ++far_b) {
                 UNROLL
                 for (int b = far_b ? h + 1 : 1; b <= (far_b ? last : min(h, last)); ++b) {
-                    e[far_a][far_b] += __saturatef(centre - row[SX * b]);
-                    f[far_a][far_b] += __saturatef(v - ROW_KEY(b));
+                    e[far_a][far_b] += exceeds(centre, row[SX * b]);
+                    f[far_a][far_b] += exceeds(v, ROW_KEY(b));
                 }
             }
         }
