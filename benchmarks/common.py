@@ -79,7 +79,7 @@ def duration(seconds: float) -> str:
 def print_row(row: Row) -> None:
     ratio = row.theirs / row.ours
     aim = "" if row.aim is None else f"{row.aim:g}×" + ("" if ratio >= row.aim else " **missed**")
-    shown = f"{ratio:.0f}" if ratio >= 20 else f"{ratio:.2f}"
+    shown = f"{ratio:.0f}" if ratio >= 10 else f"{ratio:.2f}"
     print(
         f"| {row.work} | {duration(row.ours)} | {row.against} | {duration(row.theirs)} | {shown}× | {aim} |",
         flush=True,

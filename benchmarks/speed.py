@@ -53,7 +53,7 @@ def ranklets() -> Iterator[Row]:
         ours, theirs = race(
             partial(gputex.ranklet_features, batch, **ONE),
             lambda b=batch: [ranks_of_all_crops(t) for t in b[:2]],
-            rounds=3,
+            rounds=5,
         )
         yield Row(
             f"77 ranklet features, {batch.dtype}, one thread",
@@ -157,7 +157,7 @@ def extract() -> Iterator[Row]:
             gputex.extract, scratch, table, gputex.Recipe("ranklet"), resources=gputex.Resources("cpu")
         )
         whole = partial(command, "extract", scratch, "-o", table, "--features", "ranklet", "--backend", "cpu")
-        called, run, in_memory = race(job, whole, partial(gputex.ranklet_features, batch, **ALL), rounds=3)
+        called, run, in_memory = race(job, whole, partial(gputex.ranklet_features, batch, **ALL), rounds=5)
         written = pyarrow.csv.read_csv(table).to_pandas().iloc[:, 5:]
     assert_array_equal(written, gputex.ranklet_features(batch, **ALL))
     yield Row("`gputex.extract`, 5,000 PNG files, all threads", "arrays in memory", called, in_memory, 0.75)
@@ -174,14 +174,12 @@ def maps() -> Iterator[Row]:
 
     # mahotas's imc2 is the root of a difference, so its rounding errors reach 1e-8.
     assert_allclose(ours()[ys, xs], loop(), rtol=1e-7, atol=1e-7)
-    times = race(ours, loop, rounds=2)
-    yield Row(
-        "Haralick map, tile 15, every pixel of 1024×1024, one thread",
-        "mahotas at 1,000 positions",
-        times[0] / 1010**2,
-        times[1] / 1000,
-        50,
+    every, one, theirs = race(
+        partial(gputex.feature_map, image, "glcm", tile=15, **ALL), ours, loop, rounds=3
     )
+    work = "Haralick map, tile 15, every pixel of 1024×1024, all threads"
+    yield Row(work, "mahotas at 1,000 positions", every / 1010**2, theirs / 1000, 50)
+    yield Row("the same, one thread", "the same", one / 1010**2, theirs / 1000, None)
 
     cut_out = sliding_window_view(image[:512, :512], (64, 64))[::4, ::4]
     fast = partial(gputex.feature_map, image[:512, :512], "ranklet", tile=64, stride=4, **ONE)

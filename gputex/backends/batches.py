@@ -70,18 +70,7 @@ def _run_on(backend: Backend, batch: Batch, work: Work, ordinal: bool, overhead:
     results: list[Array] = []
     allocating = threading.Lock()
 
-    def run_chunk(span: tuple[int, int]) -> None:
-        start, stop = span
-        try:
-            found = to_module(home, work(backend, *_chunk(backend, batch, start, stop, ordinal)))
-        except MemoryError:
-            if stop - start == 1:
-                raise
-            found = None  # retry outside this clause: its traceback holds on to the memory
-        if found is None:
-            run_chunk((start, (start + stop) // 2))
-            run_chunk(((start + stop) // 2, stop))
-            return
+    def keep(start: int, stop: int, found: Array) -> None:
         with allocating:
             if stop - start == n:
                 results.append(home.ascontiguousarray(found))
@@ -89,6 +78,19 @@ def _run_on(backend: Backend, batch: Batch, work: Work, ordinal: bool, overhead:
             if not results:
                 results.append(home.empty((n, *found.shape[1:]), found.dtype))
         results[0][start:stop] = found
+
+    def run_chunk(span: tuple[int, int]) -> None:
+        waiting = [span]  # a recursive closure would be a reference cycle, and keep the images alive
+        while waiting:
+            start, stop = waiting.pop()
+            try:
+                keep(
+                    start, stop, to_module(home, work(backend, *_chunk(backend, batch, start, stop, ordinal)))
+                )
+            except MemoryError:
+                if stop - start == 1:
+                    raise
+                waiting += [((start + stop) // 2, stop), (start, (start + stop) // 2)]
 
     pixels = math.prod(batch.size)
     step = max(1, backend.chunk_pixels // (pixels + overhead))

@@ -1,6 +1,5 @@
 """Arguments in, messages out. Heavy modules are imported inside the commands, so that help is instant."""
 
-import gc
 import io
 import sys
 
@@ -8,7 +7,6 @@ from .commands import app
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # the collector would spend a fifth of the start-up on what imports allocate
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name need not fit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="gputex")

@@ -1,11 +1,15 @@
 import csv
+import gc
 import json
+import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 import gputex as api
 from gputex.jobs import samples, units
@@ -258,3 +262,20 @@ def test_roughness_of_printed_metal(shared):
     assert (
         json.loads(gputex("evaluate", folder, "--labels", folder / "labels.csv", *args).stdout)["r"] >= 0.90
     )
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "jpg"])
+def test_pixels_are_freed_without_the_garbage_collector(tmp_path, random, suffix):
+    """Memory stays flat only if no reference cycle holds an image."""
+    for k in range(8):
+        Image.fromarray(texture(random, 1, (512, 512))).save(tmp_path / f"{k}.{suffix}")
+    job = partial(api.extract, tmp_path, tmp_path / "t.csv", api.Recipe("glcm", 256))
+    job()
+    gc.disable()
+    tracemalloc.start()
+    try:
+        job()
+        assert tracemalloc.get_traced_memory()[0] < 2 * 512 * 512
+    finally:
+        tracemalloc.stop()
+        gc.enable()
