@@ -3,6 +3,7 @@ import subprocess
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -127,3 +128,21 @@ def test_import_is_light_and_forking_is_safe():
         sys.exit(os.waitpid(child, 0)[1] != 0)
     """
     assert subprocess.run([sys.executable, "-c", script], env=os.environ, timeout=120).returncode == 0
+
+
+@without_gpu
+def test_freshly_compiled_kernels_give_the_same_bits_as_cached_ones(tmp_path):
+    script = """if True:
+        import hashlib, numpy, gputex
+        image = numpy.random.default_rng(0).integers(256, size=(40, 40), dtype="u1")
+        features = [gputex.RankletFeatures((6,)), gputex.GLCMFeatures(), gputex.AMTFeatures(scales=(2,))]
+        results = [family.set_params(backend="cpu").transform([image]) for family in features]
+        results += [gputex.feature_map(image, features, tile=20, stride=5, mask=image > 2)]
+        print([hashlib.sha256(result.tobytes()).hexdigest() for result in results])
+    """
+    run = partial(
+        subprocess.check_output,
+        [sys.executable, "-c", script],
+        env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)},
+    )
+    assert run() == run()

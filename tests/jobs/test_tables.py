@@ -19,7 +19,8 @@ from tests.textures import BLURS, class_folders, gputex, save, texture
 def table(path):
     if path.suffix == ".parquet":
         return pd.read_parquet(path)
-    return pd.read_csv(path, engine="pyarrow", dtype={"note": str}).fillna({"note": ""})
+    found = pd.read_csv(path, engine="pyarrow")  # which reads floats exactly
+    return found.assign(note=found.note.astype(object).fillna("")) if "note" in found else found
 
 
 def rows(path):

@@ -12,8 +12,9 @@ import numpy as np
 
 from ..types import Array
 from .amt_origins import draw_any, draw_valid, packed
-from .jit import fusing, helper, kernel, summing
-from .simd import REGISTER_BYTES, add_floats, aligned_zeros, load, load_alone, register_of, store, zeros_of
+from .float_sums import add_floats, sum_floats
+from .jit import finite, helper, kernel
+from .simd import REGISTER_BYTES, aligned_zeros, load, load_alone, register_of, store, zeros_of
 
 _BUFFER = 1024
 _LANES = REGISTER_BYTES // 4
@@ -40,7 +41,7 @@ _ATAN = tuple(
 """atan(t)/t in degrees as a polynomial in t², interpolated at Chebyshev points of 0..1; good to 10⁻⁶ degrees."""
 
 
-@fusing
+@finite
 def _measure(points: Array, length: int, gain: Array, scale: int, terms: Array) -> None:
     """Each triple's angle and gap. ``gain`` has an entry for each, and its type is that of the differences."""
     real, f32 = gain.dtype.type, np.float32
@@ -62,15 +63,6 @@ def _measure(points: Array, length: int, gain: Array, scale: int, terms: Array) 
         terms[0, i], terms[1, i] = f32(180) - angle if x < 0 else angle, gap
 
 
-@summing
-def _totals(terms: Array, length: int) -> tuple[float, float]:
-    angles = gaps = 0.0
-    for i in range(length):
-        angles += terms[0, i]
-        gaps += terms[1, i]
-    return angles, gaps
-
-
 @helper
 def _add(points: Array, length: int, gain: Array, scale: int, terms: Array, out: Array) -> None:
     """Add the first ``length`` buffered triples to ``out``. Zeros fill the last vector and add nothing."""
@@ -78,9 +70,8 @@ def _add(points: Array, length: int, gain: Array, scale: int, terms: Array, out:
     for i in range(length, padded):
         points[0, i] = points[1, i] = points[2, i] = 0
     _measure(points, padded, gain, scale, terms)
-    angles, gaps = _totals(terms, padded)
-    out[0] += angles
-    out[1] += gaps
+    for which in range(2):
+        out[which] += sum_floats(terms[which], padded)
     out[2] += length
 
 

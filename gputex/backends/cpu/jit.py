@@ -28,14 +28,13 @@ def helper(function: Function) -> Function:
     return _compile(function, forceinline=True)
 
 
-def fusing(function: Function) -> Function:
-    """A kernel that may fuse a multiplication with an addition, and that meets no NaN."""
-    return _compile(function, fastmath={"contract", "nnan", "nsz"})
+def finite(function: Function) -> Function:
+    """A kernel that meets no NaN, so that its minima and maxima are single instructions.
 
-
-def summing(function: Function) -> Function:
-    """A kernel whose float sums may be vectorised. Their order still depends on their length alone."""
-    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+    No kernel may reorder or fuse float operations. Numba optimises a function anew inside each caller, and which
+    copy runs depends on whether it came from the cache, so the last bit would change from one run to the next.
+    """
+    return _compile(function, fastmath={"nnan", "nsz"})
 
 
 class _Announcer(event.Listener):

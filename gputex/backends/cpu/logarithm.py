@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from .jit import summing
+from .jit import helper
 
 _SQRT_HALF = int(np.float64(np.sqrt(0.5)).view(np.int64))
 _LN2 = float(np.log(2))
 
 
-@summing
+@helper
 def log(x: float) -> float:
     """ln x to float64 precision for a positive normal x; finite at 0, so that 0·log(0) is 0.
 

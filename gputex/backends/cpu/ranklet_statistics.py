@@ -5,8 +5,10 @@ import numpy as np
 from ..array.ranklet import LEVELS
 from ..array.ranklet_statistics import NAMES, cell_weights
 from ..types import Array
-from .jit import kernel, summing
+from .float_sums import dot
+from .jit import kernel
 from .logarithm import log
+from .simd import aligned_zeros
 
 CELLS = 256
 """The triangle's 231 cells, padded with zeros to whole vectors."""
@@ -19,10 +21,17 @@ _WEIGHTS[7, : len(_I)] = np.where(
 )  # the share of a cell's mass on each side of the diagonal
 
 
-@summing
-def summarise(histogram: Array, triangles: Array, out: Array) -> None:
+def scratch() -> Array:
+    """For `summarise`: the weights of the statistics from ``ce`` on, two of which it fills in, and the masses."""
+    rows = aligned_zeros((10, CELLS), np.float64)
+    rows[2:9] = _WEIGHTS[:7]
+    return rows
+
+
+@kernel
+def summarise(histogram: Array, triangles: Array, rows: Array, out: Array) -> None:
     """The statistics of one plane, from its histogram and each direction's unordered pair counts."""
-    n0 = n1 = n2 = n3 = 0.0
+    n0 = n1 = n2 = n3 = 0
     for c in range(CELLS):
         n0 += triangles[0, c]
         n1 += triangles[1, c]
@@ -32,23 +41,15 @@ def summarise(histogram: Array, triangles: Array, out: Array) -> None:
     if directions == 0:
         out[:] = np.nan
         return
-    w0, w1 = 1 / (directions * max(n0, 1.0)), 1 / (directions * max(n1, 1.0))
-    w2, w3 = 1 / (directions * max(n2, 1.0)), 1 / (directions * max(n3, 1.0))
-    ce = un = fdm = sdm = fidm = sidm = inner = middle = outer = 0.0
+    w0, w1 = 1 / (directions * max(n0, 1)), 1 / (directions * max(n1, 1))
+    w2, w3 = 1 / (directions * max(n2, 1)), 1 / (directions * max(n3, 1))
     for c in range(CELLS):
         mass = triangles[0, c] * w0 + triangles[1, c] * w1 + triangles[2, c] * w2 + triangles[3, c] * w3
-        p = mass * _WEIGHTS[7, c]
-        ce += mass * log(p)
-        un += mass * p
-        fdm += mass * _WEIGHTS[0, c]
-        sdm += mass * _WEIGHTS[1, c]
-        fidm += mass * _WEIGHTS[2, c]
-        sidm += mass * _WEIGHTS[3, c]
-        inner += mass * _WEIGHTS[4, c]
-        middle += mass * _WEIGHTS[5, c]
-        outer += mass * _WEIGHTS[6, c]
-    out[2], out[3], out[4], out[5], out[6], out[7] = ce, un, fdm, sdm, fidm, sidm
-    out[8], out[9], out[10] = inner, middle, outer
+        rows[9, c], rows[1, c] = mass, mass * _WEIGHTS[7, c]
+    for c in range(CELLS):
+        rows[0, c] = log(rows[1, c])
+    for s in range(9):
+        out[2 + s] = dot(rows[9], rows[s], CELLS)
 
     total = moment = used = 0
     for level in range(LEVELS):
@@ -65,7 +66,7 @@ def summarise(histogram: Array, triangles: Array, out: Array) -> None:
 
 
 @kernel
-def _summarise_all(counts: Array, histogram: Array, triangles: Array, out: Array) -> None:
+def _summarise_all(counts: Array, histogram: Array, triangles: Array, rows: Array, out: Array) -> None:
     for plane in range(len(counts)):
         for i in range(LEVELS):
             histogram[i] = 0
@@ -78,10 +79,10 @@ def _summarise_all(counts: Array, histogram: Array, triangles: Array, out: Array
                     triangles[k, cell + j] = matrix[i, j] + matrix[j, i]
                 triangles[k, cell + i] = matrix[i, i]
                 cell += i + 1
-        summarise(histogram, triangles, out[plane])
+        summarise(histogram, triangles, rows, out[plane])
 
 
 def statistics(counts: Array) -> Array:
     out = np.empty((len(counts), len(NAMES)))
-    _summarise_all(counts, np.zeros(LEVELS, np.int64), np.zeros((4, CELLS)), out)
+    _summarise_all(counts, np.zeros(LEVELS, np.int64), np.zeros((4, CELLS), np.int64), scratch(), out)
     return out

@@ -67,7 +67,7 @@ def _resize(builder: Any, value: Any, to: Vector, signed: bool = True) -> Any:
     return (builder.trunc if bits > to.bits else builder.sext if signed else builder.zext)(value, to.llvm)
 
 
-def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
     return builder.shuffle_vector(
         first, second, ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks)
     )
@@ -103,7 +103,7 @@ def splat(typing: Any, like: Vector, number: Any) -> Any:
     def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lane = builder.trunc(args[1], like.llvm.element)
         first = builder.insert_element(ir.Constant(like.llvm, None), lane, ir.IntType(32)(0))
-        return _shuffle(builder, first, first, [0] * like.lanes)
+        return shuffle(builder, first, first, [0] * like.lanes)
 
     return like(like, types.int64), write
 
@@ -142,22 +142,6 @@ def load_alone(typing: Any, array: Any, index: Any) -> Any:
 
 
 @primitive
-def add_floats(typing: Any, terms: Any, index: Any, sums: Any) -> Any:
-    """Add a register of float32 terms, from ``index`` on, to as many float64 sums."""
-
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        narrow, wide = (
-            ir.VectorType(kind, REGISTER_BYTES // 4) for kind in (ir.FloatType(), ir.DoubleType())
-        )
-        source = builder.gep(context.make_array(terms)(context, builder, args[0]).data, [args[1]])
-        target = builder.bitcast(context.make_array(sums)(context, builder, args[2]).data, wide.as_pointer())
-        row = builder.fpext(builder.load(builder.bitcast(source, narrow.as_pointer()), align=4), wide)
-        builder.store(builder.fadd(builder.load(target, align=8), row), target, align=8)
-
-    return types.void(terms, types.intp, sums), write
-
-
-@primitive
 def count_bits(typing: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
 
@@ -170,7 +154,7 @@ def running_sum(typing: Any, vector: Vector) -> Any:
         value, lanes = args[0], vector.lanes
         for shift in (1 << k for k in range(lanes.bit_length() - 1)):
             picks = list(range(lanes - shift, 2 * lanes - shift))
-            value = builder.add(value, _shuffle(builder, ir.Constant(vector.llvm, None), value, picks))
+            value = builder.add(value, shuffle(builder, ir.Constant(vector.llvm, None), value, picks))
         return value
 
     return vector(vector), write
@@ -179,7 +163,7 @@ def running_sum(typing: Any, vector: Vector) -> Any:
 @primitive
 def splat_last(typing: Any, vector: Vector) -> Any:
     picks = [vector.lanes - 1] * vector.lanes
-    return vector(vector), lambda _, builder, __, args: _shuffle(builder, args[0], args[0], picks)
+    return vector(vector), lambda _, builder, __, args: shuffle(builder, args[0], args[0], picks)
 
 
 def _lanewise(instruction: str) -> Any:

@@ -92,7 +92,7 @@ def _unordered_cells(plane: Array, side: int, pairings: Array, cells: Array) -> 
 
 @kernel
 def _slide_ranklets(
-    cells: Array, pairings: Array, stride: int, change: Array, held: Array, out: Array
+    cells: Array, pairings: Array, stride: int, change: Array, held: Array, scratch: Array, out: Array
 ) -> None:
     """Boxes are large here, so histograms slide both ways.
 
@@ -118,7 +118,7 @@ def _slide_ranklets(
                 for k in range(5):
                     for cell in range(CELLS if k < 4 else 32):
                         own[k, cell] += change[k, cell]
-                ranklet_statistics.summarise(own[4, :LEVELS], own, out[i, j])
+                ranklet_statistics.summarise(own[4, :LEVELS], own, scratch, out[i, j])
 
 
 def ranklet_map(planes: Array, side: int, stride: int) -> Array:
@@ -127,5 +127,5 @@ def ranklet_map(planes: Array, side: int, stride: int) -> Array:
     change, held = aligned_zeros((5, CELLS + 16), np.int32), aligned_zeros((_PANEL, 5, CELLS + 16), np.int32)
     for plane, values in zip(planes, out, strict=True):
         _unordered_cells(plane, side, pairings, cells)
-        _slide_ranklets(cells, pairings, stride, change, held, values)
+        _slide_ranklets(cells, pairings, stride, change, held, ranklet_statistics.scratch(), values)
     return out.transpose(1, 2, 0, 3)
