@@ -10,10 +10,11 @@ check() {
     local sanitizer=$1 library=$2
     shift 2
     # ThreadSanitizer cannot map its memory under the address randomisation of newer kernels.
+    # Its deadlock detector, which kernels do not need, overflows when Python forks the compiler.
     # libstdc++ must be there from the start for the sanitizer to intercept C++ exceptions.
     setarch "$(uname -m)" -R env GPUTEX_SANITIZER="$sanitizer" OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 \
         LD_PRELOAD="$(g++ -print-file-name="$library") $(g++ -print-file-name=libstdc++.so)" \
-        ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1" \
+        ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS="halt_on_error=1 detect_deadlocks=0 ignore_noninstrumented_modules=1" \
         "$python" -m pytest -q -x --capture=sys -p no:cacheprovider tests/backends \
         -k "cuda and not dispatch and not nvrtc" -m "not limit" "$@" >"build/$sanitizer.log" 2>&1
     local status=$?
