@@ -58,10 +58,10 @@ def _free_memory(xp: Any) -> int:
         return int(xp.cuda.runtime.memGetInfo()[0] + xp.get_default_memory_pool().free_bytes())
     import psutil
 
-    limits = [
+    limits = [  # a container's
         Path("/sys/fs/cgroup/memory.max"),
         Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
-    ]  # a container's
+    ]
     texts = [path.read_text().strip() for path in limits if path.exists()]
     return min([int(psutil.virtual_memory().available), *(int(text) for text in texts if text.isdecimal())])
 
