@@ -48,7 +48,8 @@ def the_mask(candidates: Sequence[Path]) -> Path:
 
 def read_objects(path: Path, page: Page, rows: slice = slice(None), columns: slice = slice(None)) -> Array:
     """The objects' numbers; 0 is outside. A palette in colours stands for its indices, as labelling tools mean it."""
-    values = page.window(rows, columns)
+    # Only the whole picture tells whether it is in colour: a window may hold just the palette's greys.
+    values = page.pixels[rows, columns] if page.colour_palette else page.window(rows, columns)
     if values.dtype.kind != "f":
         return np.ma.filled(values, 0)
     if page.depth != "floating-point":  # colour

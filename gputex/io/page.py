@@ -39,6 +39,9 @@ class Page:
     geo: dict[int, Any] = field(default_factory=dict)
     """Its GeoTIFF tags."""
 
+    colour_palette: bool = False
+    """Whether a file that gives windows has a palette with colours, which a window may not show."""
+
     bookmark: int = 0
     """If not 0, lets `open_pages` start at this page without reading those before it."""
 

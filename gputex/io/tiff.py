@@ -129,6 +129,7 @@ def _page(tags: Any, decode: Callable[[Window | None], Array], channel: Channel,
         page.geo = {code: tags.tags.valueof(code) for code in GEO_TAGS if code in tags.tags}
     if has_windows(tags):
         page.decode_window = lambda rows, columns: grey((rows, columns))
+        page.colour_palette = palette is not None and bool((palette != palette[:, :1]).any())
     return page
 
 
