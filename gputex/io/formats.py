@@ -12,9 +12,8 @@ import numpy as np
 from PIL import Image, PngImagePlugin, PpmImagePlugin
 
 from ..backends.types import Array
-from .page import EIGHT_BITS, Channel, ImageError, Page, plain_to_grey, to_grey
+from .page import EIGHT_BITS, ORIENTATION_TAG, Channel, ImageError, Page, plain_to_grey, to_grey
 
-_ORIENTATION = 274
 _GAP = rb"(?:\s|#[^\r\n]*[\r\n])+"
 _PNM_HEADER = re.compile(rb"P([2356])" + _GAP + rb"(\d+)" + _GAP + rb"(\d+)" + _GAP + rb"(\d+)\s")
 
@@ -33,7 +32,7 @@ def with_pillow(plugin: Any, file: BinaryIO, channel: Channel) -> Iterator[Page]
     depth = "floating-point" if image.mode == "F" else EIGHT_BITS
     page = partial(Page, image.size[::-1], depth)
     page(partial(decode, 0))  # refuses an oversized image before EXIF or frames are looked for
-    orientation = int(image.getexif().get(_ORIENTATION, 1))
+    orientation = int(image.getexif().get(ORIENTATION_TAG, 1))
     for frame in range(getattr(image, "n_frames", 1)):
         yield page(partial(decode, frame), orientation)
 
@@ -56,7 +55,7 @@ def png(file: BinaryIO, channel: Channel) -> Iterator[Page]:
         if kind == b"eXIf":
             exif = Image.Exif()
             exif.load(data[at + 8 : at + 8 + length])
-            page.orientation = int(exif.get(_ORIENTATION, 1))
+            page.orientation = int(exif.get(ORIENTATION_TAG, 1))
         at += length + 12
     yield page
 

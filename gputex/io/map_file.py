@@ -13,7 +13,7 @@ from ..backends.types import Array
 
 SCALE, TIEPOINTS, MATRIX, KEYS = 33550, 33922, 34264, 34735
 GEO_TAGS = (SCALE, TIEPOINTS, MATRIX, KEYS, 34736, 34737)  # the last two hold the keys' numbers and texts
-_GDAL_METADATA, _GDAL_NODATA = 42112, 42113
+_GDAL_METADATA, GDAL_NODATA = 42112, 42113
 _RASTER_TYPE, _PIXEL_IS_POINT = 1025, 2
 
 
@@ -89,7 +89,7 @@ def write_map(
     bands = len(layout.bands)
     extra: list[Any] = [
         (_GDAL_METADATA, "s", 0, _gdal_metadata(layout), True),
-        (_GDAL_NODATA, "s", 0, str(layout.nodata), True),
+        (GDAL_NODATA, "s", 0, str(layout.nodata), True),
     ]
     for code, value in geo.items():
         text = isinstance(value, str | bytes)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..backends.types import Array
 
+ORIENTATION_TAG = 274
 MOST_PIXELS = 1 << 30
 EIGHT_BITS = "8-bit"
 

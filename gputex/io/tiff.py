@@ -12,9 +12,10 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from ..backends.types import Array
 from ..features.ranges import depth_of
-from .map_file import GEO_TAGS
+from .map_file import GDAL_NODATA, GEO_TAGS
 from .page import (
     MOST_PIXELS,
+    ORIENTATION_TAG,
     Channel,
     Colours,
     ImageError,
@@ -25,7 +26,6 @@ from .page import (
 )
 from .tiff_samples import Window, has_windows, samples_of
 
-_ORIENTATION, _GDAL_NODATA = 274, 42113
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG)
 
 
@@ -123,7 +123,7 @@ def _page(tags: Any, decode: Callable[[Window | None], Array], channel: Channel,
         return _interpret(tags, decode(window), palette, channel, hidden)
 
     page = Page(
-        (tags.imagelength, tags.imagewidth), depth_of(dtype), grey, int(tags.tags.valueof(_ORIENTATION, 1))
+        (tags.imagelength, tags.imagewidth), depth_of(dtype), grey, int(tags.tags.valueof(ORIENTATION_TAG, 1))
     )
     if page.orientation == 1:
         page.geo = {code: tags.tags.valueof(code) for code in GEO_TAGS if code in tags.tags}
@@ -145,13 +145,13 @@ def _interpret(
         alpha, samples = samples[..., alphas[0]], np.delete(samples, alphas, axis=2)
         hiding.append(alpha == 0)
     colours = _colours(tags, samples.shape[2])
-    if _GDAL_NODATA in tags.tags:
+    if GDAL_NODATA in tags.tags:
         used = (
             samples
             if channel is None or palette is not None
             else to_grey(samples, colours, channel)[..., None]
         )
-        nodata = float(tags.tags.valueof(_GDAL_NODATA).replace(",", "."))
+        nodata = float(tags.tags.valueof(GDAL_NODATA).replace(",", "."))
         with np.errstate(over="ignore"):
             hiding.append((np.isnan(used) if math.isnan(nodata) else used == nodata).all(axis=2))
 
