@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import skimage.data
 
+from gputex.core.blocks import ceil_div
+
 
 class Row(NamedTuple):
     work: str
@@ -40,7 +42,7 @@ def tiles(count: int, side: int = 128) -> np.ndarray:
 
 
 def mosaic(side: int) -> np.ndarray:
-    across = -(-side // 512)
+    across = ceil_div(side, 512)
     photos = photographs()[np.arange(across * across) % len(photographs())]
     return (
         photos.reshape(across, across, 512, 512).swapaxes(1, 2).reshape(across * 512, -1)[:side, :side].copy()

@@ -10,6 +10,8 @@ import imagecodecs
 import numpy as np
 import tifffile
 
+from gputex.core.blocks import ceil_div
+
 from .common import mosaic, processor, tiles
 
 # A process inherits its parent's high-water mark in getrusage, so each reads its own from /proc.
@@ -34,7 +36,7 @@ def measure(what: str, *args: object) -> None:
 
 def write_large_tiff(path: Path, side: int) -> None:
     pattern = mosaic(4096)
-    corners = np.ndindex(-(-side // 256), -(-side // 256))
+    corners = np.ndindex(ceil_div(side, 256), ceil_div(side, 256))
     blocks = (pattern[y * 256 % 4096 :, x * 256 % 4096 :][:256, :256] for y, x in corners)
     tifffile.imwrite(
         path,

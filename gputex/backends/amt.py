@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputex.core.arrays import Array
+from gputex.core.blocks import ceil_div
+
 from .array import circle
 from .array.amt import mix
 from .array.intensities import Range, lows_and_spans
 from .array.sums import ordered_sum
 from .base import Backend
-from .types import Array
 
 
 class Sampling(NamedTuple):
@@ -114,7 +116,7 @@ def spectra(
     images, mask = laid_out(images), None if mask is None else laid_out(mask)
     table = triple_table(sampling, height, width)
     angles, betas = sampling.angles()[0].shape
-    samples = -(-(sampling.samples or 0) // betas)
+    samples = ceil_div(sampling.samples or 0, betas)
     if sampling.geometry == "circle":
         sums = circle.angle_sums(xp, images, mask, gains, table, samples)
     else:

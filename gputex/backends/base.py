@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from gputex.core.arrays import Array, Module
+
 from .array import amt, glcm_statistics, ordinal, pairs, ranklet, ranklet_statistics, windows
 from .array.pairs import Pairing
 from .threads import Result, Task, run_tasks, usable
-from .types import Array, Module
 
 
 class Backend:

@@ -9,10 +9,12 @@ from typing import TypeAlias
 
 import numpy as np
 
+from gputex.core.arrays import Array, array_module, to_module
+from gputex.core.blocks import ceil_div, round_up
+
 from .array.keys import dense_ranks
 from .base import Backend
 from .registry import with_backend
-from .types import Array, array_module, to_module
 
 Work: TypeAlias = Callable[[Backend, Array, Array | None], Array]
 """Takes (n, H, W) images and their mask, None if all is inside, and gives (n, ...) results."""
@@ -94,8 +96,8 @@ def _run_on(backend: Backend, batch: Batch, work: Work, ordinal: bool, overhead:
 
     pixels = math.prod(batch.size)
     step = max(1, backend.chunk_pixels // (pixels + overhead))
-    step = -(-step // 16) * 16 if step > 8 else step  # whole vectors, where a kernel gives each image a lane
-    step = min(step, -(-n // backend.parallelism()))
+    step = round_up(step, 16) if step > 8 else step  # whole vectors, where a kernel gives each image a lane
+    step = min(step, ceil_div(n, backend.parallelism()))
     spans = [(start, min(start + step, n)) for start in range(0, n, step)]
     if home is not np or pixels > 4 * backend.chunk_pixels:
         # Device arrays stay on the caller's stream, and a large image has blocks enough for every thread.

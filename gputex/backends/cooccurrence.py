@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gputex.core.arrays import Array, Module
+
 from .array.intensities import Range, quantise
 from .array.pairs import at_offset
 from .base import Backend
-from .types import Array, Module
 
 
 def _marked(xp: Module, images: Array, mask: Array | None, levels: int, bins: int) -> Array:

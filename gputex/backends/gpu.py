@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from gputex.core.arrays import Module
+
 from .base import Backend
 from .registry import on_this_gpu
 from .threads import Result, Task, run_tasks
-from .types import Module
 
 _STREAMS = 3
 """One batch can go up while a second is computed and a third comes down."""

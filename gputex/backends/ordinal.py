@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputex.core.arrays import Array, Module
+
 from .array import ordinal
 from .array.ordinal import BEND, ENERGY, FORM_15, HEIGHT_12, SCALES, SHAPE_3, SHAPE_4, SLOPE
 from .array.pairs import NO_PAIRS, Pairing
 from .array.ranklet import whole_crops
 from .base import Backend
-from .types import Array, Module
 
 HISTOGRAMS = {"scales": (12, 12), "form": (15, 8), "height": (12, 4)}
 """The joint histograms of each scale but the last, and their shapes."""

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from gputex.core.arrays import Array, to_host
+
 from .amt import Sampling, spectra
 from .array.ordinal import SCALES, filters
 from .array.pairs import at_offset, neighbours
 from .array.ranklet import LEVELS, OUTSIDE
 from .base import Backend
-from .types import Array, to_host
 
 
 def noise(shape: tuple[int, ...], below: int, dtype: Any) -> Array:

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gputex.core.arrays import Array
+from gputex.core.blocks import Block, ceil_div, cut
+
 from .array.keys import order_keys
 from .array.pairs import neighbours
 from .array.ranklet import LEVELS, OUTSIDE, pair_total, whole_crops
 from .base import Backend
-from .blocks import Block, cut
-from .types import Array
 
 
 def _blocks(backend: Backend, images: Array, smallest: int, margin: int) -> list[Block]:
@@ -18,11 +19,13 @@ def _blocks(backend: Backend, images: Array, smallest: int, margin: int) -> list
     height, width = images.shape[1:]
     most_rows, most_columns = backend.ranklet_block(images.dtype, margin)
     rows, columns = height - smallest + 1, width - smallest + 1
-    down = 1 if height <= most_rows else -(-rows // (most_rows - margin))
+    down = 1 if height <= most_rows else ceil_div(rows, most_rows - margin)
     across = columns if width <= most_columns else most_columns - margin
     # Every thread gets a block, as long as that leaves them tall beside their margins.
-    down = max(down, min(-(-backend.parallelism() // -(-columns // across)), rows // max(128, 4 * margin)))
-    return cut(rows, columns, -(-rows // down), across)
+    down = max(
+        down, min(ceil_div(backend.parallelism(), ceil_div(columns, across)), rows // max(128, 4 * margin))
+    )
+    return cut(rows, columns, ceil_div(rows, down), across)
 
 
 def transform(backend: Backend, images: Array, mask: Array | None, window: int, counts: bool) -> Array:

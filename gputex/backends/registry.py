@@ -7,8 +7,9 @@ from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 
+from gputex.core.errors import BackendError, KernelError
+
 from .base import Backend
-from .errors import BackendError, KernelError
 from .threads import Result, Task, thread_count
 
 _CLASSES = {

@@ -9,9 +9,10 @@ from typing import Annotated
 
 import typer
 
-from .. import __version__
-from ..jobs.settings import Images
-from ..reports import text
+from gputex import __version__
+from gputex.jobs.settings import Images
+from gputex.reports import text
+
 from .feature_options import FeatureOptions, PixelOptions
 from .groups import with_option_groups
 from .messages import finish, say
@@ -58,8 +59,8 @@ def demo(
     ] = None,
 ) -> None:
     """Train and test on three bundled photographs, and draw a map of a mosaic of them."""
-    from ..jobs.demo import RECIPE, demo
-    from ..reports.overlay import write_overlay
+    from gputex.jobs.demo import RECIPE, demo
+    from gputex.reports.overlay import write_overlay
 
     folder = output or Path("." if os.access(".", os.W_OK) else tempfile.mkdtemp(), "gputex-demo")
     result, mapped = demo(folder, machine.resources())
@@ -75,9 +76,9 @@ def demo(
 @with_option_groups
 def doctor() -> None:
     """List the backends, say why any cannot run, and check the others."""
-    from ..backends.registry import resolve
-    from ..jobs.doctor import doctor
-    from ..models.settings import cuml_problem
+    from gputex.backends.registry import resolve
+    from gputex.jobs.doctor import doctor
+    from gputex.models.settings import cuml_problem
 
     findings = doctor()
     rows = [(f.backend, "ok" if f.right else "WRONG" if f.usable else "unusable", f.detail) for f in findings]
@@ -114,8 +115,8 @@ def evaluate(
     ] = None,
 ) -> None:
     """Measure how well the features predict classes or numbers."""
-    from ..jobs.checkpoint import checked_output
-    from ..jobs.evaluate import evaluate
+    from gputex.jobs.checkpoint import checked_output
+    from gputex.jobs.evaluate import evaluate
 
     if (cv and test) or ((test_labels or test_masks) and not test):
         raise ValueError("give either --cv, or --test and perhaps --test-labels and --test-masks")
@@ -135,7 +136,7 @@ def evaluate(
     )
     print(json.dumps(result.summary()) if as_json else text.describe(result))
     if page:
-        from ..reports.html import write_report
+        from gputex.reports.html import write_report
 
         write_report(result, page)
         say(f"Wrote {report}.")
@@ -148,7 +149,7 @@ def extract(
     source: Input, output: Table, measuring: FeatureOptions, machine: MachineOptions, masks: Masks = None
 ) -> None:
     """Write a table of features. After a stop, the same command resumes."""
-    from ..jobs.tables import extract
+    from gputex.jobs.tables import extract
 
     written = extract(Images(source, masks), output, measuring.recipe(), resources=machine.resources())
     say(f"Wrote {written.rows} rows to {output}.")
@@ -170,7 +171,7 @@ def train(
     seed: Seed = 0,
 ) -> None:
     """Train a classifier or a regression on all labelled images, and save it."""
-    from ..jobs.train import train
+    from gputex.jobs.train import train
 
     model, samples, failures = train(
         labelling.images(source),
@@ -201,7 +202,7 @@ def predict(
     masks: Masks = None,
 ) -> None:
     """Write a table of a model's predictions. After a stop, the same command resumes."""
-    from ..jobs.tables import predict
+    from gputex.jobs.tables import predict
 
     images, resources = Images(source, masks), machine.resources()
     written = predict(
@@ -224,9 +225,9 @@ def explore(
     ] = None,
 ) -> None:
     """Plot Tucker scores, loadings and mean spectra, with labels or without."""
-    from ..jobs.checkpoint import checked_output
-    from ..jobs.explore import explore
-    from ..reports.html import write_report
+    from gputex.jobs.checkpoint import checked_output
+    from gputex.jobs.explore import explore
+    from gputex.reports.html import write_report
 
     page, ranks = checked_output(output, HTML), whole_numbers(rank, "--rank")
     chosen = ranks[0] if ranks and len(ranks) == 1 else ranks
@@ -251,8 +252,8 @@ def map_(
     masks: Masks = None,
 ) -> None:
     """Write the features, or a model's predictions, of a tile at every position."""
-    from ..jobs.checkpoint import checked_output
-    from ..jobs.maps import map_image
+    from gputex.jobs.checkpoint import checked_output
+    from gputex.jobs.maps import map_image
 
     picture = model and checked_output(output.with_suffix(".overlay.png"), inputs=[image, model])
     recipe, resources = measuring.recipe(), machine.resources()
@@ -262,7 +263,7 @@ def map_(
     rows, columns = mapped.layout.shape
     say(f"Wrote {output}: {rows}×{columns} positions, of which {mapped.nodata} are nodata.")
     if picture:
-        from ..reports.overlay import write_overlay
+        from gputex.reports.overlay import write_overlay
 
         write_overlay(mapped, picture)
         say(f"Wrote {output.with_suffix('.overlay.png')}.")

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
-from ..jobs.settings import Recipe
+from gputex.jobs.settings import Recipe
+
 from .options import option, whole_numbers
 
 
@@ -108,7 +109,7 @@ class FeatureOptions:
 
     def recipe(self) -> Recipe:
         """Without --features, the families whose options were given; without those, the job's own choice."""
-        from ..features.families import as_family
+        from gputex.features.families import as_family
 
         settings = {
             "ranklet": self.ranklet.settings(),

@@ -14,8 +14,8 @@ from typing import Any
 
 import typer
 
-from ..backends.errors import BackendError
-from ..reports.text import printable
+from gputex.core.errors import BackendError
+from gputex.reports.text import printable
 
 
 def say(message: object) -> None:

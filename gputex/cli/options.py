@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from ..jobs.settings import Images, Resources
+from gputex.jobs.settings import Images, Resources
+
 from .messages import progress
 
 Input = Annotated[

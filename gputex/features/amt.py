@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.amt import Sampling, spectra
-from ..backends.batches import Batch, run
-from ..backends.types import Array
+from gputex.backends.amt import Sampling, spectra
+from gputex.backends.batches import Batch, run
+from gputex.core.arrays import Array
+from gputex.core.checks import one_of, whole_number, whole_numbers
+
 from .family import RangedFamily
-from .inputs import as_array, one_of, to_batch, whole_number, whole_numbers
+from .inputs import as_array, to_batch
 from .ranges import checked_range, range_for
 
 

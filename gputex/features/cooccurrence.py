@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.base import Backend
-from ..backends.batches import run
-from ..backends.cooccurrence import counts
-from ..backends.types import Array, Module
-from .inputs import to_batch, whole_number
+from gputex.backends.base import Backend
+from gputex.backends.batches import run
+from gputex.backends.cooccurrence import counts
+from gputex.core.arrays import Array, Module
+from gputex.core.checks import whole_number
+
+from .inputs import to_batch
 
 MOST_LEVELS = 4096
 

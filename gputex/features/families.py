@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.batches import Batch
-from ..backends.types import Array, array_module
+from gputex.backends.batches import Batch
+from gputex.core.arrays import Array, array_module
+
 from .amt import AngleMeasure
 from .family import Family, ranged_parts
 from .glcm import GreyCooccurrence

@@ -9,9 +9,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..backends.array.windows import tiles
-from ..backends.batches import Batch
-from ..backends.types import Array, array_module
+from gputex.backends.array.windows import tiles
+from gputex.backends.batches import Batch
+from gputex.core.arrays import Array, array_module
+
 from .inputs import as_array, to_batch
 
 STACK_PIXELS = 1 << 26

@@ -5,12 +5,14 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
-from ..backends import cooccurrence
-from ..backends.array.glcm_statistics import NAMES
-from ..backends.batches import Batch, run
-from ..backends.types import Array
+from gputex.backends import cooccurrence
+from gputex.backends.array.glcm_statistics import NAMES
+from gputex.backends.batches import Batch, run
+from gputex.core.arrays import Array
+from gputex.core.checks import one_of, whole_number, whole_numbers
+
 from .family import RangedFamily
-from .inputs import one_of, to_batch, whole_number, whole_numbers
+from .inputs import to_batch
 from .ranges import checked_range, range_for
 
 

@@ -1,13 +1,11 @@
-"""Checking the arrays and numbers that users pass."""
+"""Checking the arrays that users pass."""
 
-from collections.abc import Iterable
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from ..backends.batches import Batch
-from ..backends.types import Array, array_module
+from gputex.backends.batches import Batch
+from gputex.core.arrays import Array, array_module
 
 
 def _holds_arrays(items: Any) -> bool:
@@ -76,25 +74,3 @@ def one_image(image: Any, mask: Any) -> Batch:
     if batch.images.ndim != 2:
         raise ValueError(f"expected one image of the shape (height, width), not {batch.images.shape}")
     return batch
-
-
-def whole_number(value: Any, name: str, lowest: int, highest: int | None = None) -> int:
-    whole = isinstance(value, Integral) and not isinstance(value, bool)
-    if not whole or int(value) < lowest or (highest is not None and int(value) > highest):
-        allowed = f"of at least {lowest}" if highest is None else f"from {lowest} to {highest}"
-        raise ValueError(f"{name} must be a whole number {allowed}, not {value!r}")
-    return int(value)
-
-
-def whole_numbers(values: Any, name: str, lowest: int, highest: int | None = None) -> tuple[int, ...]:
-    """One number or several, as a tuple. ``name`` is the singular."""
-    listed = values if isinstance(values, Iterable) else [values]
-    numbers = tuple(whole_number(value, f"a {name}", lowest, highest) for value in listed)
-    if not numbers:
-        raise ValueError(f"at least one {name} is needed")
-    return numbers
-
-
-def one_of(value: Any, name: str, choices: tuple[Any, ...]) -> None:
-    if isinstance(value, bool) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

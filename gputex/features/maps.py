@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends.array.windows import positions, tiles
-from ..backends.batches import Batch
-from ..backends.blocks import Block, cut
-from ..backends.registry import on_this_gpu
-from ..backends.threads import run_tasks, thread_count
-from ..backends.types import Array, array_module
+from gputex.backends.array.windows import positions, tiles
+from gputex.backends.batches import Batch
+from gputex.backends.registry import on_this_gpu
+from gputex.backends.threads import run_tasks, thread_count
+from gputex.core.arrays import Array, array_module
+from gputex.core.blocks import Block, ceil_div, cut
+from gputex.core.checks import whole_number
+
 from .families import for_one_image
 from .family import Family
-from .inputs import one_image, whole_number
+from .inputs import one_image
 
 _BLOCK_VALUES = 1 << 21
 _BLOCK_SIDE = 1024
@@ -199,6 +201,6 @@ def feature_map(
             Batch(batch.images[pixels], tuple(inside[pixels] for inside in batch.masks))
         )
 
-    bands = -(-rows // (side * threads)) * threads  # as many for each thread
-    run_tasks(on_this_gpu(fill), cut(rows, columns, -(-rows // bands), side), threads if xp is np else 1)
+    bands = ceil_div(rows, side * threads) * threads  # as many for each thread
+    run_tasks(on_this_gpu(fill), cut(rows, columns, ceil_div(rows, bands), side), threads if xp is np else 1)
     return out

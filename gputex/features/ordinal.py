@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import ordinal
-from ..backends.array.ordinal import SCALES
-from ..backends.batches import Batch, run
-from ..backends.types import Array
+from gputex.backends import ordinal
+from gputex.backends.array.ordinal import SCALES
+from gputex.backends.batches import Batch, run
+from gputex.core.arrays import Array
+
 from .family import Family
 from .inputs import to_batch
 

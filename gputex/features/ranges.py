@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.array.intensities import Range, own_ranges
-from ..backends.batches import Batch, run
-from ..backends.types import array_module, to_host
+from gputex.backends.array.intensities import Range, own_ranges
+from gputex.backends.batches import Batch, run
+from gputex.core.arrays import array_module, to_host
 
 
 def depth_of(dtype: np.dtype[np.generic]) -> str:

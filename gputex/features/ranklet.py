@@ -5,13 +5,15 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
-from ..backends import ranklet
-from ..backends.array.ranklet_statistics import NAMES
-from ..backends.base import Backend
-from ..backends.batches import Batch, run
-from ..backends.types import Array
+from gputex.backends import ranklet
+from gputex.backends.array.ranklet_statistics import NAMES
+from gputex.backends.base import Backend
+from gputex.backends.batches import Batch, run
+from gputex.core.arrays import Array
+from gputex.core.checks import whole_numbers
+
 from .family import Family
-from .inputs import to_batch, whole_numbers
+from .inputs import to_batch
 
 WINDOWS = (4, 6, 8, 10, 12, 14, 26)
 ORIENTATIONS = ("vertical", "horizontal", "diagonal")

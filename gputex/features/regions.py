@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends.batches import Batch
-from ..backends.types import Array, array_module, to_host, to_module
+from gputex.backends.batches import Batch
+from gputex.core.arrays import Array, array_module, to_host, to_module
+from gputex.core.blocks import round_up
+
 from .families import for_one_image
 from .family import STACK_PIXELS, Family
 from .inputs import as_array, one_image
@@ -36,7 +38,7 @@ def find_objects(labels: Array) -> Iterator[tuple[int, tuple[slice, slice]]]:
 def _rounded(length: int) -> int:
     """Up to a multiple of 8, or of an eighth of the length or less."""
     step = max(8, 1 << max(length.bit_length() - 4, 0))
-    return -(-length // step) * step
+    return round_up(length, step)
 
 
 def _family_features(family: Family, regions: Sequence[Region]) -> Array:

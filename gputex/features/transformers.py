@@ -11,7 +11,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from ..backends.types import Array
+from gputex.core.arrays import Array
+
 from .amt import AngleMeasure
 from .families import Combination, as_family
 from .family import Family

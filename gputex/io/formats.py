@@ -11,7 +11,8 @@ import imagecodecs
 import numpy as np
 from PIL import Image, PngImagePlugin, PpmImagePlugin
 
-from ..backends.types import Array
+from gputex.core.arrays import Array
+
 from .page import EIGHT_BITS, ORIENTATION_TAG, Channel, ImageError, Page, plain_to_grey, to_grey
 
 _GAP = rb"(?:\s|#[^\r\n]*[\r\n])+"

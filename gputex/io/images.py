@@ -11,7 +11,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import BmpImagePlugin, GifImagePlugin, JpegImagePlugin, WebPImagePlugin
 
-from ..backends.types import Array
+from gputex.core.arrays import Array
+
 from . import formats, tiff
 from .page import Channel, ImageError, Page
 

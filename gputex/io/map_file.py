@@ -9,7 +9,7 @@ import imagecodecs
 import numpy as np
 import tifffile
 
-from ..backends.types import Array
+from gputex.core.arrays import Array
 
 SCALE, TIEPOINTS, MATRIX, KEYS = 33550, 33922, 34264, 34735
 GEO_TAGS = (SCALE, TIEPOINTS, MATRIX, KEYS, 34736, 34737)  # the last two hold the keys' numbers and texts

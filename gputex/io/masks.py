@@ -7,7 +7,8 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from PIL import Image
 
-from ..backends.types import Array
+from gputex.core.arrays import Array
+
 from .folders import find_images
 from .page import ImageError, Page
 

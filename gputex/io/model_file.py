@@ -11,13 +11,13 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from .. import __version__
-from ..backends.types import Array
-from ..features.families import describe, from_description
-from ..features.inputs import whole_number
-from ..models.fitted import FittedNPLS, FittedSVM
-from ..models.settings import check_settings
-from ..models.trained import Model
+from gputex import __version__
+from gputex.core.arrays import Array
+from gputex.core.checks import whole_number
+from gputex.features.families import describe, from_description
+from gputex.models.fitted import FittedNPLS, FittedSVM
+from gputex.models.settings import check_settings
+from gputex.models.trained import Model
 
 FORMAT, VERSION = "gputex model", 1
 _HEADER = "model.json"

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..backends.types import Array
+from gputex.core.arrays import Array
 
 ORIENTATION_TAG = 274
 MOST_PIXELS = 1 << 30

@@ -7,7 +7,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from ..backends.types import Array
+from gputex.core.arrays import Array
+
 from .cells import protect
 from .labels import PLACES
 

@@ -10,8 +10,9 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from ..backends.types import Array
-from ..features.ranges import depth_of
+from gputex.core.arrays import Array
+from gputex.features.ranges import depth_of
+
 from .map_file import GDAL_NODATA, GEO_TAGS
 from .page import (
     MOST_PIXELS,

@@ -6,7 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..backends.types import Array
+from gputex.core.arrays import Array
+from gputex.core.blocks import ceil_div
+
 from .page import ImageError
 
 Window: TypeAlias = tuple[slice, slice]
@@ -47,13 +49,13 @@ def _from_segments(page: Any, rows: slice, columns: slice) -> Array:
     tags, file = page.keyframe, page.parent.filehandle
     separate, _, height, width, together = tags.shaped
     tall, wide = _segment(tags)
-    down, across = -(-height // tall), -(-width // wide)
+    down, across = ceil_div(height, tall), ceil_div(width, wide)
     out = np.full(
         (separate, rows.stop - rows.start, columns.stop - columns.start, together), tags.nodata, tags.dtype
     )
     touched = (
-        range(rows.start // tall, -(-rows.stop // tall)),
-        range(columns.start // wide, -(-columns.stop // wide)),
+        range(rows.start // tall, ceil_div(rows.stop, tall)),
+        range(columns.start // wide, ceil_div(columns.stop, wide)),
     )
     for band, i, j in product(range(separate), *touched):
         index = (band * down + i) * across + j

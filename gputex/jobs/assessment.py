@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ..models.validation import judge, leave_one_out, predict_folds, regress_folds
+from gputex.models.validation import judge, leave_one_out, predict_folds, regress_folds
+
 from .dataset import Dataset
 from .extraction import Extraction
 from .protocol import choose_folds

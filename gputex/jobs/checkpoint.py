@@ -13,9 +13,10 @@ from typing import Any, BinaryIO
 import filelock
 import numpy as np
 
-from ..backends.threads import Task
-from ..backends.types import Array
-from ..io.atomic import replacing
+from gputex.backends.threads import Task
+from gputex.core.arrays import Array
+from gputex.io.atomic import replacing
+
 from .settings import PathLike
 
 Arrays = dict[str, Array]

@@ -8,11 +8,12 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
 
-from .. import __version__
-from ..backends import registry
-from ..backends.errors import BackendError
-from ..backends.threads import Result, Task, thread_count
-from ..features.family import Family
+from gputex import __version__
+from gputex.backends import registry
+from gputex.backends.threads import Result, Task, thread_count
+from gputex.core.errors import BackendError
+from gputex.features.family import Family
+
 from .settings import Resources
 from .workers import Workers, in_order, tried_backend
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..backends.types import Array
-from ..io.labels import PLACES, Entry, Labels
-from ..models.scaling import is_constant
+from gputex.core.arrays import Array
+from gputex.io.labels import PLACES, Entry, Labels
+from gputex.models.scaling import is_constant
+
 from .checkpoint import Checkpoint
 from .extraction import Extraction
 from .rows import NothingDone, Rows

@@ -7,7 +7,8 @@ import imagecodecs
 import numpy as np
 import skimage.data
 
-from ..backends.types import Array
+from gputex.core.arrays import Array
+
 from .evaluate import evaluate
 from .maps import Mapped, map_image
 from .results import Classification, Regression

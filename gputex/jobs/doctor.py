@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backends import probes, registry
-from ..backends.types import Array
-from ..features.amt import amt
-from ..features.cooccurrence import cooccurrence
-from ..features.glcm import glcm_features
-from ..features.ordinal import ordinal_features
-from ..features.ranklet import ranklet_features, ranklet_transform
+from gputex.backends import probes, registry
+from gputex.core.arrays import Array
+from gputex.features.amt import amt
+from gputex.features.cooccurrence import cooccurrence
+from gputex.features.glcm import glcm_features
+from gputex.features.ordinal import ordinal_features
+from gputex.features.ranklet import ranklet_features, ranklet_transform
 
 
 class Finding(NamedTuple):

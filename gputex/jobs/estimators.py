@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..features.family import Family
-from ..models.settings import check_settings
+from gputex.features.family import Family
+from gputex.models.settings import check_settings
+
 from .listing import Listing
 from .settings import Recipe
 
@@ -16,6 +17,6 @@ def choose_features(listing: Listing, recipe: Recipe, settings: Mapping[str, Any
 
 def choose_estimator(listing: Listing, features: Family, settings: Mapping[str, Any] | None) -> Any:
     """An SVM for classes, N-PLS for targets. Jobs ask after computing the features, as this loads scikit-learn."""
-    from ..models.pipeline import classifier_for, regressor_for
+    from gputex.models.pipeline import classifier_for, regressor_for
 
     return (regressor_for if listing.targets else classifier_for)(features, **(settings or {}))

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ..backends.types import Array
-from ..models.scaling import fit_scaling
+from gputex.core.arrays import Array
+from gputex.models.scaling import fit_scaling
+
 from .dataset import Dataset, load
 from .extraction import Extraction
 from .listing import list_images
@@ -13,7 +14,7 @@ from .settings import Images, PathLike, Recipe, Resources
 from .workers import start_workers
 
 if TYPE_CHECKING:
-    from ..models.tucker import Tucker
+    from gputex.models.tucker import Tucker
 
 
 @dataclass
@@ -39,8 +40,8 @@ def explore(
     with start_workers(resources) as workers:
         extraction = Extraction(listing, recipe.with_default("amt"), workers)
         data = load(extraction)
-    from ..models.pipeline import regressor_for
-    from ..models.tucker import Tucker
+    from gputex.models.pipeline import regressor_for
+    from gputex.models.tucker import Tucker
 
     X, shape, like = data.variants[0], extraction.features.feature_shape(), regressor_for(extraction.features)
     if len(X) < 3:

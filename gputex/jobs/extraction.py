@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import __version__
-from ..backends.types import Array
-from ..features.families import describe, placed
-from ..features.family import Family
-from ..features.inputs import whole_number
-from ..features.regions import Region
-from ..io.masks import the_mask
+from gputex import __version__
+from gputex.core.arrays import Array
+from gputex.core.checks import whole_number
+from gputex.features.families import describe, placed
+from gputex.features.family import Family
+from gputex.features.regions import Region
+from gputex.io.masks import the_mask
+
 from .checkpoint import Checkpoint, fingerprint
 from .intensities import Reading, Survey, settle_ranges
 from .listing import Listing

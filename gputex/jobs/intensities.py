@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backends.array.intensities import Range
-from ..features.family import Family, ranged_parts
-from ..features.inputs import to_batch
-from ..features.ranges import checked_range, extremes, widened
-from ..io.images import open_pages
-from ..io.page import EIGHT_BITS, Channel, Page
+from gputex.backends.array.intensities import Range
+from gputex.features.family import Family, ranged_parts
+from gputex.features.inputs import to_batch
+from gputex.features.ranges import checked_range, extremes, widened
+from gputex.io.images import open_pages
+from gputex.io.page import EIGHT_BITS, Channel, Page
+
 from .units import Unit, band_rows
 
 log = logging.getLogger("gputex")

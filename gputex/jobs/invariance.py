@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..backends.types import Array
+from gputex.core.arrays import Array
 
 
 def _stretch(x: Array) -> Array:

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from ..io.folders import find_images
-from ..io.labels import Entry, Labels, read_labels
-from ..io.masks import pair_masks
+from gputex.io.folders import find_images
+from gputex.io.labels import Entry, Labels, read_labels
+from gputex.io.masks import pair_masks
+
 from .rows import Failure
 from .settings import Images, PathLike
 

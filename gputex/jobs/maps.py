@@ -10,19 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import __version__
-from ..backends.blocks import Block, cut
-from ..backends.types import Array
-from ..features.families import describe, placed
-from ..features.family import Family, ranged_parts
-from ..features.maps import check_map, check_room, feature_map, pixels_of
-from ..features.ranges import widened
-from ..io.images import open_pages
-from ..io.map_file import Layout, moved_geo_tags, write_map
-from ..io.masks import pair_masks, the_mask
-from ..io.model_file import load_model
-from ..io.page import Channel, ImageError, Page
-from ..models.trained import Model
+from gputex import __version__
+from gputex.core.arrays import Array
+from gputex.core.blocks import Block, ceil_div, cut
+from gputex.features.families import describe, placed
+from gputex.features.family import Family, ranged_parts
+from gputex.features.maps import check_map, check_room, feature_map, pixels_of
+from gputex.features.ranges import widened
+from gputex.io.images import open_pages
+from gputex.io.map_file import Layout, moved_geo_tags, write_map
+from gputex.io.masks import pair_masks, the_mask
+from gputex.io.model_file import load_model
+from gputex.io.page import Channel, ImageError, Page
+from gputex.models.trained import Model
+
 from .checkpoint import checked_output, claim
 from .extraction import check_tile
 from .intensities import Reading, page_extremes, settle_ranges
@@ -203,8 +204,8 @@ def _map_page(
         shutil.disk_usage(output.parent).free,
         "on the disk",
     )
-    blocks, step = cut(*shape, side, side), -(-max(shape) // _PREVIEW_SIDE)
-    shown, nodata = np.empty((-(-shape[0] // step), -(-shape[1] // step)), np.float32), 0
+    blocks, step = cut(*shape, side, side), ceil_div(max(shape), _PREVIEW_SIDE)
+    shown, nodata = np.empty((ceil_div(shape[0], step), ceil_div(shape[1], step)), np.float32), 0
 
     with claim(output) as checkpoint, start_workers(resources) as workers:
         features, backend = _settled(recipe, model, page, name, workers)
@@ -216,9 +217,9 @@ def _map_page(
             for done, (block, (data, band)) in enumerate(zip(blocks, results, strict=True), 1):
                 nodata += int((band < 0).sum() if layout.classes else np.isnan(band).sum())
                 kept = band[-block.top % step :: step, -block.left % step :: step]
-                shown[-(-block.top // step) :, -(-block.left // step) :][: kept.shape[0], : kept.shape[1]] = (
-                    kept
-                )
+                shown[ceil_div(block.top, step) :, ceil_div(block.left, step) :][
+                    : kept.shape[0], : kept.shape[1]
+                ] = kept
                 workers.report("map", done, len(blocks))
                 yield data
 
@@ -232,6 +233,6 @@ def _map_page(
         workers.report("map", 0, len(blocks))
         with checkpoint.writing() as file:
             write_map(file, layout, encoded(), moved_geo_tags(page.geo, tile, stride), settings)
-    thin = -(-max(page.shape) // _PREVIEW_SIDE)
+    thin = ceil_div(max(page.shape), _PREVIEW_SIDE)
     preview = Preview(_thinned(page, thin), shown, tile / thin, stride * step / thin) if model else None
     return Mapped(layout, nodata, preview)

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..backends.types import Array
-from ..features.regions import Region, transform_regions
-from ..io.masks import the_mask
+from gputex.core.arrays import Array
+from gputex.features.regions import Region, transform_regions
+from gputex.io.masks import the_mask
+
 from .invariance import TURNS
 from .rows import Failure, Rows
 from .samples import Cutter, Sample

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backends.types import Array
-from ..features.inputs import whole_number
-from ..models.folds import assign_folds, contiguous_regions
+from gputex.core.arrays import Array
+from gputex.core.blocks import ceil_div
+from gputex.core.checks import whole_number
+from gputex.models.folds import assign_folds, contiguous_regions
+
 from .dataset import Dataset
 
 
@@ -44,7 +46,7 @@ def choose_folds(data: Dataset, cv: int | str, seed: int) -> Protocol:
     wanted, remarks = groups.max() + 1 if cv == "loo" else int(cv), ""
     if classes is None:  # spread each stretch of the first target's range over the folds
         strata = (
-            data.y[:, 0].argsort(kind="stable").argsort() * -(-(groups.max() + 1) // wanted) // len(groups)
+            data.y[:, 0].argsort(kind="stable").argsort() * ceil_div(groups.max() + 1, wanted) // len(groups)
         )
     else:
         strata, (groups, remarks) = classes, _split_lone_images(data, groups, wanted, unit)

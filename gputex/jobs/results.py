@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ..backends.types import Array
-from ..models.folds import assign_folds
-from ..models.validation import confusion
+from gputex.core.arrays import Array
+from gputex.models.folds import assign_folds
+from gputex.models.validation import confusion
+
 from .dataset import Dataset
 from .extraction import Extraction
 from .rows import Failure

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backends.types import Array
+from gputex.core.arrays import Array
 
 
 class Failure(NamedTuple):

@@ -10,12 +10,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..backends.types import Array
-from ..features.family import Family, ranged_parts
-from ..features.regions import Region, find_objects
-from ..io.images import open_pages
-from ..io.masks import read_objects
-from ..io.page import EIGHT_BITS, Channel, ImageError, Page
+from gputex.core.arrays import Array
+from gputex.features.family import Family, ranged_parts
+from gputex.features.regions import Region, find_objects
+from gputex.io.images import open_pages
+from gputex.io.masks import read_objects
+from gputex.io.page import EIGHT_BITS, Channel, ImageError, Page
+
 from .invariance import GREY_CHANGES, change_grey
 from .units import Part, band_rows
 

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ..backends.types import Array
-from ..io import tables
-from ..io.atomic import replacing
-from ..io.model_file import load_model
-from ..io.tables import Chunk, Columns
-from ..models.trained import UNFAMILIAR_NOTE, Model
+from gputex.core.arrays import Array
+from gputex.io import tables
+from gputex.io.atomic import replacing
+from gputex.io.model_file import load_model
+from gputex.io.tables import Chunk, Columns
+from gputex.models.trained import UNFAMILIAR_NOTE, Model
+
 from .checkpoint import Checkpoint, checked_output, claim
 from .extraction import Extraction
 from .listing import list_images

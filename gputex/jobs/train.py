@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..features.families import describe, from_description
-from ..io import folders, tables
-from ..io.model_file import write_model
-from ..models.trained import Model
+from gputex.features.families import describe, from_description
+from gputex.io import folders, tables
+from gputex.io.model_file import write_model
+from gputex.models.trained import Model
+
 from .checkpoint import checked_output, claim
 from .dataset import load
 from .estimators import choose_estimator, choose_features
@@ -58,7 +59,7 @@ def train(
         features, X = from_description(describe(extraction.features)), data.variants[0]
         estimator = choose_estimator(listing, features, model)
         if tune:
-            from ..models import validation
+            from gputex.models import validation
 
             best, accuracy = validation.tune(
                 estimator, X, data.y, choose_folds(data, 5, seed).folds, workers.threads

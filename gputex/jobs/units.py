@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ..io.images import open_pages
-from ..io.page import Channel
+from gputex.io.images import open_pages
+from gputex.io.page import Channel
+
 from .listing import Listing
 
 PART_PIXELS = 1 << 23

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import registry
-from ..backends.threads import Result, Task, thread_count
-from ..features.families import placed
-from ..features.family import Family
+from gputex.backends import registry
+from gputex.backends.threads import Result, Task, thread_count
+from gputex.core.blocks import ceil_div
+from gputex.features.families import placed
+from gputex.features.family import Family
+
 from .settings import Resources
 
 
@@ -52,7 +54,7 @@ class Workers:
         return tried_backend(features, self.resources.backend)
 
     def threads_per_task(self, tasks: int) -> int:
-        return -(-self.threads // tasks)
+        return ceil_div(self.threads, tasks)
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         pool, work = ThreadPoolExecutor(self.threads), registry.on_this_gpu(work)

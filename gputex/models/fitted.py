@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.types import Array, Module, array_module
+from gputex.core.arrays import Array, Module, array_module
 
 UNFAMILIAR = 1e-3
 """Below this largest kernel value the intercepts alone would pick a sample's class."""

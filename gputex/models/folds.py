@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..backends.types import Array
+from gputex.core.arrays import Array
 
 
 def assign_folds(groups: Array, folds: int, seed: int, classes: Array | None = None) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 import tensorly
 from sklearn.utils.validation import validate_data
 
-from ..backends.types import Array, to_host
+from gputex.core.arrays import Array, to_host
 
 
 def checked_samples(estimator: Any, X: Any, *, reset: bool) -> Array:

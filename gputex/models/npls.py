@@ -16,7 +16,8 @@ from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 from tensorly.regression import CP_PLSR
 
-from ..backends.types import Array, to_host
+from gputex.core.arrays import Array, to_host
+
 from .fitted import FittedNPLS
 from .folds import assign_folds
 from .multiway import checked_samples, numpy_tensorly, signs_of_largest

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from sklearn.pipeline import Pipeline
 
-from ..features.amt import AngleMeasure
-from ..features.family import Family
-from ..features.transformers import as_transformer
+from gputex.features.amt import AngleMeasure
+from gputex.features.family import Family
+from gputex.features.transformers import as_transformer
+
 from .svm import TextureSVC
 
 if TYPE_CHECKING:

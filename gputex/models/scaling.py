@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.types import Array
+from gputex.core.arrays import Array
 
 SCALINGS = ("standard", "minmax", "none")
 

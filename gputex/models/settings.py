@@ -6,9 +6,10 @@ from importlib.util import find_spec
 from numbers import Real
 from typing import Any
 
-from ..backends.errors import BackendError
-from ..backends.registry import problem
-from ..features.inputs import one_of, whole_number
+from gputex.backends.registry import problem
+from gputex.core.checks import one_of, whole_number
+from gputex.core.errors import BackendError
+
 from .scaling import SCALINGS
 
 

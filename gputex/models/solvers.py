@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.svm import SVC
 
-from ..backends.errors import BackendError
-from ..backends.registry import say_once
-from ..backends.types import Array
+from gputex.backends.registry import say_once
+from gputex.core.arrays import Array
+from gputex.core.errors import BackendError
+
 from .fitted import rbf_kernel
 from .settings import cuml_problem
 

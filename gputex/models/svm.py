@@ -8,7 +8,8 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..backends.types import Array, array_module, to_host
+from gputex.core.arrays import Array, array_module, to_host
+
 from .fitted import FittedSVM
 from .scaling import fit_scaling
 from .settings import check_settings

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends.types import Array, to_host
-from ..features.families import as_family
-from ..features.family import Family, ranged_parts
-from ..features.inputs import as_array
-from ..features.ranges import checked_range, depth_of
+from gputex.core.arrays import Array, to_host
+from gputex.features.families import as_family
+from gputex.features.family import Family, ranged_parts
+from gputex.features.inputs import as_array
+from gputex.features.ranges import checked_range, depth_of
+
 from .fitted import UNFAMILIAR, FittedNPLS, FittedSVM
 
 UNFAMILIAR_NOTE = "unfamiliar: unlike every training sample"

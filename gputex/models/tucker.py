@@ -9,8 +9,9 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 from tensorly.decomposition import tucker
 
-from ..backends.types import Array
-from ..features.inputs import whole_number
+from gputex.core.arrays import Array
+from gputex.core.checks import whole_number
+
 from .multiway import checked_samples, numpy_tensorly, signs_of_largest
 from .scaling import is_constant
 

@@ -12,8 +12,9 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.svm import SVC
 
-from ..backends.threads import run_tasks
-from ..backends.types import Array
+from gputex.backends.threads import run_tasks
+from gputex.core.arrays import Array
+
 from .fitted import rbf_kernel
 from .scaling import is_constant
 from .svm import TextureSVC

@@ -18,13 +18,15 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.stats import binomtest
 
-from ..backends.types import Array
-from ..features.amt import AngleMeasure
-from ..io.atomic import replacing
-from ..jobs.explore import Exploration
-from ..jobs.extraction import Extraction
-from ..jobs.results import Classification, Regression
-from ..jobs.settings import PathLike
+from gputex.core.arrays import Array
+from gputex.core.blocks import ceil_div
+from gputex.features.amt import AngleMeasure
+from gputex.io.atomic import replacing
+from gputex.jobs.explore import Exploration
+from gputex.jobs.extraction import Extraction
+from gputex.jobs.results import Classification, Regression
+from gputex.jobs.settings import PathLike
+
 from . import plots, text
 from .style import legend_columns, stretched
 
@@ -58,7 +60,7 @@ def _figure(draw: Callable[..., object], width: float = 4.8, height: float = 3.6
 
 
 def _thumbnail(pixels: Array) -> str:
-    step = -(-max(pixels.shape) // 256)
+    step = ceil_div(max(pixels.shape), 256)
     grey = stretched(pixels[::step, ::step])
     grey_and_alpha = np.stack([grey.filled(0), ~np.ma.getmaskarray(grey)], axis=-1)
     return _inline("png", bytes(imagecodecs.png_encode((255 * grey_and_alpha).astype(np.uint8))))

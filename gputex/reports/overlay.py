@@ -5,8 +5,9 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from ..io.atomic import replacing
-from ..jobs.maps import Mapped
+from gputex.io.atomic import replacing
+from gputex.jobs.maps import Mapped
+
 from .plots import plot_map
 
 

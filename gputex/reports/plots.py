@@ -8,10 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, PowerNorm
 from matplotlib.patches import Patch
 
-from ..backends.types import Array, to_host
-from ..features.ranklet import ORIENTATIONS, ranklet_transform
-from ..models.scaling import fit_scaling
-from ..models.validation import confusion
+from gputex.core.arrays import Array, to_host
+from gputex.core.blocks import ceil_div
+from gputex.features.ranklet import ORIENTATIONS, ranklet_transform
+from gputex.models.scaling import fit_scaling
+from gputex.models.validation import confusion
+
 from .style import add_legend, axis_or_new, class_colours, plain, short, stretched
 
 _MARKERS = "os^DvP<X>*h"
@@ -126,7 +128,7 @@ def plot_loadings(
     ]
     ax.axhline(0, color="0.8", linewidth=0.8, zorder=0)
     if labels is not None:
-        step = -(-len(labels) // 16)
+        step = ceil_div(len(labels), 16)
         ax.set_xticks(
             range(0, len(labels), step),
             [short(label) for label in labels[::step]],

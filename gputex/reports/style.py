@@ -9,7 +9,9 @@ from matplotlib import colormaps, font_manager
 from matplotlib.axes import Axes
 from matplotlib.colors import hsv_to_rgb
 
-from ..backends.types import Array
+from gputex.core.arrays import Array
+from gputex.core.blocks import ceil_div
+
 from .text import printable
 
 _WIDER_FONTS = (
@@ -71,7 +73,7 @@ def add_legend(ax: Axes, handles: Sequence[Any], names: Sequence[object]) -> Non
 
 
 def legend_columns(entries: int) -> int:
-    return 1 if entries <= 20 else -(-entries // 28)
+    return 1 if entries <= 20 else ceil_div(entries, 28)
 
 
 def stretched(image: Array) -> Array:

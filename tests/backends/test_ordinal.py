@@ -8,7 +8,7 @@ from gputex import OrdinalFeatures, feature_map, ordinal_features, region_featur
 from gputex.backends import registry
 from gputex.backends.array.ordinal import SCALES, filters
 from gputex.backends.base import Backend
-from gputex.backends.types import to_host
+from gputex.core.arrays import to_host
 from tests import definitions
 from tests.conftest import REAL_GPU
 from tests.samples import awkward_image, holed_mask, scattered

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..types import Array, Module
+from gputex.core.arrays import Array, Module
+
 from .amt import Triple, draw_valid, totals
 
 

@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ..types import Array, Module
+from gputex.core.arrays import Array, Module
 
 Range: TypeAlias = tuple[float, float] | Literal["image"]
 

@@ -5,7 +5,8 @@ Every code is a function of quantities that a quarter turn or a flip leaves as t
 
 import numpy as np
 
-from ..types import Array, Module
+from gputex.core.arrays import Array, Module
+
 from .keys import dense_ranks, order_keys
 from .sums import tally
 

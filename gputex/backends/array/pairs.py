@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..types import Array, Module
+from gputex.core.arrays import Array, Module
+
 from .sums import tally
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..types import Array, Module
+from gputex.core.arrays import Array, Module
 
 LEVELS = 21
 OUTSIDE = LEVELS

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..types import Array, Module
+from gputex.core.arrays import Array, Module
 
 
 def ordered_sum(xp: Module, terms: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..types import Array, Module, array_module
+from gputex.core.arrays import Array, Module, array_module
 
 
 def positions(size: tuple[int, ...], tile: int, stride: int) -> tuple[int, int]:

@@ -10,7 +10,8 @@ gathering. Which way an image goes depends on that image alone, which keeps its 
 
 import numpy as np
 
-from ..types import Array
+from gputex.core.arrays import Array
+
 from .amt_origins import draw_any, draw_valid, packed
 from .float_sums import add_floats, sum_floats
 from .jit import finite, helper, kernel

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ..array.amt import GOLDEN, MIX_1, MIX_2
-from ..types import Array
+from gputex.backends.array.amt import GOLDEN, MIX_1, MIX_2
+from gputex.core.arrays import Array
+
 from .jit import helper, kernel
 from .simd import count_bits, load_alone
 

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..array.pairs import Pairing
-from ..base import Backend
-from ..types import Array
+from gputex.backends.array.pairs import Pairing
+from gputex.backends.base import Backend
+from gputex.core.arrays import Array
+
 from . import amt, glcm_statistics, ordinal, pairs, ranklet, ranklet_statistics, sliding
 
 

@@ -5,8 +5,9 @@ Only the levels that occur are visited, which matters for the sparse matrices of
 
 import numpy as np
 
-from ..array.glcm_statistics import NAMES
-from ..types import Array
+from gputex.backends.array.glcm_statistics import NAMES
+from gputex.core.arrays import Array
+
 from .jit import helper, kernel
 
 _SMALL = np.arange(4096.0)

@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from ..array.ordinal import SHIFT
-from ..types import Array
+from gputex.backends.array.ordinal import SHIFT
+from gputex.core.arrays import Array
+from gputex.core.blocks import round_up
+
 from .jit import helper, kernel
 from .simd import aligned_zeros, copy, lane_count, load, register_of, splat, store
 
@@ -82,7 +84,7 @@ def _jets(ranks: Array, taps: Array, down: Array, sums: Array, row: Array, out: 
 def jets(ranks: Array, taps: Array) -> Array:
     n, height, width = ranks.shape
     out = np.empty((n, 7, height - taps.shape[1] + 1, width - taps.shape[1] + 1), np.int16)
-    short = -(-out.shape[3] // 32) * 32
+    short = round_up(out.shape[3], 32)
     scratch = (
         aligned_zeros((3, short + 64), np.int32),
         aligned_zeros((6, short), np.int32),

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..array.pairs import Pairing
-from ..types import Array
+from gputex.backends.array.pairs import Pairing
+from gputex.core.arrays import Array
+
 from .jit import helper, kernel
 from .simd import aligned_zeros, lane_count, load, register_of, splat, store
 

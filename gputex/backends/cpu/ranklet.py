@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from ..array.ranklet import pair_total
-from ..types import Array
+from gputex.backends.array.ranklet import pair_total
+from gputex.core.arrays import Array
+from gputex.core.blocks import round_up
+
 from .jit import helper, kernel
 from .simd import (
     REGISTER_BYTES,
@@ -236,7 +238,7 @@ def transform(images: Array, window: int, out: Array) -> None:
     key_type, sum_type, step_type = _lane_types(images.dtype, window)
     height, width = images.shape[1:]
     lanes, h = REGISTER_BYTES // key_type.itemsize, window // 2
-    margin, padded = -(-window // lanes) * lanes, -(-width // lanes) * lanes
+    margin, padded = round_up(window, lanes), round_up(width, lanes)
     x = np.arange(padded)
     missing = np.minimum(np.maximum(np.array([[h], [window - 1]]) - x, 0), [[h], [h - 1]])
     scratch = (

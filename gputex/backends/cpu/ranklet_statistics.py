@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from ..array.ranklet import LEVELS
-from ..array.ranklet_statistics import NAMES, cell_weights
-from ..types import Array
+from gputex.backends.array.ranklet import LEVELS
+from gputex.backends.array.ranklet_statistics import NAMES, cell_weights
+from gputex.core.arrays import Array
+
 from .float_sums import dot
 from .jit import kernel
 from .logarithm import log

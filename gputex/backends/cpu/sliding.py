@@ -8,12 +8,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..array import glcm_statistics as glcm_names
-from ..array.pairs import Pairing, within_tile
-from ..array.ranklet import LEVELS, OUTSIDE
-from ..array.ranklet_statistics import NAMES
-from ..array.windows import positions
-from ..types import Array
+from gputex.backends.array import glcm_statistics as glcm_names
+from gputex.backends.array.pairs import Pairing, within_tile
+from gputex.backends.array.ranklet import LEVELS, OUTSIDE
+from gputex.backends.array.ranklet_statistics import NAMES
+from gputex.backends.array.windows import positions
+from gputex.core.arrays import Array
+
 from . import glcm_statistics, ranklet_statistics
 from .jit import helper, kernel
 from .ranklet_statistics import CELLS

@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from ..types import Array, Module
-from .launch import C_TYPES, WARP, Kernel, blocks_for
+from gputex.core.arrays import Array, Module
+from gputex.core.blocks import ceil_div
+
+from .launch import C_TYPES, WARP, Kernel
 
 _SUMS = {
     (pixel, masked): Kernel(
@@ -23,7 +25,7 @@ def angle_sums(
     masks = cupy.empty(1, bool) if mask is None else mask
     _SUMS[C_TYPES[images.dtype.name], mask is not None](
         cupy,
-        blocks_for(n * len(table), 4),
+        ceil_div(n * len(table), 4),
         (WARP, 4),
         *(images, masks, n, height * width, width, gains, cupy.asarray(table), len(table), samples, out),
     )

@@ -4,14 +4,15 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .. import probes
-from ..array import glcm_statistics, ranklet_statistics
-from ..array.pairs import Pairing, within_tile
-from ..array.ranklet import LEVELS
-from ..base import Backend
-from ..errors import KernelError
-from ..gpu import CupyBackend
-from ..types import Array
+from gputex.backends import probes
+from gputex.backends.array import glcm_statistics, ranklet_statistics
+from gputex.backends.array.pairs import Pairing, within_tile
+from gputex.backends.array.ranklet import LEVELS
+from gputex.backends.base import Backend
+from gputex.backends.gpu import CupyBackend
+from gputex.core.arrays import Array
+from gputex.core.errors import KernelError
+
 from . import amt, glcm, ordinal, pairs, ranklet, sliding
 
 KERNELS = [*ranklet.KERNELS, *pairs.KERNELS, *glcm.KERNELS, *amt.KERNELS, *sliding.KERNELS, *ordinal.KERNELS]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..types import Module
+from gputex.core.arrays import Module
 
 FOLDER = Path(__file__).parent
 WARP = 32
@@ -43,7 +43,3 @@ def options(defines: tuple[str, ...]) -> tuple[str, ...]:
 def _raw_kernel(cupy: Module, kernel: Kernel) -> Any:
     source = (FOLDER / kernel.file).read_text(encoding="ascii")
     return cupy.RawKernel(source, kernel.name, options=options(kernel.defines))
-
-
-def blocks_for(items: int, per_block: int) -> int:
-    return -(-items // per_block)

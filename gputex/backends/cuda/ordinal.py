@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from ..array.ordinal import SCALES
-from ..types import Array, Module
-from .launch import WARP, Kernel, blocks_for
+from gputex.backends.array.ordinal import SCALES
+from gputex.core.arrays import Array, Module
+from gputex.core.blocks import ceil_div
+
+from .launch import WARP, Kernel
 
 _JETS = {radius: Kernel("ordinal.cu", "ordinal_jets", (f"RADIUS={radius}",)) for radius in SCALES.values()}
 KERNELS = list(_JETS.values())
@@ -14,6 +16,6 @@ def jets(cupy: Module, ranks: Array, taps: Array) -> Array:
     (n, height, width), radius = ranks.shape, taps.shape[1] // 2
     rows, columns = height - 2 * radius, width - 2 * radius
     out = cupy.empty((n, 7, rows, columns), np.int16)
-    blocks = n * blocks_for(rows, 8) * blocks_for(columns, WARP)
+    blocks = n * ceil_div(rows, 8) * ceil_div(columns, WARP)
     _JETS[radius](cupy, blocks, (WARP, 8), ranks, height, width, cupy.asarray(taps), out)
     return out

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..array.pairs import Pairing
-from ..types import Array, Module
-from .launch import C_TYPES, SHARED_BYTES, WARP, Kernel, blocks_for
+from gputex.backends.array.pairs import Pairing
+from gputex.core.arrays import Array, Module
+from gputex.core.blocks import ceil_div
+
+from .launch import C_TYPES, SHARED_BYTES, WARP, Kernel
 
 _PAIRS_PER_BLOCK = 1 << 15
 _COUNT = {
@@ -25,7 +27,7 @@ def pair_counts(cupy: Module, planes: Array, pairings: Sequence[Pairing], bins: 
     n, height, width = planes.shape
     out = cupy.zeros((n, len(pairings), bins, bins), np.int64)
     slab_rows = max(8, _PAIRS_PER_BLOCK // width)
-    slabs = max(1, blocks_for(max(pairing.rows for pairing in pairings), slab_rows))
+    slabs = max(1, ceil_div(max(pairing.rows for pairing in pairings), slab_rows))
     shared = fits_shared(bins)
     table = cupy.asarray(np.array(pairings, np.int32))
     _COUNT[C_TYPES[planes.dtype.name], shared](

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from ..array.ranklet import pair_total
-from ..array.ranklet_statistics import NAMES
-from ..types import Array, Module
-from .launch import WARP, Kernel, blocks_for
+from gputex.backends.array.ranklet import pair_total
+from gputex.backends.array.ranklet_statistics import NAMES
+from gputex.core.arrays import Array, Module
+from gputex.core.blocks import ceil_div
+
+from .launch import WARP, Kernel
 
 LARGEST_TILED_WINDOW = 32
 """Up to this window the kernel is unrolled, with a row of keys in registers and a tile in shared memory."""
@@ -25,17 +27,17 @@ def _column_sums(cupy: Module, keys: Array, window: int) -> Array:
     n, height, width = keys.shape
     rows, columns = height - window + 1, width - window + 1
     steps = cupy.zeros((n, 3, rows, columns), np.int32)
-    tiles = n * blocks_for(height, 8) * blocks_for(width, WARP)
+    tiles = n * ceil_div(height, 8) * ceil_div(width, WARP)
     floats = cupy.ascontiguousarray(keys, dtype=np.float32)
     _STEPS.get(window, _STEPS[0])(cupy, tiles, (WARP, 8), floats, height, width, window, steps)
-    _SCAN_DOWN(cupy, blocks_for(3 * n * columns, 128), (128,), steps, 3 * n, rows, columns)
+    _SCAN_DOWN(cupy, ceil_div(3 * n * columns, 128), (128,), steps, 3 * n, rows, columns)
     return steps
 
 
 def counts(cupy: Module, keys: Array, window: int) -> Array:
     steps = _column_sums(cupy, keys, window)
     n, _, rows, columns = steps.shape
-    _TO_COUNTS(cupy, blocks_for(3 * n * rows, 4), (WARP, 4), steps, 3 * n * rows, columns)
+    _TO_COUNTS(cupy, ceil_div(3 * n * rows, 4), (WARP, 4), steps, 3 * n * rows, columns)
     return steps
 
 
@@ -45,7 +47,7 @@ def levels(cupy: Module, keys: Array, window: int, out: Array) -> None:
     lines = 3 * n * rows
     _TO_LEVELS(
         cupy,
-        blocks_for(lines, 4),
+        ceil_div(lines, 4),
         (WARP, 4),
         steps,
         lines,
@@ -59,5 +61,5 @@ def levels(cupy: Module, keys: Array, window: int, out: Array) -> None:
 
 def statistics(cupy: Module, pairs: Array) -> Array:
     out = cupy.empty((len(pairs), len(NAMES)), np.float64)
-    _STATISTICS(cupy, blocks_for(len(pairs), 4), (WARP, 4), pairs, len(pairs), out)
+    _STATISTICS(cupy, ceil_div(len(pairs), 4), (WARP, 4), pairs, len(pairs), out)
     return out

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..array.pairs import Pairing
-from ..array.windows import positions
-from ..types import Array, Module
-from .launch import C_TYPES, SHARED_BYTES, WARP, Kernel, blocks_for
+from gputex.backends.array.pairs import Pairing
+from gputex.backends.array.windows import positions
+from gputex.core.arrays import Array, Module
+from gputex.core.blocks import ceil_div
+
+from .launch import C_TYPES, SHARED_BYTES, WARP, Kernel
 
 _RUN = 16
 """Positions that a warp slides through. Longer runs recount less, and give fewer warps."""
@@ -39,7 +41,7 @@ def slide(
     """For 3-D ``planes`` each plane takes all the pairings; a 2-D plane gives one set of statistics for each."""
     groups, kinds = (len(planes), len(pairings)) if planes.ndim == 3 else (len(pairings), 1)
     rows, columns = positions(planes.shape, tile, stride)
-    cells, blocks = kinds * bins * bins, groups * rows * blocks_for(columns, _RUN)
+    cells, blocks = kinds * bins * bins, groups * rows * ceil_div(columns, _RUN)
     shared = fits_shared(cells)
     blocks = blocks if shared else min(blocks, _SPARE_BLOCKS)
     spare = cupy.empty(1 if shared else blocks * cells, np.int32)

@@ -3,6 +3,14 @@
 from typing import NamedTuple
 
 
+def ceil_div(dividend: int, divisor: int) -> int:
+    return (dividend + divisor - 1) // divisor
+
+
+def round_up(length: int, step: int) -> int:
+    return ceil_div(length, step) * step
+
+
 class Block(NamedTuple):
     """The positions ``[top, bottom) × [left, right)`` of a grid."""
 
