@@ -10,10 +10,7 @@ import numba
 import numpy as np
 
 import gputex
-from gputex.backends.array.ordinal import SCALES, centred_ranks, filters
-from gputex.backends.array.pairs import neighbours
-from gputex.backends.cpu import amt, pairs
-from gputex.backends.cpu.backend import CpuBackend
+from gputex.backends.backend import CpuBackend
 from gputex.backends.cpu.simd import (
     REGISTER_BYTES,
     aligned_zeros,
@@ -24,8 +21,14 @@ from gputex.backends.cpu.simd import (
     splat,
     store,
 )
-from gputex.backends.ranklet import level_planes
-from gputex.features.ranklet import WINDOWS
+from gputex.features.amt import cpu as amt
+from gputex.features.common.pairs import cpu as pairs
+from gputex.features.common.pairs.array import neighbours
+from gputex.features.ordinal import cpu as ordinal
+from gputex.features.ordinal.array import SCALES, centred_ranks, filters
+from gputex.features.ranklet import cpu as ranklet
+from gputex.features.ranklet.compute import level_planes
+from gputex.features.ranklet.function import WINDOWS
 
 from .common import duration, processor, race, tiles
 
@@ -80,7 +83,7 @@ def main() -> None:
         "ranklet transform: comparisons": (
             sum(4 * (w - 1) * 128 * sum(128 - a for a in range(w)) for w in WINDOWS),
             lambda: [
-                backend.ranklet_levels(batch, w, p.reshape(16, 3, *p.shape[1:]))
+                ranklet.transform(batch, w, p.reshape(16, 3, *p.shape[1:]))
                 for w, p in zip(WINDOWS, planes, strict=True)
             ],
             (partial(comparisons, aligned_zeros((9000,), np.uint8)), 256 * ROUNDS * REGISTER_BYTES),
@@ -88,7 +91,7 @@ def main() -> None:
         "counting the ranklets' pairs: increments": (
             sum(12 * (129 - w) ** 2 for w in WINDOWS),
             lambda: [
-                backend.pair_counts(p, neighbours(p.shape[1] - 1, p.shape[1] - 1), 22).size for p in planes
+                pairs.pair_counts(p, neighbours(p.shape[1] - 1, p.shape[1] - 1), 22).size for p in planes
             ],
             (
                 partial(
@@ -112,7 +115,7 @@ def main() -> None:
         ),
         "ordinal filters and codes: multiply-adds": (
             sum((128 - 2 * r) * (128 * (3 * r + 2) + (128 - 2 * r) * (6 * r + 4)) for r in SCALES.values()),
-            lambda: [backend.ordinal_jets(ranks, own).size for own in taps],
+            lambda: [ordinal.jets(ranks, own).size for own in taps],
             (partial(products, aligned_zeros((2200,), np.int32)), 64 * ROUNDS * REGISTER_BYTES),
         ),
     }

@@ -1,11 +1,11 @@
 from .core.errors import BackendError as BackendError
-from .features.amt import amt as amt
-from .features.cooccurrence import cooccurrence as cooccurrence
-from .features.glcm import glcm_features as glcm_features
+from .features.amt.function import amt as amt
+from .features.glcm.cooccurrence import cooccurrence as cooccurrence
+from .features.glcm.function import glcm_features as glcm_features
 from .features.maps import feature_map as feature_map
-from .features.ordinal import ordinal_features as ordinal_features
-from .features.ranklet import ranklet_features as ranklet_features
-from .features.ranklet import ranklet_transform as ranklet_transform
+from .features.ordinal.function import ordinal_features as ordinal_features
+from .features.ranklet.function import ranklet_features as ranklet_features
+from .features.ranklet.function import ranklet_transform as ranklet_transform
 from .features.regions import region_features as region_features
 from .features.transformers import AMTFeatures as AMTFeatures
 from .features.transformers import GLCMFeatures as GLCMFeatures

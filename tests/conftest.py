@@ -12,8 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gputex.backends import registry
-from gputex.backends.cuda import backend as cuda_backend
+from gputex.backends import primitive, registry
 
 REAL_GPU = os.environ.get("GPUTEX_TEST_GPU") == "1"
 _verdicts = {}
@@ -45,7 +44,7 @@ def cupy(machine_without_cupy, monkeypatch):
     from tests.shim import cupy as stand_in
 
     monkeypatch.setitem(sys.modules, "cupy", stand_in)
-    monkeypatch.setattr(cuda_backend, "_verdicts", _verdicts)
+    monkeypatch.setattr(primitive, "_verdicts", _verdicts)
     return stand_in
 
 

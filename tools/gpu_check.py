@@ -16,6 +16,7 @@ PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
 TESTS = [
     *PYTEST,
     "tests/backends",
+    "tests/features",
     "tests/models/test_svm.py",
     "-k",
     "(cuda or cupy or gpu or device or faulty) and not nvrtc",

@@ -15,7 +15,7 @@ check() {
     setarch "$(uname -m)" -R env GPUTEX_SANITIZER="$sanitizer" OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 \
         LD_PRELOAD="$(g++ -print-file-name="$library") $(g++ -print-file-name=libstdc++.so)" \
         ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS="halt_on_error=1 detect_deadlocks=0 ignore_noninstrumented_modules=1" \
-        "$python" -m pytest -q -x --capture=sys -p no:cacheprovider tests/backends \
+        "$python" -m pytest -q -x --capture=sys -p no:cacheprovider tests/backends tests/features \
         -k "cuda and not dispatch and not nvrtc" -m "not limit" "$@" >"build/$sanitizer.log" 2>&1
     local status=$?
     if [ $status -eq 0 ]; then

@@ -1,1 +1,1 @@
-"""The arithmetic of every feature family. It knows nothing of files or models."""
+"""Where and how work runs: backends, chunks, threads, streams and first-use checks. It names no method."""

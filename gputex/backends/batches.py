@@ -11,9 +11,9 @@ import numpy as np
 
 from gputex.core.arrays import Array, array_module, to_module
 from gputex.core.blocks import ceil_div, round_up
+from gputex.core.keys import dense_ranks
 
-from .array.keys import dense_ranks
-from .base import Backend
+from .backend import Backend
 from .registry import with_backend
 
 Work: TypeAlias = Callable[[Backend, Array, Array | None], Array]

@@ -1,4 +1,4 @@
-"""The ``cupy`` backend: the shared array code on a GPU."""
+"""The backends that run on a GPU: ``cupy`` with the plain array code, and ``cuda`` with kernels."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -6,11 +6,9 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-
 from gputex.core.arrays import Module
 
-from .base import Backend
+from .backend import Backend
 from .registry import on_this_gpu
 from .threads import Result, Task, run_tasks
 
@@ -27,7 +25,6 @@ def _streams(cupy: Module, device: int) -> Iterator[Any]:
 class CupyBackend(Backend):
     name = "cupy"
     chunk_pixels = 1 << 20
-    items_at_once = 1 << 23
 
     def __init__(self, threads: int = 1) -> None:
         super().__init__(threads)
@@ -49,5 +46,8 @@ class CupyBackend(Backend):
 
         return run_tasks(on_this_gpu(on_a_stream), tasks, min(self.threads, _STREAMS))
 
-    def ranklet_block(self, dtype: np.dtype[np.generic], window: int) -> tuple[int, int]:
-        return 2048, 2048  # keys stay below 2²², where the CUDA kernel's float32 comparison is exact
+
+class CudaBackend(CupyBackend):
+    name = "cuda"
+    chunk_pixels = 1 << 22
+    checks_kernels = True

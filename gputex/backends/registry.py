@@ -9,14 +9,14 @@ from importlib import import_module
 
 from gputex.core.errors import BackendError, KernelError
 
-from .base import Backend
+from .backend import Backend
 from .threads import Result, Task, thread_count
 
 _CLASSES = {
-    "numpy": ("base", "Backend"),
-    "cpu": ("cpu.backend", "CpuBackend"),
+    "numpy": ("backend", "Backend"),
+    "cpu": ("backend", "CpuBackend"),
     "cupy": ("gpu", "CupyBackend"),
-    "cuda": ("cuda.backend", "CudaBackend"),
+    "cuda": ("gpu", "CudaBackend"),
 }
 NAMES = tuple(_CLASSES)
 NO_CUPY = (

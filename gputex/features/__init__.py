@@ -1,1 +1,1 @@
-"""One module per method: check arguments, call a backend, name the results."""
+"""One folder for each method; beside them, what methods share, sets of families, maps and regions."""

@@ -9,12 +9,12 @@ import numpy as np
 from gputex.backends.batches import Batch
 from gputex.core.arrays import Array, array_module
 
-from .amt import AngleMeasure
+from .amt.function import AngleMeasure
 from .family import Family, ranged_parts
-from .glcm import GreyCooccurrence
-from .ordinal import Ordinal
+from .glcm.function import GreyCooccurrence
+from .ordinal.function import Ordinal
 from .ranges import extremes, range_for, widened
-from .ranklet import Ranklets
+from .ranklet.function import Ranklets
 
 FAMILIES: dict[str, type[Family]] = {
     kind.family: kind for kind in (Ranklets, AngleMeasure, GreyCooccurrence, Ordinal)

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gputex.backends.array.windows import tiles
 from gputex.backends.batches import Batch
 from gputex.core.arrays import Array, array_module
 
+from .common.sliding.array import tiles
 from .inputs import as_array, to_batch
 
 STACK_PIXELS = 1 << 26

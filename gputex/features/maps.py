@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputex.backends.array.windows import positions, tiles
 from gputex.backends.batches import Batch
 from gputex.backends.registry import on_this_gpu
 from gputex.backends.threads import run_tasks, thread_count
@@ -15,6 +14,7 @@ from gputex.core.arrays import Array, array_module
 from gputex.core.blocks import Block, ceil_div, cut
 from gputex.core.checks import whole_number
 
+from .common.sliding.array import positions, tiles
 from .families import for_one_image
 from .family import Family
 from .inputs import one_image

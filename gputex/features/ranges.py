@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gputex.backends.array.intensities import Range, own_ranges
 from gputex.backends.batches import Batch, run
 from gputex.core.arrays import array_module, to_host
+
+from .common.intensities import Range, own_ranges
 
 
 def depth_of(dtype: np.dtype[np.generic]) -> str:

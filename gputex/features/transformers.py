@@ -13,12 +13,12 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from gputex.core.arrays import Array
 
-from .amt import AngleMeasure
+from .amt.function import AngleMeasure
 from .families import Combination, as_family
 from .family import Family
-from .glcm import GreyCooccurrence
-from .ordinal import Ordinal
-from .ranklet import Ranklets
+from .glcm.function import GreyCooccurrence
+from .ordinal.function import Ordinal
+from .ranklet.function import Ranklets
 
 
 class _Transformer(TransformerMixin, BaseEstimator, Family):

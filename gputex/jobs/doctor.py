@@ -7,11 +7,11 @@ import numpy as np
 
 from gputex.backends import probes, registry
 from gputex.core.arrays import Array
-from gputex.features.amt import amt
-from gputex.features.cooccurrence import cooccurrence
-from gputex.features.glcm import glcm_features
-from gputex.features.ordinal import ordinal_features
-from gputex.features.ranklet import ranklet_features, ranklet_transform
+from gputex.features.amt.function import amt
+from gputex.features.glcm.cooccurrence import cooccurrence
+from gputex.features.glcm.function import glcm_features
+from gputex.features.ordinal.function import ordinal_features
+from gputex.features.ranklet.function import ranklet_features, ranklet_transform
 
 
 class Finding(NamedTuple):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputex.backends.array.intensities import Range
+from gputex.features.common.intensities import Range
 from gputex.features.family import Family, ranged_parts
 from gputex.features.inputs import to_batch
 from gputex.features.ranges import checked_range, extremes, widened

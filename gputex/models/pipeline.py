@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from sklearn.pipeline import Pipeline
 
-from gputex.features.amt import AngleMeasure
+from gputex.features.amt.function import AngleMeasure
 from gputex.features.family import Family
 from gputex.features.transformers import as_transformer
 

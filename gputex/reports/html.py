@@ -20,7 +20,7 @@ from scipy.stats import binomtest
 
 from gputex.core.arrays import Array
 from gputex.core.blocks import ceil_div
-from gputex.features.amt import AngleMeasure
+from gputex.features.amt.function import AngleMeasure
 from gputex.io.atomic import replacing
 from gputex.jobs.explore import Exploration
 from gputex.jobs.extraction import Extraction

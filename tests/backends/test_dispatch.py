@@ -10,10 +10,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gputex import BackendError, RankletFeatures, feature_map, ranklet_features, ranklet_transform
-from gputex.backends import ranklet, registry
-from gputex.backends.cuda import backend as cuda_backend
-from gputex.backends.cuda import ranklet as cuda_ranklet
-from gputex.backends.cuda.launch import Kernel
+from gputex.backends import primitive, registry
+from gputex.features.ranklet import compute as ranklet
+from gputex.features.ranklet import cuda as cuda_ranklet
 from tests.conftest import REAL_GPU
 
 without_gpu = pytest.mark.skipif(REAL_GPU, reason="needs the stand-in for CuPy")
@@ -104,11 +103,11 @@ def test_auto_says_once_that_cupy_is_unusable(cupy, monkeypatch):
 @pytest.mark.parametrize(("define", "cause"), [("WINDOW=2", "disagrees"), ("WINDOW=@", "does not compile")])
 def test_a_faulty_kernel_is_never_used(cupy, random, monkeypatch, define, cause):
     image = random.random((8, 8))
-    monkeypatch.setattr(cuda_backend, "_verdicts", {})
+    monkeypatch.setattr(primitive, "_verdicts", {})
     if cause == "disagrees":
         monkeypatch.setattr(cuda_ranklet, "_SCAN_DOWN", lambda *_: None)
     else:
-        monkeypatch.setitem(cuda_ranklet._STEPS, 2, Kernel("ranklet_steps.cu", "ranklet_steps", (define,)))
+        monkeypatch.setitem(cuda_ranklet._STEPS, 2, cuda_ranklet._STEPS[2]._replace(defines=(define,)))
     with pytest.raises(BackendError, match=cause):
         ranklet_transform(image, 2, backend="cuda")
     with pytest.warns(UserWarning, match=f"Falling back to the cpu backend.*{cause}"):

@@ -4,17 +4,16 @@ import re
 
 import pytest
 
-from gputex.backends.cuda.backend import KERNELS
-from gputex.backends.cuda.launch import FOLDER, options
+from tests.declarations import KERNELS, ROOT
 
-SOURCES = sorted({(kernel.file, kernel.defines) for kernel in KERNELS})
+SOURCES = list({(kernel.file, kernel.options()): kernel for kernel in KERNELS}.values())
 
 
-def compile_with_nvrtc(file, defines, architecture):
+def compile_with_nvrtc(kernel, architecture):
     """The cubin and the assembler's report, with the options that CuPy uses."""
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
-    _, program = nvrtc.nvrtcCreateProgram((FOLDER / file).read_bytes(), file.encode(), 0, [], [])
-    flags = [*options(defines), "-ftz=true", f"-arch={architecture}", "--ptxas-options=-v", "--no-cache"]
+    _, program = nvrtc.nvrtcCreateProgram(kernel.file.read_bytes(), kernel.file.name.encode(), 0, [], [])
+    flags = [*kernel.options(), "-ftz=true", f"-arch={architecture}", "--ptxas-options=-v", "--no-cache"]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), [flag.encode() for flag in flags])
     log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
     nvrtc.nvrtcGetProgramLog(program, log)
@@ -26,13 +25,15 @@ def compile_with_nvrtc(file, defines, architecture):
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90", "sm_120"])
-@pytest.mark.parametrize(("file", "defines"), SOURCES, ids=lambda value: "".join(value))
-def test_compiles_without_warnings_or_local_memory(file, defines, architecture):
-    _, log = compile_with_nvrtc(file, defines, architecture)
+@pytest.mark.parametrize("kernel", SOURCES, ids=lambda kernel: "".join([kernel.name, *kernel.defines]))
+def test_compiles_without_warnings_or_local_memory(kernel, architecture):
+    _, log = compile_with_nvrtc(kernel, architecture)
     assert "warning" not in log
-    assert set(re.findall(r"entry function '(\w+)'", log)) == {k.name for k in KERNELS if k.file == file}
+    assert set(re.findall(r"entry function '(\w+)'", log)) == {
+        k.name for k in KERNELS if k.file == kernel.file
+    }
     assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", log)) == {"0"}, log
 
 
 def test_every_source_file_is_covered():
-    assert {path.name for path in FOLDER.glob("*.cu")} == {file for file, _ in SOURCES}
+    assert set(ROOT.rglob("*.cu")) == {kernel.file for kernel in KERNELS}

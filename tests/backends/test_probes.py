@@ -3,20 +3,15 @@
 import numpy as np
 import pytest
 
-from gputex.backends import probes
-from gputex.backends.base import Backend
-from gputex.backends.cuda.backend import CudaBackend
+from gputex.backends.gpu import CudaBackend
 from tests.conftest import REAL_GPU
+from tests.declarations import PRIMITIVES
 
 PROBES = [
-    *((probes.ranklet, window) for window in (2, 14, 26, 34)),
-    *((probes.pairs, bins, np.dtype(dtype)) for bins in (22, 256) for dtype in ("u1", "u2")),
-    (probes.ranklet_statistics,),
-    (probes.ranklet_map,),
-    (probes.ordinal_jets,),
-    *((probes.glcm_map, levels, kind) for levels in (8, 128, 256) for kind in ("haralick", "moments")),
-    *((probes.glcm_statistics, kind) for kind in ("haralick", "moments")),
-    *((probes.angles, np.dtype(dtype), masked) for dtype in ("u1", "u2", "f8") for masked in (False, True)),
+    pytest.param(primitive, case, id=f"{primitive.name} {case}")
+    for primitive in PRIMITIVES
+    if primitive.cuda
+    for case in primitive.cases
 ]
 
 
@@ -30,10 +25,16 @@ def exact_allocations(cupy):
         yield
 
 
-@pytest.mark.parametrize("case", PROBES, ids=lambda case: "-".join([case[0].__name__, *map(str, case[1:])]))
-def test_cuda_kernel_passes_its_probe(exact_allocations, case):
-    probe, *args = case
-    for found, expected in zip(
-        probe(CudaBackend(checked=False), *args), probe(Backend(), *args), strict=True
-    ):
-        assert probes.agree(found, expected, probes.tolerance(probe))
+@pytest.mark.parametrize(("primitive", "case"), PROBES)
+def test_cuda_kernel_passes_its_probe(exact_allocations, primitive, case):
+    assert primitive.find_fault(CudaBackend(), case) is None
+
+
+@pytest.mark.parametrize(("primitive", "case"), PROBES)
+def test_a_probe_belongs_to_its_own_case(primitive, case):
+    """Otherwise a first-use check would try another specialisation than the one about to run."""
+    seen = set()
+    primitive.probe(
+        lambda *args: seen.add(primitive.case_of(*args)) or primitive.definition(np, *args), np, *case
+    )
+    assert seen == {case}

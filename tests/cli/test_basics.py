@@ -6,7 +6,7 @@ import numpy as np
 import tifffile
 
 from gputex import __version__
-from gputex.backends.cpu.backend import CpuBackend
+from gputex.features.ranklet import primitives
 from tests.textures import gputex, save
 
 
@@ -27,8 +27,8 @@ def test_doctor_says_why_a_backend_is_unusable():
 
 
 def test_doctor_checks_all_four_and_finds_a_wrong_one(cupy, monkeypatch):
-    right = CpuBackend.ranklet_statistics
-    monkeypatch.setattr(CpuBackend, "ranklet_statistics", lambda *args: right(*args) + 1e-6)
+    right = primitives.statistics._cpu_version
+    monkeypatch.setitem(vars(primitives.statistics), "_cpu_version", lambda *args: right(*args) + 1e-6)
     result = gputex("doctor", status=1)
     assert result.stdout.count("agrees with the reference") == 3
     assert "cpu: its ranklet features differ" in result.stderr

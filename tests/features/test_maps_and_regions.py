@@ -4,7 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from gputex import AMTFeatures, GLCMFeatures, RankletFeatures, Tucker, feature_map, region_features
+import gputex
+from gputex import AMTFeatures, GLCMFeatures, RankletFeatures, feature_map, region_features
 
 
 def test_a_foreign_transformer_and_a_given_output(random, tmp_path):
@@ -16,7 +17,7 @@ def test_a_foreign_transformer_and_a_given_output(random, tmp_path):
 
 
 def test_a_pipeline_leaves_masked_positions_nan(random):
-    pipeline = make_pipeline(GLCMFeatures(flatten=False), Tucker(2)).fit(random.random((9, 8, 8)))
+    pipeline = make_pipeline(GLCMFeatures(flatten=False), gputex.Tucker(2)).fit(random.random((9, 8, 8)))
     image = random.random((12, 20))
     image[:, :9] = np.nan
     found = feature_map(image, pipeline, tile=8, stride=4)

@@ -1,1 +1,1 @@
-"""The ``cpu`` backend: serial Numba kernels that release the GIL and run under a thread pool."""
+"""The toolkit of the ``cpu`` backend, whose serial Numba kernels release the GIL and run under a thread pool."""

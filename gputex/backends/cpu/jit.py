@@ -43,7 +43,7 @@ class _Announcer(event.Listener):
     said = False
 
     def on_start(self, happening: Any) -> None:
-        if not self.said and happening.data["dispatcher"].py_func.__module__.startswith(__package__):
+        if not self.said and happening.data["dispatcher"].py_func.__module__.startswith("gputex."):
             self.said = True
             logging.getLogger("gputex").info("Compiling CPU kernels for this machine; later runs reuse them.")
 

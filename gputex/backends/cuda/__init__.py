@@ -1,1 +1,1 @@
-"""The ``cuda`` backend: each ``.cu`` file sits beside the module that launches it."""
+"""The toolkit of the ``cuda`` backend. Each ``.cu`` file sits beside the module that launches it."""

@@ -1,4 +1,4 @@
-"""Compiling and launching the kernels in this folder."""
+"""Compiling and launching CUDA kernels."""
 
 import hashlib
 from functools import cache
@@ -9,7 +9,6 @@ import numpy as np
 
 from gputex.core.arrays import Module
 
-FOLDER = Path(__file__).parent
 WARP = 32
 SHARED_BYTES = 48 * 1024
 """The shared memory that a block may have on every card."""
@@ -20,9 +19,11 @@ C_TYPES = {"uint8": "u8", "uint16": "u16", "float32": "float", "float64": "doubl
 class Kernel(NamedTuple):
     """A kernel by its file and name, specialised by ``NAME=value`` defines."""
 
-    file: str
+    file: Path
     name: str
     defines: tuple[str, ...] = ()
+    headers: Path | None = None
+    """The folder of its headers, if that is not the file's own. ``common.cuh`` is always found."""
 
     def __call__(
         self, cupy: Module, blocks: int, threads: tuple[int, ...], *args: Any, shared: int = 0
@@ -31,15 +32,14 @@ class Kernel(NamedTuple):
         typed = tuple(np.int32(arg) if isinstance(arg, int) else arg for arg in args)
         _raw_kernel(cupy, self)((blocks,), threads, typed, shared_mem=shared)
 
-
-def options(defines: tuple[str, ...]) -> tuple[str, ...]:
-    # CuPy keys its disk cache on the source and the options, not on included files.
-    headers = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(FOLDER.glob("*.cuh"))))
-    stamp = f"-DHEADERS_{headers.hexdigest()[:16]}"
-    return ("--std=c++17", f"-I{FOLDER}", stamp, *(f"-D{define}" for define in defines))
+    def options(self) -> tuple[str, ...]:
+        folders = (Path(__file__).parent, self.headers or self.file.parent)
+        # CuPy keys its disk cache on the source and the options, not on included files.
+        included = b"".join(path.read_bytes() for folder in folders for path in sorted(folder.glob("*.cuh")))
+        defines = (f"HEADERS_{hashlib.sha256(included).hexdigest()[:16]}", *self.defines)
+        return ("--std=c++17", *(f"-I{folder}" for folder in folders), *(f"-D{define}" for define in defines))
 
 
 @cache
 def _raw_kernel(cupy: Module, kernel: Kernel) -> Any:
-    source = (FOLDER / kernel.file).read_text(encoding="ascii")
-    return cupy.RawKernel(source, kernel.name, options=options(kernel.defines))
+    return cupy.RawKernel(kernel.file.read_text(encoding="ascii"), kernel.name, options=kernel.options())

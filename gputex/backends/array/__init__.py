@@ -1,1 +1,0 @@
-"""Plain array code, written once for NumPy and CuPy: the readable definition of every result."""

@@ -1,0 +1,46 @@
+"""The backends that run on the host. A `Primitive` picks its version by the backend's name."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from gputex.core.arrays import Module
+
+from .threads import Result, Task, run_tasks, usable
+
+
+class Backend:
+    """``numpy``: the plain array code. All arrays that a backend works on are arrays of its ``xp``."""
+
+    name = "numpy"
+    xp: Module = np
+
+    chunk_pixels = 1 << 18
+    """Pixels in one task: small images are batched up to this, and large ones cut down to about it."""
+
+    checks_kernels = False
+    """Whether a tuned version is compared with its definition before its first use."""
+
+    def __init__(self, threads: int = 1) -> None:
+        self.threads = threads
+
+    def parallelism(self) -> int:
+        """How many tasks `spread` would run at once."""
+        return usable(self.threads)
+
+    def spread(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        """Run tasks on arrays that are already in place."""
+        return run_tasks(work, tasks, self.threads)
+
+    def spread_uploads(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        """Run tasks that each begin and end in host memory."""
+        return self.spread(work, tasks)
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+
+
+def items_at_once(xp: Module) -> int:
+    """How many values the array code takes in one step, such as the keys of one segmented sort."""
+    return 1 << 17 if xp is np else 1 << 23

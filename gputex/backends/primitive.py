@@ -1,0 +1,90 @@
+"""One step of a method: its definition in array code, its tuned versions, and the probe that compares them."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property, partial
+from pkgutil import resolve_name
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+
+from gputex.core.arrays import Array
+from gputex.core.errors import KernelError
+
+from .backend import Backend
+from .probes import agree
+
+Case: TypeAlias = tuple[Any, ...]
+
+_verdicts: dict[tuple[int, "Primitive", Case], str | None] = {}
+_checking = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class Primitive:
+    """Called as ``primitive(backend, *args)``, it runs the backend's own version, or else the definition."""
+
+    definition: Callable[..., Array]
+    """``definition(xp, *args)``, for NumPy and CuPy alike."""
+
+    _: KW_ONLY
+    probe: Callable[..., list[Array]]
+    """``probe(run, xp, *case)`` calls ``run(*args)`` on small fixed arrays of ``xp``, and gives the results."""
+
+    cpu: str | None = None
+    """Where ``cpu(*args)`` is, such as ".cpu:counts" beside the definition. A name, so that Numba loads late."""
+
+    cuda: Callable[..., Array] | None = None
+    """``cuda(cupy, *args)``."""
+
+    case_of: Callable[..., Case] = lambda *args: ()
+    """From a call's arguments to the case whose probe launches the same specialisation of the CUDA kernel."""
+
+    cases: Sequence[Case] = ((),)
+    """Those that the tests and the sanitizers go through."""
+
+    tolerance: float = 1e-9
+
+    def __call__(self, backend: Backend, *args: Any) -> Array:
+        if backend.checks_kernels and self.cuda:
+            self._check_once(backend, self.case_of(*args))
+        return self.version(backend)(*args)
+
+    @property
+    def name(self) -> str:
+        method = self._package.rpartition(".")[2]
+        return f"{method} {self.definition.__name__.replace('_', ' ')}"
+
+    def version(self, backend: Backend) -> Callable[..., Array]:
+        if backend.name == "cpu" and self.cpu:
+            return self._cpu_version
+        return partial(self.cuda if backend.name == "cuda" and self.cuda else self.definition, backend.xp)
+
+    def find_fault(self, backend: Backend, case: Case) -> str | None:
+        """How the backend's version fails the probe; None if it passes."""
+        expected = self.probe(self.version(Backend()), np, *case)
+        try:
+            found = self.probe(self.version(backend), backend.xp, *case)
+            right = all(agree(a, b, self.tolerance) for a, b in zip(found, expected, strict=True))
+        except MemoryError:
+            raise
+        except Exception as error:  # NVRTC, the driver and CuPy each raise their own
+            return f"does not compile or run on this card: {error}"
+        return None if right else "disagrees with the numpy backend on this card"
+
+    @property
+    def _package(self) -> str:
+        return self.definition.__module__.rpartition(".")[0]
+
+    @cached_property
+    def _cpu_version(self) -> Callable[..., Array]:
+        return cast(Callable[..., Array], resolve_name(f"{self._package}{self.cpu}"))
+
+    def _check_once(self, backend: Backend, case: Case) -> None:
+        key = (backend.xp.cuda.Device().id, self, case)
+        with _checking:
+            if key not in _verdicts:
+                _verdicts[key] = self.find_fault(backend, case)
+        if fault := _verdicts[key]:
+            raise KernelError(f"the CUDA kernel for {self.name} {fault}")

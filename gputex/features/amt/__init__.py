@@ -1,0 +1,1 @@
+"""The angle measure technique, after Brondum."""

@@ -1,0 +1,108 @@
+"""Sums of angles and of differences over triples of pixels, and the hash that samples their origins."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gputex.backends.backend import items_at_once
+from gputex.core.arrays import Array, Module
+from gputex.features.common.sums import ordered_sum
+
+GOLDEN, MIX_1, MIX_2 = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+
+
+class Triple(NamedTuple):
+    """Points O, A and B in a flattened image, and the rectangle over which O ranges. A table has one per row."""
+
+    to_a: int
+    to_b: int
+    first: int
+    rows: int
+    columns: int
+    scale: int
+    key: int
+    """Seeds its draws: the bits of a uint64."""
+
+
+def mix(state: Array, counter: Array) -> Array:
+    """Output number ``counter``, from 0, of SplitMix64. Saved models depend on it: it must never change."""
+    z = state + (counter + np.uint64(1)) * GOLDEN
+    z = (z ^ (z >> np.uint64(30))) * MIX_1
+    z = (z ^ (z >> np.uint64(27))) * MIX_2
+    return z ^ (z >> np.uint64(31))
+
+
+def draw(xp: Module, keys: Array, samples: int, counts: Array) -> Array:
+    """(..., samples) indices below ``counts``: the hash's top half as a fraction of the count."""
+    half = np.uint64(32)
+    fraction = mix(keys.astype(np.uint64)[..., None], xp.arange(samples, dtype=np.uint64)) >> half
+    return ((fraction * counts.astype(np.uint64)[..., None]) >> half).astype(np.int64)
+
+
+def draw_valid(xp: Module, valid: Array, key: int, samples: int) -> Array:
+    """(n, samples) positions among the true entries of each row of ``valid``; 0 for a row with none."""
+    counts = valid.sum(axis=1)
+    places = xp.concatenate([xp.flatnonzero(valid) % valid.shape[1], xp.zeros(1, np.int64)])
+    nth = draw(xp, xp.full(1, key, np.int64), samples, counts)
+    return places[(xp.cumsum(counts) - counts)[:, None] + nth] * (counts > 0)[:, None]
+
+
+def totals(xp: Module, angles: Array, gaps: Array, valid: Array | None) -> Array:
+    """(..., 3): the sums over the last axis of the angles, of the gaps, and of 1."""
+    if valid is None:
+        count = xp.full(angles.shape[:-1], float(angles.shape[-1]))
+    else:
+        angles, gaps = xp.where(valid, angles, 0.0), xp.where(valid, gaps, 0.0)
+        count = xp.broadcast_to(valid, angles.shape).sum(axis=-1).astype(np.float64)
+    return xp.stack([ordered_sum(xp, angles), ordered_sum(xp, gaps), count], axis=-1)
+
+
+def _groups(
+    xp: Module, table: Array, width: int, mask: Array | None, samples: int, step: int
+) -> Iterator[tuple[slice, Array, Array | None]]:
+    """Some triples at a time: their rows, their (1 or n, triples, origins) origins, and which of those count."""
+    if samples and mask is None:
+        for start in range(0, len(table), step):
+            _, _, first, rows, columns, _, keys = xp.asarray(table[start : start + step]).T
+            nth, columns = draw(xp, keys, samples, rows * columns), columns[:, None]
+            yield (
+                slice(start, start + step),
+                (first[:, None] + nth // columns * width + nth % columns)[None],
+                None,
+            )
+        return
+    for k, triple in enumerate(map(Triple._make, table.tolist())):
+        origins = (triple.first + xp.arange(triple.rows)[:, None] * width + xp.arange(triple.columns)).ravel()
+        if mask is None:
+            yield slice(k, k + 1), origins[None, None], None
+            continue
+        valid = mask[:, origins] & mask[:, origins + triple.to_a] & mask[:, origins + triple.to_b]
+        if samples:
+            drawn = origins[draw_valid(xp, valid, triple.key, samples)]
+            yield slice(k, k + 1), drawn[:, None], valid.any(axis=1)[:, None, None]
+        else:
+            yield slice(k, k + 1), origins[None, None], valid[:, None]
+
+
+def angle_sums(
+    xp: Module, images: Array, mask: Array | None, gains: Array, table: Array, samples: int
+) -> Array:
+    """(n, triples, 3): Σ α in degrees, Σ |a − b| and the number of terms. ``samples`` = 0 takes every origin.
+
+    α = |atan((a − o)/s) − atan((b − o)/s)|, where each image's intensities are multiplied by its gain.
+    """
+    n, height, width = images.shape
+    flat, gains = images.ravel().astype(np.float64), gains[:, None, None]
+    starts = xp.arange(n)[:, None, None] * (height * width)
+    inside = None if mask is None else mask.reshape(n, -1)
+    out = xp.empty((n, len(table), 3), np.float64)
+    for rows, origins, valid in _groups(
+        xp, table, width, inside, samples, items_at_once(xp) // (n * samples + 1) + 1
+    ):
+        to_a, to_b, _, _, _, scale, _ = xp.asarray(table[rows]).T[:, :, None]
+        at = starts + origins
+        o, a, b = flat[at], flat[at + to_a], flat[at + to_b]
+        angles = xp.abs(xp.arctan((a - o) * (gains / scale)) - xp.arctan((b - o) * (gains / scale)))
+        out[:, rows] = totals(xp, angles * (180 / np.pi), xp.abs(a - b) * gains, valid)
+    return out

@@ -1,0 +1,225 @@
+"""Sums of angles over triples of pixels.
+
+With u = (a − o)/s and v = (b − o)/s, |atan u − atan v| = atan2(|u − v|, 1 + uv): one arctangent, not two.
+Pixels are gathered into short buffers, over which that runs in float32 vectors. Differences are taken before
+anything is rounded, and sums are kept in float64.
+
+Small images without a mask share their origins, so they are interleaved, one to a vector lane, and need no
+gathering. Which way an image goes depends on that image alone, which keeps its result independent of the batch.
+"""
+
+import numpy as np
+
+from gputex.backends.cpu.float_sums import add_floats, sum_floats
+from gputex.backends.cpu.jit import finite, helper, kernel
+from gputex.backends.cpu.simd import (
+    REGISTER_BYTES,
+    aligned_zeros,
+    load,
+    load_alone,
+    register_of,
+    store,
+    zeros_of,
+)
+from gputex.core.arrays import Array
+
+from .cpu_origins import draw_any, draw_valid, packed
+
+_BUFFER = 1024
+_LANES = REGISTER_BYTES // 4
+_MOST_INTERLEAVED = 1 << 17
+"""Pixels of an image; beyond them, the lanes of a small batch would cost more memory and time than they save."""
+
+_LIMIT = np.float32(1e18)  # slopes beyond it are upright anyway, and its square is finite
+_ATAN = tuple(
+    map(
+        np.float32,
+        (
+            57.2957785,
+            -19.0984232,
+            11.4544989,
+            -8.13473892,
+            6.08387823,
+            -4.27246309,
+            2.41430798,
+            -0.901334177,
+            0.158496369,
+        ),
+    )
+)
+"""atan(t)/t in degrees as a polynomial in t², interpolated at Chebyshev points of 0..1; good to 10⁻⁶ degrees."""
+
+
+@finite
+def _measure(points: Array, length: int, gain: Array, scale: int, terms: Array) -> None:
+    """Each triple's angle and gap. ``gain`` has an entry for each, and its type is that of the differences."""
+    real, f32 = gain.dtype.type, np.float32
+    per_scale = f32(1 / scale)
+    for i in range(length):
+        factor = gain[i]
+        o, a, b = real(points[0, i]), real(points[1, i]), real(points[2, i])
+        u = min(max(f32((a - o) * factor) * per_scale, -_LIMIT), _LIMIT)
+        v = min(max(f32((b - o) * factor) * per_scale, -_LIMIT), _LIMIT)
+        gap = f32(abs(a - b) * factor)
+        y, x = min(gap * per_scale, _LIMIT), f32(1) + u * v
+        t = min(y, abs(x)) / max(y, abs(x))
+        w = t * t
+        square = w * w
+        low = _ATAN[0] + w * _ATAN[1] + square * (_ATAN[2] + w * _ATAN[3])
+        high = _ATAN[4] + w * _ATAN[5] + square * (_ATAN[6] + w * _ATAN[7] + square * _ATAN[8])
+        angle = t * (low + square * square * high)
+        angle = f32(90) - angle if y > abs(x) else angle
+        terms[0, i], terms[1, i] = f32(180) - angle if x < 0 else angle, gap
+
+
+@helper
+def _add(points: Array, length: int, gain: Array, scale: int, terms: Array, out: Array) -> None:
+    """Add the first ``length`` buffered triples to ``out``. Zeros fill the last vector and add nothing."""
+    padded = (length + 31) // 32 * 32
+    for i in range(length, padded):
+        points[0, i] = points[1, i] = points[2, i] = 0
+    _measure(points, padded, gain, scale, terms)
+    for which in range(2):
+        out[which] += sum_floats(terms[which], padded)
+    out[2] += length
+
+
+@kernel
+def _interleave(images: Array, members: Array, pixels: Array) -> None:
+    for start in range(0, len(pixels), 512):
+        block = pixels[start : start + 512]
+        for lane in range(len(members)):
+            source = images[members[lane], start:]
+            for i in range(len(block)):
+                block[i, lane] = load_alone(source, i)
+
+
+@kernel
+def _sampled_in_lanes(
+    pixels: Array,
+    width: int,
+    gain: Array,
+    table: Array,
+    samples: int,
+    points: Array,
+    scratch: tuple[Array, ...],
+    out: Array,
+) -> None:
+    """``pixels`` is (pixels, lanes) and ``out`` (triples, 2, lanes); the first is copied as unsigned integers."""
+    bits, terms, origins = scratch
+    row, pitch = zeros_of(pixels, register_of(origins)), bits.shape[1]
+    for k in range(len(table)):
+        to_a, to_b, sums = table[k, 0] * _LANES, table[k, 1] * _LANES, out[k]
+        for start in range(0, samples, _BUFFER // _LANES):
+            length = min(_BUFFER // _LANES, samples - start)
+            draw_any(width, table[k], start, origins[:length])
+            for i in range(length):
+                at = np.int64(origins[i]) * _LANES
+                store(bits, i * _LANES, load(row, pixels, at))
+                store(bits, pitch + i * _LANES, load(row, pixels, at + to_a))
+                store(bits, 2 * pitch + i * _LANES, load(row, pixels, at + to_b))
+            _measure(points, length * _LANES, gain, table[k, 5], terms)
+            for i in range(length):
+                add_floats(terms[0], i * _LANES, sums[0])
+                add_floats(terms[1], i * _LANES, sums[1])
+
+
+@kernel
+def _sampled(
+    image: Array,
+    mask: Array,
+    width: int,
+    gain: Array,
+    table: Array,
+    samples: int,
+    scratch: tuple[Array, ...],
+    words: Array,
+    out: Array,
+) -> None:
+    """For one image. ``mask`` is its `packed` mask, or empty."""
+    points, terms, origins = scratch
+    for k in range(len(table)):
+        to_a, to_b = (
+            np.uint64(table[k, 0]),
+            np.uint64(table[k, 1]),
+        )  # they wrap, and need no test for a negative index
+        for start in range(0, samples, _BUFFER):
+            drawn = origins[: min(_BUFFER, samples - start)]
+            if len(mask) == 0:
+                draw_any(width, table[k], start, drawn)
+            elif not draw_valid(mask, width, table[k], start, words, drawn):
+                break
+            for i in range(len(drawn)):
+                at = np.uint64(drawn[i])
+                points[0, i], points[1, i], points[2, i] = image[at], image[at + to_a], image[at + to_b]
+            _add(points, len(drawn), gain, table[k, 5], terms, out[k])
+
+
+@kernel
+def _every_origin(
+    image: Array, mask: Array, width: int, gain: Array, table: Array, scratch: tuple[Array, ...], out: Array
+) -> None:
+    """For one image. ``mask`` is empty if it has none."""
+    points, terms, _ = scratch
+    for k in range(len(table)):
+        to_a, to_b, first, rows, columns, scale, _ = table[k]
+        held = 0
+        for y in range(rows):
+            for x in range(0, columns, _BUFFER // 2):
+                start, length = first + y * width + x, min(_BUFFER // 2, columns - x)
+                if len(mask):
+                    for i in range(start, start + length):
+                        o, a, b, slot = (
+                            np.uint64(i),
+                            np.uint64(i + to_a),
+                            np.uint64(i + to_b),
+                            np.uint64(held),
+                        )
+                        points[0, slot], points[1, slot], points[2, slot] = image[o], image[a], image[b]
+                        held += int(np.int64(mask[o] & mask[a] & mask[b]))
+                else:
+                    for which, shift in enumerate((0, to_a, to_b)):
+                        source, target = image[start + shift :], points[which, held:]
+                        for i in range(length):
+                            target[i] = source[i]
+                    held += length
+                if held >= _BUFFER // 2:
+                    _add(points, held, gain, scale, terms, out[k])
+                    held = 0
+        _add(points, held, gain, scale, terms, out[k])
+
+
+def angle_sums(images: Array, mask: Array | None, gains: Array, table: Array, samples: int) -> Array:
+    n, height, width = images.shape
+    flat, out = images.reshape(n, -1), np.zeros((n, len(table), 3))
+    whole = np.ones(n, bool) if mask is None else mask.all(axis=(1, 2))
+    gain = aligned_zeros((_BUFFER,), np.float64 if images.dtype == np.float64 else np.float32)
+    points, terms = (
+        aligned_zeros((3, _BUFFER + 64), images.dtype),
+        aligned_zeros((2, _BUFFER + 16), np.float32),
+    )
+    origins, bits = aligned_zeros((_BUFFER,), np.uint32), f"u{images.dtype.itemsize}"
+
+    interleaved = whole & bool(samples and height * width <= _MOST_INTERLEAVED)
+    for members in (np.flatnonzero(interleaved)[k : k + _LANES] for k in range(0, interleaved.sum(), _LANES)):
+        pixels, sums = (
+            aligned_zeros((height * width, _LANES), images.dtype),
+            np.zeros((len(table), 2, _LANES)),
+        )
+        _interleave(flat, members, pixels)
+        gain.reshape(-1, _LANES)[:, : len(members)] = gains[members]
+        _sampled_in_lanes(
+            pixels.view(bits), width, gain, table, samples, points, (points.view(bits), terms, origins), sums
+        )
+        out[members, :, :2], out[members, :, 2] = sums.transpose(2, 0, 1)[: len(members)], samples
+    for i in np.flatnonzero(~interleaved):
+        gain[:] = gains[i]
+        inside = np.empty(0, np.uint8) if mask is None or whole[i] else mask[i].ravel().view(np.uint8)
+        if samples:
+            words = np.empty((5, max(_BUFFER, height * (width // 64 + 1))), np.int64)
+            _sampled(
+                flat[i], packed(inside), width, gain, table, samples, (points, terms, origins), words, out[i]
+            )
+        else:
+            _every_origin(flat[i], inside, width, gain, table, (points, terms, origins), out[i])
+    return out

@@ -1,0 +1,33 @@
+"""The sums of angles on each backend."""
+
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+
+from gputex.backends.primitive import Primitive
+from gputex.backends.probes import noise
+from gputex.core.arrays import Array, Module
+
+from . import array, cuda
+from .sampling import Sampling, triple_table
+
+
+def _probe(run: Callable[..., Array], xp: Module, dtype: str, masked: bool) -> list[Array]:
+    images, gains = xp.asarray(noise((2, 13, 14), 256, dtype)), xp.full(2, 255 / 999)
+    mask = xp.asarray(noise((2, 13, 14), 9, np.uint8) > 0) if masked else None
+    table = triple_table(Sampling(2, (1, 5), None, 0, 3, "inside", "euclidean", "linear"), 13, 14)
+    sums = [run(images, mask, gains, table, samples) for samples in (40, 0)]
+    return [own / xp.maximum(own[..., 2:], 1.0) for own in sums]
+
+
+angle_sums = Primitive(
+    array.angle_sums,
+    cpu=".cpu:angle_sums",
+    cuda=cuda.angle_sums,
+    probe=_probe,
+    case_of=lambda images, mask, *_: (images.dtype.name, mask is not None),
+    cases=list(product(("uint8", "uint16", "float64"), (False, True))),
+    tolerance=1e-4,
+)
+"""The images are contiguous uint8, uint16 or float64, and the table stays on the host."""

@@ -1,0 +1,1 @@
+"""Histograms that slide over an image, for maps."""

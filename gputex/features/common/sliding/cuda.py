@@ -1,0 +1,57 @@
+"""The launcher for maps of statistics of pair counts."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gputex.backends.cuda.launch import SHARED_BYTES, WARP, Kernel
+from gputex.core.arrays import Array, Module
+from gputex.core.blocks import ceil_div
+from gputex.features.common.pairs.array import Pairing
+
+from .array import positions
+
+_RUN = 16
+"""Positions that a warp slides through. Longer runs recount less, and give fewer warps."""
+
+_SPARE_BLOCKS = 1024
+
+
+def sliding_kernel(method: Path, level: str, in_shared: bool, defines: tuple[str, ...] = ()) -> Kernel:
+    """The kernel for the method whose folder holds ``summary.cuh``, on planes of the C type ``level``."""
+    own = (f"LEVEL={level}", f"IN_SHARED={int(in_shared)}")
+    return Kernel(Path(__file__).with_name("sliding.cu"), "slide", (*defines, *own), headers=method)
+
+
+def fits_shared(cells: int) -> bool:
+    return 4 * cells <= SHARED_BYTES - 2048  # a summary may have 256 doubles of its own
+
+
+def slide(
+    cupy: Module,
+    kernel: Kernel,
+    planes: Array,
+    pairings: Sequence[Pairing],
+    bins: int,
+    tile: int,
+    stride: int,
+    statistics: int,
+) -> Array:
+    """For 3-D ``planes`` each plane takes all the pairings; a 2-D plane gives one set of statistics for each."""
+    groups, kinds = (len(planes), len(pairings)) if planes.ndim == 3 else (len(pairings), 1)
+    rows, columns = positions(planes.shape, tile, stride)
+    cells, blocks = kinds * bins * bins, groups * rows * ceil_div(columns, _RUN)
+    shared = fits_shared(cells)
+    blocks = blocks if shared else min(blocks, _SPARE_BLOCKS)
+    spare = cupy.empty(1 if shared else blocks * cells, np.int32)
+    table = cupy.asarray(np.array(pairings, np.int32))
+    out = cupy.empty((rows, columns, groups, statistics), np.float64)
+    kernel(
+        cupy,
+        blocks,
+        (WARP,),
+        *(planes, *planes.shape[-2:], table, groups, bins, stride, rows, columns, _RUN, spare, out),
+        shared=4 * cells * shared,
+    )
+    return out

@@ -1,0 +1,53 @@
+// Maps of statistics, from matrices of pair counts that slide along a row of the map.
+//
+// A block is one warp. It owns a run of positions in one row of the map, for one group of KINDS matrices. It
+// counts the first tile whole, and then only the strips that leave and enter. The counts are in shared memory if
+// IN_SHARED, or else in the block's own part of `spare`. LEVEL is the planes' type.
+//
+// The method's own summary.cuh gives KINDS, STATISTICS and summarise_tile(counts, bins, lane, out).
+#include "summary.cuh"
+
+// Adds `sign` for the pairs in `columns` columns of a pairing's rectangles, from `corner` on.
+__device__ __forceinline__ void count_strip(const LEVEL* corner, int width, const int* pairing, int columns, int bins, int* matrix, int sign) {
+    const LEVEL* first = corner + pairing[0] * width + pairing[1];
+    const LEVEL* second = corner + pairing[2] * width + pairing[3];
+    for (int i = threadIdx.x; i < pairing[4] * columns; i += WARP) {
+        const int at = i / columns * width + i % columns;
+        atomicAdd(matrix + first[at] * bins + second[at], sign);
+    }
+}
+
+// With several KINDS, planes: (groups, height, width) and pairings: (KINDS, 6), within a tile.
+// With one, planes: (height, width) and pairings: (groups, 6).
+// out: (rows, columns, groups, STATISTICS).
+extern "C" __global__ void __launch_bounds__(32, 8)
+slide(const LEVEL* __restrict__ planes, int height, int width, const int* __restrict__ pairings, int groups, int bins,
+      int stride, int rows, int columns, int run, int* spare, double* __restrict__ out) {
+    const int lane = threadIdx.x, cells = KINDS * bins * bins, runs = (columns + run - 1) / run;
+#if IN_SHARED
+    DYNAMIC_SHARED(int, counts);
+#else
+    int* counts = spare + (i64)blockIdx.x * cells;
+#endif
+    for (int task = blockIdx.x; task < groups * rows * runs; task += gridDim.x) {
+        const int group = task % groups, row = task / groups / runs, start = task / groups % runs * run;
+        const LEVEL* plane = planes + (KINDS > 1 ? (i64)group * height * width : 0);
+        const int* own = pairings + (KINDS > 1 ? 0 : 6 * group);
+        for (int cell = lane; cell < cells; cell += WARP) counts[cell] = 0;
+        __syncwarp();
+        for (int column = start; column < min(start + run, columns); ++column) {
+            const LEVEL* corner = plane + ((i64)row * width + column) * stride;
+#pragma unroll 1
+            for (int k = 0; k < KINDS; ++k) {
+                const int wide = own[6 * k + 5], moved = column == start ? wide : min(stride, wide);
+                int* matrix = counts + k * bins * bins;
+                if (column != start) count_strip(corner - stride, width, own + 6 * k, moved, bins, matrix, -1);
+                count_strip(corner + wide - moved, width, own + 6 * k, moved, bins, matrix, 1);
+            }
+            __syncwarp();
+            double* values = out + (((i64)row * columns + column) * groups + group) * STATISTICS;
+            summarise_tile(counts, bins, lane, values);
+            __syncwarp();
+        }
+    }
+}

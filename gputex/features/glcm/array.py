@@ -1,0 +1,106 @@
+"""The statistics of grey-level co-occurrence matrices."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gputex.backends.backend import items_at_once
+from gputex.core.arrays import Array, Module
+from gputex.features.common.pairs.array import Pairing, pair_counts
+from gputex.features.common.sliding.array import each_tile
+from gputex.features.common.sums import ordered_sum, p_log_p
+
+NAMES = {
+    "haralick": (
+        *("asm", "contrast", "correlation", "variance", "idm", "sum_average", "sum_variance", "sum_entropy"),
+        *("entropy", "difference_variance", "difference_entropy", "imc1", "imc2"),
+    ),
+    "moments": ("moment2", "moment3", "moment5", "moment7", "max", "entropy"),
+}
+
+
+def _entropy(xp: Module, p: Array) -> Array:
+    return 0.0 - ordered_sum(xp, p_log_p(xp, p)) / np.log(2)
+
+
+def _by_sum(xp: Module, counts: Array) -> Array:
+    """(m, 2L − 1): the counts by i + j. Read in rows one cell shorter, a padded matrix is sheared."""
+    m, levels, _ = counts.shape
+    padded = xp.concatenate([counts, xp.zeros(counts.shape, counts.dtype)], axis=2).reshape(m, -1)
+    return padded[:, :-levels].reshape(m, levels, 2 * levels - 1).sum(axis=1)
+
+
+def _by_gap(xp: Module, counts: Array) -> tuple[Array, Array]:
+    """(m, L) twice: the counts with i − j = k and with j − i = k. The diagonal is in the first only."""
+    levels = counts.shape[1]
+    diagonals = _by_sum(xp, counts[:, :, ::-1])
+    return diagonals[:, levels - 1 :], diagonals[:, levels - 1 :: -1] * (xp.arange(levels) > 0)
+
+
+def _haralick(xp: Module, counts: Array) -> list[Array]:
+    m, levels, _ = counts.shape
+    counts = counts + counts.swapaxes(1, 2)
+    marginal = counts.sum(axis=2)
+    total = xp.maximum(marginal.sum(axis=1, keepdims=True), 1).astype(np.float64)
+    k, k2 = xp.arange(levels), xp.arange(2 * levels - 1)
+    p, px = counts.reshape(m, -1) / total, marginal / total
+    sums, gaps = _by_sum(xp, counts) / total, xp.add(*_by_gap(xp, counts)) / total
+
+    mean = (marginal * k).sum(axis=1, keepdims=True) / total
+    variance, contrast = ordered_sum(xp, px * (k - mean) ** 2), ordered_sum(xp, gaps * (k * k))
+    mean_gap = ordered_sum(xp, gaps * k)[:, None]
+    # Both information measures follow from the mutual information. Taken from ratios of whole numbers, it is
+    # exactly 0 for independent levels, where the root in imc2 would magnify rounding errors.
+    products = (marginal[:, :, None].astype(np.float64) * marginal[:, None, :]).reshape(m, -1)
+    ratios = xp.where(p > 0, counts.reshape(m, -1) * total / xp.maximum(products, 1.0), 1.0)
+    shared, own = xp.maximum(ordered_sum(xp, p * xp.log(ratios)) / np.log(2), 0.0), _entropy(xp, px)
+    return [
+        ordered_sum(xp, p * p),
+        contrast,
+        1 - contrast / xp.where(variance > 0, 2 * variance, 1.0),
+        variance,
+        ordered_sum(xp, gaps / (1 + k * k)),
+        2 * mean[:, 0],
+        ordered_sum(xp, sums * (k2 - 2 * mean) ** 2),
+        _entropy(xp, sums),
+        2 * own - shared,
+        ordered_sum(xp, gaps * (k - mean_gap) ** 2),
+        _entropy(xp, gaps),
+        0.0 - shared / xp.where(own > 0, own, 1.0),
+        xp.sqrt(0.0 - xp.expm1(-2 * shared)),
+    ]
+
+
+def _moments(xp: Module, counts: Array) -> list[Array]:
+    flat = counts.reshape(len(counts), -1)
+    total = xp.maximum(flat.sum(axis=1), 1)
+    below, above = _by_gap(xp, counts)
+    k = np.arange(counts.shape[1])
+    # The odd moments cancel in integers first: their terms reach 255⁷.
+    moments = [
+        ordered_sum(xp, (below - above if n % 2 else below + above) * xp.asarray((k**n).astype(np.float64)))
+        / total
+        for n in (2, 3, 5, 7)
+    ]
+    return [*moments, flat.max(axis=1) / total, _entropy(xp, flat / total[:, None])]
+
+
+def statistics(xp: Module, counts: Array, kind: str) -> Array:
+    """(m, statistics) from (m, L, L) unsymmetrised counts; NaN for a matrix without pairs."""
+    values = xp.stack((_haralick if kind == "haralick" else _moments)(xp, counts), axis=1)
+    return xp.where(counts.reshape(len(counts), -1).any(axis=1)[:, None], values, np.nan)
+
+
+def statistics_map(
+    xp: Module, plane: Array, pairings: Sequence[Pairing], levels: int, tile: int, stride: int, kind: str
+) -> Array:
+    """(rows, columns, pairings, statistics) for a contiguous plane in which ``levels`` marks a masked pixel."""
+
+    def summarise(squares: Array) -> Array:
+        counts = xp.ascontiguousarray(pair_counts(xp, squares, pairings, levels + 1)[..., :levels, :levels])
+        return statistics(xp, counts.reshape(-1, levels, levels), kind).reshape(
+            len(squares), len(pairings), -1
+        )
+
+    at_once = items_at_once(xp) // (tile * tile + len(pairings) * levels * levels) + 1
+    return each_tile(xp, plane, tile, stride, at_once, summarise)

@@ -1,0 +1,90 @@
+"""Co-occurrence counts and features of images of any size, from a backend's primitives."""
+
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+
+from gputex.backends.backend import Backend
+from gputex.core.arrays import Array, Module
+from gputex.features.common.intensities import Range, quantise
+from gputex.features.common.pairs.array import at_offset
+from gputex.features.common.pairs.primitives import count_pairs
+
+from . import primitives
+
+
+def _marked(xp: Module, images: Array, mask: Array | None, levels: int, bins: int) -> Array:
+    """The levels in the narrowest type for ``bins`` values, with ``levels`` itself under the mask."""
+    dtype = np.uint8 if bins <= 256 else np.uint16
+    if mask is None:
+        return images.astype(dtype, copy=False)
+    known = xp.where(mask, images, images.dtype.type(0)) if images.dtype.kind == "f" else images * mask
+    return known.astype(dtype, copy=False) + (~mask).view(np.uint8).astype(dtype, copy=False) * dtype(levels)
+
+
+def counts(
+    backend: Backend, images: Array, mask: Array | None, offsets: Sequence[tuple[int, int]], levels: int
+) -> Array:
+    """(n, offsets, levels, levels) int64 for images that hold valid levels inside the mask."""
+    xp = backend.xp
+    n, height, width = images.shape
+    bins = levels + (mask is not None)  # pairs with a masked pixel go to one more row and column
+    planes = _marked(xp, images, mask, levels, bins)
+    pairings = [at_offset(height, width, dy, dx) for dy, dx in offsets]
+
+    rows = max(1, max(4 * backend.chunk_pixels, bins * bins) // width)
+    if rows >= height:
+        return count_pairs(backend, planes, pairings, bins)[..., :levels, :levels]
+    total = xp.zeros((n, len(offsets), bins, bins), np.int64)
+    adding = threading.Lock()
+
+    def count_strip(top: int) -> None:
+        found = count_pairs(backend, planes, [pairing.strip(top, top + rows) for pairing in pairings], bins)
+        with adding:
+            xp.add(total, found, out=total)
+
+    backend.spread(count_strip, range(0, height, rows))
+    return total[..., :levels, :levels]
+
+
+def directions(distances: Sequence[int]) -> list[tuple[int, int]]:
+    """The offsets at 0°, 45°, 90° and 135° for each distance."""
+    return [offset for d in distances for offset in ((0, d), (-d, d), (-d, 0), (-d, -d))]
+
+
+def features(
+    backend: Backend,
+    images: Array,
+    mask: Array | None,
+    distances: Sequence[int],
+    levels: int,
+    value_range: Range,
+    kind: str,
+) -> Array:
+    """(n, distances, 4, statistics)."""
+    quantised = quantise(backend.xp, images, mask, levels, value_range)
+    matrices = counts(backend, quantised, mask, directions(distances), levels)
+    values = primitives.statistics(
+        backend, backend.xp.ascontiguousarray(matrices).reshape(-1, levels, levels), kind
+    )
+    return values.reshape(len(images), len(distances), 4, -1)
+
+
+def feature_map(
+    backend: Backend,
+    images: Array,
+    mask: Array | None,
+    distances: Sequence[int],
+    levels: int,
+    value_range: Range,
+    kind: str,
+    tile: int,
+    stride: int,
+) -> Array:
+    """(1, rows, columns, distances·4, statistics) for one (1, H, W) block."""
+    plane = _marked(
+        backend.xp, quantise(backend.xp, images, mask, levels, value_range), mask, levels, levels + 1
+    )[0]
+    pairings = [at_offset(tile, tile, dy, dx) for dy, dx in directions(distances)]
+    return primitives.statistics_map(backend, plane, pairings, levels, tile, stride, kind)[None]

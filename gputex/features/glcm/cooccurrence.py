@@ -1,0 +1,87 @@
+"""Co-occurrence counts of images that already hold levels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gputex.backends.backend import Backend
+from gputex.backends.batches import run
+from gputex.core.arrays import Array, Module
+from gputex.core.checks import whole_number
+from gputex.features.inputs import to_batch
+
+from .compute import counts
+
+MOST_LEVELS = 4096
+
+
+def cooccurrence(
+    images: Any,
+    offsets: Sequence[tuple[int, int]],
+    levels: int,
+    *,
+    symmetric: bool = False,
+    mask: Any = None,
+    backend: str = "auto",
+    n_jobs: int | None = None,
+) -> Array:
+    """Count the pairs of levels at given offsets.
+
+    Parameters
+    ----------
+    images : (..., H, W) array
+        Whole numbers from 0 to ``levels - 1`` inside the mask, in any real or bool dtype.
+    offsets : sequence of (dy, dx)
+    levels : int
+        Up to 4096.
+    symmetric : bool
+        Add each matrix's transpose.
+    mask, backend, n_jobs
+        As for `ranklet_transform`. Non-finite pixels are outside.
+
+    Returns
+    -------
+    (..., offsets, levels, levels) int64 array
+        ``[k, i, j]`` is the number of pixels p with level i that have level j at p + ``offsets[k]``.
+
+    Examples
+    --------
+    >>> cooccurrence([[0, 0, 1, 1, 1]], [(0, 1)], 2, backend="numpy").tolist()
+    [[[1, 1], [0, 2]]]
+    """
+    levels = whole_number(levels, "levels", 1, MOST_LEVELS)
+    shifts = np.asarray(offsets, object)
+    if (
+        shifts.ndim != 2
+        or shifts.shape[1] != 2
+        or not all(isinstance(d, int | np.integer) for d in shifts.flat)
+    ):
+        raise ValueError(
+            f"offsets must be (dy, dx) pairs of whole numbers, such as [(0, 1)], not {offsets!r}"
+        )
+    if not len(shifts):
+        raise ValueError("at least one offset is needed")
+    pairs = [(int(dy), int(dx)) for dy, dx in shifts]
+
+    def work(backend: Backend, images: Array, mask: Array | None) -> Array:
+        _check_levels(backend.xp, images, mask, levels)
+        found = counts(backend, images, mask, pairs, levels)
+        return found + found.swapaxes(2, 3) if symmetric else found
+
+    overhead = len(pairs) * levels * levels // 4
+    return run(to_batch(images, mask), work, backend, n_jobs, ordinal=False, overhead=overhead)
+
+
+def _check_levels(xp: Module, images: Array, mask: Array | None, levels: int) -> None:
+    inside = images if mask is None else xp.where(mask, images, images.dtype.type(0))
+    low, high = inside.min().item() if images.dtype.kind in "if" else 0, inside.max().item()
+    if low < 0 or high >= levels:
+        raise ValueError(
+            f"the level {low if low < 0 else high} is out of range: with levels={levels}, images must hold "
+            f"0 to {levels - 1}; glcm_features quantises for you"
+        )
+    if images.dtype.kind == "f" and bool((inside != xp.floor(inside)).any()):
+        raise ValueError(
+            "levels must be whole numbers, but the images hold fractions; glcm_features quantises for you"
+        )

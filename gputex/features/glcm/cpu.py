@@ -1,0 +1,167 @@
+"""The statistics of co-occurrence matrices, as array.py defines them.
+
+Only the levels that occur are visited, which matters for the sparse matrices of small tiles.
+"""
+
+import numpy as np
+
+from gputex.backends.cpu.jit import helper, kernel
+from gputex.core.arrays import Array
+
+from .array import NAMES
+
+_HARALICK, _MOMENTS = range(2)
+SUMMARIES = {"haralick": _HARALICK, "moments": _MOMENTS}
+
+_SMALL = np.arange(4096.0)
+_N_LOG_N = _SMALL * np.log2(np.maximum(_SMALL, 1))
+
+
+def scratch_for(levels: int) -> tuple[Array, Array]:
+    """Room for the levels in use, and for three histograms."""
+    return np.zeros(levels, np.int64), np.zeros((3, 2 * levels), np.int64)
+
+
+@helper
+def _n_log_n(count: int) -> float:
+    return float(_N_LOG_N[np.uint64(count)] if count < len(_N_LOG_N) else count * np.log2(count))
+
+
+@helper
+def _entropy(n_log_n: float, total: int) -> float:
+    """From Σ n·log n over counts that add up to ``total``."""
+    return (_n_log_n(total) - n_log_n) / total
+
+
+@helper
+def _spread_and_entropy(counts: Array, centre: float, total: int) -> tuple[float, float]:
+    spread = n_log_n = 0.0
+    for k in range(len(counts)):
+        spread += counts[k] * ((k - centre) * (k - centre))
+        n_log_n += _n_log_n(counts[k])
+    return spread / total, _entropy(n_log_n, total)
+
+
+@kernel
+def _small_information(matrix: Array, used: Array, marginal: Array, total: int) -> tuple[float, float]:
+    """The mutual information and the levels' entropy from ratios, for when differences of sums are too coarse."""
+    shared = own = 0.0
+    for i in used:
+        own += marginal[i] * np.log2(total / marginal[i])
+        for j in used:
+            count = float(matrix[i, j] + matrix[j, i])
+            if count > 0:
+                shared += count * np.log2(count * total / (float(marginal[i]) * marginal[j]))
+    return max(shared / total, 0.0), own / total
+
+
+@kernel
+def _marginal(matrix: Array, levels: int, marginal: Array, used: Array) -> int:
+    """Fill ``marginal`` with the symmetric matrix's row sums, and ``used`` with its non-zero places."""
+    marginal[:levels] = 0
+    for i in range(levels):
+        row, across = matrix[i], 0
+        for j in range(levels):
+            marginal[j] += row[j]
+            across += row[j]
+        marginal[i] += across
+    count = 0
+    for i in range(levels):
+        used[count] = i
+        count += marginal[i] > 0
+    return count
+
+
+@kernel
+def _haralick(matrix: Array, used: Array, histograms: Array, out: Array) -> None:
+    low, span = used[0], used[-1] - used[0] + 1
+    marginal, sums, gaps = histograms[0], histograms[1], histograms[2]
+    sums[2 * low : 2 * (low + span)] = 0
+    gaps[:span] = 0
+    total = moment = 0
+    squares = n_log_n = 0.0
+    for a in range(len(used)):
+        i = used[a]
+        own_squares = own_n_log_n = 0.0
+        for j in used[:a]:
+            count = matrix[np.uint64(i), np.uint64(j)] + matrix[np.uint64(j), np.uint64(i)]
+            sums[np.uint64(i + j)] += 2 * count
+            gaps[np.uint64(i - j)] += 2 * count
+            own_squares += count * count
+            own_n_log_n += _n_log_n(count)
+        count = 2 * matrix[i, i]
+        sums[i + i] += count
+        gaps[0] += count
+        squares += 2 * own_squares + float(count) * float(count)
+        n_log_n += 2 * own_n_log_n + _n_log_n(count)
+        total += marginal[i]
+        moment += marginal[i] * (i - low)
+    gap_moment = gap_squares = 0
+    closeness = 0.0
+    for k in range(span):
+        gap_moment += gaps[k] * k
+        gap_squares += gaps[k] * k * k
+        closeness += gaps[k] / (1 + k * k)
+
+    mean, contrast, entropy = moment / total, gap_squares / total, _entropy(n_log_n, total)
+    variance, own = _spread_and_entropy(marginal[low : low + span], mean, total)
+    shared = 2 * own - entropy
+    if shared < 1e-3:
+        shared, own = _small_information(matrix, used, marginal, total)
+    out[0], out[1] = squares / (float(total) * total), contrast
+    out[2], out[3] = 1 - contrast / (2 * variance) if span > 1 else 1.0, variance
+    out[4], out[5] = closeness / total, 2 * (mean + low)
+    out[6], out[7] = _spread_and_entropy(sums[2 * low : 2 * (low + span) - 1], 2 * mean, total)
+    out[8] = entropy
+    out[9], out[10] = _spread_and_entropy(gaps[:span], gap_moment / total, total)
+    out[11], out[12] = -shared / own if span > 1 else 0.0, np.sqrt(0.0 - np.expm1(-2 * shared))
+
+
+@kernel
+def _moments(matrix: Array, used: Array, histograms: Array, out: Array) -> None:
+    span = used[-1] - used[0] + 1
+    diagonals = histograms[1, : 2 * span - 1]
+    diagonals[:] = 0
+    total = largest = 0
+    n_log_n = 0.0
+    for i in used:
+        for j in used:
+            count = matrix[i, j]
+            diagonals[np.uint64(span - 1 + i - j)] += count
+            total, largest = total + count, max(largest, count)
+            n_log_n += _n_log_n(count)
+    out[:4] = 0
+    for k in range(1, span):
+        below, above = diagonals[span - 1 + k], diagonals[span - 1 - k]
+        out[0] += float(below + above) * k**2
+        out[1] += float(below - above) * k**3
+        out[2] += float(below - above) * k**5
+        out[3] += float(below - above) * k**7
+    for s in range(4):
+        out[s] /= total
+    out[4], out[5] = largest / total, _entropy(n_log_n, total)
+
+
+@kernel
+def summarise(matrix: Array, summary: int, scratch: tuple[Array, Array], out: Array) -> None:
+    """One of `SUMMARIES` of a matrix, which may have a spare row and column."""
+    used, histograms = scratch
+    count = _marginal(matrix, len(used), histograms[0], used)
+    if count == 0:
+        out[:] = np.nan
+    elif summary == _HARALICK:
+        _haralick(matrix, used[:count], histograms, out)
+    else:
+        _moments(matrix, used[:count], histograms, out)
+
+
+@kernel
+def _summarise_all(counts: Array, summary: int, scratch: tuple[Array, Array], out: Array) -> None:
+    for m in range(len(counts)):
+        summarise(counts[m], summary, scratch, out[m])
+
+
+def statistics(counts: Array, kind: str) -> Array:
+    out = np.empty((len(counts), len(NAMES[kind])))
+    _summarise_all(counts, SUMMARIES[kind], scratch_for(counts.shape[1]), out)
+    return out

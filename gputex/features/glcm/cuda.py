@@ -1,0 +1,37 @@
+"""Launchers for the statistics of co-occurrence matrices, and for maps of them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gputex.backends.cuda.launch import C_TYPES, WARP, Kernel
+from gputex.core.arrays import Array, Module
+from gputex.core.blocks import ceil_div
+from gputex.features.common.pairs.array import Pairing
+from gputex.features.common.sliding.cuda import fits_shared, slide, sliding_kernel
+
+from .array import NAMES
+
+_HERE = Path(__file__).parent
+_DEFINES = {kind: (f"SUMMARY={kind.upper()}", f"STATISTICS={len(names)}") for kind, names in NAMES.items()}
+_STATISTICS = {kind: Kernel(_HERE / "statistics.cu", "glcm_statistics", _DEFINES[kind]) for kind in NAMES}
+_SLIDE = {
+    (kind, level, in_shared): sliding_kernel(_HERE, level, in_shared, _DEFINES[kind])
+    for kind in NAMES
+    for level, in_shared in [("u8", True), ("u8", False), ("u16", False)]
+}
+KERNELS = [*_STATISTICS.values(), *_SLIDE.values()]
+
+
+def statistics(cupy: Module, counts: Array, kind: str) -> Array:
+    out = cupy.empty((len(counts), len(NAMES[kind])), np.float64)
+    _STATISTICS[kind](cupy, ceil_div(len(counts), 4), (WARP, 4), counts, len(counts), counts.shape[1], out)
+    return out
+
+
+def statistics_map(
+    cupy: Module, plane: Array, pairings: Sequence[Pairing], levels: int, tile: int, stride: int, kind: str
+) -> Array:
+    kernel = _SLIDE[kind, C_TYPES[plane.dtype.name], fits_shared((levels + 1) ** 2)]
+    return slide(cupy, kernel, plane, pairings, levels + 1, tile, stride, len(NAMES[kind]))

@@ -1,0 +1,1 @@
+"""Histograms of the local shape of ranks."""

@@ -1,0 +1,73 @@
+"""A texture descriptor that depends on the pixels' order alone, and hardly on the image's rotation."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gputex.backends.batches import Batch, run
+from gputex.core.arrays import Array
+from gputex.features.family import Family
+from gputex.features.inputs import to_batch
+
+from . import compute
+from .array import SCALES
+
+SMALLEST_SIDE = 2 * max(SCALES.values()) + 1
+_BINS = [f"{name}_{k}" for name, (rows, columns) in compute.HISTOGRAMS.items() for k in range(rows * columns)]
+
+
+def ordinal_features(
+    images: Any, *, mask: Any = None, backend: str = "auto", n_jobs: int | None = None
+) -> Array:
+    """Joint histograms of the local shape of an image's ranks, at several scales.
+
+    Parameters
+    ----------
+    images : (..., H, W) array
+        Any real or bool dtype. The least size is 19×19; 32×32 or more is advisable.
+    mask, backend, n_jobs
+        As for `ranklet_transform`.
+
+    Returns
+    -------
+    (..., 936) float64 array
+        Weighted square roots of frequencies. Scale them as one block, as `make_classifier` does, and never
+        bin by bin. A histogram for which the mask leaves no room is NaN.
+
+    Notes
+    -----
+    Strictly increasing grey maps, quarter turns and flips leave the result the same to the bit. Other rotations
+    change it little, because it is made of invariants of Gaussian derivatives.
+
+    Examples
+    --------
+    >>> image = np.random.default_rng(0).random((32, 32))
+    >>> features = ordinal_features(image, backend="numpy")
+    >>> features.shape, np.array_equal(features, ordinal_features(np.exp(image.T), backend="numpy"))
+    ((936,), True)
+    """
+    batch = to_batch(images, mask)
+    return Ordinal(backend=backend, n_jobs=n_jobs).compute(batch).reshape((*batch.images.shape[:-2], -1))
+
+
+@dataclass(eq=False, repr=False)
+class Ordinal(Family):
+    family = "ordinal"
+
+    def axes(self) -> dict[str, list[str]]:
+        return {"scale": [f"{sigma:g}" for sigma in SCALES][:-1], "bin": _BINS}
+
+    def scaling_blocks(self) -> Array:
+        return np.zeros(len(compute.WEIGHTS) * len(_BINS), int)
+
+    def check_size(self, size: tuple[int, int]) -> None:
+        if min(size) < SMALLEST_SIDE:
+            raise ValueError(
+                f"an image of {size[0]}×{size[1]} pixels is too small for ordinal features, "
+                f"which need {SMALLEST_SIDE}×{SMALLEST_SIDE}"
+            )
+
+    def compute(self, batch: Batch) -> Array:
+        self.check_size(batch.size)
+        return run(batch, compute.features, self.backend, self.n_jobs, ordinal=True, overhead=1024)

@@ -1,0 +1,1 @@
+"""Ranklets, after Masotti and Campanini."""

@@ -1,0 +1,143 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import rankdata
+
+from gputex import ranklet_features, ranklet_transform
+from gputex.backends import registry
+from gputex.features.ranklet import compute, primitives
+from tests import definitions
+from tests.samples import DTYPES, awkward_image, holed_mask, scattered
+
+
+@pytest.mark.parametrize("name", ["d3", "d101", "ties"])
+def test_reference_values(backend, reference, name):
+    image = reference[f"{name}/image"]
+    for window in (2, 4, 6, 14, 26):
+        counts = ranklet_transform(image, window, counts=True, backend=backend)
+        assert counts.dtype == np.int32
+        assert_array_equal(counts, reference[f"{name}/counts_{window}"])
+    for key, mask in [("features", None), ("features_masked", reference["mask"])]:
+        features = ranklet_features(image, average=False, mask=mask, backend=backend)
+        assert_allclose(features, reference[f"{name}/{key}"].ravel(), rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_counts_equal_a_direct_pair_count(backend, dtype):
+    random = np.random.default_rng(DTYPES.index(dtype))
+    for window in (2, 6, 16):
+        shape = (2, window + random.integers(6), window + random.choice([3, 5, 20, 70]))
+        images = scattered(random, awkward_image(random, shape, dtype))
+        counts = ranklet_transform(images, window, counts=True, backend=backend)
+        assert_array_equal(counts, [definitions.ranklet_counts(image, window) for image in images])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_masked_results_equal_the_definition(backend, seed):
+    random = np.random.default_rng(seed)
+    shape = tuple(random.integers(7, 20, 2))
+    image, mask = awkward_image(random, shape, random.choice(DTYPES)), holed_mask(random, shape, 0.02 * seed)
+    features = ranklet_features(
+        image, (2, 4, 6), average=False, mask=scattered(random, mask), backend=backend
+    )
+    assert_allclose(features, definitions.ranklet_features(image, (2, 4, 6), mask).ravel(), atol=1e-9)
+    expected = np.where(definitions.whole_crops(mask, 4), definitions.ranklet_counts(image, 4) / 64, np.nan)
+    assert_array_equal(ranklet_transform(image, 4, mask=mask, backend=backend), expected.astype(np.float32))
+
+
+def by_midranks(image, window):
+    crops = np.lib.stride_tricks.sliding_window_view(image, (window, window))
+    ranks = rankdata(crops.reshape(*crops.shape[:2], -1), axis=-1)
+    y, x = np.indices((window, window)).reshape(2, -1) < window // 2
+    return np.array(
+        [2 * ranks[..., half].sum(-1) - window**2 * (window**2 + 1) // 2 for half in (x, y, x == y)]
+    )
+
+
+@pytest.mark.parametrize("window", [*range(2, 36, 2), 62, 64, 126, 128])
+def test_sums_that_fill_their_lanes(backend, window, random):
+    """Ramps make every sign equal, which is the worst case for each narrow accumulator."""
+    y, x = np.indices((window + 1, window + 3))
+    images = np.stack([x, 255 - x, y, 255 - y, random.integers(256, size=x.shape)]).astype(np.uint8)
+    if backend == "cuda" and window > 34:
+        images = images[-1:]  # its float sums have no such lanes, and large windows are slow on the stand-in
+    for dtype in [np.uint8, np.uint16] if backend == "cpu" else [np.uint8]:
+        for image in images:
+            counts = ranklet_transform(image.astype(dtype), window, counts=True, backend=backend)
+            assert_array_equal(counts, by_midranks(image, window))
+
+
+@pytest.mark.limit
+@pytest.mark.parametrize("window", [128, 144, 256])
+def test_a_step_edge_gives_the_top_level(backend, window):
+    image = np.zeros((window + 1, window), np.uint8)
+    image[:, : window // 2] = 255
+    counts = ranklet_transform(image, window, counts=True, backend=backend)
+    assert_array_equal(counts[:, :, 0], [[window**4 // 4] * 2, [0, 0], [0, 0]])
+    chosen = registry.create(backend)
+    levels = chosen.xp.zeros((1, 3, 2, 1), np.uint8)
+    primitives.signed_levels(chosen, chosen.xp.asarray(image[None]), window, levels)
+    assert [levels[0, k, 0, 0].item() for k in range(3)] == [20, 10, 10]
+
+
+def test_blocks_of_a_large_image_leave_no_seam(backend, random, monkeypatch):
+    image, mask = random.random((41, 47)), holed_mask(random, (41, 47), 0.005)
+    features = ranklet_features(image, (2, 6), mask=mask, backend=backend)
+    monkeypatch.setattr(compute, "_largest_block", lambda *_: (20, 24))
+    assert_array_equal(ranklet_features(image, (2, 6), mask=mask, backend=backend), features)
+    assert_array_equal(ranklet_transform(image, 6, counts=True, backend=backend), by_midranks(image, 6))
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((1030, 1040), "u1"), ((300, 520), "f8")])
+def test_cpu_on_images_beyond_one_block(random, shape, dtype):
+    image = awkward_image(random, shape, dtype)
+    assert_array_equal(ranklet_transform(image, 4, counts=True, backend="cpu"), by_midranks(image, 4))
+
+
+def test_cpu_with_ranks_beyond_16_bits(random):
+    image = random.random((66, 1000))[:, :500].repeat(5, axis=0)[:140] + random.random((140, 500))
+    counts = ranklet_transform(image, 66, counts=True, backend="cpu")
+    assert_array_equal(counts[:, -3:, -3:], by_midranks(image[-68:, -68:], 66))
+
+
+def test_cpu_quantises_exactly_at_every_bin_edge():
+    from gputex.features.ranklet.cpu import _quantise
+
+    for window in range(2, 258, 2):
+        total = window**4 // 4
+        near_edges = np.arange(-19, 20, 2)[:, None] * total // 20 + np.arange(-1, 3)
+        counts = np.clip([*near_edges.ravel(), -total, 0, total], -total, total).astype(np.int32)
+        levels = np.empty(len(counts), np.uint8)
+        _quantise(counts, total, levels)
+        assert levels.tolist() == [definitions.level(count, window) for count in counts]
+
+
+def test_invariances(backend, random):
+    image = random.integers(40, size=(17, 22))
+    grey_map = np.cumsum(random.random(40) + 1e-9)
+    changed = [np.flipud(image), np.fliplr(image), np.rot90(image, 2), -image, grey_map[image], image**3]
+    changed += [np.rot90(image), np.rot90(image, 3), image.T]
+    features = ranklet_features(image, (4, 6), backend=backend)
+    for other in changed:
+        assert_allclose(ranklet_features(other, (4, 6), backend=backend), features, rtol=0, atol=1e-12)
+
+
+def test_a_flat_image_has_finite_features(backend):
+    features = ranklet_features(np.full((9, 9), 7.5), (4,), backend=backend)
+    assert_allclose(features, [0, 0, 0, 1, 0, 0, 1, 1, 1, 0, 0], atol=1e-15)
+
+
+def test_a_window_without_pairs_is_nan(backend, random):
+    mask = np.zeros((12, 12), bool)
+    mask[2:8, 3:9] = True
+    features = ranklet_features(random.random((12, 12)), (4, 6), mask=mask, backend=backend)
+    assert np.isfinite(features[:11]).all()
+    assert np.isnan(features[11:]).all()
+
+
+def test_results_do_not_depend_on_the_batch(backend, random):
+    images = random.random((5, 12, 13))
+    images[3, 0, 0] = np.nan
+    together = ranklet_features(images, (2, 4), backend=backend, n_jobs=2)
+    assert_array_equal(ranklet_features(images[::-1], (2, 4), backend=backend, n_jobs=1)[::-1], together)
+    assert_array_equal([ranklet_features(image, (2, 4), backend=backend) for image in images], together)
