@@ -16,9 +16,6 @@ from .io.model_file import load_model as load_model
 from .jobs.evaluate import evaluate as evaluate
 from .jobs.explore import explore as explore
 from .jobs.maps import map_image as map_image
-from .jobs.settings import Images as Images
-from .jobs.settings import Recipe as Recipe
-from .jobs.settings import Resources as Resources
 from .jobs.tables import extract as extract
 from .jobs.tables import predict as predict
 from .jobs.train import train as train
@@ -26,6 +23,9 @@ from .models.npls import NPLS as NPLS
 from .models.pipeline import make_classifier as make_classifier
 from .models.svm import TextureSVC as TextureSVC
 from .models.tucker import Tucker as Tucker
+from .pipeline.settings import Images as Images
+from .pipeline.settings import Recipe as Recipe
+from .pipeline.settings import Resources as Resources
 from .reports.html import write_report as write_report
 from .reports.plots import plot_amt as plot_amt
 from .reports.plots import plot_confusion as plot_confusion

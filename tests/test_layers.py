@@ -3,7 +3,7 @@ from pathlib import Path
 
 import gputex
 
-LAYERS = ["core", "backends", "features", "models", "io", "jobs", "reports", "cli"]
+LAYERS = ["core", "backends", "features", "models", "io", "pipeline", "jobs", "reports", "cli"]
 
 
 def test_imports_only_point_up():

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 
-from gputex.core.errors import BackendError, KernelError
+from gputex.core.errors import BackendError, InputError, KernelError
+from gputex.core.messages import argument
 
 from .backend import Backend
 from .threads import Result, Task, thread_count
@@ -62,11 +63,11 @@ def say_once(message: str) -> None:
 
 
 def _requested(name: str) -> str:
-    source = "backend"
+    source = argument("backend")
     if name == "auto":
         name, source = os.environ.get("GPUTEX_BACKEND") or "auto", "GPUTEX_BACKEND"
     if name not in ("auto", *NAMES):
-        raise ValueError(f"{source} must be one of auto, {', '.join(NAMES)}, not {name!r}")
+        raise InputError(f"{source} must be one of auto, {', '.join(NAMES)}, not {name!r}")
     return name
 
 

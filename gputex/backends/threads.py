@@ -6,6 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
 from typing import TypeVar
 
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -15,7 +18,7 @@ _local = threading.local()
 def thread_count(n_jobs: int | None) -> int:
     """Threads for ``n_jobs``: None or -1 is every core that affinity and container quota allow."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}")
+        raise InputError(f"{argument('n_jobs')} must be a non-zero whole number, not {n_jobs!r}")
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
     from joblib import cpu_count

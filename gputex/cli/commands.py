@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from gputex import __version__
-from gputex.jobs.settings import Images
+from gputex.pipeline.settings import Images
 from gputex.reports import text
 
 from .feature_options import FeatureOptions, PixelOptions
@@ -114,9 +114,9 @@ def evaluate(
         Path | None, typer.Option(help="Also write an HTML report.", metavar="FILE.html")
     ] = None,
 ) -> None:
-    """Measure how well the features predict classes or numbers."""
-    from gputex.jobs.checkpoint import checked_output
+    """UnitReader how well the features predict classes or numbers."""
     from gputex.jobs.evaluate import evaluate
+    from gputex.pipeline.outputs import checked_output
 
     if (cv and test) or ((test_labels or test_masks) and not test):
         raise ValueError("give either --cv, or --test and perhaps --test-labels and --test-masks")
@@ -225,8 +225,8 @@ def explore(
     ] = None,
 ) -> None:
     """Plot Tucker scores, loadings and mean spectra, with labels or without."""
-    from gputex.jobs.checkpoint import checked_output
     from gputex.jobs.explore import explore
+    from gputex.pipeline.outputs import checked_output
     from gputex.reports.html import write_report
 
     page, ranks = checked_output(output, HTML), whole_numbers(rank, "--rank")
@@ -252,8 +252,8 @@ def map_(
     masks: Masks = None,
 ) -> None:
     """Write the features, or a model's predictions, of a tile at every position."""
-    from gputex.jobs.checkpoint import checked_output
     from gputex.jobs.maps import map_image
+    from gputex.pipeline.outputs import checked_output
 
     picture = model and checked_output(output.with_suffix(".overlay.png"), inputs=[image, model])
     recipe, resources = measuring.recipe(), machine.resources()

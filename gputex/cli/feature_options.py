@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
-from gputex.jobs.settings import Recipe
+from gputex.pipeline.settings import Recipe
 
 from .options import option, whole_numbers
 

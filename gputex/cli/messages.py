@@ -15,17 +15,20 @@ from typing import Any
 import typer
 
 from gputex.core.errors import BackendError
+from gputex.core.messages import marked
 from gputex.reports.text import printable
+
+from .spelling import with_options
 
 
 def say(message: object) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    print(printable(with_options(message)), file=sys.stderr, flush=True)
 
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == "gputex":  # the decoders log harmless oddities of files
-            say(record.getMessage())
+            say(record.msg)
 
 
 class Progress:
@@ -79,7 +82,7 @@ def finish(failures: Sequence[tuple[str, str]]) -> None:
 
 def _list(failures: Sequence[tuple[str, str]]) -> None:
     for file, cause in failures:
-        say(f"failed: {file}: {cause}")
+        say(f"failed: {file}: {marked(cause)}")
 
 
 def _terminate(number: int, frame: object) -> None:
@@ -90,7 +93,9 @@ def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else error.strerror
     return (
-        f"out of memory. {error}" if isinstance(error, MemoryError) else getattr(error, "summary", str(error))
+        f"out of memory. {error}"
+        if isinstance(error, MemoryError)
+        else marked(getattr(error, "summary", error))
     )
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gputex.jobs.settings import Images, Resources
+from gputex.pipeline.settings import Images, Resources
 
 from .messages import progress
 

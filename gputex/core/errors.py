@@ -1,8 +1,27 @@
-"""What goes wrong in a backend, as opposed to in the caller's input."""
+"""The errors that users are meant to read."""
+
+from .messages import Message
 
 
-class BackendError(RuntimeError):
-    """A backend or solver cannot run on this machine."""
+class ExplainedError(Exception):
+    """Its text may hold `argument` marks."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(Message(text))
+
+
+class InputError(ExplainedError, ValueError):
+    """An argument or a file cannot be used."""
+
+
+class BackendError(ExplainedError, RuntimeError):
+    """A backend or solver cannot run on this machine.
+
+    Parameters
+    ----------
+    text : str
+        The cause, and what to do about it.
+    """
 
 
 class KernelError(BackendError):

@@ -12,6 +12,7 @@ import numpy as np
 from PIL import BmpImagePlugin, GifImagePlugin, JpegImagePlugin, WebPImagePlugin
 
 from gputex.core.arrays import Array
+from gputex.core.messages import marked
 
 from . import formats, tiff
 from .page import Channel, ImageError, Page
@@ -92,7 +93,7 @@ def read_image(path: str | os.PathLike[str], *, channel: Channel = None) -> Arra
         if len({page.shape for page in stack}) != 1:
             raise ImageError(f"its {len(stack)} pages do not have one size; the commands take such files")
     except ImageError as error:
-        raise ImageError(f"{os.fspath(path)}: {error}") from error
+        raise ImageError(f"{os.fspath(path)}: {marked(error)}") from error
     if len(stack) == 1:
         return stack[0]
     return (np.ma.stack if any(np.ma.isMaskedArray(page) for page in stack) else np.stack)(stack)

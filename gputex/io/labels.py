@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from gputex.core.errors import InputError
+from gputex.core.messages import argument, marked
+
 from .numbers import parse_column
 from .sheets import Sheet, readings
 
@@ -57,9 +60,9 @@ def _find_header(path: Path, wanted: Sequence[str]) -> tuple[Sheet, int]:
                     return sheet, index
                 nearest = nearest or [cell.strip() for cell in row if cell.strip()]
     if not nearest:
-        raise ValueError(f"{path} has no header row with a column named 'file' and a column of labels")
+        raise InputError(f"{path} has no header row with a column named 'file' and a column of labels")
     missing = next(name for name in wanted if _plain(name) not in map(_plain, nearest))
-    raise ValueError(f"{path} has no column {missing!r}; its columns are {', '.join(nearest)}")
+    raise InputError(f"{path} has no column {missing!r}; its columns are {', '.join(nearest)}")
 
 
 def _locate(folder: Path, cell: str) -> str | None:
@@ -81,7 +84,7 @@ class _Table:
 
     def __init__(self, sheet: Sheet, header: int) -> None:
         if sheet.fault:
-            raise ValueError(sheet.fault)
+            raise InputError(sheet.fault)
         self.headers = [_plain(cell) for cell in sheet.rows[header]]
         self.delimiter = sheet.delimiter
         self.rows = {
@@ -91,13 +94,13 @@ class _Table:
         }
         for number, row in self.rows.items():
             if self.delimiter and "".join(row[len(self.headers) :]).strip():
-                raise ValueError(
+                raise InputError(
                     f"row {number} has more cells than the header; quote text that holds {self.delimiter!r}"
                 )
 
     def column(self, name: str, *, strip: bool = True) -> dict[int, str]:
         if self.headers.count(_plain(name)) > 1:
-            raise ValueError(f"there are two columns named {name!r}")
+            raise InputError(f"there are two columns named {name!r}")
         at = self.headers.index(_plain(name))
         cells = {number: row[at] if at < len(row) else "" for number, row in self.rows.items()}
         return (
@@ -120,7 +123,9 @@ class _Table:
         others = [header for header in self.headers if header and header not in taken]
         named = others if len(others) == 1 else [header for header in others if header in _LABEL_HEADERS]
         if len(named) != 1:
-            raise ValueError(f"say with --label or --target which column to use: {', '.join(others)}")
+            raise InputError(
+                f"say with {argument('label')} or {argument('targets')} which column to use: {', '.join(others)}"
+            )
         return named[0]
 
     def places(self, taken: Sequence[str]) -> dict[str, dict[int, str]]:
@@ -136,7 +141,7 @@ class _Table:
 
 def _refuse(faults: list[str]) -> None:
     if faults:
-        raise ValueError("; ".join(faults[:5]) + (f"; and {len(faults) - 5} more" if len(faults) > 5 else ""))
+        raise InputError("; ".join(faults[:5]) + (f"; and {len(faults) - 5} more" if len(faults) > 5 else ""))
 
 
 def read_labels(
@@ -154,7 +159,9 @@ def read_labels(
     prediction. Any fault is a ValueError that names its row.
     """
     if label and targets:
-        raise ValueError("give either --label, to classify, or --target, for regression")
+        raise InputError(
+            f"give either {argument('label')}, to classify, or {argument('targets')}, for regression"
+        )
     wanted = [name for name in (label, *targets, group) if name]
     sheet, header = _find_header(Path(path), wanted)
     try:
@@ -162,7 +169,7 @@ def read_labels(
             _Table(sheet, header), Path(folder), label, targets, group, [_plain(n) for n in wanted]
         )
     except ValueError as error:
-        raise ValueError(f"{os.fspath(path)}: {error}") from None
+        raise InputError(f"{os.fspath(path)}: {marked(error)}") from None
 
 
 def _entries(
@@ -182,7 +189,7 @@ def _entries(
             number: row for number, row in table.rows.items() if values[number] or not notes[number]
         }
     if not table.rows:
-        raise ValueError("no file is listed with a label")
+        raise InputError("no file is listed with a label")
 
     table.filled(file_header)
     cells = table.column(file_header, strip=False)
@@ -202,9 +209,9 @@ def _entries(
         and all(map(_DECIMAL.fullmatch, distinct))
         and not all(map(str.isdecimal, distinct))
     ):
-        raise ValueError(
-            f"{columns[0]} holds measurements; give --target {columns[0]} to predict them, "
-            f"or --label {columns[0]} to make each a class"
+        raise InputError(
+            f"{columns[0]} holds measurements; give {argument('targets', [columns[0]])} to predict them, "
+            f"or {argument('label', repr(columns[0]))} to make each a class"
         )
     numbers = [parse_column(column, table.delimiter) for column in texts] if targets else None
     groups, places = table.filled(group) if group else {}, table.places([*taken, *columns])

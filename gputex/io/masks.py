@@ -8,6 +8,8 @@ import numpy as np
 from PIL import Image
 
 from gputex.core.arrays import Array
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
 
 from .folders import find_images
 from .page import ImageError, Page
@@ -23,7 +25,7 @@ def pair_masks(folder: Path, names: Sequence[str]) -> dict[str, tuple[Path, ...]
     A mask has the image's path and stem. It may also lie at the top of the folder, if no other image has that stem.
     """
     if not folder.is_dir():
-        raise ValueError(f"--masks takes a folder, and {folder} is none")
+        raise InputError(f"{argument('masks')} takes a folder, and {folder} is none")
     by_stem = defaultdict(list)
     for name in find_images(folder)[1]:
         by_stem[_stem(name)].append(folder.absolute() / name)

@@ -8,6 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
 
 ORIENTATION_TAG = 274
 MOST_PIXELS = 1 << 30
@@ -18,7 +20,7 @@ Channel = int | str | None
 _CHANNEL_NAMES = {"red": 0, "green": 1, "blue": 2}
 
 
-class ImageError(ValueError):
+class ImageError(InputError):
     """A file cannot be read as an image. The message gives the cause."""
 
 
@@ -105,7 +107,7 @@ def band_index(channel: int | str, colours: Colours, bands: int) -> int:
 
 def needs_channel(bands: int) -> ImageError:
     return ImageError(
-        f"its {bands} bands are neither grey nor colour; pick one with --channel 0 to {bands - 1}"
+        f"its {bands} bands are neither grey nor colour; pick one with {argument('channel', 0)} to {bands - 1}"
     )
 
 

@@ -1,22 +1,22 @@
 """How well features and a model predict samples that the model has not seen."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .dataset import load
-from .estimators import choose_estimator, choose_features
-from .extraction import Extraction
-from .invariance import VARIANTS
-from .listing import Listing, list_images
-from .protocol import check_cv
-from .settings import Images, PathLike, Recipe, Resources
-from .workers import start_workers
+from gputex.core.messages import warn
+from gputex.pipeline.dataset import load_dataset
+from gputex.pipeline.estimators import choose_estimator, choose_features
+from gputex.pipeline.extraction import Extraction
+from gputex.pipeline.invariance import VARIANTS
+from gputex.pipeline.listing import Listing, list_images
+from gputex.pipeline.machines import start_workers
+from gputex.pipeline.protocol import check_cv
+from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
 
 if TYPE_CHECKING:
-    from .results import Classification, Regression
+    from gputex.pipeline.results import Classification, Regression
 
 
 def evaluate(
@@ -44,19 +44,19 @@ def evaluate(
         message = (
             f"{len(both)} of the test images are training images too, which makes the result optimistic."
         )
-        logging.getLogger("gputex").warning(message)
+        warn(message)
     recipe = choose_features(listing, recipe, model)
     variants = VARIANTS if invariance else ()
     with start_workers(resources) as workers:
         extraction = Extraction(listing, recipe, workers)
-        tested = training = load(extraction, () if test_listing else variants)
+        tested = training = load_dataset(extraction, () if test_listing else variants)
         training.check_learnable()
         if test_listing:
             same = replace(recipe, features=extraction.features)
             extraction = Extraction(test_listing, same, workers, extraction.intensities.depths)
-            tested = load(extraction, variants)
+            tested = load_dataset(extraction, variants)
 
-    from .assessment import assess
+    from gputex.pipeline.assessment import assess
 
     estimator = choose_estimator(listing, extraction.features, model)
     return assess(estimator, training, tested, extraction, variants, cv, seed)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from gputex.core.arrays import Array
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
 from gputex.models.scaling import fit_scaling
-
-from .dataset import Dataset, load
-from .extraction import Extraction
-from .listing import list_images
-from .settings import Images, PathLike, Recipe, Resources
-from .workers import start_workers
+from gputex.pipeline.dataset import Dataset, load_dataset
+from gputex.pipeline.extraction import Extraction
+from gputex.pipeline.listing import list_images
+from gputex.pipeline.machines import start_workers
+from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
 
 if TYPE_CHECKING:
     from gputex.models.tucker import Tucker
@@ -39,14 +40,14 @@ def explore(
     listing = list_images(images, recipe.tile, "welcome")
     with start_workers(resources) as workers:
         extraction = Extraction(listing, recipe.with_default("amt"), workers)
-        data = load(extraction)
+        data = load_dataset(extraction)
     from gputex.models.pipeline import regressor_for
     from gputex.models.tucker import Tucker
 
     X, shape, like = data.variants[0], extraction.features.feature_shape(), regressor_for(extraction.features)
     if len(X) < 3:
-        raise ValueError(
-            f"exploring needs three samples or more, not {len(X)}; --tile cuts images into several"
+        raise InputError(
+            f"exploring needs three samples or more, not {len(X)}; {argument('tile')} cuts images into several"
         )
     scale = fit_scaling(X, "standard" if like.scale else "none", like.blocks, like.feature_weights)[1]
     tucker = Tucker(min(4, len(X) - 1, X.shape[1]) if rank is None else rank).fit(

@@ -1,6 +1,5 @@
 """Mapping an image file block by block: its features, or a model's predictions."""
 
-import logging
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ import numpy as np
 from gputex import __version__
 from gputex.core.arrays import Array
 from gputex.core.blocks import Block, ceil_div, cut
+from gputex.core.messages import marked, warn
 from gputex.features.families import describe, placed
 from gputex.features.family import Family, ranged_parts
 from gputex.features.maps import check_map, check_room, feature_map, pixels_of
@@ -23,14 +23,15 @@ from gputex.io.masks import pair_masks, the_mask
 from gputex.io.model_file import load_model
 from gputex.io.page import Channel, ImageError, Page
 from gputex.models.trained import Model
-
-from .checkpoint import checked_output, claim
-from .extraction import check_tile
-from .intensities import Reading, page_extremes, settle_ranges
-from .samples import ObjectReader, object_readers
-from .settings import Images, PathLike, Recipe, Resources
-from .units import PART_PIXELS, band_rows
-from .workers import Workers, start_workers
+from gputex.pipeline.checkpoint import claim
+from gputex.pipeline.extraction import check_tile
+from gputex.pipeline.machines import start_workers
+from gputex.pipeline.outputs import checked_output
+from gputex.pipeline.ranges import Reading, page_extremes, settle_ranges
+from gputex.pipeline.samples import ObjectReader, object_readers
+from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
+from gputex.pipeline.units import PART_PIXELS, strip_rows
+from gputex.pipeline.workers import Workers
 
 _BLOCK_PIXELS = 1024
 _PREVIEW_SIDE = 1200
@@ -98,7 +99,7 @@ def _read_blocks(
 
 
 def _thinned(page: Page, step: int) -> Array:
-    rows = band_rows(page.shape[1], step)
+    rows = strip_rows(page.shape[1], step)
     return np.ma.concatenate(
         [page.window(slice(top, top + rows))[::step, ::step].copy() for top in range(0, page.shape[0], rows)]
     )
@@ -170,14 +171,12 @@ def map_image(
         with open_pages(path, recipe.channel, number) as pages, object_readers(mask, number) as reader_for:
             picture = next(pages)
             if not picture.geo and any(path.with_suffix(suffix).exists() for suffix in _WORLD_FILES):
-                logging.getLogger("gputex").warning(
-                    "World files are not read, so the map has no placement; GeoTIFF's is kept."
-                )
+                warn("World files are not read, so the map has no placement; GeoTIFF's is kept.")
             return _map_page(
                 picture, reader_for(picture), path.name, target, recipe, fitted, stride, resources
             )
     except ImageError as error:
-        raise ImageError(f"{path}: {error}") from error
+        raise ImageError(f"{path}: {marked(error)}") from error
 
 
 def _map_page(

@@ -1,7 +1,6 @@
 """The jobs that write a table: ``extract`` and ``predict``."""
 
 import json
-import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,20 +8,19 @@ from pathlib import Path
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.messages import warn
 from gputex.io import tables
 from gputex.io.atomic import replacing
 from gputex.io.model_file import load_model
 from gputex.io.tables import Chunk, Columns
 from gputex.models.trained import UNFAMILIAR_NOTE, Model
-
-from .checkpoint import Checkpoint, checked_output, claim
-from .extraction import Extraction
-from .listing import list_images
-from .rows import Failure, NothingDone, Rows
-from .settings import Images, PathLike, Recipe, Resources, input_files
-from .workers import start_workers
-
-log = logging.getLogger("gputex")
+from gputex.pipeline.checkpoint import Checkpoint, claim
+from gputex.pipeline.extraction import Extraction
+from gputex.pipeline.listing import list_images
+from gputex.pipeline.machines import start_workers
+from gputex.pipeline.outputs import checked_output
+from gputex.pipeline.rows import Failure, NothingDone, Rows
+from gputex.pipeline.settings import Images, PathLike, Recipe, Resources, input_files
 
 
 @dataclass
@@ -97,9 +95,7 @@ def extract(
         _write(extraction, checkpoint, Columns(names, ["note"] if noted else []), chunk_of, written)
         _store_range(extraction, checkpoint.output)
     if written.incomplete:
-        log.warning(
-            f"{written.incomplete} rows hold NaN: their regions are too small for some of the features."
-        )
+        warn(f"{written.incomplete} rows hold NaN: their regions are too small for some of the features.")
     return written
 
 
@@ -138,11 +134,11 @@ def predict(
     ):
         _write(Extraction(listing, recipe, workers, fitted.depths), checkpoint, columns, chunk_of, written)
     if written.incomplete:
-        log.warning(
+        warn(
             f"Left out {written.incomplete} of {written.rows} samples: their regions are too small for the features."
         )
     if written.unfamiliar:
-        log.warning(
+        warn(
             f"Left out {written.unfamiliar} of {written.rows} samples: they are unlike every training sample."
         )
     return written

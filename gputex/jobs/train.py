@@ -1,24 +1,24 @@
 """Fitting a model on all labelled samples, and saving it."""
 
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gputex.core.messages import inform
 from gputex.features.families import describe, from_description
 from gputex.io import folders, tables
 from gputex.io.model_file import write_model
 from gputex.models.trained import Model
-
-from .checkpoint import checked_output, claim
-from .dataset import load
-from .estimators import choose_estimator, choose_features
-from .extraction import Extraction
-from .listing import list_images
-from .protocol import choose_folds
-from .rows import Failure
-from .settings import Images, PathLike, Recipe, Resources, input_files
-from .workers import start_workers
+from gputex.pipeline.checkpoint import claim
+from gputex.pipeline.dataset import load_dataset
+from gputex.pipeline.estimators import choose_estimator, choose_features
+from gputex.pipeline.extraction import Extraction
+from gputex.pipeline.listing import list_images
+from gputex.pipeline.machines import start_workers
+from gputex.pipeline.outputs import checked_output
+from gputex.pipeline.protocol import choose_folds
+from gputex.pipeline.rows import Failure
+from gputex.pipeline.settings import Images, PathLike, Recipe, Resources, input_files
 
 
 class Trained(NamedTuple):
@@ -54,7 +54,7 @@ def train(
         start_workers(resources) as workers,
     ):
         extraction = Extraction(listing, recipe, workers)
-        data = load(extraction, checkpoint=checkpoint)
+        data = load_dataset(extraction, checkpoint=checkpoint)
         data.check_learnable()
         features, X = from_description(describe(extraction.features)), data.variants[0]
         estimator = choose_estimator(listing, features, model)
@@ -65,7 +65,7 @@ def train(
                 estimator, X, data.y, choose_folds(data, 5, seed).folds, workers.threads
             )
             estimator.set_params(**best)
-            logging.getLogger("gputex").info(
+            inform(
                 f"Tuned: C = {best['C']:g} and gamma = {best['gamma']:.3g} get {accuracy:.2%} in grouped "
                 "cross-validation, which is a little optimistic as they were chosen on it."
             )

@@ -23,9 +23,9 @@ from gputex.core.blocks import ceil_div
 from gputex.features.amt.function import AngleMeasure
 from gputex.io.atomic import replacing
 from gputex.jobs.explore import Exploration
-from gputex.jobs.extraction import Extraction
-from gputex.jobs.results import Classification, Regression
-from gputex.jobs.settings import PathLike
+from gputex.pipeline.extraction import Extraction
+from gputex.pipeline.results import Classification, Regression
+from gputex.pipeline.settings import PathLike
 
 from . import plots, text
 from .style import legend_columns, stretched

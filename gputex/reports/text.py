@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gputex.jobs.results import Classification, Regression
+    from gputex.pipeline.results import Classification, Regression
 
 CHANGES = {
     "contrast": "contrast stretched",
@@ -82,7 +82,7 @@ def scores(result: "Regression") -> list[tuple[str, ...]]:
 
 
 def describe(result: "Classification | Regression") -> str:
-    from gputex.jobs.results import Classification
+    from gputex.pipeline.results import Classification
 
     if isinstance(result, Classification):
         return _describe_classification(result)

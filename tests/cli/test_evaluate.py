@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from gputex.jobs.evaluate import evaluate
-from gputex.jobs.settings import Images, Recipe
+from gputex.pipeline.settings import Images, Recipe
 from tests.textures import BLURS, class_folders, gputex, save, texture
 
 

@@ -38,7 +38,7 @@ def test_the_format_collections_agree_with_pillow(shared):
     assert len(paths) > 200
     for path in paths:
         if path.name == "hopper.Lab.tif":
-            with pytest.raises(ValueError, match="--channel 0 to 2"):
+            with pytest.raises(ValueError, match="channel=0 to 2"):
                 read_image(path)
             continue
         with open_pages(path) as pages, Image.open(path) as image:
@@ -101,7 +101,7 @@ def test_bands_need_a_channel(tmp_path, random):
     tifffile.imwrite(tmp_path / "x.ome.tif", stack, photometric="minisblack", metadata={"axes": "TCYX"})
     tifffile.imwrite(tmp_path / "bands.tif", stack, photometric="minisblack", planarconfig="separate")
     for path in tmp_path.iterdir():
-        with pytest.raises(ValueError, match=r"3 bands .* --channel 0 to 2"):
+        with pytest.raises(ValueError, match=r"3 bands .* channel=0 to 2"):
             read_image(path)
         assert_array_equal(read_image(path, channel=1), stack[:, 1])
 

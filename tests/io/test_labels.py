@@ -105,7 +105,7 @@ def test_measurements_are_not_taken_for_classes(read, tmp_path):
     for k in range(12):
         (tmp_path / f"{k}.png").touch()
     table = "file,Ra\n" + "\n".join(f"{k}.png,{k / 4}" for k in range(12))
-    with pytest.raises(ValueError, match="give --target ra"):
+    with pytest.raises(ValueError, match=r"give targets=\['ra'\]"):
         read(table)
     assert read(table, label="Ra")["1.png"] == "0.25"
 

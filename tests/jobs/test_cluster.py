@@ -6,7 +6,7 @@ import signal
 import pytest
 
 import gputex as api
-from gputex.jobs import units
+from gputex.pipeline import units
 from tests.textures import class_folders, gputex, save, texture
 
 distributed = pytest.importorskip("distributed")
@@ -52,7 +52,7 @@ def test_tables_equal_local_ones_even_if_a_worker_dies(photos, tmp_path, random)
 
 
 def test_each_gpu_gets_its_own_worker(photos, tmp_path, monkeypatch):
-    from gputex.jobs import cluster
+    from gputex.pipeline import cluster
 
     assert (
         "--gpus needs a GPU"

@@ -9,17 +9,17 @@ import sys
 import pytest
 
 import gputex as api
-from gputex.jobs import extraction, units
-from gputex.jobs.checkpoint import Checkpoint, claim
-from gputex.jobs.measure import Measure
+from gputex.pipeline import extraction, units
+from gputex.pipeline.checkpoint import Checkpoint, claim
+from gputex.pipeline.reading import UnitReader
 from tests.textures import class_folders, gputex, save, texture
 
 # The real command with small units, which signals itself once it has saved three of them.
 STOPPING = """
 import os, sys
 from gputex.cli import main
-from gputex.jobs import units
-from gputex.jobs.checkpoint import Checkpoint
+from gputex.pipeline import units
+from gputex.pipeline.checkpoint import Checkpoint
 units._MOST_FILES, save, number = 2, Checkpoint.save, int(sys.argv.pop(1))
 def save_then_stop(self, *args):
     save(self, *args)
@@ -39,8 +39,10 @@ def photos(tmp_path, random, monkeypatch):
 @pytest.fixture
 def computed(monkeypatch):
     """The files whose features this process computes."""
-    files, real = [], Measure.__call__
-    monkeypatch.setattr(Measure, "__call__", lambda self, unit: files.extend(unit.files) or real(self, unit))
+    files, real = [], UnitReader.__call__
+    monkeypatch.setattr(
+        UnitReader, "__call__", lambda self, unit: files.extend(unit.files) or real(self, unit)
+    )
     return files
 
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import gputex as api
-from gputex.jobs import samples, units
+from gputex.pipeline import samples, units
 from tests.textures import BLURS, class_folders, gputex, save, texture
 
 

@@ -1,11 +1,12 @@
 """How every CPU kernel is compiled."""
 
-import logging
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+
+from gputex.core.messages import inform
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,7 +46,7 @@ class _Announcer(event.Listener):
     def on_start(self, happening: Any) -> None:
         if not self.said and happening.data["dispatcher"].py_func.__module__.startswith("gputex."):
             self.said = True
-            logging.getLogger("gputex").info("Compiling CPU kernels for this machine; later runs reuse them.")
+            inform("Compiling CPU kernels for this machine; later runs reuse them.")
 
     def on_end(self, happening: Any) -> None:
         pass

@@ -1,6 +1,5 @@
 """Finding one intensity range for all the files of a job."""
 
-import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputex.core.messages import inform, warn
 from gputex.features.common.intensities import Range
 from gputex.features.family import Family, ranged_parts
 from gputex.features.inputs import to_batch
@@ -17,9 +17,7 @@ from gputex.features.ranges import checked_range, extremes, widened
 from gputex.io.images import open_pages
 from gputex.io.page import EIGHT_BITS, Channel, Page
 
-from .units import Unit, band_rows
-
-log = logging.getLogger("gputex")
+from .units import Unit, strip_rows
 
 
 class Reading(NamedTuple):
@@ -54,10 +52,10 @@ class Survey:
 
 
 def page_extremes(page: Page, top: int = 0, bottom: int | None = None) -> tuple[float, float]:
-    step = band_rows(page.shape[1], 1)
+    step = strip_rows(page.shape[1], 1)
     stop = min(bottom or page.shape[0], page.shape[0])
-    bands = [extremes(to_batch(page.window(slice(y, min(y + step, stop))))) for y in range(top, stop, step)]
-    return min(low for low, _ in bands), max(high for _, high in bands)
+    strips = [extremes(to_batch(page.window(slice(y, min(y + step, stop))))) for y in range(top, stop, step)]
+    return min(low for low, _ in strips), max(high for _, high in strips)
 
 
 class Intensities(NamedTuple):
@@ -118,7 +116,7 @@ def _doubt(given: tuple[float, float], readings: Iterable[Reading]) -> None:
         low, high = np.median(spans, axis=0)
         shared = min(high, given[1]) - max(low, given[0])
         if shared < (high - low) / 2 or shared < (given[1] - given[0]) / 8:
-            log.warning(
+            warn(
                 f"A typical image runs from {low:g} to {high:g}, "
                 f"which fits --value-range {given[0]:g},{given[1]:g} badly."
             )
@@ -132,10 +130,10 @@ def _common_range(readings: Iterable[Reading]) -> Range:
             by_file[file] = min(low, known[0]), max(high, known[1])
     lows, highs = np.array(list(by_file.values()) or [(0.0, 1.0)]).T
     low, high = widened(float(lows.min()), float(highs.max()))
-    log.info(f"The intensity range of these files is {low!r} to {high!r}; --value-range replaces it.")
+    inform(f"The intensity range of these files is {low!r} to {high!r}; --value-range replaces it.")
     if np.median(highs - lows) < (high - low) / 4 and by_file:
         widest = list(by_file)[int(np.maximum(highs - np.median(highs), np.median(lows) - lows).argmax())]
-        log.warning(
+        warn(
             f"Most images use under a quarter of that range, as one hot pixel can cause; {widest} reaches furthest. "
             f"A typical one runs from {np.median(lows):g} to {np.median(highs):g}. Consider --value-range."
         )

@@ -7,6 +7,8 @@ import numpy as np
 from gputex.core.arrays import Array
 from gputex.core.blocks import ceil_div
 from gputex.core.checks import whole_number
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
 from gputex.models.folds import assign_folds, contiguous_regions
 
 from .dataset import Dataset
@@ -24,9 +26,9 @@ def _some(names: Array) -> str:
 
 
 def check_cv(cv: int | str, seed: int) -> None:
-    whole_number(seed, "--seed", 0)
+    whole_number(seed, argument("seed"), 0)
     if cv != "loo":
-        whole_number(cv, "--cv, if not loo,", 2)
+        whole_number(cv, f"{argument('cv')}, if not loo,", 2)
 
 
 def choose_folds(data: Dataset, cv: int | str, seed: int) -> Protocol:
@@ -52,7 +54,7 @@ def choose_folds(data: Dataset, cv: int | str, seed: int) -> Protocol:
         strata, (groups, remarks) = classes, _split_lone_images(data, groups, wanted, unit)
     folds = assign_folds(groups, wanted, seed, strata)
     if folds.max() == 0:
-        raise ValueError(f"cross-validation needs at least two {unit}s, but there is one")
+        raise InputError(f"cross-validation needs at least two {unit}s, but there is one")
     opening = "Leave-one-group-out" if cv == "loo" else f"{folds.max() + 1}-fold"
     sentence = (
         f"{opening} cross-validation that keeps the samples of each {unit} together, "
@@ -75,8 +77,12 @@ def _split_lone_images(data: Dataset, groups: Array, folds: int, unit: str) -> t
         groups[own] = groups.max() + 1 + contiguous_regions(pages, rows, columns, folds)
         split.append(name)
     if len(untestable) == len(np.unique(data.y)):
-        advice = "add groups" if unit == "group" else "add images, or cut them up with a smaller --tile"
-        raise ValueError(f"every class has a single {unit}, so none can be both learnt and tested; {advice}")
+        advice = (
+            "add groups"
+            if unit == "group"
+            else f"add images, or cut them up with a smaller {argument('tile')}"
+        )
+        raise InputError(f"every class has a single {unit}, so none can be both learnt and tested; {advice}")
     remarks = ""
     if split:
         remarks += (

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 import shutil
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,9 +14,8 @@ import numpy as np
 
 from gputex.backends.threads import Task
 from gputex.core.arrays import Array
+from gputex.core.messages import inform
 from gputex.io.atomic import replacing
-
-from .settings import PathLike
 
 Arrays = dict[str, Array]
 
@@ -63,9 +61,7 @@ class Checkpoint:
                 path.unlink()
         stored = {path.stem for path in self.folder.glob("*.npz")}
         if stored:
-            logging.getLogger("gputex").info(
-                f"Resuming: {len(stored)} of {len(keys)} batches were already done."
-            )
+            inform(f"Resuming: {len(stored)} of {len(keys)} batches were already done.")
         fresh = compute([task for key, task in zip(keys, tasks, strict=True) if key not in stored])
         for key, task in zip(keys, tasks, strict=True):
             if key not in stored:
@@ -74,23 +70,6 @@ class Checkpoint:
                 yield arrays, None
             else:
                 yield None, next(compute([task]))
-
-
-def checked_output(
-    output: PathLike, suffixes: Sequence[str] = (), inputs: Iterable[PathLike | None] = ()
-) -> Path:
-    """Refuse, before any work, an output that could not be written or would replace an input."""
-    path = Path(output).resolve()
-    if suffixes and Path(output).suffix.lower() not in suffixes:
-        raise ValueError(f"the output's name must end in {' or '.join(suffixes)}: {output}")
-    if path.exists() and not path.is_file():
-        raise ValueError(f"the output must be a file, and {output} is not")
-    if path.exists() and any(
-        Path(other).exists() and path.samefile(other) for other in inputs if other is not None
-    ):
-        raise ValueError(f"the output {output} would replace one of the inputs")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
 
 
 @contextmanager
@@ -113,7 +92,5 @@ def claim(output: Path) -> Iterator[Checkpoint]:
         if finished or not any(checkpoint.folder.glob("*.npz")):
             shutil.rmtree(checkpoint.folder, ignore_errors=True)
         else:
-            logging.getLogger("gputex").info(
-                "The finished batches are kept: the same command will resume from them."
-            )
+            inform("The finished batches are kept: the same command will resume from them.")
         lock.release()

@@ -11,7 +11,8 @@ from typing import Any
 from gputex import __version__
 from gputex.backends import registry
 from gputex.backends.threads import Result, Task, thread_count
-from gputex.core.errors import BackendError
+from gputex.core.errors import BackendError, InputError
+from gputex.core.messages import argument
 from gputex.features.family import Family
 
 from .settings import Resources
@@ -20,7 +21,9 @@ from .workers import Workers, in_order, tried_backend
 try:
     import distributed
 except ImportError as error:
-    raise BackendError('--scheduler and --gpus need Dask: pip install ".[dask]"') from error
+    raise BackendError(
+        f'{argument("scheduler")} and {argument("gpus")} need Dask: pip install ".[dask]"'
+    ) from error
 
 _PATIENCE = 120
 """Seconds to wait for a first worker."""
@@ -29,7 +32,7 @@ _PATIENCE = 120
 def visible_gpus() -> list[str]:
     """Each GPU as CUDA_VISIBLE_DEVICES names it."""
     if why := registry.problem("cuda"):
-        raise BackendError(f"--gpus needs a GPU: {why}")
+        raise BackendError(f"{argument('gpus')} needs a GPU: {why}")
     count = import_module("cupy").cuda.runtime.getDeviceCount()
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
     return listed.split(",")[:count] if listed else [str(k) for k in range(count)]
@@ -39,8 +42,8 @@ def _gpu_cluster(gpus: str, n_jobs: int | None) -> Any:
     devices = visible_gpus()
     if gpus != "all":
         if not all(k.strip().isdecimal() and int(k) < len(devices) for k in gpus.split(",")):
-            raise ValueError(
-                f"--gpus takes all, or numbers from 0 to {len(devices) - 1} such as 0,1; not {gpus!r}"
+            raise InputError(
+                f"{argument('gpus')} takes all, or numbers from 0 to {len(devices) - 1} such as 0,1; not {gpus!r}"
             )
         devices = [devices[k] for k in sorted({int(k) for k in gpus.split(",")})]
     # Several threads for each GPU, so that reading files overlaps its work.
@@ -74,7 +77,7 @@ def _gpu_cluster(gpus: str, n_jobs: int | None) -> Any:
 def connect(resources: Resources) -> Iterator[Any]:
     """A client with at least one worker. One that the caller brought is left open."""
     if resources.scheduler is not None and resources.gpus is not None:
-        raise ValueError("give either --scheduler or --gpus")
+        raise InputError(f"give either {argument('scheduler')} or {argument('gpus')}")
     with ExitStack() as stack:
         client = resources.scheduler
         if resources.gpus is not None:
@@ -122,7 +125,7 @@ class ClusterWorkers(Workers):
         if len(answers) != 1 or next(iter(answers))[0] != __version__:
             found = ", ".join(f"gputex {version} on {backend}" for version, backend in sorted(answers))
             raise BackendError(
-                f"all workers need gputex {__version__} and one backend (see --backend), but have {found}"
+                f"all workers need gputex {__version__} and one backend (see {argument('backend')}), but have {found}"
             )
         return str(answers.pop()[1])
 
@@ -142,4 +145,4 @@ def _cluster_errors() -> Iterator[None]:
     try:
         yield
     except (distributed.KilledWorker, CancelledError) as error:
-        raise BackendError(f"the Dask cluster gave up; run the same command to resume ({error})") from error
+        raise BackendError(f"the Dask cluster gave up; run the job again to resume ({error})") from error

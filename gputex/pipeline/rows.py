@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.errors import InputError
+from gputex.core.messages import Message, marked
 
 
 class Failure(NamedTuple):
@@ -48,7 +50,9 @@ class Rows:
         return kept
 
     def to_arrays(self) -> dict[str, Array]:
-        texts = json.dumps([self.files.tolist(), self.failures]).encode()
+        texts = json.dumps(
+            [self.files.tolist(), [(file, marked(cause)) for file, cause in self.failures]]
+        ).encode()
         return {"texts": np.frombuffer(texts, np.uint8), "places": self.places, "features": self.features}
 
     @staticmethod
@@ -58,7 +62,7 @@ class Rows:
             np.array(files, object),
             arrays["places"],
             arrays["features"],
-            [Failure(*item) for item in failures],
+            [Failure(file, Message(cause)) for file, cause in failures],
         )
 
     @staticmethod
@@ -71,11 +75,13 @@ class Rows:
         )
 
 
-class NothingDone(ValueError):
+class NothingDone(InputError):
     """Every input failed."""
 
     def __init__(
         self, failures: Sequence[Failure], message: str = "none of the images could be used"
     ) -> None:
-        super().__init__(f"{message}; {failures[0].file}: {failures[0].cause}" if failures else message)
-        self.failures, self.summary = list(failures), message
+        super().__init__(
+            f"{message}; {failures[0].file}: {marked(failures[0].cause)}" if failures else message
+        )
+        self.failures, self.summary = list(failures), Message(message)

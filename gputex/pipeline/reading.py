@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.messages import Message
 from gputex.features.regions import Region, transform_regions
 from gputex.io.masks import the_mask
 
@@ -24,12 +25,12 @@ def cause_of(error: BaseException) -> str:
     return (
         f"it cannot be read: {error.strerror}"
         if isinstance(error, OSError) and error.strerror
-        else str(error)
+        else Message(error)
     )
 
 
 @dataclass(frozen=True)
-class Measure:
+class UnitReader:
     """Everything that a worker needs besides its unit."""
 
     folder: Path

@@ -11,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.messages import marked
 from gputex.features.family import Family, ranged_parts
 from gputex.features.regions import Region, find_objects
 from gputex.io.images import open_pages
@@ -18,7 +19,7 @@ from gputex.io.masks import read_objects
 from gputex.io.page import EIGHT_BITS, Channel, ImageError, Page
 
 from .invariance import GREY_CHANGES, change_grey
-from .units import Part, band_rows
+from .units import Part, strip_rows
 
 Sample: TypeAlias = tuple[tuple[int, ...], Array | Region]
 """Its place, and its pixels: a `Region` if there is a mask."""
@@ -52,7 +53,7 @@ def _blame(mask: Path, function: Callable[..., Array], *args: object) -> Array:
     try:
         return function(*args)
     except ImageError as error:
-        raise ImageError(f"its mask {mask.name}: {error}") from error
+        raise ImageError(f"its mask {mask.name}: {marked(error)}") from error
     except OSError as error:
         raise OSError(f"its mask {mask.name} cannot be read: {error.strerror}") from error
 
@@ -90,7 +91,7 @@ class Cutter:
             page.pixels, page.decode_window = change_grey(page.pixels, self.variant, value_range), None
 
         if self.tile is not None:
-            step = band_rows(width, self.tile)
+            step = strip_rows(width, self.tile)
             for top in range(part.top, min(part.bottom or height, height - self.tile + 1), step):
                 rows = slice(top, top + step)
                 yield from _tiles(page.window(rows), objects and objects(rows), self.tile, top)
@@ -104,13 +105,13 @@ class Cutter:
                 yield (value, box[0].start, box[1].start), _region(page.pixels[box], inside)
 
 
-def _tiles(band: Array, labels: Array | None, tile: int, top: int) -> Iterator[Sample]:
+def _tiles(strip: Array, labels: Array | None, tile: int, top: int) -> Iterator[Sample]:
     """Every whole tile; with labels, one sample for each object that it shows."""
-    for row in range(0, band.shape[0] - tile + 1, tile):
-        for column in range(0, band.shape[1] - tile + 1, tile):
+    for row in range(0, strip.shape[0] - tile + 1, tile):
+        for column in range(0, strip.shape[1] - tile + 1, tile):
             box = np.s_[row : row + tile, column : column + tile]
             if labels is None:
-                yield (0, top + row, column), band[box]
+                yield (0, top + row, column), strip[box]
                 continue
             for value in filter(None, np.unique(labels[box]).tolist()):
-                yield (value, top + row, column), _region(band[box], labels[box] == value)
+                yield (value, top + row, column), _region(strip[box], labels[box] == value)

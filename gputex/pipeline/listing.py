@@ -1,6 +1,5 @@
 """The files of a job, with their masks and labels, before any of them is opened."""
 
-import logging
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -8,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
+from gputex.core.errors import InputError
+from gputex.core.messages import argument, warn
 from gputex.io.folders import find_images
 from gputex.io.labels import Entry, Labels, read_labels
 from gputex.io.masks import pair_masks
@@ -45,7 +46,7 @@ def _from_table(images: Images) -> Listing:
     labels = read_labels(str(images.labels), folder, label=images.label, targets=targets, group=images.group)
     if labels.skipped:
         message = f"Left out {labels.skipped} rows of {images.labels} that have a note and no prediction."
-        logging.getLogger("gputex").warning(message)
+        warn(message)
     if not targets:
         _point_out_near_misses(labels)
     return Listing(folder, labels.files, labels, targets)
@@ -58,25 +59,26 @@ def _point_out_near_misses(labels: Labels) -> None:
         other = seen.setdefault(unicodedata.normalize("NFKC", str(entry.value)).casefold().rstrip("."), entry)
         if other is not entry:
             message = f"{entry.value!r} (row {entry.row}) and {other.value!r} (row {other.row}) count as two classes."
-            logging.getLogger("gputex").warning(message)
+            warn(message)
 
 
 def _from_folder(images: Images, tile: int | None, wanted: str) -> Listing:
     if images.label or images.targets or images.group:
-        raise ValueError(
-            "--label, --target and --group name columns of a table; give the table with --labels"
+        raise InputError(
+            f"{argument('label')}, {argument('targets')} and {argument('group')} name columns of a table; "
+            f"give the table with {argument('labels')}"
         )
     folder, names = find_images(Path(images.path))
     if images.masks is not None and Path(images.path).is_dir():
         root, masks = folder.resolve(), Path(images.masks).resolve()
         names = [name for name in names if not (root / name).is_relative_to(masks)]
         if not names:
-            raise ValueError(f"the images must lie outside the folder of masks, {images.masks}")
+            raise InputError(f"the images must lie outside the folder of masks, {images.masks}")
     classes = {} if wanted == "ignored" else _classes_from_names(names, tile is not None)
     if wanted == "needed" and not classes:
-        raise ValueError(
+        raise InputError(
             f"the images in {images.path} have no classes: put them into one sub-folder per class, list them with "
-            "--labels, or give --tile to make each file a class"
+            f"{argument('labels')}, or give {argument('tile')} to make each file a class"
         )
     if not classes or (wanted == "welcome" and len(classes) < len(names)):
         return Listing(folder, names)

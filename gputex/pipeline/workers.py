@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -66,14 +65,3 @@ class Workers:
     def report(self, stage: str, done: int, total: int) -> None:
         if self.resources.progress:
             self.resources.progress(stage, done, total)
-
-
-@contextmanager
-def start_workers(resources: Resources) -> Iterator[Workers]:
-    if resources.scheduler is None and resources.gpus is None:
-        yield Workers(resources)
-        return
-    from .cluster import ClusterWorkers, connect
-
-    with connect(resources) as client:
-        yield ClusterWorkers(resources, client)

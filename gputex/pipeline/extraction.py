@@ -15,13 +15,13 @@ from gputex.features.regions import Region
 from gputex.io.masks import the_mask
 
 from .checkpoint import Checkpoint, fingerprint
-from .intensities import Reading, Survey, settle_ranges
 from .listing import Listing
-from .measure import Measure
+from .ranges import Reading, Survey, settle_ranges
+from .reading import UnitReader
 from .rows import Rows
 from .samples import Cutter
 from .settings import Recipe
-from .units import Part, Unit, plan
+from .units import Part, Unit, divide
 from .workers import Workers
 
 
@@ -42,7 +42,7 @@ class Extraction:
         self.listing, self.recipe, self.workers = listing, recipe, workers
         features = placed(recipe.features, "auto", None)
         check_tile(features, recipe.tile)
-        self.units = plan(listing, recipe.channel, recipe.tile)
+        self.units = divide(listing, recipe.channel, recipe.tile)
         self.intensities = settle_ranges(features, recipe.value_range, trained_on, self._survey)
         self.backend = workers.backend_for(features)
         self.features = placed(features, self.backend, workers.threads_per_task(len(self.units)))
@@ -93,7 +93,7 @@ class Extraction:
         self, checkpoint: Checkpoint | None, variant: str | None
     ) -> Iterator[tuple[Unit, str | None, Rows]]:
         """Each unit with its rows, and their key if they are in the checkpoint."""
-        measure = Measure(
+        measure = UnitReader(
             self.listing.folder, Cutter(self.features, self.recipe.tile, self.recipe.channel, variant)
         )
         units = self._counted(variant or "features")

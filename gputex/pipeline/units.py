@@ -38,7 +38,7 @@ class Unit(NamedTuple):
         return [folder / name for name in self.files] + [path for paths in self.masks or () for path in paths]
 
 
-def band_rows(width: int, tile: int) -> int:
+def strip_rows(width: int, tile: int) -> int:
     return max(1, PART_PIXELS // (width * tile)) * tile
 
 
@@ -55,12 +55,12 @@ def _parts(path: Path, channel: Channel, tile: int | None) -> Iterator[Part]:
     with open_pages(path, channel) as pages:
         for number, page in enumerate(pages):
             height, width = page.shape
-            banded = tile is not None and page.streams and height > band_rows(width, tile)
-            if held and (banded or pixels >= PART_PIXELS):
+            in_strips = tile is not None and page.streams and height > strip_rows(width, tile)
+            if held and (in_strips or pixels >= PART_PIXELS):
                 yield held._replace(pages=number - held.first)
                 held = None
-            if banded and tile:
-                rows = band_rows(width, tile)
+            if in_strips and tile:
+                rows = strip_rows(width, tile)
                 yield from (
                     Part(number, 1, page.bookmark, top, top + rows)
                     for top in range(0, height - tile + 1, rows)
@@ -73,7 +73,7 @@ def _parts(path: Path, channel: Channel, tile: int | None) -> Iterator[Part]:
         yield held
 
 
-def plan(listing: Listing, channel: Channel, tile: int | None) -> list[Unit]:
+def divide(listing: Listing, channel: Channel, tile: int | None) -> list[Unit]:
     """Large TIFF files are split; with a ``tile``, their pages too."""
 
     def unit(files: list[str], part: Part = Part(), ends_file: bool = True) -> Unit:

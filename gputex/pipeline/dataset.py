@@ -1,12 +1,13 @@
 """Labelled samples: the features of a job's images, joined with their classes or targets."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.errors import InputError
+from gputex.core.messages import argument, warn
 from gputex.io.labels import PLACES, Entry, Labels
 from gputex.models.scaling import is_constant
 
@@ -50,14 +51,14 @@ def _entries(rows: Rows, labels: Labels) -> list[Entry | None]:
     for (file, place), entry in labels.entries.items():
         if place and (file, place) not in found and file not in failed:
             where = ", ".join(f"{name} {value}" for name, value in zip(labels.places, place, strict=True))
-            raise ValueError(
+            raise InputError(
                 f"row {entry.row} of the label table: {file} has no sample at {where}; "
-                "use the --tile and --masks that the table was made with"
+                f"use the {argument('tile')} and {argument('masks')} that the table was made with"
             )
     return [labels.entries.get(key) for key in keys]
 
 
-def load(
+def load_dataset(
     extraction: Extraction, variants: Sequence[str] = (), checkpoint: Checkpoint | None = None
 ) -> Dataset:
     """Compute the features, and keep the samples that have a label and no NaN."""
@@ -67,7 +68,7 @@ def load(
         raise NothingDone(rows.failures)
     changed = [extraction.rows(variant=variant).features for variant in variants]
     if any(features.shape != rows.features.shape for features in changed):
-        raise ValueError("some samples cannot be tested under every change: turned, they are too small")
+        raise InputError("some samples cannot be tested under every change: turned, they are too small")
     stack = np.stack([rows.features, *changed])
     entries = _entries(rows, listing.labels) if listing.labels else [Entry(0, "", None)] * len(rows)
     listed, finite = np.array([entry is not None for entry in entries]), np.isfinite(stack).all(axis=(0, 2))
@@ -76,7 +77,7 @@ def load(
         message = (
             f"Left out {left_out} of {listed.sum()} samples: their regions are too small for these features."
         )
-        logging.getLogger("gputex").warning(message)
+        warn(message)
     if not keep.any():
         raise NothingDone(rows.failures, "no sample has enough pixels inside its mask")
     kept = [entry for entry, wanted in zip(entries, keep, strict=True) if entry and wanted]

@@ -1,0 +1,53 @@
+"""Messages that name arguments. They read as Python, and the command line puts its own names to them.
+
+`argument` marks a name inside a text with a character that no path can hold, so users' text is never taken for one.
+"""
+
+import logging
+import re
+from collections.abc import Callable
+from typing import Self, TypeAlias
+
+_MARKED = re.compile("\0([\\w.]+)(?:=([^\0]*))?\0")
+_log = logging.getLogger("gputex")
+
+Spelling: TypeAlias = Callable[[str, str | None], str]
+"""From an argument's name, and its value as Python writes it, to the text for both."""
+
+
+def argument(name: str, value: object = None) -> str:
+    """For the text of a `Message`. A family's setting is named as "amt.mode"."""
+    return f"\0{name}\0" if value is None else f"\0{name}={value}\0"
+
+
+def marked(text: object) -> str:
+    """A message or an error with its marks, so that it can become part of another."""
+    inner = text.args[0] if isinstance(text, Exception) and text.args else text
+    return inner.marked if isinstance(inner, Message) else str(text)
+
+
+def spelt(text: object, spelling: Spelling) -> str:
+    return _MARKED.sub(lambda found: spelling(found[1], found[2]), marked(text))
+
+
+def _in_python(name: str, value: str | None) -> str:
+    return name.rpartition(".")[2] + ("" if value is None else f"={value}")
+
+
+class Message(str):
+    """Plain text with Python's names, which remembers where they stand."""
+
+    marked: str
+
+    def __new__(cls, text: object) -> Self:
+        message = super().__new__(cls, spelt(text, _in_python))
+        message.marked = marked(text)
+        return message
+
+
+def inform(text: str) -> None:
+    _log.info(Message(text))
+
+
+def warn(text: str) -> None:
+    _log.warning(Message(text))
