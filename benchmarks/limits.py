@@ -28,7 +28,7 @@ from gputex.features.ordinal import cpu as ordinal
 from gputex.features.ordinal.array import SCALES, centred_ranks, filters
 from gputex.features.ranklet import cpu as ranklet
 from gputex.features.ranklet.compute import level_planes
-from gputex.features.ranklet.function import WINDOWS
+from gputex.features.ranklet.settings import WINDOWS
 
 from .common import duration, processor, race, tiles
 

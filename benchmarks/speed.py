@@ -22,7 +22,7 @@ from scipy.stats import rankdata
 from skimage.feature import graycomatrix
 
 import gputex
-from gputex.features.ranklet.function import WINDOWS
+from gputex.features.ranklet.settings import WINDOWS
 
 from .common import HEADER, Row, duration, mosaic, print_row, processor, race, tiles
 

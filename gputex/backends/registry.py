@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from typing import NamedTuple
 
 from gputex.core.errors import BackendError, InputError, KernelError
 from gputex.core.messages import argument
@@ -25,6 +26,20 @@ NO_CUPY = (
 )
 
 _failed_kernels: list[str] = []
+
+
+class Placement(NamedTuple):
+    """Where work runs."""
+
+    backend: str = "auto"
+    n_jobs: int | None = None
+
+    def or_else(self, other: "Placement") -> "Placement":
+        """With the other's choice wherever this one leaves it open."""
+        return Placement(
+            other.backend if self.backend == "auto" else self.backend,
+            other.n_jobs if self.n_jobs is None else self.n_jobs,
+        )
 
 
 @cache
@@ -107,12 +122,12 @@ def create(name: str = "auto", n_jobs: int | None = None) -> Backend:
     return backend
 
 
-def with_backend(name: str, n_jobs: int | None, work: Callable[[Backend], Result]) -> Result:
+def with_backend(placement: Placement, work: Callable[[Backend], Result]) -> Result:
     """Call ``work`` with a backend. Under "auto", a CUDA kernel that fails its check sends it to the CPU."""
     try:
-        return work(create(name, n_jobs))
+        return work(create(*placement))
     except KernelError as error:
-        if _requested(name) != "auto":
+        if _requested(placement.backend) != "auto":
             raise
         _failed_kernels.append(str(error))
-    return work(create(name, n_jobs))
+    return work(create(*placement))

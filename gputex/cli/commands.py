@@ -206,7 +206,12 @@ def predict(
 
     images, resources = Images(source, masks), machine.resources()
     written = predict(
-        model, images, output, channel=pixels.band(), value_range=pixels.range(), resources=resources
+        model,
+        images,
+        output,
+        channel=pixels.chosen_channel(),
+        value_range=pixels.range(),
+        resources=resources,
     )
     say(f"Wrote {written.rows} rows to {output}.")
     finish(written.failures)
@@ -252,7 +257,7 @@ def map_(
     masks: Masks = None,
 ) -> None:
     """Write the features, or a model's predictions, of a tile at every position."""
-    from gputex.jobs.maps import map_image
+    from gputex.jobs.map import map_image
     from gputex.pipeline.outputs import checked_output
 
     picture = model and checked_output(output.with_suffix(".overlay.png"), inputs=[image, model])

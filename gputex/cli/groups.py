@@ -1,6 +1,5 @@
-"""Lets commands share options: a parameter whose type is a dataclass stands for that class's fields."""
+"""Lets commands share options: a parameter whose type is an `OptionGroup` stands for that class's own."""
 
-import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
@@ -9,10 +8,14 @@ from typing import Any
 from .messages import reporting
 
 
+class OptionGroup:
+    """The parameters of its signature are options, or further groups."""
+
+
 def _flat_parameters(target: Callable[..., Any]) -> list[inspect.Parameter]:
     flat = []
     for parameter in inspect.signature(target).parameters.values():
-        if isinstance(parameter.annotation, type) and dataclasses.is_dataclass(parameter.annotation):
+        if isinstance(parameter.annotation, type) and issubclass(parameter.annotation, OptionGroup):
             flat += _flat_parameters(parameter.annotation)
         else:
             flat.append(parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY))

@@ -8,6 +8,7 @@ import typer
 
 from gputex.pipeline.settings import Images, Resources
 
+from .groups import OptionGroup
 from .messages import progress
 
 Input = Annotated[
@@ -41,7 +42,7 @@ def output_option(help: str, metavar: str) -> Any:
 
 
 @dataclass
-class LabelOptions:
+class LabelOptions(OptionGroup):
     masks: Masks = None
     labels: Annotated[Path | None, option("Labels", "A CSV or xlsx table of the files to use.", "TABLE")] = (
         None
@@ -59,7 +60,7 @@ class LabelOptions:
 
 
 @dataclass
-class ModelOptions:
+class ModelOptions(OptionGroup):
     C: Annotated[float | None, option("Model", "The SVM's penalty. Default: 100.", "X", "--C")] = None
     gamma: Annotated[str | None, option("Model", "The RBF kernel's γ. Default: auto, 1 / features.", "X")] = (
         None
@@ -97,7 +98,7 @@ def _number(text: str | None, kind: type, name: str) -> Any:
 
 
 @dataclass
-class MachineOptions:
+class MachineOptions(OptionGroup):
     backend: Annotated[str, option("Machine", "auto, cuda, cupy, cpu or numpy.", "NAME")] = "auto"
     jobs: Annotated[int | None, option("Machine", "Threads. Default: every core.", "N")] = None
     scheduler: Annotated[str | None, option("Machine", "Run on this Dask cluster.", "ADDRESS")] = None

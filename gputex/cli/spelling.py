@@ -17,9 +17,7 @@ _OPTIONS = {
 
 def option_for(name: str) -> str:
     """The option for an argument such as "tile", or for a family's setting such as "amt.mode"."""
-    return _OPTIONS.get(name) or "--" + re.sub(
-        r"[._]", "-", "value_range" if name.endswith(".value_range") else name
-    )
+    return _OPTIONS.get(name) or "--" + re.sub(r"[._]", "-", name)
 
 
 def _as_typed(value: str) -> str:

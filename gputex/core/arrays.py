@@ -1,6 +1,7 @@
 """Arrays that may live on the host or on a GPU."""
 
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,3 +26,8 @@ def to_host(array: Array) -> Array:
 def to_module(xp: Module, array: Array) -> Array:
     """``array`` as an array of ``xp``, copied only if it lives on the other side."""
     return to_host(array) if xp is np else xp.asarray(array)
+
+
+def on_device_of(array: Array) -> AbstractContextManager[object]:
+    """Makes the GPU that holds ``array`` the current one, if any does."""
+    return nullcontext() if array_module(array) is np else array.device

@@ -1,10 +1,14 @@
 """Checking the numbers and names that users pass. Importing this costs nothing."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Hashable
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from .errors import InputError
+from .messages import argument
+
+Range: TypeAlias = tuple[float, float] | Literal["image"]
 
 
 def whole_number(value: Any, name: str, lowest: int, highest: int | None = None) -> int:
@@ -15,15 +19,25 @@ def whole_number(value: Any, name: str, lowest: int, highest: int | None = None)
     return int(value)
 
 
-def whole_numbers(values: Any, name: str, lowest: int, highest: int | None = None) -> tuple[int, ...]:
-    """One number or several, as a tuple. ``name`` is the singular."""
-    listed = values if isinstance(values, Iterable) else [values]
-    numbers = tuple(whole_number(value, f"a {name}", lowest, highest) for value in listed)
-    if not numbers:
-        raise InputError(f"at least one {name} is needed")
-    return numbers
-
-
 def one_of(value: Any, name: str, choices: tuple[Any, ...]) -> None:
     if isinstance(value, bool) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def truth_value(value: Any, name: str) -> bool:
+    if not isinstance(value, Hashable) or value not in (True, False):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def checked_range(value_range: Any) -> Range | None:
+    if value_range is None or (isinstance(value_range, str) and value_range == "image"):
+        return None if value_range is None else "image"
+    name = argument("value_range")
+    try:
+        low, high = map(float, [value_range] if isinstance(value_range, str) else value_range)
+    except (TypeError, ValueError):
+        raise InputError(f'{name} must be None, "image" or (low, high), not {value_range!r}') from None
+    if not (low < high and math.isfinite(high - low)):
+        raise InputError(f"{name} must be finite, with low below high, not {value_range!r}")
+    return low, high

@@ -2,22 +2,28 @@
 
 import math
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputex.backends.batches import Batch
-from gputex.backends.registry import on_this_gpu
+from gputex.backends.backend import Backend
+from gputex.backends.chunks import Chunk, run
+from gputex.backends.registry import Placement, on_this_gpu
 from gputex.backends.threads import run_tasks, thread_count
 from gputex.core.arrays import Array, array_module
-from gputex.core.blocks import Block, ceil_div, cut
-from gputex.core.checks import whole_number
+from gputex.core.batch import ImageBatch
+from gputex.core.blocks import Block, ceil_div, cut, round_up
 
-from .common.sliding.array import positions, tiles
-from .families import for_one_image
+from .common.sliding.array import tiles
+from .docstrings import documented
 from .family import Family
 from .inputs import one_image
+from .map_room import check_map, check_room, free_memory
+from .ranges import extremes, widened
+from .requests import OwnTransformer, as_feature_set, is_request, placement_of
+from .sets import FeatureSet, side_by_side
 
 _BLOCK_VALUES = 1 << 21
 _BLOCK_SIDE = 1024
@@ -26,46 +32,14 @@ _SMALL_MAP = 1 << 29
 
 
 class _Mapping(NamedTuple):
-    compute: Callable[[Batch], Array]
-    """From a block's pixels to its (rows, columns, bands) values."""
+    compute: Callable[[ImageBatch], Array]
+    """From a block's pixels to its (rows, columns, values_each) map."""
 
-    bands: int
+    values_each: int
     side: int
     """The most positions along a block."""
 
-
-def check_map(size: tuple[int, int], tile: int, stride: int) -> tuple[int, int]:
-    """The map's rows and columns."""
-    whole_number(stride, "the stride", 1)
-    if whole_number(tile, "the tile size", 1) > min(size):
-        raise ValueError(f"an image of {size[0]}×{size[1]} pixels is too small for a tile of {tile}")
-    return positions(size, tile, stride)
-
-
-def check_room(size: tuple[int, int], tile: int, stride: int, each: int, room: int, where: str) -> None:
-    """Refuse a map with ``each`` bytes a position that needs more than ``room``, naming a stride that fits."""
-    rows, columns = positions(size, tile, stride)
-    if rows * columns * each > room:
-        strides = range(stride, max(size) + stride + 1)
-        fitting = next((s for s in strides if math.prod(positions(size, tile, s)) * each <= room * 0.8), None)
-        advice = f"a stride of {fitting} fits" if fitting else "no stride fits"
-        raise ValueError(
-            f"a map of {rows:,}×{columns:,} positions needs {rows * columns * each / 1e9:,.1f} GB, "
-            f"but {room / 1e9:,.1f} GB are free {where}; {advice}"
-        )
-
-
-def _free_memory(xp: Any) -> int:
-    if xp is not np:
-        return int(xp.cuda.runtime.memGetInfo()[0] + xp.get_default_memory_pool().free_bytes())
-    import psutil
-
-    limits = [  # a container's
-        Path("/sys/fs/cgroup/memory.max"),
-        Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
-    ]
-    texts = [path.read_text().strip() for path in limits if path.exists()]
-    return min([int(psutil.virtual_memory().available), *(int(text) for text in texts if text.isdecimal())])
+    thread_safe: bool = True
 
 
 def pixels_of(block: Block, tile: int, stride: int) -> tuple[slice, slice]:
@@ -76,16 +50,54 @@ def pixels_of(block: Block, tile: int, stride: int) -> tuple[slice, slice]:
     )
 
 
-def _own(features: Any, batch: Batch, tile: int, stride: int, backend: str) -> _Mapping:
-    family = for_one_image(features, batch, backend, 1, whole_range=True)
-    family.check_size((tile, tile))
-    count = len(family.feature_names())
+def _tiled(block: ImageBatch, tile: int, stride: int) -> ImageBatch:
+    """A view with the batch axes (rows, columns)."""
+    mask = None if block.mask is None else tiles(block.mask, tile, stride)
+    return ImageBatch.of_planes(tiles(block.planes, tile, stride), mask)
 
-    def compute(block: Batch) -> Array:
-        parts = [part.slide(block, tile, stride) for part in family.parts()]
-        return array_module(block.images).concatenate(parts, axis=2)
 
-    return _Mapping(compute, count, min(math.isqrt(_BLOCK_VALUES // count), _BLOCK_SIDE // stride))
+def _slid(
+    families: Sequence[Family], block: ImageBatch, tile: int, stride: int, placement: Placement
+) -> Array:
+    def work(backend: Backend, chunk: Chunk) -> Array:
+        maps = [
+            family.slide(backend, *chunk.pixels(family.order_only), tile=tile, stride=stride)
+            for family in families
+        ]
+        return side_by_side([values.reshape(*values.shape[:3], -1) for values in maps])
+
+    return run(block, work, placement)[0]
+
+
+def _map_block(
+    features: FeatureSet, block: ImageBatch, tile: int, stride: int, placement: Placement
+) -> Array:
+    """The families that slide share one upload of the block, and the others one of its tiles."""
+    slides = [family.slides(tile, stride) for family in features.families]
+    sliding = tuple(compress(features.families, slides))
+    others = tuple(family for family in features.families if family not in sliding)
+    parts = [_slid(sliding, block, tile, stride, placement)] if sliding else []
+    if others:
+        parts.append(FeatureSet(others).compute(_tiled(block, tile, stride), placement))
+    if len(parts) == 1:
+        return parts[0]
+    computed_as = np.argsort(
+        ~np.repeat(slides, [family.count for family in features.families]), kind="stable"
+    )
+    return block.xp.take(side_by_side(parts), block.xp.asarray(np.argsort(computed_as)), axis=2)
+
+
+def _own(features: Any, batch: ImageBatch, tile: int, stride: int, placement: Placement) -> _Mapping:
+    chosen = as_feature_set(features).with_default_range(batch)
+    if "image" in chosen.ranges:
+        chosen = chosen.with_ranges({"image": widened(*extremes(batch))})
+    chosen.check_size((tile, tile))
+    compute = partial(
+        _map_block, chosen, tile=tile, stride=stride, placement=placement_of(features, placement)
+    )
+    return _Mapping(
+        compute, chosen.count, min(math.isqrt(_BLOCK_VALUES // chosen.count), _BLOCK_SIDE // stride)
+    )
 
 
 def _where_usable(transform: Callable[[Array], Any], inputs: Array, usable: Array, count: int) -> Array:
@@ -97,42 +109,73 @@ def _where_usable(transform: Callable[[Array], Any], inputs: Array, usable: Arra
     return values
 
 
-def _pipeline(pipeline: Any, batch: Batch, tile: int, stride: int, backend: str) -> _Mapping:
+def _pipeline(pipeline: Any, batch: ImageBatch, tile: int, stride: int, placement: Placement) -> _Mapping:
     """One that starts with gputex's features. The later steps see only the positions that have all of those."""
-    first, rest = _own(pipeline[0], batch, tile, stride, backend), pipeline[1:]
-    shape = (first.bands,) if pipeline[0].flatten else pipeline[0].feature_shape()
+    first, rest = _own(pipeline[0], batch, tile, stride, placement), pipeline[1:]
+    shape = (first.values_each,) if pipeline[0].flatten else pipeline[0].feature_shape()
     count = np.size(rest.transform(np.zeros((1, *shape))))
 
-    def compute(block: Batch) -> Array:
+    def compute(block: ImageBatch) -> Array:
         values = first.compute(block)
         usable = array_module(values).isfinite(values).all(axis=2)
         return _where_usable(lambda rows: rest.transform(rows.reshape(-1, *shape)), values, usable, count)
 
-    return first._replace(compute=compute, bands=count)
+    return first._replace(compute=compute, values_each=count)
 
 
-def _foreign(transformer: Any, batch: Batch, tile: int, stride: int) -> _Mapping:
+def _foreign(transformer: Any, batch: ImageBatch, tile: int, stride: int) -> _Mapping:
     """Any object with a ``transform`` that takes a stack, which is a masked array if there is a mask."""
-    count = np.size(
-        transformer.transform(array_module(batch.images).zeros((1, tile, tile), batch.images.dtype))
-    )
+    count = np.size(transformer.transform(batch.xp.zeros((1, tile, tile), batch.data.dtype)))
 
-    def compute(block: Batch) -> Array:
-        view = tiles(block.images, tile, stride)
-        if not block.masks:
-            return (
-                array_module(view)
-                .asarray(transformer.transform(view.reshape(-1, tile, tile)))
-                .reshape(*view.shape[:2], count)
-            )
-        inside = np.all([tiles(mask, tile, stride) != 0 for mask in block.masks], axis=0)
-        return _where_usable(
-            transformer.transform, np.ma.MaskedArray(view, ~inside), inside.any(axis=(2, 3)), count
+    def compute(block: ImageBatch) -> Array:
+        view = _tiled(block, tile, stride)
+        if view.mask is None:
+            values = transformer.transform(view.planes.reshape(-1, tile, tile))
+            return block.xp.asarray(values).reshape(*view.batch_shape, count)
+        inside = view.mask != 0
+        masked = np.ma.MaskedArray(view.planes, ~inside)
+        return _where_usable(transformer.transform, masked, inside.any(axis=(2, 3)), count)
+
+    return _Mapping(compute, count, 2048 // tile, thread_safe=False)
+
+
+def _mapping(features: Any, batch: ImageBatch, tile: int, stride: int, backend: str) -> _Mapping:
+    placement = Placement(backend, 1)  # the threads take blocks
+    if is_request(features):
+        return _own(features, batch, tile, stride, placement)
+    if len(getattr(features, "steps", ())) > 1 and isinstance(features[0], OwnTransformer):
+        return _pipeline(features, batch, tile, stride, placement)
+    return _foreign(features, batch, tile, stride)
+
+
+def map_features(
+    batch: ImageBatch, features: Any, tile: int, stride: int, placement: Placement, out: Array | None = None
+) -> Array:
+    """`feature_map` of one checked image."""
+    rows, columns = check_map(batch.size, tile, stride)
+    tile, stride = int(tile), int(stride)
+    compute, count, side, thread_safe = _mapping(features, batch, tile, stride, placement.backend)
+    if out is None:
+        if 8 * rows * columns * count > _SMALL_MAP:
+            check_room(batch.size, tile, stride, 8 * count, free_memory(batch.xp), "in memory (or pass out=)")
+        out = batch.xp.empty((rows, columns, count), np.float64)
+    elif out.shape != (rows, columns, count) or out.dtype.kind != "f":
+        raise ValueError(
+            f"out must hold floats of the shape {(rows, columns, count)}, not {out.dtype} of {out.shape}"
         )
 
-    return _Mapping(compute, count, 2048 // tile)
+    def fill(block: Block) -> None:
+        out[block.grown(0)] = compute(batch.cropped(pixels_of(block, tile, stride)))
+
+    threads, side = thread_count(placement.n_jobs) if thread_safe else 1, max(side, 1)
+    strips = round_up(ceil_div(rows, side), threads)  # as many for each thread
+    run_tasks(
+        on_this_gpu(fill), cut(rows, columns, ceil_div(rows, strips), side), threads if batch.xp is np else 1
+    )
+    return out
 
 
+@documented()
 def feature_map(
     image: Any,
     features: Any,
@@ -149,13 +192,17 @@ def feature_map(
     Parameters
     ----------
     image : (H, W) array
+        Of any real or bool dtype.
     features : transformer, name, or a list of them
         Besides gputex's own, any object whose ``transform`` takes a stack of tiles, such as a fitted pipeline.
-    tile, stride : int
+    tile : int
+        The tiles' side.
+    stride : int
+        The distance from one tile to the next.
     out : (rows, columns, n) float array, optional
         To fill, such as a memory map. Without it, a map larger than the free memory is refused.
-    mask, backend, n_jobs
-        As for `ranklet_transform`.
+    $mask
+    $placement
 
     Returns
     -------
@@ -174,33 +221,4 @@ def feature_map(
     >>> feature_map(image, "glcm", tile=16, stride=8).shape
     (4, 5, 52)
     """
-    batch = one_image(image, mask)
-    xp, (rows, columns) = array_module(batch.images), check_map(batch.size, tile, stride)
-    tile, stride, threads = int(tile), int(stride), thread_count(n_jobs)
-
-    if isinstance(features, Family | str | Sequence):
-        compute, count, side = _own(features, batch, tile, stride, backend)
-    elif len(getattr(features, "steps", ())) > 1 and isinstance(features[0], Family):
-        compute, count, side = _pipeline(features, batch, tile, stride, backend)
-    else:
-        (compute, count, side), threads = _foreign(features, batch, tile, stride), 1
-    side = max(side, 1)
-
-    if out is None:
-        if 8 * rows * columns * count > _SMALL_MAP:
-            check_room(batch.size, tile, stride, 8 * count, _free_memory(xp), "in memory (or pass out=)")
-        out = xp.empty((rows, columns, count), np.float64)
-    elif out.shape != (rows, columns, count) or out.dtype.kind != "f":
-        raise ValueError(
-            f"out must hold floats of the shape {(rows, columns, count)}, not {out.dtype} of {out.shape}"
-        )
-
-    def fill(block: Block) -> None:
-        pixels = pixels_of(block, tile, stride)
-        out[block.grown(0)] = compute(
-            Batch(batch.images[pixels], tuple(inside[pixels] for inside in batch.masks))
-        )
-
-    bands = ceil_div(rows, side * threads) * threads  # as many for each thread
-    run_tasks(on_this_gpu(fill), cut(rows, columns, ceil_div(rows, bands), side), threads if xp is np else 1)
-    return out
+    return map_features(one_image(image, mask), features, tile, stride, Placement(backend, n_jobs), out)

@@ -2,24 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
 import numpy as np
 
-from gputex.backends.batches import Batch
-from gputex.core.arrays import Array, array_module, to_host, to_module
+from gputex.backends.registry import Placement
+from gputex.core.arrays import Array, to_host, to_module
+from gputex.core.batch import ImageBatch, stacked
 from gputex.core.blocks import round_up
 
-from .families import for_one_image
-from .family import STACK_PIXELS, Family
+from .docstrings import documented
+from .family import Family
 from .inputs import as_array, one_image
-
-
-class Region(NamedTuple):
-    """A bounding box's pixels, and which of them belong to the object."""
-
-    pixels: Array
-    inside: Array
+from .requests import as_feature_set, placement_of
+from .sets import FeatureSet, stack_loads
 
 
 def find_objects(labels: Array) -> Iterator[tuple[int, tuple[slice, slice]]]:
@@ -41,35 +38,50 @@ def _rounded(length: int) -> int:
     return round_up(length, step)
 
 
-def _family_features(family: Family, regions: Sequence[Region]) -> Array:
+def _padded_size(family: Family, size: tuple[int, ...]) -> tuple[int, ...]:
     """Boxes of similar sizes are padded to share a batch, where that cannot change their features."""
-    xp, pad = array_module(regions[0].pixels), family.ignores_padding()
-    least = _rounded(family.smallest_side())
-    batches = defaultdict(list)
-    for i, (pixels, _) in enumerate(regions):
-        height, width = pixels.shape
-        size = (max(_rounded(height), least), max(_rounded(width), least)) if pad else (height, width)
-        batches[size, pixels.dtype].append(i)
+    if not family.ignores_padding():
+        return size
+    return tuple(_rounded(max(length, family.smallest_side)) for length in size)
 
-    out = xp.full((len(regions), len(family.feature_names())), np.nan)
-    for (size, dtype), members in batches.items():
-        step = max(1, STACK_PIXELS // (size[0] * size[1]))
-        for start in range(0, len(members) if family.fits(size) else 0, step):
-            chosen = members[start : start + step]
-            images, masks = xp.zeros((len(chosen), *size), dtype), xp.zeros((len(chosen), *size), bool)
-            for k, (pixels, inside) in enumerate(regions[i] for i in chosen):
-                images[k, : pixels.shape[0], : pixels.shape[1]] = pixels
-                masks[k, : pixels.shape[0], : pixels.shape[1]] = inside
-            out[xp.asarray(chosen)] = family.compute(Batch(images, (masks,))).reshape(len(chosen), -1)
+
+def _batches(
+    features: FeatureSet, regions: Sequence[ImageBatch]
+) -> Iterator[tuple[tuple[int, ...], list[int], list[int]]]:
+    """Each batch's size, its regions, and the families that take those regions at that size."""
+
+    @cache
+    def families_by_size(box: tuple[int, ...]) -> dict[tuple[int, ...], tuple[int, ...]]:
+        found: dict[tuple[int, ...], tuple[int, ...]] = defaultdict(tuple)
+        for k, family in enumerate(features.families):
+            if family.fits(size := _padded_size(family, box)):
+                found[size] += (k,)
+        return found
+
+    alike = defaultdict(list)
+    for k, region in enumerate(regions):
+        for size, families in families_by_size(region.size).items():
+            alike[size, families, region.data.dtype].append(k)
+    for (size, families, _), members in alike.items():
+        for chosen in stack_loads(members, size):
+            yield size, chosen, list(families)
+
+
+def compute_regions(features: FeatureSet, regions: Sequence[ImageBatch], placement: Placement) -> Array:
+    """(regions, features) for masked bounding boxes, with NaN for the features that one is too small for."""
+    xp = regions[0].xp
+    owners = np.repeat(np.arange(len(features.families)), [family.count for family in features.families])
+    out = xp.full((len(regions), features.count), np.nan)
+    for size, members, families in _batches(features, regions):
+        some = FeatureSet(tuple(features.families[k] for k in families))
+        columns = xp.asarray(np.flatnonzero(np.isin(owners, families)))
+        out[xp.asarray(members)[:, None], columns] = some.compute(
+            stacked([regions[k] for k in members], size), placement
+        )
     return out
 
 
-def transform_regions(features: Family, regions: Sequence[Region]) -> Array:
-    """(regions, features), with NaN for those that a region is too small for."""
-    parts = [_family_features(family, regions) for family in features.parts()]
-    return array_module(parts[0]).concatenate(parts, axis=1)
-
-
+@documented()
 def region_features(
     image: Any,
     labels: Any,
@@ -84,11 +96,12 @@ def region_features(
     Parameters
     ----------
     image : (H, W) array
+        Of any real or bool dtype.
     labels : (H, W) integers or booleans
         0 is the background.
-    features : transformer, name, or a list of them
-    mask, backend, n_jobs
-        As for `ranklet_transform`.
+    $features
+    $mask
+    $placement
 
     Returns
     -------
@@ -106,8 +119,8 @@ def region_features(
     >>> ids.tolist(), values.shape
     ([3, 7], (2, 77))
     """
-    batch = one_image(image, mask)
-    transformer = for_one_image(features, batch, backend, n_jobs)
+    batch, placement = one_image(image, mask), placement_of(features, Placement(backend, n_jobs))
+    chosen = as_feature_set(features).with_default_range(batch)
     labels = np.ma.filled(to_host(as_array(labels)), 0)
     if labels.shape != batch.size or labels.dtype.kind not in "biu":
         raise ValueError(
@@ -116,14 +129,8 @@ def region_features(
     labels = labels.astype(
         np.uint8 if labels.dtype.kind == "b" else labels.dtype.newbyteorder("="), copy=False
     )
-    xp, objects = array_module(batch.images), list(find_objects(labels))
-    usable = to_module(xp, labels)
-    for inside in batch.masks:
-        usable = usable * to_module(xp, inside != 0)
-    regions = [Region(batch.images[box], usable[box] == value) for value, box in objects]
-    values = (
-        transform_regions(transformer, regions)
-        if regions
-        else xp.empty((0, len(transformer.feature_names())))
-    )
+    xp, objects = batch.xp, list(find_objects(labels))
+    labels = to_module(xp, labels)
+    regions = [batch.cropped(box).within(labels[box] == value) for value, box in objects]
+    values = compute_regions(chosen, regions, placement) if regions else xp.empty((0, chosen.count))
     return xp.asarray([value for value, _ in objects], np.int64), values

@@ -12,8 +12,9 @@ import numpy as np
 from PIL import Image, PngImagePlugin, PpmImagePlugin
 
 from gputex.core.arrays import Array
+from gputex.core.depths import EIGHT_BITS
 
-from .page import EIGHT_BITS, ORIENTATION_TAG, Channel, ImageError, Page, plain_to_grey, to_grey
+from .page import ORIENTATION_TAG, Channel, ImageError, Page, plain_to_grey, to_grey
 
 _GAP = rb"(?:\s|#[^\r\n]*[\r\n])+"
 _PNM_HEADER = re.compile(rb"P([2356])" + _GAP + rb"(\d+)" + _GAP + rb"(\d+)" + _GAP + rb"(\d+)\s")

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, marked
+from gputex.core.places import PLACE_COLUMNS
 
 from .numbers import parse_column
 from .sheets import Sheet, readings
 
-PLACES = ("page", "object", "row", "col")
 _FILE_HEADERS = ("file", "filename", "file name", "file_name", "path", "image")
 _DECIMAL = re.compile(r"-?\d*[.,]?\d+")
 _ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")  # how our tables spell a name that is not UTF-8
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
 @dataclass(frozen=True)
 class Labels:
     places: tuple[str, ...]
-    """The columns that tell a file's samples apart: none, or some of `PLACES`."""
+    """The columns that tell a file's samples apart: none, or some of `PLACE_COLUMNS`."""
 
     entries: dict[tuple[str, tuple[int, ...]], Entry]
     """By file, relative to the images' folder, and by the values in those columns."""
@@ -130,7 +130,7 @@ class _Table:
 
     def places(self, taken: Sequence[str]) -> dict[str, dict[int, str]]:
         # On their own, "row" and "col" more likely name a well than a tile.
-        names = PLACES if set(PLACES) <= set(self.headers) else PLACES[:2]
+        names = PLACE_COLUMNS if set(PLACE_COLUMNS) <= set(self.headers) else ("page", "object")
         columns = {name: self.column(name) for name in names if name in self.headers and name not in taken}
         return {
             name: cells
@@ -183,7 +183,7 @@ def _entries(
     file_header = next(header for header in _FILE_HEADERS if header in table.headers)
     columns = list(targets) or [label or table.label_column([file_header, *taken, *table.places(taken)])]
     listed = len(table.rows)
-    if "note" in table.headers and set(PLACES) <= set(table.headers):
+    if "note" in table.headers and set(PLACE_COLUMNS) <= set(table.headers):
         notes, values = table.column("note"), table.column(columns[0])
         table.rows = {
             number: row for number, row in table.rows.items() if values[number] or not notes[number]

@@ -14,7 +14,7 @@ import numpy as np
 from gputex import __version__
 from gputex.core.arrays import Array
 from gputex.core.checks import whole_number
-from gputex.features.families import describe, from_description
+from gputex.features.sets import FeatureSet
 from gputex.models.fitted import FittedNPLS, FittedSVM
 from gputex.models.settings import check_settings
 from gputex.models.trained import Model
@@ -30,7 +30,7 @@ def write_model(file: BinaryIO, model: Model) -> None:
         "format": FORMAT,
         "version": VERSION,
         "written_by": f"gputex {__version__}",
-        "features": describe(model.features),
+        "features": model.features.description(),
         **{
             name: np.asarray(getattr(model, name)).tolist()
             for name in ("tile", "channel", "depths", "targets")
@@ -73,8 +73,8 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
 
 def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
-    features = from_description(header["features"])
-    targets, classes, count = header["targets"], header["classes"], len(features.feature_names())
+    features = FeatureSet.from_description(header["features"])
+    targets, classes, count = header["targets"], header["classes"], features.count
     if not all(isinstance(text, str) for text in [*targets, *classes, *header["depths"]]):
         raise ValueError("its classes and targets are not all text")
 
@@ -84,7 +84,7 @@ def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
             raise ValueError(f"its array {name} does not fit its header")
         return values
 
-    settings, k, shape = dict(header["estimator"]), len(classes), features.feature_shape()
+    settings, k, shape = dict(header["estimator"]), len(classes), features.shape
     check_settings(settings)
     fitted: FittedSVM | FittedNPLS
     if targets:

@@ -13,7 +13,6 @@ from gputex.core.messages import argument
 
 ORIENTATION_TAG = 274
 MOST_PIXELS = 1 << 30
-EIGHT_BITS = "8-bit"
 
 Colours = Literal["grey", "rgb", "cmyk", "other"]
 Channel = int | str | None

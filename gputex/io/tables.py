@@ -8,9 +8,9 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.places import PLACE_COLUMNS
 
 from .cells import protect
-from .labels import PLACES
 
 SUFFIXES = (".csv", ".parquet")
 _ROW_GROUP = 4096
@@ -45,10 +45,12 @@ def _cell(text: str) -> str:
 
 
 def write_csv(file: BinaryIO, columns: Columns, chunks: Iterable[Chunk]) -> None:
-    file.write((",".join(map(_cell, ["file", *PLACES, *columns.numbers, *columns.texts])) + "\n").encode())
+    file.write(
+        (",".join(map(_cell, ["file", *PLACE_COLUMNS, *columns.numbers, *columns.texts])) + "\n").encode()
+    )
     for files, places, numbers, texts in chunks:
         for i, name in enumerate(files):
-            values = ",".join(map(repr, places[i].tolist() + numbers[i].tolist())).replace(
+            values = ",".join(map(repr, [*places[i].tolist(), *numbers[i].tolist()])).replace(
                 "nan", columns.missing
             )
             file.write(
@@ -75,7 +77,7 @@ def write_parquet(
     import pyarrow as pa
     import pyarrow.parquet
 
-    fields = [("file", pa.string()), *((name, pa.int64()) for name in PLACES)]
+    fields = [("file", pa.string()), *((name, pa.int64()) for name in PLACE_COLUMNS)]
     fields += [
         *((name, pa.float64()) for name in columns.numbers),
         *((name, pa.string()) for name in columns.texts),
@@ -85,7 +87,12 @@ def write_parquet(
     def table(chunk: Chunk) -> Any:
         files, *texts = ([_encodable(text) for text in column] for column in (chunk.files, *chunk.texts))
         return pa.table(
-            [files, *np.ascontiguousarray(chunk.places.T), *np.ascontiguousarray(chunk.numbers.T), *texts],
+            [
+                files,
+                *(chunk.places[name] for name in PLACE_COLUMNS),
+                *np.ascontiguousarray(chunk.numbers.T),
+                *texts,
+            ],
             schema=schema,
         )
 

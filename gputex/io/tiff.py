@@ -11,7 +11,7 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from gputex.core.arrays import Array
-from gputex.features.ranges import depth_of
+from gputex.core.depths import depth_of
 
 from .map_file import GDAL_NODATA, GEO_TAGS
 from .page import (

@@ -8,11 +8,12 @@ import numpy as np
 import skimage.data
 
 from gputex.core.arrays import Array
+from gputex.pipeline.mapping import Mapped
 from gputex.pipeline.results import Classification, Regression
 from gputex.pipeline.settings import Recipe, Resources
 
 from .evaluate import evaluate
-from .maps import Mapped, map_image
+from .map import map_image
 from .train import train
 
 TEXTURES = ("brick", "grass", "gravel")

@@ -1,17 +1,15 @@
 """Which backends work on this machine."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from gputex.backends import probes, registry
+from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
-from gputex.features.amt.function import amt
-from gputex.features.glcm.cooccurrence import cooccurrence
-from gputex.features.glcm.function import glcm_features
-from gputex.features.ordinal.function import ordinal_features
-from gputex.features.ranklet.function import ranklet_features, ranklet_transform
+from gputex.features.catalogue import all_settings
+from gputex.features.ranklet.family import ranklet_transform
+from gputex.features.requests import as_feature_set, compute_family
 
 
 class Finding(NamedTuple):
@@ -21,17 +19,8 @@ class Finding(NamedTuple):
     detail: str
 
 
-_IMAGE = probes.noise((40, 70), 256, np.uint8)
-_MASK = np.add.outer(np.arange(40), np.arange(70)) > 6
-
-# Each gives results for a backend's name, with the tolerance that they are held to.
-_CHECKS: dict[str, tuple[Callable[[str], Array], float]] = {
-    "ranklet features": (lambda name: ranklet_features(_IMAGE, mask=_MASK, backend=name), 1e-9),
-    "co-occurrence counts": (lambda name: cooccurrence(_IMAGE // 8, [(0, 1), (-2, 3)], 32, backend=name), 0),
-    "Haralick statistics": (lambda name: glcm_features(_IMAGE, mask=_MASK, backend=name), 1e-9),
-    "ordinal features": (lambda name: ordinal_features(_IMAGE, mask=_MASK, backend=name), 1e-9),
-    "AMT spectra": (lambda name: amt(_IMAGE, 3, (1, 9), samples=200, backend=name), 1e-4),
-}
+_IMAGE = probes.noise((64, 70), 256, np.uint8)
+_MASK = np.add.outer(np.arange(64), np.arange(70)) > 6
 
 
 def _counts_by_definition(window: int) -> Array:
@@ -49,14 +38,17 @@ def _examine(name: str) -> Finding:
             ranklet_transform(_IMAGE, 6, counts=True, backend=name), _counts_by_definition(6)
         ):
             return Finding(name, True, False, "its ranklet counts differ from a direct count of pairs")
-        for what, (compute, tolerance) in _CHECKS.items():
-            if not probes.agree(compute(name), compute("numpy"), tolerance):
-                return Finding(name, True, False, f"its {what} differ from the numpy backend's")
+        for family in as_feature_set(list(all_settings())).families:
+            found, expected = (compute_family(family, _IMAGE, _MASK, Placement(on)) for on in (name, "numpy"))
+            if not probes.agree(found, expected, family.tolerance):
+                return Finding(
+                    name, True, False, f"its {family.family} features differ from the numpy backend's"
+                )
     except Exception as error:  # whatever a driver or compiler raises is the finding
         return Finding(name, True, False, str(error))
     return Finding(name, True, True, "agrees with the reference")
 
 
 def doctor() -> list[Finding]:
-    """Check every usable backend against a direct count of pairs and against ``numpy``."""
+    """Check every usable backend against a direct count of pairs and, family by family, against ``numpy``."""
     return [_examine(name) for name in registry.NAMES]

@@ -48,17 +48,17 @@ def evaluate(
     recipe = choose_features(listing, recipe, model)
     variants = VARIANTS if invariance else ()
     with start_workers(resources) as workers:
-        extraction = Extraction(listing, recipe, workers)
+        extraction = Extraction.prepare(listing, recipe, workers)
         tested = training = load_dataset(extraction, () if test_listing else variants)
         training.check_learnable()
         if test_listing:
-            same = replace(recipe, features=extraction.features)
-            extraction = Extraction(test_listing, same, workers, extraction.intensities.depths)
+            same = replace(recipe, features=extraction.plan.features)
+            extraction = Extraction.prepare(test_listing, same, workers, extraction.plan.depths)
             tested = load_dataset(extraction, variants)
 
     from gputex.pipeline.assessment import assess
 
-    estimator = choose_estimator(listing, extraction.features, model)
+    estimator = choose_estimator(listing, extraction.plan.features, model)
     return assess(estimator, training, tested, extraction, variants, cv, seed)
 
 

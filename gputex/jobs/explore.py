@@ -39,12 +39,12 @@ def explore(
     """Decompose the features, by default AMT spectra at rank 4. They are scaled as for regression."""
     listing = list_images(images, recipe.tile, "welcome")
     with start_workers(resources) as workers:
-        extraction = Extraction(listing, recipe.with_default("amt"), workers)
+        extraction = Extraction.prepare(listing, recipe.with_default("amt"), workers)
         data = load_dataset(extraction)
     from gputex.models.pipeline import regressor_for
     from gputex.models.tucker import Tucker
 
-    X, shape, like = data.variants[0], extraction.features.feature_shape(), regressor_for(extraction.features)
+    X, shape, like = data.variants[0], extraction.plan.features.shape, regressor_for(extraction.plan.features)
     if len(X) < 3:
         raise InputError(
             f"exploring needs three samples or more, not {len(X)}; {argument('tile')} cuts images into several"

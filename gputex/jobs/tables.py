@@ -56,7 +56,7 @@ def _write(
 
     with checkpoint.writing() as file:
         if checkpoint.output.suffix.lower() == ".parquet":
-            tables.write_parquet(file, columns, chunks(), extraction.settings())
+            tables.write_parquet(file, columns, chunks(), extraction.plan.description())
         else:
             tables.write_csv(file, columns, chunks())
 
@@ -64,9 +64,9 @@ def _write(
 def _store_range(extraction: Extraction, output: Path) -> None:
     """CSV has no room for settings, so a range that came from the pixels goes into a file beside it."""
     beside = output.with_name(f"{output.name}.gputex.json")
-    if output.suffix.lower() == ".csv" and extraction.intensities.measured:
+    if output.suffix.lower() == ".csv" and extraction.plan.range_measured:
         with replacing(beside) as file:
-            file.write(json.dumps(extraction.settings(), indent=1).encode())
+            file.write(json.dumps(extraction.plan.description(), indent=1).encode())
     else:
         beside.unlink(missing_ok=True)
 
@@ -84,8 +84,8 @@ def extract(
         claim(checked_output(output, tables.SUFFIXES, input_files(images))) as checkpoint,
         start_workers(resources) as workers,
     ):
-        extraction = Extraction(listing, recipe.with_default("ranklet"), workers)
-        names, noted = extraction.features.feature_names(), listing.masks is not None
+        extraction = Extraction.prepare(listing, recipe.with_default("ranklet"), workers)
+        names, noted = extraction.plan.features.names, listing.masks is not None
 
         def chunk_of(rows: Rows) -> Chunk:
             return Chunk(
@@ -110,8 +110,8 @@ def predict(
 ) -> Written:
     """Write a model's prediction for every sample. ``channel`` and ``value_range`` replace the model's own."""
     fitted = model if isinstance(model, Model) else load_model(model)
-    recipe = Recipe(fitted.features, fitted.tile, fitted.channel if channel is None else channel, value_range)
-    listing, written, names = list_images(images, fitted.tile), Written(), fitted.features.feature_names()
+    recipe = Recipe(channel=channel, value_range=value_range).for_model(fitted)
+    listing, written, names = list_images(images, fitted.tile), Written(), fitted.features.names
     numbers = [f"prediction_{name}" if len(fitted.targets) > 1 else "prediction" for name in fitted.targets]
     columns = Columns(numbers, ["note"] if numbers else ["prediction", "note"], missing="")
     classes = [*fitted.classes, ""]
@@ -132,7 +132,13 @@ def predict(
         claim(checked_output(output, tables.SUFFIXES, inputs)) as checkpoint,
         start_workers(resources) as workers,
     ):
-        _write(Extraction(listing, recipe, workers, fitted.depths), checkpoint, columns, chunk_of, written)
+        _write(
+            Extraction.prepare(listing, recipe, workers, fitted.depths),
+            checkpoint,
+            columns,
+            chunk_of,
+            written,
+        )
     if written.incomplete:
         warn(
             f"Left out {written.incomplete} of {written.rows} samples: their regions are too small for the features."

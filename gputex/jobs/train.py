@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gputex.core.messages import inform
-from gputex.features.families import describe, from_description
+from gputex.core.errors import InputError
+from gputex.core.messages import argument, inform
 from gputex.io import folders, tables
 from gputex.io.model_file import write_model
 from gputex.models.trained import Model
@@ -44,19 +44,17 @@ def train(
     listing = list_images(images, recipe.tile, "needed")
     recipe = choose_features(listing, recipe, model)
     if tune and listing.targets:
-        raise ValueError(
-            "--tune is for classes; N-PLS chooses its components by itself unless --components is given"
-        )
+        raise InputError(f"{argument('tune')} is for classes; N-PLS chooses its components by itself")
     if Path(output).suffix.lower() in (*folders.SUFFIXES, *tables.SUFFIXES, ".xlsx"):
-        raise ValueError(f"{output} is the name of an image or a table; call the model NAME.gputex")
+        raise InputError(f"{output} is the name of an image or a table; call the model NAME.gputex")
     with (
         claim(checked_output(output, inputs=input_files(images))) as checkpoint,
         start_workers(resources) as workers,
     ):
-        extraction = Extraction(listing, recipe, workers)
+        extraction = Extraction.prepare(listing, recipe, workers)
         data = load_dataset(extraction, checkpoint=checkpoint)
         data.check_learnable()
-        features, X = from_description(describe(extraction.features)), data.variants[0]
+        features, X = extraction.plan.features, data.variants[0]
         estimator = choose_estimator(listing, features, model)
         if tune:
             from gputex.models import validation
@@ -70,7 +68,7 @@ def train(
                 "cross-validation, which is a little optimistic as they were chosen on it."
             )
         if listing.targets:
-            estimator.fit(X.reshape(-1, *features.feature_shape()), data.y, data.group_numbers())
+            estimator.fit(X.reshape(-1, *features.shape), data.y, data.group_numbers())
         else:
             estimator.fit(X, data.y)
         classes = [] if listing.targets else estimator.classes_.tolist()
@@ -80,7 +78,7 @@ def train(
             classes,
             recipe.tile,
             recipe.channel,
-            extraction.intensities.depths,
+            extraction.plan.depths,
             listing.targets,
         )
         with checkpoint.writing() as file:

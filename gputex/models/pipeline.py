@@ -1,13 +1,11 @@
 """The estimators that the commands use, set up for given features."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from sklearn.pipeline import Pipeline
 
-from gputex.features.amt.function import AngleMeasure
-from gputex.features.family import Family
-from gputex.features.transformers import as_transformer
+from gputex.features.sets import FeatureSet
+from gputex.features.transformer import as_transformer
 
 from .svm import TextureSVC
 
@@ -15,17 +13,17 @@ if TYPE_CHECKING:
     from .npls import NPLS
 
 
-def classifier_for(features: Family, **settings: Any) -> TextureSVC:
+def classifier_for(features: FeatureSet, **settings: Any) -> TextureSVC:
     """An SVM that scales these features' histograms as blocks, and gives their families equal weight."""
     defaults = {"blocks": features.scaling_blocks(), "feature_weights": features.family_weights()}
     return TextureSVC(**{**defaults, **settings})
 
 
-def regressor_for(features: Family, **settings: Any) -> "NPLS":
+def regressor_for(features: FeatureSet, **settings: Any) -> "NPLS":
     """N-PLS for these features. All are scaled but a lone AMT spectrum, whose entries are comparable as they are."""
     from .npls import NPLS
 
-    scale = not isinstance(features, AngleMeasure)
+    scale = features.alone is None or features.alone.scaled_for_regression
     defaults = {
         "scale": scale,
         "blocks": features.scaling_blocks(),
@@ -34,7 +32,7 @@ def regressor_for(features: Family, **settings: Any) -> "NPLS":
     return NPLS(**{**defaults, **settings})
 
 
-def make_classifier(features: Family | str | Sequence[Family | str], **settings: Any) -> Pipeline:
+def make_classifier(features: Any, **settings: Any) -> Pipeline:
     """The pipeline from images to classes that the commands use.
 
     Parameters
@@ -55,4 +53,6 @@ def make_classifier(features: Family | str | Sequence[Family | str], **settings:
     10
     """
     transformer = as_transformer(features)
-    return Pipeline([("features", transformer), ("svm", classifier_for(transformer, **settings))])
+    return Pipeline(
+        [("features", transformer), ("svm", classifier_for(transformer.feature_set(), **settings))]
+    )

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputex.backends.registry import Placement
 from gputex.core.arrays import Array, to_host
-from gputex.features.families import as_family
-from gputex.features.family import Family, ranged_parts
+from gputex.core.depths import depth_of
 from gputex.features.inputs import as_array
-from gputex.features.ranges import checked_range, depth_of
+from gputex.features.requests import compute_samples
+from gputex.features.sets import FeatureSet
 
 from .fitted import UNFAMILIAR, FittedNPLS, FittedSVM
 
@@ -26,7 +27,7 @@ class Predictions(NamedTuple):
 
 @dataclass
 class Model:
-    features: Family
+    features: FeatureSet
     fitted: FittedSVM | FittedNPLS
     classes: Sequence[str] = ()
     """Empty for regression."""
@@ -60,9 +61,7 @@ class Model:
 
         Where intensities matter, arrays of another depth than the training files need their ``value_range``.
         """
-        features = as_family(self.features)
-        for family in ranged_parts(features):
-            family.value_range = checked_range(value_range) or family.value_range
+        features = self.features.with_range(value_range)
         if self.depths and value_range is None:
             arrays = images if isinstance(images, list | tuple) else [images]
             if other := {depth_of(as_array(array).dtype) for array in arrays} - set(self.depths):
@@ -70,5 +69,5 @@ class Model:
                     f"these images are {other.pop()}, but the model was trained on {' and '.join(self.depths)} ones; "
                     "give their value_range, such as (0, 255) for the luma of 8-bit colour"
                 )
-        values = self.judge(to_host(features.transform(images))).values
+        values = self.judge(to_host(compute_samples(features, images, Placement()))).values
         return values if self.targets else np.array([*self.classes, ""])[values]

@@ -31,7 +31,7 @@ def assess(
     shortfalls = None
     if extraction.listing.targets:
         X, new = (
-            data.variants.reshape(*data.variants.shape[:2], *extraction.features.feature_shape())
+            data.variants.reshape(*data.variants.shape[:2], *extraction.plan.features.shape)
             for data in (training, tested)
         )
         if folds is None:

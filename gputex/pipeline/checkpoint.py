@@ -7,17 +7,17 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import filelock
 import numpy as np
 
 from gputex.backends.threads import Task
-from gputex.core.arrays import Array
+from gputex.core.errors import InputError
 from gputex.core.messages import inform
 from gputex.io.atomic import replacing
 
-Arrays = dict[str, Array]
+from .rows import Rows
 
 
 def fingerprint(*parts: object, files: Iterable[Path] = ()) -> str:
@@ -39,37 +39,46 @@ class Checkpoint:
         """The output, which appears only when this block ends well."""
         return replacing(self.output, self.folder)
 
-    def save(self, key: str, arrays: Arrays) -> None:
+    def save(self, key: str, rows: Rows) -> None:
         # ZIP has checksums, so a unit that a power cut left incomplete is found out without syncing each one.
         with replacing(self.folder / f"{key}.npz", durable=False) as file:
-            np.savez(file, **arrays)
+            np.savez(file, **rows.to_arrays())
 
-    def load(self, key: str) -> Arrays | None:
+    def load(self, key: str) -> Rows | None:
         try:
             with (self.folder / f"{key}.npz").open("rb") as file, np.load(file) as stored:
-                return dict(stored)
+                return Rows.from_arrays(dict(stored))
         except (OSError, ValueError, EOFError, zipfile.BadZipFile):
             return None
 
+    def reload(self, key: str) -> Rows:
+        """Rows that are known to have been saved."""
+        if (rows := self.load(key)) is None:
+            raise InputError("the job's hidden folder was changed while it ran; run it again")
+        return rows
+
     def resume(
-        self, keys: Sequence[str], tasks: Sequence[Task], compute: Callable[[list[Task]], Iterator[Any]]
-    ) -> Iterator[tuple[Arrays | None, Any]]:
-        """For each task, (its stored arrays, None) or (None, its new result). What no key asks for is deleted."""
-        wanted = set(keys)
-        for path in self.folder.glob("*.npz"):
-            if path.stem not in wanted:
-                path.unlink()
-        stored = {path.stem for path in self.folder.glob("*.npz")}
+        self, keys: Sequence[str], tasks: Sequence[Task], compute: Callable[[list[Task]], Iterator[Rows]]
+    ) -> Iterator[Rows]:
+        """Each task's rows: those stored under its key, or else new ones, which are stored in turn."""
+        stored = self._keep_only(set(keys))
         if stored:
             inform(f"Resuming: {len(stored)} of {len(keys)} batches were already done.")
         fresh = compute([task for key, task in zip(keys, tasks, strict=True) if key not in stored])
         for key, task in zip(keys, tasks, strict=True):
-            if key not in stored:
-                yield None, next(fresh)
-            elif (arrays := self.load(key)) is not None:
-                yield arrays, None
-            else:
-                yield None, next(compute([task]))
+            rows = self.load(key) if key in stored else None
+            if rows is None:
+                rows = next(compute([task]) if key in stored else fresh)
+                if not rows.worth_retrying:
+                    self.save(key, rows)
+            yield rows
+
+    def _keep_only(self, wanted: set[str]) -> set[str]:
+        """Delete the units of other settings or files, and give the keys of the rest."""
+        for path in self.folder.glob("*.npz"):
+            if path.stem not in wanted:
+                path.unlink()
+        return {path.stem for path in self.folder.glob("*.npz")}
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from gputex.backends import registry
 from gputex.backends.threads import Result, Task, thread_count
 from gputex.core.errors import BackendError, InputError
 from gputex.core.messages import argument
-from gputex.features.family import Family
+from gputex.features.sets import FeatureSet
 
 from .settings import Resources
 from .workers import Workers, in_order, tried_backend
@@ -91,7 +91,7 @@ def connect(resources: Resources) -> Iterator[Any]:
         yield client
 
 
-def _introduce(features: Family, backend: str) -> tuple[str, str]:
+def _introduce(features: FeatureSet, backend: str) -> tuple[str, str]:
     return __version__, tried_backend(features, backend)
 
 
@@ -108,7 +108,7 @@ class ClusterWorkers(Workers):
         super().__init__(resources)
         self.client = client
 
-    def backend_for(self, features: Family) -> str:
+    def backend_for(self, features: FeatureSet) -> str:
         asked = [
             self.client.submit(
                 _introduce,

@@ -8,7 +8,7 @@ import numpy as np
 from gputex.core.arrays import Array
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, warn
-from gputex.io.labels import PLACES, Entry, Labels
+from gputex.io.labels import Entry, Labels
 from gputex.models.scaling import is_constant
 
 from .checkpoint import Checkpoint
@@ -45,7 +45,7 @@ class Dataset:
 
 def _entries(rows: Rows, labels: Labels) -> list[Entry | None]:
     """Each sample's entry. An entry without a sample means that the table was made for other settings."""
-    places = rows.places[:, [PLACES.index(name) for name in labels.places]].tolist()
+    places = rows.places[list(labels.places)].tolist() if labels.places else [()] * len(rows)
     keys = [(file, tuple(place)) for file, place in zip(rows.files, places, strict=True)]
     found, failed = set(keys), {failure.file for failure in rows.failures}
     for (file, place), entry in labels.entries.items():

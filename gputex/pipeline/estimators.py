@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gputex.features.family import Family
+from gputex.features.sets import FeatureSet
 from gputex.models.settings import check_settings
 
 from .listing import Listing
@@ -15,7 +15,7 @@ def choose_features(listing: Listing, recipe: Recipe, settings: Mapping[str, Any
     return recipe.with_default("amt" if listing.targets else "ordinal")
 
 
-def choose_estimator(listing: Listing, features: Family, settings: Mapping[str, Any] | None) -> Any:
+def choose_estimator(listing: Listing, features: FeatureSet, settings: Mapping[str, Any] | None) -> Any:
     """An SVM for classes, N-PLS for targets. Jobs ask after computing the features, as this loads scikit-learn."""
     from gputex.models.pipeline import classifier_for, regressor_for
 

@@ -73,8 +73,10 @@ def _split_lone_images(data: Dataset, groups: Array, folds: int, unit: str) -> t
         if len(own) == 1 or unit == "group":
             untestable.append(name)
             continue
-        pages, _, rows, columns = data.rows.places[own].T
-        groups[own] = groups.max() + 1 + contiguous_regions(pages, rows, columns, folds)
+        places = data.rows.places[own]
+        groups[own] = (
+            groups.max() + 1 + contiguous_regions(places["page"], places["row"], places["col"], folds)
+        )
         split.append(name)
     if len(untestable) == len(np.unique(data.y)):
         advice = (

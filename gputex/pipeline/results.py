@@ -100,7 +100,7 @@ class Regression(Evaluation):
     def refit(self) -> tuple[Any, Array | None]:
         """N-PLS on all training samples; and its cross-validated error with 1, 2, … components, if they allow it."""
         data, groups = self.training, self.training.group_numbers()
-        X = data.variants[0].reshape(-1, *self.extraction.features.feature_shape())
+        X = data.variants[0].reshape(-1, *self.extraction.plan.features.shape)
         fitted = clone(self.estimator).fit(X, data.y, groups)
         most = min(max(10, fitted.n_components_), len(X) - 1, X[0].size)
         return fitted, fitted.errors_by_components(

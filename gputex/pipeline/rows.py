@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from gputex.core.arrays import Array
 from gputex.core.errors import InputError
 from gputex.core.messages import Message, marked
+from gputex.core.places import Place
 
 
 class Failure(NamedTuple):
@@ -23,7 +24,7 @@ class Rows:
     """(n,) names, as Python strings."""
 
     places: Array
-    """(n, 4): page, object, and the row and column of the sample's first pixel."""
+    """(n,) with a field for each column of `Place`."""
 
     features: Array
     """(n, features)."""
@@ -36,18 +37,18 @@ class Rows:
     def __len__(self) -> int:
         return len(self.files)
 
+    def place(self, index: int) -> Place:
+        return Place(*self.places[index].item())
+
     def take(self, which: Array) -> "Rows":
-        return Rows(self.files[which], self.places[which], self.features[which], self.failures)
+        return replace(
+            self, files=self.files[which], places=self.places[which], features=self.features[which]
+        )
 
     def without_failed_files(self) -> "Rows":
         """A file gives all of its rows or none."""
-        failed = dict(reversed(self.failures))
-        if not failed:
-            return self
-        kept = self.take(np.array([file not in failed for file in self.files], bool))
-        kept.worth_retrying = self.worth_retrying
-        kept.failures = [Failure(*item) for item in sorted(failed.items())]
-        return kept
+        failed = {failure.file for failure in self.failures}
+        return self.take(np.array([file not in failed for file in self.files], bool)) if failed else self
 
     def to_arrays(self) -> dict[str, Array]:
         texts = json.dumps(

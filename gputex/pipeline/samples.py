@@ -4,25 +4,29 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice, repeat
+from itertools import chain, islice, product, repeat
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.batch import ImageBatch
+from gputex.core.depths import EIGHT_BITS
 from gputex.core.messages import marked
-from gputex.features.family import Family, ranged_parts
-from gputex.features.regions import Region, find_objects
+from gputex.core.places import Place
+from gputex.features.inputs import to_batch
+from gputex.features.map_room import check_tile_fits
+from gputex.features.regions import find_objects
 from gputex.io.images import open_pages
 from gputex.io.masks import read_objects
-from gputex.io.page import EIGHT_BITS, Channel, ImageError, Page
+from gputex.io.page import ImageError, Page
 
 from .invariance import GREY_CHANGES, change_grey
+from .plan import Plan
 from .units import Part, strip_rows
 
-Sample: TypeAlias = tuple[tuple[int, ...], Array | Region]
-"""Its place, and its pixels: a `Region` if there is a mask."""
+Sample: TypeAlias = tuple[Place, ImageBatch]
 
 ObjectReader: TypeAlias = Callable[..., Array]
 
@@ -58,60 +62,56 @@ def _blame(mask: Path, function: Callable[..., Array], *args: object) -> Array:
         raise OSError(f"its mask {mask.name} cannot be read: {error.strerror}") from error
 
 
-def _region(pixels: Array, inside: Array) -> Region:
-    return Region(np.ma.getdata(pixels), inside & ~pixels.mask if np.ma.is_masked(pixels) else inside)
-
-
 @dataclass(frozen=True)
 class Cutter:
-    features: Family
-    tile: int | None
-    channel: Channel
+    plan: Plan
     variant: str | None = None
     """One of `invariance.VARIANTS`."""
 
     def samples(self, path: Path, mask: Path | None, part: Part) -> Iterator[Sample]:
         with (
-            open_pages(path, self.channel, part.first, part.bookmark) as pages,
+            open_pages(path, self.plan.channel, part.first, part.bookmark) as pages,
             object_readers(mask, part.first) as reader_for,
         ):
             for number, page in enumerate(islice(pages, part.pages), part.first):
-                for place, pixels in self._of_page(page, reader_for(page), part):
-                    yield (number, *place), pixels
+                yield from self._of_page(number, page, reader_for(page), part)
 
-    def _of_page(self, page: Page, objects: ObjectReader | None, part: Part) -> Iterator[Sample]:
-        height, width = page.shape
-        if self.tile is None and objects is None:
-            self.features.check_size(page.shape)
-        elif self.tile is not None and self.tile > min(page.shape):
-            raise ImageError(f"an image of {height}×{width} pixels is too small for a tile of {self.tile}")
+    def _of_page(self, number: int, page: Page, objects: ObjectReader | None, part: Part) -> Iterator[Sample]:
+        tile = self.plan.tile
+        if tile is not None:
+            check_tile_fits(page.shape, tile)
+        elif objects is None:
+            self.plan.features.check_size(page.shape)
         if self.variant in GREY_CHANGES:
-            ranges = [f.value_range for f in ranged_parts(self.features) if f.value_range != "image"]
+            ranges = [own for own in self.plan.features.ranges if isinstance(own, tuple)]
             value_range = ranges[0] if ranges else (0, 255) if page.depth == EIGHT_BITS else None
             page.pixels, page.decode_window = change_grey(page.pixels, self.variant, value_range), None
 
-        if self.tile is not None:
-            step = strip_rows(width, self.tile)
-            for top in range(part.top, min(part.bottom or height, height - self.tile + 1), step):
-                rows = slice(top, top + step)
-                yield from _tiles(page.window(rows), objects and objects(rows), self.tile, top)
+        if tile is not None:
+            for rows in part.strips(page.shape, strip_rows(page.shape[1], tile)):
+                if rows.stop - rows.start >= tile:
+                    yield from _tiles(
+                        number, rows.start, to_batch(page.window(rows)), objects and objects(rows), tile
+                    )
         elif objects is None:
-            yield (0, 0, 0), page.pixels
+            yield Place(number), to_batch(page.pixels)
         else:
-            labels = objects()
-            # An empty mask gives a row of NaN, so that its image does not vanish without a word.
-            for value, box in list(find_objects(labels)) or [(0, (slice(0, 1), slice(0, 1)))]:
-                inside = (labels[box] == value) & (value != 0)
-                yield (value, box[0].start, box[1].start), _region(page.pixels[box], inside)
+            yield from _objects(number, to_batch(page.pixels), objects())
 
 
-def _tiles(strip: Array, labels: Array | None, tile: int, top: int) -> Iterator[Sample]:
+def _objects(page: int, image: ImageBatch, labels: Array) -> Iterator[Sample]:
+    # An empty mask gives a row of NaN, so that its image does not vanish without a word.
+    for value, box in list(find_objects(labels)) or [(0, (slice(0, 1), slice(0, 1)))]:
+        inside = (labels[box] == value) & (value != 0)
+        yield Place(page, value, box[0].start, box[1].start), image.cropped(box).within(inside)
+
+
+def _tiles(page: int, top: int, strip: ImageBatch, labels: Array | None, tile: int) -> Iterator[Sample]:
     """Every whole tile; with labels, one sample for each object that it shows."""
-    for row in range(0, strip.shape[0] - tile + 1, tile):
-        for column in range(0, strip.shape[1] - tile + 1, tile):
-            box = np.s_[row : row + tile, column : column + tile]
-            if labels is None:
-                yield (0, top + row, column), strip[box]
-                continue
-            for value in filter(None, np.unique(labels[box]).tolist()):
-                yield (value, top + row, column), _region(strip[box], labels[box] == value)
+    for row, column in product(*(range(0, length - tile + 1, tile) for length in strip.size)):
+        box = np.s_[row : row + tile, column : column + tile]
+        if labels is None:
+            yield Place(page, 0, top + row, column), strip.cropped(box)
+            continue
+        for value in filter(None, np.unique(labels[box]).tolist()):
+            yield Place(page, value, top + row, column), strip.cropped(box).within(labels[box] == value)

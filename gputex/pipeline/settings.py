@@ -3,7 +3,10 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    from gputex.models.trained import Model
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -42,6 +45,11 @@ class Recipe:
     channel: int | str | None = None
     value_range: tuple[float, float] | str | None = None
     """For co-occurrence and AMT features: (low, high) or "image". By default it is found from the files."""
+
+    def for_model(self, model: "Model") -> "Recipe":
+        """With the model's features and tile size, and its channel unless this names another."""
+        channel = model.channel if self.channel is None else self.channel
+        return replace(self, features=model.features, tile=model.tile or self.tile, channel=channel)
 
     def with_default(self, features: str) -> "Recipe":
         return self if self.features is not None else replace(self, features=features)

@@ -25,6 +25,11 @@ class Part(NamedTuple):
     top: int = 0
     bottom: int | None = None
 
+    def strips(self, shape: tuple[int, ...], step: int) -> list[slice]:
+        """Its rows of a page of this shape, ``step`` at a time."""
+        stop = min(self.bottom or shape[0], shape[0])
+        return [slice(top, min(top + step, stop)) for top in range(self.top, stop, step)]
+
 
 class Unit(NamedTuple):
     """Several whole files, or a part of one."""
@@ -32,7 +37,11 @@ class Unit(NamedTuple):
     files: tuple[str, ...]
     masks: tuple[tuple[Path, ...], ...] | None
     part: Part = Part()
-    ends_file: bool = True
+
+    @property
+    def split_file(self) -> str | None:
+        """The file of which it is only a part, if any."""
+        return None if self.part == Part() else self.files[0]
 
     def paths(self, folder: Path) -> list[Path]:
         return [folder / name for name in self.files] + [path for paths in self.masks or () for path in paths]
@@ -76,9 +85,9 @@ def _parts(path: Path, channel: Channel, tile: int | None) -> Iterator[Part]:
 def divide(listing: Listing, channel: Channel, tile: int | None) -> list[Unit]:
     """Large TIFF files are split; with a ``tile``, their pages too."""
 
-    def unit(files: list[str], part: Part = Part(), ends_file: bool = True) -> Unit:
+    def unit(files: list[str], part: Part = Part()) -> Unit:
         masks = None if listing.masks is None else tuple(listing.masks[name] for name in files)
-        return Unit(tuple(files), masks, part, ends_file)
+        return Unit(tuple(files), masks, part)
 
     units: list[Unit] = []
     files: list[str] = []
@@ -94,7 +103,7 @@ def divide(listing: Listing, channel: Channel, tile: int | None) -> list[Unit]:
         except (ValueError, OSError):  # as above
             parts = []
         if len(parts) > 1:
-            units += [unit([name], part, ends_file=part is parts[-1]) for part in parts]
+            units += [unit([name], part) for part in parts]
         else:
             files.append(name)
             held += size

@@ -1,17 +1,19 @@
 """Running units of work a few ahead of whoever takes their results."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from gputex.backends import registry
+from gputex.backends.registry import Placement
 from gputex.backends.threads import Result, Task, thread_count
+from gputex.core.batch import ImageBatch
 from gputex.core.blocks import ceil_div
-from gputex.features.families import placed
-from gputex.features.family import Family
+from gputex.features.sets import FeatureSet
 
 from .settings import Resources
 
@@ -31,14 +33,13 @@ def in_order(submit: Callable[[Task], Any], tasks: Iterable[Task], ahead: int) -
             future.cancel()
 
 
-def tried_backend(features: Family, backend: str) -> str:
+def tried_backend(features: FeatureSet, backend: str) -> str:
     """The backend that this process will use. CUDA kernels are tried first, so that no job changes over midway."""
     if registry.resolve(backend) == "cuda":
-        for family in placed(features, backend, 1).parts():
-            image = np.zeros((family.smallest_side(),) * 2, np.uint8)
-            family.transform(
-                [image, np.ma.MaskedArray(image.astype(np.uint16), np.eye(len(image), dtype=bool))]
-            )
+        for family in features.families:
+            blank = np.zeros((family.smallest_side,) * 2, np.uint8)
+            masked = ImageBatch.of_planes(blank.astype(np.uint16), ~np.eye(len(blank), dtype=bool))
+            FeatureSet((family,)).compute_each([ImageBatch.of_planes(blank), masked], Placement(backend, 1))
     return registry.resolve(backend)
 
 
@@ -49,7 +50,7 @@ class Workers:
         self.resources = resources
         self.threads = thread_count(resources.n_jobs)
 
-    def backend_for(self, features: Family) -> str:
+    def backend_for(self, features: FeatureSet) -> str:
         return tried_backend(features, self.resources.backend)
 
     def threads_per_task(self, tasks: int) -> int:
@@ -62,6 +63,10 @@ class Workers:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def report(self, stage: str, done: int, total: int) -> None:
-        if self.resources.progress:
-            self.resources.progress(stage, done, total)
+    def counted(self, stage: str, results: Iterable[Result], sizes: Sequence[int]) -> Iterator[Result]:
+        """The results, each reported as this much progress when it is taken."""
+        report, total = self.resources.progress or (lambda *_: None), sum(sizes)
+        report(stage, 0, total)
+        for result, done in zip(results, accumulate(sizes), strict=True):
+            report(stage, done, total)
+            yield result

@@ -19,8 +19,9 @@ from matplotlib.figure import Figure
 from scipy.stats import binomtest
 
 from gputex.core.arrays import Array
+from gputex.core.batch import ImageBatch, with_nan
 from gputex.core.blocks import ceil_div
-from gputex.features.amt.function import AngleMeasure
+from gputex.features.amt.family import AngleMeasure
 from gputex.io.atomic import replacing
 from gputex.jobs.explore import Exploration
 from gputex.pipeline.extraction import Extraction
@@ -59,15 +60,15 @@ def _figure(draw: Callable[..., object], width: float = 4.8, height: float = 3.6
     return _inline("svg+xml", out.getvalue())
 
 
-def _thumbnail(pixels: Array) -> str:
-    step = ceil_div(max(pixels.shape), 256)
-    grey = stretched(pixels[::step, ::step])
+def _thumbnail(sample: ImageBatch) -> str:
+    step = ceil_div(max(sample.size), 256)
+    grey = stretched(with_nan(sample.cropped(np.s_[::step, ::step])))
     grey_and_alpha = np.stack([grey.filled(0), ~np.ma.getmaskarray(grey)], axis=-1)
     return _inline("png", bytes(imagecodecs.png_encode((255 * grey_and_alpha).astype(np.uint8))))
 
 
 def _settings(extraction: Extraction, estimator: Any) -> list[tuple[str, str]]:
-    settings = extraction.settings()
+    settings = extraction.plan.description()
     chosen = {k: v for k, v in estimator.get_params().items() if k not in ("blocks", "feature_weights")}
     libraries = ("numpy", "numba", "scikit-learn", "tensorly")
     return [
@@ -93,7 +94,7 @@ def _settings(extraction: Extraction, estimator: Any) -> list[tuple[str, str]]:
 def _loadings(model: Any, extraction: Extraction) -> list[tuple[str, str]]:
     return [
         (f"Loadings by {name}", _figure(partial(plots.plot_loadings, model, axis, labels), height=2.8))
-        for axis, (name, labels) in enumerate(extraction.features.axes().items())
+        for axis, (name, labels) in enumerate(extraction.plan.features.axes().items())
         if len(labels) > 1
     ]
 
@@ -107,17 +108,13 @@ def _classification(result: Classification) -> dict[str, Any]:
     side = 2.5 + 0.08 * len(classes := result.confusion()[0]) + 0.12 * min(len(classes), 20)
     mistakes = [
         {
-            "picture": _thumbnail(result.extraction.picture(rows.files[k], rows.places[k].tolist())),
+            "picture": _thumbnail(result.extraction.picture(rows.files[k], rows.place(k))),
             "truth": result.truth[k],
             "predicted": result.predicted[k],
             "where": ", ".join(
                 [
                     rows.files[k],
-                    *(
-                        f"{n} {v}"
-                        for n, v in zip(("page", "object", "row", "column"), rows.places[k], strict=True)
-                        if v
-                    ),
+                    *(f"{n} {v}" for n, v in rows.place(k)._asdict().items() if v),
                 ]
             ),
         }
@@ -188,11 +185,11 @@ def _exploration(found: Exploration) -> dict[str, Any]:
 
     means, features = (
         np.array([found.features[members].mean(axis=0) for members in groups.values()]),
-        found.extraction.features,
+        found.extraction.plan.features,
     )
-    if isinstance(features, AngleMeasure):
+    if isinstance(features.alone, AngleMeasure):
         draws = [
-            partial(plots.plot_amt, means, list(features.scales), measure=m, names=list(groups))
+            partial(plots.plot_amt, means, list(features.alone.scales), measure=m, names=list(groups))
             for m in ("ma", "my")
         ]
     else:

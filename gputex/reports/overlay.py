@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from gputex.io.atomic import replacing
-from gputex.jobs.maps import Mapped
+from gputex.pipeline.mapping import Mapped
 
 from .plots import plot_map
 

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 
 from gputex.core.arrays import Array, to_host
 from gputex.core.blocks import ceil_div
-from gputex.features.ranklet.function import ORIENTATIONS, ranklet_transform
+from gputex.features.ranklet.family import ORIENTATIONS, ranklet_transform
 from gputex.models.scaling import fit_scaling
 from gputex.models.validation import confusion
 

@@ -9,11 +9,11 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.utils import estimator_checks
 
 from gputex import RankletFeatures, make_classifier, ranklet_features
-from gputex.features.families import FAMILIES
-from gputex.features.transformers import as_transformer
+from gputex.features.catalogue import all_settings
+from gputex.features.transformer import as_transformer
 
 
-@pytest.fixture(params=FAMILIES)
+@pytest.fixture(params=all_settings())
 def transformer(request):
     return as_transformer(request.param)
 

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gputex import load_model
+from gputex.features.transformer import as_transformer
 from gputex.io.model_file import write_model
 
 DATA = Path(__file__).parents[1] / "data"
@@ -20,17 +21,16 @@ def samples():
     return (noise + np.array([x[0] // 2 % 2, y[0] // 8 % 2, (x + y)[0] // 4 % 2]) * 120).astype(np.uint8)
 
 
-def test_version_1_files_still_predict(backend):
+def test_version_1_files_still_predict(backend, monkeypatch):
     expected = json.loads((DATA / "version-1.json").read_text())
     classifier, regression = (
         load_model(DATA / "classifier-1.gputex"),
         load_model(DATA / "regression-1.gputex"),
     )
     assert (classifier.tile, classifier.depths, regression.targets) == (32, ("8-bit",), ("period", "grain"))
-    for family in [*classifier.features.parts(), *regression.features.parts()]:
-        family.backend = backend
+    monkeypatch.setenv("GPUTEX_BACKEND", backend)
     assert classifier.predict(samples()).tolist() == expected["classes"]
-    scores = classifier.fitted.examine(classifier.features.transform(samples()))[0]
+    scores = classifier.fitted.examine(as_transformer(classifier.features).transform(samples()))[0]
     assert_allclose(scores, expected["scores"], atol=1e-6)
     assert_allclose(regression.predict(samples()), expected["values"], atol=1e-4)
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gputex as api
 from gputex.io.map_file import KEYS, MATRIX, SCALE, TIEPOINTS, moved_geo_tags
-from gputex.jobs import maps
+from gputex.pipeline import map_blocks
 from tests.textures import class_folders, gputex, save, texture
 
 
@@ -23,8 +23,8 @@ def read(path):
 
 @pytest.mark.parametrize("block", [32, 1024])
 def test_a_feature_map_equals_the_library_whatever_the_block(tmp_path, random, monkeypatch, block):
-    monkeypatch.setattr(maps, "_BLOCK_PIXELS", block)
-    monkeypatch.setattr(maps, "PART_PIXELS", 2000)
+    monkeypatch.setattr(map_blocks, "_BLOCK_PIXELS", block)
+    monkeypatch.setattr(map_blocks, "PART_PIXELS", 2000)
     image = texture(random, 1, (90, 150)).astype(np.int16) * 9
     image[:30, :40] = -1
     geo = [

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import gputex as api
-from gputex.pipeline import extraction, units
+from gputex.pipeline import plan, units
 from gputex.pipeline.checkpoint import Checkpoint, claim
 from gputex.pipeline.reading import UnitReader
 from tests.textures import class_folders, gputex, save, texture
@@ -107,7 +107,7 @@ def test_what_changed_is_recomputed(
         unit = next(Checkpoint(output).folder.glob("*.npz"))
         unit.write_bytes(unit.read_bytes()[:600] + bytes(8) + unit.read_bytes()[608:])
     elif change == "version":
-        monkeypatch.setattr(extraction, "__version__", "9")
+        monkeypatch.setattr(plan, "__version__", "9")
     gputex("extract", photos, "-o", output, *options)
     assert len(computed) == recomputed
     gputex("extract", photos, "-o", output.with_name("fresh.csv"), *options)

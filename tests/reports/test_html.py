@@ -66,10 +66,10 @@ def test_a_classification_report_keeps_names_as_text(photos, tmp_path):
 def test_the_worst_mistake_is_read_again(photos):
     result = api.evaluate(photos, api.Recipe("ranklet", 32))
     rows, worst = result.tested.rows, result.worst_mistakes(1)[0]
-    _, _, top, left = rows.places[worst]
+    top, left = rows.place(worst).row, rows.place(worst).col
     assert result.truth[worst] != result.predicted[worst]
     expected = api.read_image(photos / rows.files[worst])[top : top + 32, left : left + 32]
-    assert_array_equal(result.extraction.picture(rows.files[worst], rows.places[worst]), expected)
+    assert_array_equal(result.extraction.picture(rows.files[worst], rows.place(worst)).planes, expected)
 
 
 @pytest.mark.parametrize("features", ["amt", "glcm"])

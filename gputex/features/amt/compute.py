@@ -5,11 +5,12 @@ import numpy as np
 from gputex.backends.backend import Backend
 from gputex.core.arrays import Array
 from gputex.core.blocks import ceil_div
-from gputex.features.common.intensities import Range, lows_and_spans
+from gputex.features.common.intensities import lows_and_spans
 from gputex.features.common.sums import ordered_sum
 
 from . import circle, primitives
-from .sampling import Sampling, triple_table
+from .sampling import angles, canvas, triple_table
+from .settings import AMTSettings
 
 
 def _mirrored(backend: Backend, array: Array, margin: int, rows_too: bool) -> Array:
@@ -19,28 +20,26 @@ def _mirrored(backend: Backend, array: Array, margin: int, rows_too: bool) -> Ar
     return array
 
 
-def spectra(
-    backend: Backend, images: Array, mask: Array | None, sampling: Sampling, value_range: Range
-) -> Array:
+def spectra(backend: Backend, images: Array, mask: Array | None, settings: AMTSettings) -> Array:
     """(n, 2, angles, scales): MA and MY; NaN where no triple fits the mask."""
     xp, n = backend.xp, len(images)
-    gains = 255 / lows_and_spans(xp, images, mask, value_range)[1]
+    gains = 255 / lows_and_spans(xp, images, mask, settings.value_range)[1]
     if images.dtype not in (np.uint8, np.uint16):
         images = images.astype(np.float64, copy=False)
         images = images if mask is None else xp.where(mask, images, 0.0)
-    height, width = sampling.canvas(images.shape[1:])
+    height, width = canvas(settings, images.shape[1:])
 
     def laid_out(array: Array) -> Array:
         array = array.reshape(n, height, width)
-        if sampling.border == "reflect":
-            array = _mirrored(backend, array, max(sampling.scales), sampling.mode != 0)
+        if settings.border == "reflect":
+            array = _mirrored(backend, array, max(settings.scales), settings.mode != 0)
         return xp.ascontiguousarray(array)
 
     images, mask = laid_out(images), None if mask is None else laid_out(mask)
-    table = triple_table(sampling, height, width)
-    angles, betas = sampling.angles()[0].shape
-    samples = ceil_div(sampling.samples or 0, betas)
-    if sampling.geometry == "circle":
+    table = triple_table(settings, height, width)
+    curves, betas = angles(settings)[0].shape
+    samples = ceil_div(settings.samples or 0, betas)
+    if settings.geometry == "circle":
         sums = circle.angle_sums(xp, images, mask, gains, table, samples)
     else:
         laborious = n * len(table) * (samples if samples and mask is None else height * width) > 1 << 22
@@ -50,7 +49,7 @@ def spectra(
         )
         sums = parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=1)
 
-    sums = sums.reshape(n, angles, -1, betas, 3)
+    sums = sums.reshape(n, curves, -1, betas, 3)
     # β goes first in memory, so that adding over it works on long runs.
     sums = xp.ascontiguousarray(sums.transpose(3, 0, 4, 1, 2)).transpose(1, 2, 3, 4, 0)
     counts = sums[:, 2:]

@@ -10,13 +10,14 @@ from gputex.backends.probes import noise
 from gputex.core.arrays import Array, Module
 
 from . import array, cuda
-from .sampling import Sampling, triple_table
+from .sampling import triple_table
+from .settings import AMTSettings
 
 
 def _probe(run: Callable[..., Array], xp: Module, dtype: str, masked: bool) -> list[Array]:
     images, gains = xp.asarray(noise((2, 13, 14), 256, dtype)), xp.full(2, 255 / 999)
     mask = xp.asarray(noise((2, 13, 14), 9, np.uint8) > 0) if masked else None
-    table = triple_table(Sampling(2, (1, 5), None, 0, 3, "inside", "euclidean", "linear"), 13, 14)
+    table = triple_table(AMTSettings(2, (1, 5), directions=3), 13, 14)
     sums = [run(images, mask, gains, table, samples) for samples in (40, 0)]
     return [own / xp.maximum(own[..., 2:], 1.0) for own in sums]
 

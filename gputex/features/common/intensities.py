@@ -1,12 +1,9 @@
 """Intensity ranges, and quantisation into grey levels."""
 
-from typing import Literal, TypeAlias
-
 import numpy as np
 
 from gputex.core.arrays import Array, Module
-
-Range: TypeAlias = tuple[float, float] | Literal["image"]
+from gputex.core.checks import Range
 
 
 def own_ranges(xp: Module, images: Array, mask: Array | None) -> Array:

@@ -7,11 +7,12 @@ import numpy as np
 
 from gputex.backends.backend import Backend
 from gputex.core.arrays import Array, Module
-from gputex.features.common.intensities import Range, quantise
+from gputex.features.common.intensities import quantise
 from gputex.features.common.pairs.array import at_offset
 from gputex.features.common.pairs.primitives import count_pairs
 
 from . import primitives
+from .settings import GLCMSettings
 
 
 def _marked(xp: Module, images: Array, mask: Array | None, levels: int, bins: int) -> Array:
@@ -53,38 +54,22 @@ def directions(distances: Sequence[int]) -> list[tuple[int, int]]:
     return [offset for d in distances for offset in ((0, d), (-d, d), (-d, 0), (-d, -d))]
 
 
-def features(
-    backend: Backend,
-    images: Array,
-    mask: Array | None,
-    distances: Sequence[int],
-    levels: int,
-    value_range: Range,
-    kind: str,
-) -> Array:
+def features(backend: Backend, images: Array, mask: Array | None, settings: GLCMSettings) -> Array:
     """(n, distances, 4, statistics)."""
-    quantised = quantise(backend.xp, images, mask, levels, value_range)
-    matrices = counts(backend, quantised, mask, directions(distances), levels)
-    values = primitives.statistics(
-        backend, backend.xp.ascontiguousarray(matrices).reshape(-1, levels, levels), kind
-    )
-    return values.reshape(len(images), len(distances), 4, -1)
+    xp, levels = backend.xp, settings.levels
+    quantised = quantise(xp, images, mask, levels, settings.value_range)
+    matrices = xp.ascontiguousarray(counts(backend, quantised, mask, directions(settings.distances), levels))
+    values = primitives.statistics(backend, matrices.reshape(-1, levels, levels), settings.statistics)
+    return values.reshape(len(images), len(settings.distances), 4, -1)
 
 
 def feature_map(
-    backend: Backend,
-    images: Array,
-    mask: Array | None,
-    distances: Sequence[int],
-    levels: int,
-    value_range: Range,
-    kind: str,
-    tile: int,
-    stride: int,
+    backend: Backend, images: Array, mask: Array | None, settings: GLCMSettings, tile: int, stride: int
 ) -> Array:
     """(1, rows, columns, distances·4, statistics) for one (1, H, W) block."""
-    plane = _marked(
-        backend.xp, quantise(backend.xp, images, mask, levels, value_range), mask, levels, levels + 1
-    )[0]
-    pairings = [at_offset(tile, tile, dy, dx) for dy, dx in directions(distances)]
-    return primitives.statistics_map(backend, plane, pairings, levels, tile, stride, kind)[None]
+    xp, levels = backend.xp, settings.levels
+    plane = _marked(xp, quantise(xp, images, mask, levels, settings.value_range), mask, levels, levels + 1)[0]
+    pairings = [at_offset(tile, tile, dy, dx) for dy, dx in directions(settings.distances)]
+    return primitives.statistics_map(backend, plane, pairings, levels, tile, stride, settings.statistics)[
+        None
+    ]

@@ -6,16 +6,20 @@ from typing import Any
 import numpy as np
 
 from gputex.backends.backend import Backend
-from gputex.backends.batches import run
+from gputex.backends.chunks import Chunk, run
+from gputex.backends.registry import Placement
 from gputex.core.arrays import Array, Module
 from gputex.core.checks import whole_number
+from gputex.features.docstrings import documented
 from gputex.features.inputs import to_batch
 
 from .compute import counts
+from .settings import GLCMSettings
 
 MOST_LEVELS = 4096
 
 
+@documented(GLCMSettings)
 def cooccurrence(
     images: Any,
     offsets: Sequence[tuple[int, int]],
@@ -33,17 +37,22 @@ def cooccurrence(
     images : (..., H, W) array
         Whole numbers from 0 to ``levels - 1`` inside the mask, in any real or bool dtype.
     offsets : sequence of (dy, dx)
+        From the first pixel of a pair to the second.
     levels : int
         Up to 4096.
     symmetric : bool
         Add each matrix's transpose.
-    mask, backend, n_jobs
-        As for `ranklet_transform`. Non-finite pixels are outside.
+    $mask
+    $placement
 
     Returns
     -------
     (..., offsets, levels, levels) int64 array
         ``[k, i, j]`` is the number of pixels p with level i that have level j at p + ``offsets[k]``.
+
+    References
+    ----------
+    $references
 
     Examples
     --------
@@ -64,13 +73,15 @@ def cooccurrence(
         raise ValueError("at least one offset is needed")
     pairs = [(int(dy), int(dx)) for dy, dx in shifts]
 
-    def work(backend: Backend, images: Array, mask: Array | None) -> Array:
+    def work(backend: Backend, chunk: Chunk) -> Array:
+        images, mask = chunk.pixels(order_only=False)
         _check_levels(backend.xp, images, mask, levels)
         found = counts(backend, images, mask, pairs, levels)
         return found + found.swapaxes(2, 3) if symmetric else found
 
-    overhead = len(pairs) * levels * levels // 4
-    return run(to_batch(images, mask), work, backend, n_jobs, ordinal=False, overhead=overhead)
+    batch = to_batch(images, mask)
+    matrices = run(batch, work, Placement(backend, n_jobs), overhead=len(pairs) * levels * levels // 4)
+    return matrices.reshape((*batch.batch_shape, *matrices.shape[1:]))
 
 
 def _check_levels(xp: Module, images: Array, mask: Array | None, levels: int) -> None:

@@ -32,3 +32,8 @@ def each_tile(
         [summarise(xp.ascontiguousarray(view[k // columns, k % columns])) for k in batches]
     )
     return values.reshape(rows, columns, *values.shape[1:])
+
+
+def worth_sliding(tile: int, stride: int) -> bool:
+    """Tiles must overlap by half, and a block with its margin must be small enough to transform in one piece."""
+    return 2 * stride <= tile <= 1024

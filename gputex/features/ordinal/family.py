@@ -5,18 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from gputex.backends.batches import Batch, run
+from gputex.backends.backend import Backend
+from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
+from gputex.features.docstrings import documented
 from gputex.features.family import Family
-from gputex.features.inputs import to_batch
+from gputex.features.requests import compute_family
 
 from . import compute
 from .array import SCALES
+from .settings import OrdinalSettings
 
 SMALLEST_SIDE = 2 * max(SCALES.values()) + 1
 _BINS = [f"{name}_{k}" for name, (rows, columns) in compute.HISTOGRAMS.items() for k in range(rows * columns)]
 
 
+@documented(OrdinalSettings)
 def ordinal_features(
     images: Any, *, mask: Any = None, backend: str = "auto", n_jobs: int | None = None
 ) -> Array:
@@ -26,8 +30,8 @@ def ordinal_features(
     ----------
     images : (..., H, W) array
         Any real or bool dtype. The least size is 19×19; 32×32 or more is advisable.
-    mask, backend, n_jobs
-        As for `ranklet_transform`.
+    $mask
+    $placement
 
     Returns
     -------
@@ -40,6 +44,10 @@ def ordinal_features(
     Strictly increasing grey maps, quarter turns and flips leave the result the same to the bit. Other rotations
     change it little, because it is made of invariants of Gaussian derivatives.
 
+    References
+    ----------
+    $references
+
     Examples
     --------
     >>> image = np.random.default_rng(0).random((32, 32))
@@ -47,13 +55,12 @@ def ordinal_features(
     >>> features.shape, np.array_equal(features, ordinal_features(np.exp(image.T), backend="numpy"))
     ((936,), True)
     """
-    batch = to_batch(images, mask)
-    return Ordinal(backend=backend, n_jobs=n_jobs).compute(batch).reshape((*batch.images.shape[:-2], -1))
+    return compute_family(Ordinal(), images, mask, Placement(backend, n_jobs), flat=True)
 
 
-@dataclass(eq=False, repr=False)
-class Ordinal(Family):
-    family = "ordinal"
+@dataclass(eq=False)
+class Ordinal(OrdinalSettings, Family):
+    order_only = True
 
     def axes(self) -> dict[str, list[str]]:
         return {"scale": [f"{sigma:g}" for sigma in SCALES][:-1], "bin": _BINS}
@@ -61,13 +68,15 @@ class Ordinal(Family):
     def scaling_blocks(self) -> Array:
         return np.zeros(len(compute.WEIGHTS) * len(_BINS), int)
 
-    def check_size(self, size: tuple[int, int]) -> None:
+    def check_size(self, size: tuple[int, ...]) -> None:
         if min(size) < SMALLEST_SIDE:
             raise ValueError(
                 f"an image of {size[0]}×{size[1]} pixels is too small for ordinal features, "
                 f"which need {SMALLEST_SIDE}×{SMALLEST_SIDE}"
             )
 
-    def compute(self, batch: Batch) -> Array:
-        self.check_size(batch.size)
-        return run(batch, compute.features, self.backend, self.n_jobs, ordinal=True, overhead=1024)
+    def overhead(self) -> int:
+        return 1024
+
+    def compute(self, backend: Backend, images: Array, mask: Array | None) -> Array:
+        return compute.features(backend, images, mask)

@@ -1,33 +1,28 @@
 """The ranklet transform and the texture features of Masotti and Campanini."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from gputex.backends.backend import Backend
-from gputex.backends.batches import Batch, run
+from gputex.backends.chunks import Chunk, run
+from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
-from gputex.core.checks import whole_numbers
+from gputex.core.messages import argument
+from gputex.features.common.sliding.array import worth_sliding
+from gputex.features.docstrings import documented
 from gputex.features.family import Family
 from gputex.features.inputs import to_batch
+from gputex.features.requests import compute_family
 
 from . import compute
 from .array_statistics import NAMES
+from .settings import WINDOW_SETTING, WINDOWS, RankletSettings
 
-WINDOWS = (4, 6, 8, 10, 12, 14, 26)
 ORIENTATIONS = ("vertical", "horizontal", "diagonal")
 
 
-def checked_windows(windows: Any) -> tuple[int, ...]:
-    numbers = whole_numbers(windows, "window", 2, 256)
-    for window in numbers:
-        if window % 2:
-            raise ValueError(f"a window must be even, so that it splits into halves; {window} is odd")
-    return numbers
-
-
-def _check_window_fits(size: tuple[int, int], window: int, spare: int) -> None:
+def _check_window_fits(size: tuple[int, ...], window: int, spare: int) -> None:
     """Refuse an image that is not ``spare`` pixels larger than the window."""
     largest = (min(size) - spare) // 2 * 2
     if window > largest:
@@ -35,6 +30,7 @@ def _check_window_fits(size: tuple[int, int], window: int, spare: int) -> None:
         raise ValueError(f"an image of {size[0]}×{size[1]} pixels is too small for window {window}; {advice}")
 
 
+@documented(RankletSettings)
 def ranklet_transform(
     images: Any,
     window: int,
@@ -54,11 +50,8 @@ def ranklet_transform(
         The crops' side: even, from 2 to 256.
     counts : bool
         Give the signed counts S instead of the coefficients.
-    mask : array, optional
-        Broadcasts against ``images``; non-zero is inside. NaN pixels are outside.
-    backend : {"auto", "numpy", "cpu", "cupy", "cuda"}
-    n_jobs : int, optional
-        Threads; by default one for each core that the process may use.
+    $mask
+    $placement
 
     Returns
     -------
@@ -73,20 +66,25 @@ def ranklet_transform(
 
     References
     ----------
-    M. Masotti and R. Campanini, "Texture classification using invariant ranklet features", section 2.
+    $references
 
     Examples
     --------
     >>> ranklet_transform([[9, 1], [8, 2]], 2, backend="numpy").ravel().tolist()
     [1.0, 0.0, 0.5]
     """
-    (side,) = checked_windows([window])
+    (side,) = WINDOW_SETTING.check([window], argument("window"))
     batch = to_batch(images, mask)
     _check_window_fits(batch.size, side, 0)
-    work = partial(compute.transform, window=side, counts=counts)
-    return run(batch, work, backend, n_jobs, ordinal=True)
+
+    def work(chosen: Backend, chunk: Chunk) -> Array:
+        return compute.transform(chosen, *chunk.pixels(order_only=True), window=side, counts=counts)
+
+    values = run(batch, work, Placement(backend, n_jobs))
+    return values.reshape((*batch.batch_shape, *values.shape[1:]))
 
 
+@documented(RankletSettings)
 def ranklet_features(
     images: Any,
     windows: Sequence[int] = WINDOWS,
@@ -102,12 +100,9 @@ def ranklet_features(
     ----------
     images : (..., H, W) array
         Any real or bool dtype, larger than the largest window.
-    windows : sequence of int
-        Even, from 2 to 256.
-    average : bool
-        Average the three orientations, which makes the features invariant to quarter turns and flips.
-    mask, backend, n_jobs
-        As for `ranklet_transform`.
+    $settings
+    $mask
+    $placement
 
     Returns
     -------
@@ -121,7 +116,7 @@ def ranklet_features(
 
     References
     ----------
-    M. Masotti and R. Campanini, "Texture classification using invariant ranklet features", sections 3 and 4.
+    $references
 
     Examples
     --------
@@ -131,42 +126,33 @@ def ranklet_features(
     >>> features.shape, np.allclose(features, ranklet_features(np.rot90(image) ** 2, backend="numpy"))
     ((77,), True)
     """
-    batch = to_batch(images, mask)
-    features = Ranklets(windows, average=average, backend=backend, n_jobs=n_jobs).compute(batch)
-    return features.reshape((*batch.images.shape[:-2], -1))
+    return compute_family(
+        Ranklets.from_arguments(locals()), images, mask, Placement(backend, n_jobs), flat=True
+    )
 
 
-@dataclass(eq=False, repr=False)
-class Ranklets(Family):
-    family = "ranklet"
-
-    windows: Sequence[int] = WINDOWS
-    _: KW_ONLY
-    average: bool = True
+@dataclass(eq=False)
+class Ranklets(RankletSettings, Family):
+    order_only = True
 
     def axes(self) -> dict[str, list[str]]:
         orientations = {} if self.average else {"orientation": list(ORIENTATIONS)}
-        return {
-            "window": list(map(str, checked_windows(self.windows))),
-            **orientations,
-            "statistic": list(NAMES),
-        }
+        return {"window": list(map(str, self.windows)), **orientations, "statistic": list(NAMES)}
 
-    def check_size(self, size: tuple[int, int]) -> None:
-        _check_window_fits(size, max(checked_windows(self.windows)), 1)
+    def check_size(self, size: tuple[int, ...]) -> None:
+        _check_window_fits(size, max(self.windows), 1)
 
-    def compute(self, batch: Batch) -> Array:
-        self.check_size(batch.size)
-        return self._run(batch, compute.features)
+    def overhead(self) -> int:
+        return 512 * len(self.windows)
 
-    def _slide_fast(self, block: Batch, tile: int, stride: int) -> Array:
-        return self._run(block, partial(compute.feature_map, tile=tile, stride=stride))
+    def compute(self, backend: Backend, images: Array, mask: Array | None) -> Array:
+        return self._averaged(compute.features(backend, images, mask, self.windows))
 
-    def _run(self, batch: Batch, statistics: Callable[..., Array]) -> Array:
-        windows = checked_windows(self.windows)
+    def slides(self, tile: int, stride: int) -> bool:
+        return worth_sliding(tile, stride)
 
-        def work(backend: Backend, images: Array, mask: Array | None) -> Array:
-            values = statistics(backend, images, mask, windows)
-            return (values[..., 0, :] + values[..., 1, :] + values[..., 2, :]) / 3 if self.average else values
+    def slide(self, backend: Backend, images: Array, mask: Array | None, tile: int, stride: int) -> Array:
+        return self._averaged(compute.feature_map(backend, images, mask, self.windows, tile, stride))
 
-        return run(batch, work, self.backend, self.n_jobs, ordinal=True, overhead=512 * len(windows))
+    def _averaged(self, values: Array) -> Array:
+        return (values[..., 0, :] + values[..., 1, :] + values[..., 2, :]) / 3 if self.average else values

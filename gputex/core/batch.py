@@ -1,0 +1,115 @@
+"""Images that know their axes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
+
+import numpy as np
+
+from .arrays import Array, Module, array_module
+
+Box: TypeAlias = tuple[slice, ...]
+"""A slice for each axis of space."""
+
+
+@dataclass(frozen=True)
+class Geometry:
+    spacing: tuple[float, ...] = (1.0, 1.0)
+    """The distance between pixels along each axis of space, which also says how many axes there are."""
+
+    affine: Array | None = None
+    """From a pixel's corner (…, column, 1) to world coordinates, where the image has a place in the world."""
+
+    @property
+    def ndim(self) -> int:
+        return len(self.spacing)
+
+    def starting_at(self, corner: Sequence[int]) -> "Geometry":
+        """That of a part of the image."""
+        if self.affine is None:
+            return self
+        shift = np.eye(self.ndim + 1)
+        shift[:-1, -1] = corner
+        return replace(self, affine=self.affine @ shift)
+
+
+UNPLACED = Geometry()
+
+
+@dataclass(frozen=True)
+class ImageBatch:
+    """Images of one size, on the host or on a device, in any memory layout.
+
+    The batch may have any number of axes, so that the tiles of a map can stay a view. One image has none.
+    """
+
+    data: Array
+    """(*batch, channels, *space)."""
+
+    mask: Array | None = None
+    """(*batch, *space), on the same side as the data; non-zero is inside."""
+
+    geometry: Geometry = UNPLACED
+
+    @classmethod
+    def of_planes(cls, planes: Array, mask: Array | None = None, geometry: Geometry = UNPLACED) -> Self:
+        """Images of one channel from (*batch, *space)."""
+        return cls(planes[(..., None, *_everything(geometry.ndim))], mask, geometry)
+
+    @property
+    def planes(self) -> Array:
+        """(*batch, *space): the first channel."""
+        return self.data[(..., 0, *_everything(self.geometry.ndim))]
+
+    @property
+    def size(self) -> tuple[int, ...]:
+        return tuple(self.data.shape[-self.geometry.ndim :])
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return tuple(self.data.shape[: -self.geometry.ndim - 1])
+
+    @property
+    def xp(self) -> Module:
+        return array_module(self.data)
+
+    def cropped(self, box: Box) -> "ImageBatch":
+        mask = None if self.mask is None else self.mask[(..., *box)]
+        return ImageBatch(
+            self.data[(..., *box)], mask, self.geometry.starting_at([part.start or 0 for part in box])
+        )
+
+    def within(self, inside: Array) -> "ImageBatch":
+        """The same images, masked also where the booleans ``inside`` are false."""
+        return ImageBatch(
+            self.data, inside if self.mask is None else inside & (self.mask != 0), self.geometry
+        )
+
+    def with_arrays(self, change: Callable[[Array], Array]) -> "ImageBatch":
+        """``change`` applied to the data and to the mask."""
+        return ImageBatch(change(self.data), None if self.mask is None else change(self.mask), self.geometry)
+
+
+def _everything(axes: int) -> Box:
+    return (slice(None),) * axes
+
+
+def stacked(images: Sequence[ImageBatch], size: tuple[int, ...]) -> ImageBatch:
+    """Single images of one dtype as a batch of this size. Smaller ones are padded with masked pixels."""
+    first, xp = images[0], images[0].xp
+    if len(images) == 1 and first.size == size:
+        return first.with_arrays(lambda array: array[None])
+    if all(image.mask is None and image.size == size for image in images):
+        return ImageBatch(xp.stack([image.data for image in images]), None, first.geometry)
+    data = xp.zeros((len(images), len(first.data), *size), first.data.dtype)
+    mask = xp.zeros((len(images), *size), bool)
+    for k, image in enumerate(images):
+        own = (k, ..., *map(slice, image.size))
+        data[own], mask[own] = image.data, True if image.mask is None else image.mask
+    return ImageBatch(data, mask, first.geometry)
+
+
+def with_nan(images: ImageBatch) -> Array:
+    """The first channel as float64, with NaN under the mask: for pictures."""
+    planes = images.planes.astype(np.float64)
+    return planes if images.mask is None else images.xp.where(images.mask, planes, np.nan)

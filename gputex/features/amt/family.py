@@ -1,0 +1,125 @@
+"""The angle measure technique in one and two dimensions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from gputex.backends.backend import Backend
+from gputex.backends.registry import Placement
+from gputex.core.arrays import Array
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
+from gputex.features.docstrings import documented
+from gputex.features.family import Family
+from gputex.features.inputs import as_array
+from gputex.features.requests import compute_family
+
+from . import sampling
+from .compute import spectra
+from .settings import AMTSettings
+
+
+@documented(AMTSettings)
+def amt(
+    images: Any,
+    mode: int = 3,
+    scales: Sequence[int] = range(1, 31),
+    *,
+    samples: int | None = 1000,
+    seed: int = 0,
+    directions: int = 4,
+    border: str = "inside",
+    step: str = "euclidean",
+    geometry: str = "linear",
+    value_range: Any = None,
+    mask: Any = None,
+    backend: str = "auto",
+    n_jobs: int | None = None,
+) -> Array:
+    """The mean angle (MA) and the mean difference (MY) of triples of pixels, by scale.
+
+    Parameters
+    ----------
+    images : (..., H, W) array
+        In Mode 0 a 1-D signal is taken as a one-row image.
+    $settings
+    $mask
+    $placement
+
+    Returns
+    -------
+    (..., 2, angles, scales) float64 array
+        MA in degrees, then MY. NaN where no triple fits the mask.
+
+    Notes
+    -----
+    With the intensities o, a and b, the angle is |atan((a − o)/s) − atan((b − o)/s)| and the difference |a − b|.
+    The intensity range is first mapped to 0..255, without clipping.
+
+    References
+    ----------
+    $references
+
+    Examples
+    --------
+    >>> amt(np.arange(9, dtype=np.uint8), 0, [1, 2], backend="numpy").round(6).tolist()
+    [[[90.0, 90.0]], [[2.0, 4.0]]]
+    """
+    family, images = AngleMeasure.from_arguments(locals()), as_array(images)
+    images = images[None] if family.takes_signals() and images.ndim == 1 else images
+    return compute_family(family, images, mask, Placement(backend, n_jobs))
+
+
+@lru_cache(maxsize=256)
+def _size_fault(family: "AngleMeasure", size: tuple[int, ...]) -> str | None:
+    scale, largest = max(family.scales), sampling.largest_scale(family, size)
+    if scale > largest:
+        advice = f"the largest that fits is {largest}" if largest > 0 else "no scale fits"
+        return f"an image of {size[0]}×{size[1]} pixels is too small for the scale {scale}; {advice}"
+    height, width = sampling.canvas(family, size)
+    margin = 2 * scale * (family.border == "reflect")
+    if (height + margin * (family.mode != 0)) * (width + margin) >= 1 << 31:
+        return "AMT takes images of fewer than 2³¹ pixels, the reflected border included"
+    return None
+
+
+@dataclass(unsafe_hash=True)
+class AngleMeasure(AMTSettings, Family):
+    """Equal settings hash alike, so that they share their cached table of triples."""
+
+    scaled_for_regression = False
+    tolerance = 1e-4
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.geometry == "circle" and self.mode != 0:
+            circle = argument("amt.geometry", '"circle"')
+            raise InputError(f"{circle} follows a curve, so it needs {argument('amt.mode', 0)}")
+
+    def axes(self) -> dict[str, list[str]]:
+        beta, gamma = (angles[:, 0] for angles in sampling.angles(self))
+        names = {2: [f"beta{b:g}" for b in beta], 3: [f"gamma{g:g}" for g in gamma]}
+        return {
+            "measure": ["ma", "my"],
+            "angle": names.get(self.mode, [f"mode{self.mode}"]),
+            "scale": [f"s{scale}" for scale in self.scales],
+        }
+
+    def check_size(self, size: tuple[int, ...]) -> None:
+        if fault := _size_fault(self, size):
+            raise ValueError(fault)
+
+    def ignores_padding(self) -> bool:
+        return self.mode != 0 and self.border == "inside"
+
+    def takes_signals(self) -> bool:
+        return self.mode == 0
+
+    def overhead(self) -> int:
+        return np.size(sampling.angles(self)[0]) * len(self.scales) + (self.samples or 0)
+
+    def compute(self, backend: Backend, images: Array, mask: Array | None) -> Array:
+        return spectra(backend, images, mask, self)

@@ -1,0 +1,88 @@
+"""Statistics of grey-level co-occurrence matrices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gputex.backends.backend import Backend
+from gputex.backends.registry import Placement
+from gputex.core.arrays import Array
+from gputex.features.common.sliding.array import worth_sliding
+from gputex.features.docstrings import documented
+from gputex.features.family import Family
+from gputex.features.requests import compute_family
+
+from . import compute
+from .array import NAMES
+from .settings import GLCMSettings
+
+
+@documented(GLCMSettings)
+def glcm_features(
+    images: Any,
+    distances: Sequence[int] = (1,),
+    *,
+    levels: int = 32,
+    value_range: Any = None,
+    statistics: str = "haralick",
+    mask: Any = None,
+    backend: str = "auto",
+    n_jobs: int | None = None,
+) -> Array:
+    """Statistics of the co-occurrence matrices at 0°, 45°, 90° and 135°.
+
+    Parameters
+    ----------
+    images : (..., H, W) array
+        Of any real or bool dtype.
+    $settings
+    $mask
+    $placement
+
+    Returns
+    -------
+    (..., distances, 4, statistics) float64 array
+        NaN for a direction without pairs. Logarithms are base 2.
+
+    References
+    ----------
+    $references
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> stripes = np.tile(np.array([0, 255], np.uint8), (6, 3))
+    >>> glcm_features(stripes, levels=2, backend="numpy")[0, :, 1].tolist()  # contrast
+    [1.0, 1.0, 0.0, 1.0]
+    """
+    return compute_family(GreyCooccurrence.from_arguments(locals()), images, mask, Placement(backend, n_jobs))
+
+
+@dataclass(eq=False)
+class GreyCooccurrence(GLCMSettings, Family):
+    refuses_small_images = False
+
+    def axes(self) -> dict[str, list[str]]:
+        return {
+            "distance": [f"d{distance}" for distance in self.distances],
+            "direction": ["0", "45", "90", "135"],
+            "statistic": list(NAMES[self.statistics]),
+        }
+
+    def check_size(self, size: tuple[int, ...]) -> None:
+        if (distance := max(self.distances)) >= min(size):
+            raise ValueError(
+                f"an image of {size[0]}×{size[1]} pixels is too small for the distance {distance}"
+            )
+
+    def overhead(self) -> int:
+        return len(self.distances) * self.levels**2
+
+    def compute(self, backend: Backend, images: Array, mask: Array | None) -> Array:
+        return compute.features(backend, images, mask, self)
+
+    def slides(self, tile: int, stride: int) -> bool:
+        return worth_sliding(tile, stride)
+
+    def slide(self, backend: Backend, images: Array, mask: Array | None, tile: int, stride: int) -> Array:
+        return compute.feature_map(backend, images, mask, self, tile, stride)

@@ -1,0 +1,40 @@
+"""The settings of ranklet features."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any
+
+from gputex.core.errors import InputError
+from gputex.core.settings import Flag, WholeNumbers
+from gputex.features.settings import FamilySettings
+
+WINDOWS = (4, 6, 8, 10, 12, 14, 26)
+
+
+class _EvenNumbers(WholeNumbers):
+    def check(self, value: Any, name: str) -> tuple[int, ...]:
+        numbers = super().check(value, name)
+        if odd := [number for number in numbers if number % 2]:
+            raise InputError(f"{name}: a window must be even, so that it splits into halves; {odd[0]} is odd")
+        return numbers
+
+
+WINDOW_SETTING = _EvenNumbers("The sides of the crops, which are even.", "window", 2, 256)
+
+
+@dataclass(eq=False, repr=False)
+class RankletSettings(FamilySettings):
+    family, title, position = "ranklet", "Ranklets", 1
+    references = """
+        .. [1] M. Masotti and R. Campanini (2008), "Texture classification using invariant ranklet features",
+           Pattern Recognition Letters 29(14), 1980–1986. :DOI:`10.1016/j.patrec.2008.06.017`
+    """
+
+    windows: Annotated[Sequence[int], WINDOW_SETTING] = WINDOWS
+    _: KW_ONLY
+    average: Annotated[
+        bool,
+        Flag(
+            "Average the three orientations, which makes the features invariant to quarter turns and flips."
+        ),
+    ] = True

@@ -1,0 +1,155 @@
+"""One family or several side by side: their columns, and computing them on chunks that go up once."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+
+from gputex.backends.backend import Backend
+from gputex.backends.chunks import Chunk, run
+from gputex.backends.registry import Placement
+from gputex.core.arrays import Array, array_module
+from gputex.core.batch import ImageBatch, stacked
+from gputex.core.checks import Range, checked_range
+from gputex.core.errors import InputError
+
+from .catalogue import family_class
+from .family import Family
+from .ranges import default_range
+from .settings import RangedSettings
+
+STACK_PIXELS = 1 << 26
+"""The most pixels of separate images that are copied into one stack."""
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    families: tuple[Family, ...]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """A unique name for each column. One that is taken gets its family's number among those of its kind: glcm2_."""
+        names: dict[str, None] = {}
+        seen: Counter[str] = Counter()
+        for family in self.families:
+            seen[family.family] += 1
+            for labels in product(*family.axes().values()):
+                name, number = "_".join([family.family, *labels]), max(2, seen[family.family])
+                while name in names:
+                    name, number = "_".join([f"{family.family}{number}", *labels]), number + 1
+                names[name] = None
+        return list(names)
+
+    @property
+    def count(self) -> int:
+        return sum(family.count for family in self.families)
+
+    @property
+    def alone(self) -> Family | None:
+        """Its family, if it has just one."""
+        return self.families[0] if len(self.families) == 1 else None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one image's features. Only a family on its own has several axes."""
+        return self.alone.shape if self.alone else (self.count,)
+
+    def axes(self) -> dict[str, list[str]]:
+        return self.alone.axes() if self.alone else {"feature": self.names}
+
+    def description(self) -> list[dict[str, Any]]:
+        return [family.description() for family in self.families]
+
+    @classmethod
+    def from_description(cls, description: Sequence[Mapping[str, Any]]) -> Self:
+        settings = [dict(family) for family in description]
+        if not settings:
+            raise InputError("at least one family of features is needed")
+        return cls(tuple(family_class(own.pop("family"))(**own) for own in settings))
+
+    def check_size(self, size: tuple[int, ...]) -> None:
+        for family in self.families:
+            family.check_size(size)
+
+    def fits(self, size: tuple[int, ...]) -> bool:
+        return all(family.fits(size) for family in self.families)
+
+    def scaling_blocks(self) -> Array | None:
+        """An integer for each feature, shared by those that are scaled together; None if none are."""
+        if self.alone:
+            return self.alone.scaling_blocks()
+        blocks = []
+        for k, family in enumerate(self.families):
+            own = family.scaling_blocks()
+            blocks.append((np.arange(family.count) if own is None else own) * len(self.families) + k)
+        return np.concatenate(blocks)
+
+    def family_weights(self) -> Array | None:
+        """A factor for each scaled feature that gives every family the same total variance."""
+        sizes = np.array([family.count for family in self.families])
+        return None if self.alone else np.repeat(np.sqrt(sizes.mean() / sizes), sizes)
+
+    @property
+    def ranges(self) -> list[Range | None]:
+        """The ``value_range`` of each family that has one."""
+        return [family.value_range for family in self.families if isinstance(family, RangedSettings)]
+
+    def with_ranges(self, changes: Mapping[Range | None, Range]) -> "FeatureSet":
+        """A copy in which each ``value_range`` that is a key of ``changes`` is replaced."""
+
+        def changed(family: Family) -> Family:
+            if isinstance(family, RangedSettings) and family.value_range in changes:
+                return type(family).from_arguments(
+                    {**vars(family), "value_range": changes[family.value_range]}
+                )
+            return family
+
+        return FeatureSet(tuple(map(changed, self.families)))
+
+    def with_range(self, value_range: Any) -> "FeatureSet":
+        """A copy in which a range that a user gives, if any, replaces every family's own."""
+        given = checked_range(value_range)
+        return self.with_ranges(dict.fromkeys(self.ranges, given)) if given else self
+
+    def with_default_range(self, batch: ImageBatch) -> "FeatureSet":
+        return self.with_ranges({None: default_range(batch)}) if None in self.ranges else self
+
+    def compute(self, batch: ImageBatch, placement: Placement) -> Array:
+        """(*batch, features)."""
+        for family in self.families:
+            if family.refuses_small_images:
+                family.check_size(batch.size)
+        families = self.with_default_range(batch).families
+
+        def work(backend: Backend, chunk: Chunk) -> Array:
+            parts = [family.compute(backend, *chunk.pixels(family.order_only)) for family in families]
+            return side_by_side([part.reshape(len(part), -1) for part in parts])
+
+        values = run(batch, work, placement, max(family.overhead() for family in families))
+        return values.reshape((*batch.batch_shape, -1))
+
+    def compute_each(self, images: Sequence[ImageBatch], placement: Placement) -> Array:
+        """(images, features) for single images of any sizes."""
+        xp, alike = images[0].xp, defaultdict(list)
+        for k, image in enumerate(images):
+            alike[image.size, image.data.dtype].append(k)
+        out = xp.empty((len(images), self.count), np.float64)
+        for (size, _), members in alike.items():
+            for chosen in stack_loads(members, size):
+                out[xp.asarray(chosen)] = self.compute(stacked([images[k] for k in chosen], size), placement)
+        return out
+
+
+def side_by_side(parts: Sequence[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else array_module(parts[0]).concatenate(parts, axis=-1)
+
+
+def stack_loads(members: list[int], size: tuple[int, ...]) -> Iterator[list[int]]:
+    """As many images of this size at a time as one stack takes."""
+    step = max(1, STACK_PIXELS // math.prod(size))
+    return (members[start : start + step] for start in range(0, len(members), step))

@@ -1,0 +1,40 @@
+"""What the settings of every family have in common. Importing these costs nothing, so help is instant."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, ClassVar, Self
+
+from gputex.core.settings import ValueRange
+
+
+@dataclass(eq=False, repr=False)
+class FamilySettings:
+    """Declares a family's settings, as `gputex.core.settings` describes. The family and its transformer inherit it."""
+
+    family: ClassVar[str]
+    """Its folder's name, by which users ask for it and with which its columns begin."""
+
+    title: ClassVar[str]
+    references: ClassVar[str]
+    """For the docstrings: the papers that define it, each with its year and DOI."""
+
+    position: ClassVar[int] = 100
+    """Families are listed by this, and then by name."""
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
+        """From those of a function's arguments, or of an object's attributes, that are fields of this class."""
+        return cls(**{field.name: arguments[field.name] for field in fields(cls) if field.name in arguments})
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class RangedSettings(FamilySettings):
+    """For features that depend on the intensities themselves, and so on their range."""
+
+    value_range: Annotated[
+        Any,
+        ValueRange(
+            "The intensities' range. None means 0..255 for uint8, and 0..1 for bool and for floats that lie within "
+            '0..1; any other array needs a range. "image" is each image\'s own, inside its mask.'
+        ),
+    ] = None

@@ -1,0 +1,109 @@
+"""The feature families as scikit-learn transformers.
+
+They are apart from their families because importing scikit-learn takes over a second, which ``extract``,
+``predict`` and ``map`` need not wait for.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self, cast
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+
+from gputex.backends.registry import Placement
+from gputex.core.arrays import Array
+
+from .catalogue import family_class, transformer_class
+from .requests import OwnTransformer, as_feature_set, compute_samples, placement_of
+from .sets import FeatureSet
+from .settings import FamilySettings
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Transformer(TransformerMixin, BaseEstimator, OwnTransformer):
+    flatten: bool = True
+    backend: str = "auto"
+    n_jobs: int | None = None
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Check the settings. Nothing is learnt.
+
+        Parameters
+        ----------
+        X, y : optional
+            Ignored.
+        """
+        self.feature_set()
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """(n, features), or with ``flatten=False`` the features with their axes.
+
+        Parameters
+        ----------
+        X : (n, H, W) array, or a list of images of any sizes
+            Masked arrays bring their own masks.
+        """
+        features = self.feature_set()
+        values = compute_samples(features, X, self.placement())
+        return values if self.flatten else values.reshape(len(values), *features.shape)
+
+    def feature_names(self) -> list[str]:
+        """The name of each column, as in the tables that ``extract`` writes."""
+        return self.feature_set().names
+
+    def feature_shape(self) -> tuple[int, ...]:
+        """The shape of one image's features with ``flatten=False``."""
+        return self.feature_set().shape
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """`feature_names` as an array.
+
+        Parameters
+        ----------
+        input_features : optional
+            Ignored.
+        """
+        return np.array(self.feature_names(), object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+@dataclass(eq=False, repr=False)
+class FamilyTransformer(FamilySettings, Transformer):
+    """That of one family, whose settings it inherits too."""
+
+    def feature_set(self) -> FeatureSet:
+        return FeatureSet((family_class(self.family).from_arguments(vars(self)),))
+
+
+@dataclass(eq=False, repr=False)
+class CombinedFeatures(Transformer):
+    """The features of several transformers, side by side."""
+
+    families: Sequence[Transformer]
+
+    def feature_set(self) -> FeatureSet:
+        return as_feature_set(self.families)
+
+    def placement(self) -> Placement:
+        return placement_of(list(self.families), super().placement())
+
+
+def as_transformer(features: Any) -> Transformer:
+    """A new, flattening transformer for whatever users pass as ``features``."""
+    if isinstance(features, Transformer):
+        return cast(Transformer, clone(features).set_params(flatten=True))
+    parts = [
+        transformer_class(family.family).from_arguments(vars(family))
+        for family in as_feature_set(features).families
+    ]
+    transformer = parts[0] if len(parts) == 1 else CombinedFeatures(parts)
+    return cast(Transformer, transformer.set_params(**placement_of(features, Placement())._asdict()))

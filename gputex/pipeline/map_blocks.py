@@ -1,0 +1,82 @@
+"""Computing the map of a page block by block: its features, or a model's predictions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from gputex.backends.registry import Placement
+from gputex.core.arrays import Array
+from gputex.core.batch import ImageBatch
+from gputex.core.blocks import Block
+from gputex.features.inputs import to_batch
+from gputex.features.maps import map_features, pixels_of
+from gputex.io.map_file import Layout
+from gputex.io.page import Page
+from gputex.models.trained import Model
+
+from .plan import Plan
+from .samples import ObjectReader
+from .units import PART_PIXELS
+
+_BLOCK_PIXELS = 1024
+
+
+def block_side(stride: int) -> int:
+    """Positions along a block, which becomes one tile of the file: a multiple of 16, as TIFF demands."""
+    return max(16, min(128, _BLOCK_PIXELS // stride // 16 * 16))
+
+
+class MappedBlock(NamedTuple):
+    encoded: bytes
+    first_band: Array
+
+
+@dataclass(frozen=True)
+class BlockMapper:
+    """Everything that a worker needs besides a block's pixels."""
+
+    plan: Plan
+    model: Model | None
+    layout: Layout
+    tile: int
+    stride: int
+    threads: int
+
+    def __call__(self, block: ImageBatch) -> MappedBlock:
+        values = map_features(
+            block, self.plan.features, self.tile, self.stride, Placement(self.plan.backend, self.threads)
+        )
+        rows, columns, count = values.shape
+        # A value sits at its tile's centre, so the map is masked where the image is.
+        centres = block.cropped(
+            tuple(
+                slice(self.tile // 2, self.tile // 2 + n * self.stride, self.stride) for n in (rows, columns)
+            )
+        )
+        values[np.isnan(centres.planes)] = np.nan
+        if centres.mask is not None:
+            values[~centres.mask] = np.nan
+        if self.model:
+            values = self.model.judge(values.reshape(-1, count)).values.reshape(rows, columns, -1)
+        return MappedBlock(self.layout.encode(values), values[..., 0].astype(np.float32))
+
+
+def read_blocks(
+    page: Page, objects: ObjectReader | None, blocks: list[Block], tile: int, stride: int
+) -> Iterator[ImageBatch]:
+    """Each block's pixels. Neighbours are read together, as they share strips and tiles of the file."""
+    side = blocks[0].right
+    together = max(1, 2 * PART_PIXELS // (side * stride + tile) ** 2) * side
+    for _, members in groupby(blocks, lambda block: (block.top, block.left // together)):
+        neighbours = list(members)
+        rows, columns = pixels_of(neighbours[0]._replace(right=neighbours[-1].right), tile, stride)
+        strip = to_batch(page.window(rows, columns))
+        if objects:
+            strip = strip.within(objects(rows, columns) != 0)
+        for block in neighbours:
+            own = pixels_of(block, tile, stride)[1]
+            box = np.s_[:, own.start - columns.start : own.stop - columns.start]
+            yield strip.cropped(box).with_arrays(np.copy)

@@ -1,0 +1,80 @@
+"""One page's way from its file to the file of its map."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from gputex.core.blocks import cut
+from gputex.features.map_room import check_map, check_room
+from gputex.io.map_file import Layout, moved_geo_tags, write_map
+from gputex.io.page import Page
+from gputex.models.trained import Model
+
+from .map_blocks import BlockMapper, block_side, read_blocks
+from .plan import Plan, checked_features, resolve
+from .preview import Overview, Preview
+from .samples import ObjectReader
+from .settings import Recipe
+from .sources import Sources
+from .units import Part, Unit
+from .workers import Workers
+
+
+class Mapped(NamedTuple):
+    layout: Layout
+    nodata: int
+    """Positions with no value in the first band."""
+
+    preview: Preview | None
+    """For a model's map."""
+
+
+@dataclass(frozen=True)
+class MapJob:
+    path: Path
+    number: int
+    """Of the page."""
+
+    page: Page
+    objects: ObjectReader | None
+    recipe: Recipe
+    model: Model | None
+    tile: int
+    stride: int
+
+    def layout(self, folder: Path) -> Layout:
+        """That of the map's file, once it is known to fit the image, and the disk that holds ``folder``."""
+        shape, names = check_map(self.page.shape, self.tile, self.stride), checked_features(self.recipe).names
+        bands, classes = (
+            (list(self.model.targets) or ["class"], self.model.classes) if self.model else (names, [])
+        )
+        layout = Layout(shape, bands, classes, block_side(self.stride))
+        each, free = len(bands) * layout.dtype.itemsize, shutil.disk_usage(folder).free
+        check_room(self.page.shape, self.tile, self.stride, each, free, "on the disk")
+        return layout
+
+    def plan(self, workers: Workers) -> Plan:
+        # A cluster's workers are sent their blocks and need not see the file, so it is read here.
+        unit = Unit((self.path.name,), None, Part(self.number, 1))
+        sources = Sources(self.path.parent, [unit], self.recipe.channel, Workers(workers.resources))
+        return resolve(self.recipe, sources, workers, self.model.depths if self.model else (), one_image=True)
+
+    def write(self, file: BinaryIO, layout: Layout, plan: Plan, workers: Workers) -> Mapped:
+        blocks, overview = cut(*layout.shape, layout.side, layout.side), Overview(layout)
+        mapper = BlockMapper(
+            plan, self.model, layout, self.tile, self.stride, workers.threads_per_task(len(blocks))
+        )
+        results = workers.map(mapper, read_blocks(self.page, self.objects, blocks, self.tile, self.stride))
+
+        def encoded() -> Iterator[bytes]:
+            for block, mapped in zip(blocks, workers.counted("map", results, [1] * len(blocks)), strict=True):
+                overview.add(block, mapped.first_band)
+                yield mapped.encoded
+
+        placement = moved_geo_tags(self.page.geo, self.tile, self.stride)
+        write_map(file, layout, encoded(), placement, {**plan.description(), "stride": int(self.stride)})
+        return Mapped(
+            layout, overview.nodata, overview.over(self.page, self.tile, self.stride) if self.model else None
+        )

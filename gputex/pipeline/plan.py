@@ -1,0 +1,69 @@
+"""Settling, once and for tables and maps alike, all that determines a job's numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gputex import __version__
+from gputex.core.checks import whole_number
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
+from gputex.features.requests import as_feature_set
+from gputex.features.sets import FeatureSet
+from gputex.io.page import Channel
+
+from .ranges import settle_ranges
+from .settings import Recipe
+from .sources import Sources
+from .workers import Workers
+
+
+@dataclass(frozen=True)
+class Plan:
+    features: FeatureSet
+    """With their intensity ranges."""
+
+    tile: int | None
+    channel: Channel
+    backend: str
+
+    depths: tuple[str, ...]
+    """Those of the files, where they matter."""
+
+    range_measured: bool
+    """Whether a range came from the pixels, so that it must be stored with the result."""
+
+    def description(self) -> dict[str, Any]:
+        """For JSON."""
+        chosen = {"features": self.features.description(), "tile": self.tile, "channel": self.channel}
+        return {"gputex": __version__, "backend": self.backend, **chosen}
+
+
+def checked_features(recipe: Recipe) -> FeatureSet:
+    """The recipe's features, once its tiles are known to be large enough for them."""
+    features, tile = as_feature_set(recipe.features), recipe.tile
+    if tile is not None and not features.fits((whole_number(tile, argument("tile"), 1),) * 2):
+        least = max(family.smallest_side for family in features.families)
+        raise InputError(
+            f"a tile of {tile} pixels is too small for these features, which need {least}; "
+            f"give a larger {argument('tile')}, or other features, windows or scales"
+        )
+    return features
+
+
+def resolve(
+    recipe: Recipe,
+    sources: Sources,
+    workers: Workers,
+    trained_on: Sequence[str] = (),
+    *,
+    one_image: bool = False,
+) -> Plan:
+    """``workers`` are to compute the features, and ``trained_on`` holds the depths that a model expects.
+
+    With ``one_image``, as for a map, the range "image" is that of all the sources and not of each sample.
+    """
+    settled = settle_ranges(checked_features(recipe), recipe.value_range, sources, trained_on, one_image)
+    backend = workers.backend_for(settled.features)
+    tile = recipe.tile and int(recipe.tile)
+    return Plan(settled.features, tile, recipe.channel, backend, settled.depths, settled.measured)
