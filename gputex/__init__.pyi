@@ -11,7 +11,7 @@ from .features.ranklet.family import ranklet_features as ranklet_features
 from .features.ranklet.family import ranklet_transform as ranklet_transform
 from .features.ranklet.transformer import RankletFeatures as RankletFeatures
 from .features.regions import region_features as region_features
-from .io.images import read_image as read_image
+from .io.images.read import read_image as read_image
 from .io.model_file import load_model as load_model
 from .jobs.evaluate import evaluate as evaluate
 from .jobs.explore import explore as explore

@@ -3,7 +3,6 @@
 import math
 import threading
 from collections.abc import Callable
-from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -22,38 +21,37 @@ class Chunk:
 
     def __init__(self, xp: Module, planes: Array, mask: Array | None) -> None:
         self._xp = xp
-        self._planes = planes if planes.dtype.isnative else planes.astype(planes.dtype.newbyteorder("="))
+        self._original = planes if planes.dtype.isnative else planes.astype(planes.dtype.newbyteorder("="))
         self._mask = None if mask is None else to_module(xp, mask != 0)
+        self._is_long = planes.dtype.itemsize > 8  # long double, which no kernel takes
+        self._uploaded: Array = None if self._is_long else xp.ascontiguousarray(to_module(xp, self._original))
+        self._prepared: dict[bool, tuple[Array, Array | None]] = {}
 
     def pixels(self, order_only: bool) -> tuple[Array, Array | None]:
         """Contiguous planes and their mask, which is None if all is inside.
 
         NaN is outside. So is infinity, except for a method that depends on the pixels' order only.
         """
-        return self._by_order if order_only and self._planes.dtype.kind == "f" else self._by_value
+        order_only &= self._original.dtype.kind == "f"  # other types need only one version
+        if order_only not in self._prepared:
+            planes, usable = self._by_order() if order_only else self._by_value()
+            mask = usable if self._mask is None else self._mask if usable is None else usable & self._mask
+            everywhere = mask is None or bool(mask.all())
+            self._prepared[order_only] = planes, None if everywhere else self._xp.ascontiguousarray(mask)
+        return self._prepared[order_only]
 
-    @cached_property
-    def _uploaded(self) -> Array:
-        # No kernel takes long doubles.
-        planes = self._planes.astype(np.float64) if self._planes.dtype.itemsize > 8 else self._planes
-        return self._xp.ascontiguousarray(to_module(self._xp, planes))
-
-    @cached_property
     def _by_value(self) -> tuple[Array, Array | None]:
-        planes = self._uploaded
-        return planes, self._inside(self._xp.isfinite(planes) if planes.dtype.kind == "f" else None)
-
-    @cached_property
-    def _by_order(self) -> tuple[Array, Array | None]:
         xp = self._xp
-        if self._planes.dtype.itemsize > 8:  # float64 would merge some of them
-            ranks = to_module(xp, dense_ranks(np, self._planes))
-            return ranks, self._inside(to_module(xp, ~np.isnan(self._planes)))
-        return self._uploaded, self._inside(~xp.isnan(self._uploaded))
+        planes = (
+            to_module(xp, self._original.astype(np.float64, order="C")) if self._is_long else self._uploaded
+        )
+        return planes, xp.isfinite(planes) if planes.dtype.kind == "f" else None
 
-    def _inside(self, usable: Array | None) -> Array | None:
-        mask = usable if self._mask is None else self._mask if usable is None else usable & self._mask
-        return None if mask is None or bool(mask.all()) else self._xp.ascontiguousarray(mask)
+    def _by_order(self) -> tuple[Array, Array]:
+        xp = self._xp
+        if self._is_long:  # float64 would merge some values
+            return to_module(xp, dense_ranks(np, self._original)), to_module(xp, ~np.isnan(self._original))
+        return self._uploaded, ~xp.isnan(self._uploaded)
 
 
 Work: TypeAlias = Callable[[Backend, Chunk], Array]

@@ -8,6 +8,9 @@ import numpy as np
 
 from .arrays import Array, Module, array_module
 
+Channel: TypeAlias = int | str | None
+"""A channel by its number or its name; None for the luma."""
+
 Box: TypeAlias = tuple[slice, ...]
 """A slice for each axis of space."""
 

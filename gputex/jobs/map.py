@@ -6,16 +6,16 @@ from pathlib import Path
 from gputex.core.checks import whole_number
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, marked, warn
-from gputex.io.images import open_pages
-from gputex.io.masks import pair_masks, the_mask
+from gputex.io.images.formats import open_sources
+from gputex.io.images.grey import as_grey
+from gputex.io.images.source import ImageError
+from gputex.io.masks import object_readers, pair_masks, the_mask
 from gputex.io.model_file import load_model
-from gputex.io.page import Channel, ImageError
 from gputex.models.trained import Model
 from gputex.pipeline.checkpoint import claim
 from gputex.pipeline.machines import start_workers
 from gputex.pipeline.mapping import MapJob, Mapped
 from gputex.pipeline.outputs import checked_output
-from gputex.pipeline.samples import object_readers
 from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
 
 _WORLD_FILES = (".tfw", ".tifw", ".pgw", ".jgw", ".wld")
@@ -34,9 +34,9 @@ def _recipe_for(recipe: Recipe, model: Model | None) -> tuple[Recipe, int]:
     return recipe, recipe.tile
 
 
-def _chosen_page(path: Path, channel: Channel, page: int | None) -> int:
+def _chosen_page(path: Path, page: int | None) -> int:
     number = 0 if page is None else whole_number(page, argument("page"), 0, 1 << 31)
-    with open_pages(path, channel, number) as pages:
+    with open_sources(path, number) as pages:
         found = len(list(islice(pages, 2)))
     if found == 0:
         raise ImageError(f"it has no page {number}")
@@ -88,12 +88,12 @@ def map_image(
             None if source.masks is None else the_mask(pair_masks(Path(source.masks), [path.name])[path.name])
         )
         target = checked_output(output, (".tif", ".tiff"), [path, mask])
-        number = _chosen_page(path, recipe.channel, page)
-        with open_pages(path, recipe.channel, number) as pages, object_readers(mask, number) as reader_for:
-            picture = next(pages)
-            if not picture.geo and any(path.with_suffix(suffix).exists() for suffix in _WORLD_FILES):
+        number = _chosen_page(path, page)
+        with open_sources(path, number) as pages, object_readers(mask, number) as reader_for:
+            picture = as_grey(next(pages), recipe.channel)
+            if not picture.source.geo and any(path.with_suffix(suffix).exists() for suffix in _WORLD_FILES):
                 warn("World files are not read, so the map has no placement; GeoTIFF's is kept.")
-            job = MapJob(path, number, picture, reader_for(picture), recipe, trained, tile, stride)
+            job = MapJob(path, number, picture, reader_for(picture.source), recipe, trained, tile, stride)
             layout = job.layout(target.parent)
             with claim(target) as checkpoint, start_workers(resources) as workers:
                 plan = job.plan(workers)

@@ -60,7 +60,7 @@ class Extraction:
     ) -> Self:
         """``trained_on`` holds the depths that a model expects."""
         checked_features(recipe)  # the files are divided by the tile size
-        units = divide(listing, recipe.channel, recipe.tile)
+        units = divide(listing, recipe.tile)
         sources = Sources(listing.folder, units, recipe.channel, workers)
         return cls(listing, units, resolve(recipe, sources, workers, trained_on), workers)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.batch import ImageBatch
 
 
 def _stretch(x: Array) -> Array:
@@ -30,15 +31,14 @@ TURNS = {"rot90": 1, "rot180": 2, "rot270": 3}
 VARIANTS = (*GREY_CHANGES, *TURNS)
 
 
-def change_grey(image: Array, name: str, value_range: tuple[float, float] | None) -> Array:
+def change_grey(image: ImageBatch, name: str, value_range: tuple[float, float] | None) -> ImageBatch:
     """The changed image, rounded back to its dtype so that levels merge as they would in a saved file."""
-    changed = image.copy()
-    pixels = np.ma.getdata(changed)
-    inside = ~np.ma.getmaskarray(image) & np.isfinite(pixels)
+    pixels = image.planes.copy()
+    inside = image.within(np.isfinite(pixels)).mask
     x = pixels[inside].astype(np.float64)
     if x.size:
         low, high = value_range or (x.min(), x.max())
         if high > low:
             x = low + (high - low) * GREY_CHANGES[name](np.clip((x - low) / (high - low), 0, 1))
             pixels[inside] = x if pixels.dtype.kind == "f" else np.rint(x)
-    return changed
+    return ImageBatch.of_planes(pixels, image.mask, image.geometry)

@@ -11,14 +11,13 @@ from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
 from gputex.core.batch import ImageBatch
 from gputex.core.blocks import Block
-from gputex.features.inputs import to_batch
 from gputex.features.maps import map_features, pixels_of
+from gputex.io.images.source import Picture
 from gputex.io.map_file import Layout
-from gputex.io.page import Page
+from gputex.io.masks import ObjectReader
 from gputex.models.trained import Model
 
 from .plan import Plan
-from .samples import ObjectReader
 from .units import PART_PIXELS
 
 _BLOCK_PIXELS = 1024
@@ -65,7 +64,7 @@ class BlockMapper:
 
 
 def read_blocks(
-    page: Page, objects: ObjectReader | None, blocks: list[Block], tile: int, stride: int
+    page: Picture, objects: ObjectReader | None, blocks: list[Block], tile: int, stride: int
 ) -> Iterator[ImageBatch]:
     """Each block's pixels. Neighbours are read together, as they share strips and tiles of the file."""
     side = blocks[0].right
@@ -73,9 +72,9 @@ def read_blocks(
     for _, members in groupby(blocks, lambda block: (block.top, block.left // together)):
         neighbours = list(members)
         rows, columns = pixels_of(neighbours[0]._replace(right=neighbours[-1].right), tile, stride)
-        strip = to_batch(page.window(rows, columns))
+        strip = page.read((rows, columns))
         if objects:
-            strip = strip.within(objects(rows, columns) != 0)
+            strip = strip.within(objects((rows, columns)) != 0)
         for block in neighbours:
             own = pixels_of(block, tile, stride)[1]
             box = np.s_[:, own.start - columns.start : own.stop - columns.start]

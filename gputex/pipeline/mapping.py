@@ -8,14 +8,14 @@ from typing import BinaryIO, NamedTuple
 
 from gputex.core.blocks import cut
 from gputex.features.map_room import check_map, check_room
+from gputex.io.images.source import Picture
 from gputex.io.map_file import Layout, moved_geo_tags, write_map
-from gputex.io.page import Page
+from gputex.io.masks import ObjectReader
 from gputex.models.trained import Model
 
 from .map_blocks import BlockMapper, block_side, read_blocks
 from .plan import Plan, checked_features, resolve
 from .preview import Overview, Preview
-from .samples import ObjectReader
 from .settings import Recipe
 from .sources import Sources
 from .units import Part, Unit
@@ -37,7 +37,7 @@ class MapJob:
     number: int
     """Of the page."""
 
-    page: Page
+    page: Picture
     objects: ObjectReader | None
     recipe: Recipe
     model: Model | None
@@ -73,7 +73,7 @@ class MapJob:
                 overview.add(block, mapped.first_band)
                 yield mapped.encoded
 
-        placement = moved_geo_tags(self.page.geo, self.tile, self.stride)
+        placement = moved_geo_tags(self.page.source.geo, self.tile, self.stride)
         write_map(file, layout, encoded(), placement, {**plan.description(), "stride": int(self.stride)})
         return Mapped(
             layout, overview.nodata, overview.over(self.page, self.tile, self.stride) if self.model else None

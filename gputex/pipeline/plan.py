@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from gputex import __version__
+from gputex.core.batch import Channel
 from gputex.core.checks import whole_number
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.features.requests import as_feature_set
 from gputex.features.sets import FeatureSet
-from gputex.io.page import Channel
 
 from .ranges import settle_ranges
 from .settings import Recipe

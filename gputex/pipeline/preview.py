@@ -7,9 +7,8 @@ import numpy as np
 from gputex.core.arrays import Array
 from gputex.core.batch import with_nan
 from gputex.core.blocks import Block, ceil_div
-from gputex.features.inputs import to_batch
+from gputex.io.images.source import Picture
 from gputex.io.map_file import Layout
-from gputex.io.page import Page
 
 from .units import Part, strip_rows
 
@@ -29,10 +28,8 @@ def _step_for(shape: tuple[int, ...]) -> int:
     return ceil_div(max(shape), _LONGEST_SIDE)
 
 
-def _thinned(page: Page, step: int) -> Array:
-    strips = (
-        to_batch(page.window(rows)) for rows in Part().strips(page.shape, strip_rows(page.shape[1], step))
-    )
+def _thinned(page: Picture, step: int) -> Array:
+    strips = map(page.read, Part().strips(page.shape, strip_rows(page.shape[1], step)))
     return np.concatenate([with_nan(strip.cropped(np.s_[::step, ::step])) for strip in strips])
 
 
@@ -52,6 +49,6 @@ class Overview:
             top * step - block.top :: step, left * step - block.left :: step
         ]
 
-    def over(self, page: Page, tile: int, stride: int) -> Preview:
+    def over(self, page: Picture, tile: int, stride: int) -> Preview:
         step = _step_for(page.shape)
         return Preview(_thinned(page, step), self._kept, tile / step, stride * self._step / step)

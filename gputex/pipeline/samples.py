@@ -1,10 +1,9 @@
 """Cutting a file into samples: its pages, their tiles, or their objects."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice, product, repeat
+from itertools import islice, product
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,53 +12,19 @@ import numpy as np
 from gputex.core.arrays import Array
 from gputex.core.batch import ImageBatch
 from gputex.core.depths import EIGHT_BITS
-from gputex.core.messages import marked
 from gputex.core.places import Place
-from gputex.features.inputs import to_batch
 from gputex.features.map_room import check_tile_fits
 from gputex.features.regions import find_objects
-from gputex.io.images import open_pages
-from gputex.io.masks import read_objects
-from gputex.io.page import ImageError, Page
+from gputex.io.images.formats import open_sources
+from gputex.io.images.grey import as_grey
+from gputex.io.images.source import Picture
+from gputex.io.masks import ObjectReader, object_readers
 
 from .invariance import GREY_CHANGES, change_grey
 from .plan import Plan
 from .units import Part, strip_rows
 
 Sample: TypeAlias = tuple[Place, ImageBatch]
-
-ObjectReader: TypeAlias = Callable[..., Array]
-
-
-@contextmanager
-def object_readers(mask: Path | None, first: int = 0) -> Iterator[Callable[[Page], ObjectReader | None]]:
-    """Gives, for each page of an image in turn, the way to read its objects. A single page serves a whole stack."""
-    if mask is None:
-        yield lambda page: None
-        return
-    with ExitStack() as stack:
-        pages, counted = (_blame(mask, stack.enter_context, open_pages(mask)) for _ in range(2))
-        single = len(_blame(mask, list, islice(counted, 2))) == 1
-        own = repeat(next(pages)) if single else chain(islice(pages, first, None), [None])
-
-        def reader_for(page: Page) -> ObjectReader:
-            if (found := _blame(mask, next, own)) is None:
-                raise ImageError(f"its mask {mask.name} has fewer pages than it has")
-            if found.shape != page.shape:
-                sizes = ("×".join(map(str, each.shape)) for each in (found, page))
-                raise ImageError("its mask {} has {} pixels, but it has {}".format(mask.name, *sizes))
-            return partial(_blame, mask, read_objects, mask, found)
-
-        yield reader_for
-
-
-def _blame(mask: Path, function: Callable[..., Array], *args: object) -> Array:
-    try:
-        return function(*args)
-    except ImageError as error:
-        raise ImageError(f"its mask {mask.name}: {marked(error)}") from error
-    except OSError as error:
-        raise OSError(f"its mask {mask.name} cannot be read: {error.strerror}") from error
 
 
 @dataclass(frozen=True)
@@ -70,13 +35,15 @@ class Cutter:
 
     def samples(self, path: Path, mask: Path | None, part: Part) -> Iterator[Sample]:
         with (
-            open_pages(path, self.plan.channel, part.first, part.bookmark) as pages,
+            open_sources(path, part.first, part.bookmark) as sources,
             object_readers(mask, part.first) as reader_for,
         ):
-            for number, page in enumerate(islice(pages, part.pages), part.first):
-                yield from self._of_page(number, page, reader_for(page), part)
+            for number, source in enumerate(islice(sources, part.pages), part.first):
+                yield from self._of_page(number, as_grey(source, self.plan.channel), reader_for(source), part)
 
-    def _of_page(self, number: int, page: Page, objects: ObjectReader | None, part: Part) -> Iterator[Sample]:
+    def _of_page(
+        self, number: int, page: Picture, objects: ObjectReader | None, part: Part
+    ) -> Iterator[Sample]:
         tile = self.plan.tile
         if tile is not None:
             check_tile_fits(page.shape, tile)
@@ -84,19 +51,19 @@ class Cutter:
             self.plan.features.check_size(page.shape)
         if self.variant in GREY_CHANGES:
             ranges = [own for own in self.plan.features.ranges if isinstance(own, tuple)]
-            value_range = ranges[0] if ranges else (0, 255) if page.depth == EIGHT_BITS else None
-            page.pixels, page.decode_window = change_grey(page.pixels, self.variant, value_range), None
+            value_range = ranges[0] if ranges else (0, 255) if page.source.depth == EIGHT_BITS else None
+            page = page.changed(partial(change_grey, name=self.variant, value_range=value_range))
 
         if tile is not None:
-            for rows in part.strips(page.shape, strip_rows(page.shape[1], tile)):
-                if rows.stop - rows.start >= tile:
+            for strip in part.strips(page.shape, strip_rows(page.shape[1], tile)):
+                if strip[0].stop - strip[0].start >= tile:
                     yield from _tiles(
-                        number, rows.start, to_batch(page.window(rows)), objects and objects(rows), tile
+                        number, strip[0].start, page.read(strip), objects and objects(strip), tile
                     )
         elif objects is None:
-            yield Place(number), to_batch(page.pixels)
+            yield Place(number), page.read()
         else:
-            yield from _objects(number, to_batch(page.pixels), objects())
+            yield from _objects(number, page.read(), objects(None))
 
 
 def _objects(page: int, image: ImageBatch, labels: Array) -> Iterator[Sample]:

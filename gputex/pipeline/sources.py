@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputex.features.inputs import to_batch
+from gputex.core.batch import Channel
 from gputex.features.ranges import extremes
-from gputex.io.images import open_pages
-from gputex.io.page import Channel, Page
+from gputex.io.images.formats import open_sources
+from gputex.io.images.grey import as_grey
+from gputex.io.images.source import ImageSource
 
 from .units import Part, Unit, strip_rows
 from .workers import Workers
@@ -40,16 +41,17 @@ class _Summariser:
         for name in unit.files:
             with (
                 suppress(ValueError, OSError, MemoryError),
-                open_pages(self.folder / name, self.channel, part.first, part.bookmark) as pages,
+                open_sources(self.folder / name, part.first, part.bookmark) as pages,
             ):
                 summaries += [self._summary(name, page, part) for page in islice(pages, part.pages)]
         return summaries
 
-    def _summary(self, name: str, page: Page, part: Part) -> Summary:
+    def _summary(self, name: str, page: ImageSource, part: Part) -> Summary:
         if not self.pixels:
             return Summary(name, page.depth)
+        grey = as_grey(page, self.channel)
         strips = part.strips(page.shape, strip_rows(page.shape[1], 1))
-        lows, highs = zip(*(extremes(to_batch(page.window(rows))) for rows in strips), strict=True)
+        lows, highs = zip(*(extremes(grey.read(strip)) for strip in strips), strict=True)
         return Summary(name, page.depth, min(lows), max(highs))
 
 

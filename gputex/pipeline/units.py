@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from gputex.io.images import open_pages
-from gputex.io.page import Channel
+import numpy as np
+
+from gputex.core.batch import Box
+from gputex.io.images.formats import open_sources
 
 from .listing import Listing
 
@@ -25,10 +27,10 @@ class Part(NamedTuple):
     top: int = 0
     bottom: int | None = None
 
-    def strips(self, shape: tuple[int, ...], step: int) -> list[slice]:
+    def strips(self, shape: tuple[int, ...], step: int) -> list[Box]:
         """Its rows of a page of this shape, ``step`` at a time."""
         stop = min(self.bottom or shape[0], shape[0])
-        return [slice(top, min(top + step, stop)) for top in range(self.top, stop, step)]
+        return [np.s_[top : min(top + step, stop), :] for top in range(self.top, stop, step)]
 
 
 class Unit(NamedTuple):
@@ -58,10 +60,10 @@ def _size(path: Path) -> int:
         return 0
 
 
-def _parts(path: Path, channel: Channel, tile: int | None) -> Iterator[Part]:
+def _parts(path: Path, tile: int | None) -> Iterator[Part]:
     held: Part | None = None
     pixels = 0
-    with open_pages(path, channel) as pages:
+    with open_sources(path) as pages:
         for number, page in enumerate(pages):
             height, width = page.shape
             in_strips = tile is not None and page.streams and height > strip_rows(width, tile)
@@ -82,7 +84,7 @@ def _parts(path: Path, channel: Channel, tile: int | None) -> Iterator[Part]:
         yield held
 
 
-def divide(listing: Listing, channel: Channel, tile: int | None) -> list[Unit]:
+def divide(listing: Listing, tile: int | None) -> list[Unit]:
     """Large TIFF files are split; with a ``tile``, their pages too."""
 
     def unit(files: list[str], part: Part = Part()) -> Unit:
@@ -99,7 +101,7 @@ def divide(listing: Listing, channel: Channel, tile: int | None) -> list[Unit]:
             files, held = [], 0
         try:
             large_tiff = size > _MOST_BYTES and name.lower().endswith((".tif", ".tiff", ".btf"))
-            parts = list(_parts(listing.folder / name, channel, tile)) if large_tiff else []
+            parts = list(_parts(listing.folder / name, tile)) if large_tiff else []
         except (ValueError, OSError):  # as above
             parts = []
         if len(parts) > 1:

@@ -12,7 +12,9 @@ from scipy.stats import rankdata
 
 from gputex import read_image
 from gputex.io.folders import find_images
-from gputex.io.images import open_pages
+from gputex.io.images.formats import open_sources
+from gputex.io.images.grey import as_grey
+from gputex.io.images.read import _masked
 from tests.textures import save
 
 
@@ -41,9 +43,9 @@ def test_the_format_collections_agree_with_pillow(shared):
             with pytest.raises(ValueError, match="channel=0 to 2"):
                 read_image(path)
             continue
-        with open_pages(path) as pages, Image.open(path) as image:
+        with open_sources(path) as pages, Image.open(path) as image:
             page, upright = next(pages), ImageOps.exif_transpose(image)
-            ours = page.pixels.astype(float)
+            ours = _masked(as_grey(page).read()).astype(float)
             assert ours.shape == page.shape
         if upright.mode.startswith(("I", "F")):
             expected = np.asarray(upright, float)
@@ -169,11 +171,11 @@ def test_windows_equal_the_whole(tmp_path, random, layout):
         **layout,
     )
     whole = read_image(tmp_path / "a.tif")
-    with open_pages(tmp_path / "a.tif") as pages:
+    with open_sources(tmp_path / "a.tif") as pages:
         page = next(pages)
         for window in [np.s_[:1, :1], np.s_[13:50, 31:65], np.s_[64:99, 80:], np.s_[16:32, :]]:
-            assert_array_equal(page.window(*window), whole[window])
-        assert "pixels" not in vars(page)
+            assert_array_equal(as_grey(page).read(window).planes, whole[window])
+        assert page.streams
 
 
 @pytest.mark.parametrize("suffix", ["png", "tif", "jpg", "bmp", "gif", "pgm", "webp"])

@@ -2,16 +2,16 @@
 
 import math
 from itertools import product
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.batch import Box
 from gputex.core.blocks import ceil_div
 
-from .page import ImageError
+from .source import ImageError
 
-Window: TypeAlias = tuple[slice, slice]
 _LARGEST_SEGMENT = 1 << 24
 
 
@@ -28,7 +28,7 @@ def _segment(tags: Any) -> tuple[int, int]:
     )
 
 
-def samples_of(page: Any, plane: int, window: Window | None) -> Array:
+def samples_of(page: Any, plane: int, window: Box | None) -> Array:
     """(H, W, samples)."""
     tags, file = page.keyframe, page.parent.filehandle
     if (np.add(page.dataoffsets, page.databytecounts, dtype=np.int64) > file.size).any():
@@ -57,13 +57,13 @@ def _from_segments(page: Any, rows: slice, columns: slice) -> Array:
         range(rows.start // tall, ceil_div(rows.stop, tall)),
         range(columns.start // wide, ceil_div(columns.stop, wide)),
     )
-    for band, i, j in product(range(separate), *touched):
-        index = (band * down + i) * across + j
+    for sample, i, j in product(range(separate), *touched):
+        index = (sample * down + i) * across + j
         if page.databytecounts[index]:  # a sparse file leaves out its empty segments
             file.seek(page.dataoffsets[index])
             data = file.read(page.databytecounts[index])
             segment = tags.decode(data, index, jpegtables=page.jpegtables, jpegheader=tags.jpegheader)[0][0]
             top, left = i * tall - rows.start, j * wide - columns.start
-            target = out[band, max(top, 0) : top + tall, max(left, 0) : left + wide]
+            target = out[sample, max(top, 0) : top + tall, max(left, 0) : left + wide]
             target[:] = segment[max(-top, 0) :, max(-left, 0) :][: target.shape[0], : target.shape[1]]
     return out

@@ -1,0 +1,49 @@
+"""What a picture's stored values mean."""
+
+from dataclasses import dataclass
+from typing import Literal, Self, TypeAlias
+
+from gputex.core.arrays import Array
+
+ColourModel: TypeAlias = Literal["grey", "rgb", "cmyk", "other"]
+
+_NAMES = {"grey": ("grey",), "rgb": ("red", "green", "blue"), "cmyk": ("cyan", "magenta", "yellow", "black")}
+
+
+@dataclass(frozen=True)
+class Colours:
+    model: ColourModel
+    samples: int
+    """Stored for each pixel, alpha included."""
+
+    alphas: tuple[int, ...] = ()
+    """Which of the samples are alpha. The first of these says what is transparent."""
+
+    premultiplied: bool = False
+    """Whether the colours are stored multiplied by the alpha."""
+
+    palette: Array | None = None
+    """(entries, 3), or (entries, 4) with alpha: the first sample is an index into it."""
+
+    min_is_white: bool = False
+    bits: int | None = None
+    """Of a sample, where the dtype may have more."""
+
+    layers: int = 1
+    """Pictures like this that lie one after another along the channels, as those of ImageJ and OME files do."""
+
+    @classmethod
+    def plain(cls, samples: int) -> Self:
+        """Grey, grey + alpha, RGB or RGBA."""
+        return cls("grey" if samples < 3 else "rgb", samples, () if samples % 2 else (samples - 1,))
+
+    @property
+    def visible(self) -> list[int]:
+        """The samples that are no alpha."""
+        return [k for k in range(self.samples) if k not in self.alphas]
+
+    def channel_names(self) -> tuple[str, ...]:
+        if self.layers > 1 or self.model == "other":
+            return tuple(map(str, range(self.layers * self.samples)))
+        own = iter(("index",) if self.palette is not None else _NAMES[self.model])
+        return tuple("alpha" if k in self.alphas else next(own) for k in range(self.samples))

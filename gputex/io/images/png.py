@@ -1,0 +1,57 @@
+"""PNG files. imagecodecs decodes them, since Pillow would cut 16-bit colour to 8 bits."""
+
+import io
+import struct
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import imagecodecs
+from PIL import Image, PngImagePlugin
+
+from gputex.core.depths import EIGHT_BITS
+
+from . import pillow
+from .colours import Colours
+from .source import ORIENTATION_TAG, ImageError, ImageSource, check_pixel_limit, whole
+
+_PALETTE = 3
+_SAMPLES = {0: 1, 2: 3, 4: 2, 6: 4}
+"""By the header's colour type."""
+
+
+def _chunks(data: bytes) -> dict[bytes, slice]:
+    """Where the first chunk of each kind has its content."""
+    found: dict[bytes, slice] = {}
+    at = 8
+    while b"IEND" not in found:
+        if at + 8 > len(data):
+            raise ImageError("the file is truncated: it ends before its last chunk")
+        length, kind = struct.unpack_from(">I4s", data, at)
+        found.setdefault(kind, slice(at + 8, at + 8 + length))
+        at += length + 12
+    return found
+
+
+def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
+    data = file.read()
+    width, height, bits, kind = struct.unpack_from(">IIBB", data, 16)
+    check_pixel_limit((height, width))
+    chunks = _chunks(data)
+    if b"acTL" in chunks and bits == 16:
+        raise ImageError("animated 16-bit PNG is not read; save the frames as a TIFF stack")
+    if b"acTL" in chunks or kind == _PALETTE:  # imagecodecs gives only the first frame, and no indices
+        yield from pillow.sources(PngImagePlugin.PngImageFile, path, io.BytesIO(data))
+        return
+    orientation = 1
+    if b"eXIf" in chunks:
+        exif = Image.Exif()
+        exif.load(data[chunks[b"eXIf"]])
+        orientation = int(exif.get(ORIENTATION_TAG, 1))
+    # The decoder turns a transparent colour into an alpha channel.
+    colours = Colours.plain(_SAMPLES[kind] + (b"tRNS" in chunks and kind in (0, 2)))
+    decode = whole(partial(imagecodecs.png_decode, data))
+    yield ImageSource(
+        (path,), (height, width), "16-bit" if bits == 16 else EIGHT_BITS, colours, decode, orientation
+    )

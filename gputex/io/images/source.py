@@ -1,0 +1,150 @@
+"""One picture of an image file: what its header says, and the way to its stored values."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+from gputex.core.arrays import Array
+from gputex.core.batch import UNPLACED, Box, Geometry, ImageBatch
+from gputex.core.errors import InputError
+
+from .colours import Colours
+
+ORIENTATION_TAG = 274
+MOST_PIXELS = 1 << 30
+
+
+class ImageError(InputError):
+    """A file cannot be read as an image. The message gives the cause."""
+
+
+class Stored(NamedTuple):
+    """What a decoder gives."""
+
+    samples: Array
+    """(channels, H, W), in any layout and byte order."""
+
+    valid: Array | None = None
+    """(H, W): false where the file says that there are no data. Alpha is a channel, and plays no part here."""
+
+
+Decoder: TypeAlias = Callable[[Box | None, Sequence[int]], Stored]
+"""Gives some channels. It gets a box only if its source is ``windowed``."""
+
+
+def from_interleaved(samples: Array, channels: Sequence[int]) -> Array:
+    """(channels, H, W) from (H, W) or (H, W, all channels); a view where the channels are consecutive."""
+    planes = samples[None] if samples.ndim == 2 else samples.transpose(2, 0, 1)
+    consecutive = list(channels) == list(range(channels[0], channels[-1] + 1))
+    return planes[channels[0] : channels[-1] + 1] if consecutive else planes[list(channels)]
+
+
+def whole(decode: Callable[[], Array]) -> Decoder:
+    """The decoder of a format that gives all its interleaved samples at once."""
+    return lambda _, channels: Stored(from_interleaved(decode(), channels))
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Round a call of a decoder. Each has its own kinds of error for a bad file."""
+    try:
+        yield
+    except (ImageError, MemoryError):
+        raise
+    except Exception as error:
+        raise ImageError(f"the file is damaged, truncated or of an unsupported kind ({error})") from error
+
+
+@dataclass(frozen=True)
+class ImageSource:
+    files: tuple[Path, ...]
+    stored_shape: tuple[int, int]
+    depth: str
+    colours: Colours
+    decode: Decoder
+    orientation: int = 1
+    """The EXIF code of how to turn it upright."""
+
+    windowed: bool = False
+    """Whether the decoder can give a box without the rest."""
+
+    geometry: Geometry = UNPLACED
+    geo: Mapping[int, Any] = field(default_factory=dict)
+    """Its GeoTIFF tags."""
+
+    bookmark: int = 0
+    """If not 0, lets `open_sources` start at this picture without reading those before it."""
+
+    def __post_init__(self) -> None:
+        check_pixel_limit(self.stored_shape)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.stored_shape[::-1] if 5 <= self.orientation <= 8 else self.stored_shape
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return self.colours.channel_names()
+
+    @property
+    def streams(self) -> bool:
+        """Whether reading a box takes time and memory for its own pixels only."""
+        return self.windowed and self.orientation == 1
+
+    def read(self, box: Box | None = None, channels: Sequence[int] | None = None) -> ImageBatch:
+        """The stored values, upright, as one image. It is masked where the channels that are read have no data."""
+        box = self.within_bounds(box)
+        wanted = range(len(self.channels)) if channels is None else channels
+        with explained():
+            samples, valid = self.decode(box if self.streams else None, wanted)
+        image = ImageBatch(samples, None if valid is None or valid.all() else valid, self.geometry)
+        if box and self.streams:
+            return replace(image, geometry=self.geometry.starting_at([part.start for part in box]))
+        image = image if self.orientation == 1 else image.with_arrays(self._upright)
+        return image.cropped(box) if box else image
+
+    def within_bounds(self, box: Box | None) -> Box | None:
+        """The box with all its ends given; None for the whole picture."""
+        if box is None:
+            return None
+        box = tuple(slice(*part.indices(length)[:2]) for part, length in zip(box, self.shape, strict=True))
+        return None if tuple(part.stop - part.start for part in box) == self.shape else box
+
+    def _upright(self, array: Array) -> Array:
+        array = array.swapaxes(-2, -1) if 5 <= self.orientation <= 8 else array
+        down = -1 if self.orientation in (3, 4, 7, 8) else 1
+        return array[..., ::down, :: -1 if self.orientation in (2, 3, 6, 7) else 1]
+
+
+def check_pixel_limit(shape: tuple[int, int]) -> None:
+    height, width = shape
+    if height * width > MOST_PIXELS:
+        raise ImageError(f"{width}×{height} pixels are more than the limit of {MOST_PIXELS:,}")
+
+
+class Picture:
+    """A source as some use needs it, such as grey or as objects. One that does not stream is decoded only once."""
+
+    def __init__(self, source: ImageSource, convert: Callable[[Box | None], ImageBatch]) -> None:
+        self.source, self._convert = source, convert
+        self._decoded: ImageBatch | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.source.shape
+
+    def read(self, box: Box | None = None) -> ImageBatch:
+        if (box := self.source.within_bounds(box)) is None:
+            return self._whole()
+        return self._convert(box) if self.source.streams else self._whole().cropped(box)
+
+    def changed(self, change: Callable[[ImageBatch], ImageBatch]) -> "Picture":
+        """After a change that needs the whole picture."""
+        return Picture(replace(self.source, windowed=False), lambda _: change(self._convert(None)))
+
+    def _whole(self) -> ImageBatch:
+        # Not a cached_property: before Python 3.12 its one lock would let a single thread decode at a time.
+        self._decoded = self._decoded or self._convert(None)
+        return self._decoded
