@@ -1,5 +1,6 @@
 """The examples of the README, the manual and the notebooks run, and the manual leaves nothing out."""
 
+import inspect
 import re
 import shlex
 from pathlib import Path
@@ -90,3 +91,15 @@ def test_notebooks_run_and_show_pictures(path, tmp_path):
     stored = pictures(notebook)
     nbclient.execute(notebook, cwd=tmp_path, timeout=300)
     assert pictures(notebook) == stored > 0
+
+
+@pytest.mark.parametrize("name", api.__all__)
+def test_every_parameter_is_described(name):
+    docscrape, public = pytest.importorskip("numpydoc.docscrape"), getattr(api, name)
+    sections = docscrape.NumpyDocString(inspect.getdoc(public))
+    described = {
+        own.strip("* ") for entry in sections["Parameters"] if entry.desc for own in entry.name.split(",")
+    }
+    assert described == set(inspect.signature(public).parameters)
+    if re.search("^(ranklet|ordinal|glcm|amt|cooc|tucker|npls|texture)", name, re.IGNORECASE):
+        assert re.search(r"\(\d{4}\).*:DOI:`10\.", " ".join(sections["References"]))

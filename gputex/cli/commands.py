@@ -27,6 +27,7 @@ from .options import (
     output_option,
     whole_numbers,
 )
+from .spelling import spelt_failures
 
 Table = Annotated[Path, output_option("The .csv or .parquet file to write.", "TABLE")]
 
@@ -78,7 +79,7 @@ def doctor() -> None:
     """List the backends, say why any cannot run, and check the others."""
     from gputex.backends.registry import resolve
     from gputex.jobs.doctor import doctor
-    from gputex.models.settings import cuml_problem
+    from gputex.models.svm.settings import cuml_problem
 
     findings = doctor()
     rows = [(f.backend, "ok" if f.right else "WRONG" if f.usable else "unusable", f.detail) for f in findings]
@@ -136,9 +137,9 @@ def evaluate(
     )
     print(json.dumps(result.summary()) if as_json else text.describe(result))
     if page:
-        from gputex.reports.html import write_report
+        from gputex.reports.html import write_page
 
-        write_report(result, page)
+        write_page(result, page, spelt_failures(result.failures))
         say(f"Wrote {report}.")
     finish(result.failures)
 
@@ -149,7 +150,7 @@ def extract(
     source: Input, output: Table, measuring: FeatureOptions, machine: MachineOptions, masks: Masks = None
 ) -> None:
     """Write a table of features. After a stop, the same command resumes."""
-    from gputex.jobs.tables import extract
+    from gputex.jobs.extract import extract
 
     written = extract(Images(source, masks), output, measuring.recipe(), resources=machine.resources())
     say(f"Wrote {written.rows} rows to {output}.")
@@ -182,12 +183,7 @@ def train(
         seed=seed,
         resources=machine.resources(),
     )
-    learnt = (
-        f"N-PLS with {model.fitted.settings['n_components']} components"
-        if model.targets
-        else f"{len(model.classes)} classes"
-    )
-    say(f"Wrote {output}: {learnt}, from {samples} samples.")
+    say(f"Wrote {output}: {model.fitted.in_words()}, from {samples} samples.")
     finish(failures)
 
 
@@ -202,7 +198,7 @@ def predict(
     masks: Masks = None,
 ) -> None:
     """Write a table of a model's predictions. After a stop, the same command resumes."""
-    from gputex.jobs.tables import predict
+    from gputex.jobs.predict import predict
 
     images, resources = Images(source, masks), machine.resources()
     written = predict(
@@ -232,14 +228,14 @@ def explore(
     """Plot Tucker scores, loadings and mean spectra, with labels or without."""
     from gputex.jobs.explore import explore
     from gputex.pipeline.outputs import checked_output
-    from gputex.reports.html import write_report
+    from gputex.reports.html import write_page
 
     page, ranks = checked_output(output, HTML), whole_numbers(rank, "--rank")
     chosen = ranks[0] if ranks and len(ranks) == 1 else ranks
     found = explore(labelling.images(source), measuring.recipe(), rank=chosen, resources=machine.resources())
-    write_report(found, page)
+    write_page(found, page, spelt_failures(found.failures))
     say(f"Wrote {output}.")
-    finish(found.data.rows.failures)
+    finish(found.failures)
 
 
 @app.command("map")

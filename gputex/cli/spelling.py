@@ -3,6 +3,7 @@
 import ast
 import re
 import shlex
+from collections.abc import Sequence
 
 from gputex.core.messages import spelt
 
@@ -35,3 +36,7 @@ def _as_option(name: str, value: str | None) -> str:
 
 def with_options(message: object) -> str:
     return spelt(message, _as_option)
+
+
+def spelt_failures(failures: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    return [(file, with_options(cause)) for file, cause in failures]

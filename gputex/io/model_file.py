@@ -5,7 +5,6 @@ import json
 import os
 import zipfile
 import zlib
-from dataclasses import fields
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,9 +14,8 @@ from gputex import __version__
 from gputex.core.arrays import Array
 from gputex.core.checks import whole_number
 from gputex.features.sets import FeatureSet
-from gputex.models.fitted import FittedNPLS, FittedSVM
-from gputex.models.settings import check_settings
-from gputex.models.trained import Model
+from gputex.models.kinds import KINDS
+from gputex.models.model import Model
 
 FORMAT, VERSION = "gputex model", 1
 _HEADER = "model.json"
@@ -40,14 +38,24 @@ def write_model(file: BinaryIO, model: Model) -> None:
     }
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
-        for name in (field.name for field in fields(model.fitted) if field.name != "settings"):
+        for name, values in model.fitted.arrays().items():
             array = io.BytesIO()
-            np.save(array, np.ascontiguousarray(getattr(model.fitted, name)), allow_pickle=False)
+            np.save(array, np.ascontiguousarray(values), allow_pickle=False)
             archive.writestr(zipfile.ZipInfo(f"{name}.npy"), array.getvalue(), zipfile.ZIP_DEFLATED)
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
     """Open a model that ``gputex train`` wrote. Nothing in the file is ever run.
+
+    Parameters
+    ----------
+    path : path
+        The model file.
+
+    Returns
+    -------
+    Model
+        With ``predict(images, value_range=None)``, ``kind``, ``classes``, ``targets`` and ``tile``.
 
     Raises
     ------
@@ -73,41 +81,17 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
 
 def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
-    features = FeatureSet.from_description(header["features"])
-    targets, classes, count = header["targets"], header["classes"], features.count
-    if not all(isinstance(text, str) for text in [*targets, *classes, *header["depths"]]):
+    if not all(isinstance(text, str) for text in [*header["targets"], *header["classes"], *header["depths"]]):
         raise ValueError("its classes and targets are not all text")
 
-    def array(name: str, *shape: int) -> Array:
+    def load(name: str, *shape: int) -> Array:
         values = np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
         if values.shape != shape or values.dtype.kind not in "if" or not np.isfinite(values).all():
             raise ValueError(f"its array {name} does not fit its header")
         return values
 
-    settings, k, shape = dict(header["estimator"]), len(classes), features.shape
-    check_settings(settings)
-    fitted: FittedSVM | FittedNPLS
-    if targets:
-        coef, rotation = (
-            array("coef", len(targets), *shape),
-            array("rotation", count, settings["n_components"]),
-        )
-        fitted = FittedNPLS(
-            settings, array("mean", *shape), coef, array("target_mean", len(targets)), rotation
-        )
-    else:
-        members, scale = array("n_support", k), array("scale", count)
-        if k < 2 or scale.min() <= 0 or members.min() < 0 or not isinstance(settings["gamma"], float):
-            raise ValueError("its classes, scales or gamma are impossible")
-        vectors, dual = array("support_vectors", members.sum(), count), array("dual_coef", k, members.sum())
-        fitted = FittedSVM(
-            settings,
-            array("offset", count),
-            scale,
-            vectors,
-            members,
-            dual,
-            array("intercept", k * (k - 1) // 2),
-        )
+    features = FeatureSet.from_description(header["features"])
+    kind = "npls" if header["targets"] else "svm"  # format 1 has these two, and does not name them
     tile = None if header["tile"] is None else whole_number(header["tile"], "its tile size", 1)
-    return Model(features, fitted, classes, tile, header["channel"], tuple(header["depths"]), tuple(targets))
+    fitted = KINDS[kind].restored(header, features.shape, load)
+    return Model(features, fitted, tile, header["channel"], tuple(header["depths"]))

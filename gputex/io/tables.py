@@ -2,13 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, BinaryIO, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gputex.core.arrays import Array
-from gputex.core.places import PLACE_COLUMNS
 
 from .cells import protect
 
@@ -18,20 +17,31 @@ _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^ | $')  # some spreadsheets split at s
 
 
 class Columns(NamedTuple):
-    """The columns after ``file``, ``page``, ``object``, ``row`` and ``col``."""
+    """Neighbouring columns of one type, for some rows."""
 
-    numbers: Sequence[str]
-    texts: Sequence[str]
+    names: Sequence[str]
+    values: Array
+    """(rows, names): text, integers or floats."""
+
     missing: str = "nan"
     """What CSV has in place of NaN."""
 
+    @classmethod
+    def one(cls, name: str, values: Array, missing: str = "nan") -> "Columns":
+        return cls([name], values[:, None], missing)
 
-class Chunk(NamedTuple):
-    files: Array
-    places: Array
-    numbers: Array
-    texts: Sequence[Sequence[str]]
-    """One sequence for each column."""
+    @property
+    def holds_text(self) -> bool:
+        return self.values.dtype.kind in "OU"
+
+
+Stretch: TypeAlias = Sequence[Columns]
+"""Some whole rows. Every stretch of a table has the same columns."""
+
+
+def where_from(files: Array, places: Array) -> list[Columns]:
+    """The columns that every table begins with."""
+    return [Columns.one("file", files), *(Columns.one(name, places[name]) for name in places.dtype.names)]
 
 
 def _encodable(text: str) -> str:
@@ -44,18 +54,20 @@ def _cell(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def write_csv(file: BinaryIO, columns: Columns, chunks: Iterable[Chunk]) -> None:
-    file.write(
-        (",".join(map(_cell, ["file", *PLACE_COLUMNS, *columns.numbers, *columns.texts])) + "\n").encode()
-    )
-    for files, places, numbers, texts in chunks:
-        for i, name in enumerate(files):
-            values = ",".join(map(repr, [*places[i].tolist(), *numbers[i].tolist()])).replace(
-                "nan", columns.missing
-            )
+def _csv_rows(columns: Columns) -> Iterator[str]:
+    if columns.holds_text:
+        return (",".join(map(_cell, row)) for row in columns.values.tolist())
+    return (",".join(map(repr, row.tolist())).replace("nan", columns.missing) for row in columns.values)
+
+
+def write_csv(file: BinaryIO, stretches: Iterable[Stretch]) -> None:
+    for number, stretch in enumerate(stretches):
+        if number == 0:
             file.write(
-                (",".join([_cell(name), values, *(_cell(column[i]) for column in texts)]) + "\n").encode()
+                (",".join(_cell(name) for columns in stretch for name in columns.names) + "\n").encode()
             )
+        for parts in zip(*map(_csv_rows, stretch), strict=True):
+            file.write((",".join(parts) + "\n").encode())
 
 
 def _regrouped(tables: Iterable[Any]) -> Iterator[Any]:
@@ -71,33 +83,28 @@ def _regrouped(tables: Iterable[Any]) -> Iterator[Any]:
         yield pa.concat_tables(held).combine_chunks()
 
 
-def write_parquet(
-    file: BinaryIO, columns: Columns, chunks: Iterable[Chunk], settings: dict[str, Any]
-) -> None:
+def _arrow_table(stretch: Stretch, settings: Mapping[str, Any]) -> Any:
     import pyarrow as pa
+
+    arrays: list[Any] = []
+    for columns in stretch:
+        if columns.holds_text:
+            arrays += [pa.array(map(_encodable, texts), pa.string()) for texts in columns.values.T.tolist()]
+        else:
+            arrays += list(np.ascontiguousarray(columns.values.T))
+    names = [name for columns in stretch for name in columns.names]
+    return pa.table(arrays, names=names, metadata={"gputex": json.dumps(settings)})
+
+
+def write_parquet(file: BinaryIO, stretches: Iterable[Stretch], settings: Mapping[str, Any]) -> None:
     import pyarrow.parquet
 
-    fields = [("file", pa.string()), *((name, pa.int64()) for name in PLACE_COLUMNS)]
-    fields += [
-        *((name, pa.float64()) for name in columns.numbers),
-        *((name, pa.string()) for name in columns.texts),
-    ]
-    schema = pa.schema(fields, {"gputex": json.dumps(settings)})
-
-    def table(chunk: Chunk) -> Any:
-        files, *texts = ([_encodable(text) for text in column] for column in (chunk.files, *chunk.texts))
-        return pa.table(
-            [
-                files,
-                *(chunk.places[name] for name in PLACE_COLUMNS),
-                *np.ascontiguousarray(chunk.numbers.T),
-                *texts,
-            ],
-            schema=schema,
-        )
-
+    groups = _regrouped(_arrow_table(stretch, settings) for stretch in stretches)
+    group = next(groups)
+    texts = [column.name for column in group.schema if column.type == pyarrow.string()]
     with pyarrow.parquet.ParquetWriter(
-        file, schema, use_dictionary=["file", *columns.texts], write_statistics=False
+        file, group.schema, use_dictionary=texts, write_statistics=False
     ) as writer:
-        for group in _regrouped(table(chunk) for chunk in chunks if len(chunk.files)):
+        while group is not None:
             writer.write_table(group)
+            group = next(groups, None)

@@ -9,8 +9,8 @@ import skimage.data
 
 from gputex.core.arrays import Array
 from gputex.pipeline.mapping import Mapped
-from gputex.pipeline.results import Classification, Regression
 from gputex.pipeline.settings import Recipe, Resources
+from gputex.pipeline.tasks.task import Evaluation
 
 from .evaluate import evaluate
 from .map import map_image
@@ -34,7 +34,7 @@ def _mosaic(brick: Array, grass: Array, gravel: Array) -> Array:
     )
 
 
-def demo(folder: Path, resources: Resources = Resources()) -> tuple[Classification | Regression, Mapped]:
+def demo(folder: Path, resources: Resources = Resources()) -> tuple[Evaluation, Mapped]:
     """Train on the top halves; test on the bottom halves under every change, and map a mosaic of them."""
     halves = {name: np.split(getattr(skimage.data, name)(), 2) for name in TEXTURES}
     with tempfile.TemporaryDirectory() as scratch:

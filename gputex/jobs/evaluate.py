@@ -3,20 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from gputex.core.errors import InputError
 from gputex.core.messages import warn
 from gputex.pipeline.dataset import load_dataset
-from gputex.pipeline.estimators import choose_estimator, choose_features
 from gputex.pipeline.extraction import Extraction
 from gputex.pipeline.invariance import VARIANTS
 from gputex.pipeline.listing import Listing, list_images
 from gputex.pipeline.machines import start_workers
 from gputex.pipeline.protocol import check_cv
 from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
-
-if TYPE_CHECKING:
-    from gputex.pipeline.results import Classification, Regression
+from gputex.pipeline.tasks.choice import task_for
+from gputex.pipeline.tasks.task import Evaluation
 
 
 def evaluate(
@@ -29,37 +28,57 @@ def evaluate(
     seed: int = 0,
     model: Mapping[str, Any] | None = None,
     resources: Resources = Resources(),
-) -> "Classification | Regression":
-    """Cross-validate on ``images``, or train on them and test on ``test``.
+) -> Evaluation:
+    """Cross-validate on labelled images, or train on them and test on others.
 
-    ``cv`` is a number of folds or "loo". ``model`` holds settings for `TextureSVC`, or for `NPLS` if the
-    images have targets.
+    Parameters
+    ----------
+    images : path or Images
+        A file or a folder, and perhaps its masks and its label table. Without a table, the classes are its sub-folders.
+    recipe : Recipe
+        How an image becomes rows of features; by default ordinal ones for classes, and AMT for numbers.
+    cv : int or "loo"
+        The number of folds, or leave-one-out.
+    test : path or Images, optional
+        Test on these instead of cross-validating.
+    invariance : bool
+        Also test each sample under changes of its grey scale, and turned.
+    seed : int
+        Shuffles the folds.
+    model : dict, optional
+        Settings for `TextureSVC`, or for `NPLS` if the images have targets.
+    resources : Resources
+        Where the job runs.
+
+    Returns
+    -------
+    Evaluation
+        With ``summary()``, ``truth``, ``predicted`` and ``failures``. `write_report` makes a page of it.
     """
     check_cv(cv, seed)
     listing = list_images(images, recipe.tile, "needed")
-    test_listing = None if test is None else list_images(test, recipe.tile, "needed")
-    if test_listing and test_listing.targets != listing.targets:
-        raise ValueError("the test set must have the same targets as the training set")
-    if test_listing and (both := _paths(listing) & _paths(test_listing)):
-        message = (
-            f"{len(both)} of the test images are training images too, which makes the result optimistic."
-        )
-        warn(message)
-    recipe = choose_features(listing, recipe, model)
-    variants = VARIANTS if invariance else ()
+    test_listing = None if test is None else _test_listing(test, recipe, listing)
+    task, variants = task_for(listing, model), VARIANTS if invariance else ()
+    recipe = task.checked_recipe(recipe)
     with start_workers(resources) as workers:
-        extraction = Extraction.prepare(listing, recipe, workers)
-        tested = training = load_dataset(extraction, () if test_listing else variants)
-        training.check_learnable()
+        training = load_dataset(
+            Extraction.prepare(listing, recipe, workers), () if test_listing else variants
+        )
+        task.check_learnable(training)
+        tested = None
         if test_listing:
-            same = replace(recipe, features=extraction.plan.features)
-            extraction = Extraction.prepare(test_listing, same, workers, extraction.plan.depths)
-            tested = load_dataset(extraction, variants)
+            same, depths = replace(recipe, features=training.features), training.extraction.plan.depths
+            tested = load_dataset(Extraction.prepare(test_listing, same, workers, depths), variants)
+    return task.test(training, tested) if tested else task.cross_validate(training, cv, seed)
 
-    from gputex.pipeline.assessment import assess
 
-    estimator = choose_estimator(listing, extraction.plan.features, model)
-    return assess(estimator, training, tested, extraction, variants, cv, seed)
+def _test_listing(test: Images | PathLike, recipe: Recipe, training: Listing) -> Listing:
+    listing = list_images(test, recipe.tile, "needed")
+    if listing.targets != training.targets:
+        raise InputError("the test set must have the same targets as the training set")
+    if both := _paths(training) & _paths(listing):
+        warn(f"{len(both)} of the test images are training images too, which makes the result optimistic.")
+    return listing
 
 
 def _paths(listing: Listing) -> set[Path]:

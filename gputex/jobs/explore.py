@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from gputex.core.arrays import Array
 from gputex.core.errors import InputError
@@ -12,6 +12,7 @@ from gputex.pipeline.dataset import Dataset, load_dataset
 from gputex.pipeline.extraction import Extraction
 from gputex.pipeline.listing import list_images
 from gputex.pipeline.machines import start_workers
+from gputex.pipeline.rows import Failure
 from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
 
 if TYPE_CHECKING:
@@ -20,13 +21,18 @@ if TYPE_CHECKING:
 
 @dataclass
 class Exploration:
+    report: ClassVar[str] = "exploration"
+
     data: Dataset
     features: Array
     """(n, ...) with their axes, unscaled."""
 
     tucker: "Tucker"
     scaled: bool
-    extraction: Extraction
+
+    @property
+    def failures(self) -> list[Failure]:
+        return self.data.rows.failures
 
 
 def explore(
@@ -36,12 +42,29 @@ def explore(
     rank: int | Sequence[int] | None = None,
     resources: Resources = Resources(),
 ) -> Exploration:
-    """Decompose the features, by default AMT spectra at rank 4. They are scaled as for regression."""
+    """Decompose the features of a folder's samples. They are scaled as for regression.
+
+    Parameters
+    ----------
+    images : path or Images
+        A file or a folder, and perhaps its masks. Labels, if there are any, colour the plots.
+    recipe : Recipe
+        How an image becomes rows of features; by default AMT spectra.
+    rank : int or sequence of int, optional
+        As for `Tucker`; by default 4.
+    resources : Resources
+        Where the job runs.
+
+    Returns
+    -------
+    Exploration
+        With the fitted ``tucker`` and the ``features``. `write_report` makes a page of it.
+    """
     listing = list_images(images, recipe.tile, "welcome")
     with start_workers(resources) as workers:
         extraction = Extraction.prepare(listing, recipe.with_default("amt"), workers)
         data = load_dataset(extraction)
-    from gputex.models.pipeline import regressor_for
+    from gputex.models.for_features import regressor_for
     from gputex.models.tucker import Tucker
 
     X, shape, like = data.variants[0], extraction.plan.features.shape, regressor_for(extraction.plan.features)
@@ -53,4 +76,4 @@ def explore(
     tucker = Tucker(min(4, len(X) - 1, X.shape[1]) if rank is None else rank).fit(
         (X / scale).reshape(-1, *shape)
     )
-    return Exploration(data, X.reshape(-1, *shape), tucker, like.scale, extraction)
+    return Exploration(data, X.reshape(-1, *shape), tucker, like.scale)

@@ -11,7 +11,7 @@ from gputex.io.images.grey import as_grey
 from gputex.io.images.source import ImageError
 from gputex.io.masks import object_readers, pair_masks, the_mask
 from gputex.io.model_file import load_model
-from gputex.models.trained import Model
+from gputex.models.model import Model
 from gputex.pipeline.checkpoint import claim
 from gputex.pipeline.machines import start_workers
 from gputex.pipeline.mapping import MapJob, Mapped

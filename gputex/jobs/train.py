@@ -4,21 +4,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gputex.core.checks import whole_number
 from gputex.core.errors import InputError
-from gputex.core.messages import argument, inform
+from gputex.core.messages import argument
 from gputex.io import folders, tables
 from gputex.io.model_file import write_model
-from gputex.models.trained import Model
+from gputex.models.model import Model
 from gputex.pipeline.checkpoint import claim
 from gputex.pipeline.dataset import load_dataset
-from gputex.pipeline.estimators import choose_estimator, choose_features
 from gputex.pipeline.extraction import Extraction
 from gputex.pipeline.listing import list_images
 from gputex.pipeline.machines import start_workers
 from gputex.pipeline.outputs import checked_output
-from gputex.pipeline.protocol import choose_folds
 from gputex.pipeline.rows import Failure
 from gputex.pipeline.settings import Images, PathLike, Recipe, Resources, input_files
+from gputex.pipeline.tasks.choice import task_for
 
 
 class Trained(NamedTuple):
@@ -37,50 +37,44 @@ def train(
     seed: int = 0,
     resources: Resources = Resources(),
 ) -> Trained:
-    """Train an SVM on classes, or N-PLS on targets, and write the model file.
+    """Train an SVM on classes, or N-PLS on targets, and write the model file. After a stop, it resumes.
 
-    ``model`` holds settings for `TextureSVC` or `NPLS`. ``tune`` searches C and gamma by grouped cross-validation.
+    Parameters
+    ----------
+    images : path or Images
+        A file or a folder, and perhaps its masks and its label table. Without a table, the classes are its sub-folders.
+    output : path
+        The model file to write.
+    recipe : Recipe
+        How an image becomes rows of features; by default ordinal ones for classes, and AMT for numbers.
+    model : dict, optional
+        Settings for `TextureSVC`, or for `NPLS` if the images have targets.
+    tune : bool
+        Search C and gamma by grouped cross-validation.
+    seed : int
+        Shuffles the folds of that search.
+    resources : Resources
+        Where the job runs.
+
+    Returns
+    -------
+    Trained
+        With the ``model``, the number of ``samples`` and the ``failures``.
     """
+    whole_number(seed, argument("seed"), 0)
     listing = list_images(images, recipe.tile, "needed")
-    recipe = choose_features(listing, recipe, model)
-    if tune and listing.targets:
-        raise InputError(f"{argument('tune')} is for classes; N-PLS chooses its components by itself")
+    task = task_for(listing, model)
+    recipe = task.checked_recipe(recipe)
+    if tune:
+        task.check_tunable()
     if Path(output).suffix.lower() in (*folders.SUFFIXES, *tables.SUFFIXES, ".xlsx"):
         raise InputError(f"{output} is the name of an image or a table; call the model NAME.gputex")
-    with (
-        claim(checked_output(output, inputs=input_files(images))) as checkpoint,
-        start_workers(resources) as workers,
-    ):
-        extraction = Extraction.prepare(listing, recipe, workers)
-        data = load_dataset(extraction, checkpoint=checkpoint)
-        data.check_learnable()
-        features, X = extraction.plan.features, data.variants[0]
-        estimator = choose_estimator(listing, features, model)
-        if tune:
-            from gputex.models import validation
-
-            best, accuracy = validation.tune(
-                estimator, X, data.y, choose_folds(data, 5, seed).folds, workers.threads
-            )
-            estimator.set_params(**best)
-            inform(
-                f"Tuned: C = {best['C']:g} and gamma = {best['gamma']:.3g} get {accuracy:.2%} in grouped "
-                "cross-validation, which is a little optimistic as they were chosen on it."
-            )
-        if listing.targets:
-            estimator.fit(X.reshape(-1, *features.shape), data.y, data.group_numbers())
-        else:
-            estimator.fit(X, data.y)
-        classes = [] if listing.targets else estimator.classes_.tolist()
-        fitted = Model(
-            features,
-            estimator.arrays(),
-            classes,
-            recipe.tile,
-            recipe.channel,
-            extraction.plan.depths,
-            listing.targets,
-        )
+    target = checked_output(output, inputs=input_files(images))
+    with claim(target) as checkpoint, start_workers(resources) as workers:
+        data = load_dataset(Extraction.prepare(listing, recipe, workers), checkpoint=checkpoint)
+        task.check_learnable(data)
+        plan = data.extraction.plan
+        trained = Model(plan.features, task.fit(data, tune, seed), plan.tile, plan.channel, plan.depths)
         with checkpoint.writing() as file:
-            write_model(file, fitted)
-    return Trained(fitted, len(X), data.rows.failures)
+            write_model(file, trained)
+    return Trained(trained, len(data.y), data.rows.failures)

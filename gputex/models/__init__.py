@@ -1,1 +1,1 @@
-"""Classifiers, decompositions and their validation. They see only arrays."""
+"""One module or folder for each kind of model, and validation. Estimators see only arrays."""

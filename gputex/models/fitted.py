@@ -1,84 +1,73 @@
-"""Fitted models as plain arrays, and prediction from them. This needs neither scikit-learn nor TensorLy."""
+"""What every kind of fitted model offers. Tables, maps and model files need to know no more."""
 
-from dataclasses import dataclass
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from gputex.core.arrays import Array, Module, array_module
+from gputex.core.arrays import Array
 
-UNFAMILIAR = 1e-3
-"""Below this largest kernel value the intercepts alone would pick a sample's class."""
+UNFAMILIAR = "unfamiliar"
+"""The key under which `Fitted.predict` may mark the rows that it cannot know."""
 
-
-def rbf_kernel(xp: Module, A: Array, B: Array, gamma: float) -> Array:
-    squared = (A * A).sum(axis=1)[:, None] + (B * B).sum(axis=1) - 2 * (A @ B.T)
-    return xp.exp(-gamma * xp.maximum(squared, 0.0))
+ArrayLoader: TypeAlias = Callable[..., Array]
+"""``load(name, *shape)`` gives a stored array, once it is known to be finite and of that shape."""
 
 
-@dataclass
-class FittedSVM:
+class Output(NamedTuple):
+    """One thing that a model says of a sample."""
+
+    column: str
+    """Its name in a table, and its key in what `Fitted.predict` gives."""
+
+    band: str
+    """Its name in a map."""
+
+    classes: tuple[str, ...] = ()
+    """If there are any, the values are indices into them."""
+
+    @property
+    def nothing(self) -> float:
+        """The value where there is no prediction."""
+        return -1 if self.classes else np.nan
+
+    def readable(self, values: Array) -> Array:
+        """Classes by their names, and "" for none."""
+        return np.array([*self.classes, ""])[values] if self.classes else values
+
+
+class Fitted(ABC):
+    """A model as plain arrays, which predicts without scikit-learn or TensorLy. Subclasses are dataclasses."""
+
+    kind: ClassVar[str]
     settings: dict[str, Any]
-    """How it was trained. Prediction needs "gamma"."""
+    """How it was trained."""
 
-    offset: Array
-    scale: Array
-    support_vectors: Array
-    """Scaled, and ordered by class."""
+    classes: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
 
-    n_support: Array
-    dual_coef: Array
-    """(classes, support vectors): a vector's weight in the pair of its own class with the row's."""
+    @classmethod
+    @abstractmethod
+    def restored(cls, header: Mapping[str, Any], shape: tuple[int, ...], load: ArrayLoader) -> Self:
+        """From a model file, for features of this shape. Raises a ValueError if its parts do not fit."""
 
-    intercept: Array
-    """The pair (i, j), i < j, votes for i where Σ coefficient·kernel + intercept ≥ 0."""
+    @property
+    @abstractmethod
+    def outputs(self) -> tuple[Output, ...]: ...
 
-    def examine(self, X: Array) -> tuple[Array, Array]:
-        """Each finite row's (n, classes) scores, and its largest kernel value: see `UNFAMILIAR`."""
-        xp, k = array_module(X), len(self.n_support)
-        intercepts = np.zeros((k, k))
-        intercepts[np.triu_indices(k, 1)] = self.intercept
-        arrays = (self.offset, self.scale, self.support_vectors, self.dual_coef, intercepts)
-        offset, scale, vectors, coefficients, intercepts = map(xp.asarray, arrays)
-        ends = np.cumsum(self.n_support).tolist()
-        members = [slice(start, stop) for start, stop in zip([0, *ends], ends, strict=False)]
+    @abstractmethod
+    def predict(self, X: Array) -> dict[str, Array]:
+        """(n,) values for each output, from finite (n, features) of any array module."""
 
-        scores, nearest = xp.empty((len(X), k)), xp.empty(len(X))
-        step = max(1, (1 << 21) // (len(vectors) + k * k))
-        for rows in (slice(start, start + step) for start in range(0, len(X), step)):
-            kernel = rbf_kernel(xp, (X[rows] - offset) / scale, vectors, self.settings["gamma"])
-            halves = (
-                xp.stack([kernel[:, own] @ coefficients[:, own].T for own in members], axis=1) + intercepts
-            )
-            scores[rows], nearest[rows] = _scores(xp, halves + halves.swapaxes(1, 2)), kernel.max(axis=1)
-        return scores, nearest
+    @abstractmethod
+    def as_array(self, columns: Mapping[str, Array]) -> Array:
+        """What `Model.predict` makes of the readable outputs."""
 
+    @abstractmethod
+    def in_words(self) -> str:
+        """What was learnt, in a few words."""
 
-def _scores(xp: Module, decisions: Array) -> Array:
-    """Scores from symmetric (n, k, k) decision values, which are positive for the earlier class of a pair."""
-    index = xp.arange(decisions.shape[1])
-    side = xp.sign(index - index[:, None])
-    votes = xp.where(decisions >= 0, side > 0, side < 0).sum(axis=2)
-    margin = (decisions * side).sum(axis=2)
-    scores = votes + margin / (3 * (xp.abs(margin) + 1))
-    winner = index == votes.argmax(axis=1)[:, None]
-    # Among classes with equal votes the first wins, whatever the margins.
-    return xp.where(winner, scores, xp.minimum(scores, (scores * winner).sum(axis=1, keepdims=True) - 1e-9))
-
-
-@dataclass
-class FittedNPLS:
-    settings: dict[str, Any]
-    mean: Array
-    coef: Array
-    target_mean: Array
-    rotation: Array
-    """(features, components): from centred samples to their scores."""
-
-    def predict(self, X: Array) -> Array:
-        """Σ coef·(x − mean) + target_mean. A sample's result does not depend on the others."""
-        centred = np.ascontiguousarray(X.reshape(len(X), -1) - self.mean.ravel())
-        sums = np.stack(
-            [(centred * row).sum(axis=1) for row in self.coef.reshape(-1, self.mean.size)], axis=1
-        )
-        return sums.reshape(len(X), *self.target_mean.shape) + self.target_mean
+    def arrays(self) -> dict[str, Array]:
+        """Those that a model file holds."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}

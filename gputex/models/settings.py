@@ -1,37 +1,38 @@
 """Checking an estimator's settings, which a job does before it spends hours on features."""
 
 import math
-from collections.abc import Mapping
-from importlib.util import find_spec
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
-from gputex.backends.registry import problem
-from gputex.core.checks import one_of, whole_number
-from gputex.core.errors import BackendError
+import numpy as np
 
-from .scaling import SCALINGS
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
 
-
-def cuml_problem() -> str | None:
-    """Why cuML cannot train here, found without importing it: that takes seconds and swaps CuPy's allocator."""
-    if find_spec("cuml") is None:
-        return 'cuML is not installed; install the extra for your driver, such as pip install ".[cuml13]"'
-    return problem("cupy")
+Check: TypeAlias = Callable[[Any, str], object]
+"""Takes a value and what to call it, and raises if it is wrong."""
 
 
-def check_settings(settings: Mapping[str, Any]) -> None:
-    """Check those that are given of the settings of `TextureSVC` and `NPLS`."""
+def check_settings(settings: Mapping[str, Any], checks: Mapping[str, Check], estimator: str) -> None:
     for name, value in settings.items():
-        automatic = isinstance(value, str) and value == "auto"
-        if name == "C" or (name == "gamma" and not automatic):
-            if not isinstance(value, Real) or not 0 < float(value) < math.inf:
-                raise ValueError(f"{name} must be a positive number, not {value!r}")
-        elif name == "n_components" and not automatic:
-            whole_number(value, 'n_components, if not "auto",', 1)
-        elif name == "scaling":
-            one_of(value, name, SCALINGS)
-        elif name == "solver":
-            one_of(value, name, ("auto", "sklearn", "cuml"))
-            if value == "cuml" and (why := cuml_problem()):
-                raise BackendError(f"the cuml solver cannot run: {why}")
+        if name not in checks:
+            near = get_close_matches(str(name), list(checks), 1)
+            advice = f"did you mean {near[0]!r}?" if near else f"it takes {', '.join(checks)}"
+            raise InputError(f"{estimator} has no setting {name!r}; {advice}")
+        checks[name](value, argument(name))
+
+
+def positive(value: Any, name: str) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"{name} must be a positive number, not {value!r}")
+
+
+def or_word(check: Check, *words: str) -> Check:
+    return lambda value, name: (isinstance(value, str) and value in words) or check(value, name)
+
+
+def one_for_each_feature(value: Any, name: str) -> None:
+    if value is not None and np.ndim(value) != 1:
+        raise InputError(f"{name} needs one entry for each feature, not {value!r}")

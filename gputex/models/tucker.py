@@ -37,6 +37,11 @@ class Tucker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     explained_variance_ : float
         Their sum.
 
+    References
+    ----------
+    .. [1] L. R. Tucker (1966), "Some mathematical notes on three-mode factor analysis", Psychometrika 31(3),
+       279–311. :DOI:`10.1007/BF02289464`
+
     Examples
     --------
     >>> X = np.random.default_rng(0).random((10, 4, 5))

@@ -8,8 +8,8 @@ import numpy as np
 from gputex.core.arrays import Array
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, warn
-from gputex.io.labels import Entry, Labels
-from gputex.models.scaling import is_constant
+from gputex.features.sets import FeatureSet
+from gputex.io.labels.entries import Entry, Labels
 
 from .checkpoint import Checkpoint
 from .extraction import Extraction
@@ -31,16 +31,24 @@ class Dataset:
     left_out: int
     """Samples with NaN features."""
 
+    extraction: Extraction
+
+    @property
+    def features(self) -> FeatureSet:
+        return self.extraction.plan.features
+
+    @property
+    def group_word(self) -> str:
+        """What `group_numbers` go by."""
+        return "image" if self.groups is None else "group"
+
+    def with_axes(self) -> Array:
+        """The variants as (v, n, *the features' axes)."""
+        return self.variants.reshape(*self.variants.shape[:2], *self.features.shape)
+
     def group_numbers(self) -> Array:
         """Samples that share a number belong together: by the given groups, or else by their image."""
         return np.unique(self.rows.files if self.groups is None else self.groups, return_inverse=True)[1]
-
-    def check_learnable(self) -> None:
-        if self.y.ndim == 1 and len(np.unique(self.y)) < 2:
-            message = f"a classifier needs two classes or more, but there is only one class, {self.y[0]}"
-            raise NothingDone(self.rows.failures, message)
-        if self.y.ndim == 2 and is_constant(self.y).any():
-            raise NothingDone(self.rows.failures, "a target is constant, so there is nothing to predict")
 
 
 def _entries(rows: Rows, labels: Labels) -> list[Entry | None]:
@@ -83,5 +91,10 @@ def load_dataset(
     kept = [entry for entry, wanted in zip(entries, keep, strict=True) if entry and wanted]
     groups = None if kept[0].group is None else np.array([entry.group for entry in kept])
     return Dataset(
-        rows.take(keep), stack[:, keep], np.array([entry.value for entry in kept]), groups, left_out
+        rows.take(keep),
+        stack[:, keep],
+        np.array([entry.value for entry in kept]),
+        groups,
+        left_out,
+        extraction,
     )

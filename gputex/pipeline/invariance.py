@@ -1,4 +1,4 @@
-"""The changes of grey scale and the rotations that ``--invariance`` tests under."""
+"""The changes of grey scale and the rotations that ``invariance`` tests under."""
 
 from collections.abc import Callable
 

@@ -10,7 +10,7 @@ from typing import Literal
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, warn
 from gputex.io.folders import find_images
-from gputex.io.labels import Entry, Labels, read_labels
+from gputex.io.labels.entries import Entry, Labels, read_labels
 from gputex.io.masks import pair_masks
 
 from .rows import Failure
@@ -47,19 +47,7 @@ def _from_table(images: Images) -> Listing:
     if labels.skipped:
         message = f"Left out {labels.skipped} rows of {images.labels} that have a note and no prediction."
         warn(message)
-    if not targets:
-        _point_out_near_misses(labels)
     return Listing(folder, labels.files, labels, targets)
-
-
-def _point_out_near_misses(labels: Labels) -> None:
-    """Labels are kept as typed, so a slip of the shift key makes a class of its own."""
-    seen: dict[str, Entry] = {}
-    for entry in {entry.value: entry for entry in reversed(labels.entries.values())}.values():
-        other = seen.setdefault(unicodedata.normalize("NFKC", str(entry.value)).casefold().rstrip("."), entry)
-        if other is not entry:
-            message = f"{entry.value!r} (row {entry.row}) and {other.value!r} (row {other.row}) count as two classes."
-            warn(message)
 
 
 def _from_folder(images: Images, tile: int | None, wanted: str) -> Listing:

@@ -15,7 +15,7 @@ from gputex.features.maps import map_features, pixels_of
 from gputex.io.images.source import Picture
 from gputex.io.map_file import Layout
 from gputex.io.masks import ObjectReader
-from gputex.models.trained import Model
+from gputex.models.model import Model
 
 from .plan import Plan
 from .units import PART_PIXELS
@@ -59,7 +59,8 @@ class BlockMapper:
         if centres.mask is not None:
             values[~centres.mask] = np.nan
         if self.model:
-            values = self.model.judge(values.reshape(-1, count)).values.reshape(rows, columns, -1)
+            outputs = self.model.predict_rows(values.reshape(-1, count)).values
+            values = np.stack(list(outputs.values()), axis=1).reshape(rows, columns, -1)
         return MappedBlock(self.layout.encode(values), values[..., 0].astype(np.float32))
 
 

@@ -11,7 +11,8 @@ from gputex.features.map_room import check_map, check_room
 from gputex.io.images.source import Picture
 from gputex.io.map_file import Layout, moved_geo_tags, write_map
 from gputex.io.masks import ObjectReader
-from gputex.models.trained import Model
+from gputex.models.fitted import Output
+from gputex.models.model import Model
 
 from .map_blocks import BlockMapper, block_side, read_blocks
 from .plan import Plan, checked_features, resolve
@@ -47,10 +48,9 @@ class MapJob:
     def layout(self, folder: Path) -> Layout:
         """That of the map's file, once it is known to fit the image, and the disk that holds ``folder``."""
         shape, names = check_map(self.page.shape, self.tile, self.stride), checked_features(self.recipe).names
-        bands, classes = (
-            (list(self.model.targets) or ["class"], self.model.classes) if self.model else (names, [])
-        )
-        layout = Layout(shape, bands, classes, block_side(self.stride))
+        outputs = self.model.fitted.outputs if self.model else [Output(name, name) for name in names]
+        bands = [output.band for output in outputs]
+        layout = Layout(shape, bands, list(outputs[0].classes), block_side(self.stride))
         each, free = len(bands) * layout.dtype.itemsize, shutil.disk_usage(folder).free
         check_room(self.page.shape, self.tile, self.stride, each, free, "on the disk")
         return layout

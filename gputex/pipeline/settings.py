@@ -6,45 +6,59 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
-    from gputex.models.trained import Model
+    from gputex.models.model import Model
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
 class Images:
-    """A file or a folder of images, and what is known about them."""
+    """A file or a folder of images, and what is known about them.
+
+    Parameters
+    ----------
+    path : path
+        An image, or a folder, which is searched recursively.
+    masks : path, optional
+        A folder with a mask or a label image for each image, under the same stem.
+    labels : path, optional
+        A table that lists the files to use. Without one, the classes are the sub-folders.
+    label : str, optional
+        Its column of classes.
+    targets : sequence of str
+        Its columns of numbers, for regression.
+    group : str, optional
+        Its column that marks samples that belong together.
+    """
 
     path: PathLike
     masks: PathLike | None = None
-    """A folder with a mask or a label image for each image, under the same stem."""
-
     labels: PathLike | None = None
-    """A table that lists the files to use. Without one, the classes are the sub-folders."""
-
     label: str | None = None
-    """Its column of classes."""
-
     targets: Sequence[str] = ()
-    """Its columns of numbers, for regression."""
-
     group: str | None = None
-    """Its column that marks samples that belong together."""
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """How an image becomes rows of features."""
+    """How an image becomes rows of features.
+
+    Parameters
+    ----------
+    features : transformer, str, or a list of them, optional
+        By default the job's own choice.
+    tile : int, optional
+        Cut the images into squares of this side, dropping what is left over at the right and the bottom.
+    channel : int or {"red", "green", "blue"}, optional
+        Take this channel, counted from 0, instead of the luma.
+    value_range : (low, high) or "image", optional
+        For features that depend on the intensities. By default it is found from the files.
+    """
 
     features: Any = None
-    """A transformer, a family's name, or a list of them. By default the job's own choice."""
-
     tile: int | None = None
-    """Cut the images into squares of this side, dropping what is left over at the right and the bottom."""
-
     channel: int | str | None = None
     value_range: tuple[float, float] | str | None = None
-    """For co-occurrence and AMT features: (low, high) or "image". By default it is found from the files."""
 
     def for_model(self, model: "Model") -> "Recipe":
         """With the model's features and tile size, and its channel unless this names another."""
@@ -57,18 +71,27 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Resources:
-    """Where a job runs. None of this changes what it computes, beyond the backend's rounding."""
+    """Where a job runs. None of this changes what it computes, beyond the backend's rounding.
+
+    Parameters
+    ----------
+    backend : {"auto", "numpy", "cpu", "cupy", "cuda"}
+        "auto" takes a GPU if there is one.
+    n_jobs : int, optional
+        Threads; by default one for each core that the process may use.
+    scheduler : str or distributed.Client, optional
+        A Dask cluster, whose workers must see the files under the same paths.
+    gpus : str, optional
+        Either "all" or numbers such as "0,2": start one local worker for each of these GPUs.
+    progress : callable, optional
+        Called with a stage's name, the work done and the work in all.
+    """
 
     backend: str = "auto"
     n_jobs: int | None = None
     scheduler: Any = None
-    """A Dask scheduler's address, or a ``Client``. Its workers must see the files under the same paths."""
-
     gpus: str | None = None
-    """Either "all" or numbers such as "0,2": start one local worker for each of these GPUs."""
-
     progress: Callable[[str, int, int], None] | None = None
-    """Called with a stage's name, the work done and the work in all."""
 
 
 def input_files(images: Images | PathLike) -> list[PathLike | None]:

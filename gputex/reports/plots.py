@@ -11,8 +11,8 @@ from matplotlib.patches import Patch
 from gputex.core.arrays import Array, to_host
 from gputex.core.blocks import ceil_div
 from gputex.features.ranklet.family import ORIENTATIONS, ranklet_transform
+from gputex.models.metrics import confusion
 from gputex.models.scaling import fit_scaling
-from gputex.models.validation import confusion
 
 from .style import add_legend, axis_or_new, class_colours, plain, short, stretched
 
@@ -20,7 +20,21 @@ _MARKERS = "os^DvP<X>*h"
 
 
 def plot_ranklets(image: Array, windows: Sequence[int] = (4, 8, 14, 26), *, ax: Axes | None = None) -> Axes:
-    """The ranklet coefficients of one image: a row for each orientation, a column for each window."""
+    """The ranklet coefficients of one image: a row for each orientation, a column for each window.
+
+    Parameters
+    ----------
+    image : (H, W) array
+        Grey values.
+    windows : sequence of int
+        As for `ranklet_features`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     ax = axis_or_new(ax)
     height, width = image.shape
     pitch_y, pitch_x = height + max(2, height // 25), width + max(2, width // 25)
@@ -47,10 +61,24 @@ def plot_amt(
     names: Sequence[object] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """MA, or with ``measure="my"`` MY, against scale.
+    """AMT spectra against scale.
 
-    One (2, angles, scales) spectrum gives a curve for each angle. (n, 2, angles, scales) gives a curve for each
-    spectrum, averaged over the angles. ``names`` labels the curves.
+    Parameters
+    ----------
+    spectra : (2, angles, scales) or (n, 2, angles, scales) array
+        One spectrum gives a curve for each angle. Several give a curve each, averaged over the angles.
+    scales : sequence of int, optional
+        By default 1, 2, 3 and so on.
+    measure : {"ma", "my"}
+        The mean angle or the mean difference.
+    names : sequence, optional
+        Labels the curves.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
     spectra = to_host(spectra)
     if measure not in ("ma", "my") or spectra.ndim not in (3, 4) or spectra.shape[-3] != 2:
@@ -88,7 +116,23 @@ def plot_profiles(features: Array, means: Array, names: Sequence[object], *, ax:
 def plot_scores(
     model: Any, labels: Any = None, *, components: tuple[int, int] = (0, 1), ax: Axes | None = None
 ) -> Axes:
-    """Two scores of a fitted `Tucker` or `NPLS`, coloured by class; or by value, if ``labels`` are floats."""
+    """Two scores of each training sample.
+
+    Parameters
+    ----------
+    model : Tucker or NPLS
+        A fitted one.
+    labels : (n,) array, optional
+        Colours the points by class; or by value, if they are floats.
+    components : (int, int)
+        Which scores, from 0.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     ax, scores, shares = axis_or_new(ax), model.scores_, model.explained_variance_ratio_
     names = [f"score {k + 1} ({share:.1%} of the variance)" for k, share in enumerate(shares)]
     if scores.shape[1] == 1:
@@ -119,7 +163,23 @@ def plot_scores(
 def plot_loadings(
     model: Any, axis: int = -1, labels: Sequence[object] | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """The loadings of a fitted `Tucker` or `NPLS` along one axis of its samples, whose entries ``labels`` name."""
+    """The loadings along one axis of the samples.
+
+    Parameters
+    ----------
+    model : Tucker or NPLS
+        A fitted one.
+    axis : int
+        Of one sample, from 0.
+    labels : sequence, optional
+        Names the entries of that axis.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     ax, loadings = axis_or_new(ax), model.loadings_[axis]
     colours = class_colours(loadings.shape[1])
     lines = [
@@ -143,7 +203,19 @@ def plot_loadings(
 
 
 def plot_confusion(truth: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
-    """The confusion matrix. A cell's shade is its share of the true class, so that rare mistakes stay visible."""
+    """The confusion matrix. A cell's shade is its share of the true class, so that rare mistakes stay visible.
+
+    Parameters
+    ----------
+    truth, predicted : (n,) arrays
+        Classes.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     ax = axis_or_new(ax)
     classes, matrix = confusion(np.asarray(truth), np.asarray(predicted))
     shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
@@ -168,7 +240,21 @@ def plot_confusion(truth: Any, predicted: Any, *, ax: Axes | None = None) -> Axe
 def plot_regression(
     measured: Any, predicted: Any, *, residuals: bool = False, ax: Axes | None = None
 ) -> Axes:
-    """Predicted against measured values, or the residuals against the predicted ones."""
+    """Predicted against measured values.
+
+    Parameters
+    ----------
+    measured, predicted : (n,) arrays
+        Of one target.
+    residuals : bool
+        Show the residuals against the predicted values instead.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     ax, measured, predicted = axis_or_new(ax), np.ravel(measured), np.ravel(predicted)
     x, y = (predicted, measured - predicted) if residuals else (measured, predicted)
     ax.scatter(x, y, s=20, linewidths=0, rasterized=len(x) > 2000)
@@ -196,9 +282,26 @@ def plot_map(
     name: str = "",
     ax: Axes | None = None,
 ) -> Axes:
-    """A (rows, columns) map over its image, each value at its tile's centre.
+    """A map over its image, each value at its tile's centre.
 
-    With ``classes``, the values are indices into them, and any other is no class. NaN is left clear.
+    Parameters
+    ----------
+    image : (H, W) array
+        Grey values.
+    values : (rows, columns) array
+        One band of a map. NaN is left clear.
+    tile, stride : float
+        Those of the map, in the image's pixels.
+    classes : sequence, optional
+        The values are then indices into them, and any other is no class.
+    name : str
+        Labels the colour bar.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
     ax, image, values = axis_or_new(ax), to_host(image), to_host(values)
     height, width = image.shape

@@ -93,3 +93,13 @@ def test_damage_is_refused_or_harmless(tmp_path, random):
             except ValueError as error:
                 refused += "is damaged" in str(error)
     assert refused > 400
+
+
+@pytest.mark.parametrize(("name", "kind"), [("classifier-1.gputex", "svm"), ("regression-1.gputex", "npls")])
+def test_a_model_states_its_kind_and_predicts_on_the_device(cupy, name, kind):
+    model = load_model(DATA / name)
+    X = as_transformer(model.features).set_params(backend="numpy").transform(samples())
+    there, here = model.fitted.predict(cupy.asarray(X)), model.fitted.predict(X)
+    assert model.kind == kind
+    for output in model.fitted.outputs:
+        assert_allclose(there[output.column].get(), here[output.column], rtol=1e-9)

@@ -50,6 +50,12 @@ def test_a_feature_map_equals_the_library_whatever_the_block(tmp_path, random, m
     assert (tags[KEYS][-1], tags[34737]) == (32633, "UTM|")
 
 
+def test_a_map_records_its_channel(tmp_path, random):
+    image = save(tmp_path / "a.png", texture(random, 1, (20, 20, 3)))
+    gputex("map", image, "-o", tmp_path / "m.tif", "--features", "glcm", "--tile", 16, "--channel", "green")
+    assert read(tmp_path / "m.tif")[1]["channel"] == "green"
+
+
 def test_other_placements():
     as_points = {KEYS: (1, 1, 0, 1, 1025, 0, 1, 2), SCALE: (1, 1, 0), TIEPOINTS: (2, 2, 0, 100, 100, 0)}
     assert moved_geo_tags(as_points, 16, 4)[TIEPOINTS] == [0, 0, 0, 105.5, 94.5, 0]

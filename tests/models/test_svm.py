@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gputex import BackendError, TextureSVC
-from gputex.models import solvers
+from gputex.models.svm import solvers
 from tests.shim import cuml as cuml_stand_in
 
 

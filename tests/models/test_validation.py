@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 
 from gputex import TextureSVC
 from gputex.models.folds import assign_folds, contiguous_regions
-from gputex.models.validation import leave_one_out, predict_folds
+from gputex.models.svm.validation import leave_one_out, predict_folds
 
 
 @pytest.mark.parametrize("sizes", [[20, 20], [15, 15, 15, 15], [12, 12, 1]])

@@ -69,7 +69,9 @@ def test_the_worst_mistake_is_read_again(photos):
     top, left = rows.place(worst).row, rows.place(worst).col
     assert result.truth[worst] != result.predicted[worst]
     expected = api.read_image(photos / rows.files[worst])[top : top + 32, left : left + 32]
-    assert_array_equal(result.extraction.picture(rows.files[worst], rows.place(worst)).planes, expected)
+    assert_array_equal(
+        result.tested.extraction.picture(rows.files[worst], rows.place(worst)).planes, expected
+    )
 
 
 @pytest.mark.parametrize("features", ["amt", "glcm"])

@@ -7,10 +7,10 @@ from sklearn.pipeline import Pipeline
 from gputex.features.sets import FeatureSet
 from gputex.features.transformer import as_transformer
 
-from .svm import TextureSVC
+from .svm.estimator import TextureSVC
 
 if TYPE_CHECKING:
-    from .npls import NPLS
+    from .npls.estimator import NPLS
 
 
 def classifier_for(features: FeatureSet, **settings: Any) -> TextureSVC:
@@ -21,7 +21,7 @@ def classifier_for(features: FeatureSet, **settings: Any) -> TextureSVC:
 
 def regressor_for(features: FeatureSet, **settings: Any) -> "NPLS":
     """N-PLS for these features. All are scaled but a lone AMT spectrum, whose entries are comparable as they are."""
-    from .npls import NPLS
+    from .npls.estimator import NPLS
 
     scale = features.alone is None or features.alone.scaled_for_regression
     defaults = {

@@ -1,6 +1,7 @@
 """Multilinear partial least squares regression."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,12 +18,12 @@ from sklearn.utils.validation import check_is_fitted
 from tensorly.regression import CP_PLSR
 
 from gputex.core.arrays import Array, to_host
+from gputex.models.folds import assign_folds
+from gputex.models.multiway import checked_samples, numpy_tensorly, signs_of_largest
+from gputex.models.scaling import fit_scaling, is_constant
 
 from .fitted import FittedNPLS
-from .folds import assign_folds
-from .multiway import checked_samples, numpy_tensorly, signs_of_largest
-from .scaling import fit_scaling, is_constant
-from .settings import check_settings
+from .settings import check_npls_settings
 
 MOST_AUTO_COMPONENTS = 10
 
@@ -108,7 +109,7 @@ class NPLS(
         "auto" picks 1 to 10 by an inner 5-fold cross-validation, which respects the ``groups`` given to `fit`.
     scale : bool
         Scale each feature and each target to unit variance. Both are always centred.
-    blocks, feature_weights
+    blocks, feature_weights : (features,) arrays, optional
         As for `TextureSVC`, over the flattened features; ``blocks`` needs ``scale``.
 
     Attributes
@@ -124,6 +125,11 @@ class NPLS(
         A prediction is Σ coef_·(x − mean_) + target_mean_.
     cv_errors_ : array
         With "auto": the cross-validated RMSE with 1, 2, … components.
+
+    References
+    ----------
+    .. [1] R. Bro (1996), "Multiway calibration. Multilinear PLS", Journal of Chemometrics 10(1), 47–61.
+       :DOI:`10.1002/(SICI)1099-128X(199601)10:1<47::AID-CEM400>3.0.CO;2-C`
 
     Examples
     --------
@@ -145,7 +151,7 @@ class NPLS(
         self.feature_weights = feature_weights
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        check_settings(self.get_params())
+        check_npls_settings(self.get_params())
         X = checked_samples(self, X, reset=True)
         if y is None:
             raise ValueError("NPLS requires y to be passed, but the target y is None")
@@ -185,16 +191,17 @@ class NPLS(
         self.target_mean_ = target_mean.reshape(y.shape[1:])
         return self
 
-    def arrays(self) -> FittedNPLS:
+    def fitted(self, targets: Sequence[str] = ()) -> FittedNPLS:
         """The fitted state, as a model file holds it."""
         check_is_fitted(self, "coef_")
         settings = {name: getattr(self, name) for name in ("scale", "blocks", "feature_weights")}
-        fitted = (self.mean_, self.coef_, self.target_mean_, self.rotation_)
-        return FittedNPLS({**settings, "n_components": self.n_components_}, *fitted)
+        arrays = (self.mean_, self.coef_, self.target_mean_, self.rotation_)
+        return FittedNPLS({**settings, "n_components": self.n_components_}, *arrays, tuple(targets))
 
     def predict(self, X: Any) -> Array:
         """(n,) or (n, targets), as y was."""
-        return self.arrays().predict(checked_samples(self, X, reset=False))
+        values = self.fitted().regress(checked_samples(self, X, reset=False))
+        return values.reshape(len(values), *self.target_mean_.shape)
 
     def transform(self, X: Any) -> Array:
         """The samples' (n, components) scores."""

@@ -9,10 +9,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gputex.core.arrays import Array, array_module, to_host
+from gputex.models.scaling import fit_scaling
 
 from .fitted import FittedSVM
-from .scaling import fit_scaling
-from .settings import check_settings
+from .settings import check_svm_settings
 from .solvers import solve
 
 
@@ -30,8 +30,9 @@ class TextureSVC(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     C : float
+        The penalty for a sample on the wrong side of its margin.
     gamma : float or "auto"
-        "auto" is 1 / features.
+        Of the RBF kernel. "auto" is 1 / features.
     scaling : {"standard", "minmax", "none"}
         Constant columns get the scale 1.
     blocks : (features,) integers, optional
@@ -47,6 +48,11 @@ class TextureSVC(ClassifierMixin, BaseEstimator):
     -----
     Every pair of classes votes, and a tie goes to the first class. Given a CuPy array, the prediction
     runs on its GPU.
+
+    References
+    ----------
+    .. [1] C. Cortes and V. Vapnik (1995), "Support-vector networks", Machine Learning 20(3), 273–297.
+       :DOI:`10.1007/BF00994018`
 
     Examples
     --------
@@ -74,7 +80,7 @@ class TextureSVC(ClassifierMixin, BaseEstimator):
 
     def prepare(self, X: Any, y: Any) -> Problem:
         """The first half of `fit`: check everything, and fix the classes, the scaling and gamma."""
-        check_settings(self.get_params())
+        check_svm_settings(self.get_params())
         X, y = validate_data(self, to_host(X), to_host(y), dtype=np.float64)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
@@ -95,11 +101,11 @@ class TextureSVC(ClassifierMixin, BaseEstimator):
         self.dual_coef_, self.intercept_ = solution.coefficients, solution.intercepts
         return self
 
-    def arrays(self) -> FittedSVM:
+    def fitted(self) -> FittedSVM:
         """The fitted state, as a model file holds it."""
         check_is_fitted(self, "support_vectors_")
         settings = {name: getattr(self, name) for name in ("C", "scaling", "blocks", "feature_weights")}
-        fitted = (
+        arrays = (
             self.offset_,
             self.scale_,
             self.support_vectors_,
@@ -107,11 +113,11 @@ class TextureSVC(ClassifierMixin, BaseEstimator):
             self.dual_coef_,
             self.intercept_,
         )
-        return FittedSVM({**settings, "gamma": self.gamma_}, *fitted)
+        return FittedSVM({**settings, "gamma": self.gamma_}, *arrays, classes=tuple(map(str, self.classes_)))
 
     def examine(self, X: Any) -> tuple[Array, Array]:
         """Each row's (n, classes) scores, and its largest kernel value. Below 0.001 its class is a guess."""
-        fitted, xp = self.arrays(), array_module(X)
+        fitted, xp = self.fitted(), array_module(X)
         if xp is np:
             X = validate_data(self, X, dtype=np.float64, reset=False)
         elif X.ndim != 2 or X.shape[1] != self.n_features_in_ or not bool(xp.isfinite(X).all()):

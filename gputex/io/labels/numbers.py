@@ -3,7 +3,7 @@
 import math
 import re
 
-from .cells import NUMBER
+from gputex.io.cells import NUMBER
 
 _SPACING = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
 

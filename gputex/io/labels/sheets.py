@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import webencodings
 
-from .cells import unprotect
+from gputex.io.cells import unprotect
 
 
 class Sheet(NamedTuple):
@@ -38,8 +38,11 @@ def _workbook(path: Path) -> Iterator[Sheet]:
 def _parquet(path: Path) -> Iterator[Sheet]:
     import pyarrow.parquet
 
-    table = pyarrow.parquet.read_table(path)
-    columns = ([name, *map(_text, table[name].to_pylist())] for name in table.column_names)
+    table = pyarrow.parquet.ParquetFile(path).read()  # unlike read_table, it takes columns that share a name
+    columns = (
+        [name, *map(_text, cells.to_pylist())]
+        for name, cells in zip(table.column_names, table.columns, strict=True)
+    )
     yield Sheet([list(row) for row in zip(*columns, strict=True)])
 
 
@@ -66,10 +69,4 @@ def readings(path: Path) -> Iterator[Sheet]:
     suffix = path.suffix.lower()
     if suffix in (".xls", ".ods", ".numbers"):
         raise ValueError(f"{path}: {suffix} files are not read; save the table as xlsx or CSV")
-    return (
-        _workbook(path)
-        if suffix in (".xlsx", ".xlsm")
-        else _parquet(path)
-        if suffix == ".parquet"
-        else _delimited(path)
-    )
+    return {".xlsx": _workbook, ".xlsm": _workbook, ".parquet": _parquet}.get(suffix, _delimited)(path)

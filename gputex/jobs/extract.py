@@ -1,0 +1,70 @@
+"""A table of the features of every sample."""
+
+import json
+from pathlib import Path
+
+from gputex.core.messages import warn
+from gputex.io import tables
+from gputex.io.atomic import replacing
+from gputex.io.tables import Columns
+from gputex.pipeline.checkpoint import claim
+from gputex.pipeline.extraction import Extraction
+from gputex.pipeline.listing import list_images
+from gputex.pipeline.machines import start_workers
+from gputex.pipeline.outputs import checked_output
+from gputex.pipeline.plan import Plan
+from gputex.pipeline.rows import Rows
+from gputex.pipeline.settings import Images, PathLike, Recipe, Resources, input_files
+from gputex.pipeline.table_output import Written, nan_notes, write_table
+
+
+def _store_range(plan: Plan, output: Path) -> None:
+    """CSV has no room for settings, so a range that came from the pixels goes into a file beside it."""
+    beside = output.with_name(f"{output.name}.gputex.json")
+    if output.suffix.lower() == ".csv" and plan.range_measured:
+        with replacing(beside) as file:
+            file.write(json.dumps(plan.description(), indent=1).encode())
+    else:
+        beside.unlink(missing_ok=True)
+
+
+def extract(
+    images: Images | PathLike,
+    output: PathLike,
+    recipe: Recipe = Recipe(),
+    *,
+    resources: Resources = Resources(),
+) -> Written:
+    """Write the features of every sample to a table. Called again after a stop, it resumes.
+
+    Parameters
+    ----------
+    images : path or Images
+        A file or a folder, and perhaps its masks.
+    output : path
+        The .csv or .parquet file to write.
+    recipe : Recipe
+        How an image becomes rows of features; by default ranklets of the whole image.
+    resources : Resources
+        Where the job runs.
+
+    Returns
+    -------
+    Written
+        With the number of ``rows``, how many of them are ``incomplete``, and the ``failures``.
+    """
+    listing, written = list_images(images, recipe.tile), Written()
+    target = checked_output(output, tables.SUFFIXES, input_files(images))
+    with claim(target) as checkpoint, start_workers(resources) as workers:
+        extraction = Extraction.prepare(listing, recipe.with_default("ranklet"), workers)
+        names = extraction.plan.features.names
+
+        def columns_of(rows: Rows) -> list[Columns]:
+            notes = [] if listing.masks is None else [Columns.one("note", nan_notes(rows.features, names))]
+            return [Columns(names, rows.features), *notes]
+
+        write_table(extraction, checkpoint, columns_of, written)
+        _store_range(extraction.plan, target)
+    if written.incomplete:
+        warn(f"{written.incomplete} rows hold NaN: their regions are too small for some of the features.")
+    return written

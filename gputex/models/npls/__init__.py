@@ -1,0 +1,1 @@
+"""Multilinear partial least squares."""

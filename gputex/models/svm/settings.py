@@ -1,0 +1,47 @@
+"""The settings of `TextureSVC`, which can be checked without scikit-learn."""
+
+from collections.abc import Mapping
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+from gputex.backends.registry import problem
+from gputex.core.checks import one_of
+from gputex.core.errors import BackendError, InputError
+from gputex.models.scaling import SCALINGS
+from gputex.models.settings import Check, check_settings, one_for_each_feature, or_word, positive
+
+
+def cuml_problem() -> str | None:
+    """Why cuML cannot train here, found without importing it: that takes seconds and swaps CuPy's allocator."""
+    if find_spec("cuml") is None:
+        return 'cuML is not installed; install the extra for your driver, such as pip install ".[cuml13]"'
+    return problem("cupy")
+
+
+def _usable_solver(value: Any, name: str) -> None:
+    one_of(value, name, ("auto", "sklearn", "cuml"))
+    if value == "cuml" and (why := cuml_problem()):
+        raise BackendError(f"the cuml solver cannot run: {why}")
+
+
+def _class_weights(value: Any, name: str) -> None:
+    if value is not None and not isinstance(value, Mapping):
+        raise InputError(f'{name} must be None, "balanced" or a dict from classes to weights, not {value!r}')
+    for weight in (value or {}).values():
+        positive(weight, f"each of {name}")
+
+
+_CHECKS: dict[str, Check] = {
+    "C": positive,
+    "gamma": or_word(positive, "auto"),
+    "scaling": partial(one_of, choices=SCALINGS),
+    "blocks": one_for_each_feature,
+    "solver": _usable_solver,
+    "class_weight": or_word(_class_weights, "balanced"),
+    "feature_weights": one_for_each_feature,
+}
+
+
+def check_svm_settings(settings: Mapping[str, Any]) -> None:
+    check_settings(settings, _CHECKS, "the SVM, which predicts classes,")

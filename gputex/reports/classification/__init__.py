@@ -1,0 +1,1 @@
+"""What a classification shows, as text and as a page."""

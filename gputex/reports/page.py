@@ -1,0 +1,13 @@
+"""What each kind of result gives its HTML template."""
+
+from typing import Any, NamedTuple
+
+from gputex.pipeline.dataset import Dataset
+
+
+class Page(NamedTuple):
+    data: Dataset
+    """The samples that it is about."""
+
+    estimator: Any
+    content: dict[str, Any]

@@ -1,0 +1,1 @@
+"""What a regression shows, as text and as a page."""
