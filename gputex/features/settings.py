@@ -15,7 +15,7 @@ class FamilySettings:
     """Its folder's name, by which users ask for it and with which its columns begin."""
 
     title: ClassVar[str]
-    references: ClassVar[str]
+    references: ClassVar[str] = ""
     """For the docstrings: the papers that define it, each with its year and DOI."""
 
     position: ClassVar[int] = 100
