@@ -4,6 +4,8 @@ from .features.amt.transformer import AMTFeatures as AMTFeatures
 from .features.glcm.cooccurrence import cooccurrence as cooccurrence
 from .features.glcm.family import glcm_features as glcm_features
 from .features.glcm.transformer import GLCMFeatures as GLCMFeatures
+from .features.intensity.family import intensity_features as intensity_features
+from .features.intensity.transformer import IntensityFeatures as IntensityFeatures
 from .features.maps import feature_map as feature_map
 from .features.ordinal.family import ordinal_features as ordinal_features
 from .features.ordinal.transformer import OrdinalFeatures as OrdinalFeatures

@@ -1,0 +1,63 @@
+"""How bright an image is, and how widely its intensities spread."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from gputex.backends.backend import Backend
+from gputex.backends.registry import Placement
+from gputex.core.arrays import Array
+from gputex.features.docstrings import documented
+from gputex.features.family import Family
+from gputex.features.requests import compute_family
+
+from .array import NAMES, statistics
+from .settings import IntensitySettings
+
+
+@documented(IntensitySettings)
+def intensity_features(
+    images: Any,
+    *,
+    value_range: Any = None,
+    mask: Any = None,
+    backend: str = "auto",
+    n_jobs: int | None = None,
+) -> Array:
+    """The mean, the population deviation, and the 10th, 30th, 50th, 70th and 90th percentiles of the pixels.
+
+    Parameters
+    ----------
+    images : (..., H, W) array
+        Of any real or bool dtype.
+    $settings
+    $mask
+    $placement
+
+    Returns
+    -------
+    (..., 7) float64 array
+        With the intensity range mapped to 0..1, without clipping. NaN for an empty mask.
+
+    Notes
+    -----
+    Percentiles are interpolated linearly, as NumPy's are by default: definition 7 of Hyndman and Fan.
+
+    References
+    ----------
+    $references
+
+    Examples
+    --------
+    >>> intensity_features([[0, 1], [3, 4]], value_range=(0, 10), backend="numpy").round(2).tolist()
+    [0.2, 0.16, 0.03, 0.09, 0.2, 0.31, 0.37]
+    """
+    return compute_family(Intensities.from_arguments(locals()), images, mask, Placement(backend, n_jobs))
+
+
+@dataclass(eq=False)
+class Intensities(IntensitySettings, Family):
+    def axes(self) -> dict[str, list[str]]:
+        return {"statistic": list(NAMES)}
+
+    def compute(self, backend: Backend, images: Array, mask: Array | None) -> Array:
+        return statistics(backend.xp, images, mask, self.value_range)
