@@ -12,6 +12,7 @@ from gputex.core.messages import argument
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+_MOST_THREADS = 4096
 _local = threading.local()
 
 
@@ -20,7 +21,7 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise InputError(f"{argument('n_jobs')} must be a non-zero whole number, not {n_jobs!r}")
     if n_jobs is not None and n_jobs > 0:
-        return int(n_jobs)
+        return min(int(n_jobs), _MOST_THREADS)
     from joblib import cpu_count
 
     return max(1, int(cpu_count()) + 1 + (n_jobs or -1))

@@ -10,7 +10,6 @@ from typing import Annotated
 import typer
 
 from gputex import __version__
-from gputex.pipeline.settings import Images
 from gputex.reports import text
 
 from .feature_options import FeatureOptions, PixelOptions
@@ -20,13 +19,14 @@ from .options import (
     Input,
     LabelOptions,
     MachineOptions,
-    Masks,
+    MaskOptions,
     ModelOptions,
     Seed,
     option,
     output_option,
     whole_numbers,
 )
+from .single_values import SingleValues
 from .spelling import spelt_failures
 
 Table = Annotated[Path, output_option("The .csv or .parquet file to write.", "TABLE")]
@@ -51,7 +51,7 @@ def gputex(
     """Exact, fast image texture analysis on CPUs and CUDA GPUs."""
 
 
-@app.command()
+@app.command(cls=SingleValues)
 @with_option_groups
 def demo(
     machine: MachineOptions,
@@ -61,19 +61,20 @@ def demo(
 ) -> None:
     """Train and test on three bundled photographs, and draw a map of a mosaic of them."""
     from gputex.jobs.demo import RECIPE, demo
+    from gputex.pipeline.outputs import checked_output
     from gputex.reports.overlay import write_overlay
 
     folder = output or Path("." if os.access(".", os.W_OK) else tempfile.mkdtemp(), "gputex-demo")
     result, mapped = demo(folder, machine.resources())
     print(f"Brick, grass and gravel in tiles of {RECIPE.tile} pixels: ranklet features and an SVM.")
     print(text.describe(result))
-    write_overlay(mapped, folder / "map.overlay.png")
+    write_overlay(mapped, checked_output(folder / "map.overlay.png"))
     print(
         f"\nThe same model's map of a mosaic of the test halves: {text.printable(folder / 'map.overlay.png')}"
     )
 
 
-@app.command()
+@app.command(cls=SingleValues)
 @with_option_groups
 def doctor() -> None:
     """List the backends, say why any cannot run, and check the others."""
@@ -88,7 +89,7 @@ def doctor() -> None:
     finish([(f.backend, f.detail) for f in findings if f.usable and not f.right])
 
 
-@app.command()
+@app.command(cls=SingleValues)
 @with_option_groups
 def evaluate(
     source: Input,
@@ -121,15 +122,17 @@ def evaluate(
 
     if (cv and test) or ((test_labels or test_masks) and not test):
         raise ValueError("give either --cv, or --test and perhaps --test-labels and --test-masks")
-    if test and labelling.masks and not test_masks:
+    if test and labelling.masking.masks and not test_masks:
         raise ValueError("with --masks, the test images need theirs too: give --test-masks")
-    page = report and checked_output(report, HTML)
-    testing = replace(labelling, labels=test_labels or labelling.labels, masks=test_masks, group=None)
+    page = report and checked_output(report, HTML, [source, labelling.labels, test, test_labels])
     result = evaluate(
         labelling.images(source),
         measuring.recipe(),
         cv=int(cv) if cv and cv.isdecimal() else (cv or 5),
-        test=test and testing.images(test),
+        test=test
+        and replace(
+            labelling.images(test), labels=test_labels or labelling.labels, masks=test_masks, group=None
+        ),
         invariance=invariance,
         seed=seed,
         model=modelling.settings(bool(labelling.target)),
@@ -144,20 +147,20 @@ def evaluate(
     finish(result.failures)
 
 
-@app.command()
+@app.command(cls=SingleValues)
 @with_option_groups
 def extract(
-    source: Input, output: Table, measuring: FeatureOptions, machine: MachineOptions, masks: Masks = None
+    source: Input, output: Table, measuring: FeatureOptions, machine: MachineOptions, masking: MaskOptions
 ) -> None:
     """Write a table of features. After a stop, the same command resumes."""
     from gputex.jobs.extract import extract
 
-    written = extract(Images(source, masks), output, measuring.recipe(), resources=machine.resources())
+    written = extract(masking.images(source), output, measuring.recipe(), resources=machine.resources())
     say(f"Wrote {written.rows} rows to {output}.")
     finish(written.failures)
 
 
-@app.command()
+@app.command(cls=SingleValues)
 @with_option_groups
 def train(
     source: Input,
@@ -187,7 +190,7 @@ def train(
     finish(failures)
 
 
-@app.command()
+@app.command(cls=SingleValues)
 @with_option_groups
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that train wrote.")],
@@ -195,12 +198,12 @@ def predict(
     output: Table,
     pixels: PixelOptions,
     machine: MachineOptions,
-    masks: Masks = None,
+    masking: MaskOptions,
 ) -> None:
     """Write a table of a model's predictions. After a stop, the same command resumes."""
     from gputex.jobs.predict import predict
 
-    images, resources = Images(source, masks), machine.resources()
+    images, resources = masking.images(source), machine.resources()
     written = predict(
         model,
         images,
@@ -213,7 +216,7 @@ def predict(
     finish(written.failures)
 
 
-@app.command()
+@app.command(cls=SingleValues)
 @with_option_groups
 def explore(
     source: Input,
@@ -230,7 +233,7 @@ def explore(
     from gputex.pipeline.outputs import checked_output
     from gputex.reports.html import write_page
 
-    page, ranks = checked_output(output, HTML), whole_numbers(rank, "--rank")
+    page, ranks = checked_output(output, HTML, [source, labelling.labels]), whole_numbers(rank, "--rank")
     chosen = ranks[0] if ranks and len(ranks) == 1 else ranks
     found = explore(labelling.images(source), measuring.recipe(), rank=chosen, resources=machine.resources())
     write_page(found, page, spelt_failures(found.failures))
@@ -238,11 +241,12 @@ def explore(
     finish(found.failures)
 
 
-@app.command("map")
+@app.command("map", cls=SingleValues)
 @with_option_groups
 def map_(
     image: Annotated[Path, typer.Argument(metavar="IMAGE", help="One image file.")],
     output: Annotated[Path, output_option("The map to write.", "FILE.tif")],
+    masking: MaskOptions,
     measuring: FeatureOptions,
     machine: MachineOptions,
     model: Annotated[
@@ -250,16 +254,29 @@ def map_(
     ] = None,
     stride: Annotated[int, option("Features", "Pixels from one tile to the next.", "N")] = 1,
     page: Annotated[int | None, option("Images", "The page of a stack, from 0.", "N")] = None,
-    masks: Masks = None,
+    layout: Annotated[
+        str, option("Features", "tiled, or imagej for a stack of bands that ImageJ opens.", "NAME")
+    ] = "tiled",
 ) -> None:
     """Write the features, or a model's predictions, of a tile at every position."""
-    from gputex.jobs.map import map_image
+    from gputex.jobs.map import MAP_SUFFIXES, map_image
+    from gputex.pipeline.listing import list_one_image
     from gputex.pipeline.outputs import checked_output
 
-    picture = model and checked_output(output.with_suffix(".overlay.png"), inputs=[image, model])
+    inputs = [*list_one_image(masking.images(image)).inputs(), model]
+    picture = model and checked_output(
+        checked_output(output, MAP_SUFFIXES).with_suffix(".overlay.png"), inputs=inputs
+    )
     recipe, resources = measuring.recipe(), machine.resources()
     mapped = map_image(
-        Images(image, masks), output, recipe, model=model, stride=stride, page=page, resources=resources
+        masking.images(image),
+        output,
+        recipe,
+        model=model,
+        stride=stride,
+        page=page,
+        layout=layout,
+        resources=resources,
     )
     rows, columns = mapped.layout.shape
     say(f"Wrote {output}: {rows}×{columns} positions, of which {mapped.nodata} are nodata.")

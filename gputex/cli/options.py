@@ -33,7 +33,6 @@ def whole_numbers(text: str | None, name: str) -> tuple[int, ...] | None:
     raise ValueError(f"{name} takes whole numbers such as 4,6,8 or 1-30, not {text!r}")
 
 
-Masks = Annotated[Path | None, option("Images", "A folder of masks or label images, by stem.", "DIR")]
 Seed = Annotated[int, option("Protocol", "Shuffles the folds.", "N")]
 
 
@@ -42,8 +41,22 @@ def output_option(help: str, metavar: str) -> Any:
 
 
 @dataclass
+class MaskOptions(OptionGroup):
+    masks: Annotated[Path | None, option("Images", "A folder of masks or label images, by stem.", "DIR")] = (
+        None
+    )
+    mask_orientation: Annotated[
+        str | None,
+        option("Images", "upright (default), or stored: masks ignore the EXIF turn of their images.", "NAME"),
+    ] = None
+
+    def images(self, path: Path) -> Images:
+        return Images(path, self.masks, mask_orientation=self.mask_orientation)
+
+
+@dataclass
 class LabelOptions(OptionGroup):
-    masks: Masks = None
+    masking: MaskOptions
     labels: Annotated[Path | None, option("Labels", "A CSV or xlsx table of the files to use.", "TABLE")] = (
         None
     )
@@ -54,9 +67,13 @@ class LabelOptions(OptionGroup):
     group: Annotated[
         str | None, option("Labels", "Its column for samples that belong together.", "COLUMN")
     ] = None
+    skip_missing: Annotated[
+        bool, option("Labels", "Leave out rows without a file or a value.", None, "--skip-missing")
+    ] = False
 
     def images(self, path: Path) -> Images:
-        return Images(path, self.masks, self.labels, self.label, self.target or (), self.group)
+        table = (self.labels, self.label, self.target or (), self.group, self.skip_missing)
+        return Images(path, self.masking.masks, *table, self.masking.mask_orientation)
 
 
 @dataclass

@@ -31,7 +31,7 @@ def _as_typed(value: str) -> str:
 
 
 def _as_option(name: str, value: str | None) -> str:
-    return option_for(name) + ("" if value is None else " " + _as_typed(value))
+    return option_for(name) + ("" if value in (None, "True") else " " + _as_typed(str(value)))
 
 
 def with_options(message: object) -> str:

@@ -8,6 +8,9 @@ from typing import Any, Literal, TypeAlias
 from .errors import InputError
 from .messages import argument
 
+LONGEST = 1 << 30
+"""No length in pixels can be more, since no image is."""
+
 Range: TypeAlias = tuple[float, float] | Literal["image"]
 
 

@@ -5,7 +5,7 @@
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Self, TypeAlias
 
 _MARKED = re.compile("\0([\\w.]+)(?:=([^\0]*))?\0")
@@ -51,3 +51,9 @@ def inform(text: str) -> None:
 
 def warn(text: str) -> None:
     _log.warning(Message(text))
+
+
+def some(names: Iterable[object], most: int = 5) -> str:
+    """The first few, and how many more there are."""
+    listed = list(map(str, names))
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")

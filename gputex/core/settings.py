@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any, get_args
 
-from .checks import Range, checked_range, one_of, truth_value, whole_number
+from .checks import LONGEST, Range, checked_range, one_of, truth_value, whole_number
 from .errors import InputError
 
 
@@ -27,7 +27,7 @@ class Setting:
 
 
 def _limits(lowest: int, highest: int | None) -> str:
-    return f"from {lowest}" + (f" to {highest:,}" if highest and highest < 1 << 32 else "")
+    return f"from {lowest}" + (f" to {highest:,}" if highest and highest < LONGEST else "")
 
 
 @dataclass(frozen=True)

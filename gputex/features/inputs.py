@@ -49,6 +49,11 @@ def _checked(images: Any) -> Array:
             f"the shape {images.shape} looks like colour; convert to grey first (gputex.read_image does), "
             "or move the channels to the front to analyse each on its own"
         )
+    if images.ndim >= 3 and images.shape[-1] == 1 and images.shape[-2] > 4 and images.shape[-3] > 1:
+        raise ValueError(
+            f"the shape {images.shape} looks like grey with a channel axis; drop that axis, as in images[..., 0]. "
+            "Signals go along the last axis"
+        )
     return images
 
 

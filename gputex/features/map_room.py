@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gputex.core.checks import whole_number
+from gputex.core.checks import LONGEST, whole_number
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
 
@@ -20,8 +20,8 @@ def check_tile_fits(size: tuple[int, ...], tile: int) -> None:
 
 def check_map(size: tuple[int, ...], tile: int, stride: int) -> tuple[int, int]:
     """The map's rows and columns."""
-    whole_number(stride, argument("stride"), 1)
-    check_tile_fits(size, whole_number(tile, argument("tile"), 1))
+    whole_number(stride, argument("stride"), 1, LONGEST)
+    check_tile_fits(size, whole_number(tile, argument("tile"), 1, LONGEST))
     return positions(size, tile, stride)
 
 

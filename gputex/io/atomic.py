@@ -9,22 +9,28 @@ from typing import BinaryIO
 
 
 @contextmanager
-def replacing(path: Path, scratch: Path | None = None, *, durable: bool = True) -> Iterator[BinaryIO]:
-    """A file that becomes ``path`` if the block ends well. It is made in ``scratch``, or beside ``path``."""
-    path = path.resolve()
-    temporary = (scratch or path.parent) / f".gputex-{secrets.token_hex(8)}.tmp"
+def replacing_path(path: Path, scratch: Path | None = None, *, durable: bool = True) -> Iterator[Path]:
+    """A name in ``scratch``, or beside ``path``, for a file that becomes ``path`` if the block ends well."""
+    target = Path(os.path.realpath(path))
+    temporary = (scratch or target.parent) / f".gputex-{secrets.token_hex(8)}.tmp"
     try:
-        with temporary.open("x+b") as file:
-            yield file
-            file.flush()
-            if durable:
+        yield temporary
+        if durable:
+            with temporary.open("r+b") as file:
                 os.fsync(file.fileno())
-        if path.exists():
-            temporary.chmod(path.stat().st_mode)
-        temporary.replace(path)
+        if target.exists():
+            temporary.chmod(target.stat().st_mode)
+        temporary.replace(target)
     except OSError as error:
         if error.errno and error.filename in (None, str(temporary)):
             error.filename = str(path)
         raise
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: Path, scratch: Path | None = None, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """The same, as an open file."""
+    with replacing_path(path, scratch, durable=durable) as temporary, temporary.open("x+b") as file:
+        yield file

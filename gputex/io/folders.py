@@ -1,36 +1,142 @@
-"""Finding the image files in a folder."""
+"""Finding the image files in a folder, and accounting for everything else in it."""
 
+import errno
 import os
-from collections.abc import Iterator
+from collections import Counter, deque
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-SUFFIXES = (
-    *(".png", ".tif", ".tiff", ".btf", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".webp"),
-    *(".pbm", ".pgm", ".ppm", ".pnm", ".pfm"),
+from gputex.core.errors import InputError
+
+from .images.formats import driver_for_bare_samples
+from .images.npy import holds_one_plane
+from .images.side_cars import is_side_car
+from .images.suffixes import READABLE, SIGNATURE_BYTES, names_an_image, stem_of, suffix_of, why_unreadable
+
+_SYSTEM_NAMES = (
+    "__MACOSX",
+    "@eaDir",
+    "$RECYCLE.BIN",
+    "System Volume Information",
+    "lost+found",
+    "Thumbs.db",
+    "desktop.ini",
 )
-_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 
 
-def _walk(folder: Path, prefix: str, ancestors: tuple[Path, ...]) -> Iterator[str]:
-    if (real := folder.resolve()) in ancestors:  # a link back up
-        return
-    with os.scandir(folder) as entries:
+@dataclass
+class Found:
+    folder: Path
+    """That the names are relative to."""
+
+    names: list[str] = field(default_factory=list)
+    failures: list[tuple[str, str]] = field(default_factory=list)
+    """Images of formats that are not read, and folders that could not be searched, each with the cause."""
+
+    links: list[str] = field(default_factory=list)
+    """Those that were not followed, as they lead to another part of the same search."""
+
+    others: Counter[str] = field(default_factory=Counter)
+    """The files that are no images, by suffix."""
+
+
+class _Search:
+    def __init__(self, folder: Path) -> None:
+        self.found = Found(folder)
+        self._root = Path(os.path.realpath(folder))
+        self._visited: set[Path] = set()
+        self._linked_folders: deque[str] = deque()
+        self._linked_files: list[str] = []
+
+    def run(self) -> Found:
+        """Links are followed last, so that whatever lies in the folder itself is found under its own name."""
+        self._walk("")
+        while self._linked_folders:
+            name = self._linked_folders.popleft()
+            real = self._real(name)
+            if real in self._visited or self._root.is_relative_to(real):
+                self.found.links.append(name)
+            else:
+                self._walk(f"{name}/")
+        self._drop_links_to_other_classes()
+        self._drop_arrays_that_are_no_images()
+        self.found.names.sort()
+        return self.found
+
+    def _real(self, name: str) -> Path:
+        return Path(os.path.realpath(self.found.folder / name))
+
+    def _walk(self, prefix: str) -> None:
+        if (real := self._real(prefix)) in self._visited:
+            return
+        self._visited.add(real)
+        try:
+            with os.scandir(self.found.folder / prefix) as listed:
+                entries = sorted(listed, key=lambda entry: entry.name)
+        except OSError as error:
+            if not prefix:
+                raise
+            self.found.failures.append((prefix, f"the folder cannot be read: {error.strerror}"))
+            return
         for entry in entries:
-            if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
-                continue
-            if entry.is_dir():
-                yield from _walk(Path(entry.path), f"{prefix}{entry.name}/", (*ancestors, real))
-            elif entry.name.lower().endswith(SUFFIXES) and (entry.is_file() or entry.is_symlink()):
-                yield prefix + entry.name
+            if not (entry.name.startswith(".") or entry.name in _SYSTEM_NAMES):
+                try:
+                    self._add(prefix + entry.name, entry)
+                except OSError as error:
+                    self.found.failures.append((prefix + entry.name, f"it cannot be read: {error.strerror}"))
+
+    def _add(self, name: str, entry: os.DirEntry[str]) -> None:
+        path, suffix = Path(entry.path), suffix_of(entry.name)
+        if entry.is_dir():
+            if entry.is_symlink():
+                self._linked_folders.append(name)
+            else:
+                self._walk(f"{name}/")
+        elif not entry.is_file():
+            if entry.is_symlink() and not path.exists() and (names_an_image(name) or not suffix):
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+        elif suffix in READABLE or driver_for_bare_samples(path):
+            self.found.names.append(name)
+            if entry.is_symlink():
+                self._linked_files.append(name)
+        elif cause := why_unreadable(entry.name, _start_of(path)):
+            self.found.failures.append((name, cause))
+        elif not is_side_car(entry.name):
+            self.found.others[suffix if suffix[1:].isalnum() and not suffix[1:].isdigit() else ""] += 1
+
+    def _drop_links_to_other_classes(self) -> None:
+        names = set(self.found.names)
+        for name in self._linked_files:
+            if (real := self._real(name)).is_relative_to(self._root):
+                target = real.relative_to(self._root).as_posix()
+                if target in names and "/" in target and target.partition("/")[0] != name.partition("/")[0]:
+                    self.found.links.append(name)
+        self.found.names = list(names - set(self.found.links))
+
+    def _drop_arrays_that_are_no_images(self) -> None:
+        arrays = {name for name in self.found.names if suffix_of(name) == ".npy"}
+        if arrays:
+            stems = {stem_of(name) for name in self.found.names if name not in arrays}
+            dropped = {
+                name
+                for name in arrays
+                if stem_of(name) in stems or not holds_one_plane(self.found.folder / name)
+            }
+            self.found.names = [name for name in self.found.names if name not in dropped]
+            self.found.others.update([".npy"] * len(dropped))
 
 
-def find_images(source: Path) -> tuple[Path, list[str]]:
-    """The folder that names are relative to, and the sorted names of the images in a file or folder."""
+def _start_of(path: Path) -> bytes:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(SIGNATURE_BYTES)
+    return b""
+
+
+def find_images(source: Path) -> Found:
+    """The images in a folder and its sub-folders, by sorted name; or the one file that is named."""
     if source.is_file():
-        return source.parent, [source.name]
+        return Found(source.parent, [source.name])
     if not source.is_dir():
-        raise ValueError(f"there is no file or folder {source}")
-    names = sorted(_walk(source, "", ()))
-    if not names:
-        raise ValueError(f"there are no PNG, TIFF, JPEG, BMP, GIF, PNM or WebP files in {source}")
-    return source, names
+        raise InputError(f"there is no file or folder {source}")
+    return _Search(source).run()

@@ -2,9 +2,10 @@
 
 import io
 import json
+import math
 import os
 import zipfile
-import zlib
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from gputex import __version__
 from gputex.core.arrays import Array
-from gputex.core.checks import whole_number
+from gputex.core.checks import LONGEST, whole_number
 from gputex.features.sets import FeatureSet
 from gputex.models.kinds import KINDS
 from gputex.models.model import Model
@@ -70,9 +71,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
                     raise ValueError("its header names another format")
                 if whole_number(header["version"], "its version", 1) <= VERSION:
                     return _model(header, archive)
-        except (
-            zipfile.BadZipFile, zlib.error, EOFError, OSError, LookupError, TypeError, ValueError, RuntimeError
-        ) as error:  # fmt: skip
+        except Exception as error:  # ZIP, JSON and NumPy each have their own for a damaged file
             raise ValueError(f"{os.fspath(path)} is damaged, or is no gputex model ({error})") from error
     raise ValueError(
         f"{os.fspath(path)} has the model format {header['version']}, from a newer gputex; "
@@ -80,18 +79,29 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     )
 
 
-def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
-    if not all(isinstance(text, str) for text in [*header["targets"], *header["classes"], *header["depths"]]):
-        raise ValueError("its classes and targets are not all text")
-
-    def load(name: str, *shape: int) -> Array:
-        values = np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
-        if values.shape != shape or values.dtype.kind not in "if" or not np.isfinite(values).all():
+def _array(archive: zipfile.ZipFile, name: str, *shape: int, whole: bool = False) -> Array:
+    """Its header is checked before any memory is taken for it."""
+    with archive.open(f"{name}.npy") as file:
+        np.lib.format.read_magic(file)
+        found, _, dtype = np.lib.format.read_array_header_1_0(file)
+        size = archive.getinfo(f"{name}.npy").file_size - file.tell()
+        right_type = dtype.kind in "iu" if whole else (dtype.kind, dtype.itemsize) == ("f", 8)
+        if found != shape or not right_type or size != math.prod(found) * dtype.itemsize:
             raise ValueError(f"its array {name} does not fit its header")
-        return values
+    values = np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
+    if not np.isfinite(values).all():
+        raise ValueError(f"its array {name} is not finite")
+    return values.astype(np.int64 if whole else np.float64)
 
+
+def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
+    texts = [header["targets"], header["classes"], header["depths"]]
+    if not all(isinstance(names, list) and all(isinstance(name, str) for name in names) for names in texts):
+        raise ValueError("its classes and targets are not all text")
+    if not isinstance(header["channel"], int | str | None):
+        raise ValueError("its channel is neither a number nor a name")
     features = FeatureSet.from_description(header["features"])
     kind = "npls" if header["targets"] else "svm"  # format 1 has these two, and does not name them
-    tile = None if header["tile"] is None else whole_number(header["tile"], "its tile size", 1)
-    fitted = KINDS[kind].restored(header, features.shape, load)
+    tile = None if header["tile"] is None else whole_number(header["tile"], "its tile size", 1, LONGEST)
+    fitted = KINDS[kind].restored(header, features.shape, partial(_array, archive))
     return Model(features, fitted, tile, header["channel"], tuple(header["depths"]))

@@ -9,6 +9,7 @@ import skimage.data
 
 from gputex.core.arrays import Array
 from gputex.pipeline.mapping import Mapped
+from gputex.pipeline.outputs import checked_output
 from gputex.pipeline.settings import Recipe, Resources
 from gputex.pipeline.tasks.task import Evaluation
 
@@ -21,8 +22,7 @@ RECIPE = Recipe("ranklet", tile=48)
 
 
 def _save(path: Path, pixels: Array) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(imagecodecs.png_encode(pixels))
+    checked_output(path).write_bytes(imagecodecs.png_encode(pixels))
     return path
 
 

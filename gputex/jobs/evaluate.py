@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from gputex.core.errors import InputError
-from gputex.core.messages import warn
 from gputex.pipeline.dataset import load_dataset
 from gputex.pipeline.extraction import Extraction
 from gputex.pipeline.invariance import VARIANTS
 from gputex.pipeline.listing import Listing, list_images
 from gputex.pipeline.machines import start_workers
+from gputex.pipeline.overlap import without_training_pixels
 from gputex.pipeline.protocol import check_cv
 from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
 from gputex.pipeline.tasks.choice import task_for
@@ -69,6 +68,7 @@ def evaluate(
         if test_listing:
             same, depths = replace(recipe, features=training.features), training.extraction.plan.depths
             tested = load_dataset(Extraction.prepare(test_listing, same, workers, depths), variants)
+            tested = without_training_pixels(training, tested)
     return task.test(training, tested) if tested else task.cross_validate(training, cv, seed)
 
 
@@ -76,10 +76,4 @@ def _test_listing(test: Images | PathLike, recipe: Recipe, training: Listing) ->
     listing = list_images(test, recipe.tile, "needed")
     if listing.targets != training.targets:
         raise InputError("the test set must have the same targets as the training set")
-    if both := _paths(training) & _paths(listing):
-        warn(f"{len(both)} of the test images are training images too, which makes the result optimistic.")
     return listing
-
-
-def _paths(listing: Listing) -> set[Path]:
-    return {(listing.folder / name).resolve() for name in listing.names}

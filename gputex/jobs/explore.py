@@ -1,7 +1,8 @@
 """A Tucker decomposition of a folder's features, labelled or not."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from gputex.core.arrays import Array
@@ -33,6 +34,9 @@ class Exploration:
     @property
     def failures(self) -> list[Failure]:
         return self.data.rows.failures
+
+    def inputs(self) -> Iterator[Path]:
+        return self.data.extraction.listing.inputs()
 
 
 def explore(

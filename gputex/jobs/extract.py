@@ -1,6 +1,7 @@
 """A table of the features of every sample."""
 
 import json
+import os
 from pathlib import Path
 
 from gputex.core.messages import warn
@@ -9,23 +10,29 @@ from gputex.io.atomic import replacing
 from gputex.io.tables import Columns
 from gputex.pipeline.checkpoint import claim
 from gputex.pipeline.extraction import Extraction
-from gputex.pipeline.listing import list_images
+from gputex.pipeline.listing import Listing, list_images
 from gputex.pipeline.machines import start_workers
 from gputex.pipeline.outputs import checked_output
 from gputex.pipeline.plan import Plan
 from gputex.pipeline.rows import Rows
-from gputex.pipeline.settings import Images, PathLike, Recipe, Resources, input_files
+from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
 from gputex.pipeline.table_output import Written, nan_notes, write_table
 
+_BESIDE = ".gputex.json"
 
-def _store_range(plan: Plan, output: Path) -> None:
+
+def _settings_file(plan: Plan, output: Path, listing: Listing) -> Path | None:
     """CSV has no room for settings, so a range that came from the pixels goes into a file beside it."""
-    beside = output.with_name(f"{output.name}.gputex.json")
-    if output.suffix.lower() == ".csv" and plan.range_measured:
+    needed = output.suffix.lower() == ".csv" and plan.range_measured
+    return checked_output(f"{output}{_BESIDE}", inputs=listing.inputs()) if needed else None
+
+
+def _store_settings(plan: Plan, output: Path, beside: Path | None) -> None:
+    if beside:
         with replacing(beside) as file:
             file.write(json.dumps(plan.description(), indent=1).encode())
-    else:
-        beside.unlink(missing_ok=True)
+    elif os.path.lexists(outdated := f"{output}{_BESIDE}"):
+        Path(outdated).unlink()
 
 
 def extract(
@@ -54,9 +61,10 @@ def extract(
         With the number of ``rows``, how many of them are ``incomplete``, and the ``failures``.
     """
     listing, written = list_images(images, recipe.tile), Written()
-    target = checked_output(output, tables.SUFFIXES, input_files(images))
+    target = checked_output(output, tables.SUFFIXES, listing.inputs())
     with claim(target) as checkpoint, start_workers(resources) as workers:
         extraction = Extraction.prepare(listing, recipe.with_default("ranklet"), workers)
+        beside = _settings_file(extraction.plan, target, listing)
         names = extraction.plan.features.names
 
         def columns_of(rows: Rows) -> list[Columns]:
@@ -64,7 +72,7 @@ def extract(
             return [Columns(names, rows.features), *notes]
 
         write_table(extraction, checkpoint, columns_of, written)
-        _store_range(extraction.plan, target)
+        _store_settings(extraction.plan, target, beside)
     if written.incomplete:
         warn(f"{written.incomplete} rows hold NaN: their regions are too small for some of the features.")
     return written

@@ -1,24 +1,27 @@
 """The features, or a model's predictions, of a tile at every position of an image file."""
 
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
-from gputex.core.checks import whole_number
+from gputex.core.checks import one_of, whole_number
 from gputex.core.errors import InputError
-from gputex.core.messages import argument, marked, warn
+from gputex.core.messages import argument, marked
+from gputex.io.atomic import replacing_path
 from gputex.io.images.formats import open_sources
 from gputex.io.images.grey import as_grey
-from gputex.io.images.source import ImageError
-from gputex.io.masks import object_readers, pair_masks, the_mask
+from gputex.io.images.source import ImageError, Picture
+from gputex.io.maps.writers import LAYOUTS
+from gputex.io.masks.reading import MaskPages, ObjectReader, open_mask, warn_of_turned
 from gputex.io.model_file import load_model
 from gputex.models.model import Model
 from gputex.pipeline.checkpoint import claim
+from gputex.pipeline.listing import list_one_image
 from gputex.pipeline.machines import start_workers
 from gputex.pipeline.mapping import MapJob, Mapped
 from gputex.pipeline.outputs import checked_output
 from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
 
-_WORLD_FILES = (".tfw", ".tifw", ".pgw", ".jgw", ".wld")
+MAP_SUFFIXES = (".tif", ".tiff")
 
 
 def _recipe_for(recipe: Recipe, model: Model | None) -> tuple[Recipe, int]:
@@ -45,6 +48,16 @@ def _chosen_page(path: Path, page: int | None) -> int:
     return number
 
 
+def _objects(mask: MaskPages | None, picture: Picture) -> ObjectReader | None:
+    if mask is None:
+        return None
+    (path,) = picture.source.files
+    mask.check_page_count(path)
+    objects = mask.reader_for(picture.source)
+    warn_of_turned([path.name] if mask.fits_both_ways else [])
+    return objects
+
+
 def map_image(
     image: Images | PathLike,
     output: PathLike,
@@ -53,6 +66,7 @@ def map_image(
     model: Model | PathLike | None = None,
     stride: int = 1,
     page: int | None = None,
+    layout: str = "tiled",
     resources: Resources = Resources(),
 ) -> Mapped:
     """Write a TIFF with a band for each feature; or with a model, its classes or predicted values.
@@ -71,6 +85,8 @@ def map_image(
         The distance from one tile to the next.
     page : int, optional
         The page of a stack, from 0.
+    layout : {"tiled", "imagej"}
+        How several bands are stored: in compressed tiles, or as a stack that ImageJ opens.
     resources : Resources
         Where the job runs.
 
@@ -80,24 +96,30 @@ def map_image(
         With ``layout`` (the map's ``shape``, ``bands`` and ``classes``) and ``nodata``, the number of positions
         without a value.
     """
-    source = image if isinstance(image, Images) else Images(image)
+    one_of(layout, argument("layout"), LAYOUTS)
     trained = model if model is None or isinstance(model, Model) else load_model(model)
-    path, (recipe, tile) = Path(source.path), _recipe_for(recipe, trained)
+    (recipe, tile), listing = _recipe_for(recipe, trained), list_one_image(image)
+    (name,) = listing.names
+    path, mask = listing.folder / name, None if listing.masks is None else listing.masks[name]
+    target = checked_output(
+        output, MAP_SUFFIXES, chain(listing.inputs(), [] if isinstance(model, Model) else [model])
+    )
     try:
-        mask = (
-            None if source.masks is None else the_mask(pair_masks(Path(source.masks), [path.name])[path.name])
-        )
-        target = checked_output(output, (".tif", ".tiff"), [path, mask])
         number = _chosen_page(path, page)
-        with open_sources(path, number) as pages, object_readers(mask, number) as reader_for:
-            picture = as_grey(next(pages), recipe.channel)
-            if not picture.source.geo and any(path.with_suffix(suffix).exists() for suffix in _WORLD_FILES):
-                warn("World files are not read, so the map has no placement; GeoTIFF's is kept.")
-            job = MapJob(path, number, picture, reader_for(picture.source), recipe, trained, tile, stride)
-            layout = job.layout(target.parent)
-            with claim(target) as checkpoint, start_workers(resources) as workers:
-                plan = job.plan(workers)
-                with checkpoint.writing() as file:
-                    return job.write(file, layout, plan, workers)
+        with (
+            claim(target) as checkpoint,
+            replacing_path(
+                target, checkpoint.folder
+            ) as temporary,  # only once the image is known not to have changed
+            open_sources(path, number) as sources,
+            open_mask(mask, number) as mask_pages,
+        ):
+            picture = as_grey(next(sources), recipe.channel)
+            job = MapJob(
+                path, number, picture, mask, _objects(mask_pages, picture), recipe, trained, tile, stride
+            )
+            planned = job.layout(checkpoint.folder)
+            with start_workers(resources) as workers:
+                return job.write(temporary, planned, layout, job.plan(workers), workers)
     except ImageError as error:
-        raise ImageError(f"{path}: {marked(error)}") from error
+        raise ImageError(f"{name}: {marked(error)}") from error

@@ -1,5 +1,7 @@
 """A table of a model's predictions for every sample."""
 
+from itertools import chain
+
 from gputex.core.messages import warn
 from gputex.io import tables
 from gputex.io.model_file import load_model
@@ -11,7 +13,7 @@ from gputex.pipeline.listing import list_images
 from gputex.pipeline.machines import start_workers
 from gputex.pipeline.outputs import checked_output
 from gputex.pipeline.rows import Rows
-from gputex.pipeline.settings import Images, PathLike, Recipe, Resources, input_files
+from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
 from gputex.pipeline.table_output import Written, nan_notes, write_table
 
 
@@ -61,7 +63,7 @@ def predict(
         return [Columns.one(name, values, missing="") for name, values in columns.items()]
 
     target = checked_output(
-        output, tables.SUFFIXES, [*input_files(images), None if isinstance(model, Model) else model]
+        output, tables.SUFFIXES, chain(listing.inputs(), [] if isinstance(model, Model) else [model])
     )
     with claim(target) as checkpoint, start_workers(resources) as workers:
         write_table(

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from gputex.core.checks import whole_number
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
-from gputex.io import folders, tables
+from gputex.io import tables
+from gputex.io.images.suffixes import READABLE
 from gputex.io.model_file import write_model
 from gputex.models.model import Model
 from gputex.pipeline.checkpoint import claim
@@ -17,7 +18,7 @@ from gputex.pipeline.listing import list_images
 from gputex.pipeline.machines import start_workers
 from gputex.pipeline.outputs import checked_output
 from gputex.pipeline.rows import Failure
-from gputex.pipeline.settings import Images, PathLike, Recipe, Resources, input_files
+from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
 from gputex.pipeline.tasks.choice import task_for
 
 
@@ -67,9 +68,9 @@ def train(
     recipe = task.checked_recipe(recipe)
     if tune:
         task.check_tunable()
-    if Path(output).suffix.lower() in (*folders.SUFFIXES, *tables.SUFFIXES, ".xlsx"):
+    if Path(output).suffix.lower() in (*READABLE, *tables.SUFFIXES, ".xlsx"):
         raise InputError(f"{output} is the name of an image or a table; call the model NAME.gputex")
-    target = checked_output(output, inputs=input_files(images))
+    target = checked_output(output, inputs=listing.inputs())
     with claim(target) as checkpoint, start_workers(resources) as workers:
         data = load_dataset(Extraction.prepare(listing, recipe, workers), checkpoint=checkpoint)
         task.check_learnable(data)

@@ -12,7 +12,7 @@ UNFAMILIAR = "unfamiliar"
 """The key under which `Fitted.predict` may mark the rows that it cannot know."""
 
 ArrayLoader: TypeAlias = Callable[..., Array]
-"""``load(name, *shape)`` gives a stored array, once it is known to be finite and of that shape."""
+"""``load(name, *shape)`` gives a stored array of finite floats, or with ``whole=True`` of integers."""
 
 
 class Output(NamedTuple):

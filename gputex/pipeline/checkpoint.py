@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -33,7 +34,13 @@ def fingerprint(*parts: object, files: Iterable[Path] = ()) -> str:
 class Checkpoint:
     def __init__(self, output: Path) -> None:
         self.output = output
-        self.folder = output.with_name(f".{output.name[:200]}.gputex")
+        self.resumed = False
+        target = Path(os.path.realpath(output))
+        name = os.fsencode(target.name)  # the limit on a name counts bytes
+        short = (
+            target.name if len(name) <= 200 else f"{target.name[:40]}-{hashlib.sha256(name).hexdigest()[:16]}"
+        )
+        self.folder = target.with_name(f".{short}.gputex")
 
     def writing(self) -> AbstractContextManager[BinaryIO]:
         """The output, which appears only when this block ends well."""
@@ -48,7 +55,7 @@ class Checkpoint:
         try:
             with (self.folder / f"{key}.npz").open("rb") as file, np.load(file) as stored:
                 return Rows.from_arrays(dict(stored))
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
             return None
 
     def reload(self, key: str) -> Rows:
@@ -61,7 +68,7 @@ class Checkpoint:
         self, keys: Sequence[str], tasks: Sequence[Task], compute: Callable[[list[Task]], Iterator[Rows]]
     ) -> Iterator[Rows]:
         """Each task's rows: those stored under its key, or else new ones, which are stored in turn."""
-        stored = self._keep_only(set(keys))
+        stored, self.resumed = self._keep_only(set(keys)), True
         if stored:
             inform(f"Resuming: {len(stored)} of {len(keys)} batches were already done.")
         fresh = compute([task for key, task in zip(keys, tasks, strict=True) if key not in stored])
@@ -83,7 +90,7 @@ class Checkpoint:
 
 @contextmanager
 def claim(output: Path) -> Iterator[Checkpoint]:
-    """Sole use of an output. The checkpoint outlives the block only if that fails with some units done."""
+    """Sole use of an output. The checkpoint outlives the block only if it holds units that a rerun can use."""
     checkpoint = Checkpoint(output)
     checkpoint.folder.mkdir(exist_ok=True)
     lock = filelock.FileLock(checkpoint.folder / "lock")
@@ -91,15 +98,19 @@ def claim(output: Path) -> Iterator[Checkpoint]:
         lock.acquire(blocking=False)
     except filelock.Timeout:
         raise ValueError(f"another run is writing {output}; wait for it, or choose another output") from None
-    finished = False
+    worth_keeping = True
     try:
         for leftover in checkpoint.folder.glob(".*.tmp"):
             leftover.unlink()
         yield checkpoint
-        finished = True
+        worth_keeping = False
+    except ValueError:
+        # The same command would fail again. But a slip in resuming is not to cost what an earlier run left.
+        worth_keeping = not checkpoint.resumed
+        raise
     finally:
-        if finished or not any(checkpoint.folder.glob("*.npz")):
+        if not (worth_keeping and any(checkpoint.folder.glob("*.npz"))):
             shutil.rmtree(checkpoint.folder, ignore_errors=True)
-        else:
+        elif checkpoint.resumed:
             inform("The finished batches are kept: the same command will resume from them.")
         lock.release()

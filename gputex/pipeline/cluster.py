@@ -85,7 +85,10 @@ def connect(resources: Resources) -> Iterator[Any]:
         if not isinstance(client, distributed.Client):
             client = stack.enter_context(distributed.Client(client, set_as_default=False, timeout=15))
         try:
-            client.wait_for_workers(1, timeout=_PATIENCE)
+            # An adaptive cluster starts a worker only for a task, and keeps it while the result is held.
+            first_task = client.submit(os.getpid, pure=False)
+            with _cluster_errors():
+                first_task.result(timeout=_PATIENCE)
         except TimeoutError:
             raise BackendError(f"no worker joined the Dask scheduler within {_PATIENCE} seconds") from None
         yield client
@@ -114,11 +117,11 @@ class ClusterWorkers(Workers):
                 _introduce,
                 features,
                 self.resources.backend,
-                workers=[worker],
+                workers=worker and [worker],
                 allow_other_workers=True,
                 pure=False,
             )
-            for worker in self.client.nthreads()
+            for worker in list(self.client.nthreads()) or [None]
         ]
         with _cluster_errors():
             answers = set(self.client.gather(asked))
@@ -133,7 +136,9 @@ class ClusterWorkers(Workers):
         return 1  # Dask gives each task one of its worker's threads
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
-        ahead = 3 * max(2, sum(self.client.nthreads().values()))
+        def ahead() -> int:  # asked again and again, since the cluster may grow
+            return 3 * max(2, sum(self.client.nthreads().values()))
+
         with _cluster_errors():
             yield from in_order(
                 lambda task: self.client.submit(_checked, __version__, work, task, pure=False), tasks, ahead

@@ -1,17 +1,19 @@
 """Labelled samples: the features of a job's images, joined with their classes or targets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from gputex.core.arrays import Array
 from gputex.core.errors import InputError
-from gputex.core.messages import argument, warn
+from gputex.core.messages import argument, inform, some, warn
 from gputex.features.sets import FeatureSet
 from gputex.io.labels.entries import Entry, Labels
 
 from .checkpoint import Checkpoint
+from .copies import Copies, connected, find_copies, name_contradictions, twins
 from .extraction import Extraction
 from .rows import NothingDone, Rows
 
@@ -32,6 +34,8 @@ class Dataset:
     """Samples with NaN features."""
 
     extraction: Extraction
+    overlapping: int = 0
+    """Test samples that were left out, since they share pixels with training samples."""
 
     @property
     def features(self) -> FeatureSet:
@@ -46,9 +50,24 @@ class Dataset:
         """The variants as (v, n, *the features' axes)."""
         return self.variants.reshape(*self.variants.shape[:2], *self.features.shape)
 
+    @cached_property
+    def copies(self) -> Copies:
+        return find_copies(self.rows)
+
     def group_numbers(self) -> Array:
-        """Samples that share a number belong together: by the given groups, or else by their image."""
-        return np.unique(self.rows.files if self.groups is None else self.groups, return_inverse=True)[1]
+        """Samples that share a number belong together: by the given groups or else by their image, and as copies."""
+        named = np.unique(self.rows.files if self.groups is None else self.groups, return_inverse=True)[1]
+        return connected(named, self.copies.pictures) if self.copies.files else named
+
+    def twins(self) -> Array:
+        """Samples that share a number are the same part of identical images."""
+        return twins(self.rows, self.copies)
+
+    def take(self, which: Array) -> "Dataset":
+        groups = None if self.groups is None else self.groups[which]
+        return replace(
+            self, rows=self.rows.take(which), variants=self.variants[:, which], y=self.y[which], groups=groups
+        )
 
 
 def _entries(rows: Rows, labels: Labels) -> list[Entry | None]:
@@ -90,7 +109,7 @@ def load_dataset(
         raise NothingDone(rows.failures, "no sample has enough pixels inside its mask")
     kept = [entry for entry, wanted in zip(entries, keep, strict=True) if entry and wanted]
     groups = None if kept[0].group is None else np.array([entry.group for entry in kept])
-    return Dataset(
+    data = Dataset(
         rows.take(keep),
         stack[:, keep],
         np.array([entry.value for entry in kept]),
@@ -98,3 +117,8 @@ def load_dataset(
         left_out,
         extraction,
     )
+    if listing.labels and data.copies.files:
+        sets = some(" = ".join(files) for files in data.copies.files)
+        inform(f"{data.copies.repeats} of the images are copies of others, with identical pixels: {sets}.")
+        name_contradictions(data.rows, data.copies, data.y)
+    return data

@@ -9,14 +9,14 @@ from typing import NamedTuple, Self
 from gputex.core.batch import ImageBatch
 from gputex.core.errors import InputError
 from gputex.core.places import Place
-from gputex.io.masks import the_mask
+from gputex.io.masks.reading import warn_of_turned
 
 from .checkpoint import Checkpoint, fingerprint
 from .listing import Listing
 from .plan import Plan, checked_features, resolve
 from .reading import UnitReader
 from .rows import Rows
-from .samples import Cutter
+from .samples import Cutter, Sample
 from .settings import Recipe
 from .sources import Sources
 from .units import Part, Unit, divide
@@ -66,24 +66,36 @@ class Extraction:
 
     def stream(self, checkpoint: Checkpoint | None = None, variant: str | None = None) -> Iterator[Rows]:
         """The rows in order. ``variant`` is one of `invariance.VARIANTS`."""
-        reader = UnitReader(
-            self.listing.folder, self.plan, self.workers.threads_per_task(len(self.units)), variant
+        threads, digesting = (
+            self.workers.threads_per_task(len(self.units)),
+            bool(self.listing.labels) and not variant,
         )
+        reader = UnitReader(self.listing.folder, self.plan, threads, variant, digesting)
         finished = self._resumed(reader, checkpoint) if checkpoint else self._computed(reader)
         counted = self.workers.counted(
             variant or "features", finished, [len(unit.files) for unit in self.units]
         )
+        turned: list[str] = []
         for split_file, parts in groupby(counted, lambda part: part.unit.split_file):
-            yield from (_all_or_none if split_file else _as_they_come)(parts)
+            for rows in (_all_or_none if split_file else _as_they_come)(parts):
+                turned += rows.turned
+                yield rows
+        if not variant:
+            warn_of_turned(sorted(set(turned)))
 
     def rows(self, checkpoint: Checkpoint | None = None, variant: str | None = None) -> Rows:
         return Rows.joined(list(self.stream(checkpoint, variant)))
 
+    def samples(self, file: str, part: Part) -> Iterator[Sample]:
+        """Read again, here and now."""
+        mask = None if self.listing.masks is None else self.listing.masks[file]
+        return Cutter(self.listing.folder, self.plan).samples(file, mask, part)
+
     def picture(self, file: str, place: Place) -> ImageBatch:
-        """The pixels of one sample, read again."""
-        mask = None if self.listing.masks is None else the_mask(self.listing.masks[file])
-        part = Part(place.page, 1, top=place.row, bottom=place.row + (self.plan.tile or 1))
-        for found, sample in Cutter(self.plan).samples(self.listing.folder / file, mask, part):
+        """The pixels of one sample."""
+        for found, sample in self.samples(
+            file, Part(place.page, 1, top=place.row, bottom=place.row + (self.plan.tile or 1))
+        ):
             if found == place:
                 return sample
         raise InputError(f"{file} has changed since it was read")
@@ -93,7 +105,7 @@ class Extraction:
             yield _Finished(unit, rows, partial(replace, rows))
 
     def _resumed(self, reader: UnitReader, checkpoint: Checkpoint) -> Iterator[_Finished]:
-        settings = self.plan.description()
+        settings = [self.plan.description(), reader.digesting]
         keys = [fingerprint(settings, unit, files=unit.paths(self.listing.folder)) for unit in self.units]
         found = checkpoint.resume(keys, self.units, partial(self.workers.map, reader))
         for unit, key, rows in zip(self.units, keys, found, strict=True):

@@ -1,19 +1,27 @@
-"""The files of a job, with their masks and labels, before any of them is opened."""
+"""The files of a job, with their masks and labels, before any feature is computed."""
 
+import os
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
+from gputex.core.checks import one_of
 from gputex.core.errors import InputError
-from gputex.core.messages import argument, warn
-from gputex.io.folders import find_images
+from gputex.core.messages import argument, inform, some, warn
+from gputex.io.folders import Found, find_images
+from gputex.io.images.side_cars import files_of
+from gputex.io.images.suffixes import FORMATS, names_an_image
 from gputex.io.labels.entries import Entry, Labels, read_labels
-from gputex.io.masks import pair_masks
+from gputex.io.maps.writers import is_own_output
+from gputex.io.masks.pairing import MaskChoice, pair_masks
+from gputex.io.masks.reading import ORIENTATIONS_OF_MASKS
+from gputex.io.masks.recognising import find_masks_among, masks_beside
 
-from .rows import Failure
+from .rows import Failure, NothingDone
 from .settings import Images, PathLike
 
 
@@ -24,7 +32,17 @@ class Listing:
     labels: Labels | None = None
     targets: tuple[str, ...] = ()
     failures: list[Failure] = field(default_factory=list)
-    masks: dict[str, tuple[Path, ...]] | None = None
+    masks: dict[str, MaskChoice] | None = None
+    table: Path | None = None
+
+    def inputs(self) -> Iterator[Path]:
+        """Every file that the job reads, or lists as a failure. No output may replace one."""
+        masks = (mask for choice in (self.masks or {}).values() for mask in choice.candidates)
+        for path in chain((self.folder / name for name in self.names), masks):
+            yield from files_of(path)
+        yield from (self.folder / failure.file for failure in self.failures)
+        if self.table:
+            yield self.table
 
 
 def list_images(
@@ -32,49 +50,124 @@ def list_images(
 ) -> Listing:
     """``classes`` says what to make of the folders' names when there is no table."""
     images = images if isinstance(images, Images) else Images(images)
-    listing = _from_table(images) if images.labels is not None else _from_folder(images, tile, classes)
-    listing.folder = listing.folder.absolute()
-    if images.masks is not None:
-        listing.masks = pair_masks(Path(images.masks), listing.names)
+    path = Path(images.path)
+    folder = path if path.is_dir() else find_images(path).folder
+    masks = _find_masks(images, folder)
+    listing = (
+        _from_table(images, folder)
+        if images.labels is not None
+        else _from_folder(images, masks, tile, classes)
+    )
+    listing.folder = folder.absolute()
+    if masks:
+        # Where the folder of masks holds the images too, no image is a mask.
+        inside = os.path.relpath(os.path.realpath(folder), os.path.realpath(masks.folder))
+        own = {os.path.normpath(f"{inside}/{name}") for name in listing.names}
+        names = [name for name in masks.names if os.path.normpath(name) not in own]
+        listing.masks = pair_masks(masks.folder.absolute(), names, listing.names, images.mask_orientation)
     return listing
 
 
-def _from_table(images: Images) -> Listing:
-    source = Path(images.path)
-    folder = source if source.is_dir() else find_images(source)[0]
+def list_one_image(image: Images | PathLike) -> Listing:
+    source = image if isinstance(image, Images) else Images(image)
+    if Path(source.path).is_dir():
+        raise InputError(f"this job takes one image file, and {source.path} is a folder")
+    return list_images(Images(source.path, source.masks, mask_orientation=source.mask_orientation), None)
+
+
+def _find_masks(images: Images, folder: Path) -> Found | None:
+    if images.mask_orientation is not None:
+        one_of(images.mask_orientation, argument("mask_orientation"), ORIENTATIONS_OF_MASKS)
+    if images.masks is None:
+        return None
+    if not Path(images.masks).is_dir():
+        raise InputError(f"{argument('masks')} takes a folder, and {images.masks} is none")
+    found = find_images(Path(images.masks))
+    # Images of several classes may share a mask through links.
+    found.names = sorted([*found.names, *(name for name in found.links if names_an_image(name))])
+    if found.folder.samefile(folder):
+        found.names = sorted(masks_beside(found.folder, found.names))
+    if not found.names:
+        raise InputError(
+            f"there are no masks in {images.masks}; each is named after its image, as a.png or a_mask.png"
+        )
+    return found
+
+
+def _from_table(images: Images, folder: Path) -> Listing:
     targets = (images.targets,) if isinstance(images.targets, str) else tuple(dict.fromkeys(images.targets))
-    labels = read_labels(str(images.labels), folder, label=images.label, targets=targets, group=images.group)
-    if labels.skipped:
-        message = f"Left out {labels.skipped} rows of {images.labels} that have a note and no prediction."
-        warn(message)
-    return Listing(folder, labels.files, labels, targets)
+    table = Path(str(images.labels))
+    labels = read_labels(
+        table,
+        folder,
+        label=images.label,
+        targets=targets,
+        group=images.group,
+        skip_missing=images.skip_missing,
+    )
+    for reason, count in labels.skipped.items():
+        warn(f"Left out {count} rows of {table} that {reason}.")
+    return Listing(folder, labels.files, labels, targets, table=table)
 
 
-def _from_folder(images: Images, tile: int | None, wanted: str) -> Listing:
+def _without_masks(found: Found, masks: Found | None) -> list[str]:
+    """The names that are not among the job's own masks."""
+    if masks is None:
+        return found.names
+    inside = Path(os.path.relpath(os.path.realpath(masks.folder), os.path.realpath(found.folder)))
+    own = {(inside / name).as_posix() for name in masks.names}
+    return [name for name in found.names if name not in own]
+
+
+def _search(path: Path, masks: Found | None) -> Found:
+    """The images in a folder that are samples. Whatever is passed over is named or counted."""
+    found = find_images(path)
+    if path.is_file():
+        return found
+    names = _without_masks(found, masks)
+    outputs = {name for name in names if is_own_output(found.folder / name)}
+    lookalikes = find_masks_among(found.folder, [name for name in names if name not in outputs])
+    for what, skipped in [
+        ("links to other parts of the same folder", found.links),
+        ("maps and overlays of gputex's own", outputs),
+        (f"files that look like masks of the other images; {argument('masks')} uses masks", lookalikes),
+    ]:
+        if skipped:
+            warn(f"Passed over {len(skipped)} {what}: {some(sorted(skipped))}.")
+    if found.others:
+        counts = (f"{count} {suffix or 'without a suffix'}" for suffix, count in found.others.most_common())
+        inform(f"Passed over {found.others.total()} other files: {some(counts, 12)}.")
+    return replace(found, names=[name for name in names if name not in outputs and name not in lookalikes])
+
+
+def _from_folder(images: Images, masks: Found | None, tile: int | None, wanted: str) -> Listing:
     if images.label or images.targets or images.group:
         raise InputError(
             f"{argument('label')}, {argument('targets')} and {argument('group')} name columns of a table; "
             f"give the table with {argument('labels')}"
         )
-    folder, names = find_images(Path(images.path))
-    if images.masks is not None and Path(images.path).is_dir():
-        root, masks = folder.resolve(), Path(images.masks).resolve()
-        names = [name for name in names if not (root / name).is_relative_to(masks)]
-        if not names:
-            raise InputError(f"the images must lie outside the folder of masks, {images.masks}")
+    found = _search(Path(images.path), masks)
+    folder, names, failures = (
+        found.folder,
+        found.names,
+        sorted(Failure(*failure) for failure in found.failures),
+    )
+    if not names:
+        raise NothingDone(failures, f"there are no {FORMATS} images in {images.path}")
     classes = {} if wanted == "ignored" else _classes_from_names(names, tile is not None)
     if wanted == "needed" and not classes:
-        raise InputError(
+        raise NothingDone(
+            failures,
             f"the images in {images.path} have no classes: put them into one sub-folder per class, list them with "
-            f"{argument('labels')}, or give {argument('tile')} to make each file a class"
+            f"{argument('labels')}, or give {argument('tile')} to make each file a class",
         )
     if not classes or (wanted == "welcome" and len(classes) < len(names)):
-        return Listing(folder, names)
-    stray = [
+        return Listing(folder, names, failures=failures)
+    failures += [
         Failure(name, "it lies in none of the classes' sub-folders") for name in names if name not in classes
     ]
     labels = Labels((), {(name, ()): Entry(0, label, None) for name, label in classes.items()})
-    return Listing(folder, list(classes), labels, failures=stray)
+    return Listing(folder, list(classes), labels, failures=failures)
 
 
 def _classes_from_names(names: Sequence[str], tiled: bool) -> dict[str, str]:

@@ -1,9 +1,9 @@
 """Computing the map of a page block by block: its features, or a model's predictions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,7 @@ from gputex.core.batch import ImageBatch
 from gputex.core.blocks import Block
 from gputex.features.maps import map_features, pixels_of
 from gputex.io.images.source import Picture
-from gputex.io.map_file import Layout
-from gputex.io.masks import ObjectReader
+from gputex.io.masks.reading import ObjectReader
 from gputex.models.model import Model
 
 from .plan import Plan
@@ -29,7 +28,7 @@ def block_side(stride: int) -> int:
 
 
 class MappedBlock(NamedTuple):
-    encoded: bytes
+    encoded: Any
     first_band: Array
 
 
@@ -39,7 +38,7 @@ class BlockMapper:
 
     plan: Plan
     model: Model | None
-    layout: Layout
+    encode: Callable[[Array], Any]
     tile: int
     stride: int
     threads: int
@@ -61,7 +60,7 @@ class BlockMapper:
         if self.model:
             outputs = self.model.predict_rows(values.reshape(-1, count)).values
             values = np.stack(list(outputs.values()), axis=1).reshape(rows, columns, -1)
-        return MappedBlock(self.layout.encode(values), values[..., 0].astype(np.float32))
+        return MappedBlock(self.encode(values), values[..., 0].astype(np.float32))
 
 
 def read_blocks(

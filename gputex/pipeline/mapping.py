@@ -4,13 +4,14 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
-from gputex.core.blocks import cut
 from gputex.features.map_room import check_map, check_room
 from gputex.io.images.source import Picture
-from gputex.io.map_file import Layout, moved_geo_tags, write_map
-from gputex.io.masks import ObjectReader
+from gputex.io.maps.layout import Layout
+from gputex.io.maps.writers import writer_for
+from gputex.io.masks.pairing import MaskChoice
+from gputex.io.masks.reading import ObjectReader
 from gputex.models.fitted import Output
 from gputex.models.model import Model
 
@@ -39,6 +40,7 @@ class MapJob:
     """Of the page."""
 
     page: Picture
+    mask: MaskChoice | None
     objects: ObjectReader | None
     recipe: Recipe
     model: Model | None
@@ -57,24 +59,24 @@ class MapJob:
 
     def plan(self, workers: Workers) -> Plan:
         # A cluster's workers are sent their blocks and need not see the file, so it is read here.
-        unit = Unit((self.path.name,), None, Part(self.number, 1))
+        unit = Unit((self.path.name,), self.mask and (self.mask,), Part(self.number, 1))
         sources = Sources(self.path.parent, [unit], self.recipe.channel, Workers(workers.resources))
         return resolve(self.recipe, sources, workers, self.model.depths if self.model else (), one_image=True)
 
-    def write(self, file: BinaryIO, layout: Layout, plan: Plan, workers: Workers) -> Mapped:
-        blocks, overview = cut(*layout.shape, layout.side, layout.side), Overview(layout)
-        mapper = BlockMapper(
-            plan, self.model, layout, self.tile, self.stride, workers.threads_per_task(len(blocks))
-        )
+    def write(self, path: Path, layout: Layout, style: str, plan: Plan, workers: Workers) -> Mapped:
+        settings = {**plan.description(), "stride": int(self.stride)}
+        writer = writer_for(layout, settings, style, self.page.source.georeference())
+        blocks, overview = layout.blocks(), Overview(layout)
+        threads = workers.threads_per_task(len(blocks))
+        mapper = BlockMapper(plan, self.model, writer.encoder(), self.tile, self.stride, threads)
         results = workers.map(mapper, read_blocks(self.page, self.objects, blocks, self.tile, self.stride))
 
-        def encoded() -> Iterator[bytes]:
+        def encoded() -> Iterator[Any]:
             for block, mapped in zip(blocks, workers.counted("map", results, [1] * len(blocks)), strict=True):
                 overview.add(block, mapped.first_band)
                 yield mapped.encoded
 
-        placement = moved_geo_tags(self.page.source.geo, self.tile, self.stride)
-        write_map(file, layout, encoded(), placement, {**plan.description(), "stride": int(self.stride)})
+        writer.write(path, encoded())
         return Mapped(
             layout, overview.nodata, overview.over(self.page, self.tile, self.stride) if self.model else None
         )

@@ -1,7 +1,12 @@
 """Checking where a job is to write, before it does any work."""
 
+import os
+import stat
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
+
+from gputex.core.errors import InputError
 
 from .settings import PathLike
 
@@ -9,15 +14,24 @@ from .settings import PathLike
 def checked_output(
     output: PathLike, suffixes: Sequence[str] = (), inputs: Iterable[PathLike | None] = ()
 ) -> Path:
-    """Refuse, before any work, an output that could not be written or would replace an input."""
-    path = Path(output).resolve()
-    if suffixes and Path(output).suffix.lower() not in suffixes:
-        raise ValueError(f"the output's name must end in {' or '.join(suffixes)}: {output}")
-    if path.exists() and not path.is_file():
-        raise ValueError(f"the output must be a file, and {output} is not")
-    if path.exists() and any(
-        Path(other).exists() and path.samefile(other) for other in inputs if other is not None
-    ):
-        raise ValueError(f"the output {output} would replace one of the inputs")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    """Refuse an output that could not be written, or would replace an input or a read-only file.
+
+    Its name stays as it was given, and so says what format it has even if it is a link.
+    """
+    path = Path(output).absolute()
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise InputError(f"the output's name must end in {' or '.join(suffixes)}: {output}")
+    try:
+        status = path.stat()  # a link to itself, or too long a name, raises too
+    except FileNotFoundError:
+        Path(os.path.realpath(path)).parent.mkdir(parents=True, exist_ok=True)
+        return path
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError(f"the output must be a file, and {output} is not")
+    for other in filter(None, inputs):
+        with suppress(OSError):
+            if os.path.samestat(status, Path(other).stat()):
+                raise InputError(f"the output {output} would replace one of the inputs")
+    if not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
+        raise InputError(f"the output {output} would replace a read-only file")
     return path

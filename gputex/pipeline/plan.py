@@ -6,7 +6,7 @@ from typing import Any
 
 from gputex import __version__
 from gputex.core.batch import Channel
-from gputex.core.checks import whole_number
+from gputex.core.checks import LONGEST, whole_number
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.features.requests import as_feature_set
@@ -42,7 +42,7 @@ class Plan:
 def checked_features(recipe: Recipe) -> FeatureSet:
     """The recipe's features, once its tiles are known to be large enough for them."""
     features, tile = as_feature_set(recipe.features), recipe.tile
-    if tile is not None and not features.fits((whole_number(tile, argument("tile"), 1),) * 2):
+    if tile is not None and not features.fits((whole_number(tile, argument("tile"), 1, LONGEST),) * 2):
         least = max(family.smallest_side for family in features.families)
         raise InputError(
             f"a tile of {tile} pixels is too small for these features, which need {least}; "

@@ -8,7 +8,7 @@ from gputex.core.arrays import Array
 from gputex.core.batch import with_nan
 from gputex.core.blocks import Block, ceil_div
 from gputex.io.images.source import Picture
-from gputex.io.map_file import Layout
+from gputex.io.maps.layout import Layout
 
 from .units import Part, strip_rows
 

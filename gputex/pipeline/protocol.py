@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from gputex.core.arrays import Array
 from gputex.core.checks import whole_number
 from gputex.core.errors import InputError
@@ -30,16 +28,21 @@ def leaves_one_sample_out(data: Dataset, cv: int | str) -> bool:
     return cv == "loo" and data.groups is None
 
 
+def remark_on_copies(data: Dataset) -> str:
+    count = data.copies.repeats
+    return f" {count} of the images are copies of others, and each stays with its original." if count else ""
+
+
 def one_sample_out(data: Dataset, remark: str = "") -> Folding:
     sentence = (
         "Leave-one-out over all samples, as in the ranklet paper. "
-        f"This is optimistic: tiles of one image lie on both sides{remark}."
+        f"This is optimistic: tiles of one image lie on both sides{remark}.{remark_on_copies(data)}"
     )
-    return Folding(sentence, np.arange(len(data.y)), data.group_numbers())
+    return Folding(sentence, data.twins(), data.group_numbers())
 
 
 def fold_count(groups: Array, cv: int | str) -> int:
-    return int(groups.max() + 1 if cv == "loo" else cv)
+    return int(groups.max()) + 1 if cv == "loo" else min(int(cv), len(groups))
 
 
 def grouped_folds(
@@ -52,6 +55,6 @@ def grouped_folds(
     opening = "Leave-one-group-out" if cv == "loo" else f"{folds.max() + 1}-fold"
     sentence = (
         f"{opening} cross-validation that keeps the samples of each {data.group_word} together, "
-        f"with everything fitted inside each fold.{remarks}"
+        f"with everything fitted inside each fold.{remark_on_copies(data)}{remarks}"
     )
     return Folding(sentence, folds, groups)

@@ -15,7 +15,11 @@ from gputex.features.ranges import widened
 from gputex.features.sets import FeatureSet
 from gputex.features.settings import RangedSettings
 
+from .quantiles import Sketch, middle_range
 from .sources import Sources, Summary
+
+_FEW_PIXELS = ((0.005, 8), (0.02, 64))
+"""Outliers are this share of the pixels at each end, if without them the range is this many times narrower."""
 
 
 class SettledRanges(NamedTuple):
@@ -36,7 +40,7 @@ def settle_ranges(
             "these depend on the pixels' order alone"
         )
     features, depths = features.with_range(given), {}
-    spans = cache(lambda: _spans_by_file(sources.pixels()))
+    summaries = cache(lambda: list(sources.pixels()))
     if any(own != "image" for own in features.ranges):
         depths = {summary.depth: summary.file for summary in sources.headers()}
     if not given:
@@ -47,9 +51,11 @@ def settle_ranges(
     measured = None in features.ranges and any(depth != EIGHT_BITS for depth in depths)
     if None in features.ranges:
         _check_one_depth(depths)
-        features = features.with_ranges({None: _measured_range(spans()) if measured else (0.0, 255.0)})
+        features = features.with_ranges(
+            {None: _measured_range(summaries(), sources) if measured else (0.0, 255.0)}
+        )
     if one_image and "image" in features.ranges:
-        features = features.with_ranges({"image": _whole_range(spans())})
+        features = features.with_ranges({"image": _whole_range(_spans_by_file(summaries()))})
     return SettledRanges(features, tuple(sorted(depths)), measured)
 
 
@@ -71,7 +77,8 @@ def _check_one_depth(depths: Mapping[str, str]) -> None:
 
 def _warn_if_ill_fitting(given: tuple[float, float], summaries: Iterable[Summary]) -> None:
     """That is, if a typical image mostly lies outside the range, or hardly fills it."""
-    if spans := [(summary.low, summary.high) for summary in summaries if summary.low < summary.high]:
+    middles = (middle_range(summary.sketches, _FEW_PIXELS[0][0]) for summary in summaries)
+    if spans := [span for span in middles if span and span[0] < span[1]]:
         low, high = np.median(spans, axis=0)
         shared = min(high, given[1]) - max(low, given[0])
         if shared < (high - low) / 2 or shared < (given[1] - given[0]) / 8:
@@ -81,7 +88,7 @@ def _warn_if_ill_fitting(given: tuple[float, float], summaries: Iterable[Summary
 
 def _spans_by_file(summaries: Iterable[Summary]) -> dict[str, tuple[float, float]]:
     spans: dict[str, tuple[float, float]] = {}
-    for file, _, low, high in summaries:
+    for file, _, low, high, _ in summaries:
         if low <= high:
             known = spans.get(file, (low, high))
             spans[file] = min(low, known[0]), max(high, known[1])
@@ -93,16 +100,41 @@ def _whole_range(spans: Mapping[str, tuple[float, float]]) -> tuple[float, float
     return widened(min(lows), max(highs))
 
 
-def _measured_range(spans: Mapping[str, tuple[float, float]]) -> Range:
-    low, high = _whole_range(spans)
-    inform(
-        f"The intensity range of these files is {low!r} to {high!r}; {argument('value_range')} replaces it."
-    )
-    lows, highs = np.reshape(list(spans.values()), (-1, 2)).T
-    if spans and np.median(highs - lows) < (high - low) / 4:
-        widest = list(spans)[int(np.maximum(highs - np.median(highs), np.median(lows) - lows).argmax())]
+def _sketches(summaries: Iterable[Summary]) -> list[Sketch]:
+    return [sketch for summary in summaries for sketch in summary.sketches]
+
+
+def _without_outliers(
+    low: float, high: float, summaries: Sequence[Summary], sources: Sources
+) -> tuple[float, float]:
+    """The range itself, unless a few pixels would leave all the others in a few levels."""
+    for tail, factor in _FEW_PIXELS:
+        start, end = middle_range(_sketches(summaries), tail) or (low, high)
+        if 0 < (end - start) * factor < high - low:
+            # Small bright objects are few pixels too, but no outliers if they are what the masks select.
+            selected = middle_range(_sketches(sources.pixels_under_masks()), tail) or (start, end)
+            start, end = min(start, selected[0]), max(end, selected[1])
+            return low if start - low < end - start else start, high if high - end < end - start else end
+    return low, high
+
+
+def _measured_range(summaries: Sequence[Summary], sources: Sources) -> Range:
+    spans, option = _spans_by_file(summaries), argument("value_range")
+    whole = _whole_range(spans)
+    low, high = _without_outliers(*whole, summaries, sources)
+    inform(f"The intensity range of these files is {low!r} to {high!r}; {option} replaces it.")
+    if not spans:
+        return low, high
+    lows, highs = np.array(list(spans.values())).T
+    furthest = list(spans)[int(np.maximum(highs - np.median(highs), np.median(lows) - lows).argmax())]
+    if (low, high) != whole:
         warn(
-            f"Most images use under a quarter of that range, as one hot pixel can cause; {widest} reaches furthest. "
-            f"A typical one runs from {np.median(lows):g} to {np.median(highs):g}. Consider {argument('value_range')}."
+            f"That is a robust range, without a few outliers that would leave the other pixels in a few levels. "
+            f"All pixels run from {whole[0]:g} to {whole[1]:g}, and {furthest} reaches furthest."
+        )
+    elif np.median(highs - lows) < (high - low) / 4:
+        warn(
+            f"Most images use under a quarter of that range; {furthest} reaches furthest. "
+            f"A typical one runs from {np.median(lows):g} to {np.median(highs):g}. Consider {option}."
         )
     return low, high

@@ -13,8 +13,8 @@ from gputex.core.batch import ImageBatch
 from gputex.core.messages import Message
 from gputex.core.places import as_columns
 from gputex.features.regions import compute_regions
-from gputex.io.masks import the_mask
 
+from .digests import BLANK, digest_of
 from .invariance import TURNS
 from .plan import Plan
 from .rows import Failure, Rows
@@ -44,14 +44,19 @@ class UnitReader:
     variant: str | None = None
     """One of `invariance.VARIANTS`."""
 
+    digesting: bool = False
+
     def __call__(self, unit: Unit) -> Rows:
-        files, places, features = [], [], [np.empty((0, self.plan.features.count))]
+        cutter = Cutter(self.folder, self.plan, self.variant, self.digesting)
+        files, places, digests, features = [], [], [], [np.empty((0, self.plan.features.count))]
         errors: dict[str, Exception] = {}
         waiting: list[ImageBatch] = []
-        pixels = 0
-        for name, (place, sample) in self._samples(unit, errors):
+        pixels, whole_pages = 0, self.plan.tile is None and unit.masks is None
+        for name, (place, sample) in self._samples(cutter, unit, errors):
             files.append(name)
             places.append(place)
+            if self.digesting:
+                digests.append(cutter.observed.strips[-1].digest if whole_pages else digest_of(sample))
             waiting.append(sample)
             pixels += sample.data.size
             if pixels >= _BATCH_PIXELS:
@@ -63,17 +68,21 @@ class UnitReader:
             np.array(files, object),
             as_columns(places),
             np.concatenate(features),
+            np.array(digests or [BLANK] * len(files), np.int64),
             [Failure(name, cause_of(error)) for name, error in errors.items()],
+            cutter.observed.strips,
+            cutter.observed.turned,
             worth_retrying=not all(isinstance(error, ValueError) for error in errors.values()),
         ).without_failed_files()
 
-    def _samples(self, unit: Unit, errors: dict[str, Exception]) -> Iterator[tuple[str, Sample]]:
-        cutter = Cutter(self.plan, self.variant)
+    def _samples(
+        self, cutter: Cutter, unit: Unit, errors: dict[str, Exception]
+    ) -> Iterator[tuple[str, Sample]]:
         for k, name in enumerate(unit.files):
             try:
-                mask = None if unit.masks is None else the_mask(unit.masks[k])
-                for sample in cutter.samples(self.folder / name, mask, unit.part):
-                    yield name, sample
+                with unit.unchanged(self.folder):
+                    for sample in cutter.samples(name, unit.masks[k] if unit.masks else None, unit.part):
+                        yield name, sample
             except (ValueError, OSError, MemoryError) as error:
                 errors[name] = error.with_traceback(None)
 

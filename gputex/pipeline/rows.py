@@ -12,6 +12,8 @@ from gputex.core.errors import InputError
 from gputex.core.messages import Message, marked
 from gputex.core.places import Place
 
+from .digests import StripDigest
+
 
 class Failure(NamedTuple):
     file: str
@@ -29,7 +31,13 @@ class Rows:
     features: Array
     """(n, features)."""
 
+    digests: Array
+    """(n,) of the samples' pixels, where they were asked for."""
+
     failures: list[Failure] = field(default_factory=list)
+    strips: list[StripDigest] = field(default_factory=list)
+    turned: list[str] = field(default_factory=list)
+    """The files whose masks fit both their upright and their stored pixels."""
 
     worth_retrying: bool = False
     """Whether a failure came from the machine, such as a read error, and not from a file's contents."""
@@ -42,7 +50,11 @@ class Rows:
 
     def take(self, which: Array) -> "Rows":
         return replace(
-            self, files=self.files[which], places=self.places[which], features=self.features[which]
+            self,
+            files=self.files[which],
+            places=self.places[which],
+            features=self.features[which],
+            digests=self.digests[which],
         )
 
     def without_failed_files(self) -> "Rows":
@@ -51,19 +63,26 @@ class Rows:
         return self.take(np.array([file not in failed for file in self.files], bool)) if failed else self
 
     def to_arrays(self) -> dict[str, Array]:
-        texts = json.dumps(
-            [self.files.tolist(), [(file, marked(cause)) for file, cause in self.failures]]
-        ).encode()
-        return {"texts": np.frombuffer(texts, np.uint8), "places": self.places, "features": self.features}
+        failures = [(file, marked(cause)) for file, cause in self.failures]
+        texts = json.dumps([self.files.tolist(), failures, self.strips, self.turned]).encode()
+        return {
+            "texts": np.frombuffer(texts, np.uint8),
+            "places": self.places,
+            "features": self.features,
+            "digests": self.digests,
+        }
 
     @staticmethod
     def from_arrays(arrays: dict[str, Array]) -> "Rows":
-        files, failures = json.loads(arrays["texts"].tobytes())
+        files, failures, strips, turned = json.loads(arrays["texts"].tobytes())
         return Rows(
             np.array(files, object),
             arrays["places"],
             arrays["features"],
+            arrays["digests"],
             [Failure(file, Message(cause)) for file, cause in failures],
+            [StripDigest(*strip) for strip in strips],
+            turned,
         )
 
     @staticmethod
@@ -72,7 +91,10 @@ class Rows:
             np.concatenate([part.files for part in parts]),
             np.concatenate([part.places for part in parts]),
             np.concatenate([part.features for part in parts]),
+            np.concatenate([part.digests for part in parts]),
             [failure for part in parts for failure in part.failures],
+            [strip for part in parts for strip in part.strips],
+            [file for part in parts for file in part.turned],
         )
 
 

@@ -1,7 +1,7 @@
 """Cutting a file into samples: its pages, their tiles, or their objects."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice, product
 from pathlib import Path
@@ -10,16 +10,18 @@ from typing import TypeAlias
 import numpy as np
 
 from gputex.core.arrays import Array
-from gputex.core.batch import ImageBatch
+from gputex.core.batch import Box, ImageBatch
 from gputex.core.depths import EIGHT_BITS
 from gputex.core.places import Place
 from gputex.features.map_room import check_tile_fits
 from gputex.features.regions import find_objects
 from gputex.io.images.formats import open_sources
 from gputex.io.images.grey import as_grey
-from gputex.io.images.source import Picture
-from gputex.io.masks import ObjectReader, object_readers
+from gputex.io.images.source import ImageError, Picture
+from gputex.io.masks.pairing import MaskChoice
+from gputex.io.masks.reading import ObjectReader, open_mask
 
+from .digests import StripDigest, digest_of
 from .invariance import GREY_CHANGES, change_grey
 from .plan import Plan
 from .units import Part, strip_rows
@@ -27,22 +29,46 @@ from .units import Part, strip_rows
 Sample: TypeAlias = tuple[Place, ImageBatch]
 
 
+@dataclass
+class Observations:
+    """What cutting files notices besides their samples."""
+
+    strips: list[StripDigest] = field(default_factory=list)
+    turned: list[str] = field(default_factory=list)
+    """The files whose masks fit both their upright and their stored pixels."""
+
+
 @dataclass(frozen=True)
 class Cutter:
+    folder: Path
     plan: Plan
     variant: str | None = None
     """One of `invariance.VARIANTS`."""
 
-    def samples(self, path: Path, mask: Path | None, part: Part) -> Iterator[Sample]:
+    digesting: bool = False
+    """Whether to note the digests of the pixels, by which copies are found."""
+
+    observed: Observations = field(default_factory=Observations)
+
+    def samples(self, file: str, mask: MaskChoice | None, part: Part) -> Iterator[Sample]:
+        path = self.folder / file
         with (
             open_sources(path, part.first, part.bookmark) as sources,
-            object_readers(mask, part.first) as reader_for,
+            open_mask(mask, part.first) as mask_pages,
         ):
+            if mask_pages and part.first == part.top == 0:
+                mask_pages.check_page_count(path)
+            number = None
             for number, source in enumerate(islice(sources, part.pages), part.first):
-                yield from self._of_page(number, as_grey(source, self.plan.channel), reader_for(source), part)
+                objects = mask_pages.reader_for(source) if mask_pages else None
+                yield from self._of_page(file, number, as_grey(source, self.plan.channel), objects, part)
+            if number is None:
+                raise ImageError("it holds no picture")
+            if mask_pages and mask_pages.fits_both_ways:
+                self.observed.turned.append(file)
 
     def _of_page(
-        self, number: int, page: Picture, objects: ObjectReader | None, part: Part
+        self, file: str, number: int, page: Picture, objects: ObjectReader | None, part: Part
     ) -> Iterator[Sample]:
         tile = self.plan.tile
         if tile is not None:
@@ -54,16 +80,20 @@ class Cutter:
             value_range = ranges[0] if ranges else (0, 255) if page.source.depth == EIGHT_BITS else None
             page = page.changed(partial(change_grey, name=self.variant, value_range=value_range))
 
+        def read(box: Box | None) -> ImageBatch:
+            image = page.read(box)
+            if self.digesting:
+                self.observed.strips.append(StripDigest(file, number, digest_of(image)))
+            return image
+
         if tile is not None:
             for strip in part.strips(page.shape, strip_rows(page.shape[1], tile)):
                 if strip[0].stop - strip[0].start >= tile:
-                    yield from _tiles(
-                        number, strip[0].start, page.read(strip), objects and objects(strip), tile
-                    )
+                    yield from _tiles(number, strip[0].start, read(strip), objects and objects(strip), tile)
         elif objects is None:
-            yield Place(number), page.read()
+            yield Place(number), read(None)
         else:
-            yield from _objects(number, page.read(), objects(None))
+            yield from _objects(number, read(None), objects(None))
 
 
 def _objects(page: int, image: ImageBatch, labels: Array) -> Iterator[Sample]:

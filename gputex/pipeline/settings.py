@@ -20,7 +20,8 @@ class Images:
     path : path
         An image, or a folder, which is searched recursively.
     masks : path, optional
-        A folder with a mask or a label image for each image, under the same stem.
+        A folder with a mask or a label image for each image, under the same stem or with an ending such as
+        _mask. It may be the images' own folder.
     labels : path, optional
         A table that lists the files to use. Without one, the classes are the sub-folders.
     label : str, optional
@@ -29,6 +30,11 @@ class Images:
         Its columns of numbers, for regression.
     group : str, optional
         Its column that marks samples that belong together.
+    skip_missing : bool
+        Leave out, and count, its rows that lack their file or a value. Otherwise they are errors.
+    mask_orientation : {"upright", "stored"}, optional
+        Whether masks were drawn on the upright images, or on the stored pixels of photographs that an EXIF tag turns.
+        By default upright, with a warning where both would fit.
     """
 
     path: PathLike
@@ -37,6 +43,8 @@ class Images:
     label: str | None = None
     targets: Sequence[str] = ()
     group: str | None = None
+    skip_missing: bool = False
+    mask_orientation: str | None = None
 
 
 @dataclass(frozen=True)
@@ -92,8 +100,3 @@ class Resources:
     scheduler: Any = None
     gpus: str | None = None
     progress: Callable[[str, int, int], None] | None = None
-
-
-def input_files(images: Images | PathLike) -> list[PathLike | None]:
-    """The files that are named directly, and that no output may replace."""
-    return [images.path, images.labels] if isinstance(images, Images) else [images]

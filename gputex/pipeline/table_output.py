@@ -42,12 +42,14 @@ def write_table(
     """``columns_of`` gives all but each sample's file and place. ``written`` is brought up to date."""
 
     def stretches() -> Iterator[Stretch]:
+        written.failures += extraction.listing.failures
         for rows in extraction.stream(checkpoint):
             written.rows += len(rows)
             written.incomplete += int(np.isnan(rows.features).any(axis=1).sum())
             written.failures += rows.failures
             if len(rows):
                 yield [*where_from(rows.files, rows.places), *columns_of(rows)]
+        written.failures.sort()
         if not written.rows:
             raise NothingDone(written.failures)
 

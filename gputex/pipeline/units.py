@@ -1,13 +1,18 @@
 """Dividing a job's files into units of work. The division depends on the files alone."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
 
 from gputex.core.batch import Box
 from gputex.io.images.formats import open_sources
+from gputex.io.images.side_cars import files_of
+from gputex.io.images.suffixes import TIFF, WITH_HEADER, suffix_of
+from gputex.io.masks.pairing import MaskChoice
+from gputex.io.stamps import FileChanged, Stamp, stamp
 
 from .listing import Listing
 
@@ -37,8 +42,10 @@ class Unit(NamedTuple):
     """Several whole files, or a part of one."""
 
     files: tuple[str, ...]
-    masks: tuple[tuple[Path, ...], ...] | None
+    masks: tuple[MaskChoice, ...] | None
     part: Part = Part()
+    versions: tuple[Stamp, ...] = ()
+    """For a part, those of its `paths` when the file was divided. All parts must see the same."""
 
     @property
     def split_file(self) -> str | None:
@@ -46,18 +53,26 @@ class Unit(NamedTuple):
         return None if self.part == Part() else self.files[0]
 
     def paths(self, folder: Path) -> list[Path]:
-        return [folder / name for name in self.files] + [path for paths in self.masks or () for path in paths]
+        """All files that its rows depend on."""
+        masks = [path for choice in self.masks or () for path in choice.candidates]
+        return [file for path in [*(folder / name for name in self.files), *masks] for file in files_of(path)]
+
+    @contextmanager
+    def unchanged(self, folder: Path) -> Iterator[None]:
+        """Round the reading of a part. A change explains any other error, so it replaces that."""
+        try:
+            yield
+        finally:
+            if self.versions and self.versions != tuple(map(stamp, self.paths(folder))):
+                raise FileChanged(f"{PurePosixPath(self.files[0]).name} changed while it was read")
 
 
 def strip_rows(width: int, tile: int) -> int:
     return max(1, PART_PIXELS // (width * tile)) * tile
 
 
-def _size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except OSError:  # reading it will fail too, and name the cause
-        return 0
+def _may_stream(name: str) -> bool:
+    return suffix_of(name) in (*TIFF, *WITH_HEADER, ".npy", ".jp2")
 
 
 def _parts(path: Path, tile: int | None) -> Iterator[Part]:
@@ -85,7 +100,7 @@ def _parts(path: Path, tile: int | None) -> Iterator[Part]:
 
 
 def divide(listing: Listing, tile: int | None) -> list[Unit]:
-    """Large TIFF files are split; with a ``tile``, their pages too."""
+    """Large files that can be read in parts are split; with a ``tile``, their pages too."""
 
     def unit(files: list[str], part: Part = Part()) -> Unit:
         masks = None if listing.masks is None else tuple(listing.masks[name] for name in files)
@@ -95,17 +110,18 @@ def divide(listing: Listing, tile: int | None) -> list[Unit]:
     files: list[str] = []
     held = 0
     for name in listing.names:
-        size = _size(listing.folder / name)
+        size, _ = stamp(listing.folder / name) or (0, 0)  # if it is gone, reading it will name the cause
         if files and (len(files) == _MOST_FILES or held + size > _MOST_BYTES):
             units.append(unit(files))
             files, held = [], 0
         try:
-            large_tiff = size > _MOST_BYTES and name.lower().endswith((".tif", ".tiff", ".btf"))
-            parts = list(_parts(listing.folder / name, tile)) if large_tiff else []
-        except (ValueError, OSError):  # as above
+            large = size > _MOST_BYTES and _may_stream(name)
+            parts = list(_parts(listing.folder / name, tile)) if large else []
+        except (ValueError, OSError):  # reading it will fail too, and name the cause
             parts = []
         if len(parts) > 1:
-            units += [unit([name], part) for part in parts]
+            versions = tuple(map(stamp, unit([name]).paths(listing.folder)))
+            units += [unit([name], part)._replace(versions=versions) for part in parts]
         else:
             files.append(name)
             held += size

@@ -18,13 +18,13 @@ from gputex.features.sets import FeatureSet
 from .settings import Resources
 
 
-def in_order(submit: Callable[[Task], Any], tasks: Iterable[Task], ahead: int) -> Iterator[Any]:
+def in_order(submit: Callable[[Task], Any], tasks: Iterable[Task], ahead: Callable[[], int]) -> Iterator[Any]:
     """The futures' results in the tasks' order. Few are ever held, so memory does not grow with the job."""
     pending: deque[Any] = deque()
     try:
         for task in tasks:
             pending.append(submit(task))
-            if len(pending) > ahead:
+            if len(pending) > ahead():
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
@@ -59,7 +59,7 @@ class Workers:
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         pool, work = ThreadPoolExecutor(self.threads), registry.on_this_gpu(work)
         try:
-            yield from in_order(lambda task: pool.submit(work, task), tasks, 2 * self.threads)
+            yield from in_order(lambda task: pool.submit(work, task), tasks, lambda: 2 * self.threads)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 

@@ -13,6 +13,7 @@ import jinja2
 from gputex.io.atomic import replacing
 from gputex.jobs.explore import Exploration
 from gputex.pipeline.extraction import Extraction
+from gputex.pipeline.outputs import checked_output
 from gputex.pipeline.settings import PathLike
 from gputex.pipeline.tasks.task import Evaluation
 
@@ -74,5 +75,5 @@ def write_page(result: Evaluation | Exploration, path: Path, failures: Sequence[
         left_out=data.left_out,
         **content,
     )
-    with replacing(path) as file:
+    with replacing(checked_output(path, inputs=result.inputs())) as file:
         file.write(html.encode(errors="backslashreplace"))

@@ -14,8 +14,8 @@ def photos(tmp_path, random):
     return class_folders(tmp_path / "photos", random)
 
 
-def test_text_report(photos):
-    shutil.copy(photos / "fine/0.png", photos / "coarse/mislabelled.png")
+def test_text_report(photos, random):
+    save(photos / "coarse/mislabelled.png", texture(random, BLURS["fine"]))
     report = gputex("evaluate", photos, "--features", "ranklet", "--windows", "4,6").stdout
     assert "5-fold cross-validation that keeps the samples of each image together" in report
     assert "Accuracy:" in report
@@ -83,10 +83,6 @@ def test_a_separate_test_set(photos, tmp_path, random):
     summary = json.loads(gputex("evaluate", photos, "--test", test, "--json").stdout)
     assert (summary["correct"], summary["total"]) == (3, 4)
     assert "such as other, are not in training" in summary["protocol"]
-
-
-def test_testing_on_training_images_is_pointed_out(photos):
-    assert "12 of the test images are training" in gputex("evaluate", photos, "--test", photos).stderr
 
 
 def test_a_range_that_does_not_fit_is_pointed_out(photos):

@@ -20,7 +20,7 @@ from tests.textures import save
 
 def test_every_copy_of_one_picture_orders_its_pixels_alike(shared):
     folder = shared / "data" / "formats" / "same-picture"
-    expected, names = rankdata(read_image(folder / "clean.png")), find_images(folder)[1]
+    expected, names = rankdata(read_image(folder / "clean.png")), find_images(folder).names
     assert len(names) == 22
     for name in names:
         for page in read_image(folder / name).reshape(-1, 72, 96):
@@ -36,7 +36,7 @@ PILLOW_DIFFERS = {
 
 def test_the_format_collections_agree_with_pillow(shared):
     folders = [shared / "data" / "formats" / name for name in ("pngsuite", "pillow")]
-    paths = [folder / name for folder in folders for name in find_images(folder)[1]]
+    paths = [folder / name for folder in folders for name in find_images(folder).names]
     assert len(paths) > 200
     for path in paths:
         if path.name == "hopper.Lab.tif":
@@ -233,4 +233,4 @@ def test_only_images_are_found(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "sub/loop").symlink_to(tmp_path)
-    assert find_images(tmp_path) == (tmp_path, wanted)
+    assert find_images(tmp_path).names == wanted

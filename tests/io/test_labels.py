@@ -1,4 +1,5 @@
 import openpyxl
+import pyarrow.parquet
 import pytest
 
 from gputex.io.labels.entries import read_labels
@@ -79,7 +80,7 @@ def test_the_label_column_is_found_only_where_it_is_plain(read):
         (CLEAN.replace("-2", " "), "row 3: Ra is empty"),
         (CLEAN.replace("b.png", ""), "row 3: file is empty"),
         (CLEAN.replace("-2", "n/a"), "row 3: 'n/a' is not a number"),
-        (CLEAN.replace("-2", "nan"), "row 3: 'nan' is not a number"),
+        (CLEAN.replace("-2", "nan"), r"row 3: Ra is empty \(it holds nan\)"),
         (CLEAN.replace("1.5", "1,5"), "row 2 has more cells than the header"),
         (CLEAN.replace("-2", '"2,5"'), "row 3: the comma in '2,5'"),
         ('file,Ra\na.png,"1,234"\nb.png,12\n', "row 2: the comma in '1,234'"),
@@ -113,3 +114,35 @@ def test_measurements_are_not_taken_for_classes(read, tmp_path):
 def test_a_name_that_is_no_utf8_is_found_as_our_tables_spell_it(read, tmp_path):
     (tmp_path / "lat\udce9.png").touch()
     assert read("file,kind\nlat\\udce9.png,x") == {"lat\udce9.png": "x"}
+
+
+@pytest.mark.parametrize("nothing", ["#N/A", "NaN", "#DIV/0!", " "])
+def test_a_cell_without_a_value_is_no_class(read, nothing):
+    content = CLEAN.replace("1.0", nothing)
+    with pytest.raises(ValueError, match=r"row 3: kind is empty.*skip_missing=True"):
+        read(content, label="kind")
+    assert read(content + "gone.png,x,1\n,y,2\n", label="kind", skip_missing=True) == {
+        "a.png": "01",
+        "sub/é.png": "NA",
+    }
+
+
+def test_nan_in_parquet_and_the_count_of_skipped_rows(read, tmp_path):
+    pyarrow.parquet.write_table(
+        pyarrow.table({"file": [*CLASSES, "gone.png"], "kind": [1.0, float("nan"), None, 2.0]}),
+        tmp_path / "l.parquet",
+    )
+    labels = read_labels(tmp_path / "l.parquet", tmp_path, skip_missing=True)
+    assert (labels.files, labels.skipped) == (["a.png"], {"name no file that is there": 1, "lack a value": 2})
+
+
+@pytest.mark.parametrize("header", ["files", "Image Name", "img_path", "FileNames", "Datei"])
+@pytest.mark.parametrize("title", ["", "Batch 7, second try\n\n"])
+def test_the_file_column_may_have_another_name(read, header, title):
+    assert read(title + CLEAN.replace("file", header), label="kind") == CLASSES
+
+
+def test_a_column_that_names_images_beats_one_that_is_only_called_so(read):
+    assert read("image,source,kind\n17,a.png,x\n", label="kind") == {"a.png": "x"}
+    with pytest.raises(ValueError, match="The columns found are before, after, kind"):
+        read("before,after,kind\na.png,b.png,x\n")

@@ -103,3 +103,32 @@ def test_a_model_states_its_kind_and_predicts_on_the_device(cupy, name, kind):
     assert model.kind == kind
     for output in model.fitted.outputs:
         assert_allclose(there[output.column].get(), here[output.column], rtol=1e-9)
+
+
+def npy(array, shape=None):
+    header = {"descr": array.dtype.str, "fortran_order": False, "shape": shape or array.shape}
+    np.lib.format.write_array_header_1_0(file := io.BytesIO(), header)
+    return file.getvalue() + array.tobytes()
+
+
+@pytest.mark.parametrize("fault", ["huge", "float counts", "text", "huge counts", "channel", "classes"])
+def test_absurd_shapes_and_wrong_types_are_damage(tmp_path, fault):
+    fitted = load_model(DATA / "classifier-1.gputex").fitted
+    huge = np.full(3, 10**14)
+    replaced = {
+        "huge": {"scale.npy": npy(fitted.scale, (10**15,))},
+        "float counts": {"n_support.npy": npy(fitted.n_support.astype(float))},
+        "text": {"offset.npy": npy(fitted.offset.astype("U3"))},
+        "huge counts": {
+            "n_support.npy": npy(huge),
+            "support_vectors.npy": npy(fitted.scale, (3 * 10**14, len(fitted.scale))),
+        },
+    }.get(fault)
+    with pytest.raises(ValueError, match="is damaged"):
+        load_model(
+            altered(
+                tmp_path / "m",
+                replaced,
+                **{"channel": {"channel": [1]}, "classes": {"classes": "abc"}}.get(fault, {}),
+            )
+        )

@@ -8,15 +8,16 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gputex as api
-from gputex.io.map_file import KEYS, MATRIX, SCALE, TIEPOINTS, moved_geo_tags
 from gputex.pipeline import map_blocks
 from tests.textures import class_folders, gputex, save, texture
+
+SCALE, TIEPOINTS, KEYS = 33550, 33922, 34735
 
 
 def read(path):
     with tifffile.TiffFile(path) as tiff:
         page = tiff.pages[0]
-        assert page.is_tiled
+        assert page.is_tiled == (page.samplesperpixel > 1)
         assert page.compression != 1
         return page.asarray(), json.loads(page.description), {tag.code: tag.value for tag in page.tags}
 
@@ -30,9 +31,8 @@ def test_a_feature_map_equals_the_library_whatever_the_block(tmp_path, random, m
     geo = [
         (SCALE, "d", 3, (10, 20, 0)),
         (TIEPOINTS, "d", 6, (0, 0, 0, 5000, 9000, 0)),
-        (34737, "s", 0, "UTM|"),
     ]
-    geo += [(KEYS, "H", 8, (1, 1, 0, 1, 3072, 0, 1, 32633)), (42113, "s", 0, "-1")]
+    geo += [(KEYS, "H", 12, (1, 1, 0, 2, 1024, 0, 1, 1, 3072, 0, 1, 32633)), (42113, "s", 0, "-1")]
     tifffile.imwrite(tmp_path / "a.tif", image, tile=(32, 32), compression="zlib", extratags=geo)
     gputex(
         "map", tmp_path / "a.tif", "-o", tmp_path / "m.tif", "--features", "glcm", "--tile", 16, "--stride", 2
@@ -47,22 +47,13 @@ def test_a_feature_map_equals_the_library_whatever_the_block(tmp_path, random, m
     assert ">glcm_d1_0_asm<" in tags[42112]
     # The first pixel of the map, 2 wide, is centred 8 pixels into the image, so its corner is at 7.
     assert (tags[SCALE], tags[TIEPOINTS], tags[42113]) == ((20, 40, 0), (0, 0, 0, 5070, 8860, 0), "nan")
-    assert (tags[KEYS][-1], tags[34737]) == (32633, "UTM|")
+    assert 32633 in tags[KEYS]
 
 
 def test_a_map_records_its_channel(tmp_path, random):
     image = save(tmp_path / "a.png", texture(random, 1, (20, 20, 3)))
     gputex("map", image, "-o", tmp_path / "m.tif", "--features", "glcm", "--tile", 16, "--channel", "green")
     assert read(tmp_path / "m.tif")[1]["channel"] == "green"
-
-
-def test_other_placements():
-    as_points = {KEYS: (1, 1, 0, 1, 1025, 0, 1, 2), SCALE: (1, 1, 0), TIEPOINTS: (2, 2, 0, 100, 100, 0)}
-    assert moved_geo_tags(as_points, 16, 4)[TIEPOINTS] == [0, 0, 0, 105.5, 94.5, 0]
-    assert moved_geo_tags({TIEPOINTS: (8, 12, 0, 1, 2, 0)}, 16, 4)[TIEPOINTS] == [0.5, 1.5, 0, 1, 2, 0]
-    turned = np.array([[3, 4, 0, 100], [4, -3, 0, 200], [0, 0, 0, 0], [0, 0, 0, 1]])
-    moved = np.reshape(moved_geo_tags({MATRIX: turned.ravel()}, 16, 4)[MATRIX], (4, 4))
-    assert_allclose(moved @ [2.5, 0.5, 0, 1], turned @ [2 * 4 + 8, 8, 0, 1])
 
 
 def test_a_class_map_with_its_picture(tmp_path, random):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
+from scipy import ndimage
 
 import gputex as api
 from tests.jobs.test_tables import table
@@ -81,14 +82,14 @@ def test_bad_masks_are_named_failures(masked, tmp_path):
     masks = masked[2]
     (masks / "fine/0.png").rename(masks / "0.png")  # three images have this stem
     save(masks / "fine/1.png", LABELS[:60])
-    save(masks / "fine/2.png", np.dstack([LABELS, LABELS * 0, LABELS]))
+    save(masks / "fine/2.png", ndimage.gaussian_filter(np.uint8(255) * (LABELS == 5), 1))
     Image.fromarray(LABELS).save(masks / "fine/3.tif")
     (masks / "coarse/0.png").write_bytes(b"")
     stderr = gputex("extract", *masked, "-o", tmp_path / "t.csv", status=1).stderr
     for line in [
         "fine/0.png: there is no mask",
         "has 60×64 pixels, but it has 64×64",
-        "is in colour",
+        "soft edge",
         "several masks",
         "coarse/0.png: its mask 0.png: the file is empty",
     ]:

@@ -66,3 +66,16 @@ def test_each_gpu_gets_its_own_worker(photos, tmp_path, monkeypatch):
             api.extract(photos, tmp_path / "t.csv", resources=api.Resources("cpu", scheduler=client)).rows
             == 30
         )
+
+
+def test_an_adaptive_cluster_that_starts_with_no_workers(photos, tmp_path):
+    settings = {
+        "n_workers": 0,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
+    with distributed.LocalCluster(**settings, silence_logs=50) as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="100 ms")
+        resources = api.Resources("numpy", scheduler=cluster.scheduler_address)
+        assert api.extract(photos, tmp_path / "t.csv", api.Recipe("glcm"), resources=resources).rows == 30

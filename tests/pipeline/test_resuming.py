@@ -105,7 +105,7 @@ def test_what_changed_is_recomputed(
         os.utime(photos / "fine/0.png", ns=(before.st_atime_ns, before.st_mtime_ns))
     elif change == "unit":
         unit = next(Checkpoint(output).folder.glob("*.npz"))
-        unit.write_bytes(unit.read_bytes()[:600] + bytes(8) + unit.read_bytes()[608:])
+        unit.write_bytes(unit.read_bytes()[:1200] + bytes(8) + unit.read_bytes()[1208:])
     elif change == "version":
         monkeypatch.setattr(plan, "__version__", "9")
     gputex("extract", photos, "-o", output, *options)
@@ -126,3 +126,11 @@ def test_progress_counts_up_to_the_total(photos, tmp_path):
     seen = []
     api.extract(photos, tmp_path / "t.csv", resources=api.Resources(progress=lambda *step: seen.append(step)))
     assert seen == [("features", done, 12) for done in range(0, 13, 2)]
+
+
+def test_a_slip_in_resuming_costs_nothing(photos, stopped_by_a_full_disk, computed):
+    assert (
+        "resume" not in gputex("extract", photos, "-o", stopped_by_a_full_disk, "--tile", 3, status=2).stderr
+    )
+    gputex("extract", photos, "-o", stopped_by_a_full_disk)
+    assert not computed

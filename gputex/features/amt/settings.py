@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
+from gputex.core.checks import LONGEST
 from gputex.core.settings import OneOf, WholeNumber, WholeNumbers
 from gputex.features.settings import RangedSettings
 
@@ -28,7 +29,7 @@ class AMTSettings(RangedSettings):
         ),
     ] = 3
     scales: Annotated[
-        Sequence[int], WholeNumbers("The distances s of A and B from the origin O.", "scale", 1)
+        Sequence[int], WholeNumbers("The distances s of A and B from the origin O.", "scale", 1, LONGEST)
     ] = tuple(range(1, 31))
     _: KW_ONLY
     samples: Annotated[

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
+from gputex.core.checks import LONGEST
 from gputex.core.settings import OneOf, WholeNumber, WholeNumbers
 from gputex.features.settings import RangedSettings
 
@@ -18,7 +19,9 @@ class GLCMSettings(RangedSettings):
 
     distances: Annotated[
         Sequence[int],
-        WholeNumbers("The offsets at distance d are (0, d), (−d, d), (−d, 0) and (−d, −d).", "distance", 1),
+        WholeNumbers(
+            "The offsets at distance d are (0, d), (−d, d), (−d, 0) and (−d, −d).", "distance", 1, LONGEST
+        ),
     ] = (1,)
     _: KW_ONLY
     levels: Annotated[

@@ -6,7 +6,7 @@ from gputex.core.arrays import Array
 from gputex.core.batch import Box, Channel, ImageBatch
 from gputex.core.messages import argument
 
-from .colours import ColourModel, Colours
+from .colours import Colours
 from .source import ImageError, ImageSource, Picture
 
 _COLOURS = {"red": 0, "green": 1, "blue": 2}
@@ -45,13 +45,14 @@ def _numbered(channel: Channel, count: int, *, named: bool = False) -> int:
     return int(channel)
 
 
-def _chosen(channel: Channel, model: ColourModel, visible: list[int]) -> list[int]:
-    """The samples that make the grey. Every colour of a grey picture is its grey."""
+def _chosen(channel: Channel, colours: Colours) -> list[int]:
+    """The samples that make the grey, or the palette's columns. Every colour of a grey picture is its grey."""
+    model, visible = colours.model, colours.visible if colours.palette is None else [0, 1, 2]
     if channel is None and model != "other":
         return visible
     if channel in _COLOURS and model in ("rgb", "grey"):
         return [visible[_COLOURS[str(channel)] if model == "rgb" else 0]]
-    return [visible[_numbered(channel, len(visible), named=model == "rgb")]]
+    return [_numbered(channel, colours.samples if colours.palette is None else 3, named=model == "rgb")]
 
 
 def brightness(samples: Array, colours: Colours) -> Array:
@@ -80,7 +81,11 @@ def as_grey(source: ImageSource, channel: Channel = None) -> Picture:
     if colours.layers > 1:
         first, channel = _numbered(channel, colours.layers) * colours.samples, None
     palette = colours.palette
-    chosen = _chosen(channel, colours.model, colours.visible if palette is None else [0, 1, 2])
+    chosen = _chosen(channel, colours)
+    if (
+        palette is None and chosen[0] in colours.alphas
+    ):  # asked for by its number, it is a measurement like any other
+        colours = Colours("other", colours.samples, bits=colours.bits)
     stored = [first + k for k in (*(chosen if palette is None else [0]), *colours.alphas[:1])]
 
     def convert(box: Box | None) -> ImageBatch:

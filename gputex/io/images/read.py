@@ -15,12 +15,12 @@ from .source import ImageError
 
 
 def read_image(path: str | os.PathLike[str], *, channel: Channel = None) -> Array:
-    """Read a PNG, TIFF, JPEG, BMP, GIF, PNM or WebP file as upright grey values.
+    """Read an image file as upright grey values.
 
     Parameters
     ----------
     path : path
-        The file. Its content says what format it has.
+        A PNG, TIFF, JPEG, JPEG 2000, AVIF, BMP, GIF, PNM, WebP, Sun raster, ENVI or NumPy file.
     channel : int or {"red", "green", "blue"}, optional
         Take this channel, counted from 0, instead of the luma.
 

@@ -1,16 +1,17 @@
 """One picture of an image file: what its header says, and the way to its stored values."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from gputex.core.arrays import Array
 from gputex.core.batch import UNPLACED, Box, Geometry, ImageBatch
 from gputex.core.errors import InputError
 
 from .colours import Colours
+from .georeference import Georeference, geometry_of
 
 ORIENTATION_TAG = 274
 MOST_PIXELS = 1 << 30
@@ -28,6 +29,9 @@ class Stored(NamedTuple):
 
     valid: Array | None = None
     """(H, W): false where the file says that there are no data. Alpha is a channel, and plays no part here."""
+
+    geometry: Geometry = UNPLACED
+    """Of the whole picture."""
 
 
 Decoder: TypeAlias = Callable[[Box | None, Sequence[int]], Stored]
@@ -70,9 +74,8 @@ class ImageSource:
     windowed: bool = False
     """Whether the decoder can give a box without the rest."""
 
-    geometry: Geometry = UNPLACED
-    geo: Mapping[int, Any] = field(default_factory=dict)
-    """Its GeoTIFF tags."""
+    georeference: Callable[[], Georeference | None] = lambda: None
+    """Looks up its place in the world, which few jobs need."""
 
     bookmark: int = 0
     """If not 0, lets `open_sources` start at this picture without reading those before it."""
@@ -89,6 +92,11 @@ class ImageSource:
         return self.colours.channel_names()
 
     @property
+    def geometry(self) -> Geometry:
+        found = self.georeference()
+        return UNPLACED if found is None else geometry_of(found.transform)
+
+    @property
     def streams(self) -> bool:
         """Whether reading a box takes time and memory for its own pixels only."""
         return self.windowed and self.orientation == 1
@@ -98,10 +106,16 @@ class ImageSource:
         box = self.within_bounds(box)
         wanted = range(len(self.channels)) if channels is None else channels
         with explained():
-            samples, valid = self.decode(box if self.streams else None, wanted)
-        image = ImageBatch(samples, None if valid is None or valid.all() else valid, self.geometry)
+            samples, valid, geometry = self.decode(box if self.streams else None, wanted)
+        image = ImageBatch(
+            samples,
+            None if valid is None or valid.all() else valid,
+            geometry if self.orientation == 1 else UNPLACED,
+        )
+        if not (box and self.streams) and image.size != self.stored_shape:
+            raise ImageError("the file is damaged: its pixels do not have the size that its header gives")
         if box and self.streams:
-            return replace(image, geometry=self.geometry.starting_at([part.start for part in box]))
+            return replace(image, geometry=geometry.starting_at([part.start for part in box]))
         image = image if self.orientation == 1 else image.with_arrays(self._upright)
         return image.cropped(box) if box else image
 

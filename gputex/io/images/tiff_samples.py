@@ -42,6 +42,11 @@ def samples_of(page: Any, plane: int, window: Box | None) -> Array:
         samples = np.array(stored[:, 0, window[0], window[1]])
     else:
         samples = _from_segments(page, *window)
+    return interleaved(samples)
+
+
+def interleaved(samples: Array) -> Array:
+    """(H, W, samples) from (separate samples, H, W, contiguous samples)."""
     return np.moveaxis(samples, 0, 2).reshape(*samples.shape[1:3], -1)
 
 

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from gputex.core.places import PLACE_COLUMNS
 
 from .files import locate
 from .numbers import parse_column
-from .table import FILE_HEADERS, Table, find_header, plain, refuse
+from .table import SKIP_ADVICE, Table, find_header, plain, refuse
 
 _DECIMAL = re.compile(r"-?\d*[.,]?\d+")
 
@@ -34,8 +35,8 @@ class Labels:
     entries: dict[tuple[str, tuple[int, ...]], Entry]
     """By file, relative to the images' folder, and by the values in those columns."""
 
-    skipped: int = 0
-    """Rows of a prediction table that have a note in place of a prediction."""
+    skipped: Mapping[str, int] = field(default_factory=dict)
+    """The number of rows that were left out, by the reason."""
 
     @property
     def files(self) -> list[str]:
@@ -49,6 +50,7 @@ def read_labels(
     label: str | None = None,
     targets: Sequence[str] = (),
     group: str | None = None,
+    skip_missing: bool = False,
 ) -> Labels:
     """Read a CSV, xlsx or Parquet table that lists images in ``folder``.
 
@@ -61,10 +63,10 @@ def read_labels(
             f"give either {argument('label')}, to classify, or {argument('targets')}, for regression"
         )
     named = [name for name in (label, *targets, group) if name]
-    sheet, header = find_header(Path(path), named)
+    sheet, header, file = find_header(Path(path), named)
     try:
         table = Table(sheet, header)
-        return _labels(table, _choose_columns(table, label, targets, group), Path(folder))
+        return _labels(table, _choose_columns(table, file, label, targets, group), Path(folder), skip_missing)
     except ValueError as error:
         raise InputError(f"{os.fspath(path)}: {marked(error)}") from None
 
@@ -85,19 +87,27 @@ class _Columns(NamedTuple):
         return [plain(name) for name in (self.file, *self.values, self.group) if name]
 
 
-def _choose_columns(table: Table, label: str | None, targets: Sequence[str], group: str | None) -> _Columns:
-    file = next(header for header in FILE_HEADERS if header in table.headers)
+def _choose_columns(
+    table: Table, file: str, label: str | None, targets: Sequence[str], group: str | None
+) -> _Columns:
     columns = _Columns(file, [label] if label else targets, bool(targets), not (label or targets), group)
     if not columns.guessed:
         return columns
     return columns._replace(values=[table.label_column([*columns.taken, *table.places(columns.taken)])])
 
 
-def _labels(table: Table, columns: _Columns, folder: Path) -> Labels:
-    skipped = table.drop(_withheld_predictions(table, columns.values[0]))
+def _labels(table: Table, columns: _Columns, folder: Path, skip_missing: bool) -> Labels:
+    located = cache(partial(locate, folder))
+    skipped = {"have a note and no prediction": table.drop(_withheld_predictions(table, columns.values[0]))}
+    if skip_missing:
+        cells = table.column(columns.file, strip=False)
+        skipped["name no file that is there"] = table.drop(
+            [row for row, cell in cells.items() if not located(cell)]
+        )
+        skipped["lack a value"] = table.drop({row for name in columns.taken for row in table.empty(name)})
     if not table.rows:
         raise InputError("no file is listed with a label")
-    files, values = _files(table, columns.file, folder), _values(table, columns)
+    files, values = _files(table, columns.file, located, folder), _values(table, columns)
     groups, places = table.filled(columns.group) if columns.group else {}, table.places(columns.taken)
 
     entries: dict[tuple[str, tuple[int, ...]], Entry] = {}
@@ -111,7 +121,7 @@ def _labels(table: Table, columns: _Columns, folder: Path) -> Labels:
                     f"row {row}: {file} is listed with {now!r}, but in row {first.row} with {was!r}"
                 )
     refuse(conflicts)
-    return Labels(tuple(places), entries, skipped)
+    return Labels(tuple(places), entries, {reason: count for reason, count in skipped.items() if count})
 
 
 def _withheld_predictions(table: Table, name: str) -> list[int]:
@@ -122,14 +132,14 @@ def _withheld_predictions(table: Table, name: str) -> list[int]:
     return [row for row in table.rows if notes[row] and not values[row]]
 
 
-def _files(table: Table, name: str, folder: Path) -> dict[int, str]:
+def _files(table: Table, name: str, located: Callable[[str], str | None], folder: Path) -> dict[int, str]:
     """Each row's file, relative to the folder."""
     table.filled(name)
     cells = table.column(name, strip=False)
     first_rows = {cell: row for row, cell in reversed(cells.items())}
-    found = {cell: file for cell in first_rows if (file := locate(folder, cell))}
+    found = {cell: file for cell in first_rows if (file := located(cell))}
     missing = sorted((row, cell.strip()) for cell, row in first_rows.items() if cell not in found)
-    refuse([f"row {row}: there is no file {cell} in {folder}" for row, cell in missing])
+    refuse([f"row {row}: there is no file {cell} in {folder}" for row, cell in missing], SKIP_ADVICE)
     return {row: found[cell] for row, cell in cells.items()}
 
 

@@ -2,37 +2,88 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from gputex.core.errors import InputError
-from gputex.core.messages import argument
+from gputex.core.messages import argument, some
 from gputex.core.places import PLACE_COLUMNS
+from gputex.io.images.suffixes import names_an_image
 
 from .sheets import Sheet, readings
 
-FILE_HEADERS = ("file", "filename", "file name", "file_name", "path", "image")
+_FILE_HEADERS = ("file", "filename", "file name", "file_name", "path", "image")
+_LIKE_A_FILE_HEADER = re.compile(
+    r"((image|img|picture|photo|file)[-_. ]?(file)?[-_. ]?(name|path)?|fname|path)s?"
+)
+_NO_VALUE = re.compile(r"[-+]?nan|#(n/a|div/0!|value!|ref!|name\?|num!|null!)", re.IGNORECASE)
+_ROWS_LOOKED_AT = 100
 _LABEL_HEADERS = ("label", "class", "prediction")
+
+
+SKIP_ADVICE = f". {argument('skip_missing', True)} leaves such rows out"
 
 
 def plain(header: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", header).strip("\ufeff").split()).casefold()
 
 
-def find_header(path: Path, wanted: Sequence[str]) -> tuple[Sheet, int]:
+class Header(NamedTuple):
+    sheet: Sheet
+    row: int
+    file: str
+    """The name of the column of files."""
+
+
+def _image_columns(rows: Sequence[Sequence[str]], width: int) -> list[int]:
+    """Those in which most cells name images."""
+    columns = [[row[k].strip() for row in rows if k < len(row) and row[k].strip()] for k in range(width)]
+    return [k for k, cells in enumerate(columns) if 2 * sum(map(names_an_image, cells)) > len(cells)]
+
+
+def _file_column(sheet: Sheet, index: int, by_content: bool) -> str | None:
+    """If this row is a header: the column that is named for files, or else the only one whose cells name images."""
+    headers = [plain(cell) for cell in sheet.rows[index]]
+    named = [name for name in _FILE_HEADERS if name in headers] or list(
+        filter(_LIKE_A_FILE_HEADER.fullmatch, headers)
+    )
+    if sum(map(bool, headers)) < 2 or not (named or by_content) or any(map(names_an_image, headers)):
+        return None
+    with_images = [
+        headers[k] for k in _image_columns(sheet.rows[index + 1 : index + _ROWS_LOOKED_AT], len(headers))
+    ]
+    following = next((row for row in sheet.rows[index + 1 :] if "".join(row).strip()), [])
+    if not named and not any(names_an_image(cell.strip()) for cell in following):  # a title, not the header
+        return None
+    only = with_images if len(with_images) == 1 and with_images[0] else []
+    return next(iter([name for name in named if name in with_images] or only or named), None)
+
+
+def find_header(path: Path, wanted: Sequence[str]) -> Header:
     """The first row with a column of files, at least one other, and those ``wanted``."""
+    sheets: list[Sheet] = []
     nearest: list[str] = []
-    for sheet in readings(path):
-        for index, row in enumerate(sheet.rows[:100]):
-            headers = [plain(cell) for cell in row if cell.strip()]
-            if len(headers) > 1 and set(headers) & set(FILE_HEADERS):
-                if all(plain(name) in headers for name in wanted):
-                    return sheet, index
-                nearest = nearest or [cell.strip() for cell in row if cell.strip()]
-    if not nearest:
-        raise InputError(f"{path} has no header row with a column named 'file' and a column of labels")
-    missing = next(name for name in wanted if plain(name) not in map(plain, nearest))
-    raise InputError(f"{path} has no column {missing!r}; its columns are {', '.join(nearest)}")
+    for by_content, candidates in [(False, readings(path)), (True, iter(sheets))]:
+        for sheet in candidates:
+            sheets += [] if by_content else [sheet]
+            for index, row in enumerate(sheet.rows[:_ROWS_LOOKED_AT]):
+                if file := _file_column(sheet, index, by_content):
+                    if {plain(name) for name in wanted} <= set(map(plain, row)):
+                        return Header(sheet, index, file)
+                    nearest = nearest or _filled_cells(row)
+    if nearest:
+        missing = next(name for name in wanted if plain(name) not in map(plain, nearest))
+        raise InputError(f"{path} has no column {missing!r}; its columns are {', '.join(nearest)}")
+    widest = max((_filled_cells(row) for sheet in sheets for row in sheet.rows[:10]), key=len, default=[])
+    raise InputError(
+        f"{path} has no header row with a column of files and a column of labels; call the first one 'file'. "
+        f"The columns found are {some(widest, 20) or 'none'}"
+    )
+
+
+def _filled_cells(row: Sequence[str]) -> list[str]:
+    return [cell.strip() for cell in row if cell.strip()]
 
 
 class Table:
@@ -54,7 +105,7 @@ class Table:
                     f"row {number} has more cells than the header; quote text that holds {self.delimiter!r}"
                 )
 
-    def drop(self, rows: Sequence[int]) -> int:
+    def drop(self, rows: Collection[int]) -> int:
         """Leave these rows out, and count them."""
         for row in rows:
             del self.rows[row]
@@ -69,9 +120,17 @@ class Table:
             {n: unicodedata.normalize("NFC", cell.strip()) for n, cell in cells.items()} if strip else cells
         )
 
+    def empty(self, name: str) -> list[int]:
+        """The rows without a value. A spreadsheet's error and NaN are none."""
+        return [row for row, cell in self.column(name).items() if not cell or _NO_VALUE.fullmatch(cell)]
+
     def filled(self, name: str) -> dict[int, str]:
         cells = self.column(name)
-        refuse([f"row {n}: {name} is empty" for n, cell in cells.items() if not cell])
+        faults = [
+            f"row {n}: {name} is empty" + (f" (it holds {cells[n]})" if cells[n] else "")
+            for n in self.empty(name)
+        ]
+        refuse(faults, SKIP_ADVICE)
         refuse(
             [
                 f"row {n}: {name} runs over several lines; is a quotation mark left open?"
@@ -101,6 +160,7 @@ class Table:
         }
 
 
-def refuse(faults: list[str]) -> None:
+def refuse(faults: list[str], advice: str = "") -> None:
     if faults:
-        raise InputError("; ".join(faults[:5]) + (f"; and {len(faults) - 5} more" if len(faults) > 5 else ""))
+        more = f"; and {len(faults) - 5} more" if len(faults) > 5 else ""
+        raise InputError("; ".join(faults[:5]) + more + advice)

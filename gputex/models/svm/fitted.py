@@ -47,8 +47,14 @@ class FittedSVM(Fitted):
         settings, classes, count = dict(header["estimator"]), tuple(header["classes"]), math.prod(shape)
         check_svm_settings(settings)
         k = len(classes)
-        members, scale = load("n_support", k), load("scale", count)
-        if k < 2 or scale.min() <= 0 or members.min() < 0 or not isinstance(settings["gamma"], float):
+        members, scale = load("n_support", k, whole=True), load("scale", count)
+        if (
+            k < 2
+            or scale.min() <= 0
+            or members.min() < 0
+            or not members.any()
+            or not isinstance(settings["gamma"], float)
+        ):
             raise ValueError("its classes, scales or gamma are impossible")
         vectors, dual = load("support_vectors", members.sum(), count), load("dual_coef", k, members.sum())
         intercept = load("intercept", k * (k - 1) // 2)

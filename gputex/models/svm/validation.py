@@ -70,12 +70,13 @@ def tune(
     return grid[int(np.argmax(right))], float(max(right))
 
 
-def leave_one_out(svm: TextureSVC, variants: Array, y: Array) -> Classified:
+def leave_one_out(svm: TextureSVC, variants: Array, y: Array, twins: Array | None = None) -> Classified:
     """Each sample by the SVM trained on all other samples, with the scaling fitted once on all.
 
-    Leaving a sample out changes only the class pairs in which it is a support vector. Just those are refitted.
+    Samples that share a number in ``twins`` are left out together. Leaving a sample out changes only the class
+    pairs in which it is a support vector. Just those are refitted.
     """
-    svm = clone(svm)
+    svm, twins = clone(svm), np.arange(len(y)) if twins is None else twins
     X, codes, weights = svm.prepare(variants[0], y)
     tests = (variants - svm.offset_) / svm.scale_
     votes = np.zeros((*variants.shape[:2], len(weights)), np.int32)
@@ -83,13 +84,15 @@ def leave_one_out(svm: TextureSVC, variants: Array, y: Array) -> Classified:
         rows = np.flatnonzero((codes == i) | (codes == j))
         svc = SVC(C=svm.C, kernel="precomputed", class_weight={1: weights[i], 0: weights[j]})
         with config_context(assume_finite=True, skip_parameter_validation=True):
-            first = _pair_votes(svc, X, tests, rows, (codes[rows] == i).astype(int), svm.gamma_)
+            first = _pair_votes(svc, X, tests, rows, (codes[rows] == i).astype(int), svm.gamma_, twins)
         votes[..., i] += first
         votes[..., j] += ~first
     return _winners(votes, svm.classes_, y)
 
 
-def _pair_votes(svc: Any, X: Array, tests: Array, rows: Array, is_first: Array, gamma: float) -> Array:
+def _pair_votes(
+    svc: Any, X: Array, tests: Array, rows: Array, is_first: Array, gamma: float, twins: Array
+) -> Array:
     """Where one pair of classes, made of ``rows``, votes for its first class."""
     own = X[rows]
     gram = rbf_kernel(np, own, own, gamma)
@@ -101,11 +104,12 @@ def _pair_votes(svc: Any, X: Array, tests: Array, rows: Array, is_first: Array, 
     everyone = np.arange(len(rows))
     support = svc.fit(gram, is_first).support_
     first = np.array([decide(samples, everyone) for samples in tests])
-    for left_out in support:
-        rest = np.delete(everyone, left_out)
-        if np.ptp(is_first[rest]) == 0:  # it was the only sample of its class
-            first[:, rows[left_out]] = is_first[rest[0]]
+    for twin in np.unique(twins[rows[support]]):
+        left_out, rest = np.flatnonzero(twins == twin), np.flatnonzero(twins[rows] != twin)
+        if len(np.unique(is_first[rest])) < 2:  # a class had no other sample
+            first[:, left_out] = is_first[rest].any()
         else:
             svc.fit(gram[np.ix_(rest, rest)], is_first[rest])
-            first[:, rows[left_out]] = decide(tests[:, rows[left_out]], rest)
+            for sample in left_out:
+                first[:, sample] = decide(tests[:, sample], rest)
     return first

@@ -9,7 +9,7 @@ import numpy as np
 
 from gputex.core.arrays import Array
 from gputex.core.errors import InputError
-from gputex.core.messages import argument, inform, warn
+from gputex.core.messages import argument, inform, some, warn
 from gputex.io.labels.entries import Entry, Labels
 from gputex.models.fitted import Fitted
 from gputex.models.folds import contiguous_regions
@@ -87,7 +87,7 @@ class Classes(Task):
         svm = self._estimator(data)
         if leaves_one_sample_out(data, cv):
             folding = one_sample_out(data, ", and the scaling is fitted once on all samples")
-            found = leave_one_out(svm, data.variants, data.y)
+            found = leave_one_out(svm, data.variants, data.y, folding.folds)
         else:
             folding = _stratified_folds(data, cv, seed)
             found = predict_folds(svm, data.variants, data.y, folding.folds, data.extraction.workers.threads)
@@ -137,23 +137,23 @@ def _stratified_folds(data: Dataset, cv: int | str, seed: int) -> Folding:
     return grouped_folds(data, groups, data.y, cv, seed, remarks)
 
 
-def _some(names: Array) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
-
-
 def _split_lone_images(data: Dataset, groups: Array, folds: int) -> tuple[Array, str]:
     """A class with a single image could not be both learnt and tested, so that image is cut into regions."""
     unit, groups, split, untestable = data.group_word, groups.copy(), [], []
+    twins = data.twins()
     for name in np.unique(data.y):
         own = np.flatnonzero(data.y == name)
         if np.ptp(groups[own]) > 0:
             continue
-        if len(own) == 1 or unit == "group":
+        _, first, copy_of = np.unique(twins[own], return_index=True, return_inverse=True)
+        if len(first) == 1 or unit == "group":
             untestable.append(name)
             continue
-        places = data.rows.places[own]
+        places = data.rows.places[own[first]]
         groups[own] = (
-            groups.max() + 1 + contiguous_regions(places["page"], places["row"], places["col"], folds)
+            groups.max()
+            + 1
+            + contiguous_regions(places["page"], places["row"], places["col"], folds)[copy_of]
         )
         split.append(name)
     if len(untestable) == len(np.unique(data.y)):
@@ -166,12 +166,12 @@ def _split_lone_images(data: Dataset, groups: Array, folds: int) -> tuple[Array,
     remarks = ""
     if split:
         remarks += (
-            f" Where a class has a single image ({_some(np.array(split))}), that image is split into contiguous "
+            f" Where a class has a single image ({some(split)}), that image is split into contiguous "
             "regions instead, which is more optimistic than a test on other images."
         )
     if untestable:
         remarks += (
-            f" A class with a single {unit} ({_some(np.array(untestable))}) is never in training when it is tested, "
+            f" A class with a single {unit} ({some(untestable)}) is never in training when it is tested, "
             "so it counts as wrong."
         )
     return groups, remarks

@@ -14,7 +14,14 @@ from gputex.models.metrics import regression_scores
 from gputex.models.npls.settings import check_npls_settings
 from gputex.models.scaling import is_constant
 from gputex.pipeline.dataset import Dataset
-from gputex.pipeline.protocol import Folding, fold_count, grouped_folds, leaves_one_sample_out, one_sample_out
+from gputex.pipeline.protocol import (
+    Folding,
+    fold_count,
+    grouped_folds,
+    leaves_one_sample_out,
+    one_sample_out,
+    remark_on_copies,
+)
 from gputex.pipeline.rows import NothingDone
 
 from .task import Evaluation, Task, describe_test
@@ -114,9 +121,11 @@ class Numbers(Task):
 def _folds(data: Dataset, cv: int | str, seed: int) -> Folding:
     groups = data.group_numbers()
     if leaves_one_sample_out(data, cv):
-        if groups.max() + 1 < len(groups):
+        if groups.max() < data.twins().max():
             return one_sample_out(data)
-        return Folding("Leave-one-out, with everything fitted anew each time.", groups, groups)
+        return Folding(
+            f"Leave-one-out, with everything fitted anew each time.{remark_on_copies(data)}", groups, groups
+        )
     # Each stretch of the first target's range is spread over the folds.
     stretches = ceil_div(groups.max() + 1, fold_count(groups, cv))
     strata = data.y[:, 0].argsort(kind="stable").argsort() * stretches // len(groups)

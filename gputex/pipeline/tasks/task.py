@@ -1,8 +1,10 @@
 """What every task offers to the jobs. scikit-learn is loaded only by the methods that fit something."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -56,6 +58,9 @@ class Evaluation(ABC):
             [] if self.tested is self.training else self.tested.rows.failures
         )
 
+    def inputs(self) -> Iterator[Path]:
+        return chain(self.training.extraction.listing.inputs(), self.tested.extraction.listing.inputs())
+
     @abstractmethod
     def summary(self) -> dict[str, Any]:
         """The main figures, for JSON."""
@@ -100,4 +105,7 @@ class Task(ABC):
 
 
 def describe_test(training: Dataset, tested: Dataset) -> str:
-    return f"Trained on {len(training.y)} samples and tested on {len(tested.y)} from the test set."
+    sentence = f"Trained on {len(training.y)} samples and tested on {len(tested.y)} from the test set."
+    if tested.overlapping:
+        sentence += f" Another {tested.overlapping} share pixels with training samples, and were left out."
+    return sentence

@@ -1,0 +1,133 @@
+"""Georeferenced rasters, through rasterio. Only they import this module, since GDAL is slow to load."""
+
+import math
+import threading
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import rasterio
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.windows import Window
+
+from gputex.core.arrays import Array
+from gputex.core.batch import Box
+from gputex.core.depths import depth_of
+
+from .colours import Colours
+from .georeference import Georeference, geometry_of
+from .source import Decoder, ImageError, ImageSource, Stored, explained
+
+_opening = threading.Lock()
+
+
+def quietly_opened(name: str, *args: Any, **keywords: Any) -> Any:
+    """Many rasters have nodata or RPCs but no transform, which is no cause for rasterio's warning."""
+    with _opening, warnings.catch_warnings():  # the filters are shared by all threads
+        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+        return rasterio.open(name, *args, **keywords)
+
+
+@dataclass(frozen=True)
+class Raster:
+    """It is opened anew for each read, so that GDAL's cache never holds more than one box."""
+
+    name: str
+    driver: str
+    """Always named: left to choose, GDAL would also open files that refer to other files and hosts."""
+
+    @classmethod
+    def at(cls, path: Path, driver: str, prefix: str = "") -> Self:
+        return cls(f"{prefix}{path.absolute()}", driver)
+
+    def open(self) -> Any:
+        return quietly_opened(self.name, driver=self.driver)
+
+    def georeference(self) -> Georeference | None:
+        with explained(), self.open() as dataset:
+            (points, points_crs), transform = dataset.gcps, _transform(dataset)
+            if transform is None and not points and dataset.rpcs is None:
+                return None
+            crs = points_crs if points and transform is None else dataset.crs
+            is_point = dataset.tags().get("AREA_OR_POINT") == "Point"
+            return Georeference(transform, crs, points if transform is None else [], dataset.rpcs, is_point)
+
+    def decoder(self, alphas: Sequence[int]) -> Decoder:
+        def decode(box: Box | None, channels: Sequence[int]) -> Stored:
+            window = box and Window.from_slices(*box)
+            with self.open() as dataset:
+                samples = dataset.read([channel + 1 for channel in channels], window=window)
+                return Stored(
+                    samples,
+                    _valid(dataset, window, samples, channels, alphas),
+                    geometry_of(_transform(dataset)),
+                )
+
+        return decode
+
+    def describing(self, source: ImageSource) -> ImageSource:
+        """A picture that keeps its own decoder, with the mask and the place that its side-car files give."""
+
+        def decode(box: Box | None, channels: Sequence[int]) -> Stored:
+            samples = source.decode(box, channels).samples
+            with self.open() as dataset:
+                # GDAL may have one band for a picture that the decoder expands to colour.
+                own = [min(channel, dataset.count - 1) for channel in channels]
+                valid = _valid(dataset, box and Window.from_slices(*box), samples, own, source.colours.alphas)
+                return Stored(samples, valid, geometry_of(_transform(dataset)))
+
+        return replace(source, decode=decode, georeference=self.georeference)
+
+
+def _transform(dataset: Any) -> Any:
+    return None if dataset.transform.is_identity else dataset.transform
+
+
+def _valid(
+    dataset: Any, window: Any, samples: Array, channels: Sequence[int], alphas: Sequence[int]
+) -> Array | None:
+    """Where any of the channels has data."""
+    measured = [k for k, channel in enumerate(channels) if channel not in alphas] or range(len(channels))
+    valid = np.zeros(samples.shape[1:], bool)
+    for k in measured:
+        flags, nodata = dataset.mask_flag_enums[channels[k]], dataset.nodatavals[channels[k]]
+        if MaskFlags.all_valid in flags or MaskFlags.alpha in flags:
+            return None
+        own = dataset.read_masks(channels[k] + 1, window=window) != 0
+        if nodata is not None and MaskFlags.nodata not in flags:  # GDAL lets a mask replace the nodata value
+            with np.errstate(over="ignore"):
+                own &= samples[k] != nodata
+        valid |= own
+    return valid
+
+
+def _colours(dataset: Any) -> Colours:
+    alphas = tuple(k for k, kind in enumerate(dataset.colorinterp) if kind == ColorInterp.alpha)
+    visible = [kind for kind in dataset.colorinterp if kind != ColorInterp.alpha]
+    if len(visible) == 1:
+        return Colours("grey", dataset.count, alphas)
+    is_rgb = visible == [ColorInterp.red, ColorInterp.green, ColorInterp.blue]
+    return Colours("rgb" if is_rgb else "other", dataset.count, alphas)
+
+
+def source_of(path: Path, driver: str) -> ImageSource:
+    """The one picture of a format that rasterio alone reads."""
+    raster = Raster.at(path, driver)
+    with raster.open() as dataset:
+        if dataset.dtypes[0].startswith("complex"):
+            raise ImageError("its samples are complex, and so have no grey order")
+        colours, dtype, shape = _colours(dataset), np.dtype(dataset.dtypes[0]), dataset.shape
+        skipped = int(dataset.tags(ns="ENVI").get("header_offset", 0))
+    # GDAL would give zeros for what is missing.
+    if (
+        driver == "ENVI"
+        and path.stat().st_size < skipped + math.prod(shape) * colours.samples * dtype.itemsize
+    ):
+        raise ImageError("the file is truncated: its pixels end early")
+    decode = raster.decoder(colours.alphas)
+    return ImageSource(
+        (path,), shape, depth_of(dtype), colours, decode, windowed=True, georeference=raster.georeference
+    )

@@ -1,0 +1,58 @@
+"""NumPy's own files. Nothing in them is ever unpickled."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from gputex.core.arrays import Array
+from gputex.core.batch import Box
+from gputex.core.depths import EIGHT_BITS, depth_of
+
+from .colours import Colours
+from .source import ImageError, ImageSource, Stored, from_interleaved
+
+
+def _mapped(path: Path) -> Array:
+    try:
+        return np.lib.format.open_memmap(path, "r")
+    except ValueError as error:
+        raise ImageError(
+            f"it is truncated, or holds Python objects, which are never loaded ({error})"
+        ) from error
+
+
+def holds_one_plane(path: Path) -> bool:
+    """Whether a file in a folder is taken for an image."""
+    try:
+        array = _mapped(path)
+    except (ValueError, OSError):
+        return False
+    return bool(array.ndim == 2 and array.dtype.kind in "biuf" and array.size)
+
+
+def _decode(picture: Array, box: Box | None, channels: Sequence[int]) -> Stored:
+    return Stored(np.array(from_interleaved(picture[box or ...], channels)))
+
+
+def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
+    """(H, W) and (H, W, 1 to 4) are one picture; an axis before those makes pages."""
+    array = _mapped(path)
+    if array.dtype.kind not in "biuf" or not array.size:
+        raise ImageError(f"it holds no real numbers, but {array.dtype} of the shape {array.shape}")
+    pictures = array if array.ndim > 2 and array.shape[-1] <= 4 else array[..., None]
+    if pictures.ndim not in (3, 4):
+        raise ImageError(f"an array of the shape {array.shape} is neither an image nor a stack of images")
+    samples = pictures.shape[-1]
+    colours = (
+        Colours.plain(samples) if samples % 2 else Colours("other", samples)
+    )  # nothing says what is alpha
+    colours = replace(colours, bits=1) if array.dtype == bool else colours
+    depth = EIGHT_BITS if array.dtype == bool else depth_of(array.dtype)
+    for picture in pictures if pictures.ndim == 4 else [pictures]:
+        yield ImageSource(
+            (path,), picture.shape[:2], depth, colours, partial(_decode, picture), windowed=True
+        )

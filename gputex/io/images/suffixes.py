@@ -1,0 +1,76 @@
+"""What a file's name says that it is."""
+
+import os
+
+TIFF = (
+    *(".tif", ".tiff", ".btf", ".tf2", ".tf8", ".gtiff", ".geotiff", ".lsm", ".stk"),
+    *(".svs", ".ndpi", ".scn", ".qptiff", ".bif", ".ptif", ".ptiff"),  # slides
+)
+JPEG = (".jpg", ".jpeg", ".jpe", ".jfif")
+READABLE = (
+    *TIFF,
+    *JPEG,
+    *(".png", ".apng", ".bmp", ".gif", ".webp", ".avif", ".ras", ".sun", ".npy"),
+    *(".pbm", ".pgm", ".ppm", ".pnm", ".pfm"),
+    *(".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx"),
+)
+WITH_HEADER = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".flt", ".raw", ".bin", ".envi")
+"""Bare samples, which a ``.hdr`` file beside them describes."""
+
+FORMATS = "PNG, TIFF, JPEG, JPEG 2000, AVIF, BMP, GIF, PNM, WebP, Sun raster, ENVI or NumPy"
+
+_UNREADABLE = {
+    "DICOM": ".dcm .dicom .dic .ima",
+    "NIfTI": ".nii .nii.gz",
+    "NRRD": ".nrrd .nhdr",
+    "MetaImage": ".mha .mhd",
+    "Analyze or ERDAS": ".img",
+    "HEIF": ".heic .heif .hif",
+    "JPEG XL": ".jxl",
+    "JPEG XR": ".jxr .wdp",
+    "JPEG-LS": ".jls",
+    "camera raw": ".dng .cr2 .cr3 .crw .nef .nrw .arw .orf .raf .rw2 .pef .srw",
+    "proprietary microscope": ".czi .zvi .nd2 .lif .oib .oif .oir .vsi .ims .dv .mrxs .vms .isyntax .dm3 .dm4 .mrc",
+    "layered painting": ".psd .psb .xcf .kra",
+    "FITS": ".fits .fit .fts",
+    "ECW, MrSID or NITF": ".ecw .sid .ntf .nitf",
+    "OpenEXR": ".exr",
+    "TGA": ".tga",
+    "PCX": ".pcx",
+    "PAM": ".pam",
+    "QOI": ".qoi",
+    "SGI": ".sgi",
+}
+_UNREADABLE_BY_SUFFIX = {
+    suffix: name for name, suffixes in _UNREADABLE.items() for suffix in suffixes.split()
+}
+SIGNATURE_BYTES = 132
+
+
+def suffix_of(name: str) -> str:
+    lower = name.lower()
+    return ".nii.gz" if lower.endswith(".nii.gz") else os.path.splitext(lower)[1]  # noqa: PTH122
+
+
+def names_an_image(name: str) -> bool:
+    suffix = suffix_of(name)
+    return suffix in READABLE or suffix in _UNREADABLE_BY_SUFFIX or suffix in WITH_HEADER[1:]
+
+
+def why_unreadable(name: str, start: bytes) -> str | None:
+    """For a file of an image format that gputex does not read, by its name and its first `SIGNATURE_BYTES`."""
+    suffix = suffix_of(name)
+    kind = _UNREADABLE_BY_SUFFIX.get(suffix)
+    # DICOM files often have no suffix. Some are TIFF files as well, and old ones begin with their first group.
+    if (start[128:132] == b"DICM" and suffix not in TIFF) or (
+        start[:2] == b"\x08\0" and start[3:4] == b"\0" and not suffix
+    ):
+        kind = "DICOM"
+    elif start[4:12] in (b"ftypheic", b"ftypheix"):
+        kind = "HEIF"
+    return kind and f"gputex does not read {kind} files; convert it to TIFF or PNG"
+
+
+def stem_of(name: str) -> str:
+    """A name without its suffix, but with its folders."""
+    return name[: len(name) - len(suffix_of(name))]

@@ -1,0 +1,148 @@
+"""Which pages of a TIFF file make which pictures: stacks, channels, pyramids, and the other images of slides."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+import numpy as np
+
+from gputex.core.arrays import Array
+from gputex.core.batch import Box
+
+from .source import ImageError
+from .tiff_samples import interleaved, samples_of
+from .tiff_tags import is_level_of
+
+_SLIDES = {"svs", "qpi", "bif", "philips", "avs"}
+_IN_SERIES = {*_SLIDES, "imagej", "ome", "ndpi", "scn", "stk", "fluoview", "sis", "indica"}
+_NO_SAMPLE = re.compile(r"(label|macro|thumbnail|overview|preview|map)([ _]image)?", re.IGNORECASE)
+_MOST_BANDS = 16
+"""A stack of pages this narrow is an array of (height, width, bands) that was saved without saying so."""
+
+
+class Plane(NamedTuple):
+    """The samples that one page holds, or would if it had a directory of its own."""
+
+    read: Callable[[Box | None], Array]
+    """Gives (H, W, samples)."""
+
+    directory: int | None = None
+
+
+class PictureLayout(NamedTuple):
+    tags: Any
+    planes: Sequence[Plane]
+    """One for each of its layers."""
+
+    bookmark: int = 0
+
+
+def layouts(tiff: Any, bookmark: int, partial_series: bool) -> Iterator[PictureLayout]:
+    """With ``partial_series``, planes that a stack lacks are in other files."""
+    if not _has_series(tiff):
+        yield from _page_by_page(tiff, bookmark)
+        return
+    for series in _sample_series(tiff):
+        yield from _of_series(series, partial_series)
+
+
+def _has_series(tiff: Any) -> bool:
+    """Working out series reads every directory, so it is done only where they say more than the pages do."""
+    described = tiff.pages.first.shaped_description or ""
+    says_more = re.search(r'"truncated": true|"axes": "[^"]*C', described)
+    return bool(says_more or any(getattr(tiff, f"is_{kind}", False) for kind in _IN_SERIES))
+
+
+def _check_upright(tags: Any, pages: int) -> None:
+    height, width = tags.imagelength, tags.imagewidth
+    if (
+        pages > 1
+        and tags.samplesperpixel == 1
+        and (width == 1 or (width <= _MOST_BANDS and min(pages, height) >= 2 * width + 2))
+    ):
+        raise ImageError(
+            f"its {pages} pages are {width} wide, as when an array of the shape ({pages}, {height}, {width}) is "
+            "saved row by row; save it with the bands first, or without that axis if there is one band"
+        )
+
+
+def _page_by_page(tiff: Any, bookmark: int) -> Iterator[PictureLayout]:
+    _check_upright(tiff.pages.first, len(tiff.pages))
+    previous = None
+    for index in range(bookmark, len(tiff.pages)):
+        tags = tiff.pages.get(index)
+        if (
+            tags.is_mask
+            or (tags.is_reduced and index)
+            or (previous is not None and is_level_of(tags, previous))
+        ):
+            continue
+        previous = tags
+        for depth in range(tags.imagedepth):
+            plane = Plane(partial(samples_of, tags, depth), index if tags.imagedepth == 1 else None)
+            yield PictureLayout(tags, [plane], 0 if depth else index)
+
+
+def _whole_slide_views(tiff: Any) -> set[str | None]:
+    """A Leica file tells its macro image only by its covering all of the collection."""
+    return {
+        image.get("name")
+        for collection in ElementTree.fromstring(tiff.scn_metadata).iterfind("{*}collection")
+        for image in collection.iterfind("{*}image")
+        if any(view.get("sizeX") == collection.get("sizeX") for view in image.iterfind("{*}view"))
+    }
+
+
+def _sample_series(tiff: Any) -> list[Any]:
+    """Without thumbnails, labels and the levels of pyramids."""
+    if tiff.series[0].kind in _SLIDES:
+        return [max(tiff.series, key=lambda series: series.name == "Baseline")]
+    overviews = _whole_slide_views(tiff) if tiff.is_scn else set()
+    kept: list[Any] = []
+    for series in tiff.series:
+        is_level = kept and is_level_of(series.keyframe, kept[-1].keyframe)
+        if not (is_level or series.name in overviews or _NO_SAMPLE.fullmatch(series.name)):
+            kept.append(series)
+    return kept or list(tiff.series[:1])
+
+
+def _frames(series: Any) -> Array:
+    """(pictures, layers): the number of each plane in the series."""
+    tags = series.keyframe
+    count = series.size // (tags.size // tags.imagedepth)
+    _check_upright(tags, count)
+    axes = next(k for k in range(series.ndim + 1) if math.prod(series.shape[:k]) == count)
+    if {"X", "Y"} & set(series.axes[:axes]):
+        raise ImageError(
+            f"its axes are {series.axes}, so its pages are no pictures; save it with Y and X last"
+        )
+    frames, channel_axis = np.arange(count).reshape(series.shape[:axes]), series.axes[:axes].find("C")
+    frames = frames[..., None] if channel_axis < 0 else np.moveaxis(frames, channel_axis, -1)
+    return frames.reshape(-1, frames.shape[-1])
+
+
+def _of_series(series: Any, partial_series: bool) -> Iterator[PictureLayout]:
+    tags = series.keyframe
+    mapped = cache(lambda: series.asarray(out="memmap").reshape(-1, tags.shaped[0], *tags.shaped[2:]))
+
+    def from_block(frame: int, box: Box | None) -> Array:
+        return np.array(interleaved(mapped()[frame][(slice(None), *(box or ()))]))
+
+    def plane(frame: int) -> Plane | None:
+        if series.is_truncated:  # only the first plane has a directory, and the others follow its pixels
+            return Plane(partial(from_block, frame))
+        page, depth = series[frame // tags.imagedepth], frame % tags.imagedepth
+        if page is None and not partial_series:
+            raise ImageError(f"plane {frame} of the stack is missing")
+        return (
+            None
+            if page is None
+            else Plane(partial(samples_of, page, depth), page.index if tags.imagedepth == 1 else None)
+        )
+
+    for frames in _frames(series).tolist():
+        if planes := [found for frame in frames if (found := plane(frame))]:
+            yield PictureLayout(tags, planes)

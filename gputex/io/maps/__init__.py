@@ -1,0 +1,1 @@
+"""Maps as TIFF files, with one module for each way of writing them."""

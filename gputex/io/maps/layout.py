@@ -1,0 +1,88 @@
+"""What a map's file holds, and what every way of writing it offers."""
+
+import json
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputex.core.arrays import Array
+from gputex.core.blocks import Block, ceil_div, cut
+
+SOFTWARE = "gputex"
+"""In every map's Software tag, by which a search of a folder knows it."""
+
+
+class Layout(NamedTuple):
+    shape: tuple[int, int]
+    bands: Sequence[str]
+    classes: Sequence[str]
+    """Empty for a map of values."""
+
+    side: int
+    """Of the blocks in which it is computed, which are the tiles of a tiled file."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype("<f4" if not self.classes else "u1" if len(self.classes) < 256 else "<u2")
+
+    @property
+    def nodata(self) -> float:
+        return np.iinfo(self.dtype).max if self.classes else np.nan
+
+    @property
+    def is_tiled(self) -> bool:
+        """A single band is in strips, since ImageJ opens no tiles."""
+        return len(self.bands) > 1
+
+    @property
+    def needs_bigtiff(self) -> bool:
+        return math.prod(self.shape) * len(self.bands) * self.dtype.itemsize > 3 << 30
+
+    def blocks(self) -> list[Block]:
+        return cut(*self.shape, self.side, self.side)
+
+    def stored(self, values: Array) -> Array:
+        """(rows, columns, bands) values, in which the class -1 is none, as the file has them."""
+        return (np.where(values < 0, self.nodata, values) if self.classes else values).astype(self.dtype)
+
+    @property
+    def strip_rows(self) -> int:
+        """ImageJ misreads the lengths of exactly two short strips, so those make one."""
+        return self.shape[0] if self.shape[0] <= 2 * self.side else self.side
+
+    def strips(self, blocks: Iterator[Array]) -> Iterator[Array]:
+        """The blocks, joined into strips."""
+        across, down = ceil_div(self.shape[1], self.side), ceil_div(self.strip_rows, self.side)
+        for _ in range(0, self.shape[0], self.strip_rows):
+            yield np.concatenate([np.concatenate(list(islice(blocks, across)), axis=1) for _ in range(down)])
+
+
+def printable_name(name: str) -> str:
+    """For XML, which has no way to write control characters."""
+    return "".join(c if c.isprintable() else " " for c in name)
+
+
+@dataclass(frozen=True)
+class MapWriter(ABC):
+    layout: Layout
+    settings: Mapping[str, Any]
+
+    @property
+    def description(self) -> str:
+        return json.dumps(
+            {"bands": list(self.layout.bands), "classes": list(self.layout.classes), **self.settings}
+        )
+
+    def encoder(self) -> Callable[[Array], Any]:
+        """What a worker does to a block's values before `write` gets them."""
+        return self.layout.stored
+
+    @abstractmethod
+    def write(self, path: Path, blocks: Iterator[Any]) -> None:
+        """``blocks`` come in the order of `Layout.blocks`."""

@@ -1,0 +1,164 @@
+"""From a mask's stored values to the numbers of its objects."""
+
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gputex.core.arrays import Array
+from gputex.core.batch import Box, ImageBatch
+from gputex.core.blocks import ceil_div
+from gputex.core.depths import depth_of
+from gputex.io.images.formats import open_sources
+from gputex.io.images.grey import brightness
+from gputex.io.images.source import ImageError, ImageSource, Picture
+from gputex.io.stamps import Stamp, stamp
+
+from .soft_edges import soft_values
+
+_STRIP_PIXELS = 1 << 23
+
+
+class _Paint(NamedTuple):
+    """What only the whole of a mask can tell."""
+
+    in_colour: bool = False
+    transparent: int = 0
+    black: int = 0
+    other: int = 0
+    """Numbers of pixels; the last two are opaque."""
+
+    @property
+    def black_is_paint(self) -> bool:
+        """On a transparent layer it is, unless it is the larger background of other paint."""
+        return self.transparent > 0 and (self.other == 0 or self.black <= self.transparent)
+
+
+class _Look(NamedTuple):
+    colours: Array
+    """(1 or 3, H, W); or the indices of a palette that is only for display."""
+
+    alpha: Array | None
+    shown: Array
+    """(channels, H, W) as it is seen, alpha included."""
+
+    valid: Array | None
+
+
+def _is_for_display(palette: Array) -> bool:
+    """Whether a palette has a colour, used or not, or is an inverted ramp. Plain greys stand for themselves."""
+    if (palette[:, 1:3] != palette[:, :1]).any():
+        return True
+    greys = np.append(np.trim_zeros(palette[:, 0], "b"), 0) / np.iinfo(palette.dtype).max
+    return len(greys) >= 4 and bool(np.abs(greys - np.linspace(1, 0, len(greys))).max() < 0.01)
+
+
+def _look(source: ImageSource, box: Box | None) -> _Look:
+    image, colours = source.read(box), source.colours
+    stored = image.data.view(np.uint8) if image.data.dtype == bool else image.data
+    stored = stored.astype(stored.dtype.newbyteorder("="), copy=False)
+    alpha = stored[colours.alphas[0]] if colours.alphas else None
+    if colours.palette is None:
+        # Min-is-white is an inverted ramp too, except in plain black and white.
+        own = shown = brightness(
+            stored[colours.visible], replace(colours, min_is_white=colours.min_is_white and colours.bits == 1)
+        )
+    else:
+        shown = np.stack([column[stored[0]] for column in colours.palette.T])
+        own = stored[:1] if _is_for_display(colours.palette) else shown[:1]
+        shown, alpha = shown[:3], shown[3] if len(shown) == 4 else alpha
+    return _Look(own, alpha, shown if alpha is None else np.concatenate([shown, alpha[None]]), image.mask)
+
+
+def _paint_of(look: _Look) -> _Paint:
+    opaque = np.ones(look.colours.shape[1:], bool) if look.alpha is None else look.alpha != 0
+    painted = int(np.count_nonzero(look.colours.any(axis=0) & opaque))
+    in_colour, count = (
+        bool(((look.colours[1:] != look.colours[0]) & opaque).any()),
+        int(np.count_nonzero(opaque)),
+    )
+    return _Paint(in_colour, opaque.size - count, count - painted, painted)
+
+
+@lru_cache(maxsize=8)
+def _paint_of_large(path: Path, page: int, version: Stamp) -> _Paint:
+    """In strips, and once for all the parts of a job."""
+    with open_sources(path, page) as sources:
+        source = next(sources)
+        step = ceil_div(_STRIP_PIXELS, source.shape[1])
+        strips = [
+            _paint_of(_look(source, np.s_[top : top + step, :])) for top in range(0, source.shape[0], step)
+        ]
+    in_colour, transparent, black, other = map(sum, zip(*strips, strict=True))
+    return _Paint(bool(in_colour), transparent, black, other)
+
+
+def _whole_numbers(values: Array) -> Array:
+    values = np.nan_to_num(values, nan=0)
+    if (values != np.rint(values)).any() or np.abs(values).max() > np.float64(2**53):
+        raise ImageError(
+            "it holds other values than whole numbers, as a soft edge or probabilities do; threshold it"
+        )
+    return values.astype(np.int64)
+
+
+def _packed(planes: Array) -> Array:
+    """One number for each colour, such as 0xRRGGBB."""
+    if planes.dtype not in (np.uint8, np.uint16):
+        raise ImageError(f"its colours are {depth_of(planes.dtype)}; save it as 8-bit colour, or as grey")
+    bits = 8 * planes.dtype.itemsize
+    packed = planes[0].astype(np.int32 if bits * len(planes) < 32 else np.int64)
+    for plane in planes[1:]:
+        packed = packed << bits | plane
+    return packed
+
+
+def _numbers(look: _Look, paint: _Paint) -> Array:
+    values = _packed(look.colours) if paint.in_colour else look.colours[0]
+    values = values if look.valid is None else np.where(look.valid, values, 0)
+    values = _whole_numbers(values) if values.dtype.kind == "f" else values
+    if look.alpha is None:
+        return values
+    if paint.black_is_paint:  # it gets a number that no colour has
+        black = np.int64(1 << (24 if look.colours.dtype.itemsize == 1 else 48))
+        values = np.where(
+            (values == 0) & (True if look.valid is None else look.valid), black, values.astype(np.int64)
+        )
+    return np.where(look.alpha != 0, values, 0)
+
+
+def _refuse_soft_edges(look: _Look, numbers: Array) -> None:
+    keys = numbers
+    if look.alpha is not None and look.alpha.dtype.kind == "u":
+        keys = numbers.astype(np.int64) * 65537 + np.where(numbers != 0, look.alpha, 0)
+    if count := soft_values(look.shown, keys):
+        raise ImageError(
+            f"it has a soft edge, whose {count} values would each become an object; save it without anti-aliasing, "
+            "resize it by nearest neighbour, or threshold it"
+        )
+
+
+def as_objects(source: ImageSource, page: int = 0) -> Picture:
+    """The objects' numbers, of which 0 is outside. ``page`` is the source's number in its file."""
+    colours = source.colours
+    if colours.layers > 1 or (colours.model not in ("grey", "rgb") and len(colours.visible) > 1):
+        count = colours.layers * len(colours.visible)
+        raise ImageError(f"it has {count} channels; save just one, with a number of its own for each object")
+    is_plain = colours.samples == 1 and (colours.palette is None or bool(colours.palette[:, 3:].all()))
+
+    def convert(box: Box | None) -> ImageBatch:
+        look, path = _look(source, box), source.files[0]
+        paint = (
+            _Paint()
+            if is_plain
+            else _paint_of(look)
+            if box is None
+            else _paint_of_large(path, page, stamp(path))
+        )
+        numbers = _numbers(look, paint)
+        _refuse_soft_edges(look, numbers)
+        return ImageBatch.of_planes(numbers)
+
+    return Picture(source, convert)

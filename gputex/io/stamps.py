@@ -1,0 +1,37 @@
+"""Noticing that a file was written or replaced."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+Stamp: TypeAlias = tuple[int, int] | None
+
+
+class FileChanged(OSError):
+    """Not a fault of its contents, so another try may succeed."""
+
+
+def stamp(path: Path) -> Stamp:
+    """None for a file that is not there. It is the same on every machine that shares the file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+def check_unchanged(path: Path, before: Stamp) -> None:
+    if stamp(path) != before:
+        raise FileChanged(f"{path.name} changed while it was read") from None
+
+
+@contextmanager
+def unchanged(path: Path) -> Iterator[None]:
+    before = stamp(path)
+    try:
+        yield
+    except ValueError:  # a file that is half written looks damaged
+        check_unchanged(path, before)
+        raise
+    check_unchanged(path, before)

@@ -1,0 +1,70 @@
+"""Finding the samples of a test set that share pixels with training samples."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from gputex.core.arrays import Array
+from gputex.core.batch import Box
+from gputex.core.messages import some, warn
+from gputex.core.places import Place
+from gputex.io.images.formats import open_sources
+
+from .copies import page_digests
+from .dataset import Dataset
+from .digests import BLANK
+from .rows import NothingDone
+from .units import Part
+
+
+def _samples_by_page(
+    data: Dataset, wanted: Collection[object]
+) -> dict[object, dict[tuple[str, int], dict[Place, int]]]:
+    """The samples' indices by their page's pixels, by file and page, and by place."""
+    found: dict[object, dict[tuple[str, int], dict[Place, int]]] = defaultdict(lambda: defaultdict(dict))
+    for k, pixels in enumerate(page_digests(data.rows)):
+        if pixels in wanted:
+            found[pixels][data.rows.files[k], data.rows.place(k).page][data.rows.place(k)] = k
+    return found
+
+
+def _footprints(
+    data: Dataset, pages: Mapping[tuple[str, int], Mapping[Place, int]]
+) -> Iterator[tuple[int, Box, Array]]:
+    """Each sample's index, its box in its page, and which pixels of that box it has."""
+    for (file, page), places in pages.items():
+        for place, sample in data.extraction.samples(file, Part(page, 1)):
+            if place in places:
+                box = np.s_[place.row : place.row + sample.size[0], place.col : place.col + sample.size[1]]
+                yield places[place], box, True if sample.mask is None else sample.mask
+
+
+def _on_training_pixels(training: Dataset, tested: Dataset) -> Iterator[int]:
+    """Under masks, the samples of one image may or may not meet, so the masks of shared images are read again."""
+    shared = set(page_digests(training.rows)) & set(page_digests(tested.rows)) - {None}
+    trained_on, tested_on = _samples_by_page(training, shared), _samples_by_page(tested, shared)
+    for pixels in shared:
+        file, page = next(iter(trained_on[pixels]))
+        with open_sources(training.extraction.listing.folder / file, page) as sources:
+            covered = np.zeros(next(sources).shape, bool)
+        for _, box, inside in _footprints(training, trained_on[pixels]):
+            covered[box] |= inside
+        for k, box, inside in _footprints(tested, tested_on[pixels]):
+            if (covered[box] & inside).any():
+                yield k
+
+
+def without_training_pixels(training: Dataset, tested: Dataset) -> Dataset:
+    shares = np.isin(tested.rows.digests, training.rows.digests) & (tested.rows.digests != BLANK)
+    if training.extraction.listing.masks is not None or tested.extraction.listing.masks is not None:
+        shares[list(_on_training_pixels(training, tested))] = True
+    if shares.all():
+        raise NothingDone(tested.rows.failures, "every test sample shares pixels with a training sample")
+    if shares.any():
+        files = some(np.unique(tested.rows.files[shares]))
+        warn(
+            f"Left out {shares.sum()} of {len(shares)} test samples that share pixels with training samples: {files}."
+        )
+    return replace(tested.take(~shares), overlapping=int(shares.sum()))
