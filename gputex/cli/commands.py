@@ -2,7 +2,6 @@
 
 import json
 import os
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -60,6 +59,8 @@ def demo(
     ] = None,
 ) -> None:
     """Train and test on three bundled photographs, and draw a map of a mosaic of them."""
+    import tempfile
+
     from gputex.jobs.demo import RECIPE, demo
     from gputex.pipeline.outputs import checked_output
     from gputex.reports.overlay import write_overlay

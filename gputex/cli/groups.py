@@ -2,8 +2,10 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import typer
 
 from .messages import reporting
 
@@ -42,3 +44,15 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def leave_options_to(app: typer.Typer, args: Sequence[str]) -> None:
+    """Typer would build every option of every command, though only a command that is named can need them."""
+    for command in app.registered_commands:
+        name, callback = command.name, command.callback
+        if callback and (name or callback.__name__) not in args:
+            command.name, command.help, command.callback = (
+                name or callback.__name__,
+                callback.__doc__,
+                lambda: None,
+            )

@@ -27,12 +27,12 @@ class Geometry:
     def ndim(self) -> int:
         return len(self.spacing)
 
-    def starting_at(self, corner: Sequence[int]) -> "Geometry":
+    def within(self, box: Box) -> "Geometry":
         """That of a part of the image."""
         if self.affine is None:
             return self
         shift = np.eye(self.ndim + 1)
-        shift[:-1, -1] = corner
+        shift[:-1, -1] = [part.start or 0 for part in box]
         return replace(self, affine=self.affine @ shift)
 
 
@@ -66,7 +66,7 @@ class ImageBatch:
 
     @property
     def size(self) -> tuple[int, ...]:
-        return tuple(self.data.shape[-self.geometry.ndim :])
+        return tuple(self.data.shape[-len(self.geometry.spacing) :])
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -78,9 +78,7 @@ class ImageBatch:
 
     def cropped(self, box: Box) -> "ImageBatch":
         mask = None if self.mask is None else self.mask[(..., *box)]
-        return ImageBatch(
-            self.data[(..., *box)], mask, self.geometry.starting_at([part.start or 0 for part in box])
-        )
+        return ImageBatch(self.data[(..., *box)], mask, self.geometry.within(box))
 
     def within(self, inside: Array) -> "ImageBatch":
         """The same images, masked also where the booleans ``inside`` are false."""
@@ -100,11 +98,16 @@ def _everything(axes: int) -> Box:
 def stacked(images: Sequence[ImageBatch], size: tuple[int, ...]) -> ImageBatch:
     """Single images of one dtype as a batch of this size. Smaller ones are padded with masked pixels."""
     first, xp = images[0], images[0].xp
+    shape = (len(first.data), *size)
     if len(images) == 1 and first.size == size:
         return first.with_arrays(lambda array: array[None])
-    if all(image.mask is None and image.size == size for image in images):
-        return ImageBatch(xp.stack([image.data for image in images]), None, first.geometry)
-    data = xp.zeros((len(images), len(first.data), *size), first.data.dtype)
+    if all(image.mask is None and image.data.shape == shape for image in images):
+        return ImageBatch(
+            xp.concatenate([image.data for image in images]).reshape(len(images), *shape),
+            None,
+            first.geometry,
+        )
+    data = xp.zeros((len(images), *shape), first.data.dtype)
     mask = xp.zeros((len(images), *size), bool)
     for k, image in enumerate(images):
         own = (k, ..., *map(slice, image.size))

@@ -6,6 +6,7 @@ the command line's options all follow from that.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
+from functools import cache
 from typing import Any, get_args
 
 from .checks import LONGEST, Range, checked_range, one_of, truth_value, whole_number
@@ -105,6 +106,11 @@ class ValueRange(Setting):
 
 def declared(kind: type) -> dict[str, Setting]:
     """The settings of a dataclass, by name, in the order of its signature."""
+    return _declared(kind)
+
+
+@cache
+def _declared(kind: Any) -> dict[str, Setting]:
     ordered = sorted(fields(kind), key=lambda field: field.kw_only is True)
     return {
         field.name: extra for field in ordered for extra in get_args(field.type) if isinstance(extra, Setting)

@@ -1,13 +1,15 @@
 """What every family of features offers to the functions, the transformers, the maps and the jobs."""
 
 import bisect
+import copy
 import math
 from dataclasses import FrozenInstanceError, dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from gputex.backends.backend import Backend
 from gputex.core.arrays import Array
+from gputex.core.checks import Range
 from gputex.core.messages import argument
 from gputex.core.settings import declared
 
@@ -40,6 +42,12 @@ class Family(FamilySettings):
         ):  # not frozen=True, since a transformer inherits the same fields and must change
             raise FrozenInstanceError(f"cannot assign to the setting {name!r}")
         vars(self)[name] = value
+
+    def with_range(self, value_range: Range) -> Self:
+        """A copy with a ``value_range`` that is checked already."""
+        changed = copy.copy(self)
+        vars(changed)["value_range"] = value_range
+        return changed
 
     def axes(self) -> dict[str, list[str]]:
         """The name and the labels of each axis of one image's features."""

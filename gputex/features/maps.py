@@ -16,7 +16,7 @@ from gputex.core.arrays import Array, array_module
 from gputex.core.batch import ImageBatch
 from gputex.core.blocks import Block, ceil_div, cut, round_up
 
-from .common.sliding.array import tiles
+from .common.sliding.array import tiled
 from .docstrings import documented
 from .family import Family
 from .inputs import one_image
@@ -50,12 +50,6 @@ def pixels_of(block: Block, tile: int, stride: int) -> tuple[slice, slice]:
     )
 
 
-def _tiled(block: ImageBatch, tile: int, stride: int) -> ImageBatch:
-    """A view with the batch axes (rows, columns)."""
-    mask = None if block.mask is None else tiles(block.mask, tile, stride)
-    return ImageBatch.of_planes(tiles(block.planes, tile, stride), mask)
-
-
 def _slid(
     families: Sequence[Family], block: ImageBatch, tile: int, stride: int, placement: Placement
 ) -> Array:
@@ -78,7 +72,7 @@ def _map_block(
     others = tuple(family for family in features.families if family not in sliding)
     parts = [_slid(sliding, block, tile, stride, placement)] if sliding else []
     if others:
-        parts.append(FeatureSet(others).compute(_tiled(block, tile, stride), placement))
+        parts.append(FeatureSet(others).compute(tiled(block, tile, stride), placement))
     if len(parts) == 1:
         return parts[0]
     computed_as = np.argsort(
@@ -128,7 +122,7 @@ def _foreign(transformer: Any, batch: ImageBatch, tile: int, stride: int) -> _Ma
     count = np.size(transformer.transform(batch.xp.zeros((1, tile, tile), batch.data.dtype)))
 
     def compute(block: ImageBatch) -> Array:
-        view = _tiled(block, tile, stride)
+        view = tiled(block, tile, stride)
         if view.mask is None:
             values = transformer.transform(view.planes.reshape(-1, tile, tile))
             return block.xp.asarray(values).reshape(*view.batch_shape, count)

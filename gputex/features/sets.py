@@ -104,9 +104,7 @@ class FeatureSet:
 
         def changed(family: Family) -> Family:
             if isinstance(family, RangedSettings) and family.value_range in changes:
-                return type(family).from_arguments(
-                    {**vars(family), "value_range": changes[family.value_range]}
-                )
+                return family.with_range(changes[family.value_range])
             return family
 
         return FeatureSet(tuple(map(changed, self.families)))
@@ -137,9 +135,10 @@ class FeatureSet:
         """(images, features) for single images of any sizes."""
         xp, alike = images[0].xp, defaultdict(list)
         for k, image in enumerate(images):
-            alike[image.size, image.data.dtype].append(k)
+            alike[image.data.shape, image.data.dtype].append(k)
         out = xp.empty((len(images), self.count), np.float64)
-        for (size, _), members in alike.items():
+        for members in alike.values():
+            size = images[members[0]].size
             for chosen in stack_loads(members, size):
                 out[xp.asarray(chosen)] = self.compute(stacked([images[k] for k in chosen], size), placement)
         return out

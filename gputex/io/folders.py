@@ -87,20 +87,20 @@ class _Search:
                     self.found.failures.append((prefix + entry.name, f"it cannot be read: {error.strerror}"))
 
     def _add(self, name: str, entry: os.DirEntry[str]) -> None:
-        path, suffix = Path(entry.path), suffix_of(entry.name)
+        suffix = suffix_of(entry.name)
         if entry.is_dir():
             if entry.is_symlink():
                 self._linked_folders.append(name)
             else:
                 self._walk(f"{name}/")
         elif not entry.is_file():
-            if entry.is_symlink() and not path.exists() and (names_an_image(name) or not suffix):
+            if entry.is_symlink() and not Path(entry).exists() and (names_an_image(name) or not suffix):
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
-        elif suffix in READABLE or driver_for_bare_samples(path):
+        elif suffix in READABLE or driver_for_bare_samples(Path(entry)):
             self.found.names.append(name)
             if entry.is_symlink():
                 self._linked_files.append(name)
-        elif cause := why_unreadable(entry.name, _start_of(path)):
+        elif cause := why_unreadable(entry.name, _start_of(Path(entry))):
             self.found.failures.append((name, cause))
         elif not is_side_car(entry.name):
             self.found.others[suffix if suffix[1:].isalnum() and not suffix[1:].isdigit() else ""] += 1

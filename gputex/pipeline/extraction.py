@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple, Self
 
 from gputex.core.batch import ImageBatch
@@ -89,7 +89,9 @@ class Extraction:
     def samples(self, file: str, part: Part) -> Iterator[Sample]:
         """Read again, here and now."""
         mask = None if self.listing.masks is None else self.listing.masks[file]
-        return Cutter(self.listing.folder, self.plan).samples(file, mask, part)
+        return chain.from_iterable(
+            group.each() for group in Cutter(self.listing.folder, self.plan).samples(file, mask, part)
+        )
 
     def picture(self, file: str, place: Place) -> ImageBatch:
         """The pixels of one sample."""

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Literal
@@ -13,10 +14,11 @@ from gputex.core.checks import one_of
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, inform, some, warn
 from gputex.io.folders import Found, find_images
-from gputex.io.images.side_cars import files_of
+from gputex.io.images.side_cars import files_of, has_side_cars
 from gputex.io.images.suffixes import FORMATS, names_an_image
 from gputex.io.labels.entries import Entry, Labels, read_labels
 from gputex.io.maps.writers import is_own_output
+from gputex.io.masks.names import folder_of
 from gputex.io.masks.pairing import MaskChoice, pair_masks
 from gputex.io.masks.reading import ORIENTATIONS_OF_MASKS
 from gputex.io.masks.recognising import find_masks_among, masks_beside
@@ -35,11 +37,18 @@ class Listing:
     masks: dict[str, MaskChoice] | None = None
     table: Path | None = None
 
+    @cached_property
+    def has_side_cars(self) -> bool:
+        folders = {self.folder / folder for folder in set(map(folder_of, self.names))}
+        return any(map(has_side_cars, folders | {mask.parent for mask in self._mask_files()}))
+
+    def _mask_files(self) -> Iterator[Path]:
+        return (mask for choice in (self.masks or {}).values() for mask in choice.candidates)
+
     def inputs(self) -> Iterator[Path]:
         """Every file that the job reads, or lists as a failure. No output may replace one."""
-        masks = (mask for choice in (self.masks or {}).values() for mask in choice.candidates)
-        for path in chain((self.folder / name for name in self.names), masks):
-            yield from files_of(path)
+        for path in chain((self.folder / name for name in self.names), self._mask_files()):
+            yield from files_of(path) if self.has_side_cars else [path]
         yield from (self.folder / failure.file for failure in self.failures)
         if self.table:
             yield self.table
@@ -125,7 +134,7 @@ def _search(path: Path, masks: Found | None) -> Found:
     if path.is_file():
         return found
     names = _without_masks(found, masks)
-    outputs = {name for name in names if is_own_output(found.folder / name)}
+    outputs = {name for name in names if is_own_output(found.folder, name)}
     lookalikes = find_masks_among(found.folder, [name for name in names if name not in outputs])
     for what, skipped in [
         ("links to other parts of the same folder", found.links),

@@ -13,15 +13,18 @@ from gputex.core.batch import ImageBatch
 from gputex.core.messages import Message
 from gputex.core.places import as_columns
 from gputex.features.regions import compute_regions
+from gputex.features.sets import FeatureSet
 
 from .digests import BLANK, digest_of
 from .invariance import TURNS
 from .plan import Plan
 from .rows import Failure, Rows
-from .samples import Cutter, Sample
+from .samples import Cutter, Samples
 from .units import Unit
 
 _BATCH_PIXELS = 1 << 22
+_GRID_PIXELS = 1 << 18
+"""The tiles of a smaller image wait for those of others."""
 
 
 def cause_of(error: BaseException) -> str:
@@ -32,6 +35,42 @@ def cause_of(error: BaseException) -> str:
         if isinstance(error, OSError) and error.strerror
         else Message(error)
     )
+
+
+class _Batcher:
+    """Gathers samples until there are enough to be worth computing, and keeps their features in order."""
+
+    def __init__(self, features: FeatureSet, placement: Placement, as_regions: bool) -> None:
+        self._features, self._placement, self._as_regions = features, placement, as_regions
+        self._done: list[Array] = [np.empty((0, features.count))]
+        self._waiting: list[ImageBatch] = []
+        self._pixels = 0
+
+    def add(self, samples: Samples) -> None:
+        images = samples.images
+        if not images.batch_shape:
+            self._waiting.append(images)
+        elif images.data.size < _GRID_PIXELS:
+            self._waiting += [image for _, image in samples.each()]
+        else:
+            self._flush()
+            self._done.append(
+                self._features.compute(images, self._placement).reshape(len(samples.places), -1)
+            )
+            return
+        self._pixels += images.data.size
+        if self._pixels >= _BATCH_PIXELS:
+            self._flush()
+
+    def features(self) -> Array:
+        self._flush()
+        return np.concatenate(self._done)
+
+    def _flush(self) -> None:
+        if self._waiting:
+            compute = compute_regions if self._as_regions else FeatureSet.compute_each
+            self._done.append(compute(self._features, self._waiting, self._placement))
+        self._waiting, self._pixels = [], 0
 
 
 @dataclass(frozen=True)
@@ -47,27 +86,24 @@ class UnitReader:
     digesting: bool = False
 
     def __call__(self, unit: Unit) -> Rows:
-        cutter = Cutter(self.folder, self.plan, self.variant, self.digesting)
-        files, places, digests, features = [], [], [], [np.empty((0, self.plan.features.count))]
+        cutter = Cutter(self.folder, self.plan, self.variant, self.digesting, unit.look_beside)
+        batcher = _Batcher(
+            self.plan.features, Placement(self.plan.backend, self.threads), unit.masks is not None
+        )
+        files, places, digests = [], [], []
         errors: dict[str, Exception] = {}
-        waiting: list[ImageBatch] = []
-        pixels, whole_pages = 0, self.plan.tile is None and unit.masks is None
-        for name, (place, sample) in self._samples(cutter, unit, errors):
-            files.append(name)
-            places.append(place)
-            if self.digesting:
-                digests.append(cutter.observed.strips[-1].digest if whole_pages else digest_of(sample))
-            waiting.append(sample)
-            pixels += sample.data.size
-            if pixels >= _BATCH_PIXELS:
-                features.append(self._compute(waiting, unit))
-                waiting, pixels = [], 0
-        if waiting:
-            features.append(self._compute(waiting, unit))
+        for name, samples in self._samples(cutter, unit, errors):
+            files += [name] * len(samples.places)
+            places += samples.places
+            if self.digesting and self.plan.tile is None and unit.masks is None:  # the sample is its page
+                digests.append(cutter.observed.strips[-1].digest)
+            elif self.digesting:
+                digests += [digest_of(image) for _, image in samples.each()]
+            batcher.add(self._turned(samples))
         return Rows(
             np.array(files, object),
             as_columns(places),
-            np.concatenate(features),
+            batcher.features(),
             np.array(digests or [BLANK] * len(files), np.int64),
             [Failure(name, cause_of(error)) for name, error in errors.items()],
             cutter.observed.strips,
@@ -77,7 +113,7 @@ class UnitReader:
 
     def _samples(
         self, cutter: Cutter, unit: Unit, errors: dict[str, Exception]
-    ) -> Iterator[tuple[str, Sample]]:
+    ) -> Iterator[tuple[str, Samples]]:
         for k, name in enumerate(unit.files):
             try:
                 with unit.unchanged(self.folder):
@@ -86,10 +122,7 @@ class UnitReader:
             except (ValueError, OSError, MemoryError) as error:
                 errors[name] = error.with_traceback(None)
 
-    def _compute(self, samples: list[ImageBatch], unit: Unit) -> Array:
-        if turns := TURNS.get(str(self.variant)):
-            samples = [sample.with_arrays(partial(np.rot90, k=turns, axes=(-2, -1))) for sample in samples]
-        features, placement = self.plan.features, Placement(self.plan.backend, self.threads)
-        if unit.masks is None:
-            return features.compute_each(samples, placement)
-        return compute_regions(features, samples, placement)
+    def _turned(self, samples: Samples) -> Samples:
+        if not (turns := TURNS.get(str(self.variant))):
+            return samples
+        return samples._replace(images=samples.images.with_arrays(partial(np.rot90, k=turns, axes=(-2, -1))))

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice, product
+from operator import itemgetter
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from gputex.core.arrays import Array
 from gputex.core.batch import Box, ImageBatch
 from gputex.core.depths import EIGHT_BITS
 from gputex.core.places import Place
+from gputex.features.common.sliding.array import tiled
 from gputex.features.map_room import check_tile_fits
 from gputex.features.regions import find_objects
 from gputex.io.images.formats import open_sources
@@ -27,6 +29,17 @@ from .plan import Plan
 from .units import Part, strip_rows
 
 Sample: TypeAlias = tuple[Place, ImageBatch]
+
+
+class Samples(NamedTuple):
+    """One sample; or the tiles of a strip as a view with the batch axes (rows, columns), which saves Python's time."""
+
+    places: list[Place]
+    images: ImageBatch
+
+    def each(self) -> Iterator[Sample]:
+        for place, index in zip(self.places, np.ndindex(self.images.batch_shape), strict=True):
+            yield place, self.images.with_arrays(itemgetter(index))
 
 
 @dataclass
@@ -48,13 +61,14 @@ class Cutter:
     digesting: bool = False
     """Whether to note the digests of the pixels, by which copies are found."""
 
+    look_beside: bool = True
     observed: Observations = field(default_factory=Observations)
 
-    def samples(self, file: str, mask: MaskChoice | None, part: Part) -> Iterator[Sample]:
+    def samples(self, file: str, mask: MaskChoice | None, part: Part) -> Iterator[Samples]:
         path = self.folder / file
         with (
-            open_sources(path, part.first, part.bookmark) as sources,
-            open_mask(mask, part.first) as mask_pages,
+            open_sources(path, part.first, part.bookmark, look_beside=self.look_beside) as sources,
+            open_mask(mask, part.first, look_beside=self.look_beside) as mask_pages,
         ):
             if mask_pages and part.first == part.top == 0:
                 mask_pages.check_page_count(path)
@@ -69,7 +83,7 @@ class Cutter:
 
     def _of_page(
         self, file: str, number: int, page: Picture, objects: ObjectReader | None, part: Part
-    ) -> Iterator[Sample]:
+    ) -> Iterator[Samples]:
         tile = self.plan.tile
         if tile is not None:
             check_tile_fits(page.shape, tile)
@@ -91,24 +105,29 @@ class Cutter:
                 if strip[0].stop - strip[0].start >= tile:
                     yield from _tiles(number, strip[0].start, read(strip), objects and objects(strip), tile)
         elif objects is None:
-            yield Place(number), read(None)
+            yield Samples([Place(number)], read(None))
         else:
             yield from _objects(number, read(None), objects(None))
 
 
-def _objects(page: int, image: ImageBatch, labels: Array) -> Iterator[Sample]:
+def _objects(page: int, image: ImageBatch, labels: Array) -> Iterator[Samples]:
     # An empty mask gives a row of NaN, so that its image does not vanish without a word.
     for value, box in list(find_objects(labels)) or [(0, (slice(0, 1), slice(0, 1)))]:
         inside = (labels[box] == value) & (value != 0)
-        yield Place(page, value, box[0].start, box[1].start), image.cropped(box).within(inside)
+        yield Samples([Place(page, value, box[0].start, box[1].start)], image.cropped(box).within(inside))
 
 
-def _tiles(page: int, top: int, strip: ImageBatch, labels: Array | None, tile: int) -> Iterator[Sample]:
+def _tiles(page: int, top: int, strip: ImageBatch, labels: Array | None, tile: int) -> Iterator[Samples]:
     """Every whole tile; with labels, one sample for each object that it shows."""
-    for row, column in product(*(range(0, length - tile + 1, tile) for length in strip.size)):
+    corners = list(product(*(range(0, length - tile + 1, tile) for length in strip.size)))
+    if labels is None:
+        yield Samples(
+            [Place(page, 0, top + row, column) for row, column in corners], tiled(strip, tile, tile)
+        )
+        return
+    for row, column in corners:
         box = np.s_[row : row + tile, column : column + tile]
-        if labels is None:
-            yield Place(page, 0, top + row, column), strip.cropped(box)
-            continue
         for value in filter(None, np.unique(labels[box]).tolist()):
-            yield Place(page, value, top + row, column), strip.cropped(box).within(labels[box] == value)
+            yield Samples(
+                [Place(page, value, top + row, column)], strip.cropped(box).within(labels[box] == value)
+            )

@@ -46,7 +46,9 @@ class _Summariser:
         for k, name in enumerate(unit.files):
             with (
                 suppress(ValueError, OSError, MemoryError),
-                open_sources(self.folder / name, part.first, part.bookmark) as pages,
+                open_sources(
+                    self.folder / name, part.first, part.bookmark, look_beside=unit.look_beside
+                ) as pages,
                 open_mask(unit.masks[k] if unit.masks and self.under_masks else None, part.first) as mask,
             ):
                 summaries += [self._summary(name, page, mask, part) for page in islice(pages, part.pages)]

@@ -44,6 +44,9 @@ class Unit(NamedTuple):
     files: tuple[str, ...]
     masks: tuple[MaskChoice, ...] | None
     part: Part = Part()
+    look_beside: bool = True
+    """False if none of the job's folders holds a side-car file."""
+
     versions: tuple[Stamp, ...] = ()
     """For a part, those of its `paths` when the file was divided. All parts must see the same."""
 
@@ -55,7 +58,11 @@ class Unit(NamedTuple):
     def paths(self, folder: Path) -> list[Path]:
         """All files that its rows depend on."""
         masks = [path for choice in self.masks or () for path in choice.candidates]
-        return [file for path in [*(folder / name for name in self.files), *masks] for file in files_of(path)]
+        return [
+            file
+            for path in [*(folder / name for name in self.files), *masks]
+            for file in (files_of(path) if self.look_beside else [path])
+        ]
 
     @contextmanager
     def unchanged(self, folder: Path) -> Iterator[None]:
@@ -104,7 +111,7 @@ def divide(listing: Listing, tile: int | None) -> list[Unit]:
 
     def unit(files: list[str], part: Part = Part()) -> Unit:
         masks = None if listing.masks is None else tuple(listing.masks[name] for name in files)
-        return Unit(tuple(files), masks, part)
+        return Unit(tuple(files), masks, part, listing.has_side_cars)
 
     units: list[Unit] = []
     files: list[str] = []

@@ -39,7 +39,9 @@ def test_version():
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys, gputex.cli; assert not {'numpy', 'sklearn', 'numba', 'PIL'} & set(sys.modules)"
+    script = (
+        "import sys, gputex.cli.commands; assert not {'numpy', 'sklearn', 'numba', 'PIL'} & set(sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 

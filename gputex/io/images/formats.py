@@ -52,10 +52,12 @@ def driver_for_bare_samples(path: Path) -> str | None:
     return "ENVI" if text.lstrip().startswith(b"envi") else "EHdr" if b"ncols" in text else None
 
 
-def _sources(path: Path, file: BinaryIO, first: int, bookmark: int) -> Iterator[ImageSource]:
+def _sources(
+    path: Path, file: BinaryIO, first: int, bookmark: int, look_beside: bool
+) -> Iterator[ImageSource]:
     start = file.read(SIGNATURE_BYTES)
     file.seek(0)
-    if driver := driver_for_bare_samples(path):
+    if look_beside and (driver := driver_for_bare_samples(path)):
         from . import geo
 
         yield from [geo.source_of(path, driver)][first:]
@@ -66,11 +68,12 @@ def _sources(path: Path, file: BinaryIO, first: int, bookmark: int) -> Iterator[
     if kind is None:
         advice = "; for an ENVI raster, name the data file" if start.startswith(b"ENVI") else ""
         raise ImageError(f"it is no {FORMATS} image{advice}" if start else "the file is empty")
-    if bookmark:
-        yield from tiff.sources(path, file, bookmark)
+    described = look_beside and bool(geo_side_cars(path))
+    if kind.sources is tiff.sources:
+        yield from islice(tiff.sources(path, file, bookmark, described), 0 if bookmark else first, None)
         return
     for source in islice(kind.sources(path, file), first, None):
-        if kind.driver and source.orientation == 1 and geo_side_cars(path):
+        if described and kind.driver and source.orientation == 1:
             from . import geo
 
             source = geo.Raster.at(path, kind.driver).describing(source)
@@ -84,14 +87,16 @@ def _with_explanations(sources: Iterator[ImageSource]) -> Iterator[ImageSource]:
 
 @contextmanager
 def open_sources(
-    path: str | os.PathLike[str], first: int = 0, bookmark: int = 0
+    path: str | os.PathLike[str], first: int = 0, bookmark: int = 0, *, look_beside: bool = True
 ) -> Iterator[Iterator[ImageSource]]:
     """The pictures of a file from number ``first`` on, whose `ImageSource.bookmark` may be given.
 
     Read a picture's pixels before asking for the next. If the file has changed by the end, that is an error.
+    Without ``look_beside``, it is known to have no side-car files.
     """
-    with unchanged(Path(path)), Path(path).open("rb") as file:
-        yield _with_explanations(_sources(Path(path), file, first, bookmark))
+    path = path if isinstance(path, Path) else Path(path)
+    with unchanged(path), path.open("rb") as file:
+        yield _with_explanations(_sources(path, file, first, bookmark, look_beside))
 
 
 def count_pages(path: Path) -> int:

@@ -52,3 +52,11 @@ def files_of(path: Path) -> list[Path]:
     """All that determine an image's pixels and its place."""
     header = header_of(path)
     return [path, *geo_side_cars(path), *([header] if header else [])]
+
+
+def has_side_cars(folder: Path) -> bool:
+    """Whether any file in a folder might be one. Where none is, a job saves itself a dozen lookups for each image."""
+    try:
+        return any(is_side_car(name) or name[-1] in "wW" for name in os.listdir(folder))  # noqa: PTH208
+    except OSError:
+        return True

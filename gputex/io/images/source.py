@@ -115,7 +115,7 @@ class ImageSource:
         if not (box and self.streams) and image.size != self.stored_shape:
             raise ImageError("the file is damaged: its pixels do not have the size that its header gives")
         if box and self.streams:
-            return replace(image, geometry=geometry.starting_at([part.start for part in box]))
+            return replace(image, geometry=geometry.within(box))
         image = image if self.orientation == 1 else image.with_arrays(self._upright)
         return image.cropped(box) if box else image
 

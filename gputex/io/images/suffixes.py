@@ -1,7 +1,5 @@
 """What a file's name says that it is."""
 
-import os
-
 TIFF = (
     *(".tif", ".tiff", ".btf", ".tf2", ".tf8", ".gtiff", ".geotiff", ".lsm", ".stk"),
     *(".svs", ".ndpi", ".scn", ".qptiff", ".bif", ".ptif", ".ptiff"),  # slides
@@ -48,8 +46,8 @@ SIGNATURE_BYTES = 132
 
 
 def suffix_of(name: str) -> str:
-    lower = name.lower()
-    return ".nii.gz" if lower.endswith(".nii.gz") else os.path.splitext(lower)[1]  # noqa: PTH122
+    stem, dot, suffix = name.rpartition("/")[2].lower().rpartition(".")
+    return ".nii.gz" if suffix == "gz" and stem.endswith(".nii") else dot + suffix if stem else ""
 
 
 def names_an_image(name: str) -> bool:

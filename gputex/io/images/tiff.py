@@ -16,7 +16,6 @@ from gputex.core.batch import Box
 from gputex.core.depths import EIGHT_BITS, depth_of
 
 from .ome import own_description
-from .side_cars import geo_side_cars
 from .source import ORIENTATION_TAG, Decoder, ImageError, ImageSource, Stored, from_interleaved
 from .tiff_layout import PictureLayout, Plane, layouts
 from .tiff_samples import has_windows
@@ -33,7 +32,9 @@ _ONE_FILE = {"is_mmstack": False, "is_ndtiff": False}
 """As these kinds, a file would stand for all others of its acquisition."""
 
 
-def sources(path: Path, file: BinaryIO, bookmark: int = 0) -> Iterator[ImageSource]:
+def sources(
+    path: Path, file: BinaryIO, bookmark: int = 0, has_side_cars: bool = False
+) -> Iterator[ImageSource]:
     with ExitStack() as stack:
         tiff: Any = stack.enter_context(tifffile.TiffFile(file, **_ONE_FILE))  # type: ignore[arg-type]
         _check_complete(tiff)
@@ -41,7 +42,7 @@ def sources(path: Path, file: BinaryIO, bookmark: int = 0) -> Iterator[ImageSour
         if own_xml:
             file.seek(0)
             tiff = stack.enter_context(tifffile.TiffFile(file, omexml=own_xml, **_ONE_FILE))  # type: ignore[arg-type]
-        for_gdal = _is_georeferenced(tiff) or bool(geo_side_cars(path))
+        for_gdal = has_side_cars or _is_georeferenced(tiff)
         for layout in layouts(tiff, bookmark, partial_series=own_xml is not None):
             yield _source(path, layout, for_gdal)
 

@@ -31,14 +31,13 @@ def writer_for(
     return GeoWriter(layout, settings, image)
 
 
-def is_own_output(path: Path) -> bool:
+def is_own_output(folder: Path, name: str) -> bool:
     """Whether a file is a map, or the picture of one."""
-    name = path.name.lower()
-    if not name.endswith((".tif", ".tiff", ".overlay.png")):
+    if not name.lower().endswith((".tif", ".tiff", ".overlay.png")):
         return False
-    with suppress(OSError, ValueError, IndexError), path.open("rb") as file:
+    with suppress(OSError, ValueError, IndexError), (folder / name).open("rb") as file:
         start = file.read(1 << 14)
-        if name.endswith(".png"):
+        if name.lower().endswith(".png"):
             return b"Software\0Matplotlib" in start
         # Few files pass this test, so few are parsed. A map's description may push the tag's value further on.
         if b'{"bands": [' in start or SOFTWARE.encode() in start:

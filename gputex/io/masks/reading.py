@@ -41,13 +41,15 @@ def _size(shape: tuple[int, int]) -> str:
 class MaskPages:
     """Gives, for each page of an image in turn, the way to read its objects. A single page serves a whole stack."""
 
-    def __init__(self, choice: MaskChoice, first: int, stack: ExitStack) -> None:
+    def __init__(self, choice: MaskChoice, first: int, look_beside: bool, stack: ExitStack) -> None:
         self.path, self._orientation = choice.the_mask(), choice.orientation
         self.fits_both_ways = False
         """Whether a turned image was met whose mask could have been drawn on its upright or on its stored pixels."""
 
         with _naming(self.path):
-            sources, counted = (stack.enter_context(open_sources(self.path)) for _ in range(2))
+            sources, counted = (
+                stack.enter_context(open_sources(self.path, look_beside=look_beside)) for _ in range(2)
+            )
             leading = list(islice(counted, 2))
             if not leading:
                 raise ImageError("it holds no picture")
@@ -104,9 +106,14 @@ STORED = argument("mask_orientation", '"stored"')
 
 
 @contextmanager
-def open_mask(choice: MaskChoice | None, first: int = 0) -> Iterator[MaskPages | None]:
+def open_mask(
+    choice: MaskChoice | None, first: int = 0, *, look_beside: bool = True
+) -> Iterator[MaskPages | None]:
+    if choice is None:
+        yield None
+        return
     with ExitStack() as stack:
-        yield None if choice is None else MaskPages(choice, first, stack)
+        yield MaskPages(choice, first, look_beside, stack)
 
 
 def warn_of_turned(files: Sequence[str]) -> None:

@@ -50,15 +50,16 @@ def _glance(path: Path) -> _Glance | None:
 class _Search:
     def __init__(self, folder: Path, names: Sequence[str]) -> None:
         self.glance = cache(lambda name: _glance(folder / name))
+        self.stem = cache(lambda name: bare(core_of(stem_of(name))))
         self.by_stem: dict[str, list[str]] = defaultdict(list)
         self.by_folder: dict[str, list[str]] = defaultdict(list)
         for name in names:
-            self.by_stem[bare(core_of(stem_of(name)))].append(name)
+            self.by_stem[self.stem(name)].append(name)
             self.by_folder[folder_of(name)].append(name)
 
     def partners(self, name: str) -> list[str]:
         """A few files that it could be the mask of, those in its own folder first."""
-        own, marked = bare(core_of(stem_of(name))), image_stem(name)
+        own, marked = self.stem(name), image_stem(name)
         alike = [*self.by_stem.get(bare(marked or ""), [])[:64], *self.by_stem[own][:64]]
         others = sorted(
             (other for other in alike if other != name), key=lambda other: folder_of(other) != folder_of(name)
@@ -74,7 +75,9 @@ class _Search:
         )
 
     def hinted(self, name: str) -> bool:
-        beside = any(folder_of(other) == folder_of(name) for other in self.partners(name))
+        if not (partners := self.partners(name)):
+            return False
+        beside = folder_of(partners[0]) == folder_of(name)
         return beside or image_stem(name) is not None or any(map(speaks_of_masks, name.split("/")[:-1]))
 
     def masks_in(self, names: Sequence[str]) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from gputex.core.arrays import Array, Module, array_module
+from gputex.core.batch import ImageBatch
 
 
 def positions(size: tuple[int, ...], tile: int, stride: int) -> tuple[int, int]:
@@ -37,3 +38,9 @@ def each_tile(
 def worth_sliding(tile: int, stride: int) -> bool:
     """Tiles must overlap by half, and a block with its margin must be small enough to transform in one piece."""
     return 2 * stride <= tile <= 1024
+
+
+def tiled(block: ImageBatch, tile: int, stride: int) -> ImageBatch:
+    """A view with the batch axes (rows, columns)."""
+    mask = None if block.mask is None else tiles(block.mask, tile, stride)
+    return ImageBatch.of_planes(tiles(block.planes, tile, stride), mask)
