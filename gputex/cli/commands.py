@@ -117,7 +117,7 @@ def evaluate(
         Path | None, typer.Option(help="Also write an HTML report.", metavar="FILE.html")
     ] = None,
 ) -> None:
-    """UnitReader how well the features predict classes or numbers."""
+    """Measure how well the features predict classes or numbers."""
     from gputex.jobs.evaluate import evaluate
     from gputex.pipeline.outputs import checked_output
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from gputex.core.errors import InputError
 
 from .images.formats import driver_for_bare_samples
-from .images.npy import holds_one_plane
+from .images.npy import holds_planes
 from .images.side_cars import is_side_car
 from .images.suffixes import READABLE, SIGNATURE_BYTES, names_an_image, stem_of, suffix_of, why_unreadable
 
@@ -42,8 +42,8 @@ class Found:
 
 
 class _Search:
-    def __init__(self, folder: Path) -> None:
-        self.found = Found(folder)
+    def __init__(self, folder: Path, masks_for: Path | None) -> None:
+        self.found, self._masks_for = Found(folder), masks_for
         self._root = Path(os.path.realpath(folder))
         self._visited: set[Path] = set()
         self._linked_folders: deque[str] = deque()
@@ -117,11 +117,13 @@ class _Search:
     def _drop_arrays_that_are_no_images(self) -> None:
         arrays = {name for name in self.found.names if suffix_of(name) == ".npy"}
         if arrays:
-            stems = {stem_of(name) for name in self.found.names if name not in arrays}
+            beside_images = self._masks_for is not None and self._masks_for.samefile(self.found.folder)
+            stems = {stem_of(name) for name in self.found.names if name not in arrays and not beside_images}
             dropped = {
                 name
                 for name in arrays
-                if stem_of(name) in stems or not holds_one_plane(self.found.folder / name)
+                if stem_of(name) in stems
+                or not holds_planes(self.found.folder / name, 3 if self._masks_for else 2)
             }
             self.found.names = [name for name in self.found.names if name not in dropped]
             self.found.others.update([".npy"] * len(dropped))
@@ -133,10 +135,13 @@ def _start_of(path: Path) -> bytes:
     return b""
 
 
-def find_images(source: Path) -> Found:
-    """The images in a folder and its sub-folders, by sorted name; or the one file that is named."""
+def find_images(source: Path, masks_for: Path | None = None) -> Found:
+    """The images in a folder and its sub-folders, by sorted name; or the one file that is named.
+
+    If they are the masks for the images of a folder, more arrays count.
+    """
     if source.is_file():
         return Found(source.parent, [source.name])
     if not source.is_dir():
         raise InputError(f"there is no file or folder {source}")
-    return _Search(source).run()
+    return _Search(source, masks_for).run()

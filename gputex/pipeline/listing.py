@@ -91,7 +91,7 @@ def _find_masks(images: Images, folder: Path) -> Found | None:
         return None
     if not Path(images.masks).is_dir():
         raise InputError(f"{argument('masks')} takes a folder, and {images.masks} is none")
-    found = find_images(Path(images.masks))
+    found = find_images(Path(images.masks), folder)
     # Images of several classes may share a mask through links.
     found.names = sorted([*found.names, *(name for name in found.links if names_an_image(name))])
     if found.folder.samefile(folder):

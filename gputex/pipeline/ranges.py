@@ -55,7 +55,7 @@ def settle_ranges(
             {None: _measured_range(summaries(), sources) if measured else (0.0, 255.0)}
         )
     if one_image and "image" in features.ranges:
-        features = features.with_ranges({"image": _whole_range(_spans_by_file(summaries()))})
+        features = features.with_ranges({"image": _measured_range(summaries(), sources)})
     return SettledRanges(features, tuple(sorted(depths)), measured)
 
 

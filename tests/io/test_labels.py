@@ -146,3 +146,8 @@ def test_a_column_that_names_images_beats_one_that_is_only_called_so(read):
     assert read("image,source,kind\n17,a.png,x\n", label="kind") == {"a.png": "x"}
     with pytest.raises(ValueError, match="The columns found are before, after, kind"):
         read("before,after,kind\na.png,b.png,x\n")
+
+
+@pytest.mark.parametrize("header", ["file,kind,model.fit", ",kind,Ra"])
+def test_odd_headers(read, header):
+    assert read(CLEAN.replace("file,kind,Ra", header), label="kind") == CLASSES

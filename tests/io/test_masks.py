@@ -1,5 +1,7 @@
 """Masks as tools export them. Each test writes its own files, and reads back what was stored."""
 
+import io
+
 import numpy as np
 import pytest
 import rasterio
@@ -236,3 +238,55 @@ def test_a_mask_drawn_on_the_stored_pixels(tmp_path, random, orientation, shape)
         )
     assert "EXIF" not in extracted(tmp_path, tmp_path / "a.png", masks, "--mask-orientation", "stored")[1]
     assert_allclose(mean(), stored[:9, :20].mean())
+
+
+def through_jpeg(pixels, quality):
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=quality)
+    return np.asarray(Image.open(file))
+
+
+@pytest.mark.parametrize("how", [50, 75, 95, "enlarged", "one of many"])
+def test_soft_edges_in_disguise(tmp_path, how):
+    if how == "enlarged":
+        mask = np.kron(ndimage.gaussian_filter(np.uint8(255) * DISC, 0.6), np.ones((2, 2), np.uint8))
+    elif how == "one of many":
+        mask = np.tile(np.pad(np.full((14, 14), 255, np.uint8), 7), (8, 8))
+        mask[:28, :28] = ndimage.gaussian_filter(mask[:28, :28], 0.8)
+    else:
+        mask = through_jpeg(np.uint8(255) * DISC, how)
+    with (
+        pytest.raises(ValueError, match="soft edge"),
+        open_sources(save(tmp_path / "a.png", mask)) as sources,
+    ):
+        as_objects(next(sources)).read()
+
+
+def test_membranes_and_thin_layers_are_objects(tmp_path):
+    cells = np.hstack([DISC * (2 * k + 1) + ndimage.binary_erosion(DISC) for k in range(3)])
+    layers = np.repeat([1, 2, 3, 4, 5], [20, 1, 20, 1, 22])[:, None] * np.ones(64, int)
+    for labels in (cells, layers):
+        assert_array_equal(read(save(tmp_path / "a.png", labels.astype(np.uint8))), labels)
+
+
+def test_label_0_stays_background_beside_a_transparent_void(tmp_path):
+    labels = np.where(DISC, 1, np.where(np.tri(64, k=40), 255, 0))
+    palette = np.zeros((256, 3), np.uint8)
+    palette[1], palette[255] = (128, 0, 0), (224, 224, 192)
+    assert_array_equal(read(write_palette(tmp_path / "a.png", labels, palette, transparency=255)), DISC)
+
+
+def test_labels_of_two_bits_keep_their_numbers(tmp_path, random):
+    labels = random_labels(random, 3).astype(np.uint8)
+    with rasterio.open(
+        tmp_path / "a.tif", "w", "GTiff", *labels.shape[::-1], 1, dtype="uint8", nbits=2
+    ) as out:
+        out.write(labels, 1)
+    assert_array_equal(read(tmp_path / "a.tif"), labels)
+
+
+@pytest.mark.parametrize(("folder", "mask"), [("masks", DISC[..., None]), ("in", DISC)])
+def test_arrays_as_masks(tmp_path, random, folder, mask):
+    save(tmp_path / "in/a.png", texture(random, 1))
+    (tmp_path / folder).mkdir(exist_ok=True)
+    np.save(tmp_path / folder / "a.npy", 7 * mask)
+    assert extracted(tmp_path, tmp_path / "in", tmp_path / folder)[0] == {"a.png": 7}

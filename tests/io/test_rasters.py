@@ -12,6 +12,7 @@ from rasterio.control import GroundControlPoint
 from rasterio.rpc import RPC
 from rasterio.transform import Affine, RPCTransformer
 
+import gputex as api
 from gputex import read_image
 from gputex.io.images.formats import open_sources
 from tests.textures import gputex, save, texture
@@ -189,3 +190,16 @@ def test_other_files_do_not_load_rasterio(tmp_path, random):
         assert "rasterio" not in sys.modules
     """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
+
+
+def test_a_map_respects_nodata_in_a_side_car(tmp_path, random):
+    pixels = random.integers(1, 999, (64, 64), np.int16)
+    pixels[:32] = -9999
+    tags = [(33550, "d", 3, (1, 1, 0), False), (33922, "d", 6, (0, 0, 0, 5, 5, 0), False)]
+    tifffile.imwrite(tmp_path / "a.tif", pixels, extratags=tags)
+    (tmp_path / "a.tif.aux.xml").write_text(
+        '<PAMDataset><PAMRasterBand band="1"><NoDataValue>-9999</NoDataValue></PAMRasterBand></PAMDataset>'
+    )
+    assert (
+        api.map_image(tmp_path / "a.tif", tmp_path / "m.tif", api.Recipe("glcm", 16), stride=16).nodata == 8
+    )

@@ -10,6 +10,7 @@ import tifffile
 from numpy.testing import assert_array_equal
 
 from gputex import glcm_features, read_image
+from gputex.io.images.formats import count_pages
 from tests.textures import texture
 
 
@@ -164,3 +165,27 @@ def test_a_pickle_is_never_loaded(tmp_path):
     np.save(tmp_path / "a.npy", np.array([[print]], object))
     with pytest.raises(ValueError, match="Python objects"):
         read_image(tmp_path / "a.npy")
+
+
+@pytest.mark.parametrize(("name", "sides"), [("a.ome.tif", (64, 32)), ("a.tif", (64, 32, 32))])
+def test_smaller_pictures_are_not_always_levels(tmp_path, random, name, sides):
+    with tifffile.TiffWriter(tmp_path / name) as file:
+        for k, side in enumerate(sides):
+            file.write(texture(random, 1, (side, side)), tile=(16, 16), metadata={"Name": f"core {k}"})
+    assert count_pages(tmp_path / name) == len(sides)
+
+
+def test_a_thumbnail_before_its_picture(tmp_path, stack):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        file.write(stack[0, ::4, ::4], subfiletype=1, metadata=None)
+        file.write(stack[0], metadata=None)
+    assert_array_equal(read_image(tmp_path / "a.tif"), stack[0])
+
+
+@pytest.mark.parametrize("shape", [(64, 50, 8), (64, 64, 31), (300, 280, 31)])
+def test_bands_last_are_no_pages(tmp_path, shape):
+    np.save(tmp_path / "a.npy", np.zeros(shape, np.uint8))
+    tifffile.imwrite(tmp_path / "a.tif", np.zeros(shape, np.uint8))
+    for name in ("a.npy", "a.tif"):
+        with pytest.raises(ValueError, match="save it with the bands first"):
+            read_image(tmp_path / name)

@@ -94,6 +94,28 @@ def test_flat_or_binary_classes_are_no_masks(photos, random):
     assert len(extract(photos)[0]) == 24
 
 
+def test_small_textured_objects_on_black_are_no_masks(tmp_path, random):
+    for k in range(4):
+        save(tmp_path / f"in/small/{k}.png", np.pad(texture(random, 1, (16, 16)), 24))
+        save(tmp_path / f"in/large/{k}.png", texture(random, 1))
+    assert len(extract(tmp_path / "in")[0]) == 8
+
+
+@pytest.mark.parametrize("kind", ["jpeg", "trimap", "red on white", "pores"])
+def test_a_folder_that_is_called_masks(tmp_path, random, kind):
+    for k, name in enumerate("abcde"):
+        disc = np.pad(DISC, k)
+        mask = {
+            "jpeg": disc * 255,
+            "trimap": disc + 1,
+            "red on white": np.dstack([disc * 0 + 1, ~disc, ~disc]) * 255,
+            "pores": (texture(random, 1, disc.shape) > 128) * 255,
+        }[kind]
+        save(tmp_path / f"in/images/{name}/0.png", texture(random, 1, disc.shape))
+        save(tmp_path / f"in/masks/{name}/0.{'jpg' if kind == 'jpeg' else 'png'}", mask.astype(np.uint8))
+    assert extract(tmp_path / "in")[0] == [f"images/{name}/0.png" for name in "abcde"]
+
+
 def test_links(photos, tmp_path, random):
     (photos / "best").symlink_to("fine")
     (photos / "coarse/borrowed.png").symlink_to("../fine/0.png")

@@ -50,3 +50,12 @@ def test_what_the_masks_select_is_no_outlier(tmp_path, random):
     assert_allclose(
         measured(write(tmp_path / "in", [image]), tmp_path / "masks"), (image.min(), image.max()), rtol=1e-6
     )
+
+
+def test_the_range_of_a_mapped_image_is_robust_too(tmp_path, random):
+    image = random.random((100, 100))
+    image[0, 0] = 1e6
+    recipe = api.Recipe("glcm", 50, value_range="image")
+    api.map_image(write(tmp_path / "in", [image]) / "0.tif", tmp_path / "m.tif", recipe, stride=50)
+    expected = api.glcm_features(image[50:, 50:], value_range=(0, 1))[0, 0, 1]
+    assert_allclose(tifffile.imread(tmp_path / "m.tif")[1, 1, 1], expected, rtol=0.05)

@@ -13,7 +13,7 @@ from gputex.core.batch import Box
 from gputex.core.depths import EIGHT_BITS, depth_of
 
 from .colours import Colours
-from .source import ImageError, ImageSource, Stored, from_interleaved
+from .source import ImageError, ImageSource, Stored, check_bands_are_not_last, from_interleaved
 
 
 def _mapped(path: Path) -> Array:
@@ -25,13 +25,13 @@ def _mapped(path: Path) -> Array:
         ) from error
 
 
-def holds_one_plane(path: Path) -> bool:
+def holds_planes(path: Path, most_axes: int) -> bool:
     """Whether a file in a folder is taken for an image."""
     try:
         array = _mapped(path)
     except (ValueError, OSError):
         return False
-    return bool(array.ndim == 2 and array.dtype.kind in "biuf" and array.size)
+    return bool(2 <= array.ndim <= most_axes and array.dtype.kind in "biuf" and array.size)
 
 
 def _decode(picture: Array, box: Box | None, channels: Sequence[int]) -> Stored:
@@ -46,6 +46,8 @@ def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
     pictures = array if array.ndim > 2 and array.shape[-1] <= 4 else array[..., None]
     if pictures.ndim not in (3, 4):
         raise ImageError(f"an array of the shape {array.shape} is neither an image nor a stack of images")
+    if array.ndim == 3 and pictures.ndim == 4:
+        check_bands_are_not_last(*array.shape)
     samples = pictures.shape[-1]
     colours = (
         Colours.plain(samples) if samples % 2 else Colours("other", samples)

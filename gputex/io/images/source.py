@@ -138,6 +138,16 @@ def check_pixel_limit(shape: tuple[int, int]) -> None:
         raise ImageError(f"{width}×{height} pixels are more than the limit of {MOST_PIXELS:,}")
 
 
+def check_bands_are_not_last(pages: int, height: int, width: int) -> None:
+    """A stack of very narrow pages is an array of (height, width, bands) that was saved without saying so."""
+    times = 2 if width <= 16 or pages == height else 8
+    if pages > 1 and (width == 1 or min(pages, height) >= times * width + 2):
+        raise ImageError(
+            f"its {pages} pages are {width} wide, as when an array of the shape ({pages}, {height}, {width}) is "
+            "saved row by row; save it with the bands first, or without that axis if there is one band"
+        )
+
+
 class Picture:
     """A source as some use needs it, such as grey or as objects. One that does not stream is decoded only once."""
 

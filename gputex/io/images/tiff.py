@@ -72,8 +72,9 @@ def _is_georeferenced(tiff: Any) -> bool:
 def _raster(path: Path, tags: Any, directory: int) -> "Raster":
     from .geo import Raster
 
+    is_first = directory == tags.parent.pages.first.offset
     as_stored = "GTIFF_RAW:" if tags.photometric in (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CIELAB) else ""
-    return Raster.at(path, "GTiff", as_stored + (f"GTIFF_DIR:{directory + 1}:" if directory else ""))
+    return Raster.at(path, "GTiff", as_stored + ("" if is_first else f"GTIFF_DIR:off:{directory}:"))
 
 
 def _with_tifffile(plane: Plane) -> Decoder:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -12,15 +13,14 @@ import numpy as np
 from gputex.core.arrays import Array
 from gputex.core.batch import Box
 
-from .source import ImageError
+from .source import ImageError, check_bands_are_not_last
 from .tiff_samples import interleaved, samples_of
 from .tiff_tags import is_level_of
 
 _SLIDES = {"svs", "qpi", "bif", "philips", "avs"}
 _IN_SERIES = {*_SLIDES, "imagej", "ome", "ndpi", "scn", "stk", "fluoview", "sis", "indica"}
-_NO_SAMPLE = re.compile(r"(label|macro|thumbnail|overview|preview|map)([ _]image)?", re.IGNORECASE)
-_MOST_BANDS = 16
-"""A stack of pages this narrow is an array of (height, width, bands) that was saved without saying so."""
+_NO_NAME_OF_ITS_OWN = re.compile(r"^(image|series)?[ :]?\d*$|#\d+$|level|resolution", re.IGNORECASE)
+_NO_SAMPLE = re.compile(r"(.* - )?(label|macro|thumbnail|overview|preview|map)([ _]image)?", re.IGNORECASE)
 
 
 class Plane(NamedTuple):
@@ -30,6 +30,7 @@ class Plane(NamedTuple):
     """Gives (H, W, samples)."""
 
     directory: int | None = None
+    """Where its directory lies in the file, if it has one to itself."""
 
 
 class PictureLayout(NamedTuple):
@@ -57,32 +58,35 @@ def _has_series(tiff: Any) -> bool:
 
 
 def _check_upright(tags: Any, pages: int) -> None:
-    height, width = tags.imagelength, tags.imagewidth
-    if (
-        pages > 1
-        and tags.samplesperpixel == 1
-        and (width == 1 or (width <= _MOST_BANDS and min(pages, height) >= 2 * width + 2))
-    ):
-        raise ImageError(
-            f"its {pages} pages are {width} wide, as when an array of the shape ({pages}, {height}, {width}) is "
-            "saved row by row; save it with the bands first, or without that axis if there is one band"
-        )
+    if tags.samplesperpixel == 1:
+        check_bands_are_not_last(pages, tags.imagelength, tags.imagewidth)
+
+
+def _directories(tiff: Any) -> Iterator[Any]:
+    return map(tiff.pages.get, range(len(tiff.pages)))
 
 
 def _page_by_page(tiff: Any, bookmark: int) -> Iterator[PictureLayout]:
     _check_upright(tiff.pages.first, len(tiff.pages))
     previous = None
+    sizes = cache(lambda: Counter(tags.shape for tags in _directories(tiff) if not tags.is_mask))
+    has_full_size = cache(lambda: any(not (tags.is_reduced or tags.is_mask) for tags in _directories(tiff)))
+
+    def is_level(tags: Any, larger: Any) -> bool:
+        """No level has more pages than the picture that it reduces."""
+        return is_level_of(tags, larger) and sizes()[tags.shape] <= sizes()[larger.shape]
+
     for index in range(bookmark, len(tiff.pages)):
         tags = tiff.pages.get(index)
         if (
             tags.is_mask
-            or (tags.is_reduced and index)
-            or (previous is not None and is_level_of(tags, previous))
+            or (tags.is_reduced and (index or has_full_size()))
+            or (previous is not None and is_level(tags, previous))
         ):
             continue
         previous = tags
         for depth in range(tags.imagedepth):
-            plane = Plane(partial(samples_of, tags, depth), index if tags.imagedepth == 1 else None)
+            plane = Plane(partial(samples_of, tags, depth), tags.offset if tags.imagedepth == 1 else None)
             yield PictureLayout(tags, [plane], 0 if depth else index)
 
 
@@ -102,8 +106,14 @@ def _sample_series(tiff: Any) -> list[Any]:
         return [max(tiff.series, key=lambda series: series.name == "Baseline")]
     overviews = _whole_slide_views(tiff) if tiff.is_scn else set()
     kept: list[Any] = []
+    sizes = Counter(series.shape for series in tiff.series)
     for series in tiff.series:
-        is_level = kept and is_level_of(series.keyframe, kept[-1].keyframe)
+        is_level = (
+            kept
+            and is_level_of(series.keyframe, kept[-1].keyframe)
+            and sizes[series.shape] <= sizes[kept[-1].shape]
+            and (not tiff.is_ome or _NO_NAME_OF_ITS_OWN.search(series.name))
+        )
         if not (is_level or series.name in overviews or _NO_SAMPLE.fullmatch(series.name)):
             kept.append(series)
     return kept or list(tiff.series[:1])
@@ -140,7 +150,7 @@ def _of_series(series: Any, partial_series: bool) -> Iterator[PictureLayout]:
         return (
             None
             if page is None
-            else Plane(partial(samples_of, page, depth), page.index if tags.imagedepth == 1 else None)
+            else Plane(partial(samples_of, page, depth), page.offset if tags.imagedepth == 1 else None)
         )
 
     for frames in _frames(series).tolist():

@@ -48,7 +48,8 @@ def _file_column(sheet: Sheet, index: int, by_content: bool) -> str | None:
     named = [name for name in _FILE_HEADERS if name in headers] or list(
         filter(_LIKE_A_FILE_HEADER.fullmatch, headers)
     )
-    if sum(map(bool, headers)) < 2 or not (named or by_content) or any(map(names_an_image, headers)):
+    unnamed_index = headers[:1] == [""] and headers.count("") == 1  # as pandas writes it
+    if sum(map(bool, headers)) + unnamed_index < 2 or not (named or by_content):
         return None
     with_images = [
         headers[k] for k in _image_columns(sheet.rows[index + 1 : index + _ROWS_LOOKED_AT], len(headers))
@@ -56,7 +57,9 @@ def _file_column(sheet: Sheet, index: int, by_content: bool) -> str | None:
     following = next((row for row in sheet.rows[index + 1 :] if "".join(row).strip()), [])
     if not named and not any(names_an_image(cell.strip()) for cell in following):  # a title, not the header
         return None
-    only = with_images if len(with_images) == 1 and with_images[0] else []
+    if any(map(names_an_image, with_images)):  # a row of data
+        return None
+    only = with_images if len(with_images) == 1 and (with_images[0] or unnamed_index) else []
     return next(iter([name for name in named if name in with_images] or only or named), None)
 
 
@@ -68,7 +71,7 @@ def find_header(path: Path, wanted: Sequence[str]) -> Header:
         for sheet in candidates:
             sheets += [] if by_content else [sheet]
             for index, row in enumerate(sheet.rows[:_ROWS_LOOKED_AT]):
-                if file := _file_column(sheet, index, by_content):
+                if (file := _file_column(sheet, index, by_content)) is not None:
                     if {plain(name) for name in wanted} <= set(map(plain, row)):
                         return Header(sheet, index, file)
                     nearest = nearest or _filled_cells(row)

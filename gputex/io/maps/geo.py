@@ -68,7 +68,7 @@ class GeoWriter(MapWriter):
 
     def write(self, path: Path, blocks: Iterator[Array]) -> None:
         layout = self.layout
-        with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, GDAL_PAM_ENABLED=False), self._created(path) as dataset:
+        with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), self._created(path) as dataset:
             dataset.update_tags(TIFFTAG_IMAGEDESCRIPTION=self.description, TIFFTAG_SOFTWARE=SOFTWARE)
             if self.image.is_point:
                 dataset.update_tags(AREA_OR_POINT="Point")

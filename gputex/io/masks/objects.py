@@ -1,6 +1,5 @@
 """From a mask's stored values to the numbers of its objects."""
 
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -30,10 +29,11 @@ class _Paint(NamedTuple):
     other: int = 0
     """Numbers of pixels; the last two are opaque."""
 
-    @property
-    def black_is_paint(self) -> bool:
-        """On a transparent layer it is, unless it is the larger background of other paint."""
-        return self.transparent > 0 and (self.other == 0 or self.black <= self.transparent)
+    def black_is_paint(self, first_label: bool) -> bool:
+        """On a transparent layer it is, unless it is the background of other paint: the larger one, or a label 0."""
+        return self.transparent > 0 and (
+            self.other == 0 or (self.black <= self.transparent and not first_label)
+        )
 
 
 class _Look(NamedTuple):
@@ -62,8 +62,8 @@ def _look(source: ImageSource, box: Box | None) -> _Look:
     alpha = stored[colours.alphas[0]] if colours.alphas else None
     if colours.palette is None:
         # Min-is-white is an inverted ramp too, except in plain black and white.
-        own = shown = brightness(
-            stored[colours.visible], replace(colours, min_is_white=colours.min_is_white and colours.bits == 1)
+        own = shown = (
+            brightness(stored[colours.visible], colours) if colours.bits == 1 else stored[colours.visible]
         )
     else:
         shown = np.stack([column[stored[0]] for column in colours.palette.T])
@@ -115,13 +115,13 @@ def _packed(planes: Array) -> Array:
     return packed
 
 
-def _numbers(look: _Look, paint: _Paint) -> Array:
+def _numbers(look: _Look, paint: _Paint, labelled: bool) -> Array:
     values = _packed(look.colours) if paint.in_colour else look.colours[0]
     values = values if look.valid is None else np.where(look.valid, values, 0)
     values = _whole_numbers(values) if values.dtype.kind == "f" else values
     if look.alpha is None:
         return values
-    if paint.black_is_paint:  # it gets a number that no colour has
+    if paint.black_is_paint(labelled):  # it gets a number that no colour has
         black = np.int64(1 << (24 if look.colours.dtype.itemsize == 1 else 48))
         values = np.where(
             (values == 0) & (True if look.valid is None else look.valid), black, values.astype(np.int64)
@@ -135,8 +135,8 @@ def _refuse_soft_edges(look: _Look, numbers: Array) -> None:
         keys = numbers.astype(np.int64) * 65537 + np.where(numbers != 0, look.alpha, 0)
     if count := soft_values(look.shown, keys):
         raise ImageError(
-            f"it has a soft edge, whose {count} values would each become an object; save it without anti-aliasing, "
-            "resize it by nearest neighbour, or threshold it"
+            f"it has a soft edge, whose {count} values would each become an object; threshold it, "
+            "or export it again without anti-aliasing, smooth resizing or JPEG compression"
         )
 
 
@@ -147,6 +147,9 @@ def as_objects(source: ImageSource, page: int = 0) -> Picture:
         count = colours.layers * len(colours.visible)
         raise ImageError(f"it has {count} channels; save just one, with a number of its own for each object")
     is_plain = colours.samples == 1 and (colours.palette is None or bool(colours.palette[:, 3:].all()))
+    labelled = (
+        colours.palette is not None and _is_for_display(colours.palette) and not colours.palette[0, :3].any()
+    )
 
     def convert(box: Box | None) -> ImageBatch:
         look, path = _look(source, box), source.files[0]
@@ -157,7 +160,7 @@ def as_objects(source: ImageSource, page: int = 0) -> Picture:
             if box is None
             else _paint_of_large(path, page, stamp(path))
         )
-        numbers = _numbers(look, paint)
+        numbers = _numbers(look, paint, labelled)
         _refuse_soft_edges(look, numbers)
         return ImageBatch.of_planes(numbers)
 

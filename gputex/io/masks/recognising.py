@@ -3,10 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from enum import IntEnum
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
+from gputex.core.arrays import Array
 from gputex.core.blocks import ceil_div
 from gputex.io.images.formats import open_sources
 from gputex.io.images.suffixes import JPEG, stem_of, suffix_of
@@ -14,37 +18,66 @@ from gputex.io.images.suffixes import JPEG, stem_of, suffix_of
 from .names import bare, core_of, folder_of, image_stem, speaks_of_masks
 
 _SIDE = 1024
+_FEW_VALUES = 8
+_FLAT = 0.15
+"""Under this share of a mask's pixels differ from their neighbour."""
+
 _TRIED = 3
 """Files of a folder that must look like masks before its others are opened, where no name hints at masks."""
 
 
+class _Likeness(IntEnum):
+    """How much a picture looks like a mask."""
+
+    NONE = 0
+    IF_NAMED_SO = 1
+    """It has flat areas, or hardly any values. Some textures do too."""
+
+    CLEAR = 2
+    """It has flat objects on a background of 0."""
+
+
 class _Glance(NamedTuple):
     shape: tuple[int, int]
-    like_a_mask: bool
+    likeness: _Likeness
     blank: bool
 
 
+def _changes(planes: Array, among: Array) -> float:
+    """The larger share of vertical or of horizontal neighbours that differ, where both are ``among``."""
+    shares = [0.0]
+    for one, other in [(np.s_[..., 1:, :], np.s_[..., :-1, :]), (np.s_[..., 1:], np.s_[..., :-1])]:
+        if (both := among[one] & among[other]).any():
+            shares.append((planes[one] != planes[other]).any(axis=0)[both].mean())
+    return max(shares)
+
+
+def _has_few_values(plane: Array, lossy: bool) -> bool:
+    if lossy:  # black and white, give or take JPEG's ringing
+        return bool(((plane < 32) | (plane > 223)).mean() > 0.99)
+    return len(np.unique(plane)) <= _FEW_VALUES
+
+
 def _glance(path: Path) -> _Glance | None:
-    """A mask has a background of 0, and hardly a pixel that differs from its neighbour."""
-    with suppress(ValueError, OSError, MemoryError), open_sources(path) as sources:
-        source = next(sources, None)
-        if source is None or suffix_of(path.name) in JPEG:
-            return None if source is None else _Glance(source.shape, False, False)
+    with suppress(ValueError, OSError, MemoryError, StopIteration), open_sources(path) as sources:
+        source = next(sources)
         middle = tuple(slice(max(length - _SIDE, 0) // 2, (length + _SIDE) // 2) for length in source.shape)
         planes = source.read(middle if source.streams else None).data
-        changes = [
-            (a != b).any(axis=0).mean()
-            for a, b in [(planes[:, 1:], planes[:, :-1]), (planes[..., 1:], planes[..., :-1])]
-            if a.size
-        ]
         empty = planes == 0
-        has_background = (
-            empty[source.colours.visible].all(axis=0).any() or empty[list(source.colours.alphas)].any()
+        background = empty[source.colours.visible].all(axis=0) | empty[list(source.colours.alphas)].any(
+            axis=0
         )
-        return _Glance(
-            source.shape, bool(has_background) and max(changes, default=1) < 0.15, not any(changes)
-        )
+        changes = _changes(planes, np.ones_like(background))
+        if changes < _FLAT and _changes(planes, ~background) < 2 * _FLAT:
+            likeness = _Likeness.CLEAR if background.any() else _Likeness.IF_NAMED_SO
+        else:
+            likeness = _Likeness(_has_few_values(planes[0, ::2, ::2], suffix_of(path.name) in JPEG))
+        return _Glance(source.shape, likeness, not changes)
     return None
+
+
+def _named_like_a_mask(name: str) -> bool:
+    return image_stem(name) is not None or any(map(speaks_of_masks, name.split("/")[:-1]))
 
 
 class _Search:
@@ -52,25 +85,37 @@ class _Search:
         self.glance = cache(lambda name: _glance(folder / name))
         self.stem = cache(lambda name: bare(core_of(stem_of(name))))
         self.by_stem: dict[str, list[str]] = defaultdict(list)
+        self.by_ending: dict[tuple[str, str], list[str]] = defaultdict(list)
         self.by_folder: dict[str, list[str]] = defaultdict(list)
         for name in names:
             self.by_stem[self.stem(name)].append(name)
+            self.by_ending[self.ending(name)].append(name)
             self.by_folder[folder_of(name)].append(name)
+
+    def ending(self, name: str) -> tuple[str, str]:
+        """What images/a/1.png and masks/a/1.png share."""
+        return bare(folder_of(name)), self.stem(name)
 
     def partners(self, name: str) -> list[str]:
         """A few files that it could be the mask of, those in its own folder first."""
         own, marked = self.stem(name), image_stem(name)
-        alike = [*self.by_stem.get(bare(marked or ""), [])[:64], *self.by_stem[own][:64]]
+        alike = [
+            self.by_ending[self.ending(name)],
+            self.by_stem.get(bare(marked or ""), []),
+            self.by_stem[own],
+        ]
         others = sorted(
-            (other for other in alike if other != name), key=lambda other: folder_of(other) != folder_of(name)
+            dict.fromkeys(other for names in alike for other in names[:64] if other != name),
+            key=lambda other: folder_of(other) != folder_of(name),
         )
         return others[:_TRIED]
 
     def is_mask(self, name: str) -> bool:
-        if not (partners := self.partners(name)) or not (own := self.glance(name)) or not own.like_a_mask:
+        if not (partners := self.partners(name)) or not (own := self.glance(name)):
             return False
-        return any(
-            other and not other.like_a_mask and sorted(other.shape) == sorted(own.shape)
+        needed = _Likeness.IF_NAMED_SO if _named_like_a_mask(name) else _Likeness.CLEAR
+        return own.likeness >= needed and any(
+            other and other.likeness < own.likeness and sorted(other.shape) == sorted(own.shape)
             for other in map(self.glance, partners)
         )
 
@@ -78,7 +123,7 @@ class _Search:
         if not (partners := self.partners(name)):
             return False
         beside = folder_of(partners[0]) == folder_of(name)
-        return beside or image_stem(name) is not None or any(map(speaks_of_masks, name.split("/")[:-1]))
+        return beside or _named_like_a_mask(name)
 
     def masks_in(self, names: Sequence[str]) -> list[str]:
         """Of one folder. A class of blank images is no folder of masks."""
