@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from gputex.core.settings import Setting, declared
 
-from .settings import FamilySettings
+from .settings import OCTAVES, FamilySettings
 
 Documented = TypeVar("Documented")
 
@@ -34,8 +34,8 @@ def _entry(name: str, setting: Setting) -> str:
 
 
 def documented(settings: type[FamilySettings] | None = None) -> Callable[[Documented], Documented]:
-    """Replace $mask, $placement, $flatten and $features; and with a family's settings, $settings and $references."""
-    parts = dict(_SHARED)
+    """Replace $mask and the other shared parts; and with a family's settings, $settings and $references."""
+    parts = {**_SHARED, "octaves": _entry("octaves", OCTAVES)}
     if settings:
         parts["settings"] = "\n".join(_entry(*item) for item in declared(settings).items())
         parts["references"] = inspect.cleandoc(settings.references)

@@ -3,6 +3,7 @@
 import bisect
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import FrozenInstanceError, dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -10,15 +11,28 @@ from typing import Any, ClassVar, Self
 from gputex.backends.backend import Backend
 from gputex.core.arrays import Array
 from gputex.core.checks import Range
+from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.core.settings import declared
 
-from .settings import FamilySettings
+from .octaves import each_octave, octave_names
+from .settings import OCTAVES, FamilySettings
+
+
+def _passes(check: Callable[[tuple[int, ...]], None], size: tuple[int, ...]) -> bool:
+    try:
+        check(size)
+    except ValueError:
+        return False
+    return True
 
 
 @dataclass(eq=False, repr=False)
 class Family(FamilySettings):
-    """A method with settings that are checked and cannot change. It says what to compute, and never where."""
+    """A method with settings that are checked and cannot change. It says what to compute, and never where.
+
+    A subclass describes one octave, and this class repeats it for the others.
+    """
 
     order_only: ClassVar[bool] = False
     """Whether the features depend on the pixels' order alone. Infinite pixels then count."""
@@ -33,13 +47,13 @@ class Family(FamilySettings):
     """To which the backends agree."""
 
     def __post_init__(self) -> None:
+        vars(self)["octaves"] = OCTAVES.check(self.octaves, argument("octaves"))
         for name, setting in declared(type(self)).items():
             vars(self)[name] = setting.check(getattr(self, name), argument(f"{self.family}.{name}"))
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in vars(
-            self
-        ):  # not frozen=True, since a transformer inherits the same fields and must change
+        # Not frozen=True, since a transformer inherits the same fields and must change.
+        if name in vars(self):
             raise FrozenInstanceError(f"cannot assign to the setting {name!r}")
         vars(self)[name] = value
 
@@ -84,20 +98,35 @@ class Family(FamilySettings):
         """An integer for each feature, shared by those that are scaled together; None if none are."""
         return None
 
+    def axes_with_octaves(self) -> dict[str, list[str]]:
+        return {"octave": octave_names(self.octaves), **self.axes()} if self.octaves > 1 else self.axes()
+
+    def compute_octaves(self, backend: Backend, images: Array, mask: Array | None) -> list[Array]:
+        """(n, features) for each."""
+        sizes = each_octave(backend.xp, images, mask, self.octaves, self.order_only)
+        return [self.compute(backend, *reduced).reshape(len(images), -1) for reduced in sizes]
+
+    def check_octaves(self, size: tuple[int, ...]) -> None:
+        """`check_size` for all of them."""
+        self.check_size(size)
+        for octave in range(1, self.octaves):
+            halved = tuple(length >> octave for length in size)
+            if 0 in halved or not _passes(self.check_size, halved):
+                raise InputError(
+                    f"an image of {size[0]}×{size[1]} pixels is too small for {self.octaves} octaves of "
+                    f"{self.family} features; the most that fit are {argument('octaves', octave)}"
+                )
+
     @cached_property
     def shape(self) -> tuple[int, ...]:
-        return tuple(map(len, self.axes().values()))
+        return tuple(map(len, self.axes_with_octaves().values()))
 
     @property
     def count(self) -> int:
         return math.prod(self.shape)
 
     def fits(self, size: tuple[int, ...]) -> bool:
-        try:
-            self.check_size(size)
-        except ValueError:
-            return False
-        return True
+        return _passes(self.check_octaves, size)
 
     @cached_property
     def smallest_side(self) -> int:
@@ -105,7 +134,7 @@ class Family(FamilySettings):
         sides = (1 << k for k in range(16))
         enough = next((side for side in sides if self.fits((side, side))), 0)
         if not enough:
-            self.check_size((1 << 15, 1 << 15))
+            self.check_octaves((1 << 15, 1 << 15))
         return bisect.bisect_left(
             range(enough), True, lo=enough // 2, key=lambda side: side > 0 and self.fits((side, side))
         )
@@ -114,4 +143,4 @@ class Family(FamilySettings):
         """What determines the features' values, in types that JSON has."""
         chosen = {name: getattr(self, name) for name in sorted(declared(type(self)))}
         plain = {name: list(value) if isinstance(value, tuple) else value for name, value in chosen.items()}
-        return {"family": self.family, **plain}
+        return {"family": self.family, **plain, **({"octaves": self.octaves} if self.octaves > 1 else {})}

@@ -67,7 +67,7 @@ def _map_block(
     features: FeatureSet, block: ImageBatch, tile: int, stride: int, placement: Placement
 ) -> Array:
     """The families that slide share one upload of the block, and the others one of its tiles."""
-    slides = [family.slides(tile, stride) for family in features.families]
+    slides = [family.octaves == 1 and family.slides(tile, stride) for family in features.families]
     sliding = tuple(compress(features.families, slides))
     others = tuple(family for family in features.families if family not in sliding)
     parts = [_slid(sliding, block, tile, stride, placement)] if sliding else []

@@ -3,9 +3,9 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from gputex.core.errors import InputError
 
 from .catalogue import family_class
 from .family import Family
+from .octaves import octave_names
 from .ranges import default_range
 from .settings import RangedSettings
 
@@ -38,10 +39,11 @@ class FeatureSet:
         seen: Counter[str] = Counter()
         for family in self.families:
             seen[family.family] += 1
-            for labels in product(*family.axes().values()):
-                name, number = "_".join([family.family, *labels]), max(2, seen[family.family])
+            prefixes = ["", *(f"{octave}_" for octave in octave_names(family.octaves)[1:])]
+            for prefix, *labels in product(prefixes, *family.axes().values()):
+                name, number = "_".join([prefix + family.family, *labels]), max(2, seen[family.family])
                 while name in names:
-                    name, number = "_".join([f"{family.family}{number}", *labels]), number + 1
+                    name, number = "_".join([f"{prefix}{family.family}{number}", *labels]), number + 1
                 names[name] = None
         return list(names)
 
@@ -60,7 +62,7 @@ class FeatureSet:
         return self.alone.shape if self.alone else (self.count,)
 
     def axes(self) -> dict[str, list[str]]:
-        return self.alone.axes() if self.alone else {"feature": self.names}
+        return self.alone.axes_with_octaves() if self.alone else {"feature": self.names}
 
     def description(self) -> list[dict[str, Any]]:
         return [family.description() for family in self.families]
@@ -74,19 +76,22 @@ class FeatureSet:
 
     def check_size(self, size: tuple[int, ...]) -> None:
         for family in self.families:
-            family.check_size(size)
+            family.check_octaves(size)
 
     def fits(self, size: tuple[int, ...]) -> bool:
         return all(family.fits(size) for family in self.families)
 
     def scaling_blocks(self) -> Array | None:
         """An integer for each feature, shared by those that are scaled together; None if none are."""
-        if self.alone:
-            return self.alone.scaling_blocks()
+        parts = [family for family in self.families for _ in range(family.octaves)]
+        if len(parts) == 1:
+            return parts[0].scaling_blocks()
         blocks = []
-        for k, family in enumerate(self.families):
+        for k, family in enumerate(parts):
             own = family.scaling_blocks()
-            blocks.append((np.arange(family.count) if own is None else own) * len(self.families) + k)
+            blocks.append(
+                (np.arange(family.count // family.octaves) if own is None else own) * len(parts) + k
+            )
         return np.concatenate(blocks)
 
     def family_weights(self) -> Array | None:
@@ -114,19 +119,24 @@ class FeatureSet:
         given = checked_range(value_range)
         return self.with_ranges(dict.fromkeys(self.ranges, given)) if given else self
 
+    def with_octaves(self, octaves: Sequence[int]) -> "FeatureSet":
+        """A copy with this many for each family."""
+        pairs = zip(self.families, octaves, strict=True)
+        return FeatureSet(tuple(replace(family, octaves=count) for family, count in pairs))
+
     def with_default_range(self, batch: ImageBatch) -> "FeatureSet":
         return self.with_ranges({None: default_range(batch)}) if None in self.ranges else self
 
     def compute(self, batch: ImageBatch, placement: Placement) -> Array:
         """(*batch, features)."""
         for family in self.families:
-            if family.refuses_small_images:
-                family.check_size(batch.size)
+            if family.refuses_small_images or family.octaves > 1:
+                family.check_octaves(batch.size)
         families = self.with_default_range(batch).families
 
         def work(backend: Backend, chunk: Chunk) -> Array:
-            parts = [family.compute(backend, *chunk.pixels(family.order_only)) for family in families]
-            return side_by_side([part.reshape(len(part), -1) for part in parts])
+            found = (family.compute_octaves(backend, *chunk.pixels(family.order_only)) for family in families)
+            return side_by_side(list(chain.from_iterable(found)))
 
         values = run(batch, work, placement, max(family.overhead() for family in families))
         return values.reshape((*batch.batch_shape, -1))

@@ -1,10 +1,14 @@
 """What the settings of every family have in common. Importing these costs nothing, so help is instant."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, ClassVar, Self
 
-from gputex.core.settings import ValueRange
+from gputex.core.settings import ValueRange, WholeNumber
+
+OCTAVES = WholeNumber(
+    "The features again on the image halved by 2×2 means, and halved again: this many sizes in all.", 1, 12
+)
 
 
 @dataclass(eq=False, repr=False)
@@ -21,10 +25,13 @@ class FamilySettings:
     position: ClassVar[int] = 100
     """Families are listed by this, and then by name."""
 
+    octaves: int = field(default=1, kw_only=True)
+    """See `OCTAVES`. Transformers have it; functions do not."""
+
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
         """From those of a function's arguments, or of an object's attributes, that are fields of this class."""
-        return cls(**{field.name: arguments[field.name] for field in fields(cls) if field.name in arguments})
+        return cls(**{own.name: arguments[own.name] for own in fields(cls) if own.name in arguments})
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

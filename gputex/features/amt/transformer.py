@@ -18,6 +18,7 @@ class AMTFeatures(AMTSettings, FamilyTransformer):
     Parameters
     ----------
     $settings
+    $octaves
     $flatten
     $placement
 

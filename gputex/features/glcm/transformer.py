@@ -18,6 +18,7 @@ class GLCMFeatures(GLCMSettings, FamilyTransformer):
     Parameters
     ----------
     $settings
+    $octaves
     $flatten
     $placement
 

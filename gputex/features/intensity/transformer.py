@@ -16,6 +16,7 @@ class IntensityFeatures(IntensitySettings, FamilyTransformer):
     Parameters
     ----------
     $settings
+    $octaves
     $flatten
     $placement
 

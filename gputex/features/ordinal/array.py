@@ -6,8 +6,7 @@ Every code is a function of quantities that a quarter turn or a flip leaves as t
 import numpy as np
 
 from gputex.core.arrays import Array, Module
-from gputex.core.keys import dense_ranks, order_keys
-from gputex.features.common.sums import tally
+from gputex.features.common.ranks import Ranks
 
 SCALES = {0.7: 2, 1.2: 3, 2.1: 6, 3.6: 9}
 """The standard deviation of each Gaussian, and the radius at which it is cut off."""
@@ -33,22 +32,9 @@ def filters(sigma: float) -> Array:
 
 def centred_ranks(xp: Module, images: Array, mask: Array | None, strips: list[range]) -> Array:
     """int16: 1024·(pixels below − pixels above) / pixels, rounded towards 0, among those inside the mask."""
-    n, keys = len(images), order_keys(xp, images)
-    if keys.dtype == np.uint16 and images.dtype.itemsize == 2 and keys[0].size < 1 << 13:
-        keys = dense_ranks(xp, keys)  # cheaper than counting 65,536 values for each small image
-    bins = 256 if keys.dtype == np.uint8 else int(keys.max()) + 1
-    starts, rows = xp.arange(n)[:, None, None] * bins, [slice(strip.start, strip.stop) for strip in strips]
-    counts = xp.zeros(n * bins + 1, np.int64)
-    for strip in rows if bins <= 1 << 16 else [slice(None)]:  # in strips, to spare memory
-        cells = keys[:, strip] + starts
-        counts += tally(xp, cells if mask is None else xp.where(mask[:, strip], cells, n * bins), len(counts))
-    counts = counts[:-1].reshape(n, bins)
-    up_to = xp.cumsum(counts, axis=1)
-    balance = 2 * up_to - counts - up_to[:, -1:]
-    ranks = (
-        (xp.sign(balance) * (1024 * xp.abs(balance) // xp.maximum(up_to[:, -1:], 1))).astype(np.int16).ravel()
-    )
-    return xp.concatenate([xp.take(ranks, keys[:, strip] + starts) for strip in rows], axis=1)
+    ranks = Ranks(xp, images, mask, strips)
+    sizes = 1024 * xp.abs(ranks.balances) // xp.maximum(ranks.pixels, 1)
+    return ranks.per_pixel((xp.sign(ranks.balances) * sizes).astype(np.int16))
 
 
 def _filtered(image: Array, taps: Array, axis: int) -> Array:

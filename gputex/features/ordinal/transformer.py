@@ -17,6 +17,7 @@ class OrdinalFeatures(OrdinalSettings, FamilyTransformer):
 
     Parameters
     ----------
+    $octaves
     $flatten
     $placement
 

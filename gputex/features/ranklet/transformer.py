@@ -18,6 +18,7 @@ class RankletFeatures(RankletSettings, FamilyTransformer):
     Parameters
     ----------
     $settings
+    $octaves
     $flatten
     $placement
 

@@ -112,7 +112,7 @@ def _sample_series(tiff: Any) -> list[Any]:
             kept
             and is_level_of(series.keyframe, kept[-1].keyframe)
             and sizes[series.shape] <= sizes[kept[-1].shape]
-            and (not tiff.is_ome or _NO_NAME_OF_ITS_OWN.search(series.name))
+            and (not tiff.is_ome or series.name == kept[-1].name or _NO_NAME_OF_ITS_OWN.search(series.name))
         )
         if not (is_level or series.name in overviews or _NO_SAMPLE.fullmatch(series.name)):
             kept.append(series)
