@@ -32,6 +32,7 @@ bench: .venv-dev/ready
 	$(DEV)/python -m benchmarks.speed
 	$(DEV)/python -m benchmarks.limits
 	$(DEV)/python -m benchmarks.memory
+	$(DEV)/python -m benchmarks.models
 
 accuracy: .venv-dev/ready
 	$(DEV)/python -m benchmarks.accuracy

@@ -4,6 +4,7 @@ Usage: python -m benchmarks.accuracy [NAME ...], where the names are those of th
 """
 
 import csv
+import logging
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,9 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import gputex
 
+from . import trust
 from .albums import data_folder, halves, kth_tips, set_aside
+from .common import table
 
 # Table 1 of Masotti and Campanini, in percent: original, three grey changes, three rotations.
 PAPER = [
@@ -26,12 +29,6 @@ PAPER = [
     ("Test-3, a subset: 23 of its 31 VisTex textures", "vistex/test3.csv", [98.59] * 7),
     ("Test-4", "brodatz/test4.csv", [100.0] * 7),
 ]
-
-
-def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    for row in (header, ["---", *["--:"] * (len(header) - 1)], *rows):
-        print("|", " | ".join(map(str, row)), "|")
-    print(flush=True)
 
 
 def ranklet_paper() -> None:
@@ -147,9 +144,19 @@ def descriptors() -> None:
         table([f"errors in {groups[group].sum():,} tiles, {group}", *album.tests], [*rows, ratios])
 
 
-TABLES = [ranklet_paper, amt_paper, descriptors]
+TABLES = [
+    ranklet_paper,
+    amt_paper,
+    descriptors,
+    trust.few_samples,
+    trust.confidence,
+    trust.guard_of_classes,
+    trust.guard_of_numbers,
+    trust.regression,
+]
 
 if __name__ == "__main__":
+    logging.getLogger("gputex").setLevel(logging.ERROR)
     for make in TABLES:
         if not sys.argv[1:] or make.__name__ in sys.argv[1:]:
             make()

@@ -18,7 +18,7 @@ NOISE = 5
 def data_folder() -> Path:
     if not os.environ.get("GPUTEX_DATA"):
         sys.exit(
-            "Set GPUTEX_DATA to a folder with data/brodatz, data/vistex, data/kth-tips and data/roughness."
+            "Set GPUTEX_DATA to a folder whose data/ has brodatz, vistex, kth-tips, steel, grains and roughness."
         )
     return Path(os.environ["GPUTEX_DATA"], "data")
 
@@ -64,10 +64,14 @@ def _turned(half: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return np.array(tiles)
 
 
-def halves() -> Halves:
+def album() -> list[np.ndarray]:
     """The 45 Brodatz and 32 VisTex textures."""
     paths = [*sorted(data_folder().glob("brodatz/*.gif")), *sorted(data_folder().glob("vistex/*.png"))]
-    lefts, rights = zip(*(np.hsplit(gputex.read_image(path), 2) for path in paths), strict=True)
+    return [gputex.read_image(path) for path in paths]
+
+
+def halves() -> Halves:
+    lefts, rights = zip(*(np.hsplit(image, 2) for image in album()), strict=True)
     random = np.random.default_rng(0)
     plain, turned = (
         np.concatenate([_cut(half) for half in rights]),
@@ -81,5 +85,5 @@ def halves() -> Halves:
     return Halves(
         np.concatenate([_cut(half) for half in lefts]),
         {name: np.clip(np.rint(tiles), 0, 255).astype(np.uint8) for name, tiles in tests.items()},
-        np.repeat(np.arange(len(paths)), [half.size // TILE**2 for half in lefts]),
+        np.repeat(np.arange(len(lefts)), [half.size // TILE**2 for half in lefts]),
     )

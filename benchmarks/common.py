@@ -3,7 +3,7 @@
 import os
 import platform
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -89,3 +89,9 @@ def print_row(row: Row) -> None:
 
 
 HEADER = "| work | gputex | against | its time | speed | aim |\n|---|--:|---|--:|--:|--:|"
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    for row in (header, ["---", *["--:"] * (len(header) - 1)], *rows):
+        print("|", " | ".join(map(str, row)), "|")
+    print(flush=True)

@@ -22,7 +22,9 @@ from .jobs.map import map_image as map_image
 from .jobs.predict import predict as predict
 from .jobs.train import train as train
 from .models.for_features import make_classifier as make_classifier
+from .models.for_features import make_regressor as make_regressor
 from .models.npls.estimator import NPLS as NPLS
+from .models.ridge.estimator import TextureRegressor as TextureRegressor
 from .models.svm.estimator import TextureSVC as TextureSVC
 from .models.tucker import Tucker as Tucker
 from .pipeline.settings import Images as Images

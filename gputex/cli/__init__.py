@@ -2,17 +2,25 @@
 
 import gc
 import io
+import os
 import sys
 
 
 def main() -> None:
-    gc.set_threshold(
-        50_000
-    )  # importing makes many objects and no garbage, and pixels are freed without the collector
+    # Importing makes many objects and no garbage, and pixels are freed without the collector.
+    gc.set_threshold(50_000)
     from .commands import app
     from .groups import leave_options_to
 
     leave_options_to(app, sys.argv[1:])
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name need not fit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
-    app(prog_name="gputex")
+    try:
+        app(prog_name="gputex")
+    except SystemExit as end:
+        if (
+            isinstance(end.code, int) and end.code > 128
+        ):  # stopped and cleaned up: wait for no solver's thread
+            sys.stdout.flush()
+            os._exit(end.code)
+        raise

@@ -15,7 +15,9 @@ from .feature_options import FeatureOptions, PixelOptions
 from .groups import with_option_groups
 from .messages import finish, say
 from .options import (
+    GuardOptions,
     Input,
+    LabelledInput,
     LabelOptions,
     MachineOptions,
     MaskOptions,
@@ -93,7 +95,7 @@ def doctor() -> None:
 @app.command(cls=SingleValues)
 @with_option_groups
 def evaluate(
-    source: Input,
+    source: LabelledInput,
     labelling: LabelOptions,
     measuring: FeatureOptions,
     modelling: ModelOptions,
@@ -116,6 +118,9 @@ def evaluate(
     report: Annotated[
         Path | None, typer.Option(help="Also write an HTML report.", metavar="FILE.html")
     ] = None,
+    predictions: Annotated[
+        Path | None, typer.Option(help="Also write each sample's truth and prediction.", metavar="TABLE")
+    ] = None,
 ) -> None:
     """Measure how well the features predict classes or numbers."""
     from gputex.jobs.evaluate import evaluate
@@ -137,9 +142,14 @@ def evaluate(
         invariance=invariance,
         seed=seed,
         model=modelling.settings(bool(labelling.target)),
+        regressor=modelling.regressor,
+        tune=modelling.tune,
+        predictions=predictions,
         resources=machine.resources(),
     )
     print(json.dumps(result.summary()) if as_json else text.describe(result))
+    if predictions:
+        say(f"Wrote {predictions}.")
     if page:
         from gputex.reports.html import write_page
 
@@ -164,15 +174,12 @@ def extract(
 @app.command(cls=SingleValues)
 @with_option_groups
 def train(
-    source: Input,
+    source: LabelledInput,
     output: Annotated[Path, output_option("The model file to write.", "MODEL")],
     labelling: LabelOptions,
     measuring: FeatureOptions,
     modelling: ModelOptions,
     machine: MachineOptions,
-    tune: Annotated[
-        bool, option("Model", "Search C and γ by grouped cross-validation.", None, "--tune")
-    ] = False,
     seed: Seed = 0,
 ) -> None:
     """Train a classifier or a regression on all labelled images, and save it."""
@@ -183,7 +190,8 @@ def train(
         output,
         measuring.recipe(),
         model=modelling.settings(bool(labelling.target)),
-        tune=tune,
+        regressor=modelling.regressor,
+        tune=modelling.tune,
         seed=seed,
         resources=machine.resources(),
     )
@@ -200,6 +208,10 @@ def predict(
     pixels: PixelOptions,
     machine: MachineOptions,
     masking: MaskOptions,
+    guarding: GuardOptions,
+    probabilities: Annotated[
+        bool, option("Model", "Add a column for each class.", None, "--probabilities")
+    ] = False,
 ) -> None:
     """Write a table of a model's predictions. After a stop, the same command resumes."""
     from gputex.jobs.predict import predict
@@ -211,6 +223,9 @@ def predict(
         output,
         channel=pixels.chosen_channel(),
         value_range=pixels.range(),
+        probabilities=probabilities,
+        min_confidence=guarding.min_confidence,
+        guard=not guarding.no_guard,
         resources=resources,
     )
     say(f"Wrote {written.rows} rows to {output}.")
@@ -250,6 +265,7 @@ def map_(
     masking: MaskOptions,
     measuring: FeatureOptions,
     machine: MachineOptions,
+    guarding: GuardOptions,
     model: Annotated[
         Path | None, option("Features", "Map this model's predictions, with a picture.", "MODEL", "--model")
     ] = None,
@@ -260,7 +276,7 @@ def map_(
     ] = "tiled",
 ) -> None:
     """Write the features, or a model's predictions, of a tile at every position."""
-    from gputex.jobs.map import MAP_SUFFIXES, map_image
+    from gputex.jobs.map import MAP_SUFFIXES, confidence_file, map_image
     from gputex.pipeline.listing import list_one_image
     from gputex.pipeline.outputs import checked_output
 
@@ -277,10 +293,14 @@ def map_(
         stride=stride,
         page=page,
         layout=layout,
+        min_confidence=guarding.min_confidence,
+        guard=not guarding.no_guard,
         resources=resources,
     )
     rows, columns = mapped.layout.shape
     say(f"Wrote {output}: {rows}×{columns} positions, of which {mapped.nodata} are nodata.")
+    if mapped.has_confidence:
+        say(f"Wrote {confidence_file(output)}.")
     if picture:
         from gputex.reports.overlay import write_overlay
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from gputex.features.catalogue import all_settings, family_class
+from gputex.features.settings import OCTAVES
 from gputex.pipeline.settings import Recipe
 
 from .family_options import FamilyOptions
@@ -44,6 +45,7 @@ class FeatureOptions(OptionGroup):
         option("Features", f"{', '.join(all_settings())}. Repeat it to combine them.", "NAME"),
     ] = None
     tile: Annotated[int | None, option("Features", "Cut images into N×N tiles.", "N")] = None
+    octaves: Annotated[int | None, option("Features", OCTAVES.help, "N")] = None
     pixels: PixelOptions
     families: FamilyOptions
 
@@ -54,4 +56,6 @@ class FeatureOptions(OptionGroup):
         families = [family_class(name)(**settings.get(name, {})) for name in names]
         if unused := [name for name in settings if name not in names]:
             raise ValueError(f"options for {unused[0]} features were given, but not --features {unused[0]}")
-        return Recipe(families or None, self.tile, self.pixels.chosen_channel(), self.pixels.range())
+        return Recipe(
+            families or None, self.tile, self.pixels.chosen_channel(), self.pixels.range(), self.octaves
+        )

@@ -14,6 +14,9 @@ from .messages import progress
 Input = Annotated[
     Path, typer.Argument(metavar="INPUT", help="An image, or a folder, which is searched recursively.")
 ]
+LabelledInput = Annotated[
+    Path, typer.Argument(metavar="INPUT", help="An image, a folder, or a Parquet table that extract wrote.")
+]
 
 
 def option(panel: str, help: str, metavar: str | None = None, *names: str) -> Any:
@@ -79,39 +82,56 @@ class LabelOptions(OptionGroup):
 @dataclass
 class ModelOptions(OptionGroup):
     C: Annotated[float | None, option("Model", "The SVM's penalty. Default: 100.", "X", "--C")] = None
-    gamma: Annotated[str | None, option("Model", "The RBF kernel's γ. Default: auto, 1 / features.", "X")] = (
-        None
-    )
+    gamma: Annotated[
+        str | None, option("Model", "The RBF kernel's γ: a number, scale, or auto for 1 / features.", "X")
+    ] = None
     scaling: Annotated[str | None, option("Model", "standard, minmax or none.", "NAME")] = None
     solver: Annotated[str | None, option("Model", "auto (default), sklearn or cuml.", "NAME")] = None
     balanced: Annotated[bool, option("Model", "Weigh classes by their rarity.", None, "--balanced")] = False
     components: Annotated[str | None, option("Model", "For N-PLS: a number, or auto (default).", "N")] = None
+    whiten: Annotated[
+        float | None, option("Model", "From 0 to 1. Default: 0.2 with ordinal features, otherwise 0.", "W")
+    ] = None
+    regressor: Annotated[
+        str | None, option("Model", "kernel or npls. Default: kernel, except for AMT features alone.", "NAME")
+    ] = None
+    tune: Annotated[bool, option("Model", "Search C and γ by grouped cross-validation.", None, "--tune")] = (
+        False
+    )
 
     def settings(self, regression: bool) -> dict[str, Any]:
-        svm: dict[str, Any] = {
-            "C": self.C,
-            "gamma": _number(self.gamma, float, "--gamma"),
-            "solver": self.solver,
+        balanced = "balanced" if self.balanced else None
+        svm = {"C": self.C, "solver": self.solver, "class_weight": balanced, "whiten": self.whiten}
+        if regression and any(value is not None for value in svm.values()):
+            raise ValueError("--C, --solver, --balanced and --whiten are for the SVM, and not for regression")
+        if self.components and (not regression or self.regressor == "kernel"):
+            raise ValueError("--components is for regression by N-PLS, which needs --target")
+        numbers = {
+            "gamma": _number(self.gamma, float, "--gamma", "scale"),
+            "n_components": _number(self.components, int, "--components"),
         }
-        svm["class_weight"] = "balanced" if self.balanced else None
-        given = {name: value for name, value in svm.items() if value is not None}
-        if not regression:
-            if self.components:
-                raise ValueError("--components is for regression, which --target asks for")
-            return given | ({"scaling": self.scaling} if self.scaling else {})
-        if given or self.scaling not in (None, "standard", "none"):
-            raise ValueError(
-                "regression takes --components, and --scaling standard or none; the rest is for the SVM"
-            )
-        scale = {"scale": self.scaling == "standard"} if self.scaling else {}
-        return {"n_components": _number(self.components or "auto", int, "--components"), **scale}
+        return {
+            name: value
+            for name, value in {**svm, **numbers, "scaling": self.scaling}.items()
+            if value is not None
+        }
 
 
-def _number(text: str | None, kind: type, name: str) -> Any:
+def _number(text: str | None, kind: type, name: str, *words: str) -> Any:
     try:
-        return text if text in (None, "auto") else kind(text)
+        return text if text in (None, "auto", *words) else kind(text)
     except ValueError:
-        raise ValueError(f"{name} takes a number or auto, not {text!r}") from None
+        raise ValueError(f"{name} takes a number or {' or '.join(['auto', *words])}, not {text!r}") from None
+
+
+@dataclass
+class GuardOptions(OptionGroup):
+    min_confidence: Annotated[
+        float | None, option("Model", "Withhold classes that are less probable.", "P")
+    ] = None
+    no_guard: Annotated[
+        bool, option("Model", "Answer even for samples unlike the training samples.", None, "--no-guard")
+    ] = False
 
 
 @dataclass

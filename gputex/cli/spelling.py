@@ -31,6 +31,8 @@ def _as_typed(value: str) -> str:
 
 
 def _as_option(name: str, value: str | None) -> str:
+    if value == "False":
+        return option_for(f"no_{name}")
     return option_for(name) + ("" if value in (None, "True") else " " + _as_typed(str(value)))
 
 

@@ -43,6 +43,9 @@ class Family(FamilySettings):
     scaled_for_regression: ClassVar[bool] = True
     """False if its features share one unit, so that a regression can take them as they are."""
 
+    whitened: ClassVar[bool] = False
+    """Whether classifiers gain from whitening features among which these are."""
+
     tolerance: ClassVar[float] = 1e-9
     """To which the backends agree."""
 

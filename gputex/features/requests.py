@@ -5,6 +5,7 @@ from typing import Any
 
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
+from gputex.core.batch import ImageBatch
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
 
@@ -65,15 +66,27 @@ def compute_family(
     return values if flat else values.reshape((*batch.batch_shape, *family.shape))
 
 
-def compute_samples(features: FeatureSet, samples: Any, placement: Placement) -> Array:
-    """(n, features) for an (n, H, W) stack, or a list of images of any sizes."""
+def as_samples(features: FeatureSet, samples: Any) -> ImageBatch | list[ImageBatch]:
+    """An (n, H, W) stack as one batch, or each of a list of images of any sizes."""
     if is_list(samples):
-        signals = all(family.takes_signals() for family in features.families)
-        return features.compute_each(listed_images(samples, signals), placement)
+        return listed_images(samples, all(family.takes_signals() for family in features.families))
     batch = to_batch(samples)
     if len(batch.batch_shape) != 1:
         raise InputError(
             f"expected a stack (n, height, width) or a list of images, not the shape {batch.planes.shape}; "
             "pass a single image as [image]"
         )
-    return features.compute(batch, placement)
+    return batch
+
+
+def compute_samples(
+    features: FeatureSet,
+    samples: ImageBatch | list[ImageBatch],
+    placement: Placement,
+    *,
+    lenient: bool = False,
+) -> Array:
+    """(n, features). See `FeatureSet.compute_leniently`."""
+    if isinstance(samples, list):
+        return features.compute_each(samples, placement, lenient=lenient)
+    return (features.compute_leniently if lenient else features.compute)(samples, placement)

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, product
+from itertools import chain, compress, product
 from typing import Any, Self
 
 import numpy as np
@@ -64,6 +64,13 @@ class FeatureSet:
     def axes(self) -> dict[str, list[str]]:
         return self.alone.axes_with_octaves() if self.alone else {"feature": self.names}
 
+    def nan_notes(self, features: Array) -> Array:
+        """For each row, why it holds NaN."""
+        notes, missing = np.full(len(features), "", object), np.isnan(features)
+        for k in np.flatnonzero(missing.any(axis=1)):
+            notes[k] = f"the region is too small for {self.names[missing[k].argmax()]}"
+        return notes
+
     def description(self) -> list[dict[str, Any]]:
         return [family.description() for family in self.families]
 
@@ -99,6 +106,10 @@ class FeatureSet:
         sizes = np.array([family.count for family in self.families])
         return None if self.alone else np.repeat(np.sqrt(sizes.mean() / sizes), sizes)
 
+    def space_settings(self) -> dict[str, Any]:
+        """For an estimator: histograms are scaled as blocks, and families get equal weight."""
+        return {"blocks": self.scaling_blocks(), "feature_weights": self.family_weights()}
+
     @property
     def ranges(self) -> list[Range | None]:
         """The ``value_range`` of each family that has one."""
@@ -124,6 +135,29 @@ class FeatureSet:
         pairs = zip(self.families, octaves, strict=True)
         return FeatureSet(tuple(replace(family, octaves=count) for family, count in pairs))
 
+    def columns_of(self, octaves: Sequence[int]) -> Array:
+        """The columns that remain with only this many octaves of each family, or with none."""
+        starts = np.cumsum([0, *(family.count for family in self.families)])
+        kept = [
+            family.count // family.octaves * count
+            for family, count in zip(self.families, octaves, strict=True)
+        ]
+        return np.concatenate([start + np.arange(count) for start, count in zip(starts, kept, strict=False)])
+
+    def reduced(self, octaves: Sequence[int], X: Array) -> tuple["FeatureSet", Array]:
+        """The set with only this many octaves of each family, or with none; and those columns of (..., features)."""
+        if list(octaves) == [family.octaves for family in self.families]:
+            return self, X
+        remaining = FeatureSet(tuple(compress(self.families, octaves))).with_octaves(
+            list(filter(None, octaves))
+        )
+        return remaining, X.take(self.columns_of(octaves), axis=-1)
+
+    @cached_property
+    def at_full_size(self) -> "FeatureSet":
+        """With one octave of each family."""
+        return self.with_octaves([1] * len(self.families))
+
     def with_default_range(self, batch: ImageBatch) -> "FeatureSet":
         return self.with_ranges({None: default_range(batch)}) if None in self.ranges else self
 
@@ -141,16 +175,35 @@ class FeatureSet:
         values = run(batch, work, placement, max(family.overhead() for family in families))
         return values.reshape((*batch.batch_shape, -1))
 
-    def compute_each(self, images: Sequence[ImageBatch], placement: Placement) -> Array:
+    def compute_leniently(self, batch: ImageBatch, placement: Placement) -> Array:
+        """As `compute`, but with NaN for the coarse octaves that the images are too small for."""
+        if self.fits(batch.size) or not self.at_full_size.fits(batch.size):
+            return self.compute(batch, placement)
+        octaves = [
+            sum(replace(family, octaves=count + 1).fits(batch.size) for count in range(family.octaves))
+            for family in self.families
+        ]
+        out = batch.xp.full((*batch.batch_shape, self.count), np.nan)
+        out[..., batch.xp.asarray(self.columns_of(octaves))] = self.with_octaves(octaves).compute(
+            batch, placement
+        )
+        return out
+
+    def compute_each(
+        self, images: Sequence[ImageBatch], placement: Placement, *, lenient: bool = False
+    ) -> Array:
         """(images, features) for single images of any sizes."""
         xp, alike = images[0].xp, defaultdict(list)
         for k, image in enumerate(images):
             alike[image.data.shape, image.data.dtype].append(k)
-        out = xp.empty((len(images), self.count), np.float64)
+        out, compute = (
+            xp.empty((len(images), self.count), np.float64),
+            self.compute_leniently if lenient else self.compute,
+        )
         for members in alike.values():
             size = images[members[0]].size
             for chosen in stack_loads(members, size):
-                out[xp.asarray(chosen)] = self.compute(stacked([images[k] for k in chosen], size), placement)
+                out[xp.asarray(chosen)] = compute(stacked([images[k] for k in chosen], size), placement)
         return out
 
 

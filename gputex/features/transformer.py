@@ -15,7 +15,7 @@ from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
 
 from .catalogue import family_class, transformer_class
-from .requests import OwnTransformer, as_feature_set, compute_samples, placement_of
+from .requests import OwnTransformer, as_feature_set, as_samples, compute_samples, placement_of
 from .sets import FeatureSet
 from .settings import FamilySettings
 
@@ -46,7 +46,7 @@ class Transformer(TransformerMixin, BaseEstimator, OwnTransformer):
             Masked arrays bring their own masks.
         """
         features = self.feature_set()
-        values = compute_samples(features, X, self.placement())
+        values = compute_samples(features, as_samples(features, X), self.placement())
         return values if self.flatten else values.reshape(len(values), *features.shape)
 
     def feature_names(self) -> list[str]:

@@ -1,6 +1,5 @@
 """Model files: a ZIP archive of one JSON header and NumPy arrays, with no pickle. docs/formats.md has the layout."""
 
-import io
 import json
 import math
 import os
@@ -15,10 +14,11 @@ from gputex import __version__
 from gputex.core.arrays import Array
 from gputex.core.checks import LONGEST, whole_number
 from gputex.features.sets import FeatureSet
+from gputex.models.guard import Guard
 from gputex.models.kinds import KINDS
 from gputex.models.model import Model
 
-FORMAT, VERSION = "gputex model", 1
+FORMAT, VERSION = "gputex model", 2
 _HEADER = "model.json"
 
 
@@ -29,6 +29,7 @@ def write_model(file: BinaryIO, model: Model) -> None:
         "format": FORMAT,
         "version": VERSION,
         "written_by": f"gputex {__version__}",
+        "kind": model.kind,
         "features": model.features.description(),
         **{
             name: np.asarray(getattr(model, name)).tolist()
@@ -36,13 +37,18 @@ def write_model(file: BinaryIO, model: Model) -> None:
         },
         "classes": list(model.classes),
         "estimator": settings,
+        "guard": model.guard and model.guard.header(),
     }
+    guarding = (
+        {f"guard_{name}": values for name, values in model.guard.arrays().items()} if model.guard else {}
+    )
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
-        for name, values in model.fitted.arrays().items():
-            array = io.BytesIO()
-            np.save(array, np.ascontiguousarray(values), allow_pickle=False)
-            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), array.getvalue(), zipfile.ZIP_DEFLATED)
+        for name, values in (model.fitted.arrays() | guarding).items():
+            with archive.open(
+                zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=values.nbytes > 1 << 30
+            ) as entry:
+                np.save(entry, np.ascontiguousarray(values), allow_pickle=False)
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
@@ -56,7 +62,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     Returns
     -------
     Model
-        With ``predict(images, value_range=None)``, ``kind``, ``classes``, ``targets`` and ``tile``.
+        With ``predict(images)``, ``predict_columns(images)``, ``kind``, ``classes``, ``targets`` and ``tile``.
 
     Raises
     ------
@@ -79,19 +85,26 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     )
 
 
-def _array(archive: zipfile.ZipFile, name: str, *shape: int, whole: bool = False) -> Array:
+def _array(
+    archive: zipfile.ZipFile, prefix: str, name: str, *shape: int | None, whole: bool = False
+) -> Array:
     """Its header is checked before any memory is taken for it."""
+    name = prefix + name
     with archive.open(f"{name}.npy") as file:
         np.lib.format.read_magic(file)
         found, _, dtype = np.lib.format.read_array_header_1_0(file)
         size = archive.getinfo(f"{name}.npy").file_size - file.tell()
         right_type = dtype.kind in "iu" if whole else (dtype.kind, dtype.itemsize) == ("f", 8)
-        if found != shape or not right_type or size != math.prod(found) * dtype.itemsize:
+        fits = len(found) == len(shape) and all(
+            own in (None, length) for own, length in zip(shape, found, strict=True)
+        )
+        if not fits or not right_type or size != math.prod(found) * dtype.itemsize:
             raise ValueError(f"its array {name} does not fit its header")
-    values = np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
+    with archive.open(f"{name}.npy") as file:
+        values = np.lib.format.read_array(file, allow_pickle=False)
     if not np.isfinite(values).all():
         raise ValueError(f"its array {name} is not finite")
-    return values.astype(np.int64 if whole else np.float64)
+    return values.astype(np.int64 if whole else np.float64, copy=False)
 
 
 def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
@@ -101,7 +114,11 @@ def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
     if not isinstance(header["channel"], int | str | None):
         raise ValueError("its channel is neither a number nor a name")
     features = FeatureSet.from_description(header["features"])
-    kind = "npls" if header["targets"] else "svm"  # format 1 has these two, and does not name them
+    if header["version"] == 1:  # it has two kinds, which it does not name
+        header |= {"kind": "npls" if header["targets"] else "svm", "guard": None}
     tile = None if header["tile"] is None else whole_number(header["tile"], "its tile size", 1, LONGEST)
-    fitted = KINDS[kind].restored(header, features.shape, partial(_array, archive))
-    return Model(features, fitted, tile, header["channel"], tuple(header["depths"]))
+    fitted = KINDS[header["kind"]].restored(header, features.shape, partial(_array, archive, ""))
+    guard = header["guard"] and Guard.restored(
+        header["guard"], features.count, partial(_array, archive, "guard_")
+    )
+    return Model(features, fitted, tile, header["channel"], tuple(header["depths"]), guard or None)

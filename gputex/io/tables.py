@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ from .cells import protect
 
 SUFFIXES = (".csv", ".parquet")
 _ROW_GROUP = 4096
+_FOOTER = "gputex samples"
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^ | $')  # some spreadsheets split at semicolons and tabs too
 
 
@@ -39,6 +41,10 @@ Stretch: TypeAlias = Sequence[Columns]
 """Some whole rows. Every stretch of a table has the same columns."""
 
 
+Footer: TypeAlias = Callable[[], Mapping[str, Any]]
+"""Gives what is known only once all rows are written."""
+
+
 def where_from(files: Array, places: Array) -> list[Columns]:
     """The columns that every table begins with."""
     return [Columns.one("file", files), *(Columns.one(name, places[name]) for name in places.dtype.names)]
@@ -60,7 +66,7 @@ def _csv_rows(columns: Columns) -> Iterator[str]:
     return (",".join(map(repr, row.tolist())).replace("nan", columns.missing) for row in columns.values)
 
 
-def write_csv(file: BinaryIO, stretches: Iterable[Stretch]) -> None:
+def _write_csv(file: BinaryIO, stretches: Iterable[Stretch]) -> None:
     for number, stretch in enumerate(stretches):
         if number == 0:
             file.write(
@@ -96,7 +102,9 @@ def _arrow_table(stretch: Stretch, settings: Mapping[str, Any]) -> Any:
     return pa.table(arrays, names=names, metadata={"gputex": json.dumps(settings)})
 
 
-def write_parquet(file: BinaryIO, stretches: Iterable[Stretch], settings: Mapping[str, Any]) -> None:
+def _write_parquet(
+    file: BinaryIO, stretches: Iterable[Stretch], settings: Mapping[str, Any], footer: Footer
+) -> None:
     import pyarrow.parquet
 
     groups = _regrouped(_arrow_table(stretch, settings) for stretch in stretches)
@@ -108,3 +116,27 @@ def write_parquet(file: BinaryIO, stretches: Iterable[Stretch], settings: Mappin
         while group is not None:
             writer.write_table(group)
             group = next(groups, None)
+        writer.add_key_value_metadata({_FOOTER: json.dumps(footer())})
+
+
+def write(
+    file: BinaryIO,
+    suffix: str,
+    stretches: Iterable[Stretch],
+    settings: Mapping[str, Any],
+    footer: Footer = dict,
+) -> None:
+    """Only Parquet has room for the settings and the footer."""
+    if suffix.lower() == ".parquet":
+        _write_parquet(file, stretches, settings, footer)
+    else:
+        _write_csv(file, stretches)
+
+
+def read_parquet(path: Path) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    """The open ``ParquetFile``, its settings, and its footer; these are empty if it has none."""
+    import pyarrow.parquet
+
+    table = pyarrow.parquet.ParquetFile(path)
+    stored = table.metadata.metadata or {}
+    return table, json.loads(stored.get(b"gputex", "{}")), json.loads(stored.get(_FOOTER.encode(), "{}"))

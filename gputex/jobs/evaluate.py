@@ -1,20 +1,31 @@
 """How well features and a model predict samples that the model has not seen."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gputex.core.errors import InputError
-from gputex.pipeline.dataset import load_dataset
-from gputex.pipeline.extraction import Extraction
+from gputex.core.messages import argument
+from gputex.io import tables
+from gputex.io.atomic import replacing
+from gputex.io.tables import Columns, where_from
+from gputex.models.causes import NOTES
+from gputex.models.steps import watched
+from gputex.pipeline.dataset import Dataset, load_dataset
 from gputex.pipeline.invariance import VARIANTS
-from gputex.pipeline.listing import Listing, list_images
+from gputex.pipeline.listing import Listing, list_labelled
 from gputex.pipeline.machines import start_workers
+from gputex.pipeline.outputs import checked_output
 from gputex.pipeline.overlap import without_training_pixels
 from gputex.pipeline.protocol import check_cv
 from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
 from gputex.pipeline.tasks.choice import task_for
 from gputex.pipeline.tasks.task import Evaluation
+from gputex.pipeline.workers import Workers
 
 
 def evaluate(
@@ -26,6 +37,9 @@ def evaluate(
     invariance: bool = False,
     seed: int = 0,
     model: Mapping[str, Any] | None = None,
+    regressor: str | None = None,
+    tune: bool = False,
+    predictions: PathLike | None = None,
     resources: Resources = Resources(),
 ) -> Evaluation:
     """Cross-validate on labelled images, or train on them and test on others.
@@ -33,9 +47,10 @@ def evaluate(
     Parameters
     ----------
     images : path or Images
-        A file or a folder, and perhaps its masks and its label table. Without a table, the classes are its sub-folders.
+        A file, a folder or a Parquet table from `extract`, and perhaps masks and a label table. Without that, the
+        classes are the sub-folders.
     recipe : Recipe
-        How an image becomes rows of features; by default ordinal ones for classes, and AMT for numbers.
+        How an image becomes rows of features; by default the task's own choice.
     cv : int or "loo"
         The number of folds, or leave-one-out.
     test : path or Images, optional
@@ -45,7 +60,13 @@ def evaluate(
     seed : int
         Shuffles the folds.
     model : dict, optional
-        Settings for `TextureSVC`, or for `NPLS` if the images have targets.
+        Settings for `TextureSVC`; or if the images have targets, for `TextureRegressor` or `NPLS`.
+    regressor : {"kernel", "npls"}, optional
+        By default N-PLS for AMT features alone or with its own settings, and otherwise kernel regression.
+    tune : bool
+        Search C and gamma inside each fold, or on the training set.
+    predictions : path, optional
+        A .csv or .parquet file to write, with each tested sample's truth and prediction.
     resources : Resources
         Where the job runs.
 
@@ -54,26 +75,58 @@ def evaluate(
     Evaluation
         With ``summary()``, ``truth``, ``predicted`` and ``failures``. `write_report` makes a page of it.
     """
-    check_cv(cv, seed)
-    listing = list_images(images, recipe.tile, "needed")
+    check_cv(cv)
+    listing = list_labelled(images, recipe)
+    task, variants = task_for(listing, recipe, model, regressor, tune, seed), VARIANTS if invariance else ()
     test_listing = None if test is None else _test_listing(test, recipe, listing)
-    task, variants = task_for(listing, model), VARIANTS if invariance else ()
-    recipe = task.checked_recipe(recipe)
+    if test_listing is None:
+        task.check_protocol(cv)
+    if invariance and (test_listing or listing).stored:
+        raise InputError(f"{argument('invariance')} needs the images, not a table of their features")
+    inputs = chain(listing.inputs(), test_listing.inputs() if test_listing else ())
+    table = None if predictions is None else checked_output(predictions, tables.SUFFIXES, inputs)
     with start_workers(resources) as workers:
-        training = load_dataset(
-            Extraction.prepare(listing, recipe, workers), () if test_listing else variants
-        )
-        task.check_learnable(training)
-        tested = None
-        if test_listing:
-            same, depths = replace(recipe, features=training.features), training.extraction.plan.depths
-            tested = load_dataset(Extraction.prepare(test_listing, same, workers, depths), variants)
-            tested = without_training_pixels(training, tested)
-    return task.test(training, tested) if tested else task.cross_validate(training, cv, seed)
+        training = task.load(workers, () if test_listing else variants)
+        tested = test_listing and _test_set(test_listing, training, recipe, workers, variants)
+
+    def assess() -> Evaluation:
+        guarding = task.guarding(training)
+        if tested:
+            result = task.test(training, tested)
+            result.causes = guarding.guard().causes(tested.rows.features, tested.rows.coverage)
+        else:
+            result = task.cross_validate(training, cv)
+            result.causes = guarding.withheld_out_of_fold(result.folds)
+        return result
+
+    result = watched(assess, workers.threads, resources.progress)
+    if table:
+        _write_predictions(result, table)
+    return result
 
 
 def _test_listing(test: Images | PathLike, recipe: Recipe, training: Listing) -> Listing:
-    listing = list_images(test, recipe.tile, "needed")
+    stored = training.stored
+    listing = list_labelled(test, Recipe(tile=stored.plan.tile) if stored else recipe)
     if listing.targets != training.targets:
         raise InputError("the test set must have the same targets as the training set")
     return listing
+
+
+def _test_set(
+    listing: Listing, training: Dataset, given: Recipe, workers: Workers, variants: Sequence[str]
+) -> Dataset:
+    plan = training.plan
+    recipe = Recipe(plan.features, plan.tile, plan.channel, given.value_range)
+    if listing.stored:
+        listing = replace(listing, stored=listing.stored.matching(plan))
+    tested = load_dataset(listing, recipe, workers, variants=variants, trained_on=plan.depths)
+    return without_training_pixels(training, tested)
+
+
+def _write_predictions(result: Evaluation, path: Path) -> None:
+    rows, notes = result.tested.rows, np.array([NOTES[cause] for cause in result.causes.tolist()], object)
+    columns = [Columns.one(name, values) for name, values in (result.columns() | {"note": notes}).items()]
+    with replacing(path) as file:
+        stretch = [*where_from(rows.files, rows.places), *columns]
+        tables.write(file, path.suffix, [stretch], result.training.plan.description())

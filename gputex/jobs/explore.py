@@ -10,7 +10,6 @@ from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.models.scaling import fit_scaling
 from gputex.pipeline.dataset import Dataset, load_dataset
-from gputex.pipeline.extraction import Extraction
 from gputex.pipeline.listing import list_images
 from gputex.pipeline.machines import start_workers
 from gputex.pipeline.rows import Failure
@@ -36,7 +35,7 @@ class Exploration:
         return self.data.rows.failures
 
     def inputs(self) -> Iterator[Path]:
-        return self.data.extraction.listing.inputs()
+        return self.data.listing.inputs()
 
 
 def explore(
@@ -66,12 +65,11 @@ def explore(
     """
     listing = list_images(images, recipe.tile, "welcome")
     with start_workers(resources) as workers:
-        extraction = Extraction.prepare(listing, recipe.with_default("amt"), workers)
-        data = load_dataset(extraction)
-    from gputex.models.for_features import regressor_for
+        data = load_dataset(listing, recipe.with_default("amt"), workers)
+    from gputex.models.for_features import npls_for
     from gputex.models.tucker import Tucker
 
-    X, shape, like = data.variants[0], extraction.plan.features.shape, regressor_for(extraction.plan.features)
+    X, shape, like = data.variants[0], data.features.shape, npls_for(data.features)
     if len(X) < 3:
         raise InputError(
             f"exploring needs three samples or more, not {len(X)}; {argument('tile')} cuts images into several"

@@ -16,7 +16,7 @@ from gputex.pipeline.outputs import checked_output
 from gputex.pipeline.plan import Plan
 from gputex.pipeline.rows import Rows
 from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
-from gputex.pipeline.table_output import Written, nan_notes, write_table
+from gputex.pipeline.table_output import Written, write_table
 
 _BESIDE = ".gputex.json"
 
@@ -65,11 +65,11 @@ def extract(
     with claim(target) as checkpoint, start_workers(resources) as workers:
         extraction = Extraction.prepare(listing, recipe.with_default("ranklet"), workers)
         beside = _settings_file(extraction.plan, target, listing)
-        names = extraction.plan.features.names
+        features = extraction.plan.features
 
         def columns_of(rows: Rows) -> list[Columns]:
-            notes = [] if listing.masks is None else [Columns.one("note", nan_notes(rows.features, names))]
-            return [Columns(names, rows.features), *notes]
+            notes = [] if listing.masks is None else [Columns.one("note", features.nan_notes(rows.features))]
+            return [Columns(features.names, rows.features), *notes]
 
         write_table(extraction, checkpoint, columns_of, written)
         _store_settings(extraction.plan, target, beside)

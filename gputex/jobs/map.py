@@ -1,6 +1,8 @@
 """The features, or a model's predictions, of a tile at every position of an image file."""
 
-from itertools import chain, islice
+import math
+from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
 
 from gputex.core.checks import one_of, whole_number
@@ -13,6 +15,7 @@ from gputex.io.images.source import ImageError, Picture
 from gputex.io.maps.writers import LAYOUTS
 from gputex.io.masks.reading import MaskPages, ObjectReader, open_mask, warn_of_turned
 from gputex.io.model_file import load_model
+from gputex.models.fitted import CONFIDENCE
 from gputex.models.model import Model
 from gputex.pipeline.checkpoint import claim
 from gputex.pipeline.listing import list_one_image
@@ -27,14 +30,36 @@ MAP_SUFFIXES = (".tif", ".tiff")
 def _recipe_for(recipe: Recipe, model: Model | None) -> tuple[Recipe, int]:
     """With the model's own settings filled in; and the tile size."""
     features, tile = argument("features"), argument("tile")
-    if model and (recipe.features is not None or (model.tile and recipe.tile not in (None, model.tile))):
-        raise InputError(f"a model brings its own features and tile size; leave out {features} and {tile}")
+    if model and (
+        recipe.features is not None
+        or recipe.octaves is not None
+        or (model.tile and recipe.tile not in (None, model.tile))
+    ):
+        raise InputError(
+            f"a model brings its own features and tile size; leave out {features}, {argument('octaves')} and {tile}"
+        )
     recipe = recipe.for_model(model) if model else recipe.with_default("ranklet")
     if recipe.tile is None and model:
         raise InputError(f"give {tile}: the model was trained on whole images")
     if recipe.tile is None:
         raise InputError(f"give {argument('model')}, or {features} and {tile}")
+    if (
+        model
+        and model.guard
+        and model.asked.guard
+        and whole_number(recipe.tile, tile, 1) ** 2 < model.guard.needed_pixels
+    ):
+        least = model.guard.least_pixels
+        raise InputError(
+            f"a tile of {recipe.tile} is far smaller than the training samples, of {least:,} pixels or more, and its "
+            f"answers would be guesses; give {argument('tile', math.isqrt(least))}, train on tiles of this size, or "
+            f"give {argument('guard', False)}"
+        )
     return recipe, recipe.tile
+
+
+def confidence_file(output: PathLike) -> Path:
+    return Path(output).with_suffix(f".confidence{Path(output).suffix}")
 
 
 def _chosen_page(path: Path, page: int | None) -> int:
@@ -67,6 +92,8 @@ def map_image(
     stride: int = 1,
     page: int | None = None,
     layout: str = "tiled",
+    min_confidence: float | None = None,
+    guard: bool = True,
     resources: Resources = Resources(),
 ) -> Mapped:
     """Write a TIFF with a band for each feature; or with a model, its classes or predicted values.
@@ -76,7 +103,7 @@ def map_image(
     image : path or Images
         One image file, and perhaps the folder that holds its mask.
     output : path
-        The .tif file to write.
+        The .tif file to write. A map of classes gets NAME.confidence.tif beside it.
     recipe : Recipe
         The features (by default ranklets) and the tile size. A model brings its own.
     model : path or model, optional
@@ -87,6 +114,10 @@ def map_image(
         The page of a stack, from 0.
     layout : {"tiled", "imagej"}
         How several bands are stored: in compressed tiles, or as a stack that ImageJ opens.
+    min_confidence : float, optional
+        Leave out classes that are less probable.
+    guard : bool
+        Leave out the positions that are unlike the model's training samples.
     resources : Resources
         Where the job runs.
 
@@ -98,19 +129,27 @@ def map_image(
     """
     one_of(layout, argument("layout"), LAYOUTS)
     trained = model if model is None or isinstance(model, Model) else load_model(model)
+    if trained is None and (min_confidence is not None or not guard):
+        raise InputError(
+            f"{argument('min_confidence')} and {argument('guard', False)} are for a {argument('model')}"
+        )
+    trained = trained and trained.asking(guard, min_confidence)
     (recipe, tile), listing = _recipe_for(recipe, trained), list_one_image(image)
     (name,) = listing.names
     path, mask = listing.folder / name, None if listing.masks is None else listing.masks[name]
-    target = checked_output(
-        output, MAP_SUFFIXES, chain(listing.inputs(), [] if isinstance(model, Model) else [model])
+    inputs = [*listing.inputs(), None if isinstance(model, Model) else model]
+    target, confident = (
+        checked_output(output, MAP_SUFFIXES, inputs),
+        trained and CONFIDENCE in trained.fitted.certainty,
     )
+    beside = checked_output(confidence_file(output), inputs=inputs) if confident else None
     try:
         number = _chosen_page(path, page)
         with (
             claim(target) as checkpoint,
-            replacing_path(
-                target, checkpoint.folder
-            ) as temporary,  # only once the image is known not to have changed
+            # These replace their files last, once the image is known not to have changed.
+            replacing_path(target, checkpoint.folder) as temporary,
+            replacing_path(beside, checkpoint.folder) if beside else nullcontext() as confidence,
             open_sources(path, number) as sources,
             open_mask(mask, number) as mask_pages,
         ):
@@ -120,6 +159,6 @@ def map_image(
             )
             planned = job.layout(checkpoint.folder)
             with start_workers(resources) as workers:
-                return job.write(temporary, planned, layout, job.plan(workers), workers)
+                return job.write(temporary, confidence, planned, layout, workers)
     except ImageError as error:
         raise ImageError(f"{name}: {marked(error)}") from error

@@ -1,12 +1,13 @@
 """A table of a model's predictions for every sample."""
 
+from dataclasses import replace
 from itertools import chain
 
-from gputex.core.messages import warn
 from gputex.io import tables
 from gputex.io.model_file import load_model
 from gputex.io.tables import Columns
-from gputex.models.model import UNFAMILIAR_NOTE, Model
+from gputex.models.causes import Cause
+from gputex.models.model import Model, Tally
 from gputex.pipeline.checkpoint import claim
 from gputex.pipeline.extraction import Extraction
 from gputex.pipeline.listing import list_images
@@ -14,7 +15,7 @@ from gputex.pipeline.machines import start_workers
 from gputex.pipeline.outputs import checked_output
 from gputex.pipeline.rows import Rows
 from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
-from gputex.pipeline.table_output import Written, nan_notes, write_table
+from gputex.pipeline.table_output import Written, write_table
 
 
 def predict(
@@ -24,6 +25,9 @@ def predict(
     *,
     channel: int | str | None = None,
     value_range: tuple[float, float] | str | None = None,
+    probabilities: bool = False,
+    min_confidence: float | None = None,
+    guard: bool = True,
     resources: Resources = Resources(),
 ) -> Written:
     """Write a model's prediction for every sample to a table. Called again after a stop, it resumes.
@@ -40,41 +44,42 @@ def predict(
         Replaces the model's own.
     value_range : (low, high) or "image", optional
         Replaces the model's own.
+    probabilities : bool
+        Add a column for each class.
+    min_confidence : float, optional
+        Withhold classes that are less probable.
+    guard : bool
+        Withhold the answers for samples that are unlike the training samples.
     resources : Resources
         Where the job runs.
 
     Returns
     -------
     Written
-        With the number of ``rows``, how many of them are ``incomplete`` or ``unfamiliar``, and the ``failures``.
+        With the number of ``rows``, how many of them are ``incomplete``, withheld by the guard as ``unfamiliar``, or
+        ``unsure``; and the ``failures``.
     """
-    trained = model if isinstance(model, Model) else load_model(model)
+    trained = (model if isinstance(model, Model) else load_model(model)).asking(
+        guard, min_confidence, probabilities
+    )
     recipe = Recipe(channel=channel, value_range=value_range).for_model(trained)
-    listing, written = list_images(images, trained.tile), Written()
+    listing, written, tally = list_images(images, trained.tile), Written(), Tally()
 
     def columns_of(rows: Rows) -> list[Columns]:
-        predictions, notes = (
-            trained.predict_rows(rows.features),
-            nan_notes(rows.features, trained.features.names),
-        )
-        notes[predictions.unfamiliar] = UNFAMILIAR_NOTE
-        written.unfamiliar += int(predictions.unfamiliar.sum())
-        columns = {**trained.readable(predictions), "note": notes}
+        predictions = trained.predict_rows(rows.features, rows.coverage)
+        tally.add(predictions.tally)
+        columns = trained.columns(predictions, rows.features)
         return [Columns.one(name, values, missing="") for name, values in columns.items()]
 
     target = checked_output(
         output, tables.SUFFIXES, chain(listing.inputs(), [] if isinstance(model, Model) else [model])
     )
     with claim(target) as checkpoint, start_workers(resources) as workers:
+        extraction = Extraction.prepare(listing, recipe, workers, trained.depths)
         write_table(
-            Extraction.prepare(listing, recipe, workers, trained.depths), checkpoint, columns_of, written
+            replace(extraction, plan=replace(extraction.plan, lenient=True)), checkpoint, columns_of, written
         )
-    if written.incomplete:
-        warn(
-            f"Left out {written.incomplete} of {written.rows} samples: their regions are too small for the features."
-        )
-    if written.unfamiliar:
-        warn(
-            f"Left out {written.unfamiliar} of {written.rows} samples: they are unlike every training sample."
-        )
+    written.unsure = tally.withheld[Cause.UNSURE]
+    written.unfamiliar = tally.withheld.total() - written.unsure
+    tally.warn(written.rows)
     return written

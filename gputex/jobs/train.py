@@ -4,17 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gputex.core.checks import whole_number
 from gputex.core.errors import InputError
-from gputex.core.messages import argument
 from gputex.io import tables
 from gputex.io.images.suffixes import READABLE
 from gputex.io.model_file import write_model
 from gputex.models.model import Model
+from gputex.models.steps import watched
 from gputex.pipeline.checkpoint import claim
-from gputex.pipeline.dataset import load_dataset
-from gputex.pipeline.extraction import Extraction
-from gputex.pipeline.listing import list_images
+from gputex.pipeline.listing import list_labelled
 from gputex.pipeline.machines import start_workers
 from gputex.pipeline.outputs import checked_output
 from gputex.pipeline.rows import Failure
@@ -34,22 +31,26 @@ def train(
     recipe: Recipe = Recipe(),
     *,
     model: Mapping[str, Any] | None = None,
+    regressor: str | None = None,
     tune: bool = False,
     seed: int = 0,
     resources: Resources = Resources(),
 ) -> Trained:
-    """Train an SVM on classes, or N-PLS on targets, and write the model file. After a stop, it resumes.
+    """Train an SVM on classes, or a regression on targets, and write the model file. After a stop, it resumes.
 
     Parameters
     ----------
     images : path or Images
-        A file or a folder, and perhaps its masks and its label table. Without a table, the classes are its sub-folders.
+        A file, a folder or a Parquet table from `extract`, and perhaps masks and a label table. Without that, the
+        classes are the sub-folders.
     output : path
         The model file to write.
     recipe : Recipe
-        How an image becomes rows of features; by default ordinal ones for classes, and AMT for numbers.
+        How an image becomes rows of features; by default the task's own choice.
     model : dict, optional
-        Settings for `TextureSVC`, or for `NPLS` if the images have targets.
+        Settings for `TextureSVC`; or if the images have targets, for `TextureRegressor` or `NPLS`.
+    regressor : {"kernel", "npls"}, optional
+        By default N-PLS for AMT features alone or with its own settings, and otherwise kernel regression.
     tune : bool
         Search C and gamma by grouped cross-validation.
     seed : int
@@ -62,20 +63,18 @@ def train(
     Trained
         With the ``model``, the number of ``samples`` and the ``failures``.
     """
-    whole_number(seed, argument("seed"), 0)
-    listing = list_images(images, recipe.tile, "needed")
-    task = task_for(listing, model)
-    recipe = task.checked_recipe(recipe)
-    if tune:
-        task.check_tunable()
+    listing = list_labelled(images, recipe)
+    task = task_for(listing, recipe, model, regressor, tune, seed)
     if Path(output).suffix.lower() in (*READABLE, *tables.SUFFIXES, ".xlsx"):
         raise InputError(f"{output} is the name of an image or a table; call the model NAME.gputex")
     target = checked_output(output, inputs=listing.inputs())
     with claim(target) as checkpoint, start_workers(resources) as workers:
-        data = load_dataset(Extraction.prepare(listing, recipe, workers), checkpoint=checkpoint)
-        task.check_learnable(data)
-        plan = data.extraction.plan
-        trained = Model(plan.features, task.fit(data, tune, seed), plan.tile, plan.channel, plan.depths)
+        data = task.load(workers, checkpoint=checkpoint)
+        plan, guarding = data.plan, task.guarding(data)
+        fitted, guard = watched(
+            lambda: (task.fit(data), guarding.guard()), workers.threads, resources.progress
+        )
+        trained = Model(plan.features, fitted, plan.tile, plan.channel, plan.depths, guard)
         with checkpoint.writing() as file:
             write_model(file, trained)
     return Trained(trained, len(data.y), data.rows.failures)

@@ -1,7 +1,7 @@
 """What every kind of fitted model offers. Tables, maps and model files need to know no more."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -9,10 +9,16 @@ import numpy as np
 from gputex.core.arrays import Array
 
 UNFAMILIAR = "unfamiliar"
-"""The key under which `Fitted.predict` may mark the rows that it cannot know."""
+"""The key under which `Fitted.predict` may mark the rows that a model without a guard withholds."""
+
+PROBABILITIES = "probabilities"
+"""The key under which it may give (n, classes) probabilities."""
 
 ArrayLoader: TypeAlias = Callable[..., Array]
-"""``load(name, *shape)`` gives a stored array of finite floats, or with ``whole=True`` of integers."""
+"""``load(name, *shape)`` gives a stored array of finite floats, or with ``whole=True`` of integers.
+
+A length of None is any.
+"""
 
 
 class Output(NamedTuple):
@@ -37,6 +43,14 @@ class Output(NamedTuple):
         return np.array([*self.classes, ""])[values] if self.classes else values
 
 
+CONFIDENCE = Output("confidence", "confidence")
+
+
+def per_target(word: str, targets: Sequence[str]) -> tuple[Output, ...]:
+    """Such as "low", or "low_Ra" among several targets."""
+    return tuple(Output(f"{word}_{name}" if len(targets) > 1 else word, name) for name in targets)
+
+
 class Fitted(ABC):
     """A model as plain arrays, which predicts without scikit-learn or TensorLy. Subclasses are dataclasses."""
 
@@ -56,13 +70,18 @@ class Fitted(ABC):
     @abstractmethod
     def outputs(self) -> tuple[Output, ...]: ...
 
-    @abstractmethod
-    def predict(self, X: Array) -> dict[str, Array]:
-        """(n,) values for each output, from finite (n, features) of any array module."""
+    @property
+    def certainty(self) -> tuple[Output, ...]:
+        """Further outputs, which say how sure it is."""
+        return ()
 
     @abstractmethod
+    def predict(self, X: Array) -> dict[str, Array]:
+        """(n,) values for each of both kinds of output, from finite (n, features) of any array module."""
+
     def as_array(self, columns: Mapping[str, Array]) -> Array:
         """What `Model.predict` makes of the readable outputs."""
+        return np.stack([columns[output.column] for output in self.outputs], axis=1)
 
     @abstractmethod
     def in_words(self) -> str:

@@ -33,3 +33,21 @@ def contiguous_regions(pages: Array, rows: Array, columns: Array, count: int) ->
     regions = np.empty(len(order), int)
     regions[order] = np.arange(len(order)) * min(count, len(order)) // len(order)
     return regions
+
+
+def some_of_each(classes: Array, most: int) -> Array:
+    """The sorted indices of about ``most`` samples, chosen at random; small classes keep all of theirs."""
+    if len(classes) <= most:
+        return np.arange(len(classes))
+    _, codes, sizes = np.unique(classes, return_inverse=True, return_counts=True)
+    shuffled = np.random.default_rng(0).permutation(len(codes))
+    by_class = shuffled[np.argsort(codes[shuffled], kind="stable")]
+    turn = np.arange(len(codes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return np.sort(by_class[turn <= np.partition(turn, most)[most]])
+
+
+def held_out(groups: Array, classes: Array | None, enough: int) -> list[Array]:
+    """Which samples each of five folds tests; or each of fewer, once that makes ``enough``. None for one group."""
+    folds = assign_folds(groups, 5, 0, classes)
+    needed = int(np.searchsorted(np.cumsum(np.bincount(folds)), enough)) + 1
+    return [folds == fold for fold in range(min(needed, folds.max() + 1))] if folds.any() else []

@@ -1,35 +1,95 @@
 """The estimators that the commands use, set up for given features."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 from sklearn.pipeline import Pipeline
 
+from gputex.features.requests import OwnTransformer
 from gputex.features.sets import FeatureSet
 from gputex.features.transformer import as_transformer
 
+from .ridge.estimator import TextureRegressor
 from .svm.estimator import TextureSVC
 
 if TYPE_CHECKING:
     from .npls.estimator import NPLS
 
 
+WHITEN = 0.2
+
+
+def _space_settings(features: FeatureSet | None) -> dict[str, Any]:
+    """None stands for features of other makes."""
+    return features.space_settings() if features else {"blocks": None, "feature_weights": None}
+
+
+def _svm_settings(features: FeatureSet | None, whiten: object) -> dict[str, Any]:
+    """``whiten`` is the share that will be used, if that is known."""
+    if features is None or not any(family.whitened for family in features.families):
+        return {**_space_settings(features), "whiten": 0.0, "gamma": "auto"}
+    # Whitening spreads new samples further than the training samples, so the kernel is made wider.
+    return {
+        **_space_settings(features),
+        "whiten": WHITEN,
+        "gamma": "auto" if whiten == 0 else 0.5 / features.count,
+    }
+
+
 def classifier_for(features: FeatureSet, **settings: Any) -> TextureSVC:
-    """An SVM that scales these features' histograms as blocks, and gives their families equal weight."""
-    defaults = {"blocks": features.scaling_blocks(), "feature_weights": features.family_weights()}
-    return TextureSVC(**{**defaults, **settings})
+    return TextureSVC(**{**_svm_settings(features, settings.get("whiten")), **settings})
 
 
-def regressor_for(features: FeatureSet, **settings: Any) -> "NPLS":
-    """N-PLS for these features. All are scaled but a lone AMT spectrum, whose entries are comparable as they are."""
+def regressor_for(features: FeatureSet, **settings: Any) -> TextureRegressor:
+    return TextureRegressor(**{**_space_settings(features), **settings})
+
+
+def npls_for(features: FeatureSet, **settings: Any) -> "NPLS":
+    """All features are scaled but a lone AMT spectrum, whose entries are comparable as they are."""
     from .npls.estimator import NPLS
 
     scale = features.alone is None or features.alone.scaled_for_regression
-    defaults = {
-        "scale": scale,
-        "blocks": features.scaling_blocks(),
-        "feature_weights": features.family_weights(),
-    }
-    return NPLS(**{**defaults, **settings})
+    return NPLS(**{"scale": scale, **_space_settings(features), **settings})
+
+
+class TexturePipeline(Pipeline):
+    """When `set_params` changes the features, the estimator's defaults follow, except those that are ``fixed``."""
+
+    def __init__(
+        self,
+        steps: Any,
+        *,
+        transform_input: Any = None,
+        memory: Any = None,
+        verbose: bool = False,
+        fixed: Sequence[str] = (),
+    ) -> None:
+        super().__init__(steps, transform_input=transform_input, memory=memory, verbose=verbose)
+        self.fixed = fixed
+
+    def set_params(self, **params: Any) -> Self:
+        before, old = self._defaults(), self.steps[-1][1]
+        super().set_params(**params)
+        name, estimator = self.steps[-1]
+        for setting in self._defaults():  # one default may depend on those before it
+            chosen = setting in self.fixed or f"{name}__{setting}" in params
+            current = getattr(estimator, setting)
+            # A new estimator follows in what it leaves open, and the old one in what was the old features' default.
+            untouched = np.array_equal(current, before[setting]) if estimator is old else current is None
+            if untouched and not chosen:
+                setattr(estimator, setting, self._defaults()[setting])
+        return self
+
+    def _defaults(self) -> dict[str, Any]:
+        first, estimator, features = self.steps[0][1], self.steps[-1][1], None
+        if isinstance(first, OwnTransformer) and len(self.steps) == 2:
+            with suppress(ValueError):  # a wrong setting is for `fit` to refuse
+                features = first.feature_set()
+        if isinstance(estimator, TextureSVC):
+            return _svm_settings(features, estimator.whiten)
+        return _space_settings(features) if isinstance(estimator, TextureRegressor) else {}
 
 
 def make_classifier(features: Any, **settings: Any) -> Pipeline:
@@ -38,14 +98,14 @@ def make_classifier(features: Any, **settings: Any) -> Pipeline:
     Parameters
     ----------
     features : transformer, name, or a list of them
-        Several are concatenated, with equal weight for each.
+        Several are concatenated, with equal weight for each. Any set with ordinal features is whitened.
     **settings
         For `TextureSVC`.
 
     Returns
     -------
     sklearn.pipeline.Pipeline
-        With the steps "features" and "svm".
+        With the steps "features" and "svm". A grid search may change or swap the first; the second follows.
 
     Examples
     --------
@@ -53,6 +113,30 @@ def make_classifier(features: Any, **settings: Any) -> Pipeline:
     10
     """
     transformer = as_transformer(features)
-    return Pipeline(
-        [("features", transformer), ("svm", classifier_for(transformer.feature_set(), **settings))]
-    )
+    svm = classifier_for(transformer.feature_set(), **settings)
+    return TexturePipeline([("features", transformer), ("svm", svm)], fixed=tuple(settings))
+
+
+def make_regressor(features: Any, **settings: Any) -> Pipeline:
+    """The pipeline from images to numbers that the commands use.
+
+    Parameters
+    ----------
+    features : transformer, name, or a list of them
+        Several are concatenated, with equal weight for each.
+    **settings
+        For `TextureRegressor`.
+
+    Returns
+    -------
+    sklearn.pipeline.Pipeline
+        With the steps "features" and "regressor". A grid search may change or swap the first; the second follows.
+
+    Examples
+    --------
+    >>> make_regressor("glcm", log=False)["regressor"].log
+    False
+    """
+    transformer = as_transformer(features)
+    regressor = regressor_for(transformer.feature_set(), **settings)
+    return TexturePipeline([("features", transformer), ("regressor", regressor)], fixed=tuple(settings))

@@ -2,6 +2,7 @@
 
 from .fitted import Fitted
 from .npls.fitted import FittedNPLS
+from .ridge.fitted import FittedRidge
 from .svm.fitted import FittedSVM
 
-KINDS: dict[str, type[Fitted]] = {kind.kind: kind for kind in (FittedSVM, FittedNPLS)}
+KINDS: dict[str, type[Fitted]] = {kind.kind: kind for kind in (FittedSVM, FittedRidge, FittedNPLS)}

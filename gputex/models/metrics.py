@@ -14,9 +14,13 @@ def confusion(truth: Array, predicted: Array) -> tuple[list[str], Array]:
 
 
 def regression_scores(truth: Array, predicted: Array) -> dict[str, Array]:
-    """Pearson's r, the RMSE and R² for each column; not finite where a constant leaves one undefined."""
+    """Pearson's r, the RMSE, R², and the mean absolute and relative errors for each column; not finite if undefined."""
     x, y = predicted - predicted.mean(axis=0), truth - truth.mean(axis=0)
     errors = ((predicted - truth) ** 2).mean(axis=0)
     with np.errstate(all="ignore"):
         r = (x * y).mean(axis=0) / (x.std(axis=0) * y.std(axis=0))
-        return {"r": r, "rmse": np.sqrt(errors), "r2": 1 - errors / y.var(axis=0)}
+        sizes = {
+            "mae": np.abs(predicted - truth).mean(axis=0),
+            "mape": np.abs(predicted / truth - 1).mean(axis=0),
+        }
+        return {"r": r, "rmse": np.sqrt(errors), "r2": 1 - errors / y.var(axis=0), **sizes}

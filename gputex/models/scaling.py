@@ -6,12 +6,16 @@ import numpy as np
 
 from gputex.core.arrays import Array
 
+from .kernels import row_blocks
+from .steps import spread
+
 SCALINGS = ("standard", "minmax", "none")
 
 
 def is_constant(X: Array) -> Array:
     """Which columns vary by no more than rounding does. Scaling those up would turn noise into signal."""
-    return np.ptp(X, axis=0) <= 1e-12 * np.abs(X).max(axis=0)
+    low, high = X.min(axis=0), X.max(axis=0)
+    return high - low <= 1e-12 * np.maximum(np.abs(low), np.abs(high))
 
 
 def _per_column(values: Any, name: str, columns: int) -> Array:
@@ -23,7 +27,19 @@ def _per_column(values: Any, name: str, columns: int) -> Array:
     return array
 
 
-def fit_scaling(X: Array, scaling: str, blocks: Any = None, weights: Any = None) -> tuple[Array, Array]:
+def moments(X: Array, sample_weight: Array | None = None) -> tuple[Array, Array]:
+    """Each column's mean and variance, without a copy of X."""
+    weights = np.ones(len(X)) if sample_weight is None else sample_weight
+    mean = X.mean(axis=0) if sample_weight is None else weights @ X / weights.sum()
+    squares = sum(
+        spread(lambda rows: weights[rows] @ np.square(X[rows] - mean), row_blocks(len(X), 4 * X.shape[1]))
+    )
+    return mean, squares / weights.sum()
+
+
+def fit_scaling(
+    X: Array, scaling: str, blocks: Any = None, weights: Any = None, sample_weight: Array | None = None
+) -> tuple[Array, Array]:
     """The offset and scale of each column, for (X − offset) / scale.
 
     Columns that share a number in ``blocks`` share a scale: their pooled deviation, or their largest range.
@@ -34,8 +50,8 @@ def fit_scaling(X: Array, scaling: str, blocks: Any = None, weights: Any = None)
     if blocks is not None:
         block = np.unique(_per_column(blocks, "blocks", columns), return_inverse=True)[1]
     if scaling == "standard":
-        offset = X.mean(axis=0)
-        pooled = np.sqrt(np.bincount(block, X.var(axis=0) * ~is_constant(X)) / np.bincount(block))
+        offset, variance = moments(X, sample_weight)
+        pooled = np.sqrt(np.bincount(block, variance * ~is_constant(X)) / np.bincount(block))
     elif scaling == "minmax":
         offset, pooled = X.min(axis=0), np.zeros(columns)
         np.maximum.at(pooled, block, np.ptp(X, axis=0) * ~is_constant(X))

@@ -29,6 +29,11 @@ def positive(value: Any, name: str) -> None:
         raise InputError(f"{name} must be a positive number, not {value!r}")
 
 
+def share(value: Any, name: str) -> None:
+    if not isinstance(value, Real) or isinstance(value, bool) or not 0 <= float(value) <= 1:
+        raise InputError(f"{name} must be a number from 0 to 1, not {value!r}")
+
+
 def or_word(check: Check, *words: str) -> Check:
     return lambda value, name: (isinstance(value, str) and value in words) or check(value, name)
 

@@ -15,7 +15,11 @@ from gputex.io.labels.entries import Entry, Labels
 from .checkpoint import Checkpoint
 from .copies import Copies, connected, find_copies, name_contradictions, twins
 from .extraction import Extraction
+from .listing import Listing
+from .plan import Plan
 from .rows import NothingDone, Rows
+from .settings import Recipe
+from .workers import Workers
 
 
 @dataclass
@@ -33,13 +37,17 @@ class Dataset:
     left_out: int
     """Samples with NaN features."""
 
-    extraction: Extraction
+    listing: Listing
+    plan: Plan
+    extraction: Extraction | None
+    """The way back to the pixels, unless the features came from a table."""
+
     overlapping: int = 0
     """Test samples that were left out, since they share pixels with training samples."""
 
     @property
     def features(self) -> FeatureSet:
-        return self.extraction.plan.features
+        return self.plan.features
 
     @property
     def group_word(self) -> str:
@@ -85,40 +93,65 @@ def _entries(rows: Rows, labels: Labels) -> list[Entry | None]:
     return [labels.entries.get(key) for key in keys]
 
 
+def _usable_octaves(features: FeatureSet, X: Array) -> list[int]:
+    """For each family, those that no sample is too small for, of the samples that fit its full size."""
+    counts, start = [], 0
+    for family in features.families:
+        own = X[:, start : (start := start + family.count)].reshape(len(X), family.octaves, -1)
+        finite = np.isfinite(own).all(axis=2)
+        counts.append(max(1, int(finite[finite[:, 0]].all(axis=0).cumprod().sum())))
+    return counts
+
+
 def load_dataset(
-    extraction: Extraction, variants: Sequence[str] = (), checkpoint: Checkpoint | None = None
+    listing: Listing,
+    recipe: Recipe,
+    workers: Workers,
+    *,
+    variants: Sequence[str] = (),
+    checkpoint: Checkpoint | None = None,
+    trained_on: Sequence[str] = (),
+    spare_octaves: bool = False,
 ) -> Dataset:
-    """Compute the features, and keep the samples that have a label and no NaN."""
-    rows, listing = extraction.rows(checkpoint), extraction.listing
+    """Compute or read the features, and keep the samples that have a label and no NaN.
+
+    With ``spare_octaves``, a coarse octave is given up rather than a sample that is too small for it.
+    """
+    if listing.stored:
+        extraction, plan, rows = None, listing.stored.plan, replace(listing.stored.rows)
+    else:
+        extraction = Extraction.prepare(listing, recipe, workers, trained_on)
+        plan, rows = extraction.plan, extraction.rows(checkpoint)
     rows.failures = sorted(listing.failures + rows.failures)
     if not len(rows):
         raise NothingDone(rows.failures)
-    changed = [extraction.rows(variant=variant).features for variant in variants]
+    changed = [extraction.rows(variant=variant).features for variant in variants if extraction]
     if any(features.shape != rows.features.shape for features in changed):
         raise InputError("some samples cannot be tested under every change: turned, they are too small")
-    stack = np.stack([rows.features, *changed])
+    stack = np.stack([rows.features, *changed]) if changed else rows.features[None]
     entries = _entries(rows, listing.labels) if listing.labels else [Entry(0, "", None)] * len(rows)
-    listed, finite = np.array([entry is not None for entry in entries]), np.isfinite(stack).all(axis=(0, 2))
-    keep = listed & finite
-    if left_out := int((listed & ~finite).sum()):
-        message = (
+    listed = np.array([entry is not None for entry in entries])
+    if spare_octaves and not np.isfinite(stack).all():
+        features, stack = plan.features.reduced(_usable_octaves(plan.features, stack[0, listed]), stack)
+        plan, rows.features = replace(plan, features=features), stack[0]
+    keep = listed & np.isfinite(stack).all(axis=(0, 2))
+    if left_out := int(listed.sum() - keep.sum()):
+        warn(
             f"Left out {left_out} of {listed.sum()} samples: their regions are too small for these features."
         )
-        warn(message)
     if not keep.any():
         raise NothingDone(rows.failures, "no sample has enough pixels inside its mask")
+    if not keep.all():
+        rows, stack = rows.take(keep), stack[:, keep]
     kept = [entry for entry, wanted in zip(entries, keep, strict=True) if entry and wanted]
+    y = np.array([entry.value for entry in kept])
     groups = None if kept[0].group is None else np.array([entry.group for entry in kept])
-    data = Dataset(
-        rows.take(keep),
-        stack[:, keep],
-        np.array([entry.value for entry in kept]),
-        groups,
-        left_out,
-        extraction,
-    )
+    data = Dataset(replace(rows, features=stack[0]), stack, y, groups, left_out, listing, plan, extraction)
     if listing.labels and data.copies.files:
-        sets = some(" = ".join(files) for files in data.copies.files)
-        inform(f"{data.copies.repeats} of the images are copies of others, with identical pixels: {sets}.")
+        sets, same = (
+            some(" = ".join(files) for files in data.copies.files),
+            "pixels" if extraction else "features",
+        )
+        inform(f"{data.copies.repeats} of the images are copies of others, with identical {same}: {sets}.")
         name_contradictions(data.rows, data.copies, data.y)
     return data

@@ -13,7 +13,8 @@ from gputex.io.masks.reading import warn_of_turned
 
 from .checkpoint import Checkpoint, fingerprint
 from .listing import Listing
-from .plan import Plan, checked_features, resolve
+from .plan import Plan, checked_features
+from .planning import resolve
 from .reading import UnitReader
 from .rows import Rows
 from .samples import Cutter, Sample

@@ -13,6 +13,7 @@ from typing import Literal
 from gputex.core.checks import one_of
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, inform, some, warn
+from gputex.io import tables
 from gputex.io.folders import Found, find_images
 from gputex.io.images.side_cars import files_of, has_side_cars
 from gputex.io.images.suffixes import FORMATS, names_an_image
@@ -23,8 +24,9 @@ from gputex.io.masks.pairing import MaskChoice, pair_masks
 from gputex.io.masks.reading import ORIENTATIONS_OF_MASKS
 from gputex.io.masks.recognising import find_masks_among, masks_beside
 
+from .feature_table import FeatureTable, read_feature_table
 from .rows import Failure, NothingDone
-from .settings import Images, PathLike
+from .settings import Images, PathLike, Recipe
 
 
 @dataclass
@@ -36,6 +38,8 @@ class Listing:
     failures: list[Failure] = field(default_factory=list)
     masks: dict[str, MaskChoice] | None = None
     table: Path | None = None
+    stored: FeatureTable | None = None
+    """The features, if they are not to be computed. ``folder`` is then their table."""
 
     @cached_property
     def has_side_cars(self) -> bool:
@@ -47,6 +51,9 @@ class Listing:
 
     def inputs(self) -> Iterator[Path]:
         """Every file that the job reads, or lists as a failure. No output may replace one."""
+        if self.stored:
+            yield from filter(None, (self.stored.path, self.table))
+            return
         for path in chain((self.folder / name for name in self.names), self._mask_files()):
             yield from files_of(path) if self.has_side_cars else [path]
         yield from (self.folder / failure.file for failure in self.failures)
@@ -77,6 +84,29 @@ def list_images(
     return listing
 
 
+def list_labelled(images: Images | PathLike, recipe: Recipe) -> Listing:
+    """Images with their classes or targets; or the rows of a table of features, as if they were its images."""
+    images = images if isinstance(images, Images) else Images(images)
+    path = Path(images.path)
+    if not (path.suffix.lower() in tables.SUFFIXES and path.is_file()):
+        return list_images(images, recipe.tile, "needed")
+    if path.suffix.lower() == ".csv":
+        raise InputError(
+            f"{path} is a CSV table. Features are taken only from the Parquet tables of extract, which keep their "
+            f"settings; a table of labels goes with {argument('labels')}"
+        )
+    if images.masks is not None:
+        raise InputError(
+            f"a table's features are computed already, so {argument('masks')} can change nothing"
+        )
+    stored = read_feature_table(path).for_recipe(recipe)
+    names = list(dict.fromkeys(stored.rows.files))
+    if images.labels is not None:
+        return replace(_from_table(images, path, set(names)), stored=stored)
+    _check_no_columns(images)
+    return replace(_by_names(images, Listing(path, names), stored.plan.tile, "needed"), stored=stored)
+
+
 def list_one_image(image: Images | PathLike) -> Listing:
     source = image if isinstance(image, Images) else Images(image)
     if Path(source.path).is_dir():
@@ -103,7 +133,7 @@ def _find_masks(images: Images, folder: Path) -> Found | None:
     return found
 
 
-def _from_table(images: Images, folder: Path) -> Listing:
+def _from_table(images: Images, folder: Path, known: set[str] | None = None) -> Listing:
     targets = (images.targets,) if isinstance(images.targets, str) else tuple(dict.fromkeys(images.targets))
     table = Path(str(images.labels))
     labels = read_labels(
@@ -113,6 +143,7 @@ def _from_table(images: Images, folder: Path) -> Listing:
         targets=targets,
         group=images.group,
         skip_missing=images.skip_missing,
+        known=known,
     )
     for reason, count in labels.skipped.items():
         warn(f"Left out {count} rows of {table} that {reason}.")
@@ -149,20 +180,26 @@ def _search(path: Path, masks: Found | None) -> Found:
     return replace(found, names=[name for name in names if name not in outputs and name not in lookalikes])
 
 
-def _from_folder(images: Images, masks: Found | None, tile: int | None, wanted: str) -> Listing:
+def _check_no_columns(images: Images) -> None:
     if images.label or images.targets or images.group:
         raise InputError(
             f"{argument('label')}, {argument('targets')} and {argument('group')} name columns of a table; "
             f"give the table with {argument('labels')}"
         )
+
+
+def _from_folder(images: Images, masks: Found | None, tile: int | None, wanted: str) -> Listing:
+    _check_no_columns(images)
     found = _search(Path(images.path), masks)
-    folder, names, failures = (
-        found.folder,
-        found.names,
-        sorted(Failure(*failure) for failure in found.failures),
-    )
-    if not names:
+    failures = sorted(Failure(*failure) for failure in found.failures)
+    if not found.names:
         raise NothingDone(failures, f"there are no {FORMATS} images in {images.path}")
+    return _by_names(images, Listing(found.folder, found.names, failures=failures), tile, wanted)
+
+
+def _by_names(images: Images, plain: Listing, tile: int | None, wanted: str) -> Listing:
+    """With the classes that the files' names give."""
+    folder, names, failures = plain.folder, plain.names, plain.failures
     classes = {} if wanted == "ignored" else _classes_from_names(names, tile is not None)
     if wanted == "needed" and not classes:
         raise NothingDone(
@@ -171,7 +208,7 @@ def _from_folder(images: Images, masks: Found | None, tile: int | None, wanted: 
             f"{argument('labels')}, or give {argument('tile')} to make each file a class",
         )
     if not classes or (wanted == "welcome" and len(classes) < len(names)):
-        return Listing(folder, names, failures=failures)
+        return plain
     failures += [
         Failure(name, "it lies in none of the classes' sub-folders") for name in names if name not in classes
     ]

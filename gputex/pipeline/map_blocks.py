@@ -11,10 +11,12 @@ from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
 from gputex.core.batch import ImageBatch
 from gputex.core.blocks import Block
+from gputex.features.coverage import coverage_of_tiles
 from gputex.features.maps import map_features, pixels_of
 from gputex.io.images.source import Picture
 from gputex.io.masks.reading import ObjectReader
-from gputex.models.model import Model
+from gputex.models.fitted import CONFIDENCE
+from gputex.models.model import Model, Tally
 
 from .plan import Plan
 from .units import PART_PIXELS
@@ -30,6 +32,10 @@ def block_side(stride: int) -> int:
 class MappedBlock(NamedTuple):
     encoded: Any
     first_band: Array
+    confidence: Array | None = None
+    """(rows, columns, 1), for a classifier that gives one."""
+
+    tally: Tally | None = None
 
 
 @dataclass(frozen=True)
@@ -57,10 +63,17 @@ class BlockMapper:
         values[np.isnan(centres.planes)] = np.nan
         if centres.mask is not None:
             values[~centres.mask] = np.nan
-        if self.model:
-            outputs = self.model.predict_rows(values.reshape(-1, count)).values
-            values = np.stack(list(outputs.values()), axis=1).reshape(rows, columns, -1)
-        return MappedBlock(self.encode(values), values[..., 0].astype(np.float32))
+        if not self.model:
+            return MappedBlock(self.encode(values), values[..., 0].astype(np.float32))
+        coverage = coverage_of_tiles(block, self.plan.features, self.tile, self.stride)
+        found, _, tally = self.model.predict_rows(values.reshape(-1, count), coverage)
+        bands = np.stack([found[output.column] for output in self.model.fitted.outputs], axis=1).reshape(
+            rows, columns, -1
+        )
+        confidence = (
+            found[CONFIDENCE.column].reshape(rows, columns, 1) if CONFIDENCE.column in found else None
+        )
+        return MappedBlock(self.encode(bands), bands[..., 0].astype(np.float32), confidence, tally)
 
 
 def read_blocks(

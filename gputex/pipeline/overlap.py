@@ -15,6 +15,8 @@ from gputex.io.images.formats import open_sources
 from .copies import page_digests
 from .dataset import Dataset
 from .digests import BLANK
+from .extraction import Extraction
+from .feature_table import digests_of
 from .rows import NothingDone
 from .units import Part
 
@@ -31,35 +33,42 @@ def _samples_by_page(
 
 
 def _footprints(
-    data: Dataset, pages: Mapping[tuple[str, int], Mapping[Place, int]]
+    extraction: Extraction, pages: Mapping[tuple[str, int], Mapping[Place, int]]
 ) -> Iterator[tuple[int, Box, Array]]:
     """Each sample's index, its box in its page, and which pixels of that box it has."""
     for (file, page), places in pages.items():
-        for place, sample in data.extraction.samples(file, Part(page, 1)):
+        for place, sample in extraction.samples(file, Part(page, 1)):
             if place in places:
                 box = np.s_[place.row : place.row + sample.size[0], place.col : place.col + sample.size[1]]
                 yield places[place], box, True if sample.mask is None else sample.mask
 
 
-def _on_training_pixels(training: Dataset, tested: Dataset) -> Iterator[int]:
+def _on_training_pixels(
+    training: Dataset, tested: Dataset, first: Extraction, second: Extraction
+) -> Iterator[int]:
     """Under masks, the samples of one image may or may not meet, so the masks of shared images are read again."""
     shared = set(page_digests(training.rows)) & set(page_digests(tested.rows)) - {None}
     trained_on, tested_on = _samples_by_page(training, shared), _samples_by_page(tested, shared)
     for pixels in shared:
         file, page = next(iter(trained_on[pixels]))
-        with open_sources(training.extraction.listing.folder / file, page) as sources:
+        with open_sources(training.listing.folder / file, page) as sources:
             covered = np.zeros(next(sources).shape, bool)
-        for _, box, inside in _footprints(training, trained_on[pixels]):
+        for _, box, inside in _footprints(first, trained_on[pixels]):
             covered[box] |= inside
-        for k, box, inside in _footprints(tested, tested_on[pixels]):
+        for k, box, inside in _footprints(second, tested_on[pixels]):
             if (covered[box] & inside).any():
                 yield k
 
 
 def without_training_pixels(training: Dataset, tested: Dataset) -> Dataset:
-    shares = np.isin(tested.rows.digests, training.rows.digests) & (tested.rows.digests != BLANK)
-    if training.extraction.listing.masks is not None or tested.extraction.listing.masks is not None:
-        shares[list(_on_training_pixels(training, tested))] = True
+    first, second = training.extraction, tested.extraction
+    known, own = (
+        data.rows.digests if first and second else digests_of(data.features, data.rows.features)
+        for data in (training, tested)
+    )
+    shares = np.isin(own, known) & (own != BLANK)
+    if first and second and (training.listing.masks is not None or tested.listing.masks is not None):
+        shares[list(_on_training_pixels(training, tested, first, second))] = True
     if shares.all():
         raise NothingDone(tested.rows.failures, "every test sample shares pixels with a training sample")
     if shares.any():

@@ -1,6 +1,5 @@
-"""Settling, once and for tables and maps alike, all that determines a job's numbers."""
+"""All that determines a job's numbers."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +11,7 @@ from gputex.core.messages import argument
 from gputex.features.requests import as_feature_set
 from gputex.features.sets import FeatureSet
 
-from .ranges import settle_ranges
 from .settings import Recipe
-from .sources import Sources
-from .workers import Workers
 
 
 @dataclass(frozen=True)
@@ -33,6 +29,9 @@ class Plan:
     range_measured: bool
     """Whether a range came from the pixels, so that it must be stored with the result."""
 
+    lenient: bool = False
+    """Whether an image that is too small only for the coarse octaves gives NaN, rather than a failure."""
+
     def description(self) -> dict[str, Any]:
         """For JSON."""
         chosen = {"features": self.features.description(), "tile": self.tile, "channel": self.channel}
@@ -42,28 +41,12 @@ class Plan:
 def checked_features(recipe: Recipe) -> FeatureSet:
     """The recipe's features, once its tiles are known to be large enough for them."""
     features, tile = as_feature_set(recipe.features), recipe.tile
+    if recipe.octaves is not None:
+        features = features.with_octaves([recipe.octaves] * len(features.families))
     if tile is not None and not features.fits((whole_number(tile, argument("tile"), 1, LONGEST),) * 2):
         least = max(family.smallest_side for family in features.families)
         raise InputError(
             f"a tile of {tile} pixels is too small for these features, which need {least}; "
-            f"give a larger {argument('tile')}, or other features, windows or scales"
+            f"give a larger {argument('tile')}, or other features, windows, scales or octaves"
         )
     return features
-
-
-def resolve(
-    recipe: Recipe,
-    sources: Sources,
-    workers: Workers,
-    trained_on: Sequence[str] = (),
-    *,
-    one_image: bool = False,
-) -> Plan:
-    """``workers`` are to compute the features, and ``trained_on`` holds the depths that a model expects.
-
-    With ``one_image``, as for a map, the range "image" is that of all the sources and not of each sample.
-    """
-    settled = settle_ranges(checked_features(recipe), recipe.value_range, sources, trained_on, one_image)
-    backend = workers.backend_for(settled.features)
-    tile = recipe.tile and int(recipe.tile)
-    return Plan(settled.features, tile, recipe.channel, backend, settled.depths, settled.measured)

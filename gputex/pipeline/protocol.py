@@ -1,12 +1,15 @@
 """Choosing the folds of a cross-validation, and saying in a sentence what was done."""
 
+from dataclasses import replace
 from typing import NamedTuple
+
+import numpy as np
 
 from gputex.core.arrays import Array
 from gputex.core.checks import whole_number
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
-from gputex.models.folds import assign_folds
+from gputex.models.folds import assign_folds, contiguous_regions
 
 from .dataset import Dataset
 
@@ -18,8 +21,7 @@ class Folding(NamedTuple):
     """Samples that share a number are never split."""
 
 
-def check_cv(cv: int | str, seed: int) -> None:
-    whole_number(seed, argument("seed"), 0)
+def check_cv(cv: int | str) -> None:
     if cv != "loo":
         whole_number(cv, f"{argument('cv')}, if not loo,", 2)
 
@@ -58,3 +60,35 @@ def grouped_folds(
         f"with everything fitted inside each fold.{remark_on_copies(data)}{remarks}"
     )
     return Folding(sentence, folds, groups)
+
+
+def regions_of_lone_images(data: Dataset, kinds: Array, folds: int) -> tuple[Array, list[str], list[str]]:
+    """Group numbers in which a kind's only image is cut into regions, as it could not be both learnt and tested.
+
+    Also the kinds for which that was done, and those for which it could not be.
+    """
+    groups, twins, split, untestable = data.group_numbers().copy(), data.twins(), [], []
+    for name in np.unique(kinds):
+        own = np.flatnonzero(kinds == name)
+        if np.ptp(groups[own]) > 0:
+            continue
+        _, first, copy_of = np.unique(twins[own], return_index=True, return_inverse=True)
+        if len(first) == 1 or data.groups is not None:
+            untestable.append(name)
+            continue
+        places = data.rows.places[own[first]]
+        groups[own] = (
+            groups.max()
+            + 1
+            + contiguous_regions(places["page"], places["row"], places["col"], folds)[copy_of]
+        )
+        split.append(name)
+    return groups, split, untestable
+
+
+def inner_groups(data: Dataset, kinds: Array) -> Array:
+    """Those by which a model holds samples out to learn its own limits. Some must be, even of a single group."""
+    groups, _, untestable = regions_of_lone_images(data, kinds, 5)
+    if data.groups is not None and len(untestable) == len(np.unique(kinds)):
+        return inner_groups(replace(data, groups=None), kinds)
+    return groups

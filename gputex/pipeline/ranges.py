@@ -88,7 +88,7 @@ def _warn_if_ill_fitting(given: tuple[float, float], summaries: Iterable[Summary
 
 def _spans_by_file(summaries: Iterable[Summary]) -> dict[str, tuple[float, float]]:
     spans: dict[str, tuple[float, float]] = {}
-    for file, _, low, high, _ in summaries:
+    for file, _, _, low, high, _ in summaries:
         if low <= high:
             known = spans.get(file, (low, high))
             spans[file] = min(low, known[0]), max(high, known[1])

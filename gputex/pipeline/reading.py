@@ -1,6 +1,6 @@
 """Turning one unit of files into rows of features."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from gputex.core.arrays import Array
 from gputex.core.batch import ImageBatch
 from gputex.core.messages import Message
 from gputex.core.places import as_columns
+from gputex.features.coverage import COVERAGE, coverage_of
 from gputex.features.regions import compute_regions
 from gputex.features.sets import FeatureSet
 
@@ -40,9 +41,12 @@ def cause_of(error: BaseException) -> str:
 class _Batcher:
     """Gathers samples until there are enough to be worth computing, and keeps their features in order."""
 
-    def __init__(self, features: FeatureSet, placement: Placement, as_regions: bool) -> None:
-        self._features, self._placement, self._as_regions = features, placement, as_regions
-        self._done: list[Array] = [np.empty((0, features.count))]
+    def __init__(self, plan: Plan, threads: int, as_regions: bool) -> None:
+        self._features, self._placement = plan.features, Placement(plan.backend, threads)
+        self._compute_each: Callable[..., Array] = (
+            compute_regions if as_regions else partial(FeatureSet.compute_each, lenient=plan.lenient)
+        )
+        self._done: list[Array] = [np.empty((0, plan.features.count))]
         self._waiting: list[ImageBatch] = []
         self._pixels = 0
 
@@ -68,8 +72,7 @@ class _Batcher:
 
     def _flush(self) -> None:
         if self._waiting:
-            compute = compute_regions if self._as_regions else FeatureSet.compute_each
-            self._done.append(compute(self._features, self._waiting, self._placement))
+            self._done.append(self._compute_each(self._features, self._waiting, self._placement))
         self._waiting, self._pixels = [], 0
 
 
@@ -87,10 +90,8 @@ class UnitReader:
 
     def __call__(self, unit: Unit) -> Rows:
         cutter = Cutter(self.folder, self.plan, self.variant, self.digesting, unit.look_beside)
-        batcher = _Batcher(
-            self.plan.features, Placement(self.plan.backend, self.threads), unit.masks is not None
-        )
-        files, places, digests = [], [], []
+        batcher = _Batcher(self.plan, self.threads, unit.masks is not None)
+        files, places, digests, coverage = [], [], [], [np.empty(0, COVERAGE)]
         errors: dict[str, Exception] = {}
         for name, samples in self._samples(cutter, unit, errors):
             files += [name] * len(samples.places)
@@ -99,12 +100,14 @@ class UnitReader:
                 digests.append(cutter.observed.strips[-1].digest)
             elif self.digesting:
                 digests += [digest_of(image) for _, image in samples.each()]
+            coverage.append(coverage_of(samples.images, self.plan.features))
             batcher.add(self._turned(samples))
         return Rows(
             np.array(files, object),
             as_columns(places),
             batcher.features(),
             np.array(digests or [BLANK] * len(files), np.int64),
+            np.concatenate(coverage, dtype=COVERAGE),
             [Failure(name, cause_of(error)) for name, error in errors.items()],
             cutter.observed.strips,
             cutter.observed.turned,

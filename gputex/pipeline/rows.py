@@ -34,6 +34,9 @@ class Rows:
     digests: Array
     """(n,) of the samples' pixels, where they were asked for."""
 
+    coverage: Array
+    """(n,) `COVERAGE`."""
+
     failures: list[Failure] = field(default_factory=list)
     strips: list[StripDigest] = field(default_factory=list)
     turned: list[str] = field(default_factory=list)
@@ -48,6 +51,11 @@ class Rows:
     def place(self, index: int) -> Place:
         return Place(*self.places[index].item())
 
+    def where(self, index: int) -> str:
+        """A sample's file and place, for people."""
+        place = self.place(index)._asdict()
+        return ", ".join([self.files[index], *(f"{name} {value}" for name, value in place.items() if value)])
+
     def take(self, which: Array) -> "Rows":
         return replace(
             self,
@@ -55,6 +63,7 @@ class Rows:
             places=self.places[which],
             features=self.features[which],
             digests=self.digests[which],
+            coverage=self.coverage[which],
         )
 
     def without_failed_files(self) -> "Rows":
@@ -70,6 +79,7 @@ class Rows:
             "places": self.places,
             "features": self.features,
             "digests": self.digests,
+            "coverage": self.coverage,
         }
 
     @staticmethod
@@ -80,6 +90,7 @@ class Rows:
             arrays["places"],
             arrays["features"],
             arrays["digests"],
+            arrays["coverage"],
             [Failure(file, Message(cause)) for file, cause in failures],
             [StripDigest(*strip) for strip in strips],
             turned,
@@ -92,6 +103,7 @@ class Rows:
             np.concatenate([part.places for part in parts]),
             np.concatenate([part.features for part in parts]),
             np.concatenate([part.digests for part in parts]),
+            np.concatenate([part.coverage for part in parts]),
             [failure for part in parts for failure in part.failures],
             [strip for part in parts for strip in part.strips],
             [file for part in parts for file in part.turned],

@@ -88,7 +88,9 @@ class Cutter:
         if tile is not None:
             check_tile_fits(page.shape, tile)
         elif objects is None:
-            self.plan.features.check_size(page.shape)
+            (self.plan.features.at_full_size if self.plan.lenient else self.plan.features).check_size(
+                page.shape
+            )
         if self.variant in GREY_CHANGES:
             ranges = [own for own in self.plan.features.ranges if isinstance(own, tuple)]
             value_range = ranges[0] if ranges else (0, 255) if page.source.depth == EIGHT_BITS else None

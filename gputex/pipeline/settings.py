@@ -18,7 +18,8 @@ class Images:
     Parameters
     ----------
     path : path
-        An image, or a folder, which is searched recursively.
+        An image, or a folder, which is searched recursively. `evaluate` and `train` also take a Parquet table that
+        `extract` wrote.
     masks : path, optional
         A folder with a mask or a label image for each image, under the same stem or with an ending such as
         _mask. It may be the images' own folder.
@@ -61,12 +62,15 @@ class Recipe:
         Take this channel, counted from 0, instead of the luma.
     value_range : (low, high) or "image", optional
         For features that depend on the intensities. By default it is found from the files.
+    octaves : int, optional
+        For every family: its features again on the image halved, and halved again, at this many sizes in all.
     """
 
     features: Any = None
     tile: int | None = None
     channel: int | str | None = None
     value_range: tuple[float, float] | str | None = None
+    octaves: int | None = None
 
     def for_model(self, model: "Model") -> "Recipe":
         """With the model's features and tile size, and its channel unless this names another."""

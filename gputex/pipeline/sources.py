@@ -26,6 +26,7 @@ class Summary(NamedTuple):
 
     file: str
     depth: str
+    shape: tuple[int, int]
     low: float = np.inf
     high: float = -np.inf
     sketches: Sequence[Sketch] = ()
@@ -56,7 +57,7 @@ class _Summariser:
 
     def _summary(self, name: str, page: ImageSource, mask: MaskPages | None, part: Part) -> Summary:
         if not self.pixels:
-            return Summary(name, page.depth)
+            return Summary(name, page.depth, page.shape)
         grey, objects = as_grey(page, self.channel), mask.reader_for(page) if mask else None
         spans, sketches = [], []
         for strip in part.strips(page.shape, strip_rows(page.shape[1], 1)):
@@ -64,7 +65,12 @@ class _Summariser:
             spans.append(extremes(image))
             sketches.append(sketch_of(image))
         return Summary(
-            name, page.depth, min(low for low, _ in spans), max(high for _, high in spans), sketches
+            name,
+            page.depth,
+            page.shape,
+            min(low for low, _ in spans),
+            max(high for _, high in spans),
+            sketches,
         )
 
 

@@ -12,9 +12,10 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from gputex.core.batch import ImageBatch, with_nan
+from gputex.core.batch import with_nan
 from gputex.core.blocks import ceil_div
 from gputex.features.sets import FeatureSet
+from gputex.pipeline.dataset import Dataset
 
 from . import plots
 from .style import stretched
@@ -40,7 +41,11 @@ def drawn(draw: Callable[..., object], width: float = 4.8, height: float = 3.6) 
     return _inline("svg+xml", out.getvalue())
 
 
-def thumbnail(sample: ImageBatch) -> str:
+def thumbnail(data: Dataset, index: int) -> str | None:
+    """Of one sample; None if the features came from a table."""
+    if data.extraction is None:
+        return None
+    sample = data.extraction.picture(data.rows.files[index], data.rows.place(index))
     step = ceil_div(max(sample.size), 256)
     grey = stretched(with_nan(sample.cropped(np.s_[::step, ::step])))
     grey_and_alpha = np.stack([grey.filled(0), ~np.ma.getmaskarray(grey)], axis=-1)

@@ -1,8 +1,7 @@
 """Self-contained HTML reports."""
 
-import json
 import platform
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -12,8 +11,8 @@ import jinja2
 
 from gputex.io.atomic import replacing
 from gputex.jobs.explore import Exploration
-from gputex.pipeline.extraction import Extraction
 from gputex.pipeline.outputs import checked_output
+from gputex.pipeline.plan import Plan
 from gputex.pipeline.settings import PathLike
 from gputex.pipeline.tasks.task import Evaluation
 
@@ -28,28 +27,37 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters["printable"] = text.printable
 
 
-def _settings(extraction: Extraction, estimator: Any) -> list[tuple[str, str]]:
-    settings = extraction.plan.description()
-    chosen = {k: v for k, v in estimator.get_params().items() if k not in ("blocks", "feature_weights")}
-    libraries = ("numpy", "numba", "scikit-learn", "tensorly")
-    return [
-        *((f"{family.pop('family')} features", json.dumps(family)) for family in settings.pop("features")),
+def _in_words(value: object) -> str:
+    if isinstance(value, Mapping):
+        return (
+            "; ".join(f"{str(name).replace('_', ' ')} {_in_words(own)}" for name, own in value.items())
+            or "none"
+        )
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_in_words, value))
+    if value is None or isinstance(value, bool):
+        return {None: "none", True: "yes", False: "no"}[value]
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _settings(plan: Plan, estimator: Any) -> list[tuple[str, str]]:
+    settings = plan.description()
+    chosen = {
+        k: v
+        for k, v in estimator.get_params().items()
+        if k not in ("blocks", "feature_weights", "probability")
+    }
+    libraries = [f"{name} {version(name)}" for name in ("numpy", "numba", "scikit-learn", "tensorly")]
+    rows = [
         *(
-            (name, "none" if settings[name] is None else str(settings[name]))
-            for name in ("tile", "channel", "backend")
+            (f"{family.pop('family')} features", family or "they have no settings")
+            for family in settings.pop("features")
         ),
-        (type(estimator).__name__, json.dumps(chosen, default=str)),
-        (
-            "versions",
-            ", ".join(
-                [
-                    f"gputex {settings['gputex']}",
-                    f"Python {platform.python_version()}",
-                    *(f"{name} {version(name)}" for name in libraries),
-                ]
-            ),
-        ),
+        *((name, settings[name]) for name in ("tile", "channel", "backend")),
+        (type(estimator).__name__, chosen),
+        ("versions", [f"gputex {settings['gputex']}", f"Python {platform.python_version()}", *libraries]),
     ]
+    return [(name, _in_words(value)) for name, value in rows]
 
 
 def write_report(result: Evaluation | Exploration, path: PathLike) -> None:
@@ -69,8 +77,8 @@ def write_page(result: Evaluation | Exploration, path: Path, failures: Sequence[
     data, estimator, content = import_module(f"{__package__}.{result.report}.page").page(result)
     html = _TEMPLATES.get_template(f"{result.report}.html").render(
         result=result,
-        title=f"{result.report.capitalize()}: {data.extraction.listing.folder.resolve().name}",
-        settings=_settings(data.extraction, estimator),
+        title=f"{result.report.capitalize()}: {data.listing.folder.resolve().name}",
+        settings=_settings(data.plan, estimator),
         failures=failures,
         left_out=data.left_out,
         **content,

@@ -3,8 +3,10 @@ import shutil
 
 import numpy as np
 import pytest
+from sklearn import metrics
 
 from gputex.jobs.evaluate import evaluate
+from gputex.models.svm import validation
 from gputex.pipeline.settings import Images, Recipe
 from tests.textures import BLURS, class_folders, gputex, save, texture
 
@@ -19,7 +21,7 @@ def test_text_report(photos, random):
     report = gputex("evaluate", photos, "--features", "ranklet", "--windows", "4,6").stdout
     assert "5-fold cross-validation that keeps the samples of each image together" in report
     assert "Accuracy:" in report
-    assert ["coarse", "4/5", "80.00", "%"] in [line.split() for line in report.splitlines()]
+    assert ["coarse", "4/5", "80.00", "%"] in [line.split()[:4] for line in report.splitlines()]
     assert ["coarse", "fine", "1"] in [line.split() for line in report.splitlines()]
 
 
@@ -160,3 +162,35 @@ def test_the_papers_table(shared, table, total, at_least):
     assert summary["correct"] >= at_least
     for name, right in summary["invariance"].items():
         assert right == summary["correct"] if name.startswith("rot") else right >= at_least - 1
+
+
+def test_tuning_is_nested(photos, monkeypatch):
+    seen, real = [], validation.tune
+    monkeypatch.setattr(validation, "tune", lambda svm, X, *rest: seen.append(len(X)) or real(svm, X, *rest))
+    result = evaluate(photos, Recipe("glcm"), cv=2, tune=True, model={"gamma": 3})
+    assert seen == [6, 6]
+    assert result.correct > evaluate(photos, Recipe("glcm"), cv=2, model={"gamma": 3}).correct
+
+
+def test_leave_one_out_does_without_whitening(photos):
+    assert [evaluate(photos, cv=cv).estimator.whiten > 0 for cv in (3, "loo")] == [True, False]
+    for option in (["--whiten", 0.1], ["--tune"]):
+        assert (
+            "would learn from the sample"
+            in gputex("evaluate", photos, "--cv", "loo", *option, status=2).stderr
+        )
+
+
+def test_the_scores_of_classes_are_scikit_learns(photos, random):
+    for k in range(3):
+        save(photos / f"coarse/mislabelled{k}.png", texture(random, BLURS["fine"]))
+    result = evaluate(photos)
+    assert result.summary()["balanced_accuracy"] == pytest.approx(
+        metrics.balanced_accuracy_score(result.truth, result.predicted)
+    )
+    report = gputex("evaluate", photos).stdout
+    assert "commonest class: 46.67 %" in report
+    precision = metrics.precision_score(result.truth, result.predicted, labels=["coarse"], average="macro")
+    assert next(line for line in report.splitlines() if line.startswith("coarse")).endswith(
+        f" {100 * precision:.2f} %"
+    )

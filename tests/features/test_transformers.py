@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils import estimator_checks
 
-from gputex import RankletFeatures, make_classifier, ranklet_features
+from gputex import OrdinalFeatures, RankletFeatures, make_classifier, make_regressor, ranklet_features
 from gputex.features.catalogue import all_settings
 from gputex.features.transformer import as_transformer
 
@@ -67,6 +67,28 @@ def test_grid_search_over_a_pipeline(random):
         make_classifier("ranklet"), {"features__windows": [(2,), (4, 6)], "svm__C": [1, 100]}, cv=3
     )
     assert search.fit(images, np.arange(12) % 2).best_score_ == 1
+
+
+@pytest.mark.parametrize("make", [make_classifier, make_regressor])
+def test_a_grid_search_may_swap_the_features(random, make):
+    images = [ndimage.gaussian_filter(random.random((40, 40)), i % 2) for i in range(12)]
+    choices = [RankletFeatures((2, 4)), OrdinalFeatures(), as_transformer(["glcm", "ordinal"])]
+    grid = [{"features": choices}, {"features__octaves": [2]}]
+    search = GridSearchCV(make("ordinal"), grid, cv=3, error_score="raise").fit(images, np.arange(12) % 2)
+    assert search.cv_results_["mean_test_score"].min() > 0.8
+    for choice in choices:
+        np.testing.assert_equal(
+            make("ordinal").set_params(features=choice)[-1].get_params(), make(choice)[-1].get_params()
+        )
+
+
+def test_only_sets_with_ordinal_features_are_whitened():
+    assert [make_classifier(names)["svm"].whiten > 0 for names in ("ranklet", ["glcm", "ordinal"])] == [
+        False,
+        True,
+    ]
+    plain = clone(make_classifier("ranklet", whiten=0)).set_params(features=OrdinalFeatures())["svm"]
+    assert (plain.whiten, plain.gamma) == (0, "auto")
 
 
 def test_families_weigh_the_same(random):

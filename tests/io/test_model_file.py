@@ -42,7 +42,31 @@ def test_another_depth_needs_its_range():
     assert_allclose(model.predict(deep, value_range=(0, 65535)), model.predict(samples()), atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["classifier-1.gputex", "regression-1.gputex"])
+@pytest.mark.parametrize("kind", ["svm", "kernel", "npls"])
+def test_version_2_files_still_predict(backend, monkeypatch, kind):
+    expected, model = (
+        json.loads((DATA / "version-2.json").read_text())[kind],
+        load_model(DATA / f"{kind}-2.gputex"),
+    )
+    monkeypatch.setenv("GPUTEX_BACKEND", backend)
+    found = model.predict_columns([*samples(), samples()[0, :20, :20], 0 * samples()[0]])
+    assert (model.kind, list(found)) == (kind, list(expected))
+    for name, values in found.items():
+        assert values.tolist() == pytest.approx(expected[name], abs=1e-4, nan_ok=True)
+
+
+def test_version_1_has_its_own_rule_and_no_other(caplog):
+    classifier, regression = (load_model(DATA / f"{name}-1.gputex") for name in ("classifier", "regression"))
+    assert list(classifier.predict_columns(samples())) == ["prediction", "note"]
+    assert classifier.predict(0 * samples()).tolist() == [""] * 3
+    assert "" not in classifier.predict(0 * samples(), guard=False)
+    assert np.isfinite(regression.predict(samples(), value_range=(0, 20))).all()
+    assert "In 3 of 3 samples, most pixels lie outside the model's intensity range" in caplog.text
+    with pytest.raises(ValueError, match="train it again"):
+        classifier.predict(samples(), min_confidence=0.5)
+
+
+@pytest.mark.parametrize("name", ["svm-2.gputex", "kernel-2.gputex", "npls-2.gputex"])
 def test_writing_loses_nothing(name):
     written = io.BytesIO()
     write_model(written, load_model(DATA / name))
@@ -64,8 +88,8 @@ def altered(path, replaced=None, **header):
 
 
 def test_a_newer_file_is_named_as_such(tmp_path):
-    with pytest.raises(ValueError, match="format 2, from a newer gputex"):
-        load_model(altered(tmp_path / "m", version=2, features="anything"))
+    with pytest.raises(ValueError, match="format 3, from a newer gputex"):
+        load_model(altered(tmp_path / "m", version=3, features="anything"))
 
 
 @pytest.mark.parametrize(
@@ -95,13 +119,21 @@ def test_damage_is_refused_or_harmless(tmp_path, random):
     assert refused > 400
 
 
-@pytest.mark.parametrize(("name", "kind"), [("classifier-1.gputex", "svm"), ("regression-1.gputex", "npls")])
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("classifier-1.gputex", "svm"),
+        ("regression-1.gputex", "npls"),
+        ("svm-2.gputex", "svm"),
+        ("kernel-2.gputex", "kernel"),
+    ],
+)
 def test_a_model_states_its_kind_and_predicts_on_the_device(cupy, name, kind):
     model = load_model(DATA / name)
     X = as_transformer(model.features).set_params(backend="numpy").transform(samples())
     there, here = model.fitted.predict(cupy.asarray(X)), model.fitted.predict(X)
     assert model.kind == kind
-    for output in model.fitted.outputs:
+    for output in model.outputs:
         assert_allclose(there[output.column].get(), here[output.column], rtol=1e-9)
 
 
@@ -116,12 +148,12 @@ def test_absurd_shapes_and_wrong_types_are_damage(tmp_path, fault):
     fitted = load_model(DATA / "classifier-1.gputex").fitted
     huge = np.full(3, 10**14)
     replaced = {
-        "huge": {"scale.npy": npy(fitted.scale, (10**15,))},
+        "huge": {"scale.npy": npy(fitted.space.scale, (10**15,))},
         "float counts": {"n_support.npy": npy(fitted.n_support.astype(float))},
-        "text": {"offset.npy": npy(fitted.offset.astype("U3"))},
+        "text": {"offset.npy": npy(fitted.space.offset.astype("U3"))},
         "huge counts": {
             "n_support.npy": npy(huge),
-            "support_vectors.npy": npy(fitted.scale, (3 * 10**14, len(fitted.scale))),
+            "support_vectors.npy": npy(fitted.space.scale, (3 * 10**14, len(fitted.space.scale))),
         },
     }.get(fault)
     with pytest.raises(ValueError, match="is damaged"):

@@ -249,7 +249,7 @@ def test_regression_from_evaluation_to_prediction(graded, tmp_path, features):
 def test_regression_mistakes_are_named(graded):
     args, _ = graded
     assert "allow 15 components, not 18" in gputex("evaluate", *args, "--components", 18, status=2).stderr
-    assert "the rest is for the SVM" in gputex("evaluate", *args, "--gamma", 1, status=2).stderr
+    assert "are for the SVM" in gputex("evaluate", *args, "--C", 1, status=2).stderr
     assert "largest that fits is 31" in gputex("evaluate", *args, "--amt-scales", "40", status=2).stderr
     assert (
         "not --features amt"

@@ -10,7 +10,8 @@ from sklearn.svm import SVC
 
 from gputex import TextureSVC
 from gputex.models.folds import assign_folds, contiguous_regions
-from gputex.models.svm.validation import leave_one_out, predict_folds
+from gputex.models.svm.leave_one_out import leave_one_out
+from gputex.models.svm.validation import predict_folds
 
 
 @pytest.mark.parametrize("sizes", [[20, 20], [15, 15, 15, 15], [12, 12, 1]])
@@ -33,7 +34,7 @@ def test_scaling_is_fitted_inside_each_fold():
     folds = np.arange(90) % 3
     peer = make_pipeline(StandardScaler(), SVC(C=100, gamma=1 / 3))
     expected = cross_val_predict(peer, X, y, cv=PredefinedSplit(folds))
-    assert_array_equal(predict_folds(TextureSVC(), X[None], y, folds, 2).classes[0], expected)
+    assert_array_equal(predict_folds(TextureSVC(), X[None], y, folds).classes[0], expected)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -73,7 +73,7 @@ def test_own_outputs_are_passed_over(photos, tmp_path):
     files, said = extract(photos)
     assert len(files) == 12
     assert (
-        "4 maps and overlays of gputex's own: fine/classes.overlay.png, fine/classes.tif, imagej.tif" in said
+        "5 maps and overlays of gputex's own: fine/classes.confidence.tif, fine/classes.overlay.png" in said
     )
 
 

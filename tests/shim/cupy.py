@@ -9,7 +9,7 @@ from .arrays import Device, ndarray, on_device, unwrap
 from .kernels import RawKernel as RawKernel
 
 FUNCTIONS = """
-    arctan arctan2 clip expm1 take
+    arctan arctan2 clip einsum expm1 take
     abs add arange argsort ascontiguousarray bincount broadcast_to concatenate cumsum exp flatnonzero floor full
     isfinite isnan log maximum minimum ones sign sort sqrt stack where zeros
 """.split()  # noqa: SIM905

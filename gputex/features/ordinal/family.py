@@ -60,7 +60,7 @@ def ordinal_features(
 
 @dataclass(eq=False)
 class Ordinal(OrdinalSettings, Family):
-    order_only = True
+    order_only = whitened = True
 
     def axes(self) -> dict[str, list[str]]:
         return {"scale": [f"{sigma:g}" for sigma in SCALES][:-1], "bin": _BINS}

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -51,12 +51,14 @@ def read_labels(
     targets: Sequence[str] = (),
     group: str | None = None,
     skip_missing: bool = False,
+    known: Collection[str] | None = None,
 ) -> Labels:
     """Read a CSV, xlsx or Parquet table that lists images in ``folder``.
 
     Classes come from the column ``label`` and stay the text that they are; ``targets`` name columns of
     numbers instead. With neither, the only other column is the label, or the one named label, class or
-    prediction. Any fault is a ValueError that names its row.
+    prediction. Any fault is a ValueError that names its row. If the files' names are ``known``, the folder is
+    not looked at.
     """
     if label and targets:
         raise InputError(
@@ -66,7 +68,8 @@ def read_labels(
     sheet, header, file = find_header(Path(path), named)
     try:
         table = Table(sheet, header)
-        return _labels(table, _choose_columns(table, file, label, targets, group), Path(folder), skip_missing)
+        columns = _choose_columns(table, file, label, targets, group)
+        return _labels(table, columns, Path(folder), skip_missing, known)
     except ValueError as error:
         raise InputError(f"{os.fspath(path)}: {marked(error)}") from None
 
@@ -96,8 +99,10 @@ def _choose_columns(
     return columns._replace(values=[table.label_column([*columns.taken, *table.places(columns.taken)])])
 
 
-def _labels(table: Table, columns: _Columns, folder: Path, skip_missing: bool) -> Labels:
-    located = cache(partial(locate, folder))
+def _labels(
+    table: Table, columns: _Columns, folder: Path, skip_missing: bool, known: Collection[str] | None
+) -> Labels:
+    located = cache(partial(locate, folder, known=known))
     skipped = {"have a note and no prediction": table.drop(_withheld_predictions(table, columns.values[0]))}
     if skip_missing:
         cells = table.column(columns.file, strip=False)

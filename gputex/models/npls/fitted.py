@@ -5,10 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
-
 from gputex.core.arrays import Array, array_module
-from gputex.models.fitted import ArrayLoader, Fitted, Output
+from gputex.models.fitted import ArrayLoader, Fitted, Output, per_target
 
 from .settings import check_npls_settings
 
@@ -36,14 +34,10 @@ class FittedNPLS(Fitted):
 
     @property
     def outputs(self) -> tuple[Output, ...]:
-        several = len(self.targets) > 1
-        return tuple(Output(f"prediction_{name}" if several else "prediction", name) for name in self.targets)
+        return per_target("prediction", self.targets)
 
     def predict(self, X: Array) -> dict[str, Array]:
         return {output.column: values for output, values in zip(self.outputs, self.regress(X).T, strict=True)}
-
-    def as_array(self, columns: Mapping[str, Array]) -> Array:
-        return np.stack(list(columns.values()), axis=1)
 
     def in_words(self) -> str:
         return f"N-PLS with {self.settings['n_components']} components"

@@ -1,27 +1,40 @@
 """The one-against-one RBF support vector machine."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
 from gputex.core.arrays import Array, array_module, to_host
-from gputex.models.scaling import fit_scaling
+from gputex.models.fitted import PROBABILITIES
+from gputex.models.folds import held_out, some_of_each
+from gputex.models.scaling import moments
+from gputex.models.space import Space, fit_space
+from gputex.models.steps import stage
 
+from .confidence import UNCALIBRATED, Verdicts, fit_temperature
 from .fitted import FittedSVM
+from .problem import Problem
 from .settings import check_svm_settings
 from .solvers import solve
 
+_ENOUGH_HELD_OUT = 1500
+_ENOUGH_TO_CALIBRATE_ON = 10_000
+"""Beyond this many samples, the models that are only for calibration learn from that many, or from a third."""
 
-class Problem(NamedTuple):
-    """Training data, ready for a solver."""
 
-    X: Array
-    y: Array
-    class_weights: Array
+def _checked_weights(sample_weight: Any, y: Array) -> Array:
+    weights = check_array(
+        to_host(sample_weight), ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != y.shape or weights.min() < 0 or not weights.any():
+        raise ValueError(f"sample_weight needs {len(y)} weights, none negative and not all zero")
+    return weights
 
 
 class TextureSVC(ClassifierMixin, BaseEstimator):
@@ -31,8 +44,8 @@ class TextureSVC(ClassifierMixin, BaseEstimator):
     ----------
     C : float
         The penalty for a sample on the wrong side of its margin.
-    gamma : float or "auto"
-        Of the RBF kernel. "auto" is 1 / features.
+    gamma : float, "auto" or "scale"
+        Of the RBF kernel. "auto" is 1 / features, and "scale" that divided by the variance of the scaled values.
     scaling : {"standard", "minmax", "none"}
         Constant columns get the scale 1.
     blocks : (features,) integers, optional
@@ -43,6 +56,10 @@ class TextureSVC(ClassifierMixin, BaseEstimator):
         Multiplies C for each class.
     feature_weights : (features,) floats, optional
         Multiplies each column after scaling.
+    whiten : float from 0 to 1
+        How far the directions are shrunk in which the classes vary within themselves. 0.2 suits ordinal features.
+    probability : bool
+        Offer `predict_proba`. It is calibrated on samples that are held out by group, which takes up to five more fits.
 
     Notes
     -----
@@ -69,6 +86,8 @@ class TextureSVC(ClassifierMixin, BaseEstimator):
         solver: str = "auto",
         class_weight: Any = None,
         feature_weights: Any = None,
+        whiten: float = 0.0,
+        probability: bool = False,
     ) -> None:
         self.C = C
         self.gamma = gamma
@@ -77,52 +96,116 @@ class TextureSVC(ClassifierMixin, BaseEstimator):
         self.solver = solver
         self.class_weight = class_weight
         self.feature_weights = feature_weights
+        self.whiten = whiten
+        self.probability = probability
 
-    def prepare(self, X: Any, y: Any) -> Problem:
-        """The first half of `fit`: check everything, and fix the classes, the scaling and gamma."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train on all samples.
+
+        Parameters
+        ----------
+        X : (n, features) array
+        y : (n,) classes
+        sample_weight : (n,) floats, optional
+            A weight of 2 counts a sample twice, in the scaling too.
+        groups : (n,) array, optional
+            Samples that are held out together for the calibration, such as the tiles of one image.
+        """
         check_svm_settings(self.get_params())
         X, y = validate_data(self, to_host(X), to_host(y), dtype=np.float64)
         check_classification_targets(y)
-        self.classes_, codes = np.unique(y, return_inverse=True)
+        check_consistent_length(y, groups)
+        groups = np.arange(len(y)) if groups is None else to_host(groups)
+        weights = None if sample_weight is None else _checked_weights(sample_weight, y)
+        if weights is not None and not weights.all():
+            X, y, groups, weights = (values[weights > 0] for values in (X, y, groups, weights))
+        self.classes_ = np.unique(y)
         if len(self.classes_) < 2:
             raise ValueError(f"a classifier needs two classes or more, but there is only one class: {y[0]}")
-        self.gamma_ = 1 / X.shape[1] if self.gamma == "auto" else float(self.gamma)
-        self.offset_, self.scale_ = fit_scaling(X, self.scaling, self.blocks, self.feature_weights)
-        weights = compute_class_weight(self.class_weight, classes=self.classes_, y=y)
-        if not (weights > 0).all():
-            raise ValueError("class weights must be positive")
-        return Problem((X - self.offset_) / self.scale_, codes, weights)
-
-    def fit(self, X: Any, y: Any) -> Self:
-        X, codes, weights = self.prepare(X, y)
-        solution, self.solver_ = solve(self.solver, X, codes, float(self.C), self.gamma_, weights)
-        self.support_vectors_ = X[solution.support]
-        self.n_support_ = np.bincount(codes[solution.support], minlength=len(weights))
-        self.dual_coef_, self.intercept_ = solution.coefficients, solution.intercepts
+        compute_class_weight(
+            self.class_weight, classes=self.classes_, y=y
+        )  # refuses weights of unknown classes
+        calibration = {"temperature": self._temperature(X, y, weights, groups)} if self.probability else {}
+        self._fitted, self.solver_ = self._trained(X, y, weights)
+        self._fitted.settings |= calibration
+        self.offset_, self.scale_, self.gamma_ = (
+            self._fitted.space.offset,
+            self._fitted.space.scale,
+            self._fitted.settings["gamma"],
+        )
+        self.support_vectors_, self.n_support_ = self._fitted.support_vectors, self._fitted.n_support
+        self.dual_coef_, self.intercept_ = self._fitted.dual_coef, self._fitted.intercept
         return self
+
+    def problem(self, X: Array, y: Array, sample_weight: Array | None = None) -> tuple[Space, Problem]:
+        """What a solver gets of these samples, and the space that they are then in."""
+        codes = np.unique(y, return_inverse=True)[1]
+        space, Z = fit_space(X, codes, self.get_params(), sample_weight)
+        weights = self.class_weights(y, np.ones(len(y)) if sample_weight is None else sample_weight)
+        gamma = 1 / X.shape[1] if isinstance(self.gamma, str) else float(self.gamma)
+        if self.gamma == "scale":
+            means, variances = moments(Z, sample_weight)
+            gamma /= float(variances.mean() + means.var()) or 1
+        return space, Problem(Z, codes, weights, float(self.C), gamma)
+
+    def class_weights(self, y: Array, weights: Array) -> Array:
+        """The samples' weights, multiplied by those of their classes."""
+        classes, codes = np.unique(y, return_inverse=True)
+        if self.class_weight == "balanced":
+            return weights * (weights.sum() / (len(classes) * np.bincount(codes, weights)))[codes]
+        return (
+            weights * np.array([(self.class_weight or {}).get(name, 1.0) for name in classes.tolist()])[codes]
+        )
+
+    def _trained(self, X: Array, y: Array, sample_weight: Array | None) -> tuple[FittedSVM, str]:
+        space, problem = self.problem(X, y, sample_weight)
+        (coefficients, intercepts), solver = solve(self.solver, problem)
+        support = np.flatnonzero(coefficients.any(axis=0))
+        support = support[np.argsort(problem.y[support], kind="stable")]
+        settings = {name: getattr(self, name) for name in ("C", "scaling", "blocks", "feature_weights")}
+        settings |= {"gamma": problem.gamma, "whiten": self.whiten if space.whitening.size else 0.0}
+        members = np.bincount(problem.y[support], minlength=len(intercepts))
+        arrays = (
+            problem.X[support],
+            members,
+            np.ascontiguousarray(coefficients[:, support]),
+            intercepts[np.triu_indices(len(members), 1)],
+        )
+        return FittedSVM(settings, space, *arrays, classes=tuple(map(str, np.unique(y)))), solver
+
+    def _temperature(self, X: Array, y: Array, weights: Array | None, groups: Array) -> float:
+        found, truths, folds = [], [], held_out(groups, y, _ENOUGH_HELD_OUT)
+        for number, test in enumerate(folds, 1):
+            rest = np.flatnonzero(~test)
+            rest = rest[some_of_each(y[rest], max(_ENOUGH_TO_CALIBRATE_ON, len(y) // 3))]
+            test = np.flatnonzero(test)[:: test.sum() // (2 * _ENOUGH_HELD_OUT) + 1]
+            if len(learnt := np.unique(y[rest])) > 1:
+                with stage(f"calibrating, {number} of {len(folds)}"):
+                    fitted, _ = self._trained(X[rest], y[rest], None if weights is None else weights[rest])
+                found.append(fitted.decide(X[test])[0].among(self.classes_, learnt))
+                truths.append(np.searchsorted(self.classes_, y[test]))
+        if not found:
+            return UNCALIBRATED
+        return fit_temperature(
+            Verdicts(*map(np.concatenate, zip(*found, strict=True))), np.concatenate(truths)
+        )
 
     def fitted(self) -> FittedSVM:
         """The fitted state, as a model file holds it."""
         check_is_fitted(self, "support_vectors_")
-        settings = {name: getattr(self, name) for name in ("C", "scaling", "blocks", "feature_weights")}
-        arrays = (
-            self.offset_,
-            self.scale_,
-            self.support_vectors_,
-            self.n_support_,
-            self.dual_coef_,
-            self.intercept_,
-        )
-        return FittedSVM({**settings, "gamma": self.gamma_}, *arrays, classes=tuple(map(str, self.classes_)))
+        return self._fitted
+
+    def _checked(self, X: Any) -> Array:
+        xp = array_module(X)
+        if xp is np:
+            return validate_data(self, X, dtype=np.float64, reset=False)
+        if X.ndim != 2 or X.shape[1] != self.n_features_in_ or not bool(xp.isfinite(X).all()):
+            raise ValueError(f"X must be finite and have the shape (n, {self.n_features_in_})")
+        return X
 
     def examine(self, X: Any) -> tuple[Array, Array]:
         """Each row's (n, classes) scores, and its largest kernel value. Below 0.001 its class is a guess."""
-        fitted, xp = self.fitted(), array_module(X)
-        if xp is np:
-            X = validate_data(self, X, dtype=np.float64, reset=False)
-        elif X.ndim != 2 or X.shape[1] != self.n_features_in_ or not bool(xp.isfinite(X).all()):
-            raise ValueError(f"X must be finite and have the shape (n, {self.n_features_in_})")
-        return fitted.examine(X)
+        return self.fitted().examine(self._checked(X))
 
     def decision_function(self, X: Any) -> Array:
         """(n, classes) scores whose largest is the predicted class's: its votes, ± less than ⅓ for its margins.
@@ -134,7 +217,15 @@ class TextureSVC(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         """The classes. For a CuPy array they are a CuPy array too, unless they are text."""
-        winners = self.examine(X)[0].argmax(axis=1)
+        winners = self.fitted().decide(self._checked(X))[0].winners
         if self.classes_.dtype.kind in "biuf":
             return array_module(winners).asarray(self.classes_)[winners]
         return self.classes_[to_host(winners)]
+
+    @available_if(lambda self: self.probability)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Array:
+        """(n, classes) probabilities, of which the largest is the predicted class's."""
+        fitted = self.fitted()
+        if not fitted.certainty:
+            raise NotFittedError("fit again, with probability=True")
+        return fitted.predict(self._checked(X))[PROBABILITIES]

@@ -1,24 +1,29 @@
 """A fitted SVM as plain arrays, and prediction from them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
-from gputex.core.arrays import Array, Module, array_module
-from gputex.models.fitted import UNFAMILIAR, ArrayLoader, Fitted, Output
+from gputex.core.arrays import Array, array_module
+from gputex.models.fitted import CONFIDENCE, PROBABILITIES, UNFAMILIAR, ArrayLoader, Fitted, Output
+from gputex.models.kernels import rbf_kernel, row_blocks, squared_norms
+from gputex.models.space import Space
+from gputex.models.steps import spread
 
+from . import duels
+from .confidence import Verdicts
 from .settings import check_svm_settings
 
 LEAST_KERNEL = 1e-3
 """Below this largest kernel value the intercepts alone would pick a sample's class."""
 
-
-def rbf_kernel(xp: Module, A: Array, B: Array, gamma: float) -> Array:
-    squared = (A * A).sum(axis=1)[:, None] + (B * B).sum(axis=1) - 2 * (A @ B.T)
-    return xp.exp(-gamma * xp.maximum(squared, 0.0))
+_FEW_CLASSES = 12
+"""Among these, all duels at once are faster than only those that are needed."""
 
 
 @dataclass
@@ -26,12 +31,11 @@ class FittedSVM(Fitted):
     kind = "svm"
 
     settings: dict[str, Any]
-    """How it was trained. Prediction needs "gamma"."""
+    """How it was trained. Prediction needs "gamma", and probabilities need "temperature"."""
 
-    offset: Array
-    scale: Array
+    space: Space
     support_vectors: Array
-    """Scaled, and ordered by class."""
+    """In that space, and ordered by class."""
 
     n_support: Array
     dual_coef: Array
@@ -45,28 +49,39 @@ class FittedSVM(Fitted):
     @classmethod
     def restored(cls, header: Mapping[str, Any], shape: tuple[int, ...], load: ArrayLoader) -> Self:
         settings, classes, count = dict(header["estimator"]), tuple(header["classes"]), math.prod(shape)
-        check_svm_settings(settings)
-        k = len(classes)
-        members, scale = load("n_support", k, whole=True), load("scale", count)
+        check_svm_settings({name: value for name, value in settings.items() if name != "temperature"})
+        k, numbers = len(classes), (settings["gamma"], settings.get("temperature", 1.0))
+        members = load("n_support", k, whole=True)
         if (
             k < 2
-            or scale.min() <= 0
             or members.min() < 0
             or not members.any()
-            or not isinstance(settings["gamma"], float)
+            or not all(isinstance(x, float) and x > 0 for x in numbers)
         ):
-            raise ValueError("its classes, scales or gamma are impossible")
+            raise ValueError("its classes, gamma or temperature are impossible")
         vectors, dual = load("support_vectors", members.sum(), count), load("dual_coef", k, members.sum())
-        intercept = load("intercept", k * (k - 1) // 2)
-        return cls(settings, load("offset", count), scale, vectors, members, dual, intercept, classes)
+        space = Space.restored(load, count, bool(settings.get("whiten")))
+        return cls(settings, space, vectors, members, dual, load("intercept", k * (k - 1) // 2), classes)
+
+    def arrays(self) -> dict[str, Array]:
+        names = ("support_vectors", "n_support", "dual_coef", "intercept")
+        return {**self.space.arrays(), **{name: getattr(self, name) for name in names}}
 
     @property
     def outputs(self) -> tuple[Output, ...]:
         return (Output("prediction", "class", self.classes),)
 
+    @property
+    def certainty(self) -> tuple[Output, ...]:
+        return (CONFIDENCE,) if "temperature" in self.settings else ()
+
     def predict(self, X: Array) -> dict[str, Array]:
-        scores, nearest = self.examine(X)
-        return {"prediction": scores.argmax(axis=1), UNFAMILIAR: nearest < LEAST_KERNEL}
+        verdicts, nearest = self.decide(X)
+        found = {"prediction": verdicts.winners, UNFAMILIAR: nearest < LEAST_KERNEL}
+        if self.certainty:
+            found[PROBABILITIES] = verdicts.probabilities(self.settings["temperature"])
+            found[CONFIDENCE.column] = found[PROBABILITIES].max(axis=1)
+        return found
 
     def as_array(self, columns: Mapping[str, Array]) -> Array:
         return columns["prediction"]
@@ -74,34 +89,86 @@ class FittedSVM(Fitted):
     def in_words(self) -> str:
         return f"{len(self.classes)} classes"
 
+    def decide(self, X: Array) -> tuple[Verdicts, Array]:
+        """For finite rows; and each one's largest kernel value."""
+        xp, k = array_module(X), len(self.n_support)
+        only_needed = xp is np and k > _FEW_CLASSES and self.n_support.all()
+        found, nearest = Verdicts(xp.empty(len(X), np.int64), xp.empty((len(X), k))), xp.empty(len(X))
+
+        def decide_block(rows: slice, kernel: Array) -> None:
+            closest = kernel.argmax(axis=1)
+            duels_of = (
+                partial(self._some_duels, kernel)
+                if only_needed
+                else partial(_picked, self._all_duels(kernel))
+            )
+            found.winners[rows], found.duels[rows] = duels.winners(
+                duels_of, xp.asarray(self._owners)[closest], k
+            )
+            nearest[rows] = kernel[xp.arange(len(kernel)), closest]
+
+        self._with_kernels(decide_block, X, k if only_needed else k * k)
+        return found, nearest
+
     def examine(self, X: Array) -> tuple[Array, Array]:
         """Each finite row's (n, classes) scores, and its largest kernel value: see `LEAST_KERNEL`."""
         xp, k = array_module(X), len(self.n_support)
-        intercepts = np.zeros((k, k))
-        intercepts[np.triu_indices(k, 1)] = self.intercept
-        arrays = (self.offset, self.scale, self.support_vectors, self.dual_coef, intercepts)
-        offset, scale, vectors, coefficients, intercepts = map(xp.asarray, arrays)
-        ends = np.cumsum(self.n_support).tolist()
-        members = [slice(start, stop) for start, stop in zip([0, *ends], ends, strict=False)]
-
         scores, nearest = xp.empty((len(X), k)), xp.empty(len(X))
-        step = max(1, (1 << 21) // (len(vectors) + k * k))
-        for rows in (slice(start, start + step) for start in range(0, len(X), step)):
-            kernel = rbf_kernel(xp, (X[rows] - offset) / scale, vectors, self.settings["gamma"])
-            halves = (
-                xp.stack([kernel[:, own] @ coefficients[:, own].T for own in members], axis=1) + intercepts
-            )
-            scores[rows], nearest[rows] = _scores(xp, halves + halves.swapaxes(1, 2)), kernel.max(axis=1)
+
+        def score_block(rows: slice, kernel: Array) -> None:
+            scores[rows], nearest[rows] = duels.scores(self._all_duels(kernel)), kernel.max(axis=1)
+
+        self._with_kernels(score_block, X, k * k)
         return scores, nearest
 
+    @cached_property
+    def _members(self) -> list[slice]:
+        return [slice(*ends) for ends in pairwise([0, *np.cumsum(self.n_support).tolist()])]
 
-def _scores(xp: Module, decisions: Array) -> Array:
-    """Scores from symmetric (n, k, k) decision values, which are positive for the earlier class of a pair."""
-    index = xp.arange(decisions.shape[1])
-    side = xp.sign(index - index[:, None])
-    votes = xp.where(decisions >= 0, side > 0, side < 0).sum(axis=2)
-    margin = (decisions * side).sum(axis=2)
-    scores = votes + margin / (3 * (xp.abs(margin) + 1))
-    winner = index == votes.argmax(axis=1)[:, None]
-    # Among classes with equal votes the first wins, whatever the margins.
-    return xp.where(winner, scores, xp.minimum(scores, (scores * winner).sum(axis=1, keepdims=True) - 1e-9))
+    @cached_property
+    def _owners(self) -> Array:
+        return np.repeat(np.arange(len(self.n_support)), self.n_support)
+
+    @cached_property
+    def _norms(self) -> Array:
+        return squared_norms(self.support_vectors)
+
+    @cached_property
+    def _intercepts(self) -> Array:
+        """(k, k), symmetric."""
+        upper = np.zeros((len(self.n_support),) * 2)
+        upper[np.triu_indices(len(upper), 1)] = self.intercept
+        return upper + upper.T
+
+    def _with_kernels(self, use: Callable[[slice, Array], None], X: Array, more_values: int) -> None:
+        """For a block of rows at a time, each of which needs ``more_values`` besides."""
+        vectors, norms = map(array_module(X).asarray, (self.support_vectors, self._norms))
+
+        def block(rows: slice) -> None:
+            use(rows, rbf_kernel(self.space.place(X[rows]), vectors, self.settings["gamma"], norms))
+
+        list(spread(block, row_blocks(len(X), len(vectors) + more_values + X.shape[1])))
+
+    def _all_duels(self, kernel: Array) -> Array:
+        """(n, k, k)."""
+        xp = array_module(kernel)
+        coefficients, index = xp.asarray(self.dual_coef), xp.arange(len(self.n_support))
+        halves = xp.stack([kernel[:, own] @ coefficients[:, own].T for own in self._members], axis=1)
+        return (halves + halves.swapaxes(1, 2) + xp.asarray(self._intercepts)) * xp.sign(
+            index - index[:, None]
+        )
+
+    def _some_duels(self, kernel: Array, rows: Array, classes: Array) -> Array:
+        """(rows, k): those of one class for each row, in time that grows with the support vectors and not with k²."""
+        kernel = kernel if len(rows) == len(kernel) else kernel[rows]
+        terms = self.dual_coef[classes]
+        terms *= kernel
+        sums = np.add.reduceat(terms, np.cumsum(self.n_support) - self.n_support, axis=1)
+        for own in np.unique(classes):
+            asking, members = classes == own, self._members[own]
+            sums[asking] += kernel[asking, members] @ self.dual_coef[:, members].T
+        return (sums + self._intercepts[classes]) * np.sign(np.arange(sums.shape[1]) - classes[:, None])
+
+
+def _picked(all_duels: Array, rows: Array, classes: Array) -> Array:
+    return all_duels[rows, classes]

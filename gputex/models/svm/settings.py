@@ -6,10 +6,10 @@ from importlib.util import find_spec
 from typing import Any
 
 from gputex.backends.registry import problem
-from gputex.core.checks import one_of
+from gputex.core.checks import one_of, truth_value
 from gputex.core.errors import BackendError, InputError
 from gputex.models.scaling import SCALINGS
-from gputex.models.settings import Check, check_settings, one_for_each_feature, or_word, positive
+from gputex.models.settings import Check, check_settings, one_for_each_feature, or_word, positive, share
 
 
 def cuml_problem() -> str | None:
@@ -34,12 +34,14 @@ def _class_weights(value: Any, name: str) -> None:
 
 _CHECKS: dict[str, Check] = {
     "C": positive,
-    "gamma": or_word(positive, "auto"),
+    "gamma": or_word(positive, "auto", "scale"),
     "scaling": partial(one_of, choices=SCALINGS),
     "blocks": one_for_each_feature,
     "solver": _usable_solver,
     "class_weight": or_word(_class_weights, "balanced"),
     "feature_weights": one_for_each_feature,
+    "whiten": share,
+    "probability": truth_value,
 }
 
 

@@ -4,112 +4,105 @@
 trained on the first and tested on all.
 """
 
-from itertools import combinations, product
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
-from sklearn import config_context
 from sklearn.base import clone
-from sklearn.svm import SVC
 
-from gputex.backends.threads import run_tasks
 from gputex.core.arrays import Array
+from gputex.models.space import fit_space
+from gputex.models.steps import stage, steps
 
+from .confidence import Verdicts, fit_temperature
 from .estimator import TextureSVC
-from .fitted import rbf_kernel
+from .with_libsvm import BUNDLE_ROWS
+
+_MOST_TEMPERATURES = 5
 
 
 class Classified(NamedTuple):
     classes: Array
     """(v, n)."""
 
-    shortfalls: Array
-    """(n,): by how many votes each sample's own class lost, under the first condition."""
+    confidence: Array
+    """(n,), under the first condition."""
 
 
-def classify(fitted: TextureSVC, variants: Array, y: Array) -> Classified:
-    scores = np.array([fitted.examine(X)[0] for X in variants])
-    return _winners(scores, fitted.classes_, y)
+def classify(fitted: TextureSVC, variants: Array) -> Classified:
+    """With an SVM that gives probabilities."""
+    return Classified(
+        np.array([fitted.predict(X) for X in variants]), fitted.predict_proba(variants[0]).max(axis=1)
+    )
 
 
-def _winners(scores: Array, classes: Array, y: Array) -> Classified:
-    own = (scores[0] * (classes == y[:, None])).sum(axis=1)
-    return Classified(classes[scores.argmax(axis=2)], scores[0].max(axis=1) - own)
+def confidence_out_of_fold(verdicts: Verdicts, truth: Array, folds: Array) -> Array:
+    """Each sample's, at the temperature that other folds give."""
+    confidence, parts = np.empty(len(truth)), folds % _MOST_TEMPERATURES
+    for own in (parts == part for part in np.unique(parts)):
+        confidence[own] = verdicts.take(own).confidence(fit_temperature(verdicts.take(~own), truth[~own]))
+    return confidence
 
 
-def predict_folds(svm: TextureSVC, variants: Array, y: Array, folds: Array, threads: int = 1) -> Classified:
-    """Each sample by a classifier that was fitted, scaling included, on the other folds."""
-    found = Classified(np.empty(variants.shape[:2], y.dtype), np.zeros(len(y)))
+def predict_folds(
+    svm: TextureSVC,
+    variants: Array,
+    y: Array,
+    folds: Array,
+    tuned: Callable[[Array], TextureSVC] | None = None,
+) -> Classified:
+    """Each sample by a classifier that was fitted, scaling included, on the other folds.
+
+    ``tuned`` gives the classifier to use, from the booleans that mark its training samples.
+    """
+    (classes, truth), numbers = np.unique(y, return_inverse=True), np.unique(folds).tolist()
+    predicted = np.empty(variants.shape[:2], y.dtype)
+    verdicts = Verdicts(np.empty(len(y), int), np.empty((len(y), len(classes))))
 
     def predict_fold(fold: int) -> None:
         test = folds == fold
-        if len(np.unique(y[~test])) == 1:
-            found.classes[:, test] = y[~test][0]
+        if len(learnt := np.unique(y[~test])) == 1:
+            found = [Verdicts(np.zeros(test.sum(), int), np.zeros((test.sum(), 1)))] * len(variants)
         else:
-            fitted = clone(svm).fit(variants[0][~test], y[~test])
-            found.classes[:, test], found.shortfalls[test] = classify(fitted, variants[:, test], y[test])
+            chosen = clone(tuned(~test) if tuned else svm).set_params(probability=False)
+            fitted = chosen.fit(variants[0][~test], y[~test]).fitted()
+            found = [fitted.decide(X[test])[0] for X in variants]
+        predicted[:, test] = [learnt[own.winners] for own in found]
+        verdicts.winners[test], verdicts.duels[test] = found[0].among(classes, learnt)
 
-    run_tasks(predict_fold, np.unique(folds).tolist(), threads)
-    return found
+    if len(y) <= 2 * BUNDLE_ROWS and not tuned:
+        list(steps(predict_fold, numbers))
+    else:  # one fit has work for every thread
+        for count, fold in enumerate(numbers, 1):
+            with stage(f"fold {count} of {len(numbers)}"):
+                predict_fold(fold)
+    return Classified(predicted, confidence_out_of_fold(verdicts, truth, folds))
 
 
-def tune(
-    svm: TextureSVC, X: Array, y: Array, folds: Array, threads: int = 1
-) -> tuple[dict[str, float], float]:
+def tune(svm: TextureSVC, X: Array, y: Array, folds: Array) -> tuple[dict[str, float], float]:
     """The C and gamma, on a grid round the model's own, that are right most often; and their accuracy.
 
     Among equals, those nearest the model's own win.
     """
-    gamma = 1 / X.shape[1] if svm.gamma == "auto" else float(svm.gamma)
-    steps = sorted(product(range(-2, 2), range(-3, 2)), key=lambda step: abs(step[0]) + abs(step[1]))
-    grid = [{"C": svm.C * 10.0**c, "gamma": gamma * 4.0**g} for c, g in steps]
-    right = [
-        (predict_folds(clone(svm).set_params(**point), X[None], y, folds, threads).classes == y).mean()
-        for point in grid
-    ]
-    return grid[int(np.argmax(right))], float(max(right))
+    gamma = svm.problem(X, y)[1].gamma
+    moves = sorted(product(range(-2, 2), range(-3, 2)), key=lambda move: abs(move[0]) + abs(move[1]))
+    grid = [{"C": svm.C * 10.0**c, "gamma": gamma * 4.0**g} for c, g in moves]
+    bare = TextureSVC(scaling="none", solver=svm.solver)
 
+    def count_right(test: Array) -> Array:
+        """The fold's space is fitted once for all the grid."""
+        if len(np.unique(y[~test])) < 2:
+            return np.zeros(len(grid), int)
+        space, Z = fit_space(X[~test], y[~test], svm.get_params())
+        tested, weights = space.place(X[test]), svm.class_weights(y[~test], np.ones(len(Z)))
 
-def leave_one_out(svm: TextureSVC, variants: Array, y: Array, twins: Array | None = None) -> Classified:
-    """Each sample by the SVM trained on all other samples, with the scaling fitted once on all.
+        def at(point: dict[str, float]) -> int:
+            return int(
+                (clone(bare).set_params(**point).fit(Z, y[~test], weights).predict(tested) == y[test]).sum()
+            )
 
-    Samples that share a number in ``twins`` are left out together. Leaving a sample out changes only the class
-    pairs in which it is a support vector. Just those are refitted.
-    """
-    svm, twins = clone(svm), np.arange(len(y)) if twins is None else twins
-    X, codes, weights = svm.prepare(variants[0], y)
-    tests = (variants - svm.offset_) / svm.scale_
-    votes = np.zeros((*variants.shape[:2], len(weights)), np.int32)
-    for i, j in combinations(range(len(weights)), 2):
-        rows = np.flatnonzero((codes == i) | (codes == j))
-        svc = SVC(C=svm.C, kernel="precomputed", class_weight={1: weights[i], 0: weights[j]})
-        with config_context(assume_finite=True, skip_parameter_validation=True):
-            first = _pair_votes(svc, X, tests, rows, (codes[rows] == i).astype(int), svm.gamma_, twins)
-        votes[..., i] += first
-        votes[..., j] += ~first
-    return _winners(votes, svm.classes_, y)
+        return np.array(list(steps(at, grid, 1 if len(Z) > 2 * BUNDLE_ROWS else len(grid))))
 
-
-def _pair_votes(
-    svc: Any, X: Array, tests: Array, rows: Array, is_first: Array, gamma: float, twins: Array
-) -> Array:
-    """Where one pair of classes, made of ``rows``, votes for its first class."""
-    own = X[rows]
-    gram = rbf_kernel(np, own, own, gamma)
-
-    def decide(samples: Array, trained_on: Array) -> Array:
-        kernel = rbf_kernel(np, samples, own[trained_on[svc.support_]], gamma)
-        return kernel @ svc.dual_coef_[0] + svc.intercept_[0] >= 0
-
-    everyone = np.arange(len(rows))
-    support = svc.fit(gram, is_first).support_
-    first = np.array([decide(samples, everyone) for samples in tests])
-    for twin in np.unique(twins[rows[support]]):
-        left_out, rest = np.flatnonzero(twins == twin), np.flatnonzero(twins[rows] != twin)
-        if len(np.unique(is_first[rest])) < 2:  # a class had no other sample
-            first[:, left_out] = is_first[rest].any()
-        else:
-            svc.fit(gram[np.ix_(rest, rest)], is_first[rest])
-            for sample in left_out:
-                first[:, sample] = decide(tests[:, sample], rest)
-    return first
+    right = np.sum([count_right(folds == fold) for fold in np.unique(folds)], axis=0)
+    return grid[int(right.argmax())], float(right.max() / len(y))

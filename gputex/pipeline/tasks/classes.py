@@ -12,12 +12,22 @@ from gputex.core.errors import InputError
 from gputex.core.messages import argument, inform, some, warn
 from gputex.io.labels.entries import Entry, Labels
 from gputex.models.fitted import Fitted
-from gputex.models.folds import contiguous_regions
+from gputex.models.folds import assign_folds
 from gputex.models.metrics import confusion
 from gputex.models.svm.settings import check_svm_settings
 from gputex.pipeline.dataset import Dataset
-from gputex.pipeline.protocol import Folding, fold_count, grouped_folds, leaves_one_sample_out, one_sample_out
+from gputex.pipeline.protocol import (
+    Folding,
+    fold_count,
+    grouped_folds,
+    inner_groups,
+    leaves_one_sample_out,
+    one_sample_out,
+    regions_of_lone_images,
+)
 from gputex.pipeline.rows import NothingDone
+from gputex.pipeline.settings import Recipe
+from gputex.pipeline.workers import Workers
 
 from .task import Evaluation, Task, describe_test
 
@@ -29,8 +39,8 @@ if TYPE_CHECKING:
 class Classification(Evaluation):
     report = "classification"
 
-    shortfalls: Array
-    """By how many votes each sample's own class lost."""
+    confidence: Array
+    """The probability of each sample's predicted class."""
 
     @property
     def correct(self) -> int:
@@ -41,6 +51,26 @@ class Classification(Evaluation):
         return self.correct / len(self.truth)
 
     @property
+    def balanced_accuracy(self) -> float:
+        """The mean of the classes' recalls."""
+        codes = np.unique(self.truth, return_inverse=True)[1]
+        return float((np.bincount(codes, self.truth == self.predicted) / np.bincount(codes)).mean())
+
+    @property
+    def baseline(self) -> float:
+        """The accuracy of always guessing the commonest class of the training samples."""
+        classes, counts = np.unique(self.training.y, return_counts=True)
+        return float((self.truth == classes[counts.argmax()]).mean())
+
+    def after_review(self, share: float) -> tuple[float, float]:
+        """Without this share of the least confident samples: the least confidence, and the accuracy, of the rest."""
+        rest = np.argsort(self.confidence, kind="stable")[int(share * len(self.truth)) :]
+        return float(self.confidence[rest[0]]), float((self.truth == self.predicted)[rest].mean())
+
+    def columns(self) -> dict[str, Array]:
+        return {"truth": self.truth, "prediction": self.predicted, "confidence": self.confidence}
+
+    @property
     def invariance(self) -> dict[str, int]:
         """The number right under each change."""
         return {name: int((self.truth == predicted).sum()) for name, predicted in self.changed.items()}
@@ -49,21 +79,24 @@ class Classification(Evaluation):
         return confusion(self.truth, self.predicted)
 
     def worst_mistakes(self, most: int) -> Array:
-        """The samples whose own class lost by the most votes, by their index."""
+        """Those made with the most confidence, by their index."""
         wrong = np.flatnonzero(self.truth != self.predicted)
-        return wrong[np.argsort(-self.shortfalls[wrong], kind="stable")][:most]
+        return wrong[np.argsort(-self.confidence[wrong], kind="stable")][:most]
 
     def summary(self) -> dict[str, Any]:
         counts = {"correct": self.correct, "total": len(self.truth), "accuracy": self.accuracy}
         return {
             "protocol": self.protocol,
             **counts,
+            "balanced_accuracy": self.balanced_accuracy,
+            "withheld": self.withheld,
             **({"invariance": self.invariance} if self.changed else {}),
         }
 
 
 class Classes(Task):
-    default_features = "ordinal"
+    def _full_recipe(self, workers: Workers | None) -> Recipe:
+        return self.recipe.with_default("ordinal")
 
     def _check_settings(self) -> None:
         check_svm_settings(self.settings)
@@ -76,50 +109,76 @@ class Classes(Task):
         if isinstance(weights, Mapping) and classes - set(weights) and (unknown := set(weights) - classes):
             raise InputError(f"class_weight names {unknown.pop()!r}, which is none of the classes")
 
-    def check_learnable(self, data: Dataset) -> None:
+    def _check_learnable(self, data: Dataset) -> None:
         if len(np.unique(data.y)) < 2:
             message = f"a classifier needs two classes or more, but there is only one class, {data.y[0]}"
             raise NothingDone(data.rows.failures, message)
 
-    def cross_validate(self, data: Dataset, cv: int | str, seed: int) -> Classification:
-        from gputex.models.svm.validation import leave_one_out, predict_folds
+    def _kinds(self, data: Dataset) -> Array:
+        return data.y
+
+    def check_protocol(self, cv: int | str) -> None:
+        grouped = self.listing.labels and any(entry.group for entry in self.listing.labels.entries.values())
+        if cv == "loo" and not grouped and (self.tune or self.settings.get("whiten")):
+            raise InputError(
+                f"{argument('tune' if self.tune else 'whiten')} would learn from the sample that leave-one-out tests; "
+                f"give {argument('cv')} a number of folds"
+            )
+
+    def cross_validate(self, data: Dataset, cv: int | str) -> Classification:
+        from gputex.models.svm.leave_one_out import leave_one_out
+        from gputex.models.svm.validation import predict_folds
 
         svm = self._estimator(data)
         if leaves_one_sample_out(data, cv):
             folding = one_sample_out(data, ", and the scaling is fitted once on all samples")
+            svm = self._estimator(data, whiten=0.0)
             found = leave_one_out(svm, data.variants, data.y, folding.folds)
         else:
-            folding = _stratified_folds(data, cv, seed)
-            found = predict_folds(svm, data.variants, data.y, folding.folds, data.extraction.workers.threads)
-        return Classification(folding.sentence, data, data, svm, folding.folds, *found)
+            folding = _stratified_folds(data, cv, self.seed)
+
+            def tuned(training: Array) -> "TextureSVC":
+                folds = assign_folds(folding.groups[training], 5, self.seed, data.y[training])
+                return self._tuned(data, training, folds)[0]
+
+            found = predict_folds(svm, data.variants, data.y, folding.folds, tuned if self.tune else None)
+        sentence = folding.sentence + " C and gamma were tuned inside each fold too." * self.tune
+        return Classification(sentence, data, data, svm, folding.folds, *found)
 
     def test(self, training: Dataset, tested: Dataset) -> Classification:
         from gputex.models.svm.validation import classify
 
-        sentence = describe_test(training, tested) + _remark_on_unseen(training.y, tested.y)
-        svm = self._estimator(training).fit(training.variants[0], training.y)
-        return Classification(
-            sentence, training, tested, svm, None, *classify(svm, tested.variants, tested.y)
+        sentence, svm = (
+            describe_test(training, tested) + _remark_on_unseen(training.y, tested.y),
+            self._trained(training),
         )
+        return Classification(sentence, training, tested, svm, None, *classify(svm, tested.variants))
 
-    def fit(self, data: Dataset, tune: bool, seed: int) -> Fitted:
-        from gputex.models.svm import validation
+    def fit(self, data: Dataset) -> Fitted:
+        return self._trained(data).fitted()
 
-        svm, X = self._estimator(data), data.variants[0]
-        if tune:
-            folds = _stratified_folds(data, 5, seed).folds
-            best, accuracy = validation.tune(svm, X, data.y, folds, data.extraction.workers.threads)
-            svm.set_params(**best)
+    def _trained(self, data: Dataset) -> "TextureSVC":
+        svm = self._estimator(data)
+        if self.tune:
+            svm, accuracy = self._tuned(data, slice(None), _stratified_folds(data, 5, self.seed).folds)
             inform(
-                f"Tuned: C = {best['C']:g} and gamma = {best['gamma']:.3g} get {accuracy:.2%} in grouped "
+                f"Tuned: C = {svm.C:g} and gamma = {svm.gamma:.3g} get {accuracy:.2%} in grouped "
                 "cross-validation, which is a little optimistic as they were chosen on it."
             )
-        return svm.fit(X, data.y).fitted()
+        svm.set_params(probability=True)
+        return svm.fit(data.variants[0], data.y, groups=inner_groups(data, data.y))
 
-    def _estimator(self, data: Dataset) -> "TextureSVC":
+    def _tuned(self, data: Dataset, training: Array, folds: Array) -> tuple["TextureSVC", float]:
+        from gputex.models.svm.validation import tune
+
+        svm = self._estimator(data)
+        best, accuracy = tune(svm, data.variants[0][training], data.y[training], folds)
+        return svm.set_params(**best), accuracy
+
+    def _estimator(self, data: Dataset, **changes: Any) -> "TextureSVC":
         from gputex.models.for_features import classifier_for
 
-        return classifier_for(data.features, **self.settings)
+        return classifier_for(data.features, **{**self.settings, **changes})
 
 
 def _remark_on_unseen(trained: Array, tested: Array) -> str:
@@ -132,30 +191,8 @@ def _remark_on_unseen(trained: Array, tested: Array) -> str:
 
 
 def _stratified_folds(data: Dataset, cv: int | str, seed: int) -> Folding:
-    groups = data.group_numbers()
-    groups, remarks = _split_lone_images(data, groups, fold_count(groups, cv))
-    return grouped_folds(data, groups, data.y, cv, seed, remarks)
-
-
-def _split_lone_images(data: Dataset, groups: Array, folds: int) -> tuple[Array, str]:
-    """A class with a single image could not be both learnt and tested, so that image is cut into regions."""
-    unit, groups, split, untestable = data.group_word, groups.copy(), [], []
-    twins = data.twins()
-    for name in np.unique(data.y):
-        own = np.flatnonzero(data.y == name)
-        if np.ptp(groups[own]) > 0:
-            continue
-        _, first, copy_of = np.unique(twins[own], return_index=True, return_inverse=True)
-        if len(first) == 1 or unit == "group":
-            untestable.append(name)
-            continue
-        places = data.rows.places[own[first]]
-        groups[own] = (
-            groups.max()
-            + 1
-            + contiguous_regions(places["page"], places["row"], places["col"], folds)[copy_of]
-        )
-        split.append(name)
+    unit = data.group_word
+    groups, split, untestable = regions_of_lone_images(data, data.y, fold_count(data.group_numbers(), cv))
     if len(untestable) == len(np.unique(data.y)):
         advice = (
             "add groups"
@@ -174,7 +211,7 @@ def _split_lone_images(data: Dataset, groups: Array, folds: int) -> tuple[Array,
             f" A class with a single {unit} ({some(untestable)}) is never in training when it is tested, "
             "so it counts as wrong."
         )
-    return groups, remarks
+    return grouped_folds(data, groups, data.y, cv, seed, remarks)
 
 
 def _point_out_near_misses(labels: Labels) -> None:

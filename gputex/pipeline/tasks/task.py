@@ -1,8 +1,8 @@
 """What every task offers to the jobs. scikit-learn is loaded only by the methods that fit something."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,12 +12,16 @@ import numpy as np
 from gputex.core.arrays import Array
 from gputex.models.fitted import Fitted
 from gputex.models.scaling import fit_scaling
-from gputex.pipeline.dataset import Dataset
+from gputex.pipeline.checkpoint import Checkpoint
+from gputex.pipeline.dataset import Dataset, load_dataset
+from gputex.pipeline.guarding import Guarding
 from gputex.pipeline.invariance import VARIANTS
 from gputex.pipeline.listing import Listing
 from gputex.pipeline.plan import checked_features
+from gputex.pipeline.protocol import inner_groups
 from gputex.pipeline.rows import Failure
 from gputex.pipeline.settings import Recipe
+from gputex.pipeline.workers import Workers
 
 
 @dataclass
@@ -39,6 +43,13 @@ class Evaluation(ABC):
     predictions: Array
     """(v, n, ...): for each variant of the tested samples."""
 
+    causes: Array = field(init=False)
+    """Why the model's guard would withhold each tested sample: a `Cause`."""
+
+    @property
+    def withheld(self) -> int:
+        return int(np.count_nonzero(self.causes))
+
     @property
     def truth(self) -> Array:
         return self.tested.y
@@ -59,7 +70,11 @@ class Evaluation(ABC):
         )
 
     def inputs(self) -> Iterator[Path]:
-        return chain(self.training.extraction.listing.inputs(), self.tested.extraction.listing.inputs())
+        return chain(self.training.listing.inputs(), self.tested.listing.inputs())
+
+    @abstractmethod
+    def columns(self) -> dict[str, Array]:
+        """Each tested sample's truth, its prediction, and how sure that is."""
 
     @abstractmethod
     def summary(self) -> dict[str, Any]:
@@ -68,40 +83,62 @@ class Evaluation(ABC):
 
 @dataclass(frozen=True)
 class Task(ABC):
-    default_features: ClassVar[str]
-
     listing: Listing
+    recipe: Recipe
     settings: Mapping[str, Any]
     """For its estimator."""
 
-    def checked_recipe(self, recipe: Recipe) -> Recipe:
-        """With its default features, once all is known to be right that can be before a feature is computed."""
-        recipe = recipe.with_default(self.default_features)
-        self._check_settings()
-        count = checked_features(recipe).count
-        fit_scaling(
-            np.zeros((1, count)), "none", self.settings.get("blocks"), self.settings.get("feature_weights")
-        )
-        return recipe
+    tune: bool
+    seed: int
 
-    def check_tunable(self) -> None:
-        """Raise if `fit` cannot tune."""
+    def __post_init__(self) -> None:
+        """Check all that can be checked before a feature is computed."""
+        self._check_settings()
+        recipe = Recipe(self.listing.stored.plan.features) if self.listing.stored else self._full_recipe(None)
+        blocks, weights = self.settings.get("blocks"), self.settings.get("feature_weights")
+        fit_scaling(np.zeros((1, checked_features(recipe).count)), "none", blocks, weights)
+
+    def load(
+        self, workers: Workers, variants: Sequence[str] = (), checkpoint: Checkpoint | None = None
+    ) -> Dataset:
+        """The training samples."""
+        recipe = self.recipe if self.listing.stored else self._full_recipe(workers)
+        own_choice = self.recipe.features is None and self.recipe.octaves is None and not self.listing.stored
+        data = load_dataset(
+            self.listing, recipe, workers, variants=variants, checkpoint=checkpoint, spare_octaves=own_choice
+        )
+        self._check_learnable(data)
+        return data
+
+    def guarding(self, data: Dataset) -> Guarding:
+        return Guarding(data, self._kinds(data), inner_groups(data, self._kinds(data)))
+
+    def check_protocol(self, cv: int | str) -> None:
+        """Raise if `cross_validate` will not be able to."""
         return
 
     @abstractmethod
     def _check_settings(self) -> None: ...
 
     @abstractmethod
-    def check_learnable(self, data: Dataset) -> None: ...
+    def _full_recipe(self, workers: Workers | None) -> Recipe:
+        """With the task's own features if it names none. Without workers, no file is looked at to choose them."""
 
     @abstractmethod
-    def cross_validate(self, data: Dataset, cv: int | str, seed: int) -> Evaluation: ...
+    def _check_learnable(self, data: Dataset) -> None: ...
+
+    @abstractmethod
+    def _kinds(self, data: Dataset) -> Array:
+        """What the samples of a kind share: their class, if they have one."""
+
+    @abstractmethod
+    def cross_validate(self, data: Dataset, cv: int | str) -> Evaluation: ...
 
     @abstractmethod
     def test(self, training: Dataset, tested: Dataset) -> Evaluation: ...
 
     @abstractmethod
-    def fit(self, data: Dataset, tune: bool, seed: int) -> Fitted: ...
+    def fit(self, data: Dataset) -> Fitted: ...
 
 
 def describe_test(training: Dataset, tested: Dataset) -> str:

@@ -21,7 +21,7 @@ def _thirds(values: Array, name: str) -> dict[str, Array]:
 
 def _colours_and_groups(found: Exploration) -> tuple[Array | None, dict[str, Array]]:
     """What colours the points, and the samples of each mean spectrum."""
-    y, listing = found.data.y, found.data.extraction.listing
+    y, listing = found.data.y, found.data.listing
     if listing.labels is None:
         return None, _thirds(found.tucker.scores_[:, 0], "score 1")
     if listing.targets:
@@ -46,7 +46,7 @@ def page(found: Exploration) -> Page:
     height = 4.2 if legend_columns(len(groups)) == 1 else 5.2
     pairs = [(0, 1), (2, 3)] if tucker.scores_.shape[1] >= 4 else [(0, 1)]
     content = {
-        "colour": next(iter(found.data.extraction.listing.targets), None),
+        "colour": next(iter(found.data.listing.targets), None),
         "scores": [
             ("", drawn(partial(plots.plot_scores, tucker, labels, components=pair), 5.4, height))
             for pair in pairs

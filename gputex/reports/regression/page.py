@@ -6,10 +6,10 @@ from typing import Any
 from gputex.core.arrays import Array
 from gputex.pipeline.tasks.numbers import Regression
 from gputex.reports import plots
-from gputex.reports.figures import drawn, loading_figures
+from gputex.reports.figures import drawn, loading_figures, thumbnail
 from gputex.reports.page import Page
 
-from .text import scores
+from .text import HEADER, remarks, scores
 
 
 def _plot_errors(errors: Array, scaled: bool, ax: Any) -> None:
@@ -18,21 +18,37 @@ def _plot_errors(errors: Array, scaled: bool, ax: Any) -> None:
     ax.set(xlabel="components", ylabel="RMSE, in standard deviations" if scaled else "RMSE", xticks=counts)
 
 
-def page(result: Regression) -> Page:
+def _multiway_model(result: Regression) -> dict[str, Any]:
     npls, errors = result.refit()
+    figures = loading_figures(npls, result.training.features)
+    if errors is not None:
+        curve = drawn(partial(_plot_errors, errors, npls.scale), height=2.8)
+        figures.insert(0, ("Cross-validated error by number of components", curve))
+    return {"components": npls.n_components_, "figures": figures}
+
+
+def _case(result: Regression, index: int, target: int) -> dict[str, Any]:
+    return {
+        "picture": thumbnail(result.tested, index),
+        "target": result.targets[target],
+        "truth": f"{result.truth[index, target]:.4g}",
+        "predicted": f"{result.predicted[index, target]:.4g}",
+        "where": result.tested.rows.where(index),
+    }
+
+
+def page(result: Regression) -> Page:
     figures = [
         (f"{name}: {what}", drawn(partial(plots.plot_regression, truth, predicted, residuals=residuals)))
         for name, truth, predicted in zip(result.targets, result.truth.T, result.predicted.T, strict=True)
         for what, residuals in [("predicted against measured", False), ("residuals", True)]
     ]
-    model_figures = loading_figures(npls, result.training.features)
-    if errors is not None:
-        curve = drawn(partial(_plot_errors, errors, npls.scale), height=2.8)
-        model_figures.insert(0, ("Cross-validated error by number of components", curve))
     content = {
+        "header": HEADER,
         "scores": scores(result),
+        "remarks": remarks(result),
         "figures": figures,
-        "components": npls.n_components_,
-        "model": model_figures,
+        "cases": [_case(result, *case) for case in result.worst_cases(12)],
+        "multiway": _multiway_model(result) if hasattr(result.estimator, "n_components") else None,
     }
     return Page(result.tested, result.estimator, content)

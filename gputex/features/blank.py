@@ -1,0 +1,38 @@
+"""Knowing a blank sample by its features alone, so that a stored table is enough."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gputex.backends.registry import Placement
+from gputex.core.arrays import Array
+from gputex.core.batch import ImageBatch
+
+from .sets import FeatureSet
+
+
+class Blank(NamedTuple):
+    """The features that all images of one value share, whichever it is."""
+
+    columns: Array
+    values: Array
+
+    def matches(self, X: Array) -> Array:
+        """For each row. Without columns, none does."""
+        found = np.zeros(len(X), bool)
+        if len(self.columns):
+            first = np.abs(X[:, self.columns[:16]] - self.values[:16]).max(axis=1) < 1e-9
+            found[first] = np.abs(X[first][:, self.columns] - self.values).max(axis=1) < 1e-9
+        return found
+
+
+NOTHING_BLANK = Blank(np.empty(0, np.int64), np.empty(0))
+
+
+def blank_for(features: FeatureSet) -> Blank:
+    full_size = features.at_full_size.with_range((0, 255))
+    side = max(2, *(family.smallest_side for family in full_size.families))
+    frames = np.full((2, side, side), np.array([40, 200], np.uint8)[:, None, None])
+    dark, light = full_size.compute(ImageBatch.of_planes(frames), Placement("numpy", 1))
+    shared = np.abs(dark - light) < 1e-12
+    return Blank(features.columns_of([1] * len(features.families))[shared], dark[shared])

@@ -1,0 +1,57 @@
+"""How many of a sample's pixels count, and how many of those lie outside the features' intensity range."""
+
+import math
+
+import numpy as np
+
+from gputex.core.arrays import Array, to_host
+from gputex.core.batch import ImageBatch
+
+from .sets import FeatureSet
+
+COVERAGE = np.dtype([("valid", np.int64), ("outside", np.int64)])
+
+
+def _valid_and_outside(batch: ImageBatch, features: FeatureSet) -> tuple[Array | None, Array | None]:
+    """Booleans for each pixel; None where all are valid, or none can be outside."""
+    planes, valid = batch.planes, None if batch.mask is None else batch.mask != 0
+    if planes.dtype.kind == "f":
+        valid = planes == planes if valid is None else valid & (planes == planes)
+    low, high = next((own for own in features.ranges if isinstance(own, tuple)), (-np.inf, np.inf))
+    if math.isinf(low) or (planes.dtype == np.uint8 and low <= 0 and high >= 255):
+        return valid, None
+    outside = (planes < np.float64(low)) | (planes > np.float64(high))
+    return valid, outside if valid is None else outside & valid
+
+
+def coverage_of(batch: ImageBatch, features: FeatureSet) -> Array:
+    """(images,) `COVERAGE` on the host."""
+    valid, outside = _valid_and_outside(batch, features)
+    found = np.zeros(math.prod(batch.batch_shape), COVERAGE)
+    found["valid"] = math.prod(batch.size)
+    for name, pixels in [("valid", valid), ("outside", outside)]:
+        if pixels is not None:
+            found[name] = to_host(pixels.sum(axis=(-2, -1))).ravel()
+    return found
+
+
+def _tile_sums(pixels: Array, tile: int, stride: int) -> Array:
+    for _ in range(2):
+        up_to = np.pad(np.cumsum(pixels, axis=0, dtype=np.int64), ((1, 0), (0, 0)))
+        pixels = (up_to[tile::stride] - up_to[:-tile:stride]).T
+    return pixels
+
+
+def coverage_of_tiles(image: ImageBatch, features: FeatureSet, tile: int, stride: int) -> Array:
+    """(positions,) `COVERAGE` for the map of one image on the host."""
+    valid, outside = _valid_and_outside(image, features)
+    found = np.zeros(math.prod((length - tile) // stride + 1 for length in image.size), COVERAGE)
+    found["valid"] = tile * tile
+    for name, pixels in [("valid", valid), ("outside", outside)]:
+        if pixels is not None:
+            found[name] = _tile_sums(pixels, tile, stride).ravel()
+    return found
+
+
+def mostly_outside(coverage: Array) -> Array:
+    return 2 * coverage["outside"] > coverage["valid"]

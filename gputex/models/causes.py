@@ -1,0 +1,48 @@
+"""Why a model withholds an answer."""
+
+from collections.abc import Mapping
+from enum import IntEnum
+
+from gputex.core.messages import argument, warn
+
+
+class Cause(IntEnum):
+    NONE = 0
+    SMALL = 1
+    OUT_OF_RANGE = 2
+    BLANK = 3
+    UNFAMILIAR = 4
+    UNSURE = 5
+    """The only one that is not the guard's."""
+
+
+NOTES = {
+    Cause.NONE: "",
+    Cause.SMALL: "too small: far fewer valid pixels than the smallest training sample",
+    Cause.OUT_OF_RANGE: "out of range: most pixels lie outside the model's intensity range",
+    Cause.BLANK: "unfamiliar: blank, with no texture",
+    Cause.UNFAMILIAR: "unfamiliar: unlike every training sample",
+    Cause.UNSURE: "unsure: the confidence is below the least that was asked for",
+}
+
+_SENTENCES = {
+    Cause.SMALL: "they have far fewer valid pixels than the smallest training sample",
+    Cause.OUT_OF_RANGE: "most of their pixels lie outside the model's intensity range",
+    Cause.BLANK: "they are blank",
+    Cause.UNFAMILIAR: "they are unlike every training sample",
+    Cause.UNSURE: f"their confidence is below {argument('min_confidence')}",
+}
+
+
+def warn_of_withheld(
+    counts: Mapping[Cause, int], answered_outside: int, total: int, what: str = "samples"
+) -> None:
+    """``answered_outside`` counts those that got an answer although they lie outside the intensity range."""
+    for cause, sentence in _SENTENCES.items():
+        if counts.get(cause):
+            warn(f"Left out {counts[cause]} of {total} {what}: {sentence}.")
+    if answered_outside:
+        warn(
+            f"In {answered_outside} of {total} {what}, most pixels lie outside the model's intensity range, so their "
+            f"answers may be far off. If they were saved with another gain, give their {argument('value_range')}."
+        )

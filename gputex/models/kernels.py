@@ -1,0 +1,32 @@
+"""Distances and the RBF kernel, as matrix products."""
+
+from collections.abc import Iterator
+
+from gputex.core.arrays import Array, array_module
+
+_BLOCK_VALUES = 1 << 21
+
+
+def row_blocks(rows: int, values_each: int) -> Iterator[slice]:
+    """So many rows at a time that their values take some 16 MB."""
+    step = max(1, _BLOCK_VALUES // max(values_each, 1))
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def squared_norms(A: Array) -> Array:
+    return array_module(A).einsum("ij,ij->i", A, A)
+
+
+def squared_distances(A: Array, B: Array, norms: Array | None = None) -> Array:
+    """From each row of A to each of B, whose `squared_norms` may be given."""
+    values = A @ B.T
+    values *= -2.0
+    values += squared_norms(B) if norms is None else norms
+    values += squared_norms(A)[:, None]
+    return array_module(A).maximum(values, 0.0, out=values)
+
+
+def rbf_kernel(A: Array, B: Array, gamma: float, norms: Array | None = None) -> Array:
+    values = squared_distances(A, B, norms)
+    values *= -gamma
+    return array_module(A).exp(values, out=values)

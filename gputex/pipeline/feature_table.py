@@ -1,0 +1,169 @@
+"""A Parquet table that ``extract`` wrote, as the input of a job that learns."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputex.core.arrays import Array
+from gputex.core.errors import InputError
+from gputex.core.messages import argument, marked
+from gputex.core.places import PLACE_COLUMNS, as_columns
+from gputex.features.blank import blank_for
+from gputex.features.coverage import COVERAGE, mostly_outside
+from gputex.features.family import Family
+from gputex.features.requests import as_feature_set
+from gputex.features.sets import FeatureSet
+from gputex.io.tables import read_parquet
+
+from .digests import BLANK, StripDigest
+from .plan import Plan
+from .rows import Rows
+from .settings import Recipe
+
+
+@dataclass
+class CoverageSummary:
+    """What a guard needs to know of a table's samples besides their features. Its footer holds this."""
+
+    rows: int = 0
+    outside: int = 0
+    least_pixels: int | None = None
+
+    def add(self, rows: Rows) -> None:
+        coverage = rows.coverage[np.isfinite(rows.features).all(axis=1)]
+        if len(coverage):
+            least = int(coverage["valid"].min())
+            self.rows, self.outside = (
+                self.rows + len(coverage),
+                self.outside + int(mostly_outside(coverage).sum()),
+            )
+            self.least_pixels = min(least, self.least_pixels or least)
+
+    def stored(self, plan: Plan) -> dict[str, Any]:
+        share = self.outside / max(self.rows, 1)
+        return {"depths": plan.depths, "least_pixels": self.least_pixels, "share_outside_range": share}
+
+
+def digests_of(features: FeatureSet, X: Array) -> Array:
+    """Without the pixels, samples with identical features count as copies."""
+    hashes = b"".join(hashlib.sha256(row.tobytes()).digest()[:8] for row in X)
+    return np.where(blank_for(features).matches(X), BLANK, np.frombuffer(hashes, np.int64))
+
+
+class FeatureTable(NamedTuple):
+    path: Path
+    plan: Plan
+    rows: Rows
+
+    def for_recipe(self, recipe: Recipe) -> "FeatureTable":
+        """With those of its families and octaves that the recipe asks for. Nothing else can be changed any more."""
+        stored, ranges = self.plan.features, self.plan.features.ranges
+        fixed: dict[str, list[Any]] = {
+            "tile": [self.plan.tile],
+            "channel": [self.plan.channel],
+            "value_range": ranges,
+        }
+        for name, own in fixed.items():
+            if getattr(recipe, name) not in (None, *own):
+                raise InputError(
+                    f"{self.path} was made with another {argument(name)}; leave that out, or extract again"
+                )
+        octaves = [recipe.octaves or family.octaves for family in stored.families]
+        if recipe.features is not None:
+            octaves = [0] * len(octaves)
+            for family in as_feature_set(recipe.features).families:
+                k = self._place_of(family)
+                octaves[k] = recipe.octaves or (
+                    family.octaves if family.octaves > 1 else stored.families[k].octaves
+                )
+        if any(count > family.octaves for count, family in zip(octaves, stored.families, strict=True)):
+            raise InputError(f"{self.path} has fewer {argument('octaves')} than that")
+        features, X = stored.reduced(octaves, self.rows.features)
+        plan = replace(self.plan, features=features, depths=self.plan.depths if features.ranges else ())
+        return FeatureTable(self.path, plan, replace(self.rows, features=X))
+
+    def matching(self, plan: Plan) -> "FeatureTable":
+        """With exactly the features of a plan, as a test set must have."""
+        octaves, own = [0] * len(self.plan.features.families), self.plan.features.at_full_size.description()
+        for family, wanted in zip(
+            plan.features.families, plan.features.at_full_size.description(), strict=True
+        ):
+            if wanted in own:
+                octaves[own.index(wanted)] = min(
+                    family.octaves, self.plan.features.families[own.index(wanted)].octaves
+                )
+        features, X = self.plan.features.reduced(octaves, self.rows.features)
+        if (features.description(), self.plan.tile, self.plan.channel) != (
+            plan.features.description(),
+            plan.tile,
+            plan.channel,
+        ):
+            raise InputError(
+                f"{self.path} was made with other settings than the training set; extract both with the same "
+                f"features, {argument('tile')}, {argument('channel')} and {argument('value_range')}"
+            )
+        return FeatureTable(self.path, plan, replace(self.rows, features=X))
+
+    def _place_of(self, wanted: Family) -> int:
+        """A family with its default settings stands for the table's own of that kind."""
+        open_settings = {"octaves": None} | (
+            {} if getattr(wanted, "value_range", None) else {"value_range": None}
+        )
+        own = [family.description() | open_settings for family in self.plan.features.families]
+        if (asked := wanted.description() | open_settings) in own:
+            return own.index(asked)
+        kinds = [family.family for family in self.plan.features.families]
+        if asked == type(wanted)().description() | open_settings and kinds.count(wanted.family) == 1:
+            return kinds.index(wanted.family)
+        raise InputError(
+            f"{self.path} holds no {wanted.family} features with these settings; it has {', '.join(kinds)}"
+        )
+
+
+def _rows(table: Any, features: FeatureSet, least_pixels: int, share_outside: float) -> Rows:
+    head = table.read(["file", *PLACE_COLUMNS]).to_pydict()
+    files, places = np.array(head.pop("file"), object), as_columns(list(zip(*head.values(), strict=True)))
+    X, start = np.empty((len(files), features.count)), 0
+    for batch in table.iter_batches(4096, columns=features.names):
+        X[start : (start := start + len(batch))] = np.array(
+            [column.to_numpy(zero_copy_only=False) for column in batch.columns]
+        ).T
+    coverage = np.zeros(len(X), COVERAGE)
+    coverage["valid"] = least_pixels
+    coverage["outside"][: round(share_outside * len(X))] = least_pixels
+    digests = digests_of(features, X)
+    strips = list(map(StripDigest, files, head["page"], digests.tolist()))
+    return Rows(files, places, X, digests, coverage, strips=strips)
+
+
+def read_feature_table(path: Path) -> FeatureTable:
+    try:
+        table, settings, footer = read_parquet(path)
+        with table:
+            if not settings:
+                raise ValueError(
+                    "it lacks the settings, which some programs drop when they save a table again"
+                )
+            features, columns = (
+                FeatureSet.from_description(settings["features"]),
+                set(table.schema_arrow.names),
+            )
+            if missing := [name for name in ("file", *PLACE_COLUMNS, *features.names) if name not in columns]:
+                raise ValueError(f"it has no column {missing[0]}")
+            # A table without a footer still tells the size of its samples if they are tiles without masks.
+            least_pixels = footer.get("least_pixels") or (
+                0 if "note" in columns else (settings["tile"] or 0) ** 2
+            )
+            rows = _rows(table, features, least_pixels, footer.get("share_outside_range", 0))
+            chosen = (
+                settings["tile"],
+                settings["channel"],
+                settings["backend"],
+                tuple(footer.get("depths", ())),
+            )
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is no table of features as extract writes them: {marked(error)}") from error
+    return FeatureTable(path, Plan(features, *chosen, range_measured=False), rows)
