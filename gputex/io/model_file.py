@@ -117,6 +117,8 @@ def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
     if header["version"] == 1:  # it has two kinds, which it does not name
         header |= {"kind": "npls" if header["targets"] else "svm", "guard": None}
     tile = None if header["tile"] is None else whole_number(header["tile"], "its tile size", 1, LONGEST)
+    if header["kind"] not in KINDS:
+        raise ValueError(f"its kind, {header['kind']!r}, is unknown here, and may need a newer gputex")
     fitted = KINDS[header["kind"]].restored(header, features.shape, partial(_array, archive, ""))
     guard = header["guard"] and Guard.restored(
         header["guard"], features.count, partial(_array, archive, "guard_")

@@ -12,7 +12,7 @@ from gputex.io.atomic import replacing_path
 from gputex.io.images.formats import open_sources
 from gputex.io.images.grey import as_grey
 from gputex.io.images.source import ImageError, Picture
-from gputex.io.maps.writers import LAYOUTS
+from gputex.io.maps.writers import LAYOUTS, is_own_output
 from gputex.io.masks.reading import MaskPages, ObjectReader, open_mask, warn_of_turned
 from gputex.io.model_file import load_model
 from gputex.models.fitted import CONFIDENCE
@@ -159,6 +159,10 @@ def map_image(
             )
             planned = job.layout(checkpoint.folder)
             with start_workers(resources) as workers:
-                return job.write(temporary, confidence, planned, layout, workers)
+                mapped = job.write(temporary, confidence, planned, layout, workers)
     except ImageError as error:
         raise ImageError(f"{name}: {marked(error)}") from error
+    outdated = confidence_file(target)
+    if not beside and is_own_output(outdated.parent, outdated.name) and outdated != path:
+        outdated.unlink()
+    return mapped

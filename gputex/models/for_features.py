@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metaestimators import available_if
 
 from gputex.features.requests import OwnTransformer
 from gputex.features.sets import FeatureSet
@@ -71,6 +72,8 @@ class TexturePipeline(Pipeline):
 
     def set_params(self, **params: Any) -> Self:
         before, old = self._defaults(), self.steps[-1][1]
+        if isinstance(params.get("features"), str | list | tuple) and params["features"] != "passthrough":
+            params["features"] = as_transformer(params["features"])
         super().set_params(**params)
         name, estimator = self.steps[-1]
         for setting in self._defaults():  # one default may depend on those before it
@@ -81,6 +84,10 @@ class TexturePipeline(Pipeline):
             if untouched and not chosen:
                 setattr(estimator, setting, self._defaults()[setting])
         return self
+
+    @available_if(lambda self: hasattr(self[-1], "predict_interval"))  # type: ignore[untyped-decorator]
+    def predict_interval(self, X: Any) -> Any:
+        return self[-1].predict_interval(self[:-1].transform(X))
 
     def _defaults(self) -> dict[str, Any]:
         first, estimator, features = self.steps[0][1], self.steps[-1][1], None
@@ -100,7 +107,7 @@ def make_classifier(features: Any, **settings: Any) -> Pipeline:
     features : transformer, name, or a list of them
         Several are concatenated, with equal weight for each. Any set with ordinal features is whitened.
     **settings
-        For `TextureSVC`.
+        For `TextureSVC`, such as ``probability=True`` for ``predict_proba``.
 
     Returns
     -------

@@ -1,6 +1,7 @@
 """A Parquet table that ``extract`` wrote, as the input of a job that learns."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.depths import EIGHT_BITS
 from gputex.core.errors import InputError
-from gputex.core.messages import argument, marked
+from gputex.core.messages import argument, marked, warn
 from gputex.core.places import PLACE_COLUMNS, as_columns
 from gputex.features.blank import blank_for
 from gputex.features.coverage import COVERAGE, mostly_outside
@@ -139,6 +141,16 @@ def _rows(table: Any, features: FeatureSet, least_pixels: int, share_outside: fl
     return Rows(files, places, X, digests, coverage, strips=strips)
 
 
+def _depths(features: FeatureSet, footer: Mapping[str, Any]) -> tuple[str, ...]:
+    """Those of the table's files. Without a footer, only the range of 8 bits tells."""
+    if footer or not any(isinstance(own, tuple) for own in features.ranges):
+        return tuple(footer.get("depths", ()))
+    if (0, 255) in features.ranges:
+        return (EIGHT_BITS,)
+    warn("The table lacks its files' depth, so a model will not notice files of another; extract it again.")
+    return ()
+
+
 def read_feature_table(path: Path) -> FeatureTable:
     try:
         table, settings, footer = read_parquet(path)
@@ -162,7 +174,7 @@ def read_feature_table(path: Path) -> FeatureTable:
                 settings["tile"],
                 settings["channel"],
                 settings["backend"],
-                tuple(footer.get("depths", ())),
+                _depths(features, footer),
             )
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is no table of features as extract writes them: {marked(error)}") from error

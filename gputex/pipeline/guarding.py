@@ -3,7 +3,7 @@
 import numpy as np
 
 from gputex.core.arrays import Array
-from gputex.core.messages import some, warn
+from gputex.core.messages import argument, some, warn
 from gputex.features.blank import blank_for
 from gputex.models.guard import Guard, Known, fit_guard, stray_blanks
 from gputex.models.steps import stage, steps
@@ -27,7 +27,13 @@ class Guarding:
 
     def guard(self) -> Guard:
         with stage("guard"):
-            return fit_guard(self._known, self._features, self._blank)
+            guard = fit_guard(self._known, self._features, self._blank)
+        if not len(guard.references):
+            warn(
+                "No sample could be held out, so the model cannot learn which samples are unfamiliar or how sure "
+                f"to be. Add images, or cut them up with {argument('tile')}."
+            )
+        return guard
 
     def withheld_out_of_fold(self, folds: Array) -> Array:
         """Each sample's `Cause`, from a guard that has not seen its fold."""

@@ -72,7 +72,7 @@ def test_grid_search_over_a_pipeline(random):
 @pytest.mark.parametrize("make", [make_classifier, make_regressor])
 def test_a_grid_search_may_swap_the_features(random, make):
     images = [ndimage.gaussian_filter(random.random((40, 40)), i % 2) for i in range(12)]
-    choices = [RankletFeatures((2, 4)), OrdinalFeatures(), as_transformer(["glcm", "ordinal"])]
+    choices = [RankletFeatures((2, 4)), OrdinalFeatures(), ["glcm", "ordinal"], "glcm"]
     grid = [{"features": choices}, {"features__octaves": [2]}]
     search = GridSearchCV(make("ordinal"), grid, cv=3, error_score="raise").fit(images, np.arange(12) % 2)
     assert search.cv_results_["mean_test_score"].min() > 0.8
@@ -80,6 +80,15 @@ def test_a_grid_search_may_swap_the_features(random, make):
         np.testing.assert_equal(
             make("ordinal").set_params(features=choice)[-1].get_params(), make(choice)[-1].get_params()
         )
+
+
+def test_a_regressors_pipeline_gives_intervals(random):
+    images, y = random.random((12, 20, 20)), random.random(12)
+    pipeline = make_regressor("glcm").fit(images, y)
+    assert_array_equal(
+        pipeline.predict_interval(images), pipeline[-1].predict_interval(pipeline[0].transform(images))
+    )
+    assert not hasattr(make_classifier("glcm"), "predict_interval")
 
 
 def test_only_sets_with_ordinal_features_are_whitened():

@@ -208,3 +208,16 @@ def test_small_objects_cost_octaves_and_not_samples(surfaces, tmp_path):
         in gputex("train", *surfaces, "--masks", tmp_path / "masks", "-o", tmp_path / "model").stderr
     )
     assert [family.octaves for family in api.load_model(tmp_path / "model").features.families] == [2, 2, 1]
+
+
+def test_a_model_says_when_it_cannot_learn_its_limits(tmp_path, random):
+    photos = class_folders(tmp_path / "photos", random, count=1)
+    assert "No sample could be held out" in gputex("train", photos, "-o", tmp_path / "model").stderr
+    assert "held out" not in gputex("train", photos, "--tile", 32, "-o", tmp_path / "model").stderr
+
+
+def test_no_confidence_stays_beside_a_map_that_has_none(photos, tmp_path):
+    model = api.train(photos, tmp_path / "model", api.Recipe(tile=64)).model
+    for options, expected in [({"model": model}, True), ({"recipe": api.Recipe("glcm", 64)}, False)]:
+        api.map_image(photos / "fine/0.png", tmp_path / "m.tif", **options)
+        assert (tmp_path / "m.confidence.tif").exists() == expected

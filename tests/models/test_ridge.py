@@ -68,3 +68,12 @@ def test_a_logarithm_needs_positive_targets(random):
     assert not TextureRegressor().fit(X, Y[:, 1] - 1).log_.any()
     with pytest.raises(ValueError, match="positive targets"):
         TextureRegressor(log=True).fit(X, Y[:, 1] - 1)
+
+
+def test_intervals_hold_with_very_few_samples(random):
+    X, Y = waves(random, 1000)
+    ends = [
+        TextureRegressor(log=False).fit(X[k : k + 3], Y[k : k + 3, 0]).predict_interval(X)
+        for k in range(0, 120, 3)
+    ]
+    assert np.mean([(low < Y[:, 0]) & (Y[:, 0] < high) for low, high in ends]) > 0.8

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.special import stdtrit
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
@@ -23,6 +24,7 @@ MOST_EXACT = 1000
 """Samples on which the settings are chosen."""
 
 MOST_CENTRES = 2000
+_ENOUGH_GROUPS = 10
 _GAMMAS = 4.0 ** np.arange(-3, 3)
 """Over the features' total variance."""
 
@@ -41,6 +43,17 @@ class _Choice(NamedTuple):
 
 def _transformed(Y: Array, logs: Array) -> Array:
     return np.where(logs, np.log(np.where(logs, Y, 1)), Y)
+
+
+def _half_width(residuals: Array, groups: int) -> Array:
+    """A quantile of the errors' sizes. Few groups cannot show what one in ten does, so Student's t is asked too."""
+    sizes = np.sort(np.abs(residuals), axis=0)
+    quantile = sizes[min(math.ceil(COVERAGE * (len(sizes) + 1)), len(sizes)) - 1]
+    if groups >= _ENOUGH_GROUPS:
+        return quantile
+    return np.maximum(
+        quantile, stdtrit(groups - 1, (1 + COVERAGE) / 2) * np.sqrt((residuals**2).mean(axis=0))
+    )
 
 
 class TextureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -134,8 +147,7 @@ class TextureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             ridge = ridge_on_centres(
                 Z, T - mean, assign_folds(groups, 5, 0), centres, self.gamma_, self.alpha_
             )
-        sizes = np.sort(np.abs(ridge.residuals), axis=0)
-        half_width = sizes[min(math.ceil(COVERAGE * (len(sizes) + 1)), len(sizes)) - 1]
+        half_width = _half_width(ridge.residuals, len(np.unique(groups)))
         settings = {
             **self.get_params(),
             "gamma": self.gamma_,

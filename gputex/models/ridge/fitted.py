@@ -45,6 +45,8 @@ class FittedRidge(Fitted):
             load("intercept", len(targets)),
             load("half_width", len(targets)),
         )
+        if arrays[2].min() < 0:
+            raise ValueError("its intervals are impossible")
         return cls(settings, Space.restored(load, count, whitened=False), centres, *arrays, targets)
 
     def arrays(self) -> dict[str, Array]:

@@ -10,6 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.messages import inform
+from gputex.features.sets import FeatureSet
 from gputex.models.fitted import Fitted
 from gputex.models.scaling import fit_scaling
 from gputex.pipeline.checkpoint import Checkpoint
@@ -108,7 +110,20 @@ class Task(ABC):
             self.listing, recipe, workers, variants=variants, checkpoint=checkpoint, spare_octaves=own_choice
         )
         self._check_learnable(data)
+        if self.listing.stored and self.recipe.features is None:
+            self._compare_with_default(data.features)
         return data
+
+    def _compare_with_default(self, stored: FeatureSet) -> None:
+        """A table from ``extract`` has that job's default features, which may not be this task's."""
+        own, usual = (
+            [family.family for family in chosen.families]
+            for chosen in (stored, checked_features(self._full_recipe(None)))
+        )
+        if not set(usual) <= set(own):
+            inform(
+                f"The table has {' and '.join(own)} features; from images it would be {' and '.join(usual)}."
+            )
 
     def guarding(self, data: Dataset) -> Guarding:
         return Guarding(data, self._kinds(data), inner_groups(data, self._kinds(data)))
