@@ -147,7 +147,9 @@ def _reach(distances: Array, classes: Array) -> float:
     """
     usual, rare = np.quantile(distances, 0.95, method="higher"), np.quantile(distances, 0.995, method="lower")
     return float(
-        max(2.4 * usual, rare) * (1 + 2 / len(distances)) * (1.4 if (classes == classes[0]).all() else 1)
+        max(2.4 * usual, 1.5 * rare)
+        * (1 + 2 / len(distances))
+        * (1.4 if (classes == classes[0]).all() else 1)
     )
 
 
