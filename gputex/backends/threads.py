@@ -1,10 +1,11 @@
 """Spreading tasks over threads, with no pool that outlives a call (so forking stays safe)."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
@@ -42,3 +43,18 @@ def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], threads: in
         return [work(task) for task in tasks]
     with ThreadPoolExecutor(min(threads, len(tasks)), initializer=_mark_worker) as pool:
         return list(pool.map(work, tasks))
+
+
+def in_order(submit: Callable[[Task], Any], tasks: Iterable[Task], ahead: Callable[[], int]) -> Iterator[Any]:
+    """The futures' results in the tasks' order. Few are ever held, so memory does not grow with the job."""
+    pending: deque[Any] = deque()
+    try:
+        for task in tasks:
+            pending.append(submit(task))
+            if len(pending) > ahead():
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()

@@ -1,12 +1,14 @@
 """How many of a sample's pixels count, and how many of those lie outside the features' intensity range."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from gputex.core.arrays import Array, to_host
 from gputex.core.batch import ImageBatch
 
+from .common.sliding.array import positions
 from .sets import FeatureSet
 
 COVERAGE = np.dtype([("valid", np.int64), ("outside", np.int64)])
@@ -24,15 +26,22 @@ def _valid_and_outside(batch: ImageBatch, features: FeatureSet) -> tuple[Array |
     return valid, outside if valid is None else outside & valid
 
 
+def _counted(
+    batch: ImageBatch, features: FeatureSet, samples: int, area: int, count: Callable[[Array], Array]
+) -> Array:
+    """``count`` gives each sample's number of true pixels."""
+    found = np.zeros(samples, COVERAGE)
+    found["valid"] = area
+    for name, pixels in zip(("valid", "outside"), _valid_and_outside(batch, features), strict=True):
+        if pixels is not None:
+            found[name] = to_host(count(pixels)).ravel()
+    return found
+
+
 def coverage_of(batch: ImageBatch, features: FeatureSet) -> Array:
     """(images,) `COVERAGE` on the host."""
-    valid, outside = _valid_and_outside(batch, features)
-    found = np.zeros(math.prod(batch.batch_shape), COVERAGE)
-    found["valid"] = math.prod(batch.size)
-    for name, pixels in [("valid", valid), ("outside", outside)]:
-        if pixels is not None:
-            found[name] = to_host(pixels.sum(axis=(-2, -1))).ravel()
-    return found
+    images, area = math.prod(batch.batch_shape), math.prod(batch.size)
+    return _counted(batch, features, images, area, lambda pixels: pixels.sum(axis=(-2, -1)))
 
 
 def _tile_sums(pixels: Array, tile: int, stride: int) -> Array:
@@ -44,13 +53,8 @@ def _tile_sums(pixels: Array, tile: int, stride: int) -> Array:
 
 def coverage_of_tiles(image: ImageBatch, features: FeatureSet, tile: int, stride: int) -> Array:
     """(positions,) `COVERAGE` for the map of one image on the host."""
-    valid, outside = _valid_and_outside(image, features)
-    found = np.zeros(math.prod((length - tile) // stride + 1 for length in image.size), COVERAGE)
-    found["valid"] = tile * tile
-    for name, pixels in [("valid", valid), ("outside", outside)]:
-        if pixels is not None:
-            found[name] = _tile_sums(pixels, tile, stride).ravel()
-    return found
+    tiles = math.prod(positions(image.size, tile, stride))
+    return _counted(image, features, tiles, tile * tile, lambda pixels: _tile_sums(pixels, tile, stride))
 
 
 def mostly_outside(coverage: Array) -> Array:

@@ -5,6 +5,17 @@ import numpy as np
 from gputex.core.arrays import Array
 
 
+def members_of(numbers: Array) -> list[Array]:
+    """The indices of the samples that have the number 0, then 1, and so on."""
+    return np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
+
+
+def merged_folds(folds: Array) -> list[Array]:
+    """Which samples each fold tests, with folds joined so that there are five at most."""
+    parts = folds % 5
+    return [parts == part for part in np.unique(parts)]
+
+
 def assign_folds(groups: Array, folds: int, seed: int, classes: Array | None = None) -> Array:
     """Each sample's fold. No group is split, and each class is spread as evenly as its groups allow.
 
@@ -14,7 +25,7 @@ def assign_folds(groups: Array, folds: int, seed: int, classes: Array | None = N
     group = np.unique(groups, return_inverse=True)[1]
     kind = np.zeros(len(group), int) if classes is None else np.unique(classes, return_inverse=True)[1]
     sizes = np.bincount(group)
-    members = np.split(kind[np.argsort(group, kind="stable")], np.cumsum(sizes)[:-1])
+    members = [kind[own] for own in members_of(group)]
     shuffled = np.random.default_rng(seed).permutation(len(sizes))
     folds = min(folds, len(sizes))
     held, load = np.zeros((kind.max() + 1, folds), int), np.zeros(folds, int)

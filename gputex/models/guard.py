@@ -95,13 +95,11 @@ class Guard:
         causes[(causes == Cause.NONE) & self.blank.matches(X)] = Cause.BLANK
         finite = np.isfinite(X).all(axis=1)
         causes[~finite] = Cause.NONE
-        undecided = np.flatnonzero((causes == Cause.NONE) & finite)
-        for rows in row_blocks(
-            len(undecided) if len(self.references) else 0, X.shape[1] + len(self.references) // 2
-        ):
-            causes[undecided[rows][self._beyond_reach(self.space.place(X[undecided[rows]]))]] = (
-                Cause.UNFAMILIAR
-            )
+        if len(self.references):
+            undecided = np.flatnonzero((causes == Cause.NONE) & finite)
+            for block in row_blocks(len(undecided), X.shape[1] + len(self.references) // 2):
+                rows = undecided[block]
+                causes[rows[self._beyond_reach(self.space.place(X[rows]))]] = Cause.UNFAMILIAR
         return causes
 
     @cached_property
@@ -113,12 +111,8 @@ class Guard:
         far, start = np.arange(len(Z)), 0
         while len(far) and start < len(self.references):
             some = slice(start, start := max(2 * start, _FIRST_REFERENCES))
-            far = far[
-                ~(
-                    squared_distances(Z[far], self.references[some], self._norms[some]).min(axis=1)
-                    <= self.reach
-                )
-            ]
+            nearest = squared_distances(Z[far], self.references[some], self._norms[some]).min(axis=1)
+            far = far[~(nearest <= self.reach)]
         return far
 
 

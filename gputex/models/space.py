@@ -10,6 +10,7 @@ import numpy as np
 from gputex.core.arrays import Array, array_module
 
 from .fitted import ArrayLoader
+from .folds import members_of
 from .kernels import row_blocks
 from .scaling import fit_scaling, moments
 from .steps import spread
@@ -67,7 +68,7 @@ class Space:
 
 def _spread_within(Z: Array, classes: Array, weights: Array) -> tuple[Array, Array]:
     """The positive eigenvalues of the pooled within-class scatter, and its (rank, features) eigenvectors."""
-    means = np.array([np.average(Z[own], axis=0, weights=weights[own]) for own in _members(classes)])
+    means = np.array([np.average(Z[own], axis=0, weights=weights[own]) for own in members_of(classes)])
 
     def residuals(rows: slice) -> Array:
         return (Z[rows] - means[classes[rows]]) * np.sqrt(weights[rows, None])
@@ -84,10 +85,6 @@ def _spread_within(Z: Array, classes: Array, weights: Array) -> tuple[Array, Arr
     real = values > max(1e-10 * values[-1], 1e-20 * np.vdot(Z, Z) * weights.mean())
     values, vectors = values[real], vectors.T[real]
     return values, vectors @ R / np.sqrt(values[:, None]) if len(Z) < Z.shape[1] else vectors
-
-
-def _members(classes: Array) -> list[Array]:
-    return np.split(np.argsort(classes, kind="stable"), np.cumsum(np.bincount(classes))[:-1])
 
 
 def fit_space(

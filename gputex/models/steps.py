@@ -1,16 +1,15 @@
 """Long fits in short steps, which show progress, share the cores, and stop when they are told to."""
 
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
 from gputex.backends.registry import on_this_gpu
-from gputex.backends.threads import Result, Task
+from gputex.backends.threads import Result, Task, in_order
 
 Report: TypeAlias = Callable[[str, int, int], None]
 
@@ -120,10 +119,4 @@ def _in_turn(work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[
 def _side_by_side(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> Iterator[Result]:
     held = nullcontext() if _watch.get().threads else _blas().limit(limits=1)
     with held, _threads(threads, report=None, threads=1) as submit:
-        pending: deque[Future[Result]] = deque()
-        for task in tasks:
-            pending.append(submit(work, task))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from in_order(partial(submit, work), tasks, lambda: 2 * threads)

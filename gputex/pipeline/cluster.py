@@ -10,13 +10,13 @@ from typing import Any
 
 from gputex import __version__
 from gputex.backends import registry
-from gputex.backends.threads import Result, Task, thread_count
+from gputex.backends.threads import Result, Task, in_order, thread_count
 from gputex.core.errors import BackendError, InputError
 from gputex.core.messages import argument
 from gputex.features.sets import FeatureSet
 
 from .settings import Resources
-from .workers import Workers, in_order, tried_backend
+from .workers import Workers, tried_backend
 
 try:
     import distributed

@@ -5,12 +5,11 @@ import numpy as np
 from gputex.core.arrays import Array
 from gputex.core.messages import argument, some, warn
 from gputex.features.blank import blank_for
+from gputex.models.folds import merged_folds
 from gputex.models.guard import Guard, Known, fit_guard, stray_blanks
 from gputex.models.steps import stage, steps
 
 from .dataset import Dataset
-
-_MOST_GUARDS = 5
 
 
 class Guarding:
@@ -37,7 +36,7 @@ class Guarding:
 
     def withheld_out_of_fold(self, folds: Array) -> Array:
         """Each sample's `Cause`, from a guard that has not seen its fold."""
-        tests = [folds % _MOST_GUARDS == part for part in np.unique(folds % _MOST_GUARDS)]
+        tests = merged_folds(folds)
 
         def judge(test: Array) -> Array:
             guard = fit_guard(self._known.take(~test), self._features, self._blank)

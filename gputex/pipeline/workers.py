@@ -1,36 +1,19 @@
 """Running units of work a few ahead of whoever takes their results."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 
 from gputex.backends import registry
 from gputex.backends.registry import Placement
-from gputex.backends.threads import Result, Task, thread_count
+from gputex.backends.threads import Result, Task, in_order, thread_count
 from gputex.core.batch import ImageBatch
 from gputex.core.blocks import ceil_div
 from gputex.features.sets import FeatureSet
 
 from .settings import Resources
-
-
-def in_order(submit: Callable[[Task], Any], tasks: Iterable[Task], ahead: Callable[[], int]) -> Iterator[Any]:
-    """The futures' results in the tasks' order. Few are ever held, so memory does not grow with the job."""
-    pending: deque[Any] = deque()
-    try:
-        for task in tasks:
-            pending.append(submit(task))
-            if len(pending) > ahead():
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        for future in pending:
-            future.cancel()
 
 
 def tried_backend(features: FeatureSet, backend: str) -> str:

@@ -12,14 +12,13 @@ import numpy as np
 from sklearn.base import clone
 
 from gputex.core.arrays import Array
+from gputex.models.folds import merged_folds
 from gputex.models.space import fit_space
 from gputex.models.steps import stage, steps
 
 from .confidence import Verdicts, fit_temperature
 from .estimator import TextureSVC
 from .with_libsvm import BUNDLE_ROWS
-
-_MOST_TEMPERATURES = 5
 
 
 class Classified(NamedTuple):
@@ -39,8 +38,8 @@ def classify(fitted: TextureSVC, variants: Array) -> Classified:
 
 def confidence_out_of_fold(verdicts: Verdicts, truth: Array, folds: Array) -> Array:
     """Each sample's, at the temperature that other folds give."""
-    confidence, parts = np.empty(len(truth)), folds % _MOST_TEMPERATURES
-    for own in (parts == part for part in np.unique(parts)):
+    confidence = np.empty(len(truth))
+    for own in merged_folds(folds):
         confidence[own] = verdicts.take(own).confidence(fit_temperature(verdicts.take(~own), truth[~own]))
     return confidence
 
