@@ -3,14 +3,21 @@ PYTHON ?= python3
 KIND ?= wheel
 RUN := .venv/bin
 DEV := .venv-dev/bin
+EMULATOR := $(if $(GPUTEX_DATA),$(wildcard $(GPUTEX_DATA)/emulator/run))
 
-.PHONY: demo test lint kernel-check package-check gpu-check bench accuracy clean
+.PHONY: demo test lint kernel-check package-check gpu-check gpu-counts bench accuracy clean
 
 demo: .venv/ready
 	$(RUN)/gputex demo
 
+# With an emulator, the tests that use CuPy run on two of its cards. Otherwise they run on the stand-in.
 test: .venv-dev/ready
+ifeq ($(EMULATOR),)
 	$(DEV)/pytest -q -n auto
+else
+	$(DEV)/pytest -q -n auto -m "not gpu"
+	GPUTEX_TEST_GPU=1 $(EMULATOR) --cards 2 $(DEV)/pytest -q -n auto -m "gpu and not limit"
+endif
 
 lint: .venv-dev/ready
 	$(DEV)/ruff check .
@@ -26,10 +33,15 @@ package-check: .venv-dev/ready
 
 # Uses the Python that already has CuPy, and installs nothing: GPU machines are often offline.
 gpu-check:
-	$(PYTHON) tools/gpu_check.py
+	$(PYTHON) tools/gpu_check.py $(STEPS)
+
+gpu-counts: .venv-dev/ready
+	$(or $(EMULATOR),$(error GPUTEX_DATA must hold the emulator)) $(DEV)/python -m benchmarks.counts
 
 bench: .venv-dev/ready
+	$(DEV)/python -m benchmarks.against_release
 	$(DEV)/python -m benchmarks.speed
+	$(DEV)/python -m benchmarks.jobs
 	$(DEV)/python -m benchmarks.limits
 	$(DEV)/python -m benchmarks.memory
 	$(DEV)/python -m benchmarks.models

@@ -49,6 +49,19 @@ def mosaic(side: int) -> np.ndarray:
     )
 
 
+def write_photograph(path: Path, height: int, width: int) -> None:
+    """A colour JPEG of scikit-image's photographs side by side, each at its own resolution."""
+    from PIL import Image
+
+    photos = [
+        getattr(skimage.data, name)()[:300, :450] for name in ("astronaut", "coffee", "chelsea", "rocket")
+    ]
+    patch = np.vstack([np.hstack(photos[:2]), np.hstack(photos[2:])])
+    Image.fromarray(np.tile(patch, (ceil_div(height, 600), ceil_div(width, 900), 1))[:height, :width]).save(
+        path, quality=92
+    )
+
+
 def race(*contestants: Callable[[], object], rounds: int = 5) -> list[float]:
     """Each one's best time. They take turns, so that a slow spell of the machine hits all alike."""
     best = [np.inf] * len(contestants)

@@ -11,8 +11,8 @@ from .common import mosaic, processor, race, tiles
 
 # Each with the tiles in a batch for cuda, the tolerance, and the aim in tiles a second on an H100.
 WORK = {
-    "77 ranklet features": (gputex.ranklet_features, 4096, 1e-9, 10_000),
-    "936 ordinal features": (gputex.ordinal_features, 2048, 1e-9, None),
+    "77 ranklet features": (gputex.ranklet_features, 8192, 1e-9, 50_000),
+    "936 ordinal features": (gputex.ordinal_features, 16384, 1e-9, 200_000),
     "13 Haralick statistics": (gputex.glcm_features, 4096, 1e-9, None),
     "AMT Mode 3, 50 scales": (partial(gputex.amt, scales=range(1, 51)), 8192, 1e-4, 50_000),
 }

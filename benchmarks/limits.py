@@ -10,7 +10,6 @@ import numba
 import numpy as np
 
 import gputex
-from gputex.backends.backend import CpuBackend
 from gputex.backends.cpu.simd import (
     REGISTER_BYTES,
     aligned_zeros,
@@ -21,13 +20,12 @@ from gputex.backends.cpu.simd import (
     splat,
     store,
 )
+from gputex.backends.cpu.tally import tally
 from gputex.features.amt import cpu as amt
 from gputex.features.common.pairs import cpu as pairs
 from gputex.features.common.pairs.array import neighbours
-from gputex.features.ordinal import cpu as ordinal
-from gputex.features.ordinal.array import SCALES, centred_ranks, filters
+from gputex.features.ordinal.array import SCALES
 from gputex.features.ranklet import cpu as ranklet
-from gputex.features.ranklet.compute import level_planes
 from gputex.features.ranklet.settings import WINDOWS
 
 from .common import duration, processor, race, tiles
@@ -65,7 +63,7 @@ def products(values):
 @numba.njit
 def increments(cells, tables):
     for _ in range(ROUNDS // 10):
-        pairs._tally(cells, len(cells), tables)
+        tally(cells, len(cells), tables)
 
 
 @numba.njit
@@ -75,28 +73,23 @@ def angles(points, gain, terms):
 
 
 def main() -> None:
-    backend, batch = CpuBackend(), tiles(16)
-    planes = [level_planes(backend, batch, None, w, (130 - w, 130 - w)) for w in WINDOWS]
-    ranks, taps = centred_ranks(np, batch, None, [range(128)]), [filters(sigma) for sigma in SCALES]
+    batch, shapes = tiles(16), [(130 - w, 130 - w) for w in WINDOWS]
+    transform = partial(ranklet.level_planes, batch, None, WINDOWS, shapes)
+    planes, largest = [own.reshape(-1, *own.shape[2:]) for own in transform()], max(WINDOWS)
     # Each with its essential operations for one tile, the work, and a loop with the number that it does.
     kernels = {
         "ranklet transform: comparisons": (
-            sum(4 * (w - 1) * 128 * sum(128 - a for a in range(w)) for w in WINDOWS),
-            lambda: [
-                ranklet.transform(batch, w, p.reshape(16, 3, *p.shape[1:]))
-                for w, p in zip(WINDOWS, planes, strict=True)
-            ],
+            4 * (largest - 1) * 128 * sum(128 - a for a in range(largest)),
+            transform,
             (partial(comparisons, aligned_zeros((9000,), np.uint8)), 256 * ROUNDS * REGISTER_BYTES),
         ),
         "counting the ranklets' pairs: increments": (
-            sum(12 * (129 - w) ** 2 for w in WINDOWS),
+            sum(6 * (129 - w) ** 2 for w in WINDOWS),
             lambda: [
                 pairs.pair_counts(p, neighbours(p.shape[1] - 1, p.shape[1] - 1), 22).size for p in planes
             ],
             (
-                partial(
-                    increments, np.arange(2048, dtype=np.uint16) // 4, aligned_zeros((4, 528), np.uint32)
-                ),
+                partial(increments, np.arange(2048, dtype=np.uint16), aligned_zeros((2048,), np.int32)),
                 ROUNDS // 10 * 2048,
             ),
         ),
@@ -113,9 +106,9 @@ def main() -> None:
                 ROUNDS // 10 * 1024,
             ),
         ),
-        "ordinal filters and codes: multiply-adds": (
+        "ordinal features: multiply-adds": (
             sum((128 - 2 * r) * (128 * (3 * r + 2) + (128 - 2 * r) * (6 * r + 4)) for r in SCALES.values()),
-            lambda: [ordinal.jets(ranks, own).size for own in taps],
+            partial(gputex.ordinal_features, batch, backend="cpu", n_jobs=1),
             (partial(products, aligned_zeros((2200,), np.int32)), 64 * ROUNDS * REGISTER_BYTES),
         ),
     }

@@ -10,9 +10,10 @@ import imagecodecs
 import numpy as np
 import tifffile
 
+import gputex
 from gputex.core.blocks import ceil_div
 
-from .common import mosaic, processor, tiles
+from .common import mosaic, processor, tiles, write_photograph
 
 # A process inherits its parent's high-water mark in getrusage, so each reads its own from /proc.
 MEASURED = """
@@ -91,6 +92,12 @@ def main() -> None:
             scratch / "m.tif",
             *haralick,
         )
+        for k in range(8):
+            (scratch / f"classes/{k % 2}").mkdir(parents=True, exist_ok=True)
+            write_photograph(scratch / f"classes/{k % 2}/{k}.jpg", 200 + 50 * k, 300)
+        write_photograph(photo := scratch / "photo.jpg", 8660, 11548)
+        gputex.train(scratch / "classes", model := scratch / "m.gputex", resources=gputex.Resources("cpu"))
+        measure("`predict`, a 100-megapixel colour JPEG", "predict", model, photo, "-o", scratch / "t.csv")
 
 
 if __name__ == "__main__":

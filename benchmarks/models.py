@@ -1,9 +1,8 @@
-"""Training and prediction against the release 86f4303, which is taken from this repository's history."""
+"""Training and prediction against the release 86f4303."""
 
 import os
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from pathlib import Path
@@ -14,9 +13,7 @@ import numpy as np
 from .albums import album, data_folder
 from .common import HEADER, Row, print_row, processor
 from .memory import MEASURED
-
-RELEASE = "86f4303"
-ROOT = Path(__file__).parents[1]
+from .release import RELEASE, ROOT, released_package
 
 PREDICTING = """
 import sys, time, numpy, gputex
@@ -58,14 +55,11 @@ def many_classes(folder: Path) -> None:
 
 def main() -> None:
     print(f"{processor()}\n\n{HEADER}")
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, released_package() as old:
         folder = Path(scratch)
-        subprocess.run(["git", "archive", "-o", folder / "old.tar", RELEASE, "gputex"], cwd=ROOT, check=True)
-        with tarfile.open(folder / "old.tar") as archive:
-            archive.extractall(folder / "old", filter="data")
         many_classes(folder)
         model, predicting, training = folder / "model.gputex", [], []
-        for package in (ROOT, folder / "old"):
+        for package in (ROOT, old):
             run(
                 package, MEASURED, "train", folder / "classes", "--tile", 32, "-o", model
             )  # also compiles the kernels

@@ -3,19 +3,13 @@
 Usage: python -m benchmarks.speed [NAME ...], where the names are those of the functions in `BENCHMARKS`.
 """
 
-import os
-import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from functools import partial
 from importlib.metadata import version
-from pathlib import Path
 
-import imagecodecs
 import mahotas.features
 import numpy as np
-import pyarrow.csv
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import rankdata
@@ -24,7 +18,7 @@ from skimage.feature import graycomatrix
 import gputex
 from gputex.features.ranklet.settings import WINDOWS
 
-from .common import HEADER, Row, duration, mosaic, print_row, processor, race, tiles
+from .common import HEADER, Row, mosaic, print_row, processor, race, tiles
 
 ONE = {"backend": "cpu", "n_jobs": 1}
 ALL = {"backend": "cpu"}
@@ -65,23 +59,27 @@ def ranklets() -> Iterator[Row]:
 
 
 def threads() -> Iterator[Row]:
-    batch, large = tiles(1024), mosaic(4096)
+    batch = tiles(1024)
     one, two = (partial(gputex.ranklet_features, batch, backend="cpu", n_jobs=n) for n in (1, 2))
     assert_array_equal(one(), two())
-    times = race(
-        two,
-        one,
-        partial(gputex.ranklet_features, large, **ALL),
-        partial(gputex.ranklet_features, batch, **ALL),
-    )
-    yield Row("the same, uint8, two threads", "one thread", times[0] / 1024, times[1] / 1024, 1.8)
-    yield Row(
-        "one 4096×4096 image, per pixel, all threads",
-        "tiles",
-        times[2] / large.size,
-        times[3] / batch.size,
-        0.8,
-    )
+    yield Row("the same, uint8, two threads", "one thread", *(t / 1024 for t in race(two, one)), 1.8)
+
+
+def large() -> Iterator[Row]:
+    side = 4096
+    for name in ("ranklet", "ordinal"):
+        work, image, batch = (
+            partial(getattr(gputex, f"{name}_features"), **ONE),
+            mosaic(side),
+            tiles(side * side // 128**2),
+        )
+        times = race(partial(work, image), partial(work, batch))
+        yield Row(
+            f"{name} features of one 4096×4096 image, a pixel, one thread",
+            "tiles",
+            *(t / side**2 for t in times),
+            round(1 / 1.2, 2),
+        )
 
 
 def cooccurrence() -> Iterator[Row]:
@@ -95,8 +93,8 @@ def cooccurrence() -> Iterator[Row]:
     yield Row(
         "co-occurrence counts, 4 offsets, 32 levels, one thread",
         "`graycomatrix`",
-        *(t / 512 for t in race(ours, theirs)),
-        2,
+        *(t / 512 for t in race(ours, theirs, rounds=25)),
+        4,
     )
 
 
@@ -128,40 +126,6 @@ def amt() -> Iterator[Row]:
         *(t / 128 for t in race(ours, plain)),
         10,
     )
-
-
-def ordinal() -> Iterator[Row]:
-    batch = tiles(256)
-    ours = partial(gputex.ordinal_features, batch, **ONE)
-    assert_array_equal(ours()[:8], gputex.ordinal_features(batch[:8], backend="numpy"))
-    times = race(ours, partial(gputex.ranklet_features, batch, **ONE))
-    yield Row("936 ordinal features, one thread", "the 77 ranklet features", *(t / 256 for t in times), 0.5)
-
-
-def command(*args: object, **environment: str) -> None:
-    subprocess.run(
-        [sys.executable, "-m", "gputex", *map(str, args)],
-        env=os.environ | environment,
-        check=True,
-        capture_output=True,
-    )
-
-
-def extract() -> Iterator[Row]:
-    batch = tiles(5000)
-    with tempfile.TemporaryDirectory() as scratch:
-        table = Path(scratch, "features.csv")
-        for k, tile in enumerate(batch):
-            Path(scratch, f"{k:04}.png").write_bytes(imagecodecs.png_encode(tile))
-        job = partial(
-            gputex.extract, scratch, table, gputex.Recipe("ranklet"), resources=gputex.Resources("cpu")
-        )
-        whole = partial(command, "extract", scratch, "-o", table, "--features", "ranklet", "--backend", "cpu")
-        called, run, in_memory = race(job, whole, partial(gputex.ranklet_features, batch, **ALL), rounds=5)
-        written = pyarrow.csv.read_csv(table).to_pandas().iloc[:, 5:]
-    assert_array_equal(written, gputex.ranklet_features(batch, **ALL))
-    yield Row("`gputex.extract`, 5,000 PNG files, all threads", "arrays in memory", called, in_memory, 0.75)
-    yield Row("`gputex extract`, the same with its start-up", "arrays in memory", run, in_memory, 0.75)
 
 
 def maps() -> Iterator[Row]:
@@ -217,27 +181,7 @@ def regions() -> Iterator[Row]:
         )
 
 
-def start_up() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "a.png").write_bytes(imagecodecs.png_encode(tiles(1)[0]))
-        run = partial(
-            command,
-            "extract",
-            Path(scratch, "a.png"),
-            "-o",
-            Path(scratch, "t.csv"),
-            "--backend",
-            "cpu",
-            NUMBA_CACHE_DIR=scratch,
-        )
-        (first,), (later, helping) = race(run, rounds=1), race(run, partial(command, "--help"), rounds=3)
-    print(
-        f"\n`gputex --help`: {duration(helping)}. "
-        f"`gputex extract` of one tile: {duration(first)} with an empty cache, then {duration(later)}."
-    )
-
-
-BENCHMARKS = [ranklets, threads, cooccurrence, haralick, amt, ordinal, extract, maps, regions]
+BENCHMARKS = [ranklets, threads, large, cooccurrence, haralick, amt, maps, regions]
 
 
 def main(names: list[str]) -> None:
@@ -249,8 +193,6 @@ def main(names: list[str]) -> None:
         if not names or benchmark.__name__ in names:
             for row in benchmark():
                 print_row(row)
-    if not names or "start_up" in names:
-        start_up()
 
 
 if __name__ == "__main__":

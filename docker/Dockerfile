@@ -1,5 +1,6 @@
 # Build from the repository's root. docs/gpu.md lists the variants, the CPU-only one among them.
-ARG BASE=nvidia/cuda:13.0.2-base-ubuntu24.04
+# CuPy's wheels bring all of CUDA but the driver. NVIDIA's own bases would refuse the older drivers that CUDA 12 is for.
+ARG BASE=ubuntu:24.04
 
 FROM ${BASE} AS python
 # Versions are left to the base, which may be any Ubuntu or Debian with Python 3.11 or newer.
@@ -22,6 +23,10 @@ ENV PATH=/opt/gputex/bin:${PATH} \
     NUMBA_CACHE_DIR=/tmp/cache/numba \
     CUPY_CACHE_DIR=/tmp/cache/cupy \
     MPLCONFIGDIR=/tmp/cache/matplotlib
+# What the container runtime is to mount of the driver, and where Kubernetes on some clouds puts it.
+ENV NVIDIA_VISIBLE_DEVICES=all \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 WORKDIR /data
 USER 10001:10001
 ENTRYPOINT ["gputex"]

@@ -1,7 +1,7 @@
 """Fixtures that run one test body on every backend.
 
-Without a GPU, ``cupy`` and ``cuda`` run on the stand-ins in tests/shim. With GPUTEX_TEST_GPU=1
-(``make gpu-check``) they run on the real card, and fail if there is none.
+With GPUTEX_TEST_GPU=1, ``cupy`` and ``cuda`` run on the real CuPy, and fail if it finds no card, real or emulated.
+Otherwise ``cuda`` runs on the stand-in in tests/shim, and whatever is about CuPy itself is skipped.
 """
 
 import os
@@ -12,46 +12,82 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gputex.backends import primitive, registry
+from gputex.backends import cards, primitive, registry
 
-REAL_GPU = os.environ.get("GPUTEX_TEST_GPU") == "1"
+REAL_CUPY = os.environ.get("GPUTEX_TEST_GPU") == "1"
+EMULATED = REAL_CUPY and "GPU_EMULATOR_CARDS" in os.environ
 _verdicts = {}
 
 
-def _forget_the_gpu():
-    registry._gpu_problem.cache_clear()
-    registry.say_once.cache_clear()
-    registry._failed_kernels.clear()
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
+        if "cupy" in item.fixturenames or backend in ("cupy", "cuda"):
+            item.add_marker("gpu")
 
 
 @pytest.fixture(autouse=True)
 def machine_without_cupy(monkeypatch):
     """Unless it asks for ``cupy``, a test sees the same machine everywhere."""
     monkeypatch.delenv("GPUTEX_BACKEND", raising=False)
-    if not REAL_GPU:
+    if not REAL_CUPY:
         monkeypatch.setitem(sys.modules, "cupy", None)
-    _forget_the_gpu()
+    for remembered in (cards.driver_problem, cards.gpu_problem, registry.say_once):
+        remembered.cache_clear()
+    registry._failed_kernels.clear()
 
 
 @pytest.fixture
 def cupy(machine_without_cupy, monkeypatch):
-    if REAL_GPU:
+    """On the emulator, the test fails too if any two streams race."""
+    if EMULATED:
+        import cupy
+        import gpu_emulator
+
+        with gpu_emulator.counting() as counts:
+            yield cupy
+        assert not counts.races
+    elif REAL_CUPY:
         import cupy
 
-        return cupy
-    if not shutil.which("g++"):
-        pytest.skip("running CUDA source on the CPU needs g++")
-    from tests.shim import cupy as stand_in
+        yield cupy
+    else:
+        if not shutil.which("g++"):
+            pytest.skip("running CUDA source on the CPU needs g++")
+        from tests.shim import cupy as stand_in
 
-    monkeypatch.setitem(sys.modules, "cupy", stand_in)
-    monkeypatch.setattr(primitive, "_verdicts", _verdicts)
-    return stand_in
+        monkeypatch.setitem(sys.modules, "cupy", stand_in)
+        monkeypatch.setattr(primitive, "_verdicts", _verdicts)
+        yield stand_in
+
+
+@pytest.fixture
+def real_cupy(cupy):
+    if not REAL_CUPY:
+        pytest.skip("needs the real CuPy, on a GPU or an emulator")
+    return cupy
+
+
+@pytest.fixture
+def two_cards(real_cupy):
+    if cards.card_count() < 2:
+        pytest.skip("needs two GPUs")
+    return real_cupy
+
+
+@pytest.fixture
+def counting(cupy):
+    """The emulator's context that counts launches, copies and waits."""
+    if not EMULATED:
+        pytest.skip("only the emulator counts what a card is asked to do")
+    return sys.modules["gpu_emulator"].counting
 
 
 @pytest.fixture(params=["numpy", "cpu", "cupy", "cuda"])
 def backend(request):
     if request.param in ("cupy", "cuda"):
-        request.getfixturevalue("cupy")
+        request.getfixturevalue("real_cupy" if request.param == "cupy" else "cupy")
     return request.param
 
 

@@ -1,6 +1,7 @@
-"""Everything that needs a real GPU, in under eight minutes: tests, compute-sanitizer and the benchmark.
+"""Everything that needs a real GPU: the tests, cuML, compute-sanitizer and the benchmark.
 
-It runs from the source tree, with NumPy, SciPy, CuPy, Numba, scikit-learn, scikit-image and pytest.
+Usage: gpu_check.py [STEP ...]. It runs from the source tree, with NumPy, SciPy, CuPy, Numba, scikit-learn, scikit-image
+and pytest. Its limits leave room to compile every kernel anew, and what is not installed is skipped.
 """
 
 import os
@@ -8,75 +9,104 @@ import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
-ENVIRONMENT = {**os.environ, "GPUTEX_TEST_GPU": "1", "PYTHONPATH": str(ROOT)}
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
-TESTS = [
-    *PYTEST,
-    "tests/backends",
-    "tests/features",
-    "tests/models/test_svm.py",
-    "-k",
-    "(cuda or cupy or gpu or device or faulty) and not nvrtc",
-]
-PROBES = [*PYTEST, "tests/backends/test_probes.py"]
+FIRST_KERNEL = [sys.executable, "-c", "import gputex.backends.registry as r; r.resolve('cuda')"]
+FIRST_KERNEL_SECONDS = 300
 
 
-def sanitized(tool: str) -> list[str]:
-    program = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
-    return [program, "--tool", tool, "--error-exitcode", "1", *PROBES]
+class Step(NamedTuple):
+    commands: list[list[str]]
+    """They run side by side, since most of their time goes into compiling."""
+
+    seconds: int
+    lacking: str | None = None
+    """What it needs, if that is not installed."""
 
 
-# Each with the most seconds that it may take.
-STEPS = [
-    ("backend tests", TESTS, 260),
-    ("memcheck", sanitized("memcheck"), 45),
-    ("racecheck", sanitized("racecheck"), 55),
-    ("synccheck", sanitized("synccheck"), 30),
-    ("benchmark", [sys.executable, "-m", "benchmarks.gpu"], 70),
-]
+def steps() -> dict[str, Step]:
+    files = [
+        *ROOT.glob("tests/backends/test_*.py"),
+        *ROOT.glob("tests/features/**/test_*.py"),
+        ROOT / "tests/models/test_on_gpu.py",
+    ]
+    sanitizer = shutil.which("compute-sanitizer") or shutil.which(
+        "compute-sanitizer", path="/usr/local/cuda/bin"
+    )
+    probes = ["--error-exitcode", "1", *PYTEST, "tests/backends/test_probes.py", "-m", "gpu"]
+    return {
+        "tests": Step(
+            [[*PYTEST, str(file), "-m", "gpu", "-k", "not installed"] for file in sorted(files)], 1200
+        ),
+        "cuml": Step(
+            [[*PYTEST, "tests/models/test_on_gpu.py", "-k", "installed"]],
+            300,
+            None if find_spec("cuml") else "cuML",
+        ),
+        **{
+            tool: Step(
+                [[str(sanitizer), "--tool", tool, *probes]], 600, None if sanitizer else "compute-sanitizer"
+            )
+            for tool in ("memcheck", "racecheck", "synccheck")
+        },
+        "benchmark": Step([[sys.executable, "-m", "benchmarks.gpu"]], 600),
+    }
 
 
-def run(command: list[str], seconds: int) -> tuple[str, str]:
-    """The outcome in a word, and the output."""
+def run(command: list[str], seconds: int) -> tuple[str, list[str]]:
+    """The outcome in a word, and the lines of output."""
+    paths = filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])
+    environment = {**os.environ, "GPUTEX_TEST_GPU": "1", "PYTHONPATH": os.pathsep.join(paths)}
     try:
         done = subprocess.run(
             command,
             cwd=ROOT,
-            env=ENVIRONMENT,
+            env=environment,
             timeout=seconds,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
         )
     except subprocess.TimeoutExpired as late:
-        return "TIMED OUT", (late.output or b"").decode(errors="replace")
-    except FileNotFoundError:
-        return "NOT INSTALLED", command[0]
-    return "FAILED" if done.returncode else "ok", done.stdout.decode(errors="replace")
+        return "TIMED OUT", (late.output or b"").decode(errors="replace").splitlines()
+    no_test_selected = done.returncode == 5
+    return "FAILED" if done.returncode and not no_test_selected else "ok", done.stdout.decode(
+        errors="replace"
+    ).splitlines()
 
 
-def main() -> int:
-    outcome, output = run(
-        [sys.executable, "-c", "import gputex.backends.registry as r; r.resolve('cuda')"], 15
-    )
-    if outcome != "ok":
-        print("gpu-check needs CuPy and a GPU.", *output.splitlines()[-1:])
-        return 2
-    table, passed = [], True
-    for name, command, seconds in STEPS:
-        start = time.monotonic()
-        outcome, output = run(command, seconds)
-        lines = output.strip().splitlines() or [""]
+def outcome_of(name: str, step: Step) -> str:
+    if step.lacking:
+        return f"skipped, without {step.lacking}"
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        results = list(pool.map(lambda command: run(command, step.seconds), step.commands))
+    for outcome, lines in results:
         if outcome != "ok" or name == "benchmark":
             print(f"--- {name}", *lines[-60:], sep="\n", flush=True)
-        summary = "" if name == "benchmark" else lines[-1].strip("= ")[:70]
-        table.append(f"{name:15}{outcome:15}{time.monotonic() - start:4.0f} s  {summary}")
-        passed &= outcome == "ok"
-    print("", *table, sep="\n")
+    return next((outcome for outcome, _ in results if outcome != "ok"), "ok")
+
+
+def main(names: list[str]) -> int:
+    known = steps()
+    if unknown := set(names) - set(known):
+        print(f"There is no step {unknown.pop()}; there are {', '.join(known)}.")
+        return 2
+    outcome, lines = run(FIRST_KERNEL, FIRST_KERNEL_SECONDS)
+    if outcome != "ok":
+        late = f"CuPy took over {FIRST_KERNEL_SECONDS} seconds to compile and run its first kernel."
+        print(late if outcome == "TIMED OUT" else "gpu-check needs CuPy and a GPU.", *lines[-1:])
+        return 2
+    passed = True
+    for name in names or known:
+        start, outcome = time.monotonic(), outcome_of(name, known[name])
+        print(f"{name:12}{time.monotonic() - start:5.0f} s  {outcome}", flush=True)
+        passed &= outcome not in ("FAILED", "TIMED OUT")
     return 0 if passed else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

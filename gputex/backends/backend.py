@@ -1,6 +1,7 @@
 """The backends that run on the host. A `Primitive` picks its version by the backend's name."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
@@ -35,6 +36,18 @@ class Backend:
     def spread_uploads(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """Run tasks that each begin and end in host memory."""
         return self.spread(work, tasks)
+
+    def on_a_stream(self) -> AbstractContextManager[object]:
+        """Round work that begins and ends in host memory, so that it overlaps that of other threads."""
+        return nullcontext()
+
+    def turn(self) -> AbstractContextManager[object]:
+        """Round the computing of one chunk, so that not too many hold memory at once."""
+        return nullcontext()
+
+    def explaining_faults(self) -> AbstractContextManager[object]:
+        """Turns the failure to compile or load a kernel into a `KernelError`."""
+        return nullcontext()
 
 
 class CpuBackend(Backend):

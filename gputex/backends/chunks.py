@@ -7,73 +7,119 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gputex.core.arrays import Array, Module, array_module, on_device_of, to_module
+from gputex.core.arrays import (
+    Array,
+    Module,
+    array_module,
+    as_float64,
+    in_native_order,
+    on_device_of,
+    to_host,
+    to_module,
+)
 from gputex.core.batch import ImageBatch
 from gputex.core.blocks import ceil_div, round_up
 from gputex.core.keys import dense_ranks
+from gputex.core.luma import luma_of, thousandths_of
 
 from .backend import Backend
 from .registry import Placement, with_backend
 
 
 class Chunk:
-    """Some (n, H, W) planes of a batch. They go up to the backend once, however many methods ask for them."""
+    """Some images of a batch. They go up to the backend once and as they are, however many methods ask for them."""
 
-    def __init__(self, xp: Module, planes: Array, mask: Array | None) -> None:
-        self._xp = xp
-        self._original = planes if planes.dtype.isnative else planes.astype(planes.dtype.newbyteorder("="))
-        self._mask = None if mask is None else to_module(xp, mask != 0)
-        self._is_long = planes.dtype.itemsize > 8  # long double, which no kernel takes
-        self._uploaded: Array = None if self._is_long else xp.ascontiguousarray(to_module(xp, self._original))
+    def __init__(self, xp: Module, data: Array, mask: Array | None, as_luma: bool) -> None:
+        """``data`` is (n, H, W), or with ``as_luma`` (n, 3, H, W)."""
+        self._xp, self._as_luma = xp, as_luma
+        self._original = to_host(data) if xp is np else data
+        self._mask = (
+            None if mask is None else self._unless_everywhere(mask if mask.dtype == bool else mask != 0)
+        )
+        self._is_long = data.dtype.itemsize > 8  # long double, which no kernel takes
+        self._uploaded: Array = None if self._is_long else to_module(xp, in_native_order(self._original))
         self._prepared: dict[bool, tuple[Array, Array | None]] = {}
 
     def pixels(self, order_only: bool) -> tuple[Array, Array | None]:
-        """Contiguous planes and their mask, which is None if all is inside.
+        """Contiguous (n, H, W) planes and their mask, which is None if all is known to be inside.
 
         NaN is outside. So is infinity, except for a method that depends on the pixels' order only.
         """
-        order_only &= self._original.dtype.kind == "f"  # other types need only one version
+        order_only &= self._as_luma or self._original.dtype.kind == "f"  # other types need only one version
         if order_only not in self._prepared:
             planes, usable = self._by_order() if order_only else self._by_value()
             mask = usable if self._mask is None else self._mask if usable is None else usable & self._mask
-            everywhere = mask is None or bool(mask.all())
-            self._prepared[order_only] = planes, None if everywhere else self._xp.ascontiguousarray(mask)
+            self._prepared[order_only] = self._xp.ascontiguousarray(planes), mask
         return self._prepared[order_only]
+
+    def _unless_everywhere(self, mask: Array) -> Array | None:
+        """One that is on a GPU already is not looked at, since the host would have to wait for the answer."""
+        mask = to_host(mask) if self._xp is np else mask
+        if array_module(mask) is np and mask.all():
+            return None
+        return self._xp.ascontiguousarray(to_module(self._xp, mask))
 
     def _by_value(self) -> tuple[Array, Array | None]:
         xp = self._xp
-        planes = (
-            to_module(xp, self._original.astype(np.float64, order="C")) if self._is_long else self._uploaded
-        )
-        return planes, xp.isfinite(planes) if planes.dtype.kind == "f" else None
+        if self._as_luma:
+            return luma_of(self._uploaded), None
+        if self._original.dtype.kind != "f":
+            return self._uploaded, None
+        if self._is_long:
+            planes = to_module(xp, self._original.astype(np.float64))
+            return planes, self._unless_everywhere(xp.isfinite(planes))
+        planes = self._uploaded if xp is np else as_float64(self._uploaded)
+        return planes, self._usable(xp.isfinite)
 
-    def _by_order(self) -> tuple[Array, Array]:
+    def _by_order(self) -> tuple[Array, Array | None]:
         xp = self._xp
+        if self._as_luma:
+            return luma_of(self._uploaded, in_thousandths=True), None
         if self._is_long:  # float64 would merge some values
-            return to_module(xp, dense_ranks(np, self._original)), to_module(xp, ~np.isnan(self._original))
-        return self._uploaded, ~xp.isnan(self._uploaded)
+            return to_module(xp, dense_ranks(np, self._original)), self._unless_everywhere(
+                ~np.isnan(self._original)
+            )
+        if (
+            xp is np
+            and self._uploaded.dtype == np.float64
+            and (whole := thousandths_of(self._uploaded)) is not None
+        ):
+            return whole, None
+        return self._uploaded, self._usable(lambda planes: ~xp.isnan(planes))
+
+    def _usable(self, test: Callable[[Array], Array]) -> Array | None:
+        if array_module(self._original) is np and np.isfinite(self._original).all():
+            return None
+        return self._unless_everywhere(test(self._uploaded))
 
 
 Work: TypeAlias = Callable[[Backend, Chunk], Array]
 """Gives (n, ...) results."""
 
 
-def _take(array: Array, start: int, stop: int) -> Array:
-    """Planes ``start`` to ``stop`` of (..., H, W) as (n, H, W), never copying the others."""
-    array = array[tuple(0 if length == 1 else slice(None) for length in array.shape[:-2])]
-    if array.ndim == 2:
+def _take(array: Array, start: int, stop: int, axes: int) -> Array:
+    """Items ``start`` to ``stop`` of an array whose last ``axes`` make one item, never copying the others."""
+    array = array[tuple(0 if length == 1 else slice(None) for length in array.shape[:-axes])]
+    if array.ndim == axes:
         return array[None]
-    if array.ndim == 3:
+    if array.ndim == axes + 1:
         return array[start:stop]
-    xp = array_module(array)
-    return array[tuple(xp.asarray(i) for i in np.unravel_index(np.arange(start, stop), array.shape[:-2]))]
+    numbers, indices = array_module(array).arange(start, stop), []
+    for length in array.shape[-axes - 1 :: -1]:
+        indices.append(numbers % length)
+        numbers = numbers // length
+    return array[tuple(indices[::-1])]
+
+
+def _planes_shape(batch: ImageBatch) -> tuple[int, ...]:
+    return (*batch.batch_shape, 1, *batch.size) if batch.as_luma else tuple(batch.data.shape)
 
 
 def _chunk(xp: Module, batch: ImageBatch, start: int, stop: int) -> Chunk:
     mask = batch.mask
     if mask is not None:
-        mask = _take(batch.xp.broadcast_to(mask[..., None, :, :], batch.data.shape), start, stop)
-    return Chunk(xp, _take(batch.data, start, stop), mask)
+        mask = _take(batch.xp.broadcast_to(mask[..., None, :, :], _planes_shape(batch)), start, stop, 2)
+    return Chunk(xp, _take(batch.data, start, stop, 3 if batch.as_luma else 2), mask, batch.as_luma)
 
 
 def _planes_at_once(backend: Backend, planes: int, cost: int) -> int:
@@ -82,8 +128,8 @@ def _planes_at_once(backend: Backend, planes: int, cost: int) -> int:
     return min(step, ceil_div(planes, backend.parallelism()))
 
 
-def _run_on(backend: Backend, batch: ImageBatch, work: Work, overhead: int) -> Array:
-    home, n = batch.xp, math.prod(batch.data.shape[:-2])
+def _run_on(backend: Backend, batch: ImageBatch, work: Work, overhead: int, home: Module) -> Array:
+    n = math.prod(_planes_shape(batch)[:-2])
     results: list[Array] = []
     allocating = threading.Lock()
 
@@ -101,7 +147,8 @@ def _run_on(backend: Backend, batch: ImageBatch, work: Work, overhead: int) -> A
         while waiting:
             start, stop = waiting.pop()
             try:
-                keep(start, stop, to_module(home, work(backend, _chunk(backend.xp, batch, start, stop))))
+                with backend.turn():
+                    keep(start, stop, to_module(home, work(backend, _chunk(backend.xp, batch, start, stop))))
             except MemoryError:
                 if stop - start == 1:
                     raise
@@ -110,7 +157,7 @@ def _run_on(backend: Backend, batch: ImageBatch, work: Work, overhead: int) -> A
     pixels = math.prod(batch.size)
     step = _planes_at_once(backend, n, pixels + overhead)
     spans = [(start, min(start + step, n)) for start in range(0, n, step)]
-    if home is not np or pixels > 4 * backend.chunk_pixels:
+    if home is not np or batch.xp is not np or pixels > 4 * backend.chunk_pixels:
         # Device arrays stay on the caller's stream, and a large image has blocks enough for every thread.
         for span in spans:
             run_chunk(span)
@@ -120,9 +167,11 @@ def _run_on(backend: Backend, batch: ImageBatch, work: Work, overhead: int) -> A
 
 
 def run(batch: ImageBatch, work: Work, placement: Placement, overhead: int = 0) -> Array:
-    """(planes, ...): ``work`` on each channel of each image, as an array of the batch's own module.
+    """(planes, ...): ``work`` on each channel of each image, or on its luma.
 
     ``overhead`` is the memory that a plane needs whatever its size, in pixels' worth (some 32 bytes each).
     """
     with on_device_of(batch.data):
-        return with_backend(placement, lambda backend: _run_on(backend, batch, work, overhead))
+        return with_backend(
+            placement, lambda backend: _run_on(backend, batch, work, overhead, placement.home_for(batch))
+        )

@@ -1,25 +1,34 @@
 """The backends that run on a GPU: ``cupy`` with the plain array code, and ``cuda`` with kernels."""
 
 import itertools
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 from gputex.core.arrays import Module
+from gputex.core.errors import KernelError
 
 from .backend import Backend
-from .registry import on_this_gpu
+from .cards import on_this_gpu
 from .threads import Result, Task, run_tasks
 
 _STREAMS = 3
 """One batch can go up while a second is computed and a third comes down."""
 
 
+class _Card(NamedTuple):
+    streams: Iterator[Any]
+    turns: threading.Semaphore
+
+
 @cache
-def _streams(cupy: Module, device: int) -> Iterator[Any]:
+def _card(cupy: Module, device: int) -> _Card:
     # CuPy pools memory per stream, so new streams for each call would strand what the old ones held.
-    return itertools.cycle([cupy.cuda.Stream(non_blocking=True) for _ in range(_STREAMS)])
+    streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(_STREAMS)]
+    return _Card(itertools.cycle(streams), threading.Semaphore(_STREAMS))
 
 
 class CupyBackend(Backend):
@@ -37,14 +46,29 @@ class CupyBackend(Backend):
         return [work(task) for task in tasks]
 
     def spread_uploads(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-        """Each task takes a stream. ``cupy.asarray`` stages through pinned memory, so copies overlap compute."""
-        streams = _streams(self.xp, self.xp.cuda.Device().id)
+        """``cupy.asarray`` stages through pinned memory, so copies overlap compute."""
 
         def on_a_stream(task: Task) -> Result:
-            with next(streams):
+            with self.on_a_stream():
                 return work(task)
 
         return run_tasks(on_this_gpu(on_a_stream), tasks, min(self.threads, _STREAMS))
+
+    def on_a_stream(self) -> Any:
+        return next(_card(self.xp, self.xp.cuda.Device().id).streams)
+
+    def turn(self) -> AbstractContextManager[object]:
+        return _card(self.xp, self.xp.cuda.Device().id).turns
+
+    @contextmanager
+    def explaining_faults(self) -> Iterator[None]:
+        cuda = self.xp.cuda
+        try:
+            yield
+        except (cuda.compiler.CompileException, cuda.nvrtc.NVRTCError, cuda.driver.CUDADriverError) as error:
+            raise KernelError(
+                f"one of CuPy's kernels does not compile or run on this card: {error}"
+            ) from error
 
 
 class CudaBackend(CupyBackend):

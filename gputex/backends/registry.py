@@ -1,18 +1,20 @@
 """Which backends can run here, and the choice among them."""
 
 import os
-import sys
 import warnings
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import NamedTuple
 
+from gputex.core.arrays import Module
+from gputex.core.batch import ImageBatch
 from gputex.core.errors import BackendError, InputError, KernelError
 from gputex.core.messages import argument
 
+from . import cards
 from .backend import Backend
-from .threads import Result, Task, thread_count
+from .threads import Result, thread_count
 
 _CLASSES = {
     "numpy": ("backend", "Backend"),
@@ -21,9 +23,6 @@ _CLASSES = {
     "cuda": ("gpu", "CudaBackend"),
 }
 NAMES = tuple(_CLASSES)
-NO_CUPY = (
-    'CuPy is not installed; install the extra for your driver, such as pip install ".[cuda13]" or ".[cuda12]"'
-)
 
 _failed_kernels: list[str] = []
 
@@ -33,29 +32,19 @@ class Placement(NamedTuple):
 
     backend: str = "auto"
     n_jobs: int | None = None
+    home: Module = None
+    """The array module that gets the results; by default that of the images."""
+
+    def home_for(self, images: ImageBatch) -> Module:
+        return self.home or images.xp
 
     def or_else(self, other: "Placement") -> "Placement":
         """With the other's choice wherever this one leaves it open."""
         return Placement(
             other.backend if self.backend == "auto" else self.backend,
             other.n_jobs if self.n_jobs is None else self.n_jobs,
+            self.home,
         )
-
-
-@cache
-def _gpu_problem() -> str | None:
-    try:
-        cupy = import_module("cupy")
-        if cupy.cuda.runtime.getDeviceCount() == 0:
-            return "CuPy finds no GPU"
-        (cupy.arange(2) + 1).get()  # compiles a kernel, so it needs NVRTC too
-    except Exception as error:  # the driver, the loader and the compiler each raise their own
-        if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
-            return NO_CUPY
-        if isinstance(error, PermissionError):
-            return f"CuPy cannot write its cache ({error}); set CUPY_CACHE_DIR to a writable folder"
-        return f"CuPy cannot use a GPU ({str(error).strip()}); it needs an NVIDIA driver that fits its CUDA version"
-    return None
 
 
 @cache
@@ -69,7 +58,7 @@ def _numba_problem() -> str | None:
 
 def problem(name: str) -> str | None:
     """Why a backend cannot run and what to do about it; None if it can."""
-    return None if name == "numpy" else _numba_problem() if name == "cpu" else _gpu_problem()
+    return None if name == "numpy" else _numba_problem() if name == "cpu" else cards.gpu_problem()
 
 
 @cache
@@ -97,23 +86,9 @@ def resolve(name: str = "auto") -> str:
     if why is None:
         return "cuda"
     fallback = "numpy" if problem("cpu") else "cpu"
-    if why != NO_CUPY:
+    if why != cards.NO_CUPY:
         say_once(f"Falling back to the {fallback} backend: {why}")
     return fallback
-
-
-def on_this_gpu(work: Callable[[Task], Result]) -> Callable[[Task], Result]:
-    """``work`` on the GPU that this thread has chosen: a new thread would start on the first."""
-    cupy = sys.modules.get("cupy")
-    if cupy is None or _gpu_problem():
-        return work
-    device = cupy.cuda.Device().id
-
-    def there(task: Task) -> Result:
-        with cupy.cuda.Device(device):
-            return work(task)
-
-    return there
 
 
 def create(name: str = "auto", n_jobs: int | None = None) -> Backend:
@@ -123,11 +98,13 @@ def create(name: str = "auto", n_jobs: int | None = None) -> Backend:
 
 
 def with_backend(placement: Placement, work: Callable[[Backend], Result]) -> Result:
-    """Call ``work`` with a backend. Under "auto", a CUDA kernel that fails its check sends it to the CPU."""
+    """Call ``work`` with a backend. Under "auto", a kernel that fails its check or to compile sends it to the CPU."""
     try:
-        return work(create(*placement))
+        backend = create(placement.backend, placement.n_jobs)
+        with backend.explaining_faults():
+            return work(backend)
     except KernelError as error:
         if _requested(placement.backend) != "auto":
             raise
         _failed_kernels.append(str(error))
-    return work(create(*placement))
+    return work(create(placement.backend, placement.n_jobs))

@@ -58,3 +58,21 @@ def in_order(submit: Callable[[Task], Any], tasks: Iterable[Task], ahead: Callab
     finally:
         for future in pending:
             future.cancel()
+
+
+def mapped(
+    work: Callable[[Task], Result], tasks: Iterable[Task], threads: int, ahead: int
+) -> Iterator[Result]:
+    """As `in_order`, on threads of its own. If it is left early, nobody waits for what still runs."""
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield from in_order(lambda task: pool.submit(work, task), tasks, lambda: ahead)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def one_blas_thread() -> Any:
+    """A context for threads that each multiply matrices: they do not crowd the cores, and no sum depends on them."""
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, "blas")

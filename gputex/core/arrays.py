@@ -20,12 +20,33 @@ def array_module(array: object) -> Module:
 
 
 def to_host(array: Array) -> Array:
-    return array if array_module(array) is np else array.get()
+    if array_module(array) is np:
+        return array
+    with array.device:  # its own card's stream is the one to wait for
+        return array.get()
 
 
 def to_module(xp: Module, array: Array) -> Array:
-    """``array`` as an array of ``xp``, copied only if it lives on the other side."""
-    return to_host(array) if xp is np else xp.asarray(array)
+    """``array`` as an array of ``xp``, copied only if it lives elsewhere."""
+    if xp is np:
+        return to_host(array)
+    # A copy from card to card would not wait for the stream that writes the array.
+    on_another_card = array_module(array) is xp and array.device.id != xp.cuda.Device().id
+    return xp.asarray(to_host(array) if on_another_card else array)
+
+
+def in_native_order(array: Array) -> Array:
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def as_float64(array: Array) -> Array:
+    """Exactly. A GPU would turn float32 denormals into 0, so those are rebuilt from their bits."""
+    xp, wide = array_module(array), array.astype(np.float64, copy=False)
+    if xp is np or array.dtype != np.float32:
+        return wide
+    bits = xp.ascontiguousarray(array).view(np.int32)
+    size = bits & np.int32(0x7FFFFFFF)
+    return xp.where(size < 1 << 23, xp.where(bits < 0, -size, size) * 2.0**-149, wide)
 
 
 def on_device_of(array: Array) -> AbstractContextManager[object]:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from .arrays import Array, Module, array_module
+from .arrays import Array, Module, array_module, in_native_order, to_module
+from .luma import luma_of
 
 Channel: TypeAlias = int | str | None
 """A channel by its number or its name; None for the luma."""
@@ -54,6 +55,9 @@ class ImageBatch:
 
     geometry: Geometry = UNPLACED
 
+    as_luma: bool = False
+    """Whether the channels are red, green and blue that stand for their luma. They are mixed where it is needed."""
+
     @classmethod
     def of_planes(cls, planes: Array, mask: Array | None = None, geometry: Geometry = UNPLACED) -> Self:
         """Images of one channel from (*batch, *space)."""
@@ -61,8 +65,8 @@ class ImageBatch:
 
     @property
     def planes(self) -> Array:
-        """(*batch, *space): the first channel."""
-        return self.data[(..., 0, *_everything(self.geometry.ndim))]
+        """(*batch, *space): the luma, or else the first channel."""
+        return luma_of(self.data) if self.as_luma else self.data[(..., 0, *_everything(self.geometry.ndim))]
 
     @property
     def size(self) -> tuple[int, ...]:
@@ -78,17 +82,29 @@ class ImageBatch:
 
     def cropped(self, box: Box) -> "ImageBatch":
         mask = None if self.mask is None else self.mask[(..., *box)]
-        return ImageBatch(self.data[(..., *box)], mask, self.geometry.within(box))
+        return ImageBatch(self.data[(..., *box)], mask, self.geometry.within(box), self.as_luma)
 
     def within(self, inside: Array) -> "ImageBatch":
         """The same images, masked also where the booleans ``inside`` are false."""
         return ImageBatch(
-            self.data, inside if self.mask is None else inside & (self.mask != 0), self.geometry
+            self.data, inside if self.mask is None else inside & (self.mask != 0), self.geometry, self.as_luma
         )
 
     def with_arrays(self, change: Callable[[Array], Array]) -> "ImageBatch":
         """``change`` applied to the data and to the mask."""
-        return ImageBatch(change(self.data), None if self.mask is None else change(self.mask), self.geometry)
+        mask = None if self.mask is None else change(self.mask)
+        return ImageBatch(change(self.data), mask, self.geometry, self.as_luma)
+
+    def on(self, xp: Module) -> "ImageBatch":
+        """On the host or on the current GPU. Long doubles, which no GPU has, stay on the host."""
+        if self.data.dtype.itemsize > 8:
+            return self
+        return self.with_arrays(lambda array: to_module(xp, in_native_order(array)))
+
+    @property
+    def layout(self) -> tuple[Any, ...]:
+        """What images must share to be stacked, besides their size."""
+        return self.data.dtype, self.data.shape[-self.geometry.ndim - 1], self.as_luma
 
 
 def _everything(axes: int) -> Box:
@@ -96,7 +112,7 @@ def _everything(axes: int) -> Box:
 
 
 def stacked(images: Sequence[ImageBatch], size: tuple[int, ...]) -> ImageBatch:
-    """Single images of one dtype as a batch of this size. Smaller ones are padded with masked pixels."""
+    """Single images of one `ImageBatch.layout` as a batch of this size. Smaller ones are padded with masked pixels."""
     first, xp = images[0], images[0].xp
     shape = (len(first.data), *size)
     if len(images) == 1 and first.size == size:
@@ -106,16 +122,17 @@ def stacked(images: Sequence[ImageBatch], size: tuple[int, ...]) -> ImageBatch:
             xp.concatenate([image.data for image in images]).reshape(len(images), *shape),
             None,
             first.geometry,
+            first.as_luma,
         )
     data = xp.zeros((len(images), *shape), first.data.dtype)
     mask = xp.zeros((len(images), *size), bool)
     for k, image in enumerate(images):
         own = (k, ..., *map(slice, image.size))
         data[own], mask[own] = image.data, True if image.mask is None else image.mask
-    return ImageBatch(data, mask, first.geometry)
+    return ImageBatch(data, mask, first.geometry, first.as_luma)
 
 
 def with_nan(images: ImageBatch) -> Array:
-    """The first channel as float64, with NaN under the mask: for pictures."""
+    """The planes as float64, with NaN under the mask: for pictures."""
     planes = images.planes.astype(np.float64)
     return planes if images.mask is None else images.xp.where(images.mask, planes, np.nan)

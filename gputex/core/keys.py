@@ -5,15 +5,37 @@ import numpy as np
 from .arrays import Array, Module
 
 
-def _ordered_integers(xp: Module, images: Array) -> Array:
-    """Floats as signed integers of the same order, with -0 equal to +0.
+def ordered_integers(xp: Module, images: Array) -> Array:
+    """Contiguous integers in the same order, with -0 equal to +0, and unsigned if they have up to 16 bits.
 
-    A GPU compares float32 denormals as zero; their bit patterns stay distinct.
+    A GPU compares float32 denormals as zero; their bit patterns stay distinct. NaN gets an arbitrary number.
     """
-    integer = np.dtype(f"i{images.dtype.itemsize}")
-    bits = xp.ascontiguousarray(images).view(integer)
-    magnitude = bits & integer.type(np.iinfo(integer).max)
-    return xp.where(bits < 0, -magnitude, magnitude)
+    images, size = xp.ascontiguousarray(images), images.dtype.itemsize
+    if images.dtype.kind == "f":
+        bits = images.view(f"i{size}")
+        magnitude = bits & bits.dtype.type(np.iinfo(bits.dtype).max)
+        images = xp.where(bits < 0, -magnitude, magnitude)
+    if size > 2:
+        return images
+    unsigned = images.view(f"u{size}")
+    return unsigned ^ unsigned.dtype.type(1 << 8 * size - 1) if images.dtype.kind == "i" else unsigned
+
+
+def lie_close(images: Array, pixels: int) -> bool:
+    """Whether these are integers on the host for which a table of all values costs no more than so many pixels do."""
+    if not isinstance(images, np.ndarray) or images.dtype.kind not in "iu":
+        return False
+    return int(images.max()) - int(images.min()) < 4 * pixels
+
+
+def _ranks_by_table(image: Array) -> Array:
+    places = (image - image.min()).astype(np.intp)
+    present = np.zeros(places.max() + 1, bool)
+    present[places] = True
+    values = np.flatnonzero(present)
+    table = np.empty(len(present), np.uint16 if len(values) <= 1 << 16 else np.uint32)
+    table[values] = np.arange(len(values))
+    return table.take(places)
 
 
 def dense_ranks(xp: Module, images: Array) -> Array:
@@ -32,11 +54,9 @@ def dense_ranks(xp: Module, images: Array) -> Array:
 
 def order_keys(xp: Module, images: Array) -> Array:
     """Contiguous uint8, uint16 or uint32 keys for (n, H, W) images. NaN gets an arbitrary key."""
-    if images.dtype.kind == "f" and images.dtype.itemsize <= 8:
-        images = _ordered_integers(xp, images)
-    if images.dtype.itemsize > 2:
-        return dense_ranks(xp, images)
-    unsigned = np.dtype(f"u{images.dtype.itemsize}")
-    if images.dtype.kind == "i":
-        return xp.ascontiguousarray(images).view(unsigned) ^ unsigned.type(1 << 8 * unsigned.itemsize - 1)
-    return xp.ascontiguousarray(images, dtype=unsigned)
+    integers = ordered_integers(xp, images)
+    if integers.dtype.itemsize <= 2:
+        return integers
+    if lie_close(integers, 4 * integers[0].size):
+        return np.stack([_ranks_by_table(image) for image in integers])
+    return dense_ranks(xp, integers)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gputex.backends.registry import Placement
-from gputex.core.arrays import Array
+from gputex.backends.resident import resident
+from gputex.core.arrays import Array, array_module
 from gputex.core.batch import ImageBatch
 
 from .sets import FeatureSet
@@ -19,10 +20,21 @@ class Blank(NamedTuple):
 
     def matches(self, X: Array) -> Array:
         """For each row. Without columns, none does."""
-        found = np.zeros(len(X), bool)
+        xp = array_module(X)
+        found = xp.zeros(len(X), bool)
         if len(self.columns):
-            first = np.abs(X[:, self.columns[:16]] - self.values[:16]).max(axis=1) < 1e-9
-            found[first] = np.abs(X[first][:, self.columns] - self.values).max(axis=1) < 1e-9
+            # On the host, a few columns rule out nearly every row.
+            rows = (
+                np.abs(X[:, self.columns[:16]] - self.values[:16]).max(axis=1) < 1e-9
+                if xp is np
+                else slice(None)
+            )
+            found[rows] = (
+                xp.abs(xp.take(X[rows], resident(xp, self.columns), axis=1) - resident(xp, self.values)).max(
+                    axis=1
+                )
+                < 1e-9
+            )
         return found
 
 

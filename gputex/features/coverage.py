@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gputex.core.arrays import Array, to_host
+from gputex.core.arrays import Array, as_float64, to_host
 from gputex.core.batch import ImageBatch
 
 from .common.sliding.array import positions
@@ -16,12 +16,13 @@ COVERAGE = np.dtype([("valid", np.int64), ("outside", np.int64)])
 
 def _valid_and_outside(batch: ImageBatch, features: FeatureSet) -> tuple[Array | None, Array | None]:
     """Booleans for each pixel; None where all are valid, or none can be outside."""
-    planes, valid = batch.planes, None if batch.mask is None else batch.mask != 0
-    if planes.dtype.kind == "f":
-        valid = planes == planes if valid is None else valid & (planes == planes)
+    dtype, valid = batch.data.dtype, None if batch.mask is None else batch.mask != 0
+    if dtype.kind == "f":
+        valid = batch.planes == batch.planes if valid is None else valid & (batch.planes == batch.planes)
     low, high = next((own for own in features.ranges if isinstance(own, tuple)), (-np.inf, np.inf))
-    if math.isinf(low) or (planes.dtype == np.uint8 and low <= 0 and high >= 255):
+    if math.isinf(low) or (dtype == np.uint8 and low <= 0 and high >= 255):
         return valid, None
+    planes = batch.planes if batch.xp is np else as_float64(batch.planes)
     outside = (planes < np.float64(low)) | (planes > np.float64(high))
     return valid, outside if valid is None else outside & valid
 

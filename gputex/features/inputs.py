@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gputex.core.arrays import Array, array_module, on_device_of, to_module
+from gputex.core.arrays import Array, array_module, on_device_of, to_host, to_module
 from gputex.core.batch import ImageBatch
 
 
@@ -29,8 +29,10 @@ def as_array(images: Any) -> Array:
                 "the images differ in size; a transformer such as RankletFeatures takes such a list"
             )
         if any(isinstance(image, np.ma.MaskedArray) for image in images):
-            return np.ma.stack(images)
-        return array_module(images[0]).stack(images)
+            return np.ma.stack([to_host(image) for image in images])
+        with on_device_of(images[0]):
+            xp = array_module(images[0])
+            return xp.stack([to_module(xp, image) for image in images])
     return np.asarray(images)
 
 
@@ -64,9 +66,8 @@ def _checked_mask(mask: Any, images: Array) -> Array:
         mask = mask.filled(0)
     if mask.dtype.kind not in "biuf":
         raise TypeError(f"a mask must hold booleans or real numbers, not {mask.dtype}")
-    if array_module(mask) is not xp:
-        with on_device_of(images):
-            mask = to_module(xp, mask != 0)
+    with on_device_of(images):
+        mask = to_module(xp, mask if array_module(mask) is not np or xp is np else mask != 0)
     try:
         return xp.broadcast_to(mask, images.shape)
     except ValueError:
@@ -108,4 +109,7 @@ def listed_images(samples: Iterable[Any], signals: bool) -> list[ImageBatch]:
         images.append(to_batch(image if image.ndim == 2 else image[None]))
     if not images:
         raise ValueError("the batch is empty: there are no images in the list")
-    return images
+    if all(image.xp is np for image in images):
+        return images
+    with on_device_of(images[0].data):  # those that are elsewhere join the first
+        return [image.on(images[0].xp) for image in images]

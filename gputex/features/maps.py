@@ -10,16 +10,15 @@ import numpy as np
 
 from gputex.backends.backend import Backend
 from gputex.backends.chunks import Chunk, run
-from gputex.backends.registry import Placement, on_this_gpu
-from gputex.backends.threads import run_tasks, thread_count
-from gputex.core.arrays import Array, array_module
+from gputex.backends.registry import Placement, with_backend
+from gputex.core.arrays import Array, array_module, on_device_of, to_host, to_module
 from gputex.core.batch import ImageBatch
 from gputex.core.blocks import Block, ceil_div, cut, round_up
 
 from .common.sliding.array import tiled
 from .docstrings import documented
 from .family import Family
-from .inputs import one_image
+from .inputs import as_array, one_image
 from .map_room import check_map, check_room, free_memory
 from .ranges import extremes, widened
 from .requests import OwnTransformer, as_feature_set, is_request, placement_of
@@ -27,19 +26,23 @@ from .sets import FeatureSet, side_by_side
 
 _BLOCK_VALUES = 1 << 21
 _BLOCK_SIDE = 1024
+_UPLOADED_SIDE = 4096
+"""Pixels along the part of an image that goes up to a GPU at once. Its tiles are cut there."""
+
 _SMALL_MAP = 1 << 29
 """Bytes that are taken without asking how many are free."""
 
 
 class _Mapping(NamedTuple):
-    compute: Callable[[ImageBatch], Array]
+    compute: Callable[[ImageBatch, Placement], Array]
     """From a block's pixels to its (rows, columns, values_each) map."""
 
     values_each: int
     side: int
     """The most positions along a block."""
 
-    thread_safe: bool = True
+    placement: Placement | None
+    """None for a transformer of another make, which takes the tiles where they are, on one thread."""
 
 
 def pixels_of(block: Block, tile: int, stride: int) -> tuple[slice, slice]:
@@ -64,9 +67,8 @@ def _slid(
 
 
 def _map_block(
-    features: FeatureSet, block: ImageBatch, tile: int, stride: int, placement: Placement
+    features: FeatureSet, tile: int, stride: int, block: ImageBatch, placement: Placement
 ) -> Array:
-    """The families that slide share one upload of the block, and the others one of its tiles."""
     slides = [family.octaves == 1 and family.slides(tile, stride) for family in features.families]
     sliding = tuple(compress(features.families, slides))
     others = tuple(family for family in features.families if family not in sliding)
@@ -78,7 +80,8 @@ def _map_block(
     computed_as = np.argsort(
         ~np.repeat(slides, [family.count for family in features.families]), kind="stable"
     )
-    return block.xp.take(side_by_side(parts), block.xp.asarray(np.argsort(computed_as)), axis=2)
+    xp = placement.home_for(block)
+    return xp.take(side_by_side(parts), xp.asarray(np.argsort(computed_as)), axis=2)
 
 
 def _own(features: Any, batch: ImageBatch, tile: int, stride: int, placement: Placement) -> _Mapping:
@@ -86,20 +89,17 @@ def _own(features: Any, batch: ImageBatch, tile: int, stride: int, placement: Pl
     if "image" in chosen.ranges:
         chosen = chosen.with_ranges({"image": widened(*extremes(batch))})
     chosen.check_size((tile, tile))
-    compute = partial(
-        _map_block, chosen, tile=tile, stride=stride, placement=placement_of(features, placement)
-    )
+    side = min(math.isqrt(_BLOCK_VALUES // chosen.count), _BLOCK_SIDE // stride)
     return _Mapping(
-        compute, chosen.count, min(math.isqrt(_BLOCK_VALUES // chosen.count), _BLOCK_SIDE // stride)
+        partial(_map_block, chosen, tile, stride), chosen.count, side, placement_of(features, placement)
     )
 
 
 def _where_usable(transform: Callable[[Array], Any], inputs: Array, usable: Array, count: int) -> Array:
     """(rows, columns, count): ``transform`` of the inputs at the usable positions, and NaN at the others."""
-    xp = array_module(inputs)
-    values = xp.full((*usable.shape, count), np.nan)
-    if bool(usable.any()):
-        values[usable] = xp.asarray(transform(inputs[usable])).reshape(-1, count)
+    values = np.full((*usable.shape, count), np.nan)
+    if usable.any():
+        values[usable] = np.reshape(to_host(transform(inputs[usable])), (-1, count))
     return values
 
 
@@ -109,37 +109,61 @@ def _pipeline(pipeline: Any, batch: ImageBatch, tile: int, stride: int, placemen
     shape = (first.values_each,) if pipeline[0].flatten else pipeline[0].feature_shape()
     count = np.size(rest.transform(np.zeros((1, *shape))))
 
-    def compute(block: ImageBatch) -> Array:
-        values = first.compute(block)
-        usable = array_module(values).isfinite(values).all(axis=2)
+    def compute(block: ImageBatch, placement: Placement) -> Array:
+        values = first.compute(block, placement._replace(home=np))
+        usable = np.isfinite(values).all(axis=2)
         return _where_usable(lambda rows: rest.transform(rows.reshape(-1, *shape)), values, usable, count)
 
     return first._replace(compute=compute, values_each=count)
 
 
 def _foreign(transformer: Any, batch: ImageBatch, tile: int, stride: int) -> _Mapping:
-    """Any object with a ``transform`` that takes a stack, which is a masked array if there is a mask."""
-    count = np.size(transformer.transform(batch.xp.zeros((1, tile, tile), batch.data.dtype)))
+    """Any object with a ``transform`` that takes a stack. With a mask that is a masked array, and so on the host."""
+    xp = batch.xp if batch.mask is None else np
+    count = np.size(transformer.transform(xp.zeros((1, tile, tile), batch.data.dtype)))
 
-    def compute(block: ImageBatch) -> Array:
-        view = tiled(block, tile, stride)
+    def compute(block: ImageBatch, _: Placement) -> Array:
+        view = tiled(block if xp is block.xp else block.on(np), tile, stride)
         if view.mask is None:
-            values = transformer.transform(view.planes.reshape(-1, tile, tile))
-            return block.xp.asarray(values).reshape(*view.batch_shape, count)
+            return as_array(transformer.transform(view.planes.reshape(-1, tile, tile))).reshape(
+                *view.batch_shape, count
+            )
         inside = view.mask != 0
-        masked = np.ma.MaskedArray(view.planes, ~inside)
-        return _where_usable(transformer.transform, masked, inside.any(axis=(2, 3)), count)
+        return _where_usable(
+            transformer.transform, np.ma.MaskedArray(view.planes, ~inside), inside.any(axis=(2, 3)), count
+        )
 
-    return _Mapping(compute, count, 2048 // tile, thread_safe=False)
+    return _Mapping(compute, count, 2048 // tile, None)
 
 
-def _mapping(features: Any, batch: ImageBatch, tile: int, stride: int, backend: str) -> _Mapping:
-    placement = Placement(backend, 1)  # the threads take blocks
+def _mapping(features: Any, batch: ImageBatch, tile: int, stride: int, placement: Placement) -> _Mapping:
     if is_request(features):
         return _own(features, batch, tile, stride, placement)
     if len(getattr(features, "steps", ())) > 1 and isinstance(features[0], OwnTransformer):
         return _pipeline(features, batch, tile, stride, placement)
     return _foreign(features, batch, tile, stride)
+
+
+def _fill(out: Array, batch: ImageBatch, mapping: _Mapping, tile: int, stride: int, backend: Backend) -> None:
+    (rows, columns, _), home, side = out.shape, array_module(out), max(mapping.side, 1)
+    placement = Placement(backend.name, 1, home)  # the threads take parts
+
+    def fill_part(part: Block) -> None:
+        pixels, own = batch.cropped(pixels_of(part, tile, stride)), out[part.grown(0)]
+        pixels = pixels.on(backend.xp) if mapping.placement and pixels.xp is not backend.xp else pixels
+        for block in cut(part.bottom - part.top, part.right - part.left, side, side):
+            own[block.grown(0)] = to_module(
+                home, mapping.compute(pixels.cropped(pixels_of(block, tile, stride)), placement)
+            )
+
+    most = side if backend.xp is np else max(side, _UPLOADED_SIDE // stride)
+    strips = round_up(ceil_div(rows, most), backend.parallelism())  # as many for each thread
+    parts = cut(rows, columns, ceil_div(rows, strips), most)
+    if batch.xp is np and home is np:
+        backend.spread_uploads(fill_part, parts)
+    else:  # device arrays stay on the caller's stream
+        for part in parts:
+            fill_part(part)
 
 
 def map_features(
@@ -148,24 +172,24 @@ def map_features(
     """`feature_map` of one checked image."""
     rows, columns = check_map(batch.size, tile, stride)
     tile, stride = int(tile), int(stride)
-    compute, count, side, thread_safe = _mapping(features, batch, tile, stride, placement.backend)
-    if out is None:
-        if 8 * rows * columns * count > _SMALL_MAP:
-            check_room(batch.size, tile, stride, 8 * count, free_memory(batch.xp), "in memory (or pass out=)")
-        out = batch.xp.empty((rows, columns, count), np.float64)
-    elif out.shape != (rows, columns, count) or out.dtype.kind != "f":
-        raise ValueError(
-            f"out must hold floats of the shape {(rows, columns, count)}, not {out.dtype} of {out.shape}"
-        )
-
-    def fill(block: Block) -> None:
-        out[block.grown(0)] = compute(batch.cropped(pixels_of(block, tile, stride)))
-
-    threads, side = thread_count(placement.n_jobs) if thread_safe else 1, max(side, 1)
-    strips = round_up(ceil_div(rows, side), threads)  # as many for each thread
-    run_tasks(
-        on_this_gpu(fill), cut(rows, columns, ceil_div(rows, strips), side), threads if batch.xp is np else 1
-    )
+    with on_device_of(out if batch.xp is np else batch.data):
+        mapping, home = _mapping(features, batch, tile, stride, placement), placement.home_for(batch)
+        shape = (rows, columns, mapping.values_each)
+        if out is None:
+            if 8 * math.prod(shape) > _SMALL_MAP:
+                check_room(
+                    batch.size, tile, stride, 8 * shape[2], free_memory(home), "in memory (or pass out=)"
+                )
+            out = home.empty(shape, np.float64)
+        elif out.shape != shape or out.dtype.kind != "f":
+            raise ValueError(f"out must hold floats of the shape {shape}, not {out.dtype} of {out.shape}")
+        elif array_module(out) is not np and batch.xp is not np and out.device != batch.data.device:
+            raise ValueError(f"out is on GPU {out.device.id}, but the image is on GPU {batch.data.device.id}")
+        fill = partial(_fill, out, batch, mapping, tile, stride)
+        if mapping.placement:
+            with_backend(mapping.placement._replace(n_jobs=placement.n_jobs), fill)
+        else:
+            fill(Backend())
     return out
 
 
@@ -194,7 +218,7 @@ def feature_map(
     stride : int
         The distance from one tile to the next.
     out : (rows, columns, n) float array, optional
-        To fill, such as a memory map. Without it, a map larger than the free memory is refused.
+        To fill, such as a memory map or a CuPy array. Without it, a map larger than the free memory is refused.
     $mask
     $placement
 

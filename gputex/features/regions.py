@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gputex.backends.registry import Placement
-from gputex.core.arrays import Array, to_host, to_module
+from gputex.core.arrays import Array, in_native_order, on_device_of, to_host, to_module
 from gputex.core.batch import ImageBatch, stacked
 from gputex.core.blocks import round_up
 
@@ -61,7 +61,7 @@ def _batches(
     alike = defaultdict(list)
     for k, region in enumerate(regions):
         for size, families in families_by_size(region.size).items():
-            alike[size, families, region.data.dtype].append(k)
+            alike[size, families, region.layout].append(k)
     for (size, families, _), members in alike.items():
         for chosen in stack_loads(members, size):
             yield size, chosen, list(families)
@@ -69,7 +69,7 @@ def _batches(
 
 def compute_regions(features: FeatureSet, regions: Sequence[ImageBatch], placement: Placement) -> Array:
     """(regions, features) for masked bounding boxes, with NaN for the features that one is too small for."""
-    xp = regions[0].xp
+    xp = placement.home_for(regions[0])
     owners = np.repeat(np.arange(len(features.families)), [family.count for family in features.families])
     out = xp.full((len(regions), features.count), np.nan)
     for size, members, families in _batches(features, regions):
@@ -79,6 +79,23 @@ def compute_regions(features: FeatureSet, regions: Sequence[ImageBatch], placeme
             stacked([regions[k] for k in members], size), placement
         )
     return out
+
+
+def _region_features(
+    batch: ImageBatch, labels: Any, features: Any, placement: Placement
+) -> tuple[Array, Array]:
+    chosen = as_feature_set(features).with_default_range(batch)
+    labels = np.ma.filled(to_host(as_array(labels)), 0)
+    if labels.shape != batch.size or labels.dtype.kind not in "biu":
+        raise ValueError(
+            f"labels must be integers of the shape {batch.size}, not {labels.dtype} of {labels.shape}"
+        )
+    labels = labels.astype(np.uint8) if labels.dtype.kind == "b" else in_native_order(labels)
+    xp, objects = batch.xp, list(find_objects(labels))
+    labels = to_module(xp, labels)
+    regions = [batch.cropped(box).within(labels[box] == value) for value, box in objects]
+    values = compute_regions(chosen, regions, placement) if regions else xp.empty((0, chosen.count))
+    return xp.asarray([value for value, _ in objects], np.int64), values
 
 
 @documented()
@@ -119,18 +136,6 @@ def region_features(
     >>> ids.tolist(), values.shape
     ([3, 7], (2, 77))
     """
-    batch, placement = one_image(image, mask), placement_of(features, Placement(backend, n_jobs))
-    chosen = as_feature_set(features).with_default_range(batch)
-    labels = np.ma.filled(to_host(as_array(labels)), 0)
-    if labels.shape != batch.size or labels.dtype.kind not in "biu":
-        raise ValueError(
-            f"labels must be integers of the shape {batch.size}, not {labels.dtype} of {labels.shape}"
-        )
-    labels = labels.astype(
-        np.uint8 if labels.dtype.kind == "b" else labels.dtype.newbyteorder("="), copy=False
-    )
-    xp, objects = batch.xp, list(find_objects(labels))
-    labels = to_module(xp, labels)
-    regions = [batch.cropped(box).within(labels[box] == value) for value, box in objects]
-    values = compute_regions(chosen, regions, placement) if regions else xp.empty((0, chosen.count))
-    return xp.asarray([value for value, _ in objects], np.int64), values
+    batch = one_image(image, mask)
+    with on_device_of(batch.data):
+        return _region_features(batch, labels, features, placement_of(features, Placement(backend, n_jobs)))

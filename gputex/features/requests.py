@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gputex.backends.registry import Placement
-from gputex.core.arrays import Array
+from gputex.core.arrays import Array, on_device_of
 from gputex.core.batch import ImageBatch
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
@@ -87,6 +87,7 @@ def compute_samples(
     lenient: bool = False,
 ) -> Array:
     """(n, features). See `FeatureSet.compute_leniently`."""
-    if isinstance(samples, list):
-        return features.compute_each(samples, placement, lenient=lenient)
-    return (features.compute_leniently if lenient else features.compute)(samples, placement)
+    with on_device_of((samples[0] if isinstance(samples, list) else samples).data):
+        if isinstance(samples, list):
+            return features.compute_each(samples, placement, lenient=lenient)
+        return (features.compute_leniently if lenient else features.compute)(samples, placement)

@@ -66,9 +66,14 @@ class FeatureSet:
 
     def nan_notes(self, features: Array) -> Array:
         """For each row, why it holds NaN."""
-        notes, missing = np.full(len(features), "", object), np.isnan(features)
-        for k in np.flatnonzero(missing.any(axis=1)):
-            notes[k] = f"the region is too small for {self.names[missing[k].argmax()]}"
+        missing = np.isnan(features)
+        return self.notes_for(np.where(missing.any(axis=1), missing.argmax(axis=1), -1))
+
+    def notes_for(self, first_nan: Array) -> Array:
+        """The same from the first feature that each row lacks, or -1."""
+        notes = np.full(len(first_nan), "", object)
+        for k in np.flatnonzero(first_nan >= 0):
+            notes[k] = f"the region is too small for {self.names[first_nan[k]]}"
         return notes
 
     def description(self) -> list[dict[str, Any]]:
@@ -183,19 +188,18 @@ class FeatureSet:
             sum(replace(family, octaves=count + 1).fits(batch.size) for count in range(family.octaves))
             for family in self.families
         ]
-        out = batch.xp.full((*batch.batch_shape, self.count), np.nan)
-        out[..., batch.xp.asarray(self.columns_of(octaves))] = self.with_octaves(octaves).compute(
-            batch, placement
-        )
+        xp = placement.home_for(batch)
+        out = xp.full((*batch.batch_shape, self.count), np.nan)
+        out[..., xp.asarray(self.columns_of(octaves))] = self.with_octaves(octaves).compute(batch, placement)
         return out
 
     def compute_each(
         self, images: Sequence[ImageBatch], placement: Placement, *, lenient: bool = False
     ) -> Array:
         """(images, features) for single images of any sizes."""
-        xp, alike = images[0].xp, defaultdict(list)
+        xp, alike = placement.home_for(images[0]), defaultdict(list)
         for k, image in enumerate(images):
-            alike[image.data.shape, image.data.dtype].append(k)
+            alike[image.size, image.layout].append(k)
         out, compute = (
             xp.empty((len(images), self.count), np.float64),
             self.compute_leniently if lenient else self.compute,

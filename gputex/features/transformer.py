@@ -106,4 +106,5 @@ def as_transformer(features: Any) -> Transformer:
         for family in as_feature_set(features).families
     ]
     transformer = parts[0] if len(parts) == 1 else CombinedFeatures(parts)
-    return cast(Transformer, transformer.set_params(**placement_of(features, Placement())._asdict()))
+    placement = placement_of(features, Placement())
+    return cast(Transformer, transformer.set_params(backend=placement.backend, n_jobs=placement.n_jobs))

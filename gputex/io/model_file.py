@@ -1,5 +1,6 @@
 """Model files: a ZIP archive of one JSON header and NumPy arrays, with no pickle. docs/formats.md has the layout."""
 
+import hashlib
 import json
 import math
 import os
@@ -22,8 +23,8 @@ FORMAT, VERSION = "gputex model", 2
 _HEADER = "model.json"
 
 
-def write_model(file: BinaryIO, model: Model) -> None:
-    """The same model always gives the same bytes."""
+def _contents(model: Model) -> tuple[str, dict[str, Array]]:
+    """The header, and the arrays."""
     settings = {name: np.asarray(value).tolist() for name, value in model.fitted.settings.items()}
     header = {
         "format": FORMAT,
@@ -42,9 +43,24 @@ def write_model(file: BinaryIO, model: Model) -> None:
     guarding = (
         {f"guard_{name}": values for name, values in model.guard.arrays().items()} if model.guard else {}
     )
+    return json.dumps(header, indent=1), model.fitted.arrays() | guarding
+
+
+def model_digest(model: Model) -> str:
+    """A name that changes with any part of it."""
+    header, arrays = _contents(model)
+    hashed = hashlib.sha256(header.encode())
+    for values in arrays.values():
+        hashed.update(np.ravel(values).data)
+    return hashed.hexdigest()
+
+
+def write_model(file: BinaryIO, model: Model) -> None:
+    """The same model always gives the same bytes."""
+    header, arrays = _contents(model)
     with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, indent=1))
-        for name, values in (model.fitted.arrays() | guarding).items():
+        archive.writestr(zipfile.ZipInfo(_HEADER), header)
+        for name, values in arrays.items():
             with archive.open(
                 zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=values.nbytes > 1 << 30
             ) as entry:

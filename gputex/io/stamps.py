@@ -1,5 +1,6 @@
 """Noticing that a file was written or replaced."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,10 +13,10 @@ class FileChanged(OSError):
     """Not a fault of its contents, so another try may succeed."""
 
 
-def stamp(path: Path) -> Stamp:
+def stamp(path: str | Path) -> Stamp:
     """None for a file that is not there. It is the same on every machine that shares the file."""
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116
     except OSError:
         return None
     return status.st_size, status.st_mtime_ns

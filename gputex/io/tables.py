@@ -3,17 +3,22 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 
+from gputex.backends.threads import mapped
 from gputex.core.arrays import Array
 
 from .cells import protect
+from .decimals import arrow_array, arrow_texts, joined_rows
 
 SUFFIXES = (".csv", ".parquet")
 _ROW_GROUP = 4096
+_VALUES_AT_ONCE = 1 << 17
 _FOOTER = "gputex samples"
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^ | $')  # some spreadsheets split at semicolons and tabs too
 
@@ -60,56 +65,78 @@ def _cell(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def _csv_rows(columns: Columns) -> Iterator[str]:
+def _csv_rows(columns: Columns) -> list[bytes]:
     if columns.holds_text:
-        return (",".join(map(_cell, row)) for row in columns.values.tolist())
-    return (",".join(map(repr, row.tolist())).replace("nan", columns.missing) for row in columns.values)
+        cell = cache(_cell)  # a file's name stands in many rows
+        return [",".join(map(cell, row)).encode() for row in columns.values.tolist()]
+    return joined_rows(columns.values, columns.missing)
 
 
-def _write_csv(file: BinaryIO, stretches: Iterable[Stretch]) -> None:
-    for number, stretch in enumerate(stretches):
-        if number == 0:
-            file.write(
-                (",".join(_cell(name) for columns in stretch for name in columns.names) + "\n").encode()
-            )
-        for parts in zip(*map(_csv_rows, stretch), strict=True):
-            file.write((",".join(parts) + "\n").encode())
+def _csv_lines(stretch: Stretch) -> bytes:
+    return b"\n".join([*map(b",".join, zip(*map(_csv_rows, stretch), strict=True)), b""])
 
 
-def _regrouped(tables: Iterable[Any]) -> Iterator[Any]:
-    import pyarrow as pa
+def _in_pieces(stretch: Stretch) -> Iterator[Stretch]:
+    """So that a long one shares the threads, and its text is never held whole."""
+    step = max(1, _VALUES_AT_ONCE // sum(len(columns.names) for columns in stretch))
+    for start in range(0, len(stretch[0].values), step):
+        yield [columns._replace(values=columns.values[start : start + step]) for columns in stretch]
 
-    held: list[Any] = []
-    for table in tables:
-        held.append(table)
-        if sum(map(len, held)) >= _ROW_GROUP:
-            yield pa.concat_tables(held).combine_chunks()
-            held = []
+
+def _write_csv(file: BinaryIO, names: list[str], stretches: Iterable[Stretch], threads: int) -> None:
+    file.write((",".join(map(_cell, names)) + "\n").encode())
+    texts = mapped(_csv_lines, chain.from_iterable(map(_in_pieces, stretches)), threads, 2 * threads)
+    for _ in mapped(
+        file.write, texts, 1, 2
+    ):  # the system's copying of so much text is worth a thread of its own
+        pass
+
+
+def _row_groups(stretches: Iterable[Stretch]) -> Iterator[list[Stretch]]:
+    held, rows = [], 0
+    for stretch in stretches:
+        held.append(stretch)
+        if (rows := rows + len(stretch[0].values)) >= _ROW_GROUP:
+            yield held
+            held, rows = [], 0
     if held:
-        yield pa.concat_tables(held).combine_chunks()
+        yield held
 
 
-def _arrow_table(stretch: Stretch, settings: Mapping[str, Any]) -> Any:
-    import pyarrow as pa
-
-    arrays: list[Any] = []
-    for columns in stretch:
-        if columns.holds_text:
-            arrays += [pa.array(map(_encodable, texts), pa.string()) for texts in columns.values.T.tolist()]
+def _arrow_columns(group: list[Stretch]) -> list[Any]:
+    arrays = []
+    for parts in zip(*group, strict=True):
+        if parts[0].holds_text:
+            texts = np.concatenate([part.values for part in parts]).T.tolist()
+            arrays += [arrow_texts(list(map(_encodable, column))) for column in texts]
         else:
-            arrays += list(np.ascontiguousarray(columns.values.T))
-    names = [name for columns in stretch for name in columns.names]
-    return pa.table(arrays, names=names, metadata={"gputex": json.dumps(settings)})
+            pieces = [
+                piece.values.T for part in parts for (piece,) in _in_pieces([part])
+            ]  # each fits the cache
+            by_column = np.empty(
+                (len(parts[0].names), sum(piece.shape[1] for piece in pieces)), pieces[0].dtype
+            )
+            arrays += map(arrow_array, np.concatenate(pieces, axis=1, out=by_column))
+    return arrays
 
 
 def _write_parquet(
-    file: BinaryIO, stretches: Iterable[Stretch], settings: Mapping[str, Any], footer: Footer
+    file: BinaryIO,
+    names: list[str],
+    stretches: Iterable[Stretch],
+    settings: Mapping[str, Any],
+    footer: Footer,
+    threads: int,
 ) -> None:
+    import pyarrow as pa
     import pyarrow.parquet
 
-    groups = _regrouped(_arrow_table(stretch, settings) for stretch in stretches)
+    def as_table(group: list[Stretch]) -> Any:
+        return pa.Table.from_arrays(_arrow_columns(group), names, metadata={"gputex": json.dumps(settings)})
+
+    groups = mapped(as_table, _row_groups(stretches), min(threads, 2), 1)
     group = next(groups)
-    texts = [column.name for column in group.schema if column.type == pyarrow.string()]
+    texts = [column.name for column in group.schema if column.type == pa.string()]
     with pyarrow.parquet.ParquetWriter(
         file, group.schema, use_dictionary=texts, write_statistics=False
     ) as writer:
@@ -125,12 +152,16 @@ def write(
     stretches: Iterable[Stretch],
     settings: Mapping[str, Any],
     footer: Footer = dict,
+    threads: int = 1,
 ) -> None:
-    """Only Parquet has room for the settings and the footer."""
+    """Only Parquet has room for the settings and the footer. ``threads`` format the rows."""
+    stretches = iter(stretches)
+    first = next(stretches)
+    names, stretches = [name for columns in first for name in columns.names], chain([first], stretches)
     if suffix.lower() == ".parquet":
-        _write_parquet(file, stretches, settings, footer)
+        _write_parquet(file, names, stretches, settings, footer, threads)
     else:
-        _write_csv(file, stretches)
+        _write_csv(file, names, stretches, threads)
 
 
 def read_parquet(path: Path) -> tuple[Any, dict[str, Any], dict[str, Any]]:

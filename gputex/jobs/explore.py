@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from gputex.core.arrays import Array
@@ -34,7 +33,7 @@ class Exploration:
     def failures(self) -> list[Failure]:
         return self.data.rows.failures
 
-    def inputs(self) -> Iterator[Path]:
+    def inputs(self) -> Iterator[PathLike]:
         return self.data.listing.inputs()
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import partial
 from pathlib import Path
 
 from gputex.core.messages import warn
@@ -10,6 +11,7 @@ from gputex.io.atomic import replacing
 from gputex.io.tables import Columns
 from gputex.pipeline.checkpoint import claim
 from gputex.pipeline.extraction import Extraction
+from gputex.pipeline.feature_table import CoverageSummary
 from gputex.pipeline.listing import Listing, list_images
 from gputex.pipeline.machines import start_workers
 from gputex.pipeline.outputs import checked_output
@@ -65,14 +67,16 @@ def extract(
     with claim(target) as checkpoint, start_workers(resources) as workers:
         extraction = Extraction.prepare(listing, recipe.with_default("ranklet"), workers)
         beside = _settings_file(extraction.plan, target, listing)
-        features = extraction.plan.features
+        features, summary = extraction.plan.features, CoverageSummary()
 
         def columns_of(rows: Rows) -> list[Columns]:
+            summary.add(rows)
             notes = [] if listing.masks is None else [Columns.one("note", features.nan_notes(rows.features))]
             return [Columns(features.names, rows.features), *notes]
 
-        write_table(extraction, checkpoint, columns_of, written)
+        write_table(extraction, checkpoint, columns_of, written, partial(summary.stored, extraction.plan))
         _store_settings(extraction.plan, target, beside)
+    written.incomplete = summary.rows - summary.complete
     if written.incomplete:
         warn(f"{written.incomplete} rows hold NaN: their regions are too small for some of the features.")
     return written

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 
+from gputex.backends.threads import one_blas_thread
 from gputex.core.checks import one_of, whole_number
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, marked
@@ -158,7 +159,7 @@ def map_image(
                 path, number, picture, mask, _objects(mask_pages, picture), recipe, trained, tile, stride
             )
             planned = job.layout(checkpoint.folder)
-            with start_workers(resources) as workers:
+            with start_workers(resources) as workers, one_blas_thread():
                 mapped = job.write(temporary, confidence, planned, layout, workers)
     except ImageError as error:
         raise ImageError(f"{name}: {marked(error)}") from error

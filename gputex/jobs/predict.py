@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import chain
 
+from gputex.backends.threads import one_blas_thread
 from gputex.io import tables
 from gputex.io.model_file import load_model
 from gputex.io.tables import Columns
@@ -66,20 +67,23 @@ def predict(
     listing, written, tally = list_images(images, trained.tile), Written(), Tally()
 
     def columns_of(rows: Rows) -> list[Columns]:
-        predictions = trained.predict_rows(rows.features, rows.coverage)
+        predictions = trained.conclude(rows.features, rows.coverage)
         tally.add(predictions.tally)
-        columns = trained.columns(predictions, rows.features)
+        columns = trained.columns(predictions)
         return [Columns.one(name, values, missing="") for name, values in columns.items()]
 
     target = checked_output(
         output, tables.SUFFIXES, chain(listing.inputs(), [] if isinstance(model, Model) else [model])
     )
-    with claim(target) as checkpoint, start_workers(resources) as workers:
+    with claim(target) as checkpoint, start_workers(resources) as workers, one_blas_thread():
         extraction = Extraction.prepare(listing, recipe, workers, trained.depths)
         write_table(
-            replace(extraction, plan=replace(extraction.plan, lenient=True)), checkpoint, columns_of, written
+            replace(extraction, plan=replace(extraction.plan, lenient=True), model=trained),
+            checkpoint,
+            columns_of,
+            written,
         )
-    written.unsure = tally.withheld[Cause.UNSURE]
+    written.incomplete, written.unsure = tally.incomplete, tally.withheld[Cause.UNSURE]
     written.unfamiliar = tally.withheld.total() - written.unsure
     tally.warn(written.rows)
     return written

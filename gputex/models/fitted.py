@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from dataclasses import fields
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -89,4 +90,5 @@ class Fitted(ABC):
 
     def arrays(self) -> dict[str, Array]:
         """Those that a model file holds."""
-        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        own = {field.name: getattr(self, field.name) for field in fields(cast(Any, self))}
+        return {name: value for name, value in own.items() if isinstance(value, np.ndarray)}

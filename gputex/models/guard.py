@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gputex.core.arrays import Array
+from gputex.backends.resident import resident
+from gputex.core.arrays import Array, array_module
 from gputex.core.checks import truth_value, whole_number
 from gputex.features.blank import NOTHING_BLANK, Blank
 from gputex.features.coverage import mostly_outside
@@ -89,30 +90,40 @@ class Guard:
         return {**self.space.arrays(), "references": self.references, **blank}
 
     def causes(self, X: Array, coverage: Array) -> Array:
-        """A `Cause` for each row. One with NaN has no answer to withhold."""
-        causes = np.where(mostly_outside(coverage) & self.checks_range, Cause.OUT_OF_RANGE, Cause.NONE)
-        causes[coverage["valid"] < self.needed_pixels] = Cause.SMALL
-        causes[(causes == Cause.NONE) & self.blank.matches(X)] = Cause.BLANK
-        finite = np.isfinite(X).all(axis=1)
-        causes[~finite] = Cause.NONE
-        if len(self.references):
-            undecided = np.flatnonzero((causes == Cause.NONE) & finite)
-            for block in row_blocks(len(undecided), X.shape[1] + len(self.references) // 2):
-                rows = undecided[block]
-                causes[rows[self._beyond_reach(self.space.place(X[rows]))]] = Cause.UNFAMILIAR
+        """A `Cause` for each row on the host. One with NaN has no answer to withhold."""
+        causes, finite = np.full(len(X), Cause.NONE), np.isfinite(X).all(axis=1)
+        causes[finite] = self.causes_with_coverage(self.causes_by_features(X[finite]), coverage[finite])
         return causes
+
+    def causes_by_features(self, X: Array) -> Array:
+        """For finite rows of any array module."""
+        xp = array_module(X)
+        far = xp.zeros(len(X), bool)
+        if len(self.references):
+            for rows in row_blocks(len(X), X.shape[1] + len(self.references) // 2, xp):
+                far[rows] = self._beyond_reach(self.space.place(X[rows]))
+        return xp.where(self.blank.matches(X), Cause.BLANK.value, far * Cause.UNFAMILIAR.value)
+
+    def causes_with_coverage(self, by_features: Array, coverage: Array) -> Array:
+        causes = np.where(mostly_outside(coverage) & self.checks_range, Cause.OUT_OF_RANGE, by_features)
+        return np.where(coverage["valid"] < self.needed_pixels, Cause.SMALL, causes)
 
     @cached_property
     def _norms(self) -> Array:
         return squared_norms(self.references)
 
     def _beyond_reach(self, Z: Array) -> Array:
-        """Their indices. One near reference is enough, and most samples meet one among the first few."""
-        far, start = np.arange(len(Z)), 0
-        while len(far) and start < len(self.references):
+        """One near reference is enough, and most samples meet one among the first few. A GPU takes all at once."""
+        xp = array_module(Z)
+        references, norms = resident(xp, self.references), resident(xp, self._norms)
+        if xp is not np:
+            return ~(squared_distances(Z, references, norms).min(axis=1) <= self.reach)
+        far, start = np.ones(len(Z), bool), 0
+        while far.any() and start < len(references):
             some = slice(start, start := max(2 * start, _FIRST_REFERENCES))
-            nearest = squared_distances(Z[far], self.references[some], self._norms[some]).min(axis=1)
-            far = far[~(nearest <= self.reach)]
+            far[far.copy()] = ~(
+                squared_distances(Z[far], references[some], norms[some]).min(axis=1) <= self.reach
+            )
         return far
 
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 
-from gputex.core.arrays import Array, array_module
+import numpy as np
+
+from gputex.core.arrays import Array, Module, array_module
 
 _BLOCK_VALUES = 1 << 21
 
 
-def row_blocks(rows: int, values_each: int) -> Iterator[slice]:
-    """So many rows at a time that their values take some 16 MB."""
-    step = max(1, _BLOCK_VALUES // max(values_each, 1))
+def row_blocks(rows: int, values_each: int, xp: Module = np) -> Iterator[slice]:
+    """So many rows at a time that their values take some 16 MB; or on a GPU, where launches count, eight times that."""
+    step = max(1, (_BLOCK_VALUES if xp is np else 8 * _BLOCK_VALUES) // max(values_each, 1))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 

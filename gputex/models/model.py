@@ -1,15 +1,17 @@
 """A fitted estimator together with all that is needed to apply it to new images."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputex.backends.registry import Placement
-from gputex.core.arrays import Array, to_host
-from gputex.core.batch import Channel
+from gputex.backends.backend import Backend
+from gputex.backends.registry import Placement, say_once, with_backend
+from gputex.core.arrays import Array, array_module, on_device_of, to_host
+from gputex.core.batch import Channel, ImageBatch
 from gputex.core.checks import truth_value
 from gputex.core.depths import depth_of
 from gputex.core.errors import InputError
@@ -23,6 +25,11 @@ from .causes import NOTES, Cause, warn_of_withheld
 from .fitted import CONFIDENCE, PROBABILITIES, UNFAMILIAR, Fitted, Output
 from .guard import Guard
 from .settings import share
+
+# The columns of a model's findings; those of its outputs come last.
+_FINITE, _FIRST_NAN, _CAUSE, _OUTPUTS = range(4)
+
+_SAMPLES_AT_ONCE = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -63,7 +70,16 @@ class Predictions(NamedTuple):
     """For each output, with its `Output.nothing` where there is no prediction."""
 
     causes: Array
+    first_nan: Array
+    """The first feature that each row lacks, or -1."""
+
     tally: Tally
+
+
+def _in_parts(samples: ImageBatch | list[ImageBatch]) -> Iterator[ImageBatch | list[ImageBatch]]:
+    for start in range(0, len(samples if isinstance(samples, list) else samples.data), _SAMPLES_AT_ONCE):
+        some = itemgetter(slice(start, start + _SAMPLES_AT_ONCE))
+        yield some(samples) if isinstance(samples, list) else samples.with_arrays(some)
 
 
 @dataclass(frozen=True)
@@ -116,35 +132,61 @@ class Model:
             self, asked=Asked(truth_value(guard, argument("guard")), min_confidence, probabilities)
         )
 
-    def predict_rows(self, features: Array, coverage: Array) -> Predictions:
-        """From (n, features) on the host. Rows with NaN and withheld ones get no answer."""
-        guard = self.guard if self.asked.guard else None
-        causes = guard.causes(features, coverage) if guard else np.full(len(features), Cause.NONE)
-        finite = np.isfinite(features).all(axis=1)
-        usable = np.flatnonzero(finite & (causes == Cause.NONE))
-        values = {output.column: np.full(len(features), output.nothing) for output in self.outputs}
-        if len(usable):
-            found = self.fitted.predict(features if len(usable) == len(features) else features[usable])
-            found |= {
-                output.column: found[PROBABILITIES][:, k] for k, output in enumerate(self._probabilities)
-            }
-            for name, column in values.items():
-                column[usable] = found[name]
-            if self.asked.guard and not self.guard and UNFAMILIAR in found:
-                causes[usable[found[UNFAMILIAR]]] = Cause.UNFAMILIAR
-            if self.asked.min_confidence:
-                causes[usable[found[CONFIDENCE.column] < self.asked.min_confidence]] = Cause.UNSURE
-            for output in self.fitted.outputs:
-                values[output.column][causes != Cause.NONE] = output.nothing
-        outside = mostly_outside(coverage[usable]) & (causes[usable] == Cause.NONE) & (guard is None)
+    def examine(self, features: Array) -> Array:
+        """All that (n, features) tell, as (n, findings) on the host. From a GPU this is the only download."""
+        if array_module(features) is not np:
+            try:
+                return to_host(self._findings(features))
+            except Exception as error:  # a missing cuBLAS, the compiler and a full card each raise their own
+                say_once(f"Predicting on the CPU, since the GPU cannot: {error}")
+        return self._findings(to_host(features))
+
+    def _findings(self, features: Array) -> Array:
+        xp, guard = array_module(features), self.guard if self.asked.guard else None
+        findings, gaps = xp.zeros((len(features), _OUTPUTS + len(self.outputs))), xp.isnan(features)
+        findings[:, _FINITE] = finite = xp.isfinite(features).all(axis=1)
+        findings[:, _FIRST_NAN] = xp.where(gaps.any(axis=1), gaps.argmax(axis=1), -1)
+        # A GPU computes rows that nobody will read, rather than make the host wait to hear which those are.
+        rows = finite if xp is np and not finite.all() else slice(None)
+        X = features[rows] if xp is np else xp.where(finite[:, None], features, 0.0)
+        if len(X):
+            found, own = self.fitted.predict(X), (*self.fitted.outputs, *self.fitted.certainty)
+            for k, output in enumerate(own):
+                findings[rows, _OUTPUTS + k] = found[output.column]
+            if self.asked.probabilities:
+                findings[rows, _OUTPUTS + len(own) :] = found[PROBABILITIES]
+            if guard:
+                findings[rows, _CAUSE] = guard.causes_by_features(X)
+            elif self.asked.guard and UNFAMILIAR in found:
+                findings[rows, _CAUSE] = found[UNFAMILIAR] * Cause.UNFAMILIAR.value
+        return findings
+
+    def conclude(self, findings: Array, coverage: Array) -> Predictions:
+        """From what `examine` gave. Rows with NaN and withheld ones get no answer."""
+        guard, finite = self.guard if self.asked.guard else None, findings[:, _FINITE] > 0
+        causes = findings[:, _CAUSE].astype(int)
+        causes = np.where(
+            finite, guard.causes_with_coverage(causes, coverage) if guard else causes, Cause.NONE
+        )
+        usable = finite & (causes == Cause.NONE) if guard else finite
+        values = {
+            output.column: np.where(usable, column, output.nothing).astype(type(output.nothing))
+            for output, column in zip(self.outputs, findings[:, _OUTPUTS:].T, strict=True)
+        }
+        if self.asked.min_confidence:
+            causes[values[CONFIDENCE.column] < self.asked.min_confidence] = Cause.UNSURE
+        for output in self.fitted.outputs:
+            values[output.column][causes != Cause.NONE] = output.nothing
+        outside = mostly_outside(coverage) & usable & (causes == Cause.NONE) & (guard is None)
         withheld = Counter(
             {Cause(cause): count for cause, count in enumerate(np.bincount(causes).tolist()) if cause}
         )
-        return Predictions(values, causes, Tally(withheld, int((~finite).sum()), int(outside.sum())))
+        tally = Tally(withheld, int((~finite).sum()), int(outside.sum()))
+        return Predictions(values, causes, findings[:, _FIRST_NAN].astype(int), tally)
 
-    def columns(self, predictions: Predictions, features: Array) -> dict[str, Array]:
+    def columns(self, predictions: Predictions) -> dict[str, Array]:
         """As a table has them, with classes by their names, and a note where there is no answer."""
-        notes = self.features.nan_notes(features)
+        notes = self.features.notes_for(predictions.first_nan)
         for k in np.flatnonzero(predictions.causes):
             notes[k] = NOTES[predictions.causes[k]]
         readable = {
@@ -194,13 +236,18 @@ class Model:
         if self.depths and value_range is None:
             self._check_depths(images if is_list(images) else [images])
         samples = as_samples(features, images)
-        values = to_host(compute_samples(features, samples, Placement(), lenient=True))
-        coverage = [
-            coverage_of(batch, features) for batch in (samples if isinstance(samples, list) else [samples])
-        ]
-        predictions = model.predict_rows(values, np.concatenate(coverage))
-        predictions.tally.warn(len(values))
-        return model.columns(predictions, values)
+        batches = samples if isinstance(samples, list) else [samples]
+
+        def findings_on(backend: Backend) -> Array:
+            placement = Placement(backend.name, home=backend.xp)
+            parts = (compute_samples(features, some, placement, lenient=True) for some in _in_parts(samples))
+            return np.concatenate([model.examine(values) for values in parts])
+
+        with on_device_of(batches[0].data):
+            coverage = np.concatenate([coverage_of(batch, features) for batch in batches])
+            predictions = model.conclude(with_backend(Placement(), findings_on), coverage)
+        predictions.tally.warn(len(coverage))
+        return model.columns(predictions)
 
     def _check_depths(self, arrays: Iterable[Any]) -> None:
         if other := {depth_of(as_array(array).dtype) for array in arrays} - set(self.depths):

@@ -10,21 +10,9 @@ from sklearn.utils.validation import validate_data
 from gputex.core.arrays import Array, to_host
 
 
-def checked_samples(estimator: Any, X: Any, *, reset: bool) -> Array:
+def training_samples(estimator: Any, X: Any) -> Array:
     """X as finite float64, which TensorLy needs: it gives other results for integers."""
-    X = validate_data(
-        estimator,
-        to_host(X),
-        dtype=np.float64,
-        allow_nd=True,
-        reset=reset,
-        ensure_min_samples=2 if reset else 1,
-    )
-    if not reset and X.shape[1:] != estimator.mean_.shape:
-        raise ValueError(
-            f"each sample must have the shape {estimator.mean_.shape}, as in training, not {X.shape[1:]}"
-        )
-    return X
+    return validate_data(estimator, to_host(X), dtype=np.float64, allow_nd=True, ensure_min_samples=2)
 
 
 def numpy_tensorly() -> AbstractContextManager[None]:

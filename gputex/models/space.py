@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from gputex.backends.resident import resident
 from gputex.core.arrays import Array, array_module
 
 from .fitted import ArrayLoader
@@ -48,8 +49,8 @@ class Space:
     def place(self, X: Array) -> Array:
         """(n, features) of any array module."""
         xp = array_module(X)
-        Z = X - xp.asarray(self.offset)
-        Z /= xp.asarray(self.scale)
+        Z = X - resident(xp, self.offset)
+        Z /= resident(xp, self.scale)
         return self.whiten(Z)
 
     def whiten(self, Z: Array) -> Array:
@@ -57,12 +58,12 @@ class Space:
         xp, (rank, count) = array_module(Z), self.whitening.shape
         if rank:
             at_once = 2 * rank > count
-            matrix = xp.asarray(self._matrix if at_once else self.whitening)
+            matrix = resident(xp, self._matrix if at_once else self.whitening)
 
             def whiten_block(rows: slice) -> None:
                 Z[rows] = Z[rows] @ matrix if at_once else Z[rows] - (Z[rows] @ matrix.T) @ matrix
 
-            list(spread(whiten_block, row_blocks(len(Z), count)))
+            list(spread(whiten_block, row_blocks(len(Z), count, xp)))
         return Z
 
 

@@ -8,7 +8,7 @@ from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
-from gputex.backends.registry import on_this_gpu
+from gputex.backends.cards import on_this_gpu
 from gputex.backends.threads import Result, Task, in_order
 
 Report: TypeAlias = Callable[[str, int, int], None]

@@ -9,10 +9,11 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 from tensorly.decomposition import tucker
 
-from gputex.core.arrays import Array
+from gputex.core.arrays import Array, to_host
 from gputex.core.checks import whole_number
 
-from .multiway import checked_samples, numpy_tensorly, signs_of_largest
+from .estimators import checked_rows
+from .multiway import numpy_tensorly, signs_of_largest, training_samples
 from .scaling import is_constant
 
 
@@ -53,7 +54,7 @@ class Tucker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.rank = rank
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        X = checked_samples(self, X, reset=True)
+        X = training_samples(self, X)
         ranks = self._ranks(X.shape)
         if is_constant(X).all():
             raise ValueError("all samples are the same, so there is nothing to decompose")
@@ -82,7 +83,7 @@ class Tucker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self, "core_")
         core = self.core_.reshape(len(self.core_), -1)  # its rows are orthogonal
         return (
-            self._project(checked_samples(self, X, reset=False) - self.mean_)
+            self._project(checked_rows(self, to_host(X), self.mean_.shape) - self.mean_)
             @ core.T
             / (core * core).sum(axis=1)
         )
@@ -90,7 +91,7 @@ class Tucker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def inverse_transform(self, X: Any) -> Array:
         """The samples that scores stand for."""
         check_is_fitted(self, "core_")
-        samples = np.tensordot(X, self.core_, 1)
+        samples = np.tensordot(to_host(X), self.core_, 1)
         for loading in self.loadings_:
             samples = np.tensordot(samples, loading, (1, 1))
         return samples + self.mean_

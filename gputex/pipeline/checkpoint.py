@@ -1,9 +1,11 @@
 """A job's finished units, kept in a hidden folder beside its output until that is complete."""
 
 import hashlib
+import io
 import json
 import os
 import shutil
+import threading
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -19,14 +21,15 @@ from gputex.core.messages import inform
 from gputex.io.atomic import replacing
 
 from .rows import Rows
+from .workers import Workers
 
 
-def fingerprint(*parts: object, files: Iterable[Path] = ()) -> str:
+def fingerprint(*parts: object, files: Iterable[str | Path] = ()) -> str:
     """A name that changes with ``parts``, and whenever one of the files is written or replaced."""
     stamps = []
     for path in files:
         with suppress(OSError):
-            status = path.stat()
+            status = os.stat(path)  # noqa: PTH116
             stamps.append((str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return hashlib.sha256(json.dumps([parts, stamps], default=str).encode()).hexdigest()[:32]
 
@@ -34,7 +37,8 @@ def fingerprint(*parts: object, files: Iterable[Path] = ()) -> str:
 class Checkpoint:
     def __init__(self, output: Path) -> None:
         self.output = output
-        self.resumed = False
+        self.resumed = self._closed = False
+        self._saving = threading.Lock()
         target = Path(os.path.realpath(output))
         name = os.fsencode(target.name)  # the limit on a name counts bytes
         short = (
@@ -47,9 +51,19 @@ class Checkpoint:
         return replacing(self.output, self.folder)
 
     def save(self, key: str, rows: Rows) -> None:
+        """From any thread. Rows that are worth retrying are not kept, and neither are any once the job has ended."""
+        if rows.worth_retrying:
+            return
         # ZIP has checksums, so a unit that a power cut left incomplete is found out without syncing each one.
-        with replacing(self.folder / f"{key}.npz", durable=False) as file:
-            np.savez(file, **rows.to_arrays())
+        np.savez(packed := io.BytesIO(), **rows.to_arrays())
+        with self._saving:
+            if not self._closed:
+                with replacing(self.folder / f"{key}.npz", durable=False) as file:
+                    file.write(packed.getbuffer())
+
+    def close(self) -> None:
+        with self._saving:
+            self._closed = True
 
     def load(self, key: str) -> Rows | None:
         try:
@@ -65,20 +79,22 @@ class Checkpoint:
         return rows
 
     def resume(
-        self, keys: Sequence[str], tasks: Sequence[Task], compute: Callable[[list[Task]], Iterator[Rows]]
+        self, keys: Sequence[str], tasks: Sequence[Task], work: Callable[[Task], Rows], workers: Workers
     ) -> Iterator[Rows]:
-        """Each task's rows: those stored under its key, or else new ones, which are stored in turn."""
+        """Each task's rows: those stored under its key, or else new ones, which are stored as they come."""
         stored, self.resumed = self._keep_only(set(keys)), True
         if stored:
             inform(f"Resuming: {len(stored)} of {len(keys)} batches were already done.")
-        fresh = compute([task for key, task in zip(keys, tasks, strict=True) if key not in stored])
-        for key, task in zip(keys, tasks, strict=True):
-            rows = self.load(key) if key in stored else None
-            if rows is None:
-                rows = next(compute([task]) if key in stored else fresh)
-                if not rows.worth_retrying:
-                    self.save(key, rows)
-            yield rows
+
+        def compute(numbers: list[int]) -> Iterator[Rows]:
+            return workers.map_and_keep(
+                work, [tasks[k] for k in numbers], lambda k, rows: self.save(keys[numbers[k]], rows)
+            )
+
+        fresh = compute([k for k, key in enumerate(keys) if key not in stored])
+        for k, key in enumerate(keys):
+            rows = self.load(key) if key in stored else next(fresh)
+            yield next(compute([k])) if rows is None else rows
 
     def _keep_only(self, wanted: set[str]) -> set[str]:
         """Delete the units of other settings or files, and give the keys of the rest."""
@@ -109,6 +125,7 @@ def claim(output: Path) -> Iterator[Checkpoint]:
         worth_keeping = not checkpoint.resumed
         raise
     finally:
+        checkpoint.close()
         if not (worth_keeping and any(checkpoint.folder.glob("*.npz"))):
             shutil.rmtree(checkpoint.folder, ignore_errors=True)
         elif checkpoint.resumed:

@@ -2,14 +2,15 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator
+import pickle
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
-from importlib import import_module
 from typing import Any
 
 from gputex import __version__
-from gputex.backends import registry
+from gputex.backends import cards
 from gputex.backends.threads import Result, Task, in_order, thread_count
 from gputex.core.errors import BackendError, InputError
 from gputex.core.messages import argument
@@ -31,21 +32,25 @@ _PATIENCE = 120
 
 def visible_gpus() -> list[str]:
     """Each GPU as CUDA_VISIBLE_DEVICES names it."""
-    if why := registry.problem("cuda"):
+    if why := cards.driver_problem():
         raise BackendError(f"{argument('gpus')} needs a GPU: {why}")
-    count = import_module("cupy").cuda.runtime.getDeviceCount()
+    count = cards.card_count()
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
     return listed.split(",")[:count] if listed else [str(k) for k in range(count)]
 
 
-def _gpu_cluster(gpus: str, n_jobs: int | None) -> Any:
-    devices = visible_gpus()
+def _chosen_gpus(gpus: str) -> dict[int, str]:
+    devices = dict(enumerate(visible_gpus()))
     if gpus != "all":
         if not all(k.strip().isdecimal() and int(k) < len(devices) for k in gpus.split(",")):
             raise InputError(
                 f"{argument('gpus')} takes all, or numbers from 0 to {len(devices) - 1} such as 0,1; not {gpus!r}"
             )
-        devices = [devices[k] for k in sorted({int(k) for k in gpus.split(",")})]
+        devices = {k: devices[k] for k in sorted({int(k) for k in gpus.split(",")})}
+    return devices
+
+
+def _gpu_cluster(devices: list[str], n_jobs: int | None) -> Any:
     # Several threads for each GPU, so that reading files overlaps its work.
     shared = {
         "nthreads": max(1, thread_count(n_jobs) // len(devices)),
@@ -81,7 +86,9 @@ def connect(resources: Resources) -> Iterator[Any]:
     with ExitStack() as stack:
         client = resources.scheduler
         if resources.gpus is not None:
-            client = stack.enter_context(_gpu_cluster(resources.gpus, resources.n_jobs))
+            devices = _chosen_gpus(resources.gpus)
+            stack.enter_context(cards.reserving(min(devices)))
+            client = stack.enter_context(_gpu_cluster(list(devices.values()), resources.n_jobs))
         if not isinstance(client, distributed.Client):
             client = stack.enter_context(distributed.Client(client, set_as_default=False, timeout=15))
         try:
@@ -91,6 +98,11 @@ def connect(resources: Resources) -> Iterator[Any]:
                 first_task.result(timeout=_PATIENCE)
         except TimeoutError:
             raise BackendError(f"no worker joined the Dask scheduler within {_PATIENCE} seconds") from None
+        if resources.gpus is not None and max(client.run(cards.card_count).values()) > 1:
+            raise BackendError(
+                f"the workers of {argument('gpus')} import your script, which uses a GPU before each has its own; "
+                'move that under if __name__ == "__main__":'
+            )
         yield client
 
 
@@ -140,9 +152,20 @@ class ClusterWorkers(Workers):
             return 3 * max(2, sum(self.client.nthreads().values()))
 
         with _cluster_errors():
+            # As a task's result, it goes to each worker once with the model that it may hold, and can be made again.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                shared = self.client.submit(pickle.loads, pickle.dumps(work), pure=False)
             yield from in_order(
-                lambda task: self.client.submit(_checked, __version__, work, task, pure=False), tasks, ahead
+                lambda task: self.client.submit(_checked, __version__, shared, task, pure=False), tasks, ahead
             )
+
+    def map_and_keep(
+        self, work: Callable[[Task], Result], tasks: Sequence[Task], keep: Callable[[int, Result], None]
+    ) -> Iterator[Result]:
+        for number, result in enumerate(self.map(work, tasks)):
+            keep(number, result)
+            yield result
 
 
 @contextmanager

@@ -1,15 +1,19 @@
 """The features of a list of files, as a stream of rows. Every job on many files starts here."""
 
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby
 from typing import NamedTuple, Self
 
+from gputex.backends.threads import mapped
 from gputex.core.batch import ImageBatch
 from gputex.core.errors import InputError
 from gputex.core.places import Place
 from gputex.io.masks.reading import warn_of_turned
+from gputex.io.model_file import model_digest
+from gputex.models.model import Model
 
 from .checkpoint import Checkpoint, fingerprint
 from .listing import Listing
@@ -31,11 +35,7 @@ class _Finished(NamedTuple):
     """Gives the rows again. With a checkpoint it reads them from there, so that they need not be held."""
 
 
-def _as_they_come(parts: Iterable[_Finished]) -> Iterator[Rows]:
-    return (part.rows for part in parts)
-
-
-def _all_or_none(parts: Iterable[_Finished]) -> Iterator[Rows]:
+def _all_or_none(parts: Iterable[_Finished], threads: int) -> Iterator[Rows]:
     """The rows of a file in several parts wait until every part is known to be good."""
     waiting, failed = [], None
     for part in parts:
@@ -43,7 +43,7 @@ def _all_or_none(parts: Iterable[_Finished]) -> Iterator[Rows]:
         if part.rows.failures and failed is None:
             failed = part.rows
     if failed is None:
-        yield from (recall() for recall in waiting)
+        yield from mapped(operator.call, waiting, threads, threads)
     else:
         yield failed
 
@@ -54,6 +54,8 @@ class Extraction:
     units: Sequence[Unit]
     plan: Plan
     workers: Workers
+    model: Model | None = None
+    """See `UnitReader.model`."""
 
     @classmethod
     def prepare(
@@ -71,14 +73,16 @@ class Extraction:
             self.workers.threads_per_task(len(self.units)),
             bool(self.listing.labels) and not variant,
         )
-        reader = UnitReader(self.listing.folder, self.plan, threads, variant, digesting)
+        reader = UnitReader(self.listing.folder, self.plan, threads, variant, digesting, self.model)
         finished = self._resumed(reader, checkpoint) if checkpoint else self._computed(reader)
         counted = self.workers.counted(
             variant or "features", finished, [len(unit.files) for unit in self.units]
         )
         turned: list[str] = []
         for split_file, parts in groupby(counted, lambda part: part.unit.split_file):
-            for rows in (_all_or_none if split_file else _as_they_come)(parts):
+            for rows in (
+                _all_or_none(parts, self.workers.threads) if split_file else (part.rows for part in parts)
+            ):
                 turned += rows.turned
                 yield rows
         if not variant:
@@ -108,8 +112,12 @@ class Extraction:
             yield _Finished(unit, rows, partial(replace, rows))
 
     def _resumed(self, reader: UnitReader, checkpoint: Checkpoint) -> Iterator[_Finished]:
-        settings = [self.plan.description(), reader.digesting]
+        settings = [
+            self.plan.description(),
+            reader.digesting,
+            self.model and (model_digest(self.model), self.model.asked),
+        ]
         keys = [fingerprint(settings, unit, files=unit.paths(self.listing.folder)) for unit in self.units]
-        found = checkpoint.resume(keys, self.units, partial(self.workers.map, reader))
+        found = checkpoint.resume(keys, self.units, reader, self.workers)
         for unit, key, rows in zip(self.units, keys, found, strict=True):
             yield _Finished(unit, rows, partial(checkpoint.reload, key))

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,22 +31,22 @@ class CoverageSummary:
     """What a guard needs to know of a table's samples besides their features. Its footer holds this."""
 
     rows: int = 0
-    outside: int = 0
+    complete: int = 0
+    outside: list[int] = field(default_factory=list)
+    """The rows that lie mostly outside the intensity range."""
+
     least_pixels: int | None = None
 
     def add(self, rows: Rows) -> None:
-        coverage = rows.coverage[np.isfinite(rows.features).all(axis=1)]
-        if len(coverage):
-            least = int(coverage["valid"].min())
-            self.rows, self.outside = (
-                self.rows + len(coverage),
-                self.outside + int(mostly_outside(coverage).sum()),
-            )
+        complete = np.isfinite(rows.features).all(axis=1)
+        self.outside += (self.rows + np.flatnonzero(complete & mostly_outside(rows.coverage))).tolist()
+        self.rows, self.complete = self.rows + len(rows), self.complete + int(complete.sum())
+        if complete.any():
+            least = int(rows.coverage["valid"][complete].min())
             self.least_pixels = min(least, self.least_pixels or least)
 
     def stored(self, plan: Plan) -> dict[str, Any]:
-        share = self.outside / max(self.rows, 1)
-        return {"depths": plan.depths, "least_pixels": self.least_pixels, "share_outside_range": share}
+        return {"depths": plan.depths, "least_pixels": self.least_pixels, "rows_outside_range": self.outside}
 
 
 def digests_of(features: FeatureSet, X: Array) -> Array:
@@ -125,7 +125,7 @@ class FeatureTable(NamedTuple):
         )
 
 
-def _rows(table: Any, features: FeatureSet, least_pixels: int, share_outside: float) -> Rows:
+def _rows(table: Any, features: FeatureSet, least_pixels: int, outside: list[int]) -> Rows:
     head = table.read(["file", *PLACE_COLUMNS]).to_pydict()
     files, places = np.array(head.pop("file"), object), as_columns(list(zip(*head.values(), strict=True)))
     X, start = np.empty((len(files), features.count)), 0
@@ -135,7 +135,7 @@ def _rows(table: Any, features: FeatureSet, least_pixels: int, share_outside: fl
         ).T
     coverage = np.zeros(len(X), COVERAGE)
     coverage["valid"] = least_pixels
-    coverage["outside"][: round(share_outside * len(X))] = least_pixels
+    coverage["outside"][np.isin(np.arange(len(X)), outside)] = least_pixels
     digests = digests_of(features, X)
     strips = list(map(StripDigest, files, head["page"], digests.tolist()))
     return Rows(files, places, X, digests, coverage, strips=strips)
@@ -169,7 +169,7 @@ def read_feature_table(path: Path) -> FeatureTable:
             least_pixels = footer.get("least_pixels") or (
                 0 if "note" in columns else (settings["tile"] or 0) ** 2
             )
-            rows = _rows(table, features, least_pixels, footer.get("share_outside_range", 0))
+            rows = _rows(table, features, least_pixels, footer.get("rows_outside_range", []))
             chosen = (
                 settings["tile"],
                 settings["channel"],

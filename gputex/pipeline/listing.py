@@ -46,16 +46,19 @@ class Listing:
         folders = {self.folder / folder for folder in set(map(folder_of, self.names))}
         return any(map(has_side_cars, folders | {mask.parent for mask in self._mask_files()}))
 
+    def path_of(self, name: str) -> str:
+        return os.path.join(self.folder, name)  # noqa: PTH118  (a Path for each of many files is slow)
+
     def _mask_files(self) -> Iterator[Path]:
         return (mask for choice in (self.masks or {}).values() for mask in choice.candidates)
 
-    def inputs(self) -> Iterator[Path]:
+    def inputs(self) -> Iterator[PathLike]:
         """Every file that the job reads, or lists as a failure. No output may replace one."""
         if self.stored:
             yield from filter(None, (self.stored.path, self.table))
             return
-        for path in chain((self.folder / name for name in self.names), self._mask_files()):
-            yield from files_of(path) if self.has_side_cars else [path]
+        for path in chain[PathLike](map(self.path_of, self.names), self._mask_files()):
+            yield from files_of(Path(path)) if self.has_side_cars else [path]
         yield from (self.folder / failure.file for failure in self.failures)
         if self.table:
             yield self.table

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputex.backends.registry import Placement
+from gputex.backends.registry import Placement, create
 from gputex.core.arrays import Array
-from gputex.core.batch import ImageBatch
+from gputex.core.batch import ImageBatch, with_nan
 from gputex.core.blocks import Block
+from gputex.features.common.sliding.array import positions
 from gputex.features.coverage import coverage_of_tiles
 from gputex.features.maps import map_features, pixels_of
 from gputex.io.images.source import Picture
@@ -50,23 +51,24 @@ class BlockMapper:
     threads: int
 
     def __call__(self, block: ImageBatch) -> MappedBlock:
-        values = map_features(
-            block, self.plan.features, self.tile, self.stride, Placement(self.plan.backend, self.threads)
-        )
-        rows, columns, count = values.shape
+        backend, (rows, columns) = create(self.plan.backend, 1), positions(block.size, self.tile, self.stride)
         # A value sits at its tile's centre, so the map is masked where the image is.
         centres = block.cropped(
             tuple(
                 slice(self.tile // 2, self.tile // 2 + n * self.stride, self.stride) for n in (rows, columns)
             )
         )
-        values[np.isnan(centres.planes)] = np.nan
-        if centres.mask is not None:
-            values[~centres.mask] = np.nan
-        if not self.model:
-            return MappedBlock(self.encode(values), values[..., 0].astype(np.float32))
+        hidden, home = np.isnan(with_nan(centres)), backend.xp if self.model else np
+        with backend.on_a_stream():
+            placement = Placement(backend.name, self.threads, home)
+            values = map_features(block, self.plan.features, self.tile, self.stride, placement)
+            if hidden.any():
+                home.copyto(values, np.nan, where=home.asarray(hidden[..., None]))
+            if not self.model:
+                return MappedBlock(self.encode(values), values[..., 0].astype(np.float32))
+            findings = self.model.examine(values.reshape(rows * columns, -1))
         coverage = coverage_of_tiles(block, self.plan.features, self.tile, self.stride)
-        found, _, tally = self.model.predict_rows(values.reshape(-1, count), coverage)
+        found, _, _, tally = self.model.conclude(findings, coverage)
         bands = np.stack([found[output.column] for output in self.model.fitted.outputs], axis=1).reshape(
             rows, columns, -1
         )

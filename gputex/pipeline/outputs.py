@@ -30,7 +30,7 @@ def checked_output(
         raise InputError(f"the output must be a file, and {output} is not")
     for other in filter(None, inputs):
         with suppress(OSError):
-            if os.path.samestat(status, Path(other).stat()):
+            if os.path.samestat(status, os.stat(other)):  # noqa: PTH116
                 raise InputError(f"the output {output} would replace one of the inputs")
     if not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
         raise InputError(f"the output {output} would replace a read-only file")

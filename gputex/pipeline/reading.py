@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gputex.backends.registry import Placement
+from gputex.backends.registry import Placement, create
 from gputex.core.arrays import Array
 from gputex.core.batch import ImageBatch
 from gputex.core.messages import Message
@@ -15,6 +15,7 @@ from gputex.core.places import as_columns
 from gputex.features.coverage import COVERAGE, coverage_of
 from gputex.features.regions import compute_regions
 from gputex.features.sets import FeatureSet
+from gputex.models.model import Model
 
 from .digests import BLANK, digest_of
 from .invariance import TURNS
@@ -41,12 +42,13 @@ def cause_of(error: BaseException) -> str:
 class _Batcher:
     """Gathers samples until there are enough to be worth computing, and keeps their features in order."""
 
-    def __init__(self, plan: Plan, threads: int, as_regions: bool) -> None:
-        self._features, self._placement = plan.features, Placement(plan.backend, threads)
+    def __init__(self, plan: Plan, model: Model | None, placement: Placement, as_regions: bool) -> None:
+        self._features, self._placement = plan.features, placement
         self._compute_each: Callable[..., Array] = (
             compute_regions if as_regions else partial(FeatureSet.compute_each, lenient=plan.lenient)
         )
-        self._done: list[Array] = [np.empty((0, plan.features.count))]
+        self._finish: Callable[[Array], Array] = model.examine if model else np.asarray
+        self._done = [self._finish(np.empty((0, plan.features.count)))]
         self._waiting: list[ImageBatch] = []
         self._pixels = 0
 
@@ -58,9 +60,8 @@ class _Batcher:
             self._waiting += [image for _, image in samples.each()]
         else:
             self._flush()
-            self._done.append(
-                self._features.compute(images, self._placement).reshape(len(samples.places), -1)
-            )
+            features = self._features.compute(images, self._placement)
+            self._done.append(self._finish(features.reshape(len(samples.places), -1)))
             return
         self._pixels += images.data.size
         if self._pixels >= _BATCH_PIXELS:
@@ -68,11 +69,13 @@ class _Batcher:
 
     def features(self) -> Array:
         self._flush()
-        return np.concatenate(self._done)
+        return self._done[1] if len(self._done) == 2 else np.concatenate(self._done)
 
     def _flush(self) -> None:
         if self._waiting:
-            self._done.append(self._compute_each(self._features, self._waiting, self._placement))
+            self._done.append(
+                self._finish(self._compute_each(self._features, self._waiting, self._placement))
+            )
         self._waiting, self._pixels = [], 0
 
 
@@ -88,9 +91,17 @@ class UnitReader:
 
     digesting: bool = False
 
+    model: Model | None = None
+    """With one, the rows hold its findings instead of the features, which never leave the worker or its GPU."""
+
     def __call__(self, unit: Unit) -> Rows:
+        backend = create(self.plan.backend, 1)
+        with backend.on_a_stream():
+            placement = Placement(backend.name, self.threads, backend.xp if self.model else np)
+            return self._rows(unit, _Batcher(self.plan, self.model, placement, unit.masks is not None))
+
+    def _rows(self, unit: Unit, batcher: _Batcher) -> Rows:
         cutter = Cutter(self.folder, self.plan, self.variant, self.digesting, unit.look_beside)
-        batcher = _Batcher(self.plan, self.threads, unit.masks is not None)
         files, places, digests, coverage = [], [], [], [np.empty(0, COVERAGE)]
         errors: dict[str, Exception] = {}
         for name, samples in self._samples(cutter, unit, errors):

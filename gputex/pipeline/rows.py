@@ -29,7 +29,7 @@ class Rows:
     """(n,) with a field for each column of `Place`."""
 
     features: Array
-    """(n, features)."""
+    """(n, features); or what `Model.examine` made of them."""
 
     digests: Array
     """(n,) of the samples' pixels, where they were asked for."""

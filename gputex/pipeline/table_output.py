@@ -3,14 +3,11 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from gputex.io import tables
-from gputex.io.tables import Columns, Stretch, where_from
+from gputex.io.tables import Columns, Footer, Stretch, where_from
 
 from .checkpoint import Checkpoint
 from .extraction import Extraction
-from .feature_table import CoverageSummary
 from .rows import Failure, NothingDone, Rows
 
 
@@ -32,18 +29,15 @@ def write_table(
     checkpoint: Checkpoint,
     columns_of: Callable[[Rows], list[Columns]],
     written: Written,
+    footer: Footer = dict,
 ) -> None:
-    """``columns_of`` gives all but each sample's file and place. ``written`` is brought up to date."""
-
-    summary = CoverageSummary()
+    """``columns_of`` gives all but each sample's file and place. ``written`` gains the rows and the failures."""
 
     def stretches() -> Iterator[Stretch]:
         written.failures += extraction.listing.failures
         for rows in extraction.stream(checkpoint):
             written.rows += len(rows)
-            written.incomplete += int(np.isnan(rows.features).any(axis=1).sum())
             written.failures += rows.failures
-            summary.add(rows)
             if len(rows):
                 yield [*where_from(rows.files, rows.places), *columns_of(rows)]
         written.failures.sort()
@@ -51,7 +45,5 @@ def write_table(
             raise NothingDone(written.failures)
 
     with checkpoint.writing() as file:
-        settings = extraction.plan.description()
-        tables.write(
-            file, checkpoint.output.suffix, stretches(), settings, lambda: summary.stored(extraction.plan)
-        )
+        settings, threads = extraction.plan.description(), extraction.workers.threads
+        tables.write(file, checkpoint.output.suffix, stretches(), settings, footer, threads)

@@ -1,5 +1,6 @@
 """Dividing a job's files into units of work. The division depends on the files alone."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
@@ -55,14 +56,11 @@ class Unit(NamedTuple):
         """The file of which it is only a part, if any."""
         return None if self.part == Part() else self.files[0]
 
-    def paths(self, folder: Path) -> list[Path]:
-        """All files that its rows depend on."""
-        masks = [path for choice in self.masks or () for path in choice.candidates]
-        return [
-            file
-            for path in [*(folder / name for name in self.files), *masks]
-            for file in (files_of(path) if self.look_beside else [path])
-        ]
+    def paths(self, folder: Path) -> list[str]:
+        """All files that its rows depend on. As text, since making a `Path` takes longer than looking at its file."""
+        masks = [str(path) for choice in self.masks or () for path in choice.candidates]
+        paths = [*(os.path.join(folder, name) for name in self.files), *masks]  # noqa: PTH118
+        return [str(file) for path in paths for file in files_of(Path(path))] if self.look_beside else paths
 
     @contextmanager
     def unchanged(self, folder: Path) -> Iterator[None]:
@@ -117,7 +115,7 @@ def divide(listing: Listing, tile: int | None) -> list[Unit]:
     files: list[str] = []
     held = 0
     for name in listing.names:
-        size, _ = stamp(listing.folder / name) or (0, 0)  # if it is gone, reading it will name the cause
+        size, _ = stamp(listing.path_of(name)) or (0, 0)  # if it is gone, reading it will name the cause
         if files and (len(files) == _MOST_FILES or held + size > _MOST_BYTES):
             units.append(unit(files))
             files, held = [], 0

@@ -1,14 +1,14 @@
 """Running units of work a few ahead of whoever takes their results."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 
 import numpy as np
 
 from gputex.backends import registry
+from gputex.backends.cards import on_this_gpu
 from gputex.backends.registry import Placement
-from gputex.backends.threads import Result, Task, in_order, thread_count
+from gputex.backends.threads import Result, Task, mapped, thread_count
 from gputex.core.batch import ImageBatch
 from gputex.core.blocks import ceil_div
 from gputex.features.sets import FeatureSet
@@ -40,11 +40,18 @@ class Workers:
         return ceil_div(self.threads, tasks)
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
-        pool, work = ThreadPoolExecutor(self.threads), registry.on_this_gpu(work)
-        try:
-            yield from in_order(lambda task: pool.submit(work, task), tasks, lambda: 2 * self.threads)
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        return mapped(on_this_gpu(work), tasks, self.threads, 2 * self.threads)
+
+    def map_and_keep(
+        self, work: Callable[[Task], Result], tasks: Sequence[Task], keep: Callable[[int, Result], None]
+    ) -> Iterator[Result]:
+        """``keep`` gets each task's number and result first, in this process."""
+
+        def work_and_keep(number: int) -> Result:
+            keep(number, result := work(tasks[number]))
+            return result
+
+        return self.map(work_and_keep, range(len(tasks)))
 
     def counted(self, stage: str, results: Iterable[Result], sizes: Sequence[int]) -> Iterator[Result]:
         """The results, each reported as this much progress when it is taken."""

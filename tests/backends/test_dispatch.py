@@ -5,17 +5,20 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gputex import BackendError, RankletFeatures, feature_map, ranklet_features, ranklet_transform
+from gputex import (
+    BackendError,
+    RankletFeatures,
+    feature_map,
+    glcm_features,
+    ranklet_features,
+    ranklet_transform,
+)
 from gputex.backends import primitive, registry
 from gputex.features.ranklet import compute as ranklet
 from gputex.features.ranklet import cuda as cuda_ranklet
-from tests.conftest import REAL_GPU
-
-without_gpu = pytest.mark.skipif(REAL_GPU, reason="needs the stand-in for CuPy")
 
 
 def test_device_arrays_stay_on_the_device(backend, cupy, random):
@@ -25,17 +28,6 @@ def test_device_arrays_stay_on_the_device(backend, cupy, random):
     assert_array_equal(features.get(), ranklet_features(images, (4,), mask=mask, backend=backend))
     listed = RankletFeatures((4,), backend=backend).transform([cupy.asarray(image) for image in images[0]])
     assert_array_equal(listed.get(), ranklet_features(images[0], (4,), backend=backend))
-
-
-@without_gpu
-def test_only_features_come_down(cupy, random):
-    images = random.integers(256, size=(3, 9, 10), dtype=np.uint8)
-    ranklet_features(images, (4,), backend="cuda")  # the first use runs the checks
-    before = cupy.ndarray.downloads
-    ranklet_features(cupy.asarray(images), (4,), backend="cuda")
-    assert cupy.ndarray.downloads == before
-    ranklet_features(images, (4,), backend="cuda")
-    assert cupy.ndarray.downloads == before + 1
 
 
 def test_a_batch_is_halved_when_memory_runs_out(backend, random, monkeypatch):
@@ -60,22 +52,10 @@ def test_many_chunks_from_several_threads(backend, random, monkeypatch):
     assert_array_equal(found, expected)
 
 
-@without_gpu
-def test_threads_stay_on_the_callers_gpu(cupy, random, monkeypatch):
-    used, real = set(), cupy.asarray
-    monkeypatch.setattr(cupy, "asarray", lambda *args: used.add(cupy.cuda.Device().id) or real(*args))
-    monkeypatch.setattr(type(registry.create("cupy")), "chunk_pixels", 100)
-    with cupy.cuda.Device(1):
-        ranklet_features(random.random((3, 6, 6)), (2,), backend="cupy", n_jobs=2)
-        feature_map(random.random((12, 12)), "glcm", tile=8, stride=2, backend="cupy", n_jobs=2)
-    assert used == {1}
-
-
 def test_auto_takes_the_gpu(cupy):
     assert registry.resolve() == "cuda"
 
 
-@without_gpu
 def test_auto_without_cupy_is_silent(monkeypatch):
     with warnings.catch_warnings(action="error"):
         assert registry.resolve() == "cpu"
@@ -100,21 +80,21 @@ def test_auto_says_once_that_cupy_is_unusable(cupy, monkeypatch):
     assert len(said) == 1
 
 
-@pytest.mark.parametrize(("define", "cause"), [("WINDOW=2", "disagrees"), ("WINDOW=@", "does not compile")])
+@pytest.mark.parametrize(("define", "cause"), [("", "disagrees"), ("WINDOWS=@", "does not compile")])
 def test_a_faulty_kernel_is_never_used(cupy, random, monkeypatch, define, cause):
     image = random.random((8, 8))
     monkeypatch.setattr(primitive, "_verdicts", {})
     if cause == "disagrees":
         monkeypatch.setattr(cuda_ranklet, "_SCAN_DOWN", lambda *_: None)
     else:
-        monkeypatch.setitem(cuda_ranklet._STEPS, 2, cuda_ranklet._STEPS[2]._replace(defines=(define,)))
+        broken = cuda_ranklet.steps_kernel([2], False)._replace(defines=(define,))
+        monkeypatch.setattr(cuda_ranklet, "steps_kernel", lambda *_: broken)
     with pytest.raises(BackendError, match=cause):
         ranklet_transform(image, 2, backend="cuda")
     with pytest.warns(UserWarning, match=f"Falling back to the cpu backend.*{cause}"):
         assert_allclose(ranklet_transform(image, 2), ranklet_transform(image, 2, backend="numpy"))
 
 
-@without_gpu
 def test_import_is_light_and_forking_is_safe():
     script = """if True:
         import os, sys, gputex
@@ -129,7 +109,6 @@ def test_import_is_light_and_forking_is_safe():
     assert subprocess.run([sys.executable, "-c", script], env=os.environ, timeout=120).returncode == 0
 
 
-@without_gpu
 def test_freshly_compiled_kernels_give_the_same_bits_as_cached_ones(tmp_path):
     script = """if True:
         import hashlib, numpy, gputex
@@ -145,3 +124,22 @@ def test_freshly_compiled_kernels_give_the_same_bits_as_cached_ones(tmp_path):
         env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)},
     )
     assert run() == run()
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        partial(glcm_features, value_range="image"),
+        lambda image, **where: feature_map(image, "glcm", tile=8, stride=8, **where),
+    ],
+)
+def test_one_of_cupys_own_kernels_fails_to_compile(real_cupy, random, monkeypatch, work):
+    def broken(*_):
+        real_cupy.ElementwiseKernel("T x", "T y", "y = @")(real_cupy.zeros(1))
+
+    image = random.random((16, 16))
+    monkeypatch.setattr(real_cupy, "clip", broken)
+    with pytest.raises(BackendError, match="CuPy's kernels does not compile"):
+        work(image, backend="cuda")
+    with pytest.warns(UserWarning, match="Falling back to the cpu backend"):
+        assert_array_equal(work(image), work(image, backend="cpu"))

@@ -30,9 +30,12 @@ def test_compiles_without_warnings_or_local_memory(kernel, architecture):
     _, log = compile_with_nvrtc(kernel, architecture)
     assert "warning" not in log
     assert set(re.findall(r"entry function '(\w+)'", log)) == {
-        k.name for k in KERNELS if k.file == kernel.file
+        k.name for k in KERNELS if (k.file, k.defines) == (kernel.file, kernel.defines)
     }
     assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", log)) == {"0"}, log
+    # At least 16 warps fit a multiprocessor's 65,536 registers, and two blocks its least shared memory.
+    assert max(map(int, re.findall(r"Used (\d+) registers", log))) <= 128 or kernel.name == "slide", log
+    assert all(int(size) <= 32 * 1024 for size in re.findall(r"(\d+) bytes smem", log)), log
 
 
 def test_every_source_file_is_covered():

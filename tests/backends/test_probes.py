@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gputex.backends.gpu import CudaBackend
-from tests.conftest import REAL_GPU
+from tests.conftest import REAL_CUPY
 from tests.declarations import PRIMITIVES
 
 PROBES = [
@@ -18,7 +18,7 @@ PROBES = [
 @pytest.fixture
 def exact_allocations(cupy):
     """CuPy's pool would hide an overrun inside one of its large blocks."""
-    if not REAL_GPU:
+    if not REAL_CUPY:
         yield
         return
     with cupy.cuda.using_allocator(None):

@@ -41,12 +41,12 @@ def test_names_that_are_unique_keep_their_form():
 
 
 @pytest.fixture
-def uploads(cupy, monkeypatch):
+def uploads(real_cupy, monkeypatch):
     """The shape of each array of pixels that goes up."""
     shapes, real = [], chunks.to_module
 
     def counted(xp, array):
-        if xp is cupy and isinstance(array, np.ndarray) and array.dtype != bool:
+        if xp is real_cupy and isinstance(array, np.ndarray) and array.dtype != bool:
             shapes.append(array.shape)
         return real(xp, array)
 

@@ -69,10 +69,10 @@ def test_cpu_on_a_wide_image_with_the_standard_windows(random):
     assert_allclose([found[place] for place in places], expected, rtol=1e-9, atol=1e-9)
 
 
-def test_a_map_of_a_device_array_stays_on_the_device(cupy, random, monkeypatch):
+def test_a_map_of_a_device_array_stays_on_the_device(real_cupy, random, monkeypatch):
     image, features = random.random((10, 12)), [GLCMFeatures(levels=4), AMTFeatures(1, (2,), samples=8)]
     expected = feature_map(image, features, tile=8, stride=2, mask=image > 0.1)
     monkeypatch.setattr(maps, "_SMALL_MAP", 0)  # so that the card is asked for its free memory
     assert_array_equal(
-        feature_map(cupy.asarray(image), features, tile=8, stride=2, mask=image > 0.1).get(), expected
+        feature_map(real_cupy.asarray(image), features, tile=8, stride=2, mask=image > 0.1).get(), expected
     )

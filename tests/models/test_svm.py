@@ -1,7 +1,3 @@
-import sys
-from importlib.machinery import ModuleSpec
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -12,9 +8,8 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gputex import BackendError, TextureSVC
-from gputex.models.svm import solvers, with_libsvm
-from tests.shim import cuml as cuml_stand_in
+from gputex import TextureSVC
+from gputex.models.svm import with_libsvm
 
 
 def blobs(classes, n=240):
@@ -134,55 +129,3 @@ def test_blocks_share_their_pooled_deviation(random):
 def test_mistakes_are_named(settings, y, cause):
     with pytest.raises(ValueError, match=cause):
         TextureSVC(**settings).fit(np.eye(4), list(y))
-
-
-@pytest.mark.parametrize("text", [False, True])
-def test_prediction_through_cupy(cupy, text):
-    X, y, test = blobs(4)
-    model = TextureSVC().fit(cupy.asarray(X), y.astype(str) if text else cupy.asarray(y))
-    assert_allclose(
-        model.decision_function(cupy.asarray(test)).get(), model.decision_function(test), atol=1e-9
-    )
-    predicted = model.predict(cupy.asarray(test))
-    assert_array_equal(predicted if text else predicted.get(), model.predict(test))
-
-
-@pytest.fixture
-def cuml(cupy, monkeypatch):
-    monkeypatch.setitem(sys.modules, "cuml", SimpleNamespace(__spec__=ModuleSpec("cuml", None)))
-    monkeypatch.setitem(sys.modules, "cuml.svm", cuml_stand_in)
-    monkeypatch.setattr(solvers, "_trusted", set())
-
-
-@pytest.mark.parametrize("classes", [2, 5])
-def test_cuml_gives_the_same_model(cuml, classes):
-    X, y, test = blobs(classes)
-    ours, theirs = (TextureSVC(C=1, solver=s, class_weight={1: 3}).fit(X, y) for s in ("sklearn", "cuml"))
-    assert (ours.solver_, theirs.solver_) == ("sklearn", "cuml")
-    assert_allclose(theirs.intercept_, ours.intercept_, atol=0.01)  # both stop at a tolerance of 1e-3
-    assert_array_equal(theirs.predict(test), ours.predict(test))
-
-
-def test_auto_takes_cuml_for_large_pairs(cuml, monkeypatch):
-    X, y, _ = blobs(3)
-    assert TextureSVC().fit(X, y).solver_ == "sklearn"
-    monkeypatch.setattr(solvers, "CUML_PAIR_ROWS", 160)
-    assert TextureSVC().fit(X, y).solver_ == "cuml"
-
-
-def test_a_cuml_that_contradicts_its_arrays_is_not_used(cuml, monkeypatch):
-    X, y, _ = blobs(2)
-    monkeypatch.setattr(
-        cuml_stand_in.SVC, "decision_function", lambda self, X: -self._fitted.decision_function(X)
-    )
-    with pytest.raises(BackendError, match="do not reproduce"):
-        TextureSVC(solver="cuml").fit(X, y)
-    monkeypatch.setattr(solvers, "CUML_PAIR_ROWS", 1)
-    with pytest.warns(UserWarning, match="Falling back"):
-        assert TextureSVC().fit(X, y).solver_ == "sklearn"
-
-
-def test_a_missing_cuml_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "cuml", None)
-    with pytest.raises(BackendError, match="cuML is not installed"):
-        TextureSVC(solver="cuml").fit(*blobs(2)[:2])

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -23,7 +24,7 @@ from gputex.pipeline.checkpoint import Checkpoint
 units._MOST_FILES, save, number = 2, Checkpoint.save, int(sys.argv.pop(1))
 def save_then_stop(self, *args):
     save(self, *args)
-    if len(list(self.folder.glob("*.npz"))) == 3:
+    if len(list(self.folder.glob("*.npz"))) >= 3:
         os.kill(os.getpid(), number)
 Checkpoint.save = save_then_stop
 main()
@@ -69,8 +70,10 @@ def test_a_stopped_job_resumes_to_the_same_bytes(photos, tmp_path, computed, sto
     assert stopped.returncode == (-stop if stop == signal.SIGKILL else 128 + stop), stopped.stderr
     assert "Traceback" not in stopped.stderr
     assert output.read_text() == "earlier"
-    assert "Resuming: 3 of 6" in gputex(*args, output).stderr
-    assert len(computed) == 6
+    done = int(
+        re.search(r"Resuming: ([3-6]) of 6", gputex(*args, output).stderr)[1]
+    )  # other threads may get further
+    assert len(computed) == 12 - 2 * done
     gputex(*args, undisturbed, "--jobs", 1)
     assert output.read_bytes() == undisturbed.read_bytes()
     assert not list(tmp_path.glob(".*"))

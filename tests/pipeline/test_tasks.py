@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -43,6 +43,7 @@ class Brightest(Fitted):
     """A kind that the package has never heard of."""
 
     kind = "brightest"
+    settings: dict = field(default_factory=dict)
     outputs = (Output("largest", "the largest"), Output("where", "its place"))
     restored = as_array = in_words = None
 

@@ -1,24 +1,12 @@
 """Stand-in device arrays, as strict as CuPy's: they never mix with host arrays or turn into them."""
 
-import threading
+from contextlib import nullcontext
 
 import numpy as np
 
 
-class Device:
-    """As in CUDA, each thread has its own current device, and starts on the first."""
-
-    current = threading.local()
-
-    def __init__(self, device=None):
-        self.id = getattr(self.current, "id", 0) if device is None else device
-
-    def __enter__(self):
-        self.current.before = [*getattr(self.current, "before", []), Device().id]
-        self.current.id = self.id
-
-    def __exit__(self, *_):
-        self.current.id = self.current.before.pop()
+class Device(nullcontext):
+    id = 0
 
 
 def wrap(value):
@@ -48,7 +36,6 @@ class ndarray:
     __array_ufunc__ = None
     __hash__ = None
     device = Device()
-    downloads = 0
 
     def __init__(self, host):
         if host.dtype.kind not in "biufc" or not host.dtype.isnative or host.dtype == np.longdouble:
@@ -59,7 +46,6 @@ class ndarray:
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`.")
 
     def get(self):
-        ndarray.downloads += 1
         return self._host.copy()
 
     def item(self):
@@ -70,7 +56,7 @@ class ndarray:
 
 
 ATTRIBUTES = ["shape", "dtype", "ndim", "size", "flags", "strides", "T"]
-METHODS = "all any argmax astype copy max min ravel reshape sum swapaxes transpose view".split()  # noqa: SIM905
+METHODS = "all any argmax astype copy max mean min ravel reshape sum swapaxes transpose view".split()  # noqa: SIM905
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
 _OTHER = "eq ne lt le gt ge neg invert abs getitem setitem len bool int float".split()  # noqa: SIM905
 

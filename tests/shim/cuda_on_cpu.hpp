@@ -64,6 +64,7 @@ T atomicAdd(T* address, std::type_identity_t<T> value) {
     return __atomic_fetch_add(address, value, __ATOMIC_RELAXED);
 }
 
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline float __fsqrt_rn(float x) { return std::sqrt(x); }
 inline float __saturatef(float x) { return x > 1 ? 1 : x > 0 ? x : 0; }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }

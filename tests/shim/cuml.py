@@ -10,12 +10,20 @@ import sklearn.svm
 
 
 class SVC:
-    __slots__ = ("_fitted", "dual_coef_", "intercept_", "n_support_", "support_", "support_vectors_")
+    __slots__ = (
+        "_fitted",
+        "cache_size",
+        "dual_coef_",
+        "intercept_",
+        "n_support_",
+        "support_",
+        "support_vectors_",
+    )
 
     def __init__(self, *, C=1.0, kernel="rbf", gamma="scale", tol=1e-3, cache_size=1024.0, output_type=None):
         assert output_type == "numpy"
         assert isinstance(gamma, float), 'cuML would recompute "scale" for each pair'
-        self._fitted = sklearn.svm.SVC(C=C, kernel=kernel, gamma=gamma, tol=tol)
+        self.cache_size, self._fitted = cache_size, sklearn.svm.SVC(C=C, kernel=kernel, gamma=gamma, tol=tol)
 
     def fit(self, X, y, sample_weight=None):
         assert X.dtype == np.float64

@@ -1,4 +1,4 @@
-"""A stand-in for the ``cupy`` module. A test checks that the real one has every name offered here."""
+"""A stand-in for the ``cupy`` module: NumPy's functions on arrays that do not mix with NumPy's, on one card."""
 
 from contextlib import nullcontext
 from types import SimpleNamespace
@@ -8,12 +8,15 @@ import numpy as np
 from .arrays import Device, ndarray, on_device, unwrap
 from .kernels import RawKernel as RawKernel
 
-FUNCTIONS = """
-    arctan arctan2 clip einsum expm1 take
-    abs add arange argsort ascontiguousarray bincount broadcast_to concatenate cumsum exp flatnonzero floor full
-    isfinite isnan log maximum minimum ones sign sort sqrt stack where zeros
-""".split()  # noqa: SIM905
-globals().update({name: on_device(getattr(np, name)) for name in FUNCTIONS})
+
+def __getattr__(name):
+    if name.startswith("__"):
+        raise AttributeError(name)
+    return on_device(getattr(np, name))
+
+
+add = on_device(np.add)
+add.at = on_device(np.add.at)
 
 
 def asarray(a, dtype=None):
@@ -27,17 +30,19 @@ def empty(shape, dtype=float):
     return ndarray(host)
 
 
-def Stream(non_blocking=False):
-    return nullcontext()
+class _NeverRaised(Exception):
+    pass
 
 
 cuda = SimpleNamespace(
     Device=Device,
-    Stream=Stream,
-    runtime=SimpleNamespace(getDeviceCount=lambda: 1, memGetInfo=lambda: (1 << 30, 1 << 30)),
+    Stream=lambda non_blocking: nullcontext(),
+    get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None),
+    get_allocator=lambda: None,
+    set_allocator=lambda _: None,
+    runtime=SimpleNamespace(getDeviceCount=lambda: 1),
+    compiler=SimpleNamespace(CompileException=_NeverRaised),
+    nvrtc=SimpleNamespace(NVRTCError=_NeverRaised),
+    driver=SimpleNamespace(CUDADriverError=_NeverRaised),
 )
 lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=on_device(np.lib.stride_tricks.as_strided)))
-
-
-def get_default_memory_pool():
-    return SimpleNamespace(free_bytes=lambda: 0)

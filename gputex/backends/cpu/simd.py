@@ -1,7 +1,8 @@
 """Explicit integer vectors for Numba.
 
 Numba widens small integers to 64 bits, which wrecks vector code. A ``Vector`` keeps its lanes' width:
-``+``, ``-`` and ``*`` wrap around, and ``+`` and ``-`` first sign-extend the narrower operand.
+``+``, ``-`` and ``*`` wrap around, ``>>`` keeps the sign, and ``>`` gives 1 or 0 in each lane. The narrower of two
+vectors is first sign-extended, and an integer stands for a vector full of it.
 Arrays are addressed by flat index from their first element, with no bounds check.
 """
 
@@ -15,7 +16,7 @@ from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from gputex.core.arrays import Array
 
@@ -53,7 +54,7 @@ register_model(Vector)(_VectorModel)
 
 def primitive(typer: Callable[..., tuple[Any, Callable[..., Any]]]) -> Any:
     """Numba's ``intrinsic``: ``typer`` gives the signature and the function that writes the LLVM code."""
-    return intrinsic(typer)
+    return intrinsic(prefer_literal=True)(typer)
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, vector: Vector) -> Any:
@@ -74,16 +75,31 @@ def shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
     )
 
 
-def _call(builder: Any, name: str, vector: Vector, *operands: Any) -> Any:
-    signature = ir.FunctionType(vector.llvm, [vector.llvm] * len(operands))
-    full_name = f"llvm.{name}.v{vector.lanes}i{vector.bits}"
+def _call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
+    """One of LLVM's own functions, whose name ends in the type of its operands."""
+    kind = operands[0].type
+    signature = ir.FunctionType(result, [kind] * len(operands))
+    full_name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, full_name), operands)
+
+
+def _splat(builder: Any, number: Any, vector: Vector) -> Any:
+    lane = builder.trunc(number, vector.llvm.element)
+    first = builder.insert_element(ir.Constant(vector.llvm, None), lane, ir.IntType(32)(0))
+    return shuffle(builder, first, first, [0] * vector.lanes)
 
 
 @primitive
 def register_of(typing: Any, array: Any) -> Any:
     """A register full of zeros of the array's width."""
     vector = Vector(array.dtype.bitwidth, 8 * REGISTER_BYTES // array.dtype.bitwidth)
+    return vector(array), lambda *_: ir.Constant(vector.llvm, None)
+
+
+@primitive
+def eight_of(typing: Any, array: Any) -> Any:
+    """Eight zeros of the array's width, whatever the registers hold."""
+    vector = Vector(array.dtype.bitwidth, 8)
     return vector(array), lambda *_: ir.Constant(vector.llvm, None)
 
 
@@ -101,12 +117,7 @@ def lane_count(typing: Any, vector: Vector) -> Any:
 
 @primitive
 def splat(typing: Any, like: Vector, number: Any) -> Any:
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lane = builder.trunc(args[1], like.llvm.element)
-        first = builder.insert_element(ir.Constant(like.llvm, None), lane, ir.IntType(32)(0))
-        return shuffle(builder, first, first, [0] * like.lanes)
-
-    return like(like, types.int64), write
+    return like(like, types.int64), lambda _, builder, __, args: _splat(builder, args[1], like)
 
 
 @primitive
@@ -143,6 +154,16 @@ def load_alone(typing: Any, array: Any, index: Any) -> Any:
 
 
 @primitive
+def opaque(typing: Any, number: Any) -> Any:
+    """The number, hidden from the optimiser. A short loop that ends by it is not unrolled, which would cost more."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.asm(ir.FunctionType(args[0].type, [args[0].type]), "", "=r,0", args, False)
+
+    return types.intp(types.intp), write
+
+
+@primitive
 def count_bits(typing: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
 
@@ -167,34 +188,80 @@ def splat_last(typing: Any, vector: Vector) -> Any:
     return vector(vector), lambda _, builder, __, args: shuffle(builder, args[0], args[0], picks)
 
 
-def _lanewise(instruction: str) -> Any:
-    def typer(typing: Any, x: Vector, y: Vector) -> Any:
-        wider = x if x.bits >= y.bits else y
-
+def _across(name: str) -> Any:
+    def typer(typing: Any, vector: Vector) -> Any:
         def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            operands = [_resize(builder, value, wider) for value in args]
-            if hasattr(builder, instruction):
-                return getattr(builder, instruction)(*operands)
-            return _call(builder, instruction, wider, *operands)
+            found = _call(builder, f"vector.reduce.{name}", vector.llvm.element, args[0])
+            return builder.zext(found, ir.IntType(64))
 
-        return wider(x, y), write
+        return types.int64(vector), write
 
     return primitive(typer)
 
 
+# These two read their lanes as unsigned.
+lane_sum, lane_maximum = _across("add"), _across("umax")
+
+
+@primitive
+def square_root(typing: Any, vector: Vector) -> Any:
+    """⌊√x⌋ as float32 gives it, which is the same on every machine."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        floats = builder.sitofp(args[0], ir.VectorType(ir.FloatType(), vector.lanes))
+        return builder.fptosi(_call(builder, "sqrt", floats.type, floats), vector.llvm)
+
+    return vector(vector), write
+
+
+@primitive
+def regrouped(typing: Any, vector: Vector, bits: Any) -> Any:
+    """The same register, as lanes of a constant number of bits."""
+    if not isinstance(bits, types.IntegerLiteral):
+        return None
+    other = Vector(bits.literal_value, vector.bits * vector.lanes // bits.literal_value)
+    return other(vector, bits), lambda _, builder, __, args: builder.bitcast(args[0], other.llvm)
+
+
+def _lanewise(function: Any, instruction: str) -> None:
+    """Teach Numba a function of two vectors, or of a vector and an integer."""
+
+    def typer(x: Any, y: Any) -> Vector | None:
+        vectors = [kind for kind in (x, y) if isinstance(kind, Vector)]
+        known = all(isinstance(kind, Vector | types.Integer) for kind in (x, y))
+        return max(vectors, key=lambda vector: vector.bits) if vectors and known else None
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = signature.return_type
+        operands = [
+            _resize(builder, value, result)
+            if isinstance(kind, Vector)
+            else _splat(builder, context.cast(builder, value, kind, types.int64), result)
+            for value, kind in zip(args, signature.args, strict=True)
+        ]
+        if instruction == ">":
+            return builder.zext(builder.icmp_signed(">", *operands), result.llvm)
+        if hasattr(builder, instruction):
+            return getattr(builder, instruction)(*operands)
+        return _call(builder, instruction, result.llvm, *operands)
+
+    type_callable(function)(lambda context: typer)
+    for kinds in [(Vector, Vector), (Vector, types.Integer), (types.Integer, Vector)]:
+        lower_builtin(function, *kinds)(write)
+
+
+def _named(instruction: str) -> Any:
+    def function(x: Any, y: Any) -> Any:
+        raise TypeError("vectors exist only inside kernels")
+
+    _lanewise(function, instruction)
+    return function
+
+
 # These four read their lanes as unsigned.
-minimum, maximum = _lanewise("umin"), _lanewise("umax")
-saturating_add, saturating_sub = _lanewise("uadd.sat"), _lanewise("usub.sat")
-
-
-def _overload_operator(function: Any, instruction: str) -> None:
-    lanewise = _lanewise(instruction)
-
-    def choose(x, y):  # type: ignore[no-untyped-def]  # Numba wants the lambda's signature, annotations too
-        return (lambda x, y: lanewise(x, y)) if isinstance(x, Vector) and isinstance(y, Vector) else None
-
-    overload(function, jit_options={"forceinline": True})(choose)
-
+minimum, maximum = _named("umin"), _named("umax")
+saturating_add, saturating_sub = _named("uadd.sat"), _named("usub.sat")
+signed_maximum = _named("smax")
 
 for _function, _instruction in [
     (operator.add, "add"),
@@ -202,8 +269,11 @@ for _function, _instruction in [
     (operator.sub, "sub"),
     (operator.mul, "mul"),
     (operator.and_, "and_"),
+    (operator.lshift, "shl"),
+    (operator.rshift, "ashr"),
+    (operator.gt, ">"),
 ]:
-    _overload_operator(_function, _instruction)
+    _lanewise(_function, _instruction)
 
 
 @helper

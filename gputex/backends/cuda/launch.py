@@ -13,7 +13,19 @@ WARP = 32
 SHARED_BYTES = 48 * 1024
 """The shared memory that a block may have on every card."""
 
-C_TYPES = {"uint8": "u8", "uint16": "u16", "float32": "float", "float64": "double"}
+INSTRUCTIONS_AT_ONCE = 1 << 35
+"""Summed over a launch's threads: some 20 ms on a small card. One that drives a display is reset after seconds."""
+
+C_TYPES = {
+    "uint8": "u8",
+    "uint16": "u16",
+    "int32": "int",
+    "uint32": "u32",
+    "int64": "i64",
+    "uint64": "u64",
+    "float32": "float",
+    "float64": "double",
+}
 
 
 class Kernel(NamedTuple):
@@ -31,6 +43,17 @@ class Kernel(NamedTuple):
         """Launch a one-dimensional grid. Python integers are passed as ``int``, which they must fit."""
         typed = tuple(np.int32(arg) if isinstance(arg, int) else arg for arg in args)
         _raw_kernel(cupy, self)((blocks,), threads, typed, shared_mem=shared)
+
+    def in_pieces(
+        self, cupy: Module, blocks: int, cost: int, threads: tuple[int, ...], *args: Any, shared: int = 0
+    ) -> None:
+        """In several launches, if need be, for blocks of about ``cost`` instructions each.
+
+        The kernel's first argument is the number of its launch's first block.
+        """
+        step = max(1, INSTRUCTIONS_AT_ONCE // cost)
+        for first in range(0, blocks, step):
+            self(cupy, min(step, blocks - first), threads, first, *args, shared=shared)
 
     def options(self) -> tuple[str, ...]:
         folders = (Path(__file__).parent, self.headers or self.file.parent)

@@ -95,7 +95,7 @@ def angle_sums(
     n, height, width = images.shape
     flat, gains = images.ravel().astype(np.float64), gains[:, None, None]
     starts = xp.arange(n)[:, None, None] * (height * width)
-    inside = None if mask is None else mask.reshape(n, -1)
+    inside = None if mask is None or bool(mask.all()) else mask.reshape(n, -1)
     out = xp.empty((n, len(table), 3), np.float64)
     for rows, origins, valid in _groups(
         xp, table, width, inside, samples, items_at_once(xp) // (n * samples + 1) + 1

@@ -7,28 +7,55 @@ import numpy as np
 from gputex.backends.cuda.launch import C_TYPES, WARP, Kernel
 from gputex.core.arrays import Array, Module
 from gputex.core.blocks import ceil_div
+from gputex.features.common.sums import ordered_sum
 
-_HERE = Path(__file__).parent
-_SUMS = {
-    (pixel, masked): Kernel(
-        _HERE / "angles.cu", "angle_sums", (f"PIXEL={pixel}", f"REAL={real}", f"MASKED={int(masked)}")
+SLAB = 1 << 16
+"""The most origins, or samples, that one warp takes."""
+
+_MOST_TASKS = 1 << 22
+_WARPS = 4
+
+
+def _kernel(name: str, pixel: str, masked: bool) -> Kernel:
+    defines = (
+        f"PIXEL={pixel}",
+        f"REAL={'double' if pixel == 'double' else 'float'}",
+        f"MASKED={int(masked)}",
+        f"SLAB={SLAB}",
     )
-    for pixel, real in [("u8", "float"), ("u16", "float"), ("double", "double")]
+    return Kernel(Path(__file__).with_name("angles.cu"), name, defines)
+
+
+_SUMS = {
+    (pixel, masked): _kernel("angle_sums", pixel, masked)
+    for pixel in ("u8", "u16", "double")
     for masked in (False, True)
 }
-KERNELS = list(_SUMS.values())
+_VALID = {pixel: _kernel("valid_origins", pixel, True) for pixel in ("u8", "u16", "double")}
+KERNELS = [*_SUMS.values(), *_VALID.values()]
 
 
 def angle_sums(
     cupy: Module, images: Array, mask: Array | None, gains: Array, table: Array, samples: int
 ) -> Array:
-    n, height, width = images.shape
-    out = cupy.empty((n, len(table), 3), np.float64)
-    masks = cupy.empty(1, bool) if mask is None else mask
-    _SUMS[C_TYPES[images.dtype.name], mask is not None](
-        cupy,
-        ceil_div(n * len(table), 4),
-        (WARP, 4),
-        *(images, masks, n, height * width, width, gains, cupy.asarray(table), len(table), samples, out),
-    )
-    return out
+    (n, height, width), pixel = images.shape, C_TYPES[images.dtype.name]
+    origins = int((table[:, 3] * table[:, 4]).max()) if mask is not None or not samples else 0
+    # As a power of two, so that a further mask in the batch, which adds empty slabs, changes no sum.
+    slabs = 1 << ((max(origins, samples, 1) - 1) // SLAB).bit_length()
+    cost = 100 * _WARPS * (min(origins, SLAB) + (min(samples, SLAB) if mask is None else samples) + WARP)
+    masks, whole = (cupy.empty(1, bool),) * 2 if mask is None else (mask, mask.reshape(n, -1).all(axis=1))
+
+    def sums_of(triples: Array) -> Array:
+        blocks, own = ceil_div(n * len(triples) * slabs, _WARPS), (cupy.asarray(triples), len(triples), slabs)
+        size, valid = (n, height * width, width), cupy.empty((n, len(triples), slabs), np.int64)
+        if mask is not None and samples and slabs > 1:
+            _VALID[pixel].in_pieces(cupy, blocks, cost, (WARP, _WARPS), masks, *size, *own, valid)
+            valid = cupy.cumsum(valid, axis=2)
+        out = cupy.empty((n, len(triples), slabs, 3), np.float64)
+        arguments = (images, masks, whole, *size, gains, *own, samples, valid, out)
+        _SUMS[pixel, mask is not None].in_pieces(cupy, blocks, cost, (WARP, _WARPS), *arguments)
+        return ordered_sum(cupy, out.swapaxes(2, 3))
+
+    step = max(1, _MOST_TASKS // (n * slabs))
+    parts = [sums_of(table[start : start + step]) for start in range(0, len(table), step)]
+    return parts[0] if len(parts) == 1 else cupy.concatenate(parts, axis=1)

@@ -13,9 +13,11 @@ class Ranks:
 
     def __init__(self, xp: Module, images: Array, mask: Array | None, strips: list[range]) -> None:
         n, keys = len(images), order_keys(xp, images)
-        if keys.dtype == np.uint16 and images.dtype.itemsize == 2 and keys[0].size < 1 << 13:
-            keys = dense_ranks(xp, keys)  # cheaper than counting 65,536 values for each small image
-        bins = 256 if keys.dtype == np.uint8 else int(keys.max()) + 1
+        bins = 1 << 8 * keys.dtype.itemsize if images.dtype.itemsize <= 2 else keys[0].size
+        if bins > 8 * keys[0].size and keys.dtype == np.uint16:  # cheaper than counting 65,536 values
+            keys, bins = dense_ranks(xp, keys), keys[0].size
+        if xp is np:  # on a GPU, the host would have to wait for this
+            bins = int(keys.max()) + 1
         self._xp, self._keys, self._starts = xp, keys, xp.arange(n)[:, None, None] * bins
         self._strips = [slice(strip.start, strip.stop) for strip in strips]
         counts = xp.zeros(n * bins + 1, np.int64)

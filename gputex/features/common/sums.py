@@ -25,5 +25,6 @@ def tally(xp: Module, values: Array, length: int) -> Array:
     """How often each of 0 to ``length`` − 1 occurs, as int64."""
     if xp is np:
         return np.bincount(values.ravel(), minlength=length)
-    # Without weights CuPy gives each thread block its own copy of all bins, which overflows for millions of them.
-    return xp.bincount(values.ravel(), weights=xp.ones(values.size), minlength=length).astype(np.int64)
+    counts = xp.zeros(length, np.uint64)  # CuPy's bincount makes the host wait twice
+    xp.add.at(counts, values.ravel(), np.uint64(1))
+    return counts.view(np.int64)

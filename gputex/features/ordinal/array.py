@@ -1,18 +1,32 @@
-"""The local shape of an image of ranks, in integers; docs/methods.md explains the codes.
+"""Histograms of the local shape of an image of ranks, in integers; docs/methods.md explains the codes.
 
 Every code is a function of quantities that a quarter turn or a flip leaves as they are, so those change nothing.
 """
 
+from itertools import pairwise
+from typing import NamedTuple
+
 import numpy as np
 
+from gputex.backends.threads import run_tasks
 from gputex.core.arrays import Array, Module
+from gputex.features.common.crops.array import whole_crops
 from gputex.features.common.ranks import Ranks
+from gputex.features.common.sums import tally
 
 SCALES = {0.7: 2, 1.2: 3, 2.1: 6, 3.6: 9}
 """The standard deviation of each Gaussian, and the radius at which it is cut off."""
 
 SHIFT = 18
 """Ranks of up to ±2¹⁰ pass two filters of 2¹⁰ each. After this shift, 4096 is the distance from median to extreme."""
+
+HISTOGRAMS = {"scales": 12 * 12, "form": 15 * 8, "height": 12 * 4}
+"""The joint histograms of each scale but the last, and their bins."""
+
+BINS = sum(HISTOGRAMS.values())
+
+WEIGHTS = (1.0, 0.85, 0.5)
+"""Coarse scales have fewer independent pixels, so their histograms are noisier and count for less."""
 
 # The planes of `jets`: three sizes, and four codes with this many values.
 SLOPE, BEND, ENERGY, SHAPE_3, SHAPE_4, FORM_15, HEIGHT_12 = range(7)
@@ -28,6 +42,15 @@ def filters(sigma: float) -> Array:
     taps = np.rint(1024 * np.array(exact)).astype(np.int32)
     taps[:, SCALES[sigma]] += (1024, 0, 0) - taps.sum(axis=1)
     return taps
+
+
+RADII = list(SCALES.values())
+FILTERS = [filters(sigma) for sigma in SCALES]
+
+
+def strips_of(height: int, width: int, pixels: int) -> list[range]:
+    step = max(pixels // width, 4 * RADII[-1])
+    return [range(top, min(top + step, height)) for top in range(0, height, step)]
 
 
 def centred_ranks(xp: Module, images: Array, mask: Array | None, strips: list[range]) -> Array:
@@ -75,3 +98,90 @@ def jets(xp: Module, ranks: Array, taps: Array) -> Array:
         3 * passed(height > -1638, height > 0, height > 1638) + passed(slope > 369, slope > 819),
     ]
     return xp.stack([plane.astype(np.int16) for plane in planes], axis=1)
+
+
+class _Scale(NamedTuple):
+    """The `jets` of a strip of rows, and which of its pixels have their filter inside the image and the mask."""
+
+    jets: Array
+    valid: Array
+
+
+def _scale(xp: Module, ranks: Array, mask: Array | None, strip: range, taps: Array) -> _Scale:
+    (n, height, width), radius = ranks.shape, taps.shape[1] // 2
+    scale = _Scale(xp.zeros((n, 7, len(strip), width), np.int16), xp.zeros((n, len(strip), width), bool))
+    top, bottom = max(strip.start, radius), min(strip.stop, height - radius)
+    if top < bottom:
+        rows, own = (
+            slice(top - radius, bottom + radius),
+            np.s_[..., top - strip.start : bottom - strip.start, radius:-radius],
+        )
+        scale.jets[own] = jets(xp, ranks[:, rows], taps)
+        scale.valid[own] = True if mask is None else whole_crops(mask[:, rows], 2 * radius + 1)
+    return scale
+
+
+def _totals(xp: Module, scales: list[_Scale]) -> Array:
+    """(scales, n, 4): the sums of the three sizes, and the number of pixels."""
+    terms = (
+        xp.concatenate([own.jets[:, : ENERGY + 1] * own.valid[:, None], own.valid[:, None]], axis=1)
+        for own in scales
+    )
+    return xp.stack([values.sum(axis=(2, 3), dtype=np.int64) for values in terms])
+
+
+def _counts(xp: Module, scales: list[_Scale], means: Array) -> Array:
+    """(n, scales − 1, BINS)."""
+    n = means.shape[1]
+
+    def histogram(codes: Array, valid: Array, name: str) -> Array:
+        bins = HISTOGRAMS[name]
+        cells = xp.where(valid, codes + xp.arange(n)[:, None, None] * bins, n * bins)
+        return tally(xp, cells, n * bins + 1)[:-1].reshape(n, bins)
+
+    large = [
+        (own.jets[:, : ENERGY + 1] > means[k, :, :, None, None]).view(np.uint8)
+        for k, own in enumerate(scales)
+    ]
+    kinds = [
+        own.jets[:, SHAPE_3] + 3 * large[k][:, BEND] + 6 * large[k][:, SLOPE] for k, own in enumerate(scales)
+    ]
+    found = []
+    for k, (planes, valid) in enumerate(scales[:-1]):
+        found += [
+            histogram(12 * kinds[k] + kinds[k + 1], scales[k + 1].valid, "scales"),
+            histogram(8 * planes[:, FORM_15] + 2 * planes[:, SHAPE_4] + large[k][:, ENERGY], valid, "form"),
+            histogram(4 * planes[:, HEIGHT_12] + planes[:, SHAPE_4], valid, "height"),
+        ]
+    return xp.concatenate(found, axis=1).reshape(n, -1, BINS)
+
+
+def means_of(xp: Module, totals: Array) -> Array:
+    """(..., 3) from (..., 4), rounded down."""
+    return totals[..., :3] // xp.maximum(totals[..., 3:], 1)
+
+
+def shares(xp: Module, counts: Array) -> Array:
+    """The weighted square roots of the histograms' shares; NaN for an empty histogram."""
+    ends = np.cumsum([0, *HISTOGRAMS.values()]).tolist()
+    found = []
+    for bins in (counts[..., start:stop] for start, stop in pairwise(ends)):
+        total = bins.sum(axis=2, keepdims=True)
+        found.append(bins / xp.where(total > 0, total, np.nan))
+    return xp.sqrt(xp.concatenate(found, axis=2)) * xp.asarray(WEIGHTS)[:, None]
+
+
+def features(xp: Module, images: Array, mask: Array | None, at_once: int, threads: int) -> Array:
+    """(n, scales − 1, BINS), working on about ``at_once`` pixels of an image at a time."""
+    strips = strips_of(images.shape[1], images.shape[2], at_once)
+    ranks = centred_ranks(xp, images, mask, strips)
+    # The codes need the means over the whole image. A large one is filtered twice rather than kept.
+    kept = [_scale(xp, ranks, mask, strips[0], taps) for taps in FILTERS] if len(strips) == 1 else None
+
+    def scales(strip: range) -> list[_Scale]:
+        return kept or [_scale(xp, ranks, mask, strip, taps) for taps in FILTERS]
+
+    means = means_of(xp, sum(run_tasks(lambda strip: _totals(xp, scales(strip)), strips, threads))).astype(
+        np.int16
+    )
+    return shares(xp, sum(run_tasks(lambda strip: _counts(xp, scales(strip), means), strips, threads)))

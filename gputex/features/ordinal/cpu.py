@@ -1,94 +1,125 @@
-"""The sizes and codes of array.py, one row at a time: filters down, filters across, then the codes."""
+"""Ordinal features on the CPU, with each pixel filtered once.
+
+The codes compare sizes with their means over the whole image. A small image's sizes are kept until those are known.
+For a large one the means are first guessed from a sample, and the counts tell sixteen sizes round each guess apart;
+so the result is exact, and only a poor guess costs a second sweep.
+"""
+
+from functools import lru_cache
 
 import numpy as np
 
-from gputex.backends.cpu.jit import helper, kernel
-from gputex.backends.cpu.simd import aligned_zeros, copy, lane_count, load, register_of, splat, store
+from gputex.backends.cpu.simd import REGISTER_BYTES, aligned_zeros
+from gputex.backends.threads import run_tasks
 from gputex.core.arrays import Array
-from gputex.core.blocks import round_up
+from gputex.core.blocks import ceil_div, round_up
+from gputex.features.common.crops.array import whole_crops
 
-from .array import SHIFT
+from .array import BINS, RADII, WEIGHTS, means_of, shares
+from .cpu_ranks import centred_ranks
+from .cpu_sweep import CODES, LINE, LONGEST_RUN, count_small_images, filter_and_count, fold
 
-
-@helper
-def _filter(source: Array, centre: int, step: int, taps: Array) -> tuple[Array, Array, Array]:
-    """The three filters on a vector of places. They are even, odd and even, so each pair of taps is folded."""
-    like, radius = register_of(taps), taps.shape[1] // 2
-    middle = load(like, source, centre)
-    smooth, first, second = middle * splat(like, taps[0, radius]), like, middle * splat(like, taps[2, radius])
-    for k in range(1, radius + 1):
-        before, after = load(like, source, centre - k * step), load(like, source, centre + k * step)
-        smooth += (after + before) * splat(like, taps[0, radius + k])
-        first += (after - before) * splat(like, taps[1, radius + k])
-        second += (after + before) * splat(like, taps[2, radius + k])
-    return smooth, first, second
+_LANES = REGISTER_BYTES // 4
+_SAMPLE_RUNS, _SAMPLE_RUN = 16384, 32
+_GUESS_BITS = 4
 
 
-@helper
-def _shifted(value: int) -> Array:
-    return np.int32((value + (value >> 31 & (1 << SHIFT) - 1)) >> SHIFT)  # towards 0
+def _depths(length: int) -> Array:
+    """The scales that fit at each place along an axis."""
+    return np.searchsorted(RADII, np.minimum(np.arange(length), np.arange(length)[::-1]), side="right")
 
 
-@helper
-def _root(square: Array) -> Array:
-    return np.int32(np.sqrt(np.float32(np.int32(square))))
-
-
-@kernel
-def _classify(sums: Array, out: Array) -> None:
-    i32 = np.int32  # keeps Numba from widening, so that a vector holds twice as many
-    for i in range(sums.shape[1]):
-        height, x, xx = _shifted(sums[0, i]), _shifted(sums[1, i]), _shifted(sums[2, i])
-        y, xy, yy = _shifted(sums[3, i]), _shifted(sums[4, i]), _shifted(sums[5, i])
-        laplacian, split, twist = i32(xx + yy), i32(xx - yy), i32(2 * xy)
-        slope_squared, bend_squared = i32(x * x + y * y), i32(split * split + twist * twist)
-        slope, bend = _root(slope_squared), _root(bend_squared)
-        along, both = 2 * (split * i32(x * x - y * y) + twist * i32(2 * x * y)), bend * slope_squared
-        ratio = (i32(40 * bend) > i32(13 * slope)) + (i32(11 * bend) > i32(8 * slope))
-        ratio += (i32(8 * bend) > i32(11 * slope)) + (i32(13 * bend) > i32(40 * slope))
-        out[0, i], out[1, i] = slope, bend
-        out[2, i] = _root(slope_squared + (i32(bend_squared + laplacian * laplacian) >> 1))
-        out[3, i] = (i32(26 * laplacian) > i32(-15 * bend)) + (i32(26 * laplacian) > i32(15 * bend))
-        out[4, i] = (laplacian > i32(-bend)) + (laplacian > 0) + (laplacian > bend)
-        out[5, i] = 3 * ratio + (along > -both) + (along > both)
-        out[6, i] = 3 * ((height > -1638) + (height > 0) + (height > 1638)) + (slope > 369) + (slope > 819)
-
-
-@kernel
-def _jets(ranks: Array, taps: Array, down: Array, sums: Array, row: Array, out: Array) -> None:
-    """``ranks`` is flat, and readable for a vector beyond its end."""
-    n, _, rows, columns = out.shape
-    radius, lanes = taps.shape[1] // 2, lane_count(register_of(taps))
-    height, width, long, short = rows + 2 * radius, columns + 2 * radius, down.shape[1], sums.shape[1]
-    for image in range(n):
-        for y in range(rows):
-            for x in range(0, width, lanes):
-                smooth, first, second = _filter(ranks, (image * height + y + radius) * width + x, width, taps)
-                store(down, x, smooth)
-                store(down, long + x, first)
-                store(down, 2 * long + x, second)
-            for x in range(0, columns, lanes):
-                smooth, first, second = _filter(down, x + radius, 1, taps)
-                store(sums, x, smooth)
-                store(sums, short + x, first)
-                store(sums, 2 * short + x, second)
-                smooth, first, _ = _filter(down, long + x + radius, 1, taps)
-                store(sums, 3 * short + x, smooth)
-                store(sums, 4 * short + x, first)
-                store(sums, 5 * short + x, _filter(down, 2 * long + x + radius, 1, taps)[0])
-            _classify(sums, row)
-            for plane in range(7):
-                copy(row, plane * short, out, ((image * 7 + plane) * rows + y) * columns, columns)
-
-
-def jets(ranks: Array, taps: Array) -> Array:
-    n, height, width = ranks.shape
-    out = np.empty((n, 7, height - taps.shape[1] + 1, width - taps.shape[1] + 1), np.int16)
-    short = round_up(out.shape[3], 32)
-    scratch = (
-        aligned_zeros((3, short + 64), np.int32),
-        aligned_zeros((6, short), np.int32),
-        aligned_zeros((7, short), np.int16),
+def _layout(height: int, width: int, mask: Array | None) -> tuple[Array, Array]:
+    """The flat clearance of each image, or one for all; and the runs that cover an image."""
+    pitch = round_up(width, _LANES)
+    clearance = np.zeros((1, len(RADII) + 1, pitch) if mask is None else (len(mask), height, pitch), np.uint8)
+    if mask is None:
+        clearance[..., :width] = np.minimum(np.arange(len(RADII) + 1)[:, None], _depths(width))
+    else:
+        for radius, smaller in zip(RADII, [0, *RADII], strict=False):
+            mask = whole_crops(mask, 2 * (radius - smaller) + 1)
+            clearance[:, radius:-radius, radius : width - radius] += mask
+    step = round_up(ceil_div(width, ceil_div(width, LONGEST_RUN)), _LANES)
+    y, left = np.mgrid[:height, :width:step].reshape(2, -1)
+    lines = _depths(height)[y] if mask is None else y
+    return clearance.reshape(len(clearance), -1), np.column_stack(
+        [y, left, np.minimum(left + step, width), lines * pitch]
     )
-    _jets(np.concatenate([ranks.ravel(), np.zeros(16, np.int16)]), taps, *scratch, out)
-    return out
+
+
+_layout_without_mask = lru_cache(maxsize=16)(_layout)
+
+
+def _ranks(images: Array, mask: Array | None, threads: int) -> Array:
+    """As `filter_runs` takes them."""
+    spare = RADII[-1] * images.shape[2]
+    ranks = np.zeros(images.size + 2 * spare + _LANES, np.int16)
+    centred_ranks(images, mask, threads, ranks[spare : spare + images.size])
+    return ranks
+
+
+def _filter_scratch(runs: Array, kept: int) -> tuple[Array, Array, Array]:
+    lines = aligned_zeros((3 * len(RADII) + 6, LINE), np.int32)
+    return lines[:-6], lines[-6:], np.empty((kept, len(RADII), 2, round_up(runs[0, 2], _LANES)), np.int32)
+
+
+def _count_scratch(bits: int) -> tuple[Array, Array]:
+    cells = aligned_zeros((2 * LONGEST_RUN + _LANES,), np.uint32)
+    cells[-_LANES:] = np.arange(_LANES)
+    return cells, np.zeros((len(WEIGHTS), (9 << 4 * bits) + (CODES << bits) + _LANES), np.int32)
+
+
+def _count_small(images: Array, mask: Array | None, counts: Array) -> None:
+    _, height, width = images.shape
+    clearance, runs = (
+        _layout_without_mask(height, width, None) if mask is None else _layout(height, width, mask)
+    )
+    scratch = (*_filter_scratch(runs, len(runs)), np.zeros((3, len(RADII), 4), np.int64), *_count_scratch(1))
+    count_small_images(_ranks(images, mask, 1), height * width, width, clearance, runs, *scratch, counts)
+
+
+def _sample(runs: Array, height: int, width: int) -> Array:
+    """A short run from each cell of a grid, on a row that chance picks so that it falls in with no pattern."""
+    rows, lefts = runs[runs[:, 1] == 0], np.arange(0, width, _SAMPLE_RUN)
+    count = min(ceil_div(_SAMPLE_RUNS, len(lefts)), ceil_div(height, 4))
+    chance = np.random.default_rng(0).random((count, len(lefts)))
+    sample = rows[((np.arange(count)[:, None] + chance) * height / count).astype(int)]
+    sample[..., 1], sample[..., 2] = lefts, np.minimum(lefts + _SAMPLE_RUN, width)
+    return sample.reshape(-1, 4)
+
+
+def _count_large(image: Array, mask: Array | None, threads: int, counts: Array) -> None:
+    _, height, width = image.shape
+    ranks, ((clearance,), runs) = _ranks(image, mask, threads), _layout(height, width, mask)
+
+    def sweep(some: Array, lows: Array, bits: int) -> tuple[Array, tuple[Array, ...]]:
+        """The means; and unless ``bits`` is 0, each thread's tables."""
+
+        def piece(own: Array) -> tuple[Array, Array]:
+            totals, (cells, tables) = np.zeros((len(RADII), 4), np.int64), _count_scratch(bits)
+            filter_and_count(
+                ranks, width, clearance, own, *_filter_scratch(runs, 1), totals, lows, bits, cells, tables
+            )
+            return totals, tables
+
+        totals, tables = zip(*run_tasks(piece, np.array_split(some, threads), threads), strict=True)
+        return means_of(np, sum(totals)), tables
+
+    bits, zeros = _GUESS_BITS, np.zeros((len(RADII), 3), np.int64)
+    lows = np.maximum(sweep(_sample(runs, height, width), zeros, 0)[0] - ((1 << bits - 1) - 1), 0)
+    means, tables = sweep(runs, lows, bits)
+    if not ((means >= lows) & (means - lows < (1 << bits) - 1)).all():
+        bits, lows = 1, means
+        _, tables = sweep(runs, lows, bits)
+    for own in tables:
+        fold(own, bits, means - lows, counts)
+
+
+def features(images: Array, mask: Array | None, at_once: int, threads: int) -> Array:
+    counts = np.zeros((len(images), len(WEIGHTS), BINS), np.int64)
+    if images[0].size <= 2 * at_once:
+        _count_small(images, mask, counts)
+    else:
+        for k in range(len(images)):
+            _count_large(images[k : k + 1], None if mask is None else mask[k : k + 1], threads, counts[k])
+    return shares(np, counts)

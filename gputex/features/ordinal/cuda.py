@@ -1,26 +1,102 @@
-"""The launcher for the ordinal kernel."""
+"""The launchers for the ordinal kernels."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from gputex.backends.cuda.launch import WARP, Kernel
+from gputex.backends.cuda.launch import C_TYPES, WARP, Kernel
 from gputex.core.arrays import Array, Module
 from gputex.core.blocks import ceil_div
+from gputex.core.keys import ordered_integers
+from gputex.features.common.crops.cuda import square_sides
 
-from .array import SCALES
+from .array import BINS, FILTERS, RADII, SCALES, WEIGHTS, strips_of
 
-_HERE = Path(__file__).parent
-_JETS = {
-    radius: Kernel(_HERE / "jets.cu", "ordinal_jets", (f"RADIUS={radius}",)) for radius in SCALES.values()
+_SLAB = 1 << 13
+"""The pixels that one block ranks or counts."""
+
+
+def _listed(name: str, values: Iterable[Any]) -> str:
+    return f"{name}={','.join(map(str, values))}"
+
+
+def _ranking(name: str, *defines: str) -> Kernel:
+    return Kernel(Path(__file__).with_name("ranks.cu"), name, (f"SLAB={_SLAB}", *defines))
+
+
+_TAPS = [_listed(f"TAPS_{k}", taps[:, taps.shape[1] // 2 :].ravel()) for k, taps in enumerate(FILTERS)]
+_JETS, _COUNTS, _SHARES = (
+    Kernel(Path(__file__).with_name("jets.cu"), name, (f"SLAB={_SLAB}", _listed("WEIGHTS", WEIGHTS), *_TAPS))
+    for name in ("ordinal_jets", "ordinal_counts", "ordinal_shares")
+)
+_COUNT_BYTES, _RANK_BYTES = (_ranking(name, "BYTES=1") for name in ("count_bytes", "rank_bytes"))
+_RANK_SORTED = {
+    name: _ranking("rank_sorted", "BYTES=0", f"KEY={C_TYPES[name]}")
+    for name in ("uint16", "int32", "uint32", "int64", "uint64")
 }
-KERNELS = list(_JETS.values())
+KERNELS = [_JETS, _COUNTS, _SHARES, _COUNT_BYTES, _RANK_BYTES, *_RANK_SORTED.values()]
 
 
-def jets(cupy: Module, ranks: Array, taps: Array) -> Array:
-    (n, height, width), radius = ranks.shape, taps.shape[1] // 2
-    rows, columns = height - 2 * radius, width - 2 * radius
-    out = cupy.empty((n, 7, rows, columns), np.int16)
-    blocks = n * ceil_div(rows, 8) * ceil_div(columns, WARP)
-    _JETS[radius](cupy, blocks, (WARP, 8), ranks, height, width, cupy.asarray(taps), out)
+def key_type(dtype: np.dtype[Any]) -> str:
+    return str(ordered_integers(np, np.empty(0, dtype)).dtype.name)
+
+
+def _ranks(cupy: Module, images: Array, mask: Array | None) -> Array:
+    keys, ranks = ordered_integers(cupy, images), cupy.empty(images.shape, np.int16)
+    n, pixels = len(images), images[0].size
+    grid = (n * ceil_div(pixels, _SLAB), (256,))
+    if keys.dtype == np.uint8:
+        counts, inside = cupy.zeros((n, 256), np.int32), keys.view(bool) if mask is None else mask
+        _COUNT_BYTES(cupy, *grid, keys, int(mask is not None), inside, pixels, counts)
+        _RANK_BYTES(cupy, *grid, keys, pixels, counts, ranks)
+        return ranks
+    last = keys.dtype.type(np.iinfo(keys.dtype).max)
+    ordered = cupy.sort((keys if mask is None else cupy.where(mask, keys, last)).reshape(n, pixels), axis=1)
+    inside = cupy.full(n, pixels, np.int64) if mask is None else mask.reshape(n, pixels).sum(axis=1)
+    _RANK_SORTED[keys.dtype.name](cupy, *grid, keys, pixels, ordered, inside, ranks)
+    return ranks
+
+
+def features(cupy: Module, images: Array, mask: Array | None, at_once: int, threads: int) -> Array:
+    n, height, width = images.shape
+    ranks, sides = _ranks(cupy, images, mask), square_sides(cupy, mask, 2 * RADII[-1] + 1)
+    totals, counts = (
+        cupy.zeros((n, len(SCALES), 4), np.uint64),
+        cupy.zeros((n, len(WEIGHTS), BINS), np.uint64),
+    )
+
+    def jets_of(strip: range, sums: Array) -> Array:
+        jets = cupy.empty((n, len(SCALES), len(strip), width), np.int64)
+        blocks = n * len(SCALES) * ceil_div(len(strip), 8) * ceil_div(width, WARP)
+        _JETS(
+            cupy,
+            blocks,
+            (WARP, 8),
+            ranks,
+            int(mask is not None),
+            sides,
+            height,
+            width,
+            strip.start,
+            len(strip),
+            jets,
+            sums,
+        )
+        return jets
+
+    def count(jets: Array) -> None:
+        pixels = jets[0, 0].size
+        _COUNTS(cupy, n * len(WEIGHTS) * ceil_div(pixels, _SLAB), (256,), jets, pixels, totals, counts)
+
+    # The codes need the means over the whole image, so all strips but the last are filtered twice rather than kept.
+    *strips, last = strips_of(height, width, at_once)
+    for strip in strips:
+        jets_of(strip, totals)
+    count(jets_of(last, totals))
+    for strip in strips:
+        count(jets_of(strip, cupy.zeros(totals.shape, np.uint64)))
+    out = cupy.empty(counts.shape, np.float64)
+    _SHARES(cupy, n * len(WEIGHTS), (BINS,), counts, totals, out)
     return out

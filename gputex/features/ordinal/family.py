@@ -12,12 +12,12 @@ from gputex.features.docstrings import documented
 from gputex.features.family import Family
 from gputex.features.requests import compute_family
 
-from . import compute
-from .array import SCALES
+from . import primitives
+from .array import BINS, HISTOGRAMS, SCALES, WEIGHTS
 from .settings import OrdinalSettings
 
 SMALLEST_SIDE = 2 * max(SCALES.values()) + 1
-_BINS = [f"{name}_{k}" for name, (rows, columns) in compute.HISTOGRAMS.items() for k in range(rows * columns)]
+_BIN_NAMES = [f"{name}_{k}" for name, bins in HISTOGRAMS.items() for k in range(bins)]
 
 
 @documented(OrdinalSettings)
@@ -63,10 +63,10 @@ class Ordinal(OrdinalSettings, Family):
     order_only = whitened = True
 
     def axes(self) -> dict[str, list[str]]:
-        return {"scale": [f"{sigma:g}" for sigma in SCALES][:-1], "bin": _BINS}
+        return {"scale": [f"{sigma:g}" for sigma in SCALES][:-1], "bin": _BIN_NAMES}
 
     def scaling_blocks(self) -> Array:
-        return np.zeros(len(compute.WEIGHTS) * len(_BINS), int)
+        return np.zeros(len(WEIGHTS) * BINS, int)
 
     def check_size(self, size: tuple[int, ...]) -> None:
         if min(size) < SMALLEST_SIDE:
@@ -79,4 +79,4 @@ class Ordinal(OrdinalSettings, Family):
         return 1024
 
     def compute(self, backend: Backend, images: Array, mask: Array | None) -> Array:
-        return compute.features(backend, images, mask)
+        return primitives.features(backend, images, mask, 2 * backend.chunk_pixels, backend.parallelism())

@@ -1,6 +1,7 @@
-"""The filters and codes of the ordinal features on each backend."""
+"""The ordinal features on each backend. The tuned versions fuse their steps, so they are one primitive."""
 
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 
@@ -11,10 +12,25 @@ from gputex.core.arrays import Array, Module
 from . import array, cuda
 
 
-def _probe(run: Callable[..., Array], xp: Module) -> list[Array]:
-    ranks = xp.asarray(noise((2, 21, 53), 2049, np.int16) - 1024)
-    return [run(ranks, array.filters(sigma)) for sigma in array.SCALES]
+def _probe(run: Callable[..., Array], xp: Module, dtype: str, masked: bool) -> list[Array]:
+    images, mask = noise((2, 40, 45), 256, dtype), np.ones((2, 40, 45), bool)
+    images[1] = np.sort(images[1], axis=0)  # for the codes of smooth places
+    mask[0, 3, 7] = mask[1, 30:, 35:] = False
+    return [
+        run(xp.asarray(images), xp.asarray(mask) if masked else None, at_once, 1) for at_once in (1, 4096)
+    ]
 
 
-jets = Primitive(array.jets, cpu=".cpu:jets", cuda=cuda.jets, probe=_probe)
-"""The ranks are contiguous, and the taps stay on the host."""
+features = Primitive(
+    array.features,
+    cpu=".cpu:features",
+    cuda=cuda.features,
+    probe=_probe,
+    case_of=lambda images, mask, *_: (cuda.key_type(images.dtype), mask is not None),
+    cases=[
+        *product(("uint8", "int32"), (False, True)),
+        *product(("uint16", "uint32", "int64", "uint64"), (False,)),
+    ],
+    tolerance=0,
+)
+"""The images and the mask are contiguous."""

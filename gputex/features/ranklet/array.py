@@ -1,13 +1,19 @@
 """Signed ranklet counts by segmented sort, and their quantisation."""
 
+from collections.abc import Sequence
+from typing import TypeAlias
+
 import numpy as np
 
 from gputex.backends.backend import items_at_once
 from gputex.core.arrays import Array, Module
+from gputex.features.common.crops.array import whole_crops
 
 LEVELS = 21
 OUTSIDE = LEVELS
 """The level of a coefficient that does not count: its crop leaves the mask or the image."""
+
+Shapes: TypeAlias = Sequence[tuple[int, int]]
 
 
 def pair_total(window: int) -> int:
@@ -61,7 +67,27 @@ def quantise(xp: Module, counts: Array, window: int) -> Array:
     return (10 + xp.sign(wide) * ((20 * xp.abs(wide) + total) // (2 * total))).astype(np.uint8)
 
 
-def signed_levels(xp: Module, keys: Array, window: int, out: Array) -> None:
-    """Write the quantised counts to the top left of each plane of ``out``, contiguous uint8."""
-    levels = quantise(xp, signed_counts(xp, keys, window), window)
-    out[:, :, : levels.shape[2], : levels.shape[3]] = levels
+def level_planes(
+    xp: Module, keys: Array, mask: Array | None, windows: Sequence[int], shapes: Shapes
+) -> list[Array]:
+    """For each of the increasing windows, (n, 3, *shape) levels; OUTSIDE under the mask and past the last crop."""
+    planes = []
+    for window, (rows, columns) in zip(windows, shapes, strict=True):
+        levels = quantise(
+            xp, signed_counts(xp, keys[:, : rows + window - 1, : columns + window - 1], window), window
+        )
+        planes.append(xp.full((len(keys), 3, rows, columns), OUTSIDE, np.uint8))
+        planes[-1][:, :, : levels.shape[2], : levels.shape[3]] = levels
+    return hide_masked(xp, planes, mask, windows)
+
+
+def hide_masked(xp: Module, planes: list[Array], mask: Array | None, windows: Sequence[int]) -> list[Array]:
+    """In place."""
+    if mask is None:
+        return planes
+    for levels, window, smaller in zip(planes, windows, [1, *windows], strict=False):
+        mask = whole_crops(mask, window - smaller + 1)
+        hidden = (~mask[:, : levels.shape[2], : levels.shape[3]]).view(np.uint8) * np.uint8(OUTSIDE)
+        filled = levels[:, :, : hidden.shape[1], : hidden.shape[2]]
+        xp.maximum(filled, hidden[:, None], out=filled)
+    return planes

@@ -1,37 +1,41 @@
 """Ranklet planes and features of images of any size, from a backend's primitives."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from gputex.backends.backend import Backend
 from gputex.core.arrays import Array
 from gputex.core.blocks import Block, ceil_div, cut
-from gputex.core.keys import order_keys
-from gputex.features.common.crops import whole_crops
+from gputex.core.keys import lie_close, order_keys
+from gputex.features.common.crops.array import whole_crops
 from gputex.features.common.pairs.array import neighbours
 from gputex.features.common.pairs.primitives import count_pairs
 
 from . import primitives
-from .array import LEVELS, OUTSIDE, pair_total
+from .array import LEVELS, pair_total
+
+_LARGEST_16_BIT_WINDOW = 64
 
 
-def _largest_block(backend: Backend, dtype: np.dtype[np.generic], window: int) -> tuple[int, int]:
+def _largest_block(backend: Backend, images: Array, window: int) -> tuple[int, int]:
     """The most rows and columns of pixels to transform at once: well above ``window``."""
     if backend.xp is not np:
         return 2048, 2048  # keys stay below 2²², where the CUDA kernel's float32 comparison is exact
     if backend.name != "cpu":
         return 512, 512
-    # The ranks of 256×256 pixels fit 16 bits; otherwise the width keeps the kernel's ring in cache.
-    return (256, 256) if dtype.itemsize > 2 and window <= 64 else (1024, 1024)
+    if images.dtype.itemsize <= 2 or window > _LARGEST_16_BIT_WINDOW:
+        return 1024, 1024
+    # The ranks of 256×256 pixels fit 16 bits, and so do those of most larger blocks of a photograph's luma.
+    return (512, 512) if images[0].size > 1 << 16 and lie_close(images, 1 << 16) else (256, 256)
 
 
-def _blocks(backend: Backend, images: Array, smallest: int, margin: int) -> list[Block]:
-    """Blocks of crops of the smallest window, each of which needs ``margin`` more pixels than it has crops."""
+def _blocks(backend: Backend, images: Array, window: int, margin: int) -> list[Block]:
+    """Blocks of this window's crops, each of which needs ``margin`` more pixels than it has crops."""
     height, width = images.shape[1:]
-    most_rows, most_columns = _largest_block(backend, images.dtype, margin)
-    rows, columns = height - smallest + 1, width - smallest + 1
+    most_rows, most_columns = _largest_block(backend, images, margin)
+    rows, columns = height - window + 1, width - window + 1
     down = 1 if height <= most_rows else ceil_div(rows, most_rows - margin)
     across = columns if width <= most_columns else most_columns - margin
     # Every thread gets a block, as long as that leaves them tall beside their margins.
@@ -41,66 +45,73 @@ def _blocks(backend: Backend, images: Array, smallest: int, margin: int) -> list
     return cut(rows, columns, ceil_div(rows, down), across)
 
 
+def _with_keys(backend: Backend, images: Array, block: Block, margin: int) -> Iterator[tuple[Block, Array]]:
+    """The block; or on the CPU, if that gives keys of 16 bits, its upper and lower part."""
+    keys = order_keys(backend.xp, images[(slice(None), *block.grown(margin))])
+    if keys.dtype == np.uint32 and backend.name == "cpu" and margin <= _LARGEST_16_BIT_WINDOW:
+        middle = (block.top + block.bottom) // 2
+        for part in (block._replace(bottom=middle), block._replace(top=middle)):
+            yield from _with_keys(backend, images, part, margin)
+    else:
+        yield block, keys
+
+
 def transform(backend: Backend, images: Array, mask: Array | None, window: int, counts: bool) -> Array:
     """Coefficients, NaN where masked; or signed counts, 0 where masked."""
     xp = backend.xp
     n, height, width = images.shape
     out = xp.empty((n, 3, height - window + 1, width - window + 1), np.int32 if counts else np.float32)
 
-    def fill(block: Block) -> None:
-        pixels = (slice(None), *block.grown(window - 1))
-        values = primitives.signed_counts(backend, order_keys(xp, images[pixels]), window)
-        if not counts:
-            values = values / pair_total(window)
-        if mask is not None:
-            values = xp.where(whole_crops(mask[pixels], window)[:, None], values, 0 if counts else np.nan)
-        out[(..., *block.grown(0))] = values
+    def fill(whole: Block) -> None:
+        for block, keys in _with_keys(backend, images, whole, window - 1):
+            values = primitives.signed_counts(backend, keys, window)
+            if not counts:
+                values = values / pair_total(window)
+            if mask is not None:
+                inside = whole_crops(mask[(slice(None), *block.grown(window - 1))], window)
+                values = xp.where(inside[:, None], values, 0 if counts else np.nan)
+            out[(..., *block.grown(0))] = values
 
     backend.spread(fill, _blocks(backend, images, window, window - 1))
     return out
 
 
-def level_planes(
-    backend: Backend, keys: Array, mask: Array | None, window: int, shape: tuple[int, int]
-) -> Array:
-    """(n·3, *shape) levels; OUTSIDE under the mask and where ``shape`` reaches past the last crop."""
-    xp = backend.xp
-    planes = xp.full((len(keys), 3, *shape), OUTSIDE, np.uint8)
-    primitives.signed_levels(backend, keys, window, planes)
-    if mask is not None:
-        hidden = (~whole_crops(mask, window)).view(np.uint8) * np.uint8(OUTSIDE)
-        filled = planes[:, :, : hidden.shape[1], : hidden.shape[2]]
-        xp.maximum(filled, hidden[:, None], out=filled)
-    return planes.reshape(-1, *shape)
-
-
 def features(backend: Backend, images: Array, mask: Array | None, windows: Sequence[int]) -> Array:
     """(n, windows, 3, 11) statistics."""
-    xp = backend.xp
-    n, height, width = images.shape
-    bins = LEVELS + 1
-    counts = xp.zeros((len(windows), n * 3, 4, bins, bins), np.int64)
+    xp, (n, height, width) = backend.xp, images.shape
+    distinct, largest = sorted(set(windows)), max(windows)
+    totals: dict[int, Array] = {}
+    values: dict[int, Array] = {}
+    waiting = dict.fromkeys(distinct, (height - largest + 1) * (width - largest + 1))
     adding = threading.Lock()
 
-    def count(block: Block) -> None:
-        pixels = (slice(None), *block.grown(max(windows)))
-        keys = order_keys(xp, images[pixels])
-        for k, window in enumerate(windows):
-            rows = min(block.bottom, height - window + 1) - block.top
-            columns = min(block.right, width - window + 1) - block.left
-            if rows <= 0 or columns <= 0:
-                continue
-            # One more row and column of crops, where the image has them, completes the block's pairs.
-            needed = np.s_[:, : rows + window, : columns + window]
-            inside = None if mask is None else mask[pixels][needed]
-            planes = level_planes(backend, keys[needed], inside, window, (rows + 1, columns + 1))
-            found = count_pairs(backend, planes, neighbours(rows, columns), bins)
-            with adding:
-                counts[k] += found
+    def crops(start: int, stop: int, length: int, window: int) -> int:
+        """Smaller windows have more crops, which fall to the last block."""
+        return stop - start + (largest - window if stop + largest > length else 0)
 
-    backend.spread(count, _blocks(backend, images, min(windows), max(windows)))
-    values = primitives.statistics(backend, counts.reshape(-1, 4, bins, bins))
-    return values.reshape(len(windows), n, 3, -1).swapaxes(0, 1)
+    def count(whole: Block) -> None:
+        for block, keys in _with_keys(backend, images, whole, largest):
+            inside = (
+                None if mask is None else xp.ascontiguousarray(mask[(slice(None), *block.grown(largest))])
+            )
+            # One more row and column of crops, where the image has them, completes the block's pairs.
+            shapes = [
+                (crops(block.top, block.bottom, height, w) + 1, crops(block.left, block.right, width, w) + 1)
+                for w in distinct
+            ]
+            planes = primitives.level_planes(backend, keys, inside, distinct, shapes)
+            for window, levels, (rows, columns) in zip(distinct, planes, shapes, strict=True):
+                found = count_pairs(
+                    backend, levels.reshape(-1, rows, columns), neighbours(rows - 1, columns - 1), LEVELS + 1
+                )
+                with adding:
+                    totals[window] = totals[window] + found if window in totals else found
+                    waiting[window] -= (block.bottom - block.top) * (block.right - block.left)
+                    if not waiting[window]:  # at once, while the counts are in the cache
+                        values[window] = primitives.statistics(backend, totals.pop(window)).reshape(n, 3, -1)
+
+    backend.spread(count, _blocks(backend, images, largest, largest))
+    return xp.stack([values[window] for window in windows], axis=1)
 
 
 def feature_map(
@@ -108,13 +119,12 @@ def feature_map(
 ) -> Array:
     """(1, rows, columns, windows, 3, 11) for one (1, H, W) block of at most 2048×2048, transformed once."""
     keys, (height, width) = order_keys(backend.xp, images), images.shape[1:]
+    distinct = sorted(set(windows))
+    planes = primitives.level_planes(
+        backend, keys, mask, distinct, [(height - w + 1, width - w + 1) for w in distinct]
+    )
     maps = [
-        primitives.statistics_map(
-            backend,
-            level_planes(backend, keys, mask, w, (height - w + 1, width - w + 1)),
-            tile - w + 1,
-            stride,
-        )
+        primitives.statistics_map(backend, planes[distinct.index(w)][0], tile - w + 1, stride)
         for w in windows
     ]
     return backend.xp.stack(maps, axis=2)[None]

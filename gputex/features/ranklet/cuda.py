@@ -1,5 +1,8 @@
 """Launchers for the ranklet kernels."""
 
+import math
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -7,62 +10,106 @@ import numpy as np
 from gputex.backends.cuda.launch import WARP, Kernel
 from gputex.core.arrays import Array, Module
 from gputex.core.blocks import ceil_div
+from gputex.features.common.crops.cuda import square_sides
 from gputex.features.common.pairs.array import within_tile
 from gputex.features.common.sliding.cuda import slide, sliding_kernel
 
-from .array import LEVELS, pair_total
+from .array import LEVELS, Shapes
 from .array_statistics import NAMES
+from .settings import WINDOWS
 
 LARGEST_TILED_WINDOW = 32
 """Up to this window the kernel is unrolled, with a row of keys in registers and a tile in shared memory."""
 
+_MOST_HELD = 60
+"""The keys and sums for which a thread of that kernel has registers."""
+
 _HERE = Path(__file__).parent
-_STEPS = {
-    window: Kernel(_HERE / "steps.cu", "ranklet_steps", (f"WINDOW={window}",))
-    for window in range(0, LARGEST_TILED_WINDOW + 1, 2)
-}
+_TILE = (WARP, 8)
+
+
+def _held(windows: Sequence[int]) -> int:
+    """A row of keys, two sums for each segment of it, and four for each window that is half done."""
+    ends = {end for r in windows for end in (r // 2, r - 1)}
+    return max(ends) + 2 * len(ends) + 4 * max(sum(r // 2 <= a < r - 1 for r in windows) for a in ends)
+
+
+def sharing_groups(windows: Sequence[int]) -> list[list[int]]:
+    """The increasing windows, in as few kernels as have the registers for them."""
+    groups: list[list[int]] = []
+    for window in reversed(windows):
+        if groups and _held([window, *groups[0]]) <= _MOST_HELD:
+            groups[0].insert(0, window)
+        else:
+            groups.insert(0, [window])
+    return groups
+
+
+def steps_kernel(windows: Sequence[int], packed: bool) -> Kernel:
+    bits = sum(1 << window // 2 for window in windows)
+    return Kernel(_HERE / "steps.cu", "ranklet_steps", (f"WINDOWS={bits}u", f"PACKED={int(packed)}"))
+
+
+_LARGE_STEPS = Kernel(_HERE / "large_steps.cu", "ranklet_large_steps")
 _SCAN_DOWN = Kernel(_HERE / "scan.cu", "scan_down")
 _TO_COUNTS = Kernel(_HERE / "scan.cu", "scan_to_counts")
 _TO_LEVELS = Kernel(_HERE / "scan.cu", "scan_to_levels")
 _STATISTICS = Kernel(_HERE / "statistics.cu", "ranklet_statistics")
 _SLIDE = sliding_kernel(_HERE, "u8", in_shared=True)
-KERNELS = [*_STEPS.values(), _SCAN_DOWN, _TO_COUNTS, _TO_LEVELS, _STATISTICS, _SLIDE]
+# Of the sets of windows: the smallest, the default, and two that need many registers.
+_SETS = [(2,), WINDOWS, sharing_groups(range(2, 33, 2))[-1], (2, 6, 10, 14, 22, 32)]
+KERNELS = [
+    *(steps_kernel(windows, packed) for windows in _SETS for packed in (False, True)),
+    *(_LARGE_STEPS, _SCAN_DOWN, _TO_COUNTS, _TO_LEVELS, _STATISTICS, _SLIDE),
+]
 
 
-def _column_sums(cupy: Module, keys: Array, window: int) -> Array:
+def _steps(cupy: Module, keys: Array, windows: Sequence[int]) -> Iterator[Array]:
+    """For each of the increasing windows, its (n, 3, rows, columns) difference image."""
     n, height, width = keys.shape
-    rows, columns = height - window + 1, width - window + 1
-    steps = cupy.zeros((n, 3, rows, columns), np.int32)
-    tiles = n * ceil_div(height, 8) * ceil_div(width, WARP)
-    floats = cupy.ascontiguousarray(keys, dtype=np.float32)
-    _STEPS.get(window, _STEPS[0])(cupy, tiles, (WARP, 8), floats, height, width, window, steps)
+    tiles, packed = n * ceil_div(height, _TILE[1]) * ceil_div(width, _TILE[0]), keys.dtype == np.uint8
+    tiled = [window for window in windows if window <= LARGEST_TILED_WINDOW]
+    floats = None if packed and len(tiled) == len(windows) else keys.astype(np.float32)
+    for group in sharing_groups(tiled):
+        shapes = [(n, 3, height - window + 1, width - window + 1) for window in group]
+        starts = [0, *accumulate(map(math.prod, shapes))]
+        steps, mirrors = cupy.zeros(starts[-1], np.int32), 2 if packed else 4
+        steps_kernel(group, packed)(
+            cupy, mirrors * tiles, _TILE, keys if packed else floats, n, height, width, steps
+        )
+        yield from (steps[starts[k] : starts[k + 1]].reshape(shape) for k, shape in enumerate(shapes))
+    for window in windows[len(tiled) :]:
+        steps, cost = (
+            cupy.zeros((n, 3, height - window + 1, width - window + 1), np.int32),
+            2048 * window * window,
+        )
+        _LARGE_STEPS.in_pieces(cupy, 4 * tiles, cost, _TILE, floats, height, width, window, steps)
+        yield steps
+
+
+def _summed_down(cupy: Module, steps: Array) -> Array:
+    n, _, rows, columns = steps.shape
     _SCAN_DOWN(cupy, ceil_div(3 * n * columns, 128), (128,), steps, 3 * n, rows, columns)
     return steps
 
 
 def counts(cupy: Module, keys: Array, window: int) -> Array:
-    steps = _column_sums(cupy, keys, window)
-    n, _, rows, columns = steps.shape
-    _TO_COUNTS(cupy, ceil_div(3 * n * rows, 4), (WARP, 4), steps, 3 * n * rows, columns)
-    return steps
+    sums = _summed_down(cupy, next(_steps(cupy, keys, [window])))
+    n, _, rows, columns = sums.shape
+    _TO_COUNTS(cupy, ceil_div(3 * n * rows, 4), (WARP, 4), sums, 3 * n * rows, columns)
+    return sums
 
 
-def levels(cupy: Module, keys: Array, window: int, out: Array) -> None:
-    steps = _column_sums(cupy, keys, window)
-    n, _, rows, columns = steps.shape
-    lines = 3 * n * rows
-    _TO_LEVELS(
-        cupy,
-        ceil_div(lines, 4),
-        (WARP, 4),
-        steps,
-        lines,
-        rows,
-        columns,
-        pair_total(window),
-        out,
-        *out.shape[2:],
-    )
+def level_planes(
+    cupy: Module, keys: Array, mask: Array | None, windows: Sequence[int], shapes: Shapes
+) -> list[Array]:
+    (n, height, width), sides = keys.shape, square_sides(cupy, mask, max(windows))
+    planes = [cupy.empty((n, 3, *shape), np.uint8) for shape in shapes]
+    for window, steps, out in zip(windows, _steps(cupy, keys, windows), planes, strict=True):
+        lines = 3 * n * out.shape[2]
+        arguments = (height, width, window, int(mask is not None), sides, lines, *out.shape[2:], out)
+        _TO_LEVELS(cupy, ceil_div(lines, 4), (WARP, 4), _summed_down(cupy, steps), *arguments)
+    return planes
 
 
 def statistics(cupy: Module, pairs: Array) -> Array:

@@ -1,29 +1,36 @@
 """The steps of the ranklet method on each backend."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gputex.backends.primitive import Primitive
+from gputex.backends.primitive import Case, Primitive
 from gputex.backends.probes import noise
 from gputex.core.arrays import Array, Module
 from gputex.features.common.pairs.array import neighbours, pair_counts
 
 from . import array, array_statistics, cuda
 from .array import LEVELS, OUTSIDE
+from .settings import WINDOWS
 
 _UNTILED = cuda.LARGEST_TILED_WINDOW + 2
-_WINDOWS = [(2,), (14,), (26,), (_UNTILED,)]
 
 
-def _keys(xp: Module, window: int) -> Array:
-    return xp.asarray(noise((2, window + 8, window + 33), 1 << 22, np.uint32))
+def _keys(xp: Module, window: int, packed: bool) -> Array:
+    return xp.asarray(
+        noise((2, window + 8, window + 33), *((256, np.uint8) if packed else (1 << 22, np.uint32)))
+    )
 
 
-def _probe_levels(run: Callable[..., Array], xp: Module, window: int) -> list[Array]:
-    levels = xp.full((2, 3, 10, 35), OUTSIDE, np.uint8)
-    run(_keys(xp, window), window, levels)
-    return [levels]
+def _case(keys: Array, windows: Sequence[int]) -> Case:
+    return tuple(sorted({min(window, _UNTILED) for window in windows})), keys.dtype == np.uint8
+
+
+def _probe_levels(run: Callable[..., Array], xp: Module, windows: Sequence[int], packed: bool) -> list[Array]:
+    keys, shapes = _keys(xp, max(windows), packed), [(10, 35)] * len(windows)
+    mask = np.ones(keys.shape, bool)
+    mask[0, 2, 5] = mask[1, -3, -4] = False
+    return [*run(keys, None, windows, shapes), *run(keys, xp.asarray(mask), windows, shapes)]
 
 
 def _probe_statistics(run: Callable[..., Array], xp: Module) -> list[Array]:
@@ -36,18 +43,20 @@ signed_counts = Primitive(
     array.signed_counts,
     cpu=".cpu:signed_counts",
     cuda=cuda.counts,
-    probe=lambda run, xp, window: [run(_keys(xp, window), window)],
-    case_of=lambda keys, window: (min(window, _UNTILED),),
-    cases=_WINDOWS,
+    probe=lambda run, xp, windows, packed: [run(_keys(xp, windows[0], packed), windows[0])],
+    case_of=lambda keys, window: _case(keys, [window]),
+    cases=[((2,), False), ((2,), True), ((_UNTILED,), True)],
 )
-signed_levels = Primitive(
-    array.signed_levels,
-    cpu=".cpu:transform",
-    cuda=cuda.levels,
+level_planes = Primitive(
+    array.level_planes,
+    cpu=".cpu:level_planes",
+    cuda=cuda.level_planes,
     probe=_probe_levels,
-    case_of=lambda keys, window, out: (min(window, _UNTILED),),
-    cases=_WINDOWS,
+    case_of=lambda keys, mask, windows, shapes: _case(keys, windows),
+    cases=[(WINDOWS, False), (WINDOWS, True), ((2, _UNTILED), False)],
 )
+"""The keys and the mask are contiguous."""
+
 statistics = Primitive(
     array_statistics.statistics,
     cpu=".cpu_statistics:statistics",

@@ -39,15 +39,24 @@ extern "C" __global__ void __launch_bounds__(128) scan_to_counts(int* steps, int
     scan_row(row, columns, [=](int x, int count) { row[x] = count; });
 }
 
-// level = 10 + sgn(S) floor((20 |S| + M) / 2M), written to the top left of (planes, out_rows, out_columns).
+// level = 10 + sgn(S) floor((20 |S| + M) / 2M), or OUTSIDE past the last crop and where the crop is not whole.
+// steps: (n, 3, height - r + 1, width - r + 1). sides: (n, height, width), if masked. levels: (n, 3, rows, columns).
 extern "C" __global__ void __launch_bounds__(128)
-scan_to_levels(const int* __restrict__ steps, int lines, int rows, int columns, int total, u8* __restrict__ levels,
-               int out_rows, int out_columns) {
-    const int line = blockIdx.x * blockDim.y + threadIdx.y;
+scan_to_levels(const int* __restrict__ steps, int height, int width, int r, int masked, const u16* __restrict__ sides,
+               int lines, int rows, int columns, u8* __restrict__ levels) {
+    constexpr u8 OUTSIDE = 21;
+    const int line = blockIdx.x * blockDim.y + threadIdx.y, plane = line / rows, y = line % rows;
     if (line >= lines) return;
-    u8* out = levels + ((i64)(line / rows) * out_rows + line % rows) * out_columns;
-    scan_row(steps + (i64)line * columns, columns, [=](int x, int count) {
-        const int away = (int)((20ULL * (u32)abs(count) + (u32)total) / (2ULL * (u32)total));
-        out[x] = (u8)(count < 0 ? 10 - away : 10 + away);
+    u8* out = levels + (i64)line * columns;
+    const int crops = y + r <= height ? min(columns, width - r + 1) : 0;
+    for (int x = crops + threadIdx.x; x < columns; x += WARP) out[x] = OUTSIDE;
+    if (masked) sides += ((i64)(plane / 3) * height + y) * width;
+    const u32 total = (u32)(r * r / 2) * (u32)(r * r / 2);
+    const float slope = 10.0f / (float)total;
+    scan_row(steps + ((i64)plane * (height - r + 1) + y) * (width - r + 1), crops, [=](int x, int count) {
+        // The estimate is right or one short, which its remainder tells.
+        u32 away = (u32)((float)abs(count) * slope + 0.499f);
+        away += 20u * (u32)abs(count) + total - 2 * total * away >= 2 * total;
+        out[x] = masked && sides[x] < r ? OUTSIDE : (u8)(count < 0 ? 10 - away : 10 + away);
     });
 }

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from gputex.core.arrays import Array
+from gputex.core.arrays import Array, in_native_order
 from gputex.core.batch import Box, Channel, ImageBatch
+from gputex.core.luma import are_all_grey
 from gputex.core.messages import argument
 
 from .colours import Colours
@@ -32,6 +33,16 @@ def _mixed(planes: Array) -> Array:
     white = int(np.iinfo(planes.dtype).max)
     light = white - planes.astype(np.int64)
     return _luma(light[0] * light[3], light[1] * light[3], light[2] * light[3], white)
+
+
+def _mixes_exactly(planes: Array) -> bool:
+    """Whether they are true colours whose luma can wait for the backend."""
+    return (
+        len(planes) == 3
+        and planes.dtype.kind in "iu"
+        and planes.dtype.itemsize <= 2
+        and not are_all_grey(planes)
+    )
 
 
 def _numbered(channel: Channel, count: int, *, named: bool = False) -> int:
@@ -91,7 +102,11 @@ def as_grey(source: ImageSource, channel: Channel = None) -> Picture:
     def convert(box: Box | None) -> ImageBatch:
         image = source.read(box, stored)
         if palette is None:
-            grey = _mixed(brightness(image.data[: len(chosen)], colours))
+            planes = in_native_order(brightness(image.data[: len(chosen)], colours))
+            if _mixes_exactly(planes) and not colours.premultiplied:
+                colour = ImageBatch(planes, image.mask, image.geometry, as_luma=True)
+                return _without_transparent(colour, image.data[-1]) if colours.alphas else colour
+            grey = _mixed(planes)
         else:
             indices = image.planes.view(np.uint8) if image.data.dtype == bool else image.planes
             grey = _mixed([palette[:, k][indices] for k in chosen])

@@ -15,6 +15,8 @@ from .colours import Colours
 from .source import ORIENTATION_TAG, ImageSource, check_pixel_limit, whole
 
 _SAMPLES = {"L": 1, "F": 1, "RGB": 3, "RGBA": 4}
+_STRIP_PIXELS = 1 << 16
+_LARGE = 1 << 20
 
 
 def _table_of(image: Any) -> bytes:
@@ -49,6 +51,18 @@ def _colours(image: Any, frames: int) -> tuple[Colours, str]:
     return (Colours.plain(_SAMPLES[image.mode]), image.mode) if plain else (Colours.plain(4), "RGBA")
 
 
+def _in_strips(image: Any, mode: str) -> Array:
+    """Pillow would make two more copies of the whole picture on its way to an array."""
+    image.load()
+    step, out = max(1, _STRIP_PIXELS // image.width), None
+    for top in range(0, image.height, step):
+        strip = image.crop((0, top, image.width, min(top + step, image.height)))
+        rows = np.asarray(strip if image.mode == mode else strip.convert(mode))
+        out = np.empty((image.height, *rows.shape[1:]), rows.dtype) if out is None else out
+        out[top : top + step] = rows
+    return out
+
+
 def sources(plugin: Any, path: Path, file: BinaryIO) -> Iterator[ImageSource]:
     """A plugin is called directly because ``Image.open`` has a lower pixel limit, in a global setting."""
     image = plugin(file)
@@ -59,6 +73,11 @@ def sources(plugin: Any, path: Path, file: BinaryIO) -> Iterator[ImageSource]:
     orientation = int(image.getexif().get(ORIENTATION_TAG, 1))
 
     def decode(frame: int) -> Array:
+        if frames == 1 and image.width * image.height > _LARGE:
+            file.seek(0)
+            return _in_strips(
+                plugin(file), mode
+            )  # a decoder of its own, whose copy of the pixels is then freed
         image.seek(frame)
         return np.asarray(image if image.mode == mode else image.convert(mode))
 

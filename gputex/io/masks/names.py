@@ -9,6 +9,7 @@ _WORDS = (
     r"(?:masks?|seg|segm|segmentations?|segmented|labels?|labell?ed|labelids|labelling|lbl|gt|ground[-_ ]?truth|truth"
     r"|rois?|anno|annot|annotations?|instances?|objects|object[-_ ]identities)"
 )
+_FURTHER = frozenset((".ome", *READABLE))
 _ENDING = re.compile(rf"(.+?)[-_. ]{_WORDS}", re.IGNORECASE)
 _BEGINNING = re.compile(rf"{_WORDS}[-_. ](.+)", re.IGNORECASE)
 _WORD = re.compile(rf"(?:.*[-_. ])?{_WORDS}(?:class|object)?(?:[-_. ].*)?", re.IGNORECASE)
@@ -24,7 +25,7 @@ def folder_of(name: str) -> str:
 
 def core_of(stem: str) -> str:
     """A stem without the further suffixes that some have, as in ``a.ome.tif`` and ``a.jpg.png``."""
-    while suffix_of(stem) in (".ome", *READABLE):
+    while suffix_of(stem) in _FURTHER:
         stem = stem_of(stem)
     return stem
 

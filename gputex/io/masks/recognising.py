@@ -120,7 +120,8 @@ class _Search:
         )
 
     def hinted(self, name: str) -> bool:
-        if not (partners := self.partners(name)):
+        alone = len(self.by_stem[self.stem(name)]) == 1 and image_stem(name) is None
+        if alone or not (partners := self.partners(name)):
             return False
         beside = folder_of(partners[0]) == folder_of(name)
         return beside or _named_like_a_mask(name)

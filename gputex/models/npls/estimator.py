@@ -9,7 +9,6 @@ from sklearn.base import (
     BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
     MultiOutputMixin,
-    RegressorMixin,
     TransformerMixin,
 )
 from sklearn.exceptions import ConvergenceWarning
@@ -18,8 +17,9 @@ from sklearn.utils.validation import check_is_fitted
 from tensorly.regression import CP_PLSR
 
 from gputex.core.arrays import Array, to_host
+from gputex.models.estimators import Regressor, checked_rows, where_the_samples_are
 from gputex.models.folds import assign_folds
-from gputex.models.multiway import checked_samples, numpy_tensorly, signs_of_largest
+from gputex.models.multiway import numpy_tensorly, signs_of_largest, training_samples
 from gputex.models.scaling import fit_scaling, is_constant
 
 from .fitted import FittedNPLS
@@ -98,9 +98,7 @@ def _fit_components(X: Array, Y: Array, count: int) -> _Components:
     return _Components(by_axis, rotation, flat @ rotation)
 
 
-class NPLS(
-    ClassNamePrefixFeaturesOutMixin, MultiOutputMixin, RegressorMixin, TransformerMixin, BaseEstimator
-):
+class NPLS(ClassNamePrefixFeaturesOutMixin, MultiOutputMixin, Regressor, TransformerMixin, BaseEstimator):
     """Bro's N-PLS: regress one or several targets on (n, ...) arrays.
 
     Parameters
@@ -152,10 +150,11 @@ class NPLS(
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         check_npls_settings(self.get_params())
-        X = checked_samples(self, X, reset=True)
+        X = training_samples(self, X)
         if y is None:
             raise ValueError("NPLS requires y to be passed, but the target y is None")
         y = check_array(to_host(y), dtype=np.float64, ensure_2d=False, input_name="y")
+        groups = to_host(groups)
         check_consistent_length(X, y, groups)
         Y = y.reshape(len(y), -1)
         if is_constant(Y).all():
@@ -198,15 +197,16 @@ class NPLS(
         arrays = (self.mean_, self.coef_, self.target_mean_, self.rotation_)
         return FittedNPLS({**settings, "n_components": self.n_components_}, *arrays, tuple(targets))
 
+    @where_the_samples_are
     def predict(self, X: Any) -> Array:
         """(n,) or (n, targets), as y was."""
-        values = self.fitted().regress(checked_samples(self, X, reset=False))
+        values = self.fitted().regress(checked_rows(self, X, self.mean_.shape))
         return values.reshape(len(values), *self.target_mean_.shape)
 
     def transform(self, X: Any) -> Array:
         """The samples' (n, components) scores."""
         check_is_fitted(self, "rotation_")
-        centred = checked_samples(self, X, reset=False) - self.mean_
+        centred = checked_rows(self, to_host(X), self.mean_.shape) - self.mean_
         return centred.reshape(len(centred), -1) @ self.rotation_
 
     def errors_by_components(self, X: Array, Y: Array, folds: Array, most: int) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from gputex.backends.resident import resident
 from gputex.core.arrays import Array, array_module
 from gputex.models.fitted import ArrayLoader, Fitted, Output, per_target
 
@@ -45,6 +46,6 @@ class FittedNPLS(Fitted):
     def regress(self, X: Array) -> Array:
         """(n, targets): Σ coef·(x − mean) + target_mean. A sample's result does not depend on the others."""
         xp = array_module(X)
-        centred = xp.ascontiguousarray(X.reshape(len(X), -1) - xp.asarray(self.mean.ravel()))
-        sums = [(centred * row).sum(axis=1) for row in xp.asarray(self.coef.reshape(-1, self.mean.size))]
-        return xp.stack(sums, axis=1) + xp.asarray(self.target_mean.ravel())
+        centred = xp.ascontiguousarray(X.reshape(len(X), -1) - resident(xp, self.mean).ravel())
+        sums = [(centred * row).sum(axis=1) for row in resident(xp, self.coef).reshape(-1, self.mean.size)]
+        return xp.stack(sums, axis=1) + resident(xp, self.target_mean).ravel()

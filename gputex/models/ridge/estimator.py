@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import stdtrit
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from gputex.core.arrays import Array, to_host
+from gputex.models.estimators import Regressor, checked_rows, where_the_samples_are
 from gputex.models.folds import assign_folds, some_of_each
 from gputex.models.space import fit_space
 from gputex.models.steps import steps
@@ -56,7 +57,7 @@ def _half_width(residuals: Array, groups: int) -> Array:
     )
 
 
-class TextureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+class TextureRegressor(MultiOutputMixin, Regressor, BaseEstimator):
     """Kernel ridge regression (RBF) of one or several targets, with 90 % intervals.
 
     What is "auto" is chosen by the error on samples that are left out, together with their group.
@@ -133,6 +134,7 @@ class TextureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             y_numeric=True,
             ensure_min_samples=2,
         )
+        groups = to_host(groups)
         check_consistent_length(y, groups)
         groups = np.arange(len(y)) if groups is None or len(np.unique(groups)) < 2 else np.asarray(groups)
         Y, (space, Z) = y.reshape(len(y), -1).astype(np.float64), fit_space(X, None, self.get_params())
@@ -188,8 +190,10 @@ class TextureRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         check_is_fitted(self, "gamma_")
         return replace(self._fitted, targets=tuple(targets))
 
+    @where_the_samples_are
     def _regress(self, X: Any) -> list[Array]:
-        found = self.fitted().regress(validate_data(self, to_host(X), dtype=np.float64, reset=False))
+        check_is_fitted(self, "gamma_")
+        found = self._fitted.regress(checked_rows(self, X, (self.n_features_in_,)))
         return [values.reshape(len(values), *self._target_shape) for values in found]
 
     def predict(self, X: Any) -> Array:

@@ -3,8 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
+from gputex.backends.resident import resident
 from gputex.core.arrays import Array, array_module
 from gputex.models.fitted import ArrayLoader, Fitted, Output, per_target
 from gputex.models.kernels import rbf_kernel, row_blocks, squared_norms
@@ -78,14 +82,27 @@ class FittedRidge(Fitted):
     def regress(self, X: Array) -> list[Array]:
         """The (n, targets) predictions, and the low and the high ends of their intervals."""
         xp = array_module(X)
-        centres, coefficients, log = map(xp.asarray, (self.centres, self.dual_coef, self.settings["log"]))
-        values, norms = xp.empty((len(X), len(self.intercept))), squared_norms(centres)
-        for rows in row_blocks(len(X), sum(centres.shape)):
+        centres, coefficients, norms = (
+            resident(xp, own) for own in (self.centres, self.dual_coef, self._norms)
+        )
+        values, log = xp.empty((len(X), len(self.intercept))), resident(xp, self._logs)
+        for rows in row_blocks(len(X), sum(centres.shape), xp):
             values[rows] = (
                 rbf_kernel(self.space.place(X[rows]), centres, self.settings["gamma"], norms) @ coefficients
             )
-        ends = (values + xp.asarray(self.intercept + side * self.half_width) for side in (0, -1, 1))
+        ends = (
+            values + (resident(xp, self.intercept) + side * resident(xp, self.half_width))
+            for side in (0, -1, 1)
+        )
         return [xp.where(log, xp.exp(end * log), end) for end in ends]
+
+    @cached_property
+    def _norms(self) -> Array:
+        return squared_norms(self.centres)
+
+    @cached_property
+    def _logs(self) -> Array:
+        return np.array(self.settings["log"], bool)
 
 
 def interval_outputs(targets: tuple[str, ...]) -> tuple[Output, ...]:

@@ -10,11 +10,21 @@ import numpy as np
 from gputex.core.arrays import Array, array_module
 
 
+def _votes(duels: Array) -> Array:
+    index = array_module(duels).arange(duels.shape[1])
+    return ((duels > 0) | ((duels == 0) & (index[:, None] < index))).sum(axis=2)
+
+
+def winners_among_all(duels: Array) -> tuple[Array, Array]:
+    """The class with the most votes, the first among equals, and its (n, k) duels; from all (n, k, k)."""
+    best = _votes(duels).argmax(axis=1)
+    return best, duels[array_module(duels).arange(len(duels)), best]
+
+
 def scores(duels: Array) -> Array:
     """Each class's votes, ± less than ⅓ for its margins, from all (n, k, k) duels."""
     xp = array_module(duels)
-    index = xp.arange(duels.shape[1])
-    votes = ((duels > 0) | ((duels == 0) & (index[:, None] < index))).sum(axis=2)
+    index, votes = xp.arange(duels.shape[1]), _votes(duels)
     margin = duels.sum(axis=2)
     found = votes + margin / (3 * (xp.abs(margin) + 1))
     winner = index == votes.argmax(axis=1)[:, None]
@@ -23,22 +33,22 @@ def scores(duels: Array) -> Array:
 
 
 def winners(duels_of: Callable[[Array, Array], Array], guesses: Array, k: int) -> tuple[Array, Array]:
-    """The class with the fewest defeats, the first among equals; and its (n, k) duels.
+    """As `winners_among_all`, on the host, but asking only for the duels that are needed.
 
     ``duels_of(rows, classes)`` gives those of one class for each of some rows. Only the class with the fewest defeats
     so far is looked at, until that is one whose duels are all known. Mostly the guess wins every duel, and is the
     only one.
     """
-    xp, n = array_module(guesses), len(guesses)
-    index, rows, looked_at = xp.arange(k), xp.arange(n), guesses
-    defeats, known = xp.zeros((n, k), np.int64), xp.zeros((n, k), bool)
-    best, best_duels, fewest = guesses.copy(), xp.empty((n, k)), xp.full(n, k * k)
+    n = len(guesses)
+    index, rows, looked_at = np.arange(k), np.arange(n), guesses
+    defeats, known = np.zeros((n, k), np.int64), np.zeros((n, k), bool)
+    best, best_duels, fewest = guesses.copy(), np.empty((n, k)), np.full(n, k * k)
     while len(rows):
         duels, own = duels_of(rows, looked_at), index == looked_at[:, None]
         lost = ((duels < 0) | ((duels == 0) & (index < looked_at[:, None]))) & ~own
         count = lost.sum(axis=1)
         known[rows] |= own
-        defeats[rows] = xp.where(own, count[:, None], defeats[rows] + (~lost & ~known[rows]))
+        defeats[rows] = np.where(own, count[:, None], defeats[rows] + (~lost & ~known[rows]))
         better = count * k + looked_at < fewest[rows]
         chosen = rows[better]
         best[chosen], best_duels[chosen] = looked_at[better], duels[better]

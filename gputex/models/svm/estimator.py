@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
 from gputex.core.arrays import Array, array_module, to_host
+from gputex.models.estimators import Classifier, checked_rows, where_the_samples_are
 from gputex.models.fitted import PROBABILITIES
 from gputex.models.folds import held_out, some_of_each
 from gputex.models.scaling import moments
@@ -37,7 +38,7 @@ def _checked_weights(sample_weight: Any, y: Array) -> Array:
     return weights
 
 
-class TextureSVC(ClassifierMixin, BaseEstimator):
+class TextureSVC(Classifier, BaseEstimator):
     """An RBF SVM with its own feature scaling, whose fitted state is a few plain arrays.
 
     Parameters
@@ -114,8 +115,8 @@ class TextureSVC(ClassifierMixin, BaseEstimator):
         check_svm_settings(self.get_params())
         X, y = validate_data(self, to_host(X), to_host(y), dtype=np.float64)
         check_classification_targets(y)
-        check_consistent_length(y, groups)
         groups = np.arange(len(y)) if groups is None else to_host(groups)
+        check_consistent_length(y, groups)
         weights = None if sample_weight is None else _checked_weights(sample_weight, y)
         if weights is not None and not weights.all():
             X, y, groups, weights = (values[weights > 0] for values in (X, y, groups, weights))
@@ -195,18 +196,12 @@ class TextureSVC(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "support_vectors_")
         return self._fitted
 
-    def _checked(self, X: Any) -> Array:
-        xp = array_module(X)
-        if xp is np:
-            return validate_data(self, X, dtype=np.float64, reset=False)
-        if X.ndim != 2 or X.shape[1] != self.n_features_in_ or not bool(xp.isfinite(X).all()):
-            raise ValueError(f"X must be finite and have the shape (n, {self.n_features_in_})")
-        return X
-
+    @where_the_samples_are
     def examine(self, X: Any) -> tuple[Array, Array]:
         """Each row's (n, classes) scores, and its largest kernel value. Below 0.001 its class is a guess."""
-        return self.fitted().examine(self._checked(X))
+        return self.fitted().examine(checked_rows(self, X, (self.n_features_in_,)))
 
+    @where_the_samples_are
     def decision_function(self, X: Any) -> Array:
         """(n, classes) scores whose largest is the predicted class's: its votes, ± less than ⅓ for its margins.
 
@@ -215,17 +210,19 @@ class TextureSVC(ClassifierMixin, BaseEstimator):
         scores = self.examine(X)[0]
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
+    @where_the_samples_are
     def predict(self, X: Any) -> Array:
         """The classes. For a CuPy array they are a CuPy array too, unless they are text."""
-        winners = self.fitted().decide(self._checked(X))[0].winners
+        winners = self.fitted().decide(checked_rows(self, X, (self.n_features_in_,)))[0].winners
         if self.classes_.dtype.kind in "biuf":
             return array_module(winners).asarray(self.classes_)[winners]
         return self.classes_[to_host(winners)]
 
     @available_if(lambda self: self.probability)  # type: ignore[untyped-decorator]
+    @where_the_samples_are
     def predict_proba(self, X: Any) -> Array:
         """(n, classes) probabilities, of which the largest is the predicted class's."""
         fitted = self.fitted()
         if not fitted.certainty:
             raise NotFittedError("fit again, with probability=True")
-        return fitted.predict(self._checked(X))[PROBABILITIES]
+        return fitted.predict(checked_rows(self, X, (self.n_features_in_,)))[PROBABILITIES]

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from gputex.backends.resident import resident
 from gputex.core.arrays import Array, array_module
 from gputex.models.fitted import CONFIDENCE, PROBABILITIES, UNFAMILIAR, ArrayLoader, Fitted, Output
 from gputex.models.kernels import rbf_kernel, row_blocks, squared_norms
@@ -96,16 +97,12 @@ class FittedSVM(Fitted):
         found, nearest = Verdicts(xp.empty(len(X), np.int64), xp.empty((len(X), k))), xp.empty(len(X))
 
         def decide_block(rows: slice, kernel: Array) -> None:
-            closest = kernel.argmax(axis=1)
-            duels_of = (
-                partial(self._some_duels, kernel)
+            nearest[rows] = kernel.max(axis=1)
+            found.winners[rows], found.duels[rows] = (
+                duels.winners(partial(self._some_duels, kernel), self._owners[kernel.argmax(axis=1)], k)
                 if only_needed
-                else partial(_picked, self._all_duels(kernel))
+                else duels.winners_among_all(self._all_duels(kernel))
             )
-            found.winners[rows], found.duels[rows] = duels.winners(
-                duels_of, xp.asarray(self._owners)[closest], k
-            )
-            nearest[rows] = kernel[xp.arange(len(kernel)), closest]
 
         self._with_kernels(decide_block, X, k if only_needed else k * k)
         return found, nearest
@@ -142,19 +139,20 @@ class FittedSVM(Fitted):
 
     def _with_kernels(self, use: Callable[[slice, Array], None], X: Array, more_values: int) -> None:
         """For a block of rows at a time, each of which needs ``more_values`` besides."""
-        vectors, norms = map(array_module(X).asarray, (self.support_vectors, self._norms))
+        xp = array_module(X)
+        vectors, norms = resident(xp, self.support_vectors), resident(xp, self._norms)
 
         def block(rows: slice) -> None:
             use(rows, rbf_kernel(self.space.place(X[rows]), vectors, self.settings["gamma"], norms))
 
-        list(spread(block, row_blocks(len(X), len(vectors) + more_values + X.shape[1])))
+        list(spread(block, row_blocks(len(X), len(vectors) + more_values + X.shape[1], xp)))
 
     def _all_duels(self, kernel: Array) -> Array:
         """(n, k, k)."""
         xp = array_module(kernel)
-        coefficients, index = xp.asarray(self.dual_coef), xp.arange(len(self.n_support))
+        coefficients, index = resident(xp, self.dual_coef), xp.arange(len(self.n_support))
         halves = xp.stack([kernel[:, own] @ coefficients[:, own].T for own in self._members], axis=1)
-        return (halves + halves.swapaxes(1, 2) + xp.asarray(self._intercepts)) * xp.sign(
+        return (halves + halves.swapaxes(1, 2) + resident(xp, self._intercepts)) * xp.sign(
             index - index[:, None]
         )
 
@@ -168,7 +166,3 @@ class FittedSVM(Fitted):
             asking, members = classes == own, self._members[own]
             sums[asking] += kernel[asking, members] @ self.dual_coef[:, members].T
         return (sums + self._intercepts[classes]) * np.sign(np.arange(sums.shape[1]) - classes[:, None])
-
-
-def _picked(all_duels: Array, rows: Array, classes: Array) -> Array:
-    return all_duels[rows, classes]

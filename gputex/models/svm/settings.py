@@ -5,7 +5,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from gputex.backends.registry import problem
+from gputex.backends.cards import driver_problem
 from gputex.core.checks import one_of, truth_value
 from gputex.core.errors import BackendError, InputError
 from gputex.models.scaling import SCALINGS
@@ -13,10 +13,10 @@ from gputex.models.settings import Check, check_settings, one_for_each_feature, 
 
 
 def cuml_problem() -> str | None:
-    """Why cuML cannot train here, found without importing it: that takes seconds and swaps CuPy's allocator."""
+    """Why cuML cannot train here, found without using a GPU or importing it, which takes seconds."""
     if find_spec("cuml") is None:
         return 'cuML is not installed; install the extra for your driver, such as pip install ".[cuml13]"'
-    return problem("cupy")
+    return driver_problem()
 
 
 def _usable_solver(value: Any, name: str) -> None:

@@ -1,11 +1,14 @@
 """Choosing the solver that trains the class pairs, and training them with cuML."""
 
+import threading
+from concurrent.futures import CancelledError
 from importlib import import_module
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
+from gputex.backends.cards import use_reserved_card
 from gputex.backends.registry import say_once
 from gputex.core.arrays import Array
 from gputex.core.errors import BackendError
@@ -18,6 +21,11 @@ from .with_libsvm import with_libsvm
 
 CUML_PAIR_ROWS = 4000
 """The mean size of a class pair from which "auto" takes cuML; smaller pairs are left to libsvm."""
+
+_MOST_CACHE_MIB = 1024.0
+
+_one_fit = threading.Lock()
+"""Each fit reserves its whole kernel cache on the card, so folds take turns."""
 
 _trusted: set[type] = set()
 
@@ -38,17 +46,35 @@ def solve(solver: str, problem: Problem) -> tuple[Solution, str]:
     return with_libsvm(problem), "sklearn"
 
 
-def _with_cuml(problem: Problem) -> Solution:
-    """One binary fit for each pair: cuML's multiclass SVC gives no arrays, and breaks ties its own way."""
+def _import_cuml() -> Any:
+    """Its SVC. The import gives CuPy an allocator without a pool, which would slow down all later features."""
+    cuda = import_module("cupy").cuda
+    allocator = cuda.get_allocator()
     try:
-        binary = import_module("cuml.svm").SVC
-    except (ImportError, OSError, RuntimeError) as error:
-        raise BackendError(f"cuML does not import: {error}") from error
+        return import_module("cuml.svm").SVC
+    finally:
+        cuda.set_allocator(allocator)
+
+
+def _with_cuml(problem: Problem) -> Solution:
+    try:
+        with _one_fit:
+            use_reserved_card()
+            return _fit_pairs(_import_cuml(), problem)
+    except (BackendError, CancelledError):
+        raise
+    except Exception as error:  # the loader, the allocator and the solver each raise their own
+        raise BackendError(f"cuML failed: {type(error).__name__}: {error}") from error
+
+
+def _fit_pairs(binary: Any, problem: Problem) -> Solution:
+    """One binary fit for each pair: cuML's multiclass SVC gives no arrays, and breaks ties its own way."""
     (X, y, weights, C, gamma), solution = problem, Solution.empty(problem)
 
     def fit_pair(pair: tuple[int, int]) -> None:
         rows = np.flatnonzero(np.isin(y, pair))
-        svc = binary(C=C, kernel="rbf", gamma=gamma, output_type="numpy")
+        cache = min(_MOST_CACHE_MIB, 8 * len(rows) ** 2 / 2**20 + 1)
+        svc = binary(C=C, kernel="rbf", gamma=gamma, cache_size=cache, output_type="numpy")
         svc.fit(X[rows], (y[rows] == pair[0]).astype(np.int32), sample_weight=weights[rows])
         support, dual, intercept = rows[svc.support_], svc.dual_coef_[0], float(svc.intercept_[0])
         if binary not in _trusted:

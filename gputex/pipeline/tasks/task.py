@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,7 +21,7 @@ from gputex.pipeline.listing import Listing
 from gputex.pipeline.plan import checked_features
 from gputex.pipeline.protocol import inner_groups
 from gputex.pipeline.rows import Failure
-from gputex.pipeline.settings import Recipe
+from gputex.pipeline.settings import PathLike, Recipe
 from gputex.pipeline.workers import Workers
 
 
@@ -71,7 +70,7 @@ class Evaluation(ABC):
             [] if self.tested is self.training else self.tested.rows.failures
         )
 
-    def inputs(self) -> Iterator[Path]:
+    def inputs(self) -> Iterator[PathLike]:
         return chain(self.training.listing.inputs(), self.tested.listing.inputs())
 
     @abstractmethod

@@ -6,12 +6,11 @@ from scipy import ndimage
 
 from gputex import OrdinalFeatures, feature_map, ordinal_features, region_features
 from gputex.backends import registry
-from gputex.core.arrays import to_host
-from gputex.features.ordinal import array, primitives
+from gputex.features.ordinal import array
 from gputex.features.ordinal.array import SCALES, filters
 from tests import definitions
-from tests.conftest import REAL_GPU
-from tests.samples import awkward_image, holed_mask, scattered
+from tests.conftest import EMULATED
+from tests.samples import DTYPES, awkward_image, holed_mask, scattered
 
 FILTERS = [filters(sigma).astype(np.int64) for sigma in SCALES]
 
@@ -45,19 +44,16 @@ def test_features_equal_the_definition(backend, random, dtype, holes):
 
 
 def test_the_largest_responses_do_not_overflow(backend):
-    chosen = registry.create(backend)
     for taps in FILTERS:
         pairs = [np.outer(taps[i], taps[j]) for i, j in [(0, 0), (0, 1), (0, 2), (1, 1), (2, 0)]]
         worst = [*pairs, pairs[2] + pairs[4], pairs[2] - pairs[4], pairs[1] + pairs[1].T]
         assert max(1024 * np.abs(kernel).sum() for kernel in pairs) < 2**31
         assert max(1024 * np.abs(kernel).sum() >> 18 for kernel in worst) < 2**14
-        ranks, narrow = (
-            (1024 * np.sign([*worst, *np.negative(worst)])).astype(np.int16),
-            taps.astype(np.int32),
-        )
+        # A few pixels at each end of the order, in a crowd at its middle, have ranks near ±1024.
+        patterns = np.sign([*worst, *np.negative(worst)]).astype(np.int8)
+        images = np.pad(patterns, ((0, 0), (9, 60), (9, 60)))
         assert_array_equal(
-            to_host(primitives.jets(chosen, chosen.xp.asarray(ranks), narrow)),
-            array.jets(np, ranks, narrow),
+            ordinal_features(images, backend=backend), ordinal_features(images[:, ::-1], backend="numpy")
         )
 
 
@@ -84,10 +80,43 @@ def test_strips_of_a_large_image_leave_no_seam(backend, random, monkeypatch, hei
     assert_array_equal(ordinal_features(image, mask=mask, backend=backend), whole)
 
 
-@pytest.mark.skipif(not REAL_GPU, reason="only a real card can run out of bins")
-def test_cuda_on_a_full_batch_of_16_bit_tiles(random):
+@pytest.mark.skipif(EMULATED, reason="only a real card can run out of bins")
+def test_cuda_on_a_full_batch_of_16_bit_tiles(real_cupy, random):
     images = random.integers(65536, size=(256, 128, 128), dtype=np.uint16)
     assert_array_equal(ordinal_features(images, backend="cuda"), ordinal_features(images, backend="cpu"))
+
+
+@pytest.mark.parametrize("error", [-8, -7, 0, 7, 8, 300])
+def test_cpu_is_exact_however_well_it_guesses_a_large_images_means(random, monkeypatch, error):
+    from gputex.features.ordinal import cpu
+
+    image = ndimage.gaussian_filter(random.normal(size=(60, 1100)), 1.5)
+    mask, means, sweeps = holed_mask(random, image.shape, 0.0005), cpu.means_of, []
+
+    def guessed_first(xp, totals):
+        sweeps.append(totals)
+        return means(xp, totals) + (error if len(sweeps) == 1 else 0)
+
+    monkeypatch.setattr(cpu, "_sample", lambda runs, *_: runs)
+    monkeypatch.setattr(cpu, "means_of", guessed_first)
+    assert_array_equal(
+        cpu.features(image[None], mask[None], 1, 2), array.features(np, image[None], mask[None], 1 << 20, 1)
+    )
+    assert len(sweeps) == (2 if abs(error) <= 7 else 3)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_cpu_ranks_equal_the_definition(random, dtype):
+    """Close values are counted and others are sorted, in pieces if there are many."""
+    for shape in [(3, 19, 19), (1, 520, 520)]:
+        spread = awkward_image(random, shape, dtype)
+        for images in (spread, (spread > 0).astype(dtype), np.full(shape, spread.flat[0])):
+            mask = random.random(shape) < random.choice([0, 0.5, 1])
+            expected = ordinal_features(images, mask=mask | (np.arange(shape[2]) < 20), backend="numpy")
+            assert_array_equal(
+                ordinal_features(images, mask=mask | (np.arange(shape[2]) < 20), backend="cpu"), expected
+            )
+        assert np.isnan(ordinal_features(spread, mask=np.zeros(shape), backend="cpu")).all()
 
 
 def test_any_rotation_changes_little():

@@ -59,8 +59,10 @@ def test_sums_that_fill_their_lanes(backend, window, random):
     """Ramps make every sign equal, which is the worst case for each narrow accumulator."""
     y, x = np.indices((window + 1, window + 3))
     images = np.stack([x, 255 - x, y, 255 - y, random.integers(256, size=x.shape)]).astype(np.uint8)
-    if backend == "cuda" and window > 34:
-        images = images[-1:]  # its float sums have no such lanes, and large windows are slow on the stand-in
+    if backend == "cuda" and window not in (2, 30, 32, 34, 64):
+        pytest.skip("each window is a kernel to compile, and only the largest fill half precision")
+    if backend in ("cupy", "cuda") and window > 34:
+        images = images[-1:]  # their sums have no such lanes, and large windows are slow without a real card
     for dtype in [np.uint8, np.uint16] if backend == "cpu" else [np.uint8]:
         for image in images:
             counts = ranklet_transform(image.astype(dtype), window, counts=True, backend=backend)
@@ -75,8 +77,7 @@ def test_a_step_edge_gives_the_top_level(backend, window):
     counts = ranklet_transform(image, window, counts=True, backend=backend)
     assert_array_equal(counts[:, :, 0], [[window**4 // 4] * 2, [0, 0], [0, 0]])
     chosen = registry.create(backend)
-    levels = chosen.xp.zeros((1, 3, 2, 1), np.uint8)
-    primitives.signed_levels(chosen, chosen.xp.asarray(image[None]), window, levels)
+    (levels,) = primitives.level_planes(chosen, chosen.xp.asarray(image[None]), None, [window], [(2, 1)])
     assert [levels[0, k, 0, 0].item() for k in range(3)] == [20, 10, 10]
 
 
@@ -101,15 +102,53 @@ def test_cpu_with_ranks_beyond_16_bits(random):
 
 
 def test_cpu_quantises_exactly_at_every_bin_edge():
-    from gputex.features.ranklet.cpu import _quantise
+    import numba
+
+    from gputex.backends.cpu.simd import lane_count, load, register_of, store
+    from gputex.features.ranklet import cpu, cpu_sweep
+
+    @numba.njit
+    def quantise(counts, fourth, shift, slope):
+        like = register_of(counts)
+        for at in range(0, len(counts), lane_count(like)):
+            store(counts, at, cpu_sweep._levels(load(like, counts, at), fourth, shift, slope))
 
     for window in range(2, 258, 2):
         total = window**4 // 4
         near_edges = np.arange(-19, 20, 2)[:, None] * total // 20 + np.arange(-1, 3)
-        counts = np.clip([*near_edges.ravel(), -total, 0, total], -total, total).astype(np.int32)
-        levels = np.empty(len(counts), np.uint8)
-        _quantise(counts, total, levels)
+        counts = np.resize(np.clip([*near_edges.ravel(), -total, 0, total], -total, total), 96)
+        levels = counts.astype(np.int16 if window <= 14 else np.int32)
+        quantise(levels, *cpu._level_constants(window))
         assert levels.tolist() == [definitions.level(count, window) for count in counts]
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+@pytest.mark.parametrize("windows", [(4, 6, 8, 10, 12, 14, 26), (26, 2, 26, 16), (*range(2, 20, 2), 34)])
+def test_windows_that_share_comparisons_give_what_each_gives_alone(backend, random, windows, dtype):
+    image = awkward_image(random, (max(windows) + 3, 70), dtype)
+    mask = np.add.outer(np.arange(len(image)), np.arange(70)) > 3
+    alone = [ranklet_features(image, (window,), mask=mask, backend="numpy") for window in windows]
+    assert_allclose(
+        ranklet_features(image, windows, mask=mask, backend=backend), np.ravel(alone), rtol=0, atol=1e-9
+    )
+
+
+def test_cpu_with_windows_of_both_lane_widths(random):
+    image = random.integers(256, size=(66, 100), dtype=np.uint8)
+    expected = ranklet_features(image, (64, 4, 62), backend="numpy")
+    assert_allclose(ranklet_features(image, (64, 4, 62), backend="cpu"), expected, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("values", [300, 255_001])
+def test_cpu_on_luma_with_few_or_many_values(random, values):
+    """Blocks with over 65,536 of them are split."""
+    image = random.integers(values, size=(530, 600)) / 1000
+    assert_array_equal(ranklet_transform(image, 4, counts=True, backend="cpu"), by_midranks(image, 4))
+    assert_allclose(
+        ranklet_features(image, (2, 4), backend="cpu"),
+        ranklet_features(image + np.pi, (2, 4), backend="numpy"),
+        atol=1e-9,
+    )
 
 
 def test_invariances(backend, random):

@@ -1,14 +1,27 @@
 """Counting pairs of levels."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from gputex.backends.cpu.jit import helper, kernel
-from gputex.backends.cpu.simd import aligned_zeros, lane_count, load, register_of, splat, store
+from gputex.backends.cpu.simd import (
+    REGISTER_BYTES,
+    aligned_zeros,
+    lane_count,
+    load,
+    opaque,
+    register_of,
+    store,
+    zeros_of,
+)
+from gputex.backends.cpu.tally import tally
 from gputex.core.arrays import Array
+from gputex.core.blocks import round_up
 
-from .array import Pairing
+from .array import Pairing, neighbours
+from .cpu_neighbours import LEAST_CELLS, MOST_BINS, neighbour_counts
 
 _CELLS_AT_ONCE = 2048
 _COPIES = 4
@@ -18,64 +31,86 @@ are therefore kept four times over, and used in turn."""
 
 @helper
 def _write_cells(
-    planes: Array, first: int, second: int, length: int, bins: int, cells: Array, at: int
+    planes: Array, first: int, second: int, length: int, bins: int, turns: Array, cells: Array, at: int
 ) -> None:
-    zero = register_of(cells)
-    lanes = lane_count(zero)
+    """``turns`` says where each lane's copy of the table starts."""
+    like = register_of(cells)
+    lanes, copies = lane_count(like), load(like, turns, 0)
     if length < lanes:
         for i in range(length):
             cells[at + i] = planes.flat[first + i] * bins + planes.flat[second + i]
         return
-    for i in range(0, length, lanes):
-        i = min(i, length - lanes)
-        store(
-            cells, at + i, load(zero, planes, first + i) * splat(zero, bins) + load(zero, planes, second + i)
-        )
+    i, last = 0, length - lanes
+    while opaque(i) < last:
+        store(cells, at + i, load(like, planes, first + i) * bins + load(like, planes, second + i) + copies)
+        i += lanes
+    store(
+        cells, at + last, load(like, planes, first + last) * bins + load(like, planes, second + last) + copies
+    )
 
 
 @helper
-def _tally(cells: Array, length: int, tables: Array) -> None:
-    last = len(tables) - 1
-    a, b, c, d = tables[0], tables[min(1, last)], tables[min(2, last)], tables[last]
-    one = np.uint64(1)
-    for quad in range(length // 4):
-        i = np.uint64(4 * quad)
-        a[cells[i]] += 1
-        b[cells[i + one]] += 1
-        c[cells[i + one + one]] += 1
-        d[cells[i + one + one + one]] += 1
-    for rest in range(length - length % 4, length):
-        a[cells[rest]] += 1
+def _empty_into(tables: Array, copies: int, out: Array, at: int) -> None:
+    """This writes whole vectors, so it leaves zeros just beyond its own matrix."""
+    zero, size = zeros_of(tables, register_of(out)), len(tables) // copies
+    for cell in range(0, out.shape[2], lane_count(zero)):
+        total = load(zero, tables, cell)
+        store(tables, cell, zero)
+        if copies == _COPIES:
+            for copy in range(1, _COPIES):
+                total += load(zero, tables, copy * size + cell)
+                store(tables, copy * size + cell, zero)
+        store(out, at + cell, total)
 
 
 @kernel
-def _count(planes: Array, pairings: Array, bins: int, cells: Array, tables: Array, out: Array) -> None:
+def _count(
+    planes: Array,
+    pairings: Array,
+    bins: int,
+    copies: int,
+    turns: Array,
+    cells: Array,
+    tables: Array,
+    out: Array,
+) -> None:
     n, height, width = planes.shape
     for i in range(n):
         for k in range(len(pairings)):
             y0, x0, y1, x1, rows, columns = pairings[k]
             filled = 0
-            for y in range(rows):
-                first, second = (i * height + y0 + y) * width + x0, (i * height + y1 + y) * width + x1
-                for x in range(0, columns, _CELLS_AT_ONCE):
-                    length = min(_CELLS_AT_ONCE, columns - x)
-                    _write_cells(planes, first + x, second + x, length, bins, cells, filled)
+            for x in range(0, columns, _CELLS_AT_ONCE):
+                length = min(_CELLS_AT_ONCE, columns - x)
+                first, second = (i * height + y0) * width + x0 + x, (i * height + y1) * width + x1 + x
+                for y in range(rows):
+                    _write_cells(
+                        planes, first + y * width, second + y * width, length, bins, turns, cells, filled
+                    )
                     filled += length
                     if filled >= _CELLS_AT_ONCE:
-                        _tally(cells, filled, tables)
+                        tally(cells, filled, tables)
                         filled = 0
-            _tally(cells, filled, tables)
-            total = out[i, k]
-            for copy in range(len(tables)):
-                table = tables[copy]
-                for cell in range(bins * bins):
-                    total[cell] += table[cell]
-                    table[cell] = 0
+            tally(cells, filled, tables)
+            _empty_into(tables, copies, out, (i * len(pairings) + k) * bins * bins)
 
 
 def pair_counts(planes: Array, pairings: Sequence[Pairing], bins: int) -> Array:
-    out = np.zeros((len(planes), len(pairings), bins * bins), np.int64)
+    rows, columns = planes.shape[1] - 1, planes.shape[2] - 1
+    if bins <= MOST_BINS and rows * columns >= LEAST_CELLS and pairings == neighbours(rows, columns):
+        return neighbour_counts(planes, bins)
+    shape, copies = (len(planes), len(pairings), bins * bins), _COPIES if bins <= 48 else 1
+    out = np.empty(math.prod(shape) + REGISTER_BYTES, np.int64)[:-REGISTER_BYTES].reshape(shape)
     cells = aligned_zeros((2 * _CELLS_AT_ONCE,), np.uint16 if bins <= 256 else np.uint32)
-    tables = aligned_zeros((_COPIES if bins <= 48 else 1, bins * bins), np.uint32)
-    _count(planes, np.array(pairings, np.int64), bins, cells, tables, out)
+    size = round_up(bins * bins, 16) + 16  # copies that lay a whole page apart would pass for one address
+    turns = (np.arange(REGISTER_BYTES) % copies * size).astype(cells.dtype)
+    _count(
+        planes,
+        np.array(pairings, np.int64),
+        bins,
+        copies,
+        turns,
+        cells,
+        aligned_zeros((copies * size,), np.int32),
+        out,
+    )
     return out.reshape(len(planes), len(pairings), bins, bins)

@@ -11,12 +11,12 @@ def positions(size: tuple[int, ...], tile: int, stride: int) -> tuple[int, int]:
     return (size[-2] - tile) // stride + 1, (size[-1] - tile) // stride + 1
 
 
-def tiles(plane: Array, tile: int, stride: int) -> Array:
-    """A (rows, columns, tile, tile) view of a 2-D array."""
-    down, across = plane.strides
-    shape = (*positions(plane.shape, tile, stride), tile, tile)
-    return array_module(plane).lib.stride_tricks.as_strided(
-        plane, shape, (down * stride, across * stride, down, across)
+def tiles(array: Array, tile: int, stride: int) -> Array:
+    """A (rows, columns, ..., tile, tile) view of (..., H, W)."""
+    *others, down, across = array.strides
+    shape = (*positions(array.shape, tile, stride), *array.shape[:-2], tile, tile)
+    return array_module(array).lib.stride_tricks.as_strided(
+        array, shape, (down * stride, across * stride, *others, down, across)
     )
 
 
@@ -42,5 +42,4 @@ def worth_sliding(tile: int, stride: int) -> bool:
 
 def tiled(block: ImageBatch, tile: int, stride: int) -> ImageBatch:
     """A view with the batch axes (rows, columns)."""
-    mask = None if block.mask is None else tiles(block.mask, tile, stride)
-    return ImageBatch.of_planes(tiles(block.planes, tile, stride), mask)
+    return block.with_arrays(lambda array: tiles(array, tile, stride))

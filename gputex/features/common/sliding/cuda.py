@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gputex.backends.cuda.launch import SHARED_BYTES, WARP, Kernel
+from gputex.backends.cuda.launch import INSTRUCTIONS_AT_ONCE, SHARED_BYTES, WARP, Kernel
 from gputex.core.arrays import Array, Module
 from gputex.core.blocks import ceil_div
 from gputex.features.common.pairs.array import Pairing
@@ -41,17 +41,17 @@ def slide(
     """For 3-D ``planes`` each plane takes all the pairings; a 2-D plane gives one set of statistics for each."""
     groups, kinds = (len(planes), len(pairings)) if planes.ndim == 3 else (len(pairings), 1)
     rows, columns = positions(planes.shape, tile, stride)
-    cells, blocks = kinds * bins * bins, groups * rows * ceil_div(columns, _RUN)
+    cells, runs = kinds * bins * bins, groups * rows * ceil_div(columns, _RUN)
     shared = fits_shared(cells)
-    blocks = blocks if shared else min(blocks, _SPARE_BLOCKS)
+    cost = 30 * kinds * tile * (tile + 2 * _RUN * stride) + 100 * _RUN * cells
+    at_once = max(1, INSTRUCTIONS_AT_ONCE // cost)
+    blocks = min(runs, at_once) if shared else min(runs, at_once, _SPARE_BLOCKS)
     spare = cupy.empty(1 if shared else blocks * cells, np.int32)
     table = cupy.asarray(np.array(pairings, np.int32))
     out = cupy.empty((rows, columns, groups, statistics), np.float64)
-    kernel(
-        cupy,
-        blocks,
-        (WARP,),
-        *(planes, *planes.shape[-2:], table, groups, bins, stride, rows, columns, _RUN, spare, out),
-        shared=4 * cells * shared,
-    )
+    arguments = (planes, *planes.shape[-2:], table, groups, bins, stride, rows, columns, _RUN, spare, out)
+    for first in range(0, runs, at_once):
+        kernel(
+            cupy, blocks, (WARP,), first, min(first + at_once, runs), *arguments, shared=4 * cells * shared
+        )
     return out

@@ -19,9 +19,9 @@ __device__ __forceinline__ void count_strip(const LEVEL* corner, int width, cons
 
 // With several KINDS, planes: (groups, height, width) and pairings: (KINDS, 6), within a tile.
 // With one, planes: (height, width) and pairings: (groups, 6).
-// out: (rows, columns, groups, STATISTICS).
+// A launch takes the runs from first_run to stop_run. out: (rows, columns, groups, STATISTICS).
 extern "C" __global__ void __launch_bounds__(32, 8)
-slide(const LEVEL* __restrict__ planes, int height, int width, const int* __restrict__ pairings, int groups, int bins,
+slide(int first_run, int stop_run, const LEVEL* __restrict__ planes, int height, int width, const int* __restrict__ pairings, int groups, int bins,
       int stride, int rows, int columns, int run, int* spare, double* __restrict__ out) {
     const int lane = threadIdx.x, cells = KINDS * bins * bins, runs = (columns + run - 1) / run;
 #if IN_SHARED
@@ -29,7 +29,7 @@ slide(const LEVEL* __restrict__ planes, int height, int width, const int* __rest
 #else
     int* counts = spare + (i64)blockIdx.x * cells;
 #endif
-    for (int task = blockIdx.x; task < groups * rows * runs; task += gridDim.x) {
+    for (int task = first_run + blockIdx.x; task < stop_run; task += gridDim.x) {
         const int group = task % groups, row = task / groups / runs, start = task / groups % runs * run;
         const LEVEL* plane = planes + (KINDS > 1 ? (i64)group * height * width : 0);
         const int* own = pairings + (KINDS > 1 ? 0 : 6 * group);

@@ -1,4 +1,4 @@
-"""Which crops of an image a mask leaves whole."""
+"""Whole crops of one size, by doubling."""
 
 from gputex.core.arrays import Array
 

@@ -1,0 +1,1 @@
+"""Which crops of an image a mask leaves whole."""

@@ -1,0 +1,54 @@
+"""What lets the estimators take CuPy arrays. They learn on the host, and predict where the samples are."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils.validation import validate_data
+
+from gputex.core.arrays import Array, array_module, as_float64, on_device_of, to_host
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def where_the_samples_are(method: Method) -> Method:
+    """For a method of ``X``: it runs with the GPU that holds those as the current one."""
+
+    @wraps(method)
+    def there(self: Any, X: Any) -> Any:
+        with on_device_of(X):
+            return method(self, X)
+
+    return cast(Method, there)
+
+
+def checked_rows(estimator: Any, X: Any, shape: tuple[int, ...]) -> Array:
+    """New samples of this shape each, as finite float64."""
+    xp = array_module(X)
+    X = (
+        validate_data(estimator, X, dtype=np.float64, allow_nd=len(shape) > 1, reset=False)
+        if xp is np
+        else as_float64(X)
+    )
+    if X.shape[1:] != shape:
+        raise ValueError(f"each sample must have the shape {shape}, as in training, not {X.shape[1:]}")
+    if xp is not np and not bool(xp.isfinite(X).all()):
+        raise ValueError("X must be finite")
+    return X
+
+
+class Classifier(ClassifierMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the samples that get their own class."""
+        return float(
+            accuracy_score(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight))
+        )
+
+
+class Regressor(RegressorMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over the targets."""
+        return float(r2_score(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight)))
