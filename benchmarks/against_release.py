@@ -38,7 +38,8 @@ def main() -> None:
             (folder / f"classes/{k % 2}").mkdir(parents=True, exist_ok=True)
             write_photograph(folder / f"classes/{k % 2}/{k}.jpg", 200 + 50 * k, 300)
         pair[1].time("", f"gputex.train('{folder}/classes', '{folder}/model.gputex')")
-        job = f"gputex.predict('{folder}/model.gputex', '{folder}/photo.jpg', '{folder}/t.csv', resources=gputex.Resources(n_jobs=1))"
+        paths = tuple(f"{folder}/{name}" for name in ("model.gputex", "photo.jpg", "t.csv"))
+        job = f"gputex.predict(*{paths}, resources=gputex.Resources(n_jobs=1))"
         times = compare(pair, "", job, 4)
         print_row(Row("`predict` on the same file, a pixel", RELEASE, *(t / np.prod(SIZE) for t in times), 4))
 

@@ -27,15 +27,16 @@ def counted(work):
 
 gputex.ordinal_features(tiles, backend="cuda")
 compiled = len(list(pathlib.Path(os.environ["CUPY_CACHE_DIR"]).iterdir()))
-ranklet, ordinal = (counted(lambda: work(tiles, backend="cuda")) for work in (gputex.ranklet_features, gputex.ordinal_features))
-for work in (gputex.ranklet_features, gputex.ordinal_features):
+works = (gputex.ranklet_features, gputex.ordinal_features)
+ranklet, ordinal = (counted(lambda: work(tiles, backend="cuda")) for work in works)
+for work in works:
     np.testing.assert_allclose(work(tiles, backend="cuda"), work(tiles, backend="cpu"), rtol=0, atol=1e-9)
 gputex.train(folder / "classes", folder / "model.gputex", gputex.Recipe(tile=128), resources=gputex.Resources("cpu"))
 model, masked = gputex.load_model(folder / "model.gputex"), np.ma.MaskedArray(tiles, tiles == 255)
 plain, under_mask = (counted(lambda: model.predict(samples)) for samples in (tiles, masked))
 mapped = counted(lambda: gputex.feature_map(np.hstack(tiles[:2]), "ordinal", tile=64, stride=8, backend="cuda"))
 print(json.dumps([
-    f"{ranklet.instructions / len(tiles) / 1e6:.0f} M", f"{ordinal.instructions / len(tiles) / 1e6:.0f} M", ordinal.launches,
+    *(f"{own.instructions / len(tiles) / 1e6:.0f} M" for own in (ranklet, ordinal)), ordinal.launches,
     plain.synchronisations, under_mask.synchronisations, compiled,
     f"{plain.download_bytes // len(tiles):,}", f"{mapped.upload_bytes / tiles[:2].nbytes:.1f}",
 ]))

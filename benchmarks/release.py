@@ -20,7 +20,8 @@ for line in sys.stdin:
     exec(setup)
     start = time.perf_counter()
     result = eval(work)
-    print(json.dumps([time.perf_counter() - start, result.tolist() if isinstance(result, np.ndarray) else None]), flush=True)
+    seconds = time.perf_counter() - start
+    print(json.dumps([seconds, result.tolist() if isinstance(result, np.ndarray) else None]), flush=True)
 """
 
 

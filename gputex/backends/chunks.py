@@ -128,7 +128,7 @@ def _planes_at_once(backend: Backend, planes: int, cost: int) -> int:
     return min(step, ceil_div(planes, backend.parallelism()))
 
 
-def _run_on(backend: Backend, batch: ImageBatch, work: Work, overhead: int, home: Module) -> Array:
+def _run_on(backend: Backend, batch: ImageBatch, work: Work, cost: int, home: Module) -> Array:
     n = math.prod(_planes_shape(batch)[:-2])
     results: list[Array] = []
     allocating = threading.Lock()
@@ -155,7 +155,7 @@ def _run_on(backend: Backend, batch: ImageBatch, work: Work, overhead: int, home
                 waiting += [((start + stop) // 2, stop), (start, (start + stop) // 2)]
 
     pixels = math.prod(batch.size)
-    step = _planes_at_once(backend, n, pixels + overhead)
+    step = _planes_at_once(backend, n, cost)
     spans = [(start, min(start + step, n)) for start in range(0, n, step)]
     if home is not np or batch.xp is not np or pixels > 4 * backend.chunk_pixels:
         # Device arrays stay on the caller's stream, and a large image has blocks enough for every thread.
@@ -166,12 +166,16 @@ def _run_on(backend: Backend, batch: ImageBatch, work: Work, overhead: int, home
     return results[0]
 
 
-def run(batch: ImageBatch, work: Work, placement: Placement, overhead: int = 0) -> Array:
+def run(
+    batch: ImageBatch, work: Work, placement: Placement, overhead: int = 0, pixel_cost: float = 1
+) -> Array:
     """(planes, ...): ``work`` on each channel of each image, or on its luma.
 
     ``overhead`` is the memory that a plane needs whatever its size, in pixels' worth (some 32 bytes each).
+    Work that needs less for each pixel gives its share of that as ``pixel_cost``, and gets larger chunks.
     """
+    cost = math.ceil(math.prod(batch.size) * pixel_cost) + overhead
     with on_device_of(batch.data):
         return with_backend(
-            placement, lambda backend: _run_on(backend, batch, work, overhead, placement.home_for(batch))
+            placement, lambda backend: _run_on(backend, batch, work, cost, placement.home_for(batch))
         )

@@ -43,7 +43,9 @@ def joined_rows(values: Array, missing: str) -> list[bytes]:
     sizes = np.abs(flat)
     # Arrow finds the same digits. But it writes no ".0", and goes over to exponents at other sizes.
     texts = arrow_array(flat).cast(pa.string())
-    if (whole := flat == np.rint(flat)).any():
+    with np.errstate(invalid="ignore"):
+        whole = flat == np.rint(flat)
+    if whole.any():
         texts = _replaced(
             texts, whole, pc.binary_join_element_wise(texts.filter(arrow_array(whole)), point_zero, nothing)
         )

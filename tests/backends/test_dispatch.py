@@ -19,6 +19,7 @@ from gputex import (
 from gputex.backends import primitive, registry
 from gputex.features.ranklet import compute as ranklet
 from gputex.features.ranklet import cuda as cuda_ranklet
+from tests.declarations import ROOT
 
 
 def test_device_arrays_stay_on_the_device(backend, cupy, random):
@@ -143,3 +144,14 @@ def test_one_of_cupys_own_kernels_fails_to_compile(real_cupy, random, monkeypatc
         work(image, backend="cuda")
     with pytest.warns(UserWarning, match="Falling back to the cpu backend"):
         assert_array_equal(work(image), work(image, backend="cpu"))
+
+
+def test_cpu_kernels_suit_other_processors(tmp_path):
+    command, environment = (
+        [sys.executable, "-m", "tests.backends.other_processor"],
+        {"NUMBA_CACHE_DIR": str(tmp_path)},
+    )
+    compiled = subprocess.check_output(
+        command, env=os.environ | environment, cwd=ROOT.parent, text=True
+    ).split()
+    assert {"sweep", "count_small_images", "filter_and_count", "_count"} <= set(compiled)

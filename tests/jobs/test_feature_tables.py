@@ -6,6 +6,8 @@ import pyarrow.parquet
 import pytest
 
 import gputex as api
+from gputex.features.coverage import mostly_outside
+from gputex.pipeline.feature_table import read_feature_table
 from tests.textures import class_folders, gputex, save, texture
 
 FEATURES = ["--tile", 40, "--features", "ordinal,glcm", "--octaves", 2]
@@ -99,3 +101,11 @@ def test_other_tables_are_refused(photos, tmp_path):
         ("t.csv", "only from the Parquet"),
     ]:
         assert cause in gputex("evaluate", tmp_path / name, status=2).stderr
+
+
+def test_a_table_knows_which_of_its_rows_lay_outside_the_range(tmp_path, random):
+    photos = class_folders(tmp_path / "bright", random)
+    save(photos / "medium" / "2.png", texture(random, 1.2) // 10 + 230)
+    api.extract(photos, tmp_path / "t.parquet", api.Recipe("glcm", value_range=(0, 220)))
+    rows = read_feature_table(tmp_path / "t.parquet").rows
+    assert rows.files[mostly_outside(rows.coverage)].tolist() == ["medium/2.png"]

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from functools import partial
 
 import pytest
 
@@ -19,6 +20,8 @@ def photos(tmp_path, random, monkeypatch):
 
 
 def test_tables_equal_local_ones_even_if_a_worker_dies(photos, tmp_path, random):
+    from gputex.pipeline.cluster import ClusterWorkers
+
     scan = save(tmp_path / "scan.png", texture(random, 1, (64, 2400)))
     options = ["--features", "ranklet", "--features", "glcm", "--tile", 32, "--backend", "cpu"]
     gputex("extract", photos, "-o", tmp_path / "local.csv", *options)
@@ -39,6 +42,17 @@ def test_tables_equal_local_ones_even_if_a_worker_dies(photos, tmp_path, random)
         for name, where in [("local.tif", []), ("dask.tif", ["--scheduler", cluster.scheduler_address])]:
             gputex("map", scan, "-o", tmp_path / name, *options, "--stride", 16, *where)
         assert (tmp_path / "local.tif").read_bytes() == (tmp_path / "dask.tif").read_bytes()
+        api.train(photos, tmp_path / "m.gputex", api.Recipe(tile=32))
+        for name, where in [("local", None), ("dask", client)]:
+            api.predict(
+                tmp_path / "m.gputex",
+                photos,
+                tmp_path / f"{name}-classes.csv",
+                resources=api.Resources("cpu", scheduler=where),
+            )
+        assert (tmp_path / "local-classes.csv").read_bytes() == (tmp_path / "dask-classes.csv").read_bytes()
+        # The work, which may hold a large model, reaches each worker once, so this counter goes on counting.
+        assert max(ClusterWorkers(api.Resources(), client).map(partial(next, iter(range(9))), range(9))) >= 4
         victims = list(client.run(os.getpid).values())[:1]
 
         def kill_midway(stage, done, total):

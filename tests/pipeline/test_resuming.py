@@ -137,3 +137,18 @@ def test_a_slip_in_resuming_costs_nothing(photos, stopped_by_a_full_disk, comput
     )
     gputex("extract", photos, "-o", stopped_by_a_full_disk)
     assert not computed
+
+
+def test_predict_resumes_only_with_the_same_model(photos, tmp_path, computed):
+    def stop(stage, done, total):
+        if done == total and stage == "features":
+            raise KeyboardInterrupt
+
+    for name, penalty in [("a", 100), ("b", 0.01)]:
+        gputex("train", photos, "-o", tmp_path / name, "--C", penalty)
+    for model, options, anew in [("a", {}, 0), ("b", {}, 12), ("a", {"probabilities": True}, 12)]:
+        with pytest.raises(KeyboardInterrupt):
+            api.predict(tmp_path / "a", photos, tmp_path / "t.csv", resources=api.Resources(progress=stop))
+        computed.clear()
+        api.predict(tmp_path / model, photos, tmp_path / "t.csv", **options)
+        assert len(computed) == anew

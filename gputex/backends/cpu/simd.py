@@ -30,7 +30,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
     """Scratch that starts on a cache line."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
+    start = -raw.__array_interface__["data"][0] % 64
     return raw[start : start + size].view(dtype).reshape(shape)
 
 

@@ -80,7 +80,8 @@ def cooccurrence(
         return found + found.swapaxes(2, 3) if symmetric else found
 
     batch = to_batch(images, mask)
-    matrices = run(batch, work, Placement(backend, n_jobs), overhead=len(pairs) * levels * levels // 4)
+    overhead = len(pairs) * levels * levels // 4
+    matrices = run(batch, work, Placement(backend, n_jobs), overhead, batch.data.dtype.itemsize / 8)
     return matrices.reshape((*batch.batch_shape, *matrices.shape[1:]))
 
 

@@ -161,7 +161,7 @@ def means_of(xp: Module, totals: Array) -> Array:
     return totals[..., :3] // xp.maximum(totals[..., 3:], 1)
 
 
-def shares(xp: Module, counts: Array) -> Array:
+def _shares(xp: Module, counts: Array) -> Array:
     """The weighted square roots of the histograms' shares; NaN for an empty histogram."""
     ends = np.cumsum([0, *HISTOGRAMS.values()]).tolist()
     found = []
@@ -184,4 +184,4 @@ def features(xp: Module, images: Array, mask: Array | None, at_once: int, thread
     means = means_of(xp, sum(run_tasks(lambda strip: _totals(xp, scales(strip)), strips, threads))).astype(
         np.int16
     )
-    return shares(xp, sum(run_tasks(lambda strip: _counts(xp, scales(strip), means), strips, threads)))
+    return _shares(xp, sum(run_tasks(lambda strip: _counts(xp, scales(strip), means), strips, threads)))

@@ -1,7 +1,7 @@
 """Ordinal features on the CPU, with each pixel filtered once.
 
 The codes compare sizes with their means over the whole image. A small image's sizes are kept until those are known.
-For a large one the means are first guessed from a sample, and the counts tell sixteen sizes round each guess apart;
+For a large one the means are first guessed from a sample, and the counts tell seventeen sizes round each guess apart;
 so the result is exact, and only a poor guess costs a second sweep.
 """
 
@@ -9,19 +9,21 @@ from functools import lru_cache
 
 import numpy as np
 
+from gputex.backends.cpu.jit import kernel
 from gputex.backends.cpu.simd import REGISTER_BYTES, aligned_zeros
 from gputex.backends.threads import run_tasks
 from gputex.core.arrays import Array
 from gputex.core.blocks import ceil_div, round_up
 from gputex.features.common.crops.array import whole_crops
 
-from .array import BINS, RADII, WEIGHTS, means_of, shares
+from .array import BINS, HISTOGRAMS, RADII, WEIGHTS, means_of
 from .cpu_ranks import centred_ranks
 from .cpu_sweep import CODES, LINE, LONGEST_RUN, count_small_images, filter_and_count, fold
 
 _LANES = REGISTER_BYTES // 4
 _SAMPLE_RUNS, _SAMPLE_RUN = 16384, 32
-_GUESS_BITS = 4
+_GUESS_STEPS = 17
+_ENDS = np.cumsum([0, *HISTOGRAMS.values()])
 
 
 def _depths(length: int) -> Array:
@@ -50,12 +52,13 @@ def _layout(height: int, width: int, mask: Array | None) -> tuple[Array, Array]:
 _layout_without_mask = lru_cache(maxsize=16)(_layout)
 
 
-def _ranks(images: Array, mask: Array | None, threads: int) -> Array:
-    """As `filter_runs` takes them."""
-    spare = RADII[-1] * images.shape[2]
-    ranks = np.zeros(images.size + 2 * spare + _LANES, np.int16)
-    centred_ranks(images, mask, threads, ranks[spare : spare + images.size])
-    return ranks
+def _ranks(images: Array, mask: Array | None, threads: int) -> tuple[Array, int]:
+    """As `filter_runs` takes them, and their pitch. Rows a power of two apart would share a set of the cache."""
+    n, height, width = images.shape
+    pitch = width if width < 256 else round_up(width, 32) | 32
+    ranks = np.zeros((n * height + 2 * RADII[-1] + 1, pitch), np.int16)
+    centred_ranks(images, mask, threads, ranks[RADII[-1] : RADII[-1] + n * height].reshape(n, height, pitch))
+    return ranks.ravel(), pitch
 
 
 def _filter_scratch(runs: Array, kept: int) -> tuple[Array, Array, Array]:
@@ -63,10 +66,10 @@ def _filter_scratch(runs: Array, kept: int) -> tuple[Array, Array, Array]:
     return lines[:-6], lines[-6:], np.empty((kept, len(RADII), 2, round_up(runs[0, 2], _LANES)), np.int32)
 
 
-def _count_scratch(bits: int) -> tuple[Array, Array]:
+def _count_scratch(steps: int) -> tuple[Array, Array]:
     cells = aligned_zeros((2 * LONGEST_RUN + _LANES,), np.uint32)
     cells[-_LANES:] = np.arange(_LANES)
-    return cells, np.zeros((len(WEIGHTS), (9 << 4 * bits) + (CODES << bits) + _LANES), np.int32)
+    return cells, np.zeros((len(WEIGHTS), 9 * steps**4 + CODES * steps + _LANES), np.int32)
 
 
 def _count_small(images: Array, mask: Array | None, counts: Array) -> None:
@@ -74,8 +77,9 @@ def _count_small(images: Array, mask: Array | None, counts: Array) -> None:
     clearance, runs = (
         _layout_without_mask(height, width, None) if mask is None else _layout(height, width, mask)
     )
-    scratch = (*_filter_scratch(runs, len(runs)), np.zeros((3, len(RADII), 4), np.int64), *_count_scratch(1))
-    count_small_images(_ranks(images, mask, 1), height * width, width, clearance, runs, *scratch, counts)
+    scratch = (*_filter_scratch(runs, len(runs)), np.zeros((3, len(RADII), 4), np.int64), *_count_scratch(2))
+    ranks, pitch = _ranks(images, mask, 1)
+    count_small_images(ranks, height, pitch, width, clearance, runs, *scratch, counts)
 
 
 def _sample(runs: Array, height: int, width: int) -> Array:
@@ -90,29 +94,53 @@ def _sample(runs: Array, height: int, width: int) -> Array:
 
 def _count_large(image: Array, mask: Array | None, threads: int, counts: Array) -> None:
     _, height, width = image.shape
-    ranks, ((clearance,), runs) = _ranks(image, mask, threads), _layout(height, width, mask)
+    (ranks, pitch), ((clearance,), runs) = _ranks(image, mask, threads), _layout(height, width, mask)
 
-    def sweep(some: Array, lows: Array, bits: int) -> tuple[Array, tuple[Array, ...]]:
-        """The means; and unless ``bits`` is 0, each thread's tables."""
+    def sweep(some: Array, lows: Array, steps: int) -> tuple[Array, tuple[Array, ...]]:
+        """The means; and unless ``steps`` is 0, each thread's tables."""
 
         def piece(own: Array) -> tuple[Array, Array]:
-            totals, (cells, tables) = np.zeros((len(RADII), 4), np.int64), _count_scratch(bits)
+            totals, (cells, tables) = np.zeros((len(RADII), 4), np.int64), _count_scratch(steps)
             filter_and_count(
-                ranks, width, clearance, own, *_filter_scratch(runs, 1), totals, lows, bits, cells, tables
+                ranks,
+                pitch,
+                width,
+                clearance,
+                own,
+                *_filter_scratch(runs, 1),
+                totals,
+                lows,
+                steps,
+                cells,
+                tables,
             )
             return totals, tables
 
         totals, tables = zip(*run_tasks(piece, np.array_split(some, threads), threads), strict=True)
         return means_of(np, sum(totals)), tables
 
-    bits, zeros = _GUESS_BITS, np.zeros((len(RADII), 3), np.int64)
-    lows = np.maximum(sweep(_sample(runs, height, width), zeros, 0)[0] - ((1 << bits - 1) - 1), 0)
-    means, tables = sweep(runs, lows, bits)
-    if not ((means >= lows) & (means - lows < (1 << bits) - 1)).all():
-        bits, lows = 1, means
-        _, tables = sweep(runs, lows, bits)
+    steps, zeros = _GUESS_STEPS, np.zeros((len(RADII), 3), np.int64)
+    lows = np.maximum(sweep(_sample(runs, height, width), zeros, 0)[0] - (steps - 1) // 2, 0)
+    means, tables = sweep(runs, lows, steps)
+    if not ((means >= lows) & (means - lows < steps - 1)).all():
+        steps, lows = 2, means
+        _, tables = sweep(runs, lows, steps)
     for own in tables:
-        fold(own, bits, means - lows, counts)
+        fold(own, steps, means - lows, counts)
+
+
+@kernel
+def _to_shares(counts: Array, ends: Array, weights: Array, out: Array) -> None:
+    for image in range(len(counts)):
+        for scale in range(len(weights)):
+            for k in range(len(ends) - 1):
+                bins, values = (
+                    counts[image, scale, ends[k] : ends[k + 1]],
+                    out[image, scale, ends[k] : ends[k + 1]],
+                )
+                total = np.float64(bins.sum()) or np.nan
+                for i in range(len(bins)):
+                    values[i] = np.sqrt(np.int32(bins[i]) / total) * weights[scale]
 
 
 def features(images: Array, mask: Array | None, at_once: int, threads: int) -> Array:
@@ -122,4 +150,5 @@ def features(images: Array, mask: Array | None, at_once: int, threads: int) -> A
     else:
         for k in range(len(images)):
             _count_large(images[k : k + 1], None if mask is None else mask[k : k + 1], threads, counts[k])
-    return shares(np, counts)
+    _to_shares(counts, _ENDS, np.array(WEIGHTS), out := np.empty(counts.shape))
+    return out

@@ -6,7 +6,7 @@ from gputex.backends.cpu.jit import helper, kernel
 from gputex.backends.threads import run_tasks
 from gputex.core.arrays import Array
 from gputex.core.blocks import ceil_div
-from gputex.core.keys import lie_close, ordered_integers
+from gputex.core.keys import ordered_integers
 
 _EDGES = 4096
 """Room for the 2,049 ranks' lowest keys, as a power of two."""
@@ -43,11 +43,12 @@ def _rank_counts(counts: Array, ranks: Array) -> None:
 
 
 @kernel
-def _look_up(keys: Array, lowest: Array, ranks: Array, out: Array) -> None:
+def _look_up(keys: Array, rows: Array, lowest: Array, ranks: Array, out: Array) -> None:
     for image in range(len(keys)):
-        own, table, low, row = keys[image], ranks[image], lowest[0], out[image]
-        for i in range(len(own)):
-            row[i] = table[np.uint32(own[i] - low)]
+        for y in rows:
+            own, table, low, row = keys[image, y], ranks[image], lowest[0], out[image, y]
+            for x in range(len(own)):
+                row[x] = table[np.uint32(own[x] - low)]
 
 
 @kernel
@@ -67,56 +68,64 @@ def _find_edges(ordered: Array, edges: Array, ranks: Array) -> None:
 @kernel
 def _search(keys: Array, edges: Array, ranks: Array, places: Array, out: Array) -> None:
     """A binary search for many keys in step, so that none waits for its own last load."""
-    for start in range(0, len(keys), len(places)):
-        some, step = keys[start : start + len(places)], np.uint32(_EDGES // 2)
-        places[:] = 0
-        while step:
+    for y in range(len(keys)):
+        for start in range(0, keys.shape[1], len(places)):
+            some, row, step = keys[y, start : start + len(places)], out[y, start:], np.uint32(_EDGES // 2)
+            places[:] = 0
+            while step:
+                for i in range(len(some)):
+                    places[i] += step * (edges[np.uint32(places[i] + step)] <= some[i])
+                step = np.uint32(step // 2)
             for i in range(len(some)):
-                places[i] += step * (edges[np.uint32(places[i] + step)] <= some[i])
-            step = np.uint32(step // 2)
-        for i in range(len(some)):
-            out[start + i] = ranks[places[i]]
+                row[i] = ranks[places[i]]
 
 
-def _pieces(pixels: int, threads: int) -> list[slice]:
-    step = max(ceil_div(pixels, threads), 1 << 18)
-    return [slice(start, start + step) for start in range(0, pixels, step)]
+def _strips(height: int, threads: int) -> list[slice]:
+    step = ceil_div(height, threads)
+    return [slice(top, min(top + step, height)) for top in range(0, height, step)]
 
 
-def _by_counting(keys: Array, mask: Array | None, threads: int, out: Array) -> None:
-    lowest, pieces = np.array([keys.min()]), _pieces(keys.shape[1], threads if len(keys) == 1 else 1)
-    shape = (len(keys), int(keys.max() - lowest[0]) + 1)
+def _by_counting(keys: Array, mask: Array | None, low: int, high: int, threads: int, out: Array) -> None:
+    lowest, strips, shape = (
+        np.array([low], keys.dtype),
+        _strips(keys.shape[1], threads),
+        (len(keys), high - low + 1),
+    )
 
-    def count(piece: slice) -> Array:
-        counts = np.zeros(shape, np.int32)
-        _count(keys[:, piece], _EVERYWHERE if mask is None else mask[:, piece], lowest, counts)
+    def count(rows: slice) -> Array:
+        counts, inside = (
+            np.zeros(shape, np.int32),
+            _EVERYWHERE if mask is None else mask[:, rows].reshape(len(keys), -1),
+        )
+        _count(keys[:, rows].reshape(len(keys), -1), inside, lowest, counts)
         return counts
 
     ranks = np.empty(shape, np.int16)
-    _rank_counts(sum(run_tasks(count, pieces, threads)), ranks)
-    run_tasks(lambda piece: _look_up(keys[:, piece], lowest, ranks, out[:, piece]), pieces, threads)
+    _rank_counts(sum(run_tasks(count, strips, threads)), ranks)
+    run_tasks(
+        lambda rows: _look_up(keys, np.arange(rows.start, rows.stop), lowest, ranks, out), strips, threads
+    )
 
 
 def _by_sorting(keys: Array, mask: Array | None, threads: int, out: Array) -> None:
     edges, ranks = np.zeros(_EDGES, keys.dtype), np.zeros(_EDGES, np.int16)
-    _find_edges(np.sort(keys if mask is None else keys[mask]), edges, ranks)
+    _find_edges(np.sort(keys.ravel() if mask is None else keys[mask]), edges, ranks)
     run_tasks(
-        lambda piece: _search(keys[piece], edges, ranks, np.empty(256, np.uint32), out[piece]),
-        _pieces(len(keys), threads),
+        lambda rows: _search(keys[rows], edges, ranks, np.empty(256, np.uint32), out[rows]),
+        _strips(len(keys), threads),
         threads,
     )
 
 
 def centred_ranks(images: Array, mask: Array | None, threads: int, out: Array) -> None:
-    """Fill ``out``, which is contiguous int16."""
-    n = len(images)
-    keys, out = ordered_integers(np, images).reshape(n, -1), out.reshape(n, -1)
-    mask = None if mask is None else mask.reshape(n, -1)
-    if lie_close(keys, min(keys.shape[1], 1 << 20)):
-        _by_counting(keys, mask, threads, out)
+    """Fill the start of each row of ``out``, which is contiguous int16. Several threads take only one image."""
+    keys = ordered_integers(np, images)
+    low, high = (0, 255) if keys.dtype == np.uint8 else (int(keys.min()), int(keys.max()))
+    if high - low < 4 * min(keys[0].size, 1 << 20):
+        _by_counting(keys, mask, low, high, threads, out)
         return
     keys = (
         keys.astype(np.int32) if keys.dtype.itemsize <= 2 else keys
     )  # NumPy sorts these with vector instructions
-    for k in range(n):
+    for k in range(len(keys)):
         _by_sorting(keys[k], None if mask is None else mask[k], threads, out[k])

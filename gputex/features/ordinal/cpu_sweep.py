@@ -70,11 +70,11 @@ def _store_three(rows: Array, row: int, at: int, vectors: Any) -> None:
 
 
 @kernel
-def _filter_down(ranks: Array, first: int, width: int, start: int, stop: int, down: Array) -> None:
+def _filter_down(ranks: Array, first: int, pitch: int, start: int, stop: int, down: Array) -> None:
     """The scales are written out, so that their taps are constants and they share their loads."""
     for at in range(start, stop, lane_count(register_of(down))):
-        finest, fine = _filtered(ranks, first + at, width, 0), _filtered(ranks, first + at, width, 1)
-        coarse, coarsest = _filtered(ranks, first + at, width, 2), _filtered(ranks, first + at, width, 3)
+        finest, fine = _filtered(ranks, first + at, pitch, 0), _filtered(ranks, first + at, pitch, 1)
+        coarse, coarsest = _filtered(ranks, first + at, pitch, 2), _filtered(ranks, first + at, pitch, 3)
         _store_three(down, 0, at, finest)
         _store_three(down, 3, at, fine)
         _store_three(down, 6, at, coarse)
@@ -139,6 +139,7 @@ def _code(height: Any, x: Any, y: Any, laplacian: Any, split: Any, twist: Any, s
 @kernel
 def filter_runs(
     ranks: Array,
+    pitch: int,
     width: int,
     clearance: Array,
     runs: Array,
@@ -160,9 +161,9 @@ def filter_runs(
             deepest = maximum(deepest, load(zero, clearance, clear + x))
         scales, origin, reach = lane_maximum(deepest), MARGIN - left, _RADII[-1]
         if scales:
-            first = (y + reach) * width - origin
+            first = (y + reach) * pitch - origin
             _filter_down(
-                ranks, first, width, origin + max(left - reach, 0), origin + min(right + reach, width), down
+                ranks, first, pitch, origin + max(left - reach, 0), origin + min(right + reach, width), down
             )
         for scale in range(scales):
             radius = _RADII[scale]
@@ -204,26 +205,27 @@ def filter_runs(
 
 
 @helper
-def _step(size: Any, low: int, bits: int) -> Any:
-    return minimum(saturating_sub(size & 0xFFFF, low), (1 << bits) - 1)
+def _step(size: Any, low: int, steps: int) -> Any:
+    return minimum(saturating_sub(size & 0xFFFF, low), steps - 1)
 
 
 @helper
-def _steps(sizes: Any, lows: Any, bits: int) -> Any:
-    return (_step(sizes, lows[0], bits) << bits) + _step(sizes >> 16, lows[1], bits)
+def _steps(sizes: Any, lows: Any, steps: int) -> Any:
+    return _step(sizes, lows[0], steps) * steps + _step(sizes >> 16, lows[1], steps)
 
 
-@kernel
-def count_runs(
-    jets: Array, clearance: Array, runs: Array, lows: Array, bits: int, cells: Array, tables: Array
+@helper
+def _count_runs(
+    jets: Array, clearance: Array, runs: Array, lows: Array, steps: int, cells: Array, tables: Array
 ) -> None:
-    """Add to ``tables`` (scales − 1, cells), in which each size is a step of ``bits`` bits above its low.
+    """Add to ``tables`` (scales − 1, cells), in which each size is one of ``steps`` steps from its low on.
 
     A table has the cells (shape, coarser shape, slope, bend, coarser slope, coarser bend), then (energy, code), and
     ends in spare ones for the pixels that do not count.
     """
     zero = register_of(jets)
     lanes, length = lane_count(zero), jets.shape[3]
+    square = steps * steps
     spare = load(zero, cells, len(cells) - lanes) + (tables.shape[1] - lanes)
     for number in range(len(runs)):
         left, right, clear = runs[number, 1], runs[number, 2], runs[number, 3]
@@ -236,37 +238,32 @@ def count_runs(
             for x in range(left, right, lanes):
                 depth, rest = load(zero, clearance, clear + x), load(zero, jets, at + length + x)
                 shapes = 3 * (rest >> 16 & 3) + (load(zero, jets, at + 3 * length + x) >> 16 & 3)
-                pair = (shapes << 4 * bits) + (_steps(load(zero, jets, at + x), own, bits) << 2 * bits)
-                pair += _steps(load(zero, jets, at + 2 * length + x), coarser, bits)
-                joint = (rest >> 18) + CODES * _step(rest, own[2], bits) + (9 << 4 * bits)
+                pair = (shapes * square + _steps(load(zero, jets, at + x), own, steps)) * square
+                pair += _steps(load(zero, jets, at + 2 * length + x), coarser, steps)
+                joint = (rest >> 18) + CODES * _step(rest, own[2], steps) + 9 * square * square
                 store(cells, filled, spare + (pair - spare & 0 - (depth > scale + 1)))
                 store(cells, filled + lanes, spare + (joint - spare & 0 - (depth > scale)))
                 filled += 2 * lanes
             tally(cells, filled, tables[scale])
 
 
-@kernel
-def fold(tables: Array, bits: int, limits: Array, counts: Array) -> None:
+@helper
+def fold(tables: Array, steps: int, limits: Array, counts: Array) -> None:
     """Empty the tables into the histograms of array.py. ``limits`` has each size's last step up to its mean."""
-    last = (1 << bits) - 1
     for scale in range(len(tables)):
-        table, bins, own, coarser = tables[scale], counts[scale], limits[scale], limits[scale + 1]
-        for cell in range(9 << 4 * bits):
-            if table[cell]:
-                shapes = cell >> 4 * bits
-                first = (
-                    shapes // 3
-                    + 6 * (cell >> 3 * bits & last > own[0])
-                    + 3 * (cell >> 2 * bits & last > own[1])
-                )
-                second = shapes % 3 + 6 * (cell >> bits & last > coarser[0]) + 3 * (cell & last > coarser[1])
-                bins[12 * first + second] += table[cell]
-        for step in range(last + 1):
+        table, bins, own, coarser, cell = tables[scale], counts[scale], limits[scale], limits[scale + 1], 0
+        for shapes in range(9):
+            for sizes in range(steps * steps):
+                first = shapes // 3 + 6 * (sizes // steps > own[0]) + 3 * (sizes % steps > own[1])
+                for slope in range(steps):
+                    second = shapes % 3 + 6 * (slope > coarser[0])
+                    bins[12 * first + second] += table[cell : cell + coarser[1] + 1].sum()
+                    bins[12 * first + second + 3] += table[cell + coarser[1] + 1 : cell + steps].sum()
+                    cell += steps
+        for step in range(steps):
             for form in range(15):
-                some, forms = (
-                    table[(9 << 4 * bits) + step * CODES + 48 * form :],
-                    bins[_FORM_START + 8 * form + (step > own[2]) :],
-                )
+                some, forms = table[cell : cell + 48], bins[_FORM_START + 8 * form + (step > own[2]) :]
+                cell += 48
                 for shape in range(4):
                     total = 0
                     for level in range(12):
@@ -280,6 +277,7 @@ def fold(tables: Array, bits: int, limits: Array, counts: Array) -> None:
 @kernel
 def filter_and_count(
     ranks: Array,
+    pitch: int,
     width: int,
     clearance: Array,
     runs: Array,
@@ -288,21 +286,22 @@ def filter_and_count(
     jets: Array,
     totals: Array,
     lows: Array,
-    bits: int,
+    steps: int,
     cells: Array,
     tables: Array,
 ) -> None:
     """One run at a time, so that its jets never leave the cache."""
     for number in range(len(runs)):
-        filter_runs(ranks, width, clearance, runs[number : number + 1], down, sums, jets, totals)
-        if bits:
-            count_runs(jets, clearance, runs[number : number + 1], lows, bits, cells, tables)
+        filter_runs(ranks, pitch, width, clearance, runs[number : number + 1], down, sums, jets, totals)
+        if steps:
+            _count_runs(jets, clearance, runs[number : number + 1], lows, steps, cells, tables)
 
 
 @kernel
 def count_small_images(
     ranks: Array,
-    pixels: int,
+    height: int,
+    pitch: int,
     width: int,
     clearance: Array,
     runs: Array,
@@ -319,9 +318,9 @@ def count_small_images(
     for image in range(len(counts)):
         own = clearance[min(image, len(clearance) - 1)]
         totals[:] = 0
-        filter_runs(ranks[image * pixels :], width, own, runs, down, sums, jets, totals)
+        filter_runs(ranks[image * height * pitch :], pitch, width, own, runs, down, sums, jets, totals)
         for scale in range(len(totals)):
             for size in range(3):
                 means[scale, size] = totals[scale, size] // max(totals[scale, 3], 1)
-        count_runs(jets, own, runs, means, 1, cells, tables)
-        fold(tables, 1, zeros, counts[image])
+        _count_runs(jets, own, runs, means, 2, cells, tables)
+        fold(tables, 2, zeros, counts[image])

@@ -20,17 +20,14 @@ _LARGEST_SMALL_WINDOW = 14
 _LARGEST_NARROW_WINDOW = 62
 
 
-def _lane_types(keys: np.dtype[Any], window: int) -> tuple[np.dtype[Any], type, type]:
-    """The narrowest types for the keys, a small window's sums at a corner, and all other sums but the counts.
+def _lane_types(keys: np.dtype[Any], window: int) -> tuple[np.dtype[Any], np.dtype[Any], type]:
+    """The narrowest types for the keys; for sums over b, and a small window's at a corner; and for the other sums.
 
-    With h = window / 2, a sum over b reaches 4h − 1 in the keys' width, a corner's sum 2h(h + 1), and
-    a step sixteen times that.
+    With h = window / 2, a sum over b reaches 4h − 1, a corner's sum 2h(h + 1), and a step sixteen times that.
     """
-    if window > _LARGEST_NARROW_WINDOW and keys.itemsize == 1:
-        keys = np.dtype(np.uint16)
-    if window > _LARGEST_NARROW_WINDOW or keys.itemsize == 4:
-        return keys, np.int32, np.int32
-    return keys, np.int8 if keys.itemsize == 1 else np.int16, np.int16
+    if window > _LARGEST_NARROW_WINDOW:
+        return np.promote_types(keys, np.uint16), np.dtype(np.int16), np.int32
+    return keys, np.dtype(np.int8), np.int16
 
 
 @lru_cache(maxsize=64)
@@ -53,21 +50,21 @@ def _level_constants(window: int) -> tuple[int, int, int]:
 def _transform(images: Array, windows: tuple[int, ...], shapes: Shapes, out: Array) -> list[Array]:
     """Fill the flat ``out`` with counts if it is int32, or with levels if it is uint8; and give each window's part."""
     key_type, small_type, sum_type = _lane_types(images.dtype, max(windows))
-    (n, height, width), lanes = images.shape, REGISTER_BYTES // key_type.itemsize
-    margin, padded = round_up(max(windows), lanes), round_up(width, max(lanes, REGISTER_BYTES // 2))
+    (n, height, width), lanes = images.shape, REGISTER_BYTES // small_type.itemsize
+    margin, padded = round_up(max(windows), lanes), round_up(width, lanes)
     ends, stops = _comparisons(windows)
     comparing = (
         aligned_zeros((height + 1, margin + padded), key_type),
         stops,
         np.maximum(margin - np.arange(2 * margin), 0).astype(key_type),
         aligned_zeros((len(ends), lanes), key_type),
-        aligned_zeros((max(windows), len(ends) * 4 * lanes), f"i{key_type.itemsize}"),
+        aligned_zeros((max(windows), len(ends) * 4 * lanes), small_type),
     )
     starts = np.cumsum([0, *(3 * n * math.prod(shape) for shape in shapes)])
     constants = [(r, ends.index(r // 2), ends.index(r - 1), *_level_constants(r)) for r in windows]
     described = np.column_stack([constants, starts[:-1], shapes])
 
-    def with_scratch(some: Array, ring_type: type, count_type: type) -> tuple[Array, ...]:
+    def with_scratch(some: Array, ring_type: Any, count_type: type) -> tuple[Array, ...]:
         return (
             some,
             np.arange(height)[:, None] % (some[:, SIDE] // 2 + 1),

@@ -55,7 +55,7 @@ def _compare(
     ``missing`` counts the b that reach left of the image, where zeros were read.
     """
     zero, lower = register_of(keys), keys[y]
-    lanes, margin = lane_count(zero), len(missing) // 2
+    lanes, across, margin = lane_count(zero), lane_count(register_of(table)), len(missing) // 2
     u = u_low = u_high = load(
         zero, lower, at
     )  # at a = 0 both diagonals are one pair, so this one adds nothing
@@ -94,7 +94,7 @@ def _compare(
                 m_left - n_left + upright,
                 m_right - n_right + upright,
             )
-            _store_quad(table, a * table.shape[1] + 4 * lanes * k, quad)
+            _store_quad(table, a * table.shape[1] + 4 * across * k + at % across, quad)
         u_low, u_high = saturating_sub(u, 1), saturating_add(u, 1)
 
 
@@ -115,11 +115,12 @@ def _load_quad(like: Any, array: Array, at: int, step: int) -> Any:
 
 @helper
 def _store_quad(array: Array, at: int, quad: Any) -> None:
-    lanes = lane_count(quad[0])
+    """Each vector gets a register's room, even where narrowing leaves it less."""
+    step = lane_count(register_of(array))
     store(array, at, quad[0])
-    store(array, at + lanes, quad[1])
-    store(array, at + 2 * lanes, quad[2])
-    store(array, at + 3 * lanes, quad[3])
+    store(array, at + step, quad[1])
+    store(array, at + 2 * step, quad[2])
+    store(array, at + 3 * step, quad[3])
 
 
 @helper
@@ -279,13 +280,14 @@ def _steps_across(
 def sweep(images: Array, margin: int, comparing: Any, small: Any, large: Any, row: Array, out: Array) -> None:
     """``small`` and ``large`` each hold some windows, their turns, and their ring, steps and columns."""
     keys, stops, missing, multiples, table = comparing
-    n, height, width = images.shape
+    (n, height, width), across = images.shape, lane_count(register_of(table))
     for i in range(n):
         table[:], small[2][:], small[4][:], large[2][:], large[4][:] = 0, 0, 0, 0, 0
         for y in range(height):
             copy(images, (i * height + y) * width, keys, y * keys.shape[1] + margin, width)
-            for x in range(0, width, lane_count(register_of(keys))):
-                _compare(keys, y, margin + x, min(y + 1, len(table)), stops, missing, multiples, table)
+            for x in range(0, width, across):
+                for at in range(margin + x, margin + min(x + across, width), lane_count(register_of(keys))):
+                    _compare(keys, y, at, min(y + 1, len(table)), stops, missing, multiples, table)
                 _steps_down(table, small[0], y, small[1][y], small[2], x, small[3], margin)
                 _steps_down(table, large[0], y, large[1][y], large[2], x, large[3], margin)
             _steps_across(small[3], margin, small[0], small[4], row, width, i, y, out)

@@ -5,6 +5,9 @@ from skimage.feature import graycomatrix
 
 from gputex import cooccurrence
 from gputex.backends import registry
+from gputex.backends.backend import Backend, CpuBackend
+from gputex.features.common.pairs.array import neighbours
+from gputex.features.common.pairs.primitives import count_pairs
 from tests import definitions
 from tests.samples import holed_mask, scattered
 
@@ -48,3 +51,17 @@ def test_a_bad_level_is_refused_unless_masked(backend, value, cause):
     with pytest.raises(ValueError, match=cause):
         cooccurrence(image, [(0, 1)], 4, backend=backend)
     assert cooccurrence(image, [(0, 1)], 4, mask=[1, 1, 0, 1, 1], backend=backend).sum() == 1
+
+
+@pytest.mark.parametrize(
+    ("shape", "bins"), [((65, 65), 22), ((2, 5000), 24), ((4200, 2), 3), ((90, 113), 22)]
+)
+def test_cpu_counts_all_neighbours_at_once(random, shape, bins):
+    planes, pairings = (
+        random.integers(bins, size=(3, *shape), dtype=np.uint8),
+        neighbours(shape[0] - 1, shape[1] - 1),
+    )
+    planes[1] = bins - 1
+    assert_array_equal(
+        count_pairs(CpuBackend(), planes, pairings, bins), count_pairs(Backend(), planes, pairings, bins)
+    )

@@ -86,7 +86,7 @@ def test_cuda_on_a_full_batch_of_16_bit_tiles(real_cupy, random):
     assert_array_equal(ordinal_features(images, backend="cuda"), ordinal_features(images, backend="cpu"))
 
 
-@pytest.mark.parametrize("error", [-8, -7, 0, 7, 8, 300])
+@pytest.mark.parametrize("error", [-8, -7, 0, 8, 9, 300])
 def test_cpu_is_exact_however_well_it_guesses_a_large_images_means(random, monkeypatch, error):
     from gputex.features.ordinal import cpu
 
@@ -102,7 +102,7 @@ def test_cpu_is_exact_however_well_it_guesses_a_large_images_means(random, monke
     assert_array_equal(
         cpu.features(image[None], mask[None], 1, 2), array.features(np, image[None], mask[None], 1 << 20, 1)
     )
-    assert len(sweeps) == (2 if abs(error) <= 7 else 3)
+    assert len(sweeps) == (2 if -7 <= error <= 8 else 3)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -1,6 +1,7 @@
 """Counting pairs of levels, for ranklet planes and for grey-level co-occurrence alike."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ class Pairing(NamedTuple):
 NO_PAIRS = Pairing(0, 0, 0, 0, 0, 0)
 
 
+@lru_cache(maxsize=1024)
 def at_offset(height: int, width: int, dy: int, dx: int) -> Pairing:
     """Every pixel p of a plane with p + (dy, dx), where that lies in the plane too."""
     if abs(dy) >= height or abs(dx) >= width:
