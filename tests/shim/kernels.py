@@ -48,13 +48,12 @@ def _scheduler():
 
 
 @cache
-def _library(code, options):
+def _library(code, name, options):
     _scheduler()
-    exports = "".join(f"SHIM_EXPORT({name})\n" for _, name in _DECLARATION.findall(code))
     flags = [option for option in options if option.startswith(("-D", "-I"))]
     flags += ["-O1", f"-fsanitize={SANITIZER}"] if SANITIZER else ["-O2"]
     # Line numbers in a sanitizer's report are those of the .cu file.
-    source = f'#include "cuda_on_cpu.hpp"\n#line 1 "kernel.cu"\n{code}\n{exports}'
+    source = f'#include "cuda_on_cpu.hpp"\n#line 1 "kernel.cu"\n{code}\nSHIM_EXPORT({name})\n'
     return ctypes.CDLL(_build(source, [*flags, "-fvisibility=hidden", "-fno-gnu-unique"]))
 
 
@@ -81,7 +80,7 @@ class RawKernel:
         self.code, self.name, self.options = code, name, options
 
     def __call__(self, grid, block, args, *, shared_mem=0):
-        library = _library(self.code, self.options)
+        library = _library(self.code, self.name, self.options)
         describe = getattr(library, f"{self.name}_signature")
         describe.restype = ctypes.c_char_p
         signature = describe().decode().split()
