@@ -27,7 +27,9 @@ def _stroke(region: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return (abs(along) < 50) & (abs(across) < 3.5) & (depth > 12)
 
 
-def mosaic_of(textures: Sequence[np.ndarray], seed: int, equalised: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def mosaic_of(
+    textures: Sequence[np.ndarray], seed: int, equalised: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The image, its truth and its scribbles. Equalised textures cannot be told apart by their brightness."""
     random = np.random.default_rng(seed)
     truth = _regions(len(textures), random)

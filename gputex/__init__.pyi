@@ -20,6 +20,7 @@ from .jobs.explore import explore as explore
 from .jobs.extract import extract as extract
 from .jobs.map import map_image as map_image
 from .jobs.predict import predict as predict
+from .jobs.segment import segment_image as segment_image
 from .jobs.train import train as train
 from .models.for_features import make_classifier as make_classifier
 from .models.for_features import make_regressor as make_regressor
@@ -27,6 +28,7 @@ from .models.npls.estimator import NPLS as NPLS
 from .models.ridge.estimator import TextureRegressor as TextureRegressor
 from .models.svm.estimator import TextureSVC as TextureSVC
 from .models.tucker import Tucker as Tucker
+from .pipeline.segmenting.arrays import segment as segment
 from .pipeline.settings import Images as Images
 from .pipeline.settings import Recipe as Recipe
 from .pipeline.settings import Resources as Resources

@@ -111,14 +111,8 @@ def _take(array: Array, start: int, stop: int, axes: int) -> Array:
     return array[tuple(indices[::-1])]
 
 
-def _planes_shape(batch: ImageBatch) -> tuple[int, ...]:
-    return (*batch.batch_shape, 1, *batch.size) if batch.as_luma else tuple(batch.data.shape)
-
-
 def _chunk(xp: Module, batch: ImageBatch, start: int, stop: int) -> Chunk:
-    mask = batch.mask
-    if mask is not None:
-        mask = _take(batch.xp.broadcast_to(mask[..., None, :, :], _planes_shape(batch)), start, stop, 2)
+    mask = None if batch.mask is None else _take(batch.channel_masks, start, stop, 2)
     return Chunk(xp, _take(batch.data, start, stop, 3 if batch.as_luma else 2), mask, batch.as_luma)
 
 
@@ -129,7 +123,7 @@ def _planes_at_once(backend: Backend, planes: int, cost: int) -> int:
 
 
 def _run_on(backend: Backend, batch: ImageBatch, work: Work, cost: int, home: Module) -> Array:
-    n = math.prod(_planes_shape(batch)[:-2])
+    n = math.prod(batch.batch_shape) * batch.channel_count
     results: list[Array] = []
     allocating = threading.Lock()
 

@@ -23,6 +23,7 @@ from .options import (
     MaskOptions,
     ModelOptions,
     Seed,
+    TableOptions,
     option,
     output_option,
     whole_numbers,
@@ -31,6 +32,8 @@ from .single_values import SingleValues
 from .spelling import spelt_failures
 
 Table = Annotated[Path, output_option("The .csv or .parquet file to write.", "TABLE")]
+OneImage = Annotated[Path, typer.Argument(metavar="IMAGE", help="One image file.")]
+PageNumber = Annotated[int | None, option("Images", "The page of a stack, from 0.", "N")]
 
 HTML = (".html", ".htm")
 
@@ -60,7 +63,7 @@ def demo(
         Path | None, output_option("Where to leave the model and the map. Default: gputex-demo.", "DIR")
     ] = None,
 ) -> None:
-    """Train and test on three bundled photographs, and draw a map of a mosaic of them."""
+    """Train and test on three bundled photographs, and segment a mosaic of them."""
     import tempfile
 
     from gputex.jobs.demo import RECIPE, demo
@@ -73,7 +76,7 @@ def demo(
     print(text.describe(result))
     write_overlay(mapped, checked_output(folder / "map.overlay.png"))
     print(
-        f"\nThe same model's map of a mosaic of the test halves: {text.printable(folder / 'map.overlay.png')}"
+        f"\nA mosaic of the test halves, segmented by the same model: {text.printable(folder / 'map.overlay.png')}"
     )
 
 
@@ -128,16 +131,16 @@ def evaluate(
 
     if (cv and test) or ((test_labels or test_masks) and not test):
         raise ValueError("give either --cv, or --test and perhaps --test-labels and --test-masks")
-    if test and labelling.masking.masks and not test_masks:
+    if test and labelling.table.masking.masks and not test_masks:
         raise ValueError("with --masks, the test images need theirs too: give --test-masks")
-    page = report and checked_output(report, HTML, [source, labelling.labels, test, test_labels])
+    page = report and checked_output(report, HTML, [source, labelling.table.labels, test, test_labels])
     result = evaluate(
         labelling.images(source),
         measuring.recipe(),
         cv=int(cv) if cv and cv.isdecimal() else (cv or 5),
         test=test
         and replace(
-            labelling.images(test), labels=test_labels or labelling.labels, masks=test_masks, group=None
+            labelling.images(test), labels=test_labels or labelling.table.labels, masks=test_masks, group=None
         ),
         invariance=invariance,
         seed=seed,
@@ -161,12 +164,12 @@ def evaluate(
 @app.command(cls=SingleValues)
 @with_option_groups
 def extract(
-    source: Input, output: Table, measuring: FeatureOptions, machine: MachineOptions, masking: MaskOptions
+    source: Input, output: Table, measuring: FeatureOptions, machine: MachineOptions, listing: TableOptions
 ) -> None:
     """Write a table of features. After a stop, the same command resumes."""
     from gputex.jobs.extract import extract
 
-    written = extract(masking.images(source), output, measuring.recipe(), resources=machine.resources())
+    written = extract(listing.images(source), output, measuring.recipe(), resources=machine.resources())
     say(f"Wrote {written.rows} rows to {output}.")
     finish(written.failures)
 
@@ -207,7 +210,7 @@ def predict(
     output: Table,
     pixels: PixelOptions,
     machine: MachineOptions,
-    masking: MaskOptions,
+    listing: TableOptions,
     guarding: GuardOptions,
     probabilities: Annotated[
         bool, option("Model", "Add a column for each class.", None, "--probabilities")
@@ -216,7 +219,7 @@ def predict(
     """Write a table of a model's predictions. After a stop, the same command resumes."""
     from gputex.jobs.predict import predict
 
-    images, resources = masking.images(source), machine.resources()
+    images, resources = listing.images(source), machine.resources()
     written = predict(
         model,
         images,
@@ -249,7 +252,10 @@ def explore(
     from gputex.pipeline.outputs import checked_output
     from gputex.reports.html import write_page
 
-    page, ranks = checked_output(output, HTML, [source, labelling.labels]), whole_numbers(rank, "--rank")
+    page, ranks = (
+        checked_output(output, HTML, [source, labelling.table.labels]),
+        whole_numbers(rank, "--rank"),
+    )
     chosen = ranks[0] if ranks and len(ranks) == 1 else ranks
     found = explore(labelling.images(source), measuring.recipe(), rank=chosen, resources=machine.resources())
     write_page(found, page, spelt_failures(found.failures))
@@ -260,7 +266,7 @@ def explore(
 @app.command("map", cls=SingleValues)
 @with_option_groups
 def map_(
-    image: Annotated[Path, typer.Argument(metavar="IMAGE", help="One image file.")],
+    image: OneImage,
     output: Annotated[Path, output_option("The map to write.", "FILE.tif")],
     masking: MaskOptions,
     measuring: FeatureOptions,
@@ -270,20 +276,19 @@ def map_(
         Path | None, option("Features", "Map this model's predictions, with a picture.", "MODEL", "--model")
     ] = None,
     stride: Annotated[int, option("Features", "Pixels from one tile to the next.", "N")] = 1,
-    page: Annotated[int | None, option("Images", "The page of a stack, from 0.", "N")] = None,
+    page: PageNumber = None,
     layout: Annotated[
         str, option("Features", "tiled, or imagej for a stack of bands that ImageJ opens.", "NAME")
     ] = "tiled",
+    full_size: Annotated[
+        bool,
+        option("Features", "A value for each of the image's pixels, edges included.", None, "--full-size"),
+    ] = False,
 ) -> None:
     """Write the features, or a model's predictions, of a tile at every position."""
-    from gputex.jobs.map import MAP_SUFFIXES, confidence_file, map_image
-    from gputex.pipeline.listing import list_one_image
-    from gputex.pipeline.outputs import checked_output
+    from gputex.jobs.map import confidence_file, map_image, overlay_file
 
-    inputs = [*list_one_image(masking.images(image)).inputs(), model]
-    picture = model and checked_output(
-        checked_output(output, MAP_SUFFIXES).with_suffix(".overlay.png"), inputs=inputs
-    )
+    picture = model and overlay_file(masking.images(image), output, model)
     recipe, resources = measuring.recipe(), machine.resources()
     mapped = map_image(
         masking.images(image),
@@ -293,12 +298,13 @@ def map_(
         stride=stride,
         page=page,
         layout=layout,
+        full_size=full_size,
         min_confidence=guarding.min_confidence,
         guard=not guarding.no_guard,
         resources=resources,
     )
-    rows, columns = mapped.layout.shape
-    say(f"Wrote {output}: {rows}×{columns} positions, of which {mapped.nodata} are nodata.")
+    (rows, columns), what = mapped.layout.shape, "pixels" if full_size else "positions"
+    say(f"Wrote {output}: {rows}×{columns} {what}, of which {mapped.nodata} are nodata.")
     if mapped.has_confidence:
         say(f"Wrote {confidence_file(output)}.")
     if picture:
@@ -306,3 +312,48 @@ def map_(
 
         write_overlay(mapped, picture)
         say(f"Wrote {output.with_suffix('.overlay.png')}.")
+
+
+@app.command(cls=SingleValues)
+@with_option_groups
+def segment(
+    image: OneImage,
+    output: Annotated[Path, output_option("The labels to write.", "FILE.tif")],
+    masking: MaskOptions,
+    measuring: FeatureOptions,
+    machine: MachineOptions,
+    scribbles: Annotated[
+        Path | None, option("Classes", "A mask in which each value is a class.", "MASK")
+    ] = None,
+    classes: Annotated[int | None, option("Classes", "Find this many classes, with no labels.", "K")] = None,
+    model: Annotated[
+        Path | None, option("Classes", "Apply this model of classes.", "MODEL", "--model")
+    ] = None,
+    save_model: Annotated[
+        Path | None, option("Classes", "Keep the model, for map and other images.", "MODEL")
+    ] = None,
+    page: PageNumber = None,
+) -> None:
+    """Give every pixel the class of its texture: from a few strokes, by clustering, or by a model."""
+    from gputex.jobs.map import overlay_file
+    from gputex.jobs.segment import segment_image
+
+    picture = overlay_file(masking.images(image), output, scribbles, model)
+    result = segment_image(
+        masking.images(image),
+        output,
+        measuring.recipe(),
+        scribbles=scribbles,
+        classes=classes,
+        model=model,
+        save_model=save_model,
+        page=page,
+        resources=machine.resources(),
+    )
+    from gputex.reports.overlay import write_overlay
+
+    write_overlay(result, picture)
+    print(text.areas(result))
+    say(f"Wrote {output}, with tiles of {result.model.tile} pixels; {result.nodata} pixels have no data.")
+    for path in filter(None, (output.with_suffix(".overlay.png"), save_model)):
+        say(f"Wrote {path}.")

@@ -16,15 +16,18 @@ from .options import option
 @dataclass
 class PixelOptions(OptionGroup):
     channel: Annotated[
-        str | None, option("Images", "One channel, from 0; or red, green or blue.", "BAND")
+        list[str] | None,
+        option(
+            "Images", "A channel's number from 0, or its name, such as red. Repeat it, or give all.", "BAND"
+        ),
     ] = None
     value_range: Annotated[
         str | None,
         option("Images", "The intensities' range: LOW,HIGH, or image for each one's own.", "RANGE"),
     ] = None
 
-    def chosen_channel(self) -> int | str | None:
-        return int(self.channel) if self.channel and self.channel.isdecimal() else self.channel
+    def chosen_channel(self) -> list[int | str] | None:
+        return [int(own) if own.isdecimal() else own for own in self.channel] if self.channel else None
 
     def range(self) -> tuple[float, float] | str | None:
         if self.value_range in (None, "image"):
@@ -46,6 +49,9 @@ class FeatureOptions(OptionGroup):
     ] = None
     tile: Annotated[int | None, option("Features", "Cut images into N×N tiles.", "N")] = None
     octaves: Annotated[int | None, option("Features", OCTAVES.help, "N")] = None
+    colour: Annotated[
+        bool, option("Features", "Ordinal features and intensities of red, green and blue.", None, "--colour")
+    ] = False
     pixels: PixelOptions
     families: FamilyOptions
 
@@ -57,5 +63,10 @@ class FeatureOptions(OptionGroup):
         if unused := [name for name in settings if name not in names]:
             raise ValueError(f"options for {unused[0]} features were given, but not --features {unused[0]}")
         return Recipe(
-            families or None, self.tile, self.pixels.chosen_channel(), self.pixels.range(), self.octaves
+            families or None,
+            self.tile,
+            self.pixels.chosen_channel(),
+            self.pixels.range(),
+            self.octaves,
+            self.colour,
         )

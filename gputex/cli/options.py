@@ -1,6 +1,6 @@
 """The options that several commands share, and their translation into the jobs' settings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -58,11 +58,22 @@ class MaskOptions(OptionGroup):
 
 
 @dataclass
-class LabelOptions(OptionGroup):
+class TableOptions(OptionGroup):
     masking: MaskOptions
-    labels: Annotated[Path | None, option("Labels", "A CSV or xlsx table of the files to use.", "TABLE")] = (
-        None
-    )
+    labels: Annotated[
+        Path | None, option("Labels", "A CSV or xlsx table of the files or boxes to use.", "TABLE")
+    ] = None
+    skip_missing: Annotated[
+        bool, option("Labels", "Leave out rows without a file or a value.", None, "--skip-missing")
+    ] = False
+
+    def images(self, path: Path) -> Images:
+        return replace(self.masking.images(path), labels=self.labels, skip_missing=self.skip_missing)
+
+
+@dataclass
+class LabelOptions(OptionGroup):
+    table: TableOptions
     label: Annotated[str | None, option("Labels", "Its column of classes.", "COLUMN")] = None
     target: Annotated[
         list[str] | None, option("Labels", "Its column of numbers, for regression. Repeatable.", "COLUMN")
@@ -70,27 +81,29 @@ class LabelOptions(OptionGroup):
     group: Annotated[
         str | None, option("Labels", "Its column for samples that belong together.", "COLUMN")
     ] = None
-    skip_missing: Annotated[
-        bool, option("Labels", "Leave out rows without a file or a value.", None, "--skip-missing")
-    ] = False
 
     def images(self, path: Path) -> Images:
-        table = (self.labels, self.label, self.target or (), self.group, self.skip_missing)
-        return Images(path, self.masking.masks, *table, self.masking.mask_orientation)
+        return replace(self.table.images(path), label=self.label, targets=self.target or (), group=self.group)
 
 
 @dataclass
 class ModelOptions(OptionGroup):
     C: Annotated[float | None, option("Model", "The SVM's penalty. Default: 100.", "X", "--C")] = None
     gamma: Annotated[
-        str | None, option("Model", "The RBF kernel's γ: a number, scale, or auto for 1 / features.", "X")
+        str | None,
+        option("Model", "The RBF kernel's γ: a number, wide, scale, or auto for 1 / features.", "X"),
     ] = None
     scaling: Annotated[str | None, option("Model", "standard, minmax or none.", "NAME")] = None
     solver: Annotated[str | None, option("Model", "auto (default), sklearn or cuml.", "NAME")] = None
     balanced: Annotated[bool, option("Model", "Weigh classes by their rarity.", None, "--balanced")] = False
     components: Annotated[str | None, option("Model", "For N-PLS: a number, or auto (default).", "N")] = None
     whiten: Annotated[
-        float | None, option("Model", "From 0 to 1. Default: 0.2 with ordinal features, otherwise 0.", "W")
+        float | None,
+        option(
+            "Model",
+            "From 0 to 1. Default: 0.2 with ordinal features, 0.5 for several channels; otherwise 0.",
+            "W",
+        ),
     ] = None
     regressor: Annotated[
         str | None, option("Model", "kernel or npls. Default: kernel, except for AMT features alone.", "NAME")
@@ -107,7 +120,7 @@ class ModelOptions(OptionGroup):
         if self.components and (not regression or self.regressor == "kernel"):
             raise ValueError("--components is for regression by N-PLS, which needs --target")
         numbers = {
-            "gamma": _number(self.gamma, float, "--gamma", "scale"),
+            "gamma": _number(self.gamma, float, "--gamma", "wide", "scale"),
             "n_components": _number(self.components, int, "--components"),
         }
         return {

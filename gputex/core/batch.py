@@ -9,9 +9,6 @@ import numpy as np
 from .arrays import Array, Module, array_module, in_native_order, to_module
 from .luma import luma_of
 
-Channel: TypeAlias = int | str | None
-"""A channel by its number or its name; None for the luma."""
-
 Box: TypeAlias = tuple[slice, ...]
 """A slice for each axis of space."""
 
@@ -51,7 +48,7 @@ class ImageBatch:
     """(*batch, channels, *space)."""
 
     mask: Array | None = None
-    """(*batch, *space), on the same side as the data; non-zero is inside."""
+    """(*batch, *space), or in the data's shape if the channels differ. It lies with the data; non-zero is inside."""
 
     geometry: Geometry = UNPLACED
 
@@ -80,12 +77,47 @@ class ImageBatch:
     def xp(self) -> Module:
         return array_module(self.data)
 
+    @property
+    def channel_count(self) -> int:
+        return 1 if self.as_luma else int(self.data.shape[-self.geometry.ndim - 1])
+
+    @property
+    def masks_channels_apart(self) -> bool:
+        return self.mask is not None and self.mask.ndim == self.data.ndim
+
+    @property
+    def channel_masks(self) -> Array | None:
+        """A view of the mask as (*batch, channels, *space)."""
+        if self.mask is None or self.masks_channels_apart:
+            return self.mask
+        shape = (*self.batch_shape, self.channel_count, *self.size)
+        return self.xp.broadcast_to(self._with_channel_axis(self.mask), shape)
+
+    def _with_channel_axis(self, planes: Array) -> Array:
+        return planes[(..., None, *_everything(self.geometry.ndim))]
+
+    def channel(self, place: int) -> "ImageBatch":
+        """A view of one."""
+        if self.channel_count == 1 and not self.masks_channels_apart:
+            return self
+        own = (..., place, *_everything(self.geometry.ndim))
+        mask = self.mask[own] if self.mask is not None and self.masks_channels_apart else self.mask
+        return ImageBatch.of_planes(self.data[own], mask, self.geometry)
+
+    def each_channel(self) -> list["ImageBatch"]:
+        return [self.channel(place) for place in range(self.channel_count)]
+
+    def channels_as_images(self) -> "ImageBatch":
+        """A view in which the channels are the last axis of the batch."""
+        return ImageBatch.of_planes(self.data, self.channel_masks, self.geometry)
+
     def cropped(self, box: Box) -> "ImageBatch":
         mask = None if self.mask is None else self.mask[(..., *box)]
         return ImageBatch(self.data[(..., *box)], mask, self.geometry.within(box), self.as_luma)
 
     def within(self, inside: Array) -> "ImageBatch":
         """The same images, masked also where the booleans ``inside`` are false."""
+        inside = self._with_channel_axis(inside) if self.masks_channels_apart else inside
         return ImageBatch(
             self.data, inside if self.mask is None else inside & (self.mask != 0), self.geometry, self.as_luma
         )
@@ -125,7 +157,8 @@ def stacked(images: Sequence[ImageBatch], size: tuple[int, ...]) -> ImageBatch:
             first.as_luma,
         )
     data = xp.zeros((len(images), *shape), first.data.dtype)
-    mask = xp.zeros((len(images), *size), bool)
+    apart = any(image.masks_channels_apart for image in images)
+    mask = xp.zeros((len(images), *(shape if apart else size)), bool)
     for k, image in enumerate(images):
         own = (k, ..., *map(slice, image.size))
         data[own], mask[own] = image.data, True if image.mask is None else image.mask
@@ -133,6 +166,16 @@ def stacked(images: Sequence[ImageBatch], size: tuple[int, ...]) -> ImageBatch:
 
 
 def with_nan(images: ImageBatch) -> Array:
-    """The planes as float64, with NaN under the mask: for pictures."""
+    """The planes as float64, with NaN under the mask: for pictures. Of several channels, their mean."""
+    if images.channel_count > 1 or images.masks_channels_apart:
+        return sum(map(with_nan, images.each_channel())) / images.channel_count
     planes = images.planes.astype(np.float64)
     return planes if images.mask is None else images.xp.where(images.mask, planes, np.nan)
+
+
+def joined_channels(channels: Sequence[ImageBatch]) -> ImageBatch:
+    """Single images of one channel each, on the host, as one image."""
+    masks = [channel.mask for channel in channels]
+    if any(mask is not masks[0] for mask in masks):
+        masks[0] = np.stack([np.ones(channels[0].size, bool) if mask is None else mask for mask in masks])
+    return ImageBatch(np.stack([channel.planes for channel in channels]), masks[0], channels[0].geometry)

@@ -44,7 +44,9 @@ NOTHING_BLANK = Blank(np.empty(0, np.int64), np.empty(0))
 def blank_for(features: FeatureSet) -> Blank:
     full_size = features.at_full_size.with_range((0, 255))
     side = max(2, *(family.smallest_side for family in full_size.families))
-    frames = np.full((2, side, side), np.array([40, 200], np.uint8)[:, None, None])
-    dark, light = full_size.compute(ImageBatch.of_planes(frames), Placement("numpy", 1))
+    frames = np.full(
+        (2, len(features.by_channel), side, side), np.array([40, 200], np.uint8)[:, None, None, None]
+    )
+    dark, light = full_size.compute(ImageBatch(frames), Placement("numpy", 1))
     shared = np.abs(dark - light) < 1e-12
     return Blank(features.columns_of([1] * len(features.families))[shared], dark[shared])

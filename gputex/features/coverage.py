@@ -7,11 +7,13 @@ import numpy as np
 
 from gputex.core.arrays import Array, as_float64, to_host
 from gputex.core.batch import ImageBatch
+from gputex.core.blocks import ceil_div
 
+from .common.crops.array import whole_crops
 from .common.sliding.array import positions
 from .sets import FeatureSet
 
-COVERAGE = np.dtype([("valid", np.int64), ("outside", np.int64)])
+COVERAGE = np.dtype([("valid", np.int64), ("outside", np.int64), ("sliver", bool)])
 
 
 def _valid_and_outside(batch: ImageBatch, features: FeatureSet) -> tuple[Array | None, Array | None]:
@@ -30,12 +32,15 @@ def _valid_and_outside(batch: ImageBatch, features: FeatureSet) -> tuple[Array |
 def _counted(
     batch: ImageBatch, features: FeatureSet, samples: int, area: int, count: Callable[[Array], Array]
 ) -> Array:
-    """``count`` gives each sample's number of true pixels."""
+    """``count`` gives each sample's number of true pixels. Of several channels, the worst counts."""
     found = np.zeros(samples, COVERAGE)
     found["valid"] = area
-    for name, pixels in zip(("valid", "outside"), _valid_and_outside(batch, features), strict=True):
-        if pixels is not None:
-            found[name] = to_host(count(pixels)).ravel()
+    for channel, own in zip(batch.each_channel(), features.by_channel, strict=True):
+        valid, outside = _valid_and_outside(channel, own)
+        if valid is not None:
+            found["valid"] = np.minimum(found["valid"], to_host(count(valid)).ravel())
+        if outside is not None:
+            found["outside"] = np.maximum(found["outside"], to_host(count(outside)).ravel())
     return found
 
 
@@ -56,6 +61,16 @@ def coverage_of_tiles(image: ImageBatch, features: FeatureSet, tile: int, stride
     """(positions,) `COVERAGE` for the map of one image on the host."""
     tiles = math.prod(positions(image.size, tile, stride))
     return _counted(image, features, tiles, tile * tile, lambda pixels: _tile_sums(pixels, tile, stride))
+
+
+def sliver_width(tile: int) -> int:
+    return min(ceil_div(tile, 2), 16)
+
+
+def is_sliver(tile: ImageBatch) -> bool:
+    """Whether what the mask leaves of one tile on the host is nowhere wide enough to show a texture."""
+    inside = None if tile.mask is None else np.all(tile.channel_masks, axis=0, keepdims=True)
+    return not (inside is None or inside.all() or whole_crops(inside, sliver_width(tile.size[0])).any())
 
 
 def mostly_outside(coverage: Array) -> Array:

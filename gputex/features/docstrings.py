@@ -16,6 +16,11 @@ _SHARED = {
     "mask": """mask : array, optional
     Broadcasts against the images; non-zero is inside. NaN pixels are outside, and so are infinite ones for
     features that need an intensity range.""",
+    "channel_axis": """channel_axis : int, optional
+    The images' axis of channels. Each is analysed on its own, and the result has a channel axis after the images'
+    (or positions', or objects') own. A mask with fewer axes than the images serves all channels.""",
+    "sample_channels": """channel_axis : int, optional
+    -1 if each image has its channels last; -3, 0 or 1 if first. A row has one channel after another.""",
     "placement": """backend : {"auto", "numpy", "cpu", "cupy", "cuda"}
     Where it runs. "auto" takes a GPU if there is one.
 n_jobs : int, optional

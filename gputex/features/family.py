@@ -4,9 +4,9 @@ import bisect
 import copy
 import math
 from collections.abc import Callable
-from dataclasses import FrozenInstanceError, dataclass
+from dataclasses import FrozenInstanceError, dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from gputex.backends.backend import Backend
 from gputex.core.arrays import Array
@@ -25,6 +25,13 @@ def _passes(check: Callable[[tuple[int, ...]], None], size: tuple[int, ...]) -> 
     except ValueError:
         return False
     return True
+
+
+class NamedChannel(NamedTuple):
+    place: int
+    """Among an image's channels."""
+
+    name: str
 
 
 @dataclass(eq=False, repr=False)
@@ -49,6 +56,9 @@ class Family(FamilySettings):
     tolerance: ClassVar[float] = 1e-9
     """To which the backends agree."""
 
+    channel: NamedChannel | None = field(default=None, kw_only=True)
+    """The one that it describes, if images have several."""
+
     def __post_init__(self) -> None:
         vars(self)["octaves"] = OCTAVES.check(self.octaves, argument("octaves"))
         for name, setting in declared(type(self)).items():
@@ -62,8 +72,14 @@ class Family(FamilySettings):
 
     def with_range(self, value_range: Range) -> Self:
         """A copy with a ``value_range`` that is checked already."""
+        return self._changed(value_range=value_range)
+
+    def for_channel(self, channel: NamedChannel | None) -> Self:
+        return self._changed(channel=channel)
+
+    def _changed(self, **fields: object) -> Self:
         changed = copy.copy(self)
-        vars(changed)["value_range"] = value_range
+        vars(changed).update(fields)
         return changed
 
     def axes(self) -> dict[str, list[str]]:
@@ -146,4 +162,10 @@ class Family(FamilySettings):
         """What determines the features' values, in types that JSON has."""
         chosen = {name: getattr(self, name) for name in sorted(declared(type(self)))}
         plain = {name: list(value) if isinstance(value, tuple) else value for name, value in chosen.items()}
-        return {"family": self.family, **plain, **({"octaves": self.octaves} if self.octaves > 1 else {})}
+        octaves = {"octaves": self.octaves} if self.octaves > 1 else {}
+        return {
+            "family": self.family,
+            **plain,
+            **octaves,
+            **({"channel": self.channel.name} if self.channel else {}),
+        }

@@ -7,6 +7,7 @@ import numpy as np
 
 from gputex.core.arrays import Array, array_module, on_device_of, to_host, to_module
 from gputex.core.batch import ImageBatch
+from gputex.core.checks import whole_number
 
 
 def _holds_arrays(items: Any) -> bool:
@@ -46,21 +47,30 @@ def _checked(images: Any) -> Array:
         raise ValueError(f"the batch is empty: images have the shape {images.shape}")
     if images.ndim < 2:
         raise ValueError(f"images must have the shape (..., height, width), not {images.shape}")
+    return images
+
+
+def _check_no_channels(images: Array) -> None:
     if images.ndim >= 3 and images.shape[-1] in (3, 4):
         raise ValueError(
             f"the shape {images.shape} looks like colour; convert to grey first (gputex.read_image does), "
-            "or move the channels to the front to analyse each on its own"
+            "or pass channel_axis=-1 to analyse each channel"
         )
     if images.ndim >= 3 and images.shape[-1] == 1 and images.shape[-2] > 4 and images.shape[-3] > 1:
         raise ValueError(
             f"the shape {images.shape} looks like grey with a channel axis; drop that axis, as in images[..., 0]. "
             "Signals go along the last axis"
         )
-    return images
 
 
-def _checked_mask(mask: Any, images: Array) -> Array:
-    """In the images' shape, and where they are."""
+def _checked_axis(channel_axis: Any, images: Array) -> int:
+    if images.ndim < 3:
+        raise ValueError(f"with channel_axis, images need three axes or more, not the shape {images.shape}")
+    return whole_number(channel_axis, "channel_axis", -images.ndim, images.ndim - 1) % int(images.ndim)
+
+
+def _checked_mask(mask: Any, images: Array, axis: int | None) -> Array:
+    """In the images' shape, and where they are. One with fewer axes serves all channels, and has no ``axis``."""
     mask, xp = as_array(mask), array_module(images)
     if isinstance(mask, np.ma.MaskedArray):
         mask = mask.filled(0)
@@ -68,28 +78,54 @@ def _checked_mask(mask: Any, images: Array) -> Array:
         raise TypeError(f"a mask must hold booleans or real numbers, not {mask.dtype}")
     with on_device_of(images):
         mask = to_module(xp, mask if array_module(mask) is not np or xp is np else mask != 0)
+    shared = axis is not None and mask.ndim < images.ndim
     try:
-        return xp.broadcast_to(mask, images.shape)
+        return xp.broadcast_to(mask, [n for k, n in enumerate(images.shape) if not (shared and k == axis)])
     except ValueError:
         raise ValueError(
             f"a mask of shape {mask.shape} does not fit images of shape {images.shape}"
         ) from None
 
 
-def to_batch(images: Any, mask: Any = None) -> ImageBatch:
-    """Check images of shape (..., H, W) and their mask. Masked arrays end here."""
+def to_batch(images: Any, mask: Any = None, channel_axis: int | None = None) -> ImageBatch:
+    """Check images of shape (..., H, W), or with a channel axis anywhere, and their mask. Masked arrays end here."""
     images = _checked(images)
-    mask = None if mask is None else _checked_mask(mask, images)
-    if not isinstance(images, np.ma.MaskedArray):
-        return ImageBatch.of_planes(images, mask)
-    batch = ImageBatch.of_planes(images.data, mask)
-    return batch.within(~np.ma.getmaskarray(images)) if np.ma.is_masked(images) else batch
+    axis = None if channel_axis is None else _checked_axis(channel_axis, images)
+    if axis is None:
+        _check_no_channels(images)
+    mask = None if mask is None else _checked_mask(mask, images, axis)
+    if axis is not None:
+        xp = array_module(images)
+        mask = xp.moveaxis(mask, axis, -3) if mask is not None and mask.ndim == images.ndim else mask
+        images = xp.moveaxis(images, axis, -3)
+    data = images.data if isinstance(images, np.ma.MaskedArray) else images
+    batch = ImageBatch.of_planes(data, mask) if axis is None else ImageBatch(data, mask)
+    if not np.ma.is_masked(images):
+        return batch
+    inside = ~np.ma.getmaskarray(images)
+    if axis is None:
+        return batch.within(inside)
+    return ImageBatch(data, inside if mask is None else inside & (batch.channel_masks != 0))
 
 
-def one_image(image: Any, mask: Any) -> ImageBatch:
-    batch = to_batch(image, mask)
+def to_planes(images: Any, mask: Any, channel_axis: int | None) -> ImageBatch:
+    """As `to_batch`, with the channels as the last axis of the batch."""
+    batch = to_batch(images, mask, channel_axis)
+    return batch if channel_axis is None else batch.channels_as_images()
+
+
+def axis_in_sample(channel_axis: Any) -> int | None:
+    """A transformer's channel axis, counted from the end. It may be counted with the samples' axis, or without."""
+    if channel_axis is None:
+        return None
+    axis = whole_number(channel_axis, "channel_axis", -3, 3)
+    return axis if axis < 0 else -3 if axis < 2 else -1
+
+
+def one_image(image: Any, mask: Any, channel_axis: int | None) -> ImageBatch:
+    batch = to_batch(image, mask, channel_axis)
     if batch.batch_shape:
-        raise ValueError(f"expected one image of the shape (height, width), not {batch.planes.shape}")
+        raise ValueError(f"expected one image of the shape (height, width), not {np.shape(image)}")
     return batch
 
 
@@ -97,12 +133,19 @@ def is_list(samples: Any) -> bool:
     return isinstance(samples, list | tuple) or getattr(samples, "dtype", None) == np.dtype(object)
 
 
-def listed_images(samples: Iterable[Any], signals: bool) -> list[ImageBatch]:
+def listed_images(samples: Iterable[Any], signals: bool, channel_axis: int | None) -> list[ImageBatch]:
     """Each image of a list on its own. With ``signals``, a 1-D array is an image of one row."""
     images = []
     for image in map(as_array, samples):
+        if channel_axis is not None:
+            images.append(one_image(image, None, channel_axis))
+            continue
         if image.ndim != 2 and not (signals and image.ndim == 1):
-            hint = "; convert colour to grey first (gputex.read_image does)" if image.ndim == 3 else ""
+            hint = (
+                "; convert colour to grey first (gputex.read_image does), or give channel_axis"
+                if image.ndim == 3
+                else ""
+            )
             raise ValueError(
                 f"each image of a list must have the shape (height, width), not {image.shape}{hint}"
             )

@@ -18,10 +18,18 @@ from gputex.core.blocks import Block, ceil_div, cut, round_up
 from .common.sliding.array import tiled
 from .docstrings import documented
 from .family import Family
-from .inputs import as_array, one_image
+from .inputs import as_array
 from .map_room import check_map, check_room, free_memory
 from .ranges import extremes, widened
-from .requests import OwnTransformer, as_feature_set, is_request, placement_of
+from .requests import (
+    OwnTransformer,
+    as_feature_set,
+    channel_axis_of,
+    for_numbered_channels,
+    image_for,
+    is_request,
+    placement_of,
+)
 from .sets import FeatureSet, side_by_side
 
 _BLOCK_VALUES = 1 << 21
@@ -84,8 +92,24 @@ def _map_block(
     return xp.take(side_by_side(parts), xp.asarray(np.argsort(computed_as)), axis=2)
 
 
+def _channel_by_channel(mappings: Sequence[_Mapping]) -> _Mapping:
+    def compute(block: ImageBatch, placement: Placement) -> Array:
+        return side_by_side([own.compute(block.channel(k), placement) for k, own in enumerate(mappings)])
+
+    first, count = mappings[0], sum(own.values_each for own in mappings)
+    return _Mapping(compute, count, int(first.side / math.sqrt(len(mappings))), first.placement)
+
+
 def _own(features: Any, batch: ImageBatch, tile: int, stride: int, placement: Placement) -> _Mapping:
     chosen = as_feature_set(features).with_default_range(batch)
+    if channel_axis_of(features) is not None:
+        chosen = for_numbered_channels(chosen, batch.channel_count)
+    if chosen.channels:
+        pairs, placement = (
+            zip(chosen.by_channel, batch.each_channel(), strict=True),
+            placement_of(features, placement),
+        )
+        return _channel_by_channel([_own(own, channel, tile, stride, placement) for own, channel in pairs])
     if "image" in chosen.ranges:
         chosen = chosen.with_ranges({"image": widened(*extremes(batch))})
     chosen.check_size((tile, tile))
@@ -145,16 +169,17 @@ def _mapping(features: Any, batch: ImageBatch, tile: int, stride: int, placement
 
 
 def _fill(out: Array, batch: ImageBatch, mapping: _Mapping, tile: int, stride: int, backend: Backend) -> None:
-    (rows, columns, _), home, side = out.shape, array_module(out), max(mapping.side, 1)
+    (rows, columns), home, side = out.shape[:2], array_module(out), max(mapping.side, 1)
     placement = Placement(backend.name, 1, home)  # the threads take parts
 
     def fill_part(part: Block) -> None:
         pixels, own = batch.cropped(pixels_of(part, tile, stride)), out[part.grown(0)]
         pixels = pixels.on(backend.xp) if mapping.placement and pixels.xp is not backend.xp else pixels
         for block in cut(part.bottom - part.top, part.right - part.left, side, side):
-            own[block.grown(0)] = to_module(
+            values = to_module(
                 home, mapping.compute(pixels.cropped(pixels_of(block, tile, stride)), placement)
             )
+            own[block.grown(0)] = values.reshape(*values.shape[:2], *out.shape[2:])
 
     most = side if backend.xp is np else max(side, _UPLOADED_SIDE // stride)
     strips = round_up(ceil_div(rows, most), backend.parallelism())  # as many for each thread
@@ -167,18 +192,33 @@ def _fill(out: Array, batch: ImageBatch, mapping: _Mapping, tile: int, stride: i
 
 
 def map_features(
-    batch: ImageBatch, features: Any, tile: int, stride: int, placement: Placement, out: Array | None = None
+    batch: ImageBatch,
+    features: Any,
+    tile: int,
+    stride: int,
+    placement: Placement,
+    out: Array | None = None,
+    apart: bool = False,
 ) -> Array:
-    """`feature_map` of one checked image."""
+    """`feature_map` of one checked image. With ``apart``, each channel gets a map of its own along the third axis."""
     rows, columns = check_map(batch.size, tile, stride)
     tile, stride = int(tile), int(stride)
     with on_device_of(out if batch.xp is np else batch.data):
-        mapping, home = _mapping(features, batch, tile, stride, placement), placement.home_for(batch)
-        shape = (rows, columns, mapping.values_each)
+        mappings = [
+            _mapping(features, own, tile, stride, placement)
+            for own in (batch.each_channel() if apart else [batch])
+        ]
+        mapping, home = _channel_by_channel(mappings) if apart else mappings[0], placement.home_for(batch)
+        shape = (rows, columns, *([len(mappings)] if apart else []), mappings[0].values_each)
         if out is None:
             if 8 * math.prod(shape) > _SMALL_MAP:
                 check_room(
-                    batch.size, tile, stride, 8 * shape[2], free_memory(home), "in memory (or pass out=)"
+                    batch.size,
+                    tile,
+                    stride,
+                    8 * mapping.values_each,
+                    free_memory(home),
+                    "in memory (or pass out=)",
                 )
             out = home.empty(shape, np.float64)
         elif out.shape != shape or out.dtype.kind != "f":
@@ -202,6 +242,7 @@ def feature_map(
     stride: int = 1,
     out: Array | None = None,
     mask: Any = None,
+    channel_axis: int | None = None,
     backend: str = "auto",
     n_jobs: int | None = None,
 ) -> Array:
@@ -220,11 +261,12 @@ def feature_map(
     out : (rows, columns, n) float array, optional
         To fill, such as a memory map or a CuPy array. Without it, a map larger than the free memory is refused.
     $mask
+    $channel_axis
     $placement
 
     Returns
     -------
-    (rows, columns, n) float64 array
+    (rows, columns, n) float64 array, or (rows, columns, channels, n)
         Position (i, j) holds the features of the tile that starts at (i·stride, j·stride), cut out alone with
         its part of the mask. There is no padding. ``value_range="image"`` means the whole image's range.
 
@@ -239,4 +281,7 @@ def feature_map(
     >>> feature_map(image, "glcm", tile=16, stride=8).shape
     (4, 5, 52)
     """
-    return map_features(one_image(image, mask), features, tile, stride, Placement(backend, n_jobs), out)
+    batch = image_for(features, image, mask, channel_axis)
+    return map_features(
+        batch, features, tile, stride, Placement(backend, n_jobs), out, channel_axis is not None
+    )

@@ -14,8 +14,8 @@ from gputex.core.blocks import round_up
 
 from .docstrings import documented
 from .family import Family
-from .inputs import as_array, one_image
-from .requests import as_feature_set, placement_of
+from .inputs import as_array
+from .requests import as_feature_set, channel_axis_of, for_numbered_channels, image_for, placement_of
 from .sets import FeatureSet, stack_loads
 
 
@@ -63,7 +63,7 @@ def _batches(
         for size, families in families_by_size(region.size).items():
             alike[size, families, region.layout].append(k)
     for (size, families, _), members in alike.items():
-        for chosen in stack_loads(members, size):
+        for chosen in stack_loads(members, (regions[members[0]].channel_count, *size)):
             yield size, chosen, list(families)
 
 
@@ -82,9 +82,9 @@ def compute_regions(features: FeatureSet, regions: Sequence[ImageBatch], placeme
 
 
 def _region_features(
-    batch: ImageBatch, labels: Any, features: Any, placement: Placement
+    batch: ImageBatch, labels: Any, features: FeatureSet, placement: Placement
 ) -> tuple[Array, Array]:
-    chosen = as_feature_set(features).with_default_range(batch)
+    chosen = features.with_default_range(batch)
     labels = np.ma.filled(to_host(as_array(labels)), 0)
     if labels.shape != batch.size or labels.dtype.kind not in "biu":
         raise ValueError(
@@ -105,6 +105,7 @@ def region_features(
     features: Any,
     *,
     mask: Any = None,
+    channel_axis: int | None = None,
     backend: str = "auto",
     n_jobs: int | None = None,
 ) -> tuple[Array, Array]:
@@ -118,6 +119,7 @@ def region_features(
         0 is the background.
     $features
     $mask
+    $channel_axis
     $placement
 
     Returns
@@ -136,6 +138,11 @@ def region_features(
     >>> ids.tolist(), values.shape
     ([3, 7], (2, 77))
     """
-    batch = one_image(image, mask)
+    batch, each = image_for(features, image, mask, channel_axis), as_feature_set(features)
+    has_channels = channel_axis is not None or channel_axis_of(features) is not None
+    chosen = for_numbered_channels(each, batch.channel_count) if has_channels else each
     with on_device_of(batch.data):
-        return _region_features(batch, labels, features, placement_of(features, Placement(backend, n_jobs)))
+        ids, values = _region_features(
+            batch, labels, chosen, placement_of(features, Placement(backend, n_jobs))
+        )
+    return ids, values if channel_axis is None else values.reshape(len(ids), batch.channel_count, each.count)

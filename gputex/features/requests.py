@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array, on_device_of
 from gputex.core.batch import ImageBatch
+from gputex.core.channels import numbered_channel
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
 
 from .catalogue import family_class
 from .family import Family
-from .inputs import is_list, listed_images, to_batch
+from .inputs import axis_in_sample, is_list, listed_images, one_image, to_batch, to_planes
 from .sets import FeatureSet
 
 
@@ -19,11 +22,12 @@ class OwnTransformer:
     """The part of gputex's transformers that needs no scikit-learn."""
 
     flatten: bool
+    channel_axis: int | None
     backend: str
     n_jobs: int | None
 
     def feature_set(self) -> FeatureSet:
-        """What it computes with its present settings, which this checks."""
+        """What it computes for a channel with its present settings, which this checks."""
         raise NotImplementedError
 
     def placement(self) -> Placement:
@@ -57,26 +61,64 @@ def placement_of(features: Any, given: Placement) -> Placement:
     return given
 
 
+def channel_axis_of(features: Any) -> int | None:
+    """That of the transformers among ``features``, counted from the end."""
+    parts = features if isinstance(features, list | tuple) else getattr(features, "families", ())
+    axes = {channel_axis_of(part) for part in parts}
+    if isinstance(features, OwnTransformer):
+        axes.add(axis_in_sample(features.channel_axis))
+    if len(axes := axes - {None}) > 1:
+        raise ValueError("the transformers of a list must have the same channel_axis")
+    return next(iter(axes), None)
+
+
+def image_for(features: Any, image: Any, mask: Any, channel_axis: int | None) -> ImageBatch:
+    """One image, whose channel axis is given, or else that of the transformers or of a pipeline's first step."""
+    own = channel_axis_of(features[0] if getattr(features, "steps", None) else features)
+    if own is not None and channel_axis is not None:
+        raise ValueError("give channel_axis either here or to the transformer, not to both")
+    return one_image(image, mask, channel_axis if own is None else own)
+
+
+def for_numbered_channels(features: FeatureSet, count: int) -> FeatureSet:
+    return features.for_channels([numbered_channel(place) for place in range(count)])
+
+
 def compute_family(
-    family: Family, images: Any, mask: Any, placement: Placement, *, flat: bool = False
+    family: Family,
+    images: Any,
+    mask: Any,
+    placement: Placement,
+    channel_axis: int | None = None,
+    *,
+    flat: bool = False,
 ) -> Array:
     """What a family's public function gives: (..., *shape), or ``flat`` (..., features)."""
-    batch = to_batch(images, mask)
+    batch = to_planes(images, mask, channel_axis)
     values = FeatureSet((family,)).compute(batch, placement)
     return values if flat else values.reshape((*batch.batch_shape, *family.shape))
 
 
-def as_samples(features: FeatureSet, samples: Any) -> ImageBatch | list[ImageBatch]:
+def as_samples(features: FeatureSet, samples: Any, channel_axis: int | None) -> ImageBatch | list[ImageBatch]:
     """An (n, H, W) stack as one batch, or each of a list of images of any sizes."""
     if is_list(samples):
-        return listed_images(samples, all(family.takes_signals() for family in features.families))
-    batch = to_batch(samples)
+        return listed_images(
+            samples, all(family.takes_signals() for family in features.families), channel_axis
+        )
+    batch = to_batch(samples, None, channel_axis)
     if len(batch.batch_shape) != 1:
         raise InputError(
-            f"expected a stack (n, height, width) or a list of images, not the shape {batch.planes.shape}; "
+            f"expected a stack (n, height, width) or a list of images, not the shape {np.shape(samples)}; "
             "pass a single image as [image]"
         )
     return batch
+
+
+def channels_in(samples: ImageBatch | list[ImageBatch]) -> int:
+    counts = {image.channel_count for image in (samples if isinstance(samples, list) else [samples])}
+    if len(counts) > 1:
+        raise ValueError(f"the images differ in their number of channels: {min(counts)} and {max(counts)}")
+    return counts.pop()
 
 
 def compute_samples(

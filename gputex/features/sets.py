@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, compress, product
+from itertools import chain, compress, groupby, product
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +19,7 @@ from gputex.core.checks import Range, checked_range
 from gputex.core.errors import InputError
 
 from .catalogue import family_class
-from .family import Family
+from .family import Family, NamedChannel
 from .octaves import octave_names
 from .ranges import default_range
 from .settings import RangedSettings
@@ -31,38 +31,75 @@ STACK_PIXELS = 1 << 26
 @dataclass(frozen=True)
 class FeatureSet:
     families: tuple[Family, ...]
+    """For images of several channels, those of the first channel, then those of the second, and so on."""
+
+    def for_channels(self, names: Sequence[str]) -> "FeatureSet":
+        """These families for each channel."""
+        channels = (NamedChannel(*channel) for channel in enumerate(names))
+        return FeatureSet(tuple(family.for_channel(own) for own in channels for family in self.families))
+
+    @cached_property
+    def channels(self) -> list[NamedChannel]:
+        """None for images of one channel."""
+        return list(dict.fromkeys(family.channel for family in self.families if family.channel))
+
+    @cached_property
+    def by_channel(self) -> list["FeatureSet"]:
+        """The set for each channel on its own."""
+        if not self.channels:
+            return [self]
+        groups = groupby(self.families, lambda family: family.channel)
+        return [FeatureSet(tuple(family.for_channel(None) for family in own)) for _, own in groups]
+
+    def with_each_channel(self, changed: Sequence["FeatureSet"]) -> "FeatureSet":
+        """The reverse of `by_channel`."""
+        if not self.channels:
+            return changed[0]
+        pairs = zip(self.channels, changed, strict=True)
+        return FeatureSet(
+            tuple(family.for_channel(channel) for channel, own in pairs for family in own.families)
+        )
+
+    @cached_property
+    def _is_alike_for_all_channels(self) -> bool:
+        return all(own.description() == self.by_channel[0].description() for own in self.by_channel)
 
     @cached_property
     def names(self) -> list[str]:
         """A unique name for each column. One that is taken gets its family's number among those of its kind: glcm2_."""
         names: dict[str, None] = {}
-        seen: Counter[str] = Counter()
+        seen: Counter[object] = Counter()
         for family in self.families:
-            seen[family.family] += 1
-            prefixes = ["", *(f"{octave}_" for octave in octave_names(family.octaves)[1:])]
+            seen[kind := (family.channel, family.family)] += 1
+            channel = f"{family.channel.name}_" if family.channel else ""
+            prefixes = [channel, *(f"{channel}{octave}_" for octave in octave_names(family.octaves)[1:])]
             for prefix, *labels in product(prefixes, *family.axes().values()):
-                name, number = "_".join([prefix + family.family, *labels]), max(2, seen[family.family])
+                name, number = "_".join([prefix + family.family, *labels]), max(2, seen[kind])
                 while name in names:
                     name, number = "_".join([f"{prefix}{family.family}{number}", *labels]), number + 1
                 names[name] = None
         return list(names)
 
-    @property
+    @cached_property
     def count(self) -> int:
         return sum(family.count for family in self.families)
 
-    @property
+    @cached_property
     def alone(self) -> Family | None:
-        """Its family, if it has just one."""
-        return self.families[0] if len(self.families) == 1 else None
+        """Its family, if it has just one for each channel, and that gives them all the same features."""
+        first, count = self.families[0], len(self.by_channel)
+        alike = all((own.family, own.shape) == (first.family, first.shape) for own in self.families)
+        return first if alike and len(self.families) == count else None
 
     @property
     def shape(self) -> tuple[int, ...]:
         """Of one image's features. Only a family on its own has several axes."""
-        return self.alone.shape if self.alone else (self.count,)
+        channels = (len(self.channels),) if self.channels else ()
+        return (*channels, *self.alone.shape) if self.alone else (self.count,)
 
     def axes(self) -> dict[str, list[str]]:
-        return self.alone.axes_with_octaves() if self.alone else {"feature": self.names}
+        channels = {"channel": [channel.name for channel in self.channels]} if self.channels else {}
+        return channels | self.alone.axes_with_octaves() if self.alone else {"feature": self.names}
 
     def nan_notes(self, features: Array) -> Array:
         """For each row, why it holds NaN."""
@@ -84,7 +121,15 @@ class FeatureSet:
         settings = [dict(family) for family in description]
         if not settings:
             raise InputError("at least one family of features is needed")
-        return cls(tuple(family_class(own.pop("family"))(**own) for own in settings))
+        names = [own.pop("channel", None) for own in settings]
+        places = {name: place for place, name in enumerate(dict.fromkeys(names))}
+        if any(names) and (
+            not all(isinstance(name, str) for name in names) or names != sorted(names, key=places.__getitem__)
+        ):
+            raise InputError("the families are not listed channel by channel")
+        channels = (name and NamedChannel(places[name], name) for name in names)
+        pairs = zip(settings, channels, strict=True)
+        return cls(tuple(family_class(own.pop("family"))(**own, channel=channel) for own, channel in pairs))
 
     def check_size(self, size: tuple[int, ...]) -> None:
         for family in self.families:
@@ -168,6 +213,8 @@ class FeatureSet:
 
     def compute(self, batch: ImageBatch, placement: Placement) -> Array:
         """(*batch, features)."""
+        if self.channels:
+            return self._compute_channels(batch, placement)
         for family in self.families:
             if family.refuses_small_images or family.octaves > 1:
                 family.check_octaves(batch.size)
@@ -179,6 +226,13 @@ class FeatureSet:
 
         values = run(batch, work, placement, max(family.overhead() for family in families))
         return values.reshape((*batch.batch_shape, -1))
+
+    def _compute_channels(self, batch: ImageBatch, placement: Placement) -> Array:
+        if self._is_alike_for_all_channels and len(self.channels) == batch.channel_count:
+            values = self.by_channel[0].compute(batch.channels_as_images(), placement)
+            return values.reshape((*batch.batch_shape, -1))
+        pairs = zip(self.channels, self.by_channel, strict=True)
+        return side_by_side([own.compute(batch.channel(channel.place), placement) for channel, own in pairs])
 
     def compute_leniently(self, batch: ImageBatch, placement: Placement) -> Array:
         """As `compute`, but with NaN for the coarse octaves that the images are too small for."""
@@ -206,7 +260,7 @@ class FeatureSet:
         )
         for members in alike.values():
             size = images[members[0]].size
-            for chosen in stack_loads(members, size):
+            for chosen in stack_loads(members, (images[members[0]].channel_count, *size)):
                 out[xp.asarray(chosen)] = compute(stacked([images[k] for k in chosen], size), placement)
         return out
 

@@ -10,12 +10,22 @@ from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.exceptions import NotFittedError
 
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
 
 from .catalogue import family_class, transformer_class
-from .requests import OwnTransformer, as_feature_set, as_samples, compute_samples, placement_of
+from .requests import (
+    OwnTransformer,
+    as_feature_set,
+    as_samples,
+    channel_axis_of,
+    channels_in,
+    compute_samples,
+    for_numbered_channels,
+    placement_of,
+)
 from .sets import FeatureSet
 from .settings import FamilySettings
 
@@ -23,18 +33,22 @@ from .settings import FamilySettings
 @dataclass(eq=False, repr=False, kw_only=True)
 class Transformer(TransformerMixin, BaseEstimator, OwnTransformer):
     flatten: bool = True
+    channel_axis: int | None = None
     backend: str = "auto"
     n_jobs: int | None = None
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
-        """Check the settings. Nothing is learnt.
+        """Check the settings. Nothing is learnt, but with ``channel_axis`` the number of channels, for the names.
 
         Parameters
         ----------
-        X, y : optional
+        X : images, optional
+        y : optional
             Ignored.
         """
-        self.feature_set()
+        features, axis = self.feature_set(), channel_axis_of(self)
+        if axis is not None and X is not None:
+            self.n_channels_ = channels_in(as_samples(features, X, axis))
         return self
 
     def transform(self, X: Any) -> Array:
@@ -45,17 +59,28 @@ class Transformer(TransformerMixin, BaseEstimator, OwnTransformer):
         X : (n, H, W) array, or a list of images of any sizes
             Masked arrays bring their own masks.
         """
-        features = self.feature_set()
-        values = compute_samples(features, as_samples(features, X), self.placement())
+        features, axis = self.feature_set(), channel_axis_of(self)
+        samples = as_samples(features, X, axis)
+        features = features if axis is None else for_numbered_channels(features, channels_in(samples))
+        values = compute_samples(features, samples, self.placement())
         return values if self.flatten else values.reshape(len(values), *features.shape)
 
     def feature_names(self) -> list[str]:
         """The name of each column, as in the tables that ``extract`` writes."""
-        return self.feature_set().names
+        return self._for_all_channels().names
 
     def feature_shape(self) -> tuple[int, ...]:
         """The shape of one image's features with ``flatten=False``."""
-        return self.feature_set().shape
+        return self._for_all_channels().shape
+
+    def _for_all_channels(self) -> FeatureSet:
+        if channel_axis_of(self) is None:
+            return self.feature_set()
+        if not hasattr(self, "n_channels_"):
+            raise NotFittedError(
+                "with channel_axis, the features depend on the number of channels; call fit(X) first"
+            )
+        return for_numbered_channels(self.feature_set(), self.n_channels_)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """`feature_names` as an array.
@@ -107,4 +132,9 @@ def as_transformer(features: Any) -> Transformer:
     ]
     transformer = parts[0] if len(parts) == 1 else CombinedFeatures(parts)
     placement = placement_of(features, Placement())
-    return cast(Transformer, transformer.set_params(backend=placement.backend, n_jobs=placement.n_jobs))
+    return cast(
+        Transformer,
+        transformer.set_params(
+            backend=placement.backend, n_jobs=placement.n_jobs, channel_axis=channel_axis_of(features)
+        ),
+    )

@@ -13,6 +13,7 @@ import numpy as np
 
 from gputex import __version__
 from gputex.core.arrays import Array
+from gputex.core.channels import checked_channel
 from gputex.core.checks import LONGEST, whole_number
 from gputex.features.sets import FeatureSet
 from gputex.models.guard import Guard
@@ -32,10 +33,10 @@ def _contents(model: Model) -> tuple[str, dict[str, Array]]:
         "written_by": f"gputex {__version__}",
         "kind": model.kind,
         "features": model.features.description(),
-        **{
-            name: np.asarray(getattr(model, name)).tolist()
-            for name in ("tile", "channel", "depths", "targets")
-        },
+        "tile": model.tile and int(model.tile),
+        "channel": model.channel,
+        "depths": list(model.depths),
+        "targets": list(model.targets),
         "classes": list(model.classes),
         "estimator": settings,
         "guard": model.guard and model.guard.header(),
@@ -127,9 +128,9 @@ def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
     texts = [header["targets"], header["classes"], header["depths"]]
     if not all(isinstance(names, list) and all(isinstance(name, str) for name in names) for names in texts):
         raise ValueError("its classes and targets are not all text")
-    if not isinstance(header["channel"], int | str | None):
-        raise ValueError("its channel is neither a number nor a name")
-    features = FeatureSet.from_description(header["features"])
+    features, channel = FeatureSet.from_description(header["features"]), checked_channel(header["channel"])
+    if len(features.channels) != (len(channel) if isinstance(channel, tuple) else 0):
+        raise ValueError("its channels are not those of its features")
     if header["version"] == 1:  # it has two kinds, which it does not name
         header |= {"kind": "npls" if header["targets"] else "svm", "guard": None}
     tile = None if header["tile"] is None else whole_number(header["tile"], "its tile size", 1, LONGEST)
@@ -139,4 +140,4 @@ def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
     guard = header["guard"] and Guard.restored(
         header["guard"], features.count, partial(_array, archive, "guard_")
     )
-    return Model(features, fitted, tile, header["channel"], tuple(header["depths"]), guard or None)
+    return Model(features, fitted, tile, channel, tuple(header["depths"]), guard or None)

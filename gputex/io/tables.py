@@ -12,12 +12,13 @@ import numpy as np
 
 from gputex.backends.threads import mapped
 from gputex.core.arrays import Array
+from gputex.core.places import PLACE_COLUMNS, Place, are_boxes
 
 from .cells import protect
 from .decimals import arrow_array, arrow_texts, joined_rows
 
 SUFFIXES = (".csv", ".parquet")
-_ROW_GROUP = 4096
+_ROW_GROUP, _GROUP_VALUES = 4096, 1 << 23
 _VALUES_AT_ONCE = 1 << 17
 _FOOTER = "gputex samples"
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^ | $')  # some spreadsheets split at semicolons and tabs too
@@ -52,7 +53,8 @@ Footer: TypeAlias = Callable[[], Mapping[str, Any]]
 
 def where_from(files: Array, places: Array) -> list[Columns]:
     """The columns that every table begins with."""
-    return [Columns.one("file", files), *(Columns.one(name, places[name]) for name in places.dtype.names)]
+    names = Place._fields if are_boxes(places) else PLACE_COLUMNS
+    return [Columns.one("file", files), *(Columns.one(name, places[name]) for name in names)]
 
 
 def _encodable(text: str) -> str:
@@ -96,7 +98,8 @@ def _row_groups(stretches: Iterable[Stretch]) -> Iterator[list[Stretch]]:
     held, rows = [], 0
     for stretch in stretches:
         held.append(stretch)
-        if (rows := rows + len(stretch[0].values)) >= _ROW_GROUP:
+        rows += len(stretch[0].values)
+        if rows >= min(_ROW_GROUP, _GROUP_VALUES // sum(len(columns.names) for columns in stretch)):
             yield held
             held, rows = [], 0
     if held:

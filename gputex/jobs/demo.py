@@ -8,13 +8,12 @@ import numpy as np
 import skimage.data
 
 from gputex.core.arrays import Array
-from gputex.pipeline.mapping import Mapped
 from gputex.pipeline.outputs import checked_output
 from gputex.pipeline.settings import Recipe, Resources
 from gputex.pipeline.tasks.task import Evaluation
 
 from .evaluate import evaluate
-from .map import map_image
+from .segment import Segmented, segment_image
 from .train import train
 
 TEXTURES = ("brick", "grass", "gravel")
@@ -34,8 +33,8 @@ def _mosaic(brick: Array, grass: Array, gravel: Array) -> Array:
     )
 
 
-def demo(folder: Path, resources: Resources = Resources()) -> tuple[Evaluation, Mapped]:
-    """Train on the top halves; test on the bottom halves under every change, and map a mosaic of them."""
+def demo(folder: Path, resources: Resources = Resources()) -> tuple[Evaluation, Segmented]:
+    """Train on the top halves; test on the bottom halves under every change, and segment a mosaic of them."""
     halves = {name: np.split(getattr(skimage.data, name)(), 2) for name in TEXTURES}
     with tempfile.TemporaryDirectory() as scratch:
         training, test = Path(scratch, "train"), Path(scratch, "test")
@@ -45,4 +44,4 @@ def demo(folder: Path, resources: Resources = Resources()) -> tuple[Evaluation, 
         result = evaluate(training, RECIPE, test=test, invariance=True, resources=resources)
         model = train(training, folder / "textures.gputex", RECIPE, resources=resources).model
     mosaic = _save(folder / "mosaic.png", _mosaic(*(bottom for _, bottom in halves.values())))
-    return result, map_image(mosaic, folder / "map.tif", model=model, stride=2, resources=resources)
+    return result, segment_image(mosaic, folder / "map.tif", model=model, resources=resources)

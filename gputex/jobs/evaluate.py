@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gputex.core.errors import InputError
-from gputex.core.messages import argument
+from gputex.core.messages import argument, inform
 from gputex.io import tables
 from gputex.io.atomic import replacing
 from gputex.io.tables import Columns, where_from
@@ -76,6 +76,7 @@ def evaluate(
         With ``summary()``, ``truth``, ``predicted`` and ``failures``. `write_report` makes a page of it.
     """
     check_cv(cv)
+    recipe = recipe.spelt_out()
     listing = list_labelled(images, recipe)
     task, variants = task_for(listing, recipe, model, regressor, tune, seed), VARIANTS if invariance else ()
     test_listing = None if test is None else _test_listing(test, recipe, listing)
@@ -87,6 +88,10 @@ def evaluate(
     table = None if predictions is None else checked_output(predictions, tables.SUFFIXES, inputs)
     with start_workers(resources) as workers:
         training = task.load(workers, () if test_listing else variants)
+        if training.rows.in_colour:
+            inform(
+                f"These are colour images, and only their luma counts; {argument('colour', True)} uses the colours too."
+            )
         tested = test_listing and _test_set(test_listing, training, recipe, workers, variants)
 
     def assess() -> Evaluation:

@@ -62,6 +62,7 @@ def explore(
     Exploration
         With the fitted ``tucker`` and the ``features``. `write_report` makes a page of it.
     """
+    recipe = recipe.spelt_out()
     listing = list_images(images, recipe.tile, "welcome")
     with start_workers(resources) as workers:
         data = load_dataset(listing, recipe.with_default("amt"), workers)

@@ -6,12 +6,14 @@ from functools import partial
 from pathlib import Path
 
 from gputex.core.messages import warn
+from gputex.core.places import PLACE_COLUMNS, Place
 from gputex.io import tables
 from gputex.io.atomic import replacing
 from gputex.io.tables import Columns
 from gputex.pipeline.checkpoint import claim
 from gputex.pipeline.extraction import Extraction
 from gputex.pipeline.feature_table import CoverageSummary
+from gputex.pipeline.joining import KeptColumns
 from gputex.pipeline.listing import Listing, list_images
 from gputex.pipeline.machines import start_workers
 from gputex.pipeline.outputs import checked_output
@@ -49,7 +51,7 @@ def extract(
     Parameters
     ----------
     images : path or Images
-        A file or a folder, and perhaps its masks.
+        A file or a folder, and perhaps its masks. A label table picks the files or boxes, and adds its columns.
     output : path
         The .csv or .parquet file to write.
     recipe : Recipe
@@ -62,17 +64,25 @@ def extract(
     Written
         With the number of ``rows``, how many of them are ``incomplete``, and the ``failures``.
     """
+    recipe = recipe.spelt_out()
     listing, written = list_images(images, recipe.tile), Written()
     target = checked_output(output, tables.SUFFIXES, listing.inputs())
     with claim(target) as checkpoint, start_workers(resources) as workers:
         extraction = Extraction.prepare(listing, recipe.with_default("ranklet"), workers)
         beside = _settings_file(extraction.plan, target, listing)
         features, summary = extraction.plan.features, CoverageSummary()
+        own = [
+            "file",
+            *(Place._fields if listing.boxes else PLACE_COLUMNS),
+            *features.names,
+            *["note"] * listing.has_regions,
+        ]
+        kept = listing.labels and KeptColumns(listing.labels, own, target.suffix.lower() == ".csv")
 
         def columns_of(rows: Rows) -> list[Columns]:
             summary.add(rows)
-            notes = [] if listing.masks is None else [Columns.one("note", features.nan_notes(rows.features))]
-            return [Columns(features.names, rows.features), *notes]
+            notes = [Columns.one("note", features.nan_notes(rows.features))] if listing.has_regions else []
+            return [*(kept.of(rows) if kept else []), Columns(features.names, rows.features), *notes]
 
         write_table(extraction, checkpoint, columns_of, written, partial(summary.stored, extraction.plan))
         _store_settings(extraction.plan, target, beside)

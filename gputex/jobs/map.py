@@ -2,33 +2,31 @@
 
 import math
 from contextlib import nullcontext
-from itertools import islice
 from pathlib import Path
 
 from gputex.backends.threads import one_blas_thread
-from gputex.core.checks import one_of, whole_number
+from gputex.core.checks import one_of, truth_value, whole_number
 from gputex.core.errors import InputError
-from gputex.core.messages import argument, marked
+from gputex.core.messages import argument
+from gputex.features.map_room import check_map
 from gputex.io.atomic import replacing_path
-from gputex.io.images.formats import open_sources
-from gputex.io.images.grey import as_grey
-from gputex.io.images.source import ImageError, Picture
 from gputex.io.maps.writers import LAYOUTS, is_own_output
-from gputex.io.masks.reading import MaskPages, ObjectReader, open_mask, warn_of_turned
 from gputex.io.model_file import load_model
 from gputex.models.fitted import CONFIDENCE
 from gputex.models.model import Model
 from gputex.pipeline.checkpoint import claim
 from gputex.pipeline.listing import list_one_image
 from gputex.pipeline.machines import start_workers
+from gputex.pipeline.map_grid import Grid
 from gputex.pipeline.mapping import MapJob, Mapped
+from gputex.pipeline.one_page import open_page
 from gputex.pipeline.outputs import checked_output
 from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
 
 MAP_SUFFIXES = (".tif", ".tiff")
 
 
-def _recipe_for(recipe: Recipe, model: Model | None) -> tuple[Recipe, int]:
+def recipe_for_map(recipe: Recipe, model: Model | None) -> tuple[Recipe, int]:
     """With the model's own settings filled in; and the tile size."""
     features, tile = argument("features"), argument("tile")
     if model and (
@@ -63,25 +61,17 @@ def confidence_file(output: PathLike) -> Path:
     return Path(output).with_suffix(f".confidence{Path(output).suffix}")
 
 
-def _chosen_page(path: Path, page: int | None) -> int:
-    number = 0 if page is None else whole_number(page, argument("page"), 0, 1 << 31)
-    with open_sources(path, number) as pages:
-        found = len(list(islice(pages, 2)))
-    if found == 0:
-        raise ImageError(f"it has no page {number}")
-    if page is None and found > 1:
-        raise ImageError(f"it has several pages; pick one with {argument('page')}, from 0")
-    return number
+def overlay_file(image: Images, output: PathLike, *other_inputs: PathLike | None) -> Path:
+    """Where the command puts the picture, once it is known that it can."""
+    inputs = [*list_one_image(image).inputs(), *other_inputs]
+    return checked_output(checked_output(output, MAP_SUFFIXES).with_suffix(".overlay.png"), inputs=inputs)
 
 
-def _objects(mask: MaskPages | None, picture: Picture) -> ObjectReader | None:
-    if mask is None:
-        return None
-    (path,) = picture.source.files
-    mask.check_page_count(path)
-    objects = mask.reader_for(picture.source)
-    warn_of_turned([path.name] if mask.fits_both_ways else [])
-    return objects
+def remove_old_confidence(output: Path, image: Path) -> None:
+    """It would belong to the map that has been replaced."""
+    outdated = confidence_file(output)
+    if is_own_output(outdated.parent, outdated.name) and outdated != image:
+        outdated.unlink()
 
 
 def map_image(
@@ -93,6 +83,7 @@ def map_image(
     stride: int = 1,
     page: int | None = None,
     layout: str = "tiled",
+    full_size: bool = False,
     min_confidence: float | None = None,
     guard: bool = True,
     resources: Resources = Resources(),
@@ -115,6 +106,8 @@ def map_image(
         The page of a stack, from 0.
     layout : {"tiled", "imagej"}
         How several bands are stored: in compressed tiles, or as a stack that ImageJ opens.
+    full_size : bool
+        Give each pixel of the image, edges included, the value of the tile whose centre is nearest.
     min_confidence : float, optional
         Leave out classes that are less probable.
     guard : bool
@@ -135,35 +128,28 @@ def map_image(
             f"{argument('min_confidence')} and {argument('guard', False)} are for a {argument('model')}"
         )
     trained = trained and trained.asking(guard, min_confidence)
-    (recipe, tile), listing = _recipe_for(recipe, trained), list_one_image(image)
-    (name,) = listing.names
-    path, mask = listing.folder / name, None if listing.masks is None else listing.masks[name]
+    (recipe, tile), listing = recipe_for_map(recipe.spelt_out(), trained), list_one_image(image)
     inputs = [*listing.inputs(), None if isinstance(model, Model) else model]
     target, confident = (
         checked_output(output, MAP_SUFFIXES, inputs),
         trained and CONFIDENCE in trained.fitted.certainty,
     )
     beside = checked_output(confidence_file(output), inputs=inputs) if confident else None
-    try:
-        number = _chosen_page(path, page)
-        with (
-            claim(target) as checkpoint,
-            # These replace their files last, once the image is known not to have changed.
-            replacing_path(target, checkpoint.folder) as temporary,
-            replacing_path(beside, checkpoint.folder) if beside else nullcontext() as confidence,
-            open_sources(path, number) as sources,
-            open_mask(mask, number) as mask_pages,
-        ):
-            picture = as_grey(next(sources), recipe.channel)
-            job = MapJob(
-                path, number, picture, mask, _objects(mask_pages, picture), recipe, trained, tile, stride
-            )
-            planned = job.layout(checkpoint.folder)
-            with start_workers(resources) as workers, one_blas_thread():
-                mapped = job.write(temporary, confidence, planned, layout, workers)
-    except ImageError as error:
-        raise ImageError(f"{name}: {marked(error)}") from error
-    outdated = confidence_file(target)
-    if not beside and is_own_output(outdated.parent, outdated.name) and outdated != path:
-        outdated.unlink()
+    with (
+        claim(target) as checkpoint,
+        # These replace their files last, once the image is known not to have changed.
+        replacing_path(target, checkpoint.folder) as temporary,
+        replacing_path(beside, checkpoint.folder) if beside else nullcontext() as confidence,
+        open_page(listing, page, recipe) as opened,
+    ):
+        check_map(opened.picture.shape, tile, stride)
+        grid = Grid(
+            opened.picture.shape, int(tile), int(stride), truth_value(full_size, argument("full_size"))
+        )
+        job = MapJob(opened, recipe, trained, grid)
+        planned = job.layout(checkpoint.folder)
+        with start_workers(resources) as workers, one_blas_thread():
+            mapped = job.write(temporary, confidence, planned, layout, workers)
+    if not beside:
+        remove_old_confidence(target, opened.path)
     return mapped

@@ -1,5 +1,6 @@
 """A table of a model's predictions for every sample."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -24,7 +25,7 @@ def predict(
     images: Images | PathLike,
     output: PathLike,
     *,
-    channel: int | str | None = None,
+    channel: int | str | Sequence[int | str] | None = None,
     value_range: tuple[float, float] | str | None = None,
     probabilities: bool = False,
     min_confidence: float | None = None,
@@ -38,11 +39,11 @@ def predict(
     model : path or model
         A file that `train` wrote, or what `load_model` made of one.
     images : path or Images
-        A file or a folder, and perhaps its masks.
+        A file or a folder, and perhaps its masks, or a table of its files or boxes.
     output : path
         The .csv or .parquet file to write.
-    channel : int or str, optional
-        Replaces the model's own.
+    channel : int, str, or a list of them, optional
+        Replaces the model's own, one for one.
     value_range : (low, high) or "image", optional
         Replaces the model's own.
     probabilities : bool
@@ -64,7 +65,8 @@ def predict(
         guard, min_confidence, probabilities
     )
     recipe = Recipe(channel=channel, value_range=value_range).for_model(trained)
-    listing, written, tally = list_images(images, trained.tile), Written(), Tally()
+    listing, written, tally = list_images(images, None), Written(), Tally()
+    recipe = replace(recipe, tile=None) if listing.boxes else recipe
 
     def columns_of(rows: Rows) -> list[Columns]:
         predictions = trained.conclude(rows.features, rows.coverage)

@@ -1,19 +1,15 @@
 """Fitting a model on all labelled samples, and saving it."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from gputex.core.errors import InputError
-from gputex.io import tables
-from gputex.io.images.suffixes import READABLE
 from gputex.io.model_file import write_model
 from gputex.models.model import Model
 from gputex.models.steps import watched
 from gputex.pipeline.checkpoint import claim
 from gputex.pipeline.listing import list_labelled
 from gputex.pipeline.machines import start_workers
-from gputex.pipeline.outputs import checked_output
+from gputex.pipeline.outputs import checked_model_output
 from gputex.pipeline.rows import Failure
 from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
 from gputex.pipeline.tasks.choice import task_for
@@ -63,11 +59,10 @@ def train(
     Trained
         With the ``model``, the number of ``samples`` and the ``failures``.
     """
+    recipe = recipe.spelt_out()
     listing = list_labelled(images, recipe)
     task = task_for(listing, recipe, model, regressor, tune, seed)
-    if Path(output).suffix.lower() in (*READABLE, *tables.SUFFIXES, ".xlsx"):
-        raise InputError(f"{output} is the name of an image or a table; call the model NAME.gputex")
-    target = checked_output(output, inputs=listing.inputs())
+    target = checked_model_output(output, listing.inputs())
     with claim(target) as checkpoint, start_workers(resources) as workers:
         data = task.load(workers, checkpoint=checkpoint)
         plan, guarding = data.plan, task.guarding(data)

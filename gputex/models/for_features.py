@@ -8,43 +8,51 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
-from gputex.features.requests import OwnTransformer
+from gputex.features.requests import OwnTransformer, channel_axis_of
 from gputex.features.sets import FeatureSet
 from gputex.features.transformer import as_transformer
 
 from .ridge.estimator import TextureRegressor
+from .scaling import ForEachChannel
 from .svm.estimator import TextureSVC
 
 if TYPE_CHECKING:
     from .npls.estimator import NPLS
 
 
-WHITEN = 0.2
+WHITEN, WHITEN_CHANNELS = 0.2, 0.5
+"""Channels repeat much of each other, which stronger whitening takes out."""
 
 
-def _space_settings(features: FeatureSet | None) -> dict[str, Any]:
+def _space_settings(features: FeatureSet | None, for_each_channel: bool = False) -> dict[str, Any]:
     """None stands for features of other makes."""
-    return features.space_settings() if features else {"blocks": None, "feature_weights": None}
-
-
-def _svm_settings(features: FeatureSet | None, whiten: object) -> dict[str, Any]:
-    """``whiten`` is the share that will be used, if that is known."""
-    if features is None or not any(family.whitened for family in features.families):
-        return {**_space_settings(features), "whiten": 0.0, "gamma": "auto"}
-    # Whitening spreads new samples further than the training samples, so the kernel is made wider.
+    settings = features.space_settings() if features else {"blocks": None, "feature_weights": None}
     return {
-        **_space_settings(features),
-        "whiten": WHITEN,
-        "gamma": "auto" if whiten == 0 else 0.5 / features.count,
+        name: ForEachChannel(own.tolist()) if for_each_channel and own is not None else own
+        for name, own in settings.items()
     }
 
 
-def classifier_for(features: FeatureSet, **settings: Any) -> TextureSVC:
-    return TextureSVC(**{**_svm_settings(features, settings.get("whiten")), **settings})
+def _svm_settings(
+    features: FeatureSet | None, whiten: object, for_each_channel: bool = False
+) -> dict[str, Any]:
+    """``whiten`` is the share that will be used, if that is known."""
+    space = _space_settings(features, for_each_channel)
+    if features is None or not any(family.whitened for family in features.families):
+        return {**space, "whiten": 0.0, "gamma": "auto"}
+    # Whitening spreads new samples further than the training samples, so the kernel is made wider.
+    usual = WHITEN_CHANNELS if features.channels or for_each_channel else WHITEN
+    return {**space, "whiten": usual, "gamma": "auto" if whiten == 0 else "wide"}
 
 
-def regressor_for(features: FeatureSet, **settings: Any) -> TextureRegressor:
-    return TextureRegressor(**{**_space_settings(features), **settings})
+def classifier_for(features: FeatureSet, for_each_channel: bool = False, /, **settings: Any) -> TextureSVC:
+    return TextureSVC(**{**_svm_settings(features, settings.get("whiten"), for_each_channel), **settings})
+
+
+def regressor_for(
+    features: FeatureSet, for_each_channel: bool = False, /, **settings: Any
+) -> TextureRegressor:
+    return TextureRegressor(**{**_space_settings(features, for_each_channel), **settings})
 
 
 def npls_for(features: FeatureSet, **settings: Any) -> "NPLS":
@@ -90,13 +98,13 @@ class TexturePipeline(Pipeline):
         return self[-1].predict_interval(self[:-1].transform(X))
 
     def _defaults(self) -> dict[str, Any]:
-        first, estimator, features = self.steps[0][1], self.steps[-1][1], None
+        first, estimator, features, has_channels = self.steps[0][1], self.steps[-1][1], None, False
         if isinstance(first, OwnTransformer) and len(self.steps) == 2:
             with suppress(ValueError):  # a wrong setting is for `fit` to refuse
-                features = first.feature_set()
+                features, has_channels = first.feature_set(), channel_axis_of(first) is not None
         if isinstance(estimator, TextureSVC):
-            return _svm_settings(features, estimator.whiten)
-        return _space_settings(features) if isinstance(estimator, TextureRegressor) else {}
+            return _svm_settings(features, estimator.whiten, has_channels)
+        return _space_settings(features, has_channels) if isinstance(estimator, TextureRegressor) else {}
 
 
 def make_classifier(features: Any, **settings: Any) -> Pipeline:
@@ -120,7 +128,7 @@ def make_classifier(features: Any, **settings: Any) -> Pipeline:
     10
     """
     transformer = as_transformer(features)
-    svm = classifier_for(transformer.feature_set(), **settings)
+    svm = classifier_for(transformer.feature_set(), channel_axis_of(transformer) is not None, **settings)
     return TexturePipeline([("features", transformer), ("svm", svm)], fixed=tuple(settings))
 
 
@@ -145,5 +153,5 @@ def make_regressor(features: Any, **settings: Any) -> Pipeline:
     False
     """
     transformer = as_transformer(features)
-    regressor = regressor_for(transformer.feature_set(), **settings)
+    regressor = regressor_for(transformer.feature_set(), channel_axis_of(transformer) is not None, **settings)
     return TexturePipeline([("features", transformer), ("regressor", regressor)], fixed=tuple(settings))

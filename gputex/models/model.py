@@ -11,14 +11,15 @@ import numpy as np
 from gputex.backends.backend import Backend
 from gputex.backends.registry import Placement, say_once, with_backend
 from gputex.core.arrays import Array, array_module, on_device_of, to_host
-from gputex.core.batch import Channel, ImageBatch
+from gputex.core.batch import ImageBatch
+from gputex.core.channels import Channel
 from gputex.core.checks import truth_value
 from gputex.core.depths import depth_of
 from gputex.core.errors import InputError
-from gputex.core.messages import argument, warn
+from gputex.core.messages import argument, some, warn
 from gputex.features.coverage import coverage_of, mostly_outside
-from gputex.features.inputs import as_array, is_list
-from gputex.features.requests import as_samples, compute_samples
+from gputex.features.inputs import as_array, axis_in_sample, is_list
+from gputex.features.requests import as_samples, channels_in, compute_samples
 from gputex.features.sets import FeatureSet
 
 from .causes import NOTES, Cause, warn_of_withheld
@@ -78,8 +79,8 @@ class Predictions(NamedTuple):
 
 def _in_parts(samples: ImageBatch | list[ImageBatch]) -> Iterator[ImageBatch | list[ImageBatch]]:
     for start in range(0, len(samples if isinstance(samples, list) else samples.data), _SAMPLES_AT_ONCE):
-        some = itemgetter(slice(start, start + _SAMPLES_AT_ONCE))
-        yield some(samples) if isinstance(samples, list) else samples.with_arrays(some)
+        part = itemgetter(slice(start, start + _SAMPLES_AT_ONCE))
+        yield part(samples) if isinstance(samples, list) else samples.with_arrays(part)
 
 
 @dataclass(frozen=True)
@@ -161,9 +162,9 @@ class Model:
                 findings[rows, _CAUSE] = found[UNFAMILIAR] * Cause.UNFAMILIAR.value
         return findings
 
-    def conclude(self, findings: Array, coverage: Array) -> Predictions:
-        """From what `examine` gave. Rows with NaN and withheld ones get no answer."""
-        guard, finite = self.guard if self.asked.guard else None, findings[:, _FINITE] > 0
+    def conclude(self, findings: Array, coverage: Array, hidden: Array = np.False_) -> Predictions:
+        """From what `examine` gave. Rows with NaN, ``hidden`` ones and withheld ones get no answer."""
+        guard, finite = self.guard if self.asked.guard else None, (findings[:, _FINITE] > 0) & ~hidden
         causes = findings[:, _CAUSE].astype(int)
         causes = np.where(
             finite, guard.causes_with_coverage(causes, coverage) if guard else causes, Cause.NONE
@@ -195,7 +196,13 @@ class Model:
         return {**readable, "note": notes}
 
     def predict(
-        self, images: Any, value_range: Any = None, *, guard: bool = True, min_confidence: float | None = None
+        self,
+        images: Any,
+        value_range: Any = None,
+        *,
+        guard: bool = True,
+        min_confidence: float | None = None,
+        channel_axis: int = -1,
     ) -> Array:
         """Apply the model to samples that are cut to size already.
 
@@ -209,6 +216,8 @@ class Model:
             Withhold the answers for samples that are unlike the training samples, and log a warning that says why.
         min_confidence : float, optional
             Withhold classes that are less probable.
+        channel_axis : int
+            For a model of several channels, which the images must have in the order of its ``channel``.
 
         Returns
         -------
@@ -216,7 +225,9 @@ class Model:
             "" or NaN where there is no prediction.
         """
         return self.fitted.as_array(
-            self.predict_columns(images, value_range, guard=guard, min_confidence=min_confidence)
+            self.predict_columns(
+                images, value_range, guard=guard, min_confidence=min_confidence, channel_axis=channel_axis
+            )
         )
 
     def predict_columns(
@@ -227,6 +238,7 @@ class Model:
         guard: bool = True,
         min_confidence: float | None = None,
         probabilities: bool = False,
+        channel_axis: int = -1,
     ) -> dict[str, Array]:
         """As `predict`, but all the columns of the command's table by name: with confidence or interval, and note."""
         model, features = (
@@ -235,12 +247,12 @@ class Model:
         )
         if self.depths and value_range is None:
             self._check_depths(images if is_list(images) else [images])
-        samples = as_samples(features, images)
+        samples = self._samples(images, channel_axis)
         batches = samples if isinstance(samples, list) else [samples]
 
         def findings_on(backend: Backend) -> Array:
             placement = Placement(backend.name, home=backend.xp)
-            parts = (compute_samples(features, some, placement, lenient=True) for some in _in_parts(samples))
+            parts = (compute_samples(features, part, placement, lenient=True) for part in _in_parts(samples))
             return np.concatenate([model.examine(values) for values in parts])
 
         with on_device_of(batches[0].data):
@@ -248,6 +260,19 @@ class Model:
             predictions = model.conclude(with_backend(Placement(), findings_on), coverage)
         predictions.tally.warn(len(coverage))
         return model.columns(predictions)
+
+    def _samples(self, images: Any, channel_axis: int) -> ImageBatch | list[ImageBatch]:
+        names = [channel.name for channel in self.features.channels]
+        if not names:
+            return as_samples(self.features, images, None)
+        axis, first = axis_in_sample(channel_axis), images[0] if len(images) else None
+        if first is not None and (np.ndim(first) != 3 or np.shape(first)[axis or 0] != len(names)):
+            raise InputError(
+                f"the model needs the {len(names)} channels {some(names)} along the channel_axis {channel_axis}, "
+                f"but an image has the shape {np.shape(first)}"
+            )
+        channels_in(samples := as_samples(self.features, images, axis))
+        return samples
 
     def _check_depths(self, arrays: Iterable[Any]) -> None:
         if other := {depth_of(as_array(array).dtype) for array in arrays} - set(self.depths):

@@ -12,6 +12,10 @@ from .steps import spread
 SCALINGS = ("standard", "minmax", "none")
 
 
+class ForEachChannel(tuple[Any, ...]):
+    """The ``blocks`` or ``weights`` of one channel's features, which repeat as often as the samples need."""
+
+
 def is_constant(X: Array) -> Array:
     """Which columns vary by no more than rounding does. Scaling those up would turn noise into signal."""
     low, high = X.min(axis=0), X.max(axis=0)
@@ -20,6 +24,8 @@ def is_constant(X: Array) -> Array:
 
 def _per_column(values: Any, name: str, columns: int) -> Array:
     array = np.asarray(values)
+    if isinstance(values, ForEachChannel):
+        array = np.tile(array, columns // len(array))
     if array.shape != (columns,):
         raise ValueError(
             f"{name} needs one entry for each of the {columns} features, not the shape {array.shape}"
@@ -49,6 +55,8 @@ def fit_scaling(
     block = np.arange(columns)
     if blocks is not None:
         block = np.unique(_per_column(blocks, "blocks", columns), return_inverse=True)[1]
+        if isinstance(blocks, ForEachChannel):
+            block += np.arange(columns) // len(blocks) * (block.max() + 1)
     if scaling == "standard":
         offset, variance = moments(X, sample_weight)
         pooled = np.sqrt(np.bincount(block, variance * ~is_constant(X)) / np.bincount(block))

@@ -8,6 +8,7 @@ import numpy as np
 
 from gputex.core.arrays import Array
 from gputex.core.messages import some, warn
+from gputex.core.places import BOX_COLUMNS
 
 from .digests import BLANK
 from .rows import Rows
@@ -64,7 +65,7 @@ def find_copies(rows: Rows) -> Copies:
 def twins(rows: Rows, copies: Copies) -> Array:
     """(n,): a number that is shared by the samples at the same place of identical pages."""
     return numbered(
-        zip(copies.pictures.tolist(), rows.places[["object", "row", "col"]].tolist(), strict=True)
+        zip(copies.pictures.tolist(), rows.places[["object", *BOX_COLUMNS]].tolist(), strict=True)
     )
 
 

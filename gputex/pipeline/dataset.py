@@ -9,12 +9,14 @@ import numpy as np
 from gputex.core.arrays import Array
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, inform, some, warn
+from gputex.features.coverage import sliver_width
 from gputex.features.sets import FeatureSet
-from gputex.io.labels.entries import Entry, Labels
+from gputex.io.labels.entries import Entry
 
 from .checkpoint import Checkpoint
 from .copies import Copies, connected, find_copies, name_contradictions, twins
 from .extraction import Extraction
+from .joining import entries_of
 from .listing import Listing
 from .plan import Plan
 from .rows import NothingDone, Rows
@@ -78,21 +80,6 @@ class Dataset:
         )
 
 
-def _entries(rows: Rows, labels: Labels) -> list[Entry | None]:
-    """Each sample's entry. An entry without a sample means that the table was made for other settings."""
-    places = rows.places[list(labels.places)].tolist() if labels.places else [()] * len(rows)
-    keys = [(file, tuple(place)) for file, place in zip(rows.files, places, strict=True)]
-    found, failed = set(keys), {failure.file for failure in rows.failures}
-    for (file, place), entry in labels.entries.items():
-        if place and (file, place) not in found and file not in failed:
-            where = ", ".join(f"{name} {value}" for name, value in zip(labels.places, place, strict=True))
-            raise InputError(
-                f"row {entry.row} of the label table: {file} has no sample at {where}; "
-                f"use the {argument('tile')} and {argument('masks')} that the table was made with"
-            )
-    return [labels.entries.get(key) for key in keys]
-
-
 def _usable_octaves(features: FeatureSet, X: Array) -> list[int]:
     """For each family, those that no sample is too small for, of the samples that fit its full size."""
     counts, start = [], 0
@@ -101,6 +88,23 @@ def _usable_octaves(features: FeatureSet, X: Array) -> list[int]:
         finite = np.isfinite(own).all(axis=2)
         counts.append(max(1, int(finite[finite[:, 0]].all(axis=0).cumprod().sum())))
     return counts
+
+
+def _without_slivers(coverage: Array, y: Array, tile: int) -> Array:
+    """Which samples are none. A sliver's features are not those of its texture, and would teach a model wrongly."""
+    thin, why = coverage["sliver"], f"nowhere {sliver_width(tile)} pixels wide"
+    lost: Array = np.setdiff1d(y, y[~thin]) if y.ndim == 1 else []
+    if len(lost) or 2 * coverage["valid"][thin].sum() > coverage["valid"].sum():
+        which = f"the masks of {some(lost)} leave only" if len(lost) else "the masks mostly leave"
+        raise InputError(
+            f"{which} slivers of their tiles, {why}. To learn from strokes, use gputex segment with "
+            f"{argument('scribbles')}; to take small objects whole, leave out {argument('tile')}"
+        )
+    if thin.any():
+        warn(
+            f"Left out {thin.sum()} of {len(thin)} samples: their masks leave slivers of their tiles, {why}."
+        )
+    return ~thin
 
 
 def load_dataset(
@@ -112,10 +116,12 @@ def load_dataset(
     checkpoint: Checkpoint | None = None,
     trained_on: Sequence[str] = (),
     spare_octaves: bool = False,
+    for_training: bool = False,
 ) -> Dataset:
     """Compute or read the features, and keep the samples that have a label and no NaN.
 
     With ``spare_octaves``, a coarse octave is given up rather than a sample that is too small for it.
+    ``for_training`` leaves out the slivers that masks cut from tiles.
     """
     if listing.stored:
         extraction, plan, rows = None, listing.stored.plan, replace(listing.stored.rows)
@@ -129,8 +135,11 @@ def load_dataset(
     if any(features.shape != rows.features.shape for features in changed):
         raise InputError("some samples cannot be tested under every change: turned, they are too small")
     stack = np.stack([rows.features, *changed]) if changed else rows.features[None]
-    entries = _entries(rows, listing.labels) if listing.labels else [Entry(0, "", None)] * len(rows)
+    entries = entries_of(rows, listing.labels) if listing.labels else [Entry(0, "", None)] * len(rows)
     listed = np.array([entry is not None for entry in entries])
+    if for_training and plan.tile:
+        values = np.array([entry.value for entry in entries if entry])
+        listed[listed.copy()] = _without_slivers(rows.coverage[listed], values, plan.tile)
     if spare_octaves and not np.isfinite(stack).all():
         features, stack = plan.features.reduced(_usable_octaves(plan.features, stack[0, listed]), stack)
         plan, rows.features = replace(plan, features=features), stack[0]
@@ -140,7 +149,7 @@ def load_dataset(
             f"Left out {left_out} of {listed.sum()} samples: their regions are too small for these features."
         )
     if not keep.any():
-        raise NothingDone(rows.failures, "no sample has enough pixels inside its mask")
+        raise NothingDone(rows.failures, "no sample has enough pixels inside its mask or box")
     if not keep.all():
         rows, stack = rows.take(keep), stack[:, keep]
     kept = [entry for entry, wanted in zip(entries, keep, strict=True) if entry and wanted]

@@ -1,7 +1,7 @@
 """Short names for pixels, which are the same whatever file and format they came from."""
 
 import hashlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,8 +23,15 @@ def _narrowest(values: Array, low: float, high: float) -> Array:
     return np.ascontiguousarray(values, np.float64) + 0.0  # without -0
 
 
+def _as_number(hashed: Any) -> int:
+    return int.from_bytes(hashed.digest()[:8], signed=True)
+
+
 def digest_of(image: ImageBatch) -> int:
     """Of the pixels inside the mask, and of where they are."""
+    if image.channel_count > 1:
+        digests = np.array([digest_of(channel) for channel in image.each_channel()], np.int64)
+        return _as_number(hashlib.sha256(digests.data)) if (digests != BLANK).any() else BLANK
     values = image.planes
     if values.dtype.kind == "f":
         image = image.within(~np.isnan(values))
@@ -35,7 +42,7 @@ def digest_of(image: ImageBatch) -> int:
     if not values.size or (low := values.min().item()) == (high := values.max().item()):
         return BLANK
     hashed.update(np.ascontiguousarray(_narrowest(values, low, high)).data)
-    return int.from_bytes(hashed.digest()[:8], signed=True)
+    return _as_number(hashed)
 
 
 class StripDigest(NamedTuple):

@@ -1,14 +1,16 @@
 """The features of a list of files, as a stream of rows. Every job on many files starts here."""
 
 import operator
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby
 from typing import NamedTuple, Self
 
-from gputex.backends.threads import mapped
+from gputex.backends.threads import Result, mapped
 from gputex.core.batch import ImageBatch
+from gputex.core.channels import checked_channel
 from gputex.core.errors import InputError
 from gputex.core.places import Place
 from gputex.io.masks.reading import warn_of_turned
@@ -64,14 +66,14 @@ class Extraction:
         """``trained_on`` holds the depths that a model expects."""
         checked_features(recipe)  # the files are divided by the tile size
         units = divide(listing, recipe.tile)
-        sources = Sources(listing.folder, units, recipe.channel, workers)
+        sources = Sources(listing.folder, units, checked_channel(recipe.channel), workers)
         return cls(listing, units, resolve(recipe, sources, workers, trained_on), workers)
 
     def stream(self, checkpoint: Checkpoint | None = None, variant: str | None = None) -> Iterator[Rows]:
         """The rows in order. ``variant`` is one of `invariance.VARIANTS`."""
         threads, digesting = (
             self.workers.threads_per_task(len(self.units)),
-            bool(self.listing.labels) and not variant,
+            bool(self.listing.labels and self.listing.labels.labelled) and not variant,
         )
         reader = UnitReader(self.listing.folder, self.plan, threads, variant, digesting, self.model)
         finished = self._resumed(reader, checkpoint) if checkpoint else self._computed(reader)
@@ -95,17 +97,33 @@ class Extraction:
         """Read again, here and now."""
         mask = None if self.listing.masks is None else self.listing.masks[file]
         return chain.from_iterable(
-            group.each() for group in Cutter(self.listing.folder, self.plan).samples(file, mask, part)
+            group.each()
+            for group in Cutter(self.listing.folder, self.plan).samples(
+                file, mask, self.listing.boxes_of(file), part
+            )
         )
 
-    def picture(self, file: str, place: Place) -> ImageBatch:
-        """The pixels of one sample."""
-        for found, sample in self.samples(
-            file, Part(place.page, 1, top=place.row, bottom=place.row + (self.plan.tile or 1))
-        ):
-            if found == place:
-                return sample
-        raise InputError(f"{file} has changed since it was read")
+    def pictures(
+        self, wanted: Sequence[tuple[str, Place]], change: Callable[[ImageBatch], Result]
+    ) -> list[Result]:
+        """``change`` of the pixels of some samples. A page that is decoded whole is read once for all of them."""
+        in_parts, together = {unit.split_file for unit in self.units}, defaultdict(set)
+        for file, place in wanted:
+            together[file, place.page, place.row if self.plan.tile and file in in_parts else None].add(place)
+
+        def read(key: tuple[str, int, int | None]) -> dict[tuple[str, Place], Result]:
+            file, page, _ = key
+            rows = [place.row for place in together[key]]
+            samples = self.samples(
+                file, Part(page, 1, top=min(rows), bottom=max(rows) + (self.plan.tile or 1))
+            )
+            found = {(file, place): change(sample) for place, sample in samples if place in together[key]}
+            if len(found) < len(together[key]):
+                raise InputError(f"{file} has changed since it was read")
+            return found
+
+        found = ChainMap(*mapped(read, list(together), self.workers.threads, self.workers.threads))
+        return [found[sample] for sample in wanted]
 
     def _computed(self, reader: UnitReader) -> Iterator[_Finished]:
         for unit, rows in zip(self.units, self.workers.map(reader, self.units), strict=True):

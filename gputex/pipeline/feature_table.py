@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.channels import ALL, checked_channel
 from gputex.core.depths import EIGHT_BITS
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, marked, warn
-from gputex.core.places import PLACE_COLUMNS, as_columns
+from gputex.core.places import PLACE_COLUMNS, Place, are_boxes, as_columns
 from gputex.features.blank import blank_for
 from gputex.features.coverage import COVERAGE, mostly_outside
 from gputex.features.family import Family
@@ -35,18 +36,23 @@ class CoverageSummary:
     outside: list[int] = field(default_factory=list)
     """The rows that lie mostly outside the intensity range."""
 
+    slivers: list[int] = field(default_factory=list)
     least_pixels: int | None = None
+    boxes: bool = False
 
     def add(self, rows: Rows) -> None:
         complete = np.isfinite(rows.features).all(axis=1)
         self.outside += (self.rows + np.flatnonzero(complete & mostly_outside(rows.coverage))).tolist()
+        self.slivers += (self.rows + np.flatnonzero(rows.coverage["sliver"])).tolist()
+        self.boxes |= are_boxes(rows.places)
         self.rows, self.complete = self.rows + len(rows), self.complete + int(complete.sum())
-        if complete.any():
-            least = int(rows.coverage["valid"][complete].min())
+        if (usable := complete & ~rows.coverage["sliver"]).any():
+            least = int(rows.coverage["valid"][usable].min())
             self.least_pixels = min(least, self.least_pixels or least)
 
     def stored(self, plan: Plan) -> dict[str, Any]:
-        return {"depths": plan.depths, "least_pixels": self.least_pixels, "rows_outside_range": self.outside}
+        rows = {"rows_outside_range": self.outside, "rows_of_slivers": self.slivers}
+        return {"depths": plan.depths, "least_pixels": self.least_pixels, "boxes": self.boxes, **rows}
 
 
 def digests_of(features: FeatureSet, X: Array) -> Array:
@@ -65,7 +71,7 @@ class FeatureTable(NamedTuple):
         stored, ranges = self.plan.features, self.plan.features.ranges
         fixed: dict[str, list[Any]] = {
             "tile": [self.plan.tile],
-            "channel": [self.plan.channel],
+            "channel": [self.plan.channel, *([ALL] if stored.channels else [])],
             "value_range": ranges,
         }
         for name, own in fixed.items():
@@ -77,10 +83,10 @@ class FeatureTable(NamedTuple):
         if recipe.features is not None:
             octaves = [0] * len(octaves)
             for family in as_feature_set(recipe.features).families:
-                k = self._place_of(family)
-                octaves[k] = recipe.octaves or (
-                    family.octaves if family.octaves > 1 else stored.families[k].octaves
-                )
+                for k in range(self._place_of(family), len(octaves), len(stored.by_channel[0].families)):
+                    octaves[k] = recipe.octaves or (
+                        family.octaves if family.octaves > 1 else stored.families[k].octaves
+                    )
         if any(count > family.octaves for count, family in zip(octaves, stored.families, strict=True)):
             raise InputError(f"{self.path} has fewer {argument('octaves')} than that")
         features, X = stored.reduced(octaves, self.rows.features)
@@ -114,10 +120,11 @@ class FeatureTable(NamedTuple):
         open_settings = {"octaves": None} | (
             {} if getattr(wanted, "value_range", None) else {"value_range": None}
         )
-        own = [family.description() | open_settings for family in self.plan.features.families]
+        families = self.plan.features.by_channel[0].families
+        own = [family.description() | open_settings for family in families]
         if (asked := wanted.description() | open_settings) in own:
             return own.index(asked)
-        kinds = [family.family for family in self.plan.features.families]
+        kinds = [family.family for family in families]
         if asked == type(wanted)().description() | open_settings and kinds.count(wanted.family) == 1:
             return kinds.index(wanted.family)
         raise InputError(
@@ -125,9 +132,16 @@ class FeatureTable(NamedTuple):
         )
 
 
-def _rows(table: Any, features: FeatureSet, least_pixels: int, outside: list[int]) -> Rows:
-    head = table.read(["file", *PLACE_COLUMNS]).to_pydict()
-    files, places = np.array(head.pop("file"), object), as_columns(list(zip(*head.values(), strict=True)))
+def _place_columns(footer: Mapping[str, Any]) -> tuple[str, ...]:
+    return Place._fields if footer.get("boxes") else PLACE_COLUMNS
+
+
+def _rows(table: Any, features: FeatureSet, least_pixels: int, footer: Mapping[str, Any]) -> Rows:
+    head = table.read(["file", *_place_columns(footer)]).to_pydict()
+    files, places = (
+        np.array(head.pop("file"), object),
+        as_columns([Place(*own) for own in zip(*head.values(), strict=True)]),
+    )
     X, start = np.empty((len(files), features.count)), 0
     for batch in table.iter_batches(4096, columns=features.names):
         X[start : (start := start + len(batch))] = np.array(
@@ -135,7 +149,8 @@ def _rows(table: Any, features: FeatureSet, least_pixels: int, outside: list[int
         ).T
     coverage = np.zeros(len(X), COVERAGE)
     coverage["valid"] = least_pixels
-    coverage["outside"][np.isin(np.arange(len(X)), outside)] = least_pixels
+    coverage["outside"][np.isin(np.arange(len(X)), footer.get("rows_outside_range", []))] = least_pixels
+    coverage["sliver"] = np.isin(np.arange(len(X)), footer.get("rows_of_slivers", []))
     digests = digests_of(features, X)
     strips = list(map(StripDigest, files, head["page"], digests.tolist()))
     return Rows(files, places, X, digests, coverage, strips=strips)
@@ -163,16 +178,18 @@ def read_feature_table(path: Path) -> FeatureTable:
                 FeatureSet.from_description(settings["features"]),
                 set(table.schema_arrow.names),
             )
-            if missing := [name for name in ("file", *PLACE_COLUMNS, *features.names) if name not in columns]:
+            if missing := [
+                name for name in ("file", *_place_columns(footer), *features.names) if name not in columns
+            ]:
                 raise ValueError(f"it has no column {missing[0]}")
             # A table without a footer still tells the size of its samples if they are tiles without masks.
             least_pixels = footer.get("least_pixels") or (
                 0 if "note" in columns else (settings["tile"] or 0) ** 2
             )
-            rows = _rows(table, features, least_pixels, footer.get("rows_outside_range", []))
+            rows = _rows(table, features, least_pixels, footer)
             chosen = (
                 settings["tile"],
-                settings["channel"],
+                checked_channel(settings["channel"]),
                 settings["backend"],
                 _depths(features, footer),
             )

@@ -8,22 +8,23 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import Literal
 
 from gputex.core.checks import one_of
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, inform, some, warn
+from gputex.core.places import Place
 from gputex.io import tables
 from gputex.io.folders import Found, find_images
 from gputex.io.images.side_cars import files_of, has_side_cars
 from gputex.io.images.suffixes import FORMATS, names_an_image
-from gputex.io.labels.entries import Entry, Labels, read_labels
+from gputex.io.labels.entries import Entry, Labels, Need, read_labels
 from gputex.io.maps.writers import is_own_output
 from gputex.io.masks.names import folder_of
 from gputex.io.masks.pairing import MaskChoice, pair_masks
 from gputex.io.masks.reading import ORIENTATIONS_OF_MASKS
 from gputex.io.masks.recognising import find_masks_among, masks_beside
 
+from .boxes import Boxes
 from .feature_table import FeatureTable, read_feature_table
 from .rows import Failure, NothingDone
 from .settings import Images, PathLike, Recipe
@@ -46,6 +47,22 @@ class Listing:
         folders = {self.folder / folder for folder in set(map(folder_of, self.names))}
         return any(map(has_side_cars, folders | {mask.parent for mask in self._mask_files()}))
 
+    @cached_property
+    def boxes(self) -> dict[str, list[Place]] | None:
+        return self.labels.boxes() if self.labels and self.labels.has_boxes else None
+
+    @property
+    def has_regions(self) -> bool:
+        """Whether its samples have shapes or sizes of their own, some of which may be too small."""
+        return self.masks is not None or self.boxes is not None
+
+    def boxes_of(self, name: str) -> Boxes | None:
+        return (
+            Boxes(tuple(self.boxes[name]), "page" in self.labels.places)
+            if self.boxes and self.labels
+            else None
+        )
+
     def path_of(self, name: str) -> str:
         return os.path.join(self.folder, name)  # noqa: PTH118  (a Path for each of many files is slow)
 
@@ -64,20 +81,20 @@ class Listing:
             yield self.table
 
 
-def list_images(
-    images: Images | PathLike, tile: int | None, classes: Literal["needed", "welcome", "ignored"] = "ignored"
-) -> Listing:
-    """``classes`` says what to make of the folders' names when there is no table."""
+def list_images(images: Images | PathLike, tile: int | None, classes: Need = "ignored") -> Listing:
+    """``classes`` says what to make of a table's labels, or without one of the folders' names."""
     images = images if isinstance(images, Images) else Images(images)
     path = Path(images.path)
     folder = path if path.is_dir() else find_images(path).folder
     masks = _find_masks(images, folder)
     listing = (
-        _from_table(images, folder)
+        _from_table(images, folder, classes)
         if images.labels is not None
         else _from_folder(images, masks, tile, classes)
     )
     listing.folder = folder.absolute()
+    if listing.boxes and tile is not None:
+        raise InputError(f"each box of {images.labels} is a sample as it is; leave out {argument('tile')}")
     if masks:
         # Where the folder of masks holds the images too, no image is a mask.
         inside = os.path.relpath(os.path.realpath(folder), os.path.realpath(masks.folder))
@@ -104,8 +121,10 @@ def list_labelled(images: Images | PathLike, recipe: Recipe) -> Listing:
         )
     stored = read_feature_table(path).for_recipe(recipe)
     names = list(dict.fromkeys(stored.rows.files))
+    if images.labels is None and (images.label or images.targets):  # columns that extract kept
+        images = replace(images, labels=path)
     if images.labels is not None:
-        return replace(_from_table(images, path, set(names)), stored=stored)
+        return replace(_from_table(images, path, "needed", set(names)), stored=stored)
     _check_no_columns(images)
     return replace(_by_names(images, Listing(path, names), stored.plan.tile, "needed"), stored=stored)
 
@@ -136,7 +155,7 @@ def _find_masks(images: Images, folder: Path) -> Found | None:
     return found
 
 
-def _from_table(images: Images, folder: Path, known: set[str] | None = None) -> Listing:
+def _from_table(images: Images, folder: Path, need: Need, known: set[str] | None = None) -> Listing:
     targets = (images.targets,) if isinstance(images.targets, str) else tuple(dict.fromkeys(images.targets))
     table = Path(str(images.labels))
     labels = read_labels(
@@ -147,6 +166,7 @@ def _from_table(images: Images, folder: Path, known: set[str] | None = None) -> 
         group=images.group,
         skip_missing=images.skip_missing,
         known=known,
+        need=need,
     )
     for reason, count in labels.skipped.items():
         warn(f"Left out {count} rows of {table} that {reason}.")

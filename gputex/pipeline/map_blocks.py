@@ -1,5 +1,6 @@
 """Computing the map of a page block by block: its features, or a model's predictions."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -9,25 +10,18 @@ import numpy as np
 
 from gputex.backends.registry import Placement, create
 from gputex.core.arrays import Array
-from gputex.core.batch import ImageBatch, with_nan
+from gputex.core.batch import Box, ImageBatch, with_nan
 from gputex.core.blocks import Block
-from gputex.features.common.sliding.array import positions
 from gputex.features.coverage import coverage_of_tiles
-from gputex.features.maps import map_features, pixels_of
+from gputex.features.maps import map_features
 from gputex.io.images.source import Picture
 from gputex.io.masks.reading import ObjectReader
 from gputex.models.fitted import CONFIDENCE
 from gputex.models.model import Model, Tally
 
+from .map_grid import Grid, inside
 from .plan import Plan
-from .units import PART_PIXELS
-
-_BLOCK_PIXELS = 1024
-
-
-def block_side(stride: int) -> int:
-    """Positions along a block, which becomes one tile of the file: a multiple of 16, as TIFF demands."""
-    return max(16, min(128, _BLOCK_PIXELS // stride // 16 * 16))
+from .units import PART_PIXELS, pixel_weight
 
 
 class MappedBlock(NamedTuple):
@@ -46,51 +40,47 @@ class BlockMapper:
     plan: Plan
     model: Model | None
     encode: Callable[[Array], Any]
-    tile: int
-    stride: int
+    grid: Grid
     threads: int
 
-    def __call__(self, block: ImageBatch) -> MappedBlock:
-        backend, (rows, columns) = create(self.plan.backend, 1), positions(block.size, self.tile, self.stride)
+    def __call__(self, task: tuple[Block, ImageBatch]) -> MappedBlock:
+        (block, pixels), grid, backend = task, self.grid, create(self.plan.backend, 1)
+        tiles, centres = (
+            pixels.cropped(inside(box, grid.needed_by(block)))
+            for box in (grid.tiles_of(block), grid.centres_of(block))
+        )
         # A value sits at its tile's centre, so the map is masked where the image is.
-        centres = block.cropped(
-            tuple(
-                slice(self.tile // 2, self.tile // 2 + n * self.stride, self.stride) for n in (rows, columns)
-            )
-        )
-        hidden, home = np.isnan(with_nan(centres)), backend.xp if self.model else np
+        hidden = [np.isnan(with_nan(channel)) for channel in centres.each_channel()]
+        rows, columns = (own - own[0] for own in grid.nearest(block))
         with backend.on_a_stream():
-            placement = Placement(backend.name, self.threads, home)
-            values = map_features(block, self.plan.features, self.tile, self.stride, placement)
-            if hidden.any():
-                home.copyto(values, np.nan, where=home.asarray(hidden[..., None]))
-            if not self.model:
-                return MappedBlock(self.encode(values), values[..., 0].astype(np.float32))
-            findings = self.model.examine(values.reshape(rows * columns, -1))
-        coverage = coverage_of_tiles(block, self.plan.features, self.tile, self.stride)
-        found, _, _, tally = self.model.conclude(findings, coverage)
+            placement = Placement(backend.name, self.threads, backend.xp if self.model else np)
+            values = map_features(tiles, self.plan.features, grid.tile, grid.stride, placement)
+            findings: Array = self.model and self.model.examine(values.reshape(-1, values.shape[2]))
+        if not self.model:
+            values = values.astype(np.float32)[rows[:, None], columns] if grid.full_size else values
+            counts = [features.count for features in self.plan.features.by_channel]
+            for own, where in zip(np.split(values, np.cumsum(counts)[:-1], axis=2), hidden, strict=True):
+                own[where] = np.nan
+            return MappedBlock(self.encode(values), values[..., 0].astype(np.float32))
+        chosen, shape = (rows[:, None] * values.shape[1] + columns).ravel(), (len(rows), len(columns), -1)
+        coverage = coverage_of_tiles(tiles, self.plan.features, grid.tile, grid.stride)[chosen]
+        found, _, _, tally = self.model.conclude(findings[chosen], coverage, np.any(hidden, axis=0).ravel())
         bands = np.stack([found[output.column] for output in self.model.fitted.outputs], axis=1).reshape(
-            rows, columns, -1
+            shape
         )
-        confidence = (
-            found[CONFIDENCE.column].reshape(rows, columns, 1) if CONFIDENCE.column in found else None
-        )
+        confidence = found[CONFIDENCE.column].reshape(shape) if CONFIDENCE.column in found else None
         return MappedBlock(self.encode(bands), bands[..., 0].astype(np.float32), confidence, tally)
 
 
 def read_blocks(
-    page: Picture, objects: ObjectReader | None, blocks: list[Block], tile: int, stride: int
-) -> Iterator[ImageBatch]:
-    """Each block's pixels. Neighbours are read together, as they share strips and tiles of the file."""
-    side = blocks[0].right
-    together = max(1, 2 * PART_PIXELS // (side * stride + tile) ** 2) * side
+    page: Picture, objects: ObjectReader | None, blocks: list[Block], needed_by: Callable[[Block], Box]
+) -> Iterator[tuple[Block, ImageBatch]]:
+    """Each block with its pixels. Neighbours are read together, as they share strips and tiles of the file."""
+    each = math.prod(part.stop - part.start for part in needed_by(blocks[0])) * pixel_weight(page.source)
+    together = max(1, 2 * PART_PIXELS // each) * blocks[0].right
     for _, members in groupby(blocks, lambda block: (block.top, block.left // together)):
         neighbours = list(members)
-        rows, columns = pixels_of(neighbours[0]._replace(right=neighbours[-1].right), tile, stride)
-        strip = page.read((rows, columns))
-        if objects:
-            strip = strip.within(objects((rows, columns)) != 0)
+        box = needed_by(neighbours[0]._replace(right=neighbours[-1].right))
+        strip = page.read(box).within(objects(box) != 0) if objects else page.read(box)
         for block in neighbours:
-            own = pixels_of(block, tile, stride)[1]
-            box = np.s_[:, own.start - columns.start : own.stop - columns.start]
-            yield strip.cropped(box).with_arrays(np.copy)
+            yield block, strip.cropped(inside(needed_by(block), box)).with_arrays(np.copy)

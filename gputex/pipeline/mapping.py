@@ -10,22 +10,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputex.features.map_room import check_map, check_room
-from gputex.io.images.source import Picture
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
+from gputex.features.map_room import check_room
 from gputex.io.maps.layout import Layout
 from gputex.io.maps.writers import writer_for
-from gputex.io.masks.pairing import MaskChoice
-from gputex.io.masks.reading import ObjectReader
 from gputex.models.fitted import CONFIDENCE, Output
 from gputex.models.model import Model, Tally
 
-from .map_blocks import BlockMapper, block_side, read_blocks
-from .plan import Plan, checked_features
+from .channels import settle_channels
+from .map_blocks import BlockMapper, read_blocks
+from .map_grid import Grid
+from .one_page import Page
+from .plan import checked_features
 from .planning import resolve
 from .preview import Overview, Preview
 from .settings import Recipe
-from .sources import Sources
-from .units import Part, Unit
+from .units import pixel_weight
 from .workers import Workers
 
 
@@ -42,45 +43,53 @@ class Mapped(NamedTuple):
 
 @dataclass(frozen=True)
 class MapJob:
-    path: Path
-    number: int
-    """Of the page."""
-
-    page: Picture
-    mask: MaskChoice | None
-    objects: ObjectReader | None
+    page: Page
     recipe: Recipe
     model: Model | None
-    tile: int
-    stride: int
+    grid: Grid
 
     def layout(self, folder: Path) -> Layout:
         """That of the map's file, once it is known to fit the image, and the disk that holds ``folder``."""
-        shape, names = check_map(self.page.shape, self.tile, self.stride), checked_features(self.recipe).names
+        names = settle_channels(checked_features(self.recipe), self.page.sources(self.recipe))[0].names
         outputs = self.model.fitted.outputs if self.model else [Output(name, name) for name in names]
         bands = [output.band for output in outputs]
-        layout = Layout(shape, bands, list(outputs[0].classes), block_side(self.stride))
+        side = self.grid.block_side(len(names), len(bands), pixel_weight(self.page.picture.source))
+        layout = Layout(self.grid.shape, bands, list(outputs[0].classes), side)
         each, free = len(bands) * layout.dtype.itemsize, shutil.disk_usage(folder).free
         each += 8 if self.model and CONFIDENCE in self.model.fitted.certainty else 0
-        check_room(self.page.shape, self.tile, self.stride, each, free, "on the disk")
+        if not self.grid.full_size:
+            check_room(self.grid.size, self.grid.tile, self.grid.stride, each, free, "on the disk")
+        elif (needed := math.prod(layout.shape) * each) > free:
+            raise InputError(
+                f"a map of the image's size needs {needed / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are free on the "
+                f"disk; leave out {argument('full_size', True)}"
+            )
         return layout
-
-    def plan(self, workers: Workers) -> Plan:
-        # A cluster's workers are sent their blocks and need not see the file, so it is read here.
-        unit = Unit((self.path.name,), self.mask and (self.mask,), Part(self.number, 1))
-        sources = Sources(self.path.parent, [unit], self.recipe.channel, Workers(workers.resources))
-        return resolve(self.recipe, sources, workers, self.model.depths if self.model else (), one_image=True)
 
     def write(
         self, path: Path, confidence_path: Path | None, layout: Layout, style: str, workers: Workers
     ) -> Mapped:
-        plan = self.plan(workers)
-        settings, place = {**plan.description(), "stride": int(self.stride)}, self.page.source.georeference()
+        trained_on, grid = self.model.depths if self.model else (), self.grid
+        plan = resolve(
+            self.recipe,
+            self.page.sources(self.recipe, workers.resources),
+            workers,
+            trained_on,
+            one_image=True,
+        )
+        settings = {
+            **plan.description(),
+            "stride": grid.stride,
+            **({"full_size": True} if grid.full_size else {}),
+        }
+        place = self.page.picture.source.georeference()
         writer = writer_for(layout, settings, style, place)
         blocks, overview, tally = layout.blocks(), Overview(layout), Tally()
         threads = workers.threads_per_task(len(blocks))
-        mapper = BlockMapper(plan, self.model, writer.encoder(), self.tile, self.stride, threads)
-        results = workers.map(mapper, read_blocks(self.page, self.objects, blocks, self.tile, self.stride))
+        mapper = BlockMapper(plan, self.model, writer.encoder(), grid, threads)
+        results = workers.map(
+            mapper, read_blocks(self.page.picture, self.page.objects, blocks, grid.needed_by)
+        )
         with tempfile.TemporaryFile(
             dir=path.parent
         ) as waiting:  # the confidence, until the classes are written
@@ -102,10 +111,14 @@ class MapJob:
                     layout._replace(bands=[CONFIDENCE.band], classes=[]), settings, style, place
                 )
                 writer.write(confidence_path, (writer.encoder()(np.load(waiting)) for _ in blocks))
-        replace(tally, incomplete=0).warn(math.prod(layout.shape), "positions")
+        replace(tally, incomplete=0).warn(
+            math.prod(layout.shape), "pixels" if grid.full_size else "positions"
+        )
         return Mapped(
             layout,
             overview.nodata,
-            overview.over(self.page, self.tile, self.stride) if self.model else None,
+            overview.over(self.page.picture, *((1, 1) if grid.full_size else (grid.tile, grid.stride)))
+            if self.model
+            else None,
             bool(confidence_path),
         )

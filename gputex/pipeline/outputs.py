@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from gputex.core.errors import InputError
+from gputex.io import tables
+from gputex.io.images.suffixes import READABLE
 
 from .settings import PathLike
 
@@ -35,3 +37,9 @@ def checked_output(
     if not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
         raise InputError(f"the output {output} would replace a read-only file")
     return path
+
+
+def checked_model_output(output: PathLike, inputs: Iterable[PathLike | None]) -> Path:
+    if Path(output).suffix.lower() in (*READABLE, *tables.SUFFIXES, ".xlsx"):
+        raise InputError(f"{output} is the name of an image or a table; call the model NAME.gputex")
+    return checked_output(output, inputs=inputs)

@@ -23,30 +23,34 @@ from .units import Part
 
 def _samples_by_page(
     data: Dataset, wanted: Collection[object]
-) -> dict[object, dict[tuple[str, int], dict[Place, int]]]:
+) -> dict[object, dict[tuple[str, int], dict[Place, list[int]]]]:
     """The samples' indices by their page's pixels, by file and page, and by place."""
-    found: dict[object, dict[tuple[str, int], dict[Place, int]]] = defaultdict(lambda: defaultdict(dict))
+    found: dict[object, dict[tuple[str, int], dict[Place, list[int]]]] = defaultdict(
+        lambda: defaultdict(dict)
+    )
     for k, pixels in enumerate(page_digests(data.rows)):
         if pixels in wanted:
-            found[pixels][data.rows.files[k], data.rows.place(k).page][data.rows.place(k)] = k
+            found[pixels][data.rows.files[k], data.rows.place(k).page].setdefault(
+                data.rows.place(k), []
+            ).append(k)
     return found
 
 
 def _footprints(
-    extraction: Extraction, pages: Mapping[tuple[str, int], Mapping[Place, int]]
+    extraction: Extraction, pages: Mapping[tuple[str, int], Mapping[Place, list[int]]]
 ) -> Iterator[tuple[int, Box, Array]]:
     """Each sample's index, its box in its page, and which pixels of that box it has."""
     for (file, page), places in pages.items():
         for place, sample in extraction.samples(file, Part(page, 1)):
-            if place in places:
+            for index in places.get(place, ()):
                 box = np.s_[place.row : place.row + sample.size[0], place.col : place.col + sample.size[1]]
-                yield places[place], box, True if sample.mask is None else sample.mask
+                yield index, box, True if sample.mask is None else np.any(sample.channel_masks, axis=0)
 
 
 def _on_training_pixels(
     training: Dataset, tested: Dataset, first: Extraction, second: Extraction
 ) -> Iterator[int]:
-    """Under masks, the samples of one image may or may not meet, so the masks of shared images are read again."""
+    """Masks and boxes on one image may or may not meet, so the shared images are read again."""
     shared = set(page_digests(training.rows)) & set(page_digests(tested.rows)) - {None}
     trained_on, tested_on = _samples_by_page(training, shared), _samples_by_page(tested, shared)
     for pixels in shared:
@@ -67,7 +71,7 @@ def without_training_pixels(training: Dataset, tested: Dataset) -> Dataset:
         for data in (training, tested)
     )
     shares = np.isin(own, known) & (own != BLANK)
-    if first and second and (training.listing.masks is not None or tested.listing.masks is not None):
+    if first and second and (training.listing.has_regions or tested.listing.has_regions):
         shares[list(_on_training_pixels(training, tested, first, second))] = True
     if shares.all():
         raise NothingDone(tested.rows.failures, "every test sample shares pixels with a training sample")

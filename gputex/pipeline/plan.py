@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from gputex import __version__
-from gputex.core.batch import Channel
+from gputex.core.channels import ALL, Channel
 from gputex.core.checks import LONGEST, whole_number
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
-from gputex.features.requests import as_feature_set
+from gputex.features.requests import as_feature_set, channel_axis_of
 from gputex.features.sets import FeatureSet
 
 from .settings import Recipe
@@ -41,6 +41,10 @@ class Plan:
 def checked_features(recipe: Recipe) -> FeatureSet:
     """The recipe's features, once its tiles are known to be large enough for them."""
     features, tile = as_feature_set(recipe.features), recipe.tile
+    if channel_axis_of(recipe.features) is not None:
+        raise InputError(
+            f"files have no channel_axis; give the recipe {argument('channel', repr(ALL))} instead"
+        )
     if recipe.octaves is not None:
         features = features.with_octaves([recipe.octaves] * len(features.families))
     if tile is not None and not features.fits((whole_number(tile, argument("tile"), 1, LONGEST),) * 2):

@@ -1,7 +1,9 @@
 """Settling a job's plan, once and for tables and maps alike."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from .channels import settle_channels
 from .plan import Plan, checked_features
 from .ranges import settle_ranges
 from .settings import Recipe
@@ -21,7 +23,9 @@ def resolve(
 
     With ``one_image``, as for a map, the range "image" is that of all the sources and not of each sample.
     """
-    settled = settle_ranges(checked_features(recipe), recipe.value_range, sources, trained_on, one_image)
+    features, channel = settle_channels(checked_features(recipe), sources)
+    sources = replace(sources, channel=channel)
+    settled = settle_ranges(features, recipe.value_range, sources, trained_on, one_image)
     backend = workers.backend_for(settled.features)
     tile = recipe.tile and int(recipe.tile)
-    return Plan(settled.features, tile, recipe.channel, backend, settled.depths, settled.measured)
+    return Plan(settled.features, tile, channel, backend, settled.depths, settled.measured)

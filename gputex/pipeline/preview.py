@@ -29,7 +29,7 @@ def _step_for(shape: tuple[int, ...]) -> int:
 
 
 def _thinned(page: Picture, step: int) -> Array:
-    strips = map(page.read, Part().strips(page.shape, strip_rows(page.shape[1], step)))
+    strips = map(page.read, Part().strips(page.shape, strip_rows(page.source, step)))
     return np.concatenate([with_nan(strip.cropped(np.s_[::step, ::step])) for strip in strips])
 
 

@@ -9,8 +9,11 @@ from gputex.core.arrays import Array
 from gputex.core.checks import whole_number
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
+from gputex.core.places import are_boxes
 from gputex.models.folds import assign_folds, contiguous_regions
 
+from .boxes import overlapping
+from .copies import connected
 from .dataset import Dataset
 
 
@@ -83,6 +86,8 @@ def regions_of_lone_images(data: Dataset, kinds: Array, folds: int) -> tuple[Arr
             + contiguous_regions(places["page"], places["row"], places["col"], folds)[copy_of]
         )
         split.append(name)
+    if split and are_boxes(data.rows.places):
+        groups = connected(groups, overlapping(data.rows, data.copies.pictures))
     return groups, split, untestable
 
 

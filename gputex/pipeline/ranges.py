@@ -1,7 +1,8 @@
-"""Finding one intensity range for all the files of a job."""
+"""Finding one intensity range for each channel over all the files of a job."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from gputex.core.checks import Range, checked_range
 from gputex.core.depths import EIGHT_BITS
 from gputex.core.errors import InputError
-from gputex.core.messages import argument, inform, warn
+from gputex.core.messages import argument, inform, some, warn
 from gputex.features.catalogue import all_settings
 from gputex.features.ranges import widened
 from gputex.features.sets import FeatureSet
@@ -51,11 +52,13 @@ def settle_ranges(
     measured = None in features.ranges and any(depth != EIGHT_BITS for depth in depths)
     if None in features.ranges:
         _check_one_depth(depths)
-        features = features.with_ranges(
-            {None: _measured_range(summaries(), sources) if measured else (0.0, 255.0)}
+        features = (
+            _with_measured_ranges(features, None, summaries(), sources)
+            if measured
+            else features.with_ranges({None: (0.0, 255.0)})
         )
     if one_image and "image" in features.ranges:
-        features = features.with_ranges({"image": _measured_range(summaries(), sources)})
+        features = _with_measured_ranges(features, "image", summaries(), sources)
     return SettledRanges(features, tuple(sorted(depths)), measured)
 
 
@@ -88,7 +91,7 @@ def _warn_if_ill_fitting(given: tuple[float, float], summaries: Iterable[Summary
 
 def _spans_by_file(summaries: Iterable[Summary]) -> dict[str, tuple[float, float]]:
     spans: dict[str, tuple[float, float]] = {}
-    for file, _, _, low, high, _ in summaries:
+    for file, _, _, low, high, *_ in summaries:
         if low <= high:
             known = spans.get(file, (low, high))
             spans[file] = min(low, known[0]), max(high, known[1])
@@ -105,36 +108,67 @@ def _sketches(summaries: Iterable[Summary]) -> list[Sketch]:
 
 
 def _without_outliers(
-    low: float, high: float, summaries: Sequence[Summary], sources: Sources
+    low: float, high: float, summaries: Sequence[Summary], under_masks: Callable[[], Sequence[Summary]]
 ) -> tuple[float, float]:
     """The range itself, unless a few pixels would leave all the others in a few levels."""
     for tail, factor in _FEW_PIXELS:
         start, end = middle_range(_sketches(summaries), tail) or (low, high)
         if 0 < (end - start) * factor < high - low:
             # Small bright objects are few pixels too, but no outliers if they are what the masks select.
-            selected = middle_range(_sketches(sources.pixels_under_masks()), tail) or (start, end)
+            selected = middle_range(_sketches(under_masks()), tail) or (start, end)
             start, end = min(start, selected[0]), max(end, selected[1])
             return low if start - low < end - start else start, high if high - end < end - start else end
     return low, high
 
 
-def _measured_range(summaries: Sequence[Summary], sources: Sources) -> Range:
-    spans, option = _spans_by_file(summaries), argument("value_range")
+def _measured_range(
+    summaries: Sequence[Summary], under_masks: Callable[[], Sequence[Summary]]
+) -> tuple[tuple[float, float], str]:
+    """Of one channel; and what to warn of, if anything."""
+    spans = _spans_by_file(summaries)
     whole = _whole_range(spans)
-    low, high = _without_outliers(*whole, summaries, sources)
-    inform(f"The intensity range of these files is {low!r} to {high!r}; {option} replaces it.")
+    low, high = _without_outliers(*whole, summaries, under_masks)
     if not spans:
-        return low, high
+        return (low, high), ""
     lows, highs = np.array(list(spans.values())).T
     furthest = list(spans)[int(np.maximum(highs - np.median(highs), np.median(lows) - lows).argmax())]
     if (low, high) != whole:
-        warn(
+        return (low, high), (
             f"That is a robust range, without a few outliers that would leave the other pixels in a few levels. "
             f"All pixels run from {whole[0]:g} to {whole[1]:g}, and {furthest} reaches furthest."
         )
-    elif np.median(highs - lows) < (high - low) / 4:
-        warn(
+    if np.median(highs - lows) < (high - low) / 4:
+        return (low, high), (
             f"Most images use under a quarter of that range; {furthest} reaches furthest. "
-            f"A typical one runs from {np.median(lows):g} to {np.median(highs):g}. Consider {option}."
+            f"A typical one runs from {np.median(lows):g} to {np.median(highs):g}. Consider {argument('value_range')}."
         )
-    return low, high
+    return (low, high), ""
+
+
+def _by_channel(summaries: Iterable[Summary]) -> dict[int, list[Summary]]:
+    found = defaultdict(list)
+    for summary in summaries:
+        found[summary.place].append(summary)
+    return found
+
+
+def _with_measured_ranges(
+    features: FeatureSet, replaced: Range | None, summaries: Sequence[Summary], sources: Sources
+) -> FeatureSet:
+    everywhere, masked = _by_channel(summaries), cache(lambda: _by_channel(sources.pixels_under_masks()))
+    found = [
+        _measured_range(everywhere[k], partial(lambda place: masked()[place], k))
+        for k in range(len(features.by_channel))
+    ]
+    names = [f" in {channel.name}" for channel in features.channels] or [""]
+    ranges = some(
+        (f"{low!r} to {high!r}{name}" for ((low, high), _), name in zip(found, names, strict=True)), 12
+    )
+    inform(f"The intensity range of these files is {ranges}; {argument('value_range')} replaces it.")
+    doubts = [(name, doubt) for (_, doubt), name in zip(found, names, strict=True) if doubt]
+    for name, doubt in doubts[:3]:
+        warn(f"Range{name}: {doubt}" if name else doubt)
+    if doubts[3:]:
+        warn(f"The like holds {some(name.strip() for name, _ in doubts[3:])}.")
+    pairs = zip(features.by_channel, found, strict=True)
+    return features.with_each_channel([own.with_ranges({replaced: span}) for own, (span, _) in pairs])

@@ -12,7 +12,7 @@ from gputex.core.arrays import Array
 from gputex.core.batch import ImageBatch
 from gputex.core.messages import Message
 from gputex.core.places import as_columns
-from gputex.features.coverage import COVERAGE, coverage_of
+from gputex.features.coverage import COVERAGE, coverage_of, is_sliver
 from gputex.features.regions import compute_regions
 from gputex.features.sets import FeatureSet
 from gputex.models.model import Model
@@ -98,7 +98,7 @@ class UnitReader:
         backend = create(self.plan.backend, 1)
         with backend.on_a_stream():
             placement = Placement(backend.name, self.threads, backend.xp if self.model else np)
-            return self._rows(unit, _Batcher(self.plan, self.model, placement, unit.masks is not None))
+            return self._rows(unit, _Batcher(self.plan, self.model, placement, unit.has_regions))
 
     def _rows(self, unit: Unit, batcher: _Batcher) -> Rows:
         cutter = Cutter(self.folder, self.plan, self.variant, self.digesting, unit.look_beside)
@@ -107,11 +107,13 @@ class UnitReader:
         for name, samples in self._samples(cutter, unit, errors):
             files += [name] * len(samples.places)
             places += samples.places
-            if self.digesting and self.plan.tile is None and unit.masks is None:  # the sample is its page
+            if self.digesting and self.plan.tile is None and not unit.has_regions:  # the sample is its page
                 digests.append(cutter.observed.strips[-1].digest)
             elif self.digesting:
                 digests += [digest_of(image) for _, image in samples.each()]
             coverage.append(coverage_of(samples.images, self.plan.features))
+            if unit.masks and self.plan.tile:
+                coverage[-1]["sliver"] = is_sliver(samples.images)
             batcher.add(self._turned(samples))
         return Rows(
             np.array(files, object),
@@ -122,6 +124,7 @@ class UnitReader:
             [Failure(name, cause_of(error)) for name, error in errors.items()],
             cutter.observed.strips,
             cutter.observed.turned,
+            cutter.observed.in_colour,
             worth_retrying=not all(isinstance(error, ValueError) for error in errors.values()),
         ).without_failed_files()
 
@@ -131,7 +134,8 @@ class UnitReader:
         for k, name in enumerate(unit.files):
             try:
                 with unit.unchanged(self.folder):
-                    for sample in cutter.samples(name, unit.masks[k] if unit.masks else None, unit.part):
+                    mask, boxes = unit.masks[k] if unit.masks else None, unit.boxes[k] if unit.boxes else None
+                    for sample in cutter.samples(name, mask, boxes, unit.part):
                         yield name, sample
             except (ValueError, OSError, MemoryError) as error:
                 errors[name] = error.with_traceback(None)

@@ -42,6 +42,9 @@ class Rows:
     turned: list[str] = field(default_factory=list)
     """The files whose masks fit both their upright and their stored pixels."""
 
+    in_colour: bool = False
+    """Whether the luma was taken of a picture that is not grey."""
+
     worth_retrying: bool = False
     """Whether a failure came from the machine, such as a read error, and not from a file's contents."""
 
@@ -73,7 +76,7 @@ class Rows:
 
     def to_arrays(self) -> dict[str, Array]:
         failures = [(file, marked(cause)) for file, cause in self.failures]
-        texts = json.dumps([self.files.tolist(), failures, self.strips, self.turned]).encode()
+        texts = json.dumps([self.files.tolist(), failures, self.strips, self.turned, self.in_colour]).encode()
         return {
             "texts": np.frombuffer(texts, np.uint8),
             "places": self.places,
@@ -84,7 +87,7 @@ class Rows:
 
     @staticmethod
     def from_arrays(arrays: dict[str, Array]) -> "Rows":
-        files, failures, strips, turned = json.loads(arrays["texts"].tobytes())
+        files, failures, strips, turned, in_colour = json.loads(arrays["texts"].tobytes())
         return Rows(
             np.array(files, object),
             arrays["places"],
@@ -94,6 +97,7 @@ class Rows:
             [Failure(file, Message(cause)) for file, cause in failures],
             [StripDigest(*strip) for strip in strips],
             turned,
+            in_colour,
         )
 
     @staticmethod
@@ -107,6 +111,7 @@ class Rows:
             [failure for part in parts for failure in part.failures],
             [strip for part in parts for strip in part.strips],
             [file for part in parts for file in part.turned],
+            any(part.in_colour for part in parts),
         )
 
 

@@ -5,12 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gputex.core.batch import Channel
+from gputex.core.channels import Channel, numbered_channel
 from gputex.features.ranges import extremes
+from gputex.io.images.channels import channel_names, find_channels
 from gputex.io.images.formats import open_sources
 from gputex.io.images.grey import as_grey
 from gputex.io.images.source import ImageSource
@@ -20,9 +21,11 @@ from .quantiles import Sketch, sketch_of
 from .units import Part, Unit, strip_rows
 from .workers import Workers
 
+Wanted: TypeAlias = Literal["headers", "channels", "pixels", "pixels under masks"]
+
 
 class Summary(NamedTuple):
-    """Of one page, or a part of one."""
+    """Of one page, or a part of one. If its pixels were read, of one channel."""
 
     file: str
     depth: str
@@ -30,48 +33,53 @@ class Summary(NamedTuple):
     low: float = np.inf
     high: float = -np.inf
     sketches: Sequence[Sketch] = ()
+    place: int = 0
+    """That channel's, among the job's."""
+
+    channels: tuple[tuple[int, str], ...] = ()
+    """The number and the name of each of the job's, if they were asked for."""
 
 
 @dataclass(frozen=True)
 class _Summariser:
-    """Reads the depth of each page of a unit, and with ``pixels`` its intensities. A file that fails is passed over."""
+    """Reads each page of a unit as far as is wanted. A file that fails is passed over."""
 
     folder: Path
     channel: Channel
-    pixels: bool
-
-    under_masks: bool = False
+    wanted: Wanted
 
     def __call__(self, unit: Unit) -> list[Summary]:
-        summaries, part = [], unit.part
+        summaries, part, masks = [], unit.part, unit.masks if self.wanted == "pixels under masks" else None
         for k, name in enumerate(unit.files):
             with (
                 suppress(ValueError, OSError, MemoryError),
                 open_sources(
                     self.folder / name, part.first, part.bookmark, look_beside=unit.look_beside
                 ) as pages,
-                open_mask(unit.masks[k] if unit.masks and self.under_masks else None, part.first) as mask,
+                open_mask(masks[k] if masks else None, part.first) as mask,
             ):
-                summaries += [self._summary(name, page, mask, part) for page in islice(pages, part.pages)]
+                summaries += [
+                    own for page in islice(pages, part.pages) for own in self._of_page(name, page, mask, part)
+                ]
         return summaries
 
-    def _summary(self, name: str, page: ImageSource, mask: MaskPages | None, part: Part) -> Summary:
-        if not self.pixels:
-            return Summary(name, page.depth, page.shape)
-        grey, objects = as_grey(page, self.channel), mask.reader_for(page) if mask else None
-        spans, sketches = [], []
-        for strip in part.strips(page.shape, strip_rows(page.shape[1], 1)):
+    def _of_page(self, name: str, page: ImageSource, mask: MaskPages | None, part: Part) -> list[Summary]:
+        header = Summary(name, page.depth, page.shape)
+        if self.wanted == "headers":
+            return [header]
+        if self.wanted == "channels":
+            names = channel_names(page)
+            numbers = find_channels(page, self.channel) if isinstance(self.channel, tuple) else names
+            return [header._replace(channels=tuple((k, names.get(k, numbered_channel(k))) for k in numbers))]
+        grey, objects, found = as_grey(page, self.channel), mask.reader_for(page) if mask else None, []
+        for strip in part.strips(page.shape, strip_rows(page, 1)):
             image = grey.read(strip).within(objects(strip) != 0) if objects else grey.read(strip)
-            spans.append(extremes(image))
-            sketches.append(sketch_of(image))
-        return Summary(
-            name,
-            page.depth,
-            page.shape,
-            min(low for low, _ in spans),
-            max(high for _, high in spans),
-            sketches,
-        )
+            found.append([(*extremes(channel), sketch_of(channel)) for channel in image.each_channel()])
+        by_channel = (zip(*strips, strict=True) for strips in zip(*found, strict=True))
+        return [
+            header._replace(low=min(lows), high=max(highs), sketches=sketches, place=place)
+            for place, (lows, highs, sketches) in enumerate(by_channel)
+        ]
 
 
 @dataclass(frozen=True)
@@ -84,22 +92,25 @@ class Sources:
     workers: Workers
 
     def headers(self) -> Iterator[Summary]:
-        return self._summaries(self.units, False, "headers")
+        return self._summaries(self.units, "headers")
+
+    def channels(self) -> Iterator[Summary]:
+        """Of the pages that have those that are asked for."""
+        return self._summaries(self.units, "channels")
 
     def pixels(self) -> Iterator[Summary]:
-        return self._summaries(self.units, True, "range")
+        return self._summaries(self.units, "pixels")
 
     def pixels_under_masks(self) -> Iterator[Summary]:
         """Nothing if the job has no masks."""
-        return self._summaries([unit for unit in self.units if unit.masks], True, "range", under_masks=True)
+        return self._summaries([unit for unit in self.units if unit.masks], "pixels under masks")
 
     def some_pixels(self) -> Iterator[Summary]:
         """Those of a few dozen files at most, from all over the job."""
         few = [unit._replace(files=unit.files[:4]) for unit in self.units[:: len(self.units) // 8 + 1]]
-        return self._summaries(few, True, "range")
+        return self._summaries(few, "pixels")
 
-    def _summaries(
-        self, units: Sequence[Unit], pixels: bool, stage: str, under_masks: bool = False
-    ) -> Iterator[Summary]:
-        results = self.workers.map(_Summariser(self.folder, self.channel, pixels, under_masks), units)
+    def _summaries(self, units: Sequence[Unit], wanted: Wanted) -> Iterator[Summary]:
+        results = self.workers.map(_Summariser(self.folder, self.channel, wanted), units)
+        stage = "range" if wanted.startswith("pixels") else "headers"
         return chain.from_iterable(self.workers.counted(stage, results, [len(unit.files) for unit in units]))

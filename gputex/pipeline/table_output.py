@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from gputex.io import tables
 from gputex.io.tables import Columns, Footer, Stretch, where_from
 
 from .checkpoint import Checkpoint
 from .extraction import Extraction
+from .joining import check_all_found, keys_of
 from .rows import Failure, NothingDone, Rows
 
 
@@ -35,12 +38,18 @@ def write_table(
 
     def stretches() -> Iterator[Stretch]:
         written.failures += extraction.listing.failures
+        labels, found = extraction.listing.labels, set()
         for rows in extraction.stream(checkpoint):
+            if labels and labels.places:
+                found.update(keys := keys_of(rows, labels))
+                rows = rows.take(np.array([key in labels.entries for key in keys], bool))
             written.rows += len(rows)
             written.failures += rows.failures
             if len(rows):
                 yield [*where_from(rows.files, rows.places), *columns_of(rows)]
         written.failures.sort()
+        if labels:
+            check_all_found(labels, found, written.failures)
         if not written.rows:
             raise NothingDone(written.failures)
 

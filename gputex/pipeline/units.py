@@ -11,10 +11,12 @@ import numpy as np
 from gputex.core.batch import Box
 from gputex.io.images.formats import open_sources
 from gputex.io.images.side_cars import files_of
+from gputex.io.images.source import ImageSource
 from gputex.io.images.suffixes import TIFF, WITH_HEADER, suffix_of
 from gputex.io.masks.pairing import MaskChoice
 from gputex.io.stamps import FileChanged, Stamp, stamp
 
+from .boxes import Boxes
 from .listing import Listing
 
 PART_PIXELS = 1 << 23
@@ -48,6 +50,7 @@ class Unit(NamedTuple):
     look_beside: bool = True
     """False if none of the job's folders holds a side-car file."""
 
+    boxes: tuple[Boxes | None, ...] | None = None
     versions: tuple[Stamp, ...] = ()
     """For a part, those of its `paths` when the file was divided. All parts must see the same."""
 
@@ -55,6 +58,10 @@ class Unit(NamedTuple):
     def split_file(self) -> str | None:
         """The file of which it is only a part, if any."""
         return None if self.part == Part() else self.files[0]
+
+    @property
+    def has_regions(self) -> bool:
+        return self.masks is not None or self.boxes is not None
 
     def paths(self, folder: Path) -> list[str]:
         """All files that its rows depend on. As text, since making a `Path` takes longer than looking at its file."""
@@ -72,8 +79,13 @@ class Unit(NamedTuple):
                 raise FileChanged(f"{PurePosixPath(self.files[0]).name} changed while it was read")
 
 
-def strip_rows(width: int, tile: int) -> int:
-    return max(1, PART_PIXELS // (width * tile)) * tile
+def pixel_weight(page: ImageSource) -> int:
+    """A pixel of many bands counts as that many, since a file may give them only all together."""
+    return page.samples if page.samples > 4 else 1
+
+
+def strip_rows(page: ImageSource, tile: int) -> int:
+    return max(1, PART_PIXELS // (page.shape[1] * pixel_weight(page) * tile)) * tile
 
 
 def _may_stream(name: str) -> bool:
@@ -86,20 +98,20 @@ def _parts(path: Path, tile: int | None) -> Iterator[Part]:
     with open_sources(path) as pages:
         for number, page in enumerate(pages):
             height, width = page.shape
-            in_strips = tile is not None and page.streams and height > strip_rows(width, tile)
+            in_strips = tile is not None and page.streams and height > strip_rows(page, tile)
             if held and (in_strips or pixels >= PART_PIXELS):
                 yield held._replace(pages=number - held.first)
                 held = None
             if in_strips and tile:
-                rows = strip_rows(width, tile)
+                rows = strip_rows(page, tile)
                 yield from (
                     Part(number, 1, page.bookmark, top, top + rows)
                     for top in range(0, height - tile + 1, rows)
                 )
             elif held:
-                pixels += height * width
+                pixels += height * width * pixel_weight(page)
             else:
-                held, pixels = Part(number, None, page.bookmark), height * width
+                held, pixels = Part(number, None, page.bookmark), height * width * pixel_weight(page)
     if held:
         yield held
 
@@ -109,7 +121,13 @@ def divide(listing: Listing, tile: int | None) -> list[Unit]:
 
     def unit(files: list[str], part: Part = Part()) -> Unit:
         masks = None if listing.masks is None else tuple(listing.masks[name] for name in files)
-        return Unit(tuple(files), masks, part, listing.has_side_cars)
+        return Unit(
+            tuple(files),
+            masks,
+            part,
+            listing.has_side_cars,
+            tuple(map(listing.boxes_of, files)) if listing.boxes else None,
+        )
 
     units: list[Unit] = []
     files: list[str] = []

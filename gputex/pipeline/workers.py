@@ -19,7 +19,7 @@ from .settings import Resources
 def tried_backend(features: FeatureSet, backend: str) -> str:
     """The backend that this process will use. CUDA kernels are tried first, so that no job changes over midway."""
     if registry.resolve(backend) == "cuda":
-        for family in features.families:
+        for family in features.by_channel[0].families:
             blank = np.zeros((family.smallest_side,) * 2, np.uint8)
             masked = ImageBatch.of_planes(blank.astype(np.uint16), ~np.eye(len(blank), dtype=bool))
             FeatureSet((family,)).compute_each([ImageBatch.of_planes(blank), masked], Placement(backend, 1))

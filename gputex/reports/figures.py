@@ -3,7 +3,8 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,8 +13,9 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from gputex.core.batch import with_nan
+from gputex.core.batch import ImageBatch, with_nan
 from gputex.core.blocks import ceil_div
+from gputex.core.channels import RGB
 from gputex.features.sets import FeatureSet
 from gputex.pipeline.dataset import Dataset
 
@@ -41,15 +43,21 @@ def drawn(draw: Callable[..., object], width: float = 4.8, height: float = 3.6) 
     return _inline("svg+xml", out.getvalue())
 
 
-def thumbnail(data: Dataset, index: int) -> str | None:
-    """Of one sample; None if the features came from a table."""
+def _thumbnail(side: int, in_colour: bool, sample: ImageBatch) -> str:
+    step = ceil_div(max(sample.size), side)
+    small = sample.cropped(np.s_[::step, ::step])
+    planes = replace(small, as_luma=False).each_channel() if in_colour or small.as_luma else [small]
+    shown = stretched(np.stack(list(map(with_nan, planes)), axis=-1))
+    with_alpha = np.dstack([shown.filled(0), ~np.ma.getmaskarray(shown).any(axis=2)])
+    return _inline("png", bytes(imagecodecs.png_encode((255 * with_alpha).astype(np.uint8))))
+
+
+def thumbnails(data: Dataset, indices: Sequence[int], side: int = 256) -> Sequence[str | None]:
+    """Of some samples; None if the features came from a table."""
     if data.extraction is None:
-        return None
-    sample = data.extraction.picture(data.rows.files[index], data.rows.place(index))
-    step = ceil_div(max(sample.size), 256)
-    grey = stretched(with_nan(sample.cropped(np.s_[::step, ::step])))
-    grey_and_alpha = np.stack([grey.filled(0), ~np.ma.getmaskarray(grey)], axis=-1)
-    return _inline("png", bytes(imagecodecs.png_encode((255 * grey_and_alpha).astype(np.uint8))))
+        return [None] * len(indices)
+    wanted = [(data.rows.files[k], data.rows.place(k)) for k in indices]
+    return data.extraction.pictures(wanted, partial(_thumbnail, side, data.plan.channel == RGB))
 
 
 def loading_figures(estimator: Any, features: FeatureSet) -> list[tuple[str, str]]:

@@ -36,6 +36,7 @@ def amt(
     geometry: str = "linear",
     value_range: Any = None,
     mask: Any = None,
+    channel_axis: int | None = None,
     backend: str = "auto",
     n_jobs: int | None = None,
 ) -> Array:
@@ -47,6 +48,7 @@ def amt(
         In Mode 0 a 1-D signal is taken as a one-row image.
     $settings
     $mask
+    $channel_axis
     $placement
 
     Returns
@@ -70,7 +72,7 @@ def amt(
     """
     family, images = AngleMeasure.from_arguments(locals()), as_array(images)
     images = images[None] if family.takes_signals() and images.ndim == 1 else images
-    return compute_family(family, images, mask, Placement(backend, n_jobs))
+    return compute_family(family, images, mask, Placement(backend, n_jobs), channel_axis)
 
 
 @lru_cache(maxsize=256)

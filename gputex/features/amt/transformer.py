@@ -20,6 +20,7 @@ class AMTFeatures(AMTSettings, FamilyTransformer):
     $settings
     $octaves
     $flatten
+    $sample_channels
     $placement
 
     References

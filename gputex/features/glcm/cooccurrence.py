@@ -11,7 +11,7 @@ from gputex.backends.registry import Placement
 from gputex.core.arrays import Array, Module
 from gputex.core.checks import whole_number
 from gputex.features.docstrings import documented
-from gputex.features.inputs import to_batch
+from gputex.features.inputs import to_planes
 
 from .compute import counts
 from .settings import GLCMSettings
@@ -27,6 +27,7 @@ def cooccurrence(
     *,
     symmetric: bool = False,
     mask: Any = None,
+    channel_axis: int | None = None,
     backend: str = "auto",
     n_jobs: int | None = None,
 ) -> Array:
@@ -43,6 +44,7 @@ def cooccurrence(
     symmetric : bool
         Add each matrix's transpose.
     $mask
+    $channel_axis
     $placement
 
     Returns
@@ -79,7 +81,7 @@ def cooccurrence(
         found = counts(backend, images, mask, pairs, levels)
         return found + found.swapaxes(2, 3) if symmetric else found
 
-    batch = to_batch(images, mask)
+    batch = to_planes(images, mask, channel_axis)
     overhead = len(pairs) * levels * levels // 4
     matrices = run(batch, work, Placement(backend, n_jobs), overhead, batch.data.dtype.itemsize / 8)
     return matrices.reshape((*batch.batch_shape, *matrices.shape[1:]))

@@ -26,6 +26,7 @@ def glcm_features(
     value_range: Any = None,
     statistics: str = "haralick",
     mask: Any = None,
+    channel_axis: int | None = None,
     backend: str = "auto",
     n_jobs: int | None = None,
 ) -> Array:
@@ -37,6 +38,7 @@ def glcm_features(
         Of any real or bool dtype.
     $settings
     $mask
+    $channel_axis
     $placement
 
     Returns
@@ -55,7 +57,9 @@ def glcm_features(
     >>> glcm_features(stripes, levels=2, backend="numpy")[0, :, 1].tolist()  # contrast
     [1.0, 1.0, 0.0, 1.0]
     """
-    return compute_family(GreyCooccurrence.from_arguments(locals()), images, mask, Placement(backend, n_jobs))
+    return compute_family(
+        GreyCooccurrence.from_arguments(locals()), images, mask, Placement(backend, n_jobs), channel_axis
+    )
 
 
 @dataclass(eq=False)

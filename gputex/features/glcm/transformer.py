@@ -20,6 +20,7 @@ class GLCMFeatures(GLCMSettings, FamilyTransformer):
     $settings
     $octaves
     $flatten
+    $sample_channels
     $placement
 
     References

@@ -20,6 +20,7 @@ def intensity_features(
     *,
     value_range: Any = None,
     mask: Any = None,
+    channel_axis: int | None = None,
     backend: str = "auto",
     n_jobs: int | None = None,
 ) -> Array:
@@ -31,6 +32,7 @@ def intensity_features(
         Of any real or bool dtype.
     $settings
     $mask
+    $channel_axis
     $placement
 
     Returns
@@ -51,7 +53,9 @@ def intensity_features(
     >>> intensity_features([[0, 1], [3, 4]], value_range=(0, 10), backend="numpy").round(2).tolist()
     [0.2, 0.16, 0.03, 0.09, 0.2, 0.31, 0.37]
     """
-    return compute_family(Intensities.from_arguments(locals()), images, mask, Placement(backend, n_jobs))
+    return compute_family(
+        Intensities.from_arguments(locals()), images, mask, Placement(backend, n_jobs), channel_axis
+    )
 
 
 @dataclass(eq=False)

@@ -18,6 +18,7 @@ class IntensityFeatures(IntensitySettings, FamilyTransformer):
     $settings
     $octaves
     $flatten
+    $sample_channels
     $placement
 
     References

@@ -22,7 +22,12 @@ _BIN_NAMES = [f"{name}_{k}" for name, bins in HISTOGRAMS.items() for k in range(
 
 @documented(OrdinalSettings)
 def ordinal_features(
-    images: Any, *, mask: Any = None, backend: str = "auto", n_jobs: int | None = None
+    images: Any,
+    *,
+    mask: Any = None,
+    channel_axis: int | None = None,
+    backend: str = "auto",
+    n_jobs: int | None = None,
 ) -> Array:
     """Joint histograms of the local shape of an image's ranks, at several scales.
 
@@ -31,6 +36,7 @@ def ordinal_features(
     images : (..., H, W) array
         Any real or bool dtype. The least size is 19×19; 32×32 or more is advisable.
     $mask
+    $channel_axis
     $placement
 
     Returns
@@ -55,7 +61,7 @@ def ordinal_features(
     >>> features.shape, np.array_equal(features, ordinal_features(np.exp(image.T), backend="numpy"))
     ((936,), True)
     """
-    return compute_family(Ordinal(), images, mask, Placement(backend, n_jobs), flat=True)
+    return compute_family(Ordinal(), images, mask, Placement(backend, n_jobs), channel_axis, flat=True)
 
 
 @dataclass(eq=False)

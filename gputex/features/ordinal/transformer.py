@@ -19,6 +19,7 @@ class OrdinalFeatures(OrdinalSettings, FamilyTransformer):
     ----------
     $octaves
     $flatten
+    $sample_channels
     $placement
 
     References

@@ -12,7 +12,7 @@ from gputex.core.messages import argument
 from gputex.features.common.sliding.array import worth_sliding
 from gputex.features.docstrings import documented
 from gputex.features.family import Family
-from gputex.features.inputs import to_batch
+from gputex.features.inputs import to_planes
 from gputex.features.requests import compute_family
 
 from . import compute
@@ -37,6 +37,7 @@ def ranklet_transform(
     *,
     counts: bool = False,
     mask: Any = None,
+    channel_axis: int | None = None,
     backend: str = "auto",
     n_jobs: int | None = None,
 ) -> Array:
@@ -51,6 +52,7 @@ def ranklet_transform(
     counts : bool
         Give the signed counts S instead of the coefficients.
     $mask
+    $channel_axis
     $placement
 
     Returns
@@ -74,7 +76,7 @@ def ranklet_transform(
     [1.0, 0.0, 0.5]
     """
     (side,) = WINDOW_SETTING.check([window], argument("window"))
-    batch = to_batch(images, mask)
+    batch = to_planes(images, mask, channel_axis)
     _check_window_fits(batch.size, side, 0)
 
     def work(chosen: Backend, chunk: Chunk) -> Array:
@@ -91,6 +93,7 @@ def ranklet_features(
     *,
     average: bool = True,
     mask: Any = None,
+    channel_axis: int | None = None,
     backend: str = "auto",
     n_jobs: int | None = None,
 ) -> Array:
@@ -102,6 +105,7 @@ def ranklet_features(
         Any real or bool dtype, larger than the largest window.
     $settings
     $mask
+    $channel_axis
     $placement
 
     Returns
@@ -127,7 +131,7 @@ def ranklet_features(
     ((77,), True)
     """
     return compute_family(
-        Ranklets.from_arguments(locals()), images, mask, Placement(backend, n_jobs), flat=True
+        Ranklets.from_arguments(locals()), images, mask, Placement(backend, n_jobs), channel_axis, flat=True
     )
 
 

@@ -20,6 +20,7 @@ class RankletFeatures(RankletSettings, FamilyTransformer):
     $settings
     $octaves
     $flatten
+    $sample_channels
     $placement
 
     References

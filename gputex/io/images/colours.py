@@ -7,8 +7,6 @@ from gputex.core.arrays import Array
 
 ColourModel: TypeAlias = Literal["grey", "rgb", "cmyk", "other"]
 
-_NAMES = {"grey": ("grey",), "rgb": ("red", "green", "blue"), "cmyk": ("cyan", "magenta", "yellow", "black")}
-
 
 @dataclass(frozen=True)
 class Colours:
@@ -41,9 +39,3 @@ class Colours:
     def visible(self) -> list[int]:
         """The samples that are no alpha."""
         return [k for k in range(self.samples) if k not in self.alphas]
-
-    def channel_names(self) -> tuple[str, ...]:
-        if self.layers > 1 or self.model == "other":
-            return tuple(map(str, range(self.layers * self.samples)))
-        own = iter(("index",) if self.palette is not None else _NAMES[self.model])
-        return tuple("alpha" if k in self.alphas else next(own) for k in range(self.samples))

@@ -55,6 +55,10 @@ class Raster:
             is_point = dataset.tags().get("AREA_OR_POINT") == "Point"
             return Georeference(transform, crs, points if transform is None else [], dataset.rpcs, is_point)
 
+    def labels(self) -> Sequence[str | None]:
+        with explained(), self.open() as dataset:
+            return tuple(dataset.descriptions)
+
     def decoder(self, alphas: Sequence[int]) -> Decoder:
         def decode(box: Box | None, channels: Sequence[int]) -> Stored:
             window = box and Window.from_slices(*box)
@@ -89,19 +93,23 @@ def _transform(dataset: Any) -> Any:
 def _valid(
     dataset: Any, window: Any, samples: Array, channels: Sequence[int], alphas: Sequence[int]
 ) -> Array | None:
-    """Where any of the channels has data."""
+    """Where each of the channels has data. An alpha that is read with others has none of its own."""
     measured = [k for k, channel in enumerate(channels) if channel not in alphas] or range(len(channels))
-    valid = np.zeros(samples.shape[1:], bool)
-    for k in measured:
-        flags, nodata = dataset.mask_flag_enums[channels[k]], dataset.nodatavals[channels[k]]
-        if MaskFlags.all_valid in flags or MaskFlags.alpha in flags:
-            return None
-        own = dataset.read_masks(channels[k] + 1, window=window) != 0
+    all_flags, nodatas = dataset.mask_flag_enums, dataset.nodatavals
+    masked = [k for k in measured if not {MaskFlags.all_valid, MaskFlags.alpha} & set(all_flags[channels[k]])]
+    if not masked:
+        return None
+    valid = np.zeros(samples.shape, bool)
+    valid[list(measured)] = True
+    for k in masked:
+        flags, nodata = all_flags[channels[k]], nodatas[channels[k]]
+        valid[k] = dataset.read_masks(channels[k] + 1, window=window) != 0
         if nodata is not None and MaskFlags.nodata not in flags:  # GDAL lets a mask replace the nodata value
             with np.errstate(over="ignore"):
-                own &= samples[k] != nodata
-        valid |= own
-    return valid
+                valid[k] &= samples[k] != nodata
+    return (
+        valid[measured[0]] if all(np.array_equal(valid[k], valid[measured[0]]) for k in measured) else valid
+    )
 
 
 def _colours(dataset: Any) -> Colours:
@@ -129,5 +137,12 @@ def source_of(path: Path, driver: str) -> ImageSource:
         raise ImageError("the file is truncated: its pixels end early")
     decode = raster.decoder(colours.alphas)
     return ImageSource(
-        (path,), shape, depth_of(dtype), colours, decode, windowed=True, georeference=raster.georeference
+        (path,),
+        shape,
+        depth_of(dtype),
+        colours,
+        decode,
+        windowed=True,
+        georeference=raster.georeference,
+        labels=raster.labels,
     )

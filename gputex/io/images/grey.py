@@ -1,16 +1,20 @@
-"""From a picture's stored values to grey: its luma, or one of its channels."""
+"""From a picture's stored values to what is analysed: its luma, or some of its channels."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from gputex.core.arrays import Array, in_native_order
-from gputex.core.batch import Box, Channel, ImageBatch
+from gputex.core.batch import Box, ImageBatch, joined_channels
+from gputex.core.channels import ALL, RGB, Channel
 from gputex.core.luma import are_all_grey
 from gputex.core.messages import argument
 
+from .channels import channel_count, channel_names, find_channels
 from .colours import Colours
 from .source import ImageError, ImageSource, Picture
-
-_COLOURS = {"red": 0, "green": 1, "blue": 2}
 
 
 def _luma(red: Array, green: Array, blue: Array, divisor: int = 1) -> Array:
@@ -45,27 +49,6 @@ def _mixes_exactly(planes: Array) -> bool:
     )
 
 
-def _numbered(channel: Channel, count: int, *, named: bool = False) -> int:
-    if channel is None:
-        raise ImageError(
-            f"its {count} bands are neither grey nor colour; pick one with {argument('channel', 0)} to {count - 1}"
-        )
-    if not str(channel).isdecimal() or int(channel) >= count:
-        names = ", or red, green or blue" if named else ""
-        raise ImageError(f"there is no channel {channel}: the image has 0 to {count - 1}{names}")
-    return int(channel)
-
-
-def _chosen(channel: Channel, colours: Colours) -> list[int]:
-    """The samples that make the grey, or the palette's columns. Every colour of a grey picture is its grey."""
-    model, visible = colours.model, colours.visible if colours.palette is None else [0, 1, 2]
-    if channel is None and model != "other":
-        return visible
-    if channel in _COLOURS and model in ("rgb", "grey"):
-        return [visible[_COLOURS[str(channel)] if model == "rgb" else 0]]
-    return [_numbered(channel, colours.samples if colours.palette is None else 3, named=model == "rgb")]
-
-
 def brightness(samples: Array, colours: Colours) -> Array:
     """Samples with bright as high, and those of under 8 bits spread over 0 to 255."""
     bits = colours.bits or 8 * samples.dtype.itemsize
@@ -86,21 +69,33 @@ def _without_transparent(image: ImageBatch, alpha: Array) -> ImageBatch:
     return image if alpha.all() else image.within(alpha != 0)
 
 
-def as_grey(source: ImageSource, channel: Channel = None) -> Picture:
-    """The luma or one channel, in the file's dtype where that holds it, and masked where it is transparent."""
-    colours, first = source.colours, 0
-    if colours.layers > 1:
-        first, channel = _numbered(channel, colours.layers) * colours.samples, None
-    palette = colours.palette
-    chosen = _chosen(channel, colours)
+class _Grey(NamedTuple):
+    stored: list[int]
+    """The samples that it is made of."""
+
+    convert: Callable[[ImageBatch], ImageBatch]
+
+
+def _grey(colours: Colours, number: int | None) -> _Grey:
+    """The luma, a layer's luma, or one channel."""
+    first, palette = 0, colours.palette
+    if colours.layers > 1 and number is not None:
+        first, number = number * colours.samples, None
+    elif number is None and colours.layers > 1:
+        colours = replace(colours, model="other")
+    if number is None and colours.model == "other":
+        count = channel_count(colours)
+        raise ImageError(
+            f"its {count} bands are neither grey nor colour; pick one with {argument('channel', 0)} to {count - 1}, "
+            f"or give {argument('channel', repr(ALL))}"
+        )
+    chosen = [number] if number is not None else colours.visible if palette is None else [0, 1, 2]
     if (
         palette is None and chosen[0] in colours.alphas
     ):  # asked for by its number, it is a measurement like any other
         colours = Colours("other", colours.samples, bits=colours.bits)
-    stored = [first + k for k in (*(chosen if palette is None else [0]), *colours.alphas[:1])]
 
-    def convert(box: Box | None) -> ImageBatch:
-        image = source.read(box, stored)
+    def convert(image: ImageBatch) -> ImageBatch:
         if palette is None:
             planes = in_native_order(brightness(image.data[: len(chosen)], colours))
             if _mixes_exactly(planes) and not colours.premultiplied:
@@ -119,4 +114,38 @@ def as_grey(source: ImageSource, channel: Channel = None) -> Picture:
             grey = _unmultiplied(grey, image.data[-1])
         return ImageBatch.of_planes(grey, image.mask, image.geometry)
 
+    return _Grey([first + k for k in (*(chosen if palette is None else [0]), *colours.alphas[:1])], convert)
+
+
+def _several(source: ImageSource, numbers: list[int]) -> Picture:
+    """Each channel is what it would be alone, but the file is read once for all."""
+    colours, greys = source.colours, [_grey(source.colours, number) for number in numbers]
+    stored = list(dict.fromkeys(sample for grey in greys for sample in grey.stored))
+    as_stored = colours.palette is None and [grey.stored for grey in greys] == [[sample] for sample in stored]
+
+    def convert(box: Box | None) -> ImageBatch:
+        image = source.read(box, stored, apart=True)
+        if as_stored:
+            return replace(image, data=in_native_order(brightness(image.data, colours)))
+        masks, channels = image.mask if image.masks_channels_apart else None, []
+        for grey in greys:
+            own = [stored.index(sample) for sample in grey.stored]
+            mask = image.mask if masks is None else masks[own].any(axis=0)
+            channels.append(grey.convert(ImageBatch(image.data[own], mask, image.geometry)))
+        return joined_channels(channels)
+
     return Picture(source, convert)
+
+
+def as_grey(source: ImageSource, channel: Channel = None) -> Picture:
+    """The luma or some channels, in the file's dtype where that holds them, and masked where it is transparent."""
+    if channel == ALL:
+        return _several(source, list(channel_names(source)))
+    if isinstance(channel, tuple):
+        return _several(source, find_channels(source, channel))
+    if channel in RGB and source.colours.model == "grey" and source.colours.layers == 1:
+        channel = None  # one colour of a grey picture is its grey
+    elif channel in RGB and source.colours.palette is not None:
+        channel = RGB.index(str(channel))
+    grey = _grey(source.colours, None if channel is None else find_channels(source, [channel])[0])
+    return Picture(source, lambda box: grey.convert(source.read(box, grey.stored)))

@@ -1,11 +1,13 @@
 """Reading an image file into an array, with no loss of depth."""
 
 import os
+from collections.abc import Sequence
 
 import numpy as np
 
 from gputex.core.arrays import Array
-from gputex.core.batch import Channel, ImageBatch
+from gputex.core.batch import ImageBatch
+from gputex.core.channels import ALL, checked_channel
 from gputex.core.messages import marked
 from gputex.features.inputs import as_array
 
@@ -14,15 +16,18 @@ from .grey import as_grey
 from .source import ImageError
 
 
-def read_image(path: str | os.PathLike[str], *, channel: Channel = None) -> Array:
-    """Read an image file as upright grey values.
+def read_image(
+    path: str | os.PathLike[str], *, channel: int | str | Sequence[int | str] | None = None
+) -> Array:
+    """Read an image file as upright grey values, or as its channels.
 
     Parameters
     ----------
     path : path
         A PNG, TIFF, JPEG, JPEG 2000, AVIF, BMP, GIF, PNM, WebP, Sun raster, ENVI or NumPy file.
-    channel : int or {"red", "green", "blue"}, optional
-        Take this channel, counted from 0, instead of the luma.
+    channel : int, str, a list of them, or "all", optional
+        Instead of the luma, take a channel by its number from 0, or by its name, such as "red" or "DAPI". With a list,
+        or "all" but alpha, the result has a last axis of channels.
 
     Returns
     -------
@@ -35,15 +40,22 @@ def read_image(path: str | os.PathLike[str], *, channel: Channel = None) -> Arra
     ValueError
         If the file is damaged, of an unsupported kind, or has more than 2³⁰ pixels.
     """
+    chosen, with_axis = checked_channel(channel), channel == ALL or isinstance(channel, list | tuple | range)
     try:
         with open_sources(path) as sources:
-            pages = [as_grey(source, channel).read() for source in sources]
-        if len({page.size for page in pages}) != 1:
+            pages = [as_grey(source, chosen).read() for source in sources]
+        if len({(page.size, page.channel_count) for page in pages}) != 1:
             raise ImageError(f"its {len(pages)} pages do not have one size; the commands take such files")
     except ImageError as error:
         raise ImageError(f"{os.fspath(path)}: {marked(error)}") from error
-    return as_array([_masked(page) for page in pages]) if len(pages) > 1 else _masked(pages[0])
+    arrays = [_with_channels_last(page) if with_axis else _masked(page.planes, page.mask) for page in pages]
+    return as_array(arrays) if len(pages) > 1 else arrays[0]
 
 
-def _masked(image: ImageBatch) -> Array:
-    return image.planes if image.mask is None else np.ma.MaskedArray(image.planes, ~image.mask)
+def _masked(values: Array, inside: Array | None) -> Array:
+    return values if inside is None else np.ma.MaskedArray(values, ~inside)
+
+
+def _with_channels_last(image: ImageBatch) -> Array:
+    planes = image.planes[None] if image.as_luma else np.require(image.data, requirements="W")
+    return _masked(planes, image.channel_masks).transpose(1, 2, 0)

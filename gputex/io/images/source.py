@@ -28,7 +28,7 @@ class Stored(NamedTuple):
     """(channels, H, W), in any layout and byte order."""
 
     valid: Array | None = None
-    """(H, W): false where the file says that there are no data. Alpha is a channel, and plays no part here."""
+    """(H, W), or that for each channel: false where the file says that there are no data. Alpha plays no part here."""
 
     geometry: Geometry = UNPLACED
     """Of the whole picture."""
@@ -77,6 +77,9 @@ class ImageSource:
     georeference: Callable[[], Georeference | None] = lambda: None
     """Looks up its place in the world, which few jobs need."""
 
+    labels: Callable[[], Sequence[str | None]] = tuple
+    """Looks up what the file calls its layers, or else its samples."""
+
     bookmark: int = 0
     """If not 0, lets `open_sources` start at this picture without reading those before it."""
 
@@ -88,8 +91,9 @@ class ImageSource:
         return self.stored_shape[::-1] if 5 <= self.orientation <= 8 else self.stored_shape
 
     @property
-    def channels(self) -> tuple[str, ...]:
-        return self.colours.channel_names()
+    def samples(self) -> int:
+        """Stored for each pixel."""
+        return self.colours.layers * self.colours.samples
 
     @property
     def geometry(self) -> Geometry:
@@ -101,12 +105,18 @@ class ImageSource:
         """Whether reading a box takes time and memory for its own pixels only."""
         return self.windowed and self.orientation == 1
 
-    def read(self, box: Box | None = None, channels: Sequence[int] | None = None) -> ImageBatch:
-        """The stored values, upright, as one image. It is masked where the channels that are read have no data."""
+    def read(
+        self, box: Box | None = None, channels: Sequence[int] | None = None, *, apart: bool = False
+    ) -> ImageBatch:
+        """The stored values, upright, as one image.
+
+        It is masked where none of the channels that are read has data; or with ``apart``, each where it has none.
+        """
         box = self.within_bounds(box)
-        wanted = range(len(self.channels)) if channels is None else channels
+        wanted = range(self.samples) if channels is None else channels
         with explained():
             samples, valid, geometry = self.decode(box if self.streams else None, wanted)
+        valid = valid if valid is None or valid.ndim == 2 or apart else valid.any(axis=0)
         image = ImageBatch(
             samples,
             None if valid is None or valid.all() else valid,

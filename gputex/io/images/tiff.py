@@ -4,6 +4,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -17,6 +18,7 @@ from gputex.core.depths import EIGHT_BITS, depth_of
 
 from .ome import own_description
 from .source import ORIENTATION_TAG, Decoder, ImageError, ImageSource, Stored, from_interleaved
+from .tiff_labels import GDAL_METADATA, sample_labels
 from .tiff_layout import PictureLayout, Plane, layouts
 from .tiff_samples import has_windows
 from .tiff_tags import check_samples, colours_of
@@ -27,7 +29,6 @@ if TYPE_CHECKING:
 _GEO_TAGS = (33550, 33922, 34264, 34735, 42113, 50844)
 """Pixel scale, tie points, transformation, GeoTIFF's keys, GDAL's nodata value, and RPCs."""
 
-_GDAL_METADATA = 42112
 _ONE_FILE = {"is_mmstack": False, "is_ndtiff": False}
 """As these kinds, a file would stand for all others of its acquisition."""
 
@@ -64,7 +65,7 @@ def _is_georeferenced(tiff: Any) -> bool:
     return bool(
         any(code in first.tags for code in _GEO_TAGS)
         or first.compression == COMPRESSION.LERC
-        or "NODATA_VALUES" in str(first.tags.valueof(_GDAL_METADATA))
+        or "NODATA_VALUES" in str(first.tags.valueof(GDAL_METADATA))
         or (len(tiff.pages) > 1 and tiff.pages.get(1).is_mask)
     )
 
@@ -89,15 +90,17 @@ def _layered(decoders: Sequence[Decoder], samples: int) -> Decoder:
         parts = [decoders[layer](box, [channel % samples for channel in own]) for layer, own in by_layer]
         if len(parts) == 1:
             return parts[0]
-        masks = [part.valid for part in parts if part.valid is not None]
-        valid = np.logical_or.reduce(masks) if len(masks) == len(parts) else None
+        masks = [
+            np.broadcast_to(True if part.valid is None else part.valid, part.samples.shape) for part in parts
+        ]
+        valid = None if all(part.valid is None for part in parts) else np.concatenate(masks)
         return Stored(np.concatenate([part.samples for part in parts]), valid, parts[0].geometry)
 
     return decode
 
 
 def _source(path: Path, layout: PictureLayout, for_gdal: bool) -> ImageSource:
-    tags, planes, bookmark = layout
+    tags, planes, bookmark, labels = layout
     check_samples(tags)
     colours, orientation = colours_of(tags, len(planes)), int(tags.tags.valueof(ORIENTATION_TAG, 1))
     rasters = [
@@ -117,6 +120,9 @@ def _source(path: Path, layout: PictureLayout, for_gdal: bool) -> ImageSource:
         _layered(decoders, colours.samples),
         orientation,
         windowed=has_windows(tags),
+        labels=labels
+        if len(planes) > 1
+        else partial(sample_labels, tags, rasters[0].labels if rasters[0] else labels),
         bookmark=bookmark,
     )
     return (

@@ -14,6 +14,7 @@ from gputex.core.arrays import Array
 from gputex.core.batch import Box
 
 from .source import ImageError, check_bands_are_not_last
+from .tiff_labels import series_labels
 from .tiff_samples import interleaved, samples_of
 from .tiff_tags import is_level_of
 
@@ -39,6 +40,7 @@ class PictureLayout(NamedTuple):
     """One for each of its layers."""
 
     bookmark: int = 0
+    labels: Callable[[], Sequence[str | None]] = tuple
 
 
 def layouts(tiff: Any, bookmark: int, partial_series: bool) -> Iterator[PictureLayout]:
@@ -153,6 +155,17 @@ def _of_series(series: Any, partial_series: bool) -> Iterator[PictureLayout]:
             else Plane(partial(samples_of, page, depth), page.offset if tags.imagedepth == 1 else None)
         )
 
-    for frames in _frames(series).tolist():
+    every_frame = _frames(series)
+    labels = cache(lambda: series_labels(series, every_frame))
+
+    def labels_of(layers: list[int]) -> Sequence[str | None]:
+        return (
+            labels()
+            if len(layers) == every_frame.shape[1]
+            else [own for k, own in enumerate(labels()) if k in layers]
+        )
+
+    for frames in every_frame.tolist():
         if planes := [found for frame in frames if (found := plane(frame))]:
-            yield PictureLayout(tags, planes)
+            present = [k for k, frame in enumerate(frames) if plane(frame)]
+            yield PictureLayout(tags, planes, labels=partial(labels_of, present))

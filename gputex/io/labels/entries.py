@@ -2,21 +2,34 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from gputex.core.errors import InputError
-from gputex.core.messages import argument, marked
-from gputex.core.places import PLACE_COLUMNS
+from gputex.core.messages import argument, marked, warn
+from gputex.core.places import BOX_COLUMNS, PLACE_COLUMNS, Place
 
 from .files import locate
 from .numbers import parse_column
 from .table import SKIP_ADVICE, Table, find_header, plain, refuse
 
 _DECIMAL = re.compile(r"-?\d*[.,]?\d+")
+_OTHER_BOXES = [
+    {"x", "y", "width", "height"},
+    {"x", "y", "w", "h"},
+    {"xmin", "ymin"},
+    {"row", "column", "height", "width"},
+]
+
+Need: TypeAlias = Literal["needed", "welcome", "ignored"]
+"""What a job makes of labels."""
+
+Key: TypeAlias = tuple[str, tuple[int, ...]]
+"""A file, relative to the images' folder, and the values in the columns that tell its samples apart."""
 
 
 class Entry(NamedTuple):
@@ -30,13 +43,31 @@ class Entry(NamedTuple):
 @dataclass(frozen=True)
 class Labels:
     places: tuple[str, ...]
-    """The columns that tell a file's samples apart: none, or some of `PLACE_COLUMNS`."""
+    """The columns that tell a file's samples apart: none, or some of those of `Place`."""
 
-    entries: dict[tuple[str, tuple[int, ...]], Entry]
-    """By file, relative to the images' folder, and by the values in those columns."""
-
+    entries: dict[Key, Entry]
     skipped: Mapping[str, int] = field(default_factory=dict)
     """The number of rows that were left out, by the reason."""
+
+    labelled: bool = True
+    """Otherwise the table only lists the samples, and every value is empty."""
+
+    keys: Mapping[int, Key] = field(default_factory=dict)
+    """Those of all rows, by their numbers."""
+
+    others: Sequence[tuple[str, Mapping[int, str]]] = ()
+    """If it is not labelled, each of its further columns: the header, and the cells by row."""
+
+    @property
+    def has_boxes(self) -> bool:
+        return "height" in self.places
+
+    def boxes(self) -> dict[str, list[Place]]:
+        """Each file's, one for each of its rows."""
+        found = defaultdict(list)
+        for file, place in self.keys.values():
+            found[file].append(Place(**dict(zip(self.places, place, strict=True))))
+        return found
 
     @property
     def files(self) -> list[str]:
@@ -52,6 +83,7 @@ def read_labels(
     group: str | None = None,
     skip_missing: bool = False,
     known: Collection[str] | None = None,
+    need: Need = "needed",
 ) -> Labels:
     """Read a CSV, xlsx or Parquet table that lists images in ``folder``.
 
@@ -65,10 +97,12 @@ def read_labels(
             f"give either {argument('label')}, to classify, or {argument('targets')}, for regression"
         )
     named = [name for name in (label, *targets, group) if name]
-    sheet, header, file = find_header(Path(path), named)
+    sheet, header, file = find_header(Path(path), named, need != "needed")
     try:
         table = Table(sheet, header)
-        columns = _choose_columns(table, file, label, targets, group)
+        columns = _choose_columns(table, file, label, targets, group, need)
+        if not table.has_boxes(columns.taken) and any(names <= set(table.headers) for names in _OTHER_BOXES):
+            warn(f"{os.fspath(path)} gives no boxes. For those, call the columns {', '.join(BOX_COLUMNS)}.")
         return _labels(table, columns, Path(folder), skip_missing, known)
     except ValueError as error:
         raise InputError(f"{os.fspath(path)}: {marked(error)}") from None
@@ -91,49 +125,64 @@ class _Columns(NamedTuple):
 
 
 def _choose_columns(
-    table: Table, file: str, label: str | None, targets: Sequence[str], group: str | None
+    table: Table, file: str, label: str | None, targets: Sequence[str], group: str | None, need: Need
 ) -> _Columns:
+    if need == "ignored":
+        return _Columns(file, [], False, False, None)
     columns = _Columns(file, [label] if label else targets, bool(targets), not (label or targets), group)
     if not columns.guessed:
         return columns
-    return columns._replace(values=[table.label_column([*columns.taken, *table.places(columns.taken)])])
+    boxes = BOX_COLUMNS if table.has_boxes(columns.taken) else ()
+    taken = [*columns.taken, *boxes, *table.places([*columns.taken, *boxes])]
+    return (
+        columns
+        if need == "welcome" and not table.others(taken)
+        else columns._replace(values=[table.label_column(taken)])
+    )
 
 
 def _labels(
     table: Table, columns: _Columns, folder: Path, skip_missing: bool, known: Collection[str] | None
 ) -> Labels:
     located = cache(partial(locate, folder, known=known))
-    skipped = {"have a note and no prediction": table.drop(_withheld_predictions(table, columns.values[0]))}
+    skipped = {"have a note and no prediction": table.drop(_withheld_predictions(table, columns.values))}
+    boxes = BOX_COLUMNS if table.has_boxes(columns.taken) else ()
     if skip_missing:
         cells = table.column(columns.file, strip=False)
         skipped["name no file that is there"] = table.drop(
             [row for row, cell in cells.items() if not located(cell)]
         )
-        skipped["lack a value"] = table.drop({row for name in columns.taken for row in table.empty(name)})
+        skipped["lack a value"] = table.drop(
+            {row for name in (*columns.taken, *boxes) for row in table.empty(name)}
+        )
     if not table.rows:
         raise InputError("no file is listed with a label")
     files, values = _files(table, columns.file, located, folder), _values(table, columns)
-    groups, places = table.filled(columns.group) if columns.group else {}, table.places(columns.taken)
+    groups = table.filled(columns.group) if columns.group else {}
+    places = table.boxes(columns.taken) if boxes else table.places(columns.taken)
+    keys = {row: (file, tuple(numbers[row] for numbers in places.values())) for row, file in files.items()}
 
-    entries: dict[tuple[str, tuple[int, ...]], Entry] = {}
+    entries: dict[Key, Entry] = {}
     conflicts = []
     for row, file in files.items():
         entry = Entry(row, values[row], groups.get(row))
-        first = entries.setdefault((file, tuple(int(cells[row]) for cells in places.values())), entry)
+        first = entries.setdefault(keys[row], entry)
         for was, now in [(first.value, entry.value), (first.group, entry.group)]:
             if was != now:
                 conflicts.append(
                     f"row {row}: {file} is listed with {now!r}, but in row {first.row} with {was!r}"
                 )
     refuse(conflicts)
-    return Labels(tuple(places), entries, {reason: count for reason, count in skipped.items() if count})
+    counts = {reason: count for reason, count in skipped.items() if count}
+    others = [] if columns.values else table.other_columns([*columns.taken, *places])
+    return Labels(tuple(places), entries, counts, bool(columns.values), keys, others)
 
 
-def _withheld_predictions(table: Table, name: str) -> list[int]:
+def _withheld_predictions(table: Table, names: Sequence[str]) -> list[int]:
     """The rows of a table from ``predict`` that have a note in place of a value."""
-    if not {"note", *PLACE_COLUMNS} <= set(table.headers):
+    if not names or not {"note", *PLACE_COLUMNS} <= set(table.headers):
         return []
-    notes, values = table.column("note"), table.column(name)
+    notes, values = table.column("note"), table.column(names[0])
     return [row for row in table.rows if notes[row] and not values[row]]
 
 
@@ -149,7 +198,7 @@ def _files(table: Table, name: str, located: Callable[[str], str | None], folder
 
 
 def _values(table: Table, columns: _Columns) -> Mapping[int, str | tuple[float, ...]]:
-    texts = [table.filled(name) for name in columns.values]
+    texts = [table.filled(name) for name in columns.values] or [dict.fromkeys(table.rows, "")]
     if columns.numeric:
         numbers = [parse_column(cells, table.delimiter) for cells in texts]
         return {row: tuple(column[row] for column in numbers) for row in table.rows}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, some
-from gputex.core.places import PLACE_COLUMNS
+from gputex.core.places import BOX_COLUMNS, PLACE_COLUMNS
 from gputex.io.images.suffixes import names_an_image
 
 from .sheets import Sheet, readings
@@ -18,6 +18,7 @@ _LIKE_A_FILE_HEADER = re.compile(
     r"((image|img|picture|photo|file)[-_. ]?(file)?[-_. ]?(name|path)?|fname|path)s?"
 )
 _NO_VALUE = re.compile(r"[-+]?nan|#(n/a|div/0!|value!|ref!|name\?|num!|null!)", re.IGNORECASE)
+_WHOLE = re.compile(r"\+?(\d{1,10})([.,]0*)?")
 _ROWS_LOOKED_AT = 100
 _LABEL_HEADERS = ("label", "class", "prediction")
 
@@ -42,14 +43,14 @@ def _image_columns(rows: Sequence[Sequence[str]], width: int) -> list[int]:
     return [k for k, cells in enumerate(columns) if 2 * sum(map(names_an_image, cells)) > len(cells)]
 
 
-def _file_column(sheet: Sheet, index: int, by_content: bool) -> str | None:
+def _file_column(sheet: Sheet, index: int, by_content: bool, least: int) -> str | None:
     """If this row is a header: the column that is named for files, or else the only one whose cells name images."""
     headers = [plain(cell) for cell in sheet.rows[index]]
     named = [name for name in _FILE_HEADERS if name in headers] or list(
         filter(_LIKE_A_FILE_HEADER.fullmatch, headers)
     )
     unnamed_index = headers[:1] == [""] and headers.count("") == 1  # as pandas writes it
-    if sum(map(bool, headers)) + unnamed_index < 2 or not (named or by_content):
+    if sum(map(bool, headers)) + unnamed_index < least or not (named or by_content):
         return None
     with_images = [
         headers[k] for k in _image_columns(sheet.rows[index + 1 : index + _ROWS_LOOKED_AT], len(headers))
@@ -63,15 +64,15 @@ def _file_column(sheet: Sheet, index: int, by_content: bool) -> str | None:
     return next(iter([name for name in named if name in with_images] or only or named), None)
 
 
-def find_header(path: Path, wanted: Sequence[str]) -> Header:
-    """The first row with a column of files, at least one other, and those ``wanted``."""
+def find_header(path: Path, wanted: Sequence[str], files_suffice: bool = False) -> Header:
+    """The first row with a column of files, those ``wanted``, and unless ``files_suffice`` at least one other."""
     sheets: list[Sheet] = []
     nearest: list[str] = []
-    for by_content, candidates in [(False, readings(path)), (True, iter(sheets))]:
-        for sheet in candidates:
-            sheets += [] if by_content else [sheet]
+    for attempt, (by_content, least) in enumerate([(False, 2), (True, 2), (False, 1)][: 2 + files_suffice]):
+        for sheet in sheets if attempt else readings(path):
+            sheets += [] if attempt else [sheet]
             for index, row in enumerate(sheet.rows[:_ROWS_LOOKED_AT]):
-                if (file := _file_column(sheet, index, by_content)) is not None:
+                if (file := _file_column(sheet, index, by_content, least)) is not None:
                     if {plain(name) for name in wanted} <= set(map(plain, row)):
                         return Header(sheet, index, file)
                     nearest = nearest or _filled_cells(row)
@@ -96,6 +97,7 @@ class Table:
         if sheet.fault:
             raise InputError(sheet.fault)
         self.headers = [plain(cell) for cell in sheet.rows[header]]
+        self.typed_headers = [cell.strip("\ufeff").strip() for cell in sheet.rows[header]]
         self.delimiter = sheet.delimiter
         self.rows = {
             number: row
@@ -143,8 +145,20 @@ class Table:
         )
         return cells
 
+    def other_columns(self, taken: Sequence[str]) -> list[tuple[str, dict[int, str]]]:
+        """Each with its header as it was typed."""
+        return [
+            (typed, {number: row[at].strip() if at < len(row) else "" for number, row in self.rows.items()})
+            for at, typed in enumerate(self.typed_headers)
+            if typed and self.headers[at] not in taken
+        ]
+
+    def others(self, taken: Sequence[str]) -> list[str]:
+        return [header for header in self.headers if header and header not in taken]
+
     def label_column(self, taken: Sequence[str]) -> str:
-        others = [header for header in self.headers if header and header not in taken]
+        if not (others := self.others(taken)):
+            raise InputError("it has no column of labels")
         named = others if len(others) == 1 else [header for header in others if header in _LABEL_HEADERS]
         if len(named) != 1:
             raise InputError(
@@ -152,12 +166,33 @@ class Table:
             )
         return named[0]
 
-    def places(self, taken: Sequence[str]) -> dict[str, dict[int, str]]:
+    def has_boxes(self, taken: Sequence[str]) -> bool:
+        """Not if its rows are letters, as those of wells are."""
+        named = all(name in self.headers and name not in taken for name in BOX_COLUMNS)
+        return named and not all(cell.isalpha() for cell in self.column("row").values())
+
+    def boxes(self, taken: Sequence[str]) -> dict[str, dict[int, int]]:
+        """As `places`, and with the four columns of boxes."""
+        found = self.places([*taken, *BOX_COLUMNS])
+        for name in BOX_COLUMNS:
+            cells, least = self.filled(name), int(name in ("height", "width"))
+            numbers = {
+                row: int(whole[1]) if (whole := _WHOLE.fullmatch(cell)) else -1 for row, cell in cells.items()
+            }
+            faults = [
+                f"row {row}: {name} is {cells[row]}" for row, number in numbers.items() if number < least
+            ]
+            refuse(faults, f". A box's {name} is a whole number of pixels, from {least}")
+            found[name] = numbers
+        return found
+
+    def places(self, taken: Sequence[str]) -> dict[str, dict[int, int]]:
+        """The columns that tell a file's samples apart."""
         # On their own, "row" and "col" more likely name a well than a tile.
         names = PLACE_COLUMNS if set(PLACE_COLUMNS) <= set(self.headers) else ("page", "object")
         columns = {name: self.column(name) for name in names if name in self.headers and name not in taken}
         return {
-            name: cells
+            name: {row: int(cell) for row, cell in cells.items()}
             for name, cells in columns.items()
             if all(re.fullmatch(r"-?\d+", c) for c in cells.values())
         }

@@ -74,7 +74,7 @@ class GeoWriter(MapWriter):
                 dataset.update_tags(AREA_OR_POINT="Point")
             dataset.descriptions = tuple(map(printable_name, layout.bands))
             dataset.update_tags(
-                1, **{f"CLASS_{k}": printable_name(name) for k, name in enumerate(layout.classes)}
+                1, **{f"CLASS_{k}": printable_name(name) for k, name in layout.numbered_classes}
             )
             places = (
                 layout.blocks() if layout.is_tiled else cut(*layout.shape, layout.strip_rows, layout.shape[1])
@@ -102,5 +102,12 @@ class GeoWriter(MapWriter):
             bigtiff="yes" if layout.needs_bigtiff else "no",
             blockysize=layout.side if layout.is_tiled else layout.strip_rows,
             **({"tiled": True, "blockxsize": layout.side} if layout.is_tiled else {}),
-            **placement(self.image, self.settings["tile"], self.settings["stride"]),
+            **placement(
+                self.image,
+                *(
+                    (1, 1)
+                    if self.settings.get("full_size")
+                    else (self.settings["tile"], self.settings["stride"])
+                ),
+            ),
         )

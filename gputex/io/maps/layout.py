@@ -27,13 +27,26 @@ class Layout(NamedTuple):
     side: int
     """Of the blocks in which it is computed, which are the tiles of a tiled file."""
 
+    labels: Sequence[int] = ()
+    """For a segmentation, the number that stands for each class; 0 is then nodata. A map counts its classes from 0."""
+
+    @property
+    def numbered_classes(self) -> list[tuple[int, str]]:
+        return list(zip(self.labels or range(len(self.classes)), self.classes, strict=True))
+
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype("<f4" if not self.classes else "u1" if len(self.classes) < 256 else "<u2")
+        return np.dtype(
+            "<f4"
+            if not self.classes
+            else "u1"
+            if max(self.labels, default=len(self.classes)) < 256
+            else "<u2"
+        )
 
     @property
     def nodata(self) -> float:
-        return np.iinfo(self.dtype).max if self.classes else np.nan
+        return 0 if self.labels else np.iinfo(self.dtype).max if self.classes else np.nan
 
     @property
     def is_tiled(self) -> bool:
@@ -49,6 +62,8 @@ class Layout(NamedTuple):
 
     def stored(self, values: Array) -> Array:
         """(rows, columns, bands) values, in which the class -1 is none, as the file has them."""
+        if self.labels:
+            return np.array([*self.labels, 0], self.dtype)[values]
         return (np.where(values < 0, self.nodata, values) if self.classes else values).astype(self.dtype)
 
     @property
@@ -75,8 +90,14 @@ class MapWriter(ABC):
 
     @property
     def description(self) -> str:
+        labels = {"labels": list(self.layout.labels)} if self.layout.labels else {}
         return json.dumps(
-            {"bands": list(self.layout.bands), "classes": list(self.layout.classes), **self.settings}
+            {
+                "bands": list(self.layout.bands),
+                "classes": list(self.layout.classes),
+                **labels,
+                **self.settings,
+            }
         )
 
     def encoder(self) -> Callable[[Array], Any]:

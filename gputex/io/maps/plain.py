@@ -33,7 +33,7 @@ def _gdal_metadata(layout: Layout) -> bytes:
         ({"name": "DESCRIPTION", "sample": str(k), "role": "description"}, name)
         for k, name in enumerate(layout.bands)
     ]
-    items += [({"name": f"CLASS_{k}", "sample": "0"}, name) for k, name in enumerate(layout.classes)]
+    items += [({"name": f"CLASS_{k}", "sample": "0"}, name) for k, name in layout.numbered_classes]
     for attributes, name in items:
         ElementTree.SubElement(root, "Item", attributes).text = printable_name(name)
     return bytes(ElementTree.tostring(root))

@@ -45,8 +45,9 @@ class TextureSVC(Classifier, BaseEstimator):
     ----------
     C : float
         The penalty for a sample on the wrong side of its margin.
-    gamma : float, "auto" or "scale"
-        Of the RBF kernel. "auto" is 1 / features, and "scale" that divided by the variance of the scaled values.
+    gamma : float, "auto", "wide" or "scale"
+        Of the RBF kernel. "auto" is 1 / features, "wide" half of that, and "scale" "auto" divided by the variance
+        of the scaled values.
     scaling : {"standard", "minmax", "none"}
         Constant columns get the scale 1.
     blocks : (features,) integers, optional
@@ -143,7 +144,11 @@ class TextureSVC(Classifier, BaseEstimator):
         codes = np.unique(y, return_inverse=True)[1]
         space, Z = fit_space(X, codes, self.get_params(), sample_weight)
         weights = self.class_weights(y, np.ones(len(y)) if sample_weight is None else sample_weight)
-        gamma = 1 / X.shape[1] if isinstance(self.gamma, str) else float(self.gamma)
+        gamma = (
+            (0.5 if self.gamma == "wide" else 1) / X.shape[1]
+            if isinstance(self.gamma, str)
+            else float(self.gamma)
+        )
         if self.gamma == "scale":
             means, variances = moments(Z, sample_weight)
             gamma /= float(variances.mean() + means.var()) or 1

@@ -34,7 +34,7 @@ def _class_weights(value: Any, name: str) -> None:
 
 _CHECKS: dict[str, Check] = {
     "C": positive,
-    "gamma": or_word(positive, "auto", "scale"),
+    "gamma": or_word(positive, "auto", "wide", "scale"),
     "scaling": partial(one_of, choices=SCALINGS),
     "blocks": one_for_each_feature,
     "solver": _usable_solver,

@@ -15,7 +15,7 @@ from gputex.pipeline.workers import Workers
 _SPECTRUM = AngleMeasure(2, (1, 2, 3, 5))
 _MOST_OCTAVES = 6
 _OBJECT_SIDE = 128
-"""Taken for the objects of masks, whose sizes are not known beforehand. Octaves that they lack are dropped later."""
+"""Taken for objects and boxes, whose sizes vary. Octaves that they lack are dropped later."""
 
 _SMALLER = 0.6
 """New images may be smaller than the training images by this factor: the guard answers down to 0.71."""
@@ -38,4 +38,4 @@ def shortest_side(listing: Listing, workers: Workers) -> int:
         min(page.shape) for page in Sources(listing.folder, divide(listing, None), None, workers).headers()
     ]
     side = min((side for side in sides if side >= _SPECTRUM.smallest_side), default=_OBJECT_SIDE)
-    return side if listing.masks is None else min(side, _OBJECT_SIDE)
+    return min(side, _OBJECT_SIDE) if listing.has_regions else side

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.channels import ALL
 from gputex.core.messages import inform
 from gputex.features.sets import FeatureSet
 from gputex.models.fitted import Fitted
@@ -97,7 +98,10 @@ class Task(ABC):
         self._check_settings()
         recipe = Recipe(self.listing.stored.plan.features) if self.listing.stored else self._full_recipe(None)
         blocks, weights = self.settings.get("blocks"), self.settings.get("feature_weights")
-        fit_scaling(np.zeros((1, checked_features(recipe).count)), "none", blocks, weights)
+        count = checked_features(recipe).count
+        if recipe.channel != ALL:
+            channels = len(recipe.channel) if isinstance(recipe.channel, tuple) else 1
+            fit_scaling(np.zeros((1, count * channels)), "none", blocks, weights)
 
     def load(
         self, workers: Workers, variants: Sequence[str] = (), checkpoint: Checkpoint | None = None
@@ -106,7 +110,13 @@ class Task(ABC):
         recipe = self.recipe if self.listing.stored else self._full_recipe(workers)
         own_choice = self.recipe.features is None and self.recipe.octaves is None and not self.listing.stored
         data = load_dataset(
-            self.listing, recipe, workers, variants=variants, checkpoint=checkpoint, spare_octaves=own_choice
+            self.listing,
+            recipe,
+            workers,
+            variants=variants,
+            checkpoint=checkpoint,
+            spare_octaves=own_choice,
+            for_training=True,
         )
         self._check_learnable(data)
         if self.listing.stored and self.recipe.features is None:
@@ -116,7 +126,7 @@ class Task(ABC):
     def _compare_with_default(self, stored: FeatureSet) -> None:
         """A table from ``extract`` has that job's default features, which may not be this task's."""
         own, usual = (
-            [family.family for family in chosen.families]
+            [family.family for family in chosen.by_channel[0].families]
             for chosen in (stored, checked_features(self._full_recipe(None)))
         )
         if not set(usual) <= set(own):

@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 from gputex.core.arrays import Array
 from gputex.pipeline.tasks.classes import Classification
 from gputex.reports import plots
-from gputex.reports.figures import drawn, thumbnail
+from gputex.reports.figures import drawn, thumbnails
 from gputex.reports.page import Page
 from gputex.reports.text import withheld
 
@@ -18,7 +18,7 @@ from .text import REVIEW_HEADER, commonest_confusions, invariances, other_scores
 
 def _mistake(result: Classification, index: int) -> dict[str, Any]:
     return {
-        "picture": thumbnail(result.tested, index),
+        "picture": thumbnails(result.tested, [index])[0],
         "truth": result.truth[index],
         "predicted": result.predicted[index],
         "confidence": result.confidence[index],

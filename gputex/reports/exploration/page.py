@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
+from matplotlib.colors import to_hex
 
 from gputex.core.arrays import Array
 from gputex.features.amt.family import AngleMeasure
 from gputex.jobs.explore import Exploration
 from gputex.reports import plots
-from gputex.reports.figures import drawn, loading_figures
+from gputex.reports.figures import drawn, loading_figures, thumbnails
 from gputex.reports.page import Page
-from gputex.reports.style import legend_columns
+from gputex.reports.style import class_colours, legend_columns
+
+_MOST_PICTURES, _MOST_DOTS = 400, 5000
 
 
 def _thirds(values: Array, name: str) -> dict[str, Array]:
@@ -22,7 +26,7 @@ def _thirds(values: Array, name: str) -> dict[str, Array]:
 def _colours_and_groups(found: Exploration) -> tuple[Array | None, dict[str, Array]]:
     """What colours the points, and the samples of each mean spectrum."""
     y, listing = found.data.y, found.data.listing
-    if listing.labels is None:
+    if not (listing.labels and listing.labels.labelled):
         return None, _thirds(found.tucker.scores_[:, 0], "score 1")
     if listing.targets:
         return y[:, 0], _thirds(y[:, 0], listing.targets[0])
@@ -35,10 +39,43 @@ def _spectra(found: Exploration, groups: dict[str, Array]) -> list[Callable[...,
         found.data.features.alone,
     )
     if isinstance(family, AngleMeasure):
+        means = means.reshape(len(means), -1, *family.shape[-3:]).mean(axis=1)  # over channels and octaves
         return [
             partial(plots.plot_amt, means, family.scales, measure=m, names=list(groups)) for m in ("ma", "my")
         ]
     return [partial(plots.plot_profiles, found.features, means, list(groups))]
+
+
+def _far_apart(places: Array, most: int) -> Array:
+    """The indices of all points; or of so many, each as far as can be from those before it."""
+    if len(places) <= most:
+        return np.arange(len(places))
+    chosen, distances = [], np.hypot(*(places - places.mean(axis=0)).T) + 1e3
+    for _ in range(most):
+        chosen.append(distances.argmax())
+        distances = np.minimum(distances, np.hypot(*(places - places[chosen[-1]]).T))
+    return np.unique(chosen)
+
+
+def _points(found: Exploration, labels: Array | None) -> list[dict[str, Any]]:
+    """The samples at their first two scores, in percent of the plot's sides; some with their pictures."""
+    scores, data = found.tucker.scores_, found.data
+    scores = scores[:, :2] if scores.shape[1] > 1 else np.c_[np.arange(len(scores)), scores]
+    places = 100 * (scores - scores.min(axis=0)) / np.maximum(np.ptp(scores, axis=0), 1e-300)
+    pictured = _far_apart(places, _MOST_PICTURES).tolist()
+    pictures = dict(zip(pictured, thumbnails(data, pictured, 80), strict=True))
+    colours = np.full((len(places), 3), 0.4)
+    if labels is not None and labels.dtype.kind != "f":
+        classes, codes = np.unique(labels, return_inverse=True)
+        colours = class_colours(len(classes))[codes]
+    return [
+        {
+            "place": f"left: {places[k, 0]:.2f}%; top: {100 - places[k, 1]:.2f}%; color: {to_hex(colours[k])}",
+            "name": data.rows.where(k) + ("" if labels is None else f": {labels[k]}"),
+            "picture": pictures.get(k),
+        }
+        for k in sorted({*pictures, *range(0, len(places), len(places) // _MOST_DOTS + 1)})
+    ]
 
 
 def page(found: Exploration) -> Page:
@@ -51,6 +88,7 @@ def page(found: Exploration) -> Page:
             ("", drawn(partial(plots.plot_scores, tucker, labels, components=pair), 5.4, height))
             for pair in pairs
         ],
+        "points": _points(found, labels),
         "loadings": loading_figures(tucker, found.data.features),
         "spectra": [("", drawn(draw, 5.4, height)) for draw in _spectra(found, groups)],
     }

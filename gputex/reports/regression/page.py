@@ -6,7 +6,7 @@ from typing import Any
 from gputex.core.arrays import Array
 from gputex.pipeline.tasks.numbers import Regression
 from gputex.reports import plots
-from gputex.reports.figures import drawn, loading_figures, thumbnail
+from gputex.reports.figures import drawn, loading_figures, thumbnails
 from gputex.reports.page import Page
 
 from .text import HEADER, remarks, scores
@@ -29,7 +29,7 @@ def _multiway_model(result: Regression) -> dict[str, Any]:
 
 def _case(result: Regression, index: int, target: int) -> dict[str, Any]:
     return {
-        "picture": thumbnail(result.tested, index),
+        "picture": thumbnails(result.tested, [index])[0],
         "target": result.targets[target],
         "truth": f"{result.truth[index, target]:.4g}",
         "predicted": f"{result.predicted[index, target]:.4g}",

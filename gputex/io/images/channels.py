@@ -1,0 +1,60 @@
+"""The channels that a picture offers, by number and by name."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from gputex.core.channels import RGB, numbered_channel
+from gputex.core.messages import some
+
+from .colours import Colours
+from .source import ImageError, ImageSource, explained
+
+_USUAL = {"grey": ("grey",), "rgb": RGB, "cmyk": ("cyan", "magenta", "yellow", "black"), "other": ()}
+
+
+def channel_count(colours: Colours) -> int:
+    """Of those that have a number: the layers, the palette's columns, or else the samples."""
+    return colours.layers if colours.layers > 1 else colours.samples if colours.palette is None else 3
+
+
+def _usual_names(colours: Colours) -> dict[int, str | None]:
+    if colours.layers > 1:
+        return dict.fromkeys(range(colours.layers))
+    if colours.palette is not None:
+        is_grey = (colours.palette[:, 1:3] == colours.palette[:, :1]).all()
+        return dict(enumerate(_USUAL["grey" if is_grey else "rgb"]))
+    return dict.fromkeys(colours.visible) | dict(zip(colours.visible, _USUAL[colours.model], strict=False))
+
+
+def channel_names(source: ImageSource) -> dict[int, str]:
+    """By number, and without alpha. One that the file does not name, or names like another, is called c0, c1, …"""
+    names = _usual_names(source.colours)
+    with explained():
+        labels = source.labels()
+    if len(labels) == channel_count(source.colours) and source.colours.palette is None:
+        names = {k: " ".join((labels[k] or "").split()) or usual for k, usual in names.items()}
+    uses = Counter(name.casefold() for name in names.values() if name)
+    return {
+        k: name if name and uses[name.casefold()] == 1 else numbered_channel(k) for k, name in names.items()
+    }
+
+
+def find_channels(source: ImageSource, wanted: Sequence[int | str]) -> list[int]:
+    """Their numbers. A name may have any letter case."""
+    colours, count = source.colours, channel_count(source.colours)
+    if all(isinstance(own, int) and 0 <= own < count for own in wanted):
+        return list(map(int, wanted))
+    names = channel_names(source)
+    numbers = {text: k for k in range(count) for text in (str(k), numbered_channel(k))}
+    for known in (_usual_names(colours), names):
+        numbers |= {name.casefold(): k for k, name in known.items() if name}
+    found = [
+        own if isinstance(own, int) and 0 <= own < count else numbers.get(str(own).casefold())
+        for own in wanted
+    ]
+    if None in found:
+        raise ImageError(
+            f"there is no channel {wanted[found.index(None)]}: the image has 0 to {count - 1}, "
+            f"called {some(names.values(), 12)}"
+        )
+    return [number for number in found if number is not None]

@@ -1,0 +1,58 @@
+"""What a TIFF file calls its channels."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+from xml.etree import ElementTree
+
+from tifffile import PHOTOMETRIC
+
+from gputex.core.arrays import Array
+from gputex.core.channels import RGB
+
+GDAL_METADATA = 42112
+
+_POSITION = re.compile(r"\b[czt]:\d+/\d+")
+"""Bio-Formats labels a plane with its place in the stack."""
+
+
+def _of_ome(series: Any) -> list[str | None]:
+    tiff = series.parent
+    images = ElementTree.fromstring(tiff.ome_metadata).findall("{*}Image")
+    named = [image for image in images if image.get("Name") == series.name]
+    own = images[tiff.series.index(series)] if len(images) == len(tiff.series) else (named or images)[0]
+    return [channel.get("Name") or channel.get("Fluor") for channel in own.iterfind("{*}Pixels/{*}Channel")]
+
+
+def _of_imagej(series: Any, frames: Array) -> list[str | None]:
+    """Each plane has a label, which names a channel only if it is the same throughout the stack."""
+    labels = series.parent.imagej_metadata.get("Labels", [])
+    if isinstance(labels, str) or len(labels) not in (frames.size, frames.shape[1]) or frames.shape[1] == 1:
+        return []
+    found = {tuple(labels[k % len(labels)].partition("\n")[0] for k in row) for row in frames.tolist()}
+    return [None if _POSITION.search(label) else label for label in found.pop()] if len(found) == 1 else []
+
+
+def _of_qpi(page: Any) -> str | None:
+    described = ElementTree.fromstring(page.aspage().description)
+    return described.findtext("Biomarker") or described.findtext("Name")
+
+
+def series_labels(series: Any, frames: Array) -> list[str | None]:
+    """``frames`` is (pictures, layers): the number of each plane in the series."""
+    if series.kind == "ome":
+        return _of_ome(series)
+    if series.kind == "imagej":
+        return _of_imagej(series, frames)
+    return [_of_qpi(series[k]) for k in frames[0]] if series.kind == "qpi" and frames.shape[1] > 1 else []
+
+
+def sample_labels(tags: Any, described: Callable[[], Sequence[str | None]]) -> list[str | None]:
+    """For the samples of one page. What is not ``described`` may be in GDAL's tag, or be colours with further bands."""
+    labels = dict(enumerate(RGB)) if tags.photometric == PHOTOMETRIC.RGB else {}
+    if text := tags.tags.valueof(GDAL_METADATA):
+        items = ElementTree.fromstring(text).iterfind("Item[@role='description'][@sample]")
+        labels |= {int(item.attrib["sample"]): item.text for item in items if item.text}
+    if len(own := described()) == tags.samplesperpixel:
+        labels |= {k: label for k, label in enumerate(own) if label}
+    return [labels.get(k) for k in range(tags.samplesperpixel)]

@@ -1,0 +1,85 @@
+"""Matching a job's samples with the rows of its label table."""
+
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from gputex.core.arrays import Array
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
+from gputex.io.labels.entries import Entry, Key, Labels
+from gputex.io.labels.table import plain
+from gputex.io.tables import Columns
+
+from .rows import Failure, Rows
+
+
+def keys_of(rows: Rows, labels: Labels) -> list[Key]:
+    places = rows.places[list(labels.places)].tolist() if labels.places else [()] * len(rows)
+    return [(file, tuple(place)) for file, place in zip(rows.files, places, strict=True)]
+
+
+def check_all_found(labels: Labels, found: Collection[Key], failures: Iterable[Failure]) -> None:
+    """An entry without a sample means that the table was made for other settings."""
+    failed = {failure.file for failure in failures}
+    for (file, place), entry in labels.entries.items():
+        if place and (file, place) not in found and file not in failed:
+            where = ", ".join(f"{name} {value}" for name, value in zip(labels.places, place, strict=True))
+            raise InputError(
+                f"row {entry.row} of the label table: {file} has no sample at {where}; "
+                f"use the {argument('tile')} and {argument('masks')} that the table was made with"
+            )
+
+
+def entries_of(rows: Rows, labels: Labels) -> list[Entry | None]:
+    keys = keys_of(rows, labels)
+    check_all_found(labels, set(keys), rows.failures)
+    return [labels.entries.get(key) for key in keys]
+
+
+def _typed(cells: Sequence[str]) -> Array:
+    """Numbers if they lose nothing of what was typed, and otherwise text."""
+    with suppress(ValueError, OverflowError):
+        if all(str(int(cell)) == cell for cell in cells):
+            return np.array(list(map(int, cells)), np.int64)
+    with suppress(ValueError):
+        numbers = np.array(list(map(float, cells)))
+        exact = all(
+            repr(number) in (cell, f"{cell}.0") for number, cell in zip(numbers.tolist(), cells, strict=True)
+        )
+        if exact and np.isfinite(numbers).all() and len(set(cells)) == len(set(numbers.tolist())):
+            return numbers
+    return np.array(cells, object)
+
+
+class KeptColumns:
+    """A table's further columns, for samples that come in order. Boxes that it lists twice take its rows in turn."""
+
+    def __init__(self, labels: Labels, taken: Iterable[str], as_text: bool) -> None:
+        self._labels = labels
+        self._rows: Mapping[Key, deque[int]] = defaultdict(deque)
+        for index, key in enumerate(labels.keys.values()):
+            self._rows[key].append(index)
+        self._columns: dict[str, Array] = {}
+        names = set(map(plain, taken))
+        for header, cells in labels.others:
+            self._check_one_value_each(header, cells)
+            while plain(header) in names:
+                header = f"labels_{header}"
+            names.add(plain(header))
+            texts = [cells[row] for row in labels.keys]
+            self._columns[header] = np.array(texts, object) if as_text else _typed(texts)
+
+    def _check_one_value_each(self, header: str, cells: Mapping[int, str]) -> None:
+        for row, key in () if self._labels.has_boxes else self._labels.keys.items():
+            if cells[row] != cells[first := self._labels.entries[key].row]:
+                raise InputError(
+                    f"rows {first} and {row} of the label table list {key[0]} with another {header} each"
+                )
+
+    def of(self, rows: Rows) -> list[Columns]:
+        waiting = (self._rows[key] for key in keys_of(rows, self._labels))
+        indices = [own.popleft() if self._labels.has_boxes else own[0] for own in waiting]
+        return [Columns.one(name, values[indices]) for name, values in self._columns.items()]

@@ -1,0 +1,1 @@
+"""Dividing one image into textures, from scribbles or by clustering."""

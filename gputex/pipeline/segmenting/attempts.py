@@ -1,0 +1,137 @@
+"""Labelling a survey: a guess from scribbles or from k-means, then rounds of learning from its own sure parts."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.extmath import randomized_svd
+
+from gputex.core.arrays import Array
+from gputex.features.sets import FeatureSet
+from gputex.models.folds import some_of_each
+from gputex.models.scaling import fit_scaling
+from gputex.models.svm.estimator import TextureSVC
+
+from .survey import Survey
+from .votes import blurred, smoothed
+
+SVM = {"C": 1.0, "whiten": 0.8, "solver": "sklearn"}
+"""Forgiving, since some of its labels are its own mistakes."""
+
+_COMPONENTS, _CLUSTERED = 100, 40
+_ROUNDS, _SAMPLES = 3, 600
+_SURE_SPREAD, _SURE_SHARE = 0.5, 0.6
+_BORDER_COST = 0.12
+"""The share of the pixels within a tile's width along a border that are likely to be wrong."""
+
+
+class Taught(NamedTuple):
+    """The tiles that are centred on scribbles."""
+
+    features: Array
+    classes: Array
+    points: Array
+
+
+class Attempt(NamedTuple):
+    survey: Survey
+    taught: Taught | None
+    votes: Array
+    """(patches, rows, columns), with -1 where a cell is not usable."""
+
+    class_count: int
+
+    def sure(self, most: int) -> tuple[Array, Array]:
+        """About so many cells whose neighbours agree, by their numbers; and their classes."""
+        shares = smoothed(self.votes, self.class_count, self.survey.cells, _SURE_SPREAD)[self.survey.usable]
+        classes, votes = shares.argmax(axis=1), self.votes[self.survey.usable]
+        sure = shares.max(axis=1) > _SURE_SHARE
+        if not self.taught:  # nothing else would keep a scattered cluster alive
+            scattered = ~np.isin(votes, classes[sure])
+            classes, sure = np.where(scattered, votes, classes), sure | scattered
+        numbers = np.flatnonzero(sure)
+        numbers = numbers[some_of_each(classes[numbers], max(most, 20 * self.class_count))]
+        return numbers, classes[numbers]
+
+    def doubt(self) -> float:
+        """A guess at the share of wrong pixels. Small tiles vote noisily, and large ones blur the borders."""
+        cells, usable = self.survey.cells, self.survey.usable
+        labels = np.where(
+            usable, smoothed(self.votes, self.class_count, cells, _SURE_SPREAD).argmax(axis=3), -1
+        )
+        pairs = [(labels[:, 1:], labels[:, :-1]), (labels[:, :, 1:], labels[:, :, :-1])]
+        borders = sum(
+            np.count_nonzero((one != other) & (np.minimum(one, other) >= 0)) for one, other in pairs
+        )
+        wrong = np.count_nonzero(labels != self.votes) + _BORDER_COST * borders * cells.tile / cells.stride
+        if self.taught:
+            classes, numbers = self.taught.classes, self.survey.numbers_at(self.taught.points)
+            missed = (numbers >= 0) & (labels[usable][numbers] != classes)
+            lost = np.bincount(classes, missed) / np.maximum(np.bincount(classes, numbers >= 0), 1)
+        else:
+            lost = np.bincount(labels[usable], minlength=self.class_count) == 0
+        return float(wrong / usable.sum() + lost.mean())
+
+
+def feature_weights(features: FeatureSet, brightness: float = 0.1) -> Array:
+    """Every family gets the same variance, but intensities a share of it: lighting changes across an image."""
+    sizes = np.array([family.count for family in features.families])
+    shares = np.array([brightness if family.family == "intensity" else 1 for family in features.families])
+    return np.repeat(np.sqrt(shares / sizes * sizes.sum() / shares.sum()), sizes)
+
+
+def _reduced(features: FeatureSet, weights: Array, X: Array) -> Array:
+    """The leading principal components, with a mean variance of 1."""
+    offset, scale = fit_scaling(X, "standard", features.scaling_blocks(), weights)
+    Z = ((X - offset) / scale).astype(np.float32)
+    vectors, values, _ = randomized_svd(Z, min(_COMPONENTS, *Z.shape), n_iter=2, random_state=0)
+    return (vectors * values / (np.sqrt(np.square(values).mean() / len(Z)) or 1)).astype(np.float64)
+
+
+def _on_grid(usable: Array, values: Array, elsewhere: float) -> Array:
+    grid = np.full((*usable.shape, *values.shape[1:]), elsewhere, values.dtype)
+    grid[usable] = values
+    return grid
+
+
+def _refined(attempt: Attempt, Z: Array) -> Attempt:
+    """``Z`` has the survey's cells, and after them the taught tiles."""
+    usable, cells = attempt.survey.usable, len(attempt.survey.features)
+    taught = attempt.taught.classes if attempt.taught else np.empty(0, int)
+    for _ in range(_ROUNDS):
+        numbers, classes = attempt.sure(_SAMPLES)
+        svm = TextureSVC(**SVM, gamma="wide", scaling="none")  # type: ignore[arg-type]
+        votes = svm.fit(np.r_[Z[numbers], Z[cells:]], np.r_[classes, taught]).predict(Z[:cells])
+        if not attempt.taught and len(np.unique(votes)) < attempt.class_count:
+            break
+        attempt = attempt._replace(votes=_on_grid(usable, votes, -1))
+    return attempt
+
+
+def from_scribbles(survey: Survey, features: FeatureSet, taught: Taught) -> Attempt:
+    cells, Z = (
+        len(survey.features),
+        _reduced(features, feature_weights(features), np.r_[survey.features, taught.features]),
+    )
+    svm = TextureSVC(gamma="wide", scaling="none", whiten=0.2, solver="sklearn").fit(
+        Z[cells:], taught.classes
+    )
+    votes = _on_grid(survey.usable, svm.predict(Z[:cells]), -1)
+    return _refined(Attempt(survey, taught, votes, len(svm.classes_)), Z)
+
+
+def from_clusters(survey: Survey, features: FeatureSet, count: int, brightness: float) -> Attempt | None:
+    """None if the cells are of fewer kinds than that."""
+    Z = _reduced(features, feature_weights(features, brightness), survey.features)
+    smooth = blurred(_on_grid(survey.usable, Z[:, :_CLUSTERED], 0), survey.usable, survey.cells)[
+        survey.usable
+    ]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        clusters = KMeans(count, n_init=5, random_state=0).fit_predict(smooth.round(6))
+    if len(np.unique(clusters)) < count:
+        return None
+    by_size = np.argsort(np.argsort(-np.bincount(clusters), kind="stable"))
+    return _refined(Attempt(survey, None, _on_grid(survey.usable, by_size[clusters], -1), count), Z)

@@ -1,0 +1,61 @@
+"""An image that is mirrored beyond its edges, so that a whole tile is centred on every pixel."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gputex.core.arrays import Array
+from gputex.core.batch import Box, ImageBatch, with_nan
+from gputex.core.blocks import Block, ceil_div
+
+
+def _mirrored(part: slice, length: int) -> Array:
+    places = np.arange(part.start, part.stop) % (2 * length)
+    return np.minimum(places, 2 * length - 1 - places)
+
+
+class Canvas(NamedTuple):
+    shape: tuple[int, int]
+    read_inside: Callable[[Box], ImageBatch]
+    pixel_weight: int = 1
+
+    def read(self, box: Box) -> ImageBatch:
+        rows, columns = map(_mirrored, box, self.shape)
+        image = self.read_inside(np.s_[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1])
+        return image.with_arrays(
+            lambda array: array.take(rows - rows.min(), -2).take(columns - columns.min(), -1)
+        )
+
+
+def has_data(image: ImageBatch) -> Array:
+    """In every channel."""
+    return ~np.isnan(with_nan(image))
+
+
+class Cells(NamedTuple):
+    """The image in squares of ``stride`` pixels, each at the centre of its own tile."""
+
+    tile: int
+
+    @property
+    def stride(self) -> int:
+        return max(min(8, self.tile // 3), self.tile // 8, 1)
+
+    def covering(self, shape: tuple[int, int]) -> tuple[int, int]:
+        return ceil_div(shape[0], self.stride), ceil_div(shape[1], self.stride)
+
+    def pixels_of(self, cells: Block) -> Box:
+        """Those of their tiles."""
+        before = (self.tile - self.stride) // 2
+        return tuple(
+            slice(own.start * self.stride - before, (own.stop - 1) * self.stride - before + self.tile)
+            for own in cells.grown(0)
+        )
+
+    def centres(self, pixels: ImageBatch) -> ImageBatch:
+        """One pixel for each cell, out of `pixels_of`."""
+        first = self.tile // 2
+        return pixels.cropped(
+            tuple(slice(first, length - self.tile + first + 1, self.stride) for length in pixels.size)
+        )

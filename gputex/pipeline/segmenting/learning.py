@@ -1,0 +1,148 @@
+"""The model that segments an image, with the tile size that suits it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gputex.backends.registry import Placement
+from gputex.core.arrays import Array
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
+from gputex.features.blank import blank_for
+from gputex.features.coverage import COVERAGE
+from gputex.features.map_room import check_tile_fits
+from gputex.features.sets import FeatureSet
+from gputex.models.for_features import classifier_for
+from gputex.models.guard import Known, fit_guard
+from gputex.models.model import Model
+from gputex.models.steps import reached, spread, stage
+
+from .attempts import SVM, Attempt, Taught, feature_weights, from_clusters, from_scribbles
+from .canvas import Canvas
+from .scribbles import Scribbles, features_at
+from .survey import Survey, survey_of
+
+MOST_FEATURES = 10_000
+
+_TILES = (24, 32, 48, 64, 96, 128)
+_SAMPLES = 1000
+
+
+def _tiles_to_try(shape: tuple[int, int], features: FeatureSet) -> list[int]:
+    """Those up to an eighth of the image's mean side, and at least one."""
+    least = max(family.smallest_side for family in features.families)
+    fitting = [tile for tile in _TILES if tile >= least + 4 and tile <= min(shape)]
+    return (
+        [tile for tile in fitting if 64 * tile**2 <= shape[0] * shape[1]]
+        or fitting[:1]
+        or [max(least, min(*shape, 2 * least))]
+    )
+
+
+@dataclass(frozen=True)
+class Lesson:
+    canvas: Canvas
+    features: FeatureSet
+    """With their intensity ranges."""
+
+    tile: int | None
+    scribbles: Scribbles | None
+    classes: int | None
+    placement: Placement
+
+    def model(self, for_others: bool) -> Model:
+        """``for_others`` adds the confidence and the guard, which change no vote."""
+        if self.features.count > MOST_FEATURES:
+            raise InputError(
+                f"segmenting takes up to {MOST_FEATURES:,} features, and these are {self.features.count:,}; "
+                f"give fewer channels, or other {argument('features')}"
+            )
+        tiles = [self.tile] if self.tile else _tiles_to_try(self.canvas.shape, self.features)
+        check_tile_fits(self.canvas.shape, tiles[0])
+        attempts = (
+            self._with_scribbles(tiles, self.scribbles) if self.scribbles else self._with_clusters(tiles)
+        )
+        with stage("learning"):
+            best = min(attempts, key=Attempt.doubt, default=None)
+        if best is None and self.scribbles:
+            raise InputError(
+                f"some {argument('scribbles')} have too little data round them for these features"
+            )
+        if best is None:
+            raise InputError(
+                f"the image cannot hold {self.classes} classes: each needs a tile of its own, of {tiles[0]}×{tiles[0]} "
+                f"pixels with data, that is unlike the others; give fewer {argument('classes')}"
+            )
+        return self._fitted(best, for_others)
+
+    def _surveys(self, tiles: Sequence[int], wanted: Array) -> Iterator[list[Survey]]:
+        """Two at a time, so that two threads have work and little is held."""
+        for start in range(0, len(tiles), 2):
+            reached(start, len(tiles))
+            yield [
+                survey_of(self.canvas, self.features, tile, wanted, self.placement)
+                for tile in tiles[start : start + 2]
+            ]
+        reached(len(tiles), len(tiles))
+
+    def _with_scribbles(self, tiles: Sequence[int], scribbles: Scribbles) -> Iterator[Attempt]:
+        centred = dict(
+            zip(
+                tiles,
+                features_at(self.canvas, scribbles.points, self.features, tiles, self.placement),
+                strict=True,
+            )
+        )
+
+        def attempt(survey: Survey) -> Attempt | None:
+            whole = np.isfinite(X := centred[survey.cells.tile]).all(axis=1)
+            taught = Taught(X[whole], scribbles.classes[whole], scribbles.points[whole])
+            if len(np.unique(taught.classes)) < len(scribbles.values) or not len(survey.features):
+                return None
+            return from_scribbles(survey, self.features, taught)
+
+        for surveys in self._surveys(
+            tiles, scribbles.points[np.unique(scribbles.classes, return_index=True)[1]]
+        ):
+            yield from filter(None, spread(attempt, surveys))
+
+    def _with_clusters(self, tiles: Sequence[int]) -> Iterator[Attempt]:
+        """Nothing says whether brightness matters, so it is tried with it and without."""
+        count = self.classes or 0
+        kinds = {family.family == "intensity" for family in self.features.families}
+
+        def attempt(task: tuple[Survey, float]) -> Attempt | None:
+            survey, brightness = task
+            has_room = len(survey.features) * survey.cells.stride**2 >= count * survey.cells.tile**2
+            is_part = (
+                len(survey.patches) > 1
+                and len(survey.features) >= count
+                and np.prod(self.canvas.shape) >= count * survey.cells.tile**2
+            )
+            return from_clusters(survey, self.features, count, brightness) if has_room or is_part else None
+
+        for surveys in self._surveys(tiles, np.empty((0, 2), int)):
+            tasks = [(survey, brightness) for survey in surveys for brightness in (0.1, 1e-9)[: len(kinds)]]
+            yield from filter(None, spread(attempt, tasks))
+
+    def _fitted(self, attempt: Attempt, for_others: bool) -> Model:
+        (numbers, classes), tile = attempt.sure(_SAMPLES), attempt.survey.cells.tile
+        X, places = attempt.survey.features[numbers], attempt.survey.places()[numbers]
+        if attempt.taught:
+            X, classes = np.r_[X, attempt.taught.features], np.r_[classes, attempt.taught.classes]
+            places = np.r_[places, attempt.taught.points]
+        y = self.scribbles.values[classes] if self.scribbles else classes + 1
+        # Tiles overlap, so they are held out by neighbourhood.
+        groups = np.unique(places // (2 * tile), axis=0, return_inverse=True)[1].ravel()
+        svm = classifier_for(
+            self.features, **SVM, feature_weights=feature_weights(self.features), probability=for_others
+        )
+        model = Model(self.features, svm.fit(X, y, groups=groups).fitted(), tile)
+        if not for_others:
+            return model
+        coverage = np.zeros(len(y), COVERAGE)
+        coverage["valid"] = tile * tile
+        return replace(
+            model, guard=fit_guard(Known(X, y, groups, coverage), self.features, blank_for(self.features))
+        )

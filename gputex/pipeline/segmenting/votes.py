@@ -1,0 +1,110 @@
+"""From a model's votes for the cells to a class for every pixel, block by block."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gputex.backends.registry import Placement, create
+from gputex.core.arrays import Array
+from gputex.core.batch import ImageBatch
+from gputex.core.blocks import Block, ceil_div
+from gputex.features.coverage import COVERAGE
+from gputex.features.maps import map_features
+from gputex.models.model import Model
+from gputex.pipeline.map_grid import inside
+
+from .canvas import Canvas, Cells, has_data
+
+_SPREAD = 0.4
+"""The deviation of the Gaussian that smooths the votes, in tiles."""
+
+
+def smoothed(votes: Array, classes: int, cells: Cells, spread: float = _SPREAD) -> Array:
+    """(..., rows, columns, classes) shares from (..., rows, columns) votes, of which -1 is none."""
+    return blurred((votes[..., None] == np.arange(classes)).astype(np.float32), votes >= 0, cells, spread)
+
+
+def blurred(values: Array, usable: Array, cells: Cells, spread: float = _SPREAD) -> Array:
+    """The local means of (..., rows, columns, n) values, which are 0 where they are not ``usable``."""
+    from scipy.ndimage import gaussian_filter
+
+    def blur(array: Array) -> Array:
+        return gaussian_filter(
+            array, spread * cells.tile / cells.stride, mode="nearest", truncate=3, axes=(-3, -2)
+        )
+
+    return blur(values) / np.maximum(blur(usable[..., None].astype(values.dtype)), 1e-30)
+
+
+def _between_cells(shares: Array, pixels: slice, first: int, stride: int) -> Array:
+    """Interpolated along the first axis, whose entries are the cells from ``first`` on."""
+    places = (np.arange(pixels.start, pixels.stop) + 0.5) / stride - 0.5
+    below = np.floor(places).astype(int)
+    weights = (places - below).astype(np.float32)[:, None]
+    return (
+        shares.take(below - first, 0, mode="clip") * (1 - weights)
+        + shares.take(below + 1 - first, 0, mode="clip") * weights
+    )
+
+
+@dataclass(frozen=True)
+class Labeller:
+    """Everything that a worker needs besides a block's pixels."""
+
+    model: Model
+    """Its tile size is set."""
+
+    shape: tuple[int, int]
+    backend: str
+    threads: int = 1
+
+    @property
+    def cells(self) -> Cells:
+        return Cells(self.model.tile or 1)
+
+    def task(self, canvas: Canvas, block: Block) -> tuple[Block, ImageBatch]:
+        return block, canvas.read(self.cells.pixels_of(self._cells_round(block)))
+
+    def _cells_round(self, block: Block) -> Block:
+        """All that its pixels depend on, so that blocks leave no seam."""
+        stride, (rows, columns) = self.cells.stride, self.cells.covering(self.shape)
+        margin = math.ceil(3 * _SPREAD * self.cells.tile / stride) + 1
+        return Block(
+            max(block.top // stride - margin, 0),
+            max(block.left // stride - margin, 0),
+            min(ceil_div(block.bottom, stride) + margin, rows),
+            min(ceil_div(block.right, stride) + margin, columns),
+        )
+
+    def _votes(self, pixels: ImageBatch) -> Array:
+        backend, model = create(self.backend, 1), self.model.asking(guard=False)
+        with backend.on_a_stream():
+            placement = Placement(backend.name, self.threads, backend.xp)
+            values = map_features(pixels, model.features, self.cells.tile, self.cells.stride, placement)
+            findings = model.examine(values.reshape(-1, values.shape[2]))
+        votes = model.conclude(findings, np.zeros(len(findings), COVERAGE)).values["prediction"]
+        return votes.reshape(values.shape[:2])
+
+    def __call__(self, task: tuple[Block, ImageBatch]) -> Array:
+        """The index of each pixel's class; -1 where it has no data."""
+        from scipy.ndimage import distance_transform_edt
+
+        (block, pixels), cells, count = task, self.cells, len(self.model.classes)
+        around, (rows, columns) = self._cells_round(block), block.grown(0)
+        valid = has_data(pixels.cropped(inside((rows, columns), cells.pixels_of(around))))
+        labels, best = np.zeros(valid.shape, np.int16), np.zeros(valid.shape, np.float32)
+        if valid.any():
+            shares = smoothed(self._votes(pixels), count, cells)
+            if (
+                silent := ~shares.any(axis=2)
+            ).any() and not silent.all():  # slivers of data take the nearest votes
+                shares = shares[
+                    tuple(distance_transform_edt(silent, return_distances=False, return_indices=True))
+                ]
+            for number in np.flatnonzero(shares.any(axis=(0, 1))):
+                across = _between_cells(shares[..., number].T, columns, around.left, cells.stride)
+                share = _between_cells(np.ascontiguousarray(across.T), rows, around.top, cells.stride)
+                labels[share > best] = number
+                np.maximum(best, share, out=best)
+        return np.where(valid, labels, -1)
