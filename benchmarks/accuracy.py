@@ -18,7 +18,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import gputex
 
-from . import trust
+from . import colour_and_segments, trust
 from .albums import data_folder, halves, kth_tips, set_aside
 from .common import table
 
@@ -153,6 +153,8 @@ TABLES = [
     trust.guard_of_classes,
     trust.guard_of_numbers,
     trust.regression,
+    colour_and_segments.colour,
+    colour_and_segments.segmentation,
 ]
 
 if __name__ == "__main__":

@@ -17,9 +17,7 @@ NOISE = 5
 
 def data_folder() -> Path:
     if not os.environ.get("GPUTEX_DATA"):
-        sys.exit(
-            "Set GPUTEX_DATA to a folder whose data/ has brodatz, vistex, kth-tips, steel, grains and roughness."
-        )
+        sys.exit("Set GPUTEX_DATA to a folder whose data/ has the sets that docs/accuracy.md names.")
     return Path(os.environ["GPUTEX_DATA"], "data")
 
 

@@ -1,4 +1,4 @@
-"""The peak memory of large jobs, each in a process of its own. It writes about 1 GB to the temporary folder."""
+"""The peak memory of large jobs, each in a process of its own. It writes about 3 GB to the temporary folder."""
 
 import subprocess
 import sys
@@ -50,6 +50,13 @@ def write_large_tiff(path: Path, side: int) -> None:
     )
 
 
+def write_many_bands(path: Path) -> None:
+    pattern, gains = mosaic(2048), np.arange(1, 201, dtype=np.uint16)
+    blocks = (pattern[y * 128 :, x * 128 :][:128, :128, None] * gains for y, x in np.ndindex(16, 16))
+    layout = {"photometric": "minisblack", "planarconfig": "contig", "tile": (128, 128)}
+    tifffile.imwrite(path, blocks, shape=(2048, 2048, 200), dtype=np.uint16, **layout)
+
+
 def main() -> None:
     print(f"{processor()}\n\n| job | peak memory | time |\n|---|--:|--:|")
     with tempfile.TemporaryDirectory() as name:
@@ -91,6 +98,29 @@ def main() -> None:
             "-o",
             scratch / "m.tif",
             *haralick,
+        )
+        write_many_bands(cube := scratch / "cube.tif")
+        bands = ["--channel", "all", "--features", "glcm", "--tile", 32]
+        measure(
+            "`extract --tile 32`, Haralick on 200 bands of 2048×2048, 1.7 GB",
+            "extract",
+            cube,
+            "-o",
+            scratch / "t.parquet",
+            *bands,
+        )
+        measure(
+            "`map`, the same with stride 32", "map", cube, "-o", scratch / "m.tif", "--stride", 32, *bands
+        )
+        measure(
+            "`segment --classes 3`, the same",
+            "segment",
+            cube,
+            "-o",
+            scratch / "s.tif",
+            "--classes",
+            3,
+            *bands[:2],
         )
         for k in range(8):
             (scratch / f"classes/{k % 2}").mkdir(parents=True, exist_ok=True)

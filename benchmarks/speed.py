@@ -4,7 +4,7 @@ Usage: python -m benchmarks.speed [NAME ...], where the names are those of the f
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.metadata import version
 
@@ -157,6 +157,24 @@ def maps() -> Iterator[Row]:
     )
 
 
+def channels() -> Iterator[Row]:
+    images = np.ascontiguousarray(tiles(384).reshape(128, 3, 128, 128).transpose(0, 2, 3, 1))
+    for work in (gputex.ordinal_features, gputex.glcm_features):
+
+        def each_alone(work: Callable[..., np.ndarray] = work) -> list[np.ndarray]:
+            return [work(images[..., k], **ONE) for k in range(3)]
+
+        ours = partial(work, images, channel_axis=-1, **ONE)
+        assert_array_equal(ours(), np.stack(each_alone(), axis=1))
+        times = race(ours, each_alone, rounds=15)
+        yield Row(
+            f"`{work.__name__}` with `channel_axis`, RGB",
+            "each channel alone",
+            *(t / 128 for t in times),
+            0.91,
+        )
+
+
 def regions() -> Iterator[Row]:
     image, labels, random = mosaic(3200), np.zeros((3200, 3200), np.int32), np.random.default_rng(0)
     boxes = []
@@ -181,7 +199,7 @@ def regions() -> Iterator[Row]:
         )
 
 
-BENCHMARKS = [ranklets, threads, large, cooccurrence, haralick, amt, maps, regions]
+BENCHMARKS = [ranklets, threads, large, cooccurrence, haralick, amt, channels, maps, regions]
 
 
 def main(names: list[str]) -> None:

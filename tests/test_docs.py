@@ -31,6 +31,7 @@ def workplace(tmp_path, random, monkeypatch):
     tifffile.imwrite(
         "scan.tif", np.hstack([texture(random, 0.5, (128, 96)), texture(random, 2.5, (128, 96))])
     )
+    save(Path("strokes.png"), np.kron([[0, 1, 0, 0, 2, 0]], np.eye(128, 32)).astype(np.uint8))
     rows = [
         f"{save(Path(f'surfaces/{k}.png'), texture(random, 1 + k / 10, (128, 128))).name},{k}"
         for k in range(15)

@@ -19,6 +19,7 @@ from gputex.features.sets import FeatureSet
 from gputex.models.guard import Guard
 from gputex.models.kinds import KINDS
 from gputex.models.model import Model
+from gputex.models.settings import share
 
 FORMAT, VERSION = "gputex model", 2
 _HEADER = "model.json"
@@ -40,6 +41,7 @@ def _contents(model: Model) -> tuple[str, dict[str, Array]]:
         "classes": list(model.classes),
         "estimator": settings,
         "guard": model.guard and model.guard.header(),
+        **({"smoothing": model.smoothing} if model.smoothing else {}),
     }
     guarding = (
         {f"guard_{name}": values for name, values in model.guard.arrays().items()} if model.guard else {}
@@ -134,10 +136,13 @@ def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
     if header["version"] == 1:  # it has two kinds, which it does not name
         header |= {"kind": "npls" if header["targets"] else "svm", "guard": None}
     tile = None if header["tile"] is None else whole_number(header["tile"], "its tile size", 1, LONGEST)
+    share(header.get("smoothing", 0), "its smoothing")
     if header["kind"] not in KINDS:
         raise ValueError(f"its kind, {header['kind']!r}, is unknown here, and may need a newer gputex")
     fitted = KINDS[header["kind"]].restored(header, features.shape, partial(_array, archive, ""))
     guard = header["guard"] and Guard.restored(
         header["guard"], features.count, partial(_array, archive, "guard_")
     )
-    return Model(features, fitted, tile, channel, tuple(header["depths"]), guard or None)
+    return Model(
+        features, fitted, tile, channel, tuple(header["depths"]), guard or None, header.get("smoothing")
+    )

@@ -95,6 +95,9 @@ class Model:
     guard: Guard | None = None
     """Model format 1 has none."""
 
+    smoothing: float | None = None
+    """If segmenting made it: how widely that smoothed its votes, in tiles."""
+
     asked: Asked = field(default_factory=Asked)
     """Not a part of its file."""
 

@@ -8,7 +8,7 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gputex as api
-from gputex.pipeline import map_blocks
+from gputex.pipeline import map_blocks, map_grid
 from tests.textures import class_folders, gputex, save, texture
 
 SCALE, TIEPOINTS, KEYS = 33550, 33922, 34735
@@ -24,7 +24,7 @@ def read(path):
 
 @pytest.mark.parametrize("block", [32, 1024])
 def test_a_feature_map_equals_the_library_whatever_the_block(tmp_path, random, monkeypatch, block):
-    monkeypatch.setattr(map_blocks, "_BLOCK_PIXELS", block)
+    monkeypatch.setattr(map_grid, "_BLOCK_PIXELS", block)
     monkeypatch.setattr(map_blocks, "PART_PIXELS", 2000)
     image = texture(random, 1, (90, 150)).astype(np.int16) * 9
     image[:30, :40] = -1
@@ -137,3 +137,52 @@ def test_a_mosaic_of_five_brodatz_textures(shared, tmp_path):
     share = (read(tmp_path / "m.tif")[0] == tiles[..., 0, 0])[pure].mean()
     print(f"{share:.2%} of {pure.sum()} positions")
     assert share >= 0.95
+
+
+@pytest.mark.parametrize(("tile", "stride"), [(16, 1), (15, 4), (16, 5), (8, 20)])
+def test_a_full_size_map_has_the_nearest_tiles_value_at_every_pixel(
+    tmp_path, random, monkeypatch, tile, stride
+):
+    monkeypatch.setattr(map_grid, "_BLOCK_PIXELS", 32)
+    image = texture(random, 1, (70, 93)).clip(1)
+    image[30:33, 50:57] = 0
+    geo = [(SCALE, "d", 3, (10, 20, 0)), (TIEPOINTS, "d", 6, (0, 0, 0, 5000, 9000, 0)), (42113, "s", 0, "0")]
+    tifffile.imwrite(tmp_path / "a.tif", image, extratags=geo)
+    options = ["--features", "intensity", "--tile", tile, "--stride", stride, "--full-size"]
+    gputex("map", tmp_path / "a.tif", "-o", tmp_path / "m.tif", *options)
+
+    values, _, tags = read(tmp_path / "m.tif")
+    tiles = api.feature_map(image, "intensity", tile=tile, stride=stride, mask=image).astype(np.float32)
+    rows, columns = (
+        np.abs(np.arange(length)[:, None] + 0.25 - (np.arange(count) * stride + tile // 2)).argmin(axis=1)
+        for length, count in zip(image.shape, tiles.shape, strict=False)
+    )
+    assert_array_equal(values, np.where(image[..., None] > 0, tiles[rows][:, columns], np.nan))
+    assert (tags[SCALE], tags[TIEPOINTS]) == ((10, 20, 0), (0, 0, 0, 5000, 9000, 0))
+
+
+def test_withheld_pixels_of_a_full_size_map_stay_nodata(tmp_path, random):
+    gputex(
+        "train",
+        class_folders(tmp_path / "photos", random),
+        "--tile",
+        32,
+        "-o",
+        model := tmp_path / "m.gputex",
+    )
+    scene = np.hstack([texture(random, 0.5, (70, 75)), np.full((70, 75), 9, np.uint8)])
+    gputex(
+        "map",
+        save(tmp_path / "a.png", scene),
+        "--model",
+        model,
+        "--stride",
+        8,
+        "--full-size",
+        "-o",
+        tmp_path / "m.tif",
+    )
+    classes, about, _ = read(tmp_path / "m.tif")
+    assert classes.shape == read(tmp_path / "m.confidence.tif")[0].shape == scene.shape
+    assert (classes[:, :50] == about["classes"].index("fine")).all()
+    assert (classes[:, 100:] == 255).all()

@@ -1,8 +1,10 @@
 import base64
+import html
 import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import imagecodecs
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -109,3 +111,17 @@ def test_plots_draw_their_data_on_the_callers_axis(random):
     assert_array_equal(shown[2:39, 2:39], api.ranklet_transform(image, 4)[0])
     overlay = api.plot_map(image, np.zeros((4, 4)), tile=16, stride=8, ax=next(axes)).images[1]
     assert list(overlay.get_extent()) == [4, 36, 36, 4]
+
+
+def test_explore_shows_each_point_as_its_own_picture(tmp_path, random):
+    images = {f"<{k}>.png": np.repeat(texture(random, 1 + k, (1, 64)), 64, axis=0) for k in range(4)}
+    for name, image in images.items():
+        save(tmp_path / "in" / name, image)
+    gputex("explore", tmp_path / "in", "--features", "glcm", "--rank", 2, "-o", tmp_path / "e.html")
+    found = re.findall(
+        r'<img src="data:image/png;base64,([^"]*)" alt="([^"]*)">', (tmp_path / "e.html").read_text()
+    )
+    assert [html.unescape(name) for _, name in found] == list(images)
+    for (data, _), image in zip(found, images.values(), strict=True):
+        shown = imagecodecs.png_decode(base64.b64decode(data))[..., 0]
+        assert np.corrcoef(shown.ravel(), image.ravel())[0, 1] > 0.99

@@ -1,12 +1,16 @@
 """Labelling a survey: a guess from scribbles or from k-means, then rounds of learning from its own sure parts."""
 
 import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.extmath import randomized_svd
+from threadpoolctl import threadpool_limits
 
 from gputex.core.arrays import Array
 from gputex.features.sets import FeatureSet
@@ -15,14 +19,18 @@ from gputex.models.scaling import fit_scaling
 from gputex.models.svm.estimator import TextureSVC
 
 from .survey import Survey
-from .votes import blurred, smoothed
+from .votes import SPREAD, blurred, smoothed
 
-SVM = {"C": 1.0, "whiten": 0.8, "solver": "sklearn"}
+SVM = {"C": 1.0, "whiten": 0.8, "solver": "sklearn", "class_weight": "balanced"}
 """Forgiving, since some of its labels are its own mistakes."""
 
 _COMPONENTS, _CLUSTERED = 100, 40
 _ROUNDS, _SAMPLES = 3, 600
-_SURE_SPREAD, _SURE_SHARE = 0.5, 0.6
+_SURE_SPREAD, _SURE_SHARE = 1.25, 0.6
+"""A cell is sure if it has this share of the votes, when they are smoothed this much more widely than usual."""
+
+_SPREADS = (SPREAD, SPREAD / 2, SPREAD / 4)
+_TOLERABLE_LOSS = 0.05
 _BORDER_COST = 0.12
 """The share of the pixels within a tile's width along a border that are likely to be wrong."""
 
@@ -35,19 +43,27 @@ class Taught(NamedTuple):
     points: Array
 
 
-class Attempt(NamedTuple):
+@dataclass(frozen=True)
+class Attempt:
     survey: Survey
     taught: Taught | None
     votes: Array
     """(patches, rows, columns), with -1 where a cell is not usable."""
 
     class_count: int
+    spread: float = SPREAD
 
     def sure(self, most: int) -> tuple[Array, Array]:
         """About so many cells whose neighbours agree, by their numbers; and their classes."""
-        shares = smoothed(self.votes, self.class_count, self.survey.cells, _SURE_SPREAD)[self.survey.usable]
-        classes, votes = shares.argmax(axis=1), self.votes[self.survey.usable]
-        sure = shares.max(axis=1) > _SURE_SHARE
+        shares = smoothed(self.votes, self.class_count, self.survey.cells, _SURE_SPREAD * self.spread)[
+            self.survey.usable
+        ]
+        votes = self.votes[self.survey.usable]
+        # Smoothing gnaws at small regions, and every round would learn to take more of them. So a class's share is
+        # measured against what it reaches in the midst of its own votes.
+        for number in np.unique(votes):
+            shares[:, number] /= np.quantile(shares[votes == number, number], 0.8) ** 2
+        classes, sure = shares.argmax(axis=1), shares.max(axis=1) > _SURE_SHARE * shares.sum(axis=1)
         if not self.taught:  # nothing else would keep a scattered cluster alive
             scattered = ~np.isin(votes, classes[sure])
             classes, sure = np.where(scattered, votes, classes), sure | scattered
@@ -55,24 +71,37 @@ class Attempt(NamedTuple):
         numbers = numbers[some_of_each(classes[numbers], max(most, 20 * self.class_count))]
         return numbers, classes[numbers]
 
-    def doubt(self) -> float:
-        """A guess at the share of wrong pixels. Small tiles vote noisily, and large ones blur the borders."""
-        cells, usable = self.survey.cells, self.survey.usable
-        labels = np.where(
-            usable, smoothed(self.votes, self.class_count, cells, _SURE_SPREAD).argmax(axis=3), -1
-        )
+    @cached_property
+    def _labels(self) -> Array:
+        shares = smoothed(self.votes, self.class_count, self.survey.cells, _SURE_SPREAD * self.spread)
+        return np.where(self.survey.usable, shares.argmax(axis=3), -1)
+
+    def blur_at(self, tile: int) -> float:
+        """The share of the pixels that tiles of this size are likely to get wrong along its borders."""
+        labels = self._labels
         pairs = [(labels[:, 1:], labels[:, :-1]), (labels[:, :, 1:], labels[:, :, :-1])]
         borders = sum(
             np.count_nonzero((one != other) & (np.minimum(one, other) >= 0)) for one, other in pairs
         )
-        wrong = np.count_nonzero(labels != self.votes) + _BORDER_COST * borders * cells.tile / cells.stride
-        if self.taught:
-            classes, numbers = self.taught.classes, self.survey.numbers_at(self.taught.points)
-            missed = (numbers >= 0) & (labels[usable][numbers] != classes)
-            lost = np.bincount(classes, missed) / np.maximum(np.bincount(classes, numbers >= 0), 1)
-        else:
-            lost = np.bincount(labels[usable], minlength=self.class_count) == 0
-        return float(wrong / usable.sum() + lost.mean())
+        return float(_BORDER_COST * borders * tile / self.survey.cells.stride / len(self.survey.features))
+
+    @cached_property
+    def lost(self) -> float:
+        """The share of a class's scribbles that end up in another; or that of the clusters that vanish."""
+        labels = self._labels[self.survey.usable]
+        if not self.taught:
+            return float((np.bincount(labels, minlength=self.class_count) == 0).mean())
+        classes, numbers = self.taught.classes, self.survey.numbers_at(self.taught.points)
+        missed = (numbers >= 0) & (labels[numbers] != classes)
+        return float(
+            (np.bincount(classes, missed) / np.maximum(np.bincount(classes, numbers >= 0), 1)).mean()
+        )
+
+    @cached_property
+    def doubt(self) -> float:
+        """A guess at the share of wrong pixels. Small tiles vote noisily; large ones blur, and lose classes."""
+        noise = (self._labels != self.votes)[self.survey.usable].mean()
+        return float(noise + self.blur_at(self.survey.cells.tile) + self.lost)
 
 
 def feature_weights(features: FeatureSet, brightness: float = 0.1) -> Array:
@@ -96,7 +125,7 @@ def _on_grid(usable: Array, values: Array, elsewhere: float) -> Array:
     return grid
 
 
-def _refined(attempt: Attempt, Z: Array) -> Attempt:
+def _after_rounds(attempt: Attempt, Z: Array) -> Attempt:
     """``Z`` has the survey's cells, and after them the taught tiles."""
     usable, cells = attempt.survey.usable, len(attempt.survey.features)
     taught = attempt.taught.classes if attempt.taught else np.empty(0, int)
@@ -106,8 +135,18 @@ def _refined(attempt: Attempt, Z: Array) -> Attempt:
         votes = svm.fit(np.r_[Z[numbers], Z[cells:]], np.r_[classes, taught]).predict(Z[:cells])
         if not attempt.taught and len(np.unique(votes)) < attempt.class_count:
             break
-        attempt = attempt._replace(votes=_on_grid(usable, votes, -1))
+        attempt = replace(attempt, votes=_on_grid(usable, votes, -1))
     return attempt
+
+
+def _refined(attempt: Attempt, Z: Array) -> Attempt:
+    """With less smoothing, if the usual would wipe out a class of small regions."""
+    found = []
+    for spread in _SPREADS:
+        found.append(_after_rounds(replace(attempt, spread=spread), Z))
+        if found[-1].lost <= _TOLERABLE_LOSS:
+            break
+    return min(found, key=attrgetter("doubt"))
 
 
 def from_scribbles(survey: Survey, features: FeatureSet, taught: Taught) -> Attempt:
@@ -115,9 +154,9 @@ def from_scribbles(survey: Survey, features: FeatureSet, taught: Taught) -> Atte
         len(survey.features),
         _reduced(features, feature_weights(features), np.r_[survey.features, taught.features]),
     )
-    svm = TextureSVC(gamma="wide", scaling="none", whiten=0.2, solver="sklearn").fit(
-        Z[cells:], taught.classes
-    )
+    # Nearly linear, or the few overlapping tiles of a short stroke would match nothing but themselves.
+    svm = TextureSVC(gamma=0.05 / Z.shape[1], scaling="none", solver="sklearn", class_weight="balanced")
+    svm.fit(Z[cells:], taught.classes)
     votes = _on_grid(survey.usable, svm.predict(Z[:cells]), -1)
     return _refined(Attempt(survey, taught, votes, len(svm.classes_)), Z)
 
@@ -125,10 +164,10 @@ def from_scribbles(survey: Survey, features: FeatureSet, taught: Taught) -> Atte
 def from_clusters(survey: Survey, features: FeatureSet, count: int, brightness: float) -> Attempt | None:
     """None if the cells are of fewer kinds than that."""
     Z = _reduced(features, feature_weights(features, brightness), survey.features)
-    smooth = blurred(_on_grid(survey.usable, Z[:, :_CLUSTERED], 0), survey.usable, survey.cells)[
+    smooth = blurred(_on_grid(survey.usable, Z[:, :_CLUSTERED], 0), survey.usable, survey.cells, SPREAD)[
         survey.usable
     ]
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), threadpool_limits(1, "openmp"):  # its sums would depend on the threads
         warnings.simplefilter("ignore", ConvergenceWarning)
         clusters = KMeans(count, n_init=5, random_state=0).fit_predict(smooth.round(6))
     if len(np.unique(clusters)) < count:

@@ -1,7 +1,10 @@
 """The model that segments an image, with the tile size that suits it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
+from operator import attrgetter
 
 import numpy as np
 
@@ -60,11 +63,8 @@ class Lesson:
             )
         tiles = [self.tile] if self.tile else _tiles_to_try(self.canvas.shape, self.features)
         check_tile_fits(self.canvas.shape, tiles[0])
-        attempts = (
-            self._with_scribbles(tiles, self.scribbles) if self.scribbles else self._with_clusters(tiles)
-        )
         with stage("learning"):
-            best = min(attempts, key=Attempt.doubt, default=None)
+            best = self._best_attempt(tiles)
         if best is None and self.scribbles:
             raise InputError(
                 f"some {argument('scribbles')} have too little data round them for these features"
@@ -76,55 +76,48 @@ class Lesson:
             )
         return self._fitted(best, for_others)
 
-    def _surveys(self, tiles: Sequence[int], wanted: Array) -> Iterator[list[Survey]]:
-        """Two at a time, so that two threads have work and little is held."""
+    def _best_attempt(self, tiles: Sequence[int]) -> Attempt | None:
+        """Two sizes at a time, for the sake of threads and memory, until larger ones would only blur the borders."""
+        found: list[Attempt] = []
         for start in range(0, len(tiles), 2):
             reached(start, len(tiles))
-            yield [
-                survey_of(self.canvas, self.features, tile, wanted, self.placement)
-                for tile in tiles[start : start + 2]
-            ]
+            if found and found[0].blur_at(tiles[start]) > found[0].doubt:
+                break
+            some = tiles[start : start + 2]
+            new = self._with_scribbles(some, self.scribbles) if self.scribbles else self._with_clusters(some)
+            found = sorted([*found, *filter(None, new)], key=attrgetter("doubt"))[:1]
         reached(len(tiles), len(tiles))
+        return next(iter(found), None)
 
-    def _with_scribbles(self, tiles: Sequence[int], scribbles: Scribbles) -> Iterator[Attempt]:
-        centred = dict(
-            zip(
-                tiles,
-                features_at(self.canvas, scribbles.points, self.features, tiles, self.placement),
-                strict=True,
-            )
-        )
-
-        def attempt(survey: Survey) -> Attempt | None:
-            whole = np.isfinite(X := centred[survey.cells.tile]).all(axis=1)
-            taught = Taught(X[whole], scribbles.classes[whole], scribbles.points[whole])
+    def _with_scribbles(self, tiles: Sequence[int], scribbles: Scribbles) -> Iterator[Attempt | None]:
+        def attempt(task: tuple[Survey, Array]) -> Attempt | None:
+            survey, centred = task
+            whole = np.isfinite(centred).all(axis=1)
+            taught = Taught(centred[whole], scribbles.classes[whole], scribbles.points[whole])
             if len(np.unique(taught.classes)) < len(scribbles.values) or not len(survey.features):
                 return None
             return from_scribbles(survey, self.features, taught)
 
-        for surveys in self._surveys(
-            tiles, scribbles.points[np.unique(scribbles.classes, return_index=True)[1]]
-        ):
-            yield from filter(None, spread(attempt, surveys))
+        one_of_each = scribbles.points[np.unique(scribbles.classes, return_index=True)[1]]
+        surveys = [survey_of(self.canvas, self.features, tile, one_of_each, self.placement) for tile in tiles]
+        centred = features_at(self.canvas, scribbles.points, self.features, tiles, self.placement)
+        return spread(attempt, zip(surveys, centred, strict=True))
 
-    def _with_clusters(self, tiles: Sequence[int]) -> Iterator[Attempt]:
+    def _with_clusters(self, tiles: Sequence[int]) -> Iterator[Attempt | None]:
         """Nothing says whether brightness matters, so it is tried with it and without."""
-        count = self.classes or 0
-        kinds = {family.family == "intensity" for family in self.features.families}
+        count, kinds = self.classes or 0, {family.family == "intensity" for family in self.features.families}
 
         def attempt(task: tuple[Survey, float]) -> Attempt | None:
             survey, brightness = task
-            has_room = len(survey.features) * survey.cells.stride**2 >= count * survey.cells.tile**2
-            is_part = (
-                len(survey.patches) > 1
-                and len(survey.features) >= count
-                and np.prod(self.canvas.shape) >= count * survey.cells.tile**2
-            )
-            return from_clusters(survey, self.features, count, brightness) if has_room or is_part else None
+            whole_tiles = survey.usable.mean() * math.prod(self.canvas.shape) / survey.cells.tile**2
+            has_room = count <= min(whole_tiles, len(survey.features))
+            return from_clusters(survey, self.features, count, brightness) if has_room else None
 
-        for surveys in self._surveys(tiles, np.empty((0, 2), int)):
-            tasks = [(survey, brightness) for survey in surveys for brightness in (0.1, 1e-9)[: len(kinds)]]
-            yield from filter(None, spread(attempt, tasks))
+        surveys = [
+            survey_of(self.canvas, self.features, tile, np.empty((0, 2), int), self.placement)
+            for tile in tiles
+        ]
+        return spread(attempt, product(surveys, (0.1, 1e-9)[: len(kinds)]))
 
     def _fitted(self, attempt: Attempt, for_others: bool) -> Model:
         (numbers, classes), tile = attempt.sure(_SAMPLES), attempt.survey.cells.tile
@@ -138,7 +131,7 @@ class Lesson:
         svm = classifier_for(
             self.features, **SVM, feature_weights=feature_weights(self.features), probability=for_others
         )
-        model = Model(self.features, svm.fit(X, y, groups=groups).fitted(), tile)
+        model = Model(self.features, svm.fit(X, y, groups=groups).fitted(), tile, smoothing=attempt.spread)
         if not for_others:
             return model
         coverage = np.zeros(len(y), COVERAGE)

@@ -16,16 +16,16 @@ from gputex.pipeline.map_grid import inside
 
 from .canvas import Canvas, Cells, has_data
 
-_SPREAD = 0.4
-"""The deviation of the Gaussian that smooths the votes, in tiles."""
+SPREAD = 0.4
+"""The usual deviation of the Gaussian that smooths the votes, in tiles."""
 
 
-def smoothed(votes: Array, classes: int, cells: Cells, spread: float = _SPREAD) -> Array:
+def smoothed(votes: Array, classes: int, cells: Cells, spread: float) -> Array:
     """(..., rows, columns, classes) shares from (..., rows, columns) votes, of which -1 is none."""
     return blurred((votes[..., None] == np.arange(classes)).astype(np.float32), votes >= 0, cells, spread)
 
 
-def blurred(values: Array, usable: Array, cells: Cells, spread: float = _SPREAD) -> Array:
+def blurred(values: Array, usable: Array, cells: Cells, spread: float) -> Array:
     """The local means of (..., rows, columns, n) values, which are 0 where they are not ``usable``."""
     from scipy.ndimage import gaussian_filter
 
@@ -63,13 +63,17 @@ class Labeller:
     def cells(self) -> Cells:
         return Cells(self.model.tile or 1)
 
+    @property
+    def spread(self) -> float:
+        return self.model.smoothing or SPREAD
+
     def task(self, canvas: Canvas, block: Block) -> tuple[Block, ImageBatch]:
         return block, canvas.read(self.cells.pixels_of(self._cells_round(block)))
 
     def _cells_round(self, block: Block) -> Block:
         """All that its pixels depend on, so that blocks leave no seam."""
         stride, (rows, columns) = self.cells.stride, self.cells.covering(self.shape)
-        margin = math.ceil(3 * _SPREAD * self.cells.tile / stride) + 1
+        margin = math.ceil(3 * self.spread * self.cells.tile / stride) + 1
         return Block(
             max(block.top // stride - margin, 0),
             max(block.left // stride - margin, 0),
@@ -95,7 +99,7 @@ class Labeller:
         valid = has_data(pixels.cropped(inside((rows, columns), cells.pixels_of(around))))
         labels, best = np.zeros(valid.shape, np.int16), np.zeros(valid.shape, np.float32)
         if valid.any():
-            shares = smoothed(self._votes(pixels), count, cells)
+            shares = smoothed(self._votes(pixels), count, cells, self.spread)
             if (
                 silent := ~shares.any(axis=2)
             ).any() and not silent.all():  # slivers of data take the nearest votes

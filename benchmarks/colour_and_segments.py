@@ -1,0 +1,83 @@
+"""The tables of docs/accuracy.md on colour and on segmentation."""
+
+import tempfile
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from skimage.feature import multiscale_basic_features
+from sklearn.ensemble import RandomForestClassifier
+
+import gputex
+
+from .albums import data_folder
+from .common import table
+from .mosaics import mosaic_of
+
+# None of these sets took part in choosing the defaults.
+MOSAICS = {
+    "Brodatz, coarse": "brodatz/D101.gif D18.gif D28.gif D87.gif D56.gif",
+    "Brodatz, coarse too": "brodatz/D20.gif D1.gif D46.gif D104.gif D3.gif",
+    "Brodatz, fine": "brodatz/D4.gif D17.gif D29.gif D82.gif D85.gif",
+    "VisTex, coarse": "vistex/Flowers.0005.png Leaves.0003.png Food.0006.png Brick.0004.png Fabric.0013.png",
+    "VisTex, mixed": "vistex/Leaves.0008.png Water.0005.png Tile.0004.png Fabric.0007.png Wood.0002.png",
+}
+
+
+def colour() -> None:
+    rows = []
+    for name in ("multiband", "coloured-brodatz"):
+        with tempfile.TemporaryDirectory() as scratch:
+            halves = Path(scratch, "left"), Path(scratch, "right")
+            for path in data_folder().glob(f"colour/{name}/*.png"):
+                for folder, half in zip(
+                    halves, np.hsplit(gputex.read_image(path, channel="all"), 2), strict=True
+                ):
+                    folder.mkdir(exist_ok=True)
+                    (folder / path.name).write_bytes(imagecodecs.png_encode(np.ascontiguousarray(half)))
+            results = [
+                gputex.evaluate(training, gputex.Recipe(tile=64, colour=in_colour), test=test)
+                for training, test in (halves, halves[::-1])
+                for in_colour in (False, True)
+            ]
+        rows.append([name, *(f"{100 * result.accuracy:.1f}" for result in results)])
+    table(["", "left to right: luma", "`--colour`", "right to left: luma", "`--colour`"], rows)
+
+
+def _matched(labels: np.ndarray, truth: np.ndarray) -> float:
+    """The share that is right once each cluster is given its best class, one to one."""
+    counts = np.zeros((labels.max() + 1, truth.max() + 1), int)
+    np.add.at(counts, (labels, truth), 1)
+    return counts[linear_sum_assignment(-counts)].sum() / truth.size
+
+
+def _forest(image: np.ndarray, scribbles: np.ndarray) -> np.ndarray:
+    features, painted = multiscale_basic_features(image, sigma_min=1, sigma_max=16), scribbles > 0
+    forest = RandomForestClassifier(100, n_jobs=-1, random_state=0).fit(features[painted], scribbles[painted])
+    return forest.predict(features.reshape(image.size, -1)).reshape(image.shape)
+
+
+def segmentation() -> None:
+    mosaics = {
+        "`mosaic`": [
+            gputex.read_image(data_folder() / f"mosaic/{name}.png")
+            for name in ("image", "truth", "scribbles")
+        ]
+    }
+    for seed, (name, files) in enumerate(MOSAICS.items()):
+        album, _, names = files.partition("/")
+        textures = [gputex.read_image(data_folder() / album / file) for file in names.split()]
+        mosaics |= {
+            name + ", equalised" * equalised: mosaic_of(textures, seed, equalised)
+            for equalised in (False, True)
+        }
+    rows = []
+    for name, (image, truth, scribbles) in mosaics.items():
+        shares = (
+            (gputex.segment(image, scribbles=scribbles) == truth).mean(),
+            (_forest(image, scribbles) == truth).mean(),
+            _matched(gputex.segment(image, classes=5), truth),
+        )
+        rows.append([name, *(f"{100 * share:.1f}" for share in shares)])
+    table(["pixels right, %", "`--scribbles`", "scikit-image and a forest", "`--classes 5`"], rows)
