@@ -16,7 +16,9 @@ def test_demo_prints_the_invariance_table(tmp_path, monkeypatch):
     assert len(lines) == 4
     assert all(float(line.split()[-2]) > 95 for line in lines)
     classes = tifffile.imread("gputex-demo/map.tif")
-    assert [classes[50, x] for x in (20, 105, 180)] == [0, 1, 2]
+    assert [classes[128, x] for x in (0, 240, 385, 511)] == [1, 2, 3, 2]
+    assert classes.shape == (256, 512)
+    assert classes.all()
     assert (tmp_path / "gputex-demo/map.overlay.png").exists()
 
 

@@ -32,8 +32,8 @@ def test_the_causes_of_failures_too(photos, tmp_path):
     assert failure.cause.endswith("pick one with channel=0 to 4")
     stderr = gputex("evaluate", photos, "--report", tmp_path / "r.html", status=1).stderr
     assert (
-        "fine/channel=0.tif: its 5 bands are neither grey nor colour; pick one with --channel 0 to 4"
-        in stderr
+        "fine/channel=0.tif: its 5 bands are neither grey nor colour; give --channel all, "
+        "or pick one with --channel 0 to 4" in stderr
     )
     assert "--channel 0 to 4" in (tmp_path / "r.html").read_text("utf-8")
 

@@ -12,7 +12,7 @@ import gputex as api
 from gputex.io.images.georeference import Georeference
 from gputex.io.maps.layout import Layout
 from gputex.io.maps.writers import writer_for
-from gputex.pipeline import map_blocks
+from gputex.pipeline import map_grid
 from tests.io.test_rasters import PLACED, write
 from tests.textures import class_folders, gputex, save, texture
 
@@ -36,7 +36,7 @@ def in_imagej(paths):
 @pytest.fixture
 def maps(tmp_path, random, monkeypatch):
     """One of classes, the same of a georeferenced image, and a stack of features; each of several blocks."""
-    monkeypatch.setattr(map_blocks, "_BLOCK_PIXELS", 32)
+    monkeypatch.setattr(map_grid, "_BLOCK_PIXELS", 32)
     pixels = np.hstack([texture(random, 2.5, (70, 50)), texture(random, 0.5, (70, 50))])
     plain, placed = save(tmp_path / "a.png", pixels), write(tmp_path / "b.tif", pixels[None], **PLACED)
     gputex("train", class_folders(tmp_path / "photos", random), "--tile", 32, "-o", tmp_path / "model")

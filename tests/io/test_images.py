@@ -45,7 +45,7 @@ def test_the_format_collections_agree_with_pillow(shared):
             continue
         with open_sources(path) as pages, Image.open(path) as image:
             page, upright = next(pages), ImageOps.exif_transpose(image)
-            ours = _masked(as_grey(page).read()).astype(float)
+            ours = _masked((grey := as_grey(page).read()).planes, grey.mask).astype(float)
             assert ours.shape == page.shape
         if upright.mode.startswith(("I", "F")):
             expected = np.asarray(upright, float)

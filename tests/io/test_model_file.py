@@ -161,6 +161,6 @@ def test_absurd_shapes_and_wrong_types_are_damage(tmp_path, fault):
             altered(
                 tmp_path / "m",
                 replaced,
-                **{"channel": {"channel": [1]}, "classes": {"classes": "abc"}}.get(fault, {}),
+                **{"channel": {"channel": [1, 2]}, "classes": {"classes": "abc"}}.get(fault, {}),
             )
         )

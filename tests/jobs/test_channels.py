@@ -142,12 +142,11 @@ def test_colour_tells_tints_apart_and_evaluate_mentions_it(photos, tmp_path):
     assert json.loads(result.stdout)["accuracy"] == 1
     assert "--channel all" in gputex("evaluate", photos, "--colour", "--features", "glcm", status=2).stderr
     gputex("extract", photos, "--colour", "-o", tmp_path / "t.parquet")
-    assert (
-        json.loads(gputex("evaluate", tmp_path / "t.parquet", "--features", "intensity", "--json").stdout)[
-            "accuracy"
-        ]
-        == 1
+    stored, read = (
+        api.evaluate(source, api.Recipe("intensity", channel="all"))
+        for source in (tmp_path / "t.parquet", photos)
     )
+    assert_array_equal(stored.tested.rows.features, read.tested.rows.features)
 
 
 def test_a_colour_model_predicts_maps_and_refuses_grey(photos, tmp_path, random, backend):

@@ -143,7 +143,7 @@ def test_the_coverage_of_a_map_is_that_of_its_tiles(random):
     found = coverage_of_tiles(image, features, 9, 4)
     assert_array_equal(found, coverage_of(tiled(image, 9, 4), features))
     first = image.planes[:9, :9][image.mask[:9, :9]]
-    assert found[0].item() == (np.isfinite(first).sum(), ((first < 0.2) | (first > 0.7)).sum())
+    assert found[0].item()[:2] == (np.isfinite(first).sum(), ((first < 0.2) | (first > 0.7)).sum())
 
 
 def test_evaluate_says_what_it_would_withhold(photos, tmp_path):

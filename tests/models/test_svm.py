@@ -119,7 +119,7 @@ def test_blocks_share_their_pooled_deviation(random):
     [
         ({}, "aaaa", "only one class: a"),
         ({"C": 0}, "aabb", "C must be a positive"),
-        ({"gamma": "wide"}, "aabb", "gamma must be"),
+        ({"gamma": "broad"}, "aabb", "gamma must be"),
         ({"whiten": 2}, "aabb", "whiten must be a number from 0 to 1"),
         ({"blocks": [0]}, "aabb", "one entry for each of the 4"),
         ({"scaling": "unit"}, "aabb", "scaling must be"),

@@ -210,7 +210,7 @@ def test_absurd_arguments_end_with_a_message(photos, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "option", [["--tile", 32, "--tile", 64], ["--channel", 0, "--channel=1"], ["-o", "other.csv"]]
+    "option", [["--tile", 32, "--tile", 64], ["--octaves", 1, "--octaves=2"], ["-o", "other.csv"]]
 )
 def test_a_second_value_is_refused(photos, option):
     assert "takes one value" in extract(photos, *option, status=2)[1]

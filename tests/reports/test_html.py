@@ -72,7 +72,10 @@ def test_the_worst_mistake_is_read_again(photos):
     assert result.truth[worst] != result.predicted[worst]
     expected = api.read_image(photos / rows.files[worst])[top : top + 32, left : left + 32]
     assert_array_equal(
-        result.tested.extraction.picture(rows.files[worst], rows.place(worst)).planes, expected
+        result.tested.extraction.pictures([(rows.files[worst], rows.place(worst))], lambda own: own.planes)[
+            0
+        ],
+        expected,
     )
 
 

@@ -86,8 +86,8 @@ def _grey(colours: Colours, number: int | None) -> _Grey:
     if number is None and colours.model == "other":
         count = channel_count(colours)
         raise ImageError(
-            f"its {count} bands are neither grey nor colour; pick one with {argument('channel', 0)} to {count - 1}, "
-            f"or give {argument('channel', repr(ALL))}"
+            f"its {count} bands are neither grey nor colour; give {argument('channel', repr(ALL))}, "
+            f"or pick one with {argument('channel', 0)} to {count - 1}"
         )
     chosen = [number] if number is not None else colours.visible if palette is None else [0, 1, 2]
     if (
