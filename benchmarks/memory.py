@@ -112,16 +112,6 @@ def main() -> None:
         measure(
             "`map`, the same with stride 32", "map", cube, "-o", scratch / "m.tif", "--stride", 32, *bands
         )
-        measure(
-            "`segment --classes 3`, the same",
-            "segment",
-            cube,
-            "-o",
-            scratch / "s.tif",
-            "--classes",
-            3,
-            *bands[:2],
-        )
         for k in range(8):
             (scratch / f"classes/{k % 2}").mkdir(parents=True, exist_ok=True)
             write_photograph(scratch / f"classes/{k % 2}/{k}.jpg", 200 + 50 * k, 300)

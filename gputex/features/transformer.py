@@ -61,7 +61,10 @@ class Transformer(TransformerMixin, BaseEstimator, OwnTransformer):
         """
         features, axis = self.feature_set(), channel_axis_of(self)
         samples = as_samples(features, X, axis)
-        features = features if axis is None else for_numbered_channels(features, channels_in(samples))
+        if axis is not None:
+            if (count := channels_in(samples)) != getattr(self, "n_channels_", count):
+                raise ValueError(f"the images have {count} channels, but those of fit had {self.n_channels_}")
+            features = for_numbered_channels(features, count)
         values = compute_samples(features, samples, self.placement())
         return values if self.flatten else values.reshape(len(values), *features.shape)
 
@@ -122,10 +125,11 @@ class CombinedFeatures(Transformer):
         return placement_of(list(self.families), super().placement())
 
 
-def as_transformer(features: Any) -> Transformer:
+def as_transformer(features: Any, channel_axis: int | None = None) -> Transformer:
     """A new, flattening transformer for whatever users pass as ``features``."""
     if isinstance(features, Transformer):
-        return cast(Transformer, clone(features).set_params(flatten=True))
+        given = {} if channel_axis is None else {"channel_axis": channel_axis}
+        return cast(Transformer, clone(features).set_params(flatten=True, **given))
     parts = [
         transformer_class(family.family).from_arguments(vars(family))
         for family in as_feature_set(features).families
@@ -135,6 +139,8 @@ def as_transformer(features: Any) -> Transformer:
     return cast(
         Transformer,
         transformer.set_params(
-            backend=placement.backend, n_jobs=placement.n_jobs, channel_axis=channel_axis_of(features)
+            backend=placement.backend,
+            n_jobs=placement.n_jobs,
+            channel_axis=channel_axis_of(features) if channel_axis is None else channel_axis,
         ),
     )

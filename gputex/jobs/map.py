@@ -39,7 +39,7 @@ def recipe_for_map(recipe: Recipe, model: Model | None) -> tuple[Recipe, int]:
         )
     recipe = recipe.for_model(model) if model else recipe.with_default("ranklet")
     if recipe.tile is None and model:
-        raise InputError(f"give {tile}: the model was trained on whole images")
+        raise InputError(f"give {tile}: the model was trained on whole images, objects or boxes")
     if recipe.tile is None:
         raise InputError(f"give {argument('model')}, or {features} and {tile}")
     if (

@@ -81,7 +81,7 @@ class TexturePipeline(Pipeline):
     def set_params(self, **params: Any) -> Self:
         before, old = self._defaults(), self.steps[-1][1]
         if isinstance(params.get("features"), str | list | tuple) and params["features"] != "passthrough":
-            params["features"] = as_transformer(params["features"])
+            params["features"] = as_transformer(params["features"], channel_axis_of(self.steps[0][1]))
         super().set_params(**params)
         name, estimator = self.steps[-1]
         for setting in self._defaults():  # one default may depend on those before it
@@ -107,13 +107,15 @@ class TexturePipeline(Pipeline):
         return _space_settings(features, has_channels) if isinstance(estimator, TextureRegressor) else {}
 
 
-def make_classifier(features: Any, **settings: Any) -> Pipeline:
+def make_classifier(features: Any, *, channel_axis: int | None = None, **settings: Any) -> Pipeline:
     """The pipeline from images to classes that the commands use.
 
     Parameters
     ----------
     features : transformer, name, or a list of them
         Several are concatenated, with equal weight for each. Any set with ordinal features is whitened.
+    channel_axis : int, optional
+        For the transformer, if the images have channels.
     **settings
         For `TextureSVC`, such as ``probability=True`` for ``predict_proba``.
 
@@ -127,18 +129,20 @@ def make_classifier(features: Any, **settings: Any) -> Pipeline:
     >>> make_classifier("ranklet", C=10)["svm"].C
     10
     """
-    transformer = as_transformer(features)
+    transformer = as_transformer(features, channel_axis)
     svm = classifier_for(transformer.feature_set(), channel_axis_of(transformer) is not None, **settings)
     return TexturePipeline([("features", transformer), ("svm", svm)], fixed=tuple(settings))
 
 
-def make_regressor(features: Any, **settings: Any) -> Pipeline:
+def make_regressor(features: Any, *, channel_axis: int | None = None, **settings: Any) -> Pipeline:
     """The pipeline from images to numbers that the commands use.
 
     Parameters
     ----------
     features : transformer, name, or a list of them
         Several are concatenated, with equal weight for each.
+    channel_axis : int, optional
+        For the transformer, if the images have channels.
     **settings
         For `TextureRegressor`.
 
@@ -152,6 +156,6 @@ def make_regressor(features: Any, **settings: Any) -> Pipeline:
     >>> make_regressor("glcm", log=False)["regressor"].log
     False
     """
-    transformer = as_transformer(features)
+    transformer = as_transformer(features, channel_axis)
     regressor = regressor_for(transformer.feature_set(), channel_axis_of(transformer) is not None, **settings)
     return TexturePipeline([("features", transformer), ("regressor", regressor)], fixed=tuple(settings))

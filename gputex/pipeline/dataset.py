@@ -149,7 +149,9 @@ def load_dataset(
             f"Left out {left_out} of {listed.sum()} samples: their regions are too small for these features."
         )
     if not keep.any():
-        raise NothingDone(rows.failures, "no sample has enough pixels inside its mask or box")
+        side = max(family.smallest_side for family in plan.features.families)
+        message = f"no sample has enough pixels inside its mask or box; these {argument('features')} need {side}×{side}"
+        raise NothingDone(rows.failures, message)
     if not keep.all():
         rows, stack = rows.take(keep), stack[:, keep]
     kept = [entry for entry, wanted in zip(entries, keep, strict=True) if entry and wanted]

@@ -76,7 +76,7 @@ class KeptColumns:
         for row, key in () if self._labels.has_boxes else self._labels.keys.items():
             if cells[row] != cells[first := self._labels.entries[key].row]:
                 raise InputError(
-                    f"rows {first} and {row} of the label table list {key[0]} with another {header} each"
+                    f"rows {first} and {row} of the label table list {key[0]} with different values of {header!r}"
                 )
 
     def of(self, rows: Rows) -> list[Columns]:

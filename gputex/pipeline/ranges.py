@@ -164,7 +164,8 @@ def _with_measured_ranges(
     ranges = some(
         (f"{low!r} to {high!r}{name}" for ((low, high), _), name in zip(found, names, strict=True)), 12
     )
-    inform(f"The intensity range of these files is {ranges}; {argument('value_range')} replaces it.")
+    if any(summary.low <= summary.high for summary in summaries):
+        inform(f"The intensity range of these files is {ranges}; {argument('value_range')} replaces it.")
     doubts = [(name, doubt) for (_, doubt), name in zip(found, names, strict=True) if doubt]
     for name, doubt in doubts[:3]:
         warn(f"Range{name}: {doubt}" if name else doubt)

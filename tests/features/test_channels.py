@@ -76,6 +76,8 @@ def test_transformers_take_stacks_and_lists(images):
         flat.feature_names()
     assert_array_equal(flat.fit_transform(images), expected.reshape(2, -1))
     assert flat.feature_names()[3 * 52 + 1] == "c1_x2_glcm_d1_0_contrast"
+    with pytest.raises(ValueError, match="those of fit had 3"):
+        flat.transform(images[..., :2])
     with pytest.raises(ValueError, match="number of channels: 2 and 3"):
         flat.transform([images[0], images[1, ..., :2]])
 
@@ -97,9 +99,7 @@ def test_maps_and_regions(backend, images):
 
 def test_a_pipeline_scales_channels_as_the_commands_do(random):
     images, y = random.integers(0, 256, (12, 24, 24, 2), np.uint8), np.arange(12) % 3
-    pipeline = clone(gputex.make_classifier([gputex.OrdinalFeatures(channel_axis=-1), "intensity"])).fit(
-        images, y
-    )
+    pipeline = clone(gputex.make_classifier(["ordinal", "intensity"], channel_axis=-1)).fit(images, y)
     X = pipeline["features"].transform(images)
     own = classifier_for(as_feature_set(["ordinal", "intensity"]).for_channels("ab")).fit(X, y)
     assert_allclose(pipeline.decision_function(images), own.decision_function(X), atol=1e-9)

@@ -33,7 +33,7 @@ def scenes(tmp_path, random):
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_each_row_gives_a_row_with_its_other_columns(scenes, tmp_path, suffix):
     (tmp_path / "boxes.csv").write_text(
-        "Width;File;Row;Col;Height;Id;note;Ra\n30;1.png;5;7;28;007;=1+1;1.5\n30;1.png;5;7;28.0;8;;2\n4;0.png;0;116;60;9;x;0.25\n"
+        "Width;File;Row;Col;Height;Id;note;Ra\n30;1.png;5;7;28;007;=1+1;1.5\n30;1.png;5;7;2.8e1;8;;2\n4;0.png;0;116;60;9;x;0.25\n"
     )
     gputex("extract", *scenes, "-o", output := tmp_path / f"t.{suffix}")
     table = (

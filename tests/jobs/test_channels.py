@@ -239,3 +239,19 @@ def test_the_colour_textures(shared, tmp_path):
             tmp_path / name / "left", api.Recipe(tile=64, colour=True), test=tmp_path / name / "right"
         )
         assert result.accuracy >= least
+
+
+def test_all_means_the_channels_of_most_files_however_many_pages_they_have(photos, tmp_path, random):
+    tifffile.imwrite(photos / "stack.tif", bands(random, 12), photometric="minisblack")
+    written = api.extract(photos, tmp_path / "t.csv", api.Recipe("intensity", channel="all"))
+    assert (written.rows, [failure.file for failure in written.failures]) == (8, ["stack.tif"])
+
+
+def test_the_filters_of_a_qptiff_name_its_channels(tmp_path, random):
+    planes = bands(random, 2)
+    with tifffile.TiffWriter(tmp_path / "a.qptiff") as file:
+        for plane, name in zip(planes, ("DAPI", "Cy5"), strict=True):
+            text = f"<PerkinElmer-QPI-ImageDescription><Name>{name}</Name></PerkinElmer-QPI-ImageDescription>"
+            file.write(plane, description=text, software="PerkinElmer-QPI", metadata=None)
+        file.write(np.zeros((8, 8, 3), np.uint8), software="PerkinElmer-QPI", metadata=None)
+    assert_array_equal(api.read_image(tmp_path / "a.qptiff", channel="Cy5"), planes[1])

@@ -72,9 +72,21 @@ def test_a_small_class_survives(random):
 
 def test_only_pixels_without_data_get_no_label(random, strokes):
     image = scene(random).astype(float)
-    image[:, 40:75] = np.nan
-    image[::7, 57] = 100
-    assert_array_equal(api.segment(image, scribbles=strokes) == 0, np.isnan(image))
+    image[:, 40:60] = image[::10] = image[random.random(SHAPE) < 0.03] = np.nan
+    for options, expected in [({"scribbles": strokes}, np.where(LEFT, 7, 3)), ({"classes": 2}, 2 - LEFT)]:
+        labels = api.segment(image, **options)
+        assert_array_equal(labels == 0, np.isnan(image))
+        assert (labels == expected)[labels > 0].mean() > 0.95
+
+
+def test_an_island_too_small_for_the_features_gets_no_guess(random, strokes, caplog):
+    inside = np.pad(np.ones(SHAPE, bool), [(0, 100), (0, 0)])
+    inside[180:192, 130:142] = True
+    image, paint = np.tile(scene(random), (2, 1)), np.pad(strokes, [(0, 100), (0, 0)])
+    assert not api.segment(image, scribbles=paint, mask=inside)[100:].any()
+    assert "144 pixels got no label" in caplog.text
+    with pytest.raises(ValueError, match="need 19×19 pixels with data"):
+        api.segment(image[100:], classes=2, mask=inside[100:])
 
 
 def test_a_large_image_is_learnt_from_patches_and_labelled_without_seams(random, strokes, monkeypatch):
@@ -101,7 +113,7 @@ def test_the_command_keeps_the_placement_and_saves_a_model(tmp_path, random, str
     with rasterio.open(tmp_path / "s.tif") as file:
         labels = file.read(1)
         assert (file.transform, file.crs, file.nodata) == (*place.values(), 0)
-        assert json.loads(file.tags()["TIFFTAG_IMAGEDESCRIPTION"])["classes"] == ["255", "16711680"]
+        assert json.loads(file.tags()["TIFFTAG_IMAGEDESCRIPTION"])["classes"] == ["#0000ff", "#ff0000"]
     assert_array_equal(labels == 0, image == 0)
     assert (labels == 1 + LEFT)[image > 0].mean() > 0.97
     pixels = np.count_nonzero(labels == 2)

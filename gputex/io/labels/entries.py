@@ -21,6 +21,7 @@ _DECIMAL = re.compile(r"-?\d*[.,]?\d+")
 _OTHER_BOXES = [
     {"x", "y", "width", "height"},
     {"x", "y", "w", "h"},
+    {"row", "col", "h", "w"},
     {"xmin", "ymin"},
     {"row", "column", "height", "width"},
 ]

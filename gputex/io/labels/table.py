@@ -6,11 +6,13 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from gputex.core.checks import LONGEST
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, some
 from gputex.core.places import BOX_COLUMNS, PLACE_COLUMNS
 from gputex.io.images.suffixes import names_an_image
 
+from .numbers import parse_column
 from .sheets import Sheet, readings
 
 _FILE_HEADERS = ("file", "filename", "file name", "file_name", "path", "image")
@@ -18,7 +20,6 @@ _LIKE_A_FILE_HEADER = re.compile(
     r"((image|img|picture|photo|file)[-_. ]?(file)?[-_. ]?(name|path)?|fname|path)s?"
 )
 _NO_VALUE = re.compile(r"[-+]?nan|#(n/a|div/0!|value!|ref!|name\?|num!|null!)", re.IGNORECASE)
-_WHOLE = re.compile(r"\+?(\d{1,10})([.,]0*)?")
 _ROWS_LOOKED_AT = 100
 _LABEL_HEADERS = ("label", "class", "prediction")
 
@@ -169,21 +170,22 @@ class Table:
     def has_boxes(self, taken: Sequence[str]) -> bool:
         """Not if its rows are letters, as those of wells are."""
         named = all(name in self.headers and name not in taken for name in BOX_COLUMNS)
-        return named and not all(cell.isalpha() for cell in self.column("row").values())
+        return named and not "".join(self.column("row").values()).isalpha()
 
     def boxes(self, taken: Sequence[str]) -> dict[str, dict[int, int]]:
         """As `places`, and with the four columns of boxes."""
         found = self.places([*taken, *BOX_COLUMNS])
         for name in BOX_COLUMNS:
             cells, least = self.filled(name), int(name in ("height", "width"))
-            numbers = {
-                row: int(whole[1]) if (whole := _WHOLE.fullmatch(cell)) else -1 for row, cell in cells.items()
-            }
-            faults = [
-                f"row {row}: {name} is {cells[row]}" for row, number in numbers.items() if number < least
+            numbers = parse_column(cells, self.delimiter)
+            wrong = [
+                row for row, own in numbers.items() if not (own.is_integer() and least <= own <= LONGEST)
             ]
-            refuse(faults, f". A box's {name} is a whole number of pixels, from {least}")
-            found[name] = numbers
+            refuse(
+                [f"row {row}: {name} is {cells[row]}" for row in wrong],
+                f". A box's {name} is a whole number of pixels, from {least}",
+            )
+            found[name] = {row: int(own) for row, own in numbers.items()}
         return found
 
     def places(self, taken: Sequence[str]) -> dict[str, dict[int, int]]:

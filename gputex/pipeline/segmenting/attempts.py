@@ -1,6 +1,5 @@
 """Labelling a survey: a guess from scribbles or from k-means, then rounds of learning from its own sure parts."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
@@ -8,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
@@ -167,10 +165,9 @@ def from_clusters(survey: Survey, features: FeatureSet, count: int, brightness: 
     smooth = blurred(_on_grid(survey.usable, Z[:, :_CLUSTERED], 0), survey.usable, survey.cells, SPREAD)[
         survey.usable
     ]
-    with warnings.catch_warnings(), threadpool_limits(1, "openmp"):  # its sums would depend on the threads
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        clusters = KMeans(count, n_init=5, random_state=0).fit_predict(smooth.round(6))
-    if len(np.unique(clusters)) < count:
+    if len(np.unique(smooth[:, :3].round(4), axis=0)) < count:
         return None
+    with threadpool_limits(1, "openmp"):  # its sums would depend on the threads
+        clusters = KMeans(count, n_init=5, random_state=0).fit_predict(smooth)
     by_size = np.argsort(np.argsort(-np.bincount(clusters), kind="stable"))
     return _refined(Attempt(survey, None, _on_grid(survey.usable, by_size[clusters], -1), count), Z)

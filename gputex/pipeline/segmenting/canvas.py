@@ -1,6 +1,7 @@
 """An image that is mirrored beyond its edges, so that a whole tile is centred on every pixel."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,11 @@ import numpy as np
 from gputex.core.arrays import Array
 from gputex.core.batch import Box, ImageBatch, with_nan
 from gputex.core.blocks import Block, ceil_div
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
+from gputex.features.sets import FeatureSet
+
+_WIDEST_GAP = 4
 
 
 def _mirrored(part: slice, length: int) -> Array:
@@ -31,6 +37,26 @@ class Canvas(NamedTuple):
 def has_data(image: ImageBatch) -> Array:
     """In every channel."""
     return ~np.isnan(with_nan(image))
+
+
+def too_little_data(features: FeatureSet, where: str = "anywhere") -> InputError:
+    side = max(family.smallest_side for family in features.families)
+    return InputError(
+        f"these features need {side}×{side} pixels with data in every channel, and there are none {where}; "
+        f"leave out empty channels, or give {argument('features', repr('glcm'))}, which need less"
+    )
+
+
+def patched(image: ImageBatch) -> ImageBatch:
+    """Specks and thin lines without data take the nearest pixel's values, or they would spoil every tile they touch."""
+    from scipy import ndimage
+
+    valid = has_data(image)
+    if valid.all() or not valid.any():
+        return image
+    closed = ndimage.minimum_filter(ndimage.maximum_filter(valid, _WIDEST_GAP + 1), _WIDEST_GAP + 1)
+    rows, columns = ndimage.distance_transform_edt(~valid, return_distances=False, return_indices=True)
+    return replace(image, data=image.data[:, rows, columns], mask=closed)
 
 
 class Cells(NamedTuple):

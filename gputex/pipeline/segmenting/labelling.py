@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
 from gputex.core.batch import Box
 from gputex.core.blocks import Block
 from gputex.core.checks import whole_number
 from gputex.core.errors import InputError
-from gputex.core.messages import argument
+from gputex.core.messages import argument, warn
 from gputex.io.maps.layout import Layout
 from gputex.models.model import Model
 from gputex.models.steps import watched
@@ -17,9 +19,9 @@ from gputex.pipeline.map_grid import Grid
 from gputex.pipeline.plan import Plan
 from gputex.pipeline.workers import Workers
 
-from .canvas import Canvas, Cells
+from .canvas import Canvas, Cells, too_little_data
 from .scribbles import MOST_CLASSES, find_scribbles
-from .votes import Labeller
+from .votes import NO_VOTE, Labeller
 
 _MOST_TEXTURED_CHANNELS = 8
 
@@ -74,4 +76,11 @@ def label_blocks(
     blocks = layout.blocks()
     labeller = Labeller(model, canvas.shape, backend, workers.threads_per_task(len(blocks)))
     results = workers.map(labeller, (labeller.task(canvas, block) for block in blocks))
-    return zip(blocks, workers.counted("segment", results, [1] * len(blocks)), strict=True)
+    labelled = unknown = 0
+    for block, classes in zip(blocks, workers.counted("segment", results, [1] * len(blocks)), strict=True):
+        labelled, unknown = labelled + int((classes >= 0).sum()), unknown + int((classes == NO_VOTE).sum())
+        if block == blocks[-1] and not labelled:
+            raise too_little_data(model.features)
+        if block == blocks[-1] and unknown:
+            warn(f"{unknown} pixels got no label: the data round them are too narrow for the features.")
+        yield block, np.maximum(classes, -1)

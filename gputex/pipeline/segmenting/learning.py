@@ -22,7 +22,7 @@ from gputex.models.model import Model
 from gputex.models.steps import reached, spread, stage
 
 from .attempts import SVM, Attempt, Taught, feature_weights, from_clusters, from_scribbles
-from .canvas import Canvas
+from .canvas import Canvas, too_little_data
 from .scribbles import Scribbles, features_at
 from .survey import Survey, survey_of
 
@@ -66,9 +66,7 @@ class Lesson:
         with stage("learning"):
             best = self._best_attempt(tiles)
         if best is None and self.scribbles:
-            raise InputError(
-                f"some {argument('scribbles')} have too little data round them for these features"
-            )
+            raise too_little_data(self.features, f"round some class's {argument('scribbles')}")
         if best is None:
             raise InputError(
                 f"the image cannot hold {self.classes} classes: each needs a tile of its own, of {tiles[0]}×{tiles[0]} "
@@ -117,6 +115,8 @@ class Lesson:
             survey_of(self.canvas, self.features, tile, np.empty((0, 2), int), self.placement)
             for tile in tiles
         ]
+        if tiles[0] <= (self.tile or _TILES[0]) and not any(len(survey.features) for survey in surveys):
+            raise too_little_data(self.features)
         return spread(attempt, product(surveys, (0.1, 1e-9)[: len(kinds)]))
 
     def _fitted(self, attempt: Attempt, for_others: bool) -> Model:
@@ -125,7 +125,7 @@ class Lesson:
         if attempt.taught:
             X, classes = np.r_[X, attempt.taught.features], np.r_[classes, attempt.taught.classes]
             places = np.r_[places, attempt.taught.points]
-        y = self.scribbles.values[classes] if self.scribbles else classes + 1
+        y = self.scribbles.names[classes] if self.scribbles else classes + 1
         # Tiles overlap, so they are held out by neighbourhood.
         groups = np.unique(places // (2 * tile), axis=0, return_inverse=True)[1].ravel()
         svm = classifier_for(

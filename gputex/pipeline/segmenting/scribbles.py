@@ -1,5 +1,6 @@
 """Some pixels of each class that a user has painted."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,11 +11,11 @@ from gputex.core.arrays import Array
 from gputex.core.batch import Box, ImageBatch
 from gputex.core.blocks import ceil_div
 from gputex.core.errors import InputError
-from gputex.core.messages import argument
+from gputex.core.messages import argument, warn
 from gputex.features.sets import FeatureSet
 from gputex.pipeline.units import PART_PIXELS, Part
 
-from .canvas import Canvas, has_data
+from .canvas import Canvas, has_data, patched
 
 MOST_CLASSES = 255
 
@@ -31,6 +32,14 @@ class Scribbles(NamedTuple):
     classes: Array
     """(n,) indices into ``values``."""
 
+    @property
+    def names(self) -> Array:
+        """The values; or if they are colours, these as #rrggbb."""
+        are_colours = 1 << 16 <= self.values.max() <= 1 << 24 and self.values.min() > 0
+        return (
+            np.array([f"#{value % (1 << 24):06x}" for value in self.values]) if are_colours else self.values
+        )
+
 
 def _drawn_first(lots: Array, values: Array, most: int) -> Array:
     """The indices of the pixels with the lowest lots of each value."""
@@ -40,7 +49,7 @@ def _drawn_first(lots: Array, values: Array, most: int) -> Array:
 
 def find_scribbles(canvas: Canvas, read: Callable[[Box], Array]) -> Scribbles:
     """A fair sample of the painted pixels that have data."""
-    random, painted, option = np.random.default_rng(0), set(), argument("scribbles")
+    random, painted, option = np.random.default_rng(0), Counter[int](), argument("scribbles")
     points, values, lots = np.empty((0, 2), np.int64), np.empty(0, np.int64), np.empty(0)
     for strip in Part().strips(
         canvas.shape, ceil_div(PART_PIXELS // 4, canvas.shape[1] * canvas.pixel_weight)
@@ -48,7 +57,11 @@ def find_scribbles(canvas: Canvas, read: Callable[[Box], Array]) -> Scribbles:
         paint = read(strip)
         if not paint.any():
             continue
-        painted |= set(np.unique(paint[paint != 0]).tolist())
+        painted.update(
+            dict(
+                zip(*(own.tolist() for own in np.unique(paint[paint != 0], return_counts=True)), strict=True)
+            )
+        )
         if len(painted) > MOST_CLASSES:
             raise InputError(
                 f"{option} has over {MOST_CLASSES} values; paint each class with one, on a background of 0"
@@ -60,12 +73,16 @@ def find_scribbles(canvas: Canvas, read: Callable[[Box], Array]) -> Scribbles:
         kept = _drawn_first(lots, values, _MOST_OF_A_CLASS)
         points, values, lots = points[kept], values[kept], lots[kept]
     if len(painted) < 2:
-        found = f"only one class, {painted.pop()}" if painted else "nothing painted"
+        found = f"only one class, {min(painted)}" if painted else "nothing painted"
         raise InputError(
             f"{option} has {found}; paint two classes or more, each with a value or colour of its own"
         )
-    if lost := painted - set(values.tolist()):
+    if lost := set(painted) - set(values.tolist()):
         raise InputError(f"the {option} of class {min(lost)} lie only where the image has no data")
+    if max(painted.values()) > 0.8 * canvas.shape[0] * canvas.shape[1]:
+        warn(
+            f"One class of the {option} covers most of the image. If it is their background, make it 0 or transparent."
+        )
     kept = _drawn_first(lots, values, max(_MOST_IN_ALL // len(painted), 20))
     names, classes = np.unique(values[kept], return_inverse=True)
     return Scribbles(names, points[kept], classes)
@@ -80,7 +97,7 @@ def features_at(
 
     def of_some(corners: Array) -> Iterator[Array]:
         around: list[ImageBatch] = [
-            canvas.read(np.s_[y : y + largest, x : x + largest]) for y, x in corners.tolist()
+            patched(canvas.read(np.s_[y : y + largest, x : x + largest])) for y, x in corners.tolist()
         ]
         for tile in tiles:
             own = slice(start := largest // 2 - tile // 2, start + tile)

@@ -12,7 +12,7 @@ from gputex.core.blocks import Block, ceil_div
 from gputex.features.maps import map_features
 from gputex.features.sets import FeatureSet
 
-from .canvas import Canvas, Cells, has_data
+from .canvas import Canvas, Cells, has_data, patched
 
 _MOST_CELLS, _MOST_VALUES = 6400, 1 << 24
 _PATCH = 12
@@ -77,7 +77,7 @@ def survey_of(canvas: Canvas, features: FeatureSet, tile: int, wanted: Array, pl
     cells, usable, found = Cells(tile), [], []
     patches = _patches(canvas, cells, min(_MOST_CELLS, _MOST_VALUES // features.count), wanted)
     for patch in patches:
-        pixels = canvas.read(cells.pixels_of(patch))
+        pixels = patched(canvas.read(cells.pixels_of(patch)))
         values = map_features(pixels, features, tile, cells.stride, placement)
         usable.append(has_data(cells.centres(pixels)) & np.isfinite(values).all(axis=2))
         found.append(values[usable[-1]])

@@ -14,7 +14,10 @@ from gputex.features.maps import map_features
 from gputex.models.model import Model
 from gputex.pipeline.map_grid import inside
 
-from .canvas import Canvas, Cells, has_data
+from .canvas import Canvas, Cells, has_data, patched
+
+NO_VOTE = -2
+"""For a pixel with too little data round it for the features of any tile nearby."""
 
 SPREAD = 0.4
 """The usual deviation of the Gaussian that smooths the votes, in tiles."""
@@ -91,21 +94,13 @@ class Labeller:
         return votes.reshape(values.shape[:2])
 
     def __call__(self, task: tuple[Block, ImageBatch]) -> Array:
-        """The index of each pixel's class; -1 where it has no data."""
-        from scipy.ndimage import distance_transform_edt
-
+        """The index of each pixel's class; -1 where it has no data, or else `NO_VOTE`."""
         (block, pixels), cells, count = task, self.cells, len(self.model.classes)
         around, (rows, columns) = self._cells_round(block), block.grown(0)
         valid = has_data(pixels.cropped(inside((rows, columns), cells.pixels_of(around))))
-        labels, best = np.zeros(valid.shape, np.int16), np.zeros(valid.shape, np.float32)
+        labels, best = np.full(valid.shape, NO_VOTE, np.int16), np.zeros(valid.shape, np.float32)
         if valid.any():
-            shares = smoothed(self._votes(pixels), count, cells, self.spread)
-            if (
-                silent := ~shares.any(axis=2)
-            ).any() and not silent.all():  # slivers of data take the nearest votes
-                shares = shares[
-                    tuple(distance_transform_edt(silent, return_distances=False, return_indices=True))
-                ]
+            shares = smoothed(self._votes(patched(pixels)), count, cells, self.spread)
             for number in np.flatnonzero(shares.any(axis=(0, 1))):
                 across = _between_cells(shares[..., number].T, columns, around.left, cells.stride)
                 share = _between_cells(np.ascontiguousarray(across.T), rows, around.top, cells.stride)
