@@ -72,7 +72,7 @@ def test_a_small_class_survives(random):
 
 def test_only_pixels_without_data_get_no_label(random, strokes):
     image = scene(random).astype(float)
-    image[:, 40:60] = image[::10] = image[random.random(SHAPE) < 0.03] = np.nan
+    image[30:70, 30:50] = image[::10] = image[random.random(SHAPE) < 0.03] = np.nan
     for options, expected in [({"scribbles": strokes}, np.where(LEFT, 7, 3)), ({"classes": 2}, 2 - LEFT)]:
         labels = api.segment(image, **options)
         assert_array_equal(labels == 0, np.isnan(image))
