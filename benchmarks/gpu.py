@@ -3,9 +3,13 @@
 from functools import partial
 
 import cupy
-from numpy.testing import assert_allclose
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
 
 import gputex
+from gputex.features.requests import as_feature_set
+from gputex.models.for_features import classifier_for
+from gputex.models.model import Model
 
 from .common import mosaic, processor, race, tiles
 
@@ -16,6 +20,19 @@ WORK = {
     "13 Haralick statistics": (gputex.glcm_features, 4096, 1e-9, None),
     "AMT Mode 3, 50 scales": (partial(gputex.amt, scales=range(1, 51)), 8192, 1e-4, 50_000),
 }
+
+
+def predictions_a_second(count: int) -> float:
+    """From host arrays, since a machine with a GPU may lack the file readers."""
+    features, batch = as_feature_set("ordinal"), tiles(count)
+    X = gputex.ordinal_features(batch[:1024], backend="cpu")
+    model = Model(
+        features, classifier_for(features).fit(X, X[:, 0].argsort().argsort() * 4 // len(X)).fitted()
+    )
+    assert_array_equal(
+        model.predict(batch[:32]), np.take(model.classes, model.fitted.predict(X[:32])["prediction"])
+    )
+    return count / race(partial(model.predict, batch), rounds=3)[0]
 
 
 def main() -> None:
@@ -35,6 +52,11 @@ def main() -> None:
             f"| {name} | {cells[0]} | {aim or ''} | {cells[1]} | {cells[2]} | {rates['cuda'] / rates['cupy']:.0f}× |",
             flush=True,
         )
+
+    print(
+        f"| `Model.predict`, ordinal features | {predictions_a_second(16384):,.0f} | 20000 | | | |",
+        flush=True,
+    )
 
     print("\n| map of 1024×1024 pixels | cuda | cpu |\n|---|--:|--:|")
     for features, tile, stride in [("glcm", 15, 1), ("ranklet", 64, 4)]:
