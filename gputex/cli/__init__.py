@@ -23,4 +23,5 @@ def main() -> None:
         ):  # stopped and cleaned up: wait for no solver's thread
             sys.stdout.flush()
             os._exit(end.code)
+        gc.freeze()  # or Python would search all the libraries' objects for garbage on its way out
         raise

@@ -29,4 +29,4 @@ def write_overlay(mapped: Mapped | Segmented, path: Path) -> None:
     )
     with replacing(path) as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(file, format="png", dpi=130, bbox_inches="tight")
+        figure.savefig(file, format="png", dpi=130, bbox_inches="tight", pil_kwargs={"compress_level": 2})
