@@ -43,7 +43,7 @@ NOTHING_BLANK = Blank(np.empty(0, np.int64), np.empty(0))
 
 def blank_for(features: FeatureSet) -> Blank:
     full_size = features.at_full_size.with_range((0, 255))
-    side = max(2, *(family.smallest_side for family in full_size.families))
+    side = max(2, full_size.smallest_side)
     frames = np.full(
         (2, len(features.by_channel), side, side), np.array([40, 200], np.uint8)[:, None, None, None]
     )

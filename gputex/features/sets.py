@@ -138,6 +138,11 @@ class FeatureSet:
     def fits(self, size: tuple[int, ...]) -> bool:
         return all(family.fits(size) for family in self.families)
 
+    @property
+    def smallest_side(self) -> int:
+        """The side of the smallest square image that is large enough for every family."""
+        return max(family.smallest_side for family in self.families)
+
     def scaling_blocks(self) -> Array | None:
         """An integer for each feature, shared by those that are scaled together; None if none are."""
         parts = [family for family in self.families for _ in range(family.octaves)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,6 @@ import numpy as np
 
 from gputex.backends.threads import one_blas_thread
 from gputex.core.arrays import Array
-from gputex.core.batch import Box, ImageBatch
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.features.map_room import check_tile_fits
@@ -18,7 +18,7 @@ from gputex.io.atomic import replacing, replacing_path
 from gputex.io.maps.layout import Layout
 from gputex.io.maps.writers import writer_for
 from gputex.io.masks.pairing import MaskChoice
-from gputex.io.masks.reading import open_mask
+from gputex.io.masks.reading import open_mask, read_under
 from gputex.io.model_file import load_model, write_model
 from gputex.models.model import Model
 from gputex.pipeline.checkpoint import claim
@@ -58,11 +58,7 @@ class Segmented(NamedTuple):
 
 
 def _canvas_of(page: Page) -> Canvas:
-    def read(box: Box) -> ImageBatch:
-        return (
-            page.picture.read(box).within(page.objects(box) != 0) if page.objects else page.picture.read(box)
-        )
-
+    read = partial(read_under, page.picture, page.objects)
     return Canvas(page.picture.shape, read, pixel_weight(page.picture.source))
 
 

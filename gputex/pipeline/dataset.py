@@ -149,7 +149,7 @@ def load_dataset(
             f"Left out {left_out} of {listed.sum()} samples: their regions are too small for these features."
         )
     if not keep.any():
-        side = max(family.smallest_side for family in plan.features.families)
+        side = plan.features.smallest_side
         message = f"no sample has enough pixels inside its mask or box; these {argument('features')} need {side}×{side}"
         raise NothingDone(rows.failures, message)
     if not keep.all():

@@ -15,7 +15,7 @@ from gputex.core.blocks import Block
 from gputex.features.coverage import coverage_of_tiles
 from gputex.features.maps import map_features
 from gputex.io.images.source import Picture
-from gputex.io.masks.reading import ObjectReader
+from gputex.io.masks.reading import ObjectReader, read_under
 from gputex.models.fitted import CONFIDENCE
 from gputex.models.model import Model, Tally
 
@@ -81,6 +81,6 @@ def read_blocks(
     for _, members in groupby(blocks, lambda block: (block.top, block.left // together)):
         neighbours = list(members)
         box = needed_by(neighbours[0]._replace(right=neighbours[-1].right))
-        strip = page.read(box).within(objects(box) != 0) if objects else page.read(box)
+        strip = read_under(page, objects, box)
         for block in neighbours:
             yield block, strip.cropped(inside(needed_by(block), box)).with_arrays(np.copy)

@@ -48,7 +48,7 @@ def checked_features(recipe: Recipe) -> FeatureSet:
     if recipe.octaves is not None:
         features = features.with_octaves([recipe.octaves] * len(features.families))
     if tile is not None and not features.fits((whole_number(tile, argument("tile"), 1, LONGEST),) * 2):
-        least = max(family.smallest_side for family in features.families)
+        least = features.smallest_side
         raise InputError(
             f"a tile of {tile} pixels is too small for these features, which need {least}; "
             f"give a larger {argument('tile')}, or other features, windows, scales or octaves"

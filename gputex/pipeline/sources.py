@@ -15,7 +15,7 @@ from gputex.io.images.channels import channel_names, find_channels
 from gputex.io.images.formats import open_sources
 from gputex.io.images.grey import as_grey
 from gputex.io.images.source import ImageSource
-from gputex.io.masks.reading import MaskPages, open_mask
+from gputex.io.masks.reading import MaskPages, open_mask, read_under
 
 from .quantiles import Sketch, sketch_of
 from .units import Part, Unit, strip_rows
@@ -73,7 +73,7 @@ class _Summariser:
             return [header._replace(channels=tuple((k, names.get(k, numbered_channel(k))) for k in numbers))]
         grey, objects, found = as_grey(page, self.channel), mask.reader_for(page) if mask else None, []
         for strip in part.strips(page.shape, strip_rows(page, 1)):
-            image = grey.read(strip).within(objects(strip) != 0) if objects else grey.read(strip)
+            image = read_under(grey, objects, strip)
             found.append([(*extremes(channel), sketch_of(channel)) for channel in image.each_channel()])
         by_channel = (zip(*strips, strict=True) for strips in zip(*found, strict=True))
         return [

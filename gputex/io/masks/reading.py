@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from gputex.core.arrays import Array
-from gputex.core.batch import Box
+from gputex.core.batch import Box, ImageBatch
 from gputex.core.messages import argument, marked, some, warn
 from gputex.io.images.formats import count_pages, open_sources
 from gputex.io.images.source import ImageError, ImageSource, Picture
@@ -114,6 +114,11 @@ def open_mask(
         return
     with ExitStack() as stack:
         yield MaskPages(choice, first, look_beside, stack)
+
+
+def read_under(picture: Picture, objects: ObjectReader | None, box: Box) -> ImageBatch:
+    """A part of a picture, masked outside its objects if it has a mask."""
+    return picture.read(box).within(objects(box) != 0) if objects else picture.read(box)
 
 
 def warn_of_turned(files: Sequence[str]) -> None:

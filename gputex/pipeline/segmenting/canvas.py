@@ -40,7 +40,7 @@ def has_data(image: ImageBatch) -> Array:
 
 
 def too_little_data(features: FeatureSet, where: str = "anywhere") -> InputError:
-    side = max(family.smallest_side for family in features.families)
+    side = features.smallest_side
     return InputError(
         f"these features need {side}×{side} pixels with data in every channel, and there are none {where}; "
         f"leave out empty channels, or give {argument('features', repr('glcm'))}, which need less"

@@ -34,7 +34,7 @@ _SAMPLES = 1000
 
 def _tiles_to_try(shape: tuple[int, int], features: FeatureSet) -> list[int]:
     """Those up to an eighth of the image's mean side, and at least one."""
-    least = max(family.smallest_side for family in features.families)
+    least = features.smallest_side
     fitting = [tile for tile in _TILES if tile >= least + 4 and tile <= min(shape)]
     return (
         [tile for tile in fitting if 64 * tile**2 <= shape[0] * shape[1]]
