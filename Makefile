@@ -45,6 +45,8 @@ bench: .venv-dev/ready
 	$(DEV)/python -m benchmarks.limits
 	$(DEV)/python -m benchmarks.memory
 	$(DEV)/python -m benchmarks.models
+	$(DEV)/python -m benchmarks.volumes
+	$(DEV)/python -m benchmarks.ibsi
 
 accuracy: .venv-dev/ready
 	$(DEV)/python -m benchmarks.accuracy

@@ -18,7 +18,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import gputex
 
-from . import colour_and_segments, trust
+from . import colour_and_segments, trust, volumes
 from .albums import data_folder, halves, kth_tips, set_aside
 from .common import table
 
@@ -155,6 +155,7 @@ TABLES = [
     trust.regression,
     colour_and_segments.colour,
     colour_and_segments.segmentation,
+    volumes.mr_cubes,
 ]
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ WORK = {
     "77 ranklet features": (gputex.ranklet_features, 8192, 1e-9, 50_000),
     "936 ordinal features": (gputex.ordinal_features, 16384, 1e-9, 200_000),
     "13 Haralick statistics": (gputex.glcm_features, 4096, 1e-9, None),
+    "95 IBSI features": (gputex.ibsi_features, 2048, 1e-9, None),
     "AMT Mode 3, 50 scales": (partial(gputex.amt, scales=range(1, 51)), 8192, 1e-4, 50_000),
 }
 
@@ -58,19 +59,19 @@ def main() -> None:
         flush=True,
     )
 
-    print("\n| map of 1024×1024 pixels | cuda | cpu |\n|---|--:|--:|")
-    for features, tile, stride in [("glcm", 15, 1), ("ranklet", 64, 4)]:
-        on = [
-            partial(gputex.feature_map, mosaic(1024), features, tile=tile, stride=stride, backend=name)
-            for name in ("cuda", "cpu")
-        ]
-        assert_allclose(on[0]()[::7, ::7], on[1]()[::7, ::7], rtol=1e-9, atol=1e-9)
-        print(
-            f"| {features}, tile {tile}, stride {stride} | "
-            + " | ".join(f"{t:.2f} s" for t in race(*on, rounds=1))
-            + " |",
-            flush=True,
-        )
+    print("\n| one call | cuda | cpu |\n|---|--:|--:|")
+    volume = tiles(128)
+    for name, work in {
+        "glcm map of 1024×1024, tile 15": partial(gputex.feature_map, mosaic(1024), "glcm", tile=15),
+        "ranklet map of the same, tile 64, stride 4": partial(
+            gputex.feature_map, mosaic(1024), "ranklet", tile=64, stride=4
+        ),
+        "33 ranklet features of 128³": partial(gputex.ranklet_features, volume, ndim=3),
+        "95 IBSI features of 128³": partial(gputex.ibsi_features, volume, ndim=3),
+    }.items():
+        on = [partial(work, backend=backend) for backend in ("cuda", "cpu")]
+        assert_allclose(on[0]().ravel()[::7], on[1]().ravel()[::7], rtol=1e-9, atol=1e-9)
+        print(f"| {name} | " + " | ".join(f"{t:.2f} s" for t in race(*on, rounds=1)) + " |", flush=True)
 
 
 if __name__ == "__main__":

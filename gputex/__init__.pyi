@@ -4,6 +4,8 @@ from .features.amt.transformer import AMTFeatures as AMTFeatures
 from .features.glcm.cooccurrence import cooccurrence as cooccurrence
 from .features.glcm.family import glcm_features as glcm_features
 from .features.glcm.transformer import GLCMFeatures as GLCMFeatures
+from .features.ibsi.family import ibsi_features as ibsi_features
+from .features.ibsi.transformer import IBSIFeatures as IBSIFeatures
 from .features.intensity.family import intensity_features as intensity_features
 from .features.intensity.transformer import IntensityFeatures as IntensityFeatures
 from .features.maps import feature_map as feature_map
@@ -15,6 +17,9 @@ from .features.ranklet.transformer import RankletFeatures as RankletFeatures
 from .features.regions import region_features as region_features
 from .io.images.read import read_image as read_image
 from .io.model_file import load_model as load_model
+from .io.volume import Volume as Volume
+from .io.volume import read_mask as read_mask
+from .io.volume import read_volume as read_volume
 from .jobs.evaluate import evaluate as evaluate
 from .jobs.explore import explore as explore
 from .jobs.extract import extract as extract

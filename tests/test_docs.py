@@ -13,6 +13,7 @@ import typer
 
 import gputex as api
 from gputex.cli.commands import app
+from tests.medical import ras, save_nifti, tissue
 from tests.textures import class_folders, gputex, save, texture
 
 ROOT = Path(__file__).parents[1]
@@ -37,6 +38,10 @@ def workplace(tmp_path, random, monkeypatch):
         for k in range(15)
     ]
     Path("surfaces/labels.csv").write_text("\n".join(["file,Ra", *rows]))
+    for name in ("a.nii.gz", "b.nii.gz"):
+        save_nifti(Path("scans", name), tissue(random, shape=(16, 32, 32)), ras((2, 1, 1)))
+        save_nifti(Path("lesions", name), np.pad(np.ones((8, 24, 24), np.uint8), 4), ras((2, 1, 1)))
+    Path("batch.csv").write_text("ID,Image,Mask\n1,scans/a.nii.gz,lesions/a.nii.gz")
 
 
 @pytest.mark.parametrize(

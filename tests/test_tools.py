@@ -1,6 +1,7 @@
 """`make gpu-check` on machines that lack something, and the Docker image's demands on a driver."""
 
 import re
+import subprocess
 import sys
 from importlib.machinery import ModuleSpec
 from types import SimpleNamespace
@@ -31,6 +32,19 @@ def test_a_real_cuml_is_tried(commands, monkeypatch):
     monkeypatch.setitem(sys.modules, "cuml", SimpleNamespace(__spec__=ModuleSpec("cuml", None)))
     assert gpu_check.main(["cuml"]) == 0
     assert commands[-1].endswith("tests/models/test_on_gpu.py -k installed")
+
+
+def test_its_tests_load_without_the_file_readers():
+    lacking = ["imagecodecs", "rasterio", "pydicom", "nibabel", "nrrd", "tensorly", "dask", "distributed"]
+    files = [command[len(gpu_check.PYTEST)] for command in gpu_check.steps()["tests"].commands]
+    code = f"import sys, pytest; sys.modules |= dict.fromkeys({lacking}); sys.exit(pytest.main())"
+    done = subprocess.run(
+        [sys.executable, "-c", code, "-q", "--collect-only", *files],
+        cwd=gpu_check.ROOT,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout
 
 
 def test_a_slow_first_kernel_is_no_missing_gpu(monkeypatch, capsys):

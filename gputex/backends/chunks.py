@@ -30,7 +30,7 @@ class Chunk:
     """Some images of a batch. They go up to the backend once and as they are, however many methods ask for them."""
 
     def __init__(self, xp: Module, data: Array, mask: Array | None, as_luma: bool) -> None:
-        """``data`` is (n, H, W), or with ``as_luma`` (n, 3, H, W)."""
+        """``data`` is (n, *space), or with ``as_luma`` (n, 3, H, W)."""
         self._xp, self._as_luma = xp, as_luma
         self._original = to_host(data) if xp is np else data
         self._mask = (
@@ -41,7 +41,7 @@ class Chunk:
         self._prepared: dict[bool, tuple[Array, Array | None]] = {}
 
     def pixels(self, order_only: bool) -> tuple[Array, Array | None]:
-        """Contiguous (n, H, W) planes and their mask, which is None if all is known to be inside.
+        """Contiguous (n, *space) planes and their mask, which is None if all is known to be inside.
 
         NaN is outside. So is infinity, except for a method that depends on the pixels' order only.
         """
@@ -112,8 +112,9 @@ def _take(array: Array, start: int, stop: int, axes: int) -> Array:
 
 
 def _chunk(xp: Module, batch: ImageBatch, start: int, stop: int) -> Chunk:
-    mask = None if batch.mask is None else _take(batch.channel_masks, start, stop, 2)
-    return Chunk(xp, _take(batch.data, start, stop, 3 if batch.as_luma else 2), mask, batch.as_luma)
+    ndim = batch.geometry.ndim
+    mask = None if batch.mask is None else _take(batch.channel_masks, start, stop, ndim)
+    return Chunk(xp, _take(batch.data, start, stop, ndim + batch.as_luma), mask, batch.as_luma)
 
 
 def _planes_at_once(backend: Backend, planes: int, cost: int) -> int:

@@ -91,10 +91,15 @@ def resolve(name: str = "auto") -> str:
     return fallback
 
 
+@cache
+def _class_of(name: str) -> type[Backend]:
+    module, class_name = _CLASSES[name]
+    kind: type[Backend] = getattr(import_module(f".{module}", __package__), class_name)
+    return kind
+
+
 def create(name: str = "auto", n_jobs: int | None = None) -> Backend:
-    module, class_name = _CLASSES[resolve(name)]
-    backend: Backend = getattr(import_module(f".{module}", __package__), class_name)(thread_count(n_jobs))
-    return backend
+    return _class_of(resolve(name))(thread_count(n_jobs))
 
 
 def with_backend(placement: Placement, work: Callable[[Backend], Result]) -> Result:

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from gputex import __version__
+from gputex.core.messages import dimensions
 from gputex.reports import text
 
 from .feature_options import FeatureOptions, PixelOptions
@@ -267,7 +268,7 @@ def explore(
 @with_option_groups
 def map_(
     image: OneImage,
-    output: Annotated[Path, output_option("The map to write.", "FILE.tif")],
+    output: Annotated[Path, output_option("The map to write; for a volume, NIfTI or NRRD.", "FILE.tif")],
     masking: MaskOptions,
     measuring: FeatureOptions,
     machine: MachineOptions,
@@ -286,7 +287,7 @@ def map_(
     ] = False,
 ) -> None:
     """Write the features, or a model's predictions, of a tile at every position."""
-    from gputex.jobs.map import confidence_file, map_image, overlay_file
+    from gputex.jobs.map import confidence_file, map_image, overlay_file, picture_file
 
     picture = model and overlay_file(masking.images(image), output, model)
     recipe, resources = measuring.recipe(), machine.resources()
@@ -303,15 +304,15 @@ def map_(
         guard=not guarding.no_guard,
         resources=resources,
     )
-    (rows, columns), what = mapped.layout.shape, "pixels" if full_size else "positions"
-    say(f"Wrote {output}: {rows}×{columns} {what}, of which {mapped.nodata} are nodata.")
+    what = "pixels" if full_size else "positions"
+    say(f"Wrote {output}: {dimensions(mapped.layout.shape)} {what}, of which {mapped.nodata} are nodata.")
     if mapped.has_confidence:
         say(f"Wrote {confidence_file(output)}.")
     if picture:
         from gputex.reports.overlay import write_overlay
 
         write_overlay(mapped, picture)
-        say(f"Wrote {output.with_suffix('.overlay.png')}.")
+        say(f"Wrote {picture_file(output)}.")
 
 
 @app.command(cls=SingleValues)

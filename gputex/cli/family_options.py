@@ -3,11 +3,21 @@
 import inspect
 from typing import Annotated, Any, NamedTuple
 
-from gputex.core.settings import Flag, OneOf, Setting, ValueRange, WholeNumber, WholeNumbers, declared
+from gputex.core.settings import (
+    Flag,
+    Interval,
+    OneOf,
+    PositiveNumber,
+    Setting,
+    ValueRange,
+    WholeNumber,
+    WholeNumbers,
+    declared,
+)
 from gputex.features.catalogue import all_settings
 
 from .groups import OptionGroup
-from .options import option, whole_numbers
+from .options import option, two_numbers, whole_numbers
 from .spelling import option_for
 
 
@@ -28,7 +38,10 @@ class _Option(NamedTuple):
             annotation: Any = Annotated[bool, option(panel, text, None, self.spelling)]
         else:
             metavar, limits = _form(setting)
-            text = f"{setting.help} {limits} Default: {_typed(self.default)}."
+            usual = getattr(setting, "unless_given", None) or (
+                self.default is not None and _typed(self.default)
+            )
+            text = " ".join(filter(None, (setting.help, limits, f"Default: {usual}." if usual else "")))
             annotation = Annotated[str | None, option(panel, text, metavar, self.spelling)]
         unset = False if isinstance(setting, Flag) else None
         return inspect.Parameter(
@@ -47,6 +60,13 @@ class _Option(NamedTuple):
             except ValueError:
                 other = f" or {setting.none_means}" if setting.none_means else ""
                 raise ValueError(f"{self.spelling} takes a whole number{other}, not {given!r}") from None
+        if isinstance(setting, Interval):
+            return two_numbers(given, self.spelling, "-1000,400 or 0,inf")
+        if isinstance(setting, PositiveNumber):
+            try:
+                return float(given)
+            except ValueError:
+                raise ValueError(f"{self.spelling} takes a number, not {given!r}") from None
         return given
 
 
@@ -60,6 +80,8 @@ def _form(setting: Setting) -> tuple[str, str]:
         )
     if isinstance(setting, OneOf):
         return "NAME", f"One of {', '.join(setting.choices)}."
+    if isinstance(setting, Interval | PositiveNumber):
+        return "LOW,HIGH" if isinstance(setting, Interval) else "X", ""
     raise TypeError(f"no option is known for a {type(setting).__name__}")
 
 

@@ -1,6 +1,5 @@
 """The options that say which features to compute."""
 
-import re
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -10,7 +9,7 @@ from gputex.pipeline.settings import Recipe
 
 from .family_options import FamilyOptions
 from .groups import OptionGroup
-from .options import option
+from .options import option, two_numbers
 
 
 @dataclass
@@ -32,13 +31,7 @@ class PixelOptions(OptionGroup):
     def range(self) -> tuple[float, float] | str | None:
         if self.value_range in (None, "image"):
             return self.value_range
-        try:
-            low, high = map(float, re.split(r"\s*(?:,|:|\.\.|(?<=\d)-|\s)\s*", str(self.value_range).strip()))
-        except ValueError:
-            raise ValueError(
-                f"--value-range takes LOW,HIGH such as 0,4095, or image; not {self.value_range!r}"
-            ) from None
-        return low, high
+        return two_numbers(str(self.value_range), "--value-range", "0,4095, or image")
 
 
 @dataclass(kw_only=True)
@@ -52,6 +45,11 @@ class FeatureOptions(OptionGroup):
     colour: Annotated[
         bool, option("Features", "Ordinal features and intensities of red, green and blue.", None, "--colour")
     ] = False
+    spacing: Annotated[
+        str | None,
+        option("Volumes", "Resample to cubic voxels of this side. Default: where they differ.", "MM|native"),
+    ] = None
+    interpolation: Annotated[str | None, option("Volumes", "linear (default) or cubic.", "NAME")] = None
     pixels: PixelOptions
     families: FamilyOptions
 
@@ -69,4 +67,18 @@ class FeatureOptions(OptionGroup):
             self.pixels.range(),
             self.octaves,
             self.colour,
+            self._chosen_spacing(),
+            self.interpolation,
         )
+
+    def _chosen_spacing(self) -> float | str | None:
+        try:
+            return (
+                self.spacing
+                if self.spacing in (None, "native")
+                else float(str(self.spacing).removesuffix("mm"))
+            )
+        except ValueError:
+            raise ValueError(
+                f"--spacing takes one length in mm, such as 1.5, or native; not {self.spacing!r}"
+            ) from None

@@ -1,5 +1,6 @@
 """The options that several commands share, and their translation into the jobs' settings."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -36,6 +37,14 @@ def whole_numbers(text: str | None, name: str) -> tuple[int, ...] | None:
     raise ValueError(f"{name} takes whole numbers such as 4,6,8 or 1-30, not {text!r}")
 
 
+def two_numbers(text: str, name: str, example: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, re.split(r"\s*(?:,|:|\.\.|(?<=\d)-|\s)\s*", text.strip()))
+    except ValueError:
+        raise ValueError(f"{name} takes LOW,HIGH such as {example}; not {text!r}") from None
+    return low, high
+
+
 Seed = Annotated[int, option("Protocol", "Shuffles the folds.", "N")]
 
 
@@ -45,16 +54,36 @@ def output_option(help: str, metavar: str) -> Any:
 
 @dataclass
 class MaskOptions(OptionGroup):
-    masks: Annotated[Path | None, option("Images", "A folder of masks or label images, by stem.", "DIR")] = (
-        None
-    )
+    masks: Annotated[
+        Path | None,
+        option("Images", "A folder of masks or label images, by stem; or one image's mask.", "DIR"),
+    ] = None
     mask_orientation: Annotated[
         str | None,
         option("Images", "upright (default), or stored: masks ignore the EXIF turn of their images.", "NAME"),
     ] = None
 
+    structure: Annotated[
+        list[str] | None,
+        option("Volumes", "Take only the mask's object of this name or number. Repeatable.", "NAME"),
+    ] = None
+    volume: Annotated[
+        bool,
+        option("Volumes", "Take TIFF stacks as volumes, and a DICOM slice as its series.", None, "--volume"),
+    ] = False
+    slices: Annotated[
+        bool, option("Volumes", "Take the slices of any volume as pages.", None, "--slices")
+    ] = False
+
     def images(self, path: Path) -> Images:
-        return Images(path, self.masks, mask_orientation=self.mask_orientation)
+        return Images(
+            path,
+            self.masks,
+            mask_orientation=self.mask_orientation,
+            volume=self.volume,
+            slices=self.slices,
+            structures=self.structure or (),
+        )
 
 
 @dataclass

@@ -52,3 +52,14 @@ def as_float64(array: Array) -> Array:
 def on_device_of(array: Array) -> AbstractContextManager[object]:
     """Makes the GPU that holds ``array`` the current one, if any does."""
     return nullcontext() if array_module(array) is np else array.device
+
+
+def bounding_box(inside: Array) -> tuple[slice, ...] | None:
+    """Of the true elements of a host array; None if there are none."""
+    box: tuple[slice, ...] = ()
+    for axis in range(inside.ndim):
+        used = np.flatnonzero(inside[box].any(axis=tuple(k for k in range(inside.ndim) if k != axis)))
+        if not len(used):
+            return None
+        box += (slice(int(used[0]), int(used[-1]) + 1),)
+    return box

@@ -19,7 +19,7 @@ class Geometry:
     """The distance between pixels along each axis of space, which also says how many axes there are."""
 
     affine: Array | None = None
-    """From a pixel's corner (…, column, 1) to world coordinates, where the image has a place in the world."""
+    """To world coordinates, if it has any: from a pixel's corner (row, column, 1), or a voxel's centre (z, y, x, 1)."""
 
     @property
     def ndim(self) -> int:
@@ -35,6 +35,10 @@ class Geometry:
 
 
 UNPLACED = Geometry()
+
+
+def unplaced(ndim: int) -> Geometry:
+    return UNPLACED if ndim == 2 else Geometry((1.0,) * ndim)
 
 
 @dataclass(frozen=True)
@@ -90,8 +94,10 @@ class ImageBatch:
         """A view of the mask as (*batch, channels, *space)."""
         if self.mask is None or self.masks_channels_apart:
             return self.mask
-        shape = (*self.batch_shape, self.channel_count, *self.size)
-        return self.xp.broadcast_to(self._with_channel_axis(self.mask), shape)
+        masks = self._with_channel_axis(self.mask)
+        if masks.shape == self.data.shape:
+            return masks
+        return self.xp.broadcast_to(masks, (*self.batch_shape, self.channel_count, *self.size))
 
     def _with_channel_axis(self, planes: Array) -> Array:
         return planes[(..., None, *_everything(self.geometry.ndim))]
@@ -179,3 +185,12 @@ def joined_channels(channels: Sequence[ImageBatch]) -> ImageBatch:
     if any(mask is not masks[0] for mask in masks):
         masks[0] = np.stack([np.ones(channels[0].size, bool) if mask is None else mask for mask in masks])
     return ImageBatch(np.stack([channel.planes for channel in channels]), masks[0], channels[0].geometry)
+
+
+def fullest_slice(volume: ImageBatch) -> ImageBatch:
+    """For a picture of one volume on the host: the middle one of the slices with the most inside the mask."""
+    masks = volume.channel_masks
+    inside = np.ones(volume.size[0]) if masks is None else np.count_nonzero(masks, axis=(0, 2, 3))
+    fullest = np.flatnonzero(inside == inside.max())
+    number = int(fullest[len(fullest) // 2])
+    return replace(volume.with_arrays(lambda array: array[..., number, :, :]), geometry=UNPLACED)

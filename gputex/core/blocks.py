@@ -1,5 +1,7 @@
 """Cutting a large image into blocks, so that memory stays bounded and threads have work."""
 
+from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 
@@ -31,3 +33,16 @@ def cut(rows: int, columns: int, most_rows: int, most_columns: int) -> list[Bloc
         for top in range(0, rows, most_rows)
         for left in range(0, columns, most_columns)
     ]
+
+
+def boxes_of(shape: Sequence[int], most: Sequence[int]) -> list[tuple[slice, ...]]:
+    """As `cut`, for any number of axes."""
+    parts = (
+        [slice(start, min(start + step, length)) for start in range(0, length, step)]
+        for length, step in zip(shape, most, strict=True)
+    )
+    return list(product(*parts))
+
+
+def lengths_of(box: Sequence[slice]) -> tuple[int, ...]:
+    return tuple(part.stop - part.start for part in box)

@@ -15,7 +15,7 @@ Range: TypeAlias = tuple[float, float] | Literal["image"]
 
 
 def whole_number(value: Any, name: str, lowest: int, highest: int | None = None) -> int:
-    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    whole = type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
     if not whole or int(value) < lowest or (highest is not None and int(value) > highest):
         allowed = f"of at least {lowest}" if highest is None else f"from {lowest} to {highest}"
         raise InputError(f"{name} must be a whole number {allowed}, not {value!r}")

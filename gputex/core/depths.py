@@ -4,6 +4,9 @@ import numpy as np
 
 EIGHT_BITS = "8-bit"
 
+MEDICAL = "medical"
+"""Of the deeper DICOM, NIfTI and NRRD files. Their values have a unit, so the type that stores them says nothing."""
+
 
 def depth_of(dtype: np.dtype[np.generic]) -> str:
     if dtype.kind == "f":

@@ -39,12 +39,12 @@ def _ranks_by_table(image: Array) -> Array:
 
 
 def dense_ranks(xp: Module, images: Array) -> Array:
-    """For each image of (n, H, W), the number of distinct values below each pixel."""
-    n, height, width = images.shape
-    flat = images.reshape(n, -1)
-    order = xp.argsort(flat, axis=1) + xp.arange(n)[:, None] * (height * width)
+    """For each image of (n, *space), the number of distinct values below each pixel."""
+    flat = images.reshape(len(images), -1)
+    n, pixels = flat.shape
+    order = xp.argsort(flat, axis=1) + xp.arange(n)[:, None] * pixels
     ordered = flat.ravel()[order]
-    dtype = np.uint16 if height * width <= 1 << 16 else np.uint32
+    dtype = np.uint16 if pixels <= 1 << 16 else np.uint32
     climbing = xp.zeros(flat.shape, dtype)
     climbing[:, 1:] = xp.cumsum(ordered[:, 1:] != ordered[:, :-1], axis=1, dtype=dtype)
     ranks = xp.empty(flat.size, dtype)
@@ -53,7 +53,7 @@ def dense_ranks(xp: Module, images: Array) -> Array:
 
 
 def order_keys(xp: Module, images: Array) -> Array:
-    """Contiguous uint8, uint16 or uint32 keys for (n, H, W) images. NaN gets an arbitrary key."""
+    """Contiguous uint8, uint16 or uint32 keys for (n, *space) images. NaN gets an arbitrary key."""
     integers = ordered_integers(xp, images)
     if integers.dtype.itemsize <= 2:
         return integers

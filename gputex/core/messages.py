@@ -5,7 +5,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Self, TypeAlias
 
 _MARKED = re.compile("\0([\\w.]+)(?:=([^\0]*))?\0")
@@ -57,3 +57,16 @@ def some(names: Iterable[object], most: int = 5) -> str:
     """The first few, and how many more there are."""
     listed = list(map(str, names))
     return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
+
+
+def dimensions(size: Iterable[object]) -> str:
+    return "×".join(map(str, size))
+
+
+def sized(size: Sequence[int]) -> str:
+    """Such as "an image of 3×4 pixels"."""
+    return (
+        f"an image of {dimensions(size)} pixels"
+        if len(size) == 2
+        else f"a volume of {dimensions(size)} voxels"
+    )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .arrays import Array
+from .batch import Box
 
 
 class Place(NamedTuple):
@@ -23,15 +24,34 @@ class Place(NamedTuple):
     width: int = 0
     """Of a box of a label table; 0 for any other sample."""
 
+    slice: int = -1
+    """In a volume, that of the first voxel; -1 in a flat image."""
+
+    mask: int = 0
+    """Stands for the mask that a label table names, since it may name several for one file. It is no column."""
+
     @property
-    def box(self) -> tuple[slice, slice]:
-        return slice(self.row, self.row + self.height), slice(self.col, self.col + self.width)
+    def box(self) -> Box:
+        return np.s_[self.row : self.row + self.height, self.col : self.col + self.width]
+
+    @property
+    def corner(self) -> tuple[int, ...]:
+        return (self.row, self.col) if self.slice < 0 else (self.slice, self.row, self.col)
+
+    @classmethod
+    def at(cls, page: int, number: int, corner: Sequence[int]) -> "Place":
+        return cls(page, number, corner[-2], corner[-1], slice=corner[0] if len(corner) == 3 else -1)
 
 
-PLACE_COLUMNS = Place._fields[:4]
+PLACE_COLUMNS = ("page", "object", "row", "col")
 """Those of every table."""
 
-BOX_COLUMNS = Place._fields[2:]
+BOX_COLUMNS = ("row", "col", "height", "width")
+VOLUME_COLUMNS = ("page", "object", "slice", "row", "col")
+
+
+def place_columns(boxes: bool, volumes: bool) -> tuple[str, ...]:
+    return VOLUME_COLUMNS if volumes else (*PLACE_COLUMNS[:2], *BOX_COLUMNS) if boxes else PLACE_COLUMNS
 
 
 def as_columns(places: Sequence[Place]) -> Array:
@@ -42,3 +62,7 @@ def as_columns(places: Sequence[Place]) -> Array:
 def are_boxes(places: Array) -> bool:
     """A job's samples are all boxes, or none is."""
     return bool(places["height"][:1].any())
+
+
+def are_in_volumes(places: Array) -> bool:
+    return bool((places["slice"][:1] >= 0).any())

@@ -4,9 +4,11 @@ A dataclass declares one as ``mode: Annotated[int, WholeNumber("What it does.", 
 the command line's options all follow from that.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cache
+from numbers import Real
 from typing import Any, get_args
 
 from .checks import LONGEST, Range, checked_range, one_of, truth_value, whole_number
@@ -49,7 +51,9 @@ class WholeNumber(Setting):
         return _limits(self.lowest, self.highest)
 
     def in_python(self) -> str:
-        return f"int {self.limits()}" + (f", or None for {self.none_means}" if self.none_means else "")
+        return f"int {self.limits()}" + {None: "", "none": ", or None"}.get(
+            self.none_means, f", or None for {self.none_means}"
+        )
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,13 @@ class WholeNumbers(Setting):
     singular: str
     lowest: int
     highest: int | None = None
+    unless_given: str | None = None
+    """If None is allowed too, the numbers that it stands for, in words."""
 
-    def check(self, value: Any, name: str) -> tuple[int, ...]:
+    def check(self, value: Any, name: str) -> Any:
+        return None if value is None and self.unless_given else self.numbers(value, name)
+
+    def numbers(self, value: Any, name: str) -> tuple[int, ...]:
         listed = value if isinstance(value, Iterable) else [value]
         each = f"{name}: a {self.singular}"
         if not (numbers := tuple(whole_number(number, each, self.lowest, self.highest) for number in listed)):
@@ -71,7 +80,45 @@ class WholeNumbers(Setting):
         return _limits(self.lowest, self.highest)
 
     def in_python(self) -> str:
-        return f"sequence of int {self.limits()}"
+        return f"sequence of int {self.limits()}" + (
+            f"; by default {self.unless_given}" if self.unless_given else ""
+        )
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+@dataclass(frozen=True)
+class PositiveNumber(Setting):
+    """Or None."""
+
+    def check(self, value: Any, name: str) -> float | None:
+        if value is not None and not (_is_number(value) and 0 < value < math.inf):
+            raise InputError(f"{name} must be a positive number, not {value!r}")
+        return None if value is None else float(value)
+
+    def in_python(self) -> str:
+        return "float, optional"
+
+
+@dataclass(frozen=True)
+class Interval(Setting):
+    """Or None. An open end is given as None or as infinite, and kept as None, which JSON has."""
+
+    def check(self, value: Any, name: str) -> tuple[float | None, ...] | None:
+        if value is None:
+            return None
+        given = list(value) if isinstance(value, Iterable) else []
+        ends = [
+            bound if end is None else end for end, bound in zip(given, (-math.inf, math.inf), strict=False)
+        ]
+        if len(given) != 2 or not all(map(_is_number, ends)) or not ends[0] < ends[1]:
+            raise InputError(f"{name} must be two numbers, the lower first, not {value!r}")
+        return tuple(float(end) if math.isfinite(end) else None for end in ends)
+
+    def in_python(self) -> str:
+        return "(low, high), optional"
 
 
 @dataclass(frozen=True)

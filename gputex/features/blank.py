@@ -7,7 +7,7 @@ import numpy as np
 from gputex.backends.registry import Placement
 from gputex.backends.resident import resident
 from gputex.core.arrays import Array, array_module
-from gputex.core.batch import ImageBatch
+from gputex.core.batch import ImageBatch, unplaced
 
 from .sets import FeatureSet
 
@@ -42,11 +42,12 @@ NOTHING_BLANK = Blank(np.empty(0, np.int64), np.empty(0))
 
 
 def blank_for(features: FeatureSet) -> Blank:
+    if features.undefined_when_flat:  # a blank sample then has NaN, and gets no answer anyway
+        return NOTHING_BLANK
     full_size = features.at_full_size.with_range((0, 255))
     side = max(2, full_size.smallest_side)
-    frames = np.full(
-        (2, len(features.by_channel), side, side), np.array([40, 200], np.uint8)[:, None, None, None]
-    )
-    dark, light = full_size.compute(ImageBatch(frames), Placement("numpy", 1))
+    shape = (len(features.by_channel), *(side,) * features.ndim)
+    frames = np.stack([np.full(shape, value, np.uint8) for value in (40, 200)])
+    dark, light = full_size.compute(ImageBatch(frames, None, unplaced(features.ndim)), Placement("numpy", 1))
     shared = np.abs(dark - light) < 1e-12
     return Blank(features.columns_of([1] * len(features.families))[shared], dark[shared])

@@ -46,21 +46,27 @@ def _counted(
 
 def coverage_of(batch: ImageBatch, features: FeatureSet) -> Array:
     """(images,) `COVERAGE` on the host."""
-    images, area = math.prod(batch.batch_shape), math.prod(batch.size)
-    return _counted(batch, features, images, area, lambda pixels: pixels.sum(axis=(-2, -1)))
+    images, area, space = (
+        math.prod(batch.batch_shape),
+        math.prod(batch.size),
+        tuple(range(-len(batch.size), 0)),
+    )
+    return _counted(batch, features, images, area, lambda pixels: pixels.sum(axis=space))
 
 
 def _tile_sums(pixels: Array, tile: int, stride: int) -> Array:
-    for _ in range(2):
-        up_to = np.pad(np.cumsum(pixels, axis=0, dtype=np.int64), ((1, 0), (0, 0)))
-        pixels = (up_to[tile::stride] - up_to[:-tile:stride]).T
+    for _ in range(pixels.ndim):
+        up_to = np.insert(np.cumsum(pixels, axis=0, dtype=np.int64), 0, 0, axis=0)
+        pixels = np.moveaxis(up_to[tile::stride] - up_to[:-tile:stride], 0, -1)
     return pixels
 
 
 def coverage_of_tiles(image: ImageBatch, features: FeatureSet, tile: int, stride: int) -> Array:
     """(positions,) `COVERAGE` for the map of one image on the host."""
     tiles = math.prod(positions(image.size, tile, stride))
-    return _counted(image, features, tiles, tile * tile, lambda pixels: _tile_sums(pixels, tile, stride))
+    return _counted(
+        image, features, tiles, tile ** len(image.size), lambda pixels: _tile_sums(pixels, tile, stride)
+    )
 
 
 def sliver_width(tile: int) -> int:

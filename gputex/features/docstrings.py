@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from gputex.core.settings import Setting, declared
 
-from .settings import OCTAVES, FamilySettings
+from .settings import NDIM, OCTAVES, FamilySettings
 
 Documented = TypeVar("Documented")
 
@@ -20,7 +20,7 @@ _SHARED = {
     The images' axis of channels. Each is analysed on its own, and the result has a channel axis after the images'
     (or positions', or objects') own. A mask with fewer axes than the images serves all channels.""",
     "sample_channels": """channel_axis : int, optional
-    -1 if each image has its channels last; -3, 0 or 1 if first. A row has one channel after another.""",
+    -1 if each image has its channels last; 0 or 1 if first. A row has one channel after another.""",
     "placement": """backend : {"auto", "numpy", "cpu", "cupy", "cuda"}
     Where it runs. "auto" takes a GPU if there is one.
 n_jobs : int, optional
@@ -40,7 +40,7 @@ def _entry(name: str, setting: Setting) -> str:
 
 def documented(settings: type[FamilySettings] | None = None) -> Callable[[Documented], Documented]:
     """Replace $mask and the other shared parts; and with a family's settings, $settings and $references."""
-    parts = {**_SHARED, "octaves": _entry("octaves", OCTAVES)}
+    parts = {**_SHARED, "octaves": _entry("octaves", OCTAVES), "ndim": _entry("ndim", NDIM)}
     if settings:
         parts["settings"] = "\n".join(_entry(*item) for item in declared(settings).items())
         parts["references"] = inspect.cleandoc(settings.references)

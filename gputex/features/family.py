@@ -12,11 +12,11 @@ from gputex.backends.backend import Backend
 from gputex.core.arrays import Array
 from gputex.core.checks import Range
 from gputex.core.errors import InputError
-from gputex.core.messages import argument
+from gputex.core.messages import argument, sized
 from gputex.core.settings import declared
 
 from .octaves import each_octave, octave_names
-from .settings import OCTAVES, FamilySettings
+from .settings import NDIM, OCTAVES, FamilySettings
 
 
 def _passes(check: Callable[[tuple[int, ...]], None], size: tuple[int, ...]) -> bool:
@@ -53,6 +53,9 @@ class Family(FamilySettings):
     whitened: ClassVar[bool] = False
     """Whether classifiers gain from whitening features among which these are."""
 
+    undefined_when_flat: ClassVar[bool] = False
+    """Whether an image of one value lacks some of its features, however large it is."""
+
     tolerance: ClassVar[float] = 1e-9
     """To which the backends agree."""
 
@@ -61,6 +64,7 @@ class Family(FamilySettings):
 
     def __post_init__(self) -> None:
         vars(self)["octaves"] = OCTAVES.check(self.octaves, argument("octaves"))
+        vars(self)["ndim"] = NDIM.check(self.ndim, argument("ndim"))
         for name, setting in declared(type(self)).items():
             vars(self)[name] = setting.check(getattr(self, name), argument(f"{self.family}.{name}"))
 
@@ -87,18 +91,18 @@ class Family(FamilySettings):
         raise NotImplementedError
 
     def compute(self, backend: Backend, images: Array, mask: Array | None) -> Array:
-        """(n, *shape) float64 for contiguous (n, H, W) images of the backend's module."""
+        """(n, *shape) float64 for contiguous (n, *space) images of the backend's module."""
         raise NotImplementedError
 
     def check_size(self, size: tuple[int, ...]) -> None:
-        """Raise a ValueError if an image of this height and width is too small."""
+        """Raise a ValueError if an image of this size is too small."""
 
     def overhead(self) -> int:
         """The memory that `compute` needs for an image whatever its size, in pixels' worth."""
         return 0
 
     def slides(self, tile: int, stride: int) -> bool:
-        """Whether `slide` is faster for such a map than computing each tile."""
+        """Whether `slide` is faster for such a map of a flat image than computing each tile."""
         return False
 
     def slide(self, backend: Backend, images: Array, mask: Array | None, tile: int, stride: int) -> Array:
@@ -108,6 +112,14 @@ class Family(FamilySettings):
     def ignores_padding(self) -> bool:
         """Whether adding masked rows and columns to an image leaves its features as they are."""
         return True
+
+    def cause_of_nan(self) -> str:
+        """What a region is, for which a feature is NaN."""
+        return "too small"
+
+    def goes_by_slices(self) -> bool:
+        """Whether it never looks from one slice of a volume to the next, so that their distance does not matter."""
+        return False
 
     def takes_signals(self) -> bool:
         """Whether a 1-D array is taken as an image of one row."""
@@ -132,7 +144,7 @@ class Family(FamilySettings):
             halved = tuple(length >> octave for length in size)
             if 0 in halved or not _passes(self.check_size, halved):
                 raise InputError(
-                    f"an image of {size[0]}×{size[1]} pixels is too small for {self.octaves} octaves of "
+                    f"{sized(size)} is too small for {self.octaves} octaves of "
                     f"{self.family} features; the most that fit are {argument('octaves', octave)}"
                 )
 
@@ -149,14 +161,18 @@ class Family(FamilySettings):
 
     @cached_property
     def smallest_side(self) -> int:
-        """The side of the smallest square image that is large enough."""
+        """The side of the smallest square or cube that is large enough."""
         sides = (1 << k for k in range(16))
-        enough = next((side for side in sides if self.fits((side, side))), 0)
+        enough = next((side for side in sides if self.fits((side,) * self.ndim)), 0)
         if not enough:
-            self.check_octaves((1 << 15, 1 << 15))
+            self.check_octaves((1 << 15,) * self.ndim)
         return bisect.bisect_left(
-            range(enough), True, lo=enough // 2, key=lambda side: side > 0 and self.fits((side, side))
+            range(enough), True, lo=enough // 2, key=lambda side: side > 0 and self.fits((side,) * self.ndim)
         )
+
+    def facts(self) -> dict[str, Any]:
+        """What a standard asks authors to report besides the settings, in types that JSON has."""
+        return {}
 
     def description(self) -> dict[str, Any]:
         """What determines the features' values, in types that JSON has."""
@@ -167,5 +183,6 @@ class Family(FamilySettings):
             "family": self.family,
             **plain,
             **octaves,
+            **({"ndim": self.ndim} if self.ndim > 2 else {}),
             **({"channel": self.channel.name} if self.channel else {}),
         }

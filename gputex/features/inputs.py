@@ -6,8 +6,12 @@ from typing import Any
 import numpy as np
 
 from gputex.core.arrays import Array, array_module, on_device_of, to_host, to_module
-from gputex.core.batch import ImageBatch
+from gputex.core.batch import ImageBatch, unplaced
 from gputex.core.checks import whole_number
+
+from .settings import NDIM
+
+SHAPES = {2: "height, width", 3: "depth, height, width"}
 
 
 def _holds_arrays(items: Any) -> bool:
@@ -37,7 +41,7 @@ def as_array(images: Any) -> Array:
     return np.asarray(images)
 
 
-def _checked(images: Any) -> Array:
+def _checked(images: Any, ndim: int) -> Array:
     images = as_array(images)
     if images.dtype.kind == "c":
         raise TypeError("complex images have no grey order; pass their magnitude, phase or real part")
@@ -45,12 +49,16 @@ def _checked(images: Any) -> Array:
         raise TypeError(f"images must hold real numbers or booleans, not {images.dtype}")
     if images.size == 0:
         raise ValueError(f"the batch is empty: images have the shape {images.shape}")
-    if images.ndim < 2:
-        raise ValueError(f"images must have the shape (..., height, width), not {images.shape}")
+    if images.ndim < NDIM.check(ndim, "ndim"):
+        raise ValueError(f"images must have the shape (..., {SHAPES[ndim]}), not {images.shape}")
     return images
 
 
-def _check_no_channels(images: Array) -> None:
+def _check_no_channels(images: Array, ndim: int) -> None:
+    if ndim == 3 and (
+        images.ndim == 3 or min(images.shape[-3:-1]) < 16
+    ):  # small volumes may well be so narrow
+        return
     if images.ndim >= 3 and images.shape[-1] in (3, 4):
         raise ValueError(
             f"the shape {images.shape} looks like colour; convert to grey first (gputex.read_image does), "
@@ -63,9 +71,11 @@ def _check_no_channels(images: Array) -> None:
         )
 
 
-def _checked_axis(channel_axis: Any, images: Array) -> int:
-    if images.ndim < 3:
-        raise ValueError(f"with channel_axis, images need three axes or more, not the shape {images.shape}")
+def _checked_axis(channel_axis: Any, images: Array, ndim: int) -> int:
+    if images.ndim <= ndim:
+        raise ValueError(
+            f"with channel_axis, images need {('three', 'four')[ndim - 2]} axes or more, not the shape {images.shape}"
+        )
     return whole_number(channel_axis, "channel_axis", -images.ndim, images.ndim - 1) % int(images.ndim)
 
 
@@ -78,6 +88,8 @@ def _checked_mask(mask: Any, images: Array, axis: int | None) -> Array:
         raise TypeError(f"a mask must hold booleans or real numbers, not {mask.dtype}")
     with on_device_of(images):
         mask = to_module(xp, mask if array_module(mask) is not np or xp is np else mask != 0)
+    if mask.shape == images.shape:
+        return mask
     shared = axis is not None and mask.ndim < images.ndim
     try:
         return xp.broadcast_to(mask, [n for k, n in enumerate(images.shape) if not (shared and k == axis)])
@@ -87,45 +99,47 @@ def _checked_mask(mask: Any, images: Array, axis: int | None) -> Array:
         ) from None
 
 
-def to_batch(images: Any, mask: Any = None, channel_axis: int | None = None) -> ImageBatch:
-    """Check images of shape (..., H, W), or with a channel axis anywhere, and their mask. Masked arrays end here."""
-    images = _checked(images)
-    axis = None if channel_axis is None else _checked_axis(channel_axis, images)
+def to_batch(images: Any, mask: Any = None, channel_axis: int | None = None, ndim: int = 2) -> ImageBatch:
+    """Check images of shape (..., *space), or with a channel axis anywhere, and their mask. Masked arrays end here."""
+    images = _checked(images, ndim)
+    axis = None if channel_axis is None else _checked_axis(channel_axis, images, ndim)
     if axis is None:
-        _check_no_channels(images)
+        _check_no_channels(images, ndim)
     mask = None if mask is None else _checked_mask(mask, images, axis)
     if axis is not None:
         xp = array_module(images)
-        mask = xp.moveaxis(mask, axis, -3) if mask is not None and mask.ndim == images.ndim else mask
-        images = xp.moveaxis(images, axis, -3)
+        mask = xp.moveaxis(mask, axis, -ndim - 1) if mask is not None and mask.ndim == images.ndim else mask
+        images = xp.moveaxis(images, axis, -ndim - 1)
     data = images.data if isinstance(images, np.ma.MaskedArray) else images
-    batch = ImageBatch.of_planes(data, mask) if axis is None else ImageBatch(data, mask)
+    batch = (ImageBatch.of_planes if axis is None else ImageBatch)(data, mask, unplaced(ndim))
     if not np.ma.is_masked(images):
         return batch
     inside = ~np.ma.getmaskarray(images)
     if axis is None:
         return batch.within(inside)
-    return ImageBatch(data, inside if mask is None else inside & (batch.channel_masks != 0))
+    return ImageBatch(data, inside if mask is None else inside & (batch.channel_masks != 0), batch.geometry)
 
 
-def to_planes(images: Any, mask: Any, channel_axis: int | None) -> ImageBatch:
+def to_planes(images: Any, mask: Any, channel_axis: int | None, ndim: int) -> ImageBatch:
     """As `to_batch`, with the channels as the last axis of the batch."""
-    batch = to_batch(images, mask, channel_axis)
+    batch = to_batch(images, mask, channel_axis, ndim)
     return batch if channel_axis is None else batch.channels_as_images()
 
 
-def axis_in_sample(channel_axis: Any) -> int | None:
+def axis_in_sample(channel_axis: Any, ndim: int) -> int | None:
     """A transformer's channel axis, counted from the end. It may be counted with the samples' axis, or without."""
     if channel_axis is None:
         return None
-    axis = whole_number(channel_axis, "channel_axis", -3, 3)
-    return axis if axis < 0 else -3 if axis < 2 else -1
+    axis = whole_number(channel_axis, "channel_axis", -ndim - 1, ndim + 1)
+    if 2 <= axis < ndim:
+        raise ValueError(f"channel_axis={axis} could count the samples' axis or not; count it from the end")
+    return axis if axis < 0 else -ndim - 1 if axis < 2 else -1
 
 
-def one_image(image: Any, mask: Any, channel_axis: int | None) -> ImageBatch:
-    batch = to_batch(image, mask, channel_axis)
+def one_image(image: Any, mask: Any, channel_axis: int | None, ndim: int) -> ImageBatch:
+    batch = to_batch(image, mask, channel_axis, ndim)
     if batch.batch_shape:
-        raise ValueError(f"expected one image of the shape (height, width), not {np.shape(image)}")
+        raise ValueError(f"expected one image of the shape ({SHAPES[ndim]}), not {np.shape(image)}")
     return batch
 
 
@@ -133,23 +147,25 @@ def is_list(samples: Any) -> bool:
     return isinstance(samples, list | tuple) or getattr(samples, "dtype", None) == np.dtype(object)
 
 
-def listed_images(samples: Iterable[Any], signals: bool, channel_axis: int | None) -> list[ImageBatch]:
+def listed_images(
+    samples: Iterable[Any], signals: bool, channel_axis: int | None, ndim: int
+) -> list[ImageBatch]:
     """Each image of a list on its own. With ``signals``, a 1-D array is an image of one row."""
     images = []
     for image in map(as_array, samples):
         if channel_axis is not None:
-            images.append(one_image(image, None, channel_axis))
+            images.append(one_image(image, None, channel_axis, ndim))
             continue
-        if image.ndim != 2 and not (signals and image.ndim == 1):
+        if image.ndim != ndim and not (signals and image.ndim == 1):
             hint = (
-                "; convert colour to grey first (gputex.read_image does), or give channel_axis"
+                "; convert colour to grey first (gputex.read_image does), or give channel_axis; or for volumes, ndim=3"
                 if image.ndim == 3
                 else ""
             )
             raise ValueError(
-                f"each image of a list must have the shape (height, width), not {image.shape}{hint}"
+                f"each image of a list must have the shape ({SHAPES[ndim]}), not {image.shape}{hint}"
             )
-        images.append(to_batch(image if image.ndim == 2 else image[None]))
+        images.append(to_batch(image[(None,) * (ndim - image.ndim)], ndim=ndim))
     if not images:
         raise ValueError("the batch is empty: there are no images in the list")
     if all(image.xp is np for image in images):

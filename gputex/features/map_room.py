@@ -8,18 +8,18 @@ import numpy as np
 
 from gputex.core.checks import LONGEST, whole_number
 from gputex.core.errors import InputError
-from gputex.core.messages import argument
+from gputex.core.messages import argument, sized
 
 from .common.sliding.array import positions
 
 
 def check_tile_fits(size: tuple[int, ...], tile: int) -> None:
     if tile > min(size):
-        raise InputError(f"an image of {size[0]}×{size[1]} pixels is too small for a tile of {tile}")
+        raise InputError(f"{sized(size)} is too small for a tile of {tile}")
 
 
-def check_map(size: tuple[int, ...], tile: int, stride: int) -> tuple[int, int]:
-    """The map's rows and columns."""
+def check_map(size: tuple[int, ...], tile: int, stride: int) -> tuple[int, ...]:
+    """The map's shape."""
     whole_number(stride, argument("stride"), 1, LONGEST)
     check_tile_fits(size, whole_number(tile, argument("tile"), 1, LONGEST))
     return positions(size, tile, stride)
@@ -27,13 +27,14 @@ def check_map(size: tuple[int, ...], tile: int, stride: int) -> tuple[int, int]:
 
 def check_room(size: tuple[int, ...], tile: int, stride: int, each: int, room: int, where: str) -> None:
     """Refuse a map with ``each`` bytes a position that needs more than ``room``, naming a stride that fits."""
-    rows, columns = positions(size, tile, stride)
-    if rows * columns * each > room:
+    shape = positions(size, tile, stride)
+    if math.prod(shape) * each > room:
         strides = range(stride, max(size) + stride + 1)
         fitting = next((s for s in strides if math.prod(positions(size, tile, s)) * each <= room * 0.8), None)
         advice = f"a stride of {fitting} fits" if fitting else "no stride fits"
         raise ValueError(
-            f"a map of {rows:,}×{columns:,} positions needs {rows * columns * each / 1e9:,.1f} GB, "
+            f"a map of {'×'.join(f'{length:,}' for length in shape)} positions "
+            f"needs {math.prod(shape) * each / 1e9:,.1f} GB, "
             f"but {room / 1e9:,.1f} GB are free {where}; {advice}"
         )
 

@@ -12,8 +12,8 @@ from gputex.backends.backend import Backend
 from gputex.backends.chunks import Chunk, run
 from gputex.backends.registry import Placement, with_backend
 from gputex.core.arrays import Array, array_module, on_device_of, to_host, to_module
-from gputex.core.batch import ImageBatch
-from gputex.core.blocks import Block, ceil_div, cut, round_up
+from gputex.core.batch import Box, ImageBatch
+from gputex.core.blocks import boxes_of, ceil_div, lengths_of, round_up
 
 from .common.sliding.array import tiled
 from .docstrings import documented
@@ -33,8 +33,8 @@ from .requests import (
 from .sets import FeatureSet, side_by_side
 
 _BLOCK_VALUES = 1 << 21
-_BLOCK_SIDE = 1024
-_UPLOADED_SIDE = 4096
+_BLOCK_SIDE = {2: 1024, 3: 128}
+_UPLOADED_SIDE = {2: 4096, 3: 256}
 """Pixels along the part of an image that goes up to a GPU at once. Its tiles are cut there."""
 
 _SMALL_MAP = 1 << 29
@@ -43,7 +43,7 @@ _SMALL_MAP = 1 << 29
 
 class _Mapping(NamedTuple):
     compute: Callable[[ImageBatch, Placement], Array]
-    """From a block's pixels to its (rows, columns, values_each) map."""
+    """From a block's pixels to its (*positions, values_each) map."""
 
     values_each: int
     side: int
@@ -53,12 +53,9 @@ class _Mapping(NamedTuple):
     """None for a transformer of another make, which takes the tiles where they are, on one thread."""
 
 
-def pixels_of(block: Block, tile: int, stride: int) -> tuple[slice, slice]:
-    """The rows and columns of the image that a block of the map depends on."""
-    return (
-        slice(block.top * stride, (block.bottom - 1) * stride + tile),
-        slice(block.left * stride, (block.right - 1) * stride + tile),
-    )
+def pixels_of(block: Box, tile: int, stride: int) -> Box:
+    """The part of the image that a block of the map depends on."""
+    return tuple(slice(part.start * stride, (part.stop - 1) * stride + tile) for part in block)
 
 
 def _slid(
@@ -77,7 +74,10 @@ def _slid(
 def _map_block(
     features: FeatureSet, tile: int, stride: int, block: ImageBatch, placement: Placement
 ) -> Array:
-    slides = [family.octaves == 1 and family.slides(tile, stride) for family in features.families]
+    slides = [
+        features.ndim == 2 and family.octaves == 1 and family.slides(tile, stride)
+        for family in features.families
+    ]
     sliding = tuple(compress(features.families, slides))
     others = tuple(family for family in features.families if family not in sliding)
     parts = [_slid(sliding, block, tile, stride, placement)] if sliding else []
@@ -101,7 +101,8 @@ def _channel_by_channel(mappings: Sequence[_Mapping]) -> _Mapping:
 
 
 def _own(features: Any, batch: ImageBatch, tile: int, stride: int, placement: Placement) -> _Mapping:
-    chosen = as_feature_set(features).with_default_range(batch)
+    ndim = batch.geometry.ndim
+    chosen = as_feature_set(features).with_ndim(ndim).with_default_range(batch)
     if channel_axis_of(features) is not None:
         chosen = for_numbered_channels(chosen, batch.channel_count)
     if chosen.channels:
@@ -112,15 +113,15 @@ def _own(features: Any, batch: ImageBatch, tile: int, stride: int, placement: Pl
         return _channel_by_channel([_own(own, channel, tile, stride, placement) for own, channel in pairs])
     if "image" in chosen.ranges:
         chosen = chosen.with_ranges({"image": widened(*extremes(batch))})
-    chosen.check_size((tile, tile))
-    side = min(math.isqrt(_BLOCK_VALUES // chosen.count), _BLOCK_SIDE // stride)
+    chosen.check_size((tile,) * ndim)
+    side = min(int((_BLOCK_VALUES // chosen.count) ** (1 / ndim)), _BLOCK_SIDE[ndim] // stride)
     return _Mapping(
         partial(_map_block, chosen, tile, stride), chosen.count, side, placement_of(features, placement)
     )
 
 
 def _where_usable(transform: Callable[[Array], Any], inputs: Array, usable: Array, count: int) -> Array:
-    """(rows, columns, count): ``transform`` of the inputs at the usable positions, and NaN at the others."""
+    """(*positions, count): ``transform`` of the inputs at the usable positions, and NaN at the others."""
     values = np.full((*usable.shape, count), np.nan)
     if usable.any():
         values[usable] = np.reshape(to_host(transform(inputs[usable])), (-1, count))
@@ -135,7 +136,7 @@ def _pipeline(pipeline: Any, batch: ImageBatch, tile: int, stride: int, placemen
 
     def compute(block: ImageBatch, placement: Placement) -> Array:
         values = first.compute(block, placement._replace(home=np))
-        usable = np.isfinite(values).all(axis=2)
+        usable = np.isfinite(values).all(axis=-1)
         return _where_usable(lambda rows: rest.transform(rows.reshape(-1, *shape)), values, usable, count)
 
     return first._replace(compute=compute, values_each=count)
@@ -143,21 +144,24 @@ def _pipeline(pipeline: Any, batch: ImageBatch, tile: int, stride: int, placemen
 
 def _foreign(transformer: Any, batch: ImageBatch, tile: int, stride: int) -> _Mapping:
     """Any object with a ``transform`` that takes a stack. With a mask that is a masked array, and so on the host."""
-    xp = batch.xp if batch.mask is None else np
-    count = np.size(transformer.transform(xp.zeros((1, tile, tile), batch.data.dtype)))
+    xp, size = batch.xp if batch.mask is None else np, (tile,) * batch.geometry.ndim
+    count = np.size(transformer.transform(xp.zeros((1, *size), batch.data.dtype)))
 
     def compute(block: ImageBatch, _: Placement) -> Array:
         view = tiled(block if xp is block.xp else block.on(np), tile, stride)
         if view.mask is None:
-            return as_array(transformer.transform(view.planes.reshape(-1, tile, tile))).reshape(
+            return as_array(transformer.transform(view.planes.reshape(-1, *size))).reshape(
                 *view.batch_shape, count
             )
         inside = view.mask != 0
         return _where_usable(
-            transformer.transform, np.ma.MaskedArray(view.planes, ~inside), inside.any(axis=(2, 3)), count
+            transformer.transform,
+            np.ma.MaskedArray(view.planes, ~inside),
+            inside.any(axis=tuple(range(-len(size), 0))),
+            count,
         )
 
-    return _Mapping(compute, count, 2048 // tile, None)
+    return _Mapping(compute, count, 2 * _BLOCK_SIDE[len(size)] // tile, None)
 
 
 def _mapping(features: Any, batch: ImageBatch, tile: int, stride: int, placement: Placement) -> _Mapping:
@@ -169,21 +173,21 @@ def _mapping(features: Any, batch: ImageBatch, tile: int, stride: int, placement
 
 
 def _fill(out: Array, batch: ImageBatch, mapping: _Mapping, tile: int, stride: int, backend: Backend) -> None:
-    (rows, columns), home, side = out.shape[:2], array_module(out), max(mapping.side, 1)
+    ndim, home, side = batch.geometry.ndim, array_module(out), max(mapping.side, 1)
     placement = Placement(backend.name, 1, home)  # the threads take parts
 
-    def fill_part(part: Block) -> None:
-        pixels, own = batch.cropped(pixels_of(part, tile, stride)), out[part.grown(0)]
+    def fill_part(part: Box) -> None:
+        pixels, own = batch.cropped(pixels_of(part, tile, stride)), out[part]
         pixels = pixels.on(backend.xp) if mapping.placement and pixels.xp is not backend.xp else pixels
-        for block in cut(part.bottom - part.top, part.right - part.left, side, side):
+        for block in boxes_of(lengths_of(part), (side,) * ndim):
             values = to_module(
                 home, mapping.compute(pixels.cropped(pixels_of(block, tile, stride)), placement)
             )
-            own[block.grown(0)] = values.reshape(*values.shape[:2], *out.shape[2:])
+            own[block] = values.reshape(*values.shape[:ndim], *out.shape[ndim:])
 
-    most = side if backend.xp is np else max(side, _UPLOADED_SIDE // stride)
-    strips = round_up(ceil_div(rows, most), backend.parallelism())  # as many for each thread
-    parts = cut(rows, columns, ceil_div(rows, strips), most)
+    most = side if backend.xp is np else max(side, _UPLOADED_SIDE[ndim] // stride)
+    strips = round_up(ceil_div(len(out), most), backend.parallelism())  # as many for each thread
+    parts = boxes_of(out.shape[:ndim], (ceil_div(len(out), strips), *(most,) * (ndim - 1)))
     if batch.xp is np and home is np:
         backend.spread_uploads(fill_part, parts)
     else:  # device arrays stay on the caller's stream
@@ -200,8 +204,8 @@ def map_features(
     out: Array | None = None,
     apart: bool = False,
 ) -> Array:
-    """`feature_map` of one checked image. With ``apart``, each channel gets a map of its own along the third axis."""
-    rows, columns = check_map(batch.size, tile, stride)
+    """`feature_map` of one checked image. With ``apart``, the channels are the last axis but one."""
+    positions = check_map(batch.size, tile, stride)
     tile, stride = int(tile), int(stride)
     with on_device_of(out if batch.xp is np else batch.data):
         mappings = [
@@ -209,7 +213,7 @@ def map_features(
             for own in (batch.each_channel() if apart else [batch])
         ]
         mapping, home = _channel_by_channel(mappings) if apart else mappings[0], placement.home_for(batch)
-        shape = (rows, columns, *([len(mappings)] if apart else []), mappings[0].values_each)
+        shape = (*positions, *([len(mappings)] if apart else []), mappings[0].values_each)
         if out is None:
             if 8 * math.prod(shape) > _SMALL_MAP:
                 check_room(
@@ -243,6 +247,7 @@ def feature_map(
     out: Array | None = None,
     mask: Any = None,
     channel_axis: int | None = None,
+    ndim: int = 2,
     backend: str = "auto",
     n_jobs: int | None = None,
 ) -> Array:
@@ -250,7 +255,7 @@ def feature_map(
 
     Parameters
     ----------
-    image : (H, W) array
+    image : (H, W) or (D, H, W) array
         Of any real or bool dtype.
     features : transformer, name, or a list of them
         Besides gputex's own, any object whose ``transform`` takes a stack of tiles, such as a fitted pipeline.
@@ -262,18 +267,20 @@ def feature_map(
         To fill, such as a memory map or a CuPy array. Without it, a map larger than the free memory is refused.
     $mask
     $channel_axis
+    $ndim
     $placement
 
     Returns
     -------
     (rows, columns, n) float64 array, or (rows, columns, channels, n)
         Position (i, j) holds the features of the tile that starts at (i·stride, j·stride), cut out alone with
-        its part of the mask. There is no padding. ``value_range="image"`` means the whole image's range.
+        its part of the mask. There is no padding. ``value_range="image"`` means the whole image's range. The map
+        of a volume has its slices first, and its tiles are cubes.
 
     Notes
     -----
-    Where tiles overlap by half or more, ranklet and co-occurrence features transform the image once and slide
-    their histograms.
+    Where a flat image's tiles overlap by half or more, ranklet and co-occurrence features transform the image
+    once and slide their histograms.
 
     Examples
     --------
@@ -281,7 +288,7 @@ def feature_map(
     >>> feature_map(image, "glcm", tile=16, stride=8).shape
     (4, 5, 52)
     """
-    batch = image_for(features, image, mask, channel_axis)
+    batch = image_for(features, image, mask, channel_axis, ndim)
     return map_features(
         batch, features, tile, stride, Placement(backend, n_jobs), out, channel_axis is not None
     )

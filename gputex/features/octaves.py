@@ -1,6 +1,9 @@
-"""An image halved by 2×2 means, and halved again."""
+"""An image halved by 2×2 means, or a volume by 2×2×2, and halved again."""
 
+import operator
 from collections.abc import Iterator
+from functools import reduce
+from itertools import product
 
 import numpy as np
 
@@ -16,22 +19,30 @@ def octave_names(count: int) -> list[str]:
     return [f"x{1 << octave}" for octave in range(count)]
 
 
-def _corners(array: Array) -> list[Array]:
-    """Of each whole 2×2 block, by diagonals: sums in this order survive turns and flips."""
-    height, width = (length // 2 * 2 for length in array.shape[1:])
-    return [array[:, top:height:2, left:width:2] for top, left in [(0, 0), (1, 1), (0, 1), (1, 0)]]
+def _diagonals(array: Array) -> list[tuple[Array, Array]]:
+    """The opposite corners of each whole block. In a flat image, sums in this order survive turns and flips."""
+
+    def corner(starts: tuple[int, ...]) -> Array:
+        parts = zip(starts, array.shape[1:], strict=True)
+        return array[(slice(None), *(slice(start, length // 2 * 2, 2) for start, length in parts))]
+
+    firsts = [(0, *rest) for rest in product((0, 1), repeat=array.ndim - 2)]
+    return [(corner(first), corner(tuple(1 - start for start in first))) for first in firsts]
 
 
 def _ranks(xp: Module, images: Array, mask: Array | None) -> Array:
-    height, step = images.shape[1], max(1, _STRIP_PIXELS // images.shape[2])
-    ranks = Ranks(xp, images, mask, [range(top, min(top + step, height)) for top in range(0, height, step)])
-    return ranks.per_pixel(ranks.balances.astype(np.int32 if images[0].size < 1 << 31 else np.int64))
+    tall = images.reshape(len(images), -1, images.shape[-1])
+    height, step = tall.shape[1], max(1, _STRIP_PIXELS // tall.shape[2])
+    strips = [range(top, min(top + step, height)) for top in range(0, height, step)]
+    ranks = Ranks(xp, tall, None if mask is None else mask.reshape(tall.shape), strips)
+    balances = ranks.balances.astype(np.int32 if images[0].size < 1 << 31 else np.int64)
+    return ranks.per_pixel(balances).reshape(images.shape)
 
 
 def each_octave(
     xp: Module, images: Array, mask: Array | None, count: int, order_only: bool
 ) -> Iterator[tuple[Array, Array | None]]:
-    """Contiguous (n, H, W) images and their mask, from full size down. A coarse pixel is inside if all four are.
+    """Contiguous (n, *space) images and their mask, from full size down. A coarse pixel is inside if all its parts are.
 
     With ``order_only`` the coarse images are exact sums of the full image's ranks, which no grey map can change.
     """
@@ -40,12 +51,14 @@ def each_octave(
         images = _ranks(xp, images, mask)
     elif count > 1 and mask is not None:
         images = xp.where(mask, images, images.dtype.type(0))
+
+    def term(corner: Array) -> Array:
+        return corner.astype(np.int64) if order_only else corner.astype(np.float64) / 2 ** (corner.ndim - 1)
+
     for _ in range(count - 1):
-        a, b, c, d = (
-            part.astype(np.int64) if order_only else part.astype(np.float64) / 4 for part in _corners(images)
+        images = xp.ascontiguousarray(
+            reduce(operator.add, (term(a) + term(b) for a, b in _diagonals(images)))
         )
-        images = xp.ascontiguousarray((a + b) + (c + d))
         if mask is not None:
-            a, b, c, d = _corners(mask)
-            mask = xp.ascontiguousarray(a & b & c & d)
+            mask = xp.ascontiguousarray(reduce(operator.and_, (a & b for a, b in _diagonals(mask))))
         yield images, mask

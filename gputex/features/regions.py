@@ -9,7 +9,7 @@ import numpy as np
 
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array, in_native_order, on_device_of, to_host, to_module
-from gputex.core.batch import ImageBatch, stacked
+from gputex.core.batch import Box, ImageBatch, stacked
 from gputex.core.blocks import round_up
 
 from .docstrings import documented
@@ -19,7 +19,7 @@ from .requests import as_feature_set, channel_axis_of, for_numbered_channels, im
 from .sets import FeatureSet, stack_loads
 
 
-def find_objects(labels: Array) -> Iterator[tuple[int, tuple[slice, slice]]]:
+def find_objects(labels: Array) -> Iterator[tuple[int, Box]]:
     """The non-zero values of a host array of integers, in order, each with its bounding box."""
     from scipy import ndimage
 
@@ -106,6 +106,7 @@ def region_features(
     *,
     mask: Any = None,
     channel_axis: int | None = None,
+    ndim: int = 2,
     backend: str = "auto",
     n_jobs: int | None = None,
 ) -> tuple[Array, Array]:
@@ -113,13 +114,14 @@ def region_features(
 
     Parameters
     ----------
-    image : (H, W) array
+    image : (H, W) or (D, H, W) array
         Of any real or bool dtype.
-    labels : (H, W) integers or booleans
+    labels : integers or booleans, in the image's shape
         0 is the background.
     $features
     $mask
     $channel_axis
+    $ndim
     $placement
 
     Returns
@@ -138,7 +140,8 @@ def region_features(
     >>> ids.tolist(), values.shape
     ([3, 7], (2, 77))
     """
-    batch, each = image_for(features, image, mask, channel_axis), as_feature_set(features)
+    batch = image_for(features, image, mask, channel_axis, ndim)
+    each = as_feature_set(features).with_ndim(batch.geometry.ndim)
     has_channels = channel_axis is not None or channel_axis_of(features) is not None
     chosen = for_numbered_channels(each, batch.channel_count) if has_channels else each
     with on_device_of(batch.data):

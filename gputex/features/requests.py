@@ -14,8 +14,9 @@ from gputex.core.messages import argument
 
 from .catalogue import family_class
 from .family import Family
-from .inputs import axis_in_sample, is_list, listed_images, one_image, to_batch, to_planes
+from .inputs import SHAPES, axis_in_sample, is_list, listed_images, one_image, to_batch, to_planes
 from .sets import FeatureSet
+from .settings import NDIM
 
 
 class OwnTransformer:
@@ -49,7 +50,8 @@ def as_feature_set(features: Any) -> FeatureSet:
         raise InputError(
             f"{argument('features')} must be a gputex transformer, a family's name or a list of them, not {features!r}"
         )
-    return FeatureSet(tuple(family for item in features for family in as_feature_set(item).families))
+    families = tuple(family for item in features for family in as_feature_set(item).families)
+    return FeatureSet(families).with_ndim(max(family.ndim for family in families))
 
 
 def placement_of(features: Any, given: Placement) -> Placement:
@@ -61,23 +63,30 @@ def placement_of(features: Any, given: Placement) -> Placement:
     return given
 
 
+def ndim_of(features: Any) -> int:
+    """The largest of the transformers among ``features``."""
+    parts = features if isinstance(features, list | tuple) else getattr(features, "families", ())
+    return max([3 if getattr(features, "ndim", 2) == 3 else 2, *map(ndim_of, parts)])
+
+
 def channel_axis_of(features: Any) -> int | None:
     """That of the transformers among ``features``, counted from the end."""
     parts = features if isinstance(features, list | tuple) else getattr(features, "families", ())
     axes = {channel_axis_of(part) for part in parts}
     if isinstance(features, OwnTransformer):
-        axes.add(axis_in_sample(features.channel_axis))
+        axes.add(axis_in_sample(features.channel_axis, ndim_of(features)))
     if len(axes := axes - {None}) > 1:
         raise ValueError("the transformers of a list must have the same channel_axis")
     return next(iter(axes), None)
 
 
-def image_for(features: Any, image: Any, mask: Any, channel_axis: int | None) -> ImageBatch:
-    """One image, whose channel axis is given, or else that of the transformers or of a pipeline's first step."""
-    own = channel_axis_of(features[0] if getattr(features, "steps", None) else features)
+def image_for(features: Any, image: Any, mask: Any, channel_axis: int | None, ndim: int) -> ImageBatch:
+    """One image, whose axes are given, or else those of the transformers or of a pipeline's first step."""
+    first = features[0] if getattr(features, "steps", None) else features
+    own, ndim = channel_axis_of(first), max(NDIM.check(ndim, "ndim") or 2, ndim_of(first))
     if own is not None and channel_axis is not None:
         raise ValueError("give channel_axis either here or to the transformer, not to both")
-    return one_image(image, mask, channel_axis if own is None else own)
+    return one_image(image, mask, channel_axis if own is None else own, ndim)
 
 
 def for_numbered_channels(features: FeatureSet, count: int) -> FeatureSet:
@@ -94,21 +103,21 @@ def compute_family(
     flat: bool = False,
 ) -> Array:
     """What a family's public function gives: (..., *shape), or ``flat`` (..., features)."""
-    batch = to_planes(images, mask, channel_axis)
+    batch = to_planes(images, mask, channel_axis, family.ndim)
     values = FeatureSet((family,)).compute(batch, placement)
     return values if flat else values.reshape((*batch.batch_shape, *family.shape))
 
 
 def as_samples(features: FeatureSet, samples: Any, channel_axis: int | None) -> ImageBatch | list[ImageBatch]:
-    """An (n, H, W) stack as one batch, or each of a list of images of any sizes."""
+    """An (n, *space) stack as one batch, or each of a list of images of any sizes."""
     if is_list(samples):
         return listed_images(
-            samples, all(family.takes_signals() for family in features.families), channel_axis
+            samples, all(family.takes_signals() for family in features.families), channel_axis, features.ndim
         )
-    batch = to_batch(samples, None, channel_axis)
+    batch = to_batch(samples, None, channel_axis, features.ndim)
     if len(batch.batch_shape) != 1:
         raise InputError(
-            f"expected a stack (n, height, width) or a list of images, not the shape {np.shape(samples)}; "
+            f"expected a stack (n, {SHAPES[features.ndim]}) or a list of images, not the shape {np.shape(samples)}; "
             "pass a single image as [image]"
         )
     return batch

@@ -13,7 +13,7 @@ import numpy as np
 from gputex.backends.backend import Backend
 from gputex.backends.chunks import Chunk, run
 from gputex.backends.registry import Placement
-from gputex.core.arrays import Array, array_module
+from gputex.core.arrays import Array, array_module, bounding_box
 from gputex.core.batch import ImageBatch, stacked
 from gputex.core.checks import Range, checked_range
 from gputex.core.errors import InputError
@@ -27,11 +27,22 @@ from .settings import RangedSettings
 STACK_PIXELS = 1 << 26
 """The most pixels of separate images that are copied into one stack."""
 
+_SMALL_VOLUME = 1 << 18
+
 
 @dataclass(frozen=True)
 class FeatureSet:
     families: tuple[Family, ...]
     """For images of several channels, those of the first channel, then those of the second, and so on."""
+
+    @property
+    def ndim(self) -> int:
+        return self.families[0].ndim
+
+    def with_ndim(self, ndim: int) -> "FeatureSet":
+        if all(family.ndim == ndim for family in self.families):
+            return self
+        return FeatureSet(tuple(replace(family, ndim=ndim) for family in self.families))
 
     def for_channels(self, names: Sequence[str]) -> "FeatureSet":
         """These families for each channel."""
@@ -101,6 +112,14 @@ class FeatureSet:
         channels = {"channel": [channel.name for channel in self.channels]} if self.channels else {}
         return channels | self.alone.axes_with_octaves() if self.alone else {"feature": self.names}
 
+    @property
+    def undefined_when_flat(self) -> bool:
+        return any(family.undefined_when_flat for family in self.families)
+
+    @property
+    def cause_of_nan(self) -> str:
+        return max((family.cause_of_nan() for family in self.families), key=len)
+
     def nan_notes(self, features: Array) -> Array:
         """For each row, why it holds NaN."""
         missing = np.isnan(features)
@@ -109,8 +128,10 @@ class FeatureSet:
     def notes_for(self, first_nan: Array) -> Array:
         """The same from the first feature that each row lacks, or -1."""
         notes = np.full(len(first_nan), "", object)
+        ends = np.cumsum([family.count for family in self.families])
         for k in np.flatnonzero(first_nan >= 0):
-            notes[k] = f"the region is too small for {self.names[first_nan[k]]}"
+            family = self.families[np.searchsorted(ends, first_nan[k], "right")]
+            notes[k] = f"the region is {family.cause_of_nan()} for {self.names[first_nan[k]]}"
         return notes
 
     def description(self) -> list[dict[str, Any]]:
@@ -128,6 +149,8 @@ class FeatureSet:
         ):
             raise InputError("the families are not listed channel by channel")
         channels = (name and NamedChannel(places[name], name) for name in names)
+        if len({own.get("ndim") for own in settings}) > 1:
+            raise InputError("some of the families are for volumes, and some are not")
         pairs = zip(settings, channels, strict=True)
         return cls(tuple(family_class(own.pop("family"))(**own, channel=channel) for own, channel in pairs))
 
@@ -140,7 +163,7 @@ class FeatureSet:
 
     @property
     def smallest_side(self) -> int:
-        """The side of the smallest square image that is large enough for every family."""
+        """The side of the smallest square or cube that is large enough for every family."""
         return max(family.smallest_side for family in self.families)
 
     def scaling_blocks(self) -> Array | None:
@@ -223,6 +246,7 @@ class FeatureSet:
         for family in self.families:
             if family.refuses_small_images or family.octaves > 1:
                 family.check_octaves(batch.size)
+        batch = self._without_empty_space(batch) if self.ndim == 3 else batch
         families = self.with_default_range(batch).families
 
         def work(backend: Backend, chunk: Chunk) -> Array:
@@ -231,6 +255,20 @@ class FeatureSet:
 
         values = run(batch, work, placement, max(family.overhead() for family in families))
         return values.reshape((*batch.batch_shape, -1))
+
+    def _without_empty_space(self, batch: ImageBatch) -> ImageBatch:
+        """So that a small object in a large volume on the host costs what its box does."""
+        movable = all(family.ignores_padding() and family.octaves == 1 for family in self.families)
+        is_large = math.prod(batch.size) > _SMALL_VOLUME and math.prod(batch.batch_shape) == 1
+        if not (movable and is_large) or batch.mask is None or batch.xp is not np:
+            return batch
+        box, side = bounding_box(batch.mask.reshape(batch.size)) or (slice(0, 1),) * 3, self.smallest_side
+        starts = (
+            max(min(part.start, length - side), 0) for part, length in zip(box, batch.size, strict=True)
+        )
+        return batch.cropped(
+            tuple(slice(start, max(part.stop, start + side)) for start, part in zip(starts, box, strict=True))
+        )
 
     def _compute_channels(self, batch: ImageBatch, placement: Placement) -> Array:
         if self._is_alike_for_all_channels and len(self.channels) == batch.channel_count:

@@ -9,6 +9,9 @@ from gputex.core.settings import ValueRange, WholeNumber
 OCTAVES = WholeNumber(
     "The features again on the image halved by 2×2 means, and halved again: this many sizes in all.", 1, 12
 )
+NDIM = WholeNumber(
+    "With 3, the last three axes are a volume (z, y, x), whose voxels are taken for cubes.", 2, 3
+)
 
 
 @dataclass(eq=False, repr=False)
@@ -27,6 +30,9 @@ class FamilySettings:
 
     octaves: int = field(default=1, kw_only=True)
     """See `OCTAVES`. Transformers have it; functions do not."""
+
+    ndim: int = field(default=2, kw_only=True)
+    """See `NDIM`."""
 
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:

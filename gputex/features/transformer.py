@@ -24,6 +24,7 @@ from .requests import (
     channels_in,
     compute_samples,
     for_numbered_channels,
+    ndim_of,
     placement_of,
 )
 from .sets import FeatureSet
@@ -56,7 +57,7 @@ class Transformer(TransformerMixin, BaseEstimator, OwnTransformer):
 
         Parameters
         ----------
-        X : (n, H, W) array, or a list of images of any sizes
+        X : (n, H, W) array, or with ``ndim=3`` (n, D, H, W); or a list of images of any sizes
             Masked arrays bring their own masks.
         """
         features, axis = self.feature_set(), channel_axis_of(self)
@@ -125,15 +126,13 @@ class CombinedFeatures(Transformer):
         return placement_of(list(self.families), super().placement())
 
 
-def as_transformer(features: Any, channel_axis: int | None = None) -> Transformer:
+def as_transformer(features: Any, channel_axis: int | None = None, ndim: int = 2) -> Transformer:
     """A new, flattening transformer for whatever users pass as ``features``."""
-    if isinstance(features, Transformer):
+    if isinstance(features, Transformer) and ndim in (2, ndim_of(features)):
         given = {} if channel_axis is None else {"channel_axis": channel_axis}
         return cast(Transformer, clone(features).set_params(flatten=True, **given))
-    parts = [
-        transformer_class(family.family).from_arguments(vars(family))
-        for family in as_feature_set(features).families
-    ]
+    chosen = as_feature_set(features) if ndim == 2 else as_feature_set(features).with_ndim(ndim)
+    parts = [transformer_class(family.family).from_arguments(vars(family)) for family in chosen.families]
     transformer = parts[0] if len(parts) == 1 else CombinedFeatures(parts)
     placement = placement_of(features, Placement())
     return cast(

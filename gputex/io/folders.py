@@ -3,7 +3,6 @@
 import errno
 import os
 from collections import Counter, deque
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from gputex.core.errors import InputError
 from .images.formats import driver_for_bare_samples
 from .images.npy import holds_planes
 from .images.side_cars import is_side_car
-from .images.suffixes import READABLE, SIGNATURE_BYTES, names_an_image, stem_of, suffix_of, why_unreadable
+from .images.suffixes import READABLE, is_dicom, names_an_image, start_of, stem_of, suffix_of, why_unreadable
 
 _SYSTEM_NAMES = (
     "__MACOSX",
@@ -42,8 +41,9 @@ class Found:
 
 
 class _Search:
-    def __init__(self, folder: Path, masks_for: Path | None) -> None:
+    def __init__(self, folder: Path, masks_for: Path | None, stacks: bool) -> None:
         self.found, self._masks_for = Found(folder), masks_for
+        self._most_axes = 3 if masks_for or stacks else 2
         self._root = Path(os.path.realpath(folder))
         self._visited: set[Path] = set()
         self._linked_folders: deque[str] = deque()
@@ -96,11 +96,15 @@ class _Search:
         elif not entry.is_file():
             if entry.is_symlink() and not Path(entry).exists() and (names_an_image(name) or not suffix):
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
-        elif suffix in READABLE or driver_for_bare_samples(Path(entry)):
+        elif (
+            suffix in READABLE
+            or driver_for_bare_samples(Path(entry))
+            or is_dicom(name, start_of(Path(entry)))
+        ):
             self.found.names.append(name)
             if entry.is_symlink():
                 self._linked_files.append(name)
-        elif cause := why_unreadable(entry.name, _start_of(Path(entry))):
+        elif cause := why_unreadable(entry.name, start_of(Path(entry))):
             self.found.failures.append((name, cause))
         elif not is_side_car(entry.name):
             self.found.others[suffix if suffix[1:].isalnum() and not suffix[1:].isdigit() else ""] += 1
@@ -122,26 +126,19 @@ class _Search:
             dropped = {
                 name
                 for name in arrays
-                if stem_of(name) in stems
-                or not holds_planes(self.found.folder / name, 3 if self._masks_for else 2)
+                if stem_of(name) in stems or not holds_planes(self.found.folder / name, self._most_axes)
             }
             self.found.names = [name for name in self.found.names if name not in dropped]
             self.found.others.update([".npy"] * len(dropped))
 
 
-def _start_of(path: Path) -> bytes:
-    with suppress(OSError), path.open("rb") as file:
-        return file.read(SIGNATURE_BYTES)
-    return b""
-
-
-def find_images(source: Path, masks_for: Path | None = None) -> Found:
+def find_images(source: Path, masks_for: Path | None = None, *, stacks: bool = False) -> Found:
     """The images in a folder and its sub-folders, by sorted name; or the one file that is named.
 
-    If they are the masks for the images of a folder, more arrays count.
+    If they are the masks for the images of a folder, or ``stacks`` are wanted, more arrays count.
     """
     if source.is_file():
         return Found(source.parent, [source.name])
     if not source.is_dir():
         raise InputError(f"there is no file or folder {source}")
-    return _Search(source, masks_for).run()
+    return _Search(source, masks_for, stacks).run()

@@ -15,6 +15,7 @@ from gputex import __version__
 from gputex.core.arrays import Array
 from gputex.core.channels import checked_channel
 from gputex.core.checks import LONGEST, whole_number
+from gputex.core.spacing import Resampling
 from gputex.features.sets import FeatureSet
 from gputex.models.guard import Guard
 from gputex.models.kinds import KINDS
@@ -42,6 +43,7 @@ def _contents(model: Model) -> tuple[str, dict[str, Array]]:
         "estimator": settings,
         "guard": model.guard and model.guard.header(),
         **({"smoothing": model.smoothing} if model.smoothing else {}),
+        **(model.resampling.description() if model.resampling else {}),
     }
     guarding = (
         {f"guard_{name}": values for name, values in model.guard.arrays().items()} if model.guard else {}
@@ -81,7 +83,8 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     Returns
     -------
     Model
-        With ``predict(images)``, ``predict_columns(images)``, ``kind``, ``classes``, ``targets`` and ``tile``.
+        With ``predict(images)``, ``predict_columns(images)``, ``kind``, ``classes``, ``targets``, ``tile`` and
+        ``spacing``.
 
     Raises
     ------
@@ -143,6 +146,7 @@ def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
     guard = header["guard"] and Guard.restored(
         header["guard"], features.count, partial(_array, archive, "guard_")
     )
-    return Model(
-        features, fitted, tile, channel, tuple(header["depths"]), guard or None, header.get("smoothing")
-    )
+    if ("spacing" in header) != (features.ndim == 3):
+        raise ValueError("its spacing does not go with its features")
+    depths, resampling = tuple(header["depths"]), Resampling.described_in(header)
+    return Model(features, fitted, tile, channel, depths, guard or None, header.get("smoothing"), resampling)

@@ -22,17 +22,18 @@ def stamp(path: str | Path) -> Stamp:
     return status.st_size, status.st_mtime_ns
 
 
-def check_unchanged(path: Path, before: Stamp) -> None:
-    if stamp(path) != before:
-        raise FileChanged(f"{path.name} changed while it was read") from None
+def _check_unchanged(before: dict[Path, Stamp]) -> None:
+    for path, own in before.items():
+        if stamp(path) != own:
+            raise FileChanged(f"{path.name} changed while it was read") from None
 
 
 @contextmanager
-def unchanged(path: Path) -> Iterator[None]:
-    before = stamp(path)
+def unchanged(*paths: Path) -> Iterator[None]:
+    before = {path: stamp(path) for path in paths}
     try:
         yield
     except ValueError:  # a file that is half written looks damaged
-        check_unchanged(path, before)
+        _check_unchanged(before)
         raise
-    check_unchanged(path, before)
+    _check_unchanged(before)

@@ -12,7 +12,7 @@ import numpy as np
 
 from gputex.backends.threads import mapped
 from gputex.core.arrays import Array
-from gputex.core.places import PLACE_COLUMNS, Place, are_boxes
+from gputex.core.places import are_boxes, are_in_volumes, place_columns
 
 from .cells import protect
 from .decimals import arrow_array, arrow_texts, joined_rows
@@ -53,7 +53,7 @@ Footer: TypeAlias = Callable[[], Mapping[str, Any]]
 
 def where_from(files: Array, places: Array) -> list[Columns]:
     """The columns that every table begins with."""
-    names = Place._fields if are_boxes(places) else PLACE_COLUMNS
+    names = place_columns(are_boxes(places), are_in_volumes(places))
     return [Columns.one("file", files), *(Columns.one(name, places[name]) for name in names)]
 
 

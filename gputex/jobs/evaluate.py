@@ -17,6 +17,7 @@ from gputex.models.causes import NOTES
 from gputex.models.steps import watched
 from gputex.pipeline.dataset import Dataset, load_dataset
 from gputex.pipeline.invariance import VARIANTS
+from gputex.pipeline.joining import mask_columns
 from gputex.pipeline.listing import Listing, list_labelled
 from gputex.pipeline.machines import start_workers
 from gputex.pipeline.outputs import checked_output
@@ -112,7 +113,7 @@ def evaluate(
 
 def _test_listing(test: Images | PathLike, recipe: Recipe, training: Listing) -> Listing:
     stored = training.stored
-    listing = list_labelled(test, Recipe(tile=stored.plan.tile) if stored else recipe)
+    listing = list_labelled(test, Recipe(tile=stored.plan.tile) if stored else recipe, training.ndim)
     if listing.targets != training.targets:
         raise InputError("the test set must have the same targets as the training set")
     return listing
@@ -122,7 +123,7 @@ def _test_set(
     listing: Listing, training: Dataset, given: Recipe, workers: Workers, variants: Sequence[str]
 ) -> Dataset:
     plan = training.plan
-    recipe = Recipe(plan.features, plan.tile, plan.channel, given.value_range)
+    recipe = Recipe(plan.features, plan.tile, plan.channel, given.value_range, spacing=plan.resampling)
     if listing.stored:
         listing = replace(listing, stored=listing.stored.matching(plan))
     tested = load_dataset(listing, recipe, workers, variants=variants, trained_on=plan.depths)
@@ -133,5 +134,9 @@ def _write_predictions(result: Evaluation, path: Path) -> None:
     rows, notes = result.tested.rows, np.array([NOTES[cause] for cause in result.causes.tolist()], object)
     columns = [Columns.one(name, values) for name, values in (result.columns() | {"note": notes}).items()]
     with replacing(path) as file:
-        stretch = [*where_from(rows.files, rows.places), *columns]
+        stretch = [
+            *where_from(rows.files, rows.places),
+            *mask_columns(rows, result.tested.listing.labels),
+            *columns,
+        ]
         tables.write(file, path.suffix, [stretch], result.training.plan.description())

@@ -11,6 +11,7 @@ from gputex.models.scaling import fit_scaling
 from gputex.pipeline.dataset import Dataset, load_dataset
 from gputex.pipeline.listing import list_images
 from gputex.pipeline.machines import start_workers
+from gputex.pipeline.plan import ndim_asked
 from gputex.pipeline.rows import Failure
 from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
 
@@ -63,7 +64,7 @@ def explore(
         With the fitted ``tucker`` and the ``features``. `write_report` makes a page of it.
     """
     recipe = recipe.spelt_out()
-    listing = list_images(images, recipe.tile, "welcome")
+    listing = list_images(images, recipe.tile, "welcome", ndim_asked(recipe))
     with start_workers(resources) as workers:
         data = load_dataset(listing, recipe.with_default("amt"), workers)
     from gputex.models.for_features import npls_for

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from gputex.core.messages import warn
-from gputex.core.places import PLACE_COLUMNS, Place
+from gputex.core.places import place_columns
 from gputex.io import tables
 from gputex.io.atomic import replacing
 from gputex.io.tables import Columns
@@ -17,7 +17,7 @@ from gputex.pipeline.joining import KeptColumns
 from gputex.pipeline.listing import Listing, list_images
 from gputex.pipeline.machines import start_workers
 from gputex.pipeline.outputs import checked_output
-from gputex.pipeline.plan import Plan
+from gputex.pipeline.plan import Plan, ndim_asked
 from gputex.pipeline.rows import Rows
 from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
 from gputex.pipeline.table_output import Written, write_table
@@ -26,8 +26,10 @@ _BESIDE = ".gputex.json"
 
 
 def _settings_file(plan: Plan, output: Path, listing: Listing) -> Path | None:
-    """CSV has no room for settings, so a range that came from the pixels goes into a file beside it."""
-    needed = output.suffix.lower() == ".csv" and plan.range_measured
+    """CSV has no room for settings, so those that came from the files or must be reported go into a file beside it."""
+    needed = output.suffix.lower() == ".csv" and (
+        plan.range_measured or {"spacing", "reported"} & set(plan.description())
+    )
     return checked_output(f"{output}{_BESIDE}", inputs=listing.inputs()) if needed else None
 
 
@@ -65,28 +67,37 @@ def extract(
         With the number of ``rows``, how many of them are ``incomplete``, and the ``failures``.
     """
     recipe = recipe.spelt_out()
-    listing, written = list_images(images, recipe.tile), Written()
+    listing, written = list_images(images, recipe.tile, ndim=ndim_asked(recipe)), Written()
     target = checked_output(output, tables.SUFFIXES, listing.inputs())
     with claim(target) as checkpoint, start_workers(resources) as workers:
         extraction = Extraction.prepare(listing, recipe.with_default("ranklet"), workers)
         beside = _settings_file(extraction.plan, target, listing)
         features, summary = extraction.plan.features, CoverageSummary()
+        has_notes = listing.has_regions or features.undefined_when_flat
         own = [
             "file",
-            *(Place._fields if listing.boxes else PLACE_COLUMNS),
+            *place_columns(bool(listing.boxes), listing.ndim == 3),
+            *["structure"] * listing.names_structures,
             *features.names,
-            *["note"] * listing.has_regions,
+            *["note"] * has_notes,
         ]
         kept = listing.labels and KeptColumns(listing.labels, own, target.suffix.lower() == ".csv")
 
         def columns_of(rows: Rows) -> list[Columns]:
             summary.add(rows)
-            notes = [Columns.one("note", features.nan_notes(rows.features))] if listing.has_regions else []
+            notes = [Columns.one("note", features.nan_notes(rows.features))] if has_notes else []
             return [*(kept.of(rows) if kept else []), Columns(features.names, rows.features), *notes]
 
-        write_table(extraction, checkpoint, columns_of, written, partial(summary.stored, extraction.plan))
+        write_table(
+            extraction,
+            checkpoint,
+            columns_of,
+            written,
+            partial(summary.stored, extraction.plan, listing.assemblies, listing.names_structures),
+        )
         _store_settings(extraction.plan, target, beside)
     written.incomplete = summary.rows - summary.complete
     if written.incomplete:
-        warn(f"{written.incomplete} rows hold NaN: their regions are too small for some of the features.")
+        cause = features.cause_of_nan
+        warn(f"{written.incomplete} rows hold NaN: their regions are {cause} for some of the features.")
     return written

@@ -1,6 +1,5 @@
 """The features, or a model's predictions, of a tile at every position of an image file."""
 
-import math
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -10,6 +9,8 @@ from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.features.map_room import check_map
 from gputex.io.atomic import replacing_path
+from gputex.io.images.suffixes import stem_of, suffix_of
+from gputex.io.maps.volumes import SUFFIXES as VOLUME_SUFFIXES
 from gputex.io.maps.writers import LAYOUTS, is_own_output
 from gputex.io.model_file import load_model
 from gputex.models.fitted import CONFIDENCE
@@ -21,7 +22,10 @@ from gputex.pipeline.map_grid import Grid
 from gputex.pipeline.mapping import MapJob, Mapped
 from gputex.pipeline.one_page import open_page
 from gputex.pipeline.outputs import checked_output
+from gputex.pipeline.plan import ndim_asked
+from gputex.pipeline.planning import resolve
 from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
+from gputex.pipeline.volume_mapping import VolumeMapJob
 
 MAP_SUFFIXES = (".tif", ".tiff")
 
@@ -46,25 +50,36 @@ def recipe_for_map(recipe: Recipe, model: Model | None) -> tuple[Recipe, int]:
         model
         and model.guard
         and model.asked.guard
-        and whole_number(recipe.tile, tile, 1) ** 2 < model.guard.needed_pixels
+        and whole_number(recipe.tile, tile, 1) ** model.features.ndim < model.guard.needed_pixels
     ):
         least = model.guard.least_pixels
+        side = int(least ** (1 / model.features.ndim) + 1e-9)
         raise InputError(
             f"a tile of {recipe.tile} is far smaller than the training samples, of {least:,} pixels or more, and its "
-            f"answers would be guesses; give {argument('tile', math.isqrt(least))}, train on tiles of this size, or "
+            f"answers would be guesses; give {argument('tile', side)}, train on tiles of this size, or "
             f"give {argument('guard', False)}"
         )
     return recipe, recipe.tile
 
 
 def confidence_file(output: PathLike) -> Path:
-    return Path(output).with_suffix(f".confidence{Path(output).suffix}")
+    path = Path(output)
+    return path.with_name(f"{stem_of(path.name)}.confidence{path.name.removeprefix(stem_of(path.name))}")
+
+
+def picture_file(output: PathLike) -> Path:
+    return Path(output).with_name(f"{stem_of(Path(output).name)}.overlay.png")
+
+
+def _ndim_of(output: PathLike) -> int:
+    """The output's format says whether a volume is mapped."""
+    return 3 if suffix_of(Path(output).name) in VOLUME_SUFFIXES else 2
 
 
 def overlay_file(image: Images, output: PathLike, *other_inputs: PathLike | None) -> Path:
     """Where the command puts the picture, once it is known that it can."""
-    inputs = [*list_one_image(image).inputs(), *other_inputs]
-    return checked_output(checked_output(output, MAP_SUFFIXES).with_suffix(".overlay.png"), inputs=inputs)
+    inputs = [*list_one_image(image, _ndim_of(output)).inputs(), *other_inputs]
+    return checked_output(picture_file(checked_output(output, MAP_SUFFIXES + VOLUME_SUFFIXES)), inputs=inputs)
 
 
 def remove_old_confidence(output: Path, image: Path) -> None:
@@ -88,14 +103,15 @@ def map_image(
     guard: bool = True,
     resources: Resources = Resources(),
 ) -> Mapped:
-    """Write a TIFF with a band for each feature; or with a model, its classes or predicted values.
+    """Write a file with a band for each feature; or with a model, its classes or predicted values.
 
     Parameters
     ----------
     image : path or Images
-        One image file, and perhaps the folder that holds its mask.
+        One image file or DICOM series, and perhaps the folder that holds its mask.
     output : path
-        The .tif file to write. A map of classes gets NAME.confidence.tif beside it.
+        The .tif file to write; or for a volume, the .nii, .nii.gz or .nrrd file. A map of classes gets
+        NAME.confidence.tif, or the like, beside it.
     recipe : Recipe
         The features (by default ranklets) and the tile size. A model brings its own.
     model : path or model, optional
@@ -128,10 +144,16 @@ def map_image(
             f"{argument('min_confidence')} and {argument('guard', False)} are for a {argument('model')}"
         )
     trained = trained and trained.asking(guard, min_confidence)
-    (recipe, tile), listing = recipe_for_map(recipe.spelt_out(), trained), list_one_image(image)
+    (recipe, tile), ndim = recipe_for_map(recipe.spelt_out(), trained), _ndim_of(output)
+    if (ndim_asked(recipe) or ndim) != ndim or (ndim == 2 and isinstance(image, Images) and image.volume):
+        raise InputError(
+            f"the map of a volume is written as {' or '.join(VOLUME_SUFFIXES)}, and that of a flat image as .tif; "
+            f"{output} does not suit the model or the image"
+        )
+    listing, full_size = list_one_image(image, ndim), truth_value(full_size, argument("full_size"))
     inputs = [*listing.inputs(), None if isinstance(model, Model) else model]
     target, confident = (
-        checked_output(output, MAP_SUFFIXES, inputs),
+        checked_output(output, MAP_SUFFIXES + VOLUME_SUFFIXES, inputs),
         trained and CONFIDENCE in trained.fitted.certainty,
     )
     beside = checked_output(confidence_file(output), inputs=inputs) if confident else None
@@ -142,14 +164,20 @@ def map_image(
         replacing_path(beside, checkpoint.folder) if beside else nullcontext() as confidence,
         open_page(listing, page, recipe) as opened,
     ):
-        check_map(opened.picture.shape, tile, stride)
-        grid = Grid(
-            opened.picture.shape, int(tile), int(stride), truth_value(full_size, argument("full_size"))
-        )
-        job = MapJob(opened, recipe, trained, grid)
-        planned = job.layout(checkpoint.folder)
-        with start_workers(resources) as workers, one_blas_thread():
-            mapped = job.write(temporary, confidence, planned, layout, workers)
+        if ndim == 3:
+            with start_workers(resources) as workers, one_blas_thread():
+                depths = trained.depths if trained else ()
+                plan = resolve(recipe, opened.sources(recipe, resources), workers, depths, one_image=True)
+                volume = VolumeMapJob(opened, plan, trained, tile, stride, full_size)
+                mapped = volume.write(temporary, confidence, suffix_of(target.name), workers)
+        else:
+            check_map(opened.picture.shape, tile, stride)
+            job = MapJob(
+                opened, recipe, trained, Grid(opened.picture.shape, int(tile), int(stride), full_size)
+            )
+            planned = job.layout(checkpoint.folder)
+            with start_workers(resources) as workers, one_blas_thread():
+                mapped = job.write(temporary, confidence, planned, layout, workers)
     if not beside:
         remove_old_confidence(target, opened.path)
     return mapped

@@ -12,6 +12,7 @@ from gputex.models.causes import Cause
 from gputex.models.model import Model, Tally
 from gputex.pipeline.checkpoint import claim
 from gputex.pipeline.extraction import Extraction
+from gputex.pipeline.joining import mask_columns
 from gputex.pipeline.listing import list_images
 from gputex.pipeline.machines import start_workers
 from gputex.pipeline.outputs import checked_output
@@ -65,14 +66,15 @@ def predict(
         guard, min_confidence, probabilities
     )
     recipe = Recipe(channel=channel, value_range=value_range).for_model(trained)
-    listing, written, tally = list_images(images, None), Written(), Tally()
+    listing, written, tally = list_images(images, None, ndim=trained.features.ndim), Written(), Tally()
     recipe = replace(recipe, tile=None) if listing.boxes else recipe
 
     def columns_of(rows: Rows) -> list[Columns]:
         predictions = trained.conclude(rows.features, rows.coverage)
         tally.add(predictions.tally)
         columns = trained.columns(predictions)
-        return [Columns.one(name, values, missing="") for name, values in columns.items()]
+        found = (Columns.one(name, values, missing="") for name, values in columns.items())
+        return [*mask_columns(rows, listing.labels), *found]
 
     target = checked_output(
         output, tables.SUFFIXES, chain(listing.inputs(), [] if isinstance(model, Model) else [model])

@@ -26,7 +26,7 @@ from gputex.pipeline.listing import list_one_image
 from gputex.pipeline.machines import start_workers
 from gputex.pipeline.one_page import Page, objects_of, open_page
 from gputex.pipeline.outputs import checked_model_output, checked_output
-from gputex.pipeline.plan import Plan
+from gputex.pipeline.plan import Plan, ndim_asked
 from gputex.pipeline.planning import resolve
 from gputex.pipeline.preview import Overview, Preview
 from gputex.pipeline.segmenting.canvas import Canvas
@@ -59,7 +59,7 @@ class Segmented(NamedTuple):
 
 def _canvas_of(page: Page) -> Canvas:
     read = partial(read_under, page.picture, page.objects)
-    return Canvas(page.picture.shape, read, pixel_weight(page.picture.source))
+    return Canvas((page.picture.shape[0], page.picture.shape[1]), read, pixel_weight(page.picture.source))
 
 
 def _pixel_area(page: Page) -> tuple[float, str] | None:
@@ -140,6 +140,10 @@ def segment_image(
     if trained and (save_model or not trained.classes):
         raise InputError(f"{argument('model')} takes a model of classes, which is saved already")
     recipe = recipe_for_map(recipe, trained.asking(guard=False))[0] if trained else recipe
+    if ndim_asked(recipe) == 3 or (isinstance(image, Images) and image.volume):
+        raise InputError(
+            f"segment takes flat images; for a slice of a volume, give {argument('slices', True)}"
+        )
     listing = list_one_image(image)
     inputs = [*listing.inputs(), scribbles, None if isinstance(model, Model) else model]
     target, saved = (
@@ -153,12 +157,14 @@ def segment_image(
         replacing(saved) if saved else nullcontext() as model_file,
         open_page(listing, page, recipe) as opened,
         open_mask(
-            MaskChoice((Path(scribbles),), None, orientation) if scribbles else None, opened.number
+            MaskChoice((Path(scribbles),), None, orientation) if scribbles else None,
+            opened.picture.source,
+            opened.number,
         ) as painted,
         start_workers(resources) as workers,
     ):
         paint, channels = (
-            objects_of(painted, opened.picture),
+            objects_of(painted, opened.picture, opened.assembly),
             opened.picture.read(np.s_[:1, :1]).channel_count,
         )
         recipe = (

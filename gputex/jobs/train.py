@@ -69,7 +69,9 @@ def train(
         fitted, guard = watched(
             lambda: (task.fit(data), guarding.guard()), workers.threads, resources.progress
         )
-        trained = Model(plan.features, fitted, plan.tile, plan.channel, plan.depths, guard)
+        trained = Model(
+            plan.features, fitted, plan.tile, plan.channel, plan.depths, guard, resampling=plan.resampling
+        )
         with checkpoint.writing() as file:
             write_model(file, trained)
     return Trained(trained, len(data.y), data.rows.failures)

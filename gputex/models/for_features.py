@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
-from gputex.features.requests import OwnTransformer, channel_axis_of
+from gputex.features.requests import OwnTransformer, channel_axis_of, ndim_of
 from gputex.features.sets import FeatureSet
 from gputex.features.transformer import as_transformer
 
@@ -81,7 +81,8 @@ class TexturePipeline(Pipeline):
     def set_params(self, **params: Any) -> Self:
         before, old = self._defaults(), self.steps[-1][1]
         if isinstance(params.get("features"), str | list | tuple) and params["features"] != "passthrough":
-            params["features"] = as_transformer(params["features"], channel_axis_of(self.steps[0][1]))
+            first = self.steps[0][1]
+            params["features"] = as_transformer(params["features"], channel_axis_of(first), ndim_of(first))
         super().set_params(**params)
         name, estimator = self.steps[-1]
         for setting in self._defaults():  # one default may depend on those before it
@@ -107,7 +108,9 @@ class TexturePipeline(Pipeline):
         return _space_settings(features, has_channels) if isinstance(estimator, TextureRegressor) else {}
 
 
-def make_classifier(features: Any, *, channel_axis: int | None = None, **settings: Any) -> Pipeline:
+def make_classifier(
+    features: Any, *, channel_axis: int | None = None, ndim: int = 2, **settings: Any
+) -> Pipeline:
     """The pipeline from images to classes that the commands use.
 
     Parameters
@@ -116,6 +119,8 @@ def make_classifier(features: Any, *, channel_axis: int | None = None, **setting
         Several are concatenated, with equal weight for each. Any set with ordinal features is whitened.
     channel_axis : int, optional
         For the transformer, if the images have channels.
+    ndim : int
+        For the transformer: 3 if the samples are volumes.
     **settings
         For `TextureSVC`, such as ``probability=True`` for ``predict_proba``.
 
@@ -129,12 +134,14 @@ def make_classifier(features: Any, *, channel_axis: int | None = None, **setting
     >>> make_classifier("ranklet", C=10)["svm"].C
     10
     """
-    transformer = as_transformer(features, channel_axis)
+    transformer = as_transformer(features, channel_axis, ndim)
     svm = classifier_for(transformer.feature_set(), channel_axis_of(transformer) is not None, **settings)
     return TexturePipeline([("features", transformer), ("svm", svm)], fixed=tuple(settings))
 
 
-def make_regressor(features: Any, *, channel_axis: int | None = None, **settings: Any) -> Pipeline:
+def make_regressor(
+    features: Any, *, channel_axis: int | None = None, ndim: int = 2, **settings: Any
+) -> Pipeline:
     """The pipeline from images to numbers that the commands use.
 
     Parameters
@@ -143,6 +150,8 @@ def make_regressor(features: Any, *, channel_axis: int | None = None, **settings
         Several are concatenated, with equal weight for each.
     channel_axis : int, optional
         For the transformer, if the images have channels.
+    ndim : int
+        For the transformer: 3 if the samples are volumes.
     **settings
         For `TextureRegressor`.
 
@@ -156,6 +165,6 @@ def make_regressor(features: Any, *, channel_axis: int | None = None, **settings
     >>> make_regressor("glcm", log=False)["regressor"].log
     False
     """
-    transformer = as_transformer(features, channel_axis)
+    transformer = as_transformer(features, channel_axis, ndim)
     regressor = regressor_for(transformer.feature_set(), channel_axis_of(transformer) is not None, **settings)
     return TexturePipeline([("features", transformer), ("regressor", regressor)], fixed=tuple(settings))

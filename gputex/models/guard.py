@@ -160,7 +160,9 @@ def _reach(distances: Array, classes: Array) -> float:
 
 def _needed_pixels(least: int, features: FeatureSet) -> int:
     """Half; or up to three quarters where the features' margins take most of a sample, and a cut leaves little."""
-    margin = (features.at_full_size.smallest_side - 1) / max(math.sqrt(least), 1)
+    margin = (features.at_full_size.smallest_side - 1) / max(
+        math.sqrt(least) if features.ndim == 2 else math.cbrt(least), 1
+    )
     return math.ceil(least * min(max(0.4 + 0.6 * margin, 0.5), 0.75))
 
 

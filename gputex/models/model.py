@@ -14,9 +14,10 @@ from gputex.core.arrays import Array, array_module, on_device_of, to_host
 from gputex.core.batch import ImageBatch
 from gputex.core.channels import Channel
 from gputex.core.checks import truth_value
-from gputex.core.depths import depth_of
+from gputex.core.depths import MEDICAL, depth_of
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, some, warn
+from gputex.core.spacing import Resampling
 from gputex.features.coverage import coverage_of, mostly_outside
 from gputex.features.inputs import as_array, axis_in_sample, is_list
 from gputex.features.requests import as_samples, channels_in, compute_samples
@@ -98,12 +99,20 @@ class Model:
     smoothing: float | None = None
     """If segmenting made it: how widely that smoothed its votes, in tiles."""
 
+    resampling: Resampling | None = None
+    """For a model of volumes."""
+
     asked: Asked = field(default_factory=Asked)
     """Not a part of its file."""
 
     @property
     def kind(self) -> str:
         return self.fitted.kind
+
+    @property
+    def spacing(self) -> float | None:
+        """The side in mm of the voxels that it learnt from; None for flat images, or volumes taken as they were."""
+        return self.resampling.size if self.resampling else None
 
     @property
     def classes(self) -> list[str]:
@@ -212,7 +221,7 @@ class Model:
         Parameters
         ----------
         images : (n, H, W) array, or a list of images of any sizes
-            Masked arrays bring their own masks.
+            Masked arrays bring their own masks. Volumes must have the model's ``spacing``.
         value_range : (low, high) or "image", optional
             Where intensities matter, arrays of another depth than the training files need theirs.
         guard : bool
@@ -248,7 +257,7 @@ class Model:
             self.asking(guard, min_confidence, probabilities),
             self.features.with_range(value_range),
         )
-        if self.depths and value_range is None:
+        if self.depths and value_range is None and MEDICAL not in self.depths:
             self._check_depths(images if is_list(images) else [images])
         samples = self._samples(images, channel_axis)
         batches = samples if isinstance(samples, list) else [samples]
@@ -268,8 +277,10 @@ class Model:
         names = [channel.name for channel in self.features.channels]
         if not names:
             return as_samples(self.features, images, None)
-        axis, first = axis_in_sample(channel_axis), images[0] if len(images) else None
-        if first is not None and (np.ndim(first) != 3 or np.shape(first)[axis or 0] != len(names)):
+        axis, first = axis_in_sample(channel_axis, self.features.ndim), images[0] if len(images) else None
+        if first is not None and (
+            np.ndim(first) != self.features.ndim + 1 or np.shape(first)[axis or 0] != len(names)
+        ):
             raise InputError(
                 f"the model needs the {len(names)} channels {some(names)} along the channel_axis {channel_axis}, "
                 f"but an image has the shape {np.shape(first)}"

@@ -35,7 +35,7 @@ class Boxes(NamedTuple):
             raise ImageError(f"a box lies on page {lacking[0]}, but its pages are 0 to {count - 1}")
 
 
-def check_box_fits(place: Place, shape: tuple[int, int]) -> None:
+def check_box_fits(place: Place, shape: tuple[int, ...]) -> None:
     if place.row + place.height > shape[0] or place.col + place.width > shape[1]:
         raise ImageError(
             f"the box at row {place.row}, col {place.col}, of height {place.height} and width {place.width}, leaves "

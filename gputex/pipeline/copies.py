@@ -65,7 +65,7 @@ def find_copies(rows: Rows) -> Copies:
 def twins(rows: Rows, copies: Copies) -> Array:
     """(n,): a number that is shared by the samples at the same place of identical pages."""
     return numbered(
-        zip(copies.pictures.tolist(), rows.places[["object", *BOX_COLUMNS]].tolist(), strict=True)
+        zip(copies.pictures.tolist(), rows.places[["object", "slice", *BOX_COLUMNS]].tolist(), strict=True)
     )
 
 

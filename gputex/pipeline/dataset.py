@@ -8,7 +8,7 @@ import numpy as np
 
 from gputex.core.arrays import Array
 from gputex.core.errors import InputError
-from gputex.core.messages import argument, inform, some, warn
+from gputex.core.messages import argument, dimensions, inform, some, warn
 from gputex.features.coverage import sliver_width
 from gputex.features.sets import FeatureSet
 from gputex.io.labels.entries import Entry
@@ -34,7 +34,7 @@ class Dataset:
     """(n,) classes as text, or (n, targets) numbers."""
 
     groups: Array | None
-    """(n,) text, if a column of groups was given."""
+    """(n,) text, if a column of groups was given, or a patient has several files."""
 
     left_out: int
     """Samples with NaN features."""
@@ -47,6 +47,9 @@ class Dataset:
     overlapping: int = 0
     """Test samples that were left out, since they share pixels with training samples."""
 
+    by_patient: bool = False
+    """Whether the groups are the files' patients."""
+
     @property
     def features(self) -> FeatureSet:
         return self.plan.features
@@ -54,7 +57,7 @@ class Dataset:
     @property
     def group_word(self) -> str:
         """What `group_numbers` go by."""
-        return "image" if self.groups is None else "group"
+        return "image" if self.groups is None else "patient" if self.by_patient else "group"
 
     def with_axes(self) -> Array:
         """The variants as (v, n, *the features' axes)."""
@@ -107,6 +110,25 @@ def _without_slivers(coverage: Array, y: Array, tile: int) -> Array:
     return ~thin
 
 
+def _name_split_patients(files: Array, patients: Sequence[str], groups: Sequence[str]) -> None:
+    group_of = dict(zip(patients, groups, strict=True))
+    pairs = zip(files, patients, groups, strict=True)
+    if apart := sorted({file for file, patient, group in pairs if group != group_of[patient]}):
+        warn(
+            f"{argument('group')} puts {len(apart)} images into other groups than the rest of their patients' images, "
+            f"which flatters the result unless the patient IDs are placeholders: {some(apart)}."
+        )
+
+
+def _size_needed(features: FeatureSet) -> str:
+    if features.ndim == 2:
+        return f"these {argument('features')} need {dimensions([features.smallest_side] * 2)}"
+    return (
+        f"these {argument('features')} need objects about {features.smallest_side} voxels across. "
+        f"Give a finer {argument('spacing')}, or features for small objects: ibsi, glcm or intensity"
+    )
+
+
 def load_dataset(
     listing: Listing,
     recipe: Recipe,
@@ -135,8 +157,12 @@ def load_dataset(
     if any(features.shape != rows.features.shape for features in changed):
         raise InputError("some samples cannot be tested under every change: turned, they are too small")
     stack = np.stack([rows.features, *changed]) if changed else rows.features[None]
-    entries = entries_of(rows, listing.labels) if listing.labels else [Entry(0, "", None)] * len(rows)
+    entries = (
+        entries_of(rows, listing.labels, listing.ndim) if listing.labels else [Entry(0, "", None)] * len(rows)
+    )
     listed = np.array([entry is not None for entry in entries])
+    if not listed.any():
+        raise NothingDone(rows.failures)
     if for_training and plan.tile:
         values = np.array([entry.value for entry in entries if entry])
         listed[listed.copy()] = _without_slivers(rows.coverage[listed], values, plan.tile)
@@ -145,19 +171,31 @@ def load_dataset(
         plan, rows.features = replace(plan, features=features), stack[0]
     keep = listed & np.isfinite(stack).all(axis=(0, 2))
     if left_out := int(listed.sum() - keep.sum()):
-        warn(
-            f"Left out {left_out} of {listed.sum()} samples: their regions are too small for these features."
-        )
+        cause = plan.features.cause_of_nan
+        warn(f"Left out {left_out} of {listed.sum()} samples: their regions are {cause} for these features.")
     if not keep.any():
-        side = plan.features.smallest_side
-        message = f"no sample has enough pixels inside its mask or box; these {argument('features')} need {side}×{side}"
+        message = f"no sample has enough pixels inside its mask or box; {_size_needed(plan.features)}"
         raise NothingDone(rows.failures, message)
     if not keep.all():
         rows, stack = rows.take(keep), stack[:, keep]
     kept = [entry for entry, wanted in zip(entries, keep, strict=True) if entry and wanted]
     y = np.array([entry.value for entry in kept])
-    groups = None if kept[0].group is None else np.array([entry.group for entry in kept])
-    data = Dataset(replace(rows, features=stack[0]), stack, y, groups, left_out, listing, plan, extraction)
+    patients = listing.assemblies.patient_groups(rows.files)
+    given = None if kept[0].group is None else [str(entry.group) for entry in kept]
+    if given and patients:
+        _name_split_patients(rows.files, patients, given)
+    groups = np.array(given or patients) if given or patients else None
+    data = Dataset(
+        replace(rows, features=stack[0]),
+        stack,
+        y,
+        groups,
+        left_out,
+        listing,
+        plan,
+        extraction,
+        by_patient=bool(patients and not given),
+    )
     if listing.labels and data.copies.files:
         sets, same = (
             some(" = ".join(files) for files in data.copies.files),

@@ -12,9 +12,11 @@ from gputex.backends.threads import Result, mapped
 from gputex.core.batch import ImageBatch
 from gputex.core.channels import checked_channel
 from gputex.core.errors import InputError
+from gputex.core.messages import warn
 from gputex.core.places import Place
 from gputex.io.masks.reading import warn_of_turned
 from gputex.io.model_file import model_digest
+from gputex.io.names import plain
 from gputex.models.model import Model
 
 from .checkpoint import Checkpoint, fingerprint
@@ -64,7 +66,7 @@ class Extraction:
         cls, listing: Listing, recipe: Recipe, workers: Workers, trained_on: Sequence[str] = ()
     ) -> Self:
         """``trained_on`` holds the depths that a model expects."""
-        checked_features(recipe)  # the files are divided by the tile size
+        checked_features(recipe, listing.ndim)  # the files are divided by the tile size
         units = divide(listing, recipe.tile)
         sources = Sources(listing.folder, units, checked_channel(recipe.channel), workers)
         return cls(listing, units, resolve(recipe, sources, workers, trained_on), workers)
@@ -81,14 +83,22 @@ class Extraction:
             variant or "features", finished, [len(unit.files) for unit in self.units]
         )
         turned: list[str] = []
+        unseen = set(self.listing.structures_asked)
         for split_file, parts in groupby(counted, lambda part: part.unit.split_file):
             for rows in (
                 _all_or_none(parts, self.workers.threads) if split_file else (part.rows for part in parts)
             ):
                 turned += rows.turned
+                if unseen:
+                    unseen -= {
+                        *map(plain, rows.structures.values()),
+                        *map(str, rows.places["object"].tolist()),
+                    }
                 yield rows
         if not variant:
             warn_of_turned(sorted(set(turned)))
+            if unseen and len(unseen) < len(self.listing.structures_asked):
+                warn(f"No mask gave the structure {' or '.join(sorted(unseen))}.")
 
     def rows(self, checkpoint: Checkpoint | None = None, variant: str | None = None) -> Rows:
         return Rows.joined(list(self.stream(checkpoint, variant)))
@@ -99,7 +109,7 @@ class Extraction:
         return chain.from_iterable(
             group.each()
             for group in Cutter(self.listing.folder, self.plan).samples(
-                file, mask, self.listing.boxes_of(file), part
+                file, mask, self.listing.boxes_of(file), part, self.listing.assembly_of(file)
             )
         )
 

@@ -13,7 +13,8 @@ from gputex.core.channels import ALL, checked_channel
 from gputex.core.depths import EIGHT_BITS
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, marked, warn
-from gputex.core.places import PLACE_COLUMNS, Place, are_boxes, as_columns
+from gputex.core.places import Place, are_boxes, as_columns, place_columns
+from gputex.core.spacing import NATIVE, Resampling
 from gputex.features.blank import blank_for
 from gputex.features.coverage import COVERAGE, mostly_outside
 from gputex.features.family import Family
@@ -21,6 +22,7 @@ from gputex.features.requests import as_feature_set
 from gputex.features.sets import FeatureSet
 from gputex.io.tables import read_parquet
 
+from .assemblies import Assemblies
 from .digests import BLANK, StripDigest
 from .plan import Plan
 from .rows import Rows
@@ -39,20 +41,32 @@ class CoverageSummary:
     slivers: list[int] = field(default_factory=list)
     least_pixels: int | None = None
     boxes: bool = False
+    masks: list[int] = field(default_factory=list)
+    """Each row's `Place.mask`, if a label table named the masks."""
 
     def add(self, rows: Rows) -> None:
         complete = np.isfinite(rows.features).all(axis=1)
         self.outside += (self.rows + np.flatnonzero(complete & mostly_outside(rows.coverage))).tolist()
         self.slivers += (self.rows + np.flatnonzero(rows.coverage["sliver"])).tolist()
         self.boxes |= are_boxes(rows.places)
+        self.masks += rows.places["mask"].tolist() if rows.places["mask"].any() else []
         self.rows, self.complete = self.rows + len(rows), self.complete + int(complete.sum())
         if (usable := complete & ~rows.coverage["sliver"]).any():
             least = int(rows.coverage["valid"][usable].min())
             self.least_pixels = min(least, self.least_pixels or least)
 
-    def stored(self, plan: Plan) -> dict[str, Any]:
+    def stored(self, plan: Plan, assemblies: Assemblies, names_structures: bool) -> dict[str, Any]:
         rows = {"rows_outside_range": self.outside, "rows_of_slivers": self.slivers}
-        return {"depths": plan.depths, "least_pixels": self.least_pixels, "boxes": self.boxes, **rows}
+        masks = {"masks": self.masks} if self.masks else {}
+        return {
+            "depths": plan.depths,
+            "least_pixels": self.least_pixels,
+            "boxes": self.boxes,
+            **rows,
+            **masks,
+            **({"structures": True} if names_structures else {}),
+            **assemblies.stored(),
+        }
 
 
 def digests_of(features: FeatureSet, X: Array) -> Array:
@@ -65,6 +79,7 @@ class FeatureTable(NamedTuple):
     path: Path
     plan: Plan
     rows: Rows
+    assemblies: Assemblies
 
     def for_recipe(self, recipe: Recipe) -> "FeatureTable":
         """With those of its families and octaves that the recipe asks for. Nothing else can be changed any more."""
@@ -73,6 +88,7 @@ class FeatureTable(NamedTuple):
             "tile": [self.plan.tile],
             "channel": [self.plan.channel, *([ALL] if stored.channels else [])],
             "value_range": ranges,
+            **{name: [self.plan.description().get(name)] for name in ("spacing", "interpolation")},
         }
         for name, own in fixed.items():
             if getattr(recipe, name) not in (None, *own):
@@ -82,7 +98,7 @@ class FeatureTable(NamedTuple):
         octaves = [recipe.octaves or family.octaves for family in stored.families]
         if recipe.features is not None:
             octaves = [0] * len(octaves)
-            for family in as_feature_set(recipe.features).families:
+            for family in as_feature_set(recipe.features).with_ndim(stored.ndim).families:
                 for k in range(self._place_of(family), len(octaves), len(stored.by_channel[0].families)):
                     octaves[k] = recipe.octaves or (
                         family.octaves if family.octaves > 1 else stored.families[k].octaves
@@ -91,7 +107,7 @@ class FeatureTable(NamedTuple):
             raise InputError(f"{self.path} has fewer {argument('octaves')} than that")
         features, X = stored.reduced(octaves, self.rows.features)
         plan = replace(self.plan, features=features, depths=self.plan.depths if features.ranges else ())
-        return FeatureTable(self.path, plan, replace(self.rows, features=X))
+        return self._replace(plan=plan, rows=replace(self.rows, features=X))
 
     def matching(self, plan: Plan) -> "FeatureTable":
         """With exactly the features of a plan, as a test set must have."""
@@ -113,7 +129,10 @@ class FeatureTable(NamedTuple):
                 f"{self.path} was made with other settings than the training set; extract both with the same "
                 f"features, {argument('tile')}, {argument('channel')} and {argument('value_range')}"
             )
-        return FeatureTable(self.path, plan, replace(self.rows, features=X))
+        if plan.resampling and self.plan.resampling and not plan.resampling.is_like(self.plan.resampling):
+            spacing = argument("spacing", repr(plan.resampling.size or NATIVE))
+            raise InputError(f"{self.path} has other voxels than the training set; extract it with {spacing}")
+        return self._replace(plan=plan, rows=replace(self.rows, features=X))
 
     def _place_of(self, wanted: Family) -> int:
         """A family with its default settings stands for the table's own of that kind."""
@@ -125,23 +144,26 @@ class FeatureTable(NamedTuple):
         if (asked := wanted.description() | open_settings) in own:
             return own.index(asked)
         kinds = [family.family for family in families]
-        if asked == type(wanted)().description() | open_settings and kinds.count(wanted.family) == 1:
+        if (
+            asked == type(wanted)(ndim=wanted.ndim).description() | open_settings
+            and kinds.count(wanted.family) == 1
+        ):
             return kinds.index(wanted.family)
         raise InputError(
             f"{self.path} holds no {wanted.family} features with these settings; it has {', '.join(kinds)}"
         )
 
 
-def _place_columns(footer: Mapping[str, Any]) -> tuple[str, ...]:
-    return Place._fields if footer.get("boxes") else PLACE_COLUMNS
+def _place_columns(features: FeatureSet, footer: Mapping[str, Any]) -> tuple[str, ...]:
+    return place_columns(bool(footer.get("boxes")), features.ndim == 3)
 
 
 def _rows(table: Any, features: FeatureSet, least_pixels: int, footer: Mapping[str, Any]) -> Rows:
-    head = table.read(["file", *_place_columns(footer)]).to_pydict()
-    files, places = (
-        np.array(head.pop("file"), object),
-        as_columns([Place(*own) for own in zip(*head.values(), strict=True)]),
-    )
+    head = table.read(["file", *_place_columns(features, footer)]).to_pydict()
+    files = np.array(head.pop("file"), object)
+    places = as_columns([Place()] * len(files))
+    for name, column in (head | {"mask": footer.get("masks", 0)}).items():
+        places[name] = column
     X, start = np.empty((len(files), features.count)), 0
     for batch in table.iter_batches(4096, columns=features.names):
         X[start : (start := start + len(batch))] = np.array(
@@ -153,7 +175,11 @@ def _rows(table: Any, features: FeatureSet, least_pixels: int, footer: Mapping[s
     coverage["sliver"] = np.isin(np.arange(len(X)), footer.get("rows_of_slivers", []))
     digests = digests_of(features, X)
     strips = list(map(StripDigest, files, head["page"], digests.tolist()))
-    return Rows(files, places, X, digests, coverage, strips=strips)
+    names = table.read(["structure"])["structure"].to_pylist() if footer.get("structures") else []
+    structures = dict(
+        zip(zip(files, places["mask"].tolist(), head["object"], strict=True), names, strict=False)
+    )
+    return Rows(files, places, X, digests, coverage, strips=strips, structures=structures)
 
 
 def _depths(features: FeatureSet, footer: Mapping[str, Any]) -> tuple[str, ...]:
@@ -179,12 +205,14 @@ def read_feature_table(path: Path) -> FeatureTable:
                 set(table.schema_arrow.names),
             )
             if missing := [
-                name for name in ("file", *_place_columns(footer), *features.names) if name not in columns
+                name
+                for name in ("file", *_place_columns(features, footer), *features.names)
+                if name not in columns
             ]:
                 raise ValueError(f"it has no column {missing[0]}")
             # A table without a footer still tells the size of its samples if they are tiles without masks.
             least_pixels = footer.get("least_pixels") or (
-                0 if "note" in columns else (settings["tile"] or 0) ** 2
+                0 if "note" in columns else (settings["tile"] or 0) ** features.ndim
             )
             rows = _rows(table, features, least_pixels, footer)
             chosen = (
@@ -193,6 +221,10 @@ def read_feature_table(path: Path) -> FeatureTable:
                 settings["backend"],
                 _depths(features, footer),
             )
+            resampling = Resampling.described_in(settings)
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is no table of features as extract writes them: {marked(error)}") from error
-    return FeatureTable(path, Plan(features, *chosen, range_measured=False), rows)
+    assemblies = Assemblies("auto", features.ndim, footer.get("series", {}), footer.get("patients", {}))
+    return FeatureTable(
+        path, Plan(features, *chosen, range_measured=False, resampling=resampling), rows, assemblies
+    )

@@ -10,33 +10,64 @@ from gputex.core.arrays import Array
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.io.labels.entries import Entry, Key, Labels
-from gputex.io.labels.table import plain
+from gputex.io.names import plain
 from gputex.io.tables import Columns
 
 from .rows import Failure, Rows
 
 
 def keys_of(rows: Rows, labels: Labels) -> list[Key]:
-    places = rows.places[list(labels.places)].tolist() if labels.places else [()] * len(rows)
-    return [(file, tuple(place)) for file, place in zip(rows.files, places, strict=True)]
+    columns = [
+        map(plain, rows.structure_names()) if name == "structure" else rows.places[name].tolist()
+        for name in labels.places
+    ]
+    return [(file, tuple(place)) for file, *place in zip(rows.files, *columns, strict=True)]
 
 
-def check_all_found(labels: Labels, found: Collection[Key], failures: Iterable[Failure]) -> None:
-    """An entry without a sample means that the table was made for other settings."""
-    failed = {failure.file for failure in failures}
+def picks_structures(labels: Labels, ndim: int) -> bool:
+    """Whether it lists whole objects that are read one by one: those of volumes, or those with names."""
+    return "row" not in labels.places and (
+        "structure" in labels.places or (ndim == 3 and "object" in labels.places)
+    )
+
+
+def unmatched(
+    labels: Labels, found: Collection[Key], failures: Iterable[Failure], ndim: int
+) -> list[Failure]:
+    """A structure may be missing from one case. Any other entry without a sample means a table for other settings."""
+    failed, lacking = {failure.file for failure in failures}, []
     for (file, place), entry in labels.entries.items():
         if place and (file, place) not in found and file not in failed:
-            where = ", ".join(f"{name} {value}" for name, value in zip(labels.places, place, strict=True))
-            raise InputError(
-                f"row {entry.row} of the label table: {file} has no sample at {where}; "
-                f"use the {argument('tile')} and {argument('masks')} that the table was made with"
+            where = ", ".join(
+                f"{name} {own}" for name, own in zip(labels.places, place, strict=True) if name != "mask"
             )
+            if not picks_structures(labels, ndim):
+                raise InputError(
+                    f"row {entry.row} of the label table: {file} has no sample at {where or 'all in that mask'}; "
+                    f"use the {argument('tile')} and {argument('masks')} that the table was made with"
+                )
+            lacking.append(
+                Failure(file, f"it has no sample at {where}, which row {entry.row} of the label table lists")
+            )
+    return lacking
 
 
-def entries_of(rows: Rows, labels: Labels) -> list[Entry | None]:
+def entries_of(rows: Rows, labels: Labels, ndim: int) -> list[Entry | None]:
+    """The rows' failures gain the structures that are listed and missing."""
     keys = keys_of(rows, labels)
-    check_all_found(labels, set(keys), rows.failures)
+    rows.failures = sorted(rows.failures + unmatched(labels, set(keys), rows.failures, ndim))
     return [labels.entries.get(key) for key in keys]
+
+
+def mask_columns(rows: Rows, labels: Labels | None) -> list[Columns]:
+    """Which of its listed masks each sample has, since an image may have several."""
+    if not (labels and labels.mask_cells):
+        return []
+    return [
+        Columns.one(
+            "mask", np.array([labels.mask_cells[own] for own in rows.places["mask"].tolist()], object)
+        )
+    ]
 
 
 def _typed(cells: Sequence[str]) -> Array:
@@ -75,8 +106,12 @@ class KeptColumns:
     def _check_one_value_each(self, header: str, cells: Mapping[int, str]) -> None:
         for row, key in () if self._labels.has_boxes else self._labels.keys.items():
             if cells[row] != cells[first := self._labels.entries[key].row]:
+                advice = "; if those are values of its mask, call the column object" * (
+                    plain(header) == "label"
+                )
                 raise InputError(
-                    f"rows {first} and {row} of the label table list {key[0]} with different values of {header!r}"
+                    f"rows {first} and {row} of the label table list {key[0]} "
+                    f"with different values of {header!r}{advice}"
                 )
 
     def of(self, rows: Rows) -> list[Columns]:

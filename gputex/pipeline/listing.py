@@ -3,29 +3,35 @@
 import os
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path, PurePosixPath
 
-from gputex.core.checks import one_of
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, inform, some, warn
 from gputex.core.places import Place
 from gputex.io import tables
 from gputex.io.folders import Found, find_images
+from gputex.io.images.dicom.folders import DicomFiles
 from gputex.io.images.side_cars import files_of, has_side_cars
-from gputex.io.images.suffixes import FORMATS, names_an_image
-from gputex.io.labels.entries import Entry, Labels, Need, read_labels
+from gputex.io.images.source import Assembly
+from gputex.io.images.suffixes import FORMATS
+from gputex.io.labels.entries import Entry, Labels, Lookup, Need, read_labels
 from gputex.io.maps.writers import is_own_output
 from gputex.io.masks.names import folder_of
-from gputex.io.masks.pairing import MaskChoice, pair_masks
-from gputex.io.masks.reading import ORIENTATIONS_OF_MASKS
-from gputex.io.masks.recognising import find_masks_among, masks_beside
+from gputex.io.masks.pairing import MaskChoice
+from gputex.io.masks.recognising import find_masks_among, volume_masks_by_name
+from gputex.io.masks.volumes import names_its_structures
+from gputex.io.names import plain
 
+from .assemblies import Assemblies, assemble
 from .boxes import Boxes
 from .feature_table import FeatureTable, read_feature_table
+from .joining import picks_structures
+from .masks import find_masks, listed_masks, narrowed, no_choice, paired_masks
+from .plan import ndim_asked
 from .rows import Failure, NothingDone
 from .settings import Images, PathLike, Recipe
 
@@ -41,6 +47,21 @@ class Listing:
     table: Path | None = None
     stored: FeatureTable | None = None
     """The features, if they are not to be computed. ``folder`` is then their table."""
+
+    assemblies: Assemblies = field(default_factory=Assemblies)
+    structures_asked: frozenset[str] = frozenset()
+
+    @property
+    def ndim(self) -> int:
+        return self.assemblies.ndim
+
+    @cached_property
+    def names_structures(self) -> bool:
+        """Whether any mask gives its objects names."""
+        return any(map(names_its_structures, self._mask_files()))
+
+    def assembly_of(self, name: str) -> Assembly:
+        return self.assemblies.of(self.folder, name)
 
     @cached_property
     def has_side_cars(self) -> bool:
@@ -76,101 +97,125 @@ class Listing:
             return
         for path in chain[PathLike](map(self.path_of, self.names), self._mask_files()):
             yield from files_of(Path(path)) if self.has_side_cars else [path]
+        yield from (self.path_of(name) for files in self.assemblies.series.values() for name in files)
         yield from (self.folder / failure.file for failure in self.failures)
         if self.table:
             yield self.table
 
 
-def list_images(images: Images | PathLike, tile: int | None, classes: Need = "ignored") -> Listing:
-    """``classes`` says what to make of a table's labels, or without one of the folders' names."""
+def list_images(
+    images: Images | PathLike, tile: int | None, classes: Need = "ignored", ndim: int | None = None
+) -> Listing:
+    """``classes`` says what to make of a table's labels, or without one of the folders' names.
+
+    ``ndim`` is that of a model or of the features, if they have a say. Otherwise the files decide.
+    """
     images = images if isinstance(images, Images) else Images(images)
     path = Path(images.path)
-    folder = path if path.is_dir() else find_images(path).folder
-    masks = _find_masks(images, folder)
-    listing = (
-        _from_table(images, folder, classes)
-        if images.labels is not None
-        else _from_folder(images, masks, tile, classes)
-    )
-    listing.folder = folder.absolute()
+    files = DicomFiles(path if path.is_dir() else find_images(path).folder)
+    wishes, masks = no_choice(images), find_masks(images, files)
+    if images.labels is not None:
+        listing = _from_table(images, Lookup.among(files, Path(images.labels), masks), classes)
+    else:
+        _check_no_columns(images)
+        found = _search(images, files, masks, images.volume or ndim == 3)
+        if path.is_file() and (images.volume or ndim == 3):
+            found.names = [files.first_slice(path.name)]
+        listing = _from_folder(images, found, tile, classes)
+    listing.folder, listing.assemblies = files.folder.absolute(), assemble(files, listing.names, images, ndim)
+    listing.structures_asked = frozenset(map(plain, wishes.structures))
     if listing.boxes and tile is not None:
         raise InputError(f"each box of {images.labels} is a sample as it is; leave out {argument('tile')}")
-    if masks:
-        # Where the folder of masks holds the images too, no image is a mask.
-        inside = os.path.relpath(os.path.realpath(folder), os.path.realpath(masks.folder))
-        own = {os.path.normpath(f"{inside}/{name}") for name in listing.names}
-        names = [name for name in masks.names if os.path.normpath(name) not in own]
-        listing.masks = pair_masks(masks.folder.absolute(), names, listing.names, images.mask_orientation)
+    if listing.boxes and listing.ndim == 3:
+        raise InputError(
+            f"the boxes of {images.labels} are flat; give masks for volumes, or {argument('slices', True)}"
+        )
+    if listing.labels and listing.labels.masks:
+        listing.masks = listed_masks(images, listing.labels.masks)
+    elif masks:
+        listing.masks = paired_masks(images, masks, files, listing.names, listing.assemblies)
+    elif wishes.structures:
+        raise InputError(
+            f"{argument('structures')} picks among the objects of masks; give {argument('masks')}"
+        )
+    if listing.labels:
+        _check_no_idle_columns(listing, listing.labels)
+    if listing.masks and listing.labels and picks_structures(listing.labels, listing.ndim):
+        listing.masks = narrowed(listing.masks, listing.labels.objects())
     return listing
 
 
-def list_labelled(images: Images | PathLike, recipe: Recipe) -> Listing:
+def list_labelled(images: Images | PathLike, recipe: Recipe, ndim: int | None = None) -> Listing:
     """Images with their classes or targets; or the rows of a table of features, as if they were its images."""
     images = images if isinstance(images, Images) else Images(images)
     path = Path(images.path)
     if not (path.suffix.lower() in tables.SUFFIXES and path.is_file()):
-        return list_images(images, recipe.tile, "needed")
+        return list_images(images, recipe.tile, "needed", ndim or ndim_asked(recipe))
     if path.suffix.lower() == ".csv":
         raise InputError(
             f"{path} is a CSV table. Features are taken only from the Parquet tables of extract, which keep their "
             f"settings; a table of labels goes with {argument('labels')}"
         )
-    if images.masks is not None:
-        raise InputError(
-            f"a table's features are computed already, so {argument('masks')} can change nothing"
-        )
+    for name in ("masks", "structures", "slices"):
+        if getattr(images, name):
+            raise InputError(
+                f"a table's features are computed already, so {argument(name)} can change nothing"
+            )
     stored = read_feature_table(path).for_recipe(recipe)
     names = list(dict.fromkeys(stored.rows.files))
     if images.labels is None and (images.label or images.targets):  # columns that extract kept
         images = replace(images, labels=path)
     if images.labels is not None:
-        return replace(_from_table(images, path, "needed", set(names)), stored=stored)
-    _check_no_columns(images)
-    return replace(_by_names(images, Listing(path, names), stored.plan.tile, "needed"), stored=stored)
+        with_masks, with_structures = bool(stored.rows.places["mask"].any()), bool(stored.rows.structures)
+        lookup = Lookup.in_stored(path, stored.assemblies.aliases(names), with_masks, with_structures)
+        listing = _from_table(images, lookup, "needed")
+    else:
+        _check_no_columns(images)
+        listing = _by_names(images, Listing(path, names), stored.plan.tile, "needed")
+    return replace(listing, stored=stored, assemblies=stored.assemblies)
 
 
-def list_one_image(image: Images | PathLike) -> Listing:
+def list_one_image(image: Images | PathLike, ndim: int = 2) -> Listing:
+    """One file, or a folder that holds one DICOM series."""
     source = image if isinstance(image, Images) else Images(image)
-    if Path(source.path).is_dir():
+    if (path := Path(source.path)).is_dir() and not (
+        (ndim == 3 or source.slices) and DicomFiles(path).series_under("")
+    ):
         raise InputError(f"this job takes one image file, and {source.path} is a folder")
-    return list_images(Images(source.path, source.masks, mask_orientation=source.mask_orientation), None)
+    listing = list_images(replace(source, labels=None, label=None, targets=(), group=None), None, ndim=ndim)
+    if len(listing.names) > 1:
+        raise InputError(f"this job takes one image, and {source.path} holds {len(listing.names)}")
+    return listing
 
 
-def _find_masks(images: Images, folder: Path) -> Found | None:
-    if images.mask_orientation is not None:
-        one_of(images.mask_orientation, argument("mask_orientation"), ORIENTATIONS_OF_MASKS)
-    if images.masks is None:
-        return None
-    if not Path(images.masks).is_dir():
-        raise InputError(f"{argument('masks')} takes a folder, and {images.masks} is none")
-    found = find_images(Path(images.masks), folder)
-    # Images of several classes may share a mask through links.
-    found.names = sorted([*found.names, *(name for name in found.links if names_an_image(name))])
-    if found.folder.samefile(folder):
-        found.names = sorted(masks_beside(found.folder, found.names))
-    if not found.names:
-        raise InputError(
-            f"there are no masks in {images.masks}; each is named after its image, as a.png or a_mask.png"
-        )
-    return found
-
-
-def _from_table(images: Images, folder: Path, need: Need, known: set[str] | None = None) -> Listing:
+def _from_table(images: Images, lookup: Lookup, need: Need) -> Listing:
     targets = (images.targets,) if isinstance(images.targets, str) else tuple(dict.fromkeys(images.targets))
     table = Path(str(images.labels))
     labels = read_labels(
         table,
-        folder,
+        lookup,
         label=images.label,
         targets=targets,
         group=images.group,
         skip_missing=images.skip_missing,
-        known=known,
         need=need,
     )
     for reason, count in labels.skipped.items():
         warn(f"Left out {count} rows of {table} that {reason}.")
-    return Listing(folder, labels.files, labels, targets, table=table)
+    return Listing(lookup.folder, labels.files, labels, targets, table=table)
+
+
+def _check_no_idle_columns(listing: Listing, labels: Labels) -> None:
+    """A label that was meant for one slice or object would go to all of its file."""
+    for name, meant, applies in [
+        ("slice", "page", listing.assemblies.mode == "slices"),
+        ("structure", "object", listing.ndim == 3 and listing.masks and not labels.masks),
+    ]:
+        if applies and name in labels.idle and meant not in labels.places:
+            raise InputError(
+                f"{listing.table}: the numbers in its column {name} pick no samples. If they should, call it {meant}"
+                f"{' and count from 0' * (meant == 'page')}; otherwise give it another name"
+            )
 
 
 def _without_masks(found: Found, masks: Found | None) -> list[str]:
@@ -182,18 +227,33 @@ def _without_masks(found: Found, masks: Found | None) -> list[str]:
     return [name for name in found.names if name not in own]
 
 
-def _search(path: Path, masks: Found | None) -> Found:
+def _search(images: Images, files: DicomFiles, masks: Found | None, stacks: bool) -> Found:
     """The images in a folder that are samples. Whatever is passed over is named or counted."""
-    found = find_images(path)
-    if path.is_file():
+    found = find_images(Path(images.path), stacks=stacks)
+    if Path(images.path).is_file():
         return found
-    names = _without_masks(found, masks)
+    kinds = {
+        name: header.kind if (header := files.header(name)) else "pictures"
+        for name in _without_masks(found, masks)
+    }
+    names = sorted({files.first_slice(name) for name, kind in kinds.items() if kind == "pictures"})
     outputs = {name for name in names if is_own_output(found.folder, name)}
-    lookalikes = find_masks_among(found.folder, [name for name in names if name not in outputs])
+    lookalikes = find_masks_among(
+        found.folder, [name for name in names if name not in outputs and not files.series_of(name)]
+    )
+    others = set(names) - lookalikes
+    called_masks = volume_masks_by_name(found.folder, others)
+    if called_masks != others:  # where there is nothing else, they are the images
+        lookalikes |= called_masks
     for what, skipped in [
         ("links to other parts of the same folder", found.links),
         ("maps and overlays of gputex's own", outputs),
         (f"files that look like masks of the other images; {argument('masks')} uses masks", lookalikes),
+        (
+            f"DICOM segmentations and structure sets; {argument('masks')} uses them",
+            _of_kind(kinds, "structures"),
+        ),
+        ("DICOM files without pixels, such as reports and directories", _of_kind(kinds, "other")),
     ]:
         if skipped:
             warn(f"Passed over {len(skipped)} {what}: {some(sorted(skipped))}.")
@@ -201,6 +261,10 @@ def _search(path: Path, masks: Found | None) -> Found:
         counts = (f"{count} {suffix or 'without a suffix'}" for suffix, count in found.others.most_common())
         inform(f"Passed over {found.others.total()} other files: {some(counts, 12)}.")
     return replace(found, names=[name for name in names if name not in outputs and name not in lookalikes])
+
+
+def _of_kind(kinds: Mapping[str, str], wanted: str) -> list[str]:
+    return [name for name, kind in kinds.items() if kind == wanted]
 
 
 def _check_no_columns(images: Images) -> None:
@@ -211,18 +275,16 @@ def _check_no_columns(images: Images) -> None:
         )
 
 
-def _from_folder(images: Images, masks: Found | None, tile: int | None, wanted: str) -> Listing:
-    _check_no_columns(images)
-    found = _search(Path(images.path), masks)
+def _from_folder(images: Images, found: Found, tile: int | None, wanted: str) -> Listing:
     failures = sorted(Failure(*failure) for failure in found.failures)
     if not found.names:
         raise NothingDone(failures, f"there are no {FORMATS} images in {images.path}")
     return _by_names(images, Listing(found.folder, found.names, failures=failures), tile, wanted)
 
 
-def _by_names(images: Images, plain: Listing, tile: int | None, wanted: str) -> Listing:
+def _by_names(images: Images, unlabelled: Listing, tile: int | None, wanted: str) -> Listing:
     """With the classes that the files' names give."""
-    folder, names, failures = plain.folder, plain.names, plain.failures
+    folder, names, failures = unlabelled.folder, unlabelled.names, unlabelled.failures
     classes = {} if wanted == "ignored" else _classes_from_names(names, tile is not None)
     if wanted == "needed" and not classes:
         raise NothingDone(
@@ -231,7 +293,7 @@ def _by_names(images: Images, plain: Listing, tile: int | None, wanted: str) -> 
             f"{argument('labels')}, or give {argument('tile')} to make each file a class",
         )
     if not classes or (wanted == "welcome" and len(classes) < len(names)):
-        return plain
+        return unlabelled
     failures += [
         Failure(name, "it lies in none of the classes' sub-folders") for name in names if name not in classes
     ]

@@ -11,7 +11,7 @@ import numpy as np
 from gputex.backends.registry import Placement, create
 from gputex.core.arrays import Array
 from gputex.core.batch import Box, ImageBatch, with_nan
-from gputex.core.blocks import Block
+from gputex.core.blocks import Block, lengths_of
 from gputex.features.coverage import coverage_of_tiles
 from gputex.features.maps import map_features
 from gputex.io.images.source import Picture
@@ -28,7 +28,7 @@ class MappedBlock(NamedTuple):
     encoded: Any
     first_band: Array
     confidence: Array | None = None
-    """(rows, columns, 1), for a classifier that gives one."""
+    """(*block, 1), for a classifier that gives one."""
 
     tally: Tally | None = None
 
@@ -43,7 +43,7 @@ class BlockMapper:
     grid: Grid
     threads: int
 
-    def __call__(self, task: tuple[Block, ImageBatch]) -> MappedBlock:
+    def __call__(self, task: tuple[Box, ImageBatch]) -> MappedBlock:
         (block, pixels), grid, backend = task, self.grid, create(self.plan.backend, 1)
         tiles, centres = (
             pixels.cropped(inside(box, grid.needed_by(block)))
@@ -51,18 +51,18 @@ class BlockMapper:
         )
         # A value sits at its tile's centre, so the map is masked where the image is.
         hidden = [np.isnan(with_nan(channel)) for channel in centres.each_channel()]
-        rows, columns = (own - own[0] for own in grid.nearest(block))
+        nearest = np.ix_(*(own - own[0] for own in grid.nearest(block)))
         with backend.on_a_stream():
             placement = Placement(backend.name, self.threads, backend.xp if self.model else np)
             values = map_features(tiles, self.plan.features, grid.tile, grid.stride, placement)
-            findings: Array = self.model and self.model.examine(values.reshape(-1, values.shape[2]))
+            findings: Array = self.model and self.model.examine(values.reshape(-1, values.shape[-1]))
         if not self.model:
-            values = values.astype(np.float32)[rows[:, None], columns] if grid.full_size else values
+            values = values.astype(np.float32)[nearest] if grid.full_size else values
             counts = [features.count for features in self.plan.features.by_channel]
-            for own, where in zip(np.split(values, np.cumsum(counts)[:-1], axis=2), hidden, strict=True):
+            for own, where in zip(np.split(values, np.cumsum(counts)[:-1], axis=-1), hidden, strict=True):
                 own[where] = np.nan
             return MappedBlock(self.encode(values), values[..., 0].astype(np.float32))
-        chosen, shape = (rows[:, None] * values.shape[1] + columns).ravel(), (len(rows), len(columns), -1)
+        chosen, shape = np.ravel_multi_index(nearest, values.shape[:-1]).ravel(), (*lengths_of(block), -1)
         coverage = coverage_of_tiles(tiles, self.plan.features, grid.tile, grid.stride)[chosen]
         found, _, _, tally = self.model.conclude(findings[chosen], coverage, np.any(hidden, axis=0).ravel())
         bands = np.stack([found[output.column] for output in self.model.fitted.outputs], axis=1).reshape(
@@ -73,14 +73,16 @@ class BlockMapper:
 
 
 def read_blocks(
-    page: Picture, objects: ObjectReader | None, blocks: list[Block], needed_by: Callable[[Block], Box]
-) -> Iterator[tuple[Block, ImageBatch]]:
+    page: Picture, objects: ObjectReader | None, blocks: list[Block], needed_by: Callable[[Box], Box]
+) -> Iterator[tuple[Box, ImageBatch]]:
     """Each block with its pixels. Neighbours are read together, as they share strips and tiles of the file."""
-    each = math.prod(part.stop - part.start for part in needed_by(blocks[0])) * pixel_weight(page.source)
+    each = math.prod(part.stop - part.start for part in needed_by(blocks[0].grown(0))) * pixel_weight(
+        page.source
+    )
     together = max(1, 2 * PART_PIXELS // each) * blocks[0].right
     for _, members in groupby(blocks, lambda block: (block.top, block.left // together)):
         neighbours = list(members)
-        box = needed_by(neighbours[0]._replace(right=neighbours[-1].right))
+        box = needed_by(neighbours[0]._replace(right=neighbours[-1].right).grown(0))
         strip = read_under(page, objects, box)
-        for block in neighbours:
+        for block in (own.grown(0) for own in neighbours):
             yield block, strip.cropped(inside(needed_by(block), box)).with_arrays(np.copy)

@@ -7,7 +7,6 @@ import numpy as np
 
 from gputex.core.arrays import Array
 from gputex.core.batch import Box
-from gputex.core.blocks import Block
 from gputex.features.common.sliding.array import positions
 from gputex.features.maps import pixels_of
 
@@ -16,7 +15,7 @@ _BLOCK_VALUES = 1 << 24
 
 
 class Grid(NamedTuple):
-    size: tuple[int, int]
+    size: tuple[int, ...]
     """Of the image."""
 
     tile: int
@@ -25,7 +24,7 @@ class Grid(NamedTuple):
     """Whether the map has the image's pixels, each with the value of the tile whose centre is nearest."""
 
     @property
-    def shape(self) -> tuple[int, int]:
+    def shape(self) -> tuple[int, ...]:
         return self.size if self.full_size else positions(self.size, self.tile, self.stride)
 
     def block_side(self, features: int, bands: int, pixel_weight: int) -> int:
@@ -35,9 +34,9 @@ class Grid(NamedTuple):
         side = min(tiles * self.stride, math.isqrt(_BLOCK_VALUES // bands)) if self.full_size else tiles
         return max(16, side // 16 * 16)
 
-    def nearest(self, block: Block) -> list[Array]:
-        """For the rows, and for the columns, of a block: the tile that gives each its value."""
-        lines = [np.arange(part.start, part.stop) for part in block.grown(0)]
+    def nearest(self, block: Box) -> list[Array]:
+        """For each axis of a block: the tile that gives each of its lines its value."""
+        lines = [np.arange(part.start, part.stop) for part in block]
         if not self.full_size:
             return lines
         counts, shift = positions(self.size, self.tile, self.stride), self.stride // 2 - self.tile // 2
@@ -46,26 +45,22 @@ class Grid(NamedTuple):
             for own, count in zip(lines, counts, strict=True)
         ]
 
-    def tiles_of(self, block: Block) -> Box:
+    def tiles_of(self, block: Box) -> Box:
         """The pixels of its tiles."""
-        rows, columns = self.nearest(block)
         return pixels_of(
-            Block(int(rows[0]), int(columns[0]), int(rows[-1]) + 1, int(columns[-1]) + 1),
-            self.tile,
-            self.stride,
+            tuple(slice(int(own[0]), int(own[-1]) + 1) for own in self.nearest(block)), self.tile, self.stride
         )
 
-    def centres_of(self, block: Block) -> Box:
+    def centres_of(self, block: Box) -> Box:
         """The pixel at which each of its values sits."""
         if self.full_size:
-            return block.grown(0)
+            return block
         centre, step = self.tile // 2, self.stride
         return tuple(
-            slice(centre + own.start * step, centre + (own.stop - 1) * step + 1, step)
-            for own in block.grown(0)
+            slice(centre + own.start * step, centre + (own.stop - 1) * step + 1, step) for own in block
         )
 
-    def needed_by(self, block: Block) -> Box:
+    def needed_by(self, block: Box) -> Box:
         pairs = zip(self.tiles_of(block), self.centres_of(block), strict=True)
         return tuple(slice(min(one.start, other.start), max(one.stop, other.stop)) for one, other in pairs)
 

@@ -50,7 +50,7 @@ class MapJob:
 
     def layout(self, folder: Path) -> Layout:
         """That of the map's file, once it is known to fit the image, and the disk that holds ``folder``."""
-        names = settle_channels(checked_features(self.recipe), self.page.sources(self.recipe))[0].names
+        names = settle_channels(checked_features(self.recipe, 2), self.page.sources(self.recipe))[0].names
         outputs = self.model.fitted.outputs if self.model else [Output(name, name) for name in names]
         bands = [output.band for output in outputs]
         side = self.grid.block_side(len(names), len(bands), pixel_weight(self.page.picture.source))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gputex.core.errors import InputError
 from gputex.io import tables
-from gputex.io.images.suffixes import READABLE
+from gputex.io.images.suffixes import READABLE, suffix_of
 
 from .settings import PathLike
 
@@ -21,7 +21,7 @@ def checked_output(
     Its name stays as it was given, and so says what format it has even if it is a link.
     """
     path = Path(output).absolute()
-    if suffixes and path.suffix.lower() not in suffixes:
+    if suffixes and suffix_of(path.name) not in suffixes:
         raise InputError(f"the output's name must end in {' or '.join(suffixes)}: {output}")
     try:
         status = path.stat()  # a link to itself, or too long a name, raises too
@@ -40,6 +40,6 @@ def checked_output(
 
 
 def checked_model_output(output: PathLike, inputs: Iterable[PathLike | None]) -> Path:
-    if Path(output).suffix.lower() in (*READABLE, *tables.SUFFIXES, ".xlsx"):
+    if suffix_of(Path(output).name) in (*READABLE, *tables.SUFFIXES, ".xlsx"):
         raise InputError(f"{output} is the name of an image or a table; call the model NAME.gputex")
     return checked_output(output, inputs=inputs)

@@ -18,6 +18,7 @@ from .digests import BLANK
 from .extraction import Extraction
 from .feature_table import digests_of
 from .rows import NothingDone
+from .spacing import grid_for
 from .units import Part
 
 
@@ -43,7 +44,10 @@ def _footprints(
     for (file, page), places in pages.items():
         for place, sample in extraction.samples(file, Part(page, 1)):
             for index in places.get(place, ()):
-                box = np.s_[place.row : place.row + sample.size[0], place.col : place.col + sample.size[1]]
+                box = tuple(
+                    slice(start, start + length)
+                    for start, length in zip(place.corner, sample.size, strict=True)
+                )
                 yield index, box, True if sample.mask is None else np.any(sample.channel_masks, axis=0)
 
 
@@ -55,8 +59,11 @@ def _on_training_pixels(
     trained_on, tested_on = _samples_by_page(training, shared), _samples_by_page(tested, shared)
     for pixels in shared:
         file, page = next(iter(trained_on[pixels]))
-        with open_sources(training.listing.folder / file, page) as sources:
-            covered = np.zeros(next(sources).shape, bool)
+        with open_sources(
+            training.listing.folder / file, page, assembly=training.listing.assembly_of(file)
+        ) as sources:
+            source, resampling = next(sources), training.plan.resampling
+            covered = np.zeros(grid_for(source, resampling).shape if resampling else source.shape, bool)
         for _, box, inside in _footprints(first, trained_on[pixels]):
             covered[box] |= inside
         for k, box, inside in _footprints(second, tested_on[pixels]):
@@ -64,8 +71,19 @@ def _on_training_pixels(
                 yield k
 
 
+def _name_shared_patients(training: Dataset, tested: Dataset) -> None:
+    known, own = training.listing.assemblies.patients, tested.listing.assemblies.patients
+    trained_on = {known[file] for file in set(training.rows.files) if file in known}
+    if files := sorted(file for file in set(tested.rows.files) if own.get(file) in trained_on):
+        warn(
+            f"{len(files)} test images are of patients in the training set, which flatters the result: {some(files)}."
+        )
+
+
 def without_training_pixels(training: Dataset, tested: Dataset) -> Dataset:
     first, second = training.extraction, tested.extraction
+    if first and second:
+        _name_shared_patients(training, tested)
     known, own = (
         data.rows.digests if first and second else digests_of(data.features, data.rows.features)
         for data in (training, tested)

@@ -8,7 +8,8 @@ from gputex.core.channels import ALL, Channel
 from gputex.core.checks import LONGEST, whole_number
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
-from gputex.features.requests import as_feature_set, channel_axis_of
+from gputex.core.spacing import Resampling
+from gputex.features.requests import as_feature_set, channel_axis_of, ndim_of
 from gputex.features.sets import FeatureSet
 
 from .settings import Recipe
@@ -32,22 +33,47 @@ class Plan:
     lenient: bool = False
     """Whether an image that is too small only for the coarse octaves gives NaN, rather than a failure."""
 
+    resampling: Resampling | None = None
+    """For volumes."""
+
     def description(self) -> dict[str, Any]:
         """For JSON."""
         chosen = {"features": self.features.description(), "tile": self.tile, "channel": self.channel}
-        return {"gputex": __version__, "backend": self.backend, **chosen}
+        chosen |= self.resampling.description() if self.resampling else {}
+        facts = [
+            {"family": own.family, **own.facts()}
+            for own in self.features.by_channel[0].families
+            if own.facts()
+        ]
+        return {
+            "gputex": __version__,
+            "backend": self.backend,
+            **chosen,
+            **({"reported": facts} if facts else {}),
+        }
 
 
-def checked_features(recipe: Recipe) -> FeatureSet:
+def ndim_asked(recipe: Recipe) -> int | None:
+    """That of a model's features, or of transformers for volumes. Any others follow the files."""
+    return (
+        recipe.features.ndim
+        if isinstance(recipe.features, FeatureSet)
+        else 3
+        if ndim_of(recipe.features) == 3
+        else None
+    )
+
+
+def checked_features(recipe: Recipe, ndim: int) -> FeatureSet:
     """The recipe's features, once its tiles are known to be large enough for them."""
-    features, tile = as_feature_set(recipe.features), recipe.tile
+    features, tile = as_feature_set(recipe.features).with_ndim(ndim), recipe.tile
     if channel_axis_of(recipe.features) is not None:
         raise InputError(
             f"files have no channel_axis; give the recipe {argument('channel', repr(ALL))} instead"
         )
     if recipe.octaves is not None:
         features = features.with_octaves([recipe.octaves] * len(features.families))
-    if tile is not None and not features.fits((whole_number(tile, argument("tile"), 1, LONGEST),) * 2):
+    if tile is not None and not features.fits((whole_number(tile, argument("tile"), 1, LONGEST),) * ndim):
         least = features.smallest_side
         raise InputError(
             f"a tile of {tile} pixels is too small for these features, which need {least}; "

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputex.core.arrays import Array
-from gputex.core.checks import whole_number
+from gputex.core.checks import LONGEST, whole_number
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.core.places import are_boxes
@@ -38,6 +38,14 @@ def remark_on_copies(data: Dataset) -> str:
     return f" {count} of the images are copies of others, and each stays with its original." if count else ""
 
 
+def remark_on_patients(data: Dataset) -> str:
+    """For an error."""
+    advice = (
+        f". If their IDs are placeholders, name the true groups in a label table, with {argument('group')}"
+    )
+    return advice if data.by_patient else ""
+
+
 def one_sample_out(data: Dataset, remark: str = "") -> Folding:
     sentence = (
         "Leave-one-out over all samples, as in the ranklet paper. "
@@ -56,7 +64,9 @@ def grouped_folds(
     """Folds that split none of the groups, with each of the strata spread over them."""
     folds = assign_folds(groups, fold_count(data.group_numbers(), cv), seed, strata)
     if folds.max() == 0:
-        raise InputError(f"cross-validation needs at least two {data.group_word}s, but there is one")
+        raise InputError(
+            f"cross-validation needs at least two {data.group_word}s, but there is one{remark_on_patients(data)}"
+        )
     opening = "Leave-one-group-out" if cv == "loo" else f"{folds.max() + 1}-fold"
     sentence = (
         f"{opening} cross-validation that keeps the samples of each {data.group_word} together, "
@@ -80,10 +90,9 @@ def regions_of_lone_images(data: Dataset, kinds: Array, folds: int) -> tuple[Arr
             untestable.append(name)
             continue
         places = data.rows.places[own[first]]
+        layers = places["page"] * LONGEST + places["slice"]
         groups[own] = (
-            groups.max()
-            + 1
-            + contiguous_regions(places["page"], places["row"], places["col"], folds)[copy_of]
+            groups.max() + 1 + contiguous_regions(layers, places["row"], places["col"], folds)[copy_of]
         )
         split.append(name)
     if split and are_boxes(data.rows.places):

@@ -107,7 +107,9 @@ class UnitReader:
         for name, samples in self._samples(cutter, unit, errors):
             files += [name] * len(samples.places)
             places += samples.places
-            if self.digesting and self.plan.tile is None and not unit.has_regions:  # the sample is its page
+            if (
+                self.digesting and self.plan.tile is None and not (unit.has_regions or self.plan.resampling)
+            ):  # it is its page
                 digests.append(cutter.observed.strips[-1].digest)
             elif self.digesting:
                 digests += [digest_of(image) for _, image in samples.each()]
@@ -125,6 +127,7 @@ class UnitReader:
             cutter.observed.strips,
             cutter.observed.turned,
             cutter.observed.in_colour,
+            cutter.observed.structures,
             worth_retrying=not all(isinstance(error, ValueError) for error in errors.values()),
         ).without_failed_files()
 
@@ -135,7 +138,7 @@ class UnitReader:
             try:
                 with unit.unchanged(self.folder):
                     mask, boxes = unit.masks[k] if unit.masks else None, unit.boxes[k] if unit.boxes else None
-                    for sample in cutter.samples(name, mask, boxes, unit.part):
+                    for sample in cutter.samples(name, mask, boxes, unit.part, unit.assembly(k)):
                         yield name, sample
             except (ValueError, OSError, MemoryError) as error:
                 errors[name] = error.with_traceback(None)

@@ -45,6 +45,9 @@ class Rows:
     in_colour: bool = False
     """Whether the luma was taken of a picture that is not grey."""
 
+    structures: dict[tuple[str, int, int], str] = field(default_factory=dict)
+    """The names of objects, by their file, `Place.mask` and number."""
+
     worth_retrying: bool = False
     """Whether a failure came from the machine, such as a read error, and not from a file's contents."""
 
@@ -56,8 +59,12 @@ class Rows:
 
     def where(self, index: int) -> str:
         """A sample's file and place, for people."""
-        place = self.place(index)._asdict()
+        place = self.place(index)._replace(slice=max(self.places["slice"][index], 0), mask=0)._asdict()
         return ", ".join([self.files[index], *(f"{name} {value}" for name, value in place.items() if value)])
+
+    def structure_names(self) -> Array:
+        keys = zip(self.files, self.places["mask"].tolist(), self.places["object"].tolist(), strict=True)
+        return np.array([self.structures.get(key, "") for key in keys], object)
 
     def take(self, which: Array) -> "Rows":
         return replace(
@@ -76,7 +83,16 @@ class Rows:
 
     def to_arrays(self) -> dict[str, Array]:
         failures = [(file, marked(cause)) for file, cause in self.failures]
-        texts = json.dumps([self.files.tolist(), failures, self.strips, self.turned, self.in_colour]).encode()
+        texts = json.dumps(
+            [
+                self.files.tolist(),
+                failures,
+                self.strips,
+                self.turned,
+                self.in_colour,
+                list(self.structures.items()),
+            ]
+        ).encode()
         return {
             "texts": np.frombuffer(texts, np.uint8),
             "places": self.places,
@@ -87,7 +103,7 @@ class Rows:
 
     @staticmethod
     def from_arrays(arrays: dict[str, Array]) -> "Rows":
-        files, failures, strips, turned, in_colour = json.loads(arrays["texts"].tobytes())
+        files, failures, strips, turned, in_colour, structures = json.loads(arrays["texts"].tobytes())
         return Rows(
             np.array(files, object),
             arrays["places"],
@@ -98,6 +114,7 @@ class Rows:
             [StripDigest(*strip) for strip in strips],
             turned,
             in_colour,
+            {tuple(key): name for key, name in structures},
         )
 
     @staticmethod
@@ -112,6 +129,7 @@ class Rows:
             [strip for part in parts for strip in part.strips],
             [file for part in parts for file in part.turned],
             any(part.in_colour for part in parts),
+            {key: name for part in parts for key, name in part.structures.items()},
         )
 
 

@@ -1,9 +1,10 @@
 """Cutting a file into samples: its pages, their tiles, or their objects."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice, product
+from itertools import islice, product, starmap
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -12,31 +13,38 @@ import numpy as np
 
 from gputex.core.arrays import Array
 from gputex.core.batch import Box, ImageBatch, joined_channels
-from gputex.core.depths import EIGHT_BITS, depth_of
+from gputex.core.depths import EIGHT_BITS, MEDICAL, depth_of
 from gputex.core.places import Place
+from gputex.core.spacing import Resampling
 from gputex.features.common.sliding.array import tiled
 from gputex.features.map_room import check_tile_fits
 from gputex.features.regions import find_objects
-from gputex.io.images.formats import count_pages, open_sources
+from gputex.io.images.formats import count_pages, first_and_all, open_sources
 from gputex.io.images.grey import as_grey
-from gputex.io.images.source import ImageError, ImageSource, Picture
+from gputex.io.images.source import Assembly, ImageSource, Picture
 from gputex.io.masks.pairing import MaskChoice
-from gputex.io.masks.reading import ObjectReader, open_mask
+from gputex.io.masks.reading import Mask, ObjectReader, PlacedMask, open_mask
 
 from .boxes import Boxes, check_box_fits
 from .digests import StripDigest, digest_of
 from .invariance import GREY_CHANGES, change_grey
 from .plan import Plan
+from .spacing import grid_for
 from .units import Part, strip_rows
+from .volume_samples import Resampled, objects_of_volume, tiles_of_volume
 
 Sample: TypeAlias = tuple[Place, ImageBatch]
+_Reader: TypeAlias = Callable[[Box | None], ImageBatch]
 
 
 class Samples(NamedTuple):
-    """One sample; or the tiles of a strip as a view with the batch axes (rows, columns), which saves Python's time."""
+    """One sample; or the tiles of a strip as a view with their positions as batch axes, which saves Python's time."""
 
     places: list[Place]
     images: ImageBatch
+
+    def of_mask(self, key: int) -> "Samples":
+        return self._replace(places=[place._replace(mask=key) for place in self.places]) if key else self
 
     def each(self) -> Iterator[Sample]:
         for place, index in zip(self.places, np.ndindex(self.images.batch_shape), strict=True):
@@ -54,6 +62,9 @@ class Observations:
     in_colour: bool = False
     """Whether the luma was taken of a picture that is not grey."""
 
+    structures: dict[tuple[str, int, int], str] = field(default_factory=dict)
+    """The names of objects, by their file, `Place.mask` and number."""
+
 
 @dataclass(frozen=True)
 class Cutter:
@@ -69,57 +80,92 @@ class Cutter:
     observed: Observations = field(default_factory=Observations)
 
     def samples(
-        self, file: str, mask: MaskChoice | None, boxes: Boxes | None, part: Part
+        self, file: str, mask: MaskChoice | None, boxes: Boxes | None, part: Part, assembly: Assembly
     ) -> Iterator[Samples]:
         path, by_page = self.folder / file, boxes and boxes.by_page()
+        count = partial(count_pages, path, assembly)
         with (
-            open_sources(path, part.first, part.bookmark, look_beside=self.look_beside) as sources,
-            open_mask(mask, part.first, look_beside=self.look_beside) as mask_pages,
+            open_sources(
+                path, part.first, part.bookmark, look_beside=self.look_beside, assembly=assembly
+            ) as sources,
+            ExitStack() as stack,
         ):
-            if mask_pages and part.first == part.top == 0:
-                mask_pages.check_page_count(path)
+            first, pages = first_and_all(islice(sources, part.pages))
+            masks = {
+                key: stack.enter_context(open_mask(own, first, part.first, look_beside=self.look_beside))
+                for key, own in (mask.each() if mask else {0: None}).items()
+            }
+            for opened in filter(None, masks.values() if part.first == part.top == 0 else ()):
+                opened.check_page_count(count)
             if boxes and part.first == 0:
-                boxes.check_pages(count_pages(path))
-            number = None
-            for number, source in enumerate(islice(sources, part.pages), part.first):
-                objects = mask_pages.reader_for(source) if mask_pages else None
-                page, own = as_grey(source, self.plan.channel), by_page.get(number, []) if by_page else None
-                yield from self._of_page(file, number, page, objects, own, part)
-            if number is None:
-                raise ImageError("it holds no picture")
-            if mask_pages and mask_pages.fits_both_ways:
+                boxes.check_pages(count())
+            for number, source in enumerate(pages, part.first):
+                page = as_grey(source, self.plan.channel)
+                if self.variant in GREY_CHANGES:
+                    page = page.changed(partial(self._with_changed_grey, source.depth))
+                for k, (key, own) in enumerate(masks.items()):
+                    read = partial(self._read, file, number, page, self.digesting and k == 0)
+                    if isinstance(own, PlacedMask):
+                        names = {(file, key, one.number): one.name for one in own.structures_for(source)}
+                        self.observed.structures |= {place: name for place, name in names.items() if name}
+                    if self.plan.resampling:
+                        found = self._of_volume(number, page, read, own, self.plan.resampling)
+                    else:
+                        chosen = (
+                            [box for box in by_page.get(number, []) if box.mask == key] if by_page else None
+                        )
+                        found = self._of_page(number, page, read, own, chosen, part)
+                    yield from (samples.of_mask(key) for samples in found)
+            if any(own and own.fits_both_ways for own in masks.values()):
                 self.observed.turned.append(file)
+
+    def _read(self, file: str, number: int, page: Picture, digesting: bool, box: Box | None) -> ImageBatch:
+        image = page.read(box)
+        self.observed.in_colour |= self.plan.channel is None and _is_luma(image, page.source)
+        if digesting:
+            self.observed.strips.append(StripDigest(file, number, digest_of(image)))
+        return image
+
+    def _check_size(self, size: tuple[int, ...], has_regions: bool) -> None:
+        if self.plan.tile is not None:
+            check_tile_fits(size, self.plan.tile)
+        elif not has_regions:
+            (self.plan.features.at_full_size if self.plan.lenient else self.plan.features).check_size(size)
+
+    def _of_volume(
+        self, number: int, page: Picture, read: _Reader, mask: Mask | None, resampling: Resampling
+    ) -> Iterator[Samples]:
+        grid, tile = grid_for(page.source, resampling), self.plan.tile
+        self._check_size(grid.shape, mask is not None)
+        if isinstance(mask, PlacedMask):
+            volume = Resampled(read(None), grid)
+            yield from starmap(
+                Samples, objects_of_volume(number, volume, mask.structures_for(page.source), tile)
+            )
+        elif tile is not None:
+            yield from starmap(Samples, tiles_of_volume(number, Resampled(read(None), grid), tile))
+        else:
+            whole = Resampled(read(None), grid).read(grid.whole)
+            page.forget()
+            yield Samples([Place.at(number, 0, (0, 0, 0))], whole)
 
     def _of_page(
         self,
-        file: str,
         number: int,
         page: Picture,
-        objects: ObjectReader | None,
+        read: _Reader,
+        mask: Mask | None,
         boxes: list[Place] | None,
         part: Part,
     ) -> Iterator[Samples]:
-        tile = self.plan.tile
-        if tile is not None:
-            check_tile_fits(page.shape, tile)
-        elif objects is None and boxes is None:
-            (self.plan.features.at_full_size if self.plan.lenient else self.plan.features).check_size(
-                page.shape
-            )
-        if self.variant in GREY_CHANGES:
-            page = page.changed(partial(self._with_changed_grey, page.source.depth))
-
-        def read(box: Box | None) -> ImageBatch:
-            image = page.read(box)
-            self.observed.in_colour |= self.plan.channel is None and _is_luma(image, page.source)
-            if self.digesting:
-                self.observed.strips.append(StripDigest(file, number, digest_of(image)))
-            return image
-
+        objects, tile = mask.reader_for(page.source) if mask else None, self.plan.tile
+        self._check_size(page.shape, objects is not None or boxes is not None)
         if boxes is not None:
             if boxes and self.digesting:
                 read(_telling_part(page))
             yield from (_box(page, place, objects) for place in boxes)
+        elif mask and objects and mask.skips_empty_pages and not objects(None).any():
+            return
         elif tile is not None:
             for strip in part.strips(page.shape, strip_rows(page.source, tile)):
                 if strip[0].stop - strip[0].start >= tile:
@@ -139,7 +185,9 @@ class Cutter:
 
 def _is_luma(image: ImageBatch, source: ImageSource) -> bool:
     """A grey picture that is saved as colour keeps its own dtype."""
-    return image.as_luma or (source.colours.model == "rgb" and depth_of(image.data.dtype) != source.depth)
+    return image.as_luma or (
+        source.colours.model == "rgb" and source.depth not in (depth_of(image.data.dtype), MEDICAL)
+    )
 
 
 def _telling_part(page: Picture) -> Box | None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from gputex.core.channels import ALL, RGB, checked_channel
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
+from gputex.core.spacing import Resampling
 
 if TYPE_CHECKING:
     from gputex.models.model import Model
@@ -26,7 +27,7 @@ class Images:
         `extract` wrote.
     masks : path, optional
         A folder with a mask or a label image for each image, under the same stem or with an ending such as
-        _mask. It may be the images' own folder.
+        _mask. It may be the images' own folder; or for one image, its mask's file.
     labels : path, optional
         A table that lists the files to use. Without one, the classes are the sub-folders.
     label : str, optional
@@ -40,6 +41,12 @@ class Images:
     mask_orientation : {"upright", "stored"}, optional
         Whether masks were drawn on the upright images, or on the stored pixels of photographs that an EXIF tag turns.
         By default upright, with a warning where both would fit.
+    volume : bool
+        Take TIFF and NumPy stacks as volumes, and a DICOM slice as its series.
+    slices : bool
+        Take the slices of any volume as pages.
+    structures : sequence of str or int
+        Of a volume's mask, take only the objects with these names or numbers.
     """
 
     path: PathLike
@@ -50,6 +57,9 @@ class Images:
     group: str | None = None
     skip_missing: bool = False
     mask_orientation: str | None = None
+    volume: bool = False
+    slices: bool = False
+    structures: Sequence[str | int] = ()
 
 
 @dataclass(frozen=True)
@@ -71,6 +81,11 @@ class Recipe:
     colour : bool
         The features that do best on colour photographs: ordinal ones and intensities of red, green and blue, or of
         the channels that are given.
+    spacing : float or "native", optional
+        Resample volumes to cubic voxels of this side in mm, or not at all. By default they are resampled where their
+        voxels differ from each other, or from cubes, by more than 10 %.
+    interpolation : {"linear", "cubic"}, optional
+        How they are resampled; by default linearly.
     """
 
     features: Any = None
@@ -79,6 +94,8 @@ class Recipe:
     value_range: tuple[float, float] | str | None = None
     octaves: int | None = None
     colour: bool = False
+    spacing: float | str | Resampling | None = None
+    interpolation: str | None = None
 
     def spelt_out(self) -> "Recipe":
         """With its channels checked, and ``colour`` replaced by what it stands for."""
@@ -95,14 +112,22 @@ class Recipe:
         )
 
     def for_model(self, model: "Model") -> "Recipe":
-        """With the model's features and tile size, and its channel unless this names another."""
+        """With the model's features, tile size and spacing, and its channel unless this names another."""
+        if self.spacing is not None or self.interpolation is not None:
+            raise InputError(f"a model brings its own {argument('spacing')} and {argument('interpolation')}")
         channel, count = checked_channel(self.channel), len(model.features.by_channel)
         channel = model.channel if channel is None or (channel == ALL and count > 1) else channel
         if channel == ALL or (len(channel) if isinstance(channel, tuple) else 1) != count:
             raise InputError(
                 f"the model takes {count} channel{'s' * (count > 1)}; name as many with {argument('channel')}, or none"
             )
-        return replace(self, features=model.features, tile=model.tile or self.tile, channel=channel)
+        return replace(
+            self,
+            features=model.features,
+            tile=model.tile or self.tile,
+            channel=channel,
+            spacing=model.resampling,
+        )
 
     def with_default(self, features: str) -> "Recipe":
         return self if self.features is not None else replace(self, features=features)

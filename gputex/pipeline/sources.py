@@ -12,10 +12,10 @@ import numpy as np
 from gputex.core.channels import Channel, numbered_channel
 from gputex.features.ranges import extremes
 from gputex.io.images.channels import channel_names, find_channels
-from gputex.io.images.formats import open_sources
+from gputex.io.images.formats import first_and_all, open_sources
 from gputex.io.images.grey import as_grey
 from gputex.io.images.source import ImageSource
-from gputex.io.masks.reading import MaskPages, open_mask, read_under
+from gputex.io.masks.reading import Mask, open_mask, read_under
 
 from .quantiles import Sketch, sketch_of
 from .units import Part, Unit, strip_rows
@@ -29,7 +29,7 @@ class Summary(NamedTuple):
 
     file: str
     depth: str
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
     low: float = np.inf
     high: float = -np.inf
     sketches: Sequence[Sketch] = ()
@@ -38,6 +38,9 @@ class Summary(NamedTuple):
 
     channels: tuple[tuple[int, str], ...] = ()
     """The number and the name of each of the job's, if they were asked for."""
+
+    spacing: tuple[float, ...] | None = None
+    """Of a volume whose file gives it."""
 
 
 @dataclass(frozen=True)
@@ -51,22 +54,29 @@ class _Summariser:
     def __call__(self, unit: Unit) -> list[Summary]:
         summaries, part, masks = [], unit.part, unit.masks if self.wanted == "pixels under masks" else None
         for k, name in enumerate(unit.files):
-            with (
-                suppress(ValueError, OSError, MemoryError),
-                open_sources(
-                    self.folder / name, part.first, part.bookmark, look_beside=unit.look_beside
-                ) as pages,
-                open_mask(masks[k] if masks else None, part.first) as mask,
-            ):
-                summaries += [
-                    own for page in islice(pages, part.pages) for own in self._of_page(name, page, mask, part)
-                ]
+            opening = open_sources(
+                self.folder / name,
+                part.first,
+                part.bookmark,
+                look_beside=unit.look_beside,
+                assembly=unit.assembly(k),
+            )
+            with suppress(ValueError, OSError, MemoryError), opening as sources:
+                first, pages = first_and_all(islice(sources, part.pages))
+                with open_mask(
+                    next(iter(masks[k].each().values())) if masks else None, first, part.first
+                ) as mask:
+                    summaries += [own for page in pages for own in self._of_page(name, page, mask, part)]
         return summaries
 
-    def _of_page(self, name: str, page: ImageSource, mask: MaskPages | None, part: Part) -> list[Summary]:
+    def _of_page(self, name: str, page: ImageSource, mask: Mask | None, part: Part) -> list[Summary]:
         header = Summary(name, page.depth, page.shape)
         if self.wanted == "headers":
-            return [header]
+            return [
+                header._replace(
+                    spacing=page.lattice().spacing if len(page.shape) == 3 and page.lattice else None
+                )
+            ]
         if self.wanted == "channels":
             names = channel_names(page)
             numbers = find_channels(page, self.channel) if isinstance(self.channel, tuple) else names
@@ -90,6 +100,10 @@ class Sources:
     units: Sequence[Unit]
     channel: Channel
     workers: Workers
+
+    @property
+    def ndim(self) -> int:
+        return (self.units[0].assembly(0).ndim if self.units else None) or 2
 
     def headers(self) -> Iterator[Summary]:
         return self._summaries(self.units, "headers")

@@ -10,7 +10,7 @@ from gputex.io.tables import Columns, Footer, Stretch, where_from
 
 from .checkpoint import Checkpoint
 from .extraction import Extraction
-from .joining import check_all_found, keys_of
+from .joining import keys_of, unmatched
 from .rows import Failure, NothingDone, Rows
 
 
@@ -46,10 +46,15 @@ def write_table(
             written.rows += len(rows)
             written.failures += rows.failures
             if len(rows):
-                yield [*where_from(rows.files, rows.places), *columns_of(rows)]
-        written.failures.sort()
+                names = (
+                    [Columns.one("structure", rows.structure_names())]
+                    if extraction.listing.names_structures
+                    else []
+                )
+                yield [*where_from(rows.files, rows.places), *names, *columns_of(rows)]
         if labels:
-            check_all_found(labels, found, written.failures)
+            written.failures += unmatched(labels, found, written.failures, extraction.listing.ndim)
+        written.failures.sort()
         if not written.rows:
             raise NothingDone(written.failures)
 

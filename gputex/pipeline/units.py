@@ -1,17 +1,16 @@
 """Dividing a job's files into units of work. The division depends on the files alone."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-import numpy as np
-
 from gputex.core.batch import Box
 from gputex.io.images.formats import open_sources
 from gputex.io.images.side_cars import files_of
-from gputex.io.images.source import ImageSource
+from gputex.io.images.source import Assembly, ImageSource
 from gputex.io.images.suffixes import TIFF, WITH_HEADER, suffix_of
 from gputex.io.masks.pairing import MaskChoice
 from gputex.io.stamps import FileChanged, Stamp, stamp
@@ -36,9 +35,10 @@ class Part(NamedTuple):
     bottom: int | None = None
 
     def strips(self, shape: tuple[int, ...], step: int) -> list[Box]:
-        """Its rows of a page of this shape, ``step`` at a time."""
+        """Its rows of a page of this shape, or the slices of a volume, ``step`` at a time."""
         stop = min(self.bottom or shape[0], shape[0])
-        return [np.s_[top : min(top + step, stop), :] for top in range(self.top, stop, step)]
+        across = (slice(None),) * (len(shape) - 1)
+        return [(slice(top, min(top + step, stop)), *across) for top in range(self.top, stop, step)]
 
 
 class Unit(NamedTuple):
@@ -54,6 +54,12 @@ class Unit(NamedTuple):
     versions: tuple[Stamp, ...] = ()
     """For a part, those of its `paths` when the file was divided. All parts must see the same."""
 
+    assemblies: tuple[Assembly, ...] = ()
+    """For each file, unless all are plain flat images."""
+
+    def assembly(self, k: int) -> Assembly:
+        return self.assemblies[k] if self.assemblies else Assembly()
+
     @property
     def split_file(self) -> str | None:
         """The file of which it is only a part, if any."""
@@ -67,6 +73,7 @@ class Unit(NamedTuple):
         """All files that its rows depend on. As text, since making a `Path` takes longer than looking at its file."""
         masks = [str(path) for choice in self.masks or () for path in choice.candidates]
         paths = [*(os.path.join(folder, name) for name in self.files), *masks]  # noqa: PTH118
+        paths += [str(path) for assembly in self.assemblies for path in assembly.series[1:]]
         return [str(file) for path in paths for file in files_of(Path(path))] if self.look_beside else paths
 
     @contextmanager
@@ -85,7 +92,7 @@ def pixel_weight(page: ImageSource) -> int:
 
 
 def strip_rows(page: ImageSource, tile: int) -> int:
-    return max(1, PART_PIXELS // (page.shape[1] * pixel_weight(page) * tile)) * tile
+    return max(1, PART_PIXELS // (math.prod(page.shape[1:]) * pixel_weight(page) * tile)) * tile
 
 
 def _may_stream(name: str) -> bool:
@@ -118,6 +125,7 @@ def _parts(path: Path, tile: int | None) -> Iterator[Part]:
 
 def divide(listing: Listing, tile: int | None) -> list[Unit]:
     """Large files that can be read in parts are split; with a ``tile``, their pages too."""
+    is_plain = (listing.assemblies.mode, listing.ndim) == ("auto", 2) and not listing.assemblies.series
 
     def unit(files: list[str], part: Part = Part()) -> Unit:
         masks = None if listing.masks is None else tuple(listing.masks[name] for name in files)
@@ -127,18 +135,27 @@ def divide(listing: Listing, tile: int | None) -> list[Unit]:
             part,
             listing.has_side_cars,
             tuple(map(listing.boxes_of, files)) if listing.boxes else None,
+            assemblies=() if is_plain else tuple(map(listing.assembly_of, files)),
         )
 
     units: list[Unit] = []
     files: list[str] = []
     held = 0
     for name in listing.names:
-        size, _ = stamp(listing.path_of(name)) or (0, 0)  # if it is gone, reading it will name the cause
+        # If a file is gone, reading it will name the cause.
+        size = sum(
+            (stamp(listing.path_of(own)) or (0, 0))[0] for own in listing.assemblies.series.get(name, [name])
+        )
         if files and (len(files) == _MOST_FILES or held + size > _MOST_BYTES):
             units.append(unit(files))
             files, held = [], 0
         try:
-            large = size > _MOST_BYTES and _may_stream(name)
+            large = (
+                size > _MOST_BYTES
+                and _may_stream(name)
+                and listing.ndim == 2
+                and name not in listing.assemblies.series
+            )
             parts = list(_parts(listing.folder / name, tile)) if large else []
         except (ValueError, OSError):  # reading it will fail too, and name the cause
             parts = []

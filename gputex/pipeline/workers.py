@@ -9,7 +9,7 @@ from gputex.backends import registry
 from gputex.backends.cards import on_this_gpu
 from gputex.backends.registry import Placement
 from gputex.backends.threads import Result, Task, mapped, thread_count
-from gputex.core.batch import ImageBatch
+from gputex.core.batch import ImageBatch, unplaced
 from gputex.core.blocks import ceil_div
 from gputex.features.sets import FeatureSet
 
@@ -20,9 +20,11 @@ def tried_backend(features: FeatureSet, backend: str) -> str:
     """The backend that this process will use. CUDA kernels are tried first, so that no job changes over midway."""
     if registry.resolve(backend) == "cuda":
         for family in features.by_channel[0].families:
-            blank = np.zeros((family.smallest_side,) * 2, np.uint8)
-            masked = ImageBatch.of_planes(blank.astype(np.uint16), ~np.eye(len(blank), dtype=bool))
-            FeatureSet((family,)).compute_each([ImageBatch.of_planes(blank), masked], Placement(backend, 1))
+            blank = ImageBatch(
+                np.ones((1, *(family.smallest_side,) * family.ndim), np.uint8), None, unplaced(family.ndim)
+            )
+            masked = blank.with_arrays(np.uint16).within(np.indices(blank.size).sum(axis=0) > 0)
+            FeatureSet((family,)).compute_each([blank, masked], Placement(backend, 1))
     return registry.resolve(backend)
 
 

@@ -13,7 +13,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from gputex.core.batch import ImageBatch, with_nan
+from gputex.core.batch import ImageBatch, fullest_slice, with_nan
 from gputex.core.blocks import ceil_div
 from gputex.core.channels import RGB
 from gputex.features.sets import FeatureSet
@@ -44,6 +44,7 @@ def drawn(draw: Callable[..., object], width: float = 4.8, height: float = 3.6) 
 
 
 def _thumbnail(side: int, in_colour: bool, sample: ImageBatch) -> str:
+    sample = fullest_slice(sample) if len(sample.size) == 3 else sample
     step = ceil_div(max(sample.size), side)
     small = sample.cropped(np.s_[::step, ::step])
     planes = replace(small, as_luma=False).each_channel() if in_colour or small.as_luma else [small]

@@ -46,7 +46,7 @@ def plot_ranklets(image: Array, windows: Sequence[int] = (4, 8, 14, 26), *, ax: 
         mosaic.reshape(3 * pitch_y, -1), cmap="RdBu_r", vmin=-1, vmax=1, interpolation="nearest"
     )
     ax.set_xticks(np.arange(len(windows)) * pitch_x + width / 2, [f"window {window}" for window in windows])
-    ax.set_yticks(np.arange(3) * pitch_y + height / 2, ORIENTATIONS, rotation=90, va="center")
+    ax.set_yticks(np.arange(3) * pitch_y + height / 2, ORIENTATIONS[2], rotation=90, va="center")
     ax.tick_params(length=0)
     ax.set_frame_on(False)
     ax.figure.colorbar(shown, ax=ax, shrink=0.7, label="ranklet coefficient")

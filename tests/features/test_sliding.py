@@ -47,7 +47,7 @@ def test_blocks_leave_no_seam(backend, random, monkeypatch):
         [RankletFeatures((4,)), GLCMFeatures(levels=4, value_range="image")],
     )
     whole = feature_map(image, features, tile=8, stride=2, backend=backend, n_jobs=1)
-    monkeypatch.setattr(maps, "_BLOCK_SIDE", 4)
+    monkeypatch.setattr(maps, "_BLOCK_SIDE", {2: 4})
     assert_array_equal(feature_map(image, features, tile=8, stride=2, backend=backend, n_jobs=2), whole)
     own_range = GLCMFeatures(levels=4, value_range=(image.min(), image.max()), backend="numpy")
     assert_allclose(whole[0, 0, 11:], own_range.transform([image[:8, :8]])[0], atol=1e-9)

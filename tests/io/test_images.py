@@ -14,7 +14,7 @@ from gputex import read_image
 from gputex.io.folders import find_images
 from gputex.io.images.formats import open_sources
 from gputex.io.images.grey import as_grey
-from gputex.io.images.read import _masked
+from gputex.io.images.read import masked_array
 from tests.textures import save
 
 
@@ -45,7 +45,7 @@ def test_the_format_collections_agree_with_pillow(shared):
             continue
         with open_sources(path) as pages, Image.open(path) as image:
             page, upright = next(pages), ImageOps.exif_transpose(image)
-            ours = _masked((grey := as_grey(page).read()).planes, grey.mask).astype(float)
+            ours = masked_array((grey := as_grey(page).read()).planes, grey.mask).astype(float)
             assert ours.shape == page.shape
         if upright.mode.startswith(("I", "F")):
             expected = np.asarray(upright, float)

@@ -12,6 +12,11 @@ from gputex.features.transformer import as_transformer
 from gputex.io.model_file import write_model
 
 DATA = Path(__file__).parents[1] / "data"
+FURTHER = {
+    "channels": (("red", "green", "blue"), False, None),
+    "segment": (None, True, None),
+    "volumes": (None, False, 1.5),
+}
 
 
 def samples():
@@ -55,6 +60,29 @@ def test_version_2_files_still_predict(backend, monkeypatch, kind):
         assert values.tolist() == pytest.approx(expected[name], abs=1e-4, nan_ok=True)
 
 
+def further_samples(name):
+    """For the models of several channels, of `segment` and of volumes."""
+    if name == "channels":
+        return np.stack([samples(), samples()[:, ::-1] // 2, 255 - samples()], axis=-1)
+    if name == "volumes":
+        return np.stack([np.roll(samples(), (k * k, 3 * k), (1, 2))[:, :16, :16] for k in range(16)], axis=1)
+    return samples()
+
+
+@pytest.mark.parametrize("name", FURTHER)
+def test_version_2_files_of_channels_segments_and_volumes_still_predict(backend, monkeypatch, name):
+    expected, model = (
+        json.loads((DATA / "version-2.json").read_text())[name],
+        load_model(DATA / f"{name}-2.gputex"),
+    )
+    monkeypatch.setenv("GPUTEX_BACKEND", backend)
+    assert (model.channel, model.smoothing is not None, model.spacing) == FURTHER[name]
+    found = model.predict_columns(further_samples(name))
+    assert list(found) == list(expected)
+    for column, values in found.items():
+        assert values.tolist() == pytest.approx(expected[column], abs=1e-4)
+
+
 def test_version_1_has_its_own_rule_and_no_other(caplog):
     classifier, regression = (load_model(DATA / f"{name}-1.gputex") for name in ("classifier", "regression"))
     assert list(classifier.predict_columns(samples())) == ["prediction", "note"]
@@ -66,7 +94,7 @@ def test_version_1_has_its_own_rule_and_no_other(caplog):
         classifier.predict(samples(), min_confidence=0.5)
 
 
-@pytest.mark.parametrize("name", ["svm-2.gputex", "kernel-2.gputex", "npls-2.gputex"])
+@pytest.mark.parametrize("name", sorted(path.name for path in DATA.glob("*-2.gputex")))
 def test_writing_loses_nothing(name):
     written = io.BytesIO()
     write_model(written, load_model(DATA / name))

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gputex as api
 from gputex.models import kernels
 from gputex.pipeline.workers import tried_backend
+from tests.medical import ras, save_nifti, tissue
 from tests.textures import BLURS, class_folders, save, texture
 
 ON_CPU = api.Resources("cpu")
@@ -92,3 +93,22 @@ def test_the_parent_of_gpu_workers_uses_no_card(counting, two_cards, tmp_path, r
     assert not counts.events
     api.train(photos, tmp_path / "cpu.gputex", recipe, resources=ON_CPU)
     assert (tmp_path / "gpu.gputex").read_bytes() == (tmp_path / "cpu.gputex").read_bytes()
+
+
+def test_jobs_on_volumes_equal_the_cpus(real_cupy, tmp_path, random):
+    for name, blur in BLURS.items():
+        save_nifti(tmp_path / "scans" / name / "a.nii", tissue(random, blur, (8, 12, 12)), ras((1.5, 1, 1)))
+    recipe = api.Recipe([api.RankletFeatures((2,)), api.IBSIFeatures(levels=8)], tile=6, spacing=1)
+    model, scan = (
+        api.train(tmp_path / "scans", tmp_path / "m.gputex", recipe, resources=ON_CPU).model,
+        tmp_path / "scans" / name / "a.nii",
+    )
+    for backend in ("cpu", "cuda"):
+        api.predict(model, tmp_path / "scans", tmp_path / f"{backend}.csv", resources=api.Resources(backend))
+        api.map_image(scan, tmp_path / f"{backend}.nii", recipe, stride=6, resources=api.Resources(backend))
+    expected = pd.read_csv(tmp_path / "cpu.csv")
+    assert expected["prediction"].nunique() == len(BLURS)
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "cuda.csv"), expected, atol=1e-9)
+    assert_allclose(
+        *(api.read_volume(tmp_path / f"{backend}.nii").data for backend in ("cuda", "cpu")), rtol=1e-6
+    )

@@ -109,7 +109,7 @@ def test_parts_of_a_large_tiff_make_no_difference(tmp_path, random, monkeypatch,
     monkeypatch.setattr(units, "PART_PIXELS", 7000)
     monkeypatch.setattr(units, "_MOST_BYTES", 100)
     parts, real = [], samples.Cutter.samples
-    monkeypatch.setattr(samples.Cutter, "samples", lambda *args: parts.append(args[-1]) or real(*args))
+    monkeypatch.setattr(samples.Cutter, "samples", lambda *args: parts.append(args[-2]) or real(*args))
     gputex("extract", tmp_path / "a.tif", "-o", tmp_path / "parts.csv", "--tile", 32)
     assert len(parts) == 4
     assert (tmp_path / "parts.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()

@@ -41,14 +41,14 @@ def test_every_file_is_read_failed_or_counted(photos, random):
         np.save(photos / name, array)
     files, said = extract(photos, status=1)
     assert (len(files), files[-1]) == (13, "plane.npy")
-    assert re.findall("failed: (.*): gputex does not read (.*) files", said) == [
+    assert re.findall("failed: (.*?): .*(HEIF|NIfTI|DICOM)", said) == [
         ("a.heic", "HEIF"),
         ("b.nii.gz", "NIfTI"),
         ("scans/1.2.840.17", "DICOM"),
         ("scans/IM0001", "DICOM"),
     ]
     assert "Passed over 6 other files: 3 .npy, 2 .txt, 1 without a suffix." in said
-    assert "DICOM" in gputex("evaluate", photos / "scans", status=2).stderr
+    assert "DICOM" in gputex("extract", photos / "scans", "-o", photos / "t.csv", status=2).stderr
 
 
 def test_own_outputs_are_passed_over(photos, tmp_path):
@@ -153,7 +153,7 @@ def test_a_file_that_changes_while_it_is_read_fails(photos, random, monkeypatch,
     real = getattr(owner, name)
 
     def meddle(first, *args):
-        if args[-1].first == 2 if split else first.files == (path,):  # between two parts, or two pages
+        if args[-2].first == 2 if split else first.files == (path,):  # between two parts, or two pages
             tifffile.imwrite(path, texture(random, 1, (6, 64, 64)))
         return real(first, *args)
 

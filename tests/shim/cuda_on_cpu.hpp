@@ -64,6 +64,13 @@ T atomicAdd(T* address, std::type_identity_t<T> value) {
     return __atomic_fetch_add(address, value, __ATOMIC_RELAXED);
 }
 
+inline int atomicMin(int* address, int value) {
+    int old = __atomic_load_n(address, __ATOMIC_RELAXED);
+    while (value < old && !__atomic_compare_exchange_n(address, &old, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}
+    return old;
+}
+#define RACING_LOAD(address) __atomic_load_n(address, __ATOMIC_RELAXED)
+
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline float __fsqrt_rn(float x) { return std::sqrt(x); }
 inline float __saturatef(float x) { return x > 1 ? 1 : x > 0 ? x : 0; }

@@ -169,6 +169,23 @@ def count_bits(typing: Any, word: Any) -> Any:
 
 
 @primitive
+def lowest_bit(typing: Any, word: Any) -> Any:
+    """Its number; 64 if none is set."""
+    return types.uint64(types.uint64), lambda _, builder, __, args: builder.cttz(args[0], ir.IntType(1)(0))
+
+
+@primitive
+def lane_bits(typing: Any, vector: Vector) -> Any:
+    """A bit for each lane, which is set unless the lane is 0."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.icmp_unsigned("!=", args[0], ir.Constant(vector.llvm, None))
+        return builder.zext(builder.bitcast(bits, ir.IntType(vector.lanes)), ir.IntType(64))
+
+    return types.uint64(vector), write
+
+
+@primitive
 def running_sum(typing: Any, vector: Vector) -> Any:
     """Each lane plus all the lanes before it."""
 
@@ -241,6 +258,8 @@ def _lanewise(function: Any, instruction: str) -> None:
         ]
         if instruction == ">":
             return builder.zext(builder.icmp_signed(">", *operands), result.llvm)
+        if instruction == "==":
+            return builder.sext(builder.icmp_signed("==", *operands), result.llvm)
         if hasattr(builder, instruction):
             return getattr(builder, instruction)(*operands)
         return _call(builder, instruction, result.llvm, *operands)
@@ -262,6 +281,8 @@ def _named(instruction: str) -> Any:
 minimum, maximum = _named("umin"), _named("umax")
 saturating_add, saturating_sub = _named("uadd.sat"), _named("usub.sat")
 signed_maximum = _named("smax")
+equal = _named("==")
+"""−1 in the lanes that are, and 0 in the others."""
 
 for _function, _instruction in [
     (operator.add, "add"),

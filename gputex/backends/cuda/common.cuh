@@ -11,6 +11,10 @@ typedef long long i64;
 #define DYNAMIC_SHARED(type, name) extern __shared__ type name[]
 #endif
 
+#ifndef RACING_LOAD  // of an int that other threads change with atomics meanwhile
+#define RACING_LOAD(address) (*(volatile const int*)(address))
+#endif
+
 constexpr int WARP = 32;
 constexpr u32 ALL_LANES = 0xffffffffu;
 

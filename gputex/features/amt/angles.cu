@@ -3,16 +3,20 @@
 // With u = (a - o)/s and v = (b - o)/s, |atan u - atan v| = atan2(|u - v|, 1 + uv). A warp owns one slab of one triple of
 // one image: up to SLAB of its origins, or of its samples if no mask bears on those. Lane l has numbers l, l + 32, ...
 // Differences are taken in REAL, the angle in
-// float and the sums in double. PIXEL is the images' type; MASKED says whether there are masks.
+// float and the sums in double. PIXEL is the images' type; MASKED says whether there are masks, and STACKED
+// whether the rows of origins have gaps, as those of a volume do.
 #include "common.cuh"
 
-constexpr int WARPS = 4, STRETCHES = 256;
+constexpr int WARPS = 4, STRETCHES = 256, FIELDS = 9;
 
 struct Triple {
-    int to_a, to_b, first, columns, width;
+    int to_a, to_b, first, columns, width, period, gap;
     u32 skipped, origins;  // before the slab, and in it
 
-    __device__ int origin(u32 nth) const { return first + (skipped + nth) + (skipped + nth) / columns * (width - columns); }
+    __device__ int origin(u32 nth) const {
+        const u32 row = (skipped + nth) / columns;
+        return first + (skipped + nth) + row * (width - columns) + (STACKED ? row / period * gap * width : 0);
+    }
     __device__ bool valid(const bool* mask, int at) const { return mask[at] & mask[at + to_a] & mask[at + to_b]; }
 };
 
@@ -42,8 +46,8 @@ __device__ __forceinline__ int nth_valid(const Triple& t, const bool* mask, u32 
     for (u32 candidates = (t.origins + stretch - 1) / stretch; candidates > 1; candidates -= candidates / 2)
         if (before[k + candidates / 2] <= nth) k += candidates / 2;
     int at = t.origin(k * stretch), x = (t.skipped + k * stretch) % t.columns;
-    for (int to_pass = nth - before[k]; (to_pass -= t.valid(mask, at)) >= 0; ++at)
-        if (++x == t.columns) x = 0, at += t.width - t.columns;
+    for (int to_pass = nth - before[k], next = k * stretch + 1; (to_pass -= t.valid(mask, at)) >= 0; ++at, ++next)
+        if (++x == t.columns) x = 0, at = STACKED ? t.origin(next) - 1 : at + t.width - t.columns;
     return at;
 }
 
@@ -60,7 +64,7 @@ __device__ __forceinline__ Task own_task(int first_block, int triples, int slabs
 
 __device__ __forceinline__ Triple slab_of(const i64* row, int width, int slab) {
     const u32 origins = (u32)(row[3] * row[4]), skipped = min(origins, (u32)slab * SLAB);
-    return {(int)row[0], (int)row[1], (int)row[2], (int)row[4], width, skipped, min(origins - skipped, (u32)SLAB)};
+    return {(int)row[0], (int)row[1], (int)row[2], (int)row[4], width, (int)row[7], (int)row[8], skipped, min(origins - skipped, (u32)SLAB)};
 }
 
 #if MASKED
@@ -70,7 +74,7 @@ valid_origins(int first_block, const bool* __restrict__ masks, int n, int pixels
               int triples, int slabs, i64* __restrict__ out) {
     const Task task = own_task(first_block, triples, slabs);
     if (task.image >= n) return;
-    const Triple t = slab_of(table + task.triple * 7, width, task.slab);
+    const Triple t = slab_of(table + task.triple * FIELDS, width, task.slab);
     int count = 0;
     for (u32 nth = threadIdx.x; nth < t.origins; nth += WARP) count += t.valid(masks + (i64)task.image * pixels, t.origin(nth));
     count = warp_sum(count);
@@ -78,7 +82,7 @@ valid_origins(int first_block, const bool* __restrict__ masks, int n, int pixels
 }
 #endif
 
-// images, masks: (n, pixels). whole: (n), whether a mask leaves everything. table: (triples, 7). valid_up_to: the running
+// images, masks: (n, pixels). whole: (n), whether a mask leaves everything. table: (triples, FIELDS). valid_up_to: the running
 // sums of valid_origins, which only masked samples in several slabs need. out: (n, triples, slabs, 3).
 // samples = 0 takes every origin.
 extern "C" __global__ void __launch_bounds__(128, 6)
@@ -90,7 +94,7 @@ angle_sums(int first_block, const PIXEL* __restrict__ images, const bool* __rest
     const PIXEL* image = images + (i64)task.image * pixels;
     const bool* mask = masks + (MASKED ? (i64)task.image * pixels : 0);
     const bool masked = MASKED && !whole[task.image];
-    const i64* row = table + task.triple * 7;
+    const i64* row = table + task.triple * FIELDS;
     const Triple t = slab_of(row, width, samples && !masked ? 0 : task.slab);
     const REAL gain = (REAL)gains[task.image];
     const float per_scale = 1.0f / (float)row[5];

@@ -13,7 +13,7 @@ GOLDEN, MIX_1, MIX_2 = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0
 
 
 class Triple(NamedTuple):
-    """Points O, A and B in a flattened image, and the rectangle over which O ranges. A table has one per row."""
+    """Points O, A and B in a flattened image, and the box over which O ranges. A table has one per row."""
 
     to_a: int
     to_b: int
@@ -23,6 +23,10 @@ class Triple(NamedTuple):
     scale: int
     key: int
     """Seeds its draws: the bits of a uint64."""
+
+    period: int
+    gap: int
+    """In a volume the box's rows are those of several slices: after every ``period`` of them, ``gap`` are left out."""
 
 
 def mix(state: Array, counter: Array) -> Array:
@@ -58,22 +62,25 @@ def totals(xp: Module, angles: Array, gaps: Array, valid: Array | None) -> Array
     return xp.stack([ordered_sum(xp, angles), ordered_sum(xp, gaps), count], axis=-1)
 
 
+def _row_starts(triple: Triple, rows: Array, width: int) -> Array:
+    return triple.first + (rows + rows // triple.period * triple.gap) * width
+
+
 def _groups(
     xp: Module, table: Array, width: int, mask: Array | None, samples: int, step: int
 ) -> Iterator[tuple[slice, Array, Array | None]]:
     """Some triples at a time: their rows, their (1 or n, triples, origins) origins, and which of those count."""
     if samples and mask is None:
         for start in range(0, len(table), step):
-            _, _, first, rows, columns, _, keys = xp.asarray(table[start : start + step]).T
-            nth, columns = draw(xp, keys, samples, rows * columns), columns[:, None]
-            yield (
-                slice(start, start + step),
-                (first[:, None] + nth // columns * width + nth % columns)[None],
-                None,
-            )
+            some = Triple._make(xp.asarray(table[start : start + step]).T[:, :, None])
+            nth = draw(xp, xp.ravel(some.key), samples, xp.ravel(some.rows * some.columns))
+            origins = _row_starts(some, nth // some.columns, width) + nth % some.columns
+            yield slice(start, start + step), origins[None], None
         return
     for k, triple in enumerate(map(Triple._make, table.tolist())):
-        origins = (triple.first + xp.arange(triple.rows)[:, None] * width + xp.arange(triple.columns)).ravel()
+        origins = (
+            _row_starts(triple, xp.arange(triple.rows)[:, None], width) + xp.arange(triple.columns)
+        ).ravel()
         if mask is None:
             yield slice(k, k + 1), origins[None, None], None
             continue
@@ -100,7 +107,7 @@ def angle_sums(
     for rows, origins, valid in _groups(
         xp, table, width, inside, samples, items_at_once(xp) // (n * samples + 1) + 1
     ):
-        to_a, to_b, _, _, _, scale, _ = xp.asarray(table[rows]).T[:, :, None]
+        to_a, to_b, _, _, _, scale, *_ = xp.asarray(table[rows]).T[:, :, None]
         at = starts + origins
         o, a, b = flat[at], flat[at + to_a], flat[at + to_b]
         angles = xp.abs(xp.arctan((a - o) * (gains / scale)) - xp.arctan((b - o) * (gains / scale)))

@@ -5,18 +5,20 @@ import numpy as np
 from gputex.backends.backend import Backend
 from gputex.core.arrays import Array
 from gputex.core.blocks import ceil_div
+from gputex.core.keys import ordered_integers
 from gputex.features.common.intensities import lows_and_spans
 from gputex.features.common.sums import ordered_sum
 
 from . import circle, primitives
-from .sampling import angles, canvas, triple_table
+from .sampling import angles, canvas, margins, triple_table
 from .settings import AMTSettings
 
 
-def _mirrored(backend: Backend, array: Array, margin: int, rows_too: bool) -> Array:
-    for axis in (1, 2) if rows_too else (2,):
-        index = backend.xp.asarray(np.pad(np.arange(array.shape[axis]), margin, "reflect"))
-        array = backend.xp.take(array, index, axis=axis)
+def _mirrored(backend: Backend, array: Array, widths: tuple[int, ...]) -> Array:
+    for axis, margin in enumerate(widths, 1):
+        if margin:
+            index = backend.xp.asarray(np.pad(np.arange(array.shape[axis]), margin, "reflect"))
+            array = backend.xp.take(array, index, axis=axis)
     return array
 
 
@@ -24,25 +26,28 @@ def spectra(backend: Backend, images: Array, mask: Array | None, settings: AMTSe
     """(n, 2, angles, scales): MA and MY; NaN where no triple fits the mask."""
     xp, n = backend.xp, len(images)
     gains = 255 / lows_and_spans(xp, images, mask, settings.value_range)[1]
-    if images.dtype not in (np.uint8, np.uint16):
+    if (
+        images.dtype == np.int16 and settings.ndim == 3
+    ):  # only differences matter, and this takes no more memory
+        images = ordered_integers(xp, images)
+    elif images.dtype not in (np.uint8, np.uint16):
         images = images.astype(np.float64, copy=False)
         images = images if mask is None else xp.where(mask, images, 0.0)
-    height, width = canvas(settings, images.shape[1:])
+    lengths = canvas(settings, images.shape[1:])
 
     def laid_out(array: Array) -> Array:
-        array = array.reshape(n, height, width)
-        if settings.border == "reflect":
-            array = _mirrored(backend, array, max(settings.scales), settings.mode != 0)
-        return xp.ascontiguousarray(array)
+        """A volume's slices stand one below the other."""
+        array = _mirrored(backend, array.reshape(n, *lengths), margins(settings))
+        return xp.ascontiguousarray(array).reshape(n, -1, array.shape[-1])
 
     images, mask = laid_out(images), None if mask is None else laid_out(mask)
-    table = triple_table(settings, height, width)
+    table = triple_table(settings, lengths)
     curves, betas = angles(settings)[0].shape
     samples = ceil_div(settings.samples or 0, betas)
     if settings.geometry == "circle":
         sums = circle.angle_sums(xp, images, mask, gains, table, samples)
     else:
-        laborious = n * len(table) * (samples if samples and mask is None else height * width) > 1 << 22
+        laborious = n * len(table) * (samples if samples and mask is None else images[0].size) > 1 << 22
         pieces = np.array_split(table, min(backend.parallelism(), len(table)) if laborious else 1)
         parts = backend.spread(
             lambda piece: primitives.angle_sums(backend, images, mask, gains, piece, samples), pieces

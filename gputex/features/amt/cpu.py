@@ -162,9 +162,10 @@ def _every_origin(
     """For one image. ``mask`` is empty if it has none."""
     points, terms, _ = scratch
     for k in range(len(table)):
-        to_a, to_b, first, rows, columns, scale, _ = table[k]
+        to_a, to_b, first, rows, columns, scale, _, period, gap = table[k]
         held = 0
-        for y in range(rows):
+        for row in range(rows):
+            y = row + row // period * gap if gap else row
             for x in range(0, columns, _BUFFER // 2):
                 start, length = first + y * width + x, min(_BUFFER // 2, columns - x)
                 if len(mask):

@@ -22,8 +22,16 @@ def _draw(key: int, number: int, count: int) -> int:
 @kernel
 def draw_any(width: int, triple: Array, start: int, origins: Array) -> None:
     """Fill ``origins`` with the draws from number ``start`` on."""
-    _, _, first, rows, columns, _, key = triple
-    per_column = 1 / columns
+    _, _, first, rows, columns, _, key, period, gap = triple
+    per_column, per_slice = 1 / columns, 1 / (period * columns)
+    if gap:
+        for i in range(len(origins)):
+            nth = _draw(key, start + i, rows * columns)
+            skipped = (
+                int((nth + 0.5) * per_column) * (width - columns) + int((nth + 0.5) * per_slice) * gap * width
+            )
+            origins[i] = first + nth + skipped
+        return
     for i in range(len(origins)):
         nth = _draw(key, start + i, rows * columns)
         origins[i] = first + nth + int((nth + 0.5) * per_column) * (width - columns)
@@ -55,10 +63,11 @@ def _nth_bit(word: Array, nth: int) -> int:
 @kernel
 def draw_valid(mask: Array, width: int, triple: Array, start: int, words: Array, origins: Array) -> bool:
     """The same among the origins whose triple lies in a `packed` mask, if there are any."""
-    to_a, to_b, first, rows, columns, _, key = triple
+    to_a, to_b, first, rows, columns, _, key, period, gap = triple
     valid, places, before, nths, found = words[0], words[1], words[2], words[3], words[4]
     count = used = 0
-    for y in range(rows):
+    for row in range(rows):
+        y = row + row // period * gap if gap else row
         for x in range(0, columns, 64):
             at = first + y * width + x
             word = _word_at(mask, at) & _word_at(mask, at + to_a) & _word_at(mask, at + to_b)

@@ -1,5 +1,6 @@
 """The launcher for the AMT kernel."""
 
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,8 @@ from gputex.core.arrays import Array, Module
 from gputex.core.blocks import ceil_div
 from gputex.features.common.sums import ordered_sum
 
+from .array import Triple
+
 SLAB = 1 << 16
 """The most origins, or samples, that one warp takes."""
 
@@ -16,29 +19,34 @@ _MOST_TASKS = 1 << 22
 _WARPS = 4
 
 
-def _kernel(name: str, pixel: str, masked: bool) -> Kernel:
+def _kernel(name: str, pixel: str, masked: bool, stacked: bool) -> Kernel:
     defines = (
         f"PIXEL={pixel}",
         f"REAL={'double' if pixel == 'double' else 'float'}",
         f"MASKED={int(masked)}",
+        f"STACKED={int(stacked)}",
         f"SLAB={SLAB}",
     )
     return Kernel(Path(__file__).with_name("angles.cu"), name, defines)
 
 
 _SUMS = {
-    (pixel, masked): _kernel("angle_sums", pixel, masked)
-    for pixel in ("u8", "u16", "double")
-    for masked in (False, True)
+    kind: _kernel("angle_sums", *kind)
+    for kind in product(("u8", "u16", "double"), (False, True), (False, True))
 }
-_VALID = {pixel: _kernel("valid_origins", pixel, True) for pixel in ("u8", "u16", "double")}
+_VALID = {(pixel, stacked): _kernel("valid_origins", pixel, True, stacked) for pixel, _, stacked in _SUMS}
 KERNELS = [*_SUMS.values(), *_VALID.values()]
+
+
+def has_gaps(table: Array) -> bool:
+    return bool(table[:, Triple._fields.index("gap")].any())
 
 
 def angle_sums(
     cupy: Module, images: Array, mask: Array | None, gains: Array, table: Array, samples: int
 ) -> Array:
     (n, height, width), pixel = images.shape, C_TYPES[images.dtype.name]
+    stacked = has_gaps(table)
     origins = int((table[:, 3] * table[:, 4]).max()) if mask is not None or not samples else 0
     # As a power of two, so that a further mask in the batch, which adds empty slabs, changes no sum.
     slabs = 1 << ((max(origins, samples, 1) - 1) // SLAB).bit_length()
@@ -49,11 +57,11 @@ def angle_sums(
         blocks, own = ceil_div(n * len(triples) * slabs, _WARPS), (cupy.asarray(triples), len(triples), slabs)
         size, valid = (n, height * width, width), cupy.empty((n, len(triples), slabs), np.int64)
         if mask is not None and samples and slabs > 1:
-            _VALID[pixel].in_pieces(cupy, blocks, cost, (WARP, _WARPS), masks, *size, *own, valid)
+            _VALID[pixel, stacked].in_pieces(cupy, blocks, cost, (WARP, _WARPS), masks, *size, *own, valid)
             valid = cupy.cumsum(valid, axis=2)
         out = cupy.empty((n, len(triples), slabs, 3), np.float64)
         arguments = (images, masks, whole, *size, gains, *own, samples, valid, out)
-        _SUMS[pixel, mask is not None].in_pieces(cupy, blocks, cost, (WARP, _WARPS), *arguments)
+        _SUMS[pixel, mask is not None, stacked].in_pieces(cupy, blocks, cost, (WARP, _WARPS), *arguments)
         return ordered_sum(cupy, out.swapaxes(2, 3))
 
     step = max(1, _MOST_TASKS // (n * slabs))

@@ -1,5 +1,6 @@
-"""The angle measure technique in one and two dimensions."""
+"""The angle measure technique in one, two and three dimensions."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,7 +12,8 @@ from gputex.backends.backend import Backend
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
 from gputex.core.errors import InputError
-from gputex.core.messages import argument
+from gputex.core.messages import argument, sized
+from gputex.features.common.pairs.volumes import DIRECTION_NAMES
 from gputex.features.docstrings import documented
 from gputex.features.family import Family
 from gputex.features.inputs import as_array
@@ -37,6 +39,7 @@ def amt(
     value_range: Any = None,
     mask: Any = None,
     channel_axis: int | None = None,
+    ndim: int = 2,
     backend: str = "auto",
     n_jobs: int | None = None,
 ) -> Array:
@@ -49,6 +52,7 @@ def amt(
     $settings
     $mask
     $channel_axis
+    $ndim
     $placement
 
     Returns
@@ -59,7 +63,8 @@ def amt(
     Notes
     -----
     With the intensities o, a and b, the angle is |atan((a − o)/s) − atan((b − o)/s)| and the difference |a − b|.
-    The intensity range is first mapped to 0..255, without clipping.
+    The intensity range is first mapped to 0..255, without clipping. In a volume, Modes 1 and 2 go along its 13 axes,
+    and Mode 3 is the mean over its three families of planes.
 
     References
     ----------
@@ -71,7 +76,7 @@ def amt(
     [[[90.0, 90.0]], [[2.0, 4.0]]]
     """
     family, images = AngleMeasure.from_arguments(locals()), as_array(images)
-    images = images[None] if family.takes_signals() and images.ndim == 1 else images
+    images = images[(None,) * (family.ndim - 1)] if family.takes_signals() and images.ndim == 1 else images
     return compute_family(family, images, mask, Placement(backend, n_jobs), channel_axis)
 
 
@@ -80,10 +85,9 @@ def _size_fault(family: "AngleMeasure", size: tuple[int, ...]) -> str | None:
     scale, largest = max(family.scales), sampling.largest_scale(family, size)
     if scale > largest:
         advice = f"the largest that fits is {largest}" if largest > 0 else "no scale fits"
-        return f"an image of {size[0]}×{size[1]} pixels is too small for the scale {scale}; {advice}"
-    height, width = sampling.canvas(family, size)
-    margin = 2 * scale * (family.border == "reflect")
-    if (height + margin * (family.mode != 0)) * (width + margin) >= 1 << 31:
+        return f"{sized(size)} is too small for the scale {scale}; {advice}"
+    axes = zip(sampling.canvas(family, size), sampling.margins(family), strict=True)
+    if math.prod(length + 2 * margin for length, margin in axes) >= 1 << 31:
         return "AMT takes images of fewer than 2³¹ pixels, the reflected border included"
     return None
 
@@ -100,10 +104,17 @@ class AngleMeasure(AMTSettings, Family):
         if self.geometry == "circle" and self.mode != 0:
             circle = argument("amt.geometry", '"circle"')
             raise InputError(f"{circle} follows a curve, so it needs {argument('amt.mode', 0)}")
+        if self.ndim == 3 and self.mode in (1, 2) and self.directions != AMTSettings.directions:
+            raise InputError(
+                f"Modes 1 and 2 go along a volume's 13 axes; leave out {argument('amt.directions')}"
+            )
 
     def axes(self) -> dict[str, list[str]]:
         beta, gamma = (angles[:, 0] for angles in sampling.angles(self))
-        names = {2: [f"beta{b:g}" for b in beta], 3: [f"gamma{g:g}" for g in gamma]}
+        along = (
+            [f"axis{name}" for name in DIRECTION_NAMES[3]] if self.ndim == 3 else [f"beta{b:g}" for b in beta]
+        )
+        names = {2: along, 3: [f"gamma{g:g}" for g in gamma]}
         return {
             "measure": ["ma", "my"],
             "angle": names.get(self.mode, [f"mode{self.mode}"]),

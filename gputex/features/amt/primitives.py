@@ -14,10 +14,11 @@ from .sampling import triple_table
 from .settings import AMTSettings
 
 
-def _probe(run: Callable[..., Array], xp: Module, dtype: str, masked: bool) -> list[Array]:
+def _probe(run: Callable[..., Array], xp: Module, dtype: str, masked: bool, stacked: bool) -> list[Array]:
     images, gains = xp.asarray(noise((2, 13, 14), 256, dtype)), xp.full(2, 255 / 999)
     mask = xp.asarray(noise((2, 13, 14), 9, np.uint8) > 0) if masked else None
-    table = triple_table(AMTSettings(2, (1, 5), directions=3), 13, 14)
+    settings = AMTSettings(2, (1,), ndim=3) if stacked else AMTSettings(2, (1, 5), directions=3)
+    table = triple_table(settings, (3, 4, 14) if stacked else (13, 14))
     sums = [run(images, mask, gains, table, samples) for samples in (40, 0)]
     return [own / xp.maximum(own[..., 2:], 1.0) for own in sums]
 
@@ -27,8 +28,8 @@ angle_sums = Primitive(
     cpu=".cpu:angle_sums",
     cuda=cuda.angle_sums,
     probe=_probe,
-    case_of=lambda images, mask, *_: (images.dtype.name, mask is not None),
-    cases=list(product(("uint8", "uint16", "float64"), (False, True))),
+    case_of=lambda images, mask, _, table, __: (images.dtype.name, mask is not None, cuda.has_gaps(table)),
+    cases=list(product(("uint8", "uint16", "float64"), (False, True), (False, True))),
     tolerance=1e-4,
 )
 """The images are contiguous uint8, uint16 or float64, and the table stays on the host."""

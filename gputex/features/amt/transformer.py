@@ -19,6 +19,7 @@ class AMTFeatures(AMTSettings, FamilyTransformer):
     ----------
     $settings
     $octaves
+    $ndim
     $flatten
     $sample_channels
     $placement

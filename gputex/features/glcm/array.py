@@ -23,17 +23,17 @@ def _entropy(xp: Module, p: Array) -> Array:
     return 0.0 - ordered_sum(xp, p_log_p(xp, p)) / np.log(2)
 
 
-def _by_sum(xp: Module, counts: Array) -> Array:
+def by_sum(xp: Module, counts: Array) -> Array:
     """(m, 2L − 1): the counts by i + j. Read in rows one cell shorter, a padded matrix is sheared."""
     m, levels, _ = counts.shape
     padded = xp.concatenate([counts, xp.zeros(counts.shape, counts.dtype)], axis=2).reshape(m, -1)
     return padded[:, :-levels].reshape(m, levels, 2 * levels - 1).sum(axis=1)
 
 
-def _by_gap(xp: Module, counts: Array) -> tuple[Array, Array]:
+def by_gap(xp: Module, counts: Array) -> tuple[Array, Array]:
     """(m, L) twice: the counts with i − j = k and with j − i = k. The diagonal is in the first only."""
     levels = counts.shape[1]
-    diagonals = _by_sum(xp, counts[:, :, ::-1])
+    diagonals = by_sum(xp, counts[:, :, ::-1])
     return diagonals[:, levels - 1 :], diagonals[:, levels - 1 :: -1] * (xp.arange(levels) > 0)
 
 
@@ -44,7 +44,7 @@ def _haralick(xp: Module, counts: Array) -> list[Array]:
     total = xp.maximum(marginal.sum(axis=1, keepdims=True), 1).astype(np.float64)
     k, k2 = xp.arange(levels), xp.arange(2 * levels - 1)
     p, px = counts.reshape(m, -1) / total, marginal / total
-    sums, gaps = _by_sum(xp, counts) / total, xp.add(*_by_gap(xp, counts)) / total
+    sums, gaps = by_sum(xp, counts) / total, xp.add(*by_gap(xp, counts)) / total
 
     mean = (marginal * k).sum(axis=1, keepdims=True) / total
     variance, contrast = ordered_sum(xp, px * (k - mean) ** 2), ordered_sum(xp, gaps * (k * k))
@@ -74,7 +74,7 @@ def _haralick(xp: Module, counts: Array) -> list[Array]:
 def _moments(xp: Module, counts: Array) -> list[Array]:
     flat = counts.reshape(len(counts), -1)
     total = xp.maximum(flat.sum(axis=1), 1)
-    below, above = _by_gap(xp, counts)
+    below, above = by_gap(xp, counts)
     k = np.arange(counts.shape[1])
     # The odd moments cancel in integers first: their terms reach 255⁷.
     moments = [

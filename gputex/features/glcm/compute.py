@@ -10,6 +10,7 @@ from gputex.core.arrays import Array, Module
 from gputex.features.common.intensities import quantise
 from gputex.features.common.pairs.array import at_offset
 from gputex.features.common.pairs.primitives import count_pairs
+from gputex.features.common.pairs.volumes import DIRECTIONS, Offset, framed, stacked_pairings
 
 from . import primitives
 from .settings import GLCMSettings
@@ -25,14 +26,21 @@ def _marked(xp: Module, images: Array, mask: Array | None, levels: int, bins: in
 
 
 def counts(
-    backend: Backend, images: Array, mask: Array | None, offsets: Sequence[tuple[int, int]], levels: int
+    backend: Backend, images: Array, mask: Array | None, offsets: Sequence[Offset], levels: int
 ) -> Array:
     """(n, offsets, levels, levels) int64 for images that hold valid levels inside the mask."""
     xp = backend.xp
-    n, height, width = images.shape
-    bins = levels + (mask is not None)  # pairs with a masked pixel go to one more row and column
+    bins = levels + (
+        mask is not None or images.ndim == 4
+    )  # pairs that do not count go to one more row and column
     planes = _marked(xp, images, mask, levels, bins)
-    pairings = [at_offset(height, width, dy, dx) for dy, dx in offsets]
+    if images.ndim == 4:
+        gap = max(abs(dy) if abs(dy) < images.shape[2] else 0 for _, dy, _ in offsets)
+        pairings = stacked_pairings(images.shape[1:], gap, offsets)
+        planes = framed(xp, planes, (gap, 0), levels).reshape(len(images), -1, images.shape[3])
+    else:
+        pairings = [at_offset(*images.shape[1:], *offset) for offset in offsets]
+    n, height, width = planes.shape
 
     rows = max(1, max(4 * backend.chunk_pixels, bins * bins) // width)
     if rows >= height:
@@ -49,18 +57,18 @@ def counts(
     return total[..., :levels, :levels]
 
 
-def directions(distances: Sequence[int]) -> list[tuple[int, int]]:
-    """The offsets at 0°, 45°, 90° and 135° for each distance."""
-    return [offset for d in distances for offset in ((0, d), (-d, d), (-d, 0), (-d, -d))]
+def directions(settings: GLCMSettings) -> list[Offset]:
+    """The offsets for each distance."""
+    return [tuple(d * step for step in own) for d in settings.distances for own in DIRECTIONS[settings.ndim]]
 
 
 def features(backend: Backend, images: Array, mask: Array | None, settings: GLCMSettings) -> Array:
-    """(n, distances, 4, statistics)."""
+    """(n, distances, directions, statistics)."""
     xp, levels = backend.xp, settings.levels
     quantised = quantise(xp, images, mask, levels, settings.value_range)
-    matrices = xp.ascontiguousarray(counts(backend, quantised, mask, directions(settings.distances), levels))
+    matrices = xp.ascontiguousarray(counts(backend, quantised, mask, directions(settings), levels))
     values = primitives.statistics(backend, matrices.reshape(-1, levels, levels), settings.statistics)
-    return values.reshape(len(images), len(settings.distances), 4, -1)
+    return values.reshape(len(images), len(settings.distances), len(DIRECTIONS[settings.ndim]), -1)
 
 
 def feature_map(
@@ -69,7 +77,7 @@ def feature_map(
     """(1, rows, columns, distances·4, statistics) for one (1, H, W) block."""
     xp, levels = backend.xp, settings.levels
     plane = _marked(xp, quantise(xp, images, mask, levels, settings.value_range), mask, levels, levels + 1)[0]
-    pairings = [at_offset(tile, tile, dy, dx) for dy, dx in directions(settings.distances)]
+    pairings = [at_offset(tile, tile, dy, dx) for dy, dx in directions(settings)]
     return primitives.statistics_map(backend, plane, pairings, levels, tile, stride, settings.statistics)[
         None
     ]

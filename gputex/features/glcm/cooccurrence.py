@@ -22,12 +22,13 @@ MOST_LEVELS = 4096
 @documented(GLCMSettings)
 def cooccurrence(
     images: Any,
-    offsets: Sequence[tuple[int, int]],
+    offsets: Sequence[Sequence[int]],
     levels: int,
     *,
     symmetric: bool = False,
     mask: Any = None,
     channel_axis: int | None = None,
+    ndim: int = 2,
     backend: str = "auto",
     n_jobs: int | None = None,
 ) -> Array:
@@ -37,7 +38,7 @@ def cooccurrence(
     ----------
     images : (..., H, W) array
         Whole numbers from 0 to ``levels - 1`` inside the mask, in any real or bool dtype.
-    offsets : sequence of (dy, dx)
+    offsets : sequence of (dy, dx), or of (dz, dy, dx)
         From the first pixel of a pair to the second.
     levels : int
         Up to 4096.
@@ -45,6 +46,7 @@ def cooccurrence(
         Add each matrix's transpose.
     $mask
     $channel_axis
+    $ndim
     $placement
 
     Returns
@@ -62,18 +64,17 @@ def cooccurrence(
     [[[1, 1], [0, 2]]]
     """
     levels = whole_number(levels, "levels", 1, MOST_LEVELS)
-    shifts = np.asarray(offsets, object)
+    batch, shifts = to_planes(images, mask, channel_axis, ndim), np.asarray(offsets, object)
     if (
         shifts.ndim != 2
-        or shifts.shape[1] != 2
+        or shifts.shape[1] != ndim
         or not all(isinstance(d, int | np.integer) for d in shifts.flat)
     ):
-        raise ValueError(
-            f"offsets must be (dy, dx) pairs of whole numbers, such as [(0, 1)], not {offsets!r}"
-        )
+        form, example = ("(dy, dx) pairs", (0, 1)) if ndim == 2 else ("(dz, dy, dx) triples", (0, 0, 1))
+        raise ValueError(f"offsets must be {form} of whole numbers, such as [{example}], not {offsets!r}")
     if not len(shifts):
         raise ValueError("at least one offset is needed")
-    pairs = [(int(dy), int(dx)) for dy, dx in shifts]
+    pairs = [tuple(map(int, shift)) for shift in shifts]
 
     def work(backend: Backend, chunk: Chunk) -> Array:
         images, mask = chunk.pixels(order_only=False)
@@ -81,7 +82,6 @@ def cooccurrence(
         found = counts(backend, images, mask, pairs, levels)
         return found + found.swapaxes(2, 3) if symmetric else found
 
-    batch = to_planes(images, mask, channel_axis)
     overhead = len(pairs) * levels * levels // 4
     matrices = run(batch, work, Placement(backend, n_jobs), overhead, batch.data.dtype.itemsize / 8)
     return matrices.reshape((*batch.batch_shape, *matrices.shape[1:]))

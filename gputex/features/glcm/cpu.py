@@ -10,8 +10,8 @@ from gputex.core.arrays import Array
 
 from .array import NAMES
 
-_HARALICK, _MOMENTS = range(2)
-SUMMARIES = {"haralick": _HARALICK, "moments": _MOMENTS}
+HARALICK, _MOMENTS = range(2)
+SUMMARIES = {"haralick": HARALICK, "moments": _MOMENTS}
 
 _SMALL = np.arange(4096.0)
 _N_LOG_N = _SMALL * np.log2(np.maximum(_SMALL, 1))
@@ -23,14 +23,15 @@ def scratch_for(levels: int) -> tuple[Array, Array]:
 
 
 @helper
-def _n_log_n(count: int) -> float:
+def times_log(count: int) -> float:
+    """n·log₂ n."""
     return float(_N_LOG_N[np.uint64(count)] if count < len(_N_LOG_N) else count * np.log2(count))
 
 
 @helper
-def _entropy(n_log_n: float, total: int) -> float:
+def entropy_of(n_log_n: float, total: int) -> float:
     """From Σ n·log n over counts that add up to ``total``."""
-    return (_n_log_n(total) - n_log_n) / total
+    return (times_log(total) - n_log_n) / total
 
 
 @helper
@@ -38,8 +39,8 @@ def _spread_and_entropy(counts: Array, centre: float, total: int) -> tuple[float
     spread = n_log_n = 0.0
     for k in range(len(counts)):
         spread += counts[k] * ((k - centre) * (k - centre))
-        n_log_n += _n_log_n(counts[k])
-    return spread / total, _entropy(n_log_n, total)
+        n_log_n += times_log(counts[k])
+    return spread / total, entropy_of(n_log_n, total)
 
 
 @kernel
@@ -88,12 +89,12 @@ def _haralick(matrix: Array, used: Array, histograms: Array, out: Array) -> None
             sums[np.uint64(i + j)] += 2 * count
             gaps[np.uint64(i - j)] += 2 * count
             own_squares += count * count
-            own_n_log_n += _n_log_n(count)
+            own_n_log_n += times_log(count)
         count = 2 * matrix[i, i]
         sums[i + i] += count
         gaps[0] += count
         squares += 2 * own_squares + float(count) * float(count)
-        n_log_n += 2 * own_n_log_n + _n_log_n(count)
+        n_log_n += 2 * own_n_log_n + times_log(count)
         total += marginal[i]
         moment += marginal[i] * (i - low)
     gap_moment = gap_squares = 0
@@ -103,7 +104,7 @@ def _haralick(matrix: Array, used: Array, histograms: Array, out: Array) -> None
         gap_squares += gaps[k] * k * k
         closeness += gaps[k] / (1 + k * k)
 
-    mean, contrast, entropy = moment / total, gap_squares / total, _entropy(n_log_n, total)
+    mean, contrast, entropy = moment / total, gap_squares / total, entropy_of(n_log_n, total)
     variance, own = _spread_and_entropy(marginal[low : low + span], mean, total)
     shared = 2 * own - entropy
     if shared < 1e-3:
@@ -129,7 +130,7 @@ def _moments(matrix: Array, used: Array, histograms: Array, out: Array) -> None:
             count = matrix[i, j]
             diagonals[np.uint64(span - 1 + i - j)] += count
             total, largest = total + count, max(largest, count)
-            n_log_n += _n_log_n(count)
+            n_log_n += times_log(count)
     out[:4] = 0
     for k in range(1, span):
         below, above = diagonals[span - 1 + k], diagonals[span - 1 - k]
@@ -139,20 +140,24 @@ def _moments(matrix: Array, used: Array, histograms: Array, out: Array) -> None:
         out[3] += float(below - above) * k**7
     for s in range(4):
         out[s] /= total
-    out[4], out[5] = largest / total, _entropy(n_log_n, total)
+    out[4], out[5] = largest / total, entropy_of(n_log_n, total)
 
 
 @kernel
-def summarise(matrix: Array, summary: int, scratch: tuple[Array, Array], out: Array) -> None:
-    """One of `SUMMARIES` of a matrix, which may have a spare row and column."""
+def summarise(matrix: Array, summary: int, scratch: tuple[Array, Array], out: Array) -> int:
+    """One of `SUMMARIES` of a matrix, which may have a spare row and column; and the number of levels in use.
+
+    After Haralick's, the scratch's histograms hold the symmetric counts by level, by sum and by gap, for those in use.
+    """
     used, histograms = scratch
     count = _marginal(matrix, len(used), histograms[0], used)
     if count == 0:
         out[:] = np.nan
-    elif summary == _HARALICK:
+    elif summary == HARALICK:
         _haralick(matrix, used[:count], histograms, out)
     else:
         _moments(matrix, used[:count], histograms, out)
+    return count
 
 
 @kernel

@@ -40,7 +40,7 @@ def statistics_map(
     plane: Array, pairings: Sequence[Pairing], levels: int, tile: int, stride: int, kind: str
 ) -> Array:
     (height, width), bins = plane.shape, levels + 1
-    out = np.empty((len(pairings), *positions(plane.shape, tile, stride), len(NAMES[kind])))
+    out = np.empty((len(pairings), *positions(plane.shape[-2:], tile, stride), len(NAMES[kind])))
     matrix, scratch = aligned_zeros((bins, bins), np.int32), scratch_for(levels)
     for k, (y0, x0, y1, x1, rows, columns) in enumerate(pairings):
         tall, wide = height - tile + rows, width - tile + columns

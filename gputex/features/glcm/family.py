@@ -7,6 +7,8 @@ from typing import Any
 from gputex.backends.backend import Backend
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
+from gputex.core.messages import sized
+from gputex.features.common.pairs.volumes import DIRECTION_NAMES, DIRECTIONS
 from gputex.features.common.sliding.array import worth_sliding
 from gputex.features.docstrings import documented
 from gputex.features.family import Family
@@ -27,10 +29,11 @@ def glcm_features(
     statistics: str = "haralick",
     mask: Any = None,
     channel_axis: int | None = None,
+    ndim: int = 2,
     backend: str = "auto",
     n_jobs: int | None = None,
 ) -> Array:
-    """Statistics of the co-occurrence matrices at 0°, 45°, 90° and 135°.
+    """Statistics of the co-occurrence matrices at 0°, 45°, 90° and 135°, or in a volume's 13 directions.
 
     Parameters
     ----------
@@ -39,11 +42,12 @@ def glcm_features(
     $settings
     $mask
     $channel_axis
+    $ndim
     $placement
 
     Returns
     -------
-    (..., distances, 4, statistics) float64 array
+    (..., distances, 4 or 13, statistics) float64 array
         NaN for a direction without pairs. Logarithms are base 2.
 
     References
@@ -69,18 +73,16 @@ class GreyCooccurrence(GLCMSettings, Family):
     def axes(self) -> dict[str, list[str]]:
         return {
             "distance": [f"d{distance}" for distance in self.distances],
-            "direction": ["0", "45", "90", "135"],
+            "direction": DIRECTION_NAMES[self.ndim],
             "statistic": list(NAMES[self.statistics]),
         }
 
     def check_size(self, size: tuple[int, ...]) -> None:
         if (distance := max(self.distances)) >= min(size):
-            raise ValueError(
-                f"an image of {size[0]}×{size[1]} pixels is too small for the distance {distance}"
-            )
+            raise ValueError(f"{sized(size)} is too small for the distance {distance}")
 
     def overhead(self) -> int:
-        return len(self.distances) * self.levels**2
+        return len(self.distances) * len(DIRECTIONS[self.ndim]) * self.levels**2 // 4
 
     def compute(self, backend: Backend, images: Array, mask: Array | None) -> Array:
         return compute.features(backend, images, mask, self)

@@ -20,7 +20,10 @@ class GLCMSettings(RangedSettings):
     distances: Annotated[
         Sequence[int],
         WholeNumbers(
-            "The offsets at distance d are (0, d), (−d, d), (−d, 0) and (−d, −d).", "distance", 1, LONGEST
+            "The offsets at distance d are (0, d), (−d, d), (−d, 0) and (−d, −d); a volume has 13 such.",
+            "distance",
+            1,
+            LONGEST,
         ),
     ] = (1,)
     _: KW_ONLY

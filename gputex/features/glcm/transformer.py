@@ -19,6 +19,7 @@ class GLCMFeatures(GLCMSettings, FamilyTransformer):
     ----------
     $settings
     $octaves
+    $ndim
     $flatten
     $sample_channels
     $placement

@@ -21,6 +21,7 @@ def intensity_features(
     value_range: Any = None,
     mask: Any = None,
     channel_axis: int | None = None,
+    ndim: int = 2,
     backend: str = "auto",
     n_jobs: int | None = None,
 ) -> Array:
@@ -33,6 +34,7 @@ def intensity_features(
     $settings
     $mask
     $channel_axis
+    $ndim
     $placement
 
     Returns

@@ -17,6 +17,7 @@ class IntensityFeatures(IntensitySettings, FamilyTransformer):
     ----------
     $settings
     $octaves
+    $ndim
     $flatten
     $sample_channels
     $placement

@@ -16,7 +16,7 @@ from gputex.core.arrays import Array
 from gputex.core.blocks import ceil_div, round_up
 from gputex.features.common.crops.array import whole_crops
 
-from .array import BINS, HISTOGRAMS, RADII, WEIGHTS, means_of
+from .array import BINS, HISTOGRAMS, RADII, WEIGHTS, means_of, strips_of
 from .cpu_ranks import centred_ranks
 from .cpu_sweep import CODES, LINE, LONGEST_RUN, count_small_images, filter_and_count, fold
 
@@ -38,9 +38,14 @@ def _layout(height: int, width: int, mask: Array | None) -> tuple[Array, Array]:
     if mask is None:
         clearance[..., :width] = np.minimum(np.arange(len(RADII) + 1)[:, None], _depths(width))
     else:
-        for radius, smaller in zip(RADII, [0, *RADII], strict=False):
-            mask = whole_crops(mask, 2 * (radius - smaller) + 1)
-            clearance[:, radius:-radius, radius : width - radius] += mask
+        for strip in strips_of(height, width, 1 << 22):
+            top = max(strip.start - RADII[-1], 0)
+            whole = mask[:, top : strip.stop + RADII[-1]]
+            depths = np.zeros(whole.shape, np.uint8)
+            for radius, smaller in zip(RADII, [0, *RADII], strict=False):
+                whole = whole_crops(whole, 2 * (radius - smaller) + 1)
+                depths[:, radius:-radius, radius:-radius] += whole
+            clearance[:, strip.start : strip.stop, :width] = depths[:, strip.start - top : strip.stop - top]
     step = round_up(ceil_div(width, ceil_div(width, LONGEST_RUN)), _LANES)
     y, left = np.mgrid[:height, :width:step].reshape(2, -1)
     lines = _depths(height)[y] if mask is None else y

@@ -1,5 +1,6 @@
 """A texture descriptor that depends on the pixels' order alone, and hardly on the image's rotation."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from gputex.backends.backend import Backend
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
+from gputex.core.messages import sized
 from gputex.features.docstrings import documented
 from gputex.features.family import Family
 from gputex.features.requests import compute_family
@@ -15,6 +17,7 @@ from gputex.features.requests import compute_family
 from . import primitives
 from .array import BINS, HISTOGRAMS, SCALES, WEIGHTS
 from .settings import OrdinalSettings
+from .volumes import all_slices, mosaic_size
 
 SMALLEST_SIDE = 2 * max(SCALES.values()) + 1
 _BIN_NAMES = [f"{name}_{k}" for name, bins in HISTOGRAMS.items() for k in range(bins)]
@@ -26,6 +29,7 @@ def ordinal_features(
     *,
     mask: Any = None,
     channel_axis: int | None = None,
+    ndim: int = 2,
     backend: str = "auto",
     n_jobs: int | None = None,
 ) -> Array:
@@ -37,6 +41,7 @@ def ordinal_features(
         Any real or bool dtype. The least size is 19×19; 32×32 or more is advisable.
     $mask
     $channel_axis
+    $ndim
     $placement
 
     Returns
@@ -48,7 +53,8 @@ def ordinal_features(
     Notes
     -----
     Strictly increasing grey maps, quarter turns and flips leave the result the same to the bit. Other rotations
-    change it little, because it is made of invariants of Gaussian derivatives.
+    change it little, because it is made of invariants of Gaussian derivatives. A volume is ranked as a whole, and
+    the histograms of its slices in all three planes are pooled.
 
     References
     ----------
@@ -61,7 +67,9 @@ def ordinal_features(
     >>> features.shape, np.array_equal(features, ordinal_features(np.exp(image.T), backend="numpy"))
     ((936,), True)
     """
-    return compute_family(Ordinal(), images, mask, Placement(backend, n_jobs), channel_axis, flat=True)
+    return compute_family(
+        Ordinal(ndim=ndim), images, mask, Placement(backend, n_jobs), channel_axis, flat=True
+    )
 
 
 @dataclass(eq=False)
@@ -75,14 +83,19 @@ class Ordinal(OrdinalSettings, Family):
         return np.zeros(len(WEIGHTS) * BINS, int)
 
     def check_size(self, size: tuple[int, ...]) -> None:
-        if min(size) < SMALLEST_SIDE:
+        if sorted(size)[-2] < SMALLEST_SIDE:
             raise ValueError(
-                f"an image of {size[0]}×{size[1]} pixels is too small for ordinal features, "
-                f"which need {SMALLEST_SIDE}×{SMALLEST_SIDE}"
+                f"{sized(size)} is too small for ordinal features, which need {SMALLEST_SIDE}×{SMALLEST_SIDE}"
+            )
+        if len(size) == 3 and math.prod(mosaic_size(size)) >= 1 << 31:
+            raise ValueError(
+                "ordinal features take volumes whose slices in all three planes have under 2³¹ pixels"
             )
 
     def overhead(self) -> int:
         return 1024
 
     def compute(self, backend: Backend, images: Array, mask: Array | None) -> Array:
+        if self.ndim == 3:
+            images, mask = all_slices(backend.xp, images, mask)
         return primitives.features(backend, images, mask, 2 * backend.chunk_pixels, backend.parallelism())

@@ -18,6 +18,7 @@ class OrdinalFeatures(OrdinalSettings, FamilyTransformer):
     Parameters
     ----------
     $octaves
+    $ndim
     $flatten
     $sample_channels
     $placement

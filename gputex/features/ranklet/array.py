@@ -1,5 +1,6 @@
 """Signed ranklet counts by segmented sort, and their quantisation."""
 
+import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -16,38 +17,45 @@ OUTSIDE = LEVELS
 Shapes: TypeAlias = Sequence[tuple[int, int]]
 
 
-def pair_total(window: int) -> int:
+def pair_total(window: int, ndim: int = 2) -> int:
     """M, the number of pairs that one coefficient compares."""
-    return window**4 // 4
+    return int(window ** (2 * ndim) // 4)
+
+
+def parts_in_t(k: int, ndim: int) -> list[int]:
+    """The quarters or eighths that make T of orientation k − 1. A part's bit 0 is set in the second half of x."""
+    return [part for part in range(1 << ndim) if (part & k).bit_count() % 2 == 0]
 
 
 def signed_counts(xp: Module, keys: Array, window: int) -> Array:
-    """S for every crop of (n, H, W) keys, as (n, 3, H-window+1, W-window+1) int32.
+    """S for every crop of (n, *space) keys, as (n, orientations, *crops) int32.
 
-    Each crop is one segment of a batched sort. A key carries its quarter of the crop in its two low
-    bits, so one sort serves the three orientations: S = 2·Σ midrank(T) − N(N+1)/2.
+    Each crop is one segment of a batched sort. A key carries its quarter or eighth of the crop in its low bits, so
+    one sort serves all orientations: S = 2·Σ midrank(T) − N(N+1)/2.
     """
-    n, height, width = keys.shape
-    rows, columns, size = height - window + 1, width - window + 1, window * window
-    dy, dx = np.divmod(np.arange(size), window)
-    within = xp.asarray(dy * width + dx)
-    quarters = xp.asarray((2 * (2 * dy >= window) + (2 * dx >= window)).astype(np.uint32))
-    flat = keys.ravel().astype(np.uint32) << np.uint32(2)
-
-    counts = xp.empty((3, n * rows * columns), np.int32)
+    ndim, bits = keys.ndim - 1, np.uint32(keys.ndim - 1)
+    crops, size, parts = (
+        (len(keys), *(length - window + 1 for length in keys.shape[1:])),
+        window**ndim,
+        1 << ndim,
+    )
+    places = np.indices((window,) * ndim).reshape(ndim, -1)
+    within = xp.asarray(np.ravel_multi_index(tuple(places), keys.shape[1:]))
+    labels = xp.asarray(np.ravel_multi_index(tuple(2 * places // window), (2,) * ndim).astype(np.uint32))
+    flat = keys.ravel().astype(np.uint32) << bits
+    counts = xp.empty((parts - 1, math.prod(crops)), np.int32)
     step = max(1, items_at_once(xp) // size)
     for start in range(0, counts.shape[1], step):
-        crop = xp.arange(start, min(start + step, counts.shape[1]))
-        corner = (crop // (rows * columns) * height + crop // columns % rows) * width + crop % columns
-        ordered = xp.sort(flat[corner[:, None] + within] | quarters, axis=1)
-        ranks = _doubled_midranks(xp, ordered >> np.uint32(2))
-        quarter = ordered & np.uint32(3)
-        top_left, top_right, bottom_left, bottom_right = (
-            (ranks * (quarter == q)).sum(axis=1) for q in range(4)
-        )
-        for orientation, other in enumerate((bottom_left, top_right, bottom_right)):
-            counts[orientation, start : start + step] = top_left + other - size * (size + 1) // 2
-    return xp.ascontiguousarray(counts.reshape(3, n, rows, columns).swapaxes(0, 1))
+        crop, corner = xp.arange(start, min(start + step, counts.shape[1])), 0
+        for axis in range(ndim + 1):
+            corner = corner * keys.shape[axis] + crop // math.prod(crops[axis + 1 :]) % crops[axis]
+        ordered = xp.sort(flat[xp.reshape(corner, (-1, 1)) + within] | labels, axis=1)
+        ranks, label = _doubled_midranks(xp, ordered >> bits), ordered & np.uint32(parts - 1)
+        sums = [(ranks * (label == part)).sum(axis=1) for part in range(parts)]
+        for k in range(1, parts):
+            in_t = sum(sums[part] for part in parts_in_t(k, ndim))
+            counts[k - 1, start : start + step] = in_t - size * (size + 1) // 2
+    return xp.ascontiguousarray(counts.reshape(parts - 1, *crops).swapaxes(0, 1))
 
 
 def _doubled_midranks(xp: Module, ordered: Array) -> Array:
@@ -61,8 +69,8 @@ def _doubled_midranks(xp: Module, ordered: Array) -> Array:
 
 
 def quantise(xp: Module, counts: Array, window: int) -> Array:
-    """Levels 0..20, rounding half away from zero in integers: many coefficients lie on a bin's edge."""
-    total = pair_total(window)
+    """Levels 0..20 of `signed_counts`, rounding half away from zero in integers: many lie on a bin's edge."""
+    total = pair_total(window, counts.ndim - 2)
     wide = counts.astype(np.int64)
     return (10 + xp.sign(wide) * ((20 * xp.abs(wide) + total) // (2 * total))).astype(np.uint8)
 

@@ -22,7 +22,7 @@ def cell_weights() -> Array:
 
 
 def statistics(xp: Module, pairs: Array) -> Array:
-    """(n, 11) statistics from (n, 4, 22, 22) counts of ``neighbours``; NaN where there is no pair."""
+    """(n, 11) statistics from (n, directions, 22, 22) counts of neighbours; NaN where there is no pair."""
     # Each coefficient is the first of one pair at 0°, if only with an OUTSIDE partner.
     histogram = pairs[:, 0, :LEVELS].sum(axis=-1)
     steps = xp.arange(LEVELS) - 10
@@ -34,7 +34,7 @@ def statistics(xp: Module, pairs: Array) -> Array:
     mc = ordered_sum(xp, xp.abs(value * share - mean)) / xp.sqrt(xp.where(varied, cv, 1.0)) * varied
 
     inside = pairs[:, :, :LEVELS, :LEVELS]
-    both_ways = (inside + inside.swapaxes(2, 3)).reshape(len(pairs), 4, -1)
+    both_ways = (inside + inside.swapaxes(2, 3)).reshape(*pairs.shape[:2], -1)
     totals = both_ways.sum(axis=-1, keepdims=True)
     offsets = (totals > 0).sum(axis=1)
     p = ordered_sum(xp, (both_ways / xp.maximum(totals, 1)).swapaxes(1, 2)) / xp.maximum(offsets, 1)

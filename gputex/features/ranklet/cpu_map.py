@@ -62,7 +62,7 @@ def _slide(
 
 
 def statistics_map(planes: Array, side: int, stride: int) -> Array:
-    out = np.empty((len(planes), *positions(planes.shape, side, stride), len(NAMES)))
+    out = np.empty((len(planes), *positions(planes.shape[-2:], side, stride), len(NAMES)))
     pairings, cells = np.array(within_tile(side)), np.zeros((5, *planes.shape[1:]), np.uint16)
     change, held = aligned_zeros((5, CELLS + 16), np.int32), aligned_zeros((_PANEL, 5, CELLS + 16), np.int32)
     for plane, values in zip(planes, out, strict=True):

@@ -16,7 +16,8 @@ from gputex.features.common.sliding.cuda import slide, sliding_kernel
 
 from .array import LEVELS, Shapes
 from .array_statistics import NAMES
-from .settings import WINDOWS
+from .eighths import as_one_row, margin_for, shape_of_counts
+from .settings import LARGEST_IN_VOLUMES, VOLUME_WINDOWS, WINDOWS
 
 LARGEST_TILED_WINDOW = 32
 """Up to this window the kernel is unrolled, with a row of keys in registers and a tile in shared memory."""
@@ -50,6 +51,12 @@ def steps_kernel(windows: Sequence[int], packed: bool) -> Kernel:
     return Kernel(_HERE / "steps.cu", "ranklet_steps", (f"WINDOWS={bits}u", f"PACKED={int(packed)}"))
 
 
+def _volume_kernels(window: int) -> list[Kernel]:
+    return [
+        Kernel(_HERE / "eighths.cu", name, (f"R={window}",)) for name in ("sum_eighths", "combine_eighths")
+    ]
+
+
 _LARGE_STEPS = Kernel(_HERE / "large_steps.cu", "ranklet_large_steps")
 _SCAN_DOWN = Kernel(_HERE / "scan.cu", "scan_down")
 _TO_COUNTS = Kernel(_HERE / "scan.cu", "scan_to_counts")
@@ -61,6 +68,7 @@ _SETS = [(2,), WINDOWS, sharing_groups(range(2, 33, 2))[-1], (2, 6, 10, 14, 22, 
 KERNELS = [
     *(steps_kernel(windows, packed) for windows in _SETS for packed in (False, True)),
     *(_LARGE_STEPS, _SCAN_DOWN, _TO_COUNTS, _TO_LEVELS, _STATISTICS, _SLIDE),
+    *(kernel for window in (2, VOLUME_WINDOWS[-1], LARGEST_IN_VOLUMES) for kernel in _volume_kernels(window)),
 ]
 
 
@@ -98,6 +106,23 @@ def counts(cupy: Module, keys: Array, window: int) -> Array:
     n, _, rows, columns = sums.shape
     _TO_COUNTS(cupy, ceil_div(3 * n * rows, 4), (WARP, 4), sums, 3 * n * rows, columns)
     return sums
+
+
+def volume_counts(cupy: Module, keys: Array, window: int) -> Array:
+    (_, _, height, width), margin = keys.shape, margin_for(keys.shape, window)
+    (summing, combining), eighths = _volume_kernels(window), cupy.zeros((8, margin + keys.size), np.int32)
+    arguments = (
+        as_one_row(cupy, keys, margin, np.float32),
+        margin,
+        keys.size,
+        width,
+        height * width,
+        eighths,
+    )
+    summing.in_pieces(cupy, ceil_div(keys.size, 128) * window, 2048 * window**3, (128,), *arguments)
+    out = cupy.empty(shape_of_counts(keys.shape, window), np.int32)
+    combining(cupy, ceil_div(out.size // 7, 256), (256,), eighths, margin, *keys.shape, out)
+    return out
 
 
 def level_planes(

@@ -8,18 +8,24 @@ from gputex.backends.backend import Backend
 from gputex.backends.chunks import Chunk, run
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
-from gputex.core.messages import argument
+from gputex.core.errors import InputError
+from gputex.core.messages import argument, sized
 from gputex.features.common.sliding.array import worth_sliding
 from gputex.features.docstrings import documented
 from gputex.features.family import Family
 from gputex.features.inputs import to_planes
 from gputex.features.requests import compute_family
 
-from . import compute
+from . import compute, volumes
 from .array_statistics import NAMES
-from .settings import WINDOW_SETTING, WINDOWS, RankletSettings
+from .settings import LARGEST_IN_VOLUMES, WINDOW_SETTING, RankletSettings, usual_windows
 
-ORIENTATIONS = ("vertical", "horizontal", "diagonal")
+ORIENTATIONS = {2: ("vertical", "horizontal", "diagonal"), 3: ("x", "y", "xy", "z", "xz", "yz", "xyz")}
+
+
+def _check_for_volumes(window: int, name: str) -> None:
+    if window > LARGEST_IN_VOLUMES:
+        raise InputError(f"{name}: in a volume a window is at most {LARGEST_IN_VOLUMES}, not {window}")
 
 
 def _check_window_fits(size: tuple[int, ...], window: int, spare: int) -> None:
@@ -27,7 +33,7 @@ def _check_window_fits(size: tuple[int, ...], window: int, spare: int) -> None:
     largest = (min(size) - spare) // 2 * 2
     if window > largest:
         advice = f"the largest window that fits is {largest}" if largest >= 2 else "no window fits"
-        raise ValueError(f"an image of {size[0]}×{size[1]} pixels is too small for window {window}; {advice}")
+        raise ValueError(f"{sized(size)} is too small for window {window}; {advice}")
 
 
 @documented(RankletSettings)
@@ -38,6 +44,7 @@ def ranklet_transform(
     counts: bool = False,
     mask: Any = None,
     channel_axis: int | None = None,
+    ndim: int = 2,
     backend: str = "auto",
     n_jobs: int | None = None,
 ) -> Array:
@@ -48,11 +55,12 @@ def ranklet_transform(
     images : (..., H, W) array
         Any real or bool dtype. Only the order of the pixels matters.
     window : int
-        The crops' side: even, from 2 to 256.
+        The crops' side: even, from 2 to 256, or to 32 in a volume.
     counts : bool
         Give the signed counts S instead of the coefficients.
     $mask
     $channel_axis
+    $ndim
     $placement
 
     Returns
@@ -66,6 +74,9 @@ def ranklet_transform(
     S = Σ sgn(t − c) over the pixels t of one half of the crop and c of the other, and the coefficient is
     4·S / window⁴. The first half is the left one, the top one, or the top-left and bottom-right quarters.
 
+    A volume has seven orientations, in which the halves along x, y, xy, z, xz, yz and xyz alternate. Its result is
+    (..., 7, D - window + 1, H - window + 1, W - window + 1), and its coefficient 4·S / window⁶.
+
     References
     ----------
     $references
@@ -75,12 +86,15 @@ def ranklet_transform(
     >>> ranklet_transform([[9, 1], [8, 2]], 2, backend="numpy").ravel().tolist()
     [1.0, 0.0, 0.5]
     """
-    (side,) = WINDOW_SETTING.check([window], argument("window"))
-    batch = to_planes(images, mask, channel_axis)
+    (side,) = WINDOW_SETTING.numbers([window], argument("window"))
+    batch = to_planes(images, mask, channel_axis, ndim)
+    if ndim == 3:
+        _check_for_volumes(side, argument("window"))
     _check_window_fits(batch.size, side, 0)
 
     def work(chosen: Backend, chunk: Chunk) -> Array:
-        return compute.transform(chosen, *chunk.pixels(order_only=True), window=side, counts=counts)
+        transform = compute.transform if ndim == 2 else volumes.transform
+        return transform(chosen, *chunk.pixels(order_only=True), window=side, counts=counts)
 
     values = run(batch, work, Placement(backend, n_jobs))
     return values.reshape((*batch.batch_shape, *values.shape[1:]))
@@ -89,11 +103,12 @@ def ranklet_transform(
 @documented(RankletSettings)
 def ranklet_features(
     images: Any,
-    windows: Sequence[int] = WINDOWS,
+    windows: Sequence[int] | None = None,
     *,
     average: bool = True,
     mask: Any = None,
     channel_axis: int | None = None,
+    ndim: int = 2,
     backend: str = "auto",
     n_jobs: int | None = None,
 ) -> Array:
@@ -106,11 +121,12 @@ def ranklet_features(
     $settings
     $mask
     $channel_axis
+    $ndim
     $placement
 
     Returns
     -------
-    (..., 77) float64 array, or (..., 231) without averaging
+    (..., 77) float64 array, or (..., 231) without averaging; for a volume (..., 33) or (..., 231)
         Ordered by window, orientation and statistic. A window for which the mask leaves no two
         neighbouring crops gives NaN.
 
@@ -139,24 +155,43 @@ def ranklet_features(
 class Ranklets(RankletSettings, Family):
     order_only = True
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.ndim == 3:
+            _check_for_volumes(max(self.sides), argument("ranklet.windows"))
+
+    @property
+    def sides(self) -> Sequence[int]:
+        """The windows, or else the usual ones."""
+        return self.windows or usual_windows(self.ndim)
+
+    def description(self) -> dict[str, Any]:
+        return super().description() | {"windows": list(self.sides)}
+
     def axes(self) -> dict[str, list[str]]:
-        orientations = {} if self.average else {"orientation": list(ORIENTATIONS)}
-        return {"window": list(map(str, self.windows)), **orientations, "statistic": list(NAMES)}
+        orientations = {} if self.average else {"orientation": list(ORIENTATIONS[self.ndim])}
+        return {"window": list(map(str, self.sides)), **orientations, "statistic": list(NAMES)}
 
     def check_size(self, size: tuple[int, ...]) -> None:
-        _check_window_fits(size, max(self.windows), 1)
+        _check_window_fits(size, max(self.sides), 1)
 
     def overhead(self) -> int:
-        return 512 * len(self.windows)
+        return 512 * len(self.sides) if self.ndim == 2 else 1 << 15
 
     def compute(self, backend: Backend, images: Array, mask: Array | None) -> Array:
-        return self._averaged(compute.features(backend, images, mask, self.windows))
+        features = compute.features if self.ndim == 2 else volumes.features
+        return self._averaged(features(backend, images, mask, self.sides))
 
     def slides(self, tile: int, stride: int) -> bool:
         return worth_sliding(tile, stride)
 
     def slide(self, backend: Backend, images: Array, mask: Array | None, tile: int, stride: int) -> Array:
-        return self._averaged(compute.feature_map(backend, images, mask, self.windows, tile, stride))
+        return self._averaged(compute.feature_map(backend, images, mask, self.sides, tile, stride))
 
     def _averaged(self, values: Array) -> Array:
-        return (values[..., 0, :] + values[..., 1, :] + values[..., 2, :]) / 3 if self.average else values
+        count = values.shape[-2]
+        return (
+            sum((values[..., k, :] for k in range(1, count)), values[..., 0, :]) / count
+            if self.average
+            else values
+        )

@@ -47,6 +47,23 @@ signed_counts = Primitive(
     case_of=lambda keys, window: _case(keys, [window]),
     cases=[((2,), False), ((2,), True), ((_UNTILED,), True)],
 )
+
+volume_counts = Primitive(
+    array.signed_counts,
+    cpu=".cpu_volumes:signed_counts",
+    cuda=cuda.volume_counts,
+    probe=lambda run, xp, r: [run(xp.asarray(noise((2, r + 1, r, r + 2), 1 << 22, np.uint32)), r)],
+    case_of=lambda keys, window: (window,),
+    cases=[(2,), (4,)],
+)
+"""The keys are below 2²²."""
+
+quantise = Primitive(
+    array.quantise,
+    cpu=".cpu_volumes:quantise",
+    probe=lambda run, xp: [run(xp.arange(-16, 17, dtype=np.int32).reshape(1, 1, 1, 1, -1), 2)],
+)
+
 level_planes = Primitive(
     array.level_planes,
     cpu=".cpu:level_planes",

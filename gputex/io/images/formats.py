@@ -5,18 +5,21 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from PIL import GifImagePlugin, JpegImagePlugin, SunImagePlugin, WebPImagePlugin
 
+from gputex.core.messages import argument
 from gputex.io.stamps import unchanged
 
-from . import avif, bmp, jpeg2000, npy, pillow, png, pnm, tiff
+from . import avif, bmp, jpeg2000, nifti, npy, nrrd, pillow, png, pnm, tiff
+from .dicom import sources as dicom
 from .side_cars import geo_side_cars, header_of
-from .source import ImageError, ImageSource, explained
-from .suffixes import FORMATS, SIGNATURE_BYTES, why_unreadable
+from .source import Assembly, ImageError, ImageSource, explained
+from .stacking import SLICES, as_slices, check_untilted, stack_of
+from .suffixes import FORMATS, NIFTI, SIGNATURE_BYTES, is_dicom, suffix_of, why_unreadable
 
 
 class _Format(NamedTuple):
@@ -52,11 +55,28 @@ def driver_for_bare_samples(path: Path) -> str | None:
     return "ENVI" if text.lstrip().startswith(b"envi") else "EHdr" if b"ncols" in text else None
 
 
+def _medical(path: Path, file: BinaryIO, start: bytes, assembly: Assembly) -> Iterator[ImageSource] | None:
+    """None for a file of another format."""
+    if is_dicom(path.name, start):
+        return dicom.sources(path, assembly)
+    if not (start.startswith(b"NRRD") or suffix_of(path.name) in NIFTI):
+        return None
+    volumes = (nrrd if start.startswith(b"NRRD") else nifti).sources(path, file)
+    return (
+        source
+        for volume in volumes
+        for source in (as_slices(volume) if assembly.mode == "slices" or volume.shape[0] == 1 else [volume])
+    )
+
+
 def _sources(
-    path: Path, file: BinaryIO, first: int, bookmark: int, look_beside: bool
+    path: Path, file: BinaryIO, first: int, bookmark: int, look_beside: bool, assembly: Assembly
 ) -> Iterator[ImageSource]:
     start = file.read(SIGNATURE_BYTES)
     file.seek(0)
+    if medical := _medical(path, file, start, assembly):
+        yield from islice(medical, first, None)
+        return
     if look_beside and (driver := driver_for_bare_samples(path)):
         from . import geo
 
@@ -70,7 +90,11 @@ def _sources(
         raise ImageError(f"it is no {FORMATS} image{advice}" if start else "the file is empty")
     described = look_beside and bool(geo_side_cars(path))
     if kind.sources is tiff.sources:
-        yield from islice(tiff.sources(path, file, bookmark, described), 0 if bookmark else first, None)
+        pages = tiff.sources(path, file, bookmark, described, assembly.mode == "volume")
+        yield from islice(pages, 0 if bookmark else first, None)
+        return
+    if kind.sources is npy.sources and assembly.mode == "volume":
+        yield from [stack_of(list(npy.sources(path, file)), [None], 0)][first:]
         return
     for source in islice(kind.sources(path, file), first, None):
         if described and kind.driver and source.orientation == 1:
@@ -80,25 +104,53 @@ def _sources(
         yield source
 
 
-def _with_explanations(sources: Iterator[ImageSource]) -> Iterator[ImageSource]:
+def _check_axes(source: ImageSource, ndim: int | None) -> None:
+    volume = argument("volume", True)
+    if ndim == 3 and len(source.shape) == 2:
+        raise ImageError(
+            f"it holds flat pictures, but this job takes volumes; {volume} makes one of a TIFF stack"
+        )
+    if ndim == 2 and len(source.shape) == 3:
+        raise ImageError(
+            f"it is a volume, but this job takes flat images; give {SLICES} to take its slices as pages, "
+            f"or {volume} for a job on volumes, whose maps are NIfTI or NRRD files"
+        )
+    if ndim == 3:
+        check_untilted(source)
+
+
+def _checked(sources: Iterator[ImageSource], ndim: int | None) -> Iterator[ImageSource]:
     with explained():
-        yield from sources
+        for source in sources:
+            _check_axes(source, ndim)
+            yield source
 
 
 @contextmanager
 def open_sources(
-    path: str | os.PathLike[str], first: int = 0, bookmark: int = 0, *, look_beside: bool = True
+    path: str | os.PathLike[str],
+    first: int = 0,
+    bookmark: int = 0,
+    *,
+    look_beside: bool = True,
+    assembly: Assembly = Assembly("slices"),
 ) -> Iterator[Iterator[ImageSource]]:
-    """The pictures of a file from number ``first`` on, whose `ImageSource.bookmark` may be given.
+    """The pages of a file from number ``first`` on, whose `ImageSource.bookmark` may be given.
 
-    Read a picture's pixels before asking for the next. If the file has changed by the end, that is an error.
+    Read a page's pixels before asking for the next. If the file has changed by the end, that is an error.
     Without ``look_beside``, it is known to have no side-car files.
     """
     path = path if isinstance(path, Path) else Path(path)
-    with unchanged(path), path.open("rb") as file:
-        yield _with_explanations(_sources(path, file, first, bookmark, look_beside))
+    with unchanged(path, *assembly.series), path.open("rb") as file:
+        yield _checked(_sources(path, file, first, bookmark, look_beside, assembly), assembly.ndim)
 
 
-def count_pages(path: Path) -> int:
-    with open_sources(path) as sources:
+def count_pages(path: Path, assembly: Assembly = Assembly("slices")) -> int:
+    with open_sources(path, assembly=assembly) as sources:
         return sum(1 for _ in sources)
+
+
+def first_and_all(sources: Iterator[ImageSource]) -> tuple[ImageSource, Iterator[ImageSource]]:
+    if (first := next(sources, None)) is None:
+        raise ImageError("it holds no picture")
+    return first, chain([first], sources)

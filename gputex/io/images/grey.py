@@ -42,7 +42,7 @@ def _mixed(planes: Array) -> Array:
 def _mixes_exactly(planes: Array) -> bool:
     """Whether they are true colours whose luma can wait for the backend."""
     return (
-        len(planes) == 3
+        len(planes) == planes.ndim == 3
         and planes.dtype.kind in "iu"
         and planes.dtype.itemsize <= 2
         and not are_all_grey(planes)

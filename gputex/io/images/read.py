@@ -24,7 +24,8 @@ def read_image(
     Parameters
     ----------
     path : path
-        A PNG, TIFF, JPEG, JPEG 2000, AVIF, BMP, GIF, PNM, WebP, Sun raster, ENVI or NumPy file.
+        A PNG, TIFF, JPEG, JPEG 2000, AVIF, BMP, GIF, PNM, WebP, Sun raster, ENVI, NumPy or DICOM file. Of a
+        volume, it gives the slices as pages.
     channel : int, str, a list of them, or "all", optional
         Instead of the luma, take a channel by its number from 0, or by its name, such as "red" or "DAPI". With a list,
         or "all" but alpha, the result has a last axis of channels.
@@ -33,7 +34,7 @@ def read_image(
     -------
     (H, W) array, or (pages, H, W) for a stack
         In the file's own dtype, except that colour becomes unrounded float64 luma. A masked array if the
-        file has fully transparent or nodata pixels.
+        file has fully transparent, nodata or padding pixels.
 
     Raises
     ------
@@ -48,14 +49,16 @@ def read_image(
             raise ImageError(f"its {len(pages)} pages do not have one size; the commands take such files")
     except ImageError as error:
         raise ImageError(f"{os.fspath(path)}: {marked(error)}") from error
-    arrays = [_with_channels_last(page) if with_axis else _masked(page.planes, page.mask) for page in pages]
+    arrays = [
+        _with_channels_last(page) if with_axis else masked_array(page.planes, page.mask) for page in pages
+    ]
     return as_array(arrays) if len(pages) > 1 else arrays[0]
 
 
-def _masked(values: Array, inside: Array | None) -> Array:
+def masked_array(values: Array, inside: Array | None) -> Array:
     return values if inside is None else np.ma.MaskedArray(values, ~inside)
 
 
 def _with_channels_last(image: ImageBatch) -> Array:
     planes = image.planes[None] if image.as_luma else np.require(image.data, requirements="W")
-    return _masked(planes, image.channel_masks).transpose(1, 2, 0)
+    return masked_array(planes, image.channel_masks).transpose(1, 2, 0)

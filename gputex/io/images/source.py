@@ -1,17 +1,20 @@
-"""One picture of an image file: what its header says, and the way to its stored values."""
+"""One picture or volume of an image file: what its header says, and the way to its stored values."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from gputex.core.arrays import Array
 from gputex.core.batch import UNPLACED, Box, Geometry, ImageBatch
 from gputex.core.errors import InputError
+from gputex.core.messages import dimensions
 
 from .colours import Colours
 from .georeference import Georeference, geometry_of
+from .lattice import Lattice
 
 ORIENTATION_TAG = 274
 MOST_PIXELS = 1 << 30
@@ -21,14 +24,27 @@ class ImageError(InputError):
     """A file cannot be read as an image. The message gives the cause."""
 
 
+class Assembly(NamedTuple):
+    """How a file's pictures are put together."""
+
+    mode: Literal["auto", "volume", "slices"] = "auto"
+    """With "volume" a TIFF or NumPy stack is one too; with "slices" every volume is taken as pages."""
+
+    ndim: int | None = 2
+    """What every page must have, if it matters."""
+
+    series: tuple[Path, ...] = ()
+    """All the files of a DICOM series; or an NRRD header and its data."""
+
+
 class Stored(NamedTuple):
     """What a decoder gives."""
 
     samples: Array
-    """(channels, H, W), in any layout and byte order."""
+    """(channels, *space), in any layout and byte order."""
 
     valid: Array | None = None
-    """(H, W), or that for each channel: false where the file says that there are no data. Alpha plays no part here."""
+    """(*space), or that for each channel: false where the file says that there are no data. Alpha plays no part."""
 
     geometry: Geometry = UNPLACED
     """Of the whole picture."""
@@ -64,7 +80,7 @@ def explained() -> Iterator[None]:
 @dataclass(frozen=True)
 class ImageSource:
     files: tuple[Path, ...]
-    stored_shape: tuple[int, int]
+    stored_shape: tuple[int, ...]
     depth: str
     colours: Colours
     decode: Decoder
@@ -83,11 +99,17 @@ class ImageSource:
     bookmark: int = 0
     """If not 0, lets `open_sources` start at this picture without reading those before it."""
 
+    lattice: Callable[[], Lattice] | None = None
+    """Gives that of a volume; of the volume that this is a slice of; or of a medical picture, one voxel deep."""
+
+    in_volume: tuple[int, int] = (0, 0)
+    """That volume's number in the file, and this slice's in the volume."""
+
     def __post_init__(self) -> None:
         check_pixel_limit(self.stored_shape)
 
     @property
-    def shape(self) -> tuple[int, int]:
+    def shape(self) -> tuple[int, ...]:
         return self.stored_shape[::-1] if 5 <= self.orientation <= 8 else self.stored_shape
 
     @property
@@ -116,7 +138,7 @@ class ImageSource:
         wanted = range(self.samples) if channels is None else channels
         with explained():
             samples, valid, geometry = self.decode(box if self.streams else None, wanted)
-        valid = valid if valid is None or valid.ndim == 2 or apart else valid.any(axis=0)
+        valid = valid if valid is None or valid.ndim < samples.ndim or apart else valid.any(axis=0)
         image = ImageBatch(
             samples,
             None if valid is None or valid.all() else valid,
@@ -142,10 +164,9 @@ class ImageSource:
         return array[..., ::down, :: -1 if self.orientation in (2, 3, 6, 7) else 1]
 
 
-def check_pixel_limit(shape: tuple[int, int]) -> None:
-    height, width = shape
-    if height * width > MOST_PIXELS:
-        raise ImageError(f"{width}×{height} pixels are more than the limit of {MOST_PIXELS:,}")
+def check_pixel_limit(shape: tuple[int, ...]) -> None:
+    if math.prod(shape) > MOST_PIXELS:
+        raise ImageError(f"{dimensions(shape[::-1])} pixels are more than the limit of {MOST_PIXELS:,}")
 
 
 def check_bands_are_not_last(pages: int, height: int, width: int) -> None:
@@ -166,7 +187,7 @@ class Picture:
         self._decoded: ImageBatch | None = None
 
     @property
-    def shape(self) -> tuple[int, int]:
+    def shape(self) -> tuple[int, ...]:
         return self.source.shape
 
     def read(self, box: Box | None = None) -> ImageBatch:
@@ -177,6 +198,10 @@ class Picture:
     def changed(self, change: Callable[[ImageBatch], ImageBatch]) -> "Picture":
         """After a change that needs the whole picture."""
         return Picture(replace(self.source, windowed=False), lambda _: change(self._convert(None)))
+
+    def forget(self) -> None:
+        """Let go of what was decoded."""
+        self._decoded = None
 
     def _whole(self) -> ImageBatch:
         # Not a cached_property: before Python 3.12 its one lock would let a single thread decode at a time.

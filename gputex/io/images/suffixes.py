@@ -1,11 +1,18 @@
 """What a file's name says that it is."""
 
+from contextlib import suppress
+from pathlib import Path
+
 TIFF = (
     *(".tif", ".tiff", ".btf", ".tf2", ".tf8", ".gtiff", ".geotiff", ".lsm", ".stk"),
     *(".svs", ".ndpi", ".scn", ".qptiff", ".bif", ".ptif", ".ptiff"),  # slides
 )
 JPEG = (".jpg", ".jpeg", ".jpe", ".jfif")
+NIFTI, NRRD, DICOM = (".nii", ".nii.gz"), (".nrrd", ".nhdr"), (".dcm", ".dicom", ".dic", ".ima")
 READABLE = (
+    *NIFTI,
+    *NRRD,
+    *DICOM,
     *TIFF,
     *JPEG,
     *(".png", ".apng", ".bmp", ".gif", ".webp", ".avif", ".ras", ".sun", ".npy"),
@@ -15,12 +22,11 @@ READABLE = (
 WITH_HEADER = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".flt", ".raw", ".bin", ".envi")
 """Bare samples, which a ``.hdr`` file beside them describes."""
 
-FORMATS = "PNG, TIFF, JPEG, JPEG 2000, AVIF, BMP, GIF, PNM, WebP, Sun raster, ENVI or NumPy"
+FORMATS = (
+    "PNG, TIFF, JPEG, JPEG 2000, AVIF, BMP, GIF, PNM, WebP, Sun raster, ENVI, NumPy, DICOM, NIfTI or NRRD"
+)
 
 _UNREADABLE = {
-    "DICOM": ".dcm .dicom .dic .ima",
-    "NIfTI": ".nii .nii.gz",
-    "NRRD": ".nrrd .nhdr",
     "MetaImage": ".mha .mhd",
     "Analyze or ERDAS": ".img",
     "HEIF": ".heic .heif .hif",
@@ -57,16 +63,35 @@ def names_an_image(name: str) -> bool:
 
 def why_unreadable(name: str, start: bytes) -> str | None:
     """For a file of an image format that gputex does not read, by its name and its first `SIGNATURE_BYTES`."""
+    kind = "HEIF" if start[4:12] in (b"ftypheic", b"ftypheix") else _UNREADABLE_BY_SUFFIX.get(suffix_of(name))
+    advice = "NIfTI or NRRD" if kind in ("MetaImage", "Analyze or ERDAS") else "TIFF or PNG"
+    return kind and f"gputex does not read {kind} files; convert it to {advice}"
+
+
+def start_of(path: Path) -> bytes:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(SIGNATURE_BYTES)
+    return b""
+
+
+def is_dicom(name: str, start: bytes) -> bool:
+    """Such files often have no suffix. Some are TIFF files as well, and old ones begin with their first group."""
     suffix = suffix_of(name)
-    kind = _UNREADABLE_BY_SUFFIX.get(suffix)
-    # DICOM files often have no suffix. Some are TIFF files as well, and old ones begin with their first group.
-    if (start[128:132] == b"DICM" and suffix not in TIFF) or (
-        start[:2] == b"\x08\0" and start[3:4] == b"\0" and not suffix
-    ):
-        kind = "DICOM"
-    elif start[4:12] in (b"ftypheic", b"ftypheix"):
-        kind = "HEIF"
-    return kind and f"gputex does not read {kind} files; convert it to TIFF or PNG"
+    if start[128:132] == b"DICM":
+        return suffix not in TIFF
+    return (
+        start[:2] in (b"\x08\0", b"\x02\0")
+        and start[3:4] == b"\0"
+        and (suffix in DICOM or not suffix.strip(".0123456789"))
+    )
+
+
+def is_dicom_file(folder: Path, name: str) -> bool:
+    """One with the suffix of another format is not opened for the answer."""
+    suffix = suffix_of(name)
+    if suffix in READABLE and suffix not in DICOM:
+        return False
+    return (folder / name).is_file() and is_dicom(name, start_of(folder / name))
 
 
 def stem_of(name: str) -> str:

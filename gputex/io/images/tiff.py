@@ -1,6 +1,7 @@
 """TIFF files. tifffile reads their structure, and their pixels unless they are georeferenced."""
 
 import struct
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -18,6 +19,7 @@ from gputex.core.depths import EIGHT_BITS, depth_of
 
 from .ome import own_description
 from .source import ORIENTATION_TAG, Decoder, ImageError, ImageSource, Stored, from_interleaved
+from .stacking import stack_of
 from .tiff_labels import GDAL_METADATA, sample_labels
 from .tiff_layout import PictureLayout, Plane, layouts
 from .tiff_samples import has_windows
@@ -34,7 +36,7 @@ _ONE_FILE = {"is_mmstack": False, "is_ndtiff": False}
 
 
 def sources(
-    path: Path, file: BinaryIO, bookmark: int = 0, has_side_cars: bool = False
+    path: Path, file: BinaryIO, bookmark: int = 0, has_side_cars: bool = False, as_volumes: bool = False
 ) -> Iterator[ImageSource]:
     with ExitStack() as stack:
         tiff: Any = stack.enter_context(tifffile.TiffFile(file, **_ONE_FILE))  # type: ignore[arg-type]
@@ -44,8 +46,15 @@ def sources(
             file.seek(0)
             tiff = stack.enter_context(tifffile.TiffFile(file, omexml=own_xml, **_ONE_FILE))  # type: ignore[arg-type]
         for_gdal = has_side_cars or _is_georeferenced(tiff)
-        for layout in layouts(tiff, bookmark, partial_series=own_xml is not None):
-            yield _source(path, layout, for_gdal)
+        pictures = layouts(tiff, bookmark, own_xml is not None, as_volumes)
+        if not as_volumes:
+            yield from (_source(path, layout, for_gdal) for layout in pictures)
+            return
+        stacks = defaultdict(list)
+        for layout in pictures:
+            stacks[layout.stack].append(layout)
+        for number, own in enumerate(stacks.values()):
+            yield stack_of([_source(path, layout, for_gdal) for layout in own], own[0].spacing(), number)
 
 
 def _check_complete(tiff: Any) -> None:
@@ -100,7 +109,7 @@ def _layered(decoders: Sequence[Decoder], samples: int) -> Decoder:
 
 
 def _source(path: Path, layout: PictureLayout, for_gdal: bool) -> ImageSource:
-    tags, planes, bookmark, labels = layout
+    tags, planes, bookmark, labels, *_ = layout
     check_samples(tags)
     colours, orientation = colours_of(tags, len(planes)), int(tags.tags.valueof(ORIENTATION_TAG, 1))
     rasters = [

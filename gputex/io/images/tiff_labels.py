@@ -1,4 +1,4 @@
-"""What a TIFF file calls its channels."""
+"""What a TIFF file calls its channels, and how large it says that its voxels are."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -10,18 +10,26 @@ from tifffile import PHOTOMETRIC
 from gputex.core.arrays import Array
 from gputex.core.channels import RGB
 
+from .lattice import in_millimetres
+
 GDAL_METADATA = 42112
 
 _POSITION = re.compile(r"\b[czt]:\d+/\d+")
 """Bio-Formats labels a plane with its place in the stack."""
 
 
-def _of_ome(series: Any) -> list[str | None]:
+def _ome_image(series: Any) -> ElementTree.Element:
     tiff = series.parent
     images = ElementTree.fromstring(tiff.ome_metadata).findall("{*}Image")
     named = [image for image in images if image.get("Name") == series.name]
-    own = images[tiff.series.index(series)] if len(images) == len(tiff.series) else (named or images)[0]
-    return [channel.get("Name") or channel.get("Fluor") for channel in own.iterfind("{*}Pixels/{*}Channel")]
+    return images[tiff.series.index(series)] if len(images) == len(tiff.series) else (named or images)[0]
+
+
+def _of_ome(series: Any) -> list[str | None]:
+    return [
+        channel.get("Name") or channel.get("Fluor")
+        for channel in _ome_image(series).iterfind("{*}Pixels/{*}Channel")
+    ]
 
 
 def _of_imagej(series: Any, frames: Array) -> list[str | None]:
@@ -56,3 +64,22 @@ def sample_labels(tags: Any, described: Callable[[], Sequence[str | None]]) -> l
     if len(own := described()) == tags.samplesperpixel:
         labels |= {k: label for k, label in enumerate(own) if label}
     return [labels.get(k) for k in range(tags.samplesperpixel)]
+
+
+def series_spacing(series: Any) -> list[float | None]:
+    """(z, y, x) in mm, with None for what is unknown."""
+    if series.kind == "ome":
+        pixels = next(_ome_image(series).iterfind("{*}Pixels"))
+        sizes = [
+            (pixels.get(f"PhysicalSize{axis}"), pixels.get(f"PhysicalSize{axis}Unit", "µm")) for axis in "ZYX"
+        ]
+    elif series.kind == "imagej" and "Z" in series.axes:
+        described, (across, down) = series.parent.imagej_metadata, series.keyframe.resolution
+        unit = described.get("unit", "")
+        sizes = [(described.get("spacing", 1), described.get("zunit", unit))]
+        sizes += [(down and 1 / down, described.get("yunit", unit)), (across and 1 / across, unit)]
+    else:
+        return [None]
+    return [
+        float(size) * each if size and (each := in_millimetres(str(unit))) else None for size, unit in sizes
+    ]

@@ -14,7 +14,7 @@ from gputex.core.arrays import Array
 from gputex.core.batch import Box
 
 from .source import ImageError, check_bands_are_not_last
-from .tiff_labels import series_labels
+from .tiff_labels import series_labels, series_spacing
 from .tiff_samples import interleaved, samples_of
 from .tiff_tags import is_level_of
 
@@ -41,15 +41,20 @@ class PictureLayout(NamedTuple):
 
     bookmark: int = 0
     labels: Callable[[], Sequence[str | None]] = tuple
+    stack: tuple[int, ...] = ()
+    """Shared by the slices of one volume."""
+
+    spacing: Callable[[], Sequence[float | None]] = lambda: [None]
+    """Looks up that volume's."""
 
 
-def layouts(tiff: Any, bookmark: int, partial_series: bool) -> Iterator[PictureLayout]:
+def layouts(tiff: Any, bookmark: int, partial_series: bool, as_volumes: bool) -> Iterator[PictureLayout]:
     """With ``partial_series``, planes that a stack lacks are in other files."""
-    if not _has_series(tiff):
+    if not (_has_series(tiff) or (as_volumes and tiff.is_shaped)):
         yield from _page_by_page(tiff, bookmark)
         return
-    for series in _sample_series(tiff):
-        yield from _of_series(series, partial_series)
+    for number, series in enumerate(_sample_series(tiff)):
+        yield from _of_series(series, number, partial_series)
 
 
 def _has_series(tiff: Any) -> bool:
@@ -121,8 +126,8 @@ def _sample_series(tiff: Any) -> list[Any]:
     return kept or list(tiff.series[:1])
 
 
-def _frames(series: Any) -> Array:
-    """(pictures, layers): the number of each plane in the series."""
+def _frames(series: Any) -> tuple[Array, Array]:
+    """(pictures, layers): the number of each plane in the series; and (pictures,): that of each one's volume."""
     tags = series.keyframe
     count = series.size // (tags.size // tags.imagedepth)
     _check_upright(tags, count)
@@ -133,10 +138,14 @@ def _frames(series: Any) -> Array:
         )
     frames, channel_axis = np.arange(count).reshape(series.shape[:axes]), series.axes[:axes].find("C")
     frames = frames[..., None] if channel_axis < 0 else np.moveaxis(frames, channel_axis, -1)
-    return frames.reshape(-1, frames.shape[-1])
+    others = series.axes[:axes].replace("C", "")
+    volumes = (
+        frames.min(axis=(others.index("Z") if "Z" in others else -2, -1), keepdims=True) if others else frames
+    )
+    return frames.reshape(-1, frames.shape[-1]), np.broadcast_to(volumes, frames.shape)[..., 0].ravel()
 
 
-def _of_series(series: Any, partial_series: bool) -> Iterator[PictureLayout]:
+def _of_series(series: Any, number: int, partial_series: bool) -> Iterator[PictureLayout]:
     tags = series.keyframe
     mapped = cache(lambda: series.asarray(out="memmap").reshape(-1, tags.shaped[0], *tags.shaped[2:]))
 
@@ -155,7 +164,7 @@ def _of_series(series: Any, partial_series: bool) -> Iterator[PictureLayout]:
             else Plane(partial(samples_of, page, depth), page.offset if tags.imagedepth == 1 else None)
         )
 
-    every_frame = _frames(series)
+    every_frame, volumes = _frames(series)
     labels = cache(lambda: series_labels(series, every_frame))
 
     def labels_of(layers: list[int]) -> Sequence[str | None]:
@@ -165,7 +174,10 @@ def _of_series(series: Any, partial_series: bool) -> Iterator[PictureLayout]:
             else [own for k, own in enumerate(labels()) if k in layers]
         )
 
-    for frames in every_frame.tolist():
+    for frames, volume in zip(every_frame.tolist(), volumes.tolist(), strict=True):
         if planes := [found for frame in frames if (found := plane(frame))]:
             present = [k for k, frame in enumerate(frames) if plane(frame)]
-            yield PictureLayout(tags, planes, labels=partial(labels_of, present))
+            stack = (number, volume) if len(volumes) > 1 else ()
+            yield PictureLayout(
+                tags, planes, 0, partial(labels_of, present), stack, partial(series_spacing, series)
+            )

@@ -1,30 +1,47 @@
 """The files that a table's cells name."""
 
+import hashlib
 import os
 import posixpath
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+
+from gputex.io.images.dicom.folders import DicomFiles
 
 _ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")  # how our tables spell a name that is not UTF-8
 
 
-def locate(folder: Path, cell: str, known: Collection[str] | None = None) -> str | None:
-    """The name of the file that a cell means, however its slashes, spaces and accents are written.
+def _spellings(cell: str) -> Iterator[str]:
+    """What a cell may mean, however its slashes, spaces and accents are written."""
+    unescaped = _ESCAPED_BYTE.sub(lambda found: chr(int(found[1], 16)), cell)
+    for text in (cell, unescaped, cell.strip(), cell.strip().replace("\\", "/")):
+        if text and "\0" not in text and len(text) < 1024:
+            yield from (text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text))
 
-    With ``known`` it is sought among these names, and not in the folder.
-    """
-    for text in (
-        cell,
-        _ESCAPED_BYTE.sub(lambda found: chr(int(found[1], 16)), cell),
-        cell.strip(),
-        cell.strip().replace("\\", "/"),
-    ):
-        for name in (text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)):
-            if known is not None:
-                if posixpath.normpath(name) in known:
-                    return posixpath.normpath(name)
-            elif "\0" not in name and len(name) < 1024 and os.path.isfile(folder / name):  # noqa: PTH113
-                return Path(os.path.relpath(folder / name, folder)).as_posix()
+
+def image_named(files: DicomFiles, cell: str) -> str | None:
+    """The name of a file in the folder. Any slice of a DICOM series, and its folder, stand for its first slice."""
+    for name in _spellings(cell):
+        if os.path.exists(path := files.folder / name):  # noqa: PTH110
+            own = Path(os.path.relpath(path, files.folder)).as_posix()
+            return files.first_slice(own) if path.is_file() else files.series_under(own)
     return None
+
+
+def known_as(known: Mapping[str, str], cell: str) -> str | None:
+    """The same without looking at any folder, from all the names that each file goes by."""
+    return next((known[name] for name in map(posixpath.normpath, _spellings(cell)) if name in known), None)
+
+
+def mask_named(folders: Sequence[Path], cell: str) -> Path | None:
+    """In the first of the folders that has it."""
+    paths = (folder / name for folder in folders for name in _spellings(cell))
+    return next((path.absolute() for path in paths if os.path.isfile(path)), None)  # noqa: PTH113
+
+
+def mask_number(cell: str) -> int:
+    """A `Place.mask` that any table which names the mask alike gives it."""
+    name = posixpath.normpath(unicodedata.normalize("NFC", cell.strip().replace("\\", "/")))
+    return int.from_bytes(hashlib.sha256(name.encode(errors="surrogatepass")).digest()[:6]) + 1

@@ -2,15 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from gputex.core.checks import LONGEST
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, some
-from gputex.core.places import BOX_COLUMNS, PLACE_COLUMNS
+from gputex.core.places import BOX_COLUMNS, PLACE_COLUMNS, VOLUME_COLUMNS
 from gputex.io.images.suffixes import names_an_image
+from gputex.io.names import plain
 
 from .numbers import parse_column
 from .sheets import Sheet, readings
@@ -19,16 +20,14 @@ _FILE_HEADERS = ("file", "filename", "file name", "file_name", "path", "image")
 _LIKE_A_FILE_HEADER = re.compile(
     r"((image|img|picture|photo|file)[-_. ]?(file)?[-_. ]?(name|path)?|fname|path)s?"
 )
+_MASK_HEADER = re.compile(r"(mask|segmentation)[-_. ]?(file)?[-_. ]?(name|path)?")
 _NO_VALUE = re.compile(r"[-+]?nan|#(n/a|div/0!|value!|ref!|name\?|num!|null!)", re.IGNORECASE)
+_WHOLE = re.compile(r"(-?\d+)(?:[.,]00?)?")
 _ROWS_LOOKED_AT = 100
 _LABEL_HEADERS = ("label", "class", "prediction")
 
 
 SKIP_ADVICE = f". {argument('skip_missing', True)} leaves such rows out"
-
-
-def plain(header: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", header).strip("\ufeff").split()).casefold()
 
 
 class Header(NamedTuple):
@@ -38,13 +37,19 @@ class Header(NamedTuple):
     """The name of the column of files."""
 
 
+def _cells(rows: Sequence[Sequence[str]], column: int) -> list[str]:
+    return [row[column].strip() for row in rows if column < len(row) and row[column].strip()]
+
+
 def _image_columns(rows: Sequence[Sequence[str]], width: int) -> list[int]:
     """Those in which most cells name images."""
-    columns = [[row[k].strip() for row in rows if k < len(row) and row[k].strip()] for k in range(width)]
+    columns = [_cells(rows, k) for k in range(width)]
     return [k for k, cells in enumerate(columns) if 2 * sum(map(names_an_image, cells)) > len(cells)]
 
 
-def _file_column(sheet: Sheet, index: int, by_content: bool, least: int) -> str | None:
+def _file_column(
+    sheet: Sheet, index: int, by_content: bool, least: int, is_there: Callable[[str], object]
+) -> str | None:
     """If this row is a header: the column that is named for files, or else the only one whose cells name images."""
     headers = [plain(cell) for cell in sheet.rows[index]]
     named = [name for name in _FILE_HEADERS if name in headers] or list(
@@ -54,7 +59,9 @@ def _file_column(sheet: Sheet, index: int, by_content: bool, least: int) -> str 
     if sum(map(bool, headers)) + unnamed_index < least or not (named or by_content):
         return None
     with_images = [
-        headers[k] for k in _image_columns(sheet.rows[index + 1 : index + _ROWS_LOOKED_AT], len(headers))
+        headers[k]
+        for k in _image_columns(sheet.rows[index + 1 : index + _ROWS_LOOKED_AT], len(headers))
+        if not _MASK_HEADER.fullmatch(headers[k])
     ]
     following = next((row for row in sheet.rows[index + 1 :] if "".join(row).strip()), [])
     if not named and not any(names_an_image(cell.strip()) for cell in following):  # a title, not the header
@@ -62,10 +69,16 @@ def _file_column(sheet: Sheet, index: int, by_content: bool, least: int) -> str 
     if any(map(names_an_image, with_images)):  # a row of data
         return None
     only = with_images if len(with_images) == 1 and (with_images[0] or unnamed_index) else []
-    return next(iter([name for name in named if name in with_images] or only or named), None)
+    found = [name for name in named if name in with_images]
+    if only and not found:  # DICOM series and their slices need no suffix
+        rows = sheet.rows[index + 1 : index + _ROWS_LOOKED_AT]
+        found = [name for name in named if any(map(is_there, _cells(rows, headers.index(name))))]
+    return next(iter(found or only or named), None)
 
 
-def find_header(path: Path, wanted: Sequence[str], files_suffice: bool = False) -> Header:
+def find_header(
+    path: Path, wanted: Sequence[str], is_there: Callable[[str], object], files_suffice: bool
+) -> Header:
     """The first row with a column of files, those ``wanted``, and unless ``files_suffice`` at least one other."""
     sheets: list[Sheet] = []
     nearest: list[str] = []
@@ -73,7 +86,7 @@ def find_header(path: Path, wanted: Sequence[str], files_suffice: bool = False) 
         for sheet in sheets if attempt else readings(path):
             sheets += [] if attempt else [sheet]
             for index, row in enumerate(sheet.rows[:_ROWS_LOOKED_AT]):
-                if (file := _file_column(sheet, index, by_content, least)) is not None:
+                if (file := _file_column(sheet, index, by_content, least, is_there)) is not None:
                     if {plain(name) for name in wanted} <= set(map(plain, row)):
                         return Header(sheet, index, file)
                     nearest = nearest or _filled_cells(row)
@@ -167,6 +180,14 @@ class Table:
             )
         return named[0]
 
+    def mask_column(self, taken: Sequence[str], is_there: Callable[[str], object]) -> str | None:
+        """One that is named for masks, if most of its cells name files."""
+        for name in filter(_MASK_HEADER.fullmatch, self.others(taken)):
+            cells = list(filter(None, self.column(name).values()))[:_ROWS_LOOKED_AT]
+            if 2 * sum(bool(names_an_image(cell) or is_there(cell)) for cell in cells) > len(cells):
+                return name
+        return None
+
     def has_boxes(self, taken: Sequence[str]) -> bool:
         """Not if its rows are letters, as those of wells are."""
         named = all(name in self.headers and name not in taken for name in BOX_COLUMNS)
@@ -188,15 +209,26 @@ class Table:
             found[name] = {row: int(own) for row, own in numbers.items()}
         return found
 
-    def places(self, taken: Sequence[str]) -> dict[str, dict[int, int]]:
-        """The columns that tell a file's samples apart."""
+    def holds_whole_numbers(self, name: str) -> bool:
+        """But for empty cells, beside which pandas writes 2 as 2.0."""
+        empty = set(self.empty(name))
+        cells = [cell for row, cell in self.column(name).items() if row not in empty]
+        return bool(cells) and all(map(_WHOLE.fullmatch, cells))
+
+    def place_columns(self, taken: Sequence[str]) -> list[str]:
+        """Those that tell a file's samples apart."""
         # On their own, "row" and "col" more likely name a well than a tile.
-        names = PLACE_COLUMNS if set(PLACE_COLUMNS) <= set(self.headers) else ("page", "object")
-        columns = {name: self.column(name) for name in names if name in self.headers and name not in taken}
+        names: Sequence[str] = (
+            PLACE_COLUMNS if set(PLACE_COLUMNS) <= set(self.headers) else ("page", "object")
+        )
+        # Only where our tables have it, since many others have a column of that name.
+        names = VOLUME_COLUMNS if " ".join(VOLUME_COLUMNS) in " ".join(self.headers) else names
+        return [name for name in names if name in self.others(taken) and self.holds_whole_numbers(name)]
+
+    def places(self, taken: Sequence[str]) -> dict[str, dict[int, int]]:
         return {
-            name: {row: int(cell) for row, cell in cells.items()}
-            for name, cells in columns.items()
-            if all(re.fullmatch(r"-?\d+", c) for c in cells.values())
+            name: {row: int(_WHOLE.sub(r"\1", cell)) for row, cell in self.filled(name).items()}
+            for name in self.place_columns(taken)
         }
 
 

@@ -77,7 +77,9 @@ class GeoWriter(MapWriter):
                 1, **{f"CLASS_{k}": printable_name(name) for k, name in layout.numbered_classes}
             )
             places = (
-                layout.blocks() if layout.is_tiled else cut(*layout.shape, layout.strip_rows, layout.shape[1])
+                layout.blocks()
+                if layout.is_tiled
+                else cut(layout.shape[0], layout.shape[1], layout.strip_rows, layout.shape[1])
             )
             for place, values in zip(
                 places, blocks if layout.is_tiled else layout.strips(blocks), strict=True

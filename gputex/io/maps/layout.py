@@ -19,7 +19,7 @@ SOFTWARE = "gputex"
 
 
 class Layout(NamedTuple):
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
     bands: Sequence[str]
     classes: Sequence[str]
     """Empty for a map of values."""
@@ -58,7 +58,7 @@ class Layout(NamedTuple):
         return math.prod(self.shape) * len(self.bands) * self.dtype.itemsize > 3 << 30
 
     def blocks(self) -> list[Block]:
-        return cut(*self.shape, self.side, self.side)
+        return cut(self.shape[0], self.shape[1], self.side, self.side)
 
     def stored(self, values: Array) -> Array:
         """(rows, columns, bands) values, in which the class -1 is none, as the file has them."""

@@ -10,6 +10,7 @@ import tifffile
 from gputex.core.messages import warn
 from gputex.io.images.georeference import Georeference
 
+from . import volumes
 from .imagej import ImageJWriter
 from .layout import SOFTWARE, Layout, MapWriter
 from .plain import PlainWriter
@@ -33,6 +34,8 @@ def writer_for(
 
 def is_own_output(folder: Path, name: str) -> bool:
     """Whether a file is a map, or the picture of one."""
+    if name.lower().endswith(volumes.SUFFIXES):
+        return volumes.is_volume_map(folder / name)
     if not name.lower().endswith((".tif", ".tiff", ".overlay.png")):
         return False
     with suppress(OSError, ValueError, IndexError), (folder / name).open("rb") as file:

@@ -10,9 +10,11 @@ _WORDS = (
     r"|rois?|anno|annot|annotations?|instances?|objects|object[-_ ]identities)"
 )
 _FURTHER = frozenset((".ome", *READABLE))
+_IMAGE_ENDING = re.compile(r"(?<=[^/])[-_. ](?:image|img)$", re.IGNORECASE)
 _ENDING = re.compile(rf"(.+?)[-_. ]{_WORDS}", re.IGNORECASE)
+_MODALITY = re.compile(r"(.*[^/])[-_](?:000\d|[a-z][a-z0-9]*)", re.IGNORECASE)
 _BEGINNING = re.compile(rf"{_WORDS}[-_. ](.+)", re.IGNORECASE)
-_WORD = re.compile(rf"(?:.*[-_. ])?{_WORDS}(?:class|object)?(?:[-_. ].*)?", re.IGNORECASE)
+_WORD = re.compile(rf"(?:.*[-_. ])?{_WORDS}(?:class|object|tr|ts)?(?:[-_. ].*)?", re.IGNORECASE)
 
 
 def bare(name: str) -> str:
@@ -24,10 +26,10 @@ def folder_of(name: str) -> str:
 
 
 def core_of(stem: str) -> str:
-    """A stem without the further suffixes that some have, as in ``a.ome.tif`` and ``a.jpg.png``."""
+    """A stem without further suffixes, as in ``a.ome.tif`` and ``a.jpg.png``, and without _image."""
     while suffix_of(stem) in _FURTHER:
         stem = stem_of(stem)
-    return stem
+    return _IMAGE_ENDING.sub("", stem)
 
 
 def image_stem(name: str) -> str | None:
@@ -35,6 +37,16 @@ def image_stem(name: str) -> str | None:
     folder, slash, own = core_of(stem_of(name)).rpartition("/")
     found = _ENDING.fullmatch(own) or _BEGINNING.fullmatch(own)
     return found and core_of(folder + slash + found[1])
+
+
+def case_of(name: str) -> str | None:
+    """The stem without a modality, as in ``case_0001.nii`` and ``case_flair.nii``."""
+    found = _MODALITY.fullmatch(core_of(stem_of(name)))
+    return found and found[1]
+
+
+def is_only_called_mask(name: str) -> bool:
+    return bool(re.fullmatch(_WORDS, bare(core_of(stem_of(name))).removesuffix(".seg"), re.IGNORECASE))
 
 
 def speaks_of_masks(word: str) -> bool:

@@ -95,7 +95,7 @@ def _paint_of_large(path: Path, page: int, version: Stamp) -> _Paint:
     return _Paint(bool(in_colour), transparent, black, other)
 
 
-def _whole_numbers(values: Array) -> Array:
+def whole_numbers(values: Array) -> Array:
     values = np.nan_to_num(values, nan=0)
     if (values != np.rint(values)).any() or np.abs(values).max() > np.float64(2**53):
         raise ImageError(
@@ -118,7 +118,7 @@ def _packed(planes: Array) -> Array:
 def _numbers(look: _Look, paint: _Paint, labelled: bool) -> Array:
     values = _packed(look.colours) if paint.in_colour else look.colours[0]
     values = values if look.valid is None else np.where(look.valid, values, 0)
-    values = _whole_numbers(values) if values.dtype.kind == "f" else values
+    values = whole_numbers(values) if values.dtype.kind == "f" else values
     if look.alpha is None:
         return values
     if paint.black_is_paint(labelled):  # it gets a number that no colour has

@@ -8,14 +8,19 @@ from itertools import islice, repeat
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
+
 from gputex.core.arrays import Array
 from gputex.core.batch import Box, ImageBatch
-from gputex.core.messages import argument, marked, some, warn
+from gputex.core.messages import argument, dimensions, marked, some, warn
 from gputex.io.images.formats import count_pages, open_sources
+from gputex.io.images.lattice import Lattice
 from gputex.io.images.source import ImageError, ImageSource, Picture
 
 from .objects import as_objects
 from .pairing import MaskChoice
+from .structures import Structure, as_labels
+from .volumes import has_place_in_world, is_dicom_mask, read_structures, volumes_in
 
 ORIENTATIONS_OF_MASKS = ("upright", "stored")
 
@@ -34,12 +39,10 @@ def _naming(mask: Path) -> Iterator[None]:
         raise OSError(f"its mask {mask.name} cannot be read: {error.strerror or error}") from error
 
 
-def _size(shape: tuple[int, int]) -> str:
-    return f"{shape[0]}×{shape[1]}"
-
-
 class MaskPages:
     """Gives, for each page of an image in turn, the way to read its objects. A single page serves a whole stack."""
+
+    skips_empty_pages = False
 
     def __init__(self, choice: MaskChoice, first: int, look_beside: bool, stack: ExitStack) -> None:
         self.path, self._orientation = choice.the_mask(), choice.orientation
@@ -47,6 +50,8 @@ class MaskPages:
         """Whether a turned image was met whose mask could have been drawn on its upright or on its stored pixels."""
 
         with _naming(self.path):
+            if choice.structures:
+                raise ImageError(f"{argument('structures')} is for the masks of volumes, and for DICOM masks")
             sources, counted = (
                 stack.enter_context(open_sources(self.path, look_beside=look_beside)) for _ in range(2)
             )
@@ -59,11 +64,12 @@ class MaskPages:
             )
         self._latest: tuple[tuple[int, int], Picture] | None = None
 
-    def check_page_count(self, image: Path) -> None:
+    def check_page_count(self, count: Callable[[], int]) -> None:
+        """``count`` gives the image's."""
         if not self._single:
             with _naming(self.path):
                 own = count_pages(self.path)
-            if own != (pages := count_pages(image)):
+            if own != (pages := count()):
                 raise ImageError(
                     f"its mask {self.path.name} has {own} pages, but it has {pages}; "
                     "save a mask with one page for each of the image's, or with a single page"
@@ -91,9 +97,8 @@ class MaskPages:
                 if fits_stored
                 else ""
             )
-            raise ImageError(
-                f"its mask {self.path.name} has {_size(mask.shape)} pixels, but it has {_size(image.shape)}{advice}"
-            )
+            own, wanted = dimensions(mask.shape), dimensions(image.shape)
+            raise ImageError(f"its mask {self.path.name} has {own} pixels, but it has {wanted}{advice}")
         self.fits_both_ways |= fits_stored and self._orientation is None
         return mask
 
@@ -102,18 +107,73 @@ class MaskPages:
             return objects.read(box).planes
 
 
+class PlacedMask:
+    """That of a volume or its slices, or one with a place in the world. A single volume serves every time point."""
+
+    fits_both_ways = False
+
+    def __init__(self, choice: MaskChoice, image: ImageSource) -> None:
+        self.path, self._wanted = choice.the_mask(), choice.structures
+        self._pages_each = 1 if len(image.shape) == 3 else _lattice(image).shape[0]
+        with _naming(self.path):
+            self._volumes = volumes_in(self.path, _lattice(image).shape[0])
+        self._latest: tuple[tuple[int, bytes], list[Structure]] | None = None
+        self.skips_empty_pages = False
+        """Whether the latest page is a slice of a volume that has objects, so that it need have none."""
+
+    def check_page_count(self, count: Callable[[], int]) -> None:
+        if self._volumes > 1 and self._volumes != (own := count() // self._pages_each):
+            raise ImageError(f"its mask {self.path.name} has {self._volumes} volumes, but it has {own}")
+
+    def structures_for(self, image: ImageSource) -> list[Structure]:
+        lattice, number = _lattice(image), image.in_volume[0] * (self._volumes > 1)
+        key = number, np.append(lattice.shape, () if lattice.affine is None else lattice.affine).tobytes()
+        if self._latest is None or self._latest[0] != key:
+            with _naming(self.path):
+                self._latest = key, read_structures(self.path, number, lattice, self._wanted)
+        return self._latest[1]
+
+    def reader_for(self, image: ImageSource) -> ObjectReader:
+        structures, k = self.structures_for(image), image.in_volume[1]
+        whole = tuple(slice(0, length) for length in image.shape)
+        if len(whole) == 3:
+            return lambda box: as_labels(structures, image.within_bounds(box) or whole)
+        self.skips_empty_pages = not all(own.is_empty for own in structures)
+        labels = as_labels(structures, (slice(k, k + 1), *whole))[0]
+        on_it = [
+            own.inside[k - own.box[0].start] for own in structures if own.box[0].start <= k < own.box[0].stop
+        ]
+        if sum(map(np.count_nonzero, on_it)) > np.count_nonzero(labels):
+            raise ImageError(
+                f"the structures of its mask {self.path.name} overlap, which only a volume's may; "
+                f"pick with {argument('structures')}"
+            )
+        return lambda box: labels[box or whole]
+
+
+def _lattice(image: ImageSource) -> Lattice:
+    return image.lattice() if image.lattice else Lattice((1, *image.shape))
+
+
+Mask: TypeAlias = MaskPages | PlacedMask
+
 STORED = argument("mask_orientation", '"stored"')
 
 
 @contextmanager
 def open_mask(
-    choice: MaskChoice | None, first: int = 0, *, look_beside: bool = True
-) -> Iterator[MaskPages | None]:
+    choice: MaskChoice | None, image: ImageSource, first: int = 0, *, look_beside: bool = True
+) -> Iterator[Mask | None]:
+    """For the pages of an image from number ``first`` on, which is ``image``."""
     if choice is None:
         yield None
         return
+    with _naming(path := choice.the_mask()):
+        is_placed = (
+            len(image.shape) == 3 or is_dicom_mask(path) or bool(image.lattice and has_place_in_world(path))
+        )
     with ExitStack() as stack:
-        yield MaskPages(choice, first, look_beside, stack)
+        yield PlacedMask(choice, image) if is_placed else MaskPages(choice, first, look_beside, stack)
 
 
 def read_under(picture: Picture, objects: ObjectReader | None, box: Box) -> ImageBatch:

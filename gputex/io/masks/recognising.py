@@ -1,7 +1,7 @@
 """Finding the masks among the files of a folder, which would otherwise be taken for images or for a class."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from enum import IntEnum
 from functools import cache
@@ -13,9 +13,10 @@ import numpy as np
 from gputex.core.arrays import Array
 from gputex.core.blocks import ceil_div
 from gputex.io.images.formats import open_sources
-from gputex.io.images.suffixes import JPEG, stem_of, suffix_of
+from gputex.io.images.source import Assembly
+from gputex.io.images.suffixes import JPEG, NIFTI, NRRD, stem_of, suffix_of
 
-from .names import bare, core_of, folder_of, image_stem, speaks_of_masks
+from .names import bare, core_of, folder_of, image_stem, is_only_called_mask, speaks_of_masks
 
 _SIDE = 1024
 _FEW_VALUES = 8
@@ -38,9 +39,13 @@ class _Likeness(IntEnum):
 
 
 class _Glance(NamedTuple):
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
     likeness: _Likeness
     blank: bool
+
+    def could_cover(self, image: "_Glance") -> bool:
+        """The mask of a volume may be cropped."""
+        return sorted(self.shape) == sorted(image.shape) or len(self.shape) == len(image.shape) == 3
 
 
 def _changes(planes: Array, among: Array) -> float:
@@ -59,7 +64,10 @@ def _has_few_values(plane: Array, lossy: bool) -> bool:
 
 
 def _glance(path: Path) -> _Glance | None:
-    with suppress(ValueError, OSError, MemoryError, StopIteration), open_sources(path) as sources:
+    with (
+        suppress(ValueError, OSError, MemoryError, StopIteration),
+        open_sources(path, assembly=Assembly(ndim=None)) as sources,
+    ):
         source = next(sources)
         middle = tuple(slice(max(length - _SIDE, 0) // 2, (length + _SIDE) // 2) for length in source.shape)
         planes = source.read(middle if source.streams else None).data
@@ -115,7 +123,7 @@ class _Search:
             return False
         needed = _Likeness.IF_NAMED_SO if _named_like_a_mask(name) else _Likeness.CLEAR
         return own.likeness >= needed and any(
-            other and other.likeness < own.likeness and sorted(other.shape) == sorted(own.shape)
+            other and other.likeness < own.likeness and own.could_cover(other)
             for other in map(self.glance, partners)
         )
 
@@ -145,3 +153,13 @@ def masks_beside(folder: Path, names: Sequence[str]) -> set[str]:
     by_name = {name for name in names if image_stem(name) in cores}
     unclear = [name for name in names if name not in by_name and cores[core_of(stem_of(name))] > 1]
     return by_name | find_masks_among(folder, unclear)
+
+
+def volume_masks_by_name(folder: Path, names: Iterable[str]) -> set[str]:
+    """NIfTI and NRRD files that are called masks and clearly look like them, whatever their images are called."""
+    named = (
+        name
+        for name in names
+        if suffix_of(name) in (*NIFTI, *NRRD) and (_named_like_a_mask(name) or is_only_called_mask(name))
+    )
+    return {name for name in named if (own := _glance(folder / name)) and own.likeness == _Likeness.CLEAR}

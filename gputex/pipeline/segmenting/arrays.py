@@ -8,10 +8,11 @@ from gputex.backends.registry import Placement
 from gputex.backends.threads import one_blas_thread
 from gputex.core.arrays import Array, on_device_of, to_host, to_module
 from gputex.core.batch import ImageBatch
+from gputex.core.errors import InputError
 from gputex.features.docstrings import documented
 from gputex.features.inputs import as_array
 from gputex.features.ranges import extremes, widened
-from gputex.features.requests import as_feature_set, for_numbered_channels, image_for, placement_of
+from gputex.features.requests import as_feature_set, for_numbered_channels, image_for, ndim_of, placement_of
 from gputex.features.sets import FeatureSet
 from gputex.pipeline.plan import Plan, checked_features
 from gputex.pipeline.settings import Recipe, Resources
@@ -93,12 +94,14 @@ def segment(
     True
     """
     check_one_way(scribbles=scribbles, classes=classes)
-    given = image_for(features, image, mask, channel_axis)
+    if ndim_of(features) == 3:
+        raise InputError("segment takes flat images, and these features are for volumes")
+    given = image_for(features, image, mask, channel_axis, 2)
     batch = given.on(np)
     paint = None if scribbles is None else _checked_scribbles(scribbles, batch.size)
     chosen = as_feature_set(default_features(batch.channel_count) if features is None else features)
     chosen, placement = (
-        _with_ranges(checked_features(Recipe(chosen, tile)), batch),
+        _with_ranges(checked_features(Recipe(chosen, tile), 2), batch),
         placement_of(features, Placement(backend, n_jobs)),
     )
     canvas, workers = (

@@ -24,6 +24,7 @@ from gputex.pipeline.protocol import (
     leaves_one_sample_out,
     one_sample_out,
     regions_of_lone_images,
+    remark_on_patients,
 )
 from gputex.pipeline.rows import NothingDone
 from gputex.pipeline.settings import Recipe
@@ -119,6 +120,7 @@ class Classes(Task):
 
     def check_protocol(self, cv: int | str) -> None:
         grouped = self.listing.labels and any(entry.group for entry in self.listing.labels.entries.values())
+        grouped = grouped or bool(self.listing.assemblies.patient_groups(self.listing.names))
         if cv == "loo" and not grouped and (self.tune or self.settings.get("whiten")):
             raise InputError(
                 f"{argument('tune' if self.tune else 'whiten')} would learn from the sample that leave-one-out tests; "
@@ -195,8 +197,8 @@ def _stratified_folds(data: Dataset, cv: int | str, seed: int) -> Folding:
     groups, split, untestable = regions_of_lone_images(data, data.y, fold_count(data.group_numbers(), cv))
     if len(untestable) == len(np.unique(data.y)):
         advice = (
-            "add groups"
-            if unit == "group"
+            f"add {unit}s{remark_on_patients(data)}"
+            if unit != "image"
             else f"add images, or cut them up with a smaller {argument('tile')}"
         )
         raise InputError(f"every class has a single {unit}, so none can be both learnt and tested; {advice}")

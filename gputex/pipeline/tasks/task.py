@@ -98,7 +98,7 @@ class Task(ABC):
         self._check_settings()
         recipe = Recipe(self.listing.stored.plan.features) if self.listing.stored else self._full_recipe(None)
         blocks, weights = self.settings.get("blocks"), self.settings.get("feature_weights")
-        count = checked_features(recipe).count
+        count = checked_features(recipe, self.listing.ndim).count
         if recipe.channel != ALL:
             channels = len(recipe.channel) if isinstance(recipe.channel, tuple) else 1
             fit_scaling(np.zeros((1, count * channels)), "none", blocks, weights)
@@ -127,7 +127,7 @@ class Task(ABC):
         """A table from ``extract`` has that job's default features, which may not be this task's."""
         own, usual = (
             [family.family for family in chosen.by_channel[0].families]
-            for chosen in (stored, checked_features(self._full_recipe(None)))
+            for chosen in (stored, checked_features(self._full_recipe(None), self.listing.ndim))
         )
         if not set(usual) <= set(own):
             inform(

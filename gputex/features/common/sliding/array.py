@@ -6,18 +6,16 @@ from gputex.core.arrays import Array, Module, array_module
 from gputex.core.batch import ImageBatch
 
 
-def positions(size: tuple[int, ...], tile: int, stride: int) -> tuple[int, int]:
-    """The rows and columns of a map of an image of this size."""
-    return (size[-2] - tile) // stride + 1, (size[-1] - tile) // stride + 1
+def positions(size: tuple[int, ...], tile: int, stride: int) -> tuple[int, ...]:
+    """The shape of a map of an image of this size."""
+    return tuple((length - tile) // stride + 1 for length in size)
 
 
-def tiles(array: Array, tile: int, stride: int) -> Array:
-    """A (rows, columns, ..., tile, tile) view of (..., H, W)."""
-    *others, down, across = array.strides
-    shape = (*positions(array.shape, tile, stride), *array.shape[:-2], tile, tile)
-    return array_module(array).lib.stride_tricks.as_strided(
-        array, shape, (down * stride, across * stride, *others, down, across)
-    )
+def tiles(array: Array, tile: int, stride: int, ndim: int = 2) -> Array:
+    """A (*positions, ..., *tile) view of (..., *space)."""
+    shape = (*positions(array.shape[-ndim:], tile, stride), *array.shape[:-ndim], *(tile,) * ndim)
+    steps = (*(step * stride for step in array.strides[-ndim:]), *array.strides)
+    return array_module(array).lib.stride_tricks.as_strided(array, shape, steps)
 
 
 def each_tile(
@@ -41,5 +39,5 @@ def worth_sliding(tile: int, stride: int) -> bool:
 
 
 def tiled(block: ImageBatch, tile: int, stride: int) -> ImageBatch:
-    """A view with the batch axes (rows, columns)."""
-    return block.with_arrays(lambda array: tiles(array, tile, stride))
+    """A view with the map's positions as its batch axes."""
+    return block.with_arrays(lambda array: tiles(array, tile, stride, block.geometry.ndim))

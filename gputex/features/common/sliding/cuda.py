@@ -40,7 +40,7 @@ def slide(
 ) -> Array:
     """For 3-D ``planes`` each plane takes all the pairings; a 2-D plane gives one set of statistics for each."""
     groups, kinds = (len(planes), len(pairings)) if planes.ndim == 3 else (len(pairings), 1)
-    rows, columns = positions(planes.shape, tile, stride)
+    rows, columns = positions(planes.shape[-2:], tile, stride)
     cells, runs = kinds * bins * bins, groups * rows * ceil_div(columns, _RUN)
     shared = fits_shared(cells)
     cost = 30 * kinds * tile * (tile + 2 * _RUN * stride) + 100 * _RUN * cells

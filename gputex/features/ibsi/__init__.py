@@ -1,0 +1,1 @@
+"""The 95 texture features of the Image Biomarker Standardisation Initiative."""

@@ -1,0 +1,208 @@
+"""The matrices of each item in turn, counted and summarised while they are in the cache."""
+
+import math
+import threading
+from typing import Any
+
+import numpy as np
+
+from gputex.backends.cpu.jit import kernel
+from gputex.core.arrays import Array
+from gputex.features.glcm.cpu import scratch_for
+
+from .array_counts import BY_CONTACT, NEIGHBOURS, axis_steps, offsets_for
+from .cpu_counts import NOTES, ROOM, count_item, gather_zones
+from .cpu_segments import edge_distances, find_segments
+from .cpu_statistics import pair_statistics, size_statistics, tone_statistics
+from .names import DEPENDENCE, DISTANCES, RUNS, STATISTICS, TONE, ZONES
+
+_BEYOND = 64
+"""Voxels that a vector may reach past an item."""
+
+_LARGEST_KEPT = 1 << 19
+"""Cells of the tables that a thread keeps for its next call."""
+
+_latest, _NO_REGIONS = threading.local(), np.empty(0, np.uint16)
+
+_COPIES = 4
+"""Of a small table that all directions share, since increments of one address wait for each other."""
+
+
+@kernel
+def _merge_pairs(pairs: Array, matrices: int, triples: Array) -> None:
+    """Empty the spare copies and the triples into the first matrix."""
+    for i in range(pairs.shape[1]):
+        merged = pairs[0, i]
+        for copy in range(matrices, len(pairs)):
+            spare = pairs[copy, i]
+            for j in range(len(merged)):
+                merged[j], spare[j] = merged[j] + spare[j], 0
+        for j in range(len(triples)):
+            line, total = triples[i, j], 0
+            for k in range(len(merged)):
+                total, merged[k], line[k] = total + line[k], merged[k] + line[k], 0
+            merged[j] += total
+
+
+@kernel
+def _add_short_runs(
+    runs: Array, pairs: Array, by_level: Array, top: int, longest: int, directions: int
+) -> None:
+    """A run of k voxels holds k − 1 pairs of equal levels, and every voxel is in one run for each direction."""
+    for i in range(1, top + 1):
+        row, links, voxels = runs[i], pairs[i, i], by_level[i] * directions
+        for k in range(2, longest):
+            links, voxels = links - k * row[k], voxels - (k + 1) * row[k]
+        row[0], row[1] = voxels - 2 * links, links
+
+
+@kernel
+def _zone_counts(
+    levels: Array, zones: Array, values: Array, columns: Array, sizes: Array, table: Array
+) -> int:
+    """By level and by value, with a column only for each value that occurs.
+
+    ``columns`` remembers those of the values below its length, and is left at zero. The few others are sought.
+    """
+    count = 0
+    for zone in zones:
+        value = values[zone]
+        column = columns[value] - 1 if value < len(columns) else -1
+        if column < 0:
+            column, sizes[count] = 0, value
+            while sizes[column] != value:
+                column += 1
+            count += column == count
+            columns[value * (value < len(columns))] = column + 1
+        table[levels[zone], np.uint64(column)] += 1
+    for k in range(count):
+        columns[min(int(sizes[k]), len(columns) - 1)] = 0
+    return count
+
+
+@kernel
+def _summarise(
+    levels: Array, top: int, counted: Any, parts: Any, tables: Any, scratch: Any, directions: int, out: Array
+) -> None:
+    (found, longest), (pairs, triples, runs, dependence, tones), (_, zone_sizes, nearest, firsts) = (
+        counted,
+        tables,
+        parts,
+    )
+    by_level, columns, from_one, sizes, for_pairs, sums = scratch
+    for i in range(top + 1):
+        by_level[i] = dependence[i].sum()
+    voxels, each = by_level[: top + 1].sum(), directions // len(out)
+    tone_statistics(tones, by_level, top, sums[0], out[0, TONE:])
+    size_statistics(dependence, top, from_one[: 2 * directions + 1], voxels, sums, out[0, DEPENDENCE:TONE])
+
+    _merge_pairs(pairs, len(out), triples)
+    for k in range(len(out)):
+        _add_short_runs(runs[k], pairs[k], by_level, top, longest, each)
+        size_statistics(runs[k], top, from_one[:longest], voxels * each, sums, out[k, RUNS:ZONES])
+        pair_statistics(pairs[k], top, for_pairs, out[k])
+
+    zones, table = firsts[: gather_zones(parts, found)], runs[0]
+    used = _zone_counts(levels, zones, zone_sizes, columns, sizes, table)
+    size_statistics(table, top, sizes[:used], voxels, sums, out[0, ZONES:DISTANCES])
+    used = _zone_counts(levels, zones, nearest, columns, sizes, table)
+    size_statistics(table, top, sizes[:used], voxels, sums, out[0, DISTANCES:DEPENDENCE])
+
+
+@kernel
+def _all_items(
+    levels: Array,
+    regions: Array,
+    tops: Array,
+    out: Array,
+    layout: Any,
+    directions: Any,
+    ends: Array,
+    parts: Any,
+    tables: Any,
+    scratch: Any,
+) -> None:
+    """An item's places count from ``margin`` voxels before it. ``regions`` is empty if they are those of the levels."""
+    size, margin, row, plane = layout
+    for item in range(len(out)):
+        own = levels[item * size :]
+        count = find_segments(regions[item * size :] if len(regions) else own, margin, size, ends)
+        edge_distances(ends[:count], row, plane, parts[2])
+        if len(regions):
+            count = find_segments(own, margin, size, ends)
+        if count:
+            counted = count_item(own, ends[:count], directions, parts, tables, scratch[0])
+            _summarise(own, tops[item], counted, parts, tables, scratch[1], len(directions[0]), out[item])
+
+
+def _directions(shape: tuple[int, ...], ndim: int, rows: int, tables: int) -> tuple[Array, ...]:
+    """For `count_item`: the offsets; by their bits, the same, and the bits of those apart; and their tables' bases."""
+    offsets, by_bit = np.array(offsets_for(shape, ndim)), np.array(BY_CONTACT[ndim][::-1])
+    apart = (np.abs(by_bit[:, None] - by_bit).max(axis=2) > 1) @ (1 << np.arange(len(offsets)))
+    bases = np.repeat(np.arange(len(offsets)) % tables * rows * rows, 32)
+    backs, apart = (np.pad(own, (0, 16 - len(own))).astype(np.uint64) for own in (offsets[::-1], apart))
+    return offsets, backs, apart, bases.astype(np.uint16 if tables * rows * rows <= 1 << 16 else np.uint32)
+
+
+class _Workspace:
+    """All that the kernels need for items of one shape. They leave it as they found it, so it can serve again."""
+
+    def __init__(self, shape: tuple[int, ...], ndim: int, rows: int, merged: bool) -> None:
+        size, steps, count = math.prod(shape), axis_steps(shape, ndim), len(BY_CONTACT[ndim])
+        self.key, self.margin, self.matrices = (shape, ndim, rows, merged), sum(steps), 1 if merged else count
+        in_triples = merged and rows**3 <= min(
+            1 << 16, size * ndim // 4
+        )  # or summing them costs more than it saves
+        copies = count if not merged else 1 if in_triples or rows > 48 else _COPIES
+        most = max(
+            *shape[-ndim:], math.isqrt(2 * size) + 2, NEIGHBOURS
+        )  # k different sizes take k(k + 1)/2 voxels
+        counts = np.int32 if 2 * size * count < 1 << 31 else np.int64
+        directions = _directions(shape, ndim, rows, copies)
+        tables = (
+            np.zeros((copies, rows, rows), counts),
+            np.zeros((rows * in_triples,) * 3, counts),
+            np.zeros((self.matrices, rows, most), counts),
+            np.zeros((rows, NEIGHBOURS), counts),
+            np.zeros((rows, NEIGHBOURS), np.int64),
+        )
+        notes = np.empty((NOTES, ROOM), np.uint16), np.empty((count + 1, ROOM), directions[-1].dtype)
+        counting = (*notes, np.empty(ROOM, np.uint32), tuple(np.empty((3, ROOM), np.uint32)))
+        columns = np.zeros(size // 32 + most, np.int32), np.arange(1.0, most + 1), np.empty(most)
+        summing = (
+            np.empty(rows, np.int64),
+            *columns,
+            scratch_for(rows),
+            (np.empty((3, rows)), np.empty((2, most))),
+        )
+        self._size, self._directions, self._tables = size, directions, tables
+        self._layout, self._scratch = (size, self.margin, steps[1], steps[-1]), (counting, summing)
+        self.is_small = (copies + self.matrices) * rows * max(rows, most) <= _LARGEST_KEPT
+
+    def arguments(self) -> tuple[Any, ...]:
+        """What grows with the voxels is not kept. As one block, the allocator hands it back without page faults."""
+        room = self.margin + self._size + _BEYOND
+        parents, sizes, firsts, ends, nearest = np.empty((5, room + room % 2), np.uint32)
+        parts = parents, sizes, nearest.view(np.uint16)[:room], firsts
+        return self._layout, self._directions, ends.reshape(-1, 2), parts, self._tables, self._scratch
+
+    def padded(self, levels: Array) -> Array:
+        row = np.empty(self.margin + levels.size + _BEYOND, np.uint16)
+        row[: self.margin], row[self.margin : -_BEYOND], row[-_BEYOND:] = 0, levels.ravel(), 0
+        return row
+
+
+def matrix_statistics(levels: Array, region: Array, tops: Array, ndim: int, merged: bool) -> Array:
+    key, space = (levels.shape[1:], ndim, int(tops.max()) + 1, merged), vars(_latest).pop("space", None)
+    space = space if space and space.key == key else _Workspace(*key)
+    out = np.full((len(levels), space.matrices, STATISTICS), np.nan)
+    _all_items(
+        space.padded(levels),
+        _NO_REGIONS if region is levels else space.padded(region),
+        tops,
+        out,
+        *space.arguments(),
+    )
+    if space.is_small:
+        _latest.space = space
+    return out

@@ -1,0 +1,220 @@
+"""The counts of array_counts.py for one item, a few hundred voxels at a time.
+
+A vector lane owns a voxel, and notes all that its neighbours tell. The loops that then tally those notes have hardly a
+branch that depends on the levels, which are too irregular to predict.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gputex.backends.cpu.jit import helper, kernel
+from gputex.backends.cpu.simd import (
+    equal,
+    lane_count,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    opaque,
+    register_of,
+    store,
+    zeros_of,
+)
+from gputex.backends.cpu.tally import tally
+from gputex.core.arrays import Array
+
+from .array_counts import NEIGHBOURS
+from .cpu_segments import LANE_NUMBERS
+
+AT_ONCE = 512
+ROOM = AT_ONCE + 32
+"""Of each row of notes."""
+
+
+# The rows of notes: three for the neighbourhood's tables, and two with a bit for each direction, the last one lowest.
+DEPENDENCE_CELL, TONE_CELL, TONE_DIFFERENCE, LINKED, ENDS_LONG_RUN = range(5)
+NOTES = 5
+
+_u = np.uint64
+
+
+@helper
+def _note(
+    levels: Array, at: int, offsets: Array, bases: Array, pitch: int, notes: Array, cells: Array, held: int
+) -> None:
+    """For one vector of voxels. ``cells`` gets each direction's pair in the table at its base, and last their row."""
+    zero = register_of(levels)
+    own, wide = load(zero, levels, at), zeros_of(cells, zero)
+    row = load(wide, levels, at) * pitch
+    total = absent = same = linked = ends = zero
+    for k in range(len(offsets)):
+        offset = offsets[k]
+        before, after = load(zero, levels, at - offset), load(zero, levels, at + offset)
+        store(cells, k * ROOM + held, row + before + load(wide, bases, 32 * k))
+        back, ahead = equal(before, own), equal(after, own)
+        total, absent, same = (
+            total + before + after,
+            absent + equal(before, 0) + equal(after, 0),
+            same - back - ahead,
+        )
+        linked = linked + linked - back
+        ends = ends + ends - (back & equal(load(zero, levels, at - 2 * offset), own) & equal(ahead, 0))
+    store(cells, len(offsets) * ROOM + held, row)
+    present = absent + 2 * len(offsets)
+    expected = own * present
+    store(notes, DEPENDENCE_CELL * ROOM + held, own * NEIGHBOURS + same)
+    store(notes, TONE_CELL * ROOM + held, own * NEIGHBOURS + present)
+    store(
+        notes,
+        TONE_DIFFERENCE * ROOM + held,
+        maximum(expected, total) - minimum(expected, total) - equal(present, 0),
+    )
+    store(notes, LINKED * ROOM + held, linked)
+    store(notes, ENDS_LONG_RUN * ROOM + held, ends)
+
+
+@kernel
+def _tally_pairs(cells: Array, held: int, pairs: Array, triples: Array) -> None:
+    """If there is a table of (own level, one neighbour's, another's), one increment serves two directions."""
+    single, own_rows = 0, cells[-1]
+    if triples.size:
+        for single in range(2, len(cells), 2):
+            both, other, rows = cells[single - 2], cells[single - 1], np.uint16(len(triples))
+            for i in range(held):
+                both[i] = np.uint16(both[i] * rows) + np.uint16(other[i] - own_rows[i])
+            tally(both, held, triples.flat)
+    for direction in range(single, len(cells) - 1):
+        tally(cells[direction], held, pairs.flat)
+
+
+@kernel
+def _count_long_runs(
+    levels: Array, places: Array, ends: Array, backs: Array, waiting: Array, runs: Array, longest: int
+) -> int:
+    """Add those of three voxels or more to (matrices, levels, lengths from 1). The others follow from the pairs."""
+    count = _u(0)
+    for i in range(len(places)):
+        waiting[count] = i
+        count += _u(ends[i] != 0)
+    while count:
+        left = _u(0)
+        for i in waiting[:count]:
+            bits, at = _u(ends[i]), _u(places[i])
+            bit, level = lowest_bit(bits), levels[at]
+            further, at = _u(2), at - _u(3) * backs[bit]
+            while levels[at] == level:
+                further, at = further + _u(1), at - backs[bit]
+            runs[_u(len(runs) - 1) - min(bit, _u(len(runs) - 1)), level, further] += 1
+            longest, ends[i], waiting[left] = max(longest, int(further) + 1), bits & (bits - _u(1)), i
+            left += _u(ends[i] != 0)
+        count = left
+    return longest
+
+
+@helper
+def _smaller(a: Any, b: Any) -> Any:
+    """The compiler would make a branch of ``min``."""
+    gap = np.int64(b) - np.int64(a)
+    return _u(np.int64(a) + (gap & opaque(gap >> 63)))
+
+
+@helper
+def _first_part(parents: Array, part: Array) -> Array:
+    """Of a part's zone. It is nearly always within two steps, so only the test for more is a branch."""
+    first = parents[parents[part]]
+    while parents[first] != first:
+        parents[first] = parents[parents[first]]
+        first = parents[first]
+    return first
+
+
+@kernel
+def _grow_zones(
+    places: Array, linked: Array, backs: Array, apart: Array, parts: Any, waiting: Any, found: int
+) -> int:
+    """A voxel joins the part of its first linked neighbour, or begins one. Its other links then join parts.
+
+    Two linked neighbours that touch are joined already, so ``apart`` has for each bit those that do not.
+    ``parts`` has, at each one's first voxel, its parent, size and distance; and lists ``found`` of those voxels.
+    """
+    (parents, sizes, nearest, firsts), (more, ours, theirs), listed, count = parts, waiting, _u(found), _u(0)
+    for i in range(len(places)):
+        bits, at = _u(linked[i]), _u(places[i])
+        bit = lowest_bit(bits | _u(1 << 15))
+        own = parents[at] = parents[at - backs[bit]]
+        sizes[own] += 1
+        nearest[own] = _smaller(nearest[own], nearest[at])
+        firsts[listed], listed = at, listed + _u(bits == 0)
+        bits &= apart[bit]
+        linked[i], more[count], count = bits, i, count + _u(bits != 0)
+    while count:
+        left = differing = _u(0)
+        for i in more[:count]:
+            bits, at = _u(linked[i]), _u(places[i])
+            a, b = parents[at], parents[at - backs[lowest_bit(bits)]]
+            ours[differing], theirs[differing], differing = a, b, differing + _u(a != b)
+            bits &= apart[lowest_bit(bits)]
+            linked[i], more[left], left = bits, i, left + _u(bits != 0)
+        for k in range(differing):
+            a, b = _first_part(parents, ours[k]), _first_part(parents, theirs[k])
+            first = _smaller(a, b)
+            parents[_u(a) + _u(b) - first] = parents[ours[k]] = parents[theirs[k]] = first
+        count = left
+    return int(listed)
+
+
+@kernel
+def count_item(
+    levels: Array, segments: Array, directions: Any, parts: Any, tables: Any, scratch: Any
+) -> tuple[int, int]:
+    """Gives the number of the zones' parts, and a length that no run passes. Places are those in ``levels``."""
+    (
+        (offsets, backs, apart, bases),
+        (pairs, triples, runs, dependence, tones),
+        (notes, cells, places, waiting),
+    ) = (
+        directions,
+        tables,
+        scratch,
+    )
+    lanes, numbers = (
+        lane_count(register_of(levels)),
+        load(zeros_of(places, register_of(levels)), LANE_NUMBERS, 0),
+    )
+    held = found = 0
+    longest = 2
+    for k in range(len(segments)):
+        stop = int(segments[k, 1])
+        for at in range(int(segments[k, 0]), stop, lanes):
+            _note(levels, at, offsets, bases, pairs.shape[2], notes, cells, held)
+            store(places, held, numbers + at)
+            store(parts[0], at, numbers + at)
+            store(parts[1], at, numbers - numbers)
+            held += min(lanes, stop - at)
+            if held < AT_ONCE and (k + 1 < len(segments) or at + lanes < stop):
+                continue
+            _tally_pairs(cells, held, pairs, triples)
+            tally(notes[DEPENDENCE_CELL], held, dependence.flat)
+            for i in range(held):
+                tones.flat[notes[TONE_CELL, _u(i)]] += notes[TONE_DIFFERENCE, _u(i)]
+            longest = _count_long_runs(
+                levels, places[:held], notes[ENDS_LONG_RUN], backs, waiting[0], runs, longest
+            )
+            found, held = (
+                _grow_zones(places[:held], notes[LINKED], backs, apart, parts, waiting, found),
+                0,
+            )
+    return found, longest
+
+
+@kernel
+def gather_zones(parts: Any, found: int) -> int:
+    """Add each part to its zone's first, and list only those."""
+    (parents, sizes, nearest, firsts), count = parts, _u(0)
+    for part in firsts[:found]:
+        first = parents[part] = parents[parents[part]]
+        sizes[first] += sizes[part] & opaque(np.int64(first) - part >> 63)
+        nearest[first] = _smaller(nearest[first], nearest[part])
+        firsts[count], count = part, count + _u(first == part)
+    return int(count)

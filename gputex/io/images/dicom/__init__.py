@@ -1,0 +1,1 @@
+"""DICOM files. pydicom parses them, and imagecodecs decodes their compressed pixels."""

@@ -1,0 +1,93 @@
+"""The DICOM series among a job's files."""
+
+import os
+import posixpath
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from gputex.core.errors import InputError
+from gputex.io.images.source import ImageError
+from gputex.io.images.suffixes import is_dicom_file
+
+from .headers import Header, read_header
+from .series import find_series
+
+
+def _pattern(name: str) -> str:
+    """A file's name without its serial number or identifier."""
+    return re.sub(r"[\da-f.-]*\d[\da-f.-]*", "0", posixpath.basename(name).lower())
+
+
+class DicomFiles:
+    """Reads each header under a folder at most once. All names are relative to that folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._headers: dict[str, Header | None] = {}
+        self._series: dict[str, dict[str, tuple[str, ...]]] = {}
+
+    def header(self, name: str) -> Header | None:
+        """None for another kind of file, and for a damaged one: reading it will name the cause."""
+        if name not in self._headers:
+            self._headers[name] = None
+            with suppress(ImageError):
+                self._headers[name] = (
+                    read_header(self.folder / name) if is_dicom_file(self.folder, name) else None
+                )
+        return self._headers[name]
+
+    def series_of(self, name: str) -> tuple[str, ...]:
+        """The files of a slice's series, its first slice first. Empty for any other file."""
+        header = self.header(name)
+        if header is None or len(header.frames) != 1 or header.frames[0].position is None:
+            return ()
+        return self._series_in(posixpath.dirname(name)).get(name, ())
+
+    def first_slice(self, name: str) -> str:
+        """The name by which a file's rows go."""
+        return (self.series_of(name) or [name])[0]
+
+    def series_under(self, directory: str) -> str | None:
+        """The first slice of the one series in a folder and its sub-folders; or else its one DICOM image."""
+        folders = [self._name(Path(own)) for own, _, _ in os.walk(self.folder / directory)]
+        found = {files[0] for own in folders for files in self._series_in(own).values()}
+        found = found or {self._name(header.path) for own in folders for header in self._pictures_in(own)}
+        if len(found) > 1:
+            raise InputError(
+                f"{self.folder / directory} holds {len(found)} DICOM series or images; name a slice of one"
+            )
+        return next(iter(found), None)
+
+    def _name(self, path: Path) -> str:
+        name = Path(os.path.relpath(path, self.folder)).as_posix()
+        return "" if name == "." else name
+
+    def _names_in(self, directory: str) -> list[str]:
+        names = sorted(name for name in os.listdir(self.folder / directory) if not name.startswith("."))  # noqa: PTH208
+        return [posixpath.join(directory, name) for name in names]
+
+    def _pictures_in(self, directory: str) -> list[Header]:
+        return [own for own in map(self.header, self._names_in(directory)) if own and own.kind == "pictures"]
+
+    def _unreadable_in(self, directory: str) -> list[str]:
+        return [
+            name
+            for name in self._names_in(directory)
+            if not self.header(name) and (self.folder / name).is_file()
+        ]
+
+    def _series_in(self, directory: str) -> dict[str, tuple[str, ...]]:
+        if directory not in self._series:
+            found = [
+                [posixpath.join(directory, path.name) for path in paths]
+                for paths in find_series(self._pictures_in(directory))
+            ]
+            # A lost slice at either end leaves no gap, so a damaged file counts to the series that it is named like.
+            damaged = {name: _pattern(name) for name in self._unreadable_in(directory)} if found else {}
+            self._series[directory] = {}
+            for files in found:
+                patterns = set(map(_pattern, files)) if damaged else set()
+                lost = (name for name, pattern in damaged.items() if pattern in patterns)
+                self._series[directory] |= dict.fromkeys(files, (*files, *lost))
+        return self._series[directory]

@@ -1,0 +1,112 @@
+"""The values of a DICOM frame: decoded, rescaled and with bright as high. No display window is ever applied."""
+
+from typing import Any
+
+import imagecodecs
+import numpy as np
+
+from gputex.core.arrays import Array, in_native_order
+from gputex.io.images.source import ImageError
+from gputex.io.images.stacking import rescaled
+
+from .headers import FrameValues, first_of
+
+_COMPRESSED = "1.2.840.10008.1.2.4."
+_JPEG, _LOSSLESS_JPEG, _JPEG_LS = ("50", "51"), ("57", "70"), ("80", "81")
+_JPEG_2000, _JPEG_XL = ("90", "91", "201", "202", "203"), ("110", "111", "112")
+
+
+def _decompressed(data: bytes, code: str, photometric: str) -> Array:
+    """Grey, palette indices or RGB."""
+    from pydicom.pixels import convert_color_space
+
+    if code in _JPEG:
+        # Without markers of its own, a stream would be taken for YCbCr.
+        space = "RGB" if photometric == "RGB" and b"JFIF" not in data[:32] else None
+        return imagecodecs.jpeg8_decode(data, colorspace=space, outcolorspace=space)
+    if code in _LOSSLESS_JPEG:
+        space = "RGB" if photometric.startswith(("RGB", "YBR")) else None  # so that nothing is converted
+        samples = imagecodecs.jpeg_decode(data, colorspace=space, outcolorspace=space)
+    elif code in _JPEG_LS:
+        samples = imagecodecs.jpegls_decode(data)
+    elif code in _JPEG_2000:
+        samples = imagecodecs.jpeg2k_decode(data, numthreads=1)
+    else:
+        return imagecodecs.jpegxl_decode(data, numthreads=1)
+    return convert_color_space(samples, "YBR_FULL", "RGB") if photometric.startswith("YBR_FULL") else samples
+
+
+def _as_declared(samples: Array, dataset: Any) -> Array:
+    """JPEG and JPEG-LS have no sign, and JPEG 2000 may have the wrong one."""
+    size, is_signed = (
+        max(dataset.BitsAllocated // 8, samples.dtype.itemsize),
+        bool(dataset.get("PixelRepresentation")),
+    )
+    if (samples.dtype.kind == "i") == is_signed:
+        return samples.astype(f"{samples.dtype.kind}{size}", copy=False)
+    unused = 8 * size - dataset.get("BitsStored", 8 * size)
+    return samples.astype(f"{'i' if is_signed else 'u'}{size}") << unused >> unused
+
+
+def stored_frame(dataset: Any, number: int) -> Array:
+    """(rows, columns), or (rows, columns, 3) in RGB."""
+    from pydicom.encaps import get_frame
+    from pydicom.pixels import pixel_array
+
+    if not any(name in dataset for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
+        raise ImageError("the DICOM file is truncated, or was saved without its pixels")
+    syntax = dataset.file_meta.TransferSyntaxUID
+    if not syntax.startswith(_COMPRESSED):
+        return in_native_order(pixel_array(dataset, index=number))
+    if (code := syntax.removeprefix(_COMPRESSED)) not in (
+        *_JPEG,
+        *_LOSSLESS_JPEG,
+        *_JPEG_LS,
+        *_JPEG_2000,
+        *_JPEG_XL,
+    ):
+        raise ImageError(f"its pixels are stored as {syntax.name}, which gputex does not decode")
+    data = get_frame(dataset.PixelData, number, number_of_frames=int(dataset.get("NumberOfFrames") or 1))
+    return _as_declared(_decompressed(data, code, dataset.PhotometricInterpretation), dataset)
+
+
+def _valid(stored: Array, dataset: Any) -> Array | None:
+    """False for the padding."""
+    kind = {"f": "Float", "d": "DoubleFloat"}.get(stored.dtype.char, "")
+    ends = [dataset.get(f"{kind}PixelPadding{name}") for name in ("Value", "RangeLimit")]
+    if ends[0] is None:
+        return None
+    # Files state these as signed or unsigned, whatever their pixels are.
+    numbers = [
+        int.from_bytes(end, "little") if isinstance(end, bytes) else end for end in ends if end is not None
+    ]
+    limits = (
+        np.array(numbers)
+        if kind
+        else np.array(numbers).astype(np.int16 if stored.dtype.kind == "i" else np.uint16)
+    )
+    return (stored < limits.min()) | (stored > limits.max())
+
+
+def _inverted(values: Array, bits: int) -> Array:
+    kind = values.dtype.kind
+    return -values if kind == "f" else ~values if kind == "i" else values.dtype.type((1 << bits) - 1) - values
+
+
+def frame_values(dataset: Any, number: int) -> tuple[Array, Array | None]:
+    """As `stored_frame`, and which pixels are valid."""
+    from pydicom.pixels import apply_color_lut, apply_modality_lut
+
+    stored, photometric = stored_frame(dataset, number), dataset.get("PhotometricInterpretation")
+    if photometric == "PALETTE COLOR":
+        return apply_color_lut(stored, dataset)[..., :3], None
+    if stored.ndim == 3:
+        return stored, None
+    valid, bits, scale = (
+        _valid(stored, dataset),
+        dataset.get("BitsStored", 0),
+        FrameValues(dataset, number).rescale(),
+    )
+    if table := first_of(dataset, "ModalityLUTSequence"):
+        stored, bits, scale = apply_modality_lut(stored, dataset), table.LUTDescriptor[2], (1.0, 0.0)
+    return rescaled(_inverted(stored, bits) if photometric == "MONOCHROME1" else stored, *scale), valid

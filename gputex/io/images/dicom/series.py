@@ -1,0 +1,161 @@
+"""Which frames make which volumes, in which order, and on which lattice."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from gputex.core.arrays import Array
+from gputex.io.images.lattice import FROM_LPS, Lattice, placed
+from gputex.io.images.source import ImageError
+from gputex.io.images.stacking import SLICES
+
+from .headers import Frame, Header
+
+Stack: TypeAlias = list[Frame]
+"""The slices of one volume."""
+
+_SLACK = 0.1
+"""Of a voxel: how far a position may be from where it should be, since files round them."""
+
+
+def _where(frame: Frame) -> Hashable:
+    if frame.position is None or frame.orientation is None:
+        return None
+    step = _SLACK * (1 if frame.spacing is None else frame.spacing.min() or 1)
+    return *np.rint(frame.position / step).tolist(), *frame.orientation.round(2).ravel().tolist()
+
+
+def fill_space(frames: Sequence[Frame]) -> bool:
+    """Whether they all have positions, and not the same one."""
+    places = set(map(_where, frames))
+    return len(places) > 1 and None not in places
+
+
+def _grouped(frames: Iterable[Frame], mark: Callable[[Frame], Hashable]) -> list[Stack]:
+    groups = defaultdict(list)
+    for frame in frames:
+        groups[mark(frame)].append(frame)
+    return list(groups.values())
+
+
+def _told_apart(frames: Stack, mark: Callable[[Frame], Hashable]) -> list[Stack]:
+    """By a mark, if that gives volumes of much the same places. One that changes along a volume does not."""
+    groups = _grouped(frames, mark)
+    places = [set(map(_where, group)) for group in groups]
+    repeat = all(2 * len(a & b) > min(len(a), len(b)) > 1 for a, b in combinations(places, 2))
+    return groups if repeat else [frames]
+
+
+def _volumes(frames: Stack) -> list[Stack]:
+    """Echoes, phases and the like apart."""
+    groups = [frames]
+    for k in range(len(frames[0].marks)):
+        groups = [own for group in groups for own in _told_apart(group, lambda frame: frame.marks[k])]  # noqa: B023
+    return groups
+
+
+def _time_points(frames: Stack) -> list[Stack]:
+    """As the files number them; or else, if all places recur equally often, in the order of the instances."""
+    frames = sorted(frames, key=lambda frame: (frame.time, frame.order))
+    if len(timed := _told_apart(frames, lambda frame: frame.time)) > 1:
+        return timed
+    by_place = _grouped(frames, _where)
+    if (
+        len({len(group) for group in by_place} | {len({own.order for own in group}) for group in by_place})
+        > 1
+    ):
+        return [frames]
+    return [list(stack) for stack in zip(*by_place, strict=True)]
+
+
+def _by_position(stack: Stack) -> Stack:
+    first = min(stack, key=lambda frame: frame.order)
+    normal = np.cross(*np.asarray(first.orientation))
+    return sorted(stack, key=lambda frame: float(normal @ frame.position))
+
+
+def stacks_of(frames: Stack) -> list[Stack]:
+    """The pages of one file or series whose frames `fill_space`."""
+    frames = sorted(frames, key=lambda frame: frame.order)
+    if len({frame.time for frame in frames}) > 1 and len(timed := _time_points(frames)) > 1:
+        volumes = [own for stack in timed for own in _volumes(stack)]
+    else:
+        volumes = _volumes(frames)
+    return [_by_position(stack) for volume in volumes for stack in _time_points(volume)]
+
+
+def without_copies(headers: Iterable[Header]) -> list[Header]:
+    """A slice that was saved twice counts once."""
+    kept: dict[Hashable, Header] = {}
+    for header in headers:
+        first = header.frames[0]
+        kept.setdefault((header.instance, _where(first), first.marks, first.time, first.order), header)
+    return list(kept.values())
+
+
+def find_series(headers: Iterable[Header]) -> list[list[Path]]:
+    """The files of each series among those of a folder, its first slice first. Single pictures are in none."""
+    alike: dict[Hashable, Stack] = defaultdict(list)
+    by_path = {header.path: header for header in headers if header.kind == "pictures" and header.series}
+    for header in by_path.values():
+        if len(header.frames) == 1 and header.frames[0].position is not None and not header.is_localiser:
+            alike[header.series, header.patient, header.shape].append(header.frames[0])
+    found = []
+    for frames in filter(fill_space, alike.values()):
+        # The time points of one volume may differ in any mark, so the first speaks for all.
+        first_time = min(frames, key=lambda frame: frame.time).time
+        is_timed = len(_told_apart(frames, lambda frame: frame.time)) > 1
+        is_one = is_timed and len(_volumes([frame for frame in frames if frame.time == first_time])) == 1
+        for volume in [frames] if is_one else _volumes(frames):
+            distinct = [
+                header.frames[0] for header in without_copies(by_path[frame.file] for frame in volume)
+            ]
+            first = stacks_of(distinct)[0][0].file
+            found.append([first, *(frame.file for frame in volume if frame.file != first)])
+    return found
+
+
+def _check_alike(stack: Stack) -> None:
+    orientations = np.array([frame.orientation for frame in stack])
+    if np.ptp(orientations, axis=0).max() > 0.01:
+        count = len({tuple(own.round(2).ravel()) for own in orientations})
+        raise ImageError(
+            f"its slices have {count} orientations, so they make no volume; {SLICES} takes them as pages"
+        )
+    spacings = np.array([(0, 0) if frame.spacing is None else frame.spacing for frame in stack])
+    if (np.ptp(spacings, axis=0) > 0.001 * spacings.max()).any():
+        raise ImageError(f"its slices have pixels of several sizes, so they make no volume; give {SLICES}")
+    if max(Counter(map(_where, stack)).values()) > 1:
+        raise ImageError("several of its slices lie at one position, and nothing tells their volumes apart")
+
+
+def _even_step(stack: Stack) -> Array:
+    """From each slice to the next."""
+    positions = np.array([frame.position for frame in stack])
+    step = (positions[-1] - positions[0]) / (len(stack) - 1)
+    expected = positions[0] + np.arange(len(stack))[:, None] * step
+    if np.linalg.norm(positions - expected, axis=1).max() > _SLACK * np.linalg.norm(step):
+        gaps = np.linalg.norm(np.diff(positions, axis=0), axis=1)
+        raise ImageError(
+            f"its slices are {gaps.min():.4g} to {gaps.max():.4g} mm apart, so it has a gap or uneven spacing; "
+            f"add what is missing, or give {SLICES}"
+        )
+    return step
+
+
+def lattice_of(stack: Stack, shape: tuple[int, int]) -> Lattice:
+    """An `ImageError` says why they lie on none."""
+    first, size = stack[0], (len(stack), *shape)
+    if first.position is None or first.orientation is None:
+        return Lattice(size)
+    _check_alike(stack)
+    step = _even_step(stack) if len(stack) > 1 else first.thickness * np.cross(*first.orientation)
+    if first.spacing is None:
+        return Lattice(size)
+    affine, (across, down) = np.eye(4), first.orientation
+    affine[:3] = np.column_stack([step, down * first.spacing[0], across * first.spacing[1], first.position])
+    return placed(size, FROM_LPS @ affine)

@@ -1,0 +1,64 @@
+"""The pictures and volumes of a DICOM file or series."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache, partial
+from pathlib import Path
+
+from gputex.core.batch import Box
+from gputex.core.messages import argument, marked
+from gputex.io.images.lattice import Lattice, Owner
+from gputex.io.images.source import Assembly, ImageError, ImageSource, Stored, explained, from_interleaved
+from gputex.io.images.stacking import as_volume
+
+from .headers import Frame, Header, read_dataset, read_header
+from .pixels import frame_values
+from .series import Stack, fill_space, lattice_of, stacks_of, without_copies
+
+
+def _picture_header(path: Path) -> Header:
+    header = read_header(path)
+    if header.kind == "structures":
+        raise ImageError(f"it is a DICOM segmentation or structure set; give it with {argument('masks')}")
+    if header.kind == "other":
+        raise ImageError("it is a DICOM file without pixels, such as a report or a directory")
+    return header
+
+
+def _slice_header(path: Path) -> Header:
+    try:
+        return _picture_header(path)
+    except ImageError as error:
+        raise ImageError(f"{path.name}, which is named like its slices: {marked(error)}") from error
+
+
+def _lattice(stack: Stack, first: Header) -> Lattice:
+    return lattice_of(stack, first.shape)._replace(owner=Owner(first.patient, first.series, first.world))
+
+
+def sources(path: Path, assembly: Assembly) -> Iterator[ImageSource]:
+    """Frames with positions in space make volumes. Any others, such as those of a cine loop, are pages."""
+    read = map(_slice_header, assembly.series) if assembly.series else [_picture_header(path)]
+    headers = {own.path: own for own in without_copies(read)}
+    frames = [frame for header in headers.values() for frame in header.frames]
+    dataset_of = lru_cache(1)(partial(read_dataset, pixels=True))
+
+    def decode(frame: Frame, _: Box | None, channels: Sequence[int]) -> Stored:
+        try:
+            with explained():
+                values, valid = frame_values(dataset_of(frame.file), frame.number)
+        except ImageError as error:
+            which = f"its slice {frame.file.name}: " if assembly.series else ""
+            raise ImageError(which + marked(error)) from error
+        return Stored(from_interleaved(values, channels), valid)
+
+    for number, stack in enumerate(
+        stacks_of(frames) if fill_space(frames) else [[frame] for frame in frames]
+    ):
+        lattice, pages = cache(partial(_lattice, stack, headers[stack[0].file])), []
+        for k, frame in enumerate(stack):
+            own = headers[frame.file]
+            picture = ((path,), own.shape, own.depth, own.colours, partial(decode, frame))
+            pages.append(ImageSource(*picture, lattice=lattice, in_volume=(number, k)))
+        yield from (
+            pages if assembly.mode == "slices" or len(pages) == 1 else [as_volume(pages, lattice(), number)]
+        )

@@ -1,0 +1,79 @@
+"""A volume's voxels: how many there are, how large they are, and where in the world they lie."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gputex.core.arrays import Array
+from gputex.core.batch import Geometry
+from gputex.core.spacing import rounded_length
+
+FROM_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""From DICOM's world, which runs to the patient's left, back and head, to NIfTI's and ours; and back again."""
+
+_MILLIMETRES = {
+    1e3: "m meter metre meters metres",
+    25.4: "in inch inches",
+    10.0: "cm centimeter centimetre",
+    1.0: "mm millimeter millimetre millimeters millimetres",
+    1e-3: "um µm μm \\u00b5m micron microns micrometer micrometre micrometers micrometres",
+    1e-6: "nm nanometer nanometre nanometers nanometres",
+    1e-7: "å angstrom",
+}
+
+
+def in_millimetres(unit: str) -> float | None:
+    return next((size for size, names in _MILLIMETRES.items() if unit.strip().lower() in names.split()), None)
+
+
+class Owner(NamedTuple):
+    """The identifiers of a DICOM file, where it has them. They are only ever compared."""
+
+    patient: bytes = b""
+    series: bytes = b""
+    world: bytes = b""
+    """Its frame of reference."""
+
+    def __repr__(self) -> str:
+        return "Owner()"
+
+
+class Lattice(NamedTuple):
+    shape: tuple[int, ...]
+    """(z, y, x)."""
+
+    spacing: tuple[float, ...] | None = None
+    """In mm, if it is known."""
+
+    affine: Array | None = None
+    """From a voxel's centre (z, y, x, 1) to mm towards the patient's right, front and head, if that is known."""
+
+    owner: Owner = Owner()
+
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry(self.spacing or (1.0, 1.0, 1.0), self.affine)
+
+    @property
+    def tilt(self) -> float:
+        """The most by which two of its axes miss a right angle, in degrees."""
+        if self.affine is None:
+            return 0.0
+        axes = self.affine[:3, :3] / np.linalg.norm(self.affine[:3, :3], axis=0)
+        return math.degrees(math.asin(min(np.abs(axes.T @ axes - np.eye(3)).max(), 1)))
+
+
+def spaced(shape: tuple[int, ...], spacing: Array) -> Lattice:
+    """With no place in the world. A spacing that makes no sense is unknown."""
+    known = all(length is not None and 0 < length < math.inf for length in spacing)
+    return Lattice(shape, tuple(map(rounded_length, spacing)) if known else None)
+
+
+def placed(shape: tuple[int, ...], affine: Array) -> Lattice:
+    usable = np.isfinite(affine).all() and np.linalg.matrix_rank(affine[:3, :3]) == 3
+    return (
+        spaced(shape, np.linalg.norm(affine[:3, :3], axis=0))._replace(affine=affine)
+        if usable
+        else Lattice(shape)
+    )

@@ -1,0 +1,91 @@
+"""NIfTI-1 and NIfTI-2 files. nibabel reads the header; the voxels follow it as they are."""
+
+import gzip
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from gputex.core.arrays import Array
+from gputex.core.batch import Box
+
+from .colours import Colours
+from .lattice import Lattice, in_millimetres, placed, spaced
+from .source import ImageError, ImageSource, Stored
+from .stacking import medical_depth, rescaled
+
+_PIECE = 1 << 24
+
+
+def open_nifti(file: BinaryIO) -> tuple[Any, Any]:
+    """Its header, and its bytes without any compression."""
+    import nibabel
+
+    stream: Any = gzip.GzipFile(fileobj=file) if file.read(2) == b"\x1f\x8b" else file
+    file.seek(0)
+    start = stream.read(540)
+    for kind, magic, at in [(nibabel.Nifti1Header, b"n+1", 344), (nibabel.Nifti2Header, b"n+2", 4)]:
+        if start[at : at + 3] == magic:
+            return kind(start[: kind.sizeof_hdr], check=False), stream
+    raise ImageError("it is no NIfTI file, or is truncated")
+
+
+def _lattice(header: Any, shape: tuple[int, ...]) -> Lattice:
+    unit = in_millimetres(header.get_xyzt_units()[0]) or 1.0
+    if not (header["sform_code"] or header["qform_code"]):
+        return spaced(shape, np.abs(header["pixdim"][3:0:-1].astype(float)) * unit)
+    header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1
+    affine = header.get_best_affine()[:, [2, 1, 0, 3]] * [[unit], [unit], [unit], [1]]
+    if shape[0] == 1 and not affine[:3, 0].any():
+        affine[:3, 0] = np.cross(affine[:3, 2], affine[:3, 1])
+    return placed(shape, affine)
+
+
+def _read_into(stream: Any, at: int, out: Array) -> None:
+    stream.seek(at)
+    target = out.reshape(-1).view(np.uint8)
+    if sum(stream.readinto(target[start : start + _PIECE]) for start in range(0, len(target), _PIECE)) < len(
+        target
+    ):
+        raise ImageError("the file is truncated: its voxels end early")
+    stream.peek(1)  # at the end of a compressed file, this tests its checksum
+
+
+def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
+    """The fourth axis makes pages, and the fifth channels."""
+    header, stream = open_nifti(file)
+    width, height, depth, times, *rest = [*map(int, header.get_data_shape()), 1, 1, 1]
+    dtype, bands, lattice = header.get_data_dtype(), math.prod(rest), _lattice(header, (depth, height, width))
+    if (dtype.kind not in "iuf" and not dtype.names) or min(width, height, depth, times, bands) < 1:
+        raise ImageError(f"it holds no real numbers, but {dtype} of the shape {header.get_data_shape()}")
+    slope, intercept = header.get_slope_inter()
+    scale = (1.0, 0.0) if slope is None or dtype.names else (float(slope), float(intercept))
+    start, size = (
+        max(header.get_data_offset(), header.sizeof_hdr + 4),
+        math.prod(lattice.shape) * dtype.itemsize,
+    )
+
+    def decode(time: int, _: Box | None, channels: Sequence[int]) -> Stored:
+        samples = np.empty((1 if dtype.names else len(channels), *lattice.shape), dtype)
+        for band, out in zip([0] if dtype.names else channels, samples, strict=True):
+            _read_into(stream, start + (band * times + time) * size, out)
+        samples = np.stack([samples[0][dtype.names[k]] for k in channels]) if dtype.names else samples
+        return Stored(rescaled(samples, *scale), None, lattice.geometry)
+
+    colours = (
+        Colours.plain(len(dtype.names)) if dtype.names else Colours("other" if bands > 1 else "grey", bands)
+    )
+    bits = medical_depth(dtype[0] if dtype.names else dtype, scale != (1, 0))
+    for time in range(times):
+        yield ImageSource(
+            (path,),
+            lattice.shape,
+            bits,
+            colours,
+            partial(decode, time),
+            lattice=lambda: lattice,
+            in_volume=(time, 0),
+        )

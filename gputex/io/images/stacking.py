@@ -1,0 +1,90 @@
+"""Pictures as one volume, and a volume as pictures."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from gputex.core.arrays import Array, in_native_order
+from gputex.core.batch import Box
+from gputex.core.depths import EIGHT_BITS, MEDICAL
+from gputex.core.messages import argument
+
+from .lattice import Lattice, spaced
+from .source import ImageError, ImageSource, Stored
+
+SLICES = argument("slices", True)
+
+_MOST_TILT = 1.0
+"""Degrees. It changes the distances between neighbours by under 1 %."""
+
+
+def medical_depth(dtype: np.dtype[np.generic], is_rescaled: bool) -> str:
+    return EIGHT_BITS if dtype == np.uint8 and not is_rescaled else MEDICAL
+
+
+def rescaled(stored: Array, slope: float, intercept: float) -> Array:
+    """Exactly; as integers if they are, so that a CT volume takes no more memory than its file does."""
+    if (slope, intercept) == (1, 0):
+        return in_native_order(stored)
+    if stored.dtype.kind != "f" and slope.is_integer() and intercept.is_integer():
+        ends = [int(end) * int(slope) + int(intercept) for end in (stored.min(), stored.max())]
+        for dtype in (np.int16, np.int32):
+            if max(*map(abs, ends), abs(slope), abs(intercept)) <= np.iinfo(dtype).max:
+                return stored.astype(dtype) * dtype(slope) + dtype(intercept)  # the steps between may wrap
+    values = stored * np.float64(slope)
+    values += intercept
+    return values
+
+
+def _decode_pages(
+    pages: Sequence[ImageSource], lattice: Lattice, _: Box | None, channels: Sequence[int]
+) -> Stored:
+    samples, valid = np.empty(0, bool), None
+    for k, page in enumerate(pages):
+        image = page.read(None, channels, apart=True)
+        dtype = np.promote_types(samples.dtype, image.data.dtype)
+        samples = samples.astype(dtype, copy=False) if k else np.zeros((len(channels), *lattice.shape), dtype)
+        samples[:, k] = image.data
+        if image.mask is not None:
+            valid = np.ones(samples.shape, bool) if valid is None else valid
+            valid[:, k] = image.mask
+    return Stored(samples, valid[0] if valid is not None and len(valid) == 1 else valid, lattice.geometry)
+
+
+def as_volume(pages: Sequence[ImageSource], lattice: Lattice, number: int) -> ImageSource:
+    first = pages[0]
+    if len({(page.shape, page.colours.model, page.samples) for page in pages}) > 1:
+        raise ImageError("its pages differ in size or in colour, so they make no volume")
+    depth = next((page.depth for page in pages if page.depth != EIGHT_BITS), EIGHT_BITS)
+    volume = (first.files, lattice.shape, depth, first.colours, partial(_decode_pages, pages, lattice))
+    return ImageSource(*volume, labels=first.labels, lattice=lambda: lattice, in_volume=(number, 0))
+
+
+def stack_of(pages: Sequence[ImageSource], spacing: Sequence[float | None], number: int) -> ImageSource:
+    """The volume of a stack that has no place in the world. A single page stays as it is."""
+    return as_volume(pages, spaced((len(pages), *pages[0].shape), spacing), number) if pages[1:] else pages[0]
+
+
+def as_slices(volume: ImageSource) -> Iterator[ImageSource]:
+    """They share one decoding."""
+    decoded: dict[tuple[int, ...], Stored] = {}
+
+    def decode(k: int, _: Box | None, channels: Sequence[int]) -> Stored:
+        if (wanted := tuple(channels)) not in decoded:
+            decoded[wanted] = volume.decode(None, wanted)
+        samples, valid, _geometry = decoded[wanted]
+        return Stored(samples[:, k].copy(), None if valid is None else valid[..., k, :, :].copy())
+
+    for k in range(volume.shape[0]):
+        own = (volume.in_volume[0], k)
+        yield replace(volume, stored_shape=volume.shape[1:], decode=partial(decode, k), in_volume=own)
+
+
+def check_untilted(volume: ImageSource) -> None:
+    if volume.lattice and (tilt := volume.lattice().tilt) > _MOST_TILT:
+        raise ImageError(
+            f"its slices are tilted by {tilt:.0f}°, as by a gantry, so its voxels are no boxes; "
+            f"resample it to a straight grid, or give {SLICES}"
+        )

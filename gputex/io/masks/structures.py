@@ -1,0 +1,127 @@
+"""The objects of a mask on the voxels of its image, matched in world coordinates."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from gputex.core.arrays import Array, bounding_box
+from gputex.core.batch import Box
+from gputex.core.blocks import lengths_of
+from gputex.core.messages import dimensions, some
+from gputex.features.regions import find_objects
+from gputex.io.images.lattice import Lattice
+from gputex.io.images.source import ImageError
+from gputex.io.names import plain
+
+from .objects import whole_numbers
+
+SLACK = 0.1
+"""Of a voxel: how far a mask's voxels may lie from the image's."""
+
+NOWHERE = (slice(0, 1),) * 3, np.zeros((1, 1, 1), bool)
+"""The box and the mask of an object without voxels."""
+
+
+class Structure(NamedTuple):
+    number: int
+    name: str
+    box: Box
+    inside: Array
+    """In that box. Structures may overlap."""
+
+    @property
+    def is_empty(self) -> bool:
+        """Its box is tight, so one of several voxels holds some."""
+        return bool(self.inside.size == 1 and not self.inside.any())
+
+
+def _moved(box: Box, shift: Sequence[int]) -> Box:
+    return tuple(slice(part.start + by, part.stop + by) for part, by in zip(box, shift, strict=True))
+
+
+def _to_image(own: Lattice, image: Lattice) -> Array:
+    """(3, 4) integers that take a mask's voxel to its image's."""
+    if own.affine is None or image.affine is None:
+        if own.shape != image.shape:
+            raise ImageError(
+                f"it has {dimensions(own.shape)} voxels, but its image has {dimensions(image.shape)}"
+            )
+        return np.eye(3, 4, dtype=int)
+    exact = np.linalg.solve(image.affine, own.affine)[:3]
+    for axis in np.flatnonzero(np.equal(own.shape, 1)):  # the thickness of a single slice is of no account
+        exact[:, axis] /= np.linalg.norm(exact[:, axis])
+    whole = np.rint(exact)
+    corners = np.array([(*corner, 1) for corner in product(*((0, length - 1) for length in own.shape))]).T
+    reached = exact @ corners
+    if (reached.max(axis=1) < -0.5).any() or (reached.min(axis=1) > np.subtract(image.shape, 0.5)).any():
+        raise ImageError(
+            "it misses its image: the two lie in different places"
+            + ", or the image lacks slices" * (1 in own.shape)
+        )
+    if (
+        not np.array_equal(whole[:, :3] @ whole[:, :3].T, np.eye(3))
+        or np.abs(reached - whole @ corners).max() > SLACK
+    ):
+        sizes = [dimensions(f"{length:g}" for length in lattice.geometry.spacing) for lattice in (own, image)]
+        how = (
+            f"they measure {sizes[0]} mm, and those {sizes[1]}"
+            if sizes[0] != sizes[1]
+            else "they are shifted or turned"
+        )
+        raise ImageError(f"its voxels are not its image's: {how}; resample it to the image's grid")
+    return whole.astype(int)
+
+
+def objects_on(image: Lattice, values: Array, own: Lattice) -> Iterator[tuple[int, Box, Array]]:
+    """Each non-zero value of a mask that may be flipped, permuted or cropped: its box in the image, and its voxels."""
+    to_image = _to_image(own, image)
+    axes = np.abs(to_image[:, :3]).argmax(axis=1)
+    signs = to_image[range(3), axes]
+    values = values.transpose(axes)[tuple(slice(None, None, sign) for sign in signs)]
+    if (used := bounding_box((values != 0) & (values == values))) is None:
+        return
+    first = to_image[:, 3] - (signs < 0) * (np.array(values.shape) - 1) + [part.start for part in used]
+    if (first < 0).any() or (first + lengths_of(used) > image.shape).any():
+        raise ImageError("some of its objects lie outside its image")
+    labels = whole_numbers(values[used]) if values.dtype.kind == "f" else np.ascontiguousarray(values[used])
+    for value, box in find_objects(labels):
+        yield value, _moved(box, first.tolist()), labels[box] == value
+
+
+def joined(number: int, name: str, parts: Sequence[tuple[Box, Array]]) -> Structure:
+    """The union of some boxes' voxels."""
+    if not parts:
+        return Structure(number, name, *NOWHERE)
+    box = tuple(
+        slice(min(own[k].start for own, _ in parts), max(own[k].stop for own, _ in parts)) for k in range(3)
+    )
+    inside = np.zeros(lengths_of(box), bool)
+    for own, voxels in parts:
+        inside[_moved(own, [-part.start for part in box])] |= voxels
+    return Structure(number, name, box, inside)
+
+
+def wanted_among(names: Mapping[int, str], wanted: Sequence[str]) -> dict[int, str]:
+    """Those that are asked for by name, in any letter case, or by number. Without a wish, all."""
+    asked = {plain(own) for own in wanted}
+    found = {k: name for k, name in names.items() if not asked or {plain(name), str(k)} & asked}
+    if asked and not found:
+        listed = some((name or k for k, name in names.items()), 20) or "none"
+        raise ImageError(f"it has no structure {' or '.join(wanted)}; it has {listed}")
+    return found
+
+
+def as_labels(structures: Sequence[Structure], box: Box) -> Array:
+    """Their numbers in a box. Where they overlap, the last one counts."""
+    numbers = [own.number for own in structures] or [0]
+    labels = np.zeros(lengths_of(box), np.result_type(*map(np.min_scalar_type, (min(numbers), max(numbers)))))
+    for number, _, own, inside in structures:
+        shared = tuple(
+            slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(own, box, strict=True)
+        )
+        if min(lengths_of(shared)) > 0:
+            here, there = (_moved(shared, [-part.start for part in outer]) for outer in (box, own))
+            labels[here][inside[there]] = number
+    return labels

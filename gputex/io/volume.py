@@ -1,0 +1,203 @@
+"""Volumes and masks as arrays, for Python."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gputex.core.arrays import Array
+from gputex.core.channels import checked_channel
+from gputex.core.checks import one_of
+from gputex.core.errors import InputError
+from gputex.core.messages import marked, some, warn
+from gputex.core.regridding import Regridding, holds_whole_numbers
+from gputex.core.spacing import checked_length
+from gputex.features.inputs import as_array, to_batch
+
+from .images.dicom.folders import DicomFiles
+from .images.formats import first_and_all, open_sources
+from .images.grey import as_grey
+from .images.lattice import Lattice, Owner
+from .images.read import masked_array
+from .images.source import Assembly, ImageError
+from .masks.objects import as_objects
+from .masks.structures import Structure, as_labels
+from .masks.volumes import has_place_in_world, is_dicom_mask, read_structures, volumes_in
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """Voxels with their size and their place in the world, as `read_volume` gives them.
+
+    Parameters
+    ----------
+    data : (z, y, x) array
+        With several time points, (pages, z, y, x). A masked array if the file marks voxels as padding.
+    spacing : (z, y, x)
+        The distances between voxels, in mm; ones if the file gives none.
+    affine : (4, 4) array, optional
+        From a voxel's centre (z, y, x, 1) to mm towards the patient's right, front and head, as in NIfTI.
+    """
+
+    data: Array = field(repr=False)
+    spacing: tuple[float, ...]
+    affine: Array | None = field(default=None, repr=False)
+    _made_from: tuple[Lattice, list[Regridding]] | None = field(default=None, init=False, repr=False)
+
+    def __array__(self, *_: Any, **__: Any) -> Array:
+        raise TypeError(
+            "a Volume is no array; pass its .data with ndim=3, resampled first if its voxels are no cubes"
+        )
+
+    @property
+    def _lattice(self) -> Lattice:
+        owner = self._made_from[0].owner if self._made_from else Owner()
+        return Lattice(self.data.shape[-3:], self.spacing, self.affine, owner)
+
+    def resampled(self, spacing: Any, order: int = 1) -> "Volume":
+        """On a grid with the same centre, as the commands resample. Whole numbers are rounded again.
+
+        Parameters
+        ----------
+        spacing : float or (z, y, x)
+            In mm.
+        order : {1, 3}
+            Linear interpolation, or a cubic spline.
+        """
+        one_of(order, "order", (1, 3))
+        target = tuple(map(checked_length, [spacing] * 3 if np.ndim(spacing) == 0 else spacing))
+        if len(target) != 3:
+            raise InputError(f"spacing takes one length, or one for each of z, y and x; not {spacing!r}")
+        grid, pages = Regridding(self.data.shape[-3:], self.spacing, target, order), []
+        for page in self.data if self.data.ndim == 4 else [self.data]:
+            image = to_batch(page, ndim=3)
+            image = grid.values(image, grid.whole, holds_whole_numbers(image.data))
+            pages.append(masked_array(image.planes, image.mask))
+        data = as_array(pages) if self.data.ndim == 4 else pages[0]
+        result = Volume(data, target, None if self.affine is None else grid.affine(self.affine))
+        first, steps = self._made_from or (self._lattice, [])
+        object.__setattr__(result, "_made_from", (first, [*steps, grid]))
+        return result
+
+
+@contextmanager
+def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except ImageError as error:
+        raise ImageError(f"{os.fspath(path)}: {marked(error)}") from error
+
+
+def _assembled(path: Path) -> tuple[Path, Assembly]:
+    files = DicomFiles(path if path.is_dir() else path.parent)
+    if (name := files.series_under("") if path.is_dir() else path.name) is None:
+        raise ImageError("the folder holds no DICOM series")
+    return files.folder / name, Assembly(
+        "volume", 3, tuple(files.folder / own for own in files.series_of(name))
+    )
+
+
+def read_volume(path: str | os.PathLike[str], *, channel: int | str | None = None) -> Volume:
+    """Read a volume with its spacing and its place in the world.
+
+    Parameters
+    ----------
+    path : path
+        A NIfTI or NRRD file; a DICOM file of several frames, any slice of a series, or a folder with one series;
+        or a TIFF or NumPy stack.
+    channel : int or str, optional
+        One of its channels, instead of the luma.
+
+    Returns
+    -------
+    Volume
+        With ``data`` (z, y, x), ``spacing``, ``affine`` and ``resampled(spacing, order=1)``. DICOM slices are
+        in the order of their positions, and rescaled; the voxels of other files are in their stored order.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged or flat, or if a series has a gap, a tilt or several orientations.
+    """
+    with _naming(path):
+        file, assembly = _assembled(Path(path))
+        with open_sources(file, assembly=assembly) as sources:
+            first, all_sources = first_and_all(sources)
+            owner = first.lattice().owner if first.lattice else Owner()
+            pages = [as_grey(source, checked_channel(channel)).read() for source in all_sources]
+        if len({(page.size, page.geometry.spacing) for page in pages}) > 1:
+            raise ImageError(f"its {len(pages)} volumes do not have one size; the commands take such files")
+        if pages[0].channel_count > 1:
+            raise InputError("read_volume takes one channel at a time")
+    arrays, geometry = [masked_array(page.planes, page.mask) for page in pages], pages[0].geometry
+    volume = Volume(as_array(arrays) if pages[1:] else arrays[0], geometry.spacing, geometry.affine)
+    object.__setattr__(volume, "_made_from", (volume._lattice._replace(owner=owner), []))
+    return volume
+
+
+def _structures_like(path: Path, number: int, like: Volume, wanted: tuple[str, ...]) -> list[Structure]:
+    first, steps = like._made_from or (like._lattice, [])
+    if steps and has_place_in_world(path):  # it may have been drawn on the new voxels
+        with suppress(ImageError):
+            return read_structures(path, number, like._lattice, wanted)
+    structures = read_structures(path, number, first, wanted)
+    for grid in steps:
+        structures = [
+            Structure(own.number, own.name, *grid.region(own.box, own.inside)) for own in structures
+        ]
+    return structures
+
+
+def _flat_mask(path: Path, like: Any, wanted: tuple[str, ...]) -> Array:
+    if wanted or is_dicom_mask(path):
+        raise InputError("structures lie in the world, not on pixels; pass their volume as like")
+    with open_sources(path, assembly=Assembly(ndim=None)) as sources:
+        pages = []
+        for number, source in enumerate(sources):
+            if len(source.shape) == 3:
+                raise InputError("the mask of a volume may be flipped or cropped; pass that volume as like")
+            pages.append(as_objects(source, number).read().planes)
+    if like is not None and pages[0].shape != np.shape(like)[-2:]:
+        raise ImageError(f"it has the shape {pages[0].shape}, but its image has {np.shape(like)}")
+    return as_array(pages) if pages[1:] else pages[0]
+
+
+def read_mask(path: str | os.PathLike[str], *, like: Any = None, structure: str | int | None = None) -> Array:
+    """Read a mask as the commands do: 0 outside, and a number for each object.
+
+    Parameters
+    ----------
+    path : path
+        Any image; or for a volume also a NIfTI, NRRD, DICOM SEG or RTSTRUCT file.
+    like : Volume or array, optional
+        The mask's image, which a flat mask does not need. A volume's mask is matched to it in world coordinates,
+        and resampled as the volume was.
+    structure : str or int, optional
+        Take only the object of this name or number.
+
+    Returns
+    -------
+    array of integers
+        In the image's shape. Where structures overlap, the later one counts, and a warning says so.
+
+    Raises
+    ------
+    ValueError
+        If the mask misses its image, lies on other voxels, or has a soft edge.
+    """
+    wanted = () if structure is None else (str(structure),)
+    with _naming(path):
+        if not isinstance(like, Volume):
+            return _flat_mask(Path(path), like, wanted)
+        whole, pages = tuple(slice(0, length) for length in like.data.shape[-3:]), []
+        for number in range(volumes_in(Path(path), (like._made_from or [like._lattice])[0].shape[0])):
+            structures = _structures_like(Path(path), number, like, wanted)
+            pages.append(as_labels(structures, whole))
+            if sum(np.count_nonzero(own.inside) for own in structures) > np.count_nonzero(pages[-1]):
+                names = some(own.name or own.number for own in structures)
+                warn(f"The structures of {os.fspath(path)} overlap; structure= gives each whole: {names}.")
+    return np.stack(pages) if pages[1:] else pages[0]

@@ -1,0 +1,68 @@
+"""The masks of volumes that go by their case or their folder, and not by their own names."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
+
+from gputex.core.messages import argument, inform, some
+from gputex.io.masks.names import case_of, is_only_called_mask
+from gputex.io.masks.pairing import masks_by_stem
+
+from .assemblies import Assemblies
+
+_Pairs = dict[str, list[str]]
+
+
+def is_series(name: str, assemblies: Assemblies) -> bool:
+    return name in assemblies.series and not name.lower().endswith(".nhdr")
+
+
+def _stems(name: str, assemblies: Assemblies) -> list[str]:
+    """The likeliest first."""
+    folders = [str(folder) for folder in PurePosixPath(name).parents]
+    if is_series(name, assemblies):
+        return folders[:-1] or folders
+    return [*filter(None, [case_of(name)]), folders[0]]
+
+
+def _matching(masks: Sequence[str], stems: Mapping[str, Sequence[str]], at_top: bool) -> _Pairs:
+    names = {f"{stem}.nii": stem for own in stems.values() for stem in own}
+    return {names[name]: found for name, found in masks_by_stem(masks, list(names), at_top).items()}
+
+
+def _for_one_patient(pairs: _Pairs, assemblies: Assemblies) -> _Pairs:
+    patients = defaultdict(set)
+    for name in pairs.keys() & assemblies.patients.keys():
+        for mask in pairs[name]:
+            patients[mask].add(assemblies.patients[name])
+    return {name: [mask for mask in found if len(patients[mask]) <= 1] for name, found in pairs.items()}
+
+
+def masks_by_case(masks: Sequence[str], own: _Pairs, assemblies: Assemblies) -> _Pairs:
+    """``own`` has what each volume found by its own name. Only masks that are left over are sought without a path."""
+    stems = {name: _stems(name, assemblies) for name, found in own.items() if not found}
+    by_path = _matching(masks, stems, at_top=False)
+    for mask in filter(is_only_called_mask, masks):
+        if (folder := str(PurePosixPath(mask).parent)) in by_path:
+            by_path[folder].append(mask)
+    pairs = {name: next(filter(None, map(by_path.get, stems[name])), []) for name in stems}
+    taken = {mask for name, found in pairs.items() for mask in found}
+    taken |= {mask for name, found in own.items() for mask in found}
+    at_top = _matching([mask for mask in masks if mask not in taken], stems, at_top=True)
+    pairs = {
+        name: found or sorted({mask for stem in stems[name] for mask in at_top[stem]})
+        for name, found in pairs.items()
+    }
+    return own | _for_one_patient(pairs, assemblies)
+
+
+def name_shared_masks(pairs: _Pairs, assemblies: Assemblies) -> None:
+    users = defaultdict(list)
+    for name, found in pairs.items():
+        if len(found) == 1 and name not in assemblies.patients:
+            users[found[0]].append(name)
+    if shared := [f"{mask} for {some(names, 3)}" for mask, names in users.items() if names[1:]]:
+        inform(
+            f"{len(shared)} masks serve several volumes each, such as {shared[0]}. "
+            f"Only {argument('group')} keeps those in one fold."
+        )

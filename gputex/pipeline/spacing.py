@@ -1,0 +1,97 @@
+"""Finding one size of voxel for all the volumes of a job: texture is not comparable across sizes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gputex.core.errors import InputError
+from gputex.core.messages import argument, dimensions, inform
+from gputex.core.regridding import Regridding
+from gputex.core.spacing import NATIVE, ORDERS, Resampling, are_alike, checked_length, geometric_mean
+from gputex.features.sets import FeatureSet
+from gputex.io.images.source import ImageError, ImageSource
+
+from .settings import Recipe
+from .sources import Sources
+
+_MOST_COARSENING = 100
+"""A spacing so many times a volume's own was meant in another unit."""
+
+
+def _in_words(spacing: Sequence[float]) -> str:
+    return f"{dimensions(f'{length:g}' for length in spacing)} mm"
+
+
+def _goes_by_slices(features: FeatureSet) -> bool:
+    kinds = {family.goes_by_slices() for family in features.families}
+    if len(kinds) > 1:
+        raise InputError(
+            "features that go slice by slice need another grid than the others; run a job for each"
+        )
+    return kinds.pop()
+
+
+def _measured(sources: Sources, interpolation: str) -> Resampling:
+    each = [page.spacing for page in sources.headers()]
+    spacings = np.array(list(filter(None, each)))
+    if not len(spacings):
+        if each:
+            inform("The files do not say how large their voxels are, so these are taken for cubes.")
+        return Resampling()
+    medians = np.median(spacings, axis=0).tolist()
+    size, usual = geometric_mean(medians), _in_words(medians)
+    if tolerant := all(are_alike(lengths) for lengths in [*spacings.tolist(), *spacings.T.tolist()]):
+        inform(f"The voxels are all near {usual}, so they are taken as they are.")
+    else:
+        inform(
+            f"The volumes are resampled to a spacing of {size:g} mm, from a median of {usual}; "
+            f"{argument('spacing')} replaces it."
+        )
+    return Resampling(size, interpolation, tolerant)
+
+
+def check_spacing(recipe: Recipe, ndim: int) -> None:
+    """All that can be known before a file is read."""
+    if ndim == 2 and (recipe.spacing is not None or recipe.interpolation is not None):
+        raise InputError(
+            f"{argument('spacing')} and {argument('interpolation')} are for volumes, and these images are flat; "
+            f"{argument('volume', True)} takes stacks as volumes"
+        )
+    if recipe.spacing == NATIVE and recipe.interpolation is not None:
+        raise InputError(
+            f"{argument('spacing', repr(NATIVE))} resamples nothing; leave out {argument('interpolation')}"
+        )
+    if not (recipe.spacing in (None, NATIVE) or isinstance(recipe.spacing, Resampling)):
+        checked_length(recipe.spacing)
+    Resampling(interpolation=recipe.interpolation or "linear")
+
+
+def settle_spacing(recipe: Recipe, features: FeatureSet, sources: Sources) -> Resampling | None:
+    """None for flat images."""
+    check_spacing(recipe, features.ndim)
+    if features.ndim == 2:
+        return None
+    if isinstance(recipe.spacing, Resampling):
+        return recipe.spacing
+    in_slices, interpolation = _goes_by_slices(features), recipe.interpolation or "linear"
+    if recipe.spacing == NATIVE or (recipe.spacing is None and in_slices):
+        return Resampling()
+    if recipe.spacing is None:
+        return _measured(sources, interpolation)
+    return Resampling(checked_length(recipe.spacing), interpolation, in_slices=in_slices)
+
+
+def grid_for(volume: ImageSource, resampling: Resampling) -> Regridding:
+    spacing = volume.lattice().spacing if volume.lattice else None
+    if spacing is None and resampling.size is not None:
+        raise ImageError(
+            f"it does not say how large its voxels are, so it cannot be brought to {resampling.size:g} mm; save it "
+            f"with its spacing, or take all volumes as they are with {argument('spacing', repr(NATIVE))}"
+        )
+    spacing = spacing or (1.0, 1.0, 1.0)
+    if (resampling.size or 0) > _MOST_COARSENING * geometric_mean(spacing):
+        raise ImageError(
+            f"its voxels measure {_in_words(spacing)}, so a spacing of {resampling.size:g} mm would leave next to "
+            f"nothing of it; {argument('spacing')} is in millimetres"
+        )
+    return Regridding(volume.shape, spacing, resampling.target(spacing), ORDERS[resampling.interpolation])
