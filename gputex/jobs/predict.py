@@ -89,5 +89,5 @@ def predict(
         )
     written.incomplete, written.unsure = tally.incomplete, tally.withheld[Cause.UNSURE]
     written.unfamiliar = tally.withheld.total() - written.unsure
-    tally.warn(written.rows)
+    tally.warn(written.rows, trained.features)
     return written

@@ -59,11 +59,15 @@ class Tally:
         self.incomplete += other.incomplete
         self.answered_outside += other.answered_outside
 
-    def warn(self, total: int, what: str = "samples") -> None:
+    def warn(self, total: int, features: FeatureSet) -> None:
         if self.incomplete:
+            cause = features.cause_of_nan
             warn(
-                f"Left out {self.incomplete} of {total} {what}: their regions are too small for the features."
+                f"Left out {self.incomplete} of {total} samples: their regions are {cause} for the features."
             )
+        self.warn_of_withheld(total, "samples")
+
+    def warn_of_withheld(self, total: int, what: str) -> None:
         warn_of_withheld(self.withheld, self.answered_outside, total, what)
 
 
@@ -270,7 +274,7 @@ class Model:
         with on_device_of(batches[0].data):
             coverage = np.concatenate([coverage_of(batch, features) for batch in batches])
             predictions = model.conclude(with_backend(Placement(), findings_on), coverage)
-        predictions.tally.warn(len(coverage))
+        predictions.tally.warn(len(coverage), self.features)
         return model.columns(predictions)
 
     def _samples(self, images: Any, channel_axis: int) -> ImageBatch | list[ImageBatch]:

@@ -31,6 +31,11 @@ class Assemblies:
     patients: Mapping[str, object] = field(default_factory=dict)
     """What each file's patient is known by, for those that have one. It is only ever compared."""
 
+    @property
+    def is_medical(self) -> bool:
+        """Whether the files are volumes, be they taken whole or as slices."""
+        return self.ndim == 3 or self.mode == "slices"
+
     def of(self, folder: Path, name: str) -> Assembly:
         return Assembly(self.mode, self.ndim, tuple(folder / own for own in self.series.get(name, ())))
 

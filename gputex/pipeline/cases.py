@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
-from gputex.core.messages import argument, inform, some
 from gputex.io.masks.names import case_of, is_only_called_mask
 from gputex.io.masks.pairing import masks_by_stem
 
@@ -54,15 +53,3 @@ def masks_by_case(masks: Sequence[str], own: _Pairs, assemblies: Assemblies) -> 
         for name, found in pairs.items()
     }
     return own | _for_one_patient(pairs, assemblies)
-
-
-def name_shared_masks(pairs: _Pairs, assemblies: Assemblies) -> None:
-    users = defaultdict(list)
-    for name, found in pairs.items():
-        if len(found) == 1 and name not in assemblies.patients:
-            users[found[0]].append(name)
-    if shared := [f"{mask} for {some(names, 3)}" for mask, names in users.items() if names[1:]]:
-        inform(
-            f"{len(shared)} masks serve several volumes each, such as {shared[0]}. "
-            f"Only {argument('group')} keeps those in one fold."
-        )

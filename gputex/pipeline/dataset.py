@@ -116,7 +116,7 @@ def _name_split_patients(files: Array, patients: Sequence[str], groups: Sequence
     if apart := sorted({file for file, patient, group in pairs if group != group_of[patient]}):
         warn(
             f"{argument('group')} puts {len(apart)} images into other groups than the rest of their patients' images, "
-            f"which flatters the result unless the patient IDs are placeholders: {some(apart)}."
+            f"which flatters the result unless their IDs are placeholders or their masks templates: {some(apart)}."
         )
 
 

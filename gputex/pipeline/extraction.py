@@ -12,9 +12,8 @@ from gputex.backends.threads import Result, mapped
 from gputex.core.batch import ImageBatch
 from gputex.core.channels import checked_channel
 from gputex.core.errors import InputError
-from gputex.core.messages import warn
 from gputex.core.places import Place
-from gputex.io.masks.reading import warn_of_turned
+from gputex.io.masks.reading import warn_of_turned, warn_of_unseen
 from gputex.io.model_file import model_digest
 from gputex.io.names import plain
 from gputex.models.model import Model
@@ -97,8 +96,8 @@ class Extraction:
                 yield rows
         if not variant:
             warn_of_turned(sorted(set(turned)))
-            if unseen and len(unseen) < len(self.listing.structures_asked):
-                warn(f"No mask gave the structure {' or '.join(sorted(unseen))}.")
+            if len(unseen) < len(self.listing.structures_asked):
+                warn_of_unseen(unseen)
 
     def rows(self, checkpoint: Checkpoint | None = None, variant: str | None = None) -> Rows:
         return Rows.joined(list(self.stream(checkpoint, variant)))

@@ -34,6 +34,7 @@ from .masks import find_masks, listed_masks, narrowed, no_choice, paired_masks
 from .plan import ndim_asked
 from .rows import Failure, NothingDone
 from .settings import Images, PathLike, Recipe
+from .shared_masks import with_patients_by_mask
 
 
 @dataclass
@@ -138,6 +139,8 @@ def list_images(
         raise InputError(
             f"{argument('structures')} picks among the objects of masks; give {argument('masks')}"
         )
+    if listing.masks and listing.assemblies.is_medical:
+        listing.assemblies = with_patients_by_mask(listing.assemblies, listing.masks)
     if listing.labels:
         _check_no_idle_columns(listing, listing.labels)
     if listing.masks and listing.labels and picks_structures(listing.labels, listing.ndim):

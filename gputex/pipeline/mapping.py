@@ -4,7 +4,7 @@ import math
 import shutil
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -111,9 +111,7 @@ class MapJob:
                     layout._replace(bands=[CONFIDENCE.band], classes=[]), settings, style, place
                 )
                 writer.write(confidence_path, (writer.encoder()(np.load(waiting)) for _ in blocks))
-        replace(tally, incomplete=0).warn(
-            math.prod(layout.shape), "pixels" if grid.full_size else "positions"
-        )
+        tally.warn_of_withheld(math.prod(layout.shape), "pixels" if grid.full_size else "positions")
         return Mapped(
             layout,
             overview.nodata,

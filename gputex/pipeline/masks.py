@@ -17,7 +17,7 @@ from gputex.io.masks.reading import ORIENTATIONS_OF_MASKS
 from gputex.io.masks.recognising import masks_beside, volume_masks_by_name
 
 from .assemblies import Assemblies
-from .cases import is_series, masks_by_case, name_shared_masks
+from .cases import is_series, masks_by_case
 from .settings import Images
 
 
@@ -81,12 +81,11 @@ def paired_masks(
         raise InputError(
             f"{argument('masks')} takes a folder where there are several images, and {images.masks} is none"
         )
-    is_medical = assemblies.ndim == 3 or assemblies.mode == "slices"
     mask_files = files if inside == "." else DicomFiles(folder)
     is_only_pair = len(names) == len(masks) == 1 and (
         folder_of(masks[0]) in ("", folder_of(names[0])) or _are_structures(mask_files, masks[0])
     )
-    if is_only_pair and (is_medical or Path(str(images.masks)).is_file()):
+    if is_only_pair and (assemblies.is_medical or Path(str(images.masks)).is_file()):
         return {names[0]: common._replace(candidates=(folder / masks[0],))}
     # The name of a series' first slice is mostly just a number, so only its whole path counts.
     series = {name for name in names if is_series(name, assemblies)}
@@ -95,8 +94,8 @@ def paired_masks(
     for name, referring in _by_reference(files, names, mask_files, masks).items():
         if referring and (name in series or not chosen[name]):
             chosen[name] = referring
-    if is_medical:
-        name_shared_masks(chosen := masks_by_case(masks, chosen, assemblies), assemblies)
+    if assemblies.is_medical:
+        chosen = masks_by_case(masks, chosen, assemblies)
     return {
         name: common._replace(candidates=own.candidates, nearest=own.nearest)
         for name, own in as_choices(folder, masks, chosen).items()

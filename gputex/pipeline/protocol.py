@@ -41,7 +41,8 @@ def remark_on_copies(data: Dataset) -> str:
 def remark_on_patients(data: Dataset) -> str:
     """For an error."""
     advice = (
-        f". If their IDs are placeholders, name the true groups in a label table, with {argument('group')}"
+        ". If their IDs are placeholders or their masks templates, "
+        f"name the true groups in a label table, with {argument('group')}"
     )
     return advice if data.by_patient else ""
 

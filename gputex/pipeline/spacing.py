@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gputex.core.errors import InputError
-from gputex.core.messages import argument, dimensions, inform
+from gputex.core.messages import argument, dimensions, inform, warn
 from gputex.core.regridding import Regridding
 from gputex.core.spacing import NATIVE, ORDERS, Resampling, are_alike, checked_length, geometric_mean
 from gputex.features.sets import FeatureSet
@@ -50,6 +50,15 @@ def _measured(sources: Sources, interpolation: str) -> Resampling:
     return Resampling(size, interpolation, tolerant)
 
 
+def _name_unlike_pixels(sources: Sources) -> None:
+    sides = [side for page in sources.headers() if page.spacing for side in page.spacing[1:]]
+    if sides and not are_alike(sides):
+        warn(
+            f"The slices are taken as they are, although their pixels measure {min(sides):g} to {max(sides):g} mm. "
+            f"Texture is not comparable across sizes; {argument('spacing')} gives them one."
+        )
+
+
 def check_spacing(recipe: Recipe, ndim: int) -> None:
     """All that can be known before a file is read."""
     if ndim == 2 and (recipe.spacing is not None or recipe.interpolation is not None):
@@ -74,10 +83,13 @@ def settle_spacing(recipe: Recipe, features: FeatureSet, sources: Sources) -> Re
     if isinstance(recipe.spacing, Resampling):
         return recipe.spacing
     in_slices, interpolation = _goes_by_slices(features), recipe.interpolation or "linear"
-    if recipe.spacing == NATIVE or (recipe.spacing is None and in_slices):
+    if recipe.spacing is None and in_slices:
+        _name_unlike_pixels(sources)
         return Resampling()
     if recipe.spacing is None:
         return _measured(sources, interpolation)
+    if recipe.spacing == NATIVE:
+        return Resampling()
     return Resampling(checked_length(recipe.spacing), interpolation, in_slices=in_slices)
 
 

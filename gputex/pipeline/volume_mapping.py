@@ -4,7 +4,7 @@ import math
 import shutil
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -144,7 +144,7 @@ class VolumeMapJob:
             tally.add(mapped.tally or Tally())
             for values, found in zip(held, [mapped.encoded, mapped.confidence], strict=False):
                 values[(slice(None), *block)] = np.moveaxis(np.asarray(found), -1, 0)
-        replace(tally, incomplete=0).warn(sum(math.prod(lengths_of(block)) for block in blocks), "positions")
+        tally.warn_of_withheld(sum(math.prod(lengths_of(block)) for block in blocks), "positions")
 
     def _as_written(self, band: Array) -> Iterator[Array]:
         """Its slices. At full size, each of the file's own voxels has the value of the nearest resampled one."""

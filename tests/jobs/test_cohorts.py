@@ -2,11 +2,15 @@
 
 import numpy as np
 import pandas as pd
+import pydicom
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gputex as library
+from gputex.io.masks.pairing import MaskChoice
+from gputex.pipeline.assemblies import Assemblies
+from gputex.pipeline.shared_masks import with_patients_by_mask
 from tests.medical import ras, save_nifti, save_series, save_structure_set, square, tissue
 from tests.textures import gputex
 
@@ -219,3 +223,78 @@ def test_a_tiff_mask_is_resampled_with_its_volume(tmp_path, random, spacing):
     assert_array_equal(library.read_mask(tmp_path / "m.tif", like=volume), placed)
     with pytest.raises(TypeError, match=r"pass its \.data"):
         library.ranklet_features(volume, ndim=3)
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_the_modalities_of_a_case_stay_in_one_fold(tmp_path, random, listed):
+    """Classes are arbitrary and a case's two files nearly equal, so only a leak gets most of them right."""
+    lines = []
+    for k in range(12):
+        volume, case = tissue(random), f"{'ab'[k % 2]}/case{k}"
+        save_nifti(tmp_path / "masks" / f"{case}.nii", np.ones(volume.shape, np.uint8))
+        for modality in (0, 1):
+            save_nifti(tmp_path / "in" / f"{case}_000{modality}.nii", volume + modality)
+            lines.append(f"{case}_000{modality}.nii,{case}.nii,{case[0]}")
+    labels = label_table(tmp_path, "file,mask,class", lines) if listed else None
+    images = library.Images(tmp_path / "in", masks=tmp_path / "masks", labels=labels)
+    library.extract(images, stored := tmp_path / "t.parquet", recipe := library.Recipe("ranklet"))
+    for source in (images, stored):
+        assert library.evaluate(source, recipe, cv="loo").summary()["accuracy"] < 0.7
+    apart = library.Images(tmp_path / "in")
+    assert library.evaluate(apart, recipe, cv="loo").summary()["accuracy"] > 0.9
+
+
+def test_lesions_join_the_files_that_they_were_drawn_on_and_a_template_joins_none(tmp_path):
+    served = {"t1": ["l1", "all"], "t2": ["l1", "l2", "all"], "pet": ["l2"], **{k: ["all"] for k in "abcd"}}
+    masks = {
+        name: MaskChoice(tuple(tmp_path / mask for mask in own), listed=tuple(range(1, len(own) + 1)))
+        for name, own in served.items()
+    }
+    assert with_patients_by_mask(Assemblies(), masks).patient_groups(served) == [*["t1"] * 3, *"abcd"]
+
+
+def test_a_mask_that_is_named_like_its_image_is_never_that_image(tmp_path, random):
+    for name in ("a.nii", "b.nii"):
+        save_nifti(tmp_path / "in" / name, tissue(random))
+    save_nifti(tmp_path / "masks" / "a.nii", np.ones((12, 14, 16), np.uint8))
+    labels = ("--labels", label_table(tmp_path, "file,mask", ["a.nii,a.nii", "b.nii,b.nii"]))
+    assert extract(tmp_path / "in", *labels, status=2)[1].count("is that image itself") == 2
+    said = extract(tmp_path / "in", *labels, "--masks", tmp_path / "masks", status=2)[1]
+    assert "row 3: the mask of b.nii is that image itself" in said and "row 2" not in said
+
+
+def test_a_map_names_the_structure_that_its_mask_lacks(planned, tmp_path):
+    chosen = ("--masks", planned / "p0" / "rs.dcm", "--structure", "GTV", "--structure", "Livre")
+    said = gputex("map", planned / "p0" / "ct", *chosen, *MEANS, "--tile", 3, "-o", tmp_path / "m.nii").stderr
+    assert "No mask gave the structure livre." in said
+
+
+@pytest.mark.parametrize("end", [0, -1])
+@pytest.mark.parametrize(("fault", "cause"), [("position", "has no position"), ("size", "differ in size")])
+def test_a_series_fails_with_a_slice_at_its_end_that_does_not_fit(tmp_path, random, end, fault, cause):
+    slices = save_series(tmp_path / "in", volume := tissue(random))
+    dataset = pydicom.dcmread(slices[end])
+    if fault == "position":
+        del dataset.ImagePositionPatient
+    else:
+        dataset.Rows, dataset.PixelData = 10, volume[end, :10].tobytes()
+    dataset.save_as(slices[end])
+    assert cause in extract(tmp_path / "in", status=2)[1]
+    with pytest.raises(ValueError, match=cause):
+        library.read_volume(slices[5])
+    means = extract(tmp_path / "in", "--slices")[0].intensity_mean
+    assert len(means) == 12 and np.isin(volume[1:-1].mean(axis=(1, 2)).round(6), means.round(6)).all()
+
+    dataset.ImageType = ["DERIVED", "SECONDARY", "SCREEN SAVE"]
+    dataset.save_as(slices[end])
+    assert_array_equal(library.read_volume(slices[5]).data, np.delete(volume, end, axis=0))
+
+
+@pytest.mark.parametrize(("side", "warned"), [(1.05, False), (2, True)])
+def test_slices_with_unlike_pixels_are_named(tmp_path, random, side, warned):
+    save_nifti(tmp_path / "in" / "a.nii", tissue(random), ras((5, 1, 1)))
+    save_nifti(tmp_path / "in" / "b.nii", tissue(random), ras((3, side, side)))
+    said = gputex(
+        "extract", tmp_path / "in", "--ibsi-aggregation", "2d-merged", "-o", tmp_path / "t.csv"
+    ).stderr
+    assert (f"their pixels measure 1 to {side} mm" in said) == warned

@@ -254,7 +254,10 @@ def _labels(
         cells = table.column(mask)
         places["mask"] = {row: mask_number(cell) for row, cell in cells.items()}
         mask_cells = {places["mask"][row]: cell for row, cell in cells.items()}
-        for row, path in _files(table, mask, lookup.mask, lookup.folder).items():
+        paths = _files(table, mask, lookup.mask, lookup.folder)
+        if lookup.folder.is_dir():  # not for a table of features
+            _check_no_image_is_its_mask(lookup.folder, files, paths)
+        for row, path in paths.items():
             masks[files[row]][places["mask"][row]] = path
     keys = {row: (file, tuple(numbers[row] for numbers in places.values())) for row, file in files.items()}
 
@@ -276,6 +279,15 @@ def _labels(
     ]
     return Labels(
         tuple(places), entries, counts, bool(columns.values), keys, others, dict(masks), mask_cells, idle
+    )
+
+
+def _check_no_image_is_its_mask(folder: Path, files: Mapping[int, str], masks: Mapping[int, Path]) -> None:
+    """A mask that is named like its image, and missing, would make an object of each grey value."""
+    rows = [row for row, mask in masks.items() if mask.samefile(folder / files[row])]
+    refuse(
+        [f"row {row}: the mask of {files[row]} is that image itself" for row in rows],
+        f". Give the folder that has its mask with {argument('masks')}",
     )
 
 

@@ -1,6 +1,6 @@
 """Reading a mask page by page beside its image."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -16,6 +16,7 @@ from gputex.core.messages import argument, dimensions, marked, some, warn
 from gputex.io.images.formats import count_pages, open_sources
 from gputex.io.images.lattice import Lattice
 from gputex.io.images.source import ImageError, ImageSource, Picture
+from gputex.io.names import plain
 
 from .objects import as_objects
 from .pairing import MaskChoice
@@ -133,6 +134,11 @@ class PlacedMask:
                 self._latest = key, read_structures(self.path, number, lattice, self._wanted)
         return self._latest[1]
 
+    def lacking(self, image: ImageSource) -> set[str]:
+        """Of the structures that were asked for."""
+        found = {name for own in self.structures_for(image) for name in (plain(own.name), str(own.number))}
+        return set(map(plain, self._wanted)) - found
+
     def reader_for(self, image: ImageSource) -> ObjectReader:
         structures, k = self.structures_for(image), image.in_volume[1]
         whole = tuple(slice(0, length) for length in image.shape)
@@ -179,6 +185,11 @@ def open_mask(
 def read_under(picture: Picture, objects: ObjectReader | None, box: Box) -> ImageBatch:
     """A part of a picture, masked outside its objects if it has a mask."""
     return picture.read(box).within(objects(box) != 0) if objects else picture.read(box)
+
+
+def warn_of_unseen(structures: Iterable[str]) -> None:
+    if names := sorted(structures):
+        warn(f"No mask gave the structure {' or '.join(names)}.")
 
 
 def warn_of_turned(files: Sequence[str]) -> None:

@@ -40,7 +40,7 @@ class DicomFiles:
     def series_of(self, name: str) -> tuple[str, ...]:
         """The files of a slice's series, its first slice first. Empty for any other file."""
         header = self.header(name)
-        if header is None or len(header.frames) != 1 or header.frames[0].position is None:
+        if header is None or not header.may_be_slice:
             return ()
         return self._series_in(posixpath.dirname(name)).get(name, ())
 

@@ -17,6 +17,9 @@ from gputex.io.images.stacking import medical_depth
 
 _MOST_FRAMES = 1 << 20
 
+_SLICE_CLASSES = {b"1.2.840.10008.5.1.4.1.1." + own for own in (b"2", b"4", b"128")}
+"""CT, MR and PET images, for which the standard demands a position."""
+
 
 class Frame(NamedTuple):
     file: Path
@@ -56,6 +59,14 @@ class Header(NamedTuple):
     colours: Colours = Colours.plain(1)
     frames: Sequence[Frame] = ()
     is_localiser: bool = False
+    needs_position: bool = False
+
+    @property
+    def may_be_slice(self) -> bool:
+        """Of a series of several files."""
+        if len(self.frames) != 1 or self.is_localiser:
+            return False
+        return self.needs_position or self.frames[0].position is not None
 
 
 def read_dataset(path: Path, *, pixels: bool) -> Any:
@@ -215,5 +226,6 @@ def read_header(path: Path) -> Header:
             depth=depth,
             colours=colours,
             is_localiser="LOCALIZER" in str(dataset.get("ImageType")),
+            needs_position=_raw(dataset, "SOPClassUID") in _SLICE_CLASSES,
             frames=frames_of(path, dataset),
         )

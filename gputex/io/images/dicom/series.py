@@ -21,6 +21,12 @@ Stack: TypeAlias = list[Frame]
 _SLACK = 0.1
 """Of a voxel: how far a position may be from where it should be, since files round them."""
 
+_TURN = 0.01
+"""How far the direction cosines of parallel slices may differ."""
+
+_KIND_MARKS = 2
+"""So many of a frame's marks say what it shows: its echo and its kind of image."""
+
 
 def _where(frame: Frame) -> Hashable:
     if frame.position is None or frame.orientation is None:
@@ -97,14 +103,27 @@ def without_copies(headers: Iterable[Header]) -> list[Header]:
     return list(kept.values())
 
 
+def _is_misfit(picture: Header, first: Header, places: set[Hashable]) -> bool:
+    """A slice of the series that has lost its position, or has another size. At an end it would leave no gap."""
+    own, other = picture.frames[0], first.frames[0]
+    if own.marks[:_KIND_MARKS] != other.marks[:_KIND_MARKS]:
+        return False
+    if own.orientation is None or other.orientation is None:
+        return picture.shape == first.shape
+    return bool(np.abs(own.orientation - other.orientation).max() <= _TURN) and _where(own) not in places
+
+
 def find_series(headers: Iterable[Header]) -> list[list[Path]]:
     """The files of each series among those of a folder, its first slice first. Single pictures are in none."""
     alike: dict[Hashable, Stack] = defaultdict(list)
     by_path = {header.path: header for header in headers if header.kind == "pictures" and header.series}
     for header in by_path.values():
-        if len(header.frames) == 1 and header.frames[0].position is not None and not header.is_localiser:
-            alike[header.series, header.patient, header.shape].append(header.frames[0])
-    found = []
+        if header.may_be_slice:
+            frame = header.frames[0]
+            alike[header.series, header.patient, header.shape, frame.position is None].append(frame)
+    found, strays = [], defaultdict(list)
+    for frame in (frame for frames in alike.values() if not fill_space(frames) for frame in frames):
+        strays[by_path[frame.file].series, by_path[frame.file].patient].append(by_path[frame.file])
     for frames in filter(fill_space, alike.values()):
         # The time points of one volume may differ in any mark, so the first speaks for all.
         first_time = min(frames, key=lambda frame: frame.time).time
@@ -114,14 +133,18 @@ def find_series(headers: Iterable[Header]) -> list[list[Path]]:
             distinct = [
                 header.frames[0] for header in without_copies(by_path[frame.file] for frame in volume)
             ]
-            first = stacks_of(distinct)[0][0].file
-            found.append([first, *(frame.file for frame in volume if frame.file != first)])
+            first, places = by_path[stacks_of(distinct)[0][0].file], set(map(_where, distinct))
+            others = [frame.file for frame in volume if frame.file != first.path]
+            misfits = [
+                own.path for own in strays[first.series, first.patient] if _is_misfit(own, first, places)
+            ]
+            found.append([first.path, *others, *misfits])
     return found
 
 
 def _check_alike(stack: Stack) -> None:
     orientations = np.array([frame.orientation for frame in stack])
-    if np.ptp(orientations, axis=0).max() > 0.01:
+    if np.ptp(orientations, axis=0).max() > _TURN:
         count = len({tuple(own.round(2).ravel()) for own in orientations})
         raise ImageError(
             f"its slices have {count} orientations, so they make no volume; {SLICES} takes them as pages"

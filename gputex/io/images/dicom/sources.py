@@ -8,7 +8,7 @@ from gputex.core.batch import Box
 from gputex.core.messages import argument, marked
 from gputex.io.images.lattice import Lattice, Owner
 from gputex.io.images.source import Assembly, ImageError, ImageSource, Stored, explained, from_interleaved
-from gputex.io.images.stacking import as_volume
+from gputex.io.images.stacking import SLICES, as_volume
 
 from .headers import Frame, Header, read_dataset, read_header
 from .pixels import frame_values
@@ -35,6 +35,18 @@ def _lattice(stack: Stack, first: Header) -> Lattice:
     return lattice_of(stack, first.shape)._replace(owner=Owner(first.patient, first.series, first.world))
 
 
+def _stacks(frames: Stack, assembly: Assembly) -> list[Stack]:
+    lost = [frame for frame in frames if frame.position is None] if assembly.series else []
+    if lost and assembly.mode != "slices":
+        raise ImageError(f"its slice {lost[0].file.name} has no position; move it out, or give {SLICES}")
+    placed = [frame for frame in frames if frame.position is not None] if lost else frames
+    return (
+        stacks_of(placed) + [[frame] for frame in lost]
+        if fill_space(placed)
+        else [[frame] for frame in frames]
+    )
+
+
 def sources(path: Path, assembly: Assembly) -> Iterator[ImageSource]:
     """Frames with positions in space make volumes. Any others, such as those of a cine loop, are pages."""
     read = map(_slice_header, assembly.series) if assembly.series else [_picture_header(path)]
@@ -51,9 +63,7 @@ def sources(path: Path, assembly: Assembly) -> Iterator[ImageSource]:
             raise ImageError(which + marked(error)) from error
         return Stored(from_interleaved(values, channels), valid)
 
-    for number, stack in enumerate(
-        stacks_of(frames) if fill_space(frames) else [[frame] for frame in frames]
-    ):
+    for number, stack in enumerate(_stacks(frames, assembly)):
         lattice, pages = cache(partial(_lattice, stack, headers[stack[0].file])), []
         for k, frame in enumerate(stack):
             own = headers[frame.file]
