@@ -57,7 +57,10 @@ class FeatureOptions(OptionGroup):
         """Without --features, the families whose options were given; without those, the job's own choice."""
         settings = self.families.settings()
         names = list(dict.fromkeys(name for entry in self.features or settings for name in entry.split(",")))
-        families = [family_class(name)(**settings.get(name, {})) for name in names]
+        kinds = {name: family_class(name) for name in names}
+        families = [kind(**settings[name]) if name in settings else name for name, kind in kinds.items()]
+        if {"levels", "bin_width"} <= {name for name, value in settings.get("ibsi", {}).items() if value}:
+            raise ValueError("give either --ibsi-levels or --ibsi-bin-width")
         if unused := [name for name in settings if name not in names]:
             raise ValueError(f"options for {unused[0]} features were given, but not --features {unused[0]}")
         return Recipe(

@@ -14,6 +14,10 @@ class InputError(ExplainedError, ValueError):
     """An argument or a file cannot be used."""
 
 
+class UnfitValuesError(InputError):
+    """The features cannot take the values of some image in a batch. Its others may be fine."""
+
+
 class BackendError(ExplainedError, RuntimeError):
     """A backend or solver cannot run on this machine.
 

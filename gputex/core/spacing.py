@@ -1,4 +1,4 @@
-"""The size of voxel at which a job, and its model, take volumes. Importing this costs nothing."""
+"""The size of voxel and the axes at which a job, and its model, take volumes. Importing this costs nothing."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+from .axes import check_axes
 from .checks import one_of
 from .errors import InputError
 from .messages import argument
@@ -46,10 +47,15 @@ class Resampling:
     in_slices: bool = False
     """Whether the distance between slices stays."""
 
+    axes: str | None = None
+    """Those to which every sample is turned, for features that tell directions apart."""
+
     def __post_init__(self) -> None:
         one_of(self.interpolation, argument("interpolation"), tuple(ORDERS))
         if self.size is not None:
             checked_length(self.size)
+        if self.axes is not None:
+            check_axes(self.axes)
 
     def target(self, spacing: tuple[float, ...]) -> tuple[float, ...]:
         """The spacing that a volume of this one gets."""
@@ -70,13 +76,15 @@ class Resampling:
 
     def description(self) -> dict[str, Any]:
         """For JSON."""
+        axes = {"axes": self.axes} if self.axes else {}
         if self.size is None:
-            return {"spacing": NATIVE}
+            return {"spacing": NATIVE, **axes}
         return {
             "spacing": self.size,
             "interpolation": self.interpolation,
             **({"spacing_tolerance": TOLERANCE} if self.tolerant else {}),
             **({"spacing_in_slices": True} if self.in_slices else {}),
+            **axes,
         }
 
     @staticmethod
@@ -85,6 +93,7 @@ class Resampling:
         if "spacing" not in settings:
             return None
         if settings["spacing"] == NATIVE:
-            return Resampling()
-        flags = (name in settings for name in ("spacing_tolerance", "spacing_in_slices"))
-        return Resampling(checked_length(settings["spacing"]), settings["interpolation"], *flags)
+            return Resampling(axes=settings.get("axes"))
+        tolerant, in_slices = (name in settings for name in ("spacing_tolerance", "spacing_in_slices"))
+        size = checked_length(settings["spacing"])
+        return Resampling(size, settings["interpolation"], tolerant, in_slices, settings.get("axes"))

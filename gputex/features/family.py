@@ -121,6 +121,10 @@ class Family(FamilySettings):
         """Whether it never looks from one slice of a volume to the next, so that their distance does not matter."""
         return False
 
+    def has_directions(self) -> bool:
+        """Whether its features of a volume depend on which way that is turned."""
+        return False
+
     def takes_signals(self) -> bool:
         """Whether a 1-D array is taken as an image of one row."""
         return False

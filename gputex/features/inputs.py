@@ -86,6 +86,8 @@ def _checked_mask(mask: Any, images: Array, axis: int | None) -> Array:
         mask = mask.filled(0)
     if mask.dtype.kind not in "biuf":
         raise TypeError(f"a mask must hold booleans or real numbers, not {mask.dtype}")
+    if mask.dtype.kind == "f":
+        mask = abs(mask) > 0  # so that NaN is outside
     with on_device_of(images):
         mask = to_module(xp, mask if array_module(mask) is not np or xp is np else mask != 0)
     if mask.shape == images.shape:

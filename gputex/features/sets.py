@@ -117,6 +117,10 @@ class FeatureSet:
         return any(family.undefined_when_flat for family in self.families)
 
     @property
+    def has_directions(self) -> bool:
+        return any(family.has_directions() for family in self.families)
+
+    @property
     def cause_of_nan(self) -> str:
         return max((family.cause_of_nan() for family in self.families), key=len)
 

@@ -127,7 +127,7 @@ def read_volume(path: str | os.PathLike[str], *, channel: int | str | None = Non
         file, assembly = _assembled(Path(path))
         with open_sources(file, assembly=assembly) as sources:
             first, all_sources = first_and_all(sources)
-            owner = first.lattice().owner if first.lattice else Owner()
+            stored = first.lattice() if first.lattice else Lattice(first.shape)
             pages = [as_grey(source, checked_channel(channel)).read() for source in all_sources]
         if len({(page.size, page.geometry.spacing) for page in pages}) > 1:
             raise ImageError(f"its {len(pages)} volumes do not have one size; the commands take such files")
@@ -135,7 +135,7 @@ def read_volume(path: str | os.PathLike[str], *, channel: int | str | None = Non
             raise InputError("read_volume takes one channel at a time")
     arrays, geometry = [masked_array(page.planes, page.mask) for page in pages], pages[0].geometry
     volume = Volume(as_array(arrays) if pages[1:] else arrays[0], geometry.spacing, geometry.affine)
-    object.__setattr__(volume, "_made_from", (volume._lattice._replace(owner=owner), []))
+    object.__setattr__(volume, "_made_from", (stored._replace(spacing=volume.spacing), []))
     return volume
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from gputex.core.checks import truth_value
 from gputex.core.errors import InputError
-from gputex.core.messages import argument
+from gputex.core.messages import argument, some, warn
 from gputex.io.images import nrrd
 from gputex.io.images.dicom.folders import DicomFiles
 from gputex.io.images.dicom.series import fill_space
@@ -98,15 +98,24 @@ def _usual_ndim(slices: Sequence[int | None]) -> int:
     return 3 if len(volumes) > slices.count(None) and sum(volumes) > slices.count(1) else 2
 
 
-def assemble(files: DicomFiles, names: Sequence[str], images: Images, ndim: int | None) -> Assemblies:
+def assemble(
+    files: DicomFiles, names: Sequence[str], images: Images, ndim: int | None, alone: Collection[str] = ()
+) -> Assemblies:
+    """The slices that are ``alone`` stand for themselves, and not for their series."""
     mode = mode_of(images, ndim)
     # A slice that is named on its own is a picture, unless its volume is asked for.
     whole = mode == "volume" or images.labels is not None or Path(images.path).is_dir()
-    series = {name: own for name in names if whole and (own := files.series_of(name))}
+    series = {name: own for name in names if whole and name not in alone and (own := files.series_of(name))}
     if mode == "auto" and ndim is None:
         ndim = _usual_ndim([_slices_of(files, name, series.get(name, ())) for name in names])
     for name in names:
         if suffix_of(name) == ".nhdr" and (data := nrrd.data_file(files.folder / name)):
             series[name] = (name, os.path.relpath(data, files.folder))
     patients = {name: header.patient for name in names if (header := files.header(name)) and header.patient}
-    return Assemblies(mode, 3 if mode == "volume" else ndim or 2, series, patients)
+    ndim = 3 if mode == "volume" else ndim or 2
+    if ndim == 3 and (parted := files.parted(names)):
+        warn(
+            f"{len(parted)} DICOM series lie in several folders or files of frames, and each part counts as a volume: "
+            f"{some(parted[0])}. If that is not meant, gather each one's slices in one folder."
+        )
+    return Assemblies(mode, ndim, series, patients)

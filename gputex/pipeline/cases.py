@@ -1,10 +1,12 @@
 """The masks of volumes that go by their case or their folder, and not by their own names."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
-from gputex.io.masks.names import case_of, is_only_called_mask
+from gputex.io.images.suffixes import stem_of
+from gputex.io.masks.names import bare, case_of, core_of, image_stem, is_only_called_mask
 from gputex.io.masks.pairing import masks_by_stem
 
 from .assemblies import Assemblies
@@ -22,6 +24,13 @@ def _stems(name: str, assemblies: Assemblies) -> list[str]:
     if is_series(name, assemblies):
         return folders[:-1] or folders
     return [*filter(None, [case_of(name)]), folders[0]]
+
+
+def is_of_another_case(mask: str, name: str, assemblies: Assemblies) -> bool:
+    """Whether it is named like that volume, but for a number."""
+    own = bare(image_stem(mask) or core_of(stem_of(mask)))
+    stems = {bare(stem) for stem in (core_of(stem_of(name)), *_stems(name, assemblies))}
+    return own not in stems and re.sub(r"\d+", "0", own) in {re.sub(r"\d+", "0", stem) for stem in stems}
 
 
 def _matching(masks: Sequence[str], stems: Mapping[str, Sequence[str]], at_top: bool) -> _Pairs:

@@ -98,8 +98,10 @@ class FeatureTable(NamedTuple):
         octaves = [recipe.octaves or family.octaves for family in stored.families]
         if recipe.features is not None:
             octaves = [0] * len(octaves)
+            asked = recipe.features if isinstance(recipe.features, list | tuple) else [recipe.features]
             for family in as_feature_set(recipe.features).with_ndim(stored.ndim).families:
-                for k in range(self._place_of(family), len(octaves), len(stored.by_channel[0].families)):
+                place = self._place_of(family, by_name=family.family in asked)
+                for k in range(place, len(octaves), len(stored.by_channel[0].families)):
                     octaves[k] = recipe.octaves or (
                         family.octaves if family.octaves > 1 else stored.families[k].octaves
                     )
@@ -132,10 +134,16 @@ class FeatureTable(NamedTuple):
         if plan.resampling and self.plan.resampling and not plan.resampling.is_like(self.plan.resampling):
             spacing = argument("spacing", repr(plan.resampling.size or NATIVE))
             raise InputError(f"{self.path} has other voxels than the training set; extract it with {spacing}")
+        axes = {own.resampling.axes for own in (plan, self.plan) if own.resampling} - {None}
+        if features.has_directions and len(axes) > 1:
+            raise InputError(
+                f"the volumes of {self.path} were stored along other axes than the training set's, so its directions "
+                "are others; test on its images, which are then turned"
+            )
         return self._replace(plan=plan, rows=replace(self.rows, features=X))
 
-    def _place_of(self, wanted: Family) -> int:
-        """A family with its default settings stands for the table's own of that kind."""
+    def _place_of(self, wanted: Family, by_name: bool) -> int:
+        """A family that is only named stands for the table's own of that kind."""
         open_settings = {"octaves": None} | (
             {} if getattr(wanted, "value_range", None) else {"value_range": None}
         )
@@ -144,14 +152,20 @@ class FeatureTable(NamedTuple):
         if (asked := wanted.description() | open_settings) in own:
             return own.index(asked)
         kinds = [family.family for family in families]
-        if (
-            asked == type(wanted)(ndim=wanted.ndim).description() | open_settings
-            and kinds.count(wanted.family) == 1
-        ):
-            return kinds.index(wanted.family)
-        raise InputError(
-            f"{self.path} holds no {wanted.family} features with these settings; it has {', '.join(kinds)}"
-        )
+        if kinds.count(wanted.family) != 1:
+            raise InputError(
+                f"{self.path} holds no {wanted.family} features with these settings; it has {', '.join(kinds)}"
+            )
+        if not by_name:
+            held = own[kinds.index(wanted.family)]
+            others = (
+                f"{name} {held.get(name)}" for name in held | asked if held.get(name) != asked.get(name)
+            )
+            raise InputError(
+                f"{self.path} holds no {wanted.family} features with these settings, but with {', '.join(others)}; "
+                "name only the family, or extract again"
+            )
+        return kinds.index(wanted.family)
 
 
 def _place_columns(features: FeatureSet, footer: Mapping[str, Any]) -> tuple[str, ...]:

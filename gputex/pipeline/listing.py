@@ -116,14 +116,20 @@ def list_images(
     files = DicomFiles(path if path.is_dir() else find_images(path).folder)
     wishes, masks = no_choice(images), find_masks(images, files)
     if images.labels is not None:
-        listing = _from_table(images, Lookup.among(files, Path(images.labels), masks), classes)
+        listing = _from_table(
+            images, Lookup.among(files, Path(images.labels), masks, bool(images.slices)), classes
+        )
     else:
         _check_no_columns(images)
         found = _search(images, files, masks, images.volume or ndim == 3)
         if path.is_file() and (images.volume or ndim == 3):
             found.names = [files.first_slice(path.name)]
         listing = _from_folder(images, found, tile, classes)
-    listing.folder, listing.assemblies = files.folder.absolute(), assemble(files, listing.names, images, ndim)
+    alone = listing.labels.single_slices if listing.labels else ()
+    listing.folder, listing.assemblies = (
+        files.folder.absolute(),
+        assemble(files, listing.names, images, ndim, alone),
+    )
     listing.structures_asked = frozenset(map(plain, wishes.structures))
     if listing.boxes and tile is not None:
         raise InputError(f"each box of {images.labels} is a sample as it is; leave out {argument('tile')}")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from gputex.backends.registry import Placement, create
 from gputex.core.arrays import Array
+from gputex.core.axes import Turn
 from gputex.core.batch import Box, ImageBatch, with_nan
 from gputex.core.blocks import Block, lengths_of
 from gputex.features.coverage import coverage_of_tiles
@@ -42,6 +43,8 @@ class BlockMapper:
     encode: Callable[[Array], Any]
     grid: Grid
     threads: int
+    turn: Turn = field(default_factory=Turn)
+    """That which the cubes of a volume need."""
 
     def __call__(self, task: tuple[Box, ImageBatch]) -> MappedBlock:
         (block, pixels), grid, backend = task, self.grid, create(self.plan.backend, 1)
@@ -54,7 +57,10 @@ class BlockMapper:
         nearest = np.ix_(*(own - own[0] for own in grid.nearest(block)))
         with backend.on_a_stream():
             placement = Placement(backend.name, self.threads, backend.xp if self.model else np)
-            values = map_features(tiles, self.plan.features, grid.tile, grid.stride, placement)
+            values = map_features(
+                tiles.with_arrays(self.turn), self.plan.features, grid.tile, grid.stride, placement
+            )
+            values = self.turn.back()(values, 0)
             findings: Array = self.model and self.model.examine(values.reshape(-1, values.shape[-1]))
         if not self.model:
             values = values.astype(np.float32)[nearest] if grid.full_size else values

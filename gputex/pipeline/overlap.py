@@ -84,6 +84,11 @@ def without_training_pixels(training: Dataset, tested: Dataset) -> Dataset:
     first, second = training.extraction, tested.extraction
     if first and second:
         _name_shared_patients(training, tested)
+    elif training.listing.assemblies.patients and tested.listing.assemblies.patients:
+        warn(
+            "A table keeps no patient IDs, so a patient who is in both the training and the test set goes unnoticed, "
+            "and flatters the result. With the images on both sides, that is checked."
+        )
     known, own = (
         data.rows.digests if first and second else digests_of(data.features, data.rows.features)
         for data in (training, tested)

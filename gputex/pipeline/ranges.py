@@ -38,7 +38,11 @@ def settle_ranges(
         names = ", ".join(name for name, kind in all_settings().items() if issubclass(kind, RangedSettings))
         raise InputError(
             f"{argument('value_range')} is for features that depend on the intensities ({names}); "
-            "these depend on the pixels' order alone"
+            + (
+                f"IBSI features take {argument('ibsi.keep_range')}"
+                if any(family.family == "ibsi" for family in features.families)
+                else "these depend on the pixels' order alone"
+            )
         )
     features, depths = features.with_range(given), {}
     summaries = cache(lambda: list(sources.pixels()))

@@ -1,7 +1,7 @@
 """Turning one unit of files into rows of features."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import numpy as np
 from gputex.backends.registry import Placement, create
 from gputex.core.arrays import Array
 from gputex.core.batch import ImageBatch
+from gputex.core.errors import UnfitValuesError
 from gputex.core.messages import Message
 from gputex.core.places import as_columns
 from gputex.features.coverage import COVERAGE, coverage_of, is_sliver
@@ -95,6 +96,15 @@ class UnitReader:
     """With one, the rows hold its findings instead of the features, which never leave the worker or its GPU."""
 
     def __call__(self, unit: Unit) -> Rows:
+        try:
+            return self._computed(unit)
+        except UnfitValuesError as error:
+            if unit.files[1:]:
+                return Rows.joined([self(own) for own in unit.each_file()])
+            failure = Failure(unit.files[0], cause_of(error))
+        return replace(self._computed(unit._replace(files=())), failures=[failure])
+
+    def _computed(self, unit: Unit) -> Rows:
         backend = create(self.plan.backend, 1)
         with backend.on_a_stream():
             placement = Placement(backend.name, self.threads, backend.xp if self.model else np)
@@ -146,4 +156,4 @@ class UnitReader:
     def _turned(self, samples: Samples) -> Samples:
         if not (turns := TURNS.get(str(self.variant))):
             return samples
-        return samples._replace(images=samples.images.with_arrays(partial(np.rot90, k=turns, axes=(-2, -1))))
+        return samples.turned(partial(np.rot90, k=turns, axes=(-2, -1)))

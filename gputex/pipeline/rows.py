@@ -130,6 +130,7 @@ class Rows:
             [file for part in parts for file in part.turned],
             any(part.in_colour for part in parts),
             {key: name for part in parts for key, name in part.structures.items()},
+            any(part.worth_retrying for part in parts),
         )
 
 

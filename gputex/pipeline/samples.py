@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.axes import Turn
 from gputex.core.batch import Box, ImageBatch, joined_channels
 from gputex.core.depths import EIGHT_BITS, MEDICAL, depth_of
 from gputex.core.places import Place
@@ -45,6 +46,10 @@ class Samples(NamedTuple):
 
     def of_mask(self, key: int) -> "Samples":
         return self._replace(places=[place._replace(mask=key) for place in self.places]) if key else self
+
+    def turned(self, turn: Callable[[Array], Array]) -> "Samples":
+        """Their places stay those in the file."""
+        return self._replace(images=self.images.with_arrays(turn))
 
     def each(self) -> Iterator[Sample]:
         for place, index in zip(self.places, np.ndindex(self.images.batch_shape), strict=True):
@@ -108,8 +113,11 @@ class Cutter:
                     if isinstance(own, PlacedMask):
                         names = {(file, key, one.number): one.name for one in own.structures_for(source)}
                         self.observed.structures |= {place: name for place, name in names.items() if name}
+                    found: Iterator[Samples]
                     if self.plan.resampling:
-                        found = self._of_volume(number, page, read, own, self.plan.resampling)
+                        turn = Turn(source.axes, self.plan.resampling.axes)
+                        cut = self._of_volume(number, page, read, own, self.plan.resampling)
+                        found = map(partial(Samples.turned, turn=turn), cut)
                     else:
                         chosen = (
                             [box for box in by_page.get(number, []) if box.mask == key] if by_page else None

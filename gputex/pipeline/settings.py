@@ -40,7 +40,8 @@ class Images:
         Leave out, and count, its rows that lack their file or a value. Otherwise they are errors.
     mask_orientation : {"upright", "stored"}, optional
         Whether masks were drawn on the upright images, or on the stored pixels of photographs that an EXIF tag turns.
-        By default upright, with a warning where both would fit.
+        By default upright, with a warning where both would fit. On a DICOM series, a stack of masks follows the
+        slices' positions, or with "stored" their numbers; by default the latter if ImageJ wrote it.
     volume : bool
         Take TIFF and NumPy stacks as volumes, and a DICOM slice as its series.
     slices : bool

@@ -42,6 +42,8 @@ class Summary(NamedTuple):
     spacing: tuple[float, ...] | None = None
     """Of a volume whose file gives it."""
 
+    axes: str | None = None
+
 
 @dataclass(frozen=True)
 class _Summariser:
@@ -72,11 +74,8 @@ class _Summariser:
     def _of_page(self, name: str, page: ImageSource, mask: Mask | None, part: Part) -> list[Summary]:
         header = Summary(name, page.depth, page.shape)
         if self.wanted == "headers":
-            return [
-                header._replace(
-                    spacing=page.lattice().spacing if len(page.shape) == 3 and page.lattice else None
-                )
-            ]
+            lattice = page.lattice() if len(page.shape) == 3 and page.lattice else None
+            return [header._replace(spacing=lattice.spacing, axes=page.axes) if lattice else header]
         if self.wanted == "channels":
             names = channel_names(page)
             numbers = find_channels(page, self.channel) if isinstance(self.channel, tuple) else names

@@ -1,9 +1,13 @@
-"""Finding one size of voxel for all the volumes of a job: texture is not comparable across sizes."""
+"""Finding one size of voxel, and one set of axes, for all the volumes of a job: texture depends on both."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
+from gputex.core.axes import AXIAL
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, dimensions, inform, warn
 from gputex.core.regridding import Regridding
@@ -12,7 +16,7 @@ from gputex.features.sets import FeatureSet
 from gputex.io.images.source import ImageError, ImageSource
 
 from .settings import Recipe
-from .sources import Sources
+from .sources import Sources, Summary
 
 _MOST_COARSENING = 100
 """A spacing so many times a volume's own was meant in another unit."""
@@ -31,8 +35,8 @@ def _goes_by_slices(features: FeatureSet) -> bool:
     return kinds.pop()
 
 
-def _measured(sources: Sources, interpolation: str) -> Resampling:
-    each = [page.spacing for page in sources.headers()]
+def _measured(headers: Sequence[Summary], interpolation: str) -> Resampling:
+    each = [page.spacing for page in headers]
     spacings = np.array(list(filter(None, each)))
     if not len(spacings):
         if each:
@@ -50,8 +54,8 @@ def _measured(sources: Sources, interpolation: str) -> Resampling:
     return Resampling(size, interpolation, tolerant)
 
 
-def _name_unlike_pixels(sources: Sources) -> None:
-    sides = [side for page in sources.headers() if page.spacing for side in page.spacing[1:]]
+def _name_unlike_pixels(headers: Sequence[Summary]) -> None:
+    sides = [side for page in headers if page.spacing for side in page.spacing[1:]]
     if sides and not are_alike(sides):
         warn(
             f"The slices are taken as they are, although their pixels measure {min(sides):g} to {max(sides):g} mm. "
@@ -75,6 +79,29 @@ def check_spacing(recipe: Recipe, ndim: int) -> None:
     Resampling(interpolation=recipe.interpolation or "linear")
 
 
+def _usual_axes(headers: Sequence[Summary]) -> str | None:
+    counts = Counter(page.axes for page in headers if page.axes)
+    usual = max(sorted(counts), key=lambda axes: (counts[axes], axes == AXIAL), default=None)
+    if usual and len(counts) > 1:
+        inform(
+            f"{counts.total() - counts[usual]} volumes are stored along other axes than the usual ones, {usual}. "
+            "Their samples are turned, so that a direction means the same in all."
+        )
+    return usual
+
+
+def _voxels(recipe: Recipe, in_slices: bool, headers: Callable[[], Sequence[Summary]]) -> Resampling:
+    interpolation = recipe.interpolation or "linear"
+    if recipe.spacing is None and in_slices:
+        _name_unlike_pixels(headers())
+        return Resampling()
+    if recipe.spacing is None:
+        return _measured(headers(), interpolation)
+    if recipe.spacing == NATIVE:
+        return Resampling()
+    return Resampling(checked_length(recipe.spacing), interpolation, in_slices=in_slices)
+
+
 def settle_spacing(recipe: Recipe, features: FeatureSet, sources: Sources) -> Resampling | None:
     """None for flat images."""
     check_spacing(recipe, features.ndim)
@@ -82,15 +109,9 @@ def settle_spacing(recipe: Recipe, features: FeatureSet, sources: Sources) -> Re
         return None
     if isinstance(recipe.spacing, Resampling):
         return recipe.spacing
-    in_slices, interpolation = _goes_by_slices(features), recipe.interpolation or "linear"
-    if recipe.spacing is None and in_slices:
-        _name_unlike_pixels(sources)
-        return Resampling()
-    if recipe.spacing is None:
-        return _measured(sources, interpolation)
-    if recipe.spacing == NATIVE:
-        return Resampling()
-    return Resampling(checked_length(recipe.spacing), interpolation, in_slices=in_slices)
+    headers = cache(lambda: list(sources.headers()))
+    voxels = _voxels(recipe, _goes_by_slices(features), headers)
+    return replace(voxels, axes=_usual_axes(headers())) if features.has_directions else voxels
 
 
 def grid_for(volume: ImageSource, resampling: Resampling) -> Regridding:

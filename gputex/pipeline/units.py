@@ -60,6 +60,13 @@ class Unit(NamedTuple):
     def assembly(self, k: int) -> Assembly:
         return self.assemblies[k] if self.assemblies else Assembly()
 
+    def each_file(self) -> Iterator["Unit"]:
+        for own in (slice(k, k + 1) for k in range(len(self.files))):
+            masks, boxes = self.masks and self.masks[own], self.boxes and self.boxes[own]
+            yield self._replace(
+                files=self.files[own], masks=masks, boxes=boxes, assemblies=self.assemblies[own]
+            )
+
     @property
     def split_file(self) -> str | None:
         """The file of which it is only a part, if any."""

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from gputex.core.arrays import Array, bounding_box
+from gputex.core.axes import Turn
 from gputex.core.batch import Box, ImageBatch, with_nan
 from gputex.core.blocks import boxes_of, lengths_of
 from gputex.core.errors import InputError
@@ -137,7 +138,10 @@ class VolumeMapJob:
     def _fill(self, held: list[Array], workers: Workers) -> None:
         blocks, tally = self._blocks(), Tally()
         threads = workers.threads_per_task(max(len(blocks), 1))
-        mapper = BlockMapper(self.plan, self.model, self._layout.stored, self._grid, threads)
+        turn = Turn(
+            self.page.picture.source.axes, self.plan.resampling.axes if self.plan.resampling else None
+        )
+        mapper = BlockMapper(self.plan, self.model, self._layout.stored, self._grid, threads, turn)
         tasks = ((block, self._read(self._grid.needed_by(block)).with_arrays(np.copy)) for block in blocks)
         results = workers.counted("map", workers.map(mapper, tasks), [1] * len(blocks))
         for block, mapped in zip(blocks, results, strict=True):

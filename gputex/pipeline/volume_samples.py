@@ -35,29 +35,36 @@ def tiles_of_volume(page: int, volume: Resampled, tile: int) -> Iterator[tuple[l
         yield [Place.at(page, 0, (start, *corner)) for corner in product(*others)], tiled(layer, tile, tile)
 
 
+def _tiles_of_object(volume: Resampled, own: Structure, tile: int) -> Iterator[tuple[list[int], ImageBatch]]:
+    """The corner of each whole tile that it reaches into, and its part of that."""
+    ends = zip(own.box, volume.grid.shape, strict=True)
+    box = tuple(
+        slice(a.start // tile * tile, min(round_up(a.stop, tile), length // tile * tile))
+        for a, length in ends
+    )
+    if min(lengths_of(box)) <= 0:
+        return
+    inside, image = as_labels([own._replace(number=1)], box) != 0, volume.read(box)
+    for cube in boxes_of(lengths_of(box), (tile,) * 3):
+        if inside[cube].any():
+            corner = [outer.start + part.start for outer, part in zip(box, cube, strict=True)]
+            yield corner, image.cropped(cube).within(inside[cube])
+
+
 def objects_of_volume(
     page: int, volume: Resampled, structures: Sequence[Structure], tile: int | None
 ) -> Iterator[tuple[list[Place], ImageBatch]]:
-    """Each object whole; or its part of every tile. An empty mask gives a row of NaN, as that of a flat image does."""
+    """Each object whole; or its part of every tile. One that is empty, or in no whole tile, gives a row of NaN."""
     for own in map(volume.structure, structures or [Structure(0, "", *NOWHERE)]):
+        start = [part.start for part in own.box]
         if tile is None:
-            image = (
-                volume.read(own.box).within(own.inside).with_arrays(np.copy)
+            parts = [(start, volume.read(own.box).within(own.inside))]
+        else:
+            parts = list(_tiles_of_object(volume, own, tile)) or [
+                (start, volume.read(NOWHERE[0]).within(NOWHERE[1]))
+            ]
+        for corner, image in parts:
+            yield (
+                [Place.at(page, own.number, corner)],
+                image.with_arrays(np.copy),
             )  # a view would keep the volume
-            yield [Place.at(page, own.number, [part.start for part in own.box])], image
-            continue
-        ends = zip(own.box, volume.grid.shape, strict=True)
-        box = tuple(
-            slice(a.start // tile * tile, min(round_up(a.stop, tile), length // tile * tile))
-            for a, length in ends
-        )
-        if min(lengths_of(box)) <= 0:
-            continue
-        inside, image = as_labels([own._replace(number=1)], box) != 0, volume.read(box)
-        for cube in boxes_of(lengths_of(box), (tile,) * 3):
-            if inside[cube].any():
-                corner = [outer.start + part.start for outer, part in zip(box, cube, strict=True)]
-                yield (
-                    [Place.at(page, own.number, corner)],
-                    image.cropped(cube).within(inside[cube]).with_arrays(np.copy),
-                )

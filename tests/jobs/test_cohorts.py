@@ -298,3 +298,41 @@ def test_slices_with_unlike_pixels_are_named(tmp_path, random, side, warned):
         "extract", tmp_path / "in", "--ibsi-aggregation", "2d-merged", "-o", tmp_path / "t.csv"
     ).stderr
     assert (f"their pixels measure 1 to {side} mm" in said) == warned
+
+
+@pytest.mark.parametrize(("mask", "status"), [("case_018", 2), ("case_018_seg", 2), ("lesion2", 0)])
+def test_a_lone_volume_takes_a_lone_mask_but_not_another_cases(tmp_path, random, mask, status):
+    save_nifti(tmp_path / "in" / "case_017.nii", tissue(random))
+    save_nifti(tmp_path / "masks" / f"{mask}.nii", np.ones((12, 14, 16), np.uint8))
+    said = extract(tmp_path / "in", "--masks", tmp_path / "masks", status=status)[1]
+    assert ("there is no mask" in said) == bool(status)
+
+
+def test_an_object_in_no_whole_tile_has_a_row_with_a_note(tmp_path, random):
+    labels = np.zeros((12, 14, 16), np.uint8)
+    for name in ("empty", "two"):
+        save_nifti(tmp_path / "in" / f"{name}.nii", tissue(random))
+        save_nifti(tmp_path / "masks" / f"{name}.nii", labels)
+        labels[:8, :8, :8], labels[9:] = 1, 2
+    table, _ = extract(tmp_path / "in", "--masks", tmp_path / "masks", "--tile", 8)
+    assert table.object.tolist() == [0, 1, 2] and table.note.notna().tolist() == [True, False, True]
+
+
+def test_a_table_says_that_it_cannot_compare_patients(planned, tmp_path, random):
+    labels = label_table(tmp_path, "file,class", [f"p{k}/ct,{k % 2}" for k in range(6)])
+    gputex("extract", planned, *MEANS, "-o", stored := tmp_path / "t.parquet")
+    for k in range(2):
+        save_series(tmp_path / "later" / str(k), tissue(random), PatientID=f"P{k}")
+    (tested := tmp_path / "later.csv").write_text("file,class\n0,0\n1,1")
+    options = ("--labels", labels, "--test", tmp_path / "later", "--test-labels", tested)
+    assert "A table keeps no patient IDs" in gputex("evaluate", stored, *options).stderr
+
+
+def test_thin_volumes_get_features_for_regression_that_they_can_hold(tmp_path, random):
+    for k in range(6):
+        save_nifti(tmp_path / "in" / f"{k}.nii", tissue(random, 1 + k / 6, (8, 16, 16)), ras((3, 1, 1)))
+    labels = label_table(tmp_path, "file,y", [f"{k}.nii,{k}" for k in range(6)])
+    trained = library.train(
+        library.Images(tmp_path / "in", labels=labels, targets=["y"]), tmp_path / "m.gputex"
+    )
+    assert trained[1] == 6

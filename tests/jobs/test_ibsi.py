@@ -83,3 +83,27 @@ def test_a_flat_tile_gets_a_note_and_no_prediction(tmp_path, random):
             == "the region is too small or too uniform, within the range that is kept, for ibsi_cm_corr"
         )
     assert pd.read_csv(tmp_path / "p.csv").prediction[0] == "coarse"
+
+
+def test_a_file_with_too_many_levels_fails_alone(tmp_path, random):
+    for name in "abc":
+        volume = tissue(random)
+        volume[3, 4, 5] = 30_000 if name == "b" else 0
+        save_nifti(tmp_path / "in" / f"{name}.nii", volume)
+        save(tmp_path / "flat" / f"{name}.png", volume[3].astype(np.uint16))
+    for folder in ("in", "flat"):
+        options = ("--ibsi-bin-width", 10, "--ibsi-keep-range", "0,inf", "-o", tmp_path / "t.csv")
+        said = gputex("extract", tmp_path / folder, *options, status=1).stderr
+        assert "failed: b." in said and "more than 2000 levels" in said
+        assert pd.read_csv(tmp_path / "t.csv").file.str[0].tolist() == ["a", "c"]
+
+
+def test_options_that_a_table_contradicts_are_refused_even_if_they_are_the_defaults(tmp_path, random):
+    for k in range(6):
+        save_nifti(tmp_path / "in" / "ab"[k % 2] / f"{k}.nii", tissue(random, 1 + k % 2))
+    gputex("extract", tmp_path / "in", "--ibsi-levels", 16, "-o", table := tmp_path / "t.parquet")
+    for options in [("--features", "ibsi"), ("--ibsi-levels", 16)]:
+        gputex("evaluate", table, "--cv", 2, *options)
+    assert "but with levels 16" in gputex("evaluate", table, "--ibsi-levels", 32, status=2).stderr
+    both = ("--ibsi-levels", 32, "--ibsi-bin-width", 25, "--ibsi-keep-range", "0,900")
+    assert "give either" in gputex("evaluate", tmp_path / "in", *both, status=2).stderr

@@ -121,6 +121,9 @@ class AngleMeasure(AMTSettings, Family):
             "scale": [f"s{scale}" for scale in self.scales],
         }
 
+    def has_directions(self) -> bool:
+        return self.mode in (0, 2)
+
     def check_size(self, size: tuple[int, ...]) -> None:
         if fault := _size_fault(self, size):
             raise ValueError(fault)

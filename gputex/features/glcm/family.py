@@ -81,6 +81,9 @@ class GreyCooccurrence(GLCMSettings, Family):
         if (distance := max(self.distances)) >= min(size):
             raise ValueError(f"{sized(size)} is too small for the distance {distance}")
 
+    def has_directions(self) -> bool:
+        return True
+
     def overhead(self) -> int:
         return len(self.distances) * len(DIRECTIONS[self.ndim]) * self.levels**2 // 4
 

@@ -5,7 +5,7 @@ import numpy as np
 from gputex.backends.backend import Backend
 from gputex.backends.resident import resident
 from gputex.core.arrays import Array, Module, to_host
-from gputex.core.errors import InputError
+from gputex.core.errors import UnfitValuesError
 from gputex.core.messages import argument
 from gputex.features.common.sums import ordered_sum
 
@@ -20,9 +20,9 @@ _ORDER = np.array(list(PLACES.values()))
 def _check_values_are_levels(xp: Module, images: Array, kept: Array | None) -> None:
     values = images.astype(np.float64) if kept is None else xp.where(kept, images.astype(np.float64), 1.0)
     if bool(((values != xp.floor(values)) | (values < 1) | (values > MOST_LEVELS)).any()):
-        raise InputError(
-            f"without {argument('ibsi.levels')}, the values are the levels, and must be whole numbers from 1 to "
-            f"{MOST_LEVELS}; these run from {float(values.min()):g} to {float(values.max()):g}"
+        raise UnfitValuesError(
+            f"with no number for {argument('ibsi.levels')}, the values are the levels, and must be whole "
+            f"numbers from 1 to {MOST_LEVELS}; these run from {float(values.min()):g} to {float(values.max()):g}"
         )
 
 
@@ -39,7 +39,7 @@ def _levels(
     levels = primitives.framed_levels(backend, images, kept, ndim, 0, low, width)
     tops = to_host(levels.reshape(len(levels), -1).max(axis=1)).astype(np.int64)
     if tops.max() > MOST_LEVELS:
-        raise InputError(
+        raise UnfitValuesError(
             f"{argument('ibsi.bin_width', width)} makes more than {MOST_LEVELS} levels, since some values lie above "
             f"{low + width * MOST_LEVELS:g}; widen it, or give {argument('ibsi.keep_range')} a high end"
         )

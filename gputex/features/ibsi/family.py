@@ -11,9 +11,11 @@ from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.features.docstrings import documented
 from gputex.features.family import Family
+from gputex.features.octaves import each_octave
 from gputex.features.requests import compute_family
 
 from . import compute
+from .array_levels import kept_voxels
 from .names import PLACES
 from .settings import MOST_LEVELS, IBSISettings
 
@@ -120,6 +122,15 @@ class IBSI(IBSISettings, Family):
 
     def compute(self, backend: Backend, images: Array, mask: Array | None) -> Array:
         return compute.features(backend, images, mask, self)
+
+    def compute_octaves(self, backend: Backend, images: Array, mask: Array | None) -> list[Array]:
+        """Values are dropped at full size, so that they take no part in the coarser means."""
+        found = [self.compute(backend, images, mask)]
+        if self.octaves > 1:
+            kept = kept_voxels(backend.xp, images, mask, self.keep_range, self.outliers)
+            _, *coarse = each_octave(backend.xp, images, kept, self.octaves, self.order_only)
+            found += [self._changed(outliers=None).compute(backend, *own) for own in coarse]
+        return found
 
     def facts(self) -> dict[str, Any]:
         aggregation = self.aggregation if self.ndim == 3 else f"2d-{self.aggregation.rpartition('-')[2]}"

@@ -107,9 +107,14 @@ def _sources(
 def _check_axes(source: ImageSource, ndim: int | None) -> None:
     volume = argument("volume", True)
     if ndim == 3 and len(source.shape) == 2:
-        raise ImageError(
-            f"it holds flat pictures, but this job takes volumes; {volume} makes one of a TIFF stack"
+        advice = (
+            f"its {source.colours.layers} planes are stored as channels, so save them as slices"
+            if source.colours.layers > 1
+            else "a file of one slice is none"
+            if source.lattice
+            else f"a TIFF stack is one with {volume}"
         )
+        raise ImageError(f"it holds flat pictures, but this job takes volumes; {advice}")
     if ndim == 2 and len(source.shape) == 3:
         raise ImageError(
             f"it is a volume, but this job takes flat images; give {SLICES} to take its slices as pages, "

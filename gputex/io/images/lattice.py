@@ -50,6 +50,11 @@ class Lattice(NamedTuple):
     """From a voxel's centre (z, y, x, 1) to mm towards the patient's right, front and head, if that is known."""
 
     owner: Owner = Owner()
+    slice_numbers: tuple[int, ...] = ()
+    """Those that DICOM gives its slices, by which ImageJ stacks them."""
+
+    other_affine: Array | None = None
+    """A NIfTI file's qform, if that contradicts its sform. Programs differ in which they follow."""
 
     @property
     def geometry(self) -> Geometry:

@@ -3,6 +3,7 @@
 import gzip
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -13,11 +14,13 @@ from gputex.core.arrays import Array
 from gputex.core.batch import Box
 
 from .colours import Colours
-from .lattice import Lattice, in_millimetres, placed, spaced
+from .lattice import Lattice, placed, spaced
 from .source import ImageError, ImageSource, Stored
 from .stacking import medical_depth, rescaled
 
 _PIECE = 1 << 24
+_MILLIMETRES = {1: 1e3, 3: 1e-3}
+"""In the units that NIfTI numbers so."""
 
 
 def open_nifti(file: BinaryIO) -> tuple[Any, Any]:
@@ -34,14 +37,23 @@ def open_nifti(file: BinaryIO) -> tuple[Any, Any]:
 
 
 def _lattice(header: Any, shape: tuple[int, ...]) -> Lattice:
-    unit = in_millimetres(header.get_xyzt_units()[0]) or 1.0
+    unit = _MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1.0)
     if not (header["sform_code"] or header["qform_code"]):
         return spaced(shape, np.abs(header["pixdim"][3:0:-1].astype(float)) * unit)
+
+    def ours(form: Array) -> Array:
+        affine = form[:, [2, 1, 0, 3]] * [[unit], [unit], [unit], [1]]
+        if shape[0] == 1 and not affine[:3, 0].any():
+            affine[:3, 0] = np.cross(affine[:3, 2], affine[:3, 1])
+        return affine
+
     header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1
-    affine = header.get_best_affine()[:, [2, 1, 0, 3]] * [[unit], [unit], [unit], [1]]
-    if shape[0] == 1 and not affine[:3, 0].any():
-        affine[:3, 0] = np.cross(affine[:3, 2], affine[:3, 1])
-    return placed(shape, affine)
+    header["pixdim"][1:4] = np.abs(header["pixdim"][1:4])
+    best = ours(header.get_best_affine())
+    with suppress(ValueError):  # a quaternion that is no rotation
+        if header["qform_code"] and not np.allclose(qform := ours(header.get_qform()), best, atol=0.01):
+            return placed(shape, best)._replace(other_affine=placed(shape, qform).affine)
+    return placed(shape, best)
 
 
 def _read_into(stream: Any, at: int, out: Array) -> None:

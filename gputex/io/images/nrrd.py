@@ -1,6 +1,7 @@
 """NRRD files, with their voxels after the header or in a file that it names."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -25,11 +26,19 @@ _OF_SPACE = ("domain", "space", "???", "none")
 _OF_PAGES = (*_OF_SPACE, "time", "list")
 
 
+def _decoded(line: bytes) -> str:
+    """pynrrd would drop all but ASCII, and takes no space within a vector."""
+    text = line.decode(errors="replace")
+    if re.match(r"data ?file: *(LIST|\S*%\S* +-?\d+ +-?\d+)", text):
+        raise ImageError("its voxels lie in several files; save it as one")
+    return re.sub(r"(?<=[(,]) +| +(?=[,)])", "", text) if text.startswith("space ") else text
+
+
 def read_header(file: BinaryIO) -> dict[str, Any]:
     import nrrd
 
     try:
-        return dict(nrrd.read_header(file))
+        return dict(nrrd.read_header(map(_decoded, file)))
     except nrrd.NRRDError:  # its message would quote the line, which may hold a name
         raise ImageError("its NRRD header is damaged") from None
 

@@ -1,6 +1,7 @@
 """One picture or volume of an image file: what its header says, and the way to its stored values."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 from gputex.core.arrays import Array
+from gputex.core.axes import axes_of
 from gputex.core.batch import UNPLACED, Box, Geometry, ImageBatch
 from gputex.core.errors import InputError
 from gputex.core.messages import dimensions
@@ -67,14 +69,16 @@ def whole(decode: Callable[[], Array]) -> Decoder:
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def explained(*, quoting: bool = True) -> Iterator[None]:
     """Round a call of a decoder. Each has its own kinds of error for a bad file."""
     try:
         yield
     except (ImageError, MemoryError):
         raise
     except Exception as error:
-        raise ImageError(f"the file is damaged, truncated or of an unsupported kind ({error})") from error
+        cause = error if quoting else re.sub(r"""(?s)b?['"].*['"]""", "…", str(error))
+        message = f"the file is damaged, truncated or of an unsupported kind ({cause})"
+        raise ImageError(message) from (error if quoting else None)
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,9 @@ class ImageSource:
     in_volume: tuple[int, int] = (0, 0)
     """That volume's number in the file, and this slice's in the volume."""
 
+    slice_files: tuple[Path, ...] = ()
+    """In a DICOM series, the file of each of its slices."""
+
     def __post_init__(self) -> None:
         check_pixel_limit(self.stored_shape)
 
@@ -121,6 +128,11 @@ class ImageSource:
     def geometry(self) -> Geometry:
         found = self.georeference()
         return UNPLACED if found is None else geometry_of(found.transform)
+
+    @property
+    def axes(self) -> str | None:
+        """Of a volume with a place in the world."""
+        return axes_of(self.lattice().affine) if self.lattice else None
 
     @property
     def streams(self) -> bool:

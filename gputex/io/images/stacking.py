@@ -59,7 +59,10 @@ def as_volume(pages: Sequence[ImageSource], lattice: Lattice, number: int) -> Im
         raise ImageError("its pages differ in size or in colour, so they make no volume")
     depth = next((page.depth for page in pages if page.depth != EIGHT_BITS), EIGHT_BITS)
     volume = (first.files, lattice.shape, depth, first.colours, partial(_decode_pages, pages, lattice))
-    return ImageSource(*volume, labels=first.labels, lattice=lambda: lattice, in_volume=(number, 0))
+    files = tuple(file for page in pages for file in page.slice_files)
+    return ImageSource(
+        *volume, labels=first.labels, lattice=lambda: lattice, in_volume=(number, 0), slice_files=files
+    )
 
 
 def stack_of(pages: Sequence[ImageSource], spacing: Sequence[float | None], number: int) -> ImageSource:

@@ -2,8 +2,8 @@
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -15,11 +15,11 @@ import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from gputex.core.batch import Box
-from gputex.core.depths import EIGHT_BITS, depth_of
+from gputex.core.depths import EIGHT_BITS, MEDICAL, depth_of
 
 from .ome import own_description
 from .source import ORIENTATION_TAG, Decoder, ImageError, ImageSource, Stored, from_interleaved
-from .stacking import stack_of
+from .stacking import rescaled, stack_of
 from .tiff_labels import GDAL_METADATA, sample_labels
 from .tiff_layout import PictureLayout, Plane, layouts
 from .tiff_samples import has_windows
@@ -54,7 +54,29 @@ def sources(
         for layout in pictures:
             stacks[layout.stack].append(layout)
         for number, own in enumerate(stacks.values()):
-            yield stack_of([_source(path, layout, for_gdal) for layout in own], own[0].spacing(), number)
+            volume = stack_of([_source(path, layout, for_gdal) for layout in own], own[0].spacing(), number)
+            yield _calibrated(volume, tiff.imagej_metadata or {})
+
+
+def _calibrated(volume: ImageSource, described: Mapping[str, Any]) -> ImageSource:
+    """ImageJ stores signed and rescaled values as unsigned ones, with a straight line that leads back."""
+    if described.get("cf") != 0:
+        return volume
+
+    def decode(box: Box | None, channels: Sequence[int]) -> Stored:
+        stored = volume.decode(box, channels)
+        return stored._replace(
+            samples=rescaled(stored.samples, float(described["c1"]), float(described["c0"]))
+        )
+
+    return replace(volume, decode=decode, depth=MEDICAL)
+
+
+def is_from_imagej(path: Path) -> bool:
+    """Itself: tifffile writes its format too, always as version 1.11a."""
+    with suppress(tifffile.TiffFileError), tifffile.TiffFile(path) as tiff:
+        return str((tiff.imagej_metadata or {}).get("ImageJ", "1.11a")) != "1.11a"
+    return False
 
 
 def _check_complete(tiff: Any) -> None:

@@ -73,7 +73,7 @@ def series_spacing(series: Any) -> list[float | None]:
         sizes = [
             (pixels.get(f"PhysicalSize{axis}"), pixels.get(f"PhysicalSize{axis}Unit", "µm")) for axis in "ZYX"
         ]
-    elif series.kind == "imagej" and "Z" in series.axes:
+    elif series.kind == "imagej" and ("Z" in series.axes or "spacing" in series.parent.imagej_metadata):
         described, (across, down) = series.parent.imagej_metadata, series.keyframe.resolution
         unit = described.get("unit", "")
         sizes = [(described.get("spacing", 1), described.get("zunit", unit))]

@@ -21,13 +21,22 @@ def _spellings(cell: str) -> Iterator[str]:
             yield from (text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text))
 
 
+def _name_in(folder: Path, cell: str) -> str | None:
+    found = filter(os.path.exists, (folder / name for name in _spellings(cell)))
+    return next((Path(os.path.relpath(path, folder)).as_posix() for path in found), None)
+
+
 def image_named(files: DicomFiles, cell: str) -> str | None:
     """The name of a file in the folder. Any slice of a DICOM series, and its folder, stand for its first slice."""
-    for name in _spellings(cell):
-        if os.path.exists(path := files.folder / name):  # noqa: PTH110
-            own = Path(os.path.relpath(path, files.folder)).as_posix()
-            return files.first_slice(own) if path.is_file() else files.series_under(own)
-    return None
+    if (name := _name_in(files.folder, cell)) is None:
+        return None
+    return files.first_slice(name) if (files.folder / name).is_file() else files.series_under(name)
+
+
+def slice_named(files: DicomFiles, cell: str) -> str | None:
+    """Its own name, if it is a slice of a series."""
+    name = _name_in(files.folder, cell)
+    return name if name and (files.folder / name).is_file() and files.series_of(name) else None
 
 
 def known_as(known: Mapping[str, str], cell: str) -> str | None:

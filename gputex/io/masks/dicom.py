@@ -20,6 +20,9 @@ from .structures import Structure, joined, objects_on, wanted_among
 _CONTOUR_SLACK = 0.25
 """Of the distance between slices: how far a contour may lie from its slice. Planning systems round coarsely."""
 
+_ON_CENTRE = 0.02
+"""Of a voxel: a contour whose points all lie so near to centres was traced along them."""
+
 
 def _segments(path: Path, dataset: Any, image: Lattice, wanted: Sequence[str]) -> list[Structure]:
     names = {int(own.SegmentNumber): str(own.get("SegmentLabel", "")) for own in dataset.SegmentSequence}
@@ -39,6 +42,17 @@ def _segments(path: Path, dataset: Any, image: Lattice, wanted: Sequence[str]) -
     return [joined(number, name, parts[number]) for number, name in sorted(names.items()) if number]
 
 
+def _centres_between(starts: Array, ends: Array, shape: Array) -> Array:
+    """Those on an outline that was traced from pixel to pixel, as along the edge of a mask; none for any other."""
+    if (starts != np.rint(starts)).any() or (starts < 0).any() or (starts >= shape).any():
+        return np.empty((0, 2), int)
+    ways = (ends - starts).astype(int)
+    steps = np.maximum(np.gcd(*ways.T), 1)
+    edges = np.repeat(np.arange(len(starts)), steps)
+    taken = np.arange(len(edges)) - np.searchsorted(edges, edges)
+    return starts[edges].astype(int) + ways[edges] // steps[edges, None] * taken[:, None]
+
+
 def _filled(polygons: Sequence[Array], shape: Array) -> Array:
     """The pixels whose centres lie in an odd number of (row, column) polygons, so that holes stay holes."""
     starts, ends = np.concatenate(polygons), np.concatenate([np.roll(own, -1, axis=0) for own in polygons])
@@ -50,7 +64,10 @@ def _filled(polygons: Sequence[Array], shape: Array) -> Array:
     np.logical_xor.at(
         crossings, (rows, np.ceil((x + (rows - y) * dx / dy).clip(0, shape[1])).astype(int)), True
     )
-    return np.logical_xor.accumulate(crossings, axis=1)[:, :-1]
+    inside = np.logical_xor.accumulate(crossings, axis=1)[:, :-1]
+    on_outline = _centres_between(starts, ends, shape)
+    inside[*on_outline.T] = True
+    return inside
 
 
 def _contoured(name: str, contours: Sequence[Any], image: Lattice) -> list[tuple[Box, Array]]:
@@ -69,7 +86,8 @@ def _contoured(name: str, contours: Sequence[Any], image: Lattice) -> list[tuple
             raise ImageError(f"its structure {name} misses its image, or reaches beyond its slices")
         if np.abs(points[:, axis] - number).max() > _CONTOUR_SLACK:
             raise ImageError(f"the contours of its structure {name} do not lie on the slices of its image")
-        by_slice[number].append(np.delete(points, axis, axis=1))
+        is_traced = np.abs((flat := np.delete(points, axis, axis=1)) - np.rint(flat)).max() < _ON_CENTRE
+        by_slice[number].append(np.rint(flat) if is_traced else flat)
     plane, parts = np.delete(image.shape, axis), []
     corners = np.concatenate([own for polygons in by_slice.values() for own in polygons])
     if (corners.max(axis=0) < -0.5).any() or (corners.min(axis=0) > plane - 0.5).any():

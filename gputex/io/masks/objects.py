@@ -95,13 +95,14 @@ def _paint_of_large(path: Path, page: int, version: Stamp) -> _Paint:
     return _Paint(bool(in_colour), transparent, black, other)
 
 
-def whole_numbers(values: Array) -> Array:
+def whole_numbers(values: Array, slack: float = 0) -> Array:
     values = np.nan_to_num(values, nan=0)
-    if (values != np.rint(values)).any() or np.abs(values).max() > np.float64(2**53):
+    rounded = np.rint(values)
+    if np.abs(values - rounded).max() > slack or np.abs(values).max() > np.float64(2**53):
         raise ImageError(
             "it holds other values than whole numbers, as a soft edge or probabilities do; threshold it"
         )
-    return values.astype(np.int64)
+    return rounded.astype(np.int64)
 
 
 def _packed(planes: Array) -> Array:

@@ -35,6 +35,9 @@ class MaskChoice(NamedTuple):
     listed: tuple[int, ...] = ()
     """If a label table names the candidates, they all count, and each has this `Place.mask`."""
 
+    of_slices: tuple[str, ...] = ()
+    """If each candidate is that of one slice of a DICOM series, the name of that slice's file."""
+
     def each(self) -> dict[int, "MaskChoice"]:
         """A choice for each mask that counts, by its `Place.mask`."""
         pairs = zip(self.listed, self.candidates, strict=False)

@@ -1,5 +1,6 @@
 """Reading a mask page by page beside its image."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -13,14 +14,14 @@ import numpy as np
 from gputex.core.arrays import Array
 from gputex.core.batch import Box, ImageBatch
 from gputex.core.messages import argument, dimensions, marked, some, warn
-from gputex.io.images.formats import count_pages, open_sources
+from gputex.io.images.formats import count_pages, first_and_all, open_sources
 from gputex.io.images.lattice import Lattice
 from gputex.io.images.source import ImageError, ImageSource, Picture
 from gputex.io.names import plain
 
 from .objects import as_objects
 from .pairing import MaskChoice
-from .structures import Structure, as_labels
+from .structures import Structure, as_labels, objects_on
 from .volumes import has_place_in_world, is_dicom_mask, read_structures, volumes_in
 
 ORIENTATIONS_OF_MASKS = ("upright", "stored")
@@ -115,6 +116,7 @@ class PlacedMask:
 
     def __init__(self, choice: MaskChoice, image: ImageSource) -> None:
         self.path, self._wanted = choice.the_mask(), choice.structures
+        self._orientation = choice.orientation
         self._pages_each = 1 if len(image.shape) == 3 else _lattice(image).shape[0]
         with _naming(self.path):
             self._volumes = volumes_in(self.path, _lattice(image).shape[0])
@@ -131,7 +133,10 @@ class PlacedMask:
         key = number, np.append(lattice.shape, () if lattice.affine is None else lattice.affine).tobytes()
         if self._latest is None or self._latest[0] != key:
             with _naming(self.path):
-                self._latest = key, read_structures(self.path, number, lattice, self._wanted)
+                self._latest = (
+                    key,
+                    read_structures(self.path, number, lattice, self._wanted, self._orientation),
+                )
         return self._latest[1]
 
     def lacking(self, image: ImageSource) -> set[str]:
@@ -157,8 +162,50 @@ class PlacedMask:
         return lambda box: labels[box or whole]
 
 
+class SliceMasks(PlacedMask):
+    """Flat masks, each of one slice of a DICOM series. A slice without one is empty."""
+
+    def __init__(self, choice: MaskChoice) -> None:
+        self._wanted, self._volumes, self.skips_empty_pages = choice.structures, 1, True
+        self._masks: dict[str, MaskChoice] = defaultdict(lambda: MaskChoice(()))
+        for name, mask in zip(choice.of_slices, choice.candidates, strict=True):
+            self._masks[name] = MaskChoice((*self._masks[name].candidates, mask))
+        self._of_latest: tuple[tuple[Path, ...], list[Structure]] = (), []
+
+    def _plane(self, file: Path, shape: tuple[int, ...]) -> Array:
+        if file.name not in self._masks:
+            return np.zeros(shape, np.uint8)
+        with _naming(path := self._masks[file.name].the_mask()), open_sources(path) as sources:
+            plane = as_objects(first_and_all(sources)[0]).read().planes
+            if plane.shape != shape or next(sources, None):
+                raise ImageError(
+                    f"it is named after a slice, but is not one picture of {dimensions(shape)} pixels"
+                )
+        return plane
+
+    def structures_for(self, image: ImageSource) -> list[Structure]:
+        if self._of_latest[0] != image.slice_files:
+            values = np.stack([self._plane(file, image.shape[-2:]) for file in image.slice_files])
+            found = objects_on(lattice := Lattice(values.shape), values, lattice)
+            self._of_latest = image.slice_files, [Structure(k, "", box, inside) for k, box, inside in found]
+        return [own for own in self._of_latest[1] if not self._wanted or str(own.number) in self._wanted]
+
+    def reader_for(self, image: ImageSource) -> ObjectReader:
+        if len(image.shape) == 3:
+            return super().reader_for(image)
+        labels = as_labels(
+            self.structures_for(image), tuple(slice(0, length) for length in (1, *image.shape))
+        )[0]
+        return lambda box: labels[box or ()]
+
+
 def _lattice(image: ImageSource) -> Lattice:
-    return image.lattice() if image.lattice else Lattice((1, *image.shape))
+    try:
+        return image.lattice() if image.lattice else Lattice((1, *image.shape))
+    except ImageError as error:  # its advice is to take the slices as pages, as this job does
+        raise ImageError(
+            f"{marked(error).partition(';')[0]}; such a series takes only flat masks that are named after its slices"
+        ) from None
 
 
 Mask: TypeAlias = MaskPages | PlacedMask
@@ -173,6 +220,9 @@ def open_mask(
     """For the pages of an image from number ``first`` on, which is ``image``."""
     if choice is None:
         yield None
+        return
+    if choice.of_slices:
+        yield SliceMasks(choice)
         return
     with _naming(path := choice.the_mask()):
         is_placed = (

@@ -1,6 +1,7 @@
 """The objects of a mask on the voxels of its image, matched in world coordinates."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import product
 from typing import NamedTuple
 
@@ -19,6 +20,9 @@ from .objects import whole_numbers
 
 SLACK = 0.1
 """Of a voxel: how far a mask's voxels may lie from the image's."""
+
+_SCALING_ERROR = 0.01
+"""How far a label may be from a whole number. nibabel scales floats to the integer type of a borrowed header."""
 
 NOWHERE = (slice(0, 1),) * 3, np.zeros((1, 1, 1), bool)
 """The box and the mask of an object without voxels."""
@@ -74,9 +78,33 @@ def _to_image(own: Lattice, image: Lattice) -> Array:
     return whole.astype(int)
 
 
+def _forms(lattice: Lattice) -> list[Lattice]:
+    return (
+        [lattice]
+        if lattice.other_affine is None
+        else [lattice, lattice._replace(affine=lattice.other_affine)]
+    )
+
+
+def _placement(own: Lattice, image: Lattice) -> Array:
+    """As `_to_image`. Where a file states two places, the one counts on which the mask has its image's very grid."""
+    forms, fits = (_forms(own), _forms(image)), []
+    for pair in zip(*forms, strict=True) if len(forms[0]) == len(forms[1]) else product(*forms):
+        with suppress(ImageError):
+            fits.append(to_image := _to_image(*pair))
+            ends = np.sort(to_image @ np.array([(0, 0, 0, 1), (*np.subtract(own.shape, 1), 1)]).T)
+            if not ends[:, 0].any() and np.array_equal(ends[:, 1] + 1, image.shape):
+                return to_image
+    if fits[1:] and not np.array_equal(*fits):
+        raise ImageError(
+            "it fits its image in two places, since a NIfTI file's qform and sform differ; save that with only one"
+        )
+    return fits[0] if fits else _to_image(own, image)
+
+
 def objects_on(image: Lattice, values: Array, own: Lattice) -> Iterator[tuple[int, Box, Array]]:
     """Each non-zero value of a mask that may be flipped, permuted or cropped: its box in the image, and its voxels."""
-    to_image = _to_image(own, image)
+    to_image = _placement(own, image)
     axes = np.abs(to_image[:, :3]).argmax(axis=1)
     signs = to_image[range(3), axes]
     values = values.transpose(axes)[tuple(slice(None, None, sign) for sign in signs)]
@@ -85,7 +113,8 @@ def objects_on(image: Lattice, values: Array, own: Lattice) -> Iterator[tuple[in
     first = to_image[:, 3] - (signs < 0) * (np.array(values.shape) - 1) + [part.start for part in used]
     if (first < 0).any() or (first + lengths_of(used) > image.shape).any():
         raise ImageError("some of its objects lie outside its image")
-    labels = whole_numbers(values[used]) if values.dtype.kind == "f" else np.ascontiguousarray(values[used])
+    labels = np.ascontiguousarray(values[used])
+    labels = whole_numbers(labels, _SCALING_ERROR) if labels.dtype.kind == "f" else labels
     for value, box in find_objects(labels):
         yield value, _moved(box, first.tolist()), labels[box] == value
 

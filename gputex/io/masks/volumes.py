@@ -14,7 +14,8 @@ from gputex.io.images.dicom.headers import read_header
 from gputex.io.images.formats import count_pages, open_sources
 from gputex.io.images.lattice import Lattice
 from gputex.io.images.source import Assembly, ImageError, ImageSource, explained
-from gputex.io.images.suffixes import NIFTI, NRRD, is_dicom_file, suffix_of
+from gputex.io.images.suffixes import DICOM, NIFTI, NRRD, READABLE, is_dicom_file, suffix_of
+from gputex.io.images.tiff import is_from_imagej
 from gputex.io.stamps import unchanged
 
 from . import dicom
@@ -28,6 +29,20 @@ def is_dicom_mask(path: Path) -> bool:
 
 def has_place_in_world(path: Path) -> bool:
     return suffix_of(path.name) in (*NIFTI, *NRRD) or is_dicom_mask(path)
+
+
+def may_be_flat(name: str) -> bool:
+    """By its suffix."""
+    return suffix_of(name) in READABLE and suffix_of(name) not in (*NIFTI, *NRRD, *DICOM)
+
+
+def is_one_picture(path: Path) -> bool:
+    """A damaged file may be, and will fail with its cause."""
+    if not may_be_flat(path.name):
+        return False
+    with suppress(ImageError, OSError), open_sources(path) as sources:
+        return len(list(islice(sources, 2))) == 1
+    return True
 
 
 def slicer_segments(path: Path) -> dict[tuple[int, int], str]:
@@ -58,11 +73,18 @@ def _values(source: ImageSource) -> tuple[Array, Lattice]:
     return source.read().planes.reshape(lattice.shape), lattice
 
 
-def _stacked(pages: Iterable[tuple[int, ImageSource]], image: Lattice) -> tuple[Array, Lattice]:
-    """From flat pictures and their numbers. A single one serves every slice."""
+def _stacked(
+    pages: Iterable[tuple[int, ImageSource]], image: Lattice, by_number: bool
+) -> tuple[Array, Lattice]:
+    """From flat pictures and their numbers. A single one serves every slice.
+
+    With ``by_number`` they follow the numbers of a series' slices, and not their positions.
+    """
     planes = [as_objects(page, number).read().planes for number, page in pages]
     if len({plane.shape for plane in planes}) > 1:
         raise ImageError("its pages differ in size")
+    if by_number and len(planes) == len(image.slice_numbers):
+        planes = [planes[k] for k in np.argsort(np.argsort(image.slice_numbers, kind="stable"))]
     values = np.broadcast_to(np.stack(planes), (image.shape[0], *planes[0].shape))
     return values, Lattice(values.shape)
 
@@ -79,10 +101,12 @@ def volumes_in(path: Path, depth: int) -> int:
     return pages // depth
 
 
-def read_structures(path: Path, number: int, image: Lattice, wanted: Sequence[str]) -> list[Structure]:
+def read_structures(
+    path: Path, number: int, image: Lattice, wanted: Sequence[str], orientation: str | None = None
+) -> list[Structure]:
     """Those of one of the mask's volumes, in order."""
     if is_dicom_mask(path):
-        with unchanged(path), explained():
+        with unchanged(path), explained(quoting=False):
             return dicom.read_structures(path, image, wanted)
     segments = slicer_segments(path)
     with open_sources(path, assembly=Assembly(ndim=None)) as sources:
@@ -92,7 +116,8 @@ def read_structures(path: Path, number: int, image: Lattice, wanted: Sequence[st
             layers = [list(objects_on(image, *_values(next(islice(sources, number, None)))))]
         else:
             pages = islice(enumerate(sources), number * image.shape[0], (number + 1) * image.shape[0])
-            layers = [list(objects_on(image, *_stacked(pages, image)))]
+            by_number = orientation == "stored" if orientation else is_from_imagej(path)
+            layers = [list(objects_on(image, *_stacked(pages, image, by_number)))]
     found = {(layer, value): (box, inside) for layer, own in enumerate(layers) for value, box, inside in own}
     # The values of several layers repeat, so their segments are numbered in the file's order.
     numbers = {place: k + 1 if len(layers) > 1 else place[1] for k, place in enumerate(segments | found)}

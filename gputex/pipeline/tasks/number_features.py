@@ -37,9 +37,8 @@ def shortest_side(listing: Listing, workers: Workers) -> int:
     sides = [
         min(page.shape) for page in Sources(listing.folder, divide(listing, None), None, workers).headers()
     ]
+    if listing.ndim == 3:
+        # Resampling changes the sides, so one octave must do; and few objects hold ordinal features.
+        return min([*sides, Ordinal().smallest_side - listing.has_regions])
     side = min((side for side in sides if side >= _SPECTRUM.smallest_side), default=_OBJECT_SIDE)
-    if (
-        listing.ndim == 3
-    ):  # resampling changes the sides, so one octave must do; and few objects hold ordinal features
-        return min(side, Ordinal().smallest_side - listing.has_regions)
     return min(side, _OBJECT_SIDE) if listing.has_regions else side

@@ -129,3 +129,19 @@ def test_maps_regions_and_models_take_it(random):
 def test_refusals_name_their_cause(settings, message):
     with pytest.raises(ValueError, match=message):
         ibsi_features(np.eye(5), **settings)
+
+
+@pytest.mark.parametrize("dropping", [{"keep_range": (-5, 5)}, {"outliers": 3}])
+def test_dropped_values_take_no_part_in_the_octaves(random, backend, dropping):
+    volume, bright = random.uniform(-1, 1, (1, 12, 12, 12)), random.random((1, 12, 12, 12)) < 0.03
+    volume[bright] = 20
+    found = IBSIFeatures(octaves=2, ndim=3, backend=backend, **dropping).transform(volume)
+    masked = IBSIFeatures(octaves=2, ndim=3, backend=backend).transform(np.ma.array(volume, mask=bright))
+    assert_array_equal(found[:, 95:], masked[:, 95:])
+
+
+def test_nan_in_a_mask_is_outside(random):
+    image, inside = random.normal(size=(9, 9)), random.random((9, 9)) < 0.7
+    assert_array_equal(
+        ibsi_features(image, mask=np.where(inside, -0.5, np.nan)), ibsi_features(image, mask=inside)
+    )

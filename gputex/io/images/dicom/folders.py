@@ -3,7 +3,10 @@
 import os
 import posixpath
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import pairwise, starmap
 from pathlib import Path
 
 from gputex.core.errors import InputError
@@ -11,7 +14,7 @@ from gputex.io.images.source import ImageError
 from gputex.io.images.suffixes import is_dicom_file
 
 from .headers import Header, read_header
-from .series import find_series
+from .series import Stack, are_parts, fill_space, find_series
 
 
 def _pattern(name: str) -> str:
@@ -58,6 +61,23 @@ class DicomFiles:
                 f"{self.folder / directory} holds {len(found)} DICOM series or images; name a slice of one"
             )
         return next(iter(found), None)
+
+    def parted(self, names: Iterable[str]) -> list[list[str]]:
+        """The volumes among these that seem parts of one, as when a disc's folders hold only so many files."""
+        by_series = defaultdict(list)
+        for name in names:
+            if (header := self.header(name)) and header.series and header.frames:
+                by_series[header.series, header.patient].append(name)
+        several = (own for own in by_series.values() if own[1:])
+        return [
+            own
+            for own in several
+            if any(starmap(are_parts, pairwise(filter(fill_space, map(self._frames, own)))))
+        ]
+
+    def _frames(self, name: str) -> Stack:
+        headers = filter(None, map(self.header, self.series_of(name) or [name]))
+        return [frame for header in headers for frame in header.frames]
 
     def _name(self, path: Path) -> str:
         name = Path(os.path.relpath(path, self.folder)).as_posix()

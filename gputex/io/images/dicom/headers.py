@@ -1,8 +1,11 @@
 """What a DICOM header says about its pictures.
 
-Identifiers are taken as raw bytes, and only ever compared: converting a faulty one would quote it in a warning.
+Identifiers are taken as raw bytes, and only ever compared. No message may quote a value: with a wrong length, any
+element runs on into the patient's name.
 """
 
+import re
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -41,6 +44,9 @@ class Frame(NamedTuple):
     order: int
     """Its instance's number, or its own in a file of several."""
 
+    clock: str
+    """The time of day of its acquisition, for time points that nothing else tells apart."""
+
 
 class Header(NamedTuple):
     path: Path
@@ -72,12 +78,15 @@ class Header(NamedTuple):
 def read_dataset(path: Path, *, pixels: bool) -> Any:
     import pydicom
 
+    warnings.filterwarnings("ignore", module=r"pydicom\.(valuerep|charset)")  # these quote faulty values
     dataset = pydicom.dcmread(path, force=True, stop_before_pixels=not pixels)
     if not dataset.file_meta.get("TransferSyntaxUID"):  # old files begin with their first group
         implicit, little = dataset.original_encoding
         dataset.file_meta.TransferSyntaxUID = "1.2.840.10008.1.2" + (
             "" if implicit else ".1" if little else ".2"
         )
+    if not re.fullmatch(r"[\d.]{1,64}", str(dataset.file_meta.TransferSyntaxUID)):
+        raise ImageError("its DICOM header is damaged")
     return dataset
 
 
@@ -163,6 +172,7 @@ def _frame(path: Path, dataset: Any, number: int, alone: bool) -> Frame:
             or 0
         ),
         int(dataset.get("InstanceNumber") or 0) if alone else number,
+        str(values.get("", "AcquisitionTime", "")),
     )
 
 
@@ -200,7 +210,7 @@ def _is_meant_to_hold_pictures(dataset: Any) -> bool:
 
 
 def read_header(path: Path) -> Header:
-    with explained():
+    with explained(quoting=False):
         dataset = read_dataset(path, pixels=False)
         world = _raw(dataset, "FrameOfReferenceUID")
         if "StructureSetROISequence" in dataset or "SegmentSequence" in dataset:

@@ -6,6 +6,7 @@ import imagecodecs
 import numpy as np
 
 from gputex.core.arrays import Array, in_native_order
+from gputex.core.blocks import ceil_div
 from gputex.io.images.source import ImageError
 from gputex.io.images.stacking import rescaled
 
@@ -48,6 +49,14 @@ def _as_declared(samples: Array, dataset: Any) -> Array:
     return samples.astype(f"{'i' if is_signed else 'u'}{size}") << unused >> unused
 
 
+def _bits(dataset: Any, number: int) -> Array:
+    """Frames follow each other without padding, so one may start within a byte. pydicom 3.0 then reads too few."""
+    size = dataset.Rows * dataset.Columns
+    start, skipped = divmod(number * size, 8)
+    packed = np.frombuffer(dataset.PixelData, np.uint8, ceil_div(skipped + size, 8), start)
+    return np.unpackbits(packed, bitorder="little")[skipped:][:size].reshape(dataset.Rows, dataset.Columns)
+
+
 def stored_frame(dataset: Any, number: int) -> Array:
     """(rows, columns), or (rows, columns, 3) in RGB."""
     from pydicom.encaps import get_frame
@@ -56,6 +65,8 @@ def stored_frame(dataset: Any, number: int) -> Array:
     if not any(name in dataset for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
         raise ImageError("the DICOM file is truncated, or was saved without its pixels")
     syntax = dataset.file_meta.TransferSyntaxUID
+    if dataset.BitsAllocated == 1 and not syntax.is_encapsulated:
+        return _bits(dataset, number)
     if not syntax.startswith(_COMPRESSED):
         return in_native_order(pixel_array(dataset, index=number))
     if (code := syntax.removeprefix(_COMPRESSED)) not in (

@@ -24,6 +24,9 @@ _SLACK = 0.1
 _TURN = 0.01
 """How far the direction cosines of parallel slices may differ."""
 
+_OFF_ROUND = 0.381966
+"""Keeps the borders between places away from round numbers, which files may store a little high or low."""
+
 _KIND_MARKS = 2
 """So many of a frame's marks say what it shows: its echo and its kind of image."""
 
@@ -32,7 +35,7 @@ def _where(frame: Frame) -> Hashable:
     if frame.position is None or frame.orientation is None:
         return None
     step = _SLACK * (1 if frame.spacing is None else frame.spacing.min() or 1)
-    return *np.rint(frame.position / step).tolist(), *frame.orientation.round(2).ravel().tolist()
+    return (*np.floor(np.append(frame.position / step, frame.orientation / _TURN) + _OFF_ROUND).tolist(),)
 
 
 def fill_space(frames: Sequence[Frame]) -> bool:
@@ -66,12 +69,15 @@ def _volumes(frames: Stack) -> list[Stack]:
 
 def _time_points(frames: Stack) -> list[Stack]:
     """As the files number them; or else, if all places recur equally often, in the order of the instances."""
-    frames = sorted(frames, key=lambda frame: (frame.time, frame.order))
+    frames = sorted(frames, key=lambda frame: (frame.time, frame.order, frame.clock))
     if len(timed := _told_apart(frames, lambda frame: frame.time)) > 1:
         return timed
     by_place = _grouped(frames, _where)
     if (
-        len({len(group) for group in by_place} | {len({own.order for own in group}) for group in by_place})
+        len(
+            {len(group) for group in by_place}
+            | {len({(own.order, own.clock) for own in group}) for group in by_place}
+        )
         > 1
     ):
         return [frames]
@@ -103,14 +109,20 @@ def without_copies(headers: Iterable[Header]) -> list[Header]:
     return list(kept.values())
 
 
+def _are_parallel(first: Frame, second: Frame) -> bool:
+    if first.orientation is None or second.orientation is None:
+        return False
+    return bool(np.abs(first.orientation - second.orientation).max() <= _TURN)
+
+
 def _is_misfit(picture: Header, first: Header, places: set[Hashable]) -> bool:
     """A slice of the series that has lost its position, or has another size. At an end it would leave no gap."""
     own, other = picture.frames[0], first.frames[0]
     if own.marks[:_KIND_MARKS] != other.marks[:_KIND_MARKS]:
         return False
-    if own.orientation is None or other.orientation is None:
+    if own.position is None:
         return picture.shape == first.shape
-    return bool(np.abs(own.orientation - other.orientation).max() <= _TURN) and _where(own) not in places
+    return _are_parallel(own, other) and _where(own) not in places
 
 
 def find_series(headers: Iterable[Header]) -> list[list[Path]]:
@@ -140,6 +152,15 @@ def find_series(headers: Iterable[Header]) -> list[list[Path]]:
             ]
             found.append([first.path, *others, *misfits])
     return found
+
+
+def are_parts(first: Stack, second: Stack) -> bool:
+    """Of one volume: whether these two of a series show the same kind of thing, at other places."""
+    if first[0].marks[:_KIND_MARKS] != second[0].marks[:_KIND_MARKS] or not _are_parallel(
+        first[0], second[0]
+    ):
+        return False
+    return set(map(_where, first)).isdisjoint(map(_where, second))
 
 
 def _check_alike(stack: Stack) -> None:

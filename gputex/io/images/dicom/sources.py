@@ -32,7 +32,8 @@ def _slice_header(path: Path) -> Header:
 
 
 def _lattice(stack: Stack, first: Header) -> Lattice:
-    return lattice_of(stack, first.shape)._replace(owner=Owner(first.patient, first.series, first.world))
+    owner, numbers = Owner(first.patient, first.series, first.world), tuple(frame.order for frame in stack)
+    return lattice_of(stack, first.shape)._replace(owner=owner, slice_numbers=numbers)
 
 
 def _stacks(frames: Stack, assembly: Assembly) -> list[Stack]:
@@ -56,7 +57,7 @@ def sources(path: Path, assembly: Assembly) -> Iterator[ImageSource]:
 
     def decode(frame: Frame, _: Box | None, channels: Sequence[int]) -> Stored:
         try:
-            with explained():
+            with explained(quoting=False):
                 values, valid = frame_values(dataset_of(frame.file), frame.number)
         except ImageError as error:
             which = f"its slice {frame.file.name}: " if assembly.series else ""
@@ -68,7 +69,9 @@ def sources(path: Path, assembly: Assembly) -> Iterator[ImageSource]:
         for k, frame in enumerate(stack):
             own = headers[frame.file]
             picture = ((path,), own.shape, own.depth, own.colours, partial(decode, frame))
-            pages.append(ImageSource(*picture, lattice=lattice, in_volume=(number, k)))
+            pages.append(
+                ImageSource(*picture, lattice=lattice, in_volume=(number, k), slice_files=(frame.file,))
+            )
         yield from (
             pages if assembly.mode == "slices" or len(pages) == 1 else [as_volume(pages, lattice(), number)]
         )
