@@ -111,7 +111,11 @@ def assemble(
     for name in names:
         if suffix_of(name) == ".nhdr" and (data := nrrd.data_file(files.folder / name)):
             series[name] = (name, os.path.relpath(data, files.folder))
-    patients = {name: header.patient for name in names if (header := files.header(name)) and header.patient}
+    # Without an ID, the slices that stand alone still belong together.
+    patients: dict[str, object] = {
+        name: (files.folder / files.first_slice(name)).absolute() for name in alone
+    }
+    patients |= {name: header.patient for name in names if (header := files.header(name)) and header.patient}
     ndim = 3 if mode == "volume" else ndim or 2
     if ndim == 3 and (parted := files.parted(names)):
         warn(

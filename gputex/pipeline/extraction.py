@@ -103,11 +103,14 @@ class Extraction:
         return Rows.joined(list(self.stream(checkpoint, variant)))
 
     def samples(self, file: str, part: Part) -> Iterator[Sample]:
-        """Read again, here and now."""
+        """Read again, here and now; and not turned, so that they lie as their places say."""
+        plan = replace(
+            self.plan, resampling=self.plan.resampling and replace(self.plan.resampling, axes=None)
+        )
         mask = None if self.listing.masks is None else self.listing.masks[file]
         return chain.from_iterable(
             group.each()
-            for group in Cutter(self.listing.folder, self.plan).samples(
+            for group in Cutter(self.listing.folder, plan).samples(
                 file, mask, self.listing.boxes_of(file), part, self.listing.assembly_of(file)
             )
         )

@@ -19,6 +19,8 @@ from gputex.io.images.side_cars import files_of, has_side_cars
 from gputex.io.images.source import Assembly
 from gputex.io.images.suffixes import FORMATS
 from gputex.io.labels.entries import Entry, Labels, Lookup, Need, read_labels
+from gputex.io.labels.files import slice_finder, stored_slice_finder
+from gputex.io.labels.slices import Slices
 from gputex.io.maps.writers import is_own_output
 from gputex.io.masks.names import folder_of
 from gputex.io.masks.pairing import MaskChoice
@@ -116,9 +118,9 @@ def list_images(
     files = DicomFiles(path if path.is_dir() else find_images(path).folder)
     wishes, masks = no_choice(images), find_masks(images, files)
     if images.labels is not None:
-        listing = _from_table(
-            images, Lookup.among(files, Path(images.labels), masks, bool(images.slices)), classes
-        )
+        slices = Slices(slice_finder(files), not (images.volume or ndim == 3), bool(images.slices))
+        lookup = Lookup.among(files, Path(images.labels), masks)._replace(slices=slices)
+        listing = _from_table(images, lookup, classes)
     else:
         _check_no_columns(images)
         found = _search(images, files, masks, images.volume or ndim == 3)
@@ -177,7 +179,10 @@ def list_labelled(images: Images | PathLike, recipe: Recipe, ndim: int | None = 
     if images.labels is not None:
         with_masks, with_structures = bool(stored.rows.places["mask"].any()), bool(stored.rows.structures)
         lookup = Lookup.in_stored(path, stored.assemblies.aliases(names), with_masks, with_structures)
-        listing = _from_table(images, lookup, "needed")
+        slices = Slices(
+            stored_slice_finder(stored.assemblies.series.values()), are_pages=stored.assemblies.ndim == 2
+        )
+        listing = _from_table(images, lookup._replace(slices=slices), "needed")
     else:
         _check_no_columns(images)
         listing = _by_names(images, Listing(path, names), stored.plan.tile, "needed")

@@ -10,16 +10,16 @@ from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.io.folders import Found, find_images
 from gputex.io.images.dicom.folders import DicomFiles
-from gputex.io.images.suffixes import DICOM, names_an_image, suffix_of
-from gputex.io.masks.names import bare, folder_of
+from gputex.io.images.suffixes import names_an_image
+from gputex.io.masks.names import folder_of
 from gputex.io.masks.pairing import MaskChoice, as_choices, masks_by_stem
 from gputex.io.masks.reading import ORIENTATIONS_OF_MASKS
 from gputex.io.masks.recognising import masks_beside, volume_masks_by_name
-from gputex.io.masks.volumes import is_one_picture, may_be_flat
 
 from .assemblies import Assemblies
 from .cases import is_of_another_case, is_series, masks_by_case
 from .settings import Images
+from .slice_masks import masks_of_files, masks_of_slices
 
 
 def no_choice(images: Images) -> MaskChoice:
@@ -68,26 +68,6 @@ def _by_reference(
     return {image: by_identifier[own.series] or by_identifier[own.world] for image, own in headers.items()}
 
 
-def _by_slice(
-    folder: Path, masks: Sequence[str], names: Sequence[str], assemblies: Assemblies, common: MaskChoice
-) -> dict[str, MaskChoice]:
-    """For the series whose slices have flat masks of their own."""
-    if not (flat := list(filter(may_be_flat, masks))):
-        return {}
-    series = {name: assemblies.series[name] for name in names if is_series(name, assemblies)}
-    # What follows the last dot of a file that is named by its identifier is no suffix.
-    keys = {
-        file: file if suffix_of(file) in DICOM else f"{file}.dcm" for own in series.values() for file in own
-    }
-    found, choices = masks_by_stem(flat, list(keys.values())), {}
-    for name, own in series.items():
-        pairs = [(bare(file), folder / mask) for file in own for mask in found[keys[file]]]
-        if pairs[1:] or (pairs and is_one_picture(pairs[0][1])):
-            slices, paths = zip(*pairs, strict=True)
-            choices[name] = common._replace(candidates=paths, of_slices=slices)
-    return choices
-
-
 def paired_masks(
     images: Images, found: Found, files: DicomFiles, names: Sequence[str], assemblies: Assemblies
 ) -> dict[str, MaskChoice]:
@@ -103,7 +83,8 @@ def paired_masks(
             f"{argument('masks')} takes a folder where there are several images, and {images.masks} is none"
         )
     mask_files = files if inside == "." else DicomFiles(folder)
-    by_slice = _by_slice(folder, masks, names, assemblies, common)
+    series = {name: assemblies.series[name] for name in names if is_series(name, assemblies)}
+    by_slice = masks_of_slices(folder, masks, files, series)
     is_only_pair = (
         len(names) == len(masks) == 1
         and not by_slice
@@ -115,9 +96,9 @@ def paired_masks(
     ):
         return {names[0]: common._replace(candidates=(folder / masks[0],))}
     # The name of a series' first slice is mostly just a number, so only its whole path counts.
-    series = {name for name in names if is_series(name, assemblies)}
     chosen = masks_by_stem(masks, [name for name in names if name not in series])
-    chosen |= masks_by_stem(masks, sorted(series), at_top=False)
+    unpaired = [name for name, own in chosen.items() if not own and files.header(name)]
+    chosen |= masks_of_files(masks, unpaired) | masks_by_stem(masks, sorted(series), at_top=False)
     for name, referring in (referred := _by_reference(files, names, mask_files, masks)).items():
         if referring and (name in series or not chosen[name]):
             chosen[name] = referring
@@ -126,7 +107,13 @@ def paired_masks(
     return {
         name: common._replace(candidates=own.candidates, nearest=own.nearest)
         for name, own in as_choices(folder, masks, chosen).items()
-    } | {name: own for name, own in by_slice.items() if not referred.get(name)}
+    } | {
+        name: common._replace(
+            candidates=tuple(folder / mask for _, mask in own), of_slices=tuple(file for file, _ in own)
+        )
+        for name, own in by_slice.items()
+        if not referred.get(name)
+    }
 
 
 def listed_masks(images: Images, by_file: Mapping[str, Mapping[int, Path]]) -> dict[str, MaskChoice]:

@@ -14,7 +14,14 @@ from gputex.io.images.formats import count_pages, open_sources
 from gputex.io.images.grey import as_grey
 from gputex.io.images.source import Assembly, ImageError, Picture
 from gputex.io.masks.pairing import MaskChoice
-from gputex.io.masks.reading import Mask, ObjectReader, PlacedMask, open_mask, warn_of_turned, warn_of_unseen
+from gputex.io.masks.reading import (
+    Mask,
+    ObjectReader,
+    StructureMask,
+    open_mask,
+    warn_of_turned,
+    warn_of_unseen,
+)
 
 from .listing import Listing
 from .settings import Recipe, Resources
@@ -58,7 +65,7 @@ def objects_of(mask: Mask | None, picture: Picture, assembly: Assembly) -> Objec
     mask.check_page_count(partial(count_pages, path, assembly))
     objects = mask.reader_for(picture.source)
     warn_of_turned([path.name] if mask.fits_both_ways else [])
-    if isinstance(mask, PlacedMask):
+    if isinstance(mask, StructureMask):
         warn_of_unseen(mask.lacking(picture.source))
     return objects
 

@@ -24,7 +24,7 @@ from gputex.io.images.formats import count_pages, first_and_all, open_sources
 from gputex.io.images.grey import as_grey
 from gputex.io.images.source import Assembly, ImageSource, Picture
 from gputex.io.masks.pairing import MaskChoice
-from gputex.io.masks.reading import Mask, ObjectReader, PlacedMask, open_mask
+from gputex.io.masks.reading import Mask, ObjectReader, StructureMask, open_mask
 
 from .boxes import Boxes, check_box_fits
 from .digests import StripDigest, digest_of
@@ -110,7 +110,7 @@ class Cutter:
                     page = page.changed(partial(self._with_changed_grey, source.depth))
                 for k, (key, own) in enumerate(masks.items()):
                     read = partial(self._read, file, number, page, self.digesting and k == 0)
-                    if isinstance(own, PlacedMask):
+                    if isinstance(own, StructureMask):
                         names = {(file, key, one.number): one.name for one in own.structures_for(source)}
                         self.observed.structures |= {place: name for place, name in names.items() if name}
                     found: Iterator[Samples]
@@ -145,7 +145,7 @@ class Cutter:
     ) -> Iterator[Samples]:
         grid, tile = grid_for(page.source, resampling), self.plan.tile
         self._check_size(grid.shape, mask is not None)
-        if isinstance(mask, PlacedMask):
+        if isinstance(mask, StructureMask):
             volume = Resampled(read(None), grid)
             yield from starmap(
                 Samples, objects_of_volume(number, volume, mask.structures_for(page.source), tile)

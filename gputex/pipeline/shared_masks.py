@@ -16,12 +16,16 @@ _FEWEST_PATIENTS = 3
 
 
 def with_patients_by_mask(assemblies: Assemblies, masks: Mapping[str, MaskChoice]) -> Assemblies:
-    served = defaultdict(set)
+    served, known = defaultdict(set), assemblies.patients
     for name, choice in masks.items():
-        if name not in assemblies.patients and (choice.listed or len(choice.candidates) == 1):
-            for mask in choice.candidates:
-                served[os.path.normpath(mask)].add(name)
-    shared = {mask: sorted(names) for mask, names in sorted(served.items()) if len(names) > 1}
+        if choice.listed or len(choice.candidates) == 1:
+            for path in choice.candidates:
+                served[os.path.normpath(path)].add(name)
+    shared = {
+        mask: sorted(names)
+        for mask, names in sorted(served.items())
+        if len(names) > 1 and not names <= known.keys()
+    }
     templates = [mask for mask, names in shared.items() if len(names) * _FEWEST_PATIENTS >= len(masks)]
     if templates:
         inform(
@@ -32,12 +36,12 @@ def with_patients_by_mask(assemblies: Assemblies, masks: Mapping[str, MaskChoice
     if not pairs:
         return assemblies
     cases = connected(numbered(mask for mask, _ in pairs), numbered(name for _, name in pairs))
-    first_masks: dict[int, str] = {}
-    found = {
-        name: first_masks.setdefault(case, mask) for (mask, name), case in zip(pairs, cases, strict=True)
-    }
+    patients: dict[int, object] = {}
+    for (mask, name), case in sorted(zip(pairs, cases, strict=True), key=lambda own: own[0][1] not in known):
+        patients.setdefault(case, known.get(name, mask))
+    found = {name: patients[case] for (_, name), case in zip(pairs, cases, strict=True)}
     inform(
         f"Files that share a mask count as one patient's, such as {some(shared[pairs[0][0]], 3)}; "
         f"{argument('group')} replaces that."
     )
-    return replace(assemblies, patients={**assemblies.patients, **found})
+    return replace(assemblies, patients={**found, **known})

@@ -43,6 +43,7 @@ class Summary(NamedTuple):
     """Of a volume whose file gives it."""
 
     axes: str | None = None
+    """Of a volume with a place in the world."""
 
 
 @dataclass(frozen=True)

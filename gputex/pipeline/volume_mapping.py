@@ -21,7 +21,7 @@ from gputex.features.map_room import check_map
 from gputex.io.images.lattice import FROM_LPS
 from gputex.io.maps.layout import Layout
 from gputex.io.maps.volumes import write_volume_map
-from gputex.io.masks.reading import PlacedMask
+from gputex.io.masks.reading import StructureMask
 from gputex.io.masks.structures import Structure, as_labels
 from gputex.models.fitted import CONFIDENCE, Output
 from gputex.models.model import Model, Tally
@@ -93,7 +93,7 @@ class VolumeMapJob:
 
     @cached_property
     def _structures(self) -> list[Structure] | None:
-        if not isinstance(mask := self.page.opened_mask, PlacedMask):
+        if not isinstance(mask := self.page.opened_mask, StructureMask):
             return None
         return list(map(self._volume.structure, mask.structures_for(self.page.picture.source)))
 

@@ -88,3 +88,29 @@ def test_a_model_turns_new_volumes_and_the_cubes_of_their_maps(tmp_path, random)
     assert len(library.evaluate(tmp_path / "in", recipe, test=tmp_path / "same.parquet").truth) == 2
     with pytest.raises(ValueError, match="stored along other axes"):
         library.evaluate(tmp_path / "in", recipe, test=tmp_path / "other.parquet")
+
+
+@pytest.mark.parametrize(
+    "options", [("--windows", 4, "--no-average"), ("--amt-mode", 1, "--amt-scales", "1,2")]
+)
+def test_all_features_that_depend_on_the_axes_are_turned(tmp_path, random, options):
+    first = save_nifti(tmp_path / "in" / "a.nii", streaks(random, 3))
+    reoriented(first, tmp_path / "in" / "b.nii", CHANGES[29])
+    gputex("extract", tmp_path / "in", *options, "-o", tmp_path / "t.csv")
+    assert_array_equal(*pd.read_csv(tmp_path / "t.csv").iloc[:, 6:].to_numpy())
+
+
+def test_shared_voxels_are_found_in_a_turned_volume(tmp_path, random):
+    for k in range(5):
+        save_nifti(tmp_path / "in" / f"{k}.nii", streaks(random, 3))
+    reoriented(save_nifti(tmp_path / "0.nii", streaks(random, 3)), tmp_path / "in" / "0.nii", CHANGES[29])
+    for name, box in [("long", np.s_[:4, :5]), ("within", np.s_[:4, :5, 11:]), ("apart", np.s_[6:, 6:])]:
+        inside = np.zeros((12, 14, 16), np.uint8)
+        inside[box] = 1
+        save_nifti(tmp_path / f"{name}.nii", inside)
+    (tmp_path / "a.csv").write_text(
+        "file,mask,class\n" + "\n".join(f"{k}.nii,long.nii,{k % 2}" for k in range(5))
+    )
+    (tmp_path / "b.csv").write_text("file,mask,class\n0.nii,within.nii,0\n0.nii,apart.nii,1")
+    trained, tested = (library.Images(tmp_path / "in", labels=tmp_path / name) for name in ("a.csv", "b.csv"))
+    assert library.evaluate(trained, library.Recipe("glcm"), test=tested).truth.tolist() == ["1"]

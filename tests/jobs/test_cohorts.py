@@ -251,6 +251,8 @@ def test_lesions_join_the_files_that_they_were_drawn_on_and_a_template_joins_non
         for name, own in served.items()
     }
     assert with_patients_by_mask(Assemblies(), masks).patient_groups(served) == [*["t1"] * 3, *"abcd"]
+    with_ids = with_patients_by_mask(Assemblies(patients={"pet": b"P", "a": b"P"}), masks)
+    assert with_ids.patient_groups(served) == [*["t1"] * 4, *"bcd"]
 
 
 def test_a_mask_that_is_named_like_its_image_is_never_that_image(tmp_path, random):

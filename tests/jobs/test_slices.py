@@ -1,14 +1,19 @@
 """Masks and labels that go by the single slices of a DICOM series."""
 
+import shutil
+
 import numpy as np
+import pandas as pd
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import gputex as library
-from tests.jobs.test_cohorts import extract, label_table
+from gputex.pipeline.listing import list_images
+from tests.jobs.test_cohorts import MEANS, extract, label_table
 from tests.medical import save_nifti, save_series, tissue
+from tests.textures import gputex
 
 
 @pytest.fixture
@@ -124,3 +129,71 @@ def test_a_series_in_two_folders_is_named(tmp_path, random, second, warned):
 
         save_series(tmp_path / "in" / folder, tissue(random)[:6], each=place, SeriesInstanceUID="1.2")
     assert ("lie in several folders" in extract(tmp_path / "in")[1]) == warned
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_named_slices_are_pages_of_their_series_for_images_and_tables_alike(tmp_path, random, masked):
+    lines, expected, whole = [], [], np.ones((12, 14, 16), np.uint8)
+    for p in range(4):
+        slices = save_series(tmp_path / "in" / f"p{p}", volume := tissue(random), prefix="IM")
+        save_nifti(tmp_path / "masks" / f"p{p}.nii", whole)
+        shutil.copy(slices[3], slices[3].with_name("A copy"))
+        lines += [f"p{p}/{slices[k].name},{k}" for k in (5, 9)]
+        expected += volume[[5, 9]].mean(axis=(1, 2)).tolist()
+    options = ("--slices", *(("--masks", tmp_path / "masks") if masked else ()))
+    table, _ = extract(
+        tmp_path / "in", "--labels", labels := label_table(tmp_path, "file,class", lines), *options
+    )
+    assert table.page.tolist() == table["class"].tolist() == [5, 9] * 4
+    assert_allclose(table.intensity_mean, expected)
+    gputex("extract", tmp_path / "in", *options, *MEANS, "-o", stored := tmp_path / "all.parquet")
+    gputex("evaluate", stored, "--labels", labels, "--cv", 2, "--predictions", tmp_path / "p.csv")
+    assert pd.read_csv(tmp_path / "p.csv").page.tolist() == [5, 9] * 4
+
+    label_table(tmp_path, "file,page", [lines[1].replace(",9", ",0")])
+    assert extract(tmp_path / "in", "--labels", labels, *options)[0].page.tolist() == [9]
+    label_table(tmp_path, "file,class", [*lines[:2], "p1,5"])
+    assert (
+        "row 4: it names a whole volume"
+        in extract(tmp_path / "in", "--labels", labels, *options, status=2)[1]
+    )
+
+
+def test_slices_that_stand_alone_stay_with_their_series_and_volumes_may_be_asked_for(
+    tmp_path, random, inside
+):
+    save_png(tmp_path / "key.png", inside[4])
+    lines = [
+        f"p{p}/{path.name},key.png,{p % 2}"
+        for p in range(4)
+        for path in save_series(tmp_path / "in" / f"p{p}", tissue(random))[2:5]
+    ]
+    listing = list_images(
+        library.Images(tmp_path / "in", labels=label_table(tmp_path, "file,mask,class", lines)), None
+    )
+    assert len(listing.names) == 12 and len(set(listing.assemblies.patient_groups(listing.names))) == 4
+    assert len(extract(tmp_path / "in", "--labels", tmp_path / "labels.csv", "--volume")[0]) == 4
+
+
+def test_numbered_slices_take_no_masks_of_other_cases(tmp_path, random):
+    for case, depth in [(5, 4), (6, 4), (7, 9)]:
+        save_series(tmp_path / "in" / str(case), tissue(random)[:depth])
+        save_png(tmp_path / "masks" / f"{case}.png", np.full((14, 16), case, np.uint8))
+    assert extract(tmp_path / "in", "--masks", tmp_path / "masks")[0].object.tolist() == [5, 6, 7]
+
+
+def test_no_mask_of_a_slice_is_lost_without_a_word(tmp_path, random, inside):
+    slices = save_series(tmp_path / "in", volume := tissue(random), prefix="1.2.")
+    masks = ("--masks", tmp_path / "masks")
+    save_png(mask := tmp_path / "masks" / f"{slices[4].name}.png", inside[0])
+    assert extract(tmp_path / "in", *masks, "--slices")[0].note.notna().tolist() == [True]
+    save_png(mask, inside[4])
+    shutil.copy(slices[4], slices[4].with_name("0 copy"))
+    save_png(tmp_path / "masks" / "1.2.12.png", inside[4])
+    table, said = extract(tmp_path / "in", *masks)
+    assert_allclose(table.intensity_mean, [volume[4][inside[4] > 0].mean()])
+    assert "named after none: 1.2.12.png" in said
+    labels = label_table(tmp_path, "file,row,col,height,width", [f"{slices[4].name},0,0,14,16"])
+    assert_allclose(
+        extract(tmp_path / "in", *masks, "--labels", labels)[0].intensity_mean, table.intensity_mean
+    )

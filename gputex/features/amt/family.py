@@ -122,7 +122,7 @@ class AngleMeasure(AMTSettings, Family):
         }
 
     def has_directions(self) -> bool:
-        return self.mode in (0, 2)
+        return True  # in Modes 1 and 3 only through the origins that are sampled
 
     def check_size(self, size: tuple[int, ...]) -> None:
         if fault := _size_fault(self, size):

@@ -188,6 +188,9 @@ class Ranklets(RankletSettings, Family):
     def slide(self, backend: Backend, images: Array, mask: Array | None, tile: int, stride: int) -> Array:
         return self._averaged(compute.feature_map(backend, images, mask, self.sides, tile, stride))
 
+    def has_directions(self) -> bool:
+        return not self.average
+
     def _averaged(self, values: Array) -> Array:
         count = values.shape[-2]
         return (

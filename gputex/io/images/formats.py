@@ -110,7 +110,7 @@ def _check_axes(source: ImageSource, ndim: int | None) -> None:
         advice = (
             f"its {source.colours.layers} planes are stored as channels, so save them as slices"
             if source.colours.layers > 1
-            else "a file of one slice is none"
+            else "a volume needs several slices"
             if source.lattice
             else f"a TIFF stack is one with {volume}"
         )

@@ -15,11 +15,12 @@ from gputex.core.places import BOX_COLUMNS, PLACE_COLUMNS, Place
 from gputex.io.folders import Found
 from gputex.io.images.dicom.folders import DicomFiles
 from gputex.io.images.suffixes import names_an_image
-from gputex.io.masks.volumes import is_one_picture, may_be_flat, names_its_structures
+from gputex.io.masks.volumes import names_its_structures
 from gputex.io.names import plain
 
-from .files import image_named, known_as, mask_named, mask_number, slice_named
+from .files import image_named, known_as, mask_named, mask_number
 from .numbers import parse_column
+from .slices import Slices
 from .table import SKIP_ADVICE, Table, find_header, refuse
 
 _DECIMAL = re.compile(r"-?\d*[.,]?\d+")
@@ -112,12 +113,10 @@ class Lookup(NamedTuple):
     has_structures: Callable[[Iterable[Path]], bool]
     """Whether the job's objects have names, given the masks that the table lists."""
 
-    slice: Callable[[str], str | None] = lambda _: None
-    takes_single_slices: bool = False
-    """Whether the job takes volumes as pages, and has no masks that need the whole of one."""
+    slices: Slices = Slices()
 
     @staticmethod
-    def among(files: DicomFiles, table: Path, masks: Found | None = None, slices: bool = False) -> "Lookup":
+    def among(files: DicomFiles, table: Path, masks: Found | None = None) -> "Lookup":
         """A mask's path starts at the folder of masks, at that of the images, or at the table's."""
         folders = list(filter(None, (masks.folder if masks else None, files.folder, table.parent)))
 
@@ -126,8 +125,7 @@ class Lookup(NamedTuple):
             return any(map(names_its_structures, list(listed) or in_folder))
 
         image, mask = cache(partial(image_named, files)), cache(partial(mask_named, folders))
-        single = slices and (not masks or all(map(may_be_flat, masks.names)))
-        return Lookup(files.folder, image, mask, has_structures, cache(partial(slice_named, files)), single)
+        return Lookup(files.folder, image, mask, has_structures)
 
     @staticmethod
     def in_stored(table: Path, known: Mapping[str, str], with_masks: bool, with_structures: bool) -> "Lookup":
@@ -259,8 +257,12 @@ def _labels(
     masks: dict[str, dict[int, Path]] = defaultdict(dict)
     mask_cells: dict[int, str] = {}
     paths = _files(table, mask, lookup.mask, lookup.folder) if mask and lookup.mask else {}
-    single = _single_slices(table.column(columns.file, strip=False), files, places, paths, lookup)
-    files |= single
+    file_cells = table.column(columns.file, strip=False)
+    alone = lookup.slices.standing_alone(file_cells, places, paths)
+    in_series = {row: file for row, file in files.items() if row not in alone}
+    if pages := lookup.slices.pages(file_cells, in_series, places.get("page", {})):
+        places["page"] = dict.fromkeys(files, 0) | pages
+    files |= alone
     if mask and paths:
         cells = table.column(mask)
         places["mask"] = {row: mask_number(cell) for row, cell in cells.items()}
@@ -281,10 +283,11 @@ def _labels(
                 conflicts.append(
                     f"row {row}: {file} is listed with {now!r}, but in row {first.row} with {was!r}"
                 )
-    cells = table.column(columns.file, strip=False)
-    of_series = conflicts and any(map(lookup.slice, cells.values()))
+    of_series = (
+        conflicts and not lookup.slices.are_pages and any(map(lookup.slices.named, file_cells.values()))
+    )
     advice = f". Any slice stands for its series, unless {argument('slices', True)} is given"
-    refuse(conflicts, advice if of_series and not single else "")
+    refuse(conflicts, advice if of_series and not alone else "")
     counts = {reason: count for reason, count in skipped.items() if count}
     unused = table.others([*columns.taken, *places])
     idle = [
@@ -300,27 +303,8 @@ def _labels(
         dict(masks),
         mask_cells,
         idle,
-        set(single.values()),
+        set(alone.values()),
     )
-
-
-def _single_slices(
-    cells: Mapping[int, str],
-    files: Mapping[int, str],
-    places: Mapping[str, Mapping[int, Any]],
-    masks: Mapping[int, Path],
-    lookup: Lookup,
-) -> dict[int, str]:
-    """The slices that its rows name, if it says of each what could not be meant for a whole series."""
-    if any(places.get("page", {}).values()) or not (
-        masks or "height" in places or lookup.takes_single_slices
-    ):
-        return {}
-    named = {row: name for row, cell in cells.items() if (name := lookup.slice(cell))}
-    if masks:
-        return named if all(map(is_one_picture, {masks[row] for row in named})) else {}
-    names_several = len(set(named.values())) > len({files[row] for row in named})
-    return named if names_several or "height" in places else {}
 
 
 def _check_no_image_is_its_mask(folder: Path, files: Mapping[int, str], masks: Mapping[int, Path]) -> None:

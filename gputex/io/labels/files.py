@@ -5,10 +5,16 @@ import os
 import posixpath
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
+from typing import TypeVar
 
 from gputex.io.images.dicom.folders import DicomFiles
+
+from .slices import NamedSlice
+
+Known = TypeVar("Known")
 
 _ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")  # how our tables spell a name that is not UTF-8
 
@@ -33,14 +39,28 @@ def image_named(files: DicomFiles, cell: str) -> str | None:
     return files.first_slice(name) if (files.folder / name).is_file() else files.series_under(name)
 
 
-def slice_named(files: DicomFiles, cell: str) -> str | None:
-    """Its own name, if it is a slice of a series."""
-    name = _name_in(files.folder, cell)
-    return name if name and (files.folder / name).is_file() and files.series_of(name) else None
+def slice_finder(files: DicomFiles) -> Callable[[str], NamedSlice | None]:
+    @cache
+    def pages(first: str) -> dict[str, int]:
+        series = files.series_of(first)
+        numbers = {name: k for k, name in enumerate(series)}
+        return {name: numbers[original] for name, original in files.originals(series).items()}
+
+    def named(cell: str) -> NamedSlice | None:
+        if not (name := _name_in(files.folder, cell)) or not (files.folder / name).is_file():
+            return None
+        return NamedSlice(name, pages(series[0])[name]) if (series := files.series_of(name)) else None
+
+    return cache(named)
 
 
-def known_as(known: Mapping[str, str], cell: str) -> str | None:
-    """The same without looking at any folder, from all the names that each file goes by."""
+def stored_slice_finder(series: Iterable[Sequence[str]]) -> Callable[[str], NamedSlice | None]:
+    """The same from the series that a table of features lists."""
+    return partial(known_as, {name: NamedSlice(name, k) for own in series for k, name in enumerate(own)})
+
+
+def known_as(known: Mapping[str, Known], cell: str) -> Known | None:
+    """As `image_named`, but without looking at any folder, from all the names that each file goes by."""
     return next((known[name] for name in map(posixpath.normpath, _spellings(cell)) if name in known), None)
 
 

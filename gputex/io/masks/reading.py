@@ -109,20 +109,49 @@ class MaskPages:
             return objects.read(box).planes
 
 
-class PlacedMask:
-    """That of a volume or its slices, or one with a place in the world. A single volume serves every time point."""
+class StructureMask:
+    """That of a volume, or of its slices."""
 
     fits_both_ways = False
 
+    def __init__(self, choice: MaskChoice) -> None:
+        self._wanted = choice.structures
+        self.skips_empty_pages = False
+        """Whether the latest page is a slice of a volume that has objects, so that it need have none."""
+
+    def check_page_count(self, count: Callable[[], int]) -> None:
+        """``count`` gives the image's."""
+
+    def structures_for(self, image: ImageSource) -> list[Structure]:
+        raise NotImplementedError
+
+    def _labels_of_slice(self, image: ImageSource) -> Array:
+        raise NotImplementedError
+
+    def lacking(self, image: ImageSource) -> set[str]:
+        """Of the structures that were asked for."""
+        found = {name for own in self.structures_for(image) for name in (plain(own.name), str(own.number))}
+        return set(map(plain, self._wanted)) - found
+
+    def reader_for(self, image: ImageSource) -> ObjectReader:
+        whole = tuple(slice(0, length) for length in image.shape)
+        if len(whole) == 3:
+            structures = self.structures_for(image)
+            return lambda box: as_labels(structures, image.within_bounds(box) or whole)
+        labels = self._labels_of_slice(image)
+        return lambda box: labels[box or whole]
+
+
+class PlacedMask(StructureMask):
+    """One file, mostly with a place in the world. A single volume serves every time point."""
+
     def __init__(self, choice: MaskChoice, image: ImageSource) -> None:
-        self.path, self._wanted = choice.the_mask(), choice.structures
-        self._orientation = choice.orientation
+        super().__init__(choice)
+        self.path, self._orientation = choice.the_mask(), choice.orientation
         self._pages_each = 1 if len(image.shape) == 3 else _lattice(image).shape[0]
         with _naming(self.path):
             self._volumes = volumes_in(self.path, _lattice(image).shape[0])
         self._latest: tuple[tuple[int, bytes], list[Structure]] | None = None
-        self.skips_empty_pages = False
-        """Whether the latest page is a slice of a volume that has objects, so that it need have none."""
 
     def check_page_count(self, count: Callable[[], int]) -> None:
         if self._volumes > 1 and self._volumes != (own := count() // self._pages_each):
@@ -139,18 +168,10 @@ class PlacedMask:
                 )
         return self._latest[1]
 
-    def lacking(self, image: ImageSource) -> set[str]:
-        """Of the structures that were asked for."""
-        found = {name for own in self.structures_for(image) for name in (plain(own.name), str(own.number))}
-        return set(map(plain, self._wanted)) - found
-
-    def reader_for(self, image: ImageSource) -> ObjectReader:
+    def _labels_of_slice(self, image: ImageSource) -> Array:
         structures, k = self.structures_for(image), image.in_volume[1]
-        whole = tuple(slice(0, length) for length in image.shape)
-        if len(whole) == 3:
-            return lambda box: as_labels(structures, image.within_bounds(box) or whole)
         self.skips_empty_pages = not all(own.is_empty for own in structures)
-        labels = as_labels(structures, (slice(k, k + 1), *whole))[0]
+        labels = as_labels(structures, (slice(k, k + 1), *(slice(0, length) for length in image.shape)))[0]
         on_it = [
             own.inside[k - own.box[0].start] for own in structures if own.box[0].start <= k < own.box[0].stop
         ]
@@ -159,44 +180,7 @@ class PlacedMask:
                 f"the structures of its mask {self.path.name} overlap, which only a volume's may; "
                 f"pick with {argument('structures')}"
             )
-        return lambda box: labels[box or whole]
-
-
-class SliceMasks(PlacedMask):
-    """Flat masks, each of one slice of a DICOM series. A slice without one is empty."""
-
-    def __init__(self, choice: MaskChoice) -> None:
-        self._wanted, self._volumes, self.skips_empty_pages = choice.structures, 1, True
-        self._masks: dict[str, MaskChoice] = defaultdict(lambda: MaskChoice(()))
-        for name, mask in zip(choice.of_slices, choice.candidates, strict=True):
-            self._masks[name] = MaskChoice((*self._masks[name].candidates, mask))
-        self._of_latest: tuple[tuple[Path, ...], list[Structure]] = (), []
-
-    def _plane(self, file: Path, shape: tuple[int, ...]) -> Array:
-        if file.name not in self._masks:
-            return np.zeros(shape, np.uint8)
-        with _naming(path := self._masks[file.name].the_mask()), open_sources(path) as sources:
-            plane = as_objects(first_and_all(sources)[0]).read().planes
-            if plane.shape != shape or next(sources, None):
-                raise ImageError(
-                    f"it is named after a slice, but is not one picture of {dimensions(shape)} pixels"
-                )
-        return plane
-
-    def structures_for(self, image: ImageSource) -> list[Structure]:
-        if self._of_latest[0] != image.slice_files:
-            values = np.stack([self._plane(file, image.shape[-2:]) for file in image.slice_files])
-            found = objects_on(lattice := Lattice(values.shape), values, lattice)
-            self._of_latest = image.slice_files, [Structure(k, "", box, inside) for k, box, inside in found]
-        return [own for own in self._of_latest[1] if not self._wanted or str(own.number) in self._wanted]
-
-    def reader_for(self, image: ImageSource) -> ObjectReader:
-        if len(image.shape) == 3:
-            return super().reader_for(image)
-        labels = as_labels(
-            self.structures_for(image), tuple(slice(0, length) for length in (1, *image.shape))
-        )[0]
-        return lambda box: labels[box or ()]
+        return labels
 
 
 def _lattice(image: ImageSource) -> Lattice:
@@ -208,7 +192,50 @@ def _lattice(image: ImageSource) -> Lattice:
         ) from None
 
 
-Mask: TypeAlias = MaskPages | PlacedMask
+class SliceMasks(StructureMask):
+    """Flat masks, each of one slice of a DICOM series. A slice without one is empty."""
+
+    def __init__(self, choice: MaskChoice) -> None:
+        super().__init__(choice)
+        self._masks: dict[str, list[Path]] = defaultdict(list)
+        for name, mask in zip(choice.of_slices, choice.candidates, strict=True):
+            self._masks[name].append(mask)
+        self._latest: tuple[tuple[Path, ...], list[Structure]] = (), []
+
+    def _plane(self, name: str, shape: tuple[int, ...]) -> Array:
+        if name not in self._masks:
+            return np.zeros(shape, np.uint8)
+        with _naming(path := MaskChoice(tuple(self._masks[name])).the_mask()), open_sources(path) as sources:
+            plane = as_objects(first_and_all(sources)[0]).read().planes
+            if plane.shape != shape or next(sources, None):
+                raise ImageError(
+                    f"it is named after a slice, but is not one picture of {dimensions(shape)} pixels"
+                )
+        return (
+            np.where(np.isin(plane, [int(own) for own in self._wanted if own.isdecimal()]), plane, 0)
+            if self._wanted
+            else plane
+        )
+
+    def structures_for(self, image: ImageSource) -> list[Structure]:
+        if self._latest[0] != image.slice_files:
+            values = np.stack([self._plane(file.name, image.shape[-2:]) for file in image.slice_files])
+            found = objects_on(lattice := Lattice(values.shape), values, lattice)
+            self._latest = image.slice_files, [Structure(k, "", box, inside) for k, box, inside in found]
+        return self._latest[1]
+
+    def _labels_of_slice(self, image: ImageSource) -> Array:
+        """If all slices are empty, the first one counts, so that the series does not vanish."""
+        is_first = image.in_volume == (0, 0)
+        self.skips_empty_pages = not is_first or any(
+            self._plane(name, image.shape).any() for name in self._masks
+        )
+        return as_labels(self.structures_for(image), tuple(slice(0, length) for length in (1, *image.shape)))[
+            0
+        ]
+
+
+Mask: TypeAlias = MaskPages | StructureMask
 
 STORED = argument("mask_orientation", '"stored"')
 

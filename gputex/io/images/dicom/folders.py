@@ -14,7 +14,7 @@ from gputex.io.images.source import ImageError
 from gputex.io.images.suffixes import is_dicom_file
 
 from .headers import Header, read_header
-from .series import Stack, are_parts, fill_space, find_series
+from .series import Stack, are_parts, copy_key, fill_space, find_series
 
 
 def _pattern(name: str) -> str:
@@ -41,11 +41,19 @@ class DicomFiles:
         return self._headers[name]
 
     def series_of(self, name: str) -> tuple[str, ...]:
-        """The files of a slice's series, its first slice first. Empty for any other file."""
+        """The files of a slice's series, in the order of its pages. Empty for any other file."""
         header = self.header(name)
         if header is None or not header.may_be_slice:
             return ()
         return self._series_in(posixpath.dirname(name)).get(name, ())
+
+    def originals(self, series: Iterable[str]) -> dict[str, str]:
+        """For each file of a series, the one that is read: itself, unless it is a copy."""
+        firsts: dict[object, str] = {}
+        return {
+            name: firsts.setdefault(copy_key(header) if (header := self.header(name)) else name, name)
+            for name in series
+        }
 
     def first_slice(self, name: str) -> str:
         """The name by which a file's rows go."""

@@ -100,12 +100,22 @@ def stacks_of(frames: Stack) -> list[Stack]:
     return [_by_position(stack) for volume in volumes for stack in _time_points(volume)]
 
 
+def pages_of(frames: Stack) -> list[Stack]:
+    """The stacks of a series, and after them each slice that has lost its position."""
+    placed = [frame for frame in frames if frame.position is not None]
+    return stacks_of(placed) + [[frame] for frame in frames if frame.position is None]
+
+
+def copy_key(header: Header) -> Hashable:
+    """What the files of a slice that was saved twice share."""
+    first = header.frames[0]
+    return header.instance, _where(first), first.marks, first.time, first.order
+
+
 def without_copies(headers: Iterable[Header]) -> list[Header]:
-    """A slice that was saved twice counts once."""
     kept: dict[Hashable, Header] = {}
     for header in headers:
-        first = header.frames[0]
-        kept.setdefault((header.instance, _where(first), first.marks, first.time, first.order), header)
+        kept.setdefault(copy_key(header), header)
     return list(kept.values())
 
 
@@ -126,7 +136,7 @@ def _is_misfit(picture: Header, first: Header, places: set[Hashable]) -> bool:
 
 
 def find_series(headers: Iterable[Header]) -> list[list[Path]]:
-    """The files of each series among those of a folder, its first slice first. Single pictures are in none."""
+    """The files of each series in a folder: its slices in order, then copies. Single pictures are in none."""
     alike: dict[Hashable, Stack] = defaultdict(list)
     by_path = {header.path: header for header in headers if header.kind == "pictures" and header.series}
     for header in by_path.values():
@@ -145,12 +155,17 @@ def find_series(headers: Iterable[Header]) -> list[list[Path]]:
             distinct = [
                 header.frames[0] for header in without_copies(by_path[frame.file] for frame in volume)
             ]
-            first, places = by_path[stacks_of(distinct)[0][0].file], set(map(_where, distinct))
-            others = [frame.file for frame in volume if frame.file != first.path]
-            misfits = [
-                own.path for own in strays[first.series, first.patient] if _is_misfit(own, first, places)
-            ]
-            found.append([first.path, *others, *misfits])
+            first, places = by_path[distinct[0].file], set(map(_where, distinct))
+            misfits = [own for own in strays[first.series, first.patient] if _is_misfit(own, first, places)]
+            pages = pages_of([*distinct, *(own.frames[0] for own in without_copies(misfits))])
+            in_order = (frame.file for stack in pages for frame in stack)
+            found.append(
+                list(
+                    dict.fromkeys(
+                        [*in_order, *(frame.file for frame in volume), *(own.path for own in misfits)]
+                    )
+                )
+            )
     return found
 
 

@@ -12,7 +12,7 @@ from gputex.io.images.stacking import SLICES, as_volume
 
 from .headers import Frame, Header, read_dataset, read_header
 from .pixels import frame_values
-from .series import Stack, fill_space, lattice_of, stacks_of, without_copies
+from .series import Stack, fill_space, lattice_of, pages_of, stacks_of, without_copies
 
 
 def _picture_header(path: Path) -> Header:
@@ -37,15 +37,12 @@ def _lattice(stack: Stack, first: Header) -> Lattice:
 
 
 def _stacks(frames: Stack, assembly: Assembly) -> list[Stack]:
-    lost = [frame for frame in frames if frame.position is None] if assembly.series else []
-    if lost and assembly.mode != "slices":
+    """Each makes a volume, or if it has one frame a picture."""
+    if not assembly.series:
+        return stacks_of(frames) if fill_space(frames) else [[frame] for frame in frames]
+    if assembly.mode != "slices" and (lost := [frame for frame in frames if frame.position is None]):
         raise ImageError(f"its slice {lost[0].file.name} has no position; move it out, or give {SLICES}")
-    placed = [frame for frame in frames if frame.position is not None] if lost else frames
-    return (
-        stacks_of(placed) + [[frame] for frame in lost]
-        if fill_space(placed)
-        else [[frame] for frame in frames]
-    )
+    return pages_of(frames)
 
 
 def sources(path: Path, assembly: Assembly) -> Iterator[ImageSource]:
