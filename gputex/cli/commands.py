@@ -336,7 +336,7 @@ def segment(
     page: PageNumber = None,
 ) -> None:
     """Give every pixel the class of its texture: from a few strokes, by clustering, or by a model."""
-    from gputex.jobs.map import overlay_file
+    from gputex.jobs.map import overlay_file, picture_file
     from gputex.jobs.segment import segment_image
 
     picture = overlay_file(masking.images(image), output, scribbles, model)
@@ -356,5 +356,5 @@ def segment(
     write_overlay(result, picture)
     print(text.areas(result))
     say(f"Wrote {output}, with tiles of {result.model.tile} pixels; {result.nodata} pixels have no data.")
-    for path in filter(None, (output.with_suffix(".overlay.png"), save_model)):
+    for path in filter(None, (picture_file(output), save_model)):
         say(f"Wrote {path}.")

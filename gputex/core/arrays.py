@@ -63,3 +63,9 @@ def bounding_box(inside: Array) -> tuple[slice, ...] | None:
             return None
         box += (slice(int(used[0]), int(used[-1]) + 1),)
     return box
+
+
+def middle_of_largest(values: Array) -> int:
+    """Of the places at which a host vector has its maximum."""
+    places = np.flatnonzero(values == values.max())
+    return int(places[len(places) // 2])

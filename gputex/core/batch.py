@@ -6,7 +6,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from .arrays import Array, Module, array_module, in_native_order, to_module
+from .arrays import Array, Module, array_module, in_native_order, middle_of_largest, to_module
 from .luma import luma_of
 
 Box: TypeAlias = tuple[slice, ...]
@@ -191,6 +191,5 @@ def fullest_slice(volume: ImageBatch) -> ImageBatch:
     """For a picture of one volume on the host: the middle one of the slices with the most inside the mask."""
     masks = volume.channel_masks
     inside = np.ones(volume.size[0]) if masks is None else np.count_nonzero(masks, axis=(0, 2, 3))
-    fullest = np.flatnonzero(inside == inside.max())
-    number = int(fullest[len(fullest) // 2])
+    number = middle_of_largest(inside)
     return replace(volume.with_arrays(lambda array: array[..., number, :, :]), geometry=UNPLACED)

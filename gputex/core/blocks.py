@@ -28,11 +28,8 @@ class Block(NamedTuple):
 
 def cut(rows: int, columns: int, most_rows: int, most_columns: int) -> list[Block]:
     """Blocks of at most the given size that cover a grid, row by row."""
-    return [
-        Block(top, left, min(top + most_rows, rows), min(left + most_columns, columns))
-        for top in range(0, rows, most_rows)
-        for left in range(0, columns, most_columns)
-    ]
+    boxes = boxes_of((rows, columns), (most_rows, most_columns))
+    return [Block(down.start, across.start, down.stop, across.stop) for down, across in boxes]
 
 
 def boxes_of(shape: Sequence[int], most: Sequence[int]) -> list[tuple[slice, ...]]:
@@ -42,6 +39,18 @@ def boxes_of(shape: Sequence[int], most: Sequence[int]) -> list[tuple[slice, ...
         for length, step in zip(shape, most, strict=True)
     )
     return list(product(*parts))
+
+
+def whole_box(shape: Sequence[int]) -> tuple[slice, ...]:
+    return tuple(slice(0, length) for length in shape)
+
+
+def moved(box: Sequence[slice], shift: Sequence[int]) -> tuple[slice, ...]:
+    return tuple(slice(part.start + by, part.stop + by) for part, by in zip(box, shift, strict=True))
+
+
+def starts_of(box: Sequence[slice]) -> list[int]:
+    return [part.start for part in box]
 
 
 def lengths_of(box: Sequence[slice]) -> tuple[int, ...]:

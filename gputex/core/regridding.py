@@ -10,7 +10,7 @@ import numpy as np
 
 from .arrays import Array, bounding_box
 from .batch import Box, Geometry, ImageBatch, joined_channels
-from .blocks import lengths_of
+from .blocks import lengths_of, moved, starts_of, whole_box
 from .checks import LONGEST
 from .errors import InputError
 from .messages import argument, dimensions
@@ -81,7 +81,7 @@ class Regridding:
 
     @property
     def whole(self) -> Box:
-        return tuple(slice(0, length) for length in self.shape)
+        return whole_box(self.shape)
 
     def affine(self, old: Array) -> Array:
         to_old = np.diag([*self._steps, 1.0])
@@ -117,9 +117,7 @@ class Regridding:
             places[0] -= needed.start
             found[own] = self._interpolated(framed[needed], places, 1) >= 0.5 - 1e-9
         used = bounding_box(found) or (slice(0, 1),) * 3
-        return tuple(
-            slice(a.start + b.start, a.start + b.stop) for a, b in zip(new, used, strict=True)
-        ), found[used]
+        return moved(used, starts_of(new)), found[used]
 
     def _check_limit(self, box: Box) -> None:
         if math.prod(lengths_of(box)) > LONGEST:

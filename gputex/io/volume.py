@@ -1,8 +1,7 @@
 """Volumes and masks as arrays, for Python."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.blocks import whole_box
 from gputex.core.channels import checked_channel
 from gputex.core.checks import one_of
 from gputex.core.errors import InputError
-from gputex.core.messages import marked, some, warn
+from gputex.core.messages import some, warn
 from gputex.core.regridding import Regridding, holds_whole_numbers
 from gputex.core.spacing import checked_length
 from gputex.features.inputs import as_array, to_batch
@@ -23,7 +23,7 @@ from .images.formats import first_and_all, open_sources
 from .images.grey import as_grey
 from .images.lattice import Lattice, Owner
 from .images.read import masked_array
-from .images.source import Assembly, ImageError
+from .images.source import Assembly, ImageError, naming
 from .masks.objects import as_objects
 from .masks.structures import Structure, as_labels
 from .masks.volumes import has_place_in_world, is_dicom_mask, read_structures, volumes_in
@@ -84,14 +84,6 @@ class Volume:
         return result
 
 
-@contextmanager
-def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
-    try:
-        yield
-    except ImageError as error:
-        raise ImageError(f"{os.fspath(path)}: {marked(error)}") from error
-
-
 def _assembled(path: Path) -> tuple[Path, Assembly]:
     files = DicomFiles(path if path.is_dir() else path.parent)
     if (name := files.series_under("") if path.is_dir() else path.name) is None:
@@ -123,7 +115,7 @@ def read_volume(path: str | os.PathLike[str], *, channel: int | str | None = Non
     ValueError
         If the file is damaged or flat, or if a series has a gap, a tilt or several orientations.
     """
-    with _naming(path):
+    with naming(os.fspath(path)):
         file, assembly = _assembled(Path(path))
         with open_sources(file, assembly=assembly) as sources:
             first, all_sources = first_and_all(sources)
@@ -190,10 +182,10 @@ def read_mask(path: str | os.PathLike[str], *, like: Any = None, structure: str 
         If the mask misses its image, lies on other voxels, or has a soft edge.
     """
     wanted = () if structure is None else (str(structure),)
-    with _naming(path):
+    with naming(os.fspath(path)):
         if not isinstance(like, Volume):
             return _flat_mask(Path(path), like, wanted)
-        whole, pages = tuple(slice(0, length) for length in like.data.shape[-3:]), []
+        whole, pages = whole_box(like.data.shape[-3:]), []
         for number in range(volumes_in(Path(path), (like._made_from or [like._lattice])[0].shape[0])):
             structures = _structures_like(Path(path), number, like, wanted)
             pages.append(as_labels(structures, whole))

@@ -117,14 +117,15 @@ def list_images(
     path = Path(images.path)
     files = DicomFiles(path if path.is_dir() else find_images(path).folder)
     wishes, masks = no_choice(images), find_masks(images, files)
+    as_volumes = images.volume or ndim == 3
     if images.labels is not None:
-        slices = Slices(slice_finder(files), not (images.volume or ndim == 3), bool(images.slices))
+        slices = Slices(slice_finder(files), not as_volumes, bool(images.slices))
         lookup = Lookup.among(files, Path(images.labels), masks)._replace(slices=slices)
         listing = _from_table(images, lookup, classes)
     else:
         _check_no_columns(images)
-        found = _search(images, files, masks, images.volume or ndim == 3)
-        if path.is_file() and (images.volume or ndim == 3):
+        found = _search(images, files, masks, as_volumes)
+        if path.is_file() and as_volumes:
             found.names = [files.first_slice(path.name)]
         listing = _from_folder(images, found, tile, classes)
     alone = listing.labels.single_slices if listing.labels else ()

@@ -82,9 +82,7 @@ def read_blocks(
     page: Picture, objects: ObjectReader | None, blocks: list[Block], needed_by: Callable[[Box], Box]
 ) -> Iterator[tuple[Box, ImageBatch]]:
     """Each block with its pixels. Neighbours are read together, as they share strips and tiles of the file."""
-    each = math.prod(part.stop - part.start for part in needed_by(blocks[0].grown(0))) * pixel_weight(
-        page.source
-    )
+    each = math.prod(lengths_of(needed_by(blocks[0].grown(0)))) * pixel_weight(page.source)
     together = max(1, 2 * PART_PIXELS // each) * blocks[0].right
     for _, members in groupby(blocks, lambda block: (block.top, block.left // together)):
         neighbours = list(members)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from gputex.core.channels import checked_channel
 from gputex.core.checks import whole_number
-from gputex.core.messages import argument, marked
+from gputex.core.messages import argument
 from gputex.io.images.formats import count_pages, open_sources
 from gputex.io.images.grey import as_grey
-from gputex.io.images.source import Assembly, ImageError, Picture
+from gputex.io.images.source import Assembly, ImageError, Picture, naming
 from gputex.io.masks.pairing import MaskChoice
 from gputex.io.masks.reading import (
     Mask,
@@ -75,7 +75,7 @@ def open_page(listing: Listing, page: int | None, recipe: Recipe) -> Iterator[Pa
     """Any fault of the image inside this block is given its name."""
     (name,) = listing.names
     path, mask = listing.folder / name, None if listing.masks is None else listing.masks[name]
-    try:
+    with naming(name):
         number = _chosen_page(path, page, assembly := listing.assembly_of(name))
         with open_sources(path, number, assembly=assembly) as sources:
             picture = as_grey(next(sources), checked_channel(recipe.channel))
@@ -83,5 +83,3 @@ def open_page(listing: Listing, page: int | None, recipe: Recipe) -> Iterator[Pa
                 yield Page(
                     path, number, picture, mask, objects_of(opened, picture, assembly), assembly, opened
                 )
-    except ImageError as error:
-        raise ImageError(f"{name}: {marked(error)}") from error

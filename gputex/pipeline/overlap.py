@@ -8,6 +8,7 @@ import numpy as np
 
 from gputex.core.arrays import Array
 from gputex.core.batch import Box
+from gputex.core.blocks import moved, whole_box
 from gputex.core.messages import some, warn
 from gputex.core.places import Place
 from gputex.io.images.formats import open_sources
@@ -44,10 +45,7 @@ def _footprints(
     for (file, page), places in pages.items():
         for place, sample in extraction.samples(file, Part(page, 1)):
             for index in places.get(place, ()):
-                box = tuple(
-                    slice(start, start + length)
-                    for start, length in zip(place.corner, sample.size, strict=True)
-                )
+                box = moved(whole_box(sample.size), place.corner)
                 yield index, box, True if sample.mask is None else np.any(sample.channel_masks, axis=0)
 
 

@@ -29,7 +29,7 @@ def masks_of_slices(
     folder: Path, masks: Sequence[str], files: DicomFiles, series: Mapping[str, Sequence[str]]
 ) -> dict[str, list[tuple[str, str]]]:
     """For the series that have any: the bare name of a slice, and its mask."""
-    if not any(map(may_be_flat, masks)):
+    if not series or not any(map(may_be_flat, masks)):
         return {}
     found, pairs = masks_of_files(masks, [name for own in series.values() for name in own]), {}
     for first, names in series.items():

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from gputex.core.arrays import Array, bounding_box
+from gputex.core.arrays import Array, bounding_box, middle_of_largest
 from gputex.core.axes import Turn
 from gputex.core.batch import Box, ImageBatch, with_nan
-from gputex.core.blocks import boxes_of, lengths_of
+from gputex.core.blocks import boxes_of, lengths_of, moved, starts_of
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.core.spacing import Resampling
@@ -128,11 +128,7 @@ class VolumeMapJob:
                 tuple(slice(None, None, part.step) for part in centres)
             ]
             if used := bounding_box(inside):
-                found.append(
-                    tuple(
-                        slice(a.start + b.start, a.start + b.stop) for a, b in zip(block, used, strict=True)
-                    )
-                )
+                found.append(moved(used, starts_of(block)))
         return found
 
     def _fill(self, held: list[Array], workers: Workers) -> None:
@@ -176,8 +172,7 @@ class VolumeMapJob:
     def _preview(self, band: Array) -> Preview:
         """Of the middle one among the slices with the most values."""
         filled = np.array([np.count_nonzero(~self._is_nodata(values)) for values in band])
-        fullest = np.flatnonzero(filled == filled.max())
-        k = int(fullest[len(fullest) // 2])
+        k = middle_of_largest(filled)
         centre = self._grid.centres_of((slice(k, k + 1),))[0].start
         image = with_nan(self._volume.read((slice(centre, centre + 1), *self._regridding.whole[1:])))[0]
         values = np.where(

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from gputex.core.batch import Box, ImageBatch
-from gputex.core.blocks import boxes_of, lengths_of, round_up
+from gputex.core.blocks import boxes_of, lengths_of, moved, round_up, starts_of
 from gputex.core.places import Place
 from gputex.core.regridding import Regridding, holds_whole_numbers
 from gputex.features.common.sliding.array import tiled
@@ -47,7 +47,7 @@ def _tiles_of_object(volume: Resampled, own: Structure, tile: int) -> Iterator[t
     inside, image = as_labels([own._replace(number=1)], box) != 0, volume.read(box)
     for cube in boxes_of(lengths_of(box), (tile,) * 3):
         if inside[cube].any():
-            corner = [outer.start + part.start for outer, part in zip(box, cube, strict=True)]
+            corner = starts_of(moved(cube, starts_of(box)))
             yield corner, image.cropped(cube).within(inside[cube])
 
 
@@ -56,7 +56,7 @@ def objects_of_volume(
 ) -> Iterator[tuple[list[Place], ImageBatch]]:
     """Each object whole; or its part of every tile. One that is empty, or in no whole tile, gives a row of NaN."""
     for own in map(volume.structure, structures or [Structure(0, "", *NOWHERE)]):
-        start = [part.start for part in own.box]
+        start = starts_of(own.box)
         if tile is None:
             parts = [(start, volume.read(own.box).within(own.inside))]
         else:

@@ -8,12 +8,11 @@ import numpy as np
 from gputex.core.arrays import Array
 from gputex.core.batch import ImageBatch
 from gputex.core.channels import ALL, checked_channel
-from gputex.core.messages import marked
 from gputex.features.inputs import as_array
 
 from .formats import open_sources
 from .grey import as_grey
-from .source import ImageError
+from .source import ImageError, naming
 
 
 def read_image(
@@ -42,13 +41,11 @@ def read_image(
         If the file is damaged, of an unsupported kind, or has more than 2³⁰ pixels.
     """
     chosen, with_axis = checked_channel(channel), channel == ALL or isinstance(channel, list | tuple | range)
-    try:
+    with naming(os.fspath(path)):
         with open_sources(path) as sources:
             pages = [as_grey(source, chosen).read() for source in sources]
         if len({(page.size, page.channel_count) for page in pages}) != 1:
             raise ImageError(f"its {len(pages)} pages do not have one size; the commands take such files")
-    except ImageError as error:
-        raise ImageError(f"{os.fspath(path)}: {marked(error)}") from error
     arrays = [
         _with_channels_last(page) if with_axis else masked_array(page.planes, page.mask) for page in pages
     ]

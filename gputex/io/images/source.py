@@ -11,8 +11,9 @@ from typing import Literal, NamedTuple, TypeAlias
 from gputex.core.arrays import Array
 from gputex.core.axes import axes_of
 from gputex.core.batch import UNPLACED, Box, Geometry, ImageBatch
+from gputex.core.blocks import lengths_of
 from gputex.core.errors import InputError
-from gputex.core.messages import dimensions
+from gputex.core.messages import dimensions, marked
 
 from .colours import Colours
 from .georeference import Georeference, geometry_of
@@ -79,6 +80,15 @@ def explained(*, quoting: bool = True) -> Iterator[None]:
         cause = error if quoting else re.sub(r"""(?s)b?['"].*['"]""", "…", str(error))
         message = f"the file is damaged, truncated or of an unsupported kind ({cause})"
         raise ImageError(message) from (error if quoting else None)
+
+
+@contextmanager
+def naming(subject: str) -> Iterator[None]:
+    """Says which file a fault is of."""
+    try:
+        yield
+    except ImageError as error:
+        raise ImageError(f"{subject}: {marked(error)}") from error
 
 
 @dataclass(frozen=True)
@@ -168,7 +178,7 @@ class ImageSource:
         if box is None:
             return None
         box = tuple(slice(*part.indices(length)[:2]) for part, length in zip(box, self.shape, strict=True))
-        return None if tuple(part.stop - part.start for part in box) == self.shape else box
+        return None if lengths_of(box) == self.shape else box
 
     def _upright(self, array: Array) -> Array:
         array = array.swapaxes(-2, -1) if 5 <= self.orientation <= 8 else array

@@ -96,6 +96,8 @@ def _nearest_finder(masks: Sequence[str]) -> Callable[[str], str | None]:
 
 def masks_by_stem(masks: Sequence[str], images: Sequence[str], at_top: bool = True) -> dict[str, list[str]]:
     """One with the image's own stem wins over one with an ending such as _mask."""
+    if not images:
+        return {}
     exact = _matches(images, masks, stem_of, stem_of, at_top)
     spare = sorted(set(masks) - {mask for found in exact.values() for mask in found})
 

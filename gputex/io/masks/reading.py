@@ -13,10 +13,11 @@ import numpy as np
 
 from gputex.core.arrays import Array
 from gputex.core.batch import Box, ImageBatch
+from gputex.core.blocks import whole_box
 from gputex.core.messages import argument, dimensions, marked, some, warn
 from gputex.io.images.formats import count_pages, first_and_all, open_sources
 from gputex.io.images.lattice import Lattice
-from gputex.io.images.source import ImageError, ImageSource, Picture
+from gputex.io.images.source import ImageError, ImageSource, Picture, naming
 from gputex.io.names import plain
 
 from .objects import as_objects
@@ -34,9 +35,8 @@ ObjectReader: TypeAlias = Callable[[Box | None], Array]
 def _naming(mask: Path) -> Iterator[None]:
     """So that a fault of the mask is not taken for one of its image."""
     try:
-        yield
-    except ImageError as error:
-        raise ImageError(f"its mask {mask.name}: {marked(error)}") from error
+        with naming(f"its mask {mask.name}"):
+            yield
     except OSError as error:
         raise OSError(f"its mask {mask.name} cannot be read: {error.strerror or error}") from error
 
@@ -134,7 +134,7 @@ class StructureMask:
         return set(map(plain, self._wanted)) - found
 
     def reader_for(self, image: ImageSource) -> ObjectReader:
-        whole = tuple(slice(0, length) for length in image.shape)
+        whole = whole_box(image.shape)
         if len(whole) == 3:
             structures = self.structures_for(image)
             return lambda box: as_labels(structures, image.within_bounds(box) or whole)
@@ -171,7 +171,7 @@ class PlacedMask(StructureMask):
     def _labels_of_slice(self, image: ImageSource) -> Array:
         structures, k = self.structures_for(image), image.in_volume[1]
         self.skips_empty_pages = not all(own.is_empty for own in structures)
-        labels = as_labels(structures, (slice(k, k + 1), *(slice(0, length) for length in image.shape)))[0]
+        labels = as_labels(structures, (slice(k, k + 1), *whole_box(image.shape)))[0]
         on_it = [
             own.inside[k - own.box[0].start] for own in structures if own.box[0].start <= k < own.box[0].stop
         ]
@@ -230,9 +230,7 @@ class SliceMasks(StructureMask):
         self.skips_empty_pages = not is_first or any(
             self._plane(name, image.shape).any() for name in self._masks
         )
-        return as_labels(self.structures_for(image), tuple(slice(0, length) for length in (1, *image.shape)))[
-            0
-        ]
+        return as_labels(self.structures_for(image), whole_box((1, *image.shape)))[0]
 
 
 Mask: TypeAlias = MaskPages | StructureMask

@@ -9,7 +9,7 @@ import numpy as np
 
 from gputex.core.arrays import Array, bounding_box
 from gputex.core.batch import Box
-from gputex.core.blocks import lengths_of
+from gputex.core.blocks import lengths_of, moved, starts_of
 from gputex.core.messages import dimensions, some
 from gputex.features.regions import find_objects
 from gputex.io.images.lattice import Lattice
@@ -39,10 +39,6 @@ class Structure(NamedTuple):
     def is_empty(self) -> bool:
         """Its box is tight, so one of several voxels holds some."""
         return bool(self.inside.size == 1 and not self.inside.any())
-
-
-def _moved(box: Box, shift: Sequence[int]) -> Box:
-    return tuple(slice(part.start + by, part.stop + by) for part, by in zip(box, shift, strict=True))
 
 
 def _to_image(own: Lattice, image: Lattice) -> Array:
@@ -110,13 +106,13 @@ def objects_on(image: Lattice, values: Array, own: Lattice) -> Iterator[tuple[in
     values = values.transpose(axes)[tuple(slice(None, None, sign) for sign in signs)]
     if (used := bounding_box((values != 0) & (values == values))) is None:
         return
-    first = to_image[:, 3] - (signs < 0) * (np.array(values.shape) - 1) + [part.start for part in used]
+    first = to_image[:, 3] - (signs < 0) * (np.array(values.shape) - 1) + starts_of(used)
     if (first < 0).any() or (first + lengths_of(used) > image.shape).any():
         raise ImageError("some of its objects lie outside its image")
     labels = np.ascontiguousarray(values[used])
     labels = whole_numbers(labels, _SCALING_ERROR) if labels.dtype.kind == "f" else labels
     for value, box in find_objects(labels):
-        yield value, _moved(box, first.tolist()), labels[box] == value
+        yield value, moved(box, first.tolist()), labels[box] == value
 
 
 def joined(number: int, name: str, parts: Sequence[tuple[Box, Array]]) -> Structure:
@@ -128,7 +124,7 @@ def joined(number: int, name: str, parts: Sequence[tuple[Box, Array]]) -> Struct
     )
     inside = np.zeros(lengths_of(box), bool)
     for own, voxels in parts:
-        inside[_moved(own, [-part.start for part in box])] |= voxels
+        inside[moved(own, [-part.start for part in box])] |= voxels
     return Structure(number, name, box, inside)
 
 
@@ -151,6 +147,6 @@ def as_labels(structures: Sequence[Structure], box: Box) -> Array:
             slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(own, box, strict=True)
         )
         if min(lengths_of(shared)) > 0:
-            here, there = (_moved(shared, [-part.start for part in outer]) for outer in (box, own))
+            here, there = (moved(shared, [-part.start for part in outer]) for outer in (box, own))
             labels[here][inside[there]] = number
     return labels

@@ -116,7 +116,9 @@ def read_structures(
             layers = [list(objects_on(image, *_values(next(islice(sources, number, None)))))]
         else:
             pages = islice(enumerate(sources), number * image.shape[0], (number + 1) * image.shape[0])
-            by_number = orientation == "stored" if orientation else is_from_imagej(path)
+            by_number = (
+                orientation == "stored" if orientation else bool(image.slice_numbers) and is_from_imagej(path)
+            )
             layers = [list(objects_on(image, *_stacked(pages, image, by_number)))]
     found = {(layer, value): (box, inside) for layer, own in enumerate(layers) for value, box, inside in own}
     # The values of several layers repeat, so their segments are numbered in the file's order.

@@ -7,7 +7,15 @@ from pathlib import Path
 from gputex.core.batch import Box
 from gputex.core.messages import argument, marked
 from gputex.io.images.lattice import Lattice, Owner
-from gputex.io.images.source import Assembly, ImageError, ImageSource, Stored, explained, from_interleaved
+from gputex.io.images.source import (
+    Assembly,
+    ImageError,
+    ImageSource,
+    Stored,
+    explained,
+    from_interleaved,
+    naming,
+)
 from gputex.io.images.stacking import SLICES, as_volume
 
 from .headers import Frame, Header, read_dataset, read_header
@@ -25,10 +33,8 @@ def _picture_header(path: Path) -> Header:
 
 
 def _slice_header(path: Path) -> Header:
-    try:
+    with naming(f"{path.name}, which is named like its slices"):
         return _picture_header(path)
-    except ImageError as error:
-        raise ImageError(f"{path.name}, which is named like its slices: {marked(error)}") from error
 
 
 def _lattice(stack: Stack, first: Header) -> Lattice:
