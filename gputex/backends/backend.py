@@ -41,12 +41,12 @@ class Backend:
         """Round work that begins and ends in host memory, so that it overlaps that of other threads."""
         return nullcontext()
 
-    def turn(self) -> AbstractContextManager[object]:
-        """Round the computing of one chunk, so that not too many hold memory at once."""
+    def turn(self, alone: bool) -> AbstractContextManager[object]:
+        """Round the computing of one chunk, so that not too many hold memory at once; or with ``alone``, no other."""
         return nullcontext()
 
     def explaining_faults(self) -> AbstractContextManager[object]:
-        """Turns the failure to compile or load a kernel into a `KernelError`."""
+        """Raises `KernelError` if a kernel does not compile or load, and `CardMemoryError` if the card is full."""
         return nullcontext()
 
 

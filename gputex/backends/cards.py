@@ -42,6 +42,9 @@ def card_count() -> int:
 def driver_problem() -> str | None:
     """Why there is no GPU, found without using one."""
     try:
+        version = import_module("cupy").__version__
+        if tuple(map(int, version.split(".")[:2])) < (14, 1):
+            return f"CuPy {version} sorts wrongly when memory is short; install 14.1 or later"
         return None if _counted() else "CuPy finds no GPU"
     except Exception as error:  # the driver and the loader each raise their own
         return _explained(error)

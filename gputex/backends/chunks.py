@@ -138,16 +138,22 @@ def _run_on(backend: Backend, batch: ImageBatch, work: Work, cost: int, home: Mo
         results[0][start:stop] = found
 
     def run_chunk(span: tuple[int, int]) -> None:
-        waiting = [span]  # a recursive closure would be a reference cycle, and keep the images alive
+        waiting = [
+            (*span, False)
+        ]  # a recursive closure would be a reference cycle, and keep the images alive
         while waiting:
-            start, stop = waiting.pop()
+            start, stop, alone = waiting.pop()
             try:
-                with backend.turn():
+                with backend.turn(alone):
                     keep(start, stop, to_module(home, work(backend, _chunk(backend.xp, batch, start, stop))))
             except MemoryError:
-                if stop - start == 1:
+                if alone:
                     raise
-                waiting += [((start + stop) // 2, stop), (start, (start + stop) // 2)]
+                if stop - start == 1:  # the chunks of other threads may have filled the memory
+                    waiting.append((start, stop, True))
+                else:
+                    middle = (start + stop) // 2
+                    waiting += [(middle, stop, False), (start, middle, False)]
 
     pixels = math.prod(batch.size)
     step = _planes_at_once(backend, n, cost)

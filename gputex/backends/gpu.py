@@ -3,13 +3,14 @@
 import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
 from gputex.core.arrays import Module
-from gputex.core.errors import KernelError
+from gputex.core.errors import CardMemoryError, KernelError
+from gputex.core.messages import argument
 
 from .backend import Backend
 from .cards import on_this_gpu
@@ -22,13 +23,15 @@ _STREAMS = 3
 class _Card(NamedTuple):
     streams: Iterator[Any]
     turns: threading.Semaphore
+    queue: threading.Lock
+    """Held while a thread collects its turns, so that two never wait for each other's."""
 
 
 @cache
 def _card(cupy: Module, device: int) -> _Card:
     # CuPy pools memory per stream, so new streams for each call would strand what the old ones held.
     streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(_STREAMS)]
-    return _Card(itertools.cycle(streams), threading.Semaphore(_STREAMS))
+    return _Card(itertools.cycle(streams), threading.Semaphore(_STREAMS), threading.Lock())
 
 
 class CupyBackend(Backend):
@@ -57,8 +60,14 @@ class CupyBackend(Backend):
     def on_a_stream(self) -> Any:
         return next(_card(self.xp, self.xp.cuda.Device().id).streams)
 
-    def turn(self) -> AbstractContextManager[object]:
-        return _card(self.xp, self.xp.cuda.Device().id).turns
+    @contextmanager
+    def turn(self, alone: bool) -> Iterator[None]:
+        card = _card(self.xp, self.xp.cuda.Device().id)
+        with ExitStack() as turns:
+            with card.queue:
+                for _ in range(_STREAMS if alone else 1):
+                    turns.enter_context(card.turns)
+            yield
 
     @contextmanager
     def explaining_faults(self) -> Iterator[None]:
@@ -68,6 +77,12 @@ class CupyBackend(Backend):
         except (cuda.compiler.CompileException, cuda.nvrtc.NVRTCError, cuda.driver.CUDADriverError) as error:
             raise KernelError(
                 f"one of CuPy's kernels does not compile or run on this card: {error}"
+            ) from error
+        except CardMemoryError:
+            raise
+        except MemoryError as error:
+            raise CardMemoryError(
+                f"a sample does not fit the GPU's memory; {argument('backend', repr('auto'))} gives those to the CPU"
             ) from error
 
 

@@ -7,9 +7,11 @@ from functools import cache
 from importlib import import_module
 from typing import NamedTuple
 
+import numpy as np
+
 from gputex.core.arrays import Module
 from gputex.core.batch import ImageBatch
-from gputex.core.errors import BackendError, InputError, KernelError
+from gputex.core.errors import BackendError, CardMemoryError, InputError, KernelError
 from gputex.core.messages import argument
 
 from . import cards
@@ -35,15 +37,17 @@ class Placement(NamedTuple):
     home: Module = None
     """The array module that gets the results; by default that of the images."""
 
+    asked: str | None = None
+    """What the user asked for, if ``backend`` is what a job has settled on."""
+
     def home_for(self, images: ImageBatch) -> Module:
         return self.home or images.xp
 
     def or_else(self, other: "Placement") -> "Placement":
         """With the other's choice wherever this one leaves it open."""
-        return Placement(
-            other.backend if self.backend == "auto" else self.backend,
-            other.n_jobs if self.n_jobs is None else self.n_jobs,
-            self.home,
+        return self._replace(
+            backend=other.backend if self.backend == "auto" else self.backend,
+            n_jobs=other.n_jobs if self.n_jobs is None else self.n_jobs,
         )
 
 
@@ -75,6 +79,10 @@ def _requested(name: str) -> str:
     return name
 
 
+def _host_backend() -> str:
+    return "numpy" if problem("cpu") else "cpu"
+
+
 def resolve(name: str = "auto") -> str:
     """The name of the backend that ``name`` stands for on this machine."""
     name = _requested(name)
@@ -85,7 +93,7 @@ def resolve(name: str = "auto") -> str:
     why = problem("cuda") or next(iter(_failed_kernels), None)
     if why is None:
         return "cuda"
-    fallback = "numpy" if problem("cpu") else "cpu"
+    fallback = _host_backend()
     if why != cards.NO_CUPY:
         say_once(f"Falling back to the {fallback} backend: {why}")
     return fallback
@@ -103,7 +111,11 @@ def create(name: str = "auto", n_jobs: int | None = None) -> Backend:
 
 
 def with_backend(placement: Placement, work: Callable[[Backend], Result]) -> Result:
-    """Call ``work`` with a backend. Under "auto", a kernel that fails its check or to compile sends it to the CPU."""
+    """Call ``work`` with a backend.
+
+    Under "auto", a kernel that fails its check or to compile sends this work and all later work to the CPU. A sample
+    that does not fit the card sends only this work.
+    """
     try:
         backend = create(placement.backend, placement.n_jobs)
         with backend.explaining_faults():
@@ -112,4 +124,20 @@ def with_backend(placement: Placement, work: Callable[[Backend], Result]) -> Res
         if _requested(placement.backend) != "auto":
             raise
         _failed_kernels.append(str(error))
-    return work(create(placement.backend, placement.n_jobs))
+        instead = resolve()
+    except CardMemoryError:
+        if _requested(placement.asked or placement.backend) != "auto":
+            raise
+        instead = _host_backend()
+        say_once("Some samples do not fit the GPU's memory, so they are computed on the CPU.")
+    return work(create(instead, placement.n_jobs))
+
+
+def as_task(placement: Placement, work: Callable[[Placement], Result], *, stays_on_card: bool) -> Result:
+    """Run one task of a job on a stream of its own. With ``stays_on_card``, its features do not come down."""
+
+    def on_a_stream(backend: Backend) -> Result:
+        with backend.on_a_stream():
+            return work(placement._replace(backend=backend.name, home=backend.xp if stays_on_card else np))
+
+    return with_backend(placement, on_a_stream)

@@ -30,3 +30,7 @@ class BackendError(ExplainedError, RuntimeError):
 
 class KernelError(BackendError):
     """A CUDA kernel did not compile, or disagreed with the ``numpy`` backend."""
+
+
+class CardMemoryError(ExplainedError, MemoryError):
+    """A single sample needs more memory than the GPU has free."""

@@ -97,6 +97,9 @@ class Family(FamilySettings):
     def check_size(self, size: tuple[int, ...]) -> None:
         """Raise a ValueError if an image of this size is too small."""
 
+    def check_limit(self, size: tuple[int, ...]) -> None:
+        """Raise an `UnfitValuesError` if an image of this size is too large."""
+
     def overhead(self) -> int:
         """The memory that `compute` needs for an image whatever its size, in pixels' worth."""
         return 0

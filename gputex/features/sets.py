@@ -251,6 +251,8 @@ class FeatureSet:
             if family.refuses_small_images or family.octaves > 1:
                 family.check_octaves(batch.size)
         batch = self._without_empty_space(batch) if self.ndim == 3 else batch
+        for family in self.families:
+            family.check_limit(batch.size)
         families = self.with_default_range(batch).families
 
         def work(backend: Backend, chunk: Chunk) -> Array:

@@ -267,7 +267,7 @@ class Model:
         batches = samples if isinstance(samples, list) else [samples]
 
         def findings_on(backend: Backend) -> Array:
-            placement = Placement(backend.name, home=backend.xp)
+            placement = Placement(backend.name, home=backend.xp, asked="auto")
             parts = (compute_samples(features, part, placement, lenient=True) for part in _in_parts(samples))
             return np.concatenate([model.examine(values) for values in parts])
 

@@ -72,11 +72,9 @@ class Extraction:
 
     def stream(self, checkpoint: Checkpoint | None = None, variant: str | None = None) -> Iterator[Rows]:
         """The rows in order. ``variant`` is one of `invariance.VARIANTS`."""
-        threads, digesting = (
-            self.workers.threads_per_task(len(self.units)),
-            bool(self.listing.labels and self.listing.labels.labelled) and not variant,
-        )
-        reader = UnitReader(self.listing.folder, self.plan, threads, variant, digesting, self.model)
+        placement = self.workers.placement(self.plan.backend, len(self.units))
+        digesting = bool(self.listing.labels and self.listing.labels.labelled) and not variant
+        reader = UnitReader(self.listing.folder, self.plan, placement, variant, digesting, self.model)
         finished = self._resumed(reader, checkpoint) if checkpoint else self._computed(reader)
         counted = self.workers.counted(
             variant or "features", finished, [len(unit.files) for unit in self.units]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputex.backends.registry import Placement, create
+from gputex.backends.registry import Placement, as_task
 from gputex.core.arrays import Array
 from gputex.core.axes import Turn
 from gputex.core.batch import Box, ImageBatch, with_nan
@@ -42,12 +42,12 @@ class BlockMapper:
     model: Model | None
     encode: Callable[[Array], Any]
     grid: Grid
-    threads: int
+    placement: Placement
     turn: Turn = field(default_factory=Turn)
     """That which the cubes of a volume need."""
 
     def __call__(self, task: tuple[Box, ImageBatch]) -> MappedBlock:
-        (block, pixels), grid, backend = task, self.grid, create(self.plan.backend, 1)
+        (block, pixels), grid = task, self.grid
         tiles, centres = (
             pixels.cropped(inside(box, grid.needed_by(block)))
             for box in (grid.tiles_of(block), grid.centres_of(block))
@@ -55,13 +55,15 @@ class BlockMapper:
         # A value sits at its tile's centre, so the map is masked where the image is.
         hidden = [np.isnan(with_nan(channel)) for channel in centres.each_channel()]
         nearest = np.ix_(*(own - own[0] for own in grid.nearest(block)))
-        with backend.on_a_stream():
-            placement = Placement(backend.name, self.threads, backend.xp if self.model else np)
-            values = map_features(
-                tiles.with_arrays(self.turn), self.plan.features, grid.tile, grid.stride, placement
+
+        def compute(placement: Placement) -> tuple[Array, Array]:
+            turned = tiles.with_arrays(self.turn)
+            values = self.turn.back()(
+                map_features(turned, self.plan.features, grid.tile, grid.stride, placement), 0
             )
-            values = self.turn.back()(values, 0)
-            findings: Array = self.model and self.model.examine(values.reshape(-1, values.shape[-1]))
+            return values, self.model and self.model.examine(values.reshape(-1, values.shape[-1]))
+
+        values, findings = as_task(self.placement, compute, stays_on_card=self.model is not None)
         if not self.model:
             values = values.astype(np.float32)[nearest] if grid.full_size else values
             counts = [features.count for features in self.plan.features.by_channel]

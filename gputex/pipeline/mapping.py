@@ -85,8 +85,8 @@ class MapJob:
         place = self.page.picture.source.georeference()
         writer = writer_for(layout, settings, style, place)
         blocks, overview, tally = layout.blocks(), Overview(layout), Tally()
-        threads = workers.threads_per_task(len(blocks))
-        mapper = BlockMapper(plan, self.model, writer.encoder(), grid, threads)
+        placement = workers.placement(plan.backend, len(blocks))
+        mapper = BlockMapper(plan, self.model, writer.encoder(), grid, placement)
         results = workers.map(
             mapper, read_blocks(self.page.picture, self.page.objects, blocks, grid.needed_by)
         )

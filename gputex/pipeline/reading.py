@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from gputex.backends.registry import Placement, create
+from gputex.backends.registry import Placement, as_task
 from gputex.core.arrays import Array
 from gputex.core.batch import ImageBatch
-from gputex.core.errors import UnfitValuesError
+from gputex.core.errors import CardMemoryError, UnfitValuesError
 from gputex.core.messages import Message
 from gputex.core.places import as_columns
 from gputex.features.coverage import COVERAGE, coverage_of, is_sliver
@@ -31,7 +31,7 @@ _GRID_PIXELS = 1 << 18
 
 
 def cause_of(error: BaseException) -> str:
-    if isinstance(error, MemoryError):
+    if isinstance(error, MemoryError) and not isinstance(error, CardMemoryError):
         return "there is not enough memory for it"
     return (
         f"it cannot be read: {error.strerror}"
@@ -86,7 +86,7 @@ class UnitReader:
 
     folder: Path
     plan: Plan
-    threads: int
+    placement: Placement
     variant: str | None = None
     """One of `invariance.VARIANTS`."""
 
@@ -98,17 +98,19 @@ class UnitReader:
     def __call__(self, unit: Unit) -> Rows:
         try:
             return self._computed(unit)
-        except UnfitValuesError as error:
-            if unit.files[1:]:
-                return Rows.joined([self(own) for own in unit.each_file()])
+        except (UnfitValuesError, MemoryError) as error:
             failure = Failure(unit.files[0], cause_of(error))
-        return replace(self._computed(unit._replace(files=())), failures=[failure])
+            worth_retrying = isinstance(error, MemoryError)
+        if unit.files[1:]:
+            return Rows.joined([self(single) for single in unit.each_file()])
+        no_rows = self._computed(unit._replace(files=()))
+        return replace(no_rows, failures=[failure], worth_retrying=worth_retrying)
 
     def _computed(self, unit: Unit) -> Rows:
-        backend = create(self.plan.backend, 1)
-        with backend.on_a_stream():
-            placement = Placement(backend.name, self.threads, backend.xp if self.model else np)
+        def rows(placement: Placement) -> Rows:
             return self._rows(unit, _Batcher(self.plan, self.model, placement, unit.has_regions))
+
+        return as_task(self.placement, rows, stays_on_card=self.model is not None)
 
     def _rows(self, unit: Unit, batcher: _Batcher) -> Rows:
         cutter = Cutter(self.folder, self.plan, self.variant, self.digesting, unit.look_beside)

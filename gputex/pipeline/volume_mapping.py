@@ -133,11 +133,11 @@ class VolumeMapJob:
 
     def _fill(self, held: list[Array], workers: Workers) -> None:
         blocks, tally = self._blocks(), Tally()
-        threads = workers.threads_per_task(max(len(blocks), 1))
+        placement = workers.placement(self.plan.backend, len(blocks))
         turn = Turn(
             self.page.picture.source.axes, self.plan.resampling.axes if self.plan.resampling else None
         )
-        mapper = BlockMapper(self.plan, self.model, self._layout.stored, self._grid, threads, turn)
+        mapper = BlockMapper(self.plan, self.model, self._layout.stored, self._grid, placement, turn)
         tasks = ((block, self._read(self._grid.needed_by(block)).with_arrays(np.copy)) for block in blocks)
         results = workers.counted("map", workers.map(mapper, tasks), [1] * len(blocks))
         for block, mapped in zip(blocks, results, strict=True):

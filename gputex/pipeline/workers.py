@@ -41,6 +41,10 @@ class Workers:
     def threads_per_task(self, tasks: int) -> int:
         return ceil_div(self.threads, tasks)
 
+    def placement(self, backend: str, tasks: int) -> Placement:
+        """Where each of so many tasks runs, on the backend that the job has settled on."""
+        return Placement(backend, self.threads_per_task(max(tasks, 1)), asked=self.resources.backend)
+
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         return mapped(on_this_gpu(work), tasks, self.threads, 2 * self.threads)
 

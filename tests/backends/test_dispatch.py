@@ -81,6 +81,26 @@ def test_auto_says_once_that_cupy_is_unusable(cupy, monkeypatch):
     assert len(said) == 1
 
 
+def test_a_cupy_that_may_sort_wrongly_is_not_used(cupy, monkeypatch):
+    monkeypatch.setattr(cupy, "__version__", "14.0.1")
+    with pytest.raises(BackendError, match=r"install 14\.1 or later"):
+        registry.resolve("cuda")
+
+
+def test_a_sample_is_tried_alone_before_the_card_counts_as_too_small(cupy, random, monkeypatch):
+    images, real, failures = random.random((1, 8, 8)), ranklet.features, [MemoryError()]
+
+    def crowded_out_once(*args):
+        if failures:
+            raise failures.pop()
+        return real(*args)
+
+    expected = ranklet_features(images, (2,), backend="cuda")
+    monkeypatch.setattr(ranklet, "features", crowded_out_once)
+    assert_array_equal(ranklet_features(images, (2,), backend="cuda"), expected)
+    assert not failures
+
+
 @pytest.mark.parametrize(("define", "cause"), [("", "disagrees"), ("WINDOWS=@", "does not compile")])
 def test_a_faulty_kernel_is_never_used(cupy, random, monkeypatch, define, cause):
     image = random.random((8, 8))

@@ -8,15 +8,16 @@ import numpy as np
 from .arrays import Device, ndarray, on_device, unwrap
 from .kernels import RawKernel as RawKernel
 
+__version__ = "14.1.0"
+
 
 def __getattr__(name):
     if name.startswith("__"):
         raise AttributeError(name)
-    return on_device(getattr(np, name))
-
-
-add = on_device(np.add)
-add.at = on_device(np.add.at)
+    function = on_device(original := getattr(np, name))
+    if isinstance(original, np.ufunc):
+        function.at = on_device(original.at)
+    return function
 
 
 def asarray(a, dtype=None):

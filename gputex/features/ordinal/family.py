@@ -9,6 +9,7 @@ import numpy as np
 from gputex.backends.backend import Backend
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
+from gputex.core.errors import UnfitValuesError
 from gputex.core.messages import sized
 from gputex.features.docstrings import documented
 from gputex.features.family import Family
@@ -20,6 +21,9 @@ from .settings import OrdinalSettings
 from .volumes import all_slices, mosaic_size
 
 SMALLEST_SIDE = 2 * max(SCALES.values()) + 1
+_MOST_RANKED = (1 << 31) - (1 << 16)
+"""The kernels count an image's pixels in 32 bits, and round that number up to whole blocks."""
+
 _BIN_NAMES = [f"{name}_{k}" for name, bins in HISTOGRAMS.items() for k in range(bins)]
 
 
@@ -87,9 +91,12 @@ class Ordinal(OrdinalSettings, Family):
             raise ValueError(
                 f"{sized(size)} is too small for ordinal features, which need {SMALLEST_SIDE}×{SMALLEST_SIDE}"
             )
-        if len(size) == 3 and math.prod(mosaic_size(size)) >= 1 << 31:
-            raise ValueError(
-                "ordinal features take volumes whose slices in all three planes have under 2³¹ pixels"
+
+    def check_limit(self, size: tuple[int, ...]) -> None:
+        if math.prod(mosaic_size(size) if len(size) == 3 else size) > _MOST_RANKED:
+            raise UnfitValuesError(
+                f"{sized(size)} is too large for ordinal features, which take 2.1 billion pixels, or volumes of "
+                "about 700 million voxels; cut it into tiles"
             )
 
     def overhead(self) -> int:

@@ -52,7 +52,9 @@ def learn(
 
     # A cluster only labels: this process learns, and may have no GPU.
     is_local = workers.resources.scheduler is None and workers.resources.gpus is None
-    placement = Placement(plan.backend if is_local else "cpu", workers.threads)
+    placement = Placement(
+        plan.backend if is_local else "cpu", workers.threads, asked=workers.resources.backend
+    )
     lesson = Lesson(canvas, plan.features, plan.tile, scribbles, classes, placement)
     model = watched(lambda: lesson.model(for_others), workers.threads, workers.resources.progress)
     return replace(model, channel=plan.channel, depths=plan.depths)
@@ -74,7 +76,7 @@ def label_blocks(
 ) -> Iterator[tuple[Block, Array]]:
     """Each with the indices of its pixels' classes, and -1 for no data."""
     blocks = layout.blocks()
-    labeller = Labeller(model, canvas.shape, backend, workers.threads_per_task(len(blocks)))
+    labeller = Labeller(model, canvas.shape, workers.placement(backend, len(blocks)))
     results = workers.map(labeller, (labeller.task(canvas, block) for block in blocks))
     labelled = unknown = 0
     for block, classes in zip(blocks, workers.counted("segment", results, [1] * len(blocks)), strict=True):

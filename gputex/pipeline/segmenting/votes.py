@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gputex.backends.registry import Placement, create
+from gputex.backends.registry import Placement, as_task
 from gputex.core.arrays import Array
 from gputex.core.batch import ImageBatch
 from gputex.core.blocks import Block, ceil_div
@@ -59,8 +59,7 @@ class Labeller:
     """Its tile size is set."""
 
     shape: tuple[int, int]
-    backend: str
-    threads: int = 1
+    placement: Placement
 
     @property
     def cells(self) -> Cells:
@@ -85,13 +84,15 @@ class Labeller:
         )
 
     def _votes(self, pixels: ImageBatch) -> Array:
-        backend, model = create(self.backend, 1), self.model.asking(guard=False)
-        with backend.on_a_stream():
-            placement = Placement(backend.name, self.threads, backend.xp)
+        model = self.model.asking(guard=False)
+
+        def votes(placement: Placement) -> Array:
             values = map_features(pixels, model.features, self.cells.tile, self.cells.stride, placement)
             findings = model.examine(values.reshape(-1, values.shape[2]))
-        votes = model.conclude(findings, np.zeros(len(findings), COVERAGE)).values["prediction"]
-        return votes.reshape(values.shape[:2])
+            predictions = model.conclude(findings, np.zeros(len(findings), COVERAGE))
+            return predictions.values["prediction"].reshape(values.shape[:2])
+
+        return as_task(self.placement, votes, stays_on_card=True)
 
     def __call__(self, task: tuple[Block, ImageBatch]) -> Array:
         """The index of each pixel's class; -1 where it has no data, or else `NO_VOTE`."""

@@ -144,3 +144,9 @@ def test_maps_and_regions(backend, random):
 def test_too_small_an_image_is_named():
     with pytest.raises(ValueError, match="need 19×19"):
         ordinal_features(np.zeros((18, 40)))
+
+
+@pytest.mark.parametrize("shape", [(895, 895, 895), (1, 46341, 46341)])
+def test_more_pixels_than_a_launch_can_count_are_refused(shape):
+    with pytest.raises(ValueError, match="too large for ordinal features"):
+        ordinal_features(np.broadcast_to(np.uint8(0), shape), ndim=3 if shape[0] > 1 else 2)
