@@ -92,8 +92,10 @@ def _terminate(number: int, frame: object) -> None:
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, ModuleNotFoundError):
+        return f"this needs the module {error.name}, which is not installed"
     return (
-        f"out of memory. {error}"
+        f"out of memory: {marked(error)}"
         if isinstance(error, MemoryError)
         else marked(getattr(error, "summary", error))
     )
@@ -111,7 +113,7 @@ def reporting() -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(message)
             yield
-    except (ValueError, OSError, MemoryError, BackendError) as error:
+    except (ValueError, OSError, MemoryError, ModuleNotFoundError, BackendError) as error:
         progress.close()
         _list(getattr(error, "failures", []))
         say(f"error: {_describe(error)}")

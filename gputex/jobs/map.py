@@ -10,8 +10,9 @@ from gputex.core.messages import argument
 from gputex.features.map_room import check_map
 from gputex.io.atomic import replacing_path
 from gputex.io.images.suffixes import stem_of, suffix_of
+from gputex.io.maps.recognising import is_own_output
 from gputex.io.maps.volumes import SUFFIXES as VOLUME_SUFFIXES
-from gputex.io.maps.writers import LAYOUTS, is_own_output
+from gputex.io.maps.writers import LAYOUTS
 from gputex.io.model_file import load_model
 from gputex.models.fitted import CONFIDENCE
 from gputex.models.model import Model

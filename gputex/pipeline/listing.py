@@ -21,7 +21,7 @@ from gputex.io.images.suffixes import FORMATS
 from gputex.io.labels.entries import Entry, Labels, Lookup, Need, read_labels
 from gputex.io.labels.files import slice_finder, stored_slice_finder
 from gputex.io.labels.slices import Slices
-from gputex.io.maps.writers import is_own_output
+from gputex.io.maps.recognising import is_own_output
 from gputex.io.masks.names import folder_of
 from gputex.io.masks.pairing import MaskChoice
 from gputex.io.masks.recognising import find_masks_among, volume_masks_by_name

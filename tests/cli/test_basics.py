@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tifffile
 
 from gputex import __version__
@@ -60,3 +61,38 @@ def test_extract_and_predict_do_not_wait_for_scikit_learn(tmp_path):
         assert not {{"sklearn", "tensorly", "pandas", "matplotlib"}} & set(sys.modules)
     """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "needed"), [("a.tiff", {"tifffile", "imagecodecs"}), ("a.png", {"imagecodecs"})]
+)
+def test_a_job_imports_the_readers_of_its_own_files_alone(tmp_path, name, needed):
+    """tifffile looks for imagecodecs, but does without."""
+    save(tmp_path / "in" / name, np.eye(40, dtype=np.uint8))
+    readers = {
+        "imagecodecs",
+        "tifffile",
+        "PIL",
+        "webencodings",
+        "openpyxl",
+        "pydicom",
+        "nibabel",
+        "nrrd",
+        "rasterio",
+    }
+    script = f"""if True:
+        import sys, gputex
+        gputex.extract("in", "t.csv", resources=gputex.Resources("numpy"))
+        assert {readers} & set(sys.modules) == {needed}, {readers} & set(sys.modules)
+    """
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 0
+
+
+def test_a_missing_reader_is_named_and_the_other_files_go_on(tmp_path):
+    for name in ("a.tiff", "b.png"):
+        save(tmp_path / "in" / name, np.eye(40, dtype=np.uint8))
+    script = "import sys; sys.modules['imagecodecs'] = None; from gputex.cli import main; main()"
+    command = [sys.executable, "-c", script, "extract", "in", "-o", "t.csv", "--backend", "numpy"]
+    said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert "failed: b.png: reading it needs the module imagecodecs" in said
+    assert "Wrote 1 rows" in said

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-import imagecodecs
 from PIL import BmpImagePlugin
 
 from . import pillow
@@ -22,6 +21,8 @@ def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
     (source,) = pillow.sources(BmpImagePlugin.BmpImageFile, path, file)
     # Pillow drops a palette of plain greys, and then takes the size of a pixel from the number of those.
     if {"1": 1, "L": 8}.get(mode) not in (None, core_bits if header_size == 12 else bits):
+        import imagecodecs
+
         source = replace(
             source,
             colours=Colours.plain(3),

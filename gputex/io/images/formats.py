@@ -2,19 +2,17 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from importlib import import_module
 from itertools import chain, islice
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
-
-from PIL import GifImagePlugin, JpegImagePlugin, SunImagePlugin, WebPImagePlugin
+from typing import Any, BinaryIO, NamedTuple
 
 from gputex.core.messages import argument
 from gputex.io.stamps import unchanged
 
-from . import avif, bmp, jpeg2000, nifti, npy, nrrd, pillow, png, pnm, tiff
+from . import nifti, nrrd
 from .dicom import sources as dicom
 from .side_cars import geo_side_cars, header_of
 from .source import Assembly, ImageError, ImageSource, explained
@@ -26,23 +24,29 @@ class _Format(NamedTuple):
     start: bytes
     """A pattern for a file's first bytes, which decide how it is read whatever its suffix."""
 
-    sources: Callable[[Path, BinaryIO], Iterator[ImageSource]]
+    module: str
+    function: str = "sources"
     driver: str | None = None
     """GDAL's, if it is to read the side-car files of such an image."""
 
+    @property
+    def sources(self) -> Any:
+        """The reader. Its module is imported only now, so a job loads the libraries of its own files alone."""
+        return getattr(import_module(f"{__package__}.{self.module}"), self.function)
+
 
 _FORMATS = [
-    _Format(rb"\x89PNG", png.sources, "PNG"),
-    _Format(rb"II[*+]\0|MM\0[*+]", tiff.sources),
-    _Format(rb"\xff\xd8", partial(pillow.sources, JpegImagePlugin.JpegImageFile), "JPEG"),
-    _Format(rb"BM", bmp.sources, "BMP"),
-    _Format(rb"GIF8", partial(pillow.sources, GifImagePlugin.GifImageFile), "GIF"),
-    _Format(rb"RIFF", partial(pillow.sources, WebPImagePlugin.WebPImageFile), "WEBP"),
-    _Format(rb"P[1-6f]", pnm.sources, "PNM"),
-    _Format(rb"\x59\xa6\x6a\x95", partial(pillow.sources, SunImagePlugin.SunImageFile)),
-    _Format(rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", jpeg2000.sources),
-    _Format(rb"(?s)....ftyp.{0,24}avi[fs]", avif.sources),
-    _Format(rb"\x93NUMPY", npy.sources),
+    _Format(rb"\x89PNG", "png", driver="PNG"),
+    _Format(rb"II[*+]\0|MM\0[*+]", "tiff"),
+    _Format(rb"\xff\xd8", "pillow", "jpeg_sources", "JPEG"),
+    _Format(rb"BM", "bmp", driver="BMP"),
+    _Format(rb"GIF8", "pillow", "gif_sources", "GIF"),
+    _Format(rb"RIFF", "pillow", "webp_sources", "WEBP"),
+    _Format(rb"P[1-6f]", "pnm", driver="PNM"),
+    _Format(rb"\x59\xa6\x6a\x95", "pillow", "sun_sources"),
+    _Format(rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", "jpeg2000"),
+    _Format(rb"(?s)....ftyp.{0,24}avi[fs]", "avif"),
+    _Format(rb"\x93NUMPY", "npy"),
 ]
 
 
@@ -89,12 +93,12 @@ def _sources(
         advice = "; for an ENVI raster, name the data file" if start.startswith(b"ENVI") else ""
         raise ImageError(f"it is no {FORMATS} image{advice}" if start else "the file is empty")
     described = look_beside and bool(geo_side_cars(path))
-    if kind.sources is tiff.sources:
-        pages = tiff.sources(path, file, bookmark, described, assembly.mode == "volume")
+    if kind.module == "tiff":
+        pages = kind.sources(path, file, bookmark, described, assembly.mode == "volume")
         yield from islice(pages, 0 if bookmark else first, None)
         return
-    if kind.sources is npy.sources and assembly.mode == "volume":
-        yield from [stack_of(list(npy.sources(path, file)), [None], 0)][first:]
+    if kind.module == "npy" and assembly.mode == "volume":
+        yield from [stack_of(list(kind.sources(path, file)), [None], 0)][first:]
         return
     for source in islice(kind.sources(path, file), first, None):
         if described and kind.driver and source.orientation == 1:

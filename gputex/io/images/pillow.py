@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import Image
+from PIL import GifImagePlugin, Image, JpegImagePlugin, SunImagePlugin, WebPImagePlugin
 
 from gputex.core.arrays import Array
 from gputex.core.depths import EIGHT_BITS
@@ -85,3 +85,9 @@ def sources(plugin: Any, path: Path, file: BinaryIO) -> Iterator[ImageSource]:
         yield ImageSource(
             (path,), image.size[::-1], depth, colours, whole(partial(decode, frame)), orientation
         )
+
+
+jpeg_sources = partial(sources, JpegImagePlugin.JpegImageFile)
+gif_sources = partial(sources, GifImagePlugin.GifImageFile)
+webp_sources = partial(sources, WebPImagePlugin.WebPImageFile)
+sun_sources = partial(sources, SunImagePlugin.SunImageFile)

@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 import imagecodecs
-from PIL import Image, PngImagePlugin
 
 from gputex.core.depths import EIGHT_BITS
 
-from . import pillow
 from .colours import Colours
 from .source import ORIENTATION_TAG, ImageError, ImageSource, check_pixel_limit, whole
 
@@ -42,10 +40,16 @@ def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
     if b"acTL" in chunks and bits == 16:
         raise ImageError("animated 16-bit PNG is not read; save the frames as a TIFF stack")
     if b"acTL" in chunks or kind == _PALETTE:  # imagecodecs gives only the first frame, and no indices
+        from PIL import PngImagePlugin
+
+        from . import pillow
+
         yield from pillow.sources(PngImagePlugin.PngImageFile, path, io.BytesIO(data))
         return
     orientation = 1
     if b"eXIf" in chunks:
+        from PIL import Image
+
         exif = Image.Exif()
         exif.load(data[chunks[b"eXIf"]])
         orientation = int(exif.get(ORIENTATION_TAG, 1))

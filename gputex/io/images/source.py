@@ -76,6 +76,8 @@ def explained(*, quoting: bool = True) -> Iterator[None]:
         yield
     except (ImageError, MemoryError):
         raise
+    except ModuleNotFoundError as error:
+        raise ImageError(f"reading it needs the module {error.name}, which is not installed") from error
     except Exception as error:
         cause = error if quoting else re.sub(r"""(?s)b?['"].*['"]""", "…", str(error))
         message = f"the file is damaged, truncated or of an unsupported kind ({cause})"

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import webencodings
-
 from gputex.io.cells import unprotect
 
 
@@ -47,6 +45,8 @@ def _parquet(path: Path) -> Iterator[Sheet]:
 
 
 def _delimited(path: Path) -> Iterator[Sheet]:
+    import webencodings
+
     try:
         text, _ = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")
     except UnicodeDecodeError as error:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-import imagecodecs
 import numpy as np
 import tifffile
 
@@ -18,7 +17,7 @@ _GDAL_METADATA, _GDAL_NODATA = 42112, 42113
 
 
 def _compressed(values: Array) -> bytes:
-    return bytes(imagecodecs.deflate_encode(values.tobytes(), level=1))
+    return bytes(tifffile.TIFF.COMPRESSORS[tifffile.COMPRESSION.ADOBE_DEFLATE](values.tobytes(), level=1))
 
 
 def _compressed_tile(layout: Layout, values: Array) -> bytes:

@@ -15,7 +15,6 @@ from gputex.io.images.formats import count_pages, open_sources
 from gputex.io.images.lattice import Lattice
 from gputex.io.images.source import Assembly, ImageError, ImageSource, explained
 from gputex.io.images.suffixes import DICOM, NIFTI, NRRD, READABLE, is_dicom_file, suffix_of
-from gputex.io.images.tiff import is_from_imagej
 from gputex.io.stamps import unchanged
 
 from . import dicom
@@ -115,6 +114,8 @@ def read_structures(
         elif has_place_in_world(path):
             layers = [list(objects_on(image, *_values(next(islice(sources, number, None)))))]
         else:
+            from gputex.io.images.tiff import is_from_imagej
+
             pages = islice(enumerate(sources), number * image.shape[0], (number + 1) * image.shape[0])
             by_number = (
                 orientation == "stored" if orientation else bool(image.slice_numbers) and is_from_imagej(path)

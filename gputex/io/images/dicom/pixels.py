@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import imagecodecs
 import numpy as np
 
 from gputex.core.arrays import Array, in_native_order
@@ -19,6 +18,7 @@ _JPEG_2000, _JPEG_XL = ("90", "91", "201", "202", "203"), ("110", "111", "112")
 
 def _decompressed(data: bytes, code: str, photometric: str) -> Array:
     """Grey, palette indices or RGB."""
+    import imagecodecs
     from pydicom.pixels import convert_color_space
 
     if code in _JPEG:
