@@ -4,18 +4,21 @@ KIND ?= wheel
 RUN := .venv/bin
 DEV := .venv-dev/bin
 EMULATOR := $(if $(GPUTEX_DATA),$(wildcard $(GPUTEX_DATA)/emulator/run))
+ON_EMULATOR = $(or $(EMULATOR),$(error GPUTEX_DATA must hold the emulator))
 
-.PHONY: demo test lint kernel-check package-check gpu-check gpu-counts bench accuracy clean
+.PHONY: demo test test-data lint kernel-check package-check gpu-check gpu-rehearsal gpu-counts bench accuracy clean
 
 demo: .venv/ready
 	$(RUN)/gputex demo
 
-# With an emulator, the tests that use CuPy run on two of its cards. Otherwise they run on the stand-in.
 test: .venv-dev/ready
-ifeq ($(EMULATOR),)
 	$(DEV)/pytest -q -n auto
-else
-	$(DEV)/pytest -q -n auto -m "not gpu"
+
+# What GPUTEX_DATA adds: the tests on real files, and with an emulator those of CuPy itself, on two mock cards.
+test-data: .venv-dev/ready
+	$(if $(GPUTEX_DATA),,$(error GPUTEX_DATA must name the folder of test data))
+	$(DEV)/pytest -q -n auto -m "data$(if $(EMULATOR), and not gpu)"
+ifneq ($(EMULATOR),)
 	GPUTEX_TEST_GPU=1 $(EMULATOR) --cards 2 $(DEV)/pytest -q -n auto -m "gpu and not limit"
 endif
 
@@ -35,8 +38,12 @@ package-check: .venv-dev/ready
 gpu-check:
 	$(PYTHON) tools/gpu_check.py $(STEPS)
 
+# The same at small sizes on the emulator, with no more packages than a borrowed GPU machine has.
+gpu-rehearsal: .venv-gpu/ready
+	$(ON_EMULATOR) .venv-gpu/bin/python tools/gpu_check.py --small --minutes 30 $(STEPS)
+
 gpu-counts: .venv-dev/ready
-	$(or $(EMULATOR),$(error GPUTEX_DATA must hold the emulator)) $(DEV)/python -m benchmarks.counts
+	$(ON_EMULATOR) $(DEV)/python -m benchmarks.counts
 
 bench: .venv-dev/ready
 	$(DEV)/python -m benchmarks.against_release
@@ -52,11 +59,16 @@ accuracy: .venv-dev/ready
 	$(DEV)/python -m benchmarks.accuracy
 
 clean:
-	rm -rf .venv .venv-dev build dist *.egg-info
+	rm -rf .venv .venv-dev .venv-gpu build dist *.egg-info
 
 .venv/ready: EXTRAS :=
 .venv-dev/ready: EXTRAS := [test,lint]
 .venv/ready .venv-dev/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install -q -c constraints.txt -e ".$(EXTRAS)"
+	touch $@
+
+.venv-gpu/ready: tools/gpu_requirements.txt constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install -q -c constraints.txt -r $<
 	touch $@

@@ -1,78 +1,132 @@
-"""The cuda backend from host memory to host memory, beside the cupy and cpu backends. Results are checked to agree."""
+"""The cuda backend beside cpu on all cores, and the time in each CUDA kernel. Every value is compared with cpu's."""
 
-from functools import partial
+import argparse
+import sys
+import tempfile
+import time
+import traceback
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import chain, islice
+from pathlib import Path
+from unittest import mock
 
 import cupy
 import numpy as np
-from numpy.testing import assert_allclose, assert_array_equal
 
-import gputex
-from gputex.features.requests import as_feature_set
-from gputex.models.for_features import classifier_for
-from gputex.models.model import Model
+from gputex.backends.cuda.launch import Kernel
+from gputex.backends.gpu import CupyBackend
 
-from .common import mosaic, processor, race, tiles
+from .common import duration, processor
+from .gpu_work import FAMILIES, SMALL, Sizes, Work, job_work, map_work, object_work, tile_work, volume_work
 
-# Each with the tiles in a batch for cuda, the tolerance, and the aim in tiles a second on an H100.
-WORK = {
-    "77 ranklet features": (gputex.ranklet_features, 8192, 1e-9, 50_000),
-    "936 ordinal features": (gputex.ordinal_features, 16384, 1e-9, 200_000),
-    "13 Haralick statistics": (gputex.glcm_features, 4096, 1e-9, None),
-    "95 IBSI features": (gputex.ibsi_features, 2048, 1e-9, None),
-    "AMT Mode 3, 50 scales": (partial(gputex.amt, scales=range(1, 51)), 8192, 1e-4, 50_000),
-}
+_SECONDS_FOR_ROUNDS = 1.5
+_MOST_ROUNDS = 5
 
 
-def predictions_a_second(count: int) -> float:
-    """From host arrays, since a machine with a GPU may lack the file readers."""
-    features, batch = as_feature_set("ordinal"), tiles(count)
-    X = gputex.ordinal_features(batch[:1024], backend="cpu")
-    model = Model(
-        features, classifier_for(features).fit(X, X[:, 0].argsort().argsort() * 4 // len(X)).fitted()
-    )
-    assert_array_equal(
-        model.predict(batch[:32]), np.take(model.classes, model.fitted.predict(X[:32])["prediction"])
-    )
-    return count / race(partial(model.predict, batch), rounds=3)[0]
+def _result_and_time(work: Work, backend: str, small: bool) -> tuple[np.ndarray, float]:
+    """The first call compiles, so it counts only if it is the only one."""
+    start = time.perf_counter()
+    result = work.run(backend)
+    first_time, times = time.perf_counter() - start, []
+    values = work.values(result)
+    while not small and len(times) < _MOST_ROUNDS and sum(times) < _SECONDS_FOR_ROUNDS:
+        start = time.perf_counter()
+        work.run(backend)
+        times.append(time.perf_counter() - start)
+    return values, min(times, default=first_time)
 
 
-def main() -> None:
-    card = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
-    print(f"{card}; CuPy {cupy.__version__}; {processor()}\n")
-    print("| tiles of 128×128 a second | cuda | aim | cupy | cpu | cuda / cupy |\n|---|--:|--:|--:|--:|--:|")
-    for name, (work, count, tolerance, aim) in WORK.items():
-        batch, rates = tiles(count), {}
-        expected = work(batch[:32], backend="cpu")
-        for backend, size in [("cuda", count), ("cupy", 32), ("cpu", 512)]:
-            assert_allclose(
-                work(batch[:size], backend=backend)[:32], expected, rtol=tolerance, atol=tolerance
-            )
-            rates[backend] = size / race(partial(work, batch[:size], backend=backend), rounds=3)[0]
-        cells = [f"{rate:,.0f}" for rate in rates.values()]
+def _verdict(found: np.ndarray, expected: np.ndarray, tolerance: float) -> str:
+    if found.shape != expected.shape:
+        return f"**WRONG**: the shape {found.shape} for {expected.shape}"
+    wrong = ~np.isclose(found, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
+    if wrong.any():
+        return f"**WRONG**: {wrong.sum():,} of {wrong.size:,}, first at {np.argwhere(wrong)[0].tolist()}"
+    return f"all {wrong.size:,}"
+
+
+def print_speeds(works: Iterable[Work], small: bool) -> bool:
+    """Whether all were right. One that fails does not stop the others, since a GPU may be hard to come by again."""
+    print("| work | samples | cuda | samples a second | cpu | speed | values that agree |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    all_right = True
+    for work in works:
+        try:
+            expected, cpu_time = _result_and_time(work, "cpu", small)
+            found, cuda_time = _result_and_time(work, "cuda", small)
+        except Exception:
+            print(f"| {work.name} | | | | | | **FAILED** |\n{traceback.format_exc()}")
+            all_right = False
+            continue
+        verdict = _verdict(found, expected, work.tolerance)
+        all_right &= verdict.startswith("all")
         print(
-            f"| {name} | {cells[0]} | {aim or ''} | {cells[1]} | {cells[2]} | {rates['cuda'] / rates['cupy']:.0f}× |",
-            flush=True,
+            f"| {work.name} | {work.samples:,} | {duration(cuda_time)} | {work.samples / cuda_time:,.0f} | "
+            f"{duration(cpu_time)} | {cpu_time / cuda_time:,.2f}× | {verdict} |"
         )
+    return all_right
 
-    print(
-        f"| `Model.predict`, ordinal features | {predictions_a_second(16384):,.0f} | 20000 | | | |",
-        flush=True,
-    )
 
-    print("\n| one call | cuda | cpu |\n|---|--:|--:|")
-    volume = tiles(128)
-    for name, work in {
-        "glcm map of 1024×1024, tile 15": partial(gputex.feature_map, mosaic(1024), "glcm", tile=15),
-        "ranklet map of the same, tile 64, stride 4": partial(
-            gputex.feature_map, mosaic(1024), "ranklet", tile=64, stride=4
-        ),
-        "33 ranklet features of 128³": partial(gputex.ranklet_features, volume, ndim=3),
-        "95 IBSI features of 128³": partial(gputex.ibsi_features, volume, ndim=3),
-    }.items():
-        on = [partial(work, backend=backend) for backend in ("cuda", "cpu")]
-        assert_allclose(on[0]().ravel()[::7], on[1]().ravel()[::7], rtol=1e-9, atol=1e-9)
-        print(f"| {name} | " + " | ".join(f"{t:.2f} s" for t in race(*on, rounds=1)) + " |", flush=True)
+def _kernel_events(work: Work) -> dict[str, list[tuple[object, object]]]:
+    """A pair of events round each launch. The chunks run one after another, so that no two kernels share the card."""
+    events, launch = defaultdict(list), Kernel.__call__
+
+    def timed_launch(kernel: Kernel, *args: object, **options: int) -> None:
+        start, end = cupy.cuda.Event(), cupy.cuda.Event()
+        start.record()
+        launch(kernel, *args, **options)
+        end.record()
+        events[kernel.name].append((start, end))
+
+    with (
+        mock.patch.object(Kernel, "__call__", timed_launch),
+        mock.patch.object(CupyBackend, "spread_uploads", CupyBackend.spread),
+    ):
+        work.run("cuda")
+    cupy.cuda.Device().synchronize()
+    return events
+
+
+def print_kernel_times(works: Iterable[Work]) -> None:
+    print("\nOur own kernels, without CuPy's and without copies:\n")
+    print("| work | kernel | launches | time |\n|---|---|--:|--:|")
+    for work in works:
+        for name, pairs in _kernel_events(work).items():
+            try:
+                shown = duration(sum(cupy.cuda.get_elapsed_time(*pair) for pair in pairs) / 1000)
+            except cupy.cuda.runtime.CUDARuntimeError:  # an emulator
+                shown = "no clock"
+            print(f"| {work.name} | `{name}` | {len(pairs):,} | {shown} |")
+
+
+def run_under_profiler(sizes: Sizes) -> None:
+    """One chunk of uint8 tiles for each family, since a profiler replays every launch many times."""
+    for work in islice(tile_work(sizes._replace(tiles=min(sizes.tiles, 256))), len(FAMILIES)):
+        work.run("cuda")
+        cupy.cuda.runtime.profilerStart()
+        work.run("cuda")
+        cupy.cuda.runtime.profilerStop()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--small", action="store_true", help="sizes that an emulator can manage")
+    parser.add_argument("--profile", action="store_true", help="only give a profiler something to measure")
+    options = parser.parse_args()
+    sizes = SMALL if options.small else Sizes()
+    if options.profile:
+        run_under_profiler(sizes)
+        return 0
+    card = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
+    print(f"{card}; CuPy {cupy.__version__}; {processor()}. Tiles are {sizes.tile}×{sizes.tile}.\n")
+    on_tiles = list(tile_work(sizes))
+    on_others = [*object_work(sizes), *volume_work(sizes), *map_work(sizes)]
+    with tempfile.TemporaryDirectory() as scratch:
+        all_right = print_speeds(chain(on_tiles, job_work(sizes, Path(scratch)), on_others), options.small)
+    print_kernel_times([*on_tiles, *on_others])
+    return 0 if all_right else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -25,6 +25,8 @@ def pytest_collection_modifyitems(items):
         backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
         if "cupy" in item.fixturenames or backend in ("cupy", "cuda"):
             item.add_marker("gpu")
+        if "shared" in item.fixturenames:
+            item.add_marker("data")
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,6 @@
 """`make gpu-check` on machines that lack something, and the Docker image's demands on a driver."""
 
 import re
-import subprocess
 import sys
 from importlib.machinery import ModuleSpec
 from types import SimpleNamespace
@@ -13,19 +12,38 @@ from tools import gpu_check
 
 @pytest.fixture
 def commands(monkeypatch):
-    """Those that the check would run, each of which passes."""
+    """Those that the check would run after its first kernel, each of which passes."""
     ran = []
-    monkeypatch.setattr(gpu_check, "run", lambda command, _: ran.append(" ".join(command)) or ("ok", []))
-    monkeypatch.setattr(gpu_check.shutil, "which", lambda *_, **__: None)
+
+    def run(command, *_):
+        ran.extend([] if command == gpu_check.FIRST_KERNEL else [" ".join(command)])
+        return "ok"
+
+    monkeypatch.setattr(gpu_check, "run", run)
+    monkeypatch.setattr(gpu_check.shutil, "which", lambda name, **_: name)
     return ran
 
 
-def test_what_is_not_installed_is_skipped(commands, monkeypatch, capsys):
+def python(code):
+    return [sys.executable, "-c", code]
+
+
+def test_the_default_run_starts_with_the_benchmark_and_has_no_sanitizer(commands, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "cuml", None)
     assert gpu_check.main([]) == 0
-    said = capsys.readouterr().out
-    assert (said.count("without compute-sanitizer"), said.count("without cuML")) == (3, 1)
-    assert any("benchmarks.gpu" in command for command in commands)
+    assert commands[0].endswith("benchmarks.gpu")
+    assert any("tests/jobs/test_on_gpu.py" in command for command in commands)
+    assert not any(command.startswith(("compute-sanitizer", "ncu")) for command in commands)
+    assert "skipped, without cuML" in capsys.readouterr().out
+
+
+def test_the_sanitizers_and_the_profiler_are_asked_for(commands, monkeypatch, capsys):
+    assert gpu_check.main(["sanitizers", "ncu"]) == 0
+    assert ["--report-api-errors no" in command for command in commands] == [True, True, True, False]
+    assert commands[-1].startswith("ncu --clock-control none")
+    monkeypatch.setattr(gpu_check.shutil, "which", lambda *_, **__: None)
+    assert gpu_check.main(["memcheck"]) == 0
+    assert "skipped, without compute-sanitizer" in capsys.readouterr().out
 
 
 def test_a_real_cuml_is_tried(commands, monkeypatch):
@@ -34,23 +52,19 @@ def test_a_real_cuml_is_tried(commands, monkeypatch):
     assert commands[-1].endswith("tests/models/test_on_gpu.py -k installed")
 
 
-def test_its_tests_load_without_the_file_readers():
-    lacking = ["imagecodecs", "rasterio", "pydicom", "nibabel", "nrrd", "tensorly", "dask", "distributed"]
-    files = [command[len(gpu_check.PYTEST)] for command in gpu_check.steps()["tests"].commands]
-    code = f"import sys, pytest; sys.modules |= dict.fromkeys({lacking}); sys.exit(pytest.main())"
-    done = subprocess.run(
-        [sys.executable, "-c", code, "-q", "--collect-only", *files],
-        cwd=gpu_check.ROOT,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout
+def test_a_step_that_hangs_leaves_its_output_and_time_for_the_tests(monkeypatch, tmp_path):
+    monkeypatch.setattr(gpu_check, "FIRST_KERNEL", python("pass"))
+    monkeypatch.setattr(gpu_check, "BENCHMARK", python("import time; print('| a row |'); time.sleep(600)"))
+    tests = {name: python("print('3 passed, 2 skipped, 9 deselected in 0.1s')") for name in "ab"}
+    monkeypatch.setattr(gpu_check, "_tests", lambda *_: gpu_check.Step(tests))
+    assert gpu_check.main(["benchmark", "tests", "--minutes", "0.1", "-o", str(tmp_path / "out")]) == 1
+    log = (tmp_path / "out" / "gpu_check.log").read_text()
+    assert re.search(r"(?s)\| a row \|.*TIMED OUT.*ok \(6 passed, 4 skipped\)", log)
 
 
 def test_a_slow_first_kernel_is_no_missing_gpu(monkeypatch, capsys):
-    monkeypatch.setattr(gpu_check, "FIRST_KERNEL", [sys.executable, "-c", "import time; time.sleep(60)"])
-    monkeypatch.setattr(gpu_check, "FIRST_KERNEL_SECONDS", 0.1)
-    assert gpu_check.main([]) == 2
+    monkeypatch.setattr(gpu_check, "FIRST_KERNEL", python("import time; time.sleep(60)"))
+    assert gpu_check.main(["--minutes", "0.002"]) == 2
     assert "to compile and run its first kernel" in capsys.readouterr().out
 
 

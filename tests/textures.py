@@ -1,7 +1,7 @@
 """Folders of generated textures, and a way to run the command on them."""
 
-import imagecodecs
 import numpy as np
+import tifffile
 from scipy import ndimage
 from typer.testing import CliRunner
 
@@ -16,15 +16,21 @@ def texture(random, blur, shape=(64, 64)):
 
 
 def save(path, pixels):
+    """As an uncompressed TIFF if the name ends in .tiff, and otherwise as a PNG."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".tiff":
+        tifffile.imwrite(path, pixels)
+        return path
+    import imagecodecs  # which a borrowed GPU machine lacks
+
     path.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels)))
     return path
 
 
-def class_folders(folder, random, count=4, shape=(64, 64)):
+def class_folders(folder, random, count=4, shape=(64, 64), suffix=".png"):
     for name, blur in BLURS.items():
         for i in range(count):
-            save(folder / name / f"{i}.png", texture(random, blur, shape))
+            save(folder / name / f"{i}{suffix}", texture(random, blur, shape))
     return folder
 
 

@@ -1,111 +1,201 @@
-"""Everything that needs a real GPU: the tests, cuML, compute-sanitizer and the benchmark.
+"""Everything that needs a real GPU: the benchmark, the tests, cuML, and on request the sanitizers and the profiler.
 
-Usage: gpu_check.py [STEP ...]. It runs from the source tree, with NumPy, SciPy, CuPy, Numba, scikit-learn, scikit-image
-and pytest. Its limits leave room to compile every kernel anew, and what is not installed is skipped.
+It runs from the source tree, installs nothing, and needs only what gpu_requirements.txt lists. A run ends within its
+time limit, and its output appears line by line, so a machine that is lent for minutes gives what it can.
 """
 
+import argparse
 import os
+import re
 import shutil
+import signal
 import subprocess
 import sys
+import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 ROOT = Path(__file__).resolve().parents[1]
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+BENCHMARK = [sys.executable, "-m", "benchmarks.gpu"]
 FIRST_KERNEL = [sys.executable, "-c", "import gputex.backends.registry as r; r.resolve('cuda')"]
-FIRST_KERNEL_SECONDS = 300
+
+DEFAULT_STEPS = ("benchmark", "tests", "cuml")
+SANITIZERS = ("memcheck", "racecheck", "synccheck")
+_NO_TEST_SELECTED = 5
+_TEST_SUMMARY = re.compile(r"^\d+ \w+.* in [\d.]+s")
 
 
 class Step(NamedTuple):
-    commands: list[list[str]]
-    """They run side by side, since most of their time goes into compiling."""
+    commands: dict[str, list[str]]
+    """By the name that marks their lines. They run side by side, since most of their time goes into compiling."""
 
-    seconds: int
     lacking: str | None = None
     """What it needs, if that is not installed."""
 
+    time_share: float = 1
+    """The most that it may take of the time that is left."""
 
-def steps() -> dict[str, Step]:
-    files = [
-        *ROOT.glob("tests/backends/test_*.py"),
-        *ROOT.glob("tests/features/**/test_*.py"),
-        ROOT / "tests/models/test_on_gpu.py",
-    ]
-    sanitizer = shutil.which("compute-sanitizer") or shutil.which(
-        "compute-sanitizer", path="/usr/local/cuda/bin"
-    )
-    probes = ["--error-exitcode", "1", *PYTEST, "tests/backends/test_probes.py", "-m", "gpu"]
+
+def _cuda_tool(name: str) -> str | None:
+    return shutil.which(name) or shutil.which(name, path="/usr/local/cuda/bin")
+
+
+def _tests(small: bool, only: str | None) -> Step:
+    """The longest files come first, so that the last one does not run alone."""
+    patterns = ["jobs/test_on_gpu.py", "backends/test_*.py", "features/**/test_*.py", "models/test_on_gpu.py"]
+    files = [path.relative_to(ROOT) for pattern in patterns for path in sorted(ROOT.glob(f"tests/{pattern}"))]
+    selection = ["-m", "gpu and not limit" if small else "gpu", "-k", f"not installed and ({only or 'test'})"]
+    if only:  # few tests are left, so one process starts sooner than many
+        return Step({"": [*PYTEST, *map(str, files), *selection]})
+    return Step({f"{file.parent.name}/{file.stem}: ": [*PYTEST, str(file), *selection] for file in files})
+
+
+def _sanitizer(tool: str) -> Step:
+    """CUDA's libraries try calls that fail and catch the error, which the sanitizer would count as ours."""
+    program = _cuda_tool("compute-sanitizer")
+    options = ["--tool", tool, "--report-api-errors", "no", "--error-exitcode", "1"]
+    command = [str(program), *options, *PYTEST, "tests/backends/test_probes.py", "-m", "gpu"]
+    return Step({"": command}, None if program else "compute-sanitizer")
+
+
+def _profiler(benchmark: list[str]) -> Step:
+    """It leaves the card's clocks as they are."""
+    program = _cuda_tool("ncu")
+    options = ["--clock-control", "none", "--profile-from-start", "off", "--print-summary", "per-kernel"]
+    return Step({"": [str(program), *options, *benchmark, "--profile"]}, None if program else "ncu")
+
+
+def all_steps(small: bool = False, only: str | None = None) -> dict[str, Step]:
+    benchmark = [*BENCHMARK, *["--small"] * small]
+    cuml_tests = [*PYTEST, "tests/models/test_on_gpu.py", "-k", "installed"]
     return {
-        "tests": Step(
-            [[*PYTEST, str(file), "-m", "gpu", "-k", "not installed"] for file in sorted(files)], 1200
-        ),
-        "cuml": Step(
-            [[*PYTEST, "tests/models/test_on_gpu.py", "-k", "installed"]],
-            300,
-            None if find_spec("cuml") else "cuML",
-        ),
-        **{
-            tool: Step(
-                [[str(sanitizer), "--tool", tool, *probes]], 600, None if sanitizer else "compute-sanitizer"
-            )
-            for tool in ("memcheck", "racecheck", "synccheck")
-        },
-        "benchmark": Step([[sys.executable, "-m", "benchmarks.gpu"]], 600),
+        "benchmark": Step({"": benchmark}, time_share=0.65),
+        "tests": _tests(small, only),
+        "cuml": Step({"": cuml_tests}, None if find_spec("cuml") else "cuML"),
+        **{tool: _sanitizer(tool) for tool in SANITIZERS},
+        "ncu": _profiler(benchmark),
     }
 
 
-def run(command: list[str], seconds: int) -> tuple[str, list[str]]:
-    """The outcome in a word, and the lines of output."""
-    paths = filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])
-    environment = {**os.environ, "GPUTEX_TEST_GPU": "1", "PYTHONPATH": os.pathsep.join(paths)}
-    try:
-        done = subprocess.run(
-            command,
-            cwd=ROOT,
-            env=environment,
-            timeout=seconds,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-        )
-    except subprocess.TimeoutExpired as late:
-        return "TIMED OUT", (late.output or b"").decode(errors="replace").splitlines()
-    no_test_selected = done.returncode == 5
-    return "FAILED" if done.returncode and not no_test_selected else "ok", done.stdout.decode(
-        errors="replace"
-    ).splitlines()
+class Output:
+    """Passes lines on to the screen and to a log at once, and adds up pytest's counts among them."""
+
+    def __init__(self, log: TextIO | None) -> None:
+        self.test_counts: Counter[str] = Counter()
+        self._files = [sys.stdout, *([log] if log else [])]
+        self._writing = threading.Lock()
+
+    def say(self, line: str, source: str = "") -> None:
+        with self._writing:
+            for file in self._files:
+                print(source + line, file=file, flush=True)
+            if _TEST_SUMMARY.match(line):
+                counts = re.findall(r"(\d+) (passed|failed|skipped|error)", line)
+                self.test_counts.update({word: int(count) for count, word in counts})
 
 
-def outcome_of(name: str, step: Step) -> str:
+def _kill_with_children(process: subprocess.Popen[str]) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+def run(command: list[str], deadline: float, output: Output, source: str = "") -> str:
+    """The outcome, in a word or two."""
+    if time.monotonic() >= deadline:
+        return "TIMED OUT"
+    paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    with subprocess.Popen(
+        command,
+        cwd=ROOT,
+        env={**os.environ, "GPUTEX_TEST_GPU": "1", "PYTHONPATH": paths, "PYTHONUNBUFFERED": "1"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+        start_new_session=True,
+    ) as process:
+        timer = threading.Timer(deadline - time.monotonic(), _kill_with_children, [process])
+        timer.start()
+        try:
+            for line in process.stdout:
+                output.say(line.rstrip("\n"), source)
+            status = process.wait()
+        finally:
+            timer.cancel()
+            _kill_with_children(process)
+    if status in (0, _NO_TEST_SELECTED):
+        return "ok"
+    return "TIMED OUT" if time.monotonic() >= deadline else "FAILED"
+
+
+def run_step(step: Step, deadline: float, output: Output) -> str:
     if step.lacking:
         return f"skipped, without {step.lacking}"
+    deadline -= (deadline - time.monotonic()) * (1 - step.time_share)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = list(pool.map(lambda command: run(command, step.seconds), step.commands))
-    for outcome, lines in results:
-        if outcome != "ok" or name == "benchmark":
-            print(f"--- {name}", *lines[-60:], sep="\n", flush=True)
-    return next((outcome for outcome, _ in results if outcome != "ok"), "ok")
+        outcomes = list(
+            pool.map(lambda name: run(step.commands[name], deadline, output, name), step.commands)
+        )
+    return next((outcome for outcome in ("FAILED", "TIMED OUT") if outcome in outcomes), "ok")
 
 
-def main(names: list[str]) -> int:
-    known = steps()
-    if unknown := set(names) - set(known):
-        print(f"There is no step {unknown.pop()}; there are {', '.join(known)}.")
+def _arguments(args: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "steps",
+        nargs="*",
+        default=DEFAULT_STEPS,
+        help=f"by default {', '.join(DEFAULT_STEPS)}; also ncu, and sanitizers or one of {', '.join(SANITIZERS)}",
+    )
+    parser.add_argument("-o", "--output", type=Path, metavar="FOLDER", help="also write gpu_check.log there")
+    parser.add_argument("--minutes", type=float, default=7.75, help="stop after so long (default: 7.75)")
+    parser.add_argument("--small", action="store_true", help="sizes that an emulator can manage")
+    parser.add_argument("--only", metavar="WORDS", help="only the tests that pytest's -k picks")
+    options = parser.parse_args(args)
+    options.steps = [
+        name for word in options.steps for name in (SANITIZERS if word == "sanitizers" else [word])
+    ]
+    if unknown := set(options.steps) - set(all_steps()):
+        parser.error(f"there is no step {unknown.pop()}")
+    return options
+
+
+def check(options: argparse.Namespace, output: Output) -> int:
+    deadline = time.monotonic() + 60 * options.minutes
+    if (outcome := run(FIRST_KERNEL, deadline, output)) != "ok":
+        late = "CuPy took all the time to compile and run its first kernel."
+        output.say(late if outcome == "TIMED OUT" else "gpu_check needs CuPy and a GPU.")
         return 2
-    outcome, lines = run(FIRST_KERNEL, FIRST_KERNEL_SECONDS)
-    if outcome != "ok":
-        late = f"CuPy took over {FIRST_KERNEL_SECONDS} seconds to compile and run its first kernel."
-        print(late if outcome == "TIMED OUT" else "gpu-check needs CuPy and a GPU.", *lines[-1:])
-        return 2
-    passed = True
-    for name in names or known:
-        start, outcome = time.monotonic(), outcome_of(name, known[name])
-        print(f"{name:12}{time.monotonic() - start:5.0f} s  {outcome}", flush=True)
-        passed &= outcome not in ("FAILED", "TIMED OUT")
-    return 0 if passed else 1
+    steps, summary, outcomes = all_steps(options.small, options.only), [], []
+    for name in options.steps:
+        output.say(f"--- {name}")
+        output.test_counts.clear()
+        start = time.monotonic()
+        outcomes.append(run_step(steps[name], deadline, output))
+        counts = ", ".join(f"{count} {word}" for word, count in output.test_counts.items())
+        summary.append(
+            f"{name:12}{time.monotonic() - start:5.0f} s  {outcomes[-1]}" + (counts and f" ({counts})")
+        )
+        output.say(summary[-1])
+    output.say("\n".join(["--- summary", *summary]))
+    return 1 if {"FAILED", "TIMED OUT"} & set(outcomes) else 0
+
+
+def main(args: list[str]) -> int:
+    options = _arguments(args)
+    if options.output:
+        options.output.mkdir(parents=True, exist_ok=True)
+    with (
+        (options.output / "gpu_check.log").open("a", encoding="utf-8")
+        if options.output
+        else nullcontext() as log
+    ):
+        return check(options, Output(log))
 
 
 if __name__ == "__main__":

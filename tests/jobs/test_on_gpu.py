@@ -1,7 +1,14 @@
-"""Whole jobs on a GPU: their results, and what goes up and comes down."""
+"""Whole jobs on a GPU: their results, and what goes up and comes down.
+
+These run on borrowed machines too, so they use no packages but those of tools/gpu_requirements.txt.
+"""
+
+import gzip
+import sys
 
 import numpy as np
-import pandas as pd
+import pyarrow.csv
+import pyarrow.parquet
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
@@ -9,20 +16,34 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gputex as api
 from gputex.models import kernels
 from gputex.pipeline.workers import tried_backend
-from tests.medical import ras, save_nifti, tissue
-from tests.textures import BLURS, class_folders, save, texture
+from tests.textures import BLURS, class_folders, gputex, save, texture
 
 ON_CPU = api.Resources("cpu")
+TOO_LARGE = "do not fit the GPU's memory"
+
+
+def columns_of(path):
+    table = pyarrow.csv.read_csv(path, pyarrow.csv.ReadOptions(use_threads=False))
+    return {name: np.array(cells) for name, cells in table.to_pydict().items()}
+
+
+def assert_same_columns(found, expected):
+    assert list(found) == list(expected)
+    for name, column in expected.items():
+        if column.dtype.kind == "U" or any(isinstance(cell, str) for cell in column):
+            assert_array_equal(found[name], column)
+        else:
+            assert_allclose(found[name].astype(float), column.astype(float), atol=1e-9)
 
 
 @pytest.fixture(params=["classes", "numbers"])
 def model(request, tmp_path, random):
-    photos = class_folders(tmp_path / "photos", random)
+    photos = class_folders(tmp_path / "photos", random, suffix=".tiff")
     images = api.Images(photos)
     if request.param == "numbers":
-        rows = [f"{name}/{k}.png,{blur}" for name, blur in BLURS.items() for k in range(4)]
-        (tmp_path / "labels.csv").write_text("\n".join(["file,blur", *rows]))
-        images = api.Images(photos, labels=tmp_path / "labels.csv", targets=["blur"])
+        rows = [{"file": f"{name}/{k}.tiff", "blur": blur} for name, blur in BLURS.items() for k in range(4)]
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "labels.parquet")
+        images = api.Images(photos, labels=tmp_path / "labels.parquet", targets=["blur"])
     api.train(images, tmp_path / "m.gputex", api.Recipe("ordinal", 32), resources=ON_CPU)
     return api.load_model(tmp_path / "m.gputex")
 
@@ -35,8 +56,8 @@ def scan(tmp_path, random):
     colours = np.stack([grey, grey // 2, grey], axis=2)
     mask = np.ones((64, 128), np.uint8)
     mask[32:, :12] = mask[32:, 32:60] = 0
-    save(tmp_path / "masks" / "scan.png", mask)
-    return api.Images(save(tmp_path / "new" / "scan.png", colours), tmp_path / "masks")
+    save(tmp_path / "masks" / "scan.tiff", mask)
+    return api.Images(save(tmp_path / "new" / "scan.tiff", colours), tmp_path / "masks")
 
 
 @pytest.mark.parametrize("masked", [False, True])
@@ -51,9 +72,9 @@ def test_predict_waits_once_and_brings_down_no_features(counting, model, scan, t
     assert counts.synchronisations - planning.synchronisations == 1
     assert counts.download_bytes - planning.download_bytes <= 8 * 6 * 8
     assert counts.upload_bytes - planning.upload_bytes < 64 * 128 * (3 + masked) + 8 * 936 + 200
-    expected = pd.read_csv(tmp_path / "cpu.csv")
-    assert expected["note"].nunique() >= 2 + masked
-    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "gpu.csv"), expected, atol=1e-9)
+    expected = columns_of(tmp_path / "cpu.csv")
+    assert len(set(expected["note"]) - {""}) >= 2 + masked
+    assert_same_columns(columns_of(tmp_path / "gpu.csv"), expected)
 
 
 def test_a_models_map_and_python_call_equal_the_cpus(real_cupy, model, scan, tmp_path, random, monkeypatch):
@@ -65,10 +86,10 @@ def test_a_models_map_and_python_call_equal_the_cpus(real_cupy, model, scan, tmp
     tiles[2, ::9] = np.nan
     with real_cupy.cuda.Device(real_cupy.cuda.runtime.getDeviceCount() - 1):
         there = real_cupy.asarray(tiles)
-    found = [pd.DataFrame(model.predict_columns(images)) for images in (tiles, there, list(there))]
+    found = [model.predict_columns(images) for images in (tiles, there, list(there))]
     monkeypatch.setenv("GPUTEX_BACKEND", "cpu")
     for table in found:
-        pd.testing.assert_frame_equal(table, pd.DataFrame(model.predict_columns(tiles)), atol=1e-9)
+        assert_same_columns(table, model.predict_columns(tiles))
 
 
 def test_a_card_without_cublas_still_predicts(real_cupy, model, random, monkeypatch):
@@ -95,20 +116,75 @@ def test_the_parent_of_gpu_workers_uses_no_card(counting, two_cards, tmp_path, r
     assert (tmp_path / "gpu.gputex").read_bytes() == (tmp_path / "cpu.gputex").read_bytes()
 
 
+def test_the_commands_train_and_predict_from_plain_tiff_files(real_cupy, tmp_path, random):
+    photos = class_folders(tmp_path / "photos", random, 3, (32, 32), ".tiff")
+    gputex("train", photos, "-o", tmp_path / "m.gputex", "--backend", "cuda")
+    gputex("predict", tmp_path / "m.gputex", photos, "-o", tmp_path / "p.csv", "--backend", "cuda")
+    found = columns_of(tmp_path / "p.csv")
+    assert found["prediction"].tolist() == [name for name in sorted(BLURS) for _ in range(3)]
+
+
 def test_jobs_on_volumes_equal_the_cpus(real_cupy, tmp_path, random):
     for name, blur in BLURS.items():
-        save_nifti(tmp_path / "scans" / name / "a.nii", tissue(random, blur, (8, 12, 12)), ras((1.5, 1, 1)))
+        (scan := tmp_path / "scans" / name / "a.tif").parent.mkdir(parents=True)
+        about = {"axes": "ZYX", "spacing": 1.5, "unit": "mm"}
+        voxels = texture(random, blur, (8, 12, 12)).astype(np.uint16) * 9
+        tifffile.imwrite(scan, voxels, imagej=True, resolution=(1, 1), metadata=about)
     recipe = api.Recipe([api.RankletFeatures((2,)), api.IBSIFeatures(levels=8)], tile=6, spacing=1)
-    model, scan = (
-        api.train(tmp_path / "scans", tmp_path / "m.gputex", recipe, resources=ON_CPU).model,
-        tmp_path / "scans" / name / "a.nii",
-    )
+    scans, maps = api.Images(tmp_path / "scans", volume=True), []
+    model = api.train(scans, tmp_path / "m.gputex", recipe, resources=ON_CPU).model
     for backend in ("cpu", "cuda"):
-        api.predict(model, tmp_path / "scans", tmp_path / f"{backend}.csv", resources=api.Resources(backend))
-        api.map_image(scan, tmp_path / f"{backend}.nii", recipe, stride=6, resources=api.Resources(backend))
-    expected = pd.read_csv(tmp_path / "cpu.csv")
-    assert expected["prediction"].nunique() == len(BLURS)
-    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "cuda.csv"), expected, atol=1e-9)
-    assert_allclose(
-        *(api.read_volume(tmp_path / f"{backend}.nii").data for backend in ("cuda", "cpu")), rtol=1e-6
-    )
+        api.predict(model, scans, tmp_path / f"{backend}.csv", resources=api.Resources(backend))
+        api.map_image(scan, tmp_path / "map.nrrd", recipe, stride=6, resources=api.Resources(backend))
+        compressed = (tmp_path / "map.nrrd").read_bytes().partition(b"\n\n")[2]
+        maps.append(np.frombuffer(gzip.decompress(compressed), "<f4"))
+    expected = columns_of(tmp_path / "cpu.csv")
+    assert len(set(expected["prediction"]) - {""}) == len(BLURS)
+    assert_same_columns(columns_of(tmp_path / "cuda.csv"), expected)
+    assert_allclose(*maps, rtol=1e-6)
+
+
+@pytest.fixture
+def small_card(real_cupy):
+    """It has 2 MB. On a real card, CuPy's pool sets the limit."""
+    pool, emulator = real_cupy.get_default_memory_pool(), sys.modules.get("gpu_emulator")
+    pool.free_all_blocks()
+    size = pool.total_bytes() + (2 << 20)
+    before = emulator.limit_memory(size) if emulator else pool.set_limit(size)
+    yield
+    emulator.limit_memory(before) if emulator else pool.set_limit(0)
+
+
+@pytest.fixture
+def mixed_sizes(tmp_path, random):
+    for name, side in [("a", 32), ("b", 700), ("c", 32), ("d", 40)]:
+        save(tmp_path / "in" / f"{name}.tiff", texture(random, 1, (side, side)))
+    return tmp_path / "in"
+
+
+def test_a_file_that_is_too_large_for_the_card_goes_to_the_cpu(small_card, mixed_sizes, tmp_path):
+    said = gputex("extract", mixed_sizes, "--features", "ordinal", "-o", tmp_path / "auto.csv").stderr
+    assert said.count(TOO_LARGE) == 1
+    api.extract(mixed_sizes, tmp_path / "cpu.csv", api.Recipe("ordinal"), resources=ON_CPU)
+    assert len(columns_of(tmp_path / "cpu.csv")["file"]) == 4
+    assert_same_columns(columns_of(tmp_path / "auto.csv"), columns_of(tmp_path / "cpu.csv"))
+
+
+def test_under_cuda_that_file_fails_alone(small_card, mixed_sizes, tmp_path):
+    options = ["--features", "ordinal", "--backend", "cuda", "-o", tmp_path / "t.csv"]
+    said = gputex("extract", mixed_sizes, *options, status=1).stderr
+    assert "failed: b.tiff: a sample does not fit the GPU's memory; --backend auto" in said
+    assert columns_of(tmp_path / "t.csv")["file"].tolist() == ["a.tiff", "c.tiff", "d.tiff"]
+
+
+def test_predictions_and_maps_that_do_not_fit_go_to_the_cpu(model, small_card, mixed_sizes, tmp_path, random):
+    image = texture(random, 1.2, (1500, 1500))
+    scan = save(tmp_path / "scan.tiff", image.astype(np.float64) / 255)
+    with pytest.warns(UserWarning, match=TOO_LARGE):
+        api.map_image(scan, tmp_path / "auto.tif", model=model, stride=64)
+    api.map_image(scan, tmp_path / "cpu.tif", model=model, stride=64, resources=ON_CPU)
+    assert_allclose(tifffile.imread(tmp_path / "auto.tif"), tifffile.imread(tmp_path / "cpu.tif"), rtol=1e-6)
+    assert len(model.predict([image[:32, :32], image], guard=False)) == 2
+    assert_array_equal(api.ordinal_features(image), api.ordinal_features(image, backend="cpu"))
+    with pytest.raises(MemoryError, match="does not fit the GPU's memory"):
+        api.ordinal_features(image, backend="cuda")

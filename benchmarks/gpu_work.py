@@ -1,0 +1,168 @@
+"""The work that the GPU benchmark times: arrays of several kinds, and whole jobs on TIFF files."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.parquet
+import tifffile
+
+import gputex
+from gputex.backends.registry import Placement
+from gputex.core.batch import ImageBatch
+from gputex.features.requests import as_feature_set
+
+from .common import mosaic, photographs, tiles
+
+
+class Work(NamedTuple):
+    name: str
+    run: Callable[[str], object]
+    """Does it on the backend of this name, from host memory or files to host memory or files."""
+
+    samples: int
+    tolerance: float = 1e-9
+    values: Callable[[object], np.ndarray] = np.asarray
+    """All the numbers in what ``run`` gave. This is not timed."""
+
+
+class Sizes(NamedTuple):
+    tile: int = 128
+    tiles: int = 4096
+    objects: int = 400
+    volume: int = 128
+    map_side: int = 1024
+    files_a_class: int = 8
+    tiles_across_a_file: int = 16
+
+
+SMALL = Sizes(tile=64, tiles=3, objects=3, volume=20, map_side=40, files_a_class=2, tiles_across_a_file=2)
+
+FAMILIES = {
+    "ranklet": gputex.RankletFeatures(),
+    "ordinal": gputex.OrdinalFeatures(),
+    "glcm": gputex.GLCMFeatures(value_range="image"),
+    "ibsi": gputex.IBSIFeatures(),
+    "amt": gputex.AMTFeatures(value_range="image"),
+}
+
+
+def _tolerance(name: str) -> float:
+    return as_feature_set(name).families[0].tolerance
+
+
+def _of_batch(name: str, batch: ImageBatch, backend: str) -> np.ndarray:
+    """As a job does it, since the public functions take colour only as separate channels."""
+    return as_feature_set(FAMILIES[name]).compute(batch, Placement(backend))
+
+
+def tile_work(sizes: Sizes) -> Iterator[Work]:
+    grey = tiles(sizes.tiles, sizes.tile)
+    low_bits = np.random.default_rng(0).integers(256, size=grey.shape, dtype=np.uint16)
+    colours = np.stack([grey, np.roll(grey, 1, axis=0), np.roll(grey, 2, axis=0)], axis=1)
+    batches = {
+        "uint8": ImageBatch.of_planes(grey),
+        "uint16": ImageBatch.of_planes(grey * np.uint16(256) + low_bits),
+        "colour": ImageBatch(colours, as_luma=True),
+    }
+    for kind, batch in batches.items():
+        for name in FAMILIES:
+            yield Work(
+                f"{name}, {kind} tiles", partial(_of_batch, name, batch), sizes.tiles, _tolerance(name)
+            )
+
+
+def _ragged_objects(count: int, cell: int) -> tuple[np.ndarray, np.ndarray]:
+    """An image, and labels with an ellipse of its own size in each of so many square cells."""
+    across = int(np.ceil(count**0.5))
+    labels, (y, x) = np.zeros((across * cell,) * 2, np.int32), np.indices((cell, cell)) - cell / 2
+    for k, (tall, wide) in enumerate(np.random.default_rng(0).uniform(0.2, 0.5, (count, 2)) * cell):
+        top, left = cell * (k // across), cell * (k % across)
+        labels[top : top + cell, left : left + cell] = (k + 1) * (np.hypot(y / tall, x / wide) < 1)
+    return mosaic(len(labels)), labels
+
+
+def object_work(sizes: Sizes) -> Iterator[Work]:
+    image, labels = _ragged_objects(sizes.objects, sizes.tile)
+
+    def run(name: str, backend: str) -> np.ndarray:
+        return gputex.region_features(image, labels, name, backend=backend)[1]
+
+    for name in ("ranklet", "ordinal", "ibsi"):
+        yield Work(f"{name}, ragged objects", partial(run, name), sizes.objects)
+
+
+def volume_work(sizes: Sizes) -> Iterator[Work]:
+    volume = tiles(sizes.volume, sizes.volume)
+
+    def run(name: str, backend: str) -> np.ndarray:
+        return getattr(gputex, f"{name}_features")(volume, ndim=3, backend=backend)
+
+    for name in ("ranklet", "ordinal", "glcm", "ibsi"):
+        yield Work(f"{name}, a volume of {sizes.volume}³", partial(run, name), 1)
+
+
+def map_work(sizes: Sizes) -> Iterator[Work]:
+    image = mosaic(sizes.map_side)
+
+    def run(name: str, tile: int, stride: int, backend: str) -> np.ndarray:
+        return gputex.feature_map(image, name, tile=tile, stride=stride, backend=backend)
+
+    for name, tile, stride in [("glcm", 15, 1), ("ranklet", 32, 4)]:
+        yield Work(
+            f"{name}, map of {len(image)}², tile {tile}, stride {stride}", partial(run, name, tile, stride), 1
+        )
+
+
+def _write_classes(folder: Path, sizes: Sizes) -> int:
+    """Uncompressed TIFF files in three classes, and no tile twice. Gives the number of tiles."""
+    random, side = np.random.default_rng(0), sizes.tile * sizes.tiles_across_a_file
+    for number, photo in enumerate(photographs()[:3]):
+        (folder / f"class{number}").mkdir(parents=True)
+        large = np.pad(photo, (0, side), "symmetric")
+        for k in range(sizes.files_a_class):
+            top, left = random.integers(len(photo), size=2)
+            noisy = large[top : top + side, left : left + side] ^ random.integers(
+                4, size=(side, side), dtype=np.uint8
+            )
+            tifffile.imwrite(folder / f"class{number}" / f"{k}.tif", noisy)
+    return 3 * sizes.files_a_class * sizes.tiles_across_a_file**2
+
+
+def _table_values(path: Path) -> np.ndarray:
+    """Text as numbers that are equal where it is."""
+    columns = (column.to_numpy() for column in pyarrow.parquet.ParquetFile(path).read().columns)
+    return np.array(
+        [np.unique(c, return_inverse=True)[1] if c.dtype == object else c for c in columns], float
+    )
+
+
+def job_work(sizes: Sizes, scratch: Path) -> Iterator[Work]:
+    photos, recipe = scratch / "photos", gputex.Recipe("ordinal", sizes.tile)
+    count = _write_classes(photos, sizes)
+
+    def extract(backend: str) -> Path:
+        gputex.extract(
+            photos, table := scratch / f"{backend}.parquet", recipe, resources=gputex.Resources(backend)
+        )
+        return table
+
+    def train(backend: str) -> dict[str, np.ndarray]:
+        trained = gputex.train(
+            photos, scratch / f"{backend}.gputex", recipe, resources=gputex.Resources(backend)
+        )
+        return trained.model.fitted.arrays()
+
+    def predict(backend: str) -> Path:
+        table = scratch / f"{backend}.parquet"
+        gputex.predict(scratch / "cpu.gputex", photos, table, resources=gputex.Resources(backend))
+        return table
+
+    def model_values(arrays: dict[str, np.ndarray]) -> np.ndarray:
+        return np.concatenate([np.ravel(array) for array in arrays.values()])
+
+    yield Work("`extract`, ordinal, TIFF files", extract, count, values=_table_values)
+    yield Work("`train`, the same", train, count, 1e-6, model_values)
+    yield Work("`predict`, the same", predict, count, values=_table_values)
