@@ -49,10 +49,6 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
 def leave_options_to(app: typer.Typer, args: Sequence[str]) -> None:
     """Typer would build every option of every command, though only a command that is named can need them."""
     for command in app.registered_commands:
-        name, callback = command.name, command.callback
-        if callback and (name or callback.__name__) not in args:
-            command.name, command.help, command.callback = (
-                name or callback.__name__,
-                callback.__doc__,
-                lambda: None,
-            )
+        if command.callback and command.name not in args:
+            command.help = command.callback.__doc__
+            command.callback = lambda: None

@@ -187,3 +187,9 @@ class MachineOptions(OptionGroup):
 
     def resources(self) -> Resources:
         return Resources(self.backend, self.jobs, self.scheduler, self.gpus, progress)
+
+
+Table = Annotated[Path, output_option("The .csv or .parquet file to write.", "TABLE")]
+OneImage = Annotated[Path, typer.Argument(metavar="IMAGE", help="One image file.")]
+PageNumber = Annotated[int | None, option("Images", "The page of a stack, from 0.", "N")]
+HTML = (".html", ".htm")
