@@ -2,7 +2,7 @@ import openpyxl
 import pyarrow.parquet
 import pytest
 
-from gputex.io.labels.entries import read_labels
+from gputex.io.labels.reading import read_labels
 
 CLASSES = {"a.png": "01", "b.png": "1.0", "sub/é.png": "NA"}
 CLEAN = "file,kind,Ra\na.png,01,1.5\nb.png,1.0,-2\nsub/é.png,NA,1234.25\n"

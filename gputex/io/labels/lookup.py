@@ -1,0 +1,46 @@
+"""How the cells of a label table that name files are resolved."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+from gputex.io.folders import Found
+from gputex.io.images.dicom.folders import DicomFiles
+from gputex.io.masks.volumes import names_its_structures
+
+from .files import image_named, known_as, mask_named
+from .slices import Slices
+
+
+class Lookup(NamedTuple):
+    """How the cells that name files are resolved."""
+
+    folder: Path
+    image: Callable[[str], str | None]
+    mask: Callable[[str], Path | None] | None
+    """None if masks play no part."""
+
+    has_structures: Callable[[Iterable[Path]], bool]
+    """Whether the job's objects have names, given the masks that the table lists."""
+
+    slices: Slices = Slices()
+
+    @staticmethod
+    def among(files: DicomFiles, table: Path, masks: Found | None = None) -> "Lookup":
+        """A mask's path starts at the folder of masks, at that of the images, or at the table's."""
+        folders = list(filter(None, (masks.folder if masks else None, files.folder, table.parent)))
+
+        def has_structures(listed: Iterable[Path]) -> bool:
+            in_folder = (masks.folder / name for name in masks.names) if masks else ()
+            return any(map(names_its_structures, list(listed) or in_folder))
+
+        image, mask = cache(partial(image_named, files)), cache(partial(mask_named, folders))
+        return Lookup(files.folder, image, mask, has_structures)
+
+    @staticmethod
+    def in_stored(table: Path, known: Mapping[str, str], with_masks: bool, with_structures: bool) -> "Lookup":
+        """For a table of features, whose files need not be there any more."""
+        return Lookup(
+            table, partial(known_as, known), Path if with_masks else None, lambda _: with_structures
+        )

@@ -1,0 +1,203 @@
+"""Reading a label table into an entry for each file or sample."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gputex.core.errors import InputError
+from gputex.core.messages import argument, marked, warn
+from gputex.core.places import BOX_COLUMNS, PLACE_COLUMNS
+from gputex.io.images.dicom.folders import DicomFiles
+from gputex.io.images.suffixes import names_an_image
+from gputex.io.names import plain
+
+from .columns import Need, Roles, choose_columns, structure_column
+from .entries import Entry, Key, Labels
+from .files import mask_number
+from .lookup import Lookup
+from .numbers import parse_column
+from .table import SKIP_ADVICE, Table, find_header, refuse
+
+_DECIMAL = re.compile(r"-?\d*[.,]?\d+")
+
+
+_OTHER_BOXES = [
+    {"x", "y", "width", "height"},
+    {"x", "y", "w", "h"},
+    {"row", "col", "h", "w"},
+    {"xmin", "ymin"},
+    {"row", "column", "height", "width"},
+]
+
+
+Located = TypeVar("Located")
+
+
+def read_labels(
+    path: str | os.PathLike[str],
+    folder: str | os.PathLike[str] | Lookup,
+    *,
+    label: str | None = None,
+    targets: Sequence[str] = (),
+    group: str | None = None,
+    skip_missing: bool = False,
+    need: Need = "needed",
+) -> Labels:
+    """Read a CSV, xlsx or Parquet table that lists images in ``folder``.
+
+    Classes come from the column ``label`` and stay the text that they are; ``targets`` name columns of
+    numbers instead. With neither, the only other column is the label, or the one named label, class or
+    prediction. Any fault is a ValueError that names its row.
+    """
+    if label and targets:
+        raise InputError(
+            f"give either {argument('label')}, to classify, or {argument('targets')}, for regression"
+        )
+    named = [name for name in (label, *targets, group) if name]
+    lookup = folder if isinstance(folder, Lookup) else Lookup.among(DicomFiles(Path(folder)), Path(path))
+    sheet, header, file = find_header(Path(path), named, lookup.image, need != "needed")
+    try:
+        table = Table(sheet, header)
+        taken = [plain(name) for name in (file, *named)]
+        mask = table.mask_column(taken, lookup.mask or names_an_image)
+        structure = structure_column(table, taken, mask, lookup)
+        columns = choose_columns(table, file, [mask, structure], label, targets, group, need)
+        if not table.has_boxes(columns.taken) and any(names <= set(table.headers) for names in _OTHER_BOXES):
+            warn(f"{os.fspath(path)} gives no boxes. For those, call the columns {', '.join(BOX_COLUMNS)}.")
+        skipped = _drop_unusable_rows(table, columns, mask, structure, lookup, skip_missing)
+        labels = _labels(table, columns, mask, structure, lookup)
+        return replace(labels, skipped=skipped, labelled=bool(columns.values))
+    except ValueError as error:
+        raise InputError(f"{os.fspath(path)}: {marked(error)}") from None
+
+
+def _drop_unusable_rows(
+    table: Table, columns: Roles, mask: str | None, structure: str | None, lookup: Lookup, skip_missing: bool
+) -> dict[str, int]:
+    """Gives the number of rows that were left out, by the reason."""
+    skipped = {"have a note and no prediction": table.drop(_withheld_predictions(table, columns.values))}
+    if skip_missing:
+        finders: dict[str, Callable[[str], object]] = {columns.file: lookup.image}
+        finders |= {mask: lookup.mask} if mask and lookup.mask else {}
+        cells = [(find, table.column(name, strip=False)) for name, find in finders.items()]
+        missing = {row for find, column in cells for row, cell in column.items() if not find(cell)}
+        skipped["name no file that is there"] = table.drop(missing)
+        boxes = BOX_COLUMNS if table.has_boxes(columns.taken) else ()
+        needed = filter(None, [*columns.taken, *boxes, *table.place_columns(columns.taken), structure])
+        skipped["lack a value"] = table.drop({row for name in needed for row in table.empty(name)})
+    if not table.rows:
+        raise InputError("no file is listed with a label")
+    return {reason: count for reason, count in skipped.items() if count}
+
+
+def _entries(keys: Mapping[int, Key], listed: Iterable[Entry], advice: str) -> dict[Key, Entry]:
+    """The first entry for each sample. A later row may repeat it, but not contradict it."""
+    entries: dict[Key, Entry] = {}
+    conflicts = []
+    for entry in listed:
+        first, file = entries.setdefault(keys[entry.row], entry), keys[entry.row][0]
+        for was, now in [(first.value, entry.value), (first.group, entry.group)]:
+            if was != now:
+                conflicts.append(
+                    f"row {entry.row}: {file} is listed with {now!r}, but in row {first.row} with {was!r}"
+                )
+    refuse(conflicts, advice)
+    return entries
+
+
+def _labels(table: Table, columns: Roles, mask: str | None, structure: str | None, lookup: Lookup) -> Labels:
+    boxes = table.has_boxes(columns.taken)
+    files, values = _files(table, columns.file, lookup.image, lookup.folder), _values(table, columns)
+    groups = table.filled(columns.group) if columns.group else {}
+    places: dict[str, Mapping[int, Any]] = dict((table.boxes if boxes else table.places)(columns.taken))
+    if structure and boxes:
+        raise InputError(f"a box takes the number of its object, not the name in {structure}")
+    if structure:
+        places["structure"] = {row: plain(cell) for row, cell in table.filled(structure).items()}
+    others = [] if columns.values else table.other_columns([*columns.taken, *places, structure or ""])
+    masks: dict[str, dict[int, Path]] = defaultdict(dict)
+    mask_cells: dict[int, str] = {}
+    paths = _files(table, mask, lookup.mask, lookup.folder) if mask and lookup.mask else {}
+    file_cells = table.column(columns.file, strip=False)
+    alone = lookup.slices.standing_alone(file_cells, places, paths)
+    in_series = {row: file for row, file in files.items() if row not in alone}
+    if pages := lookup.slices.pages(file_cells, in_series, places.get("page", {})):
+        places["page"] = dict.fromkeys(files, 0) | pages
+    files |= alone
+    if mask and paths:
+        cells = table.column(mask)
+        places["mask"] = {row: mask_number(cell) for row, cell in cells.items()}
+        mask_cells = {places["mask"][row]: cell for row, cell in cells.items()}
+        if lookup.folder.is_dir():  # not for a table of features
+            _check_no_image_is_its_mask(lookup.folder, files, paths)
+        for row, path in paths.items():
+            masks[files[row]][places["mask"][row]] = path
+    keys = {row: (file, tuple(numbers[row] for numbers in places.values())) for row, file in files.items()}
+    repeated = len(set(keys.values())) < len(keys) and not (alone or lookup.slices.are_pages)
+    names_slices = repeated and any(map(lookup.slices.named, file_cells.values()))
+    advice = (
+        f". Any slice stands for its series, unless {argument('slices', True)} is given"
+        if names_slices
+        else ""
+    )
+    entries = _entries(keys, (Entry(row, values[row], groups.get(row)) for row in files), advice)
+    unused = table.others([*columns.taken, *places])
+    idle = [
+        name for name in ("slice", "structure") if unused.count(name) == 1 and table.holds_whole_numbers(name)
+    ]
+    return Labels(tuple(places), entries, keys, others, dict(masks), mask_cells, idle, set(alone.values()))
+
+
+def _check_no_image_is_its_mask(folder: Path, files: Mapping[int, str], masks: Mapping[int, Path]) -> None:
+    """A mask that is named like its image, and missing, would make an object of each grey value."""
+    rows = [row for row, mask in masks.items() if mask.samefile(folder / files[row])]
+    refuse(
+        [f"row {row}: the mask of {files[row]} is that image itself" for row in rows],
+        f". Give the folder that has its mask with {argument('masks')}",
+    )
+
+
+def _withheld_predictions(table: Table, names: Sequence[str]) -> list[int]:
+    """The rows of a table from ``predict`` that have a note in place of a value."""
+    if not names or not {"note", *PLACE_COLUMNS} <= set(table.headers):
+        return []
+    notes, values = table.column("note"), table.column(names[0])
+    return [row for row in table.rows if notes[row] and not values[row]]
+
+
+def _files(
+    table: Table, name: str, located: Callable[[str], Located | None], folder: Path
+) -> dict[int, Located]:
+    """Each row's file."""
+    table.filled(name)
+    cells = table.column(name, strip=False)
+    first_rows = {cell: row for row, cell in reversed(cells.items())}
+    found = {cell: file for cell in first_rows if (file := located(cell))}
+    missing = sorted((row, cell.strip()) for cell, row in first_rows.items() if cell not in found)
+    refuse([f"row {row}: there is no file {cell} in {folder}" for row, cell in missing], SKIP_ADVICE)
+    return {row: found[cell] for row, cell in cells.items()}
+
+
+def _values(table: Table, columns: Roles) -> Mapping[int, str | tuple[float, ...]]:
+    texts = [table.filled(name) for name in columns.values] or [dict.fromkeys(table.rows, "")]
+    if columns.numeric:
+        numbers = [parse_column(cells, table.delimiter) for cells in texts]
+        return {row: tuple(column[row] for column in numbers) for row in table.rows}
+    if columns.guessed and _are_measurements(list(texts[0].values())):
+        name = columns.values[0]
+        raise InputError(
+            f"{name} holds measurements; give {argument('targets', [name])} to predict them, "
+            f"or {argument('label', repr(name))} to make each a class"
+        )
+    return texts[0]
+
+
+def _are_measurements(cells: Sequence[str]) -> bool:
+    """Many different numbers, not all of them whole."""
+    distinct = set(cells)
+    many = len(distinct) > max(9, len(cells) // 2)
+    return many and all(map(_DECIMAL.fullmatch, distinct)) and not all(map(str.isdecimal, distinct))
