@@ -47,11 +47,8 @@ class Family(FamilySettings):
     refuses_small_images: ClassVar[bool] = True
     """Otherwise a function gives NaN for an image that fails `check_size`, which only jobs refuse."""
 
-    scaled_for_regression: ClassVar[bool] = True
-    """False if its features share one unit, so that a regression can take them as they are."""
-
-    whitened: ClassVar[bool] = False
-    """Whether classifiers gain from whitening features among which these are."""
+    is_histogram: ClassVar[bool] = False
+    """Whether its features of one octave are the bins of histograms, which are comparable only on one scale."""
 
     undefined_when_flat: ClassVar[bool] = False
     """Whether an image of one value lacks some of its features, however large it is."""
@@ -131,10 +128,6 @@ class Family(FamilySettings):
     def takes_signals(self) -> bool:
         """Whether a 1-D array is taken as an image of one row."""
         return False
-
-    def scaling_blocks(self) -> Array | None:
-        """An integer for each feature, shared by those that are scaled together; None if none are."""
-        return None
 
     def axes_with_octaves(self) -> dict[str, list[str]]:
         return {"octave": octave_names(self.octaves), **self.axes()} if self.octaves > 1 else self.axes()

@@ -170,28 +170,6 @@ class FeatureSet:
         """The side of the smallest square or cube that is large enough for every family."""
         return max(family.smallest_side for family in self.families)
 
-    def scaling_blocks(self) -> Array | None:
-        """An integer for each feature, shared by those that are scaled together; None if none are."""
-        parts = [family for family in self.families for _ in range(family.octaves)]
-        if len(parts) == 1:
-            return parts[0].scaling_blocks()
-        blocks = []
-        for k, family in enumerate(parts):
-            own = family.scaling_blocks()
-            blocks.append(
-                (np.arange(family.count // family.octaves) if own is None else own) * len(parts) + k
-            )
-        return np.concatenate(blocks)
-
-    def family_weights(self) -> Array | None:
-        """A factor for each scaled feature that gives every family the same total variance."""
-        sizes = np.array([family.count for family in self.families])
-        return None if self.alone else np.repeat(np.sqrt(sizes.mean() / sizes), sizes)
-
-    def space_settings(self) -> dict[str, Any]:
-        """For an estimator: histograms are scaled as blocks, and families get equal weight."""
-        return {"blocks": self.scaling_blocks(), "feature_weights": self.family_weights()}
-
     @property
     def ranges(self) -> list[Range | None]:
         """The ``value_range`` of each family that has one."""

@@ -12,6 +12,7 @@ from gputex.features.requests import OwnTransformer, channel_axis_of, ndim_of
 from gputex.features.sets import FeatureSet
 from gputex.features.transformer import as_transformer
 
+from .preferences import has_histograms, is_one_spectrum, space_settings
 from .ridge.estimator import TextureRegressor
 from .scaling import ForEachChannel
 from .svm.estimator import TextureSVC
@@ -26,7 +27,7 @@ WHITEN, WHITEN_CHANNELS = 0.2, 0.5
 
 def _space_settings(features: FeatureSet | None, for_each_channel: bool = False) -> dict[str, Any]:
     """None stands for features of other makes."""
-    settings = features.space_settings() if features else {"blocks": None, "feature_weights": None}
+    settings = space_settings(features) if features else {"blocks": None, "feature_weights": None}
     return {
         name: ForEachChannel(own.tolist()) if for_each_channel and own is not None else own
         for name, own in settings.items()
@@ -38,7 +39,7 @@ def _svm_settings(
 ) -> dict[str, Any]:
     """``whiten`` is the share that will be used, if that is known."""
     space = _space_settings(features, for_each_channel)
-    if features is None or not any(family.whitened for family in features.families):
+    if features is None or not has_histograms(features):
         return {**space, "whiten": 0.0, "gamma": "auto"}
     # Whitening spreads new samples further than the training samples, so the kernel is made wider.
     usual = WHITEN_CHANNELS if features.channels or for_each_channel else WHITEN
@@ -59,8 +60,7 @@ def npls_for(features: FeatureSet, **settings: Any) -> "NPLS":
     """All features are scaled but a lone AMT spectrum, whose entries are comparable as they are."""
     from .npls.estimator import NPLS
 
-    scale = features.alone is None or features.alone.scaled_for_regression
-    return NPLS(**{"scale": scale, **_space_settings(features), **settings})
+    return NPLS(**{"scale": not is_one_spectrum(features), **_space_settings(features), **settings})
 
 
 class TexturePipeline(Pipeline):

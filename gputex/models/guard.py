@@ -19,6 +19,7 @@ from .causes import Cause
 from .fitted import ArrayLoader
 from .folds import held_out, some_of_each
 from .kernels import row_blocks, squared_distances, squared_norms
+from .preferences import space_settings
 from .scaling import moments
 from .space import Space, fit_space
 from .steps import steps
@@ -171,7 +172,7 @@ def fit_guard(known: Known, features: FeatureSet, blank: Blank) -> Guard:
     coverage = known.coverage[regular]
     chosen = regular[some_of_each(known.classes[regular], MOST_REFERENCES)]
     known = known.take(np.random.default_rng(0).permutation(chosen))
-    settings = {**features.space_settings(), "scaling": "standard", "whiten": _WHITEN}
+    settings = {**space_settings(features), "scaling": "standard", "whiten": _WHITEN}
     folds = held_out(known.groups, known.classes, _ENOUGH_HELD_OUT)
     distances = np.concatenate([[], *steps(partial(_distances, known, settings), folds)])
     distances = distances[distances > 1e-9]  # a twin says nothing of how far new samples lie

@@ -18,8 +18,11 @@ from gputex.io.images.dicom.folders import DicomFiles
 from gputex.io.images.side_cars import files_of, has_side_cars
 from gputex.io.images.source import Assembly
 from gputex.io.images.suffixes import FORMATS
-from gputex.io.labels.entries import Entry, Labels, Lookup, Need, read_labels
+from gputex.io.labels.columns import Need
+from gputex.io.labels.entries import Entry, Labels
 from gputex.io.labels.files import slice_finder, stored_slice_finder
+from gputex.io.labels.lookup import Lookup
+from gputex.io.labels.reading import read_labels
 from gputex.io.labels.slices import Slices
 from gputex.io.maps.recognising import is_own_output
 from gputex.io.masks.names import folder_of

@@ -96,7 +96,6 @@ def _size_fault(family: "AngleMeasure", size: tuple[int, ...]) -> str | None:
 class AngleMeasure(AMTSettings, Family):
     """Equal settings hash alike, so that they share their cached table of triples."""
 
-    scaled_for_regression = False
     tolerance = 1e-4
 
     def __post_init__(self) -> None:

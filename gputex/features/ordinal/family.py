@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from gputex.backends.backend import Backend
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
@@ -16,7 +14,7 @@ from gputex.features.family import Family
 from gputex.features.requests import compute_family
 
 from . import primitives
-from .array import BINS, HISTOGRAMS, SCALES, WEIGHTS
+from .array import HISTOGRAMS, SCALES
 from .settings import OrdinalSettings
 from .volumes import all_slices, mosaic_size
 
@@ -78,13 +76,10 @@ def ordinal_features(
 
 @dataclass(eq=False)
 class Ordinal(OrdinalSettings, Family):
-    order_only = whitened = True
+    order_only = is_histogram = True
 
     def axes(self) -> dict[str, list[str]]:
         return {"scale": [f"{sigma:g}" for sigma in SCALES][:-1], "bin": _BIN_NAMES}
-
-    def scaling_blocks(self) -> Array:
-        return np.zeros(len(WEIGHTS) * BINS, int)
 
     def check_size(self, size: tuple[int, ...]) -> None:
         if sorted(size)[-2] < SMALLEST_SIDE:

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from gputex.core.arrays import Array
 from gputex.features.sets import FeatureSet
 from gputex.models.folds import some_of_each
+from gputex.models.preferences import scaling_blocks
 from gputex.models.scaling import fit_scaling
 from gputex.models.svm.estimator import TextureSVC
 
@@ -111,7 +112,7 @@ def feature_weights(features: FeatureSet, brightness: float = 0.1) -> Array:
 
 def _reduced(features: FeatureSet, weights: Array, X: Array) -> Array:
     """The leading principal components, with a mean variance of 1."""
-    offset, scale = fit_scaling(X, "standard", features.scaling_blocks(), weights)
+    offset, scale = fit_scaling(X, "standard", scaling_blocks(features), weights)
     Z = ((X - offset) / scale).astype(np.float32)
     vectors, values, _ = randomized_svd(Z, min(_COMPONENTS, *Z.shape), n_iter=2, random_state=0)
     return (vectors * values / (np.sqrt(np.square(values).mean() / len(Z)) or 1)).astype(np.float64)

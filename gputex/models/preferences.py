@@ -1,0 +1,41 @@
+"""How the models treat each family's features: which are scaled together, how much each weighs, and whitening."""
+
+from typing import Any
+
+import numpy as np
+
+from gputex.core.arrays import Array
+from gputex.features.sets import FeatureSet
+
+
+def has_histograms(features: FeatureSet) -> bool:
+    """Classifiers gain from whitening such features."""
+    return any(family.is_histogram for family in features.families)
+
+
+def is_one_spectrum(features: FeatureSet) -> bool:
+    """The entries of an AMT spectrum share one unit, so a regression can take them as they are."""
+    return features.alone is not None and features.alone.family == "amt"
+
+
+def scaling_blocks(features: FeatureSet) -> Array | None:
+    """An integer for each feature, shared by those that are scaled together; None if none are."""
+    parts = [family for family in features.families for _ in range(family.octaves)]
+    if len(parts) == 1 and not parts[0].is_histogram:
+        return None
+    blocks = []
+    for k, family in enumerate(parts):
+        count = family.count // family.octaves
+        blocks.append((np.zeros(count, int) if family.is_histogram else np.arange(count)) * len(parts) + k)
+    return np.concatenate(blocks)
+
+
+def family_weights(features: FeatureSet) -> Array | None:
+    """A factor for each scaled feature that gives every family the same total variance."""
+    sizes = np.array([family.count for family in features.families])
+    return None if features.alone else np.repeat(np.sqrt(sizes.mean() / sizes), sizes)
+
+
+def space_settings(features: FeatureSet) -> dict[str, Any]:
+    """For an estimator: histograms are scaled as blocks, and families get equal weight."""
+    return {"blocks": scaling_blocks(features), "feature_weights": family_weights(features)}
