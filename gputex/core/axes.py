@@ -34,19 +34,39 @@ def check_axes(axes: Any) -> None:
 
 @dataclass(frozen=True)
 class Turn:
-    """From the axes that a volume has to those that are wanted. If either is unknown, nothing is turned."""
+    """A new order for the axes of space, some of which are then flipped. By default nothing changes."""
 
-    own: str | None = None
-    wanted: str | None = None
+    order: tuple[int, ...] = ()
+    """For each new axis, the old one that it was."""
 
-    def __call__(self, array: Any, first: int = -3) -> Any:
-        """A view. The three axes of space begin at ``first``."""
-        if not self.own or not self.wanted:
+    flipped: tuple[bool, ...] = ()
+
+    @staticmethod
+    def between(stored: str | None, wanted: str | None) -> "Turn":
+        """From the axes that a volume has to those that are wanted. If either is unknown, nothing is turned."""
+        if not stored or not wanted:
+            return Turn()
+        order = tuple(_lines(stored).index(line) for line in _lines(wanted))
+        return Turn(order, tuple(stored[k] != letter for k, letter in zip(order, wanted, strict=True)))
+
+    @staticmethod
+    def quarters(count: int, ndim: int) -> "Turn":
+        """Anticlockwise in the plane of rows and columns, as ``numpy.rot90`` turns."""
+        leading, (rows, columns) = tuple(range(ndim - 2)), (ndim - 2, ndim - 1)
+        order = (*leading, columns, rows) if count % 2 else (*leading, rows, columns)
+        return Turn(order, (*(False for _ in leading), count % 4 in (1, 2), count % 4 in (2, 3)))
+
+    def __call__(self, array: Any, first: int | None = None) -> Any:
+        """A view of an array whose axes of space begin at ``first``, or else are its last."""
+        if not self.order:
             return array
-        first, order = first % array.ndim, [_lines(self.own).index(line) for line in _lines(self.wanted)]
-        steps = (1 if self.own[k] == letter else -1 for k, letter in zip(order, self.wanted, strict=True))
-        array = array.transpose(*range(first), *(first + k for k in order), *range(first + 3, array.ndim))
-        return array[(slice(None),) * first + tuple(slice(None, None, step) for step in steps)]
+        first = array.ndim - len(self.order) if first is None else first
+        after = range(first + len(self.order), array.ndim)
+        array = array.transpose(*range(first), *(first + axis for axis in self.order), *after)
+        return array[
+            (slice(None),) * first + tuple(slice(None, None, -1 if flip else 1) for flip in self.flipped)
+        ]
 
     def back(self) -> "Turn":
-        return Turn(self.wanted, self.own)
+        order = tuple(self.order.index(axis) for axis in range(len(self.order)))
+        return Turn(order, tuple(self.flipped[axis] for axis in order))

@@ -7,6 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from .arrays import Array, Module, array_module, in_native_order, middle_of_largest, to_module
+from .axes import Turn
 from .luma import luma_of
 
 Box: TypeAlias = tuple[slice, ...]
@@ -15,30 +16,24 @@ Box: TypeAlias = tuple[slice, ...]
 
 @dataclass(frozen=True)
 class Geometry:
-    spacing: tuple[float, ...] = (1.0, 1.0)
-    """The distance between pixels along each axis of space, which also says how many axes there are."""
+    """The size of an image's pixels. Where a file lies in the world is a matter for its reader and its maps."""
 
-    affine: Array | None = None
-    """To world coordinates, if it has any: from a pixel's corner (row, column, 1), or a voxel's centre (z, y, x, 1)."""
+    spacing: tuple[float, ...] = (1.0, 1.0)
+    """The distance between pixels along each axis of space: in mm if it is known, and otherwise 1."""
 
     @property
     def ndim(self) -> int:
         return len(self.spacing)
 
-    def within(self, box: Box) -> "Geometry":
-        """That of a part of the image."""
-        if self.affine is None:
-            return self
-        shift = np.eye(self.ndim + 1)
-        shift[:-1, -1] = [part.start or 0 for part in box]
-        return replace(self, affine=self.affine @ shift)
+    def scaled(self, factor: float) -> "Geometry":
+        return Geometry(tuple(factor * length for length in self.spacing))
 
 
-UNPLACED = Geometry()
+PLAIN_PIXELS = Geometry()
 
 
-def unplaced(ndim: int) -> Geometry:
-    return UNPLACED if ndim == 2 else Geometry((1.0,) * ndim)
+def unit_geometry(ndim: int) -> Geometry:
+    return PLAIN_PIXELS if ndim == 2 else Geometry((1.0,) * ndim)
 
 
 @dataclass(frozen=True)
@@ -54,13 +49,13 @@ class ImageBatch:
     mask: Array | None = None
     """(*batch, *space), or in the data's shape if the channels differ. It lies with the data; non-zero is inside."""
 
-    geometry: Geometry = UNPLACED
+    geometry: Geometry = PLAIN_PIXELS
 
     as_luma: bool = False
     """Whether the channels are red, green and blue that stand for their luma. They are mixed where it is needed."""
 
     @classmethod
-    def of_planes(cls, planes: Array, mask: Array | None = None, geometry: Geometry = UNPLACED) -> Self:
+    def of_planes(cls, planes: Array, mask: Array | None = None, geometry: Geometry = PLAIN_PIXELS) -> Self:
         """Images of one channel from (*batch, *space)."""
         return cls(planes[(..., None, *_everything(geometry.ndim))], mask, geometry)
 
@@ -119,7 +114,7 @@ class ImageBatch:
 
     def cropped(self, box: Box) -> "ImageBatch":
         mask = None if self.mask is None else self.mask[(..., *box)]
-        return ImageBatch(self.data[(..., *box)], mask, self.geometry.within(box), self.as_luma)
+        return ImageBatch(self.data[(..., *box)], mask, self.geometry, self.as_luma)
 
     def within(self, inside: Array) -> "ImageBatch":
         """The same images, masked also where the booleans ``inside`` are false."""
@@ -132,6 +127,11 @@ class ImageBatch:
         """``change`` applied to the data and to the mask."""
         mask = None if self.mask is None else change(self.mask)
         return ImageBatch(change(self.data), mask, self.geometry, self.as_luma)
+
+    def turned(self, turn: Turn) -> "ImageBatch":
+        """A view with its axes of space permuted and flipped, and with its spacing in the new order."""
+        spacing = tuple(self.geometry.spacing[axis] for axis in turn.order) or self.geometry.spacing
+        return replace(self.with_arrays(turn), geometry=Geometry(spacing))
 
     def on(self, xp: Module) -> "ImageBatch":
         """On the host or on the current GPU. Long doubles, which no GPU has, stay on the host."""
@@ -150,25 +150,27 @@ def _everything(axes: int) -> Box:
 
 
 def stacked(images: Sequence[ImageBatch], size: tuple[int, ...]) -> ImageBatch:
-    """Single images of one `ImageBatch.layout` as a batch of this size. Smaller ones are padded with masked pixels."""
+    """Single images of one `ImageBatch.layout` as a batch of this size. Smaller ones are padded with masked pixels.
+
+    If the images differ in their spacing, the batch has none.
+    """
     first, xp = images[0], images[0].xp
     shape = (len(first.data), *size)
     if len(images) == 1 and first.size == size:
         return first.with_arrays(lambda array: array[None])
+    geometry = first.geometry
+    if any(image.geometry.spacing != geometry.spacing for image in images):
+        geometry = unit_geometry(geometry.ndim)
     if all(image.mask is None and image.data.shape == shape for image in images):
-        return ImageBatch(
-            xp.concatenate([image.data for image in images]).reshape(len(images), *shape),
-            None,
-            first.geometry,
-            first.as_luma,
-        )
+        data = xp.concatenate([image.data for image in images]).reshape(len(images), *shape)
+        return ImageBatch(data, None, geometry, first.as_luma)
     data = xp.zeros((len(images), *shape), first.data.dtype)
     apart = any(image.masks_channels_apart for image in images)
     mask = xp.zeros((len(images), *(shape if apart else size)), bool)
     for k, image in enumerate(images):
         own = (k, ..., *map(slice, image.size))
         data[own], mask[own] = image.data, True if image.mask is None else image.mask
-    return ImageBatch(data, mask, first.geometry, first.as_luma)
+    return ImageBatch(data, mask, geometry, first.as_luma)
 
 
 def with_nan(images: ImageBatch) -> Array:
@@ -192,4 +194,4 @@ def fullest_slice(volume: ImageBatch) -> ImageBatch:
     masks = volume.channel_masks
     inside = np.ones(volume.size[0]) if masks is None else np.count_nonzero(masks, axis=(0, 2, 3))
     number = middle_of_largest(inside)
-    return replace(volume.with_arrays(lambda array: array[..., number, :, :]), geometry=UNPLACED)
+    return replace(volume.with_arrays(lambda array: array[..., number, :, :]), geometry=PLAIN_PIXELS)

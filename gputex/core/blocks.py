@@ -55,3 +55,14 @@ def starts_of(box: Sequence[slice]) -> list[int]:
 
 def lengths_of(box: Sequence[slice]) -> tuple[int, ...]:
     return tuple(part.stop - part.start for part in box)
+
+
+def relative_to(box: Sequence[slice], outer: Sequence[slice]) -> tuple[slice, ...]:
+    """A box as it is seen from another's first pixel."""
+    return moved(box, [-part.start for part in outer])
+
+
+def overlap(box: Sequence[slice], other: Sequence[slice]) -> tuple[slice, ...] | None:
+    """What two boxes share; None if that is nothing."""
+    shared = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, other, strict=True))
+    return shared if all(part.start < part.stop for part in shared) else None

@@ -7,7 +7,7 @@ import numpy as np
 from gputex.backends.registry import Placement
 from gputex.backends.resident import resident
 from gputex.core.arrays import Array, array_module
-from gputex.core.batch import ImageBatch, unplaced
+from gputex.core.batch import ImageBatch, unit_geometry
 
 from .sets import FeatureSet
 
@@ -47,7 +47,13 @@ def blank_for(features: FeatureSet) -> Blank:
     full_size = features.at_full_size.with_range((0, 255))
     side = max(2, full_size.smallest_side)
     shape = (len(features.by_channel), *(side,) * features.ndim)
-    frames = np.stack([np.full(shape, value, np.uint8) for value in (40, 200)])
-    dark, light = full_size.compute(ImageBatch(frames, None, unplaced(features.ndim)), Placement("numpy", 1))
+    # The two differ in their spacing too, so that no feature of a sample's size counts.
+    geometry = unit_geometry(features.ndim)
+    dark, light = (
+        full_size.compute(
+            ImageBatch(np.full(shape, value, np.uint8), None, geometry.scaled(value)), Placement("numpy", 1)
+        )
+        for value in (40, 200)
+    )
     shared = np.abs(dark - light) < 1e-12
     return Blank(features.columns_of([1] * len(features.families))[shared], dark[shared])

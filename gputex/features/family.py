@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from gputex.backends.backend import Backend
 from gputex.core.arrays import Array
+from gputex.core.batch import Geometry
 from gputex.core.checks import Range
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, sized
@@ -50,6 +51,9 @@ class Family(FamilySettings):
     is_histogram: ClassVar[bool] = False
     """Whether its features of one octave are the bins of histograms, which are comparable only on one scale."""
 
+    uses_spacing: ClassVar[bool] = False
+    """Whether `compute` needs the true size of the pixels. Only images of one spacing then share a batch."""
+
     undefined_when_flat: ClassVar[bool] = False
     """Whether an image of one value lacks some of its features, however large it is."""
 
@@ -87,7 +91,7 @@ class Family(FamilySettings):
         """The name and the labels of each axis of one image's features."""
         raise NotImplementedError
 
-    def compute(self, backend: Backend, images: Array, mask: Array | None) -> Array:
+    def compute(self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry) -> Array:
         """(n, *shape) float64 for contiguous (n, *space) images of the backend's module."""
         raise NotImplementedError
 
@@ -132,10 +136,15 @@ class Family(FamilySettings):
     def axes_with_octaves(self) -> dict[str, list[str]]:
         return {"octave": octave_names(self.octaves), **self.axes()} if self.octaves > 1 else self.axes()
 
-    def compute_octaves(self, backend: Backend, images: Array, mask: Array | None) -> list[Array]:
-        """(n, features) for each."""
+    def compute_octaves(
+        self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry
+    ) -> list[Array]:
+        """(n, features) for each octave."""
         sizes = each_octave(backend.xp, images, mask, self.octaves, self.order_only)
-        return [self.compute(backend, *reduced).reshape(len(images), -1) for reduced in sizes]
+        return [
+            self.compute(backend, *reduced, geometry.scaled(1 << octave)).reshape(len(images), -1)
+            for octave, reduced in enumerate(sizes)
+        ]
 
     def check_octaves(self, size: tuple[int, ...]) -> None:
         """`check_size` for all of them."""

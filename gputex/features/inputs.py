@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gputex.core.arrays import Array, array_module, on_device_of, to_host, to_module
-from gputex.core.batch import ImageBatch, unplaced
+from gputex.core.batch import ImageBatch, unit_geometry
 from gputex.core.checks import whole_number
 
 from .settings import NDIM
@@ -113,7 +113,7 @@ def to_batch(images: Any, mask: Any = None, channel_axis: int | None = None, ndi
         mask = xp.moveaxis(mask, axis, -ndim - 1) if mask is not None and mask.ndim == images.ndim else mask
         images = xp.moveaxis(images, axis, -ndim - 1)
     data = images.data if isinstance(images, np.ma.MaskedArray) else images
-    batch = (ImageBatch.of_planes if axis is None else ImageBatch)(data, mask, unplaced(ndim))
+    batch = (ImageBatch.of_planes if axis is None else ImageBatch)(data, mask, unit_geometry(ndim))
     if not np.ma.is_masked(images):
         return batch
     inside = ~np.ma.getmaskarray(images)

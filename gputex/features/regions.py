@@ -61,7 +61,7 @@ def _batches(
     alike = defaultdict(list)
     for k, region in enumerate(regions):
         for size, families in families_by_size(region.size).items():
-            alike[size, families, region.layout].append(k)
+            alike[size, families, features.batch_key(region)].append(k)
     for (size, families, _), members in alike.items():
         for chosen in stack_loads(members, (regions[members[0]].channel_count, *size)):
             yield size, chosen, list(families)

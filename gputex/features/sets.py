@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, compress, groupby, product
@@ -234,7 +234,10 @@ class FeatureSet:
         families = self.with_default_range(batch).families
 
         def work(backend: Backend, chunk: Chunk) -> Array:
-            found = (family.compute_octaves(backend, *chunk.pixels(family.order_only)) for family in families)
+            found = (
+                family.compute_octaves(backend, *chunk.pixels(family.order_only), batch.geometry)
+                for family in families
+            )
             return side_by_side(list(chain.from_iterable(found)))
 
         values = run(batch, work, placement, max(family.overhead() for family in families))
@@ -274,13 +277,21 @@ class FeatureSet:
         out[..., xp.asarray(self.columns_of(octaves))] = self.with_octaves(octaves).compute(batch, placement)
         return out
 
+    @cached_property
+    def uses_spacing(self) -> bool:
+        return any(family.uses_spacing for family in self.families)
+
+    def batch_key(self, image: ImageBatch) -> Hashable:
+        """What images must share to be computed in one batch, besides their size."""
+        return image.layout, self.uses_spacing and image.geometry.spacing
+
     def compute_each(
         self, images: Sequence[ImageBatch], placement: Placement, *, lenient: bool = False
     ) -> Array:
         """(images, features) for single images of any sizes."""
         xp, alike = placement.home_for(images[0]), defaultdict(list)
         for k, image in enumerate(images):
-            alike[image.size, image.layout].append(k)
+            alike[image.size, self.batch_key(image)].append(k)
         out, compute = (
             xp.empty((len(images), self.count), np.float64),
             self.compute_leniently if lenient else self.compute,

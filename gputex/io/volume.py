@@ -118,15 +118,16 @@ def read_volume(path: str | os.PathLike[str], *, channel: int | str | None = Non
     with naming(os.fspath(path)):
         file, assembly = _assembled(Path(path))
         with open_sources(file, assembly=assembly) as sources:
-            first, all_sources = first_and_all(sources)
-            stored = first.lattice() if first.lattice else Lattice(first.shape)
-            pages = [as_grey(source, checked_channel(channel)).read() for source in all_sources]
-        if len({(page.size, page.geometry.spacing) for page in pages}) > 1:
+            lattices, pages = [], []
+            for source in first_and_all(sources)[1]:
+                lattices.append(source.lattice() if source.lattice else Lattice(source.shape))
+                pages.append(as_grey(source, checked_channel(channel)).read())
+        if len({(lattice.shape, lattice.spacing) for lattice in lattices}) > 1:
             raise ImageError(f"its {len(pages)} volumes do not have one size; the commands take such files")
         if pages[0].channel_count > 1:
             raise InputError("read_volume takes one channel at a time")
-    arrays, geometry = [masked_array(page.planes, page.mask) for page in pages], pages[0].geometry
-    volume = Volume(as_array(arrays) if pages[1:] else arrays[0], geometry.spacing, geometry.affine)
+    arrays, stored = [masked_array(page.planes, page.mask) for page in pages], lattices[0]
+    volume = Volume(as_array(arrays) if pages[1:] else arrays[0], stored.spacing_or_ones, stored.affine)
     object.__setattr__(volume, "_made_from", (stored._replace(spacing=volume.spacing), []))
     return volume
 

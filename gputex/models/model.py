@@ -88,6 +88,13 @@ def _in_parts(samples: ImageBatch | list[ImageBatch]) -> Iterator[ImageBatch | l
         yield part(samples) if isinstance(samples, list) else samples.with_arrays(part)
 
 
+def _with_spacing(samples: ImageBatch | list[ImageBatch], side: float) -> ImageBatch | list[ImageBatch]:
+    def spaced(image: ImageBatch) -> ImageBatch:
+        return replace(image, geometry=image.geometry.scaled(side))
+
+    return list(map(spaced, samples)) if isinstance(samples, list) else spaced(samples)
+
+
 @dataclass(frozen=True)
 class Model:
     features: FeatureSet
@@ -264,6 +271,8 @@ class Model:
         if self.depths and value_range is None and MEDICAL not in self.depths:
             self._check_depths(images if is_list(images) else [images])
         samples = self._samples(images, channel_axis)
+        if self.spacing:
+            samples = _with_spacing(samples, self.spacing)
         batches = samples if isinstance(samples, list) else [samples]
 
         def findings_on(backend: Backend) -> Array:

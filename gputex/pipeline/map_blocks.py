@@ -57,7 +57,7 @@ class BlockMapper:
         nearest = np.ix_(*(own - own[0] for own in grid.nearest(block)))
 
         def compute(placement: Placement) -> tuple[Array, Array]:
-            turned = tiles.with_arrays(self.turn)
+            turned = tiles.turned(self.turn)
             values = self.turn.back()(
                 map_features(turned, self.plan.features, grid.tile, grid.stride, placement), 0
             )

@@ -9,6 +9,7 @@ import numpy as np
 
 from gputex.backends.registry import Placement, as_task
 from gputex.core.arrays import Array
+from gputex.core.axes import Turn
 from gputex.core.batch import ImageBatch
 from gputex.core.errors import CardMemoryError, UnfitValuesError
 from gputex.core.messages import Message
@@ -158,4 +159,4 @@ class UnitReader:
     def _turned(self, samples: Samples) -> Samples:
         if not (turns := TURNS.get(str(self.variant))):
             return samples
-        return samples.turned(partial(np.rot90, k=turns, axes=(-2, -1)))
+        return samples.turned(Turn.quarters(turns, self.plan.features.ndim))

@@ -47,9 +47,9 @@ class Samples(NamedTuple):
     def of_mask(self, key: int) -> "Samples":
         return self._replace(places=[place._replace(mask=key) for place in self.places]) if key else self
 
-    def turned(self, turn: Callable[[Array], Array]) -> "Samples":
+    def turned(self, turn: Turn) -> "Samples":
         """Their places stay those in the file."""
-        return self._replace(images=self.images.with_arrays(turn))
+        return self._replace(images=self.images.turned(turn))
 
     def each(self) -> Iterator[Sample]:
         for place, index in zip(self.places, np.ndindex(self.images.batch_shape), strict=True):
@@ -115,7 +115,7 @@ class Cutter:
                         self.observed.structures |= {place: name for place, name in names.items() if name}
                     found: Iterator[Samples]
                     if self.plan.resampling:
-                        turn = Turn(source.axes, self.plan.resampling.axes)
+                        turn = Turn.between(source.axes, self.plan.resampling.axes)
                         cut = self._of_volume(number, page, read, own, self.plan.resampling)
                         found = map(partial(Samples.turned, turn=turn), cut)
                     else:

@@ -18,7 +18,7 @@ from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.core.spacing import Resampling
 from gputex.features.map_room import check_map
-from gputex.io.images.lattice import FROM_LPS
+from gputex.io.images.lattice import FROM_LPS, Lattice
 from gputex.io.maps.layout import Layout
 from gputex.io.maps.volumes import write_volume_map
 from gputex.io.masks.reading import StructureMask
@@ -134,7 +134,7 @@ class VolumeMapJob:
     def _fill(self, held: list[Array], workers: Workers) -> None:
         blocks, tally = self._blocks(), Tally()
         placement = workers.placement(self.plan.backend, len(blocks))
-        turn = Turn(
+        turn = Turn.between(
             self.page.picture.source.axes, self.plan.resampling.axes if self.plan.resampling else None
         )
         mapper = BlockMapper(self.plan, self.model, self._layout.stored, self._grid, placement, turn)
@@ -156,9 +156,9 @@ class VolumeMapJob:
 
     def _affine(self) -> Array:
         """A value sits at its tile's centre. A volume with no place in the world gets the one that ITK gives it."""
-        geometry = self.page.picture.read().geometry
+        geometry = (self.page.picture.source.lattice or (lambda: Lattice(self.page.picture.shape)))()
         own = (
-            FROM_LPS @ np.diag([*geometry.spacing, 1])[[2, 1, 0, 3]]
+            FROM_LPS @ np.diag([*(geometry.spacing or (1.0, 1.0, 1.0)), 1])[[2, 1, 0, 3]]
             if geometry.affine is None
             else geometry.affine
         )

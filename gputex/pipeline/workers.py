@@ -9,7 +9,7 @@ from gputex.backends import registry
 from gputex.backends.cards import on_this_gpu
 from gputex.backends.registry import Placement
 from gputex.backends.threads import Result, Task, mapped, thread_count
-from gputex.core.batch import ImageBatch, unplaced
+from gputex.core.batch import ImageBatch, unit_geometry
 from gputex.core.blocks import ceil_div
 from gputex.features.sets import FeatureSet
 
@@ -21,7 +21,9 @@ def tried_backend(features: FeatureSet, backend: str) -> str:
     if registry.resolve(backend) == "cuda":
         for family in features.by_channel[0].families:
             blank = ImageBatch(
-                np.ones((1, *(family.smallest_side,) * family.ndim), np.uint8), None, unplaced(family.ndim)
+                np.ones((1, *(family.smallest_side,) * family.ndim), np.uint8),
+                None,
+                unit_geometry(family.ndim),
             )
             masked = blank.with_arrays(np.uint16).within(np.indices(blank.size).sum(axis=0) > 0)
             FeatureSet((family,)).compute_each([blank, masked], Placement(backend, 1))

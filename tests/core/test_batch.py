@@ -1,16 +1,22 @@
 import numpy as np
 from numpy.testing import assert_array_equal
 
+from gputex.core.axes import Turn
 from gputex.core.batch import Geometry, ImageBatch, stacked
 
 
-def test_a_part_keeps_its_place_in_the_world(random):
-    affine = np.array([[0, 2, 100], [-3, 0, 50], [0, 0, 1.0]])
-    image = ImageBatch(random.random((3, 8, 9)), random.random((8, 9)) > 0.5, Geometry((3, 2), affine))
+def test_the_spacing_stays_true_through_cropping_turning_and_stacking(random):
+    image = ImageBatch(random.random((3, 8, 9)), random.random((8, 9)) > 0.5, Geometry((3, 2)))
     part = image.cropped(np.s_[2:6, 5:])
-    assert (part.size, part.batch_shape, len(part.data)) == ((4, 4), (), 3)
+    assert (part.size, part.batch_shape, len(part.data), part.geometry.spacing) == ((4, 4), (), 3, (3, 2))
     assert_array_equal(part.mask, image.mask[2:6, 5:])
-    assert_array_equal(part.geometry.affine @ [1, 1, 1], affine @ [3, 6, 1])
+    for count in range(4):
+        turned = part.turned(turn := Turn.quarters(count, 2))
+        assert_array_equal(turned.data, np.rot90(part.data, count, (1, 2)))
+        assert_array_equal(turn.back()(turned.mask), part.mask)
+        assert turned.geometry.spacing == ((2, 3) if count % 2 else (3, 2))
+    assert stacked([part, part], (4, 4)).geometry.spacing == (3, 2)
+    assert stacked([part, turned], (4, 4)).geometry.spacing == (1, 1)
 
 
 def test_the_geometry_says_which_axes_are_space():

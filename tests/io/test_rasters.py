@@ -76,8 +76,6 @@ def test_random_rasters_give_what_was_stored(tmp_path, seed):
     with open_sources(path) as sources:
         part = next(sources).read(np.s_[7:19, 3:], [channel])
     assert_array_equal(part.mask, valid[7:19, 3:])
-    if marking != "ENVI":
-        assert_allclose(part.geometry.affine @ [0, 0, 1], [500_000 + 30 + 14, 4_000_000 + 3 - 70, 1])
 
 
 def test_a_nodata_value_that_was_rounded_in_its_tag(tmp_path):
@@ -203,3 +201,14 @@ def test_a_map_respects_nodata_in_a_side_car(tmp_path, random):
     assert (
         api.map_image(tmp_path / "a.tif", tmp_path / "m.tif", api.Recipe("glcm", 16), stride=16).nodata == 8
     )
+
+
+@pytest.mark.parametrize(
+    ("crs", "spacing"), [("EPSG:32633", (20e3, 10e3)), ("EPSG:2263", (6096.01, 3048.01)), ("EPSG:4326", None)]
+)
+def test_only_a_projected_raster_has_a_spacing(tmp_path, crs, spacing):
+    place = {"crs": crs, "transform": Affine(10, 0, 5, 0, -20, 9)}
+    with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 4, 4, 1, dtype="uint8", **place) as out:
+        out.write(np.ones((1, 4, 4), np.uint8))
+    with open_sources(tmp_path / "a.tif") as sources:
+        assert next(sources).spacing() == spacing

@@ -37,7 +37,7 @@ def test_turns_agree_with_nibabel(tmp_path, random):
     for change in CHANGES:
         other = library.read_volume(reoriented(path, tmp_path / "b.nii", change))
         assert axes_of(other.affine) == "".join(nibabel.aff2axcodes(other.affine))
-        turn = Turn(axes_of(other.affine), axes_of(first.affine))
+        turn = Turn.between(axes_of(other.affine), axes_of(first.affine))
         assert_array_equal(turn(other.data), first.data)
         assert_array_equal(turn.back()(first.data[..., None], 0)[..., 0], other.data)
 

@@ -11,6 +11,7 @@ import numpy as np
 from gputex.backends.backend import Backend
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
+from gputex.core.batch import Geometry
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, sized
 from gputex.features.common.pairs.volumes import DIRECTION_NAMES
@@ -136,5 +137,5 @@ class AngleMeasure(AMTSettings, Family):
     def overhead(self) -> int:
         return np.size(sampling.angles(self)[0]) * len(self.scales) + (self.samples or 0)
 
-    def compute(self, backend: Backend, images: Array, mask: Array | None) -> Array:
+    def compute(self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry) -> Array:
         return spectra(backend, images, mask, self)

@@ -7,6 +7,7 @@ from typing import Any
 from gputex.backends.backend import Backend
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
+from gputex.core.batch import Geometry
 from gputex.core.messages import sized
 from gputex.features.common.pairs.volumes import DIRECTION_NAMES, DIRECTIONS
 from gputex.features.common.sliding.array import worth_sliding
@@ -87,7 +88,7 @@ class GreyCooccurrence(GLCMSettings, Family):
     def overhead(self) -> int:
         return len(self.distances) * len(DIRECTIONS[self.ndim]) * self.levels**2 // 4
 
-    def compute(self, backend: Backend, images: Array, mask: Array | None) -> Array:
+    def compute(self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry) -> Array:
         return compute.features(backend, images, mask, self)
 
     def slides(self, tile: int, stride: int) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 from gputex.backends.backend import Backend
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
+from gputex.core.batch import Geometry
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.features.docstrings import documented
@@ -120,16 +121,18 @@ class IBSI(IBSISettings, Family):
     def goes_by_slices(self) -> bool:
         return "-" in self.aggregation
 
-    def compute(self, backend: Backend, images: Array, mask: Array | None) -> Array:
+    def compute(self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry) -> Array:
         return compute.features(backend, images, mask, self)
 
-    def compute_octaves(self, backend: Backend, images: Array, mask: Array | None) -> list[Array]:
+    def compute_octaves(
+        self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry
+    ) -> list[Array]:
         """Values are dropped at full size, so that they take no part in the coarser means."""
-        found = [self.compute(backend, images, mask)]
+        found = [self.compute(backend, images, mask, geometry)]
         if self.octaves > 1:
             kept = kept_voxels(backend.xp, images, mask, self.keep_range, self.outliers)
             _, *coarse = each_octave(backend.xp, images, kept, self.octaves, self.order_only)
-            found += [self._changed(outliers=None).compute(backend, *own) for own in coarse]
+            found += [compute.features(backend, *reduced, self._changed(outliers=None)) for reduced in coarse]
         return found
 
     def facts(self) -> dict[str, Any]:

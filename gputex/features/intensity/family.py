@@ -6,6 +6,7 @@ from typing import Any
 from gputex.backends.backend import Backend
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
+from gputex.core.batch import Geometry
 from gputex.features.docstrings import documented
 from gputex.features.family import Family
 from gputex.features.requests import compute_family
@@ -65,5 +66,5 @@ class Intensities(IntensitySettings, Family):
     def axes(self) -> dict[str, list[str]]:
         return {"statistic": list(NAMES)}
 
-    def compute(self, backend: Backend, images: Array, mask: Array | None) -> Array:
+    def compute(self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry) -> Array:
         return statistics(backend.xp, images, mask, self.value_range)

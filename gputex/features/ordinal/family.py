@@ -7,6 +7,7 @@ from typing import Any
 from gputex.backends.backend import Backend
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
+from gputex.core.batch import Geometry
 from gputex.core.errors import UnfitValuesError
 from gputex.core.messages import sized
 from gputex.features.docstrings import documented
@@ -97,7 +98,7 @@ class Ordinal(OrdinalSettings, Family):
     def overhead(self) -> int:
         return 1024
 
-    def compute(self, backend: Backend, images: Array, mask: Array | None) -> Array:
+    def compute(self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry) -> Array:
         if self.ndim == 3:
             images, mask = all_slices(backend.xp, images, mask)
         return primitives.features(backend, images, mask, 2 * backend.chunk_pixels, backend.parallelism())

@@ -8,6 +8,7 @@ from gputex.backends.backend import Backend
 from gputex.backends.chunks import Chunk, run
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
+from gputex.core.batch import Geometry
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, sized
 from gputex.features.common.sliding.array import worth_sliding
@@ -178,7 +179,7 @@ class Ranklets(RankletSettings, Family):
     def overhead(self) -> int:
         return 512 * len(self.sides) if self.ndim == 2 else 1 << 15
 
-    def compute(self, backend: Backend, images: Array, mask: Array | None) -> Array:
+    def compute(self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry) -> Array:
         features = compute.features if self.ndim == 2 else volumes.features
         return self._averaged(features(backend, images, mask, self.sides))
 

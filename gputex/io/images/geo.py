@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,7 +19,7 @@ from gputex.core.batch import Box
 from gputex.core.depths import depth_of
 
 from .colours import Colours
-from .georeference import Georeference, geometry_of
+from .georeference import Georeference
 from .source import Decoder, ImageError, ImageSource, Stored, explained
 
 _opening = threading.Lock()
@@ -64,11 +65,7 @@ class Raster:
             window = box and Window.from_slices(*box)
             with self.open() as dataset:
                 samples = dataset.read([channel + 1 for channel in channels], window=window)
-                return Stored(
-                    samples,
-                    _valid(dataset, window, samples, channels, alphas),
-                    geometry_of(_transform(dataset)),
-                )
+                return Stored(samples, _valid(dataset, window, samples, channels, alphas))
 
         return decode
 
@@ -81,9 +78,19 @@ class Raster:
                 # GDAL may have one band for a picture that the decoder expands to colour.
                 own = [min(channel, dataset.count - 1) for channel in channels]
                 valid = _valid(dataset, box and Window.from_slices(*box), samples, own, source.colours.alphas)
-                return Stored(samples, valid, geometry_of(_transform(dataset)))
+                return Stored(samples, valid)
 
-        return replace(source, decode=decode, georeference=self.georeference)
+        return self.placing(replace(source, decode=decode))
+
+    def placing(self, source: ImageSource) -> ImageSource:
+        """The picture with this raster's place in the world, and with its spacing on the ground."""
+        georeference = cache(self.georeference)
+
+        def spacing() -> Sequence[float | None]:
+            place = georeference()
+            return (place and place.spacing()) or source.stored_spacing()
+
+        return replace(source, georeference=georeference, stored_spacing=spacing)
 
 
 def _transform(dataset: Any) -> Any:
@@ -136,13 +143,7 @@ def source_of(path: Path, driver: str) -> ImageSource:
     ):
         raise ImageError("the file is truncated: its pixels end early")
     decode = raster.decoder(colours.alphas)
-    return ImageSource(
-        (path,),
-        shape,
-        depth_of(dtype),
-        colours,
-        decode,
-        windowed=True,
-        georeference=raster.georeference,
-        labels=raster.labels,
+    source = ImageSource(
+        (path,), shape, depth_of(dtype), colours, decode, windowed=True, labels=raster.labels
     )
+    return raster.placing(source)

@@ -4,10 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from gputex.core.batch import UNPLACED, Geometry
-
 
 class Georeference(NamedTuple):
     transform: Any
@@ -21,9 +17,10 @@ class Georeference(NamedTuple):
     is_point: bool
     """Whether its file calls a pixel a point and not an area. The transform is for the corner either way."""
 
-
-def geometry_of(transform: Any) -> Geometry:
-    if transform is None:
-        return UNPLACED
-    a, b, c, d, e, f = transform[:6]
-    return Geometry((math.hypot(b, e), math.hypot(a, d)), np.array([[b, a, c], [e, d, f], [0, 0, 1]]))
+    def spacing(self) -> tuple[float, ...]:
+        """The mm between rows and between columns, if it lies on a projected map. Degrees are no lengths."""
+        if self.transform is None or not (self.crs and self.crs.is_projected):
+            return ()
+        a, b, _, d, e, _ = self.transform[:6]
+        millimetres = 1000 * self.crs.linear_units_factor[1]
+        return math.hypot(b, e) * millimetres, math.hypot(a, d) * millimetres

@@ -1,12 +1,11 @@
 """A volume's voxels: how many there are, how large they are, and where in the world they lie."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gputex.core.arrays import Array
-from gputex.core.batch import Geometry
 from gputex.core.spacing import rounded_length
 
 FROM_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -57,8 +56,8 @@ class Lattice(NamedTuple):
     """A NIfTI file's qform, if that contradicts its sform. Programs differ in which they follow."""
 
     @property
-    def geometry(self) -> Geometry:
-        return Geometry(self.spacing or (1.0, 1.0, 1.0), self.affine)
+    def spacing_or_ones(self) -> tuple[float, ...]:
+        return self.spacing or (1.0, 1.0, 1.0)
 
     @property
     def tilt(self) -> float:
@@ -69,10 +68,15 @@ class Lattice(NamedTuple):
         return math.degrees(math.asin(min(np.abs(axes.T @ axes - np.eye(3)).max(), 1)))
 
 
+def known_spacing(lengths: Any) -> tuple[float, ...] | None:
+    """A spacing that lacks a length, or makes no sense, is unknown."""
+    known = len(lengths) and all(length is not None and 0 < length < math.inf for length in lengths)
+    return tuple(map(rounded_length, lengths)) if known else None
+
+
 def spaced(shape: tuple[int, ...], spacing: Array) -> Lattice:
-    """With no place in the world. A spacing that makes no sense is unknown."""
-    known = all(length is not None and 0 < length < math.inf for length in spacing)
-    return Lattice(shape, tuple(map(rounded_length, spacing)) if known else None)
+    """A lattice with no place in the world."""
+    return Lattice(shape, known_spacing(spacing))
 
 
 def placed(shape: tuple[int, ...], affine: Array) -> Lattice:

@@ -85,7 +85,7 @@ def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
         for band, out in zip([0] if dtype.names else channels, samples, strict=True):
             _read_into(stream, start + (band * times + time) * size, out)
         samples = np.stack([samples[0][dtype.names[k]] for k in channels]) if dtype.names else samples
-        return Stored(rescaled(samples, *scale), None, lattice.geometry)
+        return Stored(rescaled(samples, *scale))
 
     colours = (
         Colours.plain(len(dtype.names)) if dtype.names else Colours("other" if bands > 1 else "grey", bands)

@@ -108,7 +108,7 @@ def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
 
     def decode(page: int, _: Box | None, channels: Sequence[int]) -> Stored:
         samples = voxels()[page] if bands == 1 else voxels()[page, list(channels)]
-        return Stored(in_native_order(samples), None, lattice.geometry)
+        return Stored(in_native_order(samples))
 
     is_colour = any(kind.startswith("rgb") for kind in kinds.values()) and bands in (3, 4)
     colours = Colours.plain(bands) if is_colour or bands == 1 else Colours("other", bands)

@@ -10,14 +10,14 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from gputex.core.arrays import Array
 from gputex.core.axes import axes_of
-from gputex.core.batch import UNPLACED, Box, Geometry, ImageBatch
-from gputex.core.blocks import lengths_of
+from gputex.core.batch import Box, ImageBatch, unit_geometry
+from gputex.core.blocks import lengths_of, overlap, relative_to, whole_box
 from gputex.core.errors import InputError
 from gputex.core.messages import dimensions, marked
 
 from .colours import Colours
-from .georeference import Georeference, geometry_of
-from .lattice import Lattice
+from .georeference import Georeference
+from .lattice import Lattice, known_spacing
 
 ORIENTATION_TAG = 274
 MOST_PIXELS = 1 << 30
@@ -48,9 +48,6 @@ class Stored(NamedTuple):
 
     valid: Array | None = None
     """(*space), or that for each channel: false where the file says that there are no data. Alpha plays no part."""
-
-    geometry: Geometry = UNPLACED
-    """Of the whole picture."""
 
 
 Decoder: TypeAlias = Callable[[Box | None, Sequence[int]], Stored]
@@ -109,6 +106,9 @@ class ImageSource:
     georeference: Callable[[], Georeference | None] = lambda: None
     """Looks up its place in the world, which few jobs need."""
 
+    stored_spacing: Callable[[], Sequence[float | None]] = tuple
+    """Looks up the mm between the rows, and between the columns, of a flat picture. Dots per inch are no spacing."""
+
     labels: Callable[[], Sequence[str | None]] = tuple
     """Looks up what the file calls its layers, or else its samples."""
 
@@ -136,10 +136,13 @@ class ImageSource:
         """Stored for each pixel."""
         return self.colours.layers * self.colours.samples
 
-    @property
-    def geometry(self) -> Geometry:
-        found = self.georeference()
-        return UNPLACED if found is None else geometry_of(found.transform)
+    def spacing(self) -> tuple[float, ...] | None:
+        """In mm along each axis of the upright picture or of the volume; None if the file does not say."""
+        if len(self.stored_shape) == 3:
+            return self.lattice().spacing if self.lattice else None
+        with explained():
+            spacing = known_spacing(self.stored_spacing())
+        return spacing and (spacing[::-1] if 5 <= self.orientation <= 8 else spacing)
 
     @property
     def axes(self) -> str | None:
@@ -161,17 +164,15 @@ class ImageSource:
         box = self.within_bounds(box)
         wanted = range(self.samples) if channels is None else channels
         with explained():
-            samples, valid, geometry = self.decode(box if self.streams else None, wanted)
+            samples, valid = self.decode(box if self.streams else None, wanted)
         valid = valid if valid is None or valid.ndim < samples.ndim or apart else valid.any(axis=0)
         image = ImageBatch(
-            samples,
-            None if valid is None or valid.all() else valid,
-            geometry if self.orientation == 1 else UNPLACED,
+            samples, None if valid is None or valid.all() else valid, unit_geometry(len(self.shape))
         )
-        if not (box and self.streams) and image.size != self.stored_shape:
-            raise ImageError("the file is damaged: its pixels do not have the size that its header gives")
         if box and self.streams:
-            return replace(image, geometry=geometry.within(box))
+            return image
+        if image.size != self.stored_shape:
+            raise ImageError("the file is damaged: its pixels do not have the size that its header gives")
         image = image if self.orientation == 1 else image.with_arrays(self._upright)
         return image.cropped(box) if box else image
 
@@ -204,20 +205,28 @@ def check_bands_are_not_last(pages: int, height: int, width: int) -> None:
 
 
 class Picture:
-    """A source as some use needs it, such as grey or as objects. One that does not stream is decoded only once."""
+    """A source as some use needs it, such as grey or as objects.
+
+    It keeps the box that it decoded last, and cuts later boxes from that where it can.
+    """
 
     def __init__(self, source: ImageSource, convert: Callable[[Box | None], ImageBatch]) -> None:
         self.source, self._convert = source, convert
-        self._decoded: ImageBatch | None = None
+        self._held: tuple[Box, ImageBatch] | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.source.shape
 
     def read(self, box: Box | None = None) -> ImageBatch:
-        if (box := self.source.within_bounds(box)) is None:
-            return self._whole()
-        return self._convert(box) if self.source.streams else self._whole().cropped(box)
+        part, whole_page = self.source.within_bounds(box), whole_box(self.shape)
+        box = part or whole_page
+        if self._held is None or overlap(box, self._held[0]) != box:
+            self.forget()
+            decoded = part if self.source.streams else None
+            self._held = decoded or whole_page, self._convert(decoded)
+        held_box, image = self._held
+        return image if box == held_box else image.cropped(relative_to(box, held_box))
 
     def changed(self, change: Callable[[ImageBatch], ImageBatch]) -> "Picture":
         """After a change that needs the whole picture."""
@@ -225,9 +234,4 @@ class Picture:
 
     def forget(self) -> None:
         """Let go of what was decoded."""
-        self._decoded = None
-
-    def _whole(self) -> ImageBatch:
-        # Not a cached_property: before Python 3.12 its one lock would let a single thread decode at a time.
-        self._decoded = self._decoded or self._convert(None)
-        return self._decoded
+        self._held = None

@@ -50,7 +50,7 @@ def _decode_pages(
         if image.mask is not None:
             valid = np.ones(samples.shape, bool) if valid is None else valid
             valid[:, k] = image.mask
-    return Stored(samples, valid[0] if valid is not None and len(valid) == 1 else valid, lattice.geometry)
+    return Stored(samples, valid[0] if valid is not None and len(valid) == 1 else valid)
 
 
 def as_volume(pages: Sequence[ImageSource], lattice: Lattice, number: int) -> ImageSource:
@@ -77,12 +77,17 @@ def as_slices(volume: ImageSource) -> Iterator[ImageSource]:
     def decode(k: int, _: Box | None, channels: Sequence[int]) -> Stored:
         if (wanted := tuple(channels)) not in decoded:
             decoded[wanted] = volume.decode(None, wanted)
-        samples, valid, _geometry = decoded[wanted]
+        samples, valid = decoded[wanted]
         return Stored(samples[:, k].copy(), None if valid is None else valid[..., k, :, :].copy())
 
     for k in range(volume.shape[0]):
-        own = (volume.in_volume[0], k)
-        yield replace(volume, stored_shape=volume.shape[1:], decode=partial(decode, k), in_volume=own)
+        yield replace(
+            volume,
+            stored_shape=volume.shape[1:],
+            decode=partial(decode, k),
+            stored_spacing=lambda: (volume.spacing() or ())[1:],
+            in_volume=(volume.in_volume[0], k),
+        )
 
 
 def check_untilted(volume: ImageSource) -> None:

@@ -125,13 +125,13 @@ def _layered(decoders: Sequence[Decoder], samples: int) -> Decoder:
             np.broadcast_to(True if part.valid is None else part.valid, part.samples.shape) for part in parts
         ]
         valid = None if all(part.valid is None for part in parts) else np.concatenate(masks)
-        return Stored(np.concatenate([part.samples for part in parts]), valid, parts[0].geometry)
+        return Stored(np.concatenate([part.samples for part in parts]), valid)
 
     return decode
 
 
 def _source(path: Path, layout: PictureLayout, for_gdal: bool) -> ImageSource:
-    tags, planes, bookmark, labels, *_ = layout
+    tags, planes, bookmark, labels, _, spacing = layout
     check_samples(tags)
     colours, orientation = colours_of(tags, len(planes)), int(tags.tags.valueof(ORIENTATION_TAG, 1))
     rasters = [
@@ -155,7 +155,6 @@ def _source(path: Path, layout: PictureLayout, for_gdal: bool) -> ImageSource:
         if len(planes) > 1
         else partial(sample_labels, tags, rasters[0].labels if rasters[0] else labels),
         bookmark=bookmark,
+        stored_spacing=lambda: spacing()[1:],
     )
-    return (
-        replace(source, georeference=rasters[0].georeference) if rasters[0] and orientation == 1 else source
-    )
+    return rasters[0].placing(source) if rasters[0] and orientation == 1 else source

@@ -73,10 +73,10 @@ def series_spacing(series: Any) -> list[float | None]:
         sizes = [
             (pixels.get(f"PhysicalSize{axis}"), pixels.get(f"PhysicalSize{axis}Unit", "µm")) for axis in "ZYX"
         ]
-    elif series.kind == "imagej" and ("Z" in series.axes or "spacing" in series.parent.imagej_metadata):
+    elif series.kind == "imagej":
         described, (across, down) = series.parent.imagej_metadata, series.keyframe.resolution
         unit = described.get("unit", "")
-        sizes = [(described.get("spacing", 1), described.get("zunit", unit))]
+        sizes = [(described.get("spacing", int("Z" in series.axes)), described.get("zunit", unit))]
         sizes += [(down and 1 / down, described.get("yunit", unit)), (across and 1 / across, unit)]
     else:
         return [None]

@@ -45,7 +45,7 @@ class PictureLayout(NamedTuple):
     """Shared by the slices of one volume."""
 
     spacing: Callable[[], Sequence[float | None]] = lambda: [None]
-    """Looks up that volume's."""
+    """Looks up the mm between slices, rows and columns."""
 
 
 def layouts(tiff: Any, bookmark: int, partial_series: bool, as_volumes: bool) -> Iterator[PictureLayout]:
@@ -166,6 +166,7 @@ def _of_series(series: Any, number: int, partial_series: bool) -> Iterator[Pictu
 
     every_frame, volumes = _frames(series)
     labels = cache(lambda: series_labels(series, every_frame))
+    spacing = cache(lambda: series_spacing(series))
 
     def labels_of(layers: list[int]) -> Sequence[str | None]:
         return (
@@ -178,6 +179,4 @@ def _of_series(series: Any, number: int, partial_series: bool) -> Iterator[Pictu
         if planes := [found for frame in frames if (found := plane(frame))]:
             present = [k for k, frame in enumerate(frames) if plane(frame)]
             stack = (number, volume) if len(volumes) > 1 else ()
-            yield PictureLayout(
-                tags, planes, 0, partial(labels_of, present), stack, partial(series_spacing, series)
-            )
+            yield PictureLayout(tags, planes, 0, partial(labels_of, present), stack, spacing)

@@ -64,7 +64,7 @@ def _to_image(own: Lattice, image: Lattice) -> Array:
         not np.array_equal(whole[:, :3] @ whole[:, :3].T, np.eye(3))
         or np.abs(reached - whole @ corners).max() > SLACK
     ):
-        sizes = [dimensions(f"{length:g}" for length in lattice.geometry.spacing) for lattice in (own, image)]
+        sizes = [dimensions(f"{length:g}" for length in lattice.spacing_or_ones) for lattice in (own, image)]
         how = (
             f"they measure {sizes[0]} mm, and those {sizes[1]}"
             if sizes[0] != sizes[1]

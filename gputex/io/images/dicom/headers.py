@@ -23,6 +23,11 @@ _MOST_FRAMES = 1 << 20
 _SLICE_CLASSES = {b"1.2.840.10008.5.1.4.1.1." + own for own in (b"2", b"4", b"128")}
 """CT, MR and PET images, for which the standard demands a position."""
 
+_SECONDARY_CAPTURE = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.7(\.\d)?")
+
+_CENTIMETRES = 3
+"""The number of that unit in an ultrasound region."""
+
 
 class Frame(NamedTuple):
     file: Path
@@ -64,7 +69,11 @@ class Header(NamedTuple):
     depth: str = ""
     colours: Colours = Colours.plain(1)
     frames: Sequence[Frame] = ()
+    flat_spacing: tuple[float, ...] = ()
+    """The mm between rows and between columns, for frames that do not state their own."""
+
     is_localiser: bool = False
+    is_screen_capture: bool = False
     needs_position: bool = False
 
     @property
@@ -202,6 +211,18 @@ def _colours_and_depth(dataset: Any) -> tuple[Colours, str]:
     return Colours.plain(samples), medical_depth(np.dtype(np.uint8), changed) if is_byte else MEDICAL
 
 
+def _flat_spacing(dataset: Any) -> tuple[float, ...]:
+    """That of a radiograph's detector, or of the ultrasound regions that show tissue, if these all agree."""
+    if (at_detector := FrameValues(dataset, 0).numbers("", "ImagerPixelSpacing", 2)) is not None:
+        return tuple(at_detector.tolist())
+    spacings = {
+        (10 * abs(region.PhysicalDeltaY), 10 * abs(region.PhysicalDeltaX))
+        for region in dataset.get("SequenceOfUltrasoundRegions") or ()
+        if region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == _CENTIMETRES
+    }
+    return spacings.pop() if len(spacings) == 1 else ()
+
+
 def _is_meant_to_hold_pictures(dataset: Any) -> bool:
     from pydicom.uid import UID
 
@@ -235,6 +256,9 @@ def read_header(path: Path) -> Header:
             shape=(dataset.Rows, dataset.Columns),
             depth=depth,
             colours=colours,
+            flat_spacing=_flat_spacing(dataset),
+            is_screen_capture=bool(_SECONDARY_CAPTURE.fullmatch(_raw(dataset, "SOPClassUID")))
+            or "SCREEN" in str(dataset.get("ImageType")),
             is_localiser="LOCALIZER" in str(dataset.get("ImageType")),
             needs_position=_raw(dataset, "SOPClassUID") in _SLICE_CLASSES,
             frames=frames_of(path, dataset),

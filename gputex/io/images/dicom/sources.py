@@ -70,10 +70,21 @@ def sources(path: Path, assembly: Assembly) -> Iterator[ImageSource]:
     for number, stack in enumerate(_stacks(frames, assembly)):
         lattice, pages = cache(partial(_lattice, stack, headers[stack[0].file])), []
         for k, frame in enumerate(stack):
-            own = headers[frame.file]
-            picture = ((path,), own.shape, own.depth, own.colours, partial(decode, frame))
+            header = headers[frame.file]
             pages.append(
-                ImageSource(*picture, lattice=lattice, in_volume=(number, k), slice_files=(frame.file,))
+                ImageSource(
+                    (path,),
+                    header.shape,
+                    header.depth,
+                    header.colours,
+                    partial(decode, frame),
+                    stored_spacing=partial(
+                        list, header.flat_spacing if frame.spacing is None else frame.spacing
+                    ),
+                    lattice=lattice,
+                    in_volume=(number, k),
+                    slice_files=(frame.file,),
+                )
             )
         yield from (
             pages if assembly.mode == "slices" or len(pages) == 1 else [as_volume(pages, lattice(), number)]
