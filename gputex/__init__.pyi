@@ -23,6 +23,7 @@ from .io.volume import read_volume as read_volume
 from .jobs.evaluate import evaluate as evaluate
 from .jobs.explore import explore as explore
 from .jobs.extract import extract as extract
+from .jobs.inspect import inspect as inspect
 from .jobs.map import map_image as map_image
 from .jobs.predict import predict as predict
 from .jobs.segment import segment_image as segment_image
@@ -33,10 +34,9 @@ from .models.npls.estimator import NPLS as NPLS
 from .models.ridge.estimator import TextureRegressor as TextureRegressor
 from .models.svm.estimator import TextureSVC as TextureSVC
 from .models.tucker import Tucker as Tucker
-from .pipeline.segmenting.arrays import segment as segment
-from .pipeline.settings import Images as Images
-from .pipeline.settings import Recipe as Recipe
-from .pipeline.settings import Resources as Resources
+from .pipeline.inputs.images import Images as Images
+from .pipeline.plan.recipe import Recipe as Recipe
+from .pipeline.running.resources import Resources as Resources
 from .reports.html import write_report as write_report
 from .reports.plots import plot_amt as plot_amt
 from .reports.plots import plot_confusion as plot_confusion
@@ -45,5 +45,6 @@ from .reports.plots import plot_map as plot_map
 from .reports.plots import plot_ranklets as plot_ranklets
 from .reports.plots import plot_regression as plot_regression
 from .reports.plots import plot_scores as plot_scores
+from .segmentation.arrays import segment as segment
 
 __version__: str

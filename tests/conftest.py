@@ -108,3 +108,23 @@ def reference(shared):
 @pytest.fixture
 def random():
     return np.random.default_rng(2008)
+
+
+@pytest.fixture
+def calls_of(monkeypatch):
+    """Gives a list that gathers the positional arguments of each call of a function, which still does its work.
+
+    A test that lowers a size limit shows with it that the work was split.
+    """
+
+    def watch(owner, name):
+        calls, real = [], getattr(owner, name)
+
+        def noting(*args, **options):
+            calls.append(args)
+            return real(*args, **options)
+
+        monkeypatch.setattr(owner, name, noting)
+        return calls
+
+    return watch

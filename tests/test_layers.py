@@ -27,10 +27,10 @@ def test_imports_only_point_up_and_make_no_circle():
 @pytest.mark.parametrize(
     ("file", "line"),
     [
-        ("backends/threads.py", "from gputex.pipeline import rows"),
+        ("backends/threads.py", "from gputex.pipeline.tables import rows"),
         ("backends/threads.py", "def late():\n    import gputex.features.sets"),
         ("core/checks.py", "from ..io import tables"),
-        ("pipeline/workers.py", "from . import cluster"),
+        ("pipeline/running/workers.py", "from . import cluster"),
     ],
 )
 def test_a_wrong_import_is_found(tmp_path, file, line):
@@ -49,5 +49,5 @@ def test_marked_arguments_are_only_raised_in_errors_that_know_them():
 
 
 def test_only_the_command_line_spells_options():
-    for path in set(ROOT.rglob("*.py")) - set(ROOT.glob("cli/*.py")):
+    for path in set(ROOT.rglob("*.py")) - set(ROOT.glob("cli/**/*.py")):
         assert not re.findall(r"(?<![-\w])--(?!std=)[a-zA-Z][-\w]*", path.read_text("utf-8")), path

@@ -15,9 +15,9 @@ from gputex.core.errors import KernelError
 from .backend import Backend
 from .probes import agree
 
-Case: TypeAlias = tuple[Any, ...]
+CheckCase: TypeAlias = tuple[Any, ...]
 
-_verdicts: dict[tuple[int, "Primitive", Case], str | None] = {}
+_verdicts: dict[tuple[int, "Primitive", CheckCase], str | None] = {}
 _checking = threading.Lock()
 
 
@@ -38,10 +38,10 @@ class Primitive:
     cuda: Callable[..., Array] | None = None
     """``cuda(cupy, *args)``."""
 
-    case_of: Callable[..., Case] = lambda *args: ()
+    case_of: Callable[..., CheckCase] = lambda *args: ()
     """From a call's arguments to the case whose probe launches the same specialisation of the CUDA kernel."""
 
-    cases: Sequence[Case] = ((),)
+    cases: Sequence[CheckCase] = ((),)
     """Those that the tests and the sanitizers go through."""
 
     tolerance: float = 1e-9
@@ -61,7 +61,7 @@ class Primitive:
             return self._cpu_version
         return partial(self.cuda if backend.name == "cuda" and self.cuda else self.definition, backend.xp)
 
-    def find_fault(self, backend: Backend, case: Case) -> str | None:
+    def find_fault(self, backend: Backend, case: CheckCase) -> str | None:
         """How the backend's version fails the probe; None if it passes."""
         expected = self.probe(self.version(Backend()), np, *case)
         try:
@@ -81,7 +81,7 @@ class Primitive:
     def _cpu_version(self) -> Callable[..., Array]:
         return cast(Callable[..., Array], resolve_name(f"{self._package}{self.cpu}"))
 
-    def _check_once(self, backend: Backend, case: Case) -> None:
+    def _check_once(self, backend: Backend, case: CheckCase) -> None:
         key = (backend.xp.cuda.Device().id, self, case)
         with _checking:
             if key not in _verdicts:

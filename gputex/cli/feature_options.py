@@ -5,7 +5,7 @@ from typing import Annotated
 
 from gputex.features.catalogue import all_settings, family_class
 from gputex.features.settings import OCTAVES
-from gputex.pipeline.settings import Recipe
+from gputex.pipeline.plan.recipe import Recipe
 
 from .family_options import FamilyOptions
 from .groups import OptionGroup

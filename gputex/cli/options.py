@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from gputex.pipeline.settings import Images, Resources
+from gputex.pipeline.inputs.images import Images
+from gputex.pipeline.running.resources import Resources
 
 from .groups import OptionGroup
 from .messages import progress
@@ -96,8 +97,17 @@ class TableOptions(OptionGroup):
         bool, option("Labels", "Leave out rows without a file or a value.", None, "--skip-missing")
     ] = False
 
+    include: Annotated[
+        list[str] | None,
+        option("Images", "Take only the files that match, such as '*.jpg'. Repeatable.", "GLOB"),
+    ] = None
+    exclude: Annotated[
+        list[str] | None, option("Images", "Leave out the files that match. Repeatable.", "GLOB")
+    ] = None
+
     def images(self, path: Path) -> Images:
-        return replace(self.masking.images(path), labels=self.labels, skip_missing=self.skip_missing)
+        chosen = replace(self.masking.images(path), include=self.include or (), exclude=self.exclude or ())
+        return replace(chosen, labels=self.labels, skip_missing=self.skip_missing)
 
 
 @dataclass

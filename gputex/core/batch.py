@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from .arrays import Array, Module, array_module, in_native_order, middle_of_largest, to_module
 from .axes import Turn
+from .blocks import overlap, whole_box
 from .luma import luma_of
 
 Box: TypeAlias = tuple[slice, ...]
@@ -130,7 +132,9 @@ class ImageBatch:
 
     def turned(self, turn: Turn) -> "ImageBatch":
         """A view with its axes of space permuted and flipped, and with its spacing in the new order."""
-        spacing = tuple(self.geometry.spacing[axis] for axis in turn.order) or self.geometry.spacing
+        if not turn.order:
+            return self
+        spacing = tuple(self.geometry.spacing[axis] for axis in turn.order)
         return replace(self.with_arrays(turn), geometry=Geometry(spacing))
 
     def on(self, xp: Module) -> "ImageBatch":
@@ -195,3 +199,19 @@ def fullest_slice(volume: ImageBatch) -> ImageBatch:
     inside = np.ones(volume.size[0]) if masks is None else np.count_nonzero(masks, axis=(0, 2, 3))
     number = middle_of_largest(inside)
     return replace(volume.with_arrays(lambda array: array[..., number, :, :]), geometry=PLAIN_PIXELS)
+
+
+def read_mirrored(read: Callable[[Box], ImageBatch], shape: Sequence[int], box: Box) -> ImageBatch:
+    """A box that may reach beyond the edges of an image of this shape, which is mirrored there."""
+    if overlap(box, whole_box(shape)) == box:
+        return read(box)
+    wrapped = [
+        np.arange(part.start, part.stop) % (2 * length) for part, length in zip(box, shape, strict=True)
+    ]
+    lines = [
+        np.minimum(places, 2 * length - 1 - places) for places, length in zip(wrapped, shape, strict=True)
+    ]
+    image = read(tuple(slice(int(places.min()), int(places.max()) + 1) for places in lines))
+    for axis, places in enumerate(lines, -len(lines)):
+        image = image.with_arrays(partial(np.take, indices=places - places.min(), axis=axis))
+    return image

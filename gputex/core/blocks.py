@@ -21,6 +21,10 @@ class Block(NamedTuple):
     bottom: int
     right: int
 
+    @staticmethod
+    def of(box: Sequence[slice]) -> "Block":
+        return Block(box[0].start, box[1].start, box[0].stop, box[1].stop)
+
     def grown(self, margin: int) -> tuple[slice, slice]:
         """The block's rows and columns, with ``margin`` more below and to the right."""
         return slice(self.top, self.bottom + margin), slice(self.left, self.right + margin)
@@ -28,8 +32,7 @@ class Block(NamedTuple):
 
 def cut(rows: int, columns: int, most_rows: int, most_columns: int) -> list[Block]:
     """Blocks of at most the given size that cover a grid, row by row."""
-    boxes = boxes_of((rows, columns), (most_rows, most_columns))
-    return [Block(down.start, across.start, down.stop, across.stop) for down, across in boxes]
+    return list(map(Block.of, boxes_of((rows, columns), (most_rows, most_columns))))
 
 
 def boxes_of(shape: Sequence[int], most: Sequence[int]) -> list[tuple[slice, ...]]:
@@ -66,3 +69,11 @@ def overlap(box: Sequence[slice], other: Sequence[slice]) -> tuple[slice, ...] |
     """What two boxes share; None if that is nothing."""
     shared = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, other, strict=True))
     return shared if all(part.start < part.stop for part in shared) else None
+
+
+def enclosing(boxes: Sequence[Sequence[slice]]) -> tuple[slice, ...]:
+    """The smallest box that holds all of these."""
+    return tuple(
+        slice(min(part.start for part in parts), max(part.stop for part in parts))
+        for parts in zip(*boxes, strict=True)
+    )

@@ -39,8 +39,10 @@ class Place(NamedTuple):
         return (self.row, self.col) if self.slice < 0 else (self.slice, self.row, self.col)
 
     @classmethod
-    def at(cls, page: int, number: int, corner: Sequence[int]) -> "Place":
-        return cls(page, number, corner[-2], corner[-1], slice=corner[0] if len(corner) == 3 else -1)
+    def at(cls, page: int, number: int, corner: Sequence[int], mask: int = 0) -> "Place":
+        return cls(
+            page, number, corner[-2], corner[-1], slice=corner[0] if len(corner) == 3 else -1, mask=mask
+        )
 
 
 PLACE_COLUMNS = ("page", "object", "row", "col")

@@ -9,7 +9,7 @@ from typing import Any
 from .axes import check_axes
 from .checks import one_of
 from .errors import InputError
-from .messages import argument
+from .messages import argument, dimensions
 
 NATIVE = "native"
 ORDERS = {"linear": 1, "cubic": 3}
@@ -97,3 +97,7 @@ class Resampling:
         tolerant, in_slices = (name in settings for name in ("spacing_tolerance", "spacing_in_slices"))
         size = checked_length(settings["spacing"])
         return Resampling(size, settings["interpolation"], tolerant, in_slices, settings.get("axes"))
+
+
+def spacing_in_words(spacing: Sequence[float]) -> str:
+    return f"{dimensions(f'{length:g}' for length in spacing)} mm"

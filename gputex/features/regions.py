@@ -9,27 +9,15 @@ import numpy as np
 
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array, in_native_order, on_device_of, to_host, to_module
-from gputex.core.batch import Box, ImageBatch, stacked
+from gputex.core.batch import ImageBatch, stacked
 from gputex.core.blocks import round_up
+from gputex.core.regions import find_objects
 
 from .docstrings import documented
 from .family import Family
 from .inputs import as_array
 from .requests import as_feature_set, channel_axis_of, for_numbered_channels, image_for, placement_of
 from .sets import FeatureSet, stack_loads
-
-
-def find_objects(labels: Array) -> Iterator[tuple[int, Box]]:
-    """The non-zero values of a host array of integers, in order, each with its bounding box."""
-    from scipy import ndimage
-
-    values = None
-    if labels.min() < 0 or labels.max() > 1 << 20:  # SciPy makes a list as long as the largest
-        values, codes = np.unique(labels, return_inverse=True)
-        labels = codes.reshape(labels.shape) + 1
-    for index, box in enumerate(ndimage.find_objects(labels) if labels.any() else []):
-        if box is not None and (value := index + 1 if values is None else int(values[index])):
-            yield value, box
 
 
 def _rounded(length: int) -> int:

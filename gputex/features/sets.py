@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, compress, groupby, product
@@ -15,8 +15,9 @@ from gputex.backends.chunks import Chunk, run
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array, array_module, bounding_box
 from gputex.core.batch import ImageBatch, stacked
-from gputex.core.checks import Range, checked_range
+from gputex.core.checks import LONGEST, Range, checked_range, whole_number
 from gputex.core.errors import InputError
+from gputex.core.messages import argument
 
 from .catalogue import family_class
 from .family import Family, NamedChannel
@@ -62,13 +63,18 @@ class FeatureSet:
         groups = groupby(self.families, lambda family: family.channel)
         return [FeatureSet(tuple(family.for_channel(None) for family in own)) for _, own in groups]
 
-    def with_each_channel(self, changed: Sequence["FeatureSet"]) -> "FeatureSet":
-        """The reverse of `by_channel`."""
-        if not self.channels:
-            return changed[0]
-        pairs = zip(self.channels, changed, strict=True)
+    def with_channel_ranges(
+        self, replaced: Range | None, spans: Iterable[tuple[float, float]]
+    ) -> "FeatureSet":
+        """A copy in which one ``value_range`` is replaced by a range of its own in each channel."""
+        sets = [
+            features.with_ranges({replaced: span})
+            for features, span in zip(self.by_channel, spans, strict=True)
+        ]
+        channels: Sequence[NamedChannel | None] = self.channels or [None]
+        pairs = zip(channels, sets, strict=True)
         return FeatureSet(
-            tuple(family.for_channel(channel) for channel, own in pairs for family in own.families)
+            tuple(family.for_channel(channel) for channel, features in pairs for family in features.families)
         )
 
     @cached_property
@@ -161,6 +167,16 @@ class FeatureSet:
     def check_size(self, size: tuple[int, ...]) -> None:
         for family in self.families:
             family.check_octaves(size)
+
+    def checked_for_tile(self, tile: int | None) -> Self:
+        if tile is not None and not self.fits(
+            (whole_number(tile, argument("tile"), 1, LONGEST),) * self.ndim
+        ):
+            raise InputError(
+                f"a tile of {tile} pixels is too small for these features, which need {self.smallest_side}; "
+                f"give a larger {argument('tile')}, or other features, windows, scales or octaves"
+            )
+        return self
 
     def fits(self, size: tuple[int, ...]) -> bool:
         return all(family.fits(size) for family in self.families)

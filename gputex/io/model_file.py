@@ -150,3 +150,12 @@ def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
         raise ValueError("its spacing does not go with its features")
     depths, resampling = tuple(header["depths"]), Resampling.described_in(header)
     return Model(features, fitted, tile, channel, depths, guard or None, header.get("smoothing"), resampling)
+
+
+def as_model(model: Model | str | os.PathLike[str]) -> Model:
+    return model if isinstance(model, Model) else load_model(model)
+
+
+def file_of(model: Model | str | os.PathLike[str] | None) -> str | os.PathLike[str] | None:
+    """The file that a job's model comes from, if it was given as one."""
+    return None if isinstance(model, Model) else model

@@ -14,6 +14,7 @@ from gputex.core.channels import checked_channel
 from gputex.core.checks import one_of
 from gputex.core.errors import InputError
 from gputex.core.messages import some, warn
+from gputex.core.regions import Region, as_labels
 from gputex.core.regridding import Regridding, holds_whole_numbers
 from gputex.core.spacing import checked_length
 from gputex.features.inputs import as_array, to_batch
@@ -25,7 +26,6 @@ from .images.lattice import Lattice, Owner
 from .images.read import masked_array
 from .images.source import Assembly, ImageError, naming
 from .masks.objects import as_objects
-from .masks.structures import Structure, as_labels
 from .masks.volumes import has_place_in_world, is_dicom_mask, read_structures, volumes_in
 
 
@@ -132,16 +132,14 @@ def read_volume(path: str | os.PathLike[str], *, channel: int | str | None = Non
     return volume
 
 
-def _structures_like(path: Path, number: int, like: Volume, wanted: tuple[str, ...]) -> list[Structure]:
+def _structures_like(path: Path, number: int, like: Volume, wanted: tuple[str, ...]) -> list[Region]:
     first, steps = like._made_from or (like._lattice, [])
     if steps and has_place_in_world(path):  # it may have been drawn on the new voxels
         with suppress(ImageError):
             return read_structures(path, number, like._lattice, wanted)
     structures = read_structures(path, number, first, wanted)
     for grid in steps:
-        structures = [
-            Structure(own.number, own.name, *grid.region(own.box, own.inside)) for own in structures
-        ]
+        structures = [Region(own.number, own.name, *grid.region(own.box, own.inside)) for own in structures]
     return structures
 
 

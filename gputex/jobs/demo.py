@@ -8,9 +8,10 @@ import numpy as np
 import skimage.data
 
 from gputex.core.arrays import Array
-from gputex.pipeline.outputs import checked_output
-from gputex.pipeline.settings import Recipe, Resources
-from gputex.pipeline.tasks.task import Evaluation
+from gputex.pipeline.learning.task import Evaluation
+from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.running.outputs import checked_output
+from gputex.pipeline.running.resources import Resources
 
 from .evaluate import evaluate
 from .segment import Segmented, segment_image

@@ -1,7 +1,6 @@
 """How well features and a model predict samples that the model has not seen."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,18 +14,21 @@ from gputex.io.atomic import replacing
 from gputex.io.tables import Columns, where_from
 from gputex.models.causes import NOTES
 from gputex.models.steps import watched
-from gputex.pipeline.dataset import Dataset, load_dataset
-from gputex.pipeline.invariance import VARIANTS
-from gputex.pipeline.joining import mask_columns
-from gputex.pipeline.listing import Listing, list_labelled
-from gputex.pipeline.machines import start_workers
-from gputex.pipeline.outputs import checked_output
-from gputex.pipeline.overlap import without_training_pixels
-from gputex.pipeline.protocol import check_cv
-from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
-from gputex.pipeline.tasks.choice import task_for
-from gputex.pipeline.tasks.task import Evaluation
-from gputex.pipeline.workers import Workers
+from gputex.pipeline.inputs.images import Images, PathLike
+from gputex.pipeline.learning.choice import task_for
+from gputex.pipeline.learning.dataset import Dataset, load_dataset
+from gputex.pipeline.learning.overlap import without_training_pixels
+from gputex.pipeline.learning.protocol import check_cv
+from gputex.pipeline.learning.sources import Source, labelled_source
+from gputex.pipeline.learning.task import Evaluation
+from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.running.outputs import checked_output
+from gputex.pipeline.running.resources import Resources
+from gputex.pipeline.running.starting import start_workers
+from gputex.pipeline.running.workers import Workers
+from gputex.pipeline.tables.invariance import VARIANTS
+from gputex.pipeline.tables.joining import mask_columns
+from gputex.pipeline.tables.stored import FeatureTable
 
 
 def evaluate(
@@ -78,22 +80,22 @@ def evaluate(
     """
     check_cv(cv)
     recipe = recipe.spelt_out()
-    listing = list_labelled(images, recipe)
-    task, variants = task_for(listing, recipe, model, regressor, tune, seed), VARIANTS if invariance else ()
-    test_listing = None if test is None else _test_listing(test, recipe, listing)
-    if test_listing is None:
+    source = labelled_source(images, recipe)
+    task, variants = task_for(source, recipe, model, regressor, tune, seed), VARIANTS if invariance else ()
+    test_source = None if test is None else _test_source(test, recipe, source)
+    if test_source is None:
         task.check_protocol(cv)
-    if invariance and (test_listing or listing).stored:
+    if invariance and isinstance(test_source or source, FeatureTable):
         raise InputError(f"{argument('invariance')} needs the images, not a table of their features")
-    inputs = chain(listing.inputs(), test_listing.inputs() if test_listing else ())
+    inputs = chain(source.inputs(), test_source.inputs() if test_source else ())
     table = None if predictions is None else checked_output(predictions, tables.SUFFIXES, inputs)
     with start_workers(resources) as workers:
-        training = task.load(workers, () if test_listing else variants)
+        training = task.load(workers, () if test_source else variants)
         if training.rows.in_colour:
             inform(
                 f"These are colour images, and only their luma counts; {argument('colour', True)} uses the colours too."
             )
-        tested = test_listing and _test_set(test_listing, training, recipe, workers, variants)
+        tested = test_source and _test_set(test_source, training, recipe, workers, variants)
 
     def assess() -> Evaluation:
         guarding = task.guarding(training)
@@ -111,23 +113,23 @@ def evaluate(
     return result
 
 
-def _test_listing(test: Images | PathLike, recipe: Recipe, training: Listing) -> Listing:
-    stored = training.stored
-    listing = list_labelled(test, Recipe(tile=stored.plan.tile) if stored else recipe, training.ndim)
-    if listing.targets != training.targets:
+def _test_source(test: Images | PathLike, recipe: Recipe, training: Source) -> Source:
+    recipe = Recipe(tile=training.plan.tile) if isinstance(training, FeatureTable) else recipe
+    source = labelled_source(test, recipe, training.ndim)
+    if source.targets != training.targets:
         raise InputError("the test set must have the same targets as the training set")
-    return listing
+    return source
 
 
 def _test_set(
-    listing: Listing, training: Dataset, given: Recipe, workers: Workers, variants: Sequence[str]
+    source: Source, training: Dataset, given: Recipe, workers: Workers, variants: Sequence[str]
 ) -> Dataset:
     plan = training.plan
     recipe = Recipe(plan.features, plan.tile, plan.channel, given.value_range, spacing=plan.resampling)
-    if listing.stored:
-        listing = replace(listing, stored=listing.stored.matching(plan))
-    tested = load_dataset(listing, recipe, workers, variants=variants, trained_on=plan.depths)
-    return without_training_pixels(training, tested)
+    source = source.matching(plan) if isinstance(source, FeatureTable) else source
+    return without_training_pixels(
+        training, load_dataset(source, recipe, workers, variants=variants, trained_on=plan.depths)
+    )
 
 
 def _write_predictions(result: Evaluation, path: Path) -> None:
@@ -136,7 +138,7 @@ def _write_predictions(result: Evaluation, path: Path) -> None:
     with replacing(path) as file:
         stretch = [
             *where_from(rows.files, rows.places),
-            *mask_columns(rows, result.tested.listing.labels),
+            *mask_columns(rows, result.tested.source.table),
             *columns,
         ]
         tables.write(file, path.suffix, [stretch], result.training.plan.description())

@@ -8,12 +8,14 @@ from gputex.core.arrays import Array
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.models.scaling import fit_scaling
-from gputex.pipeline.dataset import Dataset, load_dataset
-from gputex.pipeline.listing import list_images
-from gputex.pipeline.machines import start_workers
-from gputex.pipeline.plan import ndim_asked
-from gputex.pipeline.rows import Failure
-from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
+from gputex.pipeline.inputs.discovery import discover
+from gputex.pipeline.inputs.failures import Failure
+from gputex.pipeline.inputs.images import Images, PathLike
+from gputex.pipeline.learning.dataset import Dataset, load_dataset
+from gputex.pipeline.plan.plan import ndim_asked
+from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.running.resources import Resources
+from gputex.pipeline.running.starting import start_workers
 
 if TYPE_CHECKING:
     from gputex.models.tucker import Tucker
@@ -35,7 +37,7 @@ class Exploration:
         return self.data.rows.failures
 
     def inputs(self) -> Iterator[PathLike]:
-        return self.data.listing.inputs()
+        return self.data.source.inputs()
 
 
 def explore(
@@ -64,9 +66,11 @@ def explore(
         With the fitted ``tucker`` and the ``features``. `write_report` makes a page of it.
     """
     recipe = recipe.spelt_out()
-    listing = list_images(images, recipe.tile, "welcome", ndim_asked(recipe))
+    inventory = discover(
+        images, need="welcome", tiled=recipe.tile is not None, ndim=ndim_asked(recipe)
+    ).checked()
     with start_workers(resources) as workers:
-        data = load_dataset(listing, recipe.with_default("amt"), workers)
+        data = load_dataset(inventory, recipe.with_default("amt"), workers)
     from gputex.models.for_features import npls_for
     from gputex.models.tucker import Tucker
 

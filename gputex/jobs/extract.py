@@ -10,27 +10,30 @@ from gputex.core.places import place_columns
 from gputex.io import tables
 from gputex.io.atomic import replacing
 from gputex.io.tables import Columns
-from gputex.pipeline.checkpoint import claim
-from gputex.pipeline.extraction import Extraction
-from gputex.pipeline.feature_table import CoverageSummary
-from gputex.pipeline.joining import KeptColumns
-from gputex.pipeline.listing import Listing, list_images
-from gputex.pipeline.machines import start_workers
-from gputex.pipeline.outputs import checked_output
-from gputex.pipeline.plan import Plan, ndim_asked
-from gputex.pipeline.rows import Rows
-from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
-from gputex.pipeline.table_output import Written, write_table
+from gputex.pipeline.inputs.discovery import discover
+from gputex.pipeline.inputs.images import Images, PathLike
+from gputex.pipeline.inputs.inventory import Inventory
+from gputex.pipeline.plan.plan import Plan, ndim_asked
+from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.running.checkpoint import claim
+from gputex.pipeline.running.outputs import checked_output
+from gputex.pipeline.running.resources import Resources
+from gputex.pipeline.running.starting import start_workers
+from gputex.pipeline.tables.extraction import Extraction
+from gputex.pipeline.tables.footer import CoverageSummary
+from gputex.pipeline.tables.joining import KeptColumns
+from gputex.pipeline.tables.output import Written, write_table
+from gputex.pipeline.tables.rows import Rows
 
 _BESIDE = ".gputex.json"
 
 
-def _settings_file(plan: Plan, output: Path, listing: Listing) -> Path | None:
+def _settings_file(plan: Plan, output: Path, inventory: Inventory) -> Path | None:
     """CSV has no room for settings, so those that came from the files or must be reported go into a file beside it."""
     needed = output.suffix.lower() == ".csv" and (
         plan.range_measured or {"spacing", "reported"} & set(plan.description())
     )
-    return checked_output(f"{output}{_BESIDE}", inputs=listing.inputs()) if needed else None
+    return checked_output(f"{output}{_BESIDE}", inputs=inventory.inputs()) if needed else None
 
 
 def _store_settings(plan: Plan, output: Path, beside: Path | None) -> None:
@@ -67,21 +70,22 @@ def extract(
         With the number of ``rows``, how many of them are ``incomplete``, and the ``failures``.
     """
     recipe = recipe.spelt_out()
-    listing, written = list_images(images, recipe.tile, ndim=ndim_asked(recipe)), Written()
-    target = checked_output(output, tables.SUFFIXES, listing.inputs())
+    inventory = discover(images, tiled=recipe.tile is not None, ndim=ndim_asked(recipe)).checked()
+    written = Written()
+    target = checked_output(output, tables.SUFFIXES, inventory.inputs())
     with claim(target) as checkpoint, start_workers(resources) as workers:
-        extraction = Extraction.prepare(listing, recipe.with_default("ranklet"), workers)
-        beside = _settings_file(extraction.plan, target, listing)
+        extraction = Extraction.prepare(inventory, recipe.with_default("ranklet"), workers)
+        beside = _settings_file(extraction.plan, target, inventory)
         features, summary = extraction.plan.features, CoverageSummary()
-        has_notes = listing.has_regions or features.undefined_when_flat
-        own = [
+        has_notes = inventory.has_regions or features.undefined_when_flat
+        taken = [
             "file",
-            *place_columns(bool(listing.boxes), listing.ndim == 3),
-            *["structure"] * listing.names_structures,
+            *place_columns(inventory.has_boxes, inventory.ndim == 3),
+            *["structure"] * inventory.names_structures,
             *features.names,
             *["note"] * has_notes,
         ]
-        kept = listing.labels and KeptColumns(listing.labels, own, target.suffix.lower() == ".csv")
+        kept = inventory.table and KeptColumns(inventory.table, taken, target.suffix.lower() == ".csv")
 
         def columns_of(rows: Rows) -> list[Columns]:
             summary.add(rows)
@@ -93,7 +97,7 @@ def extract(
             checkpoint,
             columns_of,
             written,
-            partial(summary.stored, extraction.plan, listing.assemblies, listing.names_structures),
+            partial(summary.stored, extraction.plan, inventory),
         )
         _store_settings(extraction.plan, target, beside)
     written.incomplete = summary.rows - summary.complete

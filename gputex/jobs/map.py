@@ -2,33 +2,57 @@
 
 from contextlib import nullcontext
 from pathlib import Path
+from typing import NamedTuple
 
-from gputex.backends.threads import one_blas_thread
 from gputex.core.checks import one_of, truth_value, whole_number
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
-from gputex.features.map_room import check_map
+from gputex.features.map_grid import Grid
+from gputex.features.sets import FeatureSet
 from gputex.io.atomic import replacing_path
 from gputex.io.images.suffixes import stem_of, suffix_of
+from gputex.io.maps.layout import Layout
 from gputex.io.maps.recognising import is_own_output
 from gputex.io.maps.volumes import SUFFIXES as VOLUME_SUFFIXES
 from gputex.io.maps.writers import LAYOUTS
-from gputex.io.model_file import load_model
-from gputex.models.fitted import CONFIDENCE
+from gputex.io.model_file import as_model, file_of
+from gputex.models.fitted import CONFIDENCE, Output
 from gputex.models.model import Model
-from gputex.pipeline.checkpoint import claim
-from gputex.pipeline.listing import list_one_image
-from gputex.pipeline.machines import start_workers
-from gputex.pipeline.map_grid import Grid
-from gputex.pipeline.mapping import MapJob, Mapped
-from gputex.pipeline.one_page import open_page
-from gputex.pipeline.outputs import checked_output
-from gputex.pipeline.plan import ndim_asked
-from gputex.pipeline.planning import resolve
-from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
-from gputex.pipeline.volume_mapping import VolumeMapJob
+from gputex.pipeline.inputs.discovery import discover_one
+from gputex.pipeline.inputs.images import Images, PathLike
+from gputex.pipeline.inputs.parts import pixel_weight
+from gputex.pipeline.inputs.scene import Scene
+from gputex.pipeline.maps.blocks import TileMapping
+from gputex.pipeline.maps.one_scene import OnePage
+from gputex.pipeline.maps.overview import Preview
+from gputex.pipeline.maps.sinks import check_disk, grid_for, writer_of
+from gputex.pipeline.maps.writing import Sink, write_map
+from gputex.pipeline.plan.plan import ndim_asked
+from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.plan.settling import outline, settle
+from gputex.pipeline.running.checkpoint import claim
+from gputex.pipeline.running.outputs import checked_output
+from gputex.pipeline.running.resources import Resources
+from gputex.pipeline.running.starting import start_workers
 
 MAP_SUFFIXES = (".tif", ".tiff")
+
+
+class Mapped(NamedTuple):
+    layout: Layout
+    nodata: int
+    """The number of positions with no value in the first band."""
+
+    preview: Preview | None
+    """For a model's map."""
+
+    has_confidence: bool
+
+
+def _layout(scene: Scene, grid: Grid, features: FeatureSet, model: Model | None) -> Layout:
+    outputs = model.fitted.outputs if model else [Output(name, name) for name in features.names]
+    side = grid.block_side(features.count, len(outputs), pixel_weight(scene.source))
+    return Layout(grid.shape, [output.band for output in outputs], list(outputs[0].classes), side)
 
 
 def recipe_for_map(recipe: Recipe, model: Model | None) -> tuple[Recipe, int]:
@@ -77,9 +101,8 @@ def _ndim_of(output: PathLike) -> int:
     return 3 if suffix_of(Path(output).name) in VOLUME_SUFFIXES else 2
 
 
-def overlay_file(image: Images, output: PathLike, *other_inputs: PathLike | None) -> Path:
+def overlay_file(output: PathLike, *inputs: PathLike | None) -> Path:
     """Where the command puts the picture, once it is known that it can."""
-    inputs = [*list_one_image(image, _ndim_of(output)).inputs(), *other_inputs]
     return checked_output(picture_file(checked_output(output, MAP_SUFFIXES + VOLUME_SUFFIXES)), inputs=inputs)
 
 
@@ -139,7 +162,7 @@ def map_image(
         without a value.
     """
     one_of(layout, argument("layout"), LAYOUTS)
-    trained = model if model is None or isinstance(model, Model) else load_model(model)
+    trained = as_model(model) if model else None
     if trained is None and (min_confidence is not None or not guard):
         raise InputError(
             f"{argument('min_confidence')} and {argument('guard', False)} are for a {argument('model')}"
@@ -151,34 +174,41 @@ def map_image(
             f"the map of a volume is written as {' or '.join(VOLUME_SUFFIXES)}, and that of a flat image as .tif; "
             f"{output} does not suit the model or the image"
         )
-    listing, full_size = list_one_image(image, ndim), truth_value(full_size, argument("full_size"))
-    inputs = [*listing.inputs(), None if isinstance(model, Model) else model]
-    target, confident = (
-        checked_output(output, MAP_SUFFIXES + VOLUME_SUFFIXES, inputs),
-        trained and CONFIDENCE in trained.fitted.certainty,
-    )
-    beside = checked_output(confidence_file(output), inputs=inputs) if confident else None
+    inventory, full_size = discover_one(image, ndim), truth_value(full_size, argument("full_size"))
+    (case,), inputs = inventory.cases.values(), [*inventory.inputs(), file_of(model)]
+    target = checked_output(output, MAP_SUFFIXES + VOLUME_SUFFIXES, inputs)
+    has_confidence = bool(trained and CONFIDENCE in trained.fitted.certainty)
+    beside = checked_output(confidence_file(output), inputs=inputs) if has_confidence else None
+    chosen = OnePage.chosen(case, page)
+    outlined = outline(recipe, chosen.first_pass(resources))
     with (
         claim(target) as checkpoint,
         # These replace their files last, once the image is known not to have changed.
         replacing_path(target, checkpoint.folder) as temporary,
         replacing_path(beside, checkpoint.folder) if beside else nullcontext() as confidence,
-        open_page(listing, page, recipe) as opened,
+        chosen.opened(outlined.view) as scene,
     ):
-        if ndim == 3:
-            with start_workers(resources) as workers, one_blas_thread():
-                depths = trained.depths if trained else ()
-                plan = resolve(recipe, opened.sources(recipe, resources), workers, depths, one_image=True)
-                volume = VolumeMapJob(opened, plan, trained, tile, stride, full_size)
-                mapped = volume.write(temporary, confidence, suffix_of(target.name), workers)
-        else:
-            check_map(opened.picture.shape, tile, stride)
-            job = MapJob(
-                opened, recipe, trained, Grid(opened.picture.shape, int(tile), int(stride), full_size)
+        grid = grid_for(scene, tile, stride, full_size)
+        planned = _layout(scene, grid, outlined.features, trained)
+        check_disk(grid, len(planned.bands) * planned.dtype.itemsize + 8 * has_confidence, checkpoint.folder)
+        with start_workers(resources) as workers:
+            plan = settle(outlined, workers.backend_for, trained.depths if trained else (), one_image=True)
+            settings = {
+                **plan.description(),
+                "stride": grid.stride,
+                **({"full_size": True} if full_size else {}),
+            }
+            sink = Sink(
+                writer_of(scene, grid, planned, settings, suffix_of(target.name), layout),
+                temporary,
+                confidence,
             )
-            planned = job.layout(checkpoint.folder)
-            with start_workers(resources) as workers, one_blas_thread():
-                mapped = job.write(temporary, confidence, planned, layout, workers)
+            work = TileMapping(plan.features, trained, grid, scene.turn)
+            overview = write_map(
+                scene, work, sink, workers, plan.backend, stage="map", for_picture=bool(trained)
+            )
+        overview.tally.warn_of_withheld(overview.computed, "pixels" if full_size else "positions")
+        preview = overview.preview(scene, grid) if trained else None
     if not beside:
-        remove_old_confidence(target, opened.path)
-    return mapped
+        remove_old_confidence(target, case.path)
+    return Mapped(planned, overview.nodata, preview, has_confidence)

@@ -6,19 +6,21 @@ from itertools import chain
 
 from gputex.backends.threads import one_blas_thread
 from gputex.io import tables
-from gputex.io.model_file import load_model
+from gputex.io.model_file import as_model, file_of
 from gputex.io.tables import Columns
 from gputex.models.causes import Cause
 from gputex.models.model import Model, Tally
-from gputex.pipeline.checkpoint import claim
-from gputex.pipeline.extraction import Extraction
-from gputex.pipeline.joining import mask_columns
-from gputex.pipeline.listing import list_images
-from gputex.pipeline.machines import start_workers
-from gputex.pipeline.outputs import checked_output
-from gputex.pipeline.rows import Rows
-from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
-from gputex.pipeline.table_output import Written, write_table
+from gputex.pipeline.inputs.discovery import discover
+from gputex.pipeline.inputs.images import Images, PathLike
+from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.running.checkpoint import claim
+from gputex.pipeline.running.outputs import checked_output
+from gputex.pipeline.running.resources import Resources
+from gputex.pipeline.running.starting import start_workers
+from gputex.pipeline.tables.extraction import Extraction
+from gputex.pipeline.tables.joining import mask_columns
+from gputex.pipeline.tables.output import Written, write_table
+from gputex.pipeline.tables.rows import Rows
 
 
 def predict(
@@ -62,31 +64,23 @@ def predict(
         With the number of ``rows``, how many of them are ``incomplete``, withheld by the guard as ``unfamiliar``, or
         ``unsure``; and the ``failures``.
     """
-    trained = (model if isinstance(model, Model) else load_model(model)).asking(
-        guard, min_confidence, probabilities
-    )
+    trained = as_model(model).asking(guard, min_confidence, probabilities)
     recipe = Recipe(channel=channel, value_range=value_range).for_model(trained)
-    listing, written, tally = list_images(images, None, ndim=trained.features.ndim), Written(), Tally()
-    recipe = replace(recipe, tile=None) if listing.boxes else recipe
+    inventory = discover(images, ndim=trained.features.ndim).checked()
+    written, tally = Written(), Tally()
+    recipe = replace(recipe, tile=None) if inventory.has_boxes else recipe
 
     def columns_of(rows: Rows) -> list[Columns]:
-        predictions = trained.conclude(rows.features, rows.coverage)
+        predictions = trained.conclude(rows.findings, rows.coverage)
         tally.add(predictions.tally)
         columns = trained.columns(predictions)
         found = (Columns.one(name, values, missing="") for name, values in columns.items())
-        return [*mask_columns(rows, listing.labels), *found]
+        return [*mask_columns(rows, inventory.table), *found]
 
-    target = checked_output(
-        output, tables.SUFFIXES, chain(listing.inputs(), [] if isinstance(model, Model) else [model])
-    )
+    target = checked_output(output, tables.SUFFIXES, chain(inventory.inputs(), [file_of(model)]))
     with claim(target) as checkpoint, start_workers(resources) as workers, one_blas_thread():
-        extraction = Extraction.prepare(listing, recipe, workers, trained.depths)
-        write_table(
-            replace(extraction, plan=replace(extraction.plan, lenient=True), model=trained),
-            checkpoint,
-            columns_of,
-            written,
-        )
+        extraction = Extraction.prepare(inventory, recipe, workers, trained.depths, trained)
+        write_table(extraction, checkpoint, columns_of, written)
     written.incomplete, written.unsure = tally.incomplete, tally.withheld[Cause.UNSURE]
     written.unfamiliar = tally.withheld.total() - written.unsure
     tally.warn(written.rows, trained.features)

@@ -1,45 +1,50 @@
 """Dividing an image into its textures, from scribbles or into a number of classes."""
 
-from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-import numpy as np
-
-from gputex.backends.threads import one_blas_thread
-from gputex.core.arrays import Array
+from gputex.backends.registry import Placement
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.features.map_room import check_tile_fits
 from gputex.io.atomic import replacing, replacing_path
 from gputex.io.maps.layout import Layout
-from gputex.io.maps.writers import writer_for
-from gputex.io.masks.pairing import MaskChoice
-from gputex.io.masks.reading import open_mask, read_under
-from gputex.io.model_file import load_model, write_model
+from gputex.io.masks.choice import MaskChoice
+from gputex.io.masks.reading import Objects, warn_of_turned
+from gputex.io.model_file import as_model, file_of, write_model
 from gputex.models.model import Model
-from gputex.pipeline.checkpoint import claim
-from gputex.pipeline.listing import list_one_image
-from gputex.pipeline.machines import start_workers
-from gputex.pipeline.one_page import Page, objects_of, open_page
-from gputex.pipeline.outputs import checked_model_output, checked_output
-from gputex.pipeline.plan import Plan, ndim_asked
-from gputex.pipeline.planning import resolve
-from gputex.pipeline.preview import Overview, Preview
-from gputex.pipeline.segmenting.canvas import Canvas
-from gputex.pipeline.segmenting.labelling import (
+from gputex.models.steps import watched
+from gputex.pipeline.inputs.discovery import discover_one
+from gputex.pipeline.inputs.images import Images, PathLike, as_images
+from gputex.pipeline.inputs.parts import Part, pixel_weight
+from gputex.pipeline.inputs.scene import Scene, View, open_scenes
+from gputex.pipeline.maps.blocks import Segmenting
+from gputex.pipeline.maps.one_scene import OnePage
+from gputex.pipeline.maps.overview import Preview
+from gputex.pipeline.maps.sinks import grid_for, writer_of
+from gputex.pipeline.maps.writing import Sink, write_map
+from gputex.pipeline.plan.first_pass import FirstPass
+from gputex.pipeline.plan.plan import Plan, ndim_asked
+from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.plan.settling import Outline, outline, settle
+from gputex.pipeline.running.checkpoint import claim
+from gputex.pipeline.running.outputs import checked_model_output, checked_output
+from gputex.pipeline.running.resources import Resources
+from gputex.pipeline.running.starting import start_workers
+from gputex.pipeline.running.workers import Workers
+from gputex.segmentation.canvas import Canvas
+from gputex.segmentation.labelling import (
+    block_side,
+    check_labelled,
     check_one_way,
     default_features,
-    label_blocks,
-    layout_for,
-    learn,
+    label_values,
 )
-from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
-from gputex.pipeline.units import pixel_weight
-from gputex.pipeline.workers import Workers
+from gputex.segmentation.scribbles import Scribbles, find_scribbles
+from gputex.segmentation.votes import Labeller
 
 from .map import MAP_SUFFIXES, recipe_for_map, remove_old_confidence
 
@@ -57,38 +62,67 @@ class Segmented(NamedTuple):
     preview: Preview
 
 
-def _canvas_of(page: Page) -> Canvas:
-    read = partial(read_under, page.picture, page.objects)
-    return Canvas((page.picture.shape[0], page.picture.shape[1]), read, pixel_weight(page.picture.source))
-
-
-def _pixel_area(page: Page) -> tuple[float, str] | None:
-    place = page.picture.source.georeference()
+def _pixel_area(scene: Scene) -> tuple[float, str] | None:
+    place = scene.source.georeference()
     if place is None or place.transform is None or not (place.crs and place.crs.is_projected):
         return None
     return abs(place.transform.determinant), place.crs.linear_units
 
 
-def _write(path: Path, page: Page, model: Model, plan: Plan, workers: Workers) -> Segmented:
-    layout, areas = layout_for(model, canvas := _canvas_of(page)), np.zeros(len(model.classes), np.int64)
-    settings = {**plan.description(), "tile": model.tile, "full_size": True}
-    writer, overview = (
-        writer_for(layout, settings, "tiled", page.picture.source.georeference()),
-        Overview(layout),
+def _outline(recipe: Recipe, first_pass: FirstPass) -> Outline:
+    """The default features depend on the number of channels, which the headers settle."""
+    outlined = outline(recipe.with_default(default_features(1)), first_pass)
+    return outline(recipe.with_default(default_features(len(outlined.features.by_channel))), first_pass)
+
+
+def _learn(
+    canvas: Canvas,
+    plan: Plan,
+    scribbles: Scribbles | None,
+    classes: int | None,
+    workers: Workers,
+    for_others: bool,
+) -> Model:
+    from gputex.segmentation.learning import Lesson
+
+    # A cluster only labels: this process learns, and may have no GPU.
+    is_local = workers.resources.scheduler is None and workers.resources.gpus is None
+    placement = Placement(
+        plan.backend if is_local else "cpu", workers.threads, asked=workers.resources.backend
     )
+    lesson = Lesson(canvas, plan.features, plan.tile, scribbles, classes, placement)
+    model = watched(partial(lesson.model, for_others), workers.threads, workers.resources.progress)
+    return replace(model, channel=plan.channel, depths=plan.depths)
 
-    def stored() -> Iterator[Array]:
-        for block, classes in label_blocks(
-            canvas, replace(model, features=plan.features), layout, plan.backend, workers
-        ):
-            overview.add(block, classes)
-            areas[:] += np.bincount(classes[classes >= 0], minlength=len(areas))
-            yield layout.stored(classes[..., None])
 
-    with one_blas_thread():
-        writer.write(path, stored())
+def _scribbles(path: PathLike, image: Images, chosen: OnePage, view: View, canvas: Canvas) -> Scribbles:
+    """They are read as the image's mask would be."""
+    case = chosen.case._replace(
+        masks=(MaskChoice((Path(path),), None, image.mask_orientation),), has_side_cars=True
+    )
+    with open_scenes(case, view, Part(chosen.number, 1)) as scenes:
+        painted = cast(Objects, next(scenes).objects)
+        warn_of_turned([case.name] * painted.fits_both_ways)
+        return find_scribbles(canvas, painted.labels)
+
+
+def _write(path: Path, scene: Scene, canvas: Canvas, model: Model, plan: Plan, workers: Workers) -> Segmented:
+    layout = Layout(scene.shape, ["class"], model.classes, block_side(model, canvas), label_values(model))
+    settings, grid = (
+        {**plan.description(), "tile": model.tile, "full_size": True},
+        grid_for(scene, 1, 1, True),
+    )
+    sink = Sink(writer_of(scene, grid, layout, settings, ".tif", "tiled"), path)
+    work = Segmenting(Labeller(replace(model, features=plan.features), scene.shape))
+    overview = write_map(scene, work, sink, workers, plan.backend, stage="segment", for_picture=True)
+    check_labelled(model, int(overview.class_counts.sum()), overview.tally.incomplete)
     return Segmented(
-        layout, areas.tolist(), _pixel_area(page), overview.nodata, model, overview.over(page.picture, 1, 1)
+        layout,
+        overview.class_counts.tolist(),
+        _pixel_area(scene),
+        overview.nodata,
+        model,
+        overview.preview(scene, grid),
     )
 
 
@@ -133,58 +167,37 @@ def segment_image(
         With ``layout`` (the ``classes`` and their ``labels``), their ``areas`` in pixels, ``nodata`` and the ``model``.
     """
     check_one_way(scribbles=scribbles, classes=classes, model=model)
-    trained, recipe = (
-        model if model is None or isinstance(model, Model) else load_model(model),
-        recipe.spelt_out(),
-    )
+    image, trained, recipe = as_images(image), as_model(model) if model else None, recipe.spelt_out()
     if trained and (save_model or not trained.classes):
         raise InputError(f"{argument('model')} takes a model of classes, which is saved already")
     recipe = recipe_for_map(recipe, trained.asking(guard=False))[0] if trained else recipe
-    if ndim_asked(recipe) == 3 or (isinstance(image, Images) and image.volume):
+    if ndim_asked(recipe) == 3 or image.volume:
         raise InputError(
             f"segment takes flat images; for a slice of a volume, give {argument('slices', True)}"
         )
-    listing = list_one_image(image)
-    inputs = [*listing.inputs(), scribbles, None if isinstance(model, Model) else model]
-    target, saved = (
-        checked_output(output, MAP_SUFFIXES, inputs),
-        checked_model_output(save_model, inputs) if save_model else None,
-    )
-    orientation = image.mask_orientation if isinstance(image, Images) else None
+    inventory = discover_one(image)
+    (case,), inputs = inventory.cases.values(), [*inventory.inputs(), scribbles, file_of(model)]
+    target = checked_output(output, MAP_SUFFIXES, inputs)
+    saved = checked_model_output(save_model, inputs) if save_model else None
+    chosen = OnePage.chosen(case, page)
+    outlined = _outline(recipe, chosen.first_pass(resources))
     with (
         claim(target) as checkpoint,
         replacing_path(target, checkpoint.folder) as temporary,
         replacing(saved) if saved else nullcontext() as model_file,
-        open_page(listing, page, recipe) as opened,
-        open_mask(
-            MaskChoice((Path(scribbles),), None, orientation) if scribbles else None,
-            opened.picture.source,
-            opened.number,
-        ) as painted,
         start_workers(resources) as workers,
+        chosen.opened(outlined.view) as scene,
     ):
-        paint, channels = (
-            objects_of(painted, opened.picture, opened.assembly),
-            opened.picture.read(np.s_[:1, :1]).channel_count,
-        )
-        recipe = (
-            recipe if recipe.features is not None else replace(recipe, features=default_features(channels))
-        )
-        plan = resolve(
-            recipe,
-            opened.sources(recipe, resources),
-            workers,
-            trained.depths if trained else (),
-            one_image=True,
-        )
-        check_tile_fits(opened.picture.shape, plan.tile or 1)
-        trained = (
-            replace(trained, tile=plan.tile)
-            if trained
-            else learn(_canvas_of(opened), plan, paint, classes, workers, bool(saved))
-        )
-        segmented = _write(temporary, opened, trained, plan, workers)
+        canvas = Canvas(scene.shape, scene.read_inside, pixel_weight(scene.source))
+        plan = settle(outlined, workers.backend_for, trained.depths if trained else (), one_image=True)
+        check_tile_fits(scene.shape, plan.tile or 1)
+        if trained:
+            trained = replace(trained, tile=plan.tile)
+        else:
+            strokes = _scribbles(scribbles, image, chosen, plan.view, canvas) if scribbles else None
+            trained = _learn(canvas, plan, strokes, classes, workers, for_others=bool(saved))
+        segmented = _write(temporary, scene, canvas, trained, plan, workers)
         if model_file:
             write_model(model_file, trained)
-    remove_old_confidence(target, opened.path)
+    remove_old_confidence(target, case.path)
     return segmented

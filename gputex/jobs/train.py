@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 from gputex.io.model_file import write_model
 from gputex.models.model import Model
 from gputex.models.steps import watched
-from gputex.pipeline.checkpoint import claim
-from gputex.pipeline.listing import list_labelled
-from gputex.pipeline.machines import start_workers
-from gputex.pipeline.outputs import checked_model_output
-from gputex.pipeline.rows import Failure
-from gputex.pipeline.settings import Images, PathLike, Recipe, Resources
-from gputex.pipeline.tasks.choice import task_for
+from gputex.pipeline.inputs.failures import Failure
+from gputex.pipeline.inputs.images import Images, PathLike
+from gputex.pipeline.learning.choice import task_for
+from gputex.pipeline.learning.sources import labelled_source
+from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.running.checkpoint import claim
+from gputex.pipeline.running.outputs import checked_model_output
+from gputex.pipeline.running.resources import Resources
+from gputex.pipeline.running.starting import start_workers
 
 
 class Trained(NamedTuple):
@@ -60,9 +62,9 @@ def train(
         With the ``model``, the number of ``samples`` and the ``failures``.
     """
     recipe = recipe.spelt_out()
-    listing = list_labelled(images, recipe)
-    task = task_for(listing, recipe, model, regressor, tune, seed)
-    target = checked_model_output(output, listing.inputs())
+    source = labelled_source(images, recipe)
+    task = task_for(source, recipe, model, regressor, tune, seed)
+    target = checked_model_output(output, source.inputs())
     with claim(target) as checkpoint, start_workers(resources) as workers:
         data = task.load(workers, checkpoint=checkpoint)
         plan, guarding = data.plan, task.guarding(data)

@@ -146,7 +146,7 @@ def _distances(known: Known, settings: Mapping[str, Any], test: Array) -> Array:
     return np.concatenate([[], *nearest]) / (moments(Z)[1].sum() or np.inf)
 
 
-def _reach(distances: Array, classes: Array) -> float:
+def reach_of(distances: Array, classes: Array) -> float:
     """Well beyond nearly all of them, whatever a few outliers do, and generous where there are few.
 
     Without classes, the samples fill one range and not several islands, and new ones stray further.
@@ -185,5 +185,5 @@ def fit_guard(known: Known, features: FeatureSet, blank: Blank) -> Guard:
         NOTHING_BLANK if blank.matches(known.X).any() else blank,
         space,
         Z if len(distances) else Z[:0],
-        _reach(distances, known.classes) * float(moments(Z)[1].sum()) if len(distances) else 0.0,
+        reach_of(distances, known.classes) * float(moments(Z)[1].sum()) if len(distances) else 0.0,
     )

@@ -1,1 +1,1 @@
-"""From files to rows: listing, the plan, samples, workers and checkpoints. Every job shares it."""
+"""From files to rows and maps. Every job shares this one path, which docs/architecture.md follows."""

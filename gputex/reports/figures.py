@@ -17,7 +17,7 @@ from gputex.core.batch import ImageBatch, fullest_slice, with_nan
 from gputex.core.blocks import ceil_div
 from gputex.core.channels import RGB
 from gputex.features.sets import FeatureSet
-from gputex.pipeline.dataset import Dataset
+from gputex.pipeline.learning.dataset import Dataset
 
 from . import plots
 from .style import stretched

@@ -11,10 +11,10 @@ import jinja2
 
 from gputex.io.atomic import replacing
 from gputex.jobs.explore import Exploration
-from gputex.pipeline.outputs import checked_output
-from gputex.pipeline.plan import Plan
-from gputex.pipeline.settings import PathLike
-from gputex.pipeline.tasks.task import Evaluation
+from gputex.pipeline.inputs.images import PathLike
+from gputex.pipeline.learning.task import Evaluation
+from gputex.pipeline.plan.plan import Plan
+from gputex.pipeline.running.outputs import checked_output
 
 from . import text
 
@@ -77,7 +77,7 @@ def write_page(result: Evaluation | Exploration, path: Path, failures: Sequence[
     data, estimator, content = import_module(f"{__package__}.{result.report}.page").page(result)
     html = _TEMPLATES.get_template(f"{result.report}.html").render(
         result=result,
-        title=f"{result.report.capitalize()}: {data.listing.folder.resolve().name}",
+        title=f"{result.report.capitalize()}: {data.source.path.resolve().name}",
         settings=_settings(data.plan, estimator),
         failures=failures,
         left_out=data.left_out,

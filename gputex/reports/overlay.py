@@ -6,8 +6,8 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from gputex.io.atomic import replacing
+from gputex.jobs.map import Mapped
 from gputex.jobs.segment import Segmented
-from gputex.pipeline.mapping import Mapped
 
 from .plots import plot_map
 

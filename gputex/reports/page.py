@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from gputex.pipeline.dataset import Dataset
+from gputex.pipeline.learning.dataset import Dataset
 
 
 class Page(NamedTuple):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gputex.jobs.segment import Segmented
-    from gputex.pipeline.tasks.task import Evaluation
+    from gputex.pipeline.learning.task import Evaluation
 
 CHANGES = {
     "contrast": "contrast stretched",

@@ -7,7 +7,8 @@ from sklearn import metrics
 
 from gputex.jobs.evaluate import evaluate
 from gputex.models.svm import validation
-from gputex.pipeline.settings import Images, Recipe
+from gputex.pipeline.inputs.images import Images
+from gputex.pipeline.plan.recipe import Recipe
 from tests.textures import BLURS, class_folders, gputex, save, texture
 
 

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gputex import IntensityFeatures, feature_map, intensity_features, region_features
+from gputex.features.common import sorted_values
 from gputex.features.intensity import array
 from tests.samples import DTYPES, holed_mask, scattered
 
@@ -13,8 +14,9 @@ def by_numpy(values, low, high):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_features_equal_numpys(backend, dtype, monkeypatch):
-    monkeypatch.setattr(array, "_PIECE", 50)
+def test_features_equal_numpys(backend, dtype, monkeypatch, calls_of):
+    monkeypatch.setattr(sorted_values, "_PIECE", 20)
+    sums = calls_of(array, "ordered_sum")
     random = np.random.default_rng(DTYPES.index(dtype))
     shape = (3, *random.integers(5, 14, 2))
     images = scattered(random, (random.random(shape) * 100 * (random.random(shape) > 0.3)).astype(dtype))
@@ -23,6 +25,7 @@ def test_features_equal_numpys(backend, dtype, monkeypatch):
         assert_allclose(
             found, [by_numpy(x[inside], 10, 60) for x, inside in zip(images, mask, strict=True)], atol=1e-12
         )
+    assert max(piece.shape[1] for _, piece in sums) == 20 < images[0].size
 
 
 def test_own_ranges_and_pixels_that_do_not_count(backend):

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gputex import AMTFeatures, GLCMFeatures, RankletFeatures, feature_map
+from gputex.backends.cuda.launch import Kernel
 from gputex.features import maps
 from gputex.features.common.sliding import cuda as sliding
 from tests.samples import holed_mask, scattered
@@ -19,11 +20,16 @@ CASES = {
 }
 
 
+def is_sliding(launch):
+    return launch[0].name == "slide"
+
+
 @pytest.mark.parametrize("holes", [0, 0.04])
 @pytest.mark.parametrize("case", CASES)
-def test_every_position_equals_its_tile_alone(backend, random, monkeypatch, case, holes):
+def test_every_position_equals_its_tile_alone(backend, random, monkeypatch, calls_of, case, holes):
     monkeypatch.setattr(sliding, "_RUN", 3)
     monkeypatch.setattr(sliding, "_SPARE_BLOCKS", 5)
+    launches = calls_of(Kernel, "__call__")
     features, tile, stride = CASES[case]
     shape = (tile + 2 * stride + 1, tile + 5 * stride)
     image, mask = (
@@ -39,16 +45,22 @@ def test_every_position_equals_its_tile_alone(backend, random, monkeypatch, case
     features.set_params(backend="auto")
     assert_allclose(found.reshape(expected.shape), expected, rtol=1e-9, atol=1e-9)
     assert np.isnan(found[0, 0]).all() == bool(holes)
+    runs = [(columns, run) for *_, columns, run, _, _ in filter(is_sliding, launches)]
+    assert set(runs) == (
+        {(6, 3)} if backend == "cuda" and not case.startswith(("amt", "intensity")) else set()
+    )
 
 
-def test_blocks_leave_no_seam(backend, random, monkeypatch):
+def test_blocks_leave_no_seam(backend, random, monkeypatch, calls_of):
     image, features = (
         random.normal(size=(14, 17)),
         [RankletFeatures((4,)), GLCMFeatures(levels=4, value_range="image")],
     )
     whole = feature_map(image, features, tile=8, stride=2, backend=backend, n_jobs=1)
     monkeypatch.setattr(maps, "_BLOCK_SIDE", {2: 4})
+    blocks = calls_of(maps, "_map_block")
     assert_array_equal(feature_map(image, features, tile=8, stride=2, backend=backend, n_jobs=2), whole)
+    assert len(blocks) > 1
     own_range = GLCMFeatures(levels=4, value_range=(image.min(), image.max()), backend="numpy")
     assert_allclose(whole[0, 0, 11:], own_range.transform([image[:8, :8]])[0], atol=1e-9)
 
@@ -69,10 +81,12 @@ def test_cpu_on_a_wide_image_with_the_standard_windows(random):
     assert_allclose([found[place] for place in places], expected, rtol=1e-9, atol=1e-9)
 
 
-def test_a_map_of_a_device_array_stays_on_the_device(real_cupy, random, monkeypatch):
+def test_a_map_of_a_device_array_stays_on_the_device(real_cupy, random, monkeypatch, calls_of):
     image, features = random.random((10, 12)), [GLCMFeatures(levels=4), AMTFeatures(1, (2,), samples=8)]
     expected = feature_map(image, features, tile=8, stride=2, mask=image > 0.1)
     monkeypatch.setattr(maps, "_SMALL_MAP", 0)  # so that the card is asked for its free memory
+    asked = calls_of(real_cupy.cuda.runtime, "memGetInfo")
     assert_array_equal(
         feature_map(real_cupy.asarray(image), features, tile=8, stride=2, mask=image > 0.1).get(), expected
     )
+    assert asked

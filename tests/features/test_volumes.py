@@ -60,11 +60,13 @@ def test_ranklet_features_follow_their_definition(backend, random):
     np.testing.assert_allclose(found.reshape(14, 11)[:, [1, 3, 4]], expected, atol=1e-12)
 
 
-def test_slabs_blocks_and_threads_change_no_bit(random, monkeypatch):
+def test_slabs_blocks_and_threads_change_no_bit(random, monkeypatch, calls_of):
     volume, mask = smooth(random, (45, 40, 37)), random.random((45, 40, 37)) > 0.001
     whole = gputex.ranklet_features(volume, (2, 4), mask=mask, ndim=3, n_jobs=1)
     monkeypatch.setattr(volumes, "_SLAB_CROPS", 1)
+    slabs = calls_of(volumes, "_slab_pairs")
     np.testing.assert_array_equal(gputex.ranklet_features(volume, (2, 4), mask=mask, ndim=3, n_jobs=6), whole)
+    assert len(slabs) > 4
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -184,8 +186,9 @@ def test_a_map_holds_the_features_of_each_cube(backend, random):
     np.testing.assert_allclose(found.reshape(6, -1), expected, atol=1e-4)
 
 
-def test_regions_are_their_masked_boxes(random, monkeypatch):
+def test_regions_are_their_masked_boxes(random, monkeypatch, calls_of):
     monkeypatch.setattr(sets, "_SMALL_VOLUME", 0)
+    cropped = calls_of(sets, "bounding_box")
     volume, labels = random.random((20, 12, 14)), np.zeros((20, 12, 14), int)
     labels[1:11, 2:12, 3:14], labels[15:17, :3, :3] = 4, 9
     ids, found = gputex.region_features(volume, labels, ["ranklet", "intensity"], ndim=3)
@@ -193,6 +196,7 @@ def test_regions_are_their_masked_boxes(random, monkeypatch):
     np.testing.assert_array_equal(found[0, :33], gputex.ranklet_features(volume[1:11, 2:12, 3:14], ndim=3))
     np.testing.assert_array_equal(found[0, :33], gputex.ranklet_features(volume, mask=labels == 4, ndim=3))
     assert found[1, 33] == pytest.approx(volume[labels == 9].mean())
+    assert any(mask.shape == volume.shape for (mask,) in cropped)
 
 
 def test_an_octave_takes_the_means_of_eight_voxels(random):

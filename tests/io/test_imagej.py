@@ -9,10 +9,11 @@ import tifffile
 from numpy.testing import assert_array_equal
 
 import gputex as api
+from gputex.features import map_grid
 from gputex.io.images.georeference import Georeference
 from gputex.io.maps.layout import Layout
 from gputex.io.maps.writers import writer_for
-from gputex.pipeline import map_grid
+from gputex.pipeline.maps import writing
 from tests.io.test_rasters import PLACED, write
 from tests.textures import class_folders, gputex, save, texture
 
@@ -34,15 +35,17 @@ def in_imagej(paths):
 
 
 @pytest.fixture
-def maps(tmp_path, random, monkeypatch):
+def maps(tmp_path, random, monkeypatch, calls_of):
     """One of classes, the same of a georeferenced image, and a stack of features; each of several blocks."""
     monkeypatch.setattr(map_grid, "_BLOCK_PIXELS", 32)
+    blocks = calls_of(writing, "_computed")
     pixels = np.hstack([texture(random, 2.5, (70, 50)), texture(random, 0.5, (70, 50))])
     plain, placed = save(tmp_path / "a.png", pixels), write(tmp_path / "b.tif", pixels[None], **PLACED)
     gputex("train", class_folders(tmp_path / "photos", random), "--tile", 32, "-o", tmp_path / "model")
     paths = [tmp_path / f"{name}.tif" for name in ("plain", "placed", "stack")]
     for image, path in zip((plain, placed), paths, strict=False):
         gputex("map", image, "--model", tmp_path / "model", "--stride", 2, "-o", path)
+    assert len(blocks) > 2
     gputex(
         "map",
         plain,
@@ -81,6 +84,6 @@ def test_imagej_opens_one_band_of_values_in_any_number_of_strips(tmp_path, rando
         where = Georeference(PLACED["transform"], None, [], None, False) if placed else None
         writer = writer_for(layout, {"tile": 3, "stride": 1}, "tiled", where)
         paths.append(tmp_path / f"{rows}-{placed}.tif")
-        writer.write(paths[-1], (writer.encoder()(values[block.grown(0)]) for block in layout.blocks()))
+        writer.write(paths[-1], (writer.encoder()(values[block]) for block in layout.blocks()))
         expected.append(values[-1, -1, 0])
     assert_array_equal(np.float32([line[-1] for line in in_imagej(paths)]), np.float32(expected))

@@ -11,10 +11,10 @@ from PIL import Image, ImageOps
 from scipy.stats import rankdata
 
 from gputex import read_image
-from gputex.io.folders import find_images
 from gputex.io.images.formats import open_sources
 from gputex.io.images.grey import as_grey
 from gputex.io.images.read import masked_array
+from gputex.pipeline.inputs.search import find_images
 from tests.textures import save
 
 

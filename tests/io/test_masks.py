@@ -50,6 +50,15 @@ def random_labels(random, most):
     return np.kron(random.integers(most + 1, size=shape), np.ones((side, side), int))[: shape[0], : shape[1]]
 
 
+def test_the_colours_of_a_large_mask_are_looked_at_in_strips(tmp_path, monkeypatch, calls_of):
+    monkeypatch.setattr(objects, "_STRIP_PIXELS", 500)
+    strips, painted = calls_of(objects, "_paint_of"), np.zeros((64, 48, 3), np.uint8)
+    painted[:16], painted[60:, :, 0] = 80, 255
+    tifffile.imwrite(tmp_path / "a.tif", painted, tile=(16, 16))
+    assert np.unique(read(tmp_path / "a.tif")).tolist() == [0, 0x505050, 0xFF0000]
+    assert len(strips) > 1
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_random_masks_give_what_was_stored(tmp_path, seed, monkeypatch):
     monkeypatch.setattr(objects, "_STRIP_PIXELS", 500)
@@ -201,7 +210,8 @@ def test_masks_beside_their_images(tmp_path, random):
     for k, (image, mask) in enumerate([("a.png", "a_mask.png"), ("s/b.tif", "s/b.png")], 1):
         save(tmp_path / "in" / image, texture(random, 1))
         save(tmp_path / "in" / mask, np.uint8(k) * DISC)
-    assert extracted(tmp_path, tmp_path / "in", tmp_path / "in")[0] == {"a.png": 1, "s/b.tif": 2}
+    found = extracted(tmp_path, tmp_path / "in", tmp_path / "in", "--exclude", "s/*.png")[0]
+    assert found == {"a.png": 1, "s/b.tif": 2}
     assert extracted(tmp_path, tmp_path / "in/a.png", tmp_path / "in")[0] == {"a.png": 1}
 
 

@@ -346,10 +346,12 @@ def test_the_layers_of_a_slicer_segmentation_may_overlap(tmp_path, volume, label
 
 
 @pytest.mark.parametrize("order", [1, 3])
-def test_resampling_equals_scipy_on_the_standards_grid(random, order, monkeypatch):
+def test_resampling_equals_scipy_on_the_standards_grid(random, order, monkeypatch, calls_of):
     monkeypatch.setattr(regridding, "_SLAB_VOXELS", 100)
     volume = Volume(random.random((70, 9, 10)), (3, 1, 0.5), np.diag([3, 1, 0.5, 1]))
+    slabs = calls_of(regridding.Regridding, "_interpolated")
     found = volume.resampled(2, order)
+    assert len(slabs) > 1
     assert found.data.shape == (105, 5, 3)
     world = (
         np.tensordot(found.affine[:3, :3], np.indices((105, 5, 3)), 1) + found.affine[:3, 3, None, None, None]

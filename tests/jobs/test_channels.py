@@ -9,7 +9,7 @@ import tifffile
 from numpy.testing import assert_array_equal
 
 import gputex as api
-from gputex.pipeline import units
+from gputex.pipeline.inputs import parts
 from tests.textures import gputex, save, texture
 
 TINTS = {"warm": (60, 0, -60), "cold": (-60, 0, 60)}
@@ -121,7 +121,9 @@ def test_named_channels_are_found_in_any_order_and_a_file_without_them_fails(tmp
     write_ome(tmp_path / "in/a.tif", planes, ["DAPI", "GFP"])
     write_ome(tmp_path / "in/b.tif", planes[::-1], ["GFP", "DAPI"])
     write_ome(tmp_path / "in/c.tif", planes, ["DAPI", "Cy5"])
-    result = gputex("extract", tmp_path / "in", "--channel", "all", "-o", tmp_path / "t.csv", status=1)
+    job = ("extract", tmp_path / "in", "-o", tmp_path / "t.csv")
+    assert "a.tif has DAPI, GFP; c.tif has DAPI, Cy5" in gputex(*job, "--channel", "all", status=2).stderr
+    result = gputex(*job, "--channel", "DAPI", "--channel", "GFP", status=1)
     assert "there is no channel GFP" in result.stderr
     table = pd.read_csv(tmp_path / "t.csv")
     assert table.file.tolist() == ["a.tif", "b.tif"]
@@ -214,7 +216,7 @@ def test_explore_and_regression_keep_the_channel_axis(photos, tmp_path):
 
 
 def test_many_bands_are_read_a_strip_at_a_time(tmp_path, random, monkeypatch):
-    monkeypatch.setattr(units, "PART_PIXELS", 1 << 19)
+    monkeypatch.setattr(parts, "PART_PIXELS", 1 << 19)
     cube = random.integers(0, 256, (2048, 128, 120), np.uint8)
     tifffile.imwrite(tmp_path / "a.tif", cube, photometric="minisblack", planarconfig="contig", tile=(32, 32))
     recipe, one = api.Recipe("intensity", 32, "all"), api.Resources(n_jobs=1)
@@ -241,10 +243,13 @@ def test_the_colour_textures(shared, tmp_path):
         assert result.accuracy >= least
 
 
-def test_all_means_the_channels_of_most_files_however_many_pages_they_have(photos, tmp_path, random):
+def test_all_needs_the_same_channels_in_every_file(photos, tmp_path, random):
     tifffile.imwrite(photos / "stack.tif", bands(random, 12), photometric="minisblack")
-    written = api.extract(photos, tmp_path / "t.csv", api.Recipe("intensity", channel="all"))
-    assert (written.rows, [failure.file for failure in written.failures]) == (8, ["stack.tif"])
+    recipe = api.Recipe("intensity", channel="all")
+    with pytest.raises(ValueError, match=r"has red, green, blue; stack.tif has grey"):
+        api.extract(photos, tmp_path / "t.csv", recipe)
+    written = api.extract(api.Images(photos, exclude="*.tif"), tmp_path / "t.csv", recipe)
+    assert (written.rows, written.failures) == (8, [])
 
 
 def test_the_filters_of_a_qptiff_name_its_channels(tmp_path, random):

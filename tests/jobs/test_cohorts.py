@@ -1,5 +1,7 @@
 """Collections of volumes as they are really laid out: which mask, label and patient each has."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pydicom
@@ -8,9 +10,10 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gputex as library
-from gputex.io.masks.pairing import MaskChoice
-from gputex.pipeline.assemblies import Assemblies
-from gputex.pipeline.shared_masks import with_patients_by_mask
+from gputex.core.grouping import numbered
+from gputex.io.masks.choice import MaskChoice
+from gputex.pipeline.inputs.case import Case
+from gputex.pipeline.inputs.groups import with_shared_masks
 from tests.medical import ras, save_nifti, save_series, save_structure_set, square, tissue
 from tests.textures import gputex
 
@@ -123,9 +126,11 @@ def test_numbers_that_would_pick_nothing_are_refused(tmp_path, random, column, m
 
 
 def test_predictions_say_which_mask_they_are_of_and_are_labels_again(planned, tmp_path):
-    for name, side in [("small", 5), ("large", 11)]:
-        save_nifti(planned / f"{name}.nii", (np.indices((12, 14, 16)).max(axis=0) < side).astype(np.uint8))
-    lines = [f"p{k}/ct,{name}.nii,{name}" for k in range(6) for name in ("small", "large")]
+    for k, (name, side) in product(range(6), [("small", 5), ("large", 11)]):
+        save_nifti(
+            planned / f"p{k}/{name}.nii", (np.indices((12, 14, 16)).max(axis=0) < side).astype(np.uint8)
+        )
+    lines = [f"p{k}/ct,p{k}/{name}.nii,{name}" for k in range(6) for name in ("small", "large")]
     given = (planned, "--labels", label_table(tmp_path, "file,mask,class", lines))
     gputex("train", *given, "--features", "ibsi", "-o", model := tmp_path / "m.gputex")
     gputex("predict", model, *given, "-o", tmp_path / "p.csv")
@@ -133,7 +138,7 @@ def test_predictions_say_which_mask_they_are_of_and_are_labels_again(planned, tm
     gputex("evaluate", *again, "--features", "ibsi", "--cv", 2, "--predictions", tmp_path / "e.csv")
     for name in ("p.csv", "e.csv"):
         table = pd.read_csv(tmp_path / name)
-        assert len(table) == 12 and (table["mask"] == table.prediction + ".nii").all()
+        assert len(table) == 12 and (table["mask"].str[3:] == table.prediction + ".nii").all()
 
 
 @pytest.mark.parametrize("column", ["structure", "object"])
@@ -244,15 +249,27 @@ def test_the_modalities_of_a_case_stay_in_one_fold(tmp_path, random, listed):
     assert library.evaluate(apart, recipe, cv="loo").summary()["accuracy"] > 0.9
 
 
-def test_lesions_join_the_files_that_they_were_drawn_on_and_a_template_joins_none(tmp_path):
-    served = {"t1": ["l1", "all"], "t2": ["l1", "l2", "all"], "pet": ["l2"], **{k: ["all"] for k in "abcd"}}
-    masks = {
-        name: MaskChoice(tuple(tmp_path / mask for mask in own), listed=tuple(range(1, len(own) + 1)))
-        for name, own in served.items()
+def test_shared_masks_and_patients_tie_files_together(tmp_path):
+    served = {
+        "t1": ["l1"],
+        "t2": ["l1", "l2"],
+        "pet": ["l2"],
+        "a": ["a"],
+        "b": ["all"],
+        "c": ["all"],
+        "d": ["d"],
     }
-    assert with_patients_by_mask(Assemblies(), masks).patient_groups(served) == [*["t1"] * 3, *"abcd"]
-    with_ids = with_patients_by_mask(Assemblies(patients={"pet": b"P", "a": b"P"}), masks)
-    assert with_ids.patient_groups(served) == [*["t1"] * 4, *"bcd"]
+    cases = [
+        Case(name, masks=tuple(MaskChoice((tmp_path / mask,)) for mask in masks))
+        for name, masks in served.items()
+    ]
+
+    def groups(cases):
+        return numbered(case.patient or case.name for case in with_shared_masks(cases)).tolist()
+
+    assert groups(cases) == [0, 0, 0, 1, 2, 2, 3]
+    with_ids = [case._replace(patient=b"P") if case.name in ("pet", "a") else case for case in cases]
+    assert groups(with_ids) == [0, 0, 0, 0, 1, 1, 2]
 
 
 def test_a_mask_that_is_named_like_its_image_is_never_that_image(tmp_path, random):
@@ -338,3 +355,15 @@ def test_thin_volumes_get_features_for_regression_that_they_can_hold(tmp_path, r
         library.Images(tmp_path / "in", labels=labels, targets=["y"]), tmp_path / "m.gputex"
     )
     assert trained[1] == 6
+
+
+def test_a_template_mask_leaves_too_few_groups_and_the_error_says_so(tmp_path, random):
+    save_nifti(tmp_path / "template.nii", np.ones((12, 14, 16), np.uint8))
+    for k in range(6):
+        save_nifti(tmp_path / "in" / f"{k}.nii", tissue(random, 0.5 + k % 2))
+    lines = [f"{k}.nii,template.nii,{k % 2},{k}" for k in range(6)]
+    table = label_table(tmp_path, "file,mask,class,subject", lines)
+    job = ("evaluate", tmp_path / "in", "--labels", table, "--features", "ibsi", "--cv", 3)
+    said = gputex(*job, status=2).stderr
+    assert "these share template.nii" in said and "--group" in said
+    assert "each group together" in gputex(*job, "--group", "subject").stdout

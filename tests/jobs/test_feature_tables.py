@@ -7,7 +7,7 @@ import pytest
 
 import gputex as api
 from gputex.features.coverage import mostly_outside
-from gputex.pipeline.feature_table import read_feature_table
+from gputex.pipeline.tables.stored import read_feature_table
 from tests.textures import class_folders, gputex, save, texture
 
 FEATURES = ["--tile", 40, "--features", "ordinal,glcm", "--octaves", 2]

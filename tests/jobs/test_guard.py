@@ -12,6 +12,7 @@ from gputex.core.batch import ImageBatch
 from gputex.features.common.sliding.array import tiled
 from gputex.features.coverage import coverage_of, coverage_of_tiles
 from gputex.features.requests import as_feature_set
+from gputex.models.guard import reach_of
 from tests.jobs.test_tables import rows
 from tests.textures import BLURS, class_folders, gputex, save, texture
 
@@ -221,3 +222,9 @@ def test_no_confidence_stays_beside_a_map_that_has_none(photos, tmp_path):
     for options, expected in [({"model": model}, True), ({"recipe": api.Recipe("glcm", 64)}, False)]:
         api.map_image(photos / "fine/0.png", tmp_path / "m.tif", **options)
         assert (tmp_path / "m.confidence.tif").exists() == expected
+
+
+@pytest.mark.parametrize(("outlier", "classes", "expected"), [(1, 2, 2.4), (10, 2, 15), (1, 1, 2.4 * 1.4)])
+def test_the_reach_is_the_documented_multiple_of_the_held_out_distances(outlier, classes, expected):
+    distances = np.r_[np.ones(990), np.full(10, outlier)]
+    assert reach_of(distances, np.arange(1000) % classes) == pytest.approx(expected * 1.002)

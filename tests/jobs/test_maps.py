@@ -8,7 +8,8 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gputex as api
-from gputex.pipeline import map_blocks, map_grid
+from gputex.features import map_grid
+from gputex.pipeline.maps import writing
 from tests.textures import class_folders, gputex, save, texture
 
 SCALE, TIEPOINTS, KEYS = 33550, 33922, 34735
@@ -23,9 +24,10 @@ def read(path):
 
 
 @pytest.mark.parametrize("block", [32, 1024])
-def test_a_feature_map_equals_the_library_whatever_the_block(tmp_path, random, monkeypatch, block):
+def test_a_feature_map_equals_the_library_whatever_the_block(tmp_path, random, monkeypatch, calls_of, block):
     monkeypatch.setattr(map_grid, "_BLOCK_PIXELS", block)
-    monkeypatch.setattr(map_blocks, "PART_PIXELS", 2000)
+    monkeypatch.setattr(writing, "PART_PIXELS", 2000)
+    blocks, strips = calls_of(writing, "_computed"), calls_of(writing, "read_mirrored")
     image = texture(random, 1, (90, 150)).astype(np.int16) * 9
     image[:30, :40] = -1
     geo = [
@@ -38,6 +40,7 @@ def test_a_feature_map_equals_the_library_whatever_the_block(tmp_path, random, m
         "map", tmp_path / "a.tif", "-o", tmp_path / "m.tif", "--features", "glcm", "--tile", 16, "--stride", 2
     )
 
+    assert (len(blocks), len(strips)) == ((15, 12) if block == 32 else (1, 1))
     values, about, tags = read(tmp_path / "m.tif")
     features = api.GLCMFeatures(value_range="image")
     expected = api.feature_map(api.read_image(tmp_path / "a.tif"), features, tile=16, stride=2)
@@ -141,9 +144,10 @@ def test_a_mosaic_of_five_brodatz_textures(shared, tmp_path):
 
 @pytest.mark.parametrize(("tile", "stride"), [(16, 1), (15, 4), (16, 5), (8, 20)])
 def test_a_full_size_map_has_the_nearest_tiles_value_at_every_pixel(
-    tmp_path, random, monkeypatch, tile, stride
+    tmp_path, random, monkeypatch, calls_of, tile, stride
 ):
     monkeypatch.setattr(map_grid, "_BLOCK_PIXELS", 32)
+    blocks = calls_of(writing, "_computed")
     image = texture(random, 1, (70, 93)).clip(1)
     image[30:33, 50:57] = 0
     geo = [(SCALE, "d", 3, (10, 20, 0)), (TIEPOINTS, "d", 6, (0, 0, 0, 5000, 9000, 0)), (42113, "s", 0, "0")]
@@ -151,6 +155,7 @@ def test_a_full_size_map_has_the_nearest_tiles_value_at_every_pixel(
     options = ["--features", "intensity", "--tile", tile, "--stride", stride, "--full-size"]
     gputex("map", tmp_path / "a.tif", "-o", tmp_path / "m.tif", *options)
 
+    assert len(blocks) > 3
     values, _, tags = read(tmp_path / "m.tif")
     tiles = api.feature_map(image, "intensity", tile=tile, stride=stride, mask=image).astype(np.float32)
     rows, columns = (

@@ -14,8 +14,8 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gputex as api
+from gputex.features.first_use import tried_backend
 from gputex.models import kernels
-from gputex.pipeline.workers import tried_backend
 from tests.textures import BLURS, class_folders, gputex, save, texture
 
 ON_CPU = api.Resources("cpu")

@@ -45,9 +45,11 @@ def test_right_values(contrasts, args, expected):
 def test_failures(contrasts):
     assert "soft edge" in contrasts("masks/image --masks masks/smooth-edge", 2)
     assert "2 pages" in contrasts("masks/image --masks masks/two-pages", 2)
-    assert (
-        len(contrasts("mixed-folder --value-range 0,255", 1)) == 7
-    )  # the .npy has an image's stem; HEIC fails
+    assert "differ only in their suffix" in contrasts("mixed-folder --value-range 0,255", 2)
+    every_format = " ".join(
+        f"--include *.{suffix}" for suffix in ("avif", "gtiff", "jp2", "png", "qptiff", "ras", "svs")
+    )
+    assert len(contrasts(f"mixed-folder --value-range 0,255 {every_format}")) == 7
     for table in ("xlsx", "parquet"):
         args = ["missing-label/images", "--labels", f"missing-label/labels.{table}"]
         assert "is empty" in gputex("evaluate", *args, status=2).stderr

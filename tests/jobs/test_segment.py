@@ -7,8 +7,10 @@ import tifffile
 from numpy.testing import assert_array_equal
 
 import gputex as api
-from gputex.pipeline import map_grid
-from gputex.pipeline.segmenting import survey
+from gputex.features import map_grid
+from gputex.segmentation import attempts, survey
+from gputex.segmentation.canvas import Cells
+from gputex.segmentation.votes import Labeller
 from tests.textures import class_folders, gputex, save, texture
 
 SHAPE = (100, 163)
@@ -30,6 +32,15 @@ def test_thin_strokes_label_every_pixel_with_their_values(random, strokes):
     labels = api.segment(scene(random), scribbles=strokes)
     assert (labels == np.where(LEFT, 7, 3)).mean() > 0.97
     assert set(np.unique(labels)) == {3, 7}
+
+
+def test_the_rounds_mend_a_poor_first_guess(random):
+    """The classes meet at column 20, and the guess says 29. One round leaves 4 % of the cells wrong."""
+    usable, columns = np.ones((1, 40, 40), bool), np.tile(np.arange(40), 40)
+    Z = np.c_[columns // 20 * 2 + columns / 20, np.zeros(1600)] + random.normal(0, 0.4, (1600, 2))
+    cells = survey.Survey(Cells(24), [np.s_[0:40, 0:40]], usable, Z)
+    guess = attempts.Attempt(cells, None, (columns >= 29).astype(int).reshape(usable.shape), 2)
+    assert (attempts._after_rounds(guess, Z).votes.ravel() != (columns >= 20)).mean() < 0.005
 
 
 def test_on_every_backend(random, backend):
@@ -89,14 +100,19 @@ def test_an_island_too_small_for_the_features_gets_no_guess(random, strokes, cap
         api.segment(image[100:], classes=2, mask=inside[100:])
 
 
-def test_a_large_image_is_learnt_from_patches_and_labelled_without_seams(random, strokes, monkeypatch):
+def test_a_large_image_is_learnt_from_patches_and_labelled_without_seams(
+    random, strokes, monkeypatch, calls_of
+):
     image = np.tile(scene(random), (3, 2))
     monkeypatch.setattr(survey, "_MOST_CELLS", 800)
+    patches, blocks = calls_of(survey, "map_features"), calls_of(Labeller, "__call__")
     options = {"scribbles": np.pad(strokes, [(0, 200), (0, 163)]), "tile": 24}
     whole = api.segment(image, **options)
     assert (whole == np.tile(np.where(LEFT, 7, 3), (3, 2))).mean() > 0.95
+    assert len(patches) > 1 and len(blocks) == 1
     monkeypatch.setattr(map_grid, "_BLOCK_PIXELS", 112)
     assert_array_equal(api.segment(image, **options), whole)
+    assert len(blocks) > 4
 
 
 def test_the_command_keeps_the_placement_and_saves_a_model(tmp_path, random, strokes):

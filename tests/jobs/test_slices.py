@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import gputex as library
-from gputex.pipeline.listing import list_images
+from gputex.pipeline.inputs.discovery import discover
 from tests.jobs.test_cohorts import MEANS, extract, label_table
 from tests.medical import save_nifti, save_series, tissue
 from tests.textures import gputex
@@ -162,16 +162,15 @@ def test_named_slices_are_pages_of_their_series_for_images_and_tables_alike(tmp_
 def test_slices_that_stand_alone_stay_with_their_series_and_volumes_may_be_asked_for(
     tmp_path, random, inside
 ):
-    save_png(tmp_path / "key.png", inside[4])
+    for p in range(4):
+        save_png(tmp_path / f"key{p}.png", inside[4])
     lines = [
-        f"p{p}/{path.name},key.png,{p % 2}"
+        f"p{p}/{path.name},key{p}.png,{p % 2}"
         for p in range(4)
         for path in save_series(tmp_path / "in" / f"p{p}", tissue(random))[2:5]
     ]
-    listing = list_images(
-        library.Images(tmp_path / "in", labels=label_table(tmp_path, "file,mask,class", lines)), None
-    )
-    assert len(listing.names) == 12 and len(set(listing.assemblies.patient_groups(listing.names))) == 4
+    found = discover(library.Images(tmp_path / "in", labels=label_table(tmp_path, "file,mask,class", lines)))
+    assert len(found.cases) == 12 and len(set(found.patient_groups(found.cases))) == 4
     assert len(extract(tmp_path / "in", "--labels", tmp_path / "labels.csv", "--volume")[0]) == 4
 
 
@@ -192,7 +191,7 @@ def test_no_mask_of_a_slice_is_lost_without_a_word(tmp_path, random, inside):
     save_png(tmp_path / "masks" / "1.2.12.png", inside[4])
     table, said = extract(tmp_path / "in", *masks)
     assert_allclose(table.intensity_mean, [volume[4][inside[4] > 0].mean()])
-    assert "named after none: 1.2.12.png" in said
+    assert "masks that no image took: ../masks/1.2.12.png" in said
     labels = label_table(tmp_path, "file,row,col,height,width", [f"{slices[4].name},0,0,14,16"])
     assert_allclose(
         extract(tmp_path / "in", *masks, "--labels", labels)[0].intensity_mean, table.intensity_mean

@@ -12,7 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import gputex as api
-from gputex.pipeline import samples, units
+from gputex.pipeline.inputs import parts
+from gputex.pipeline.running import units
+from gputex.pipeline.tables.reading import UnitReader
 from tests.textures import BLURS, class_folders, gputex, save, texture
 
 
@@ -97,7 +99,7 @@ def test_outputs_are_checked_first(photos, tmp_path):
 
 
 @pytest.mark.parametrize("layout", ["stack", "imagej", "tiled"])
-def test_parts_of_a_large_tiff_make_no_difference(tmp_path, random, monkeypatch, layout):
+def test_parts_of_a_large_tiff_make_no_difference(tmp_path, random, monkeypatch, calls_of, layout):
     pixels = texture(random, 1, (230, 100) if layout == "tiled" else (7, 64, 64))
     options = {
         "stack": {"compression": "zlib"},
@@ -106,12 +108,11 @@ def test_parts_of_a_large_tiff_make_no_difference(tmp_path, random, monkeypatch,
     }[layout]
     tifffile.imwrite(tmp_path / "a.tif", pixels, **options)
     gputex("extract", tmp_path / "a.tif", "-o", tmp_path / "whole.csv", "--tile", 32)
-    monkeypatch.setattr(units, "PART_PIXELS", 7000)
+    monkeypatch.setattr(parts, "PART_PIXELS", 7000)
     monkeypatch.setattr(units, "_MOST_BYTES", 100)
-    parts, real = [], samples.Cutter.samples
-    monkeypatch.setattr(samples.Cutter, "samples", lambda *args: parts.append(args[-2]) or real(*args))
+    read = calls_of(UnitReader, "samples")
     gputex("extract", tmp_path / "a.tif", "-o", tmp_path / "parts.csv", "--tile", 32)
-    assert len(parts) == 4
+    assert len(read) == 4
     assert (tmp_path / "parts.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
     if layout == "tiled":  # a file gives all its rows or none
         save(tmp_path / "b.png", pixels[:32, :32])

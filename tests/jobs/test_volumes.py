@@ -14,7 +14,8 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gputex as library
-from gputex.pipeline import reading, units
+from gputex.pipeline.running import units
+from gputex.pipeline.tables import reading
 from tests.medical import (
     SECRETS,
     ras,
@@ -136,7 +137,7 @@ def test_an_objects_box_is_resampled_on_the_whole_grid(tmp_path, random, labels,
         assert_array_equal(
             values(table)[row], library.ranklet_features(volume.data, (2, 4), mask=inside, ndim=3)
         )
-    assert "Passed over 1 files that look like masks" in extract(tmp_path / "in", *SMALL)[1]
+    assert "Passed over 1 files that are named as masks" in extract(tmp_path / "in", *SMALL)[1]
 
 
 def test_tiles_are_cubes(tmp_path, random, labels):
@@ -197,17 +198,17 @@ def test_time_points_are_pages_and_share_a_mask(tmp_path, random, labels):
     )
 
 
-def test_a_mixed_folder_fails_the_lesser_kind(tmp_path, random):
+def test_scouts_are_passed_over_and_any_other_flat_image_beside_volumes_stops_the_job(tmp_path, random):
     save_series(tmp_path / "in" / "ct", tissue(random))
-    save_dicom(tmp_path / "in" / "scout", tissue(random)[0])
+    save_dicom(tmp_path / "in" / "scout", tissue(random)[0], ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
     save_dicom(tmp_path / "in" / "report", SOPClassUID="1.2.840.10008.5.1.4.1.1.88.11")
-    table, said = extract(tmp_path / "in", *SMALL, status=1)
-    assert (
-        len(table) == 1 and "scout: it holds flat pictures" in said and "1 DICOM files without pixels" in said
-    )
+    table, said = extract(tmp_path / "in", *SMALL)
+    assert len(table) == 1 and "beside the volumes: scout" in said and "1 DICOM files without pixels" in said
     save(tmp_path / "in" / "photo.png", texture(random, 1))
-    table, said = extract(tmp_path / "in", *SMALL, status=1)
-    assert table.file.tolist() == ["photo.png", "scout"] and "it is a volume" in said
+    said = extract(tmp_path / "in", *SMALL, status=2)[1]
+    assert "1 flat images, such as photo.png, and 1 volumes" in said and "--include" in said
+    assert extract(tmp_path / "in", *SMALL, "--include", "*.png")[0].file.tolist() == ["photo.png"]
+    assert extract(tmp_path / "in", *SMALL, "--exclude", "*.png")[0].file.tolist() == ["ct/8"]
 
 
 def test_structures_find_their_series_overlap_and_keep_their_names(tmp_path, random):
@@ -394,7 +395,7 @@ def test_resuming_notices_a_changed_slice(tmp_path, random, monkeypatch):
     real, seen = reading.UnitReader.__call__, []
 
     def stopping(reader, unit):
-        seen.append(unit.files[0][0])
+        seen.append(unit.cases[0].name[0])
         if seen == ["0", "1", "2"]:
             raise KeyboardInterrupt
         return real(reader, unit)

@@ -25,14 +25,16 @@ def waves(random, n):
 
 
 @pytest.mark.parametrize("exact", [1000, 20])
-def test_it_equals_scikit_learns_kernel_ridge(random, monkeypatch, exact):
+def test_it_equals_scikit_learns_kernel_ridge(random, monkeypatch, calls_of, exact):
     monkeypatch.setattr(estimator, "MOST_EXACT", exact)
+    on_centres = calls_of(estimator, "ridge_on_centres")
     (X, Y), test = waves(random, 80), random.normal(size=(20, 2))
     Z, tested = map(StandardScaler().fit(X).transform, (X, test))
     logs = np.log(Y[:, 1])
     peer = KernelRidge(0.3, kernel="precomputed").fit(rbf_kernel(Z, gamma=0.7) + 1, logs - logs.mean())
     expected = np.exp(peer.predict(rbf_kernel(tested, Z, gamma=0.7) + 1) + logs.mean())
     assert_allclose(TextureRegressor(0.7, 0.3, log=True).fit(X, Y[:, 1]).predict(test), expected, rtol=1e-6)
+    assert bool(on_centres) == (exact < len(X))
 
 
 def test_residuals_equal_refitting_without_each_group(random):

@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gputex import TextureSVC
-from gputex.models.svm import with_libsvm
+from gputex.models.svm import with_libsvm, working_sets
 
 
 def blobs(classes, n=240):
@@ -52,13 +52,16 @@ def test_scores_agree_with_predictions_when_votes_tie(random, classes):
 
 
 @pytest.mark.parametrize(("bundle", "most"), [(50, 4096), (1, 4096), (50, 150), (50, 60), (1, 1)])
-def test_every_way_to_cut_the_kernel_matrix_gives_libsvms_model(monkeypatch, random, bundle, most):
+def test_every_way_to_cut_the_kernel_matrix_gives_libsvms_model(monkeypatch, calls_of, random, bundle, most):
     monkeypatch.setattr(with_libsvm, "BUNDLE_ROWS", bundle)
     monkeypatch.setattr(with_libsvm, "MOST_ROWS", most)
-    monkeypatch.setattr("gputex.models.svm.working_sets._SIZE", 32)
+    monkeypatch.setattr(working_sets, "_SIZE", 32)
+    held, large = calls_of(with_libsvm, "_fit"), calls_of(working_sets, "_improve")
     X, y = make_blobs([10, 20, 15, 90, 5, 70], 4, cluster_std=5, random_state=0)
     X, test, weights = (X - X.mean(axis=0)) / 8, random.normal(size=(200, 4)), random.uniform(0.5, 2, len(y))
     ours = TextureSVC(C=5, gamma="scale", scaling="none").fit(X, y, weights)
+    assert len(held) + len(large) > 1 and bool(large) == (most < 160)
+    assert all(len(kernel) <= 32 for kernel, *_ in large)
     theirs = SVC(C=5, gamma=ours.gamma_, tol=1e-7, decision_function_shape="ovo").fit(X, y, weights)
     expected = np.zeros((200, 6, 6))
     expected[(slice(None), *np.triu_indices(6, 1))] = theirs.decision_function(test)

@@ -8,11 +8,11 @@ from gputex import __version__
 from gputex.cli.groups import with_option_groups
 from gputex.cli.single_values import SingleValues
 
-from . import demo, doctor, evaluate, explore, extract, map, predict, segment, train
+from . import demo, doctor, evaluate, explore, extract, inspect, map, predict, segment, train
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-for module in (demo, doctor, evaluate, extract, train, predict, explore, map, segment):
+for module in (demo, doctor, inspect, evaluate, extract, train, predict, explore, map, segment):
     app.command(module.__name__.rpartition(".")[2], cls=SingleValues)(with_option_groups(module.command))
 
 

@@ -18,7 +18,7 @@ def command(
     import tempfile
 
     from gputex.jobs.demo import RECIPE, demo
-    from gputex.pipeline.outputs import checked_output
+    from gputex.pipeline.running.outputs import checked_output
     from gputex.reports.overlay import write_overlay
 
     folder = output or Path("." if os.access(".", os.W_OK) else tempfile.mkdtemp(), "gputex-demo")

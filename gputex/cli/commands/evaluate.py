@@ -52,7 +52,7 @@ def command(
 ) -> None:
     """Measure how well the features predict classes or numbers."""
     from gputex.jobs.evaluate import evaluate
-    from gputex.pipeline.outputs import checked_output
+    from gputex.pipeline.running.outputs import checked_output
 
     if (cv and test) or ((test_labels or test_masks) and not test):
         raise ValueError("give either --cv, or --test and perhaps --test-labels and --test-masks")

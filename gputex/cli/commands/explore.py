@@ -29,7 +29,7 @@ def command(
 ) -> None:
     """Plot Tucker scores, loadings and mean spectra, with labels or without."""
     from gputex.jobs.explore import explore
-    from gputex.pipeline.outputs import checked_output
+    from gputex.pipeline.running.outputs import checked_output
     from gputex.reports.html import write_page
 
     page, ranks = (

@@ -40,7 +40,7 @@ def command(
     """Write the features, or a model's predictions, of a tile at every position."""
     from gputex.jobs.map import confidence_file, map_image, overlay_file, picture_file
 
-    picture = model and overlay_file(masking.images(image), output, model)
+    picture = model and overlay_file(output, image, masking.masks, model)
     recipe, resources = measuring.recipe(), machine.resources()
     mapped = map_image(
         masking.images(image),

@@ -38,7 +38,7 @@ def command(
     from gputex.jobs.map import overlay_file, picture_file
     from gputex.jobs.segment import segment_image
 
-    picture = overlay_file(masking.images(image), output, scribbles, model)
+    picture = overlay_file(output, image, masking.masks, scribbles, model)
     result = segment_image(
         masking.images(image),
         output,

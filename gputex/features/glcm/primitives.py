@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from gputex.backends.primitive import Case, Primitive
+from gputex.backends.primitive import CheckCase, Primitive
 from gputex.backends.probes import noise
 from gputex.core.arrays import Array, Module
 from gputex.features.common.pairs.array import at_offset
@@ -26,7 +26,7 @@ def _probe_map(run: Callable[..., Array], xp: Module, levels: int, kind: str) ->
     return [run(plane, [at_offset(7, 7, 0, 1), at_offset(7, 7, -2, 2)], levels, 7, 2, kind)]
 
 
-def _map_case(plane: Array, pairings: object, levels: int, tile: int, stride: int, kind: str) -> Case:
+def _map_case(plane: Array, pairings: object, levels: int, tile: int, stride: int, kind: str) -> CheckCase:
     """The counts are in shared memory or not, and the plane has 8 bits or 16."""
     return 8 if fits_shared((levels + 1) ** 2) else 128 if levels < 256 else 256, kind
 

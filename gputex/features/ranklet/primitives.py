@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gputex.backends.primitive import Case, Primitive
+from gputex.backends.primitive import CheckCase, Primitive
 from gputex.backends.probes import noise
 from gputex.core.arrays import Array, Module
 from gputex.features.common.pairs.array import neighbours, pair_counts
@@ -22,7 +22,7 @@ def _keys(xp: Module, window: int, packed: bool) -> Array:
     )
 
 
-def _case(keys: Array, windows: Sequence[int]) -> Case:
+def _case(keys: Array, windows: Sequence[int]) -> CheckCase:
     return tuple(sorted({min(window, _UNTILED) for window in windows})), keys.dtype == np.uint8
 
 

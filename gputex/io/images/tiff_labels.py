@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 from xml.etree import ElementTree
 
@@ -18,9 +19,15 @@ _POSITION = re.compile(r"\b[czt]:\d+/\d+")
 """Bio-Formats labels a plane with its place in the stack."""
 
 
+@lru_cache(1)
+def _ome_images(description: str) -> list[ElementTree.Element]:
+    """A plate has a series for every field, and all share one long description."""
+    return ElementTree.fromstring(description).findall("{*}Image")
+
+
 def _ome_image(series: Any) -> ElementTree.Element:
     tiff = series.parent
-    images = ElementTree.fromstring(tiff.ome_metadata).findall("{*}Image")
+    images = _ome_images(tiff.ome_metadata)
     named = [image for image in images if image.get("Name") == series.name]
     return images[tiff.series.index(series)] if len(images) == len(tiff.series) else (named or images)[0]
 

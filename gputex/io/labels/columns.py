@@ -9,8 +9,8 @@ from gputex.io.names import plain
 from .lookup import Lookup
 from .table import Table
 
-Need: TypeAlias = Literal["needed", "welcome", "ignored"]
-"""What a job makes of labels."""
+Need: TypeAlias = Literal["needed", "welcome", "optional", "ignored"]
+"""What a job makes of labels. If they are optional, a table need not even make clear which column has them."""
 
 
 class Roles(NamedTuple):
@@ -56,8 +56,8 @@ def choose_columns(
         return columns
     boxes = BOX_COLUMNS if table.has_boxes(columns.taken) else ()
     taken = [*filter(None, no_labels), *columns.taken, *boxes, *table.place_columns([*columns.taken, *boxes])]
-    return (
-        columns
-        if need == "welcome" and not table.others(taken)
-        else columns._replace(values=[table.label_column(taken)])
-    )
+    if (need == "welcome" and not table.others(taken)) or (
+        need == "optional" and len(table.label_columns(taken)) != 1
+    ):
+        return columns
+    return columns._replace(values=[table.label_column(taken)], guessed=need != "optional")

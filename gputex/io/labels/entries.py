@@ -50,24 +50,19 @@ class Labels:
     labelled: bool = True
     """Otherwise the table only lists the samples, and every value is empty."""
 
+    path: Path = Path()
+    targets: tuple[str, ...] = ()
+
     @property
     def has_boxes(self) -> bool:
         return "height" in self.places
 
     def boxes(self) -> dict[str, list[Place]]:
-        """Each file's, one for each of its rows."""
+        """Each file's boxes, one for each of its rows."""
         found = defaultdict(list)
-        for file, place in self.keys.values():
+        for file, place in self.keys.values() if self.has_boxes else ():
             found[file].append(Place(**dict(zip(self.places, place, strict=True))))
         return found
-
-    def objects(self) -> dict[str, list[str]]:
-        """The names or numbers that it lists of each file, if it has a column of either."""
-        at = self.places.index("structure" if "structure" in self.places else "object")
-        found: dict[str, dict[str, None]] = defaultdict(dict)
-        for file, place in self.entries:
-            found[file][str(place[at])] = None
-        return {file: list(own) for file, own in found.items()}
 
     @property
     def files(self) -> list[str]:

@@ -1,11 +1,10 @@
 """How the cells of a label table that name files are resolved."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from gputex.io.folders import Found
 from gputex.io.images.dicom.folders import DicomFiles
 from gputex.io.masks.volumes import names_its_structures
 
@@ -27,12 +26,14 @@ class Lookup(NamedTuple):
     slices: Slices = Slices()
 
     @staticmethod
-    def among(files: DicomFiles, table: Path, masks: Found | None = None) -> "Lookup":
+    def among(
+        files: DicomFiles, table: Path, mask_folder: Path | None = None, masks: Sequence[str] = ()
+    ) -> "Lookup":
         """A mask's path starts at the folder of masks, at that of the images, or at the table's."""
-        folders = list(filter(None, (masks.folder if masks else None, files.folder, table.parent)))
+        folders = list(filter(None, (mask_folder, files.folder, table.parent)))
 
         def has_structures(listed: Iterable[Path]) -> bool:
-            in_folder = (masks.folder / name for name in masks.names) if masks else ()
+            in_folder = (mask_folder / name for name in masks) if mask_folder else ()
             return any(map(names_its_structures, list(listed) or in_folder))
 
         image, mask = cache(partial(image_named, files)), cache(partial(mask_named, folders))

@@ -70,7 +70,9 @@ def read_labels(
             warn(f"{os.fspath(path)} gives no boxes. For those, call the columns {', '.join(BOX_COLUMNS)}.")
         skipped = _drop_unusable_rows(table, columns, mask, structure, lookup, skip_missing)
         labels = _labels(table, columns, mask, structure, lookup)
-        return replace(labels, skipped=skipped, labelled=bool(columns.values))
+        return replace(
+            labels, skipped=skipped, labelled=bool(columns.values), path=Path(path), targets=tuple(targets)
+        )
     except ValueError as error:
         raise InputError(f"{os.fspath(path)}: {marked(error)}") from None
 

@@ -170,10 +170,15 @@ class Table:
     def others(self, taken: Sequence[str]) -> list[str]:
         return [header for header in self.headers if header and header not in taken]
 
+    def label_columns(self, taken: Sequence[str]) -> list[str]:
+        """The only other column, or else those that are named for labels."""
+        others = self.others(taken)
+        return others if len(others) == 1 else [header for header in others if header in _LABEL_HEADERS]
+
     def label_column(self, taken: Sequence[str]) -> str:
         if not (others := self.others(taken)):
             raise InputError("it has no column of labels")
-        named = others if len(others) == 1 else [header for header in others if header in _LABEL_HEADERS]
+        named = self.label_columns(taken)
         if len(named) != 1:
             raise InputError(
                 f"say with {argument('label')} or {argument('targets')} which column to use: {', '.join(others)}"

@@ -15,7 +15,7 @@ from rasterio.transform import Affine
 from rasterio.windows import Window
 
 from gputex.core.arrays import Array
-from gputex.core.blocks import cut
+from gputex.core.blocks import boxes_of
 from gputex.io.images.geo import quietly_opened
 from gputex.io.images.georeference import Georeference
 
@@ -76,15 +76,13 @@ class GeoWriter(MapWriter):
             dataset.update_tags(
                 1, **{f"CLASS_{k}": printable_name(name) for k, name in layout.numbered_classes}
             )
-            places = (
+            boxes = (
                 layout.blocks()
                 if layout.is_tiled
-                else cut(layout.shape[0], layout.shape[1], layout.strip_rows, layout.shape[1])
+                else boxes_of(layout.shape, (layout.strip_rows, layout.shape[1]))
             )
-            for place, values in zip(
-                places, blocks if layout.is_tiled else layout.strips(blocks), strict=True
-            ):
-                dataset.write(values.transpose(2, 0, 1), window=Window.from_slices(*place.grown(0)))
+            for box, values in zip(boxes, blocks if layout.is_tiled else layout.strips(blocks), strict=True):
+                dataset.write(values.transpose(2, 0, 1), window=Window.from_slices(*box))
         _check_complete(path)
 
     def _created(self, path: Path) -> Any:
@@ -104,12 +102,5 @@ class GeoWriter(MapWriter):
             bigtiff="yes" if layout.needs_bigtiff else "no",
             blockysize=layout.side if layout.is_tiled else layout.strip_rows,
             **({"tiled": True, "blockxsize": layout.side} if layout.is_tiled else {}),
-            **placement(
-                self.image,
-                *(
-                    (1, 1)
-                    if self.settings.get("full_size")
-                    else (self.settings["tile"], self.settings["stride"])
-                ),
-            ),
+            **placement(self.image, *self.tile_and_stride),
         )

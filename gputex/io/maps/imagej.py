@@ -28,10 +28,10 @@ class ImageJWriter(MapWriter):
                 software=SOFTWARE,
                 returnoffset=True,
             )
-            for block, values in zip(layout.blocks(), blocks, strict=True):
+            for (rows, columns), values in zip(layout.blocks(), blocks, strict=True):
                 for band, plane in enumerate(np.ascontiguousarray(values.transpose(2, 0, 1))):
-                    for row, line in enumerate(plane, block.top):
+                    for row, line in enumerate(plane, rows.start):
                         file.seek(
-                            start + ((band * height + row) * width + block.left) * layout.dtype.itemsize
+                            start + ((band * height + row) * width + columns.start) * layout.dtype.itemsize
                         )
                         file.write(line)

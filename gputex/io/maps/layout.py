@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputex.core.arrays import Array
-from gputex.core.blocks import Block, ceil_div, cut
+from gputex.core.batch import Box
+from gputex.core.blocks import boxes_of, ceil_div
 
 SOFTWARE = "gputex"
 """In every map's Software tag, by which a search of a folder knows it."""
@@ -36,13 +37,9 @@ class Layout(NamedTuple):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(
-            "<f4"
-            if not self.classes
-            else "u1"
-            if max(self.labels, default=len(self.classes)) < 256
-            else "<u2"
-        )
+        if not self.classes:
+            return np.dtype("<f4")
+        return np.dtype("u1" if max(self.labels, default=len(self.classes)) < 256 else "<u2")
 
     @property
     def nodata(self) -> float:
@@ -57,8 +54,8 @@ class Layout(NamedTuple):
     def needs_bigtiff(self) -> bool:
         return math.prod(self.shape) * len(self.bands) * self.dtype.itemsize > 3 << 30
 
-    def blocks(self) -> list[Block]:
-        return cut(self.shape[0], self.shape[1], self.side, self.side)
+    def blocks(self) -> list[Box]:
+        return boxes_of(self.shape, (self.side,) * len(self.shape))
 
     def stored(self, values: Array) -> Array:
         """(rows, columns, bands) values, in which the class -1 is none, as the file has them."""
@@ -100,10 +97,19 @@ class MapWriter(ABC):
             }
         )
 
+    @property
+    def tile_and_stride(self) -> tuple[int, int]:
+        """They say where the map's pixels lie on the image's."""
+        return (1, 1) if self.settings.get("full_size") else (self.settings["tile"], self.settings["stride"])
+
+    def blocks(self) -> Sequence[Box]:
+        """The blocks that `write` takes, in order."""
+        return self.layout.blocks()
+
     def encoder(self) -> Callable[[Array], Any]:
         """What a worker does to a block's values before `write` gets them."""
         return self.layout.stored
 
     @abstractmethod
     def write(self, path: Path, blocks: Iterator[Any]) -> None:
-        """``blocks`` come in the order of `Layout.blocks`."""
+        """``blocks`` has the encoded values of each of `blocks`."""

@@ -1,22 +1,24 @@
 """The map of a volume, as NIfTI or NRRD. Its bands are the fourth axis, and its header holds nothing of the image's."""
 
 import gzip
-import json
+import tempfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.batch import Box
 from gputex.io.images import nrrd
 from gputex.io.images.lattice import FROM_LPS
 from gputex.io.images.nifti import open_nifti
 from gputex.io.images.suffixes import suffix_of
 
-from .layout import SOFTWARE, Layout
+from .layout import SOFTWARE, Layout, MapWriter
 
 SUFFIXES = (".nii", ".nii.gz", ".nrrd")
 
@@ -68,20 +70,41 @@ def _compressing(file: BinaryIO) -> Any:
     return gzip.GzipFile("", "wb", 1, file, mtime=0)
 
 
-def write_volume_map(
-    path: Path, suffix: str, layout: Layout, affine: Array, settings: dict[str, Any], slices: Iterable[Array]
-) -> None:
-    """``affine`` is a `Lattice`'s. ``slices`` are those of the first band, then those of the second, and so on."""
-    description = json.dumps({"bands": list(layout.bands), "classes": list(layout.classes), **settings})
-    from_xyz = affine[:, [2, 1, 0, 3]]
-    with path.open("wb") as file:
-        if suffix == ".nrrd":
-            file.write(_nrrd_header(layout, from_xyz, description))
-        with nullcontext(file) if suffix == ".nii" else _compressing(file) as stream:
-            if suffix != ".nrrd":
-                _write_nifti_header(stream, layout, from_xyz, description)
-            for values in slices:
-                stream.write(np.ascontiguousarray(values, layout.dtype).tobytes())
+@dataclass(frozen=True)
+class VolumeWriter(MapWriter):
+    suffix: str
+    affine: Array
+    """That of the image's voxels, as a `Lattice` has it."""
+
+    wanted_blocks: Sequence[Box]
+    """The rest of the map is nodata."""
+
+    def blocks(self) -> Sequence[Box]:
+        return self.wanted_blocks
+
+    def write(self, path: Path, blocks: Iterator[Array]) -> None:
+        """The blocks gather in a file beside ``path``, since these formats want one band after another."""
+        layout = self.layout
+        with tempfile.TemporaryFile(dir=path.parent) as scratch:
+            bands = np.memmap(scratch, layout.dtype, "w+", shape=(len(layout.bands), *layout.shape))
+            bands[:] = layout.nodata
+            for box, values in zip(self.wanted_blocks, blocks, strict=True):
+                bands[(slice(None), *box)] = np.moveaxis(values, -1, 0)
+            self._write_slices(path, (plane for band in bands for plane in band))
+
+    def _write_slices(self, path: Path, slices: Iterable[Array]) -> None:
+        tile, stride = self.tile_and_stride
+        to_voxels = np.diag([stride] * 3 + [1.0])
+        to_voxels[:3, 3] = (tile - 1) / 2  # a value sits at its tile's centre
+        from_xyz = (self.affine @ to_voxels)[:, [2, 1, 0, 3]]
+        with path.open("wb") as file:
+            if self.suffix == ".nrrd":
+                file.write(_nrrd_header(self.layout, from_xyz, self.description))
+            with nullcontext(file) if self.suffix == ".nii" else _compressing(file) as stream:
+                if self.suffix != ".nrrd":
+                    _write_nifti_header(stream, self.layout, from_xyz, self.description)
+                for plane in slices:
+                    stream.write(plane.tobytes())
 
 
 def is_volume_map(path: Path) -> bool:

@@ -9,13 +9,14 @@ import numpy as np
 
 from gputex.core.arrays import Array, bounding_box
 from gputex.core.batch import Box
+from gputex.core.regions import Region
 from gputex.io.images.dicom.headers import FrameValues, Header, frames_of, read_dataset, read_header
 from gputex.io.images.dicom.pixels import stored_frame
 from gputex.io.images.dicom.series import lattice_of
 from gputex.io.images.lattice import FROM_LPS, Lattice, Owner
 from gputex.io.images.source import ImageError, check_pixel_limit
 
-from .structures import Structure, joined, objects_on, wanted_among
+from .structures import joined, objects_on, wanted_among
 
 _CONTOUR_SLACK = 0.25
 """Of the distance between slices: how far a contour may lie from its slice. Planning systems round coarsely."""
@@ -24,7 +25,7 @@ _ON_CENTRE = 0.02
 """Of a voxel: a contour whose points all lie so near to centres was traced along them."""
 
 
-def _segments(path: Path, dataset: Any, image: Lattice, wanted: Sequence[str]) -> list[Structure]:
+def _segments(path: Path, dataset: Any, image: Lattice, wanted: Sequence[str]) -> list[Region]:
     names = {int(own.SegmentNumber): str(own.get("SegmentLabel", "")) for own in dataset.SegmentSequence}
     names, kind, parts = wanted_among(names, wanted), dataset.get("SegmentationType"), defaultdict(list)
     check_pixel_limit(shape := (dataset.Rows, dataset.Columns))
@@ -103,7 +104,7 @@ def _contoured(name: str, contours: Sequence[Any], image: Lattice) -> list[tuple
     return parts
 
 
-def _contours(dataset: Any, image: Lattice, wanted: Sequence[str]) -> list[Structure]:
+def _contours(dataset: Any, image: Lattice, wanted: Sequence[str]) -> list[Region]:
     """Points and open lines enclose nothing, and are left out. A structure that was never drawn is empty."""
     closed, unclosed = defaultdict(list), set()
     for drawn in dataset.get("ROIContourSequence") or ():
@@ -129,7 +130,7 @@ def _check_owner(mask: Header, image: Owner) -> None:
             raise ImageError(f"it was drawn on another series, of another {what}")
 
 
-def read_structures(path: Path, image: Lattice, wanted: Sequence[str]) -> list[Structure]:
+def read_structures(path: Path, image: Lattice, wanted: Sequence[str]) -> list[Region]:
     _check_owner(read_header(path), image.owner)
     dataset = read_dataset(path, pixels=True)
     return (

@@ -3,15 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
 from gputex.core.arrays import Array, bounding_box
 from gputex.core.batch import Box
-from gputex.core.blocks import lengths_of, moved, starts_of
+from gputex.core.blocks import enclosing, lengths_of, moved, relative_to, starts_of
 from gputex.core.messages import dimensions, some
-from gputex.features.regions import find_objects
+from gputex.core.regions import Region, find_objects
 from gputex.io.images.lattice import Lattice
 from gputex.io.images.source import ImageError
 from gputex.io.names import plain
@@ -23,22 +22,6 @@ SLACK = 0.1
 
 _SCALING_ERROR = 0.01
 """How far a label may be from a whole number. nibabel scales floats to the integer type of a borrowed header."""
-
-NOWHERE = (slice(0, 1),) * 3, np.zeros((1, 1, 1), bool)
-"""The box and the mask of an object without voxels."""
-
-
-class Structure(NamedTuple):
-    number: int
-    name: str
-    box: Box
-    inside: Array
-    """In that box. Structures may overlap."""
-
-    @property
-    def is_empty(self) -> bool:
-        """Its box is tight, so one of several voxels holds some."""
-        return bool(self.inside.size == 1 and not self.inside.any())
 
 
 def _to_image(own: Lattice, image: Lattice) -> Array:
@@ -115,17 +98,15 @@ def objects_on(image: Lattice, values: Array, own: Lattice) -> Iterator[tuple[in
         yield value, moved(box, first.tolist()), labels[box] == value
 
 
-def joined(number: int, name: str, parts: Sequence[tuple[Box, Array]]) -> Structure:
+def joined(number: int, name: str, parts: Sequence[tuple[Box, Array]]) -> Region:
     """The union of some boxes' voxels."""
     if not parts:
-        return Structure(number, name, *NOWHERE)
-    box = tuple(
-        slice(min(own[k].start for own, _ in parts), max(own[k].stop for own, _ in parts)) for k in range(3)
-    )
+        return Region.empty(3, number, name)
+    box = enclosing([box for box, _ in parts])
     inside = np.zeros(lengths_of(box), bool)
     for own, voxels in parts:
-        inside[moved(own, [-part.start for part in box])] |= voxels
-    return Structure(number, name, box, inside)
+        inside[relative_to(own, box)] |= voxels
+    return Region(number, name, box, inside)
 
 
 def wanted_among(names: Mapping[int, str], wanted: Sequence[str]) -> dict[int, str]:
@@ -136,17 +117,3 @@ def wanted_among(names: Mapping[int, str], wanted: Sequence[str]) -> dict[int, s
         listed = some((name or k for k, name in names.items()), 20) or "none"
         raise ImageError(f"it has no structure {' or '.join(wanted)}; it has {listed}")
     return found
-
-
-def as_labels(structures: Sequence[Structure], box: Box) -> Array:
-    """Their numbers in a box. Where they overlap, the last one counts."""
-    numbers = [own.number for own in structures] or [0]
-    labels = np.zeros(lengths_of(box), np.result_type(*map(np.min_scalar_type, (min(numbers), max(numbers)))))
-    for number, _, own, inside in structures:
-        shared = tuple(
-            slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(own, box, strict=True)
-        )
-        if min(lengths_of(shared)) > 0:
-            here, there = (moved(shared, [-part.start for part in outer]) for outer in (box, own))
-            labels[here][inside[there]] = number
-    return labels

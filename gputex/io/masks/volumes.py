@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.regions import Region
 from gputex.io.images import nrrd
 from gputex.io.images.dicom.headers import read_header
 from gputex.io.images.formats import count_pages, open_sources
@@ -19,7 +20,7 @@ from gputex.io.stamps import unchanged
 
 from . import dicom
 from .objects import as_objects
-from .structures import Structure, joined, objects_on, wanted_among
+from .structures import joined, objects_on, wanted_among
 
 
 def is_dicom_mask(path: Path) -> bool:
@@ -102,7 +103,7 @@ def volumes_in(path: Path, depth: int) -> int:
 
 def read_structures(
     path: Path, number: int, image: Lattice, wanted: Sequence[str], orientation: str | None = None
-) -> list[Structure]:
+) -> list[Region]:
     """Those of one of the mask's volumes, in order."""
     if is_dicom_mask(path):
         with unchanged(path), explained(quoting=False):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import binomtest
 
 from gputex.core.arrays import Array
-from gputex.pipeline.tasks.classes import Classification
+from gputex.pipeline.learning.classes import Classification
 from gputex.reports import plots
 from gputex.reports.figures import drawn, thumbnails
 from gputex.reports.page import Page

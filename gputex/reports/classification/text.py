@@ -1,6 +1,6 @@
 """A classification as tables."""
 
-from gputex.pipeline.tasks.classes import Classification
+from gputex.pipeline.learning.classes import Classification
 from gputex.reports.text import CHANGES, printable, table, withheld
 
 REVIEW_HEADER = ["sent to review", "least confidence left", "accuracy of the rest"]

@@ -25,11 +25,11 @@ def _thirds(values: Array, name: str) -> dict[str, Array]:
 
 def _colours_and_groups(found: Exploration) -> tuple[Array | None, dict[str, Array]]:
     """What colours the points, and the samples of each mean spectrum."""
-    y, listing = found.data.y, found.data.listing
-    if not (listing.labels and listing.labels.labelled):
+    y, source = found.data.y, found.data.source
+    if not (source.is_labelled):
         return None, _thirds(found.tucker.scores_[:, 0], "score 1")
-    if listing.targets:
-        return y[:, 0], _thirds(y[:, 0], listing.targets[0])
+    if source.targets:
+        return y[:, 0], _thirds(y[:, 0], source.targets[0])
     return y, {name: y == name for name in np.unique(y)}
 
 
@@ -83,7 +83,7 @@ def page(found: Exploration) -> Page:
     height = 4.2 if legend_columns(len(groups)) == 1 else 5.2
     pairs = [(0, 1), (2, 3)] if tucker.scores_.shape[1] >= 4 else [(0, 1)]
     content = {
-        "colour": next(iter(found.data.listing.targets), None),
+        "colour": next(iter(found.data.source.targets), None),
         "scores": [
             ("", drawn(partial(plots.plot_scores, tucker, labels, components=pair), 5.4, height))
             for pair in pairs

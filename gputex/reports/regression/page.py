@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from gputex.core.arrays import Array
-from gputex.pipeline.tasks.numbers import Regression
+from gputex.pipeline.learning.numbers import Regression
 from gputex.reports import plots
 from gputex.reports.figures import drawn, loading_figures, thumbnails
 from gputex.reports.page import Page

@@ -1,6 +1,6 @@
 """A regression as a table."""
 
-from gputex.pipeline.tasks.numbers import Regression
+from gputex.pipeline.learning.numbers import Regression
 from gputex.reports.text import CHANGES, printable, table, withheld
 
 HEADER = ["target", "r", "RMSE", "R²", "MAE", "relative error"]

@@ -40,6 +40,9 @@ class DicomFiles:
                 )
         return self._headers[name]
 
+    def holds_structures(self, name: str) -> bool:
+        return bool((header := self.header(name)) and header.kind == "structures")
+
     def series_of(self, name: str) -> tuple[str, ...]:
         """The files of a slice's series, in the order of its pages. Empty for any other file."""
         header = self.header(name)

@@ -1,0 +1,43 @@
+"""The mask that an image was given, and how it is to be read."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from gputex.io.images.source import ImageError
+from gputex.io.images.suffixes import JPEG, suffix_of
+
+_COLUMN = "A label table's column mask can name them"
+
+
+class MaskChoice(NamedTuple):
+    candidates: tuple[Path, ...]
+    """There should be one."""
+
+    nearest: str | None = None
+    """Where there is none, the mask with the most similar name."""
+
+    orientation: str | None = None
+    """Whether it was drawn on the "upright" or on the "stored" pixels of a turned image, if the user has said."""
+
+    structures: tuple[str, ...] = ()
+    """The names or numbers of the objects that are wanted of a volume's mask, if not all."""
+
+    key: int = 0
+    """If a label table names it, the `Place.mask` of its samples."""
+
+    of_slices: tuple[str, ...] = ()
+    """If each candidate is that of one slice of a DICOM series, the name of that slice's file."""
+
+    def the_mask(self) -> Path:
+        if not self.candidates:
+            hint = f"; the nearest is {self.nearest}" if self.nearest else ""
+            raise ImageError(f"there is no mask with its path and stem{hint}. {_COLUMN}")
+        if len(self.candidates) > 1:
+            shared = os.path.commonpath([path.parent for path in self.candidates])
+            names = ", ".join(path.relative_to(shared).as_posix() for path in self.candidates)
+            raise ImageError(f"it has several masks: {names}. {_COLUMN}")
+        (mask,) = self.candidates
+        if suffix_of(mask.name) in JPEG:
+            raise ImageError(f"its mask {mask.name} is a JPEG, which blurs values; save masks as PNG or TIFF")
+        return mask

@@ -1,0 +1,245 @@
+"""From what a user names to the cases of a job. It reads names, headers and tables, and never a pixel."""
+
+import os
+import posixpath
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from gputex.core.checks import one_of
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
+from gputex.io.images.dicom.folders import DicomFiles
+from gputex.io.images.side_cars import has_side_cars
+from gputex.io.images.suffixes import names_an_image
+from gputex.io.labels.columns import Need
+from gputex.io.labels.files import slice_finder
+from gputex.io.labels.lookup import Lookup
+from gputex.io.labels.slices import Slices
+from gputex.io.masks.choice import MaskChoice
+from gputex.io.masks.reading import ORIENTATIONS_OF_MASKS
+from gputex.io.names import folder_of, plain
+
+from .case import Case, Mode
+from .failures import Failure
+from .groups import with_shared_masks
+from .images import Images, PathLike, as_images
+from .inventory import Inventory, Reason
+from .labelling import (
+    check_no_columns,
+    check_table_suits_job,
+    picks_structures,
+    read_table,
+    with_folder_classes,
+    with_listed_structures,
+    with_table_labels,
+)
+from .pairing import Pairing, with_paired_masks
+from .roles import ambiguous_names, masks_among_images, sort_files
+from .search import Found, find_images
+from .selection import Selection
+from .series import mixture_of, mode_of, new_case, scouts_among, stored_ndim, warn_of_parted_series
+
+
+def discover(
+    images: Images | PathLike, *, need: Need = "ignored", tiled: bool = False, ndim: int | None = None
+) -> Inventory:
+    """The cases, and what became of every other file. A job goes on with `Inventory.checked`.
+
+    ``need`` says what the job makes of labels, and ``tiled`` whether it cuts tiles. ``ndim`` is that of a model or of
+    the features, if they have a say; otherwise the files' headers decide.
+    """
+    images = as_images(images)
+    path, mode = Path(images.path), mode_of(images, ndim)
+    dicom = DicomFiles((path if path.is_dir() else find_images(path).folder).absolute())
+    masks = _search_masks(images, dicom.folder)
+    if images.labels is None:
+        check_no_columns(images)
+        inventory = _from_search(images, dicom, masks, mode)
+    else:
+        inventory = _from_table(images, dicom, masks, mode, need)
+    inventory = _with_ndim(inventory, dicom, 3 if mode == "volume" else 2 if mode == "slices" else ndim)
+    inventory = _with_masks(inventory, images, dicom, masks)
+    cases, failures = list(inventory.cases.values()), list[Failure]()
+    if inventory.table is None:
+        cases, failures = with_folder_classes(cases, need, tiled)
+    elif cases:
+        check_table_suits_job(inventory.table, cases[0], tiled)
+    return replace(
+        inventory,
+        cases=by_name(with_shared_masks(_knowing_side_cars(cases, dicom.folder))),
+        failures=sorted([*inventory.failures, *failures]),
+        structures_asked=frozenset(map(plain, map(str, images.structures))),
+    )
+
+
+def discover_one(image: Images | PathLike, ndim: int = 2) -> Inventory:
+    """For a job on one file, or on a folder that holds one DICOM series."""
+    image = replace(as_images(image), labels=None, label=None, targets=(), group=None)
+    if (path := Path(image.path)).is_dir() and not (
+        (ndim == 3 or image.slices) and DicomFiles(path).series_under("")
+    ):
+        raise InputError(f"this job takes one image file, and {image.path} is a folder")
+    inventory = discover(image, ndim=ndim).checked()
+    if len(inventory.cases) > 1:
+        raise InputError(f"this job takes one image, and {image.path} holds {len(inventory.cases)}")
+    return inventory
+
+
+def by_name(cases: Iterable[Case]) -> dict[str, Case]:
+    return {case.name: case for case in cases}
+
+
+def _search_masks(images: Images, folder: Path) -> Found | None:
+    if images.masks is None:
+        return None
+    if not (path := Path(images.masks).absolute()).exists():
+        raise InputError(f"{argument('masks')} takes a folder, and {images.masks} is none")
+    found = find_images(path, folder)
+    # Images of several classes may share a mask through links.
+    return replace(found, names=sorted([*found.names, *filter(names_an_image, found.links)]))
+
+
+def _seen_from(folder: Path, other: Path, names: Iterable[str]) -> list[str]:
+    """The names of files in the ``other`` folder, as paths from ``folder``."""
+    way = Path(os.path.relpath(os.path.realpath(other), os.path.realpath(folder))).as_posix()
+    return [posixpath.normpath(f"{way}/{name}") for name in names]
+
+
+def _from_search(images: Images, dicom: DicomFiles, masks: Found | None, mode: Mode) -> Inventory:
+    path, selection = Path(images.path), Selection.of(images)
+    if path.is_file():  # a slice that is named on its own is a picture, unless its volume is asked for
+        name = dicom.first_slice(path.name) if mode == "volume" else path.name
+        return Inventory(
+            path=dicom.folder, cases=by_name([new_case(dicom, name, mode, mode == "volume")]), ndim=2
+        )
+    found = find_images(path, stacks=mode == "volume")
+    selection.warn_of_idle_patterns(
+        [*found.names, *found.others, *(failure.file for failure in found.failures)]
+    )
+    # A folder of masks that holds the images too says nothing about which files are which.
+    are_apart = masks and (
+        Path(str(images.masks)).is_file() or not dicom.folder.resolve().is_relative_to(masks.folder.resolve())
+    )
+    known_masks = set(_seen_from(dicom.folder, masks.folder, masks.names)) if masks and are_apart else set()
+    names, passed_over = sort_files(found, known_masks, selection, dicom)
+    cases = [new_case(dicom, name, mode, with_series=True) for name in names]
+    if mode != "slices":
+        passed_over |= dict.fromkeys(scouts_among(dicom, cases), Reason.SCOUT)
+    passed_over |= {name: Reason.NOT_PICKED for name, _ in found.failures if not selection.picks(name)}
+    for name in (name for case in cases for name in case.series):
+        passed_over.pop(name, None)
+    return Inventory(
+        path=dicom.folder,
+        cases=by_name(case for case in cases if case.name not in passed_over),
+        ndim=2,
+        failures=[failure for failure in found.failures if failure.file not in passed_over],
+        passed_over=passed_over,
+        ambiguities=ambiguous_names([case.name for case in cases if case.name not in passed_over], selection),
+    )
+
+
+def _from_table(images: Images, dicom: DicomFiles, masks: Found | None, mode: Mode, need: Need) -> Inventory:
+    """A label table names its files, so no folder is searched."""
+    lookup = Lookup.among(dicom, Path(str(images.labels)), *((masks.folder, masks.names) if masks else ()))
+    slices = Slices(slice_finder(dicom), may_stand_alone=mode != "volume", are_pages=mode == "slices")
+    table, selection = read_table(images, lookup._replace(slices=slices), need), Selection.of(images)
+    selection.warn_of_idle_patterns(table.files)
+    cases = [
+        new_case(dicom, name, mode, name not in table.single_slices)
+        for name in table.files
+        if selection.picks(name)
+    ]
+    return Inventory(
+        path=dicom.folder,
+        cases=by_name(with_table_labels(cases, table)),
+        ndim=2,
+        table=table,
+        passed_over={name: Reason.NOT_PICKED for name in table.files if not selection.picks(name)},
+    )
+
+
+def _with_ndim(inventory: Inventory, dicom: DicomFiles, ndim: int | None) -> Inventory:
+    """Unless an option or a model has decided, the files must agree."""
+    stored = {} if ndim else {name: stored_ndim(dicom, case) for name, case in inventory.cases.items()}
+    ndim = ndim or (3 if 3 in stored.values() else 2)
+    if ndim == 2:
+        return inventory
+    warn_of_parted_series(dicom, inventory.cases)
+    return replace(
+        inventory,
+        cases=by_name(case._replace(ndim=stored.get(name) or 3) for name, case in inventory.cases.items()),
+        ndim=3,
+        ambiguities=[*inventory.ambiguities, *filter(None, [mixture_of(stored)])],
+    )
+
+
+def _mask_wishes(images: Images) -> MaskChoice:
+    """What the user says of all masks."""
+    if images.mask_orientation is not None:
+        one_of(images.mask_orientation, argument("mask_orientation"), ORIENTATIONS_OF_MASKS)
+    return MaskChoice((), None, images.mask_orientation, tuple(map(str, images.structures)))
+
+
+def _with_masks(inventory: Inventory, images: Images, dicom: DicomFiles, masks: Found | None) -> Inventory:
+    wishes, table = _mask_wishes(images), inventory.table
+    if table and table.masks:
+        listed = {
+            name: tuple(wishes._replace(candidates=(path,), key=key) for key, path in paths.items())
+            for name, paths in table.masks.items()
+        }
+        inventory = replace(
+            inventory,
+            cases=by_name(case._replace(masks=listed[name]) for name, case in inventory.cases.items()),
+        )
+    elif masks and inventory.cases:
+        inventory = _with_found_masks(inventory, images, dicom, masks, wishes)
+    elif wishes.structures and inventory.cases:
+        raise InputError(
+            f"{argument('structures')} picks among the objects of masks; give {argument('masks')}"
+        )
+    if table and picks_structures(table, inventory.ndim):
+        return replace(
+            inventory, cases=by_name(with_listed_structures(case, table) for case in inventory.cases.values())
+        )
+    return inventory
+
+
+def _with_found_masks(
+    inventory: Inventory, images: Images, dicom: DicomFiles, found: Found, wishes: MaskChoice
+) -> Inventory:
+    cases, is_file = list(inventory.cases.values()), Path(str(images.masks)).is_file()
+    if is_file and len(cases) > 1:
+        raise InputError(
+            f"{argument('masks')} takes a folder where there are several images, and {images.masks} is none"
+        )
+    image_files = set(
+        _seen_from(
+            found.folder, dicom.folder, (name for case in cases for name in case.series or [case.name])
+        )
+    )
+    mask_files = dicom if found.folder.samefile(dicom.folder) else DicomFiles(found.folder)
+    if mask_files is dicom and not is_file:
+        names = masks_among_images(found.names, image_files, dicom)
+    else:
+        names = [name for name in found.names if name not in image_files]
+    if not (names or inventory.ambiguities):
+        raise InputError(
+            f"there are no masks in {images.masks}; each is named after its image, as a.png or a_mask.png"
+        )
+    cases, idle = with_paired_masks(Pairing(cases, dicom, names, mask_files, is_file), wishes)
+    seen_from_input = dict(zip(names, _seen_from(dicom.folder, found.folder, names), strict=True))
+    masks = set(seen_from_input.values())
+    passed_over = {name: reason for name, reason in inventory.passed_over.items() if name not in masks}
+    if Path(images.path).is_dir():  # one image has no use for the other masks of a folder
+        passed_over |= {seen_from_input[name]: Reason.IDLE_MASK for name in idle}
+    return replace(inventory, cases=by_name(cases), passed_over=passed_over)
+
+
+def _knowing_side_cars(cases: list[Case], folder: Path) -> list[Case]:
+    """Where no folder has any, a job saves itself a dozen lookups for each file."""
+    folders = {folder / name for name in {folder_of(case.name) for case in cases}}
+    folders |= {path.parent for case in cases for mask in case.masks for path in mask.candidates}
+    return (
+        [case._replace(has_side_cars=True) for case in cases] if any(map(has_side_cars, folders)) else cases
+    )

@@ -1,0 +1,71 @@
+"""What a job reads, as its user states it. Importing this costs nothing."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Images:
+    """A file or a folder of images, and what is known about them.
+
+    Parameters
+    ----------
+    path : path
+        An image, or a folder, which is searched recursively. `evaluate` and `train` also take a Parquet table that
+        `extract` wrote.
+    masks : path, optional
+        A folder with a mask or a label image for each image, under the same stem or with an ending such as
+        _mask. It may be the images' own folder; or for one image, its mask's file.
+    labels : path, optional
+        A table that lists the files to use. Without one, the classes are the sub-folders.
+    label : str, optional
+        Its column of classes.
+    targets : sequence of str
+        Its columns of numbers, for regression.
+    group : str, optional
+        Its column that marks samples that belong together.
+    skip_missing : bool
+        Leave out, and count, its rows that lack their file or a value. Otherwise they are errors.
+    mask_orientation : {"upright", "stored"}, optional
+        Whether masks were drawn on the upright images, or on the stored pixels of photographs that an EXIF tag turns.
+        By default upright, with a warning where both would fit. On a DICOM series, a stack of masks follows the
+        slices' positions, or with "stored" their numbers; by default the latter if ImageJ wrote it.
+    volume : bool
+        Take TIFF and NumPy stacks as volumes, and a DICOM slice as its series.
+    slices : bool
+        Take the slices of any volume as pages.
+    structures : sequence of str or int
+        Of a volume's mask, take only the objects with these names or numbers.
+    include : sequence of str
+        Take only the files that match one of these patterns, such as "*.jpg" or "batch1/*".
+    exclude : sequence of str
+        Leave out the files that match one of these.
+    """
+
+    path: PathLike
+    masks: PathLike | None = None
+    labels: PathLike | None = None
+    label: str | None = None
+    targets: Sequence[str] = ()
+    group: str | None = None
+    skip_missing: bool = False
+    mask_orientation: str | None = None
+    volume: bool = False
+    slices: bool = False
+    structures: Sequence[str | int] = ()
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("targets", "structures", "include", "exclude"):
+            given = getattr(self, name) or ()
+            listed = [given] if isinstance(given, str | int) else given
+            object.__setattr__(self, name, tuple(dict.fromkeys(map(str, listed))))
+
+
+def as_images(images: Images | PathLike) -> Images:
+    return images if isinstance(images, Images) else Images(images)

@@ -1,0 +1,114 @@
+"""Giving cases their labels: from a label table, or from the names of their folders."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
+from typing import Any
+
+from gputex.core.errors import InputError
+from gputex.core.messages import argument, warn
+from gputex.io.labels.columns import Need
+from gputex.io.labels.entries import Entry, Labels
+from gputex.io.labels.lookup import Lookup
+from gputex.io.labels.reading import read_labels
+
+from .case import Boxes, Case
+from .failures import Failure
+from .images import Images
+
+
+def read_table(images: Images, lookup: Lookup, need: Need) -> Labels:
+    table = read_labels(
+        str(images.labels),
+        lookup,
+        label=images.label,
+        targets=images.targets,
+        group=images.group,
+        skip_missing=images.skip_missing,
+        need=need,
+    )
+    for reason, count in table.skipped.items():
+        warn(f"Left out {count} rows of {table.path} that {reason}.")
+    return table
+
+
+def check_no_columns(images: Images) -> None:
+    if images.label or images.targets or images.group:
+        raise InputError(
+            f"{argument('label')}, {argument('targets')} and {argument('group')} name columns of a table; "
+            f"give the table with {argument('labels')}"
+        )
+
+
+def with_table_labels(cases: Iterable[Case], table: Labels) -> list[Case]:
+    """Each case with its entries, and with its boxes if the table has any."""
+    entries: dict[str, dict[tuple[Any, ...], Entry]] = defaultdict(dict)
+    for (name, place), entry in table.entries.items():
+        entries[name][place] = entry
+    boxes = {name: Boxes.of(places, "page" in table.places) for name, places in table.boxes().items()}
+    return [case._replace(labels=entries[case.name], boxes=boxes.get(case.name)) for case in cases]
+
+
+def _classes_from_names(names: Sequence[str], tiled: bool) -> dict[str, str]:
+    """Each file's sub-folder; in a flat folder that is cut into tiles, its own name."""
+    classes = {name: name.partition("/")[0] for name in names if "/" in name}
+    if not classes and tiled:
+        stems = Counter(PurePosixPath(name).stem for name in names)
+        classes = {name: stem if stems[stem := PurePosixPath(name).stem] == 1 else name for name in names}
+    return {name: unicodedata.normalize("NFC", label) for name, label in classes.items()}
+
+
+def with_folder_classes(cases: list[Case], need: Need, tiled: bool) -> tuple[list[Case], list[Failure]]:
+    """The cases with the classes that their names give; and those that lack one, if classes are needed."""
+    classes = {} if need == "ignored" else _classes_from_names([case.name for case in cases], tiled)
+    if not classes or (need != "needed" and len(classes) < len(cases)):
+        return cases, []
+    return (
+        [
+            case._replace(labels={(): Entry(0, classes[case.name], None)})
+            for case in cases
+            if case.name in classes
+        ],
+        [
+            Failure(case.name, "it lies in none of the classes' sub-folders")
+            for case in cases
+            if case.name not in classes
+        ],
+    )
+
+
+def picks_structures(table: Labels, ndim: int) -> bool:
+    """Whether a table lists whole objects that are read one by one: those of volumes, or those with names."""
+    return "row" not in table.places and (
+        "structure" in table.places or (ndim == 3 and "object" in table.places)
+    )
+
+
+def with_listed_structures(case: Case, table: Labels) -> Case:
+    """So that only the structures that the table lists are read. The object 0 of an empty mask is none."""
+    at = table.places.index("structure" if "structure" in table.places else "object")
+    listed = tuple(dict.fromkeys(str(place[at]) for place in case.labels or ()))
+    if len(case.masks) != 1 or case.masks[0].structures or "0" in listed:
+        return case
+    return case._replace(masks=(case.masks[0]._replace(structures=listed),))
+
+
+def check_table_suits_job(table: Labels, case: Case, tiled: bool) -> None:
+    """``case`` is any of the job's."""
+    if table.has_boxes and tiled:
+        raise InputError(f"each box of {table.path} is a sample as it is; leave out {argument('tile')}")
+    if table.has_boxes and case.ndim == 3:
+        raise InputError(
+            f"the boxes of {table.path} are flat; give masks for volumes, or {argument('slices', True)}"
+        )
+    # A label that was meant for one slice or object would go to all of its file.
+    for name, meant, applies in [
+        ("slice", "page", case.mode == "slices"),
+        ("structure", "object", case.ndim == 3 and case.masks and not table.masks),
+    ]:
+        if applies and name in table.idle and meant not in table.places:
+            raise InputError(
+                f"{table.path}: the numbers in its column {name} pick no samples. If they should, call it {meant}"
+                f"{' and count from 0' * (meant == 'page')}; otherwise give it another name"
+            )

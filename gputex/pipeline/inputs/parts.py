@@ -1,0 +1,94 @@
+"""The pieces in which files are read: some pages, some rows of a page, or several whole files."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from gputex.core.batch import Box
+from gputex.core.blocks import whole_box
+from gputex.io.images.formats import open_sources
+from gputex.io.images.source import ImageSource
+from gputex.io.stamps import FileChanged, Stamp, stamp
+
+from .case import Case
+
+PART_PIXELS = 1 << 23
+"""The most pixels that are read at once from a file that allows less."""
+
+
+class Part(NamedTuple):
+    """Some pages of a file, or some rows of one page."""
+
+    first: int = 0
+    pages: int | None = None
+    bookmark: int = 0
+    top: int = 0
+    bottom: int | None = None
+
+    def strips(self, shape: tuple[int, ...], step: int) -> list[Box]:
+        """Its rows of a page of this shape, or the slices of a volume, ``step`` at a time."""
+        stop = min(self.bottom or shape[0], shape[0])
+        across = whole_box(shape[1:])
+        return [(slice(top, min(top + step, stop)), *across) for top in range(self.top, stop, step)]
+
+
+def pixel_weight(page: ImageSource) -> int:
+    """A pixel of many bands counts as that many, since a file may give them only all together."""
+    return page.samples if page.samples > 4 else 1
+
+
+def strip_rows(page: ImageSource, tile: int) -> int:
+    return max(1, PART_PIXELS // (math.prod(page.shape[1:]) * pixel_weight(page) * tile)) * tile
+
+
+def parts_of(path: Path, tile: int | None) -> Iterator[Part]:
+    """A flat file's pages in runs of a bounded size. With a ``tile``, a large page is divided into strips too."""
+    held: Part | None = None
+    pixels = 0
+    with open_sources(path) as pages:
+        for number, page in enumerate(pages):
+            height, width = page.shape
+            in_strips = tile is not None and page.streams and height > strip_rows(page, tile)
+            if held and (in_strips or pixels >= PART_PIXELS):
+                yield held._replace(pages=number - held.first)
+                held = None
+            if in_strips and tile:
+                rows = strip_rows(page, tile)
+                yield from (
+                    Part(number, 1, page.bookmark, top, top + rows)
+                    for top in range(0, height - tile + 1, rows)
+                )
+            elif held:
+                pixels += height * width * pixel_weight(page)
+            else:
+                held, pixels = Part(number, None, page.bookmark), height * width * pixel_weight(page)
+    if held:
+        yield held
+
+
+class Unit(NamedTuple):
+    """What a worker takes at once: several whole cases, or a part of one."""
+
+    cases: tuple[Case, ...]
+    part: Part = Part()
+    versions: tuple[Stamp, ...] = ()
+    """For a part, the stamps of its files when the case was divided. All parts must see the same."""
+
+    @property
+    def split_case(self) -> str | None:
+        """The name of the case of which it is only a part, if any."""
+        return None if self.part == Part() else self.cases[0].name
+
+    def files(self) -> list[str]:
+        return [path for case in self.cases for path in case.files()]
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Round the reading of a part. A change explains any other error, so it replaces that."""
+        try:
+            yield
+        finally:
+            if self.versions and self.versions != tuple(map(stamp, self.files())):
+                raise FileChanged(f"{self.cases[0].path.name} changed while it was read")

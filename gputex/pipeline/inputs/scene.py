@@ -1,0 +1,158 @@
+"""A page or a volume as the plan wants it: with its channels picked, resampled, and with its mask."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+from gputex.core.axes import Turn
+from gputex.core.batch import Box, Geometry, ImageBatch
+from gputex.core.blocks import whole_box
+from gputex.core.channels import Channel
+from gputex.core.messages import argument
+from gputex.core.regions import Region, as_labels
+from gputex.core.regridding import Regridding, holds_whole_numbers
+from gputex.core.spacing import NATIVE, ORDERS, Resampling, geometric_mean, spacing_in_words
+from gputex.io.images.formats import count_pages, first_and_all, open_sources
+from gputex.io.images.grey import as_grey
+from gputex.io.images.source import ImageError, ImageSource, Picture
+from gputex.io.masks.reading import MaskReader, Objects, open_mask
+
+from .case import Case
+from .parts import Part
+
+_MOST_COARSENING = 100
+"""A spacing so many times a volume's own was meant in another unit."""
+
+
+class View(NamedTuple):
+    """How a job looks at every page."""
+
+    channel: Channel = None
+    resampling: Resampling | None = None
+    change: Callable[[str, ImageBatch], ImageBatch] | None = None
+    """Alters a whole page of the given depth, as a test of invariance does."""
+
+
+def _regridding(
+    source: ImageSource, spacing: tuple[float, ...] | None, resampling: Resampling | None
+) -> Regridding | None:
+    """None if the pixels stay as they are."""
+    if resampling is None or resampling.size is None:
+        return None
+    if spacing is None:
+        raise ImageError(
+            f"it does not say how large its voxels are, so it cannot be brought to {resampling.size:g} mm; save it "
+            f"with its spacing, or take all volumes as they are with {argument('spacing', repr(NATIVE))}"
+        )
+    if resampling.size > _MOST_COARSENING * geometric_mean(spacing):
+        raise ImageError(
+            f"its voxels measure {spacing_in_words(spacing)}, so a spacing of {resampling.size:g} mm would leave "
+            f"next to nothing of it; {argument('spacing')} is in millimetres"
+        )
+    grid = Regridding(source.shape, spacing, resampling.target(spacing), ORDERS[resampling.interpolation])
+    return grid if grid.changes else None
+
+
+class Scene:
+    """Boxes count the resampled pixels, along the axes in which the file stores them."""
+
+    def __init__(
+        self,
+        page: int,
+        picture: Picture,
+        resampling: Resampling | None,
+        objects: Objects | None = None,
+        mask_key: int = 0,
+    ) -> None:
+        self.page, self.picture, self.mask_key = page, picture, mask_key
+        self.source = picture.source
+        spacing = self.source.spacing()
+        self.regridding = _regridding(self.source, spacing, resampling)
+        self.shape = self.regridding.shape if self.regridding else self.source.shape
+        self.geometry = Geometry(
+            self.regridding.spacing if self.regridding else spacing or (1.0,) * len(self.shape)
+        )
+        self.turn = (
+            Turn.between(self.source.axes, resampling.axes) if resampling and resampling.axes else Turn()
+        )
+        """What its samples need, so that a direction means the same in all of a job's volumes."""
+
+        self.objects = objects and self._resampled(objects)
+        self._holds_whole_numbers: bool | None = None
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def whole(self) -> Box:
+        return whole_box(self.shape)
+
+    def read(self, box: Box) -> ImageBatch:
+        """The pixels of a box, masked only where the file has no data. No more than the box is resampled."""
+        if self.regridding is None:
+            image = self.picture.read(box)
+            return image if image.geometry == self.geometry else replace(image, geometry=self.geometry)
+        stored = self.picture.read()
+        if self._holds_whole_numbers is None:
+            self._holds_whole_numbers = holds_whole_numbers(stored.data)
+        return self.regridding.values(stored, box, self._holds_whole_numbers)
+
+    def read_inside(self, box: Box) -> ImageBatch:
+        """The same, masked also outside the objects of its mask."""
+        return self.read(box).within(self.objects.labels(box) != 0) if self.objects else self.read(box)
+
+    def decode(self, area: Box) -> ImageBatch:
+        """The stored pixels behind an area. They are kept, so that boxes within it cost no further decoding."""
+        return self.picture.read(None if self.regridding else area)
+
+    def _resampled(self, objects: Objects) -> Objects:
+        if (grid := self.regridding) is None:
+            return objects
+        stored = objects.regions(whole_box(self.source.shape))
+        regions = [Region(number, name, *grid.region(box, inside)) for number, name, box, inside in stored]
+        return objects._replace(labels=partial(as_labels, regions), listed=regions)
+
+
+@contextmanager
+def open_pages(case: Case, part: Part = Part()) -> Iterator[Iterator[ImageSource]]:
+    """The headers of a case's pages. Read a page's pixels before asking for the next."""
+    with open_sources(
+        case.path, part.first, part.bookmark, look_beside=case.has_side_cars, assembly=case.assembly
+    ) as sources:
+        yield islice(sources, part.pages)
+
+
+@contextmanager
+def open_scenes(case: Case, view: View, part: Part = Part()) -> Iterator[Iterator[Scene]]:
+    """A scene for each page of a case, and with several masks for each of those. Every job opens its files here."""
+
+    def page_count() -> int:
+        return count_pages(case.path, case.assembly)
+
+    def scenes(pages: Iterator[ImageSource], readers: Mapping[int, MaskReader]) -> Iterator[Scene]:
+        for number, source in enumerate(pages, part.first):
+            picture = as_grey(source, view.channel)
+            if view.change:
+                picture = picture.changed(partial(view.change, source.depth))
+            if not readers:
+                yield Scene(number, picture, view.resampling)
+            for key, objects_on_page in readers.items():
+                yield Scene(number, picture, view.resampling, objects_on_page(number, source), key)
+
+    with open_pages(case, part) as sources, ExitStack() as stack:
+        first, pages = first_and_all(sources)
+        is_start = part.top == 0 and (part.first == 0 or part == Part(part.first, 1))
+        masks = (
+            open_mask(mask, first, page_count if is_start else None, look_beside=case.has_side_cars)
+            for mask in case.masks
+        )
+        readers = {
+            mask.key: stack.enter_context(opening) for mask, opening in zip(case.masks, masks, strict=True)
+        }
+        if case.boxes and part.first == 0:
+            case.boxes.check_pages(page_count())
+        yield scenes(pages, readers)

@@ -1,0 +1,80 @@
+"""Which files make each case, and whether a job takes flat images or volumes."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+
+from gputex.core.checks import truth_value
+from gputex.core.errors import InputError
+from gputex.core.messages import argument, some, warn
+from gputex.io.images import nrrd
+from gputex.io.images.dicom.folders import DicomFiles
+from gputex.io.images.dicom.series import fill_space
+from gputex.io.images.formats import open_sources
+from gputex.io.images.source import Assembly
+from gputex.io.images.suffixes import DICOM, NIFTI, NRRD, is_dicom_file, suffix_of
+
+from .case import Case, Mode
+from .images import Images
+from .inventory import Ambiguity
+
+
+def mode_of(images: Images, ndim: int | None) -> Mode:
+    """``ndim`` is that of a model or of the features, if they have a say."""
+    volume, slices = (truth_value(getattr(images, name), argument(name)) for name in ("volume", "slices"))
+    if slices and (volume or ndim == 3):
+        other = argument("volume", True) if volume else "a model or features for volumes"
+        raise InputError(f"{argument('slices', True)} gives flat images, so it cannot go with {other}")
+    if volume and ndim == 2:
+        raise InputError(f"the model takes flat images; leave out {argument('volume', True)}")
+    return "volume" if volume or ndim == 3 else "slices" if slices else "auto"
+
+
+def stored_ndim(dicom: DicomFiles, case: Case) -> int | None:
+    """3 for a volume and 2 for a flat image, as its headers say. None if they are damaged."""
+    if header := dicom.header(case.name):
+        return 3 if case.is_series or fill_space(header.frames) else 2
+    if (suffix := suffix_of(case.name)) in (*NIFTI, *NRRD):
+        with suppress(ValueError, OSError), open_sources(case.path, assembly=Assembly(ndim=None)) as sources:
+            return len(next(sources).shape)
+        return None
+    return None if suffix in DICOM or is_dicom_file(dicom.folder, case.name) else 2
+
+
+def new_case(dicom: DicomFiles, name: str, mode: Mode, with_series: bool) -> Case:
+    """Without ``with_series``, a DICOM slice is a picture of its own. Its patient is then at least its series."""
+    series, patient = dicom.series_of(name) if with_series else (), None
+    if header := dicom.header(name):
+        patient = header.patient or (None if with_series else dicom.folder / dicom.first_slice(name))
+    elif suffix_of(name) == ".nhdr" and (data := nrrd.data_file(dicom.folder / name)):
+        series = (name, os.path.relpath(data, dicom.folder))
+    return Case(name, dicom.folder, series, mode, patient=patient)
+
+
+def scouts_among(dicom: DicomFiles, cases: Sequence[Case]) -> set[str]:
+    """The scouts and screen captures, if there are volumes beside them. Without any, they are the job's pictures."""
+    headers = {case.name: header for case in cases if not case.series and (header := dicom.header(case.name))}
+    scouts = {name for name, header in headers.items() if header.is_localiser or header.is_screen_capture}
+    has_volumes = scouts and any(stored_ndim(dicom, case) == 3 for case in cases if case.name not in scouts)
+    return scouts if has_volumes else set()
+
+
+def mixture_of(ndims: Mapping[str, int | None]) -> Ambiguity | None:
+    """A job takes either flat images or volumes."""
+    flat, volumes = ([name for name, ndim in ndims.items() if ndim == wanted] for wanted in (2, 3))
+    if not (flat and volumes):
+        return None
+    return Ambiguity(
+        {*flat, *volumes},
+        f"there are {len(flat)} flat images, such as {flat[0]}, and {len(volumes)} volumes, such as {volumes[0]}; "
+        f"a job takes one kind. Pick it with {argument('include')} or {argument('exclude')}, or give "
+        f"{argument('volume', True)} for the volumes, or {argument('slices', True)} to take all as flat pages",
+    )
+
+
+def warn_of_parted_series(dicom: DicomFiles, names: Iterable[str]) -> None:
+    if parted := dicom.parted(names):
+        warn(
+            f"{len(parted)} DICOM series lie in several folders or files of frames, and each part counts as a volume: "
+            f"{some(parted[0])}. If that is not meant, gather each one's slices in one folder."
+        )

@@ -1,0 +1,1 @@
+"""Data sets, copies, folds, and the tasks of predicting classes or numbers."""

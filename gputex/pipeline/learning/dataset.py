@@ -1,0 +1,231 @@
+"""Labelled samples: the features of a job's images, joined with their classes or targets."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gputex.core.arrays import Array
+from gputex.core.errors import InputError
+from gputex.core.grouping import connected
+from gputex.core.messages import argument, dimensions, inform, some, warn
+from gputex.features.coverage import sliver_width
+from gputex.features.sets import FeatureSet
+from gputex.io.labels.entries import Entry
+from gputex.pipeline.inputs.failures import NothingDone
+from gputex.pipeline.plan.plan import Plan
+from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.running.checkpoint import Checkpoint
+from gputex.pipeline.running.workers import Workers
+from gputex.pipeline.tables.extraction import Extraction
+from gputex.pipeline.tables.joining import entries_of, keys_of, unmatched
+from gputex.pipeline.tables.rows import Rows
+from gputex.pipeline.tables.stored import FeatureTable
+
+from .copies import Copies, find_copies, name_contradictions, twins
+from .sources import Source
+
+
+@dataclass
+class Dataset:
+    rows: Rows
+    variants: Array
+    """(v, n, features): ``rows.features``, then the same under each change that was asked for."""
+
+    y: Array
+    """(n,) classes as text, or (n, targets) numbers."""
+
+    groups: Array | None
+    """(n,) text, if a column of groups was given, or a patient has several files."""
+
+    left_out: int
+    """Samples with NaN features."""
+
+    source: Source
+    plan: Plan
+    extraction: Extraction | None
+    """The way back to the pixels, unless the features came from a table."""
+
+    overlapping: int = 0
+    """Test samples that were left out, since they share pixels with training samples."""
+
+    by_patient: bool = False
+    """Whether the groups are the files' patients."""
+
+    @property
+    def features(self) -> FeatureSet:
+        return self.plan.features
+
+    @property
+    def group_word(self) -> str:
+        """What `group_numbers` go by."""
+        if self.groups is None:
+            return "image"
+        return "patient" if self.by_patient and not (self.shared_masks and self.source.ndim == 2) else "group"
+
+    @property
+    def shared_masks(self) -> list[str]:
+        """The names of the masks that tie files together, those that serve the most files first."""
+        uses = Counter(case.shared_mask for case in self.source.cases.values() if case.shared_mask)
+        return [name for name, _ in uses.most_common()]
+
+    def with_axes(self) -> Array:
+        """The variants as (v, n, *the features' axes)."""
+        return self.variants.reshape(*self.variants.shape[:2], *self.features.shape)
+
+    @cached_property
+    def copies(self) -> Copies:
+        return find_copies(self.rows)
+
+    def group_numbers(self) -> Array:
+        """Samples that share a number belong together: by the given groups or else by their image, and as copies."""
+        named = np.unique(self.rows.files if self.groups is None else self.groups, return_inverse=True)[1]
+        return connected(named, self.copies.pictures) if self.copies.files else named
+
+    def twins(self) -> Array:
+        """Samples that share a number are the same part of identical images."""
+        return twins(self.rows, self.copies)
+
+    def take(self, which: Array) -> "Dataset":
+        groups = None if self.groups is None else self.groups[which]
+        return replace(
+            self, rows=self.rows.take(which), variants=self.variants[:, which], y=self.y[which], groups=groups
+        )
+
+
+def _usable_octaves(features: FeatureSet, X: Array) -> list[int]:
+    """For each family, those that no sample is too small for, of the samples that fit its full size."""
+    counts, start = [], 0
+    for family in features.families:
+        own = X[:, start : (start := start + family.count)].reshape(len(X), family.octaves, -1)
+        finite = np.isfinite(own).all(axis=2)
+        counts.append(max(1, int(finite[finite[:, 0]].all(axis=0).cumprod().sum())))
+    return counts
+
+
+def _without_slivers(coverage: Array, y: Array, tile: int) -> Array:
+    """Which samples are none. A sliver's features are not those of its texture, and would teach a model wrongly."""
+    thin, why = coverage["sliver"], f"nowhere {sliver_width(tile)} pixels wide"
+    lost: Array = np.setdiff1d(y, y[~thin]) if y.ndim == 1 else []
+    if len(lost) or 2 * coverage["valid"][thin].sum() > coverage["valid"].sum():
+        which = f"the masks of {some(lost)} leave only" if len(lost) else "the masks mostly leave"
+        raise InputError(
+            f"{which} slivers of their tiles, {why}. To learn from strokes, use gputex segment with "
+            f"{argument('scribbles')}; to take small objects whole, leave out {argument('tile')}"
+        )
+    if thin.any():
+        warn(
+            f"Left out {thin.sum()} of {len(thin)} samples: their masks leave slivers of their tiles, {why}."
+        )
+    return ~thin
+
+
+def _name_split_patients(files: Array, patients: Sequence[str], groups: Sequence[str]) -> None:
+    group_of = dict(zip(patients, groups, strict=True))
+    pairs = zip(files, patients, groups, strict=True)
+    if apart := sorted({file for file, patient, group in pairs if group != group_of[patient]}):
+        warn(
+            f"{argument('group')} puts {len(apart)} images into other groups than the rest of their patients' images, "
+            f"which flatters the result unless their IDs are placeholders or their masks templates: {some(apart)}."
+        )
+
+
+def _size_needed(features: FeatureSet) -> str:
+    if features.ndim == 2:
+        return f"these {argument('features')} need {dimensions([features.smallest_side] * 2)}"
+    return (
+        f"these {argument('features')} need objects about {features.smallest_side} voxels across. "
+        f"Give a finer {argument('spacing')}, or features for small objects: ibsi, glcm or intensity"
+    )
+
+
+def _rows_of(
+    source: Source, recipe: Recipe, workers: Workers, checkpoint: Checkpoint | None, trained_on: Sequence[str]
+) -> tuple[Rows, Plan, Extraction | None]:
+    if isinstance(source, FeatureTable):
+        return replace(source.rows), source.plan, None
+    extraction = Extraction.prepare(source, recipe, workers, trained_on)
+    return extraction.rows(checkpoint), extraction.plan, extraction
+
+
+def _groups(source: Source, files: Array, entries: Sequence[Entry]) -> tuple[Array | None, bool]:
+    """Each sample's group, if there are any; and whether these are the patients."""
+    patients = source.patient_groups(files)
+    if entries[0].group is None:
+        return (np.array(patients), True) if patients else (None, False)
+    given = [str(entry.group) for entry in entries]
+    if patients:
+        _name_split_patients(files, patients, given)
+    return np.array(given), False
+
+
+def load_dataset(
+    source: Source,
+    recipe: Recipe,
+    workers: Workers,
+    *,
+    variants: Sequence[str] = (),
+    checkpoint: Checkpoint | None = None,
+    trained_on: Sequence[str] = (),
+    spare_octaves: bool = False,
+    for_training: bool = False,
+) -> Dataset:
+    """Compute or read the features, and keep the samples that have a label and no NaN.
+
+    With ``spare_octaves``, a coarse octave is given up rather than a sample that is too small for it.
+    ``for_training`` leaves out the slivers that masks cut from tiles.
+    """
+    rows, plan, extraction = _rows_of(source, recipe, workers, checkpoint, trained_on)
+    rows.failures = sorted([*source.failures, *rows.failures])
+    if not len(rows):
+        raise NothingDone(rows.failures)
+    changed = [extraction.rows(variant=variant).features for variant in variants if extraction]
+    if any(features.shape != rows.features.shape for features in changed):
+        raise InputError("some samples cannot be tested under every change: turned, they are too small")
+    stack = np.stack([rows.features, *changed]) if changed else rows.features[None]
+    keys = keys_of(rows, source.place_columns)
+    rows.failures = sorted(rows.failures + unmatched(source, set(keys), rows.failures))
+    entries = (
+        entries_of(keys, source) if source.is_labelled or source.table else [Entry(0, "", None)] * len(rows)
+    )
+    listed = np.array([entry is not None for entry in entries])
+    if not listed.any():
+        raise NothingDone(rows.failures)
+    if for_training and plan.tile:
+        values = np.array([entry.value for entry in entries if entry])
+        listed[listed.copy()] = _without_slivers(rows.coverage[listed], values, plan.tile)
+    if spare_octaves and not np.isfinite(stack).all():
+        plan, stack = plan.reduced(_usable_octaves(plan.features, stack[0, listed]), stack)
+    keep = listed & np.isfinite(stack).all(axis=(0, 2))
+    if left_out := int(listed.sum() - keep.sum()):
+        cause = plan.features.cause_of_nan
+        warn(f"Left out {left_out} of {listed.sum()} samples: their regions are {cause} for these features.")
+    if not keep.any():
+        raise NothingDone(
+            rows.failures,
+            f"no sample has enough pixels inside its mask or box; {_size_needed(plan.features)}",
+        )
+    if not keep.all():
+        rows, stack = rows.take(keep), stack[:, keep]
+    kept = [entry for entry, wanted in zip(entries, keep, strict=True) if entry and wanted]
+    y = np.array([entry.value for entry in kept])
+    groups, by_patient = _groups(source, rows.files, kept)
+    data = Dataset(
+        replace(rows, features=stack[0]),
+        stack,
+        y,
+        groups,
+        left_out,
+        source,
+        plan,
+        extraction,
+        by_patient=by_patient,
+    )
+    if source.is_labelled and data.copies.files:
+        sets = some(" = ".join(files) for files in data.copies.files)
+        same = "pixels" if extraction else "features"
+        inform(f"{data.copies.repeats} of the images are copies of others, with identical {same}: {sets}.")
+        name_contradictions(data.rows, data.copies, data.y)
+    return data

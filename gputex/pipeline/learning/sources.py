@@ -1,0 +1,78 @@
+"""Where a job that learns gets its samples: from images, or from a table of their features."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
+from gputex.io import tables
+from gputex.io.labels.files import stored_slice_finder
+from gputex.io.labels.lookup import Lookup
+from gputex.io.labels.slices import Slices
+from gputex.pipeline.inputs.discovery import by_name, discover
+from gputex.pipeline.inputs.failures import NothingDone
+from gputex.pipeline.inputs.images import Images, PathLike, as_images
+from gputex.pipeline.inputs.inventory import Inventory
+from gputex.pipeline.inputs.labelling import (
+    check_no_columns,
+    read_table,
+    with_folder_classes,
+    with_table_labels,
+)
+from gputex.pipeline.inputs.selection import Selection
+from gputex.pipeline.plan.plan import ndim_asked
+from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.tables.stored import FeatureTable, read_feature_table
+
+Source: TypeAlias = Inventory | FeatureTable
+
+
+def labelled_source(images: Images | PathLike, recipe: Recipe, ndim: int | None = None) -> Source:
+    images = as_images(images)
+    source: Source
+    if Path(images.path).suffix.lower() in tables.SUFFIXES and Path(images.path).is_file():
+        source = _labelled_table(images, recipe)
+    else:
+        source = discover(
+            images, need="needed", tiled=recipe.tile is not None, ndim=ndim or ndim_asked(recipe)
+        ).checked()
+    if not source.is_labelled:
+        raise NothingDone(
+            source.failures,
+            f"the images in {images.path} have no classes: put them into one sub-folder per class, list them with "
+            f"{argument('labels')}, or give {argument('tile')} to make each file a class",
+        )
+    return source
+
+
+def _labelled_table(images: Images, recipe: Recipe) -> FeatureTable:
+    if (path := Path(images.path)).suffix.lower() == ".csv":
+        raise InputError(
+            f"{path} is a CSV table. Features are taken only from the Parquet tables of extract, which keep their "
+            f"settings; a table of labels goes with {argument('labels')}"
+        )
+    for name in ("masks", "structures", "slices"):
+        if getattr(images, name):
+            raise InputError(
+                f"a table's features are computed already, so {argument(name)} can change nothing"
+            )
+    stored, selection = read_feature_table(path).for_recipe(recipe), Selection.of(images)
+    selection.warn_of_idle_patterns(stored.cases)
+    cases = [case for case in stored.cases.values() if selection.picks(case.name)]
+    if images.labels is None and not (images.label or images.targets):
+        check_no_columns(images)
+        cases, failures = with_folder_classes(cases, "needed", stored.plan.tile is not None)
+        return replace(stored, cases=by_name(cases), failures=failures)
+    rows = stored.rows
+    lookup = Lookup.in_stored(
+        path, stored.known_names(), bool(rows.places["mask"].any()), bool(rows.structures)
+    )
+    slices = Slices(
+        stored_slice_finder(case.series for case in stored.cases.values()), are_pages=stored.ndim == 2
+    )
+    # Without a label table, the labels are among the columns that extract kept.
+    table = read_table(
+        replace(images, labels=images.labels or path), lookup._replace(slices=slices), "needed"
+    )
+    return replace(stored, cases=by_name(with_table_labels(cases, table)), table=table)

@@ -1,0 +1,53 @@
+"""The one page or volume of one file that a map or a segmentation is made of."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from gputex.core.checks import whole_number
+from gputex.core.messages import argument
+from gputex.io.images.source import ImageError, naming
+from gputex.io.masks.reading import warn_of_turned, warn_of_unseen
+from gputex.io.names import plain
+from gputex.pipeline.inputs.case import Case
+from gputex.pipeline.inputs.parts import Part, Unit
+from gputex.pipeline.inputs.scene import Scene, View, open_pages, open_scenes
+from gputex.pipeline.plan.first_pass import FirstPass
+from gputex.pipeline.running.resources import Resources
+from gputex.pipeline.running.workers import Workers
+
+
+class OnePage(NamedTuple):
+    case: Case
+    number: int
+
+    @staticmethod
+    def chosen(case: Case, page: int | None) -> "OnePage":
+        number = 0 if page is None else whole_number(page, argument("page"), 0, 1 << 31)
+        with naming(case.name):
+            with open_pages(case, Part(number, 2)) as pages:
+                found = len(list(pages))
+            if found == 0:
+                raise ImageError(f"it has no page {number}")
+            if page is None and found > 1:
+                raise ImageError(f"it has several pages; pick one with {argument('page')}, from 0")
+        return OnePage(case, number)
+
+    def first_pass(self, resources: Resources) -> FirstPass:
+        """It runs here, since a cluster's workers are sent their blocks and need not see the file."""
+        return FirstPass([Unit((self.case,), Part(self.number, 1))], Workers(resources))
+
+    @contextmanager
+    def opened(self, view: View) -> Iterator[Scene]:
+        """Any fault of the image inside this block is given its name."""
+        with naming(self.case.name), open_scenes(self.case, view, Part(self.number, 1)) as scenes:
+            scene = next(scenes)
+            if scene.objects:
+                warn_of_turned([self.case.name] * scene.objects.fits_both_ways)
+                found = {
+                    word
+                    for number, name in scene.objects.names.items()
+                    for word in (plain(name), str(number))
+                }
+                warn_of_unseen(set(map(plain, self.case.masks[0].structures)) - found)
+            yield scene

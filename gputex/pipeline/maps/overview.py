@@ -1,0 +1,87 @@
+"""What is kept of a map while it is written: its counts, and a thinned copy for a picture."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gputex.core.arrays import Array, middle_of_largest
+from gputex.core.batch import Box, with_nan
+from gputex.core.blocks import ceil_div
+from gputex.features.map_grid import Grid
+from gputex.io.maps.layout import Layout
+from gputex.models.model import Tally
+from gputex.pipeline.inputs.parts import Part, strip_rows
+from gputex.pipeline.inputs.scene import Scene
+
+_LONGEST_SIDE = 1200
+
+
+class Preview(NamedTuple):
+    """The image, NaN where masked, and the map's first band; for `gputex.plot_map`. Lengths are in its pixels."""
+
+    image: Array
+    values: Array
+    tile: float
+    stride: float
+
+
+def _step_for(shape: tuple[int, ...]) -> int:
+    return ceil_div(max(shape[-2:]), _LONGEST_SIDE)
+
+
+class Overview:
+    """Watches the first band of a map's blocks go by."""
+
+    def __init__(self, layout: Layout, for_picture: bool) -> None:
+        self.tally = Tally()
+        self.computed = 0
+        self.class_counts = np.zeros(len(layout.classes), np.int64)
+        self._layout, self._for_picture, self._step = layout, for_picture, _step_for(layout.shape)
+        self._filled = np.zeros(layout.shape[:-2], np.int64)
+        """The number of values in each slice; for a flat map, just one number."""
+
+        self._kept: list[tuple[Box, Array]] = []
+
+    @property
+    def nodata(self) -> int:
+        return math.prod(self._layout.shape) - int(self._filled.sum())
+
+    def add(self, block: Box, band: Array, tally: Tally | None) -> None:
+        has_value = band >= 0 if self._layout.classes else ~np.isnan(band)
+        self._filled[block[:-2]] += has_value.sum(axis=(-2, -1))
+        self.computed += band.size
+        self.tally.add(tally or Tally())
+        if self._layout.classes:
+            self.class_counts += np.bincount(
+                band[has_value].astype(np.intp), minlength=len(self.class_counts)
+            )
+        if self._for_picture:
+            step = self._step
+            thinned = tuple(
+                slice(ceil_div(part.start, step), ceil_div(part.stop, step)) for part in block[-2:]
+            )
+            every = tuple(slice(-part.start % step, None, step) for part in block[-2:])
+            self._kept.append(((*block[:-2], *thinned), band[(..., *every)].copy()))
+
+    def preview(self, scene: Scene, grid: Grid) -> Preview:
+        """For a volume, that of the middle one among the slices with the most values."""
+        fullest = [middle_of_largest(self._filled)] if scene.ndim == 3 else []
+        values = np.full(
+            [ceil_div(length, self._step) for length in self._layout.shape[-2:]],
+            -1 if self._layout.classes else np.nan,
+            np.float32,
+        )
+        for box, band in self._kept:
+            if all(part.start <= k < part.stop for k, part in zip(fullest, box, strict=False)):
+                values[box[-2:]] = band[tuple(k - part.start for k, part in zip(fullest, box, strict=False))]
+        read, shape = (
+            (scene.picture.read, scene.source.shape) if grid.full_size else (scene.read, scene.shape)
+        )
+        tile, stride = (1, 1) if grid.full_size else (grid.tile, grid.stride)
+        step, depth = _step_for(shape), tuple(slice(at := tile // 2 + k * stride, at + 1) for k in fullest)
+        strips = (
+            read((*depth, *strip)) for strip in Part().strips(shape[-2:], strip_rows(scene.source, step))
+        )
+        image = np.concatenate([with_nan(strip.cropped(np.s_[::step, ::step])) for strip in strips], axis=-2)
+        return Preview(image.reshape(image.shape[-2:]), values, tile / step, stride * self._step / step)

@@ -1,0 +1,124 @@
+"""A first pass over a job's files, for what must be known before any feature is computed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import chain
+from typing import NamedTuple, Protocol, TypeVar
+
+from gputex.backends.threads import Result
+from gputex.core.channels import Channel, numbered_channel
+from gputex.features.spreads import Spread, spread_of
+from gputex.io.images.channels import channel_names, find_channels
+from gputex.pipeline.inputs.case import Case
+from gputex.pipeline.inputs.parts import Part, Unit, strip_rows
+from gputex.pipeline.inputs.scene import View, open_pages, open_scenes
+
+Fact = TypeVar("Fact")
+
+
+class UnitRunner(Protocol):
+    def map_units(
+        self, stage: str, work: Callable[[Unit], Result], units: Sequence[Unit]
+    ) -> Iterator[Result]:
+        """``work`` on each unit, with its progress reported under the stage's name."""
+
+
+class PageHeader(NamedTuple):
+    file: str
+    depth: str
+    shape: tuple[int, ...]
+    spacing: tuple[float, ...] | None
+    axes: str | None
+    """Those of a volume with a place in the world."""
+
+
+class PageChannels(NamedTuple):
+    file: str
+    channels: tuple[tuple[int, str], ...]
+    """The number and the name of each channel that is asked for."""
+
+
+class PageValues(NamedTuple):
+    """What the pixels of one channel of a page, or of a part of it, are like."""
+
+    file: str
+    channel: int
+    """The index of the channel in the job's list of channels."""
+
+    spreads: Sequence[Spread]
+    """One for each strip."""
+
+
+def _headers(case: Case, part: Part) -> Iterator[PageHeader]:
+    with open_pages(case, part) as pages:
+        for page in pages:
+            is_volume = len(page.shape) == 3
+            yield PageHeader(
+                case.name,
+                page.depth,
+                page.shape,
+                page.spacing() if is_volume else None,
+                page.axes if is_volume else None,
+            )
+
+
+def _channels(asked: Channel, case: Case, part: Part) -> Iterator[PageChannels]:
+    with open_pages(case, part) as pages:
+        for page in pages:
+            names = channel_names(page)
+            numbers = find_channels(page, asked) if isinstance(asked, tuple) else names
+            yield PageChannels(case.name, tuple((k, names.get(k, numbered_channel(k))) for k in numbers))
+
+
+def _values(view: View, under_masks: bool, case: Case, part: Part) -> Iterator[PageValues]:
+    with open_scenes(case if under_masks else case._replace(masks=(), boxes=None), view, part) as scenes:
+        for scene in scenes:
+            strips = map(scene.read_inside, part.strips(scene.shape, strip_rows(scene.source, 1)))
+            spreads = [list(map(spread_of, strip.each_channel())) for strip in strips]
+            for channel, of_channel in enumerate(zip(*spreads, strict=True)):
+                yield PageValues(case.name, channel, of_channel)
+
+
+def _of_unit(look: Callable[[Case, Part], Iterator[Fact]], unit: Unit) -> list[Fact]:
+    """A file that fails is passed over here. It will fail again later, and name its cause then."""
+    found: list[Fact] = []
+    for case in unit.cases:
+        with suppress(ValueError, OSError, MemoryError):
+            found += list(look(case, unit.part))
+    return found
+
+
+@dataclass(frozen=True)
+class FirstPass:
+    """It reads the files only as far as each question needs."""
+
+    units: Sequence[Unit]
+    runner: UnitRunner
+
+    @property
+    def ndim(self) -> int:
+        return self.units[0].cases[0].ndim
+
+    @cached_property
+    def headers(self) -> list[PageHeader]:
+        return self._each_page("headers", _headers)
+
+    def channels(self, asked: Channel) -> list[PageChannels]:
+        """For the pages that have the channels that are asked for."""
+        return self._each_page("headers", partial(_channels, asked))
+
+    def values(self, view: View, *, under_masks: bool = False) -> list[PageValues]:
+        return self._each_page("range", partial(_values, view, under_masks))
+
+    def of_masked_cases(self) -> "FirstPass":
+        return replace(self, units=[unit for unit in self.units if unit.cases[0].masks])
+
+    def of_few_cases(self) -> "FirstPass":
+        """A few dozen at most, from all over the job."""
+        spread = self.units[:: len(self.units) // 8 + 1]
+        return replace(self, units=[unit._replace(cases=unit.cases[:4]) for unit in spread])
+
+    def _each_page(self, stage: str, look: Callable[[Case, Part], Iterator[Fact]]) -> list[Fact]:
+        return list(chain.from_iterable(self.runner.map_units(stage, partial(_of_unit, look), self.units)))

@@ -1,0 +1,80 @@
+"""All that determines a job's numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gputex import __version__
+from gputex.core.arrays import Array
+from gputex.core.channels import ALL, Channel
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
+from gputex.core.spacing import Resampling
+from gputex.features.requests import as_feature_set, channel_axis_of, ndim_of
+from gputex.features.sets import FeatureSet
+from gputex.pipeline.inputs.scene import View
+
+from .recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Plan:
+    features: FeatureSet
+    """With their intensity ranges."""
+
+    tile: int | None
+    channel: Channel
+    backend: str
+
+    depths: tuple[str, ...]
+    """The depths of the files, if the features depend on an intensity range."""
+
+    range_measured: bool
+    """Whether a range came from the pixels, so that it must be stored with the result."""
+
+    resampling: Resampling | None = None
+    """For volumes."""
+
+    @property
+    def view(self) -> View:
+        return View(self.channel, self.resampling)
+
+    def reduced(self, octaves: Sequence[int], X: Array) -> tuple["Plan", Array]:
+        """The plan that has only this many octaves of each family, or none; and those columns of the features."""
+        features, X = self.features.reduced(octaves, X)
+        return replace(self, features=features, depths=self.depths if features.ranges else ()), X
+
+    def description(self) -> dict[str, Any]:
+        """For JSON. Tables, maps and checkpoints all store this."""
+        chosen = {"features": self.features.description(), "tile": self.tile, "channel": self.channel}
+        chosen |= self.resampling.description() if self.resampling else {}
+        facts = [
+            {"family": own.family, **own.facts()}
+            for own in self.features.by_channel[0].families
+            if own.facts()
+        ]
+        return {
+            "gputex": __version__,
+            "backend": self.backend,
+            **chosen,
+            **({"reported": facts} if facts else {}),
+        }
+
+
+def ndim_asked(recipe: Recipe) -> int | None:
+    """The number of axes that a model's features or transformers for volumes demand. Any others follow the files."""
+    if isinstance(recipe.features, FeatureSet):
+        return recipe.features.ndim
+    return 3 if ndim_of(recipe.features) == 3 else None
+
+
+def checked_features(recipe: Recipe, ndim: int) -> FeatureSet:
+    """The recipe's features, once its tiles are known to be large enough for them."""
+    features = as_feature_set(recipe.features).with_ndim(ndim)
+    if channel_axis_of(recipe.features) is not None:
+        raise InputError(
+            f"files have no channel_axis; give the recipe {argument('channel', repr(ALL))} instead"
+        )
+    if recipe.octaves is not None:
+        features = features.with_octaves([recipe.octaves] * len(features.families))
+    return features.checked_for_tile(recipe.tile)

@@ -1,0 +1,84 @@
+"""What a job computes, as its user states it. Importing this costs nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from gputex.core.channels import ALL, RGB, checked_channel
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
+from gputex.core.spacing import Resampling
+
+if TYPE_CHECKING:
+    from gputex.models.model import Model
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How an image becomes rows of features.
+
+    Parameters
+    ----------
+    features : transformer, str, or a list of them, optional
+        By default the job's own choice.
+    tile : int, optional
+        Cut the images into squares of this side, dropping what is left over at the right and the bottom.
+    channel : int, str, a list of them, or "all", optional
+        Instead of the luma, take channels by their numbers from 0, or by their names, such as "red" or "DAPI".
+    value_range : (low, high) or "image", optional
+        For features that depend on the intensities. By default it is found from the files.
+    octaves : int, optional
+        For every family: its features again on the image halved, and halved again, at this many sizes in all.
+    colour : bool
+        The features that do best on colour photographs: ordinal ones and intensities of red, green and blue, or of
+        the channels that are given.
+    spacing : float or "native", optional
+        Resample volumes to cubic voxels of this side in mm, or not at all. By default they are resampled where their
+        voxels differ from each other, or from cubes, by more than 10 %.
+    interpolation : {"linear", "cubic"}, optional
+        How they are resampled; by default linearly.
+    """
+
+    features: Any = None
+    tile: int | None = None
+    channel: int | str | Sequence[int | str] | None = None
+    value_range: tuple[float, float] | str | None = None
+    octaves: int | None = None
+    colour: bool = False
+    spacing: float | str | Resampling | None = None
+    interpolation: str | None = None
+
+    def spelt_out(self) -> "Recipe":
+        """With its channels checked, and ``colour`` replaced by what it stands for."""
+        channel = checked_channel(self.channel)
+        if not self.colour:
+            return replace(self, channel=channel)
+        if self.features is not None:
+            raise InputError(
+                f"{argument('colour', True)} brings its own features; for others on every channel, "
+                f"give {argument('channel', repr(ALL))} instead"
+            )
+        return replace(
+            self, features=["ordinal", "intensity"], channel=RGB if channel is None else channel, colour=False
+        )
+
+    def for_model(self, model: "Model") -> "Recipe":
+        """With the model's features, tile size and spacing, and its channel unless this names another."""
+        if self.spacing is not None or self.interpolation is not None:
+            raise InputError(f"a model brings its own {argument('spacing')} and {argument('interpolation')}")
+        channel, count = checked_channel(self.channel), len(model.features.by_channel)
+        channel = model.channel if channel is None or (channel == ALL and count > 1) else channel
+        if channel == ALL or (len(channel) if isinstance(channel, tuple) else 1) != count:
+            raise InputError(
+                f"the model takes {count} channel{'s' * (count > 1)}; name as many with {argument('channel')}, or none"
+            )
+        return replace(
+            self,
+            features=model.features,
+            tile=model.tile or self.tile,
+            channel=channel,
+            spacing=model.resampling,
+        )
+
+    def with_default(self, features: str | list[str]) -> "Recipe":
+        return self if self.features is not None else replace(self, features=features)

@@ -1,0 +1,46 @@
+"""Settling a job's plan, once and for tables and maps alike: first from the headers, and then from the pixels."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from gputex.core.channels import checked_channel
+from gputex.features.sets import FeatureSet
+from gputex.pipeline.inputs.scene import View
+
+from .channels import settle_channels
+from .first_pass import FirstPass
+from .plan import Plan, checked_features
+from .ranges import settle_ranges
+from .recipe import Recipe
+from .spacing import settle_spacing
+
+
+class Outline(NamedTuple):
+    """What the headers settle. It is enough to know a map's size, before any pixel is read."""
+
+    recipe: Recipe
+    features: FeatureSet
+    view: View
+    first_pass: FirstPass
+
+
+def outline(recipe: Recipe, first_pass: FirstPass) -> Outline:
+    features = checked_features(recipe, first_pass.ndim)
+    features, channel = settle_channels(features, checked_channel(recipe.channel), first_pass)
+    return Outline(recipe, features, View(channel, settle_spacing(recipe, features, first_pass)), first_pass)
+
+
+def settle(
+    outlined: Outline,
+    backend_for: Callable[[FeatureSet], str],
+    trained_on: Sequence[str] = (),
+    *,
+    one_image: bool = False,
+) -> Plan:
+    """``trained_on`` holds the depths that a model expects. With ``one_image``, the job is the map of one scene."""
+    recipe, features, view, first_pass = outlined
+    features, depths, measured = settle_ranges(
+        features, recipe.value_range, view, first_pass, trained_on, one_image
+    )
+    tile = recipe.tile and int(recipe.tile)
+    return Plan(features, tile, view.channel, backend_for(features), depths, measured, view.resampling)

@@ -1,0 +1,1 @@
+"""Units of work, workers, the cluster, checkpoints and outputs."""

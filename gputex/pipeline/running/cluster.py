@@ -1,0 +1,177 @@
+"""Running a job's units on Dask workers."""
+
+import logging
+import os
+import pickle
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from gputex import __version__
+from gputex.backends import cards
+from gputex.backends.threads import Result, Task, in_order, thread_count
+from gputex.core.errors import BackendError, InputError
+from gputex.core.messages import argument
+from gputex.features.first_use import tried_backend
+from gputex.features.sets import FeatureSet
+
+from .resources import Resources
+from .workers import Workers
+
+try:
+    import distributed
+except ImportError as error:
+    raise BackendError(
+        f'{argument("scheduler")} and {argument("gpus")} need Dask: pip install ".[dask]"'
+    ) from error
+
+_PATIENCE = 120
+"""Seconds to wait for a first worker."""
+
+
+def visible_gpus() -> list[str]:
+    """Each GPU as CUDA_VISIBLE_DEVICES names it."""
+    if why := cards.driver_problem():
+        raise BackendError(f"{argument('gpus')} needs a GPU: {why}")
+    count = cards.card_count()
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return listed.split(",")[:count] if listed else [str(k) for k in range(count)]
+
+
+def _chosen_gpus(gpus: str) -> dict[int, str]:
+    devices = dict(enumerate(visible_gpus()))
+    if gpus != "all":
+        if not all(k.strip().isdecimal() and int(k) < len(devices) for k in gpus.split(",")):
+            raise InputError(
+                f"{argument('gpus')} takes all, or numbers from 0 to {len(devices) - 1} such as 0,1; not {gpus!r}"
+            )
+        devices = {k: devices[k] for k in sorted({int(k) for k in gpus.split(",")})}
+    return devices
+
+
+def _gpu_cluster(devices: list[str], n_jobs: int | None) -> Any:
+    # Several threads for each GPU, so that reading files overlaps its work.
+    shared = {
+        "nthreads": max(1, thread_count(n_jobs) // len(devices)),
+        "memory_limit": 0,
+        "silence_logs": logging.ERROR,
+    }
+    # Whoever reaches a cluster can run code on it, so this one has keys that no other user of the machine has.
+    private = {
+        "host": "127.0.0.1",
+        "dashboard": False,
+        "dashboard_address": "127.0.0.1:0",
+        "security": distributed.Security.temporary(),
+    }
+    return distributed.SpecCluster(
+        scheduler={"cls": distributed.Scheduler, "options": private},
+        workers={
+            device: {
+                "cls": distributed.Nanny,
+                "options": {**shared, **private, "env": {"CUDA_VISIBLE_DEVICES": device}},
+            }
+            for device in devices
+        },
+        security=private["security"],
+        silence_logs=logging.ERROR,
+    )
+
+
+@contextmanager
+def connect(resources: Resources) -> Iterator[Any]:
+    """A client with at least one worker. One that the caller brought is left open."""
+    if resources.scheduler is not None and resources.gpus is not None:
+        raise InputError(f"give either {argument('scheduler')} or {argument('gpus')}")
+    with ExitStack() as stack:
+        client = resources.scheduler
+        if resources.gpus is not None:
+            devices = _chosen_gpus(resources.gpus)
+            stack.enter_context(cards.reserving(min(devices)))
+            client = stack.enter_context(_gpu_cluster(list(devices.values()), resources.n_jobs))
+        if not isinstance(client, distributed.Client):
+            client = stack.enter_context(distributed.Client(client, set_as_default=False, timeout=15))
+        try:
+            # An adaptive cluster starts a worker only for a task, and keeps it while the result is held.
+            first_task = client.submit(os.getpid, pure=False)
+            with _cluster_errors():
+                first_task.result(timeout=_PATIENCE)
+        except TimeoutError:
+            raise BackendError(f"no worker joined the Dask scheduler within {_PATIENCE} seconds") from None
+        if resources.gpus is not None and max(client.run(cards.card_count).values()) > 1:
+            raise BackendError(
+                f"the workers of {argument('gpus')} import your script, which uses a GPU before each has its own; "
+                'move that under if __name__ == "__main__":'
+            )
+        yield client
+
+
+def _introduce(features: FeatureSet, backend: str) -> tuple[str, str]:
+    return __version__, tried_backend(features, backend)
+
+
+def _checked(version: str, work: Callable[[Task], Result], task: Task) -> Result:
+    if version != __version__:  # a worker that joined late
+        raise BackendError(f"a Dask worker has gputex {__version__}, but this job runs {version}")
+    return work(task)
+
+
+class ClusterWorkers(Workers):
+    """Dask workers that see the same files. Dask reruns the units of a worker that dies."""
+
+    def __init__(self, resources: Resources, client: Any) -> None:
+        super().__init__(resources)
+        self.client = client
+
+    def backend_for(self, features: FeatureSet) -> str:
+        asked = [
+            self.client.submit(
+                _introduce,
+                features,
+                self.resources.backend,
+                workers=worker and [worker],
+                allow_other_workers=True,
+                pure=False,
+            )
+            for worker in list(self.client.nthreads()) or [None]
+        ]
+        with _cluster_errors():
+            answers = set(self.client.gather(asked))
+        if len(answers) != 1 or next(iter(answers))[0] != __version__:
+            found = ", ".join(f"gputex {version} on {backend}" for version, backend in sorted(answers))
+            raise BackendError(
+                f"all workers need gputex {__version__} and one backend (see {argument('backend')}), but have {found}"
+            )
+        return str(answers.pop()[1])
+
+    def threads_per_task(self, tasks: int) -> int:
+        return 1  # Dask gives each task one of its worker's threads
+
+    def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        def ahead() -> int:  # asked again and again, since the cluster may grow
+            return 3 * max(2, sum(self.client.nthreads().values()))
+
+        with _cluster_errors():
+            # As a task's result, it goes to each worker once with the model that it may hold, and can be made again.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                shared = self.client.submit(pickle.loads, pickle.dumps(work), pure=False)
+            yield from in_order(
+                lambda task: self.client.submit(_checked, __version__, shared, task, pure=False), tasks, ahead
+            )
+
+    def map_and_keep(
+        self, work: Callable[[Task], Result], tasks: Sequence[Task], keep: Callable[[int, Result], None]
+    ) -> Iterator[Result]:
+        for number, result in enumerate(self.map(work, tasks)):
+            keep(number, result)
+            yield result
+
+
+@contextmanager
+def _cluster_errors() -> Iterator[None]:
+    try:
+        yield
+    except (distributed.KilledWorker, CancelledError) as error:
+        raise BackendError(f"the Dask cluster gave up; run the job again to resume ({error})") from error

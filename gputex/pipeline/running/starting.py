@@ -1,0 +1,18 @@
+"""Starting the workers that a job asks for."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .resources import Resources
+from .workers import Workers
+
+
+@contextmanager
+def start_workers(resources: Resources) -> Iterator[Workers]:
+    if resources.scheduler is None and resources.gpus is None:
+        yield Workers(resources)
+        return
+    from .cluster import ClusterWorkers, connect
+
+    with connect(resources) as client:
+        yield ClusterWorkers(resources, client)

@@ -1,0 +1,59 @@
+"""Running units of work a few ahead of whoever takes their results."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate
+
+from gputex.backends.cards import on_this_gpu
+from gputex.backends.registry import Placement
+from gputex.backends.threads import Result, Task, mapped, thread_count
+from gputex.core.blocks import ceil_div
+from gputex.features.first_use import tried_backend
+from gputex.features.sets import FeatureSet
+from gputex.pipeline.inputs.parts import Unit
+
+from .resources import Resources
+
+
+class Workers:
+    """Threads of this process."""
+
+    def __init__(self, resources: Resources) -> None:
+        self.resources = resources
+        self.threads = thread_count(resources.n_jobs)
+
+    def backend_for(self, features: FeatureSet) -> str:
+        return tried_backend(features, self.resources.backend)
+
+    def threads_per_task(self, tasks: int) -> int:
+        return ceil_div(self.threads, tasks)
+
+    def placement(self, backend: str, tasks: int) -> Placement:
+        """Where each of so many tasks runs, on the backend that the job has settled on."""
+        return Placement(backend, self.threads_per_task(max(tasks, 1)), asked=self.resources.backend)
+
+    def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        return mapped(on_this_gpu(work), tasks, self.threads, 2 * self.threads)
+
+    def map_and_keep(
+        self, work: Callable[[Task], Result], tasks: Sequence[Task], keep: Callable[[int, Result], None]
+    ) -> Iterator[Result]:
+        """``keep`` gets each task's number and result first, in this process."""
+
+        def work_and_keep(number: int) -> Result:
+            keep(number, result := work(tasks[number]))
+            return result
+
+        return self.map(work_and_keep, range(len(tasks)))
+
+    def counted(self, stage: str, results: Iterable[Result], sizes: Sequence[int]) -> Iterator[Result]:
+        """The results, each reported as this much progress when it is taken."""
+        report, total = self.resources.progress or (lambda *_: None), sum(sizes)
+        report(stage, 0, total)
+        for result, done in zip(results, accumulate(sizes), strict=True):
+            report(stage, done, total)
+            yield result
+
+    def map_units(
+        self, stage: str, work: Callable[[Unit], Result], units: Sequence[Unit]
+    ) -> Iterator[Result]:
+        return self.counted(stage, self.map(work, units), [len(unit.cases) for unit in units])

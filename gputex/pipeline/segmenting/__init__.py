@@ -1,1 +1,0 @@
-"""Dividing one image into textures, from scribbles or by clustering."""

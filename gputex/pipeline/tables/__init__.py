@@ -1,0 +1,1 @@
+"""From scenes to samples to rows; and the tables that were stored."""

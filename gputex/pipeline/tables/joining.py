@@ -1,0 +1,117 @@
+"""Matching a job's samples with the rows of its label table."""
+
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from gputex.core.arrays import Array
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
+from gputex.io.labels.entries import Entry, Key, Labels
+from gputex.io.names import plain
+from gputex.io.tables import Columns
+from gputex.pipeline.inputs.failures import Failure
+from gputex.pipeline.inputs.inventory import Cohort
+from gputex.pipeline.inputs.labelling import picks_structures
+
+from .rows import Rows
+
+
+def keys_of(rows: Rows, place_columns: Sequence[str]) -> list[Key]:
+    """What each sample goes by in a label table with these columns."""
+    columns = [
+        map(plain, rows.structure_names()) if name == "structure" else rows.places[name].tolist()
+        for name in place_columns
+    ]
+    return [(file, tuple(place)) for file, *place in zip(rows.files, *columns, strict=True)]
+
+
+def entries_of(keys: Iterable[Key], cohort: Cohort) -> list[Entry | None]:
+    """None for a sample that has no label."""
+    return [
+        (cohort.cases[file].labels or {}).get(place) if file in cohort.cases else None for file, place in keys
+    ]
+
+
+def unmatched(cohort: Cohort, found: Collection[Key], failures: Iterable[Failure]) -> list[Failure]:
+    """A structure may be missing from one case. Any other entry without a sample means a table for other settings."""
+    if not ((table := cohort.table) and table.places):
+        return []
+    failed, lacking = {failure.file for failure in failures}, []
+    for (file, place), entry in table.entries.items():
+        if (file, place) not in found and file in cohort.cases and file not in failed:
+            where = ", ".join(
+                f"{name} {value}" for name, value in zip(table.places, place, strict=True) if name != "mask"
+            )
+            if not picks_structures(table, cohort.ndim):
+                raise InputError(
+                    f"row {entry.row} of the label table: {file} has no sample at {where or 'all in that mask'}; "
+                    f"use the {argument('tile')} and {argument('masks')} that the table was made with"
+                )
+            lacking.append(
+                Failure(file, f"it has no sample at {where}, which row {entry.row} of the label table lists")
+            )
+    return lacking
+
+
+def mask_columns(rows: Rows, labels: Labels | None) -> list[Columns]:
+    """Which of its listed masks each sample has, since an image may have several."""
+    if not (labels and labels.mask_cells):
+        return []
+    return [
+        Columns.one(
+            "mask", np.array([labels.mask_cells[own] for own in rows.places["mask"].tolist()], object)
+        )
+    ]
+
+
+def _typed(cells: Sequence[str]) -> Array:
+    """Numbers if they lose nothing of what was typed, and otherwise text."""
+    with suppress(ValueError, OverflowError):
+        if all(str(int(cell)) == cell for cell in cells):
+            return np.array(list(map(int, cells)), np.int64)
+    with suppress(ValueError):
+        numbers = np.array(list(map(float, cells)))
+        exact = all(
+            repr(number) in (cell, f"{cell}.0") for number, cell in zip(numbers.tolist(), cells, strict=True)
+        )
+        if exact and np.isfinite(numbers).all() and len(set(cells)) == len(set(numbers.tolist())):
+            return numbers
+    return np.array(cells, object)
+
+
+class KeptColumns:
+    """A table's further columns, for samples that come in order. Boxes that it lists twice take its rows in turn."""
+
+    def __init__(self, labels: Labels, taken: Iterable[str], as_text: bool) -> None:
+        self._labels = labels
+        self._rows: Mapping[Key, deque[int]] = defaultdict(deque)
+        for index, key in enumerate(labels.keys.values()):
+            self._rows[key].append(index)
+        self._columns: dict[str, Array] = {}
+        names = set(map(plain, taken))
+        for header, cells in labels.others:
+            self._check_one_value_each(header, cells)
+            while plain(header) in names:
+                header = f"labels_{header}"
+            names.add(plain(header))
+            texts = [cells[row] for row in labels.keys]
+            self._columns[header] = np.array(texts, object) if as_text else _typed(texts)
+
+    def _check_one_value_each(self, header: str, cells: Mapping[int, str]) -> None:
+        for row, key in () if self._labels.has_boxes else self._labels.keys.items():
+            if cells[row] != cells[first := self._labels.entries[key].row]:
+                advice = "; if those are values of its mask, call the column object" * (
+                    plain(header) == "label"
+                )
+                raise InputError(
+                    f"rows {first} and {row} of the label table list {key[0]} "
+                    f"with different values of {header!r}{advice}"
+                )
+
+    def of(self, rows: Rows) -> list[Columns]:
+        waiting = (self._rows[key] for key in keys_of(rows, self._labels.places))
+        indices = [own.popleft() if self._labels.has_boxes else own[0] for own in waiting]
+        return [Columns.one(name, values[indices]) for name, values in self._columns.items()]

@@ -1,0 +1,142 @@
+"""Cutting a scene into samples: whole, as tiles, as objects or as boxes. Each way serves any number of axes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import chain, product
+from operator import itemgetter
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from gputex.core.batch import Box, ImageBatch
+from gputex.core.blocks import boxes_of, lengths_of, moved, overlap, round_up, starts_of
+from gputex.core.places import Place
+from gputex.core.regions import Region, as_labels
+from gputex.features.common.sliding.array import tiled
+from gputex.io.images.source import ImageError
+from gputex.pipeline.inputs.case import Boxes, Case
+from gputex.pipeline.inputs.parts import Part, strip_rows
+from gputex.pipeline.inputs.scene import Scene
+
+
+class Samples(NamedTuple):
+    """One sample; or the tiles of a strip as a view with their positions as batch axes, which saves Python's time."""
+
+    places: list[Place]
+    images: ImageBatch
+
+    def each(self) -> Iterator[tuple[Place, ImageBatch]]:
+        for place, index in zip(self.places, np.ndindex(self.images.batch_shape), strict=True):
+            yield place, self.images.with_arrays(itemgetter(index))
+
+
+Sampler: TypeAlias = Callable[[Scene, Box], Iterator[Samples]]
+"""Gives the samples in one of a scene's `areas`."""
+
+
+def _one(scene: Scene, number: int, corner: Sequence[int], image: ImageBatch) -> Samples:
+    """The sample of an object. It is a copy, since a view would keep the whole page in memory."""
+    return Samples([Place.at(scene.page, number, corner, scene.mask_key)], image.with_arrays(np.copy))
+
+
+def whole(scene: Scene, area: Box) -> Iterator[Samples]:
+    image = scene.read(area)
+    scene.picture.forget()  # what was resampled needs no memory while the features are computed
+    yield Samples([Place.at(scene.page, 0, starts_of(area))], image)
+
+
+def objects(scene: Scene, area: Box) -> Iterator[Samples]:
+    """Each object's bounding box. An empty mask gives a row of NaN, so that its image does not vanish."""
+    for region in _regions_or_nothing(scene, area):
+        yield _one(scene, region.number, starts_of(region.box), scene.read(region.box).within(region.inside))
+
+
+def _regions_or_nothing(scene: Scene, area: Box) -> Iterator[Region]:
+    regions = scene.objects.regions(area) if scene.objects else iter(())
+    return chain([next(regions, Region.empty(scene.ndim))], regions)
+
+
+def tiles(tile: int, scene: Scene, area: Box) -> Iterator[Samples]:
+    """Every whole tile. Of a scene that is resampled, only one layer of them is held at a time."""
+    step = tile if scene.regridding else lengths_of(area)[0]
+    for top in range(area[0].start, area[0].stop - tile + 1, step):
+        layer = (slice(top, min(top + step, area[0].stop)), *area[1:])
+        corners = product(*(range(part.start, part.stop - tile + 1, tile) for part in layer))
+        yield Samples(
+            [Place.at(scene.page, 0, corner) for corner in corners], tiled(scene.read(layer), tile, tile)
+        )
+
+
+def _tiles_of_region(tile: int, scene: Scene, region: Region) -> Iterator[Samples]:
+    box = tuple(
+        slice(part.start // tile * tile, min(round_up(part.stop, tile), length // tile * tile))
+        for part, length in zip(region.box, scene.shape, strict=True)
+    )
+    if min(lengths_of(box)) <= 0:
+        return
+    inside, image = as_labels([region._replace(number=1)], box) != 0, scene.read(box)
+    for part in boxes_of(lengths_of(box), (tile,) * scene.ndim):
+        if inside[part].any():
+            yield _one(
+                scene,
+                region.number,
+                starts_of(moved(part, starts_of(box))),
+                image.cropped(part).within(inside[part]),
+            )
+
+
+def tiles_of_objects(tile: int, scene: Scene, area: Box) -> Iterator[Samples]:
+    """Each object's part of every whole tile that it reaches into."""
+
+    def of_region(region: Region) -> list[Samples]:
+        found = list(_tiles_of_region(tile, scene, region))
+        if found or scene.ndim == 2:
+            return found
+        nothing = Region.empty(scene.ndim)
+        return [
+            _one(scene, region.number, starts_of(region.box), scene.read(nothing.box).within(nothing.inside))
+        ]
+
+    found = chain.from_iterable(map(of_region, _regions_or_nothing(scene, area)))
+    # Tables list a flat image tile by tile, which lets it be read in strips, and a volume object by object.
+    return iter(sorted(found, key=lambda samples: samples.places[0].corner)) if scene.ndim == 2 else found
+
+
+def boxes(listed: Boxes, scene: Scene, area: Box) -> Iterator[Samples]:
+    """Each box of a label table. Under a mask, it keeps the pixels of its object, or else those of all."""
+    for place in listed.by_page.get((scene.page, scene.mask_key), ()):
+        if overlap(place.box, scene.whole) != place.box:
+            raise ImageError(
+                f"the box at row {place.row}, col {place.col}, of height {place.height} and width {place.width}, "
+                f"leaves the image, of height {scene.shape[0]} and width {scene.shape[1]}; row and col are its top "
+                "left pixel, counted from 0"
+            )
+        image = scene.read(place.box)
+        if scene.objects:
+            labels = scene.objects.labels(place.box)
+            image = image.within(labels == place.object if place.object else labels != 0)
+        yield Samples([place], image)
+
+
+def sampler_for(case: Case, tile: int | None) -> Sampler:
+    if case.boxes:
+        return partial(boxes, case.boxes)
+    if tile:
+        return partial(tiles_of_objects if case.masks else tiles, tile)
+    return objects if case.masks else whole
+
+
+def areas(scene: Scene, case: Case, tile: int | None, part: Part) -> list[Box]:
+    """The pieces in which a scene is decoded, and by whose pixels its copies are known. None if it has no samples."""
+    if case.boxes:  # for a few boxes in a very large page, its middle strip will do
+        rows, middle = strip_rows(scene.source, 1), scene.shape[0] // 2
+        strip = (
+            (slice(middle - rows, middle + 1), scene.whole[1]) if scene.shape[0] > 8 * rows else scene.whole
+        )
+        return [strip] if (scene.page, scene.mask_key) in case.boxes.by_page else []
+    if scene.objects and scene.objects.is_idle:
+        return []
+    if tile and scene.ndim == 2:
+        strips = part.strips(scene.shape, strip_rows(scene.source, tile))
+        return [strip for strip in strips if lengths_of(strip)[0] >= tile]
+    return [scene.whole]

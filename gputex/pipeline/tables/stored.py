@@ -1,0 +1,228 @@
+"""A Parquet table that ``extract`` wrote, as the input of a job that learns."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from gputex.core.arrays import Array
+from gputex.core.channels import ALL, checked_channel
+from gputex.core.depths import EIGHT_BITS
+from gputex.core.errors import InputError
+from gputex.core.messages import argument, marked, warn
+from gputex.core.places import Place, as_columns, place_columns
+from gputex.core.spacing import NATIVE, Resampling
+from gputex.features.blank import blank_for
+from gputex.features.coverage import COVERAGE
+from gputex.features.family import Family
+from gputex.features.requests import as_feature_set
+from gputex.features.sets import FeatureSet
+from gputex.io.tables import read_parquet
+from gputex.pipeline.inputs.case import Case
+from gputex.pipeline.inputs.inventory import Cohort
+from gputex.pipeline.plan.plan import Plan
+from gputex.pipeline.plan.recipe import Recipe
+
+from .digests import BLANK, StripDigest
+from .rows import Rows
+
+
+def digests_of(features: FeatureSet, X: Array) -> Array:
+    """Without the pixels, samples with identical features count as copies."""
+    hashes = b"".join(hashlib.sha256(row.tobytes()).digest()[:8] for row in X)
+    return np.where(blank_for(features).matches(X), BLANK, np.frombuffer(hashes, np.int64))
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureTable(Cohort):
+    """Its cases have names, labels and patients, but no files to read."""
+
+    plan: Plan
+    rows: Rows
+
+    def _reduced(self, octaves: Sequence[int]) -> "FeatureTable":
+        plan, X = self.plan.reduced(octaves, self.rows.features)
+        return replace(self, plan=plan, rows=replace(self.rows, features=X))
+
+    def known_names(self) -> dict[str, str]:
+        """Each case by its own name, by those of its slices, and by the folders that it has to itself."""
+        medical = (case.name for case in self.cases.values() if case.series or case.patient is not None)
+        folders = [(str(folder), name) for name in medical for folder in PurePosixPath(name).parents]
+        uses = Counter(folder for folder, _ in folders)
+        known = {folder: name for folder, name in folders if uses[folder] == 1}
+        return known | {file: case.name for case in self.cases.values() for file in (case.name, *case.series)}
+
+    def for_recipe(self, recipe: Recipe) -> "FeatureTable":
+        """With those of its families and octaves that the recipe asks for. Nothing else can be changed any more."""
+        stored, ranges = self.plan.features, self.plan.features.ranges
+        fixed: dict[str, list[Any]] = {
+            "tile": [self.plan.tile],
+            "channel": [self.plan.channel, *([ALL] if stored.channels else [])],
+            "value_range": ranges,
+            **{name: [self.plan.description().get(name)] for name in ("spacing", "interpolation")},
+        }
+        for name, own in fixed.items():
+            if getattr(recipe, name) not in (None, *own):
+                raise InputError(
+                    f"{self.path} was made with another {argument(name)}; leave that out, or extract again"
+                )
+        octaves = [recipe.octaves or family.octaves for family in stored.families]
+        if recipe.features is not None:
+            octaves = [0] * len(octaves)
+            asked = recipe.features if isinstance(recipe.features, list | tuple) else [recipe.features]
+            for family in as_feature_set(recipe.features).with_ndim(stored.ndim).families:
+                place = self._place_of(family, by_name=family.family in asked)
+                for k in range(place, len(octaves), len(stored.by_channel[0].families)):
+                    octaves[k] = recipe.octaves or (
+                        family.octaves if family.octaves > 1 else stored.families[k].octaves
+                    )
+        if any(count > family.octaves for count, family in zip(octaves, stored.families, strict=True)):
+            raise InputError(f"{self.path} has fewer {argument('octaves')} than that")
+        return self._reduced(octaves)
+
+    def matching(self, plan: Plan) -> "FeatureTable":
+        """With exactly the features of a plan, as a test set must have."""
+        stored = self.plan.features
+        octaves, held = [0] * len(stored.families), stored.at_full_size.description()
+        for family, wanted in zip(
+            plan.features.families, plan.features.at_full_size.description(), strict=True
+        ):
+            if wanted in held:
+                k = held.index(wanted)
+                octaves[k] = min(family.octaves, stored.families[k].octaves)
+        features = (reduced := self._reduced(octaves)).plan.features
+        is_alike = (self.plan.tile, self.plan.channel) == (plan.tile, plan.channel)
+        if not is_alike or features.description() != plan.features.description():
+            raise InputError(
+                f"{self.path} was made with other settings than the training set; extract both with the same "
+                f"features, {argument('tile')}, {argument('channel')} and {argument('value_range')}"
+            )
+        if plan.resampling and self.plan.resampling and not plan.resampling.is_like(self.plan.resampling):
+            spacing = argument("spacing", repr(plan.resampling.size or NATIVE))
+            raise InputError(f"{self.path} has other voxels than the training set; extract it with {spacing}")
+        axes = {own.resampling.axes for own in (plan, self.plan) if own.resampling} - {None}
+        if features.has_directions and len(axes) > 1:
+            raise InputError(
+                f"the volumes of {self.path} were stored along other axes than the training set's, so its directions "
+                "are others; test on its images, which are then turned"
+            )
+        return replace(reduced, plan=plan)
+
+    def _place_of(self, wanted: Family, by_name: bool) -> int:
+        """A family that is only named stands for the table's own of that kind."""
+        open_settings = {"octaves": None} | (
+            {} if getattr(wanted, "value_range", None) else {"value_range": None}
+        )
+        families = self.plan.features.by_channel[0].families
+        own = [family.description() | open_settings for family in families]
+        if (asked := wanted.description() | open_settings) in own:
+            return own.index(asked)
+        kinds = [family.family for family in families]
+        if kinds.count(wanted.family) != 1:
+            raise InputError(
+                f"{self.path} holds no {wanted.family} features with these settings; it has {', '.join(kinds)}"
+            )
+        if not by_name:
+            held = own[kinds.index(wanted.family)]
+            others = (
+                f"{name} {held.get(name)}" for name in held | asked if held.get(name) != asked.get(name)
+            )
+            raise InputError(
+                f"{self.path} holds no {wanted.family} features with these settings, but with {', '.join(others)}; "
+                "name only the family, or extract again"
+            )
+        return kinds.index(wanted.family)
+
+
+def _place_columns(features: FeatureSet, footer: Mapping[str, Any]) -> tuple[str, ...]:
+    return place_columns(bool(footer.get("boxes")), features.ndim == 3)
+
+
+def _rows(table: Any, features: FeatureSet, least_pixels: int, footer: Mapping[str, Any]) -> Rows:
+    head = table.read(["file", *_place_columns(features, footer)]).to_pydict()
+    files = np.array(head.pop("file"), object)
+    places = as_columns([Place()] * len(files))
+    for name, column in (head | {"mask": footer.get("masks", 0)}).items():
+        places[name] = column
+    X, start = np.empty((len(files), features.count)), 0
+    for batch in table.iter_batches(4096, columns=features.names):
+        X[start : (start := start + len(batch))] = np.array(
+            [column.to_numpy(zero_copy_only=False) for column in batch.columns]
+        ).T
+    coverage = np.zeros(len(X), COVERAGE)
+    coverage["valid"] = least_pixels
+    coverage["outside"][np.isin(np.arange(len(X)), footer.get("rows_outside_range", []))] = least_pixels
+    coverage["sliver"] = np.isin(np.arange(len(X)), footer.get("rows_of_slivers", []))
+    digests = digests_of(features, X)
+    strips = list(map(StripDigest, files, head["page"], digests.tolist()))
+    names = table.read(["structure"])["structure"].to_pylist() if footer.get("structures") else []
+    structures = dict(
+        zip(zip(files, places["mask"].tolist(), head["object"], strict=True), names, strict=False)
+    )
+    return Rows(
+        strips=strips,
+        structures=structures,
+        files=files,
+        places=places,
+        features=X,
+        findings=X[:, :0],
+        digests=digests,
+        coverage=coverage,
+    )
+
+
+def _depths(features: FeatureSet, footer: Mapping[str, Any]) -> tuple[str, ...]:
+    """Those of the table's files. Without a footer, only the range of 8 bits tells."""
+    if footer or not any(isinstance(own, tuple) for own in features.ranges):
+        return tuple(footer.get("depths", ()))
+    if (0, 255) in features.ranges:
+        return (EIGHT_BITS,)
+    warn("The table lacks its files' depth, so a model will not notice files of another; extract it again.")
+    return ()
+
+
+def read_feature_table(path: Path) -> FeatureTable:
+    try:
+        table, settings, footer = read_parquet(path)
+        with table:
+            if not settings:
+                raise ValueError(
+                    "it lacks the settings, which some programs drop when they save a table again"
+                )
+            features, columns = (
+                FeatureSet.from_description(settings["features"]),
+                set(table.schema_arrow.names),
+            )
+            if missing := [
+                name
+                for name in ("file", *_place_columns(features, footer), *features.names)
+                if name not in columns
+            ]:
+                raise ValueError(f"it has no column {missing[0]}")
+            # A table without a footer still tells the size of its samples if they are tiles without masks.
+            least_pixels = footer.get("least_pixels") or (
+                0 if "note" in columns else (settings["tile"] or 0) ** features.ndim
+            )
+            rows = _rows(table, features, least_pixels, footer)
+            channel, depths = checked_channel(settings["channel"]), _depths(features, footer)
+            plan = Plan(
+                features,
+                settings["tile"],
+                channel,
+                settings["backend"],
+                depths,
+                False,
+                Resampling.described_in(settings),
+            )
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is no table of features as extract writes them: {marked(error)}") from error
+    series, patients = footer.get("series", {}), footer.get("patients", {})
+    cases = {
+        name: Case(name, series=tuple(series.get(name, ())), patient=patients.get(name))
+        for name in dict.fromkeys(rows.files)
+    }
+    return FeatureTable(path=path, cases=cases, ndim=features.ndim, plan=plan, rows=rows)

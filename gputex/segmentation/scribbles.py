@@ -1,0 +1,105 @@
+"""Some pixels of each class that a user has painted."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gputex.backends.registry import Placement
+from gputex.core.arrays import Array
+from gputex.core.batch import Box, ImageBatch
+from gputex.core.blocks import boxes_of, ceil_div
+from gputex.core.errors import InputError
+from gputex.core.messages import argument, warn
+from gputex.features.sets import FeatureSet
+
+from .canvas import Canvas, has_data, patched
+
+MOST_CLASSES = 255
+
+_MOST_OF_A_CLASS, _MOST_IN_ALL = 150, 1500
+_PIXELS_AT_ONCE = 1 << 23
+
+
+class Scribbles(NamedTuple):
+    values: Array
+    """Each class's in the mask, in order."""
+
+    points: Array
+    """(n, 2) rows and columns."""
+
+    classes: Array
+    """(n,) indices into ``values``."""
+
+    @property
+    def names(self) -> Array:
+        """The values; or if they are colours, these as #rrggbb."""
+        are_colours = 1 << 16 <= self.values.max() <= 1 << 24 and self.values.min() > 0
+        return (
+            np.array([f"#{value % (1 << 24):06x}" for value in self.values]) if are_colours else self.values
+        )
+
+
+def _drawn_first(lots: Array, values: Array, most: int) -> Array:
+    """The indices of the pixels with the lowest lots of each value."""
+    order = np.lexsort((lots, values))
+    return order[np.arange(len(order)) - np.searchsorted(values[order], values[order]) < most]
+
+
+def find_scribbles(canvas: Canvas, read: Callable[[Box], Array]) -> Scribbles:
+    """A fair sample of the painted pixels that have data."""
+    random, painted, option = np.random.default_rng(0), Counter[int](), argument("scribbles")
+    points, values, lots = np.empty((0, 2), np.int64), np.empty(0, np.int64), np.empty(0)
+    rows_at_once = ceil_div(_PIXELS_AT_ONCE // 4, canvas.shape[1] * canvas.pixel_weight)
+    for strip in boxes_of(canvas.shape, (rows_at_once, canvas.shape[1])):
+        paint = read(strip)
+        if not paint.any():
+            continue
+        found, counts = np.unique(paint[paint != 0], return_counts=True)
+        painted.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
+        if len(painted) > MOST_CLASSES:
+            raise InputError(
+                f"{option} has over {MOST_CLASSES} values; paint each class with one, on a background of 0"
+            )
+        rows, columns = np.nonzero((paint != 0) & has_data(canvas.read_inside(strip)))
+        points = np.concatenate([points, np.column_stack([rows + strip[0].start, columns])])
+        values = np.concatenate([values, paint[rows, columns].astype(np.int64)])
+        lots = np.concatenate([lots, random.random(len(rows))])
+        kept = _drawn_first(lots, values, _MOST_OF_A_CLASS)
+        points, values, lots = points[kept], values[kept], lots[kept]
+    if len(painted) < 2:
+        what = f"only one class, {min(painted)}" if painted else "nothing painted"
+        raise InputError(
+            f"{option} has {what}; paint two classes or more, each with a value or colour of its own"
+        )
+    if lost := set(painted) - set(values.tolist()):
+        raise InputError(f"the {option} of class {min(lost)} lie only where the image has no data")
+    if max(painted.values()) > 0.8 * canvas.shape[0] * canvas.shape[1]:
+        warn(
+            f"One class of the {option} covers most of the image. If it is their background, make it 0 or transparent."
+        )
+    kept = _drawn_first(lots, values, max(_MOST_IN_ALL // len(painted), 20))
+    names, classes = np.unique(values[kept], return_inverse=True)
+    return Scribbles(names, points[kept], classes)
+
+
+def features_at(
+    canvas: Canvas, points: Array, features: FeatureSet, tiles: Sequence[int], placement: Placement
+) -> list[Array]:
+    """For each size, (points, features) of the whole tiles that are centred on the points."""
+    largest = max(tiles)
+    step = ceil_div(_PIXELS_AT_ONCE, largest**2 * canvas.pixel_weight)
+
+    def of_some(corners: Array) -> Iterator[Array]:
+        around: list[ImageBatch] = [
+            patched(canvas.read(np.s_[y : y + largest, x : x + largest])) for y, x in corners.tolist()
+        ]
+        for tile in tiles:
+            own = slice(start := largest // 2 - tile // 2, start + tile)
+            yield features.compute_each([image.cropped((own, own)) for image in around], placement)
+
+    parts = [
+        list(of_some(points[start : start + step] - largest // 2)) for start in range(0, len(points), step)
+    ]
+    return [np.concatenate(own) for own in zip(*parts, strict=True)]
