@@ -175,10 +175,8 @@ class Regridding:
             values, valid = old.planes, np.asarray(old.within(np.isfinite(old.planes)).mask)
             if not valid.all():
                 mask = np.ones(out.shape, bool) if mask is None else mask
-                mask[own], values = (
-                    self._interpolated(~valid, places, 1) == 0,
-                    _filled(values, valid, self._order),
-                )
+                mask[own] = self._interpolated(~valid, places, 1) == 0
+                values = _filled(values, valid, self._order)
             found = self._interpolated(values, places, self._order)
             out[own] = np.rint(found) if whole_numbers else found
         return ImageBatch.of_planes(out, mask, Geometry(self.spacing))

@@ -46,11 +46,9 @@ def _counted(
 
 def coverage_of(batch: ImageBatch, features: FeatureSet) -> Array:
     """(images,) `COVERAGE` on the host."""
-    images, area, space = (
-        math.prod(batch.batch_shape),
-        math.prod(batch.size),
-        tuple(range(-len(batch.size), 0)),
-    )
+    images = math.prod(batch.batch_shape)
+    area = math.prod(batch.size)
+    space = tuple(range(-len(batch.size), 0))
     return _counted(batch, features, images, area, lambda pixels: pixels.sum(axis=space))
 
 

@@ -106,10 +106,8 @@ def _own(features: Any, batch: ImageBatch, tile: int, stride: int, placement: Pl
     if channel_axis_of(features) is not None:
         chosen = for_numbered_channels(chosen, batch.channel_count)
     if chosen.channels:
-        pairs, placement = (
-            zip(chosen.by_channel, batch.each_channel(), strict=True),
-            placement_of(features, placement),
-        )
+        pairs = zip(chosen.by_channel, batch.each_channel(), strict=True)
+        placement = placement_of(features, placement)
         return _channel_by_channel([_own(own, channel, tile, stride, placement) for own, channel in pairs])
     if "image" in chosen.ranges:
         chosen = chosen.with_ranges({"image": widened(*extremes(batch))})

@@ -308,10 +308,8 @@ class FeatureSet:
         xp, alike = placement.home_for(images[0]), defaultdict(list)
         for k, image in enumerate(images):
             alike[image.size, self.batch_key(image)].append(k)
-        out, compute = (
-            xp.empty((len(images), self.count), np.float64),
-            self.compute_leniently if lenient else self.compute,
-        )
+        out = xp.empty((len(images), self.count), np.float64)
+        compute = self.compute_leniently if lenient else self.compute
         for members in alike.values():
             size = images[members[0]].size
             for chosen in stack_loads(members, (images[members[0]].channel_count, *size)):

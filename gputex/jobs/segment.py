@@ -108,10 +108,8 @@ def _scribbles(path: PathLike, image: Images, chosen: OnePage, view: View, canva
 
 def _write(path: Path, scene: Scene, canvas: Canvas, model: Model, plan: Plan, workers: Workers) -> Segmented:
     layout = Layout(scene.shape, ["class"], model.classes, block_side(model, canvas), label_values(model))
-    settings, grid = (
-        {**plan.description(), "tile": model.tile, "full_size": True},
-        grid_for(scene, 1, 1, True),
-    )
+    settings = {**plan.description(), "tile": model.tile, "full_size": True}
+    grid = grid_for(scene, 1, 1, True)
     sink = Sink(writer_of(scene, grid, layout, settings, ".tif", "tiled"), path)
     work = Segmenting(Labeller(replace(model, features=plan.features), scene.shape))
     overview = write_map(scene, work, sink, workers, plan.backend, stage="segment", for_picture=True)

@@ -264,10 +264,8 @@ class Model:
         channel_axis: int = -1,
     ) -> dict[str, Array]:
         """As `predict`, but all the columns of the command's table by name: with confidence or interval, and note."""
-        model, features = (
-            self.asking(guard, min_confidence, probabilities),
-            self.features.with_range(value_range),
-        )
+        model = self.asking(guard, min_confidence, probabilities)
+        features = self.features.with_range(value_range)
         if self.depths and value_range is None and MEDICAL not in self.depths:
             self._check_depths(images if is_list(images) else [images])
         samples = self._samples(images, channel_axis)

@@ -149,10 +149,8 @@ def _refined(attempt: Attempt, Z: Array) -> Attempt:
 
 
 def from_scribbles(survey: Survey, features: FeatureSet, taught: Taught) -> Attempt:
-    cells, Z = (
-        len(survey.features),
-        _reduced(features, feature_weights(features), np.r_[survey.features, taught.features]),
-    )
+    cells = len(survey.features)
+    Z = _reduced(features, feature_weights(features), np.r_[survey.features, taught.features])
     # Nearly linear, or the few overlapping tiles of a short stroke would match nothing but themselves.
     svm = TextureSVC(gamma=0.05 / Z.shape[1], scaling="none", solver="sklearn", class_weight="balanced")
     svm.fit(Z[cells:], taught.classes)

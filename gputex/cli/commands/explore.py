@@ -32,10 +32,8 @@ def command(
     from gputex.pipeline.running.outputs import checked_output
     from gputex.reports.html import write_page
 
-    page, ranks = (
-        checked_output(output, HTML, [source, labelling.table.labels]),
-        whole_numbers(rank, "--rank"),
-    )
+    page = checked_output(output, HTML, [source, labelling.table.labels])
+    ranks = whole_numbers(rank, "--rank")
     chosen = ranks[0] if ranks and len(ranks) == 1 else ranks
     found = explore(labelling.images(source), measuring.recipe(), rank=chosen, resources=machine.resources())
     write_page(found, page, spelt_failures(found.failures))

@@ -14,11 +14,9 @@ def _crossing(xp: Module, curve: Array, origins: Array, direction: int, s: int) 
     steps, before, after = (xp.zeros(origins.shape) for _ in range(3))
     for k in range(s):
         rise = curve[origins + direction * (k + 1)] - level
-        steps, before, after = (
-            xp.where(found, steps, float(k)),
-            xp.where(found, before, after),
-            xp.where(found, after, rise),
-        )
+        steps = xp.where(found, steps, float(k))
+        before = xp.where(found, before, after)
+        after = xp.where(found, after, rise)
         found |= (k + 1) ** 2 + rise * rise >= s * s
     # Solve (steps + t)² + (before + t·slope)² = s² for t in 0..1.
     slope = after - before

@@ -170,12 +170,10 @@ def _every_origin(
                 start, length = first + y * width + x, min(_BUFFER // 2, columns - x)
                 if len(mask):
                     for i in range(start, start + length):
-                        o, a, b, slot = (
-                            np.uint64(i),
-                            np.uint64(i + to_a),
-                            np.uint64(i + to_b),
-                            np.uint64(held),
-                        )
+                        o = np.uint64(i)
+                        a = np.uint64(i + to_a)
+                        b = np.uint64(i + to_b)
+                        slot = np.uint64(held)
                         points[0, slot], points[1, slot], points[2, slot] = image[o], image[a], image[b]
                         held += int(np.int64(mask[o] & mask[a] & mask[b]))
                 else:
@@ -195,18 +193,14 @@ def angle_sums(images: Array, mask: Array | None, gains: Array, table: Array, sa
     flat, out = images.reshape(n, -1), np.zeros((n, len(table), 3))
     whole = np.ones(n, bool) if mask is None else mask.all(axis=(1, 2))
     gain = aligned_zeros((_BUFFER,), np.float64 if images.dtype == np.float64 else np.float32)
-    points, terms = (
-        aligned_zeros((3, _BUFFER + 64), images.dtype),
-        aligned_zeros((2, _BUFFER + 16), np.float32),
-    )
+    points = aligned_zeros((3, _BUFFER + 64), images.dtype)
+    terms = aligned_zeros((2, _BUFFER + 16), np.float32)
     origins, bits = aligned_zeros((_BUFFER,), np.uint32), f"u{images.dtype.itemsize}"
 
     interleaved = whole & bool(samples and height * width <= _MOST_INTERLEAVED)
     for members in (np.flatnonzero(interleaved)[k : k + _LANES] for k in range(0, interleaved.sum(), _LANES)):
-        pixels, sums = (
-            aligned_zeros((height * width, _LANES), images.dtype),
-            np.zeros((len(table), 2, _LANES)),
-        )
+        pixels = aligned_zeros((height * width, _LANES), images.dtype)
+        sums = np.zeros((len(table), 2, _LANES))
         _interleave(flat, members, pixels)
         gain.reshape(-1, _LANES)[:, : len(members)] = gains[members]
         _sampled_in_lanes(

@@ -23,11 +23,9 @@ def size_statistics(xp: Module, counts: Array, sizes: Array, voxels: Array) -> A
     i, j = xp.maximum(xp.arange(counts.shape[1]), 1.0), sizes.astype(np.float64)
     found = counts.sum(axis=(1, 2))
     total = xp.maximum(found, 1).astype(np.float64)
-    p, by_level, by_size = (
-        counts / total[:, None, None],
-        counts.sum(2) / total[:, None],
-        counts.sum(1) / total[:, None],
-    )
+    p = counts / total[:, None, None]
+    by_level = counts.sum(2) / total[:, None]
+    by_size = counts.sum(1) / total[:, None]
     squares = (j * j)[:, None]
     small, large, entropy, energy = ordered_sum(
         xp, xp.stack([p / squares, p * squares, p_log_p(xp, p), p * p])
@@ -131,10 +129,8 @@ def _some_items(
     items, directions = len(levels), [(0, *own)[-3:] for own in BY_CONTACT[ndim]]
     out = xp.full((items, 1 if merged else len(directions), STATISTICS), np.nan)
     # The frame already parts the slices.
-    pairings, planes = (
-        stacked_pairings(levels.shape[1:], 0, directions),
-        levels.reshape(items, -1, levels.shape[3]),
-    )
+    pairings = stacked_pairings(levels.shape[1:], 0, directions)
+    planes = levels.reshape(items, -1, levels.shape[3])
     pairs = steps.pair_counts(xp, planes, pairings, rows)[:, :, 1:, 1:]
     pairs = xp.ascontiguousarray(pairs.sum(axis=1) if merged else pairs).reshape(-1, rows - 1, rows - 1)
     each_top, step = xp.repeat(tops, out.shape[1]), max(1, 8 * items_at_once(xp) // rows**2)

@@ -84,11 +84,9 @@ def _zone_counts(
 def _summarise(
     levels: Array, top: int, counted: Any, parts: Any, tables: Any, scratch: Any, directions: int, out: Array
 ) -> None:
-    (found, longest), (pairs, triples, runs, dependence, tones), (_, zone_sizes, nearest, firsts) = (
-        counted,
-        tables,
-        parts,
-    )
+    found, longest = counted
+    pairs, triples, runs, dependence, tones = tables
+    _, zone_sizes, nearest, firsts = parts
     by_level, columns, from_one, sizes, for_pairs, sums = scratch
     for i in range(top + 1):
         by_level[i] = dependence[i].sum()

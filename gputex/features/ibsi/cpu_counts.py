@@ -53,11 +53,9 @@ def _note(
         before, after = load(zero, levels, at - offset), load(zero, levels, at + offset)
         store(cells, k * ROOM + held, row + before + load(wide, bases, 32 * k))
         back, ahead = equal(before, own), equal(after, own)
-        total, absent, same = (
-            total + before + after,
-            absent + equal(before, 0) + equal(after, 0),
-            same - back - ahead,
-        )
+        total = total + before + after
+        absent = absent + equal(before, 0) + equal(after, 0)
+        same = same - back - ahead
         linked = linked + linked - back
         ends = ends + ends - (back & equal(load(zero, levels, at - 2 * offset), own) & equal(ahead, 0))
     store(cells, len(offsets) * ROOM + held, row)
@@ -169,19 +167,11 @@ def count_item(
     levels: Array, segments: Array, directions: Any, parts: Any, tables: Any, scratch: Any
 ) -> tuple[int, int]:
     """Gives the number of the zones' parts, and a length that no run passes. Places are those in ``levels``."""
-    (
-        (offsets, backs, apart, bases),
-        (pairs, triples, runs, dependence, tones),
-        (notes, cells, places, waiting),
-    ) = (
-        directions,
-        tables,
-        scratch,
-    )
-    lanes, numbers = (
-        lane_count(register_of(levels)),
-        load(zeros_of(places, register_of(levels)), LANE_NUMBERS, 0),
-    )
+    offsets, backs, apart, bases = directions
+    pairs, triples, runs, dependence, tones = tables
+    notes, cells, places, waiting = scratch
+    lanes = lane_count(register_of(levels))
+    numbers = load(zeros_of(places, register_of(levels)), LANE_NUMBERS, 0)
     held = found = 0
     longest = 2
     for k in range(len(segments)):
@@ -201,10 +191,8 @@ def count_item(
             longest = _count_long_runs(
                 levels, places[:held], notes[ENDS_LONG_RUN], backs, waiting[0], runs, longest
             )
-            found, held = (
-                _grow_zones(places[:held], notes[LINKED], backs, apart, parts, waiting, found),
-                0,
-            )
+            found = _grow_zones(places[:held], notes[LINKED], backs, apart, parts, waiting, found)
+            held = 0
     return found, longest
 
 

@@ -63,10 +63,8 @@ def framed_levels(
 ) -> Array:
     values = images.reshape(len(images), -1)
     values = values.astype(np.float32) if values.dtype in (np.float16, bool) else values
-    inside, out = (
-        np.ones(values.shape, bool) if kept is None else kept.reshape(values.shape),
-        empty_frame(np, images.shape, ndim),
-    )
+    inside = np.ones(values.shape, bool) if kept is None else kept.reshape(values.shape)
+    out = empty_frame(np, images.shape, ndim)
     ends, is_float = np.zeros((len(values), 2), values.dtype), values.dtype.kind == "f"
     if count:
         whole = np.dtype(f"i{values.dtype.itemsize}") if is_float else values.dtype

@@ -49,11 +49,9 @@ def pair_statistics(pairs: Array, top: int, scratch: tuple[Array, Array], out: A
         term = histograms[1, k] * off * off * off
         shade, prominence = shade + term, prominence + term * off
     further[0], further[1] = largest / total, mean
-    further[7], further[8], further[9] = (
-        out[_VARIANCE] - out[_CONTRAST] / 2 + mean * mean,
-        shade / total,
-        prominence / total,
-    )
+    further[7] = out[_VARIANCE] - out[_CONTRAST] / 2 + mean * mean
+    further[8] = shade / total
+    further[9] = prominence / total
 
 
 @kernel

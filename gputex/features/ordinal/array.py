@@ -112,10 +112,8 @@ def _scale(xp: Module, ranks: Array, mask: Array | None, strip: range, taps: Arr
     scale = _Scale(xp.zeros((n, 7, len(strip), width), np.int16), xp.zeros((n, len(strip), width), bool))
     top, bottom = max(strip.start, radius), min(strip.stop, height - radius)
     if top < bottom:
-        rows, own = (
-            slice(top - radius, bottom + radius),
-            np.s_[..., top - strip.start : bottom - strip.start, radius:-radius],
-        )
+        rows = slice(top - radius, bottom + radius)
+        own = np.s_[..., top - strip.start : bottom - strip.start, radius:-radius]
         scale.jets[own] = jets(xp, ranks[:, rows], taps)
         scale.valid[own] = True if mask is None else whole_crops(mask[:, rows], 2 * radius + 1)
     return scale

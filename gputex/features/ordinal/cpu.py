@@ -139,10 +139,8 @@ def _to_shares(counts: Array, ends: Array, weights: Array, out: Array) -> None:
     for image in range(len(counts)):
         for scale in range(len(weights)):
             for k in range(len(ends) - 1):
-                bins, values = (
-                    counts[image, scale, ends[k] : ends[k + 1]],
-                    out[image, scale, ends[k] : ends[k + 1]],
-                )
+                bins = counts[image, scale, ends[k] : ends[k + 1]]
+                values = out[image, scale, ends[k] : ends[k + 1]]
                 total = np.float64(bins.sum()) or np.nan
                 for i in range(len(bins)):
                     values[i] = np.sqrt(np.int32(bins[i]) / total) * weights[scale]

@@ -86,17 +86,13 @@ def _strips(height: int, threads: int) -> list[slice]:
 
 
 def _by_counting(keys: Array, mask: Array | None, low: int, high: int, threads: int, out: Array) -> None:
-    lowest, strips, shape = (
-        np.array([low], keys.dtype),
-        _strips(keys.shape[1], threads),
-        (len(keys), high - low + 1),
-    )
+    lowest = np.array([low], keys.dtype)
+    strips = _strips(keys.shape[1], threads)
+    shape = (len(keys), high - low + 1)
 
     def count(rows: slice) -> Array:
-        counts, inside = (
-            np.zeros(shape, np.int32),
-            _EVERYWHERE if mask is None else mask[:, rows].reshape(len(keys), -1),
-        )
+        counts = np.zeros(shape, np.int32)
+        inside = _EVERYWHERE if mask is None else mask[:, rows].reshape(len(keys), -1)
         _count(keys[:, rows].reshape(len(keys), -1), inside, lowest, counts)
         return counts
 

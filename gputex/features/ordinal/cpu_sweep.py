@@ -172,11 +172,9 @@ def filter_runs(
             slopes = bends = energies = pixels = zero
             at = 2 * (number * jets.shape[1] + scale) * length - left
             for x in range(start, stop, lanes):
-                dx, xx, dy = (
-                    _shifted(sums, 1, origin + x),
-                    _shifted(sums, 2, origin + x),
-                    _shifted(sums, 3, origin + x),
-                )
+                dx = _shifted(sums, 1, origin + x)
+                xx = _shifted(sums, 2, origin + x)
+                dy = _shifted(sums, 3, origin + x)
                 xy, yy = _shifted(sums, 4, origin + x), _shifted(sums, 5, origin + x)
                 laplacian, split, twist = xx + yy, xx - yy, xy + xy
                 slope_squared, bend_squared = dx * dx + dy * dy, split * split + twist * twist
@@ -192,12 +190,10 @@ def filter_runs(
                 store(jets, at + x, slope + (bend << 16))
                 store(jets, at + length + x, energy + (codes << 16))
                 valid = 0 - (load(zero, clearance, clear + x) > scale)
-                slopes, bends, energies, pixels = (
-                    slopes + (slope & valid),
-                    bends + (bend & valid),
-                    energies + (energy & valid),
-                    pixels - valid,
-                )
+                slopes = slopes + (slope & valid)
+                bends = bends + (bend & valid)
+                energies = energies + (energy & valid)
+                pixels = pixels - valid
             totals[scale, 0] += lane_sum(slopes)
             totals[scale, 1] += lane_sum(bends)
             totals[scale, 2] += lane_sum(energies)
@@ -230,10 +226,8 @@ def _count_runs(
     for number in range(len(runs)):
         left, right, clear = runs[number, 1], runs[number, 2], runs[number, 3]
         for scale in range(len(tables)):
-            own, coarser = (
-                (lows[scale, 0], lows[scale, 1], lows[scale, 2]),
-                (lows[scale + 1, 0], lows[scale + 1, 1]),
-            )
+            own = (lows[scale, 0], lows[scale, 1], lows[scale, 2])
+            coarser = (lows[scale + 1, 0], lows[scale + 1, 1])
             at, filled = 2 * (number * jets.shape[1] + scale) * length - left, 0
             for x in range(left, right, lanes):
                 depth, rest = load(zero, clearance, clear + x), load(zero, jets, at + length + x)

@@ -62,10 +62,8 @@ def _ranks(cupy: Module, images: Array, mask: Array | None) -> Array:
 def features(cupy: Module, images: Array, mask: Array | None, at_once: int, threads: int) -> Array:
     n, height, width = images.shape
     ranks, sides = _ranks(cupy, images, mask), square_sides(cupy, mask, 2 * RADII[-1] + 1)
-    totals, counts = (
-        cupy.zeros((n, len(SCALES), 4), np.uint64),
-        cupy.zeros((n, len(WEIGHTS), BINS), np.uint64),
-    )
+    totals = cupy.zeros((n, len(SCALES), 4), np.uint64)
+    counts = cupy.zeros((n, len(WEIGHTS), BINS), np.uint64)
 
     def jets_of(strip: range, sums: Array) -> Array:
         jets = cupy.empty((n, len(SCALES), len(strip), width), np.int64)

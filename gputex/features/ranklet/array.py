@@ -34,11 +34,9 @@ def signed_counts(xp: Module, keys: Array, window: int) -> Array:
     one sort serves all orientations: S = 2·Σ midrank(T) − N(N+1)/2.
     """
     ndim, bits = keys.ndim - 1, np.uint32(keys.ndim - 1)
-    crops, size, parts = (
-        (len(keys), *(length - window + 1 for length in keys.shape[1:])),
-        window**ndim,
-        1 << ndim,
-    )
+    crops = (len(keys), *(length - window + 1 for length in keys.shape[1:]))
+    size = window**ndim
+    parts = 1 << ndim
     places = np.indices((window,) * ndim).reshape(ndim, -1)
     within = xp.asarray(np.ravel_multi_index(tuple(places), keys.shape[1:]))
     labels = xp.asarray(np.ravel_multi_index(tuple(2 * places // window), (2,) * ndim).astype(np.uint32))

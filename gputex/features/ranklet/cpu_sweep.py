@@ -251,12 +251,10 @@ def _steps_across(
         )
     for w in range(len(windows)):
         r, start, rows, pitch = windows[w, SIDE], windows[w, START], windows[w, ROWS], windows[w, COLUMNS]
-        fourth, shift, slope, crops = (
-            windows[w, FOURTH],
-            windows[w, SHIFT],
-            windows[w, SLOPE],
-            min(pitch, width - r + 1),
-        )
+        fourth = windows[w, FOURTH]
+        shift = windows[w, SHIFT]
+        slope = windows[w, SLOPE]
+        crops = min(pitch, width - r + 1)
         last = max(crops - lane_count(zero), 0)  # the last vector overlaps the one before
         for orientation in range(3 if 0 <= y - r + 1 < rows else 0):
             first, x = (3 * w + orientation) * counts.shape[1] + r - 1, 0

@@ -125,12 +125,10 @@ def _combine(eighths: Array, margin: int, size: Any, in_t: Array, out: Array) ->
                 for k in range(7):
                     row = out[i, k, z, y]
                     a, b, c, d = in_t[k]
-                    first, second, third, fourth = (
-                        eighths[a, at:],
-                        eighths[b, at:],
-                        eighths[c, at:],
-                        eighths[d, at:],
-                    )
+                    first = eighths[a, at:]
+                    second = eighths[b, at:]
+                    third = eighths[c, at:]
+                    fourth = eighths[d, at:]
                     for x in range(len(row)):
                         row[x] = first[x] + second[x] + third[x] + fourth[x]
 

@@ -87,10 +87,8 @@ def _steps(cupy: Module, keys: Array, windows: Sequence[int]) -> Iterator[Array]
         )
         yield from (steps[starts[k] : starts[k + 1]].reshape(shape) for k, shape in enumerate(shapes))
     for window in windows[len(tiled) :]:
-        steps, cost = (
-            cupy.zeros((n, 3, height - window + 1, width - window + 1), np.int32),
-            2048 * window * window,
-        )
+        steps = cupy.zeros((n, 3, height - window + 1, width - window + 1), np.int32)
+        cost = 2048 * window * window
         _LARGE_STEPS.in_pieces(cupy, 4 * tiles, cost, _TILE, floats, height, width, window, steps)
         yield steps
 

@@ -75,10 +75,8 @@ def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
         raise ImageError(f"it holds no real numbers, but {dtype} of the shape {header.get_data_shape()}")
     slope, intercept = header.get_slope_inter()
     scale = (1.0, 0.0) if slope is None or dtype.names else (float(slope), float(intercept))
-    start, size = (
-        max(header.get_data_offset(), header.sizeof_hdr + 4),
-        math.prod(lattice.shape) * dtype.itemsize,
-    )
+    start = max(header.get_data_offset(), header.sizeof_hdr + 4)
+    size = math.prod(lattice.shape) * dtype.itemsize
 
     def decode(time: int, _: Box | None, channels: Sequence[int]) -> Stored:
         samples = np.empty((1 if dtype.names else len(channels), *lattice.shape), dtype)

@@ -75,10 +75,8 @@ def _look(source: ImageSource, box: Box | None) -> _Look:
 def _paint_of(look: _Look) -> _Paint:
     opaque = np.ones(look.colours.shape[1:], bool) if look.alpha is None else look.alpha != 0
     painted = int(np.count_nonzero(look.colours.any(axis=0) & opaque))
-    in_colour, count = (
-        bool(((look.colours[1:] != look.colours[0]) & opaque).any()),
-        int(np.count_nonzero(opaque)),
-    )
+    in_colour = bool(((look.colours[1:] != look.colours[0]) & opaque).any())
+    count = int(np.count_nonzero(opaque))
     return _Paint(in_colour, opaque.size - count, count - painted, painted)
 
 

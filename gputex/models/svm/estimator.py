@@ -130,11 +130,9 @@ class TextureSVC(Classifier, BaseEstimator):
         calibration = {"temperature": self._temperature(X, y, weights, groups)} if self.probability else {}
         self._fitted, self.solver_ = self._trained(X, y, weights)
         self._fitted.settings |= calibration
-        self.offset_, self.scale_, self.gamma_ = (
-            self._fitted.space.offset,
-            self._fitted.space.scale,
-            self._fitted.settings["gamma"],
-        )
+        self.offset_ = self._fitted.space.offset
+        self.scale_ = self._fitted.space.scale
+        self.gamma_ = self._fitted.settings["gamma"]
         self.support_vectors_, self.n_support_ = self._fitted.support_vectors, self._fitted.n_support
         self.dual_coef_, self.intercept_ = self._fitted.dual_coef, self._fitted.intercept
         return self

@@ -25,10 +25,8 @@ def leave_one_out(svm: TextureSVC, variants: Array, y: Array, twins: Array | Non
     twins, classes = np.arange(len(y)) if twins is None else twins, np.unique(y)
     space, problem = svm.problem(variants[0], y)
     tests, pairs = np.array([space.place(X) for X in variants]), list(combinations(range(len(classes)), 2))
-    votes, values = (
-        np.zeros((*variants.shape[:2], len(classes)), np.int32),
-        np.empty((len(pairs), len(y)), np.float32),
-    )
+    votes = np.zeros((*variants.shape[:2], len(classes)), np.int32)
+    values = np.empty((len(pairs), len(y)), np.float32)
     found = steps(lambda pair: _decision_values(problem, pair, tests, twins), pairs, most_at_once=1)
     for k, ((i, j), decisions) in enumerate(zip(pairs, found, strict=True)):
         votes[..., i] += decisions >= 0
@@ -36,10 +34,8 @@ def leave_one_out(svm: TextureSVC, variants: Array, y: Array, twins: Array | Non
         values[k] = decisions[0]
     winners, duels = votes.argmax(axis=2), np.zeros(votes.shape[1:])
     for (i, j), decisions in zip(pairs, values, strict=True):
-        duels[winners[0] == i, j], duels[winners[0] == j, i] = (
-            decisions[winners[0] == i],
-            -decisions[winners[0] == j],
-        )
+        duels[winners[0] == i, j] = decisions[winners[0] == i]
+        duels[winners[0] == j, i] = -decisions[winners[0] == j]
     return Classified(classes[winners], confidence_out_of_fold(Verdicts(winners[0], duels), problem.y, twins))
 
 

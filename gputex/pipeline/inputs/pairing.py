@@ -80,10 +80,8 @@ def pictures_of_slices(job: Pairing) -> Pairs:
         has_folders_name = stem_of(bare(mask)) in PurePosixPath(series).parent.parts
         return has_folders_name or not is_one_picture(job.mask_files.folder / mask)
 
-    found, pairs = (
-        _named_after_dicom_files(job.masks, [name for case in job.series for name in case.series]),
-        {},
-    )
+    found = _named_after_dicom_files(job.masks, [name for case in job.series for name in case.series])
+    pairs = {}
     for case in (case for case in job.unpaired if case.is_series and any(map(found.get, case.series))):
         originals = job.dicom.originals(case.series)
         masks = [mask for name in originals for mask in found[name]]

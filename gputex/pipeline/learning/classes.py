@@ -150,10 +150,8 @@ class Classes(Task):
     def test(self, training: Dataset, tested: Dataset) -> Classification:
         from gputex.models.svm.validation import classify
 
-        sentence, svm = (
-            describe_test(training, tested) + _remark_on_unseen(training.y, tested.y),
-            self._trained(training),
-        )
+        sentence = describe_test(training, tested) + _remark_on_unseen(training.y, tested.y)
+        svm = self._trained(training)
         return Classification(sentence, training, tested, svm, None, *classify(svm, tested.variants))
 
     def fit(self, data: Dataset) -> Fitted:

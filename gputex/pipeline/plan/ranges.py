@@ -126,10 +126,8 @@ def _caution(span: tuple[float, float], pages: Sequence[PageValues], channel: in
 
 
 def _with_measured_ranges(features: FeatureSet, view: View, first_pass: FirstPass) -> FeatureSet:
-    pages, masked = (
-        first_pass.values(view),
-        cache(lambda: first_pass.of_masked_cases().values(view, under_masks=True)),
-    )
+    pages = first_pass.values(view)
+    masked = cache(lambda: first_pass.of_masked_cases().values(view, under_masks=True))
     by_channel = defaultdict(list)
     for page in pages:
         by_channel[page.channel].append(page)

@@ -193,10 +193,8 @@ def read_feature_table(path: Path) -> FeatureTable:
                 raise ValueError(
                     "it lacks the settings, which some programs drop when they save a table again"
                 )
-            features, columns = (
-                FeatureSet.from_description(settings["features"]),
-                set(table.schema_arrow.names),
-            )
+            features = FeatureSet.from_description(settings["features"])
+            columns = set(table.schema_arrow.names)
             if missing := [
                 name
                 for name in ("file", *_place_columns(features, footer), *features.names)

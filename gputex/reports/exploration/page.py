@@ -34,10 +34,8 @@ def _colours_and_groups(found: Exploration) -> tuple[Array | None, dict[str, Arr
 
 
 def _spectra(found: Exploration, groups: dict[str, Array]) -> list[Callable[..., object]]:
-    means, family = (
-        np.array([found.features[members].mean(axis=0) for members in groups.values()]),
-        found.data.features.alone,
-    )
+    means = np.array([found.features[members].mean(axis=0) for members in groups.values()])
+    family = found.data.features.alone
     if isinstance(family, AngleMeasure):
         means = means.reshape(len(means), -1, *family.shape[-3:]).mean(axis=1)  # over channels and octaves
         return [

@@ -50,11 +50,9 @@ def _empty_into(table: Array, margins: Array, out: Array) -> None:
             )
             if total:
                 for a in range(0, MOST_BINS, 8):
-                    some, by_b, by_c = (
-                        load(zero, table, at + a),
-                        b * MOST_BINS + a,
-                        _SQUARE + c * MOST_BINS + a,
-                    )
+                    some = load(zero, table, at + a)
+                    by_b = b * MOST_BINS + a
+                    by_c = _SQUARE + c * MOST_BINS + a
                     store(table, at + a, zero)
                     store(margins, by_b, load(zero, margins, by_b) + some)
                     store(margins, by_c, load(zero, margins, by_c) + some)
@@ -96,9 +94,7 @@ def _count(planes: Array, turns: Array, cells: Array, table: Array, margins: Arr
 def neighbour_counts(planes: Array, bins: int) -> Array:
     out, cells = np.empty((len(planes), 4, bins, bins), np.int64), aligned_zeros((2 * _AT_ONCE,), np.uint16)
     turns = (_TRIPLES + np.arange(32) % _COPIES * _SQUARE).astype(np.uint16)
-    table, margins = (
-        aligned_zeros((_TRIPLES + _COPIES * _SQUARE,), np.int32),
-        np.empty((3, MOST_BINS, MOST_BINS), np.int32),
-    )
+    table = aligned_zeros((_TRIPLES + _COPIES * _SQUARE,), np.int32)
+    margins = np.empty((3, MOST_BINS, MOST_BINS), np.int32)
     _count(planes, turns, cells, table, margins, out)
     return out

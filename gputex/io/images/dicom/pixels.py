@@ -39,10 +39,8 @@ def _decompressed(data: bytes, code: str, photometric: str) -> Array:
 
 def _as_declared(samples: Array, dataset: Any) -> Array:
     """JPEG and JPEG-LS have no sign, and JPEG 2000 may have the wrong one."""
-    size, is_signed = (
-        max(dataset.BitsAllocated // 8, samples.dtype.itemsize),
-        bool(dataset.get("PixelRepresentation")),
-    )
+    size = max(dataset.BitsAllocated // 8, samples.dtype.itemsize)
+    is_signed = bool(dataset.get("PixelRepresentation"))
     if (samples.dtype.kind == "i") == is_signed:
         return samples.astype(f"{samples.dtype.kind}{size}", copy=False)
     unused = 8 * size - dataset.get("BitsStored", 8 * size)
@@ -113,11 +111,9 @@ def frame_values(dataset: Any, number: int) -> tuple[Array, Array | None]:
         return apply_color_lut(stored, dataset)[..., :3], None
     if stored.ndim == 3:
         return stored, None
-    valid, bits, scale = (
-        _valid(stored, dataset),
-        dataset.get("BitsStored", 0),
-        FrameValues(dataset, number).rescale(),
-    )
+    valid = _valid(stored, dataset)
+    bits = dataset.get("BitsStored", 0)
+    scale = FrameValues(dataset, number).rescale()
     if table := first_of(dataset, "ModalityLUTSequence"):
         stored, bits, scale = apply_modality_lut(stored, dataset), table.LUTDescriptor[2], (1.0, 0.0)
     return rescaled(_inverted(stored, bits) if photometric == "MONOCHROME1" else stored, *scale), valid
