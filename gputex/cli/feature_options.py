@@ -26,7 +26,9 @@ class PixelOptions(OptionGroup):
     ] = None
 
     def chosen_channel(self) -> list[int | str] | None:
-        return [int(own) if own.isdecimal() else own for own in self.channel] if self.channel else None
+        return (
+            [int(given) if given.isdecimal() else given for given in self.channel] if self.channel else None
+        )
 
     def range(self) -> tuple[float, float] | str | None:
         if self.value_range in (None, "image"):

@@ -103,9 +103,9 @@ class ImageBatch:
         """A view of one."""
         if self.channel_count == 1 and not self.masks_channels_apart:
             return self
-        own = (..., place, *_everything(self.geometry.ndim))
-        mask = self.mask[own] if self.mask is not None and self.masks_channels_apart else self.mask
-        return ImageBatch.of_planes(self.data[own], mask, self.geometry)
+        index = (..., place, *_everything(self.geometry.ndim))
+        mask = self.mask[index] if self.mask is not None and self.masks_channels_apart else self.mask
+        return ImageBatch.of_planes(self.data[index], mask, self.geometry)
 
     def each_channel(self) -> list["ImageBatch"]:
         return [self.channel(place) for place in range(self.channel_count)]
@@ -172,8 +172,8 @@ def stacked(images: Sequence[ImageBatch], size: tuple[int, ...]) -> ImageBatch:
     apart = any(image.masks_channels_apart for image in images)
     mask = xp.zeros((len(images), *(shape if apart else size)), bool)
     for k, image in enumerate(images):
-        own = (k, ..., *map(slice, image.size))
-        data[own], mask[own] = image.data, True if image.mask is None else image.mask
+        index = (k, ..., *map(slice, image.size))
+        data[index], mask[index] = image.data, True if image.mask is None else image.mask
     return ImageBatch(data, mask, geometry, first.as_luma)
 
 

@@ -18,11 +18,13 @@ def checked_channel(channel: Any) -> Channel:
     if channel is None:
         return None
     listed = list(channel) if isinstance(channel, Sequence) and not isinstance(channel, str) else [channel]
-    if not listed or not all(isinstance(own, Integral | str) and not isinstance(own, bool) for own in listed):
+    if not listed or not all(
+        isinstance(entry, Integral | str) and not isinstance(entry, bool) for entry in listed
+    ):
         raise InputError(
             f"{argument('channel')} takes a number, a name, several of these or {ALL!r}, not {channel!r}"
         )
-    chosen = tuple(own if isinstance(own, str) else int(own) for own in listed)
+    chosen = tuple(entry if isinstance(entry, str) else int(entry) for entry in listed)
     if ALL in chosen and len(chosen) > 1:
         raise InputError(f"{argument('channel', repr(ALL))} takes every channel, so give no other with it")
     return chosen if len(chosen) > 1 else chosen[0]

@@ -27,7 +27,7 @@ def holds_whole_numbers(values: Array) -> bool:
     if values.dtype.kind != "f":
         return True
     slices = (values[..., k, :, :] for k in range(values.shape[-3]))
-    return all(np.array_equal(own, np.rint(own), equal_nan=True) for own in slices)
+    return all(np.array_equal(plane, np.rint(plane), equal_nan=True) for plane in slices)
 
 
 def _along(axis: int, weights: Array) -> Array:
@@ -48,7 +48,8 @@ def _cubic(values: Array, axis: int, places: Array) -> Array:
     t, u = places - below, 1 - (places - below)
     weights = [u**3 / 6, 2 / 3 - t * t + t**3 / 2, 2 / 3 - u * u + u**3 / 2, t**3 / 6]
     return sum(
-        knots.take(below + _SPLINE_REACH + k, axis) * _along(axis, own) for k, own in enumerate(weights, -1)
+        knots.take(below + _SPLINE_REACH + k, axis) * _along(axis, weight)
+        for k, weight in enumerate(weights, -1)
     )
 
 
@@ -98,7 +99,7 @@ class Regridding:
         if not self.changes:
             return image.cropped(box)
         self._check_limit(box)
-        channels = [self._one_channel(own, box, whole_numbers) for own in image.each_channel()]
+        channels = [self._one_channel(channel, box, whole_numbers) for channel in image.each_channel()]
         return channels[0] if len(channels) == 1 else joined_channels(channels)
 
     def region(self, box: Box, inside: Array) -> tuple[Box, Array]:
@@ -109,13 +110,13 @@ class Regridding:
         self._check_limit(new)
         found = np.empty(lengths_of(new), bool)
         framed = np.pad(inside, 1)
-        for own, slab in self._slabs(new):
+        for slices, slab in self._slabs(new):
             places = [
                 np.clip(self._places(k, slab[k]) - box[k].start + 1, 0, framed.shape[k] - 1) for k in range(3)
             ]
             needed = slice(int(places[0][0]), math.ceil(places[0][-1]) + 1)
             places[0] -= needed.start
-            found[own] = self._interpolated(framed[needed], places, 1) >= 0.5 - 1e-9
+            found[slices] = self._interpolated(framed[needed], places, 1) >= 0.5 - 1e-9
         used = bounding_box(found) or (slice(0, 1),) * 3
         return moved(used, starts_of(new)), found[used]
 
@@ -146,15 +147,15 @@ class Regridding:
             int(_SLAB_VOXELS / each), 1 if self._order == 1 else int(_SPLINE_REACH / self._steps[0]) + 1
         )
         parts = [slice(start, min(start + step, depth)) for start in range(0, depth, step)]
-        return [(own, (slice(first + own.start, first + own.stop), *box[1:])) for own in parts]
+        return [(part, (slice(first + part.start, first + part.stop), *box[1:])) for part in parts]
 
     def _interpolated(self, values: Array, places: Sequence[Array], order: int) -> Array:
         values = values.astype(np.float64, copy=False)
-        for axis, own in enumerate(places):
+        for axis, line in enumerate(places):
             if axis in self._axes:
-                values = (_linear if order == 1 else _cubic)(values, axis, own)
+                values = (_linear if order == 1 else _cubic)(values, axis, line)
             else:
-                values = values[(slice(None),) * axis + (slice(int(own[0]), int(own[-1]) + 1),)]
+                values = values[(slice(None),) * axis + (slice(int(line[0]), int(line[-1]) + 1),)]
         return values
 
     def _one_channel(self, image: ImageBatch, box: Box, whole_numbers: bool) -> ImageBatch:
@@ -164,7 +165,7 @@ class Regridding:
         elif self._order == 3:  # a spline overshoots
             dtype = np.dtype(np.int32 if dtype.itemsize <= 2 else np.float64)
         out, mask = np.empty(lengths_of(box), dtype), None
-        for own, slab in self._slabs(box):
+        for slices, slab in self._slabs(box):
             places = [self._places(axis, part) for axis, part in enumerate(slab)]
             reach = [_SPLINE_REACH * (self._order == 3 and axis in self._axes) for axis in range(3)]
             needed = tuple(
@@ -175,8 +176,8 @@ class Regridding:
             values, valid = old.planes, np.asarray(old.within(np.isfinite(old.planes)).mask)
             if not valid.all():
                 mask = np.ones(out.shape, bool) if mask is None else mask
-                mask[own] = self._interpolated(~valid, places, 1) == 0
+                mask[slices] = self._interpolated(~valid, places, 1) == 0
                 values = _filled(values, valid, self._order)
             found = self._interpolated(values, places, self._order)
-            out[own] = np.rint(found) if whole_numbers else found
+            out[slices] = np.rint(found) if whole_numbers else found
         return ImageBatch.of_planes(out, mask, Geometry(self.spacing))

@@ -21,7 +21,7 @@ def _valid_and_outside(batch: ImageBatch, features: FeatureSet) -> tuple[Array |
     dtype, valid = batch.data.dtype, None if batch.mask is None else batch.mask != 0
     if dtype.kind == "f":
         valid = batch.planes == batch.planes if valid is None else valid & (batch.planes == batch.planes)
-    low, high = next((own for own in features.ranges if isinstance(own, tuple)), (-np.inf, np.inf))
+    low, high = next((span for span in features.ranges if isinstance(span, tuple)), (-np.inf, np.inf))
     if math.isinf(low) or (dtype == np.uint8 and low <= 0 and high >= 255):
         return valid, None
     planes = batch.planes if batch.xp is np else as_float64(batch.planes)
@@ -35,8 +35,8 @@ def _counted(
     """``count`` gives each sample's number of true pixels. Of several channels, the worst counts."""
     found = np.zeros(samples, COVERAGE)
     found["valid"] = area
-    for channel, own in zip(batch.each_channel(), features.by_channel, strict=True):
-        valid, outside = _valid_and_outside(channel, own)
+    for channel, of_channel in zip(batch.each_channel(), features.by_channel, strict=True):
+        valid, outside = _valid_and_outside(channel, of_channel)
         if valid is not None:
             found["valid"] = np.minimum(found["valid"], to_host(count(valid)).ravel())
         if outside is not None:

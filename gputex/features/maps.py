@@ -94,13 +94,15 @@ def _map_block(
 
 def _channel_by_channel(mappings: Sequence[_Mapping]) -> _Mapping:
     def compute(block: ImageBatch, placement: Placement) -> Array:
-        return side_by_side([own.compute(block.channel(k), placement) for k, own in enumerate(mappings)])
+        return side_by_side(
+            [mapping.compute(block.channel(k), placement) for k, mapping in enumerate(mappings)]
+        )
 
-    first, count = mappings[0], sum(own.values_each for own in mappings)
+    first, count = mappings[0], sum(mapping.values_each for mapping in mappings)
     return _Mapping(compute, count, int(first.side / math.sqrt(len(mappings))), first.placement)
 
 
-def _own(features: Any, batch: ImageBatch, tile: int, stride: int, placement: Placement) -> _Mapping:
+def _of_families(features: Any, batch: ImageBatch, tile: int, stride: int, placement: Placement) -> _Mapping:
     ndim = batch.geometry.ndim
     chosen = as_feature_set(features).with_ndim(ndim).with_default_range(batch)
     if channel_axis_of(features) is not None:
@@ -108,7 +110,9 @@ def _own(features: Any, batch: ImageBatch, tile: int, stride: int, placement: Pl
     if chosen.channels:
         pairs = zip(chosen.by_channel, batch.each_channel(), strict=True)
         placement = placement_of(features, placement)
-        return _channel_by_channel([_own(own, channel, tile, stride, placement) for own, channel in pairs])
+        return _channel_by_channel(
+            [_of_families(of_channel, channel, tile, stride, placement) for of_channel, channel in pairs]
+        )
     if "image" in chosen.ranges:
         chosen = chosen.with_ranges({"image": widened(*extremes(batch))})
     chosen.check_size((tile,) * ndim)
@@ -128,7 +132,7 @@ def _where_usable(transform: Callable[[Array], Any], inputs: Array, usable: Arra
 
 def _pipeline(pipeline: Any, batch: ImageBatch, tile: int, stride: int, placement: Placement) -> _Mapping:
     """One that starts with gputex's features. The later steps see only the positions that have all of those."""
-    first, rest = _own(pipeline[0], batch, tile, stride, placement), pipeline[1:]
+    first, rest = _of_families(pipeline[0], batch, tile, stride, placement), pipeline[1:]
     shape = (first.values_each,) if pipeline[0].flatten else pipeline[0].feature_shape()
     count = np.size(rest.transform(np.zeros((1, *shape))))
 
@@ -164,7 +168,7 @@ def _foreign(transformer: Any, batch: ImageBatch, tile: int, stride: int) -> _Ma
 
 def _mapping(features: Any, batch: ImageBatch, tile: int, stride: int, placement: Placement) -> _Mapping:
     if is_request(features):
-        return _own(features, batch, tile, stride, placement)
+        return _of_families(features, batch, tile, stride, placement)
     if len(getattr(features, "steps", ())) > 1 and isinstance(features[0], OwnTransformer):
         return _pipeline(features, batch, tile, stride, placement)
     return _foreign(features, batch, tile, stride)
@@ -175,13 +179,13 @@ def _fill(out: Array, batch: ImageBatch, mapping: _Mapping, tile: int, stride: i
     placement = Placement(backend.name, 1, home)  # the threads take parts
 
     def fill_part(part: Box) -> None:
-        pixels, own = batch.cropped(pixels_of(part, tile, stride)), out[part]
+        pixels, target = batch.cropped(pixels_of(part, tile, stride)), out[part]
         pixels = pixels.on(backend.xp) if mapping.placement and pixels.xp is not backend.xp else pixels
         for block in boxes_of(lengths_of(part), (side,) * ndim):
             values = to_module(
                 home, mapping.compute(pixels.cropped(pixels_of(block, tile, stride)), placement)
             )
-            own[block] = values.reshape(*values.shape[:ndim], *out.shape[ndim:])
+            target[block] = values.reshape(*values.shape[:ndim], *out.shape[ndim:])
 
     most = side if backend.xp is np else max(side, _UPLOADED_SIDE[ndim] // stride)
     strips = round_up(ceil_div(len(out), most), backend.parallelism())  # as many for each thread
@@ -207,8 +211,8 @@ def map_features(
     tile, stride = int(tile), int(stride)
     with on_device_of(out if batch.xp is np else batch.data):
         mappings = [
-            _mapping(features, own, tile, stride, placement)
-            for own in (batch.each_channel() if apart else [batch])
+            _mapping(features, image, tile, stride, placement)
+            for image in (batch.each_channel() if apart else [batch])
         ]
         mapping, home = _channel_by_channel(mappings) if apart else mappings[0], placement.home_for(batch)
         shape = (*positions, *([len(mappings)] if apart else []), mappings[0].values_each)

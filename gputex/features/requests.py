@@ -83,10 +83,10 @@ def channel_axis_of(features: Any) -> int | None:
 def image_for(features: Any, image: Any, mask: Any, channel_axis: int | None, ndim: int) -> ImageBatch:
     """One image, whose axes are given, or else those of the transformers or of a pipeline's first step."""
     first = features[0] if getattr(features, "steps", None) else features
-    own, ndim = channel_axis_of(first), max(NDIM.check(ndim, "ndim") or 2, ndim_of(first))
-    if own is not None and channel_axis is not None:
+    declared_axis, ndim = channel_axis_of(first), max(NDIM.check(ndim, "ndim") or 2, ndim_of(first))
+    if declared_axis is not None and channel_axis is not None:
         raise ValueError("give channel_axis either here or to the transformer, not to both")
-    return one_image(image, mask, channel_axis if own is None else own, ndim)
+    return one_image(image, mask, channel_axis if declared_axis is None else declared_axis, ndim)
 
 
 def for_numbered_channels(features: FeatureSet, count: int) -> FeatureSet:

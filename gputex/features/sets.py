@@ -48,7 +48,9 @@ class FeatureSet:
     def for_channels(self, names: Sequence[str]) -> "FeatureSet":
         """These families for each channel."""
         channels = (NamedChannel(*channel) for channel in enumerate(names))
-        return FeatureSet(tuple(family.for_channel(own) for own in channels for family in self.families))
+        return FeatureSet(
+            tuple(family.for_channel(channel) for channel in channels for family in self.families)
+        )
 
     @cached_property
     def channels(self) -> list[NamedChannel]:
@@ -61,7 +63,7 @@ class FeatureSet:
         if not self.channels:
             return [self]
         groups = groupby(self.families, lambda family: family.channel)
-        return [FeatureSet(tuple(family.for_channel(None) for family in own)) for _, own in groups]
+        return [FeatureSet(tuple(family.for_channel(None) for family in families)) for _, families in groups]
 
     def with_channel_ranges(
         self, replaced: Range | None, spans: Iterable[tuple[float, float]]
@@ -79,7 +81,9 @@ class FeatureSet:
 
     @cached_property
     def _is_alike_for_all_channels(self) -> bool:
-        return all(own.description() == self.by_channel[0].description() for own in self.by_channel)
+        return all(
+            of_channel.description() == self.by_channel[0].description() for of_channel in self.by_channel
+        )
 
     @cached_property
     def names(self) -> list[str]:
@@ -105,7 +109,7 @@ class FeatureSet:
     def alone(self) -> Family | None:
         """Its family, if it has just one for each channel, and that gives them all the same features."""
         first, count = self.families[0], len(self.by_channel)
-        alike = all((own.family, own.shape) == (first.family, first.shape) for own in self.families)
+        alike = all((family.family, family.shape) == (first.family, first.shape) for family in self.families)
         return first if alike and len(self.families) == count else None
 
     @property
@@ -152,17 +156,22 @@ class FeatureSet:
         settings = [dict(family) for family in description]
         if not settings:
             raise InputError("at least one family of features is needed")
-        names = [own.pop("channel", None) for own in settings]
+        names = [described.pop("channel", None) for described in settings]
         places = {name: place for place, name in enumerate(dict.fromkeys(names))}
         if any(names) and (
             not all(isinstance(name, str) for name in names) or names != sorted(names, key=places.__getitem__)
         ):
             raise InputError("the families are not listed channel by channel")
         channels = (name and NamedChannel(places[name], name) for name in names)
-        if len({own.get("ndim") for own in settings}) > 1:
+        if len({described.get("ndim") for described in settings}) > 1:
             raise InputError("some of the families are for volumes, and some are not")
         pairs = zip(settings, channels, strict=True)
-        return cls(tuple(family_class(own.pop("family"))(**own, channel=channel) for own, channel in pairs))
+        return cls(
+            tuple(
+                family_class(described.pop("family"))(**described, channel=channel)
+                for described, channel in pairs
+            )
+        )
 
     def check_size(self, size: tuple[int, ...]) -> None:
         for family in self.families:
@@ -278,7 +287,9 @@ class FeatureSet:
             values = self.by_channel[0].compute(batch.channels_as_images(), placement)
             return values.reshape((*batch.batch_shape, -1))
         pairs = zip(self.channels, self.by_channel, strict=True)
-        return side_by_side([own.compute(batch.channel(channel.place), placement) for channel, own in pairs])
+        return side_by_side(
+            [of_channel.compute(batch.channel(channel.place), placement) for channel, of_channel in pairs]
+        )
 
     def compute_leniently(self, batch: ImageBatch, placement: Placement) -> Array:
         """As `compute`, but with NaN for the coarse octaves that the images are too small for."""

@@ -37,7 +37,7 @@ class FamilySettings:
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
         """From those of a function's arguments, or of an object's attributes, that are fields of this class."""
-        return cls(**{own.name: arguments[own.name] for own in fields(cls) if own.name in arguments})
+        return cls(**{field.name: arguments[field.name] for field in fields(cls) if field.name in arguments})
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -118,7 +118,7 @@ def _array(
         size = archive.getinfo(f"{name}.npy").file_size - file.tell()
         right_type = dtype.kind in "iu" if whole else (dtype.kind, dtype.itemsize) == ("f", 8)
         fits = len(found) == len(shape) and all(
-            own in (None, length) for own, length in zip(shape, found, strict=True)
+            wanted in (None, length) for wanted, length in zip(shape, found, strict=True)
         )
         if not fits or not right_type or size != math.prod(found) * dtype.itemsize:
             raise ValueError(f"its array {name} does not fit its header")

@@ -23,8 +23,8 @@ def stamp(path: str | Path) -> Stamp:
 
 
 def _check_unchanged(before: dict[Path, Stamp]) -> None:
-    for path, own in before.items():
-        if stamp(path) != own:
+    for path, earlier in before.items():
+        if stamp(path) != earlier:
             raise FileChanged(f"{path.name} changed while it was read") from None
 
 

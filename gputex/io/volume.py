@@ -89,7 +89,7 @@ def _assembled(path: Path) -> tuple[Path, Assembly]:
     if (name := files.series_under("") if path.is_dir() else path.name) is None:
         raise ImageError("the folder holds no DICOM series")
     return files.folder / name, Assembly(
-        "volume", 3, tuple(files.folder / own for own in files.series_of(name))
+        "volume", 3, tuple(files.folder / file for file in files.series_of(name))
     )
 
 
@@ -139,7 +139,10 @@ def _structures_like(path: Path, number: int, like: Volume, wanted: tuple[str, .
             return read_structures(path, number, like._lattice, wanted)
     structures = read_structures(path, number, first, wanted)
     for grid in steps:
-        structures = [Region(own.number, own.name, *grid.region(own.box, own.inside)) for own in structures]
+        structures = [
+            Region(region.number, region.name, *grid.region(region.box, region.inside))
+            for region in structures
+        ]
     return structures
 
 
@@ -188,7 +191,7 @@ def read_mask(path: str | os.PathLike[str], *, like: Any = None, structure: str 
         for number in range(volumes_in(Path(path), (like._made_from or [like._lattice])[0].shape[0])):
             structures = _structures_like(Path(path), number, like, wanted)
             pages.append(as_labels(structures, whole))
-            if sum(np.count_nonzero(own.inside) for own in structures) > np.count_nonzero(pages[-1]):
-                names = some(own.name or own.number for own in structures)
+            if sum(np.count_nonzero(region.inside) for region in structures) > np.count_nonzero(pages[-1]):
+                names = some(region.name or region.number for region in structures)
                 warn(f"The structures of {os.fspath(path)} overlap; structure= gives each whole: {names}.")
     return np.stack(pages) if pages[1:] else pages[0]

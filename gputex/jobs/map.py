@@ -24,8 +24,8 @@ from gputex.pipeline.inputs.parts import pixel_weight
 from gputex.pipeline.inputs.scene import Scene
 from gputex.pipeline.maps.blocks import TileMapping
 from gputex.pipeline.maps.one_scene import OnePage
-from gputex.pipeline.maps.overview import Preview
 from gputex.pipeline.maps.sinks import check_disk, grid_for, writer_of
+from gputex.pipeline.maps.summary import Overlay
 from gputex.pipeline.maps.writing import Sink, write_map
 from gputex.pipeline.plan.plan import ndim_asked
 from gputex.pipeline.plan.recipe import Recipe
@@ -43,7 +43,7 @@ class Mapped(NamedTuple):
     nodata: int
     """The number of positions with no value in the first band."""
 
-    preview: Preview | None
+    preview: Overlay | None
     """For a model's map."""
 
     has_confidence: bool
@@ -204,11 +204,11 @@ def map_image(
                 confidence,
             )
             work = TileMapping(plan.features, trained, grid, scene.turn)
-            overview = write_map(
+            summary = write_map(
                 scene, work, sink, workers, plan.backend, stage="map", for_picture=bool(trained)
             )
-        overview.tally.warn_of_withheld(overview.computed, "pixels" if full_size else "positions")
-        preview = overview.preview(scene, grid) if trained else None
+        summary.tally.warn_of_withheld(summary.computed, "pixels" if full_size else "positions")
+        preview = summary.preview(scene, grid) if trained else None
     if not beside:
         remove_old_confidence(target, case.path)
-    return Mapped(planned, overview.nodata, preview, has_confidence)
+    return Mapped(planned, summary.nodata, preview, has_confidence)

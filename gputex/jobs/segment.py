@@ -23,8 +23,8 @@ from gputex.pipeline.inputs.parts import Part, pixel_weight
 from gputex.pipeline.inputs.scene import Scene, View, open_scenes
 from gputex.pipeline.maps.blocks import Segmenting
 from gputex.pipeline.maps.one_scene import OnePage
-from gputex.pipeline.maps.overview import Preview
 from gputex.pipeline.maps.sinks import grid_for, writer_of
+from gputex.pipeline.maps.summary import Overlay
 from gputex.pipeline.maps.writing import Sink, write_map
 from gputex.pipeline.plan.first_pass import FirstPass
 from gputex.pipeline.plan.plan import Plan, ndim_asked
@@ -59,7 +59,7 @@ class Segmented(NamedTuple):
 
     nodata: int
     model: Model
-    preview: Preview
+    preview: Overlay
 
 
 def _pixel_area(scene: Scene) -> tuple[float, str] | None:
@@ -112,15 +112,15 @@ def _write(path: Path, scene: Scene, canvas: Canvas, model: Model, plan: Plan, w
     grid = grid_for(scene, 1, 1, True)
     sink = Sink(writer_of(scene, grid, layout, settings, ".tif", "tiled"), path)
     work = Segmenting(Labeller(replace(model, features=plan.features), scene.shape))
-    overview = write_map(scene, work, sink, workers, plan.backend, stage="segment", for_picture=True)
-    check_labelled(model, int(overview.class_counts.sum()), overview.tally.incomplete)
+    summary = write_map(scene, work, sink, workers, plan.backend, stage="segment", for_picture=True)
+    check_labelled(model, int(summary.class_counts.sum()), summary.tally.incomplete)
     return Segmented(
         layout,
-        overview.class_counts.tolist(),
+        summary.class_counts.tolist(),
         _pixel_area(scene),
-        overview.nodata,
+        summary.nodata,
         model,
-        overview.preview(scene, grid),
+        summary.preview(scene, grid),
     )
 
 

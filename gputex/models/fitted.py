@@ -90,5 +90,5 @@ class Fitted(ABC):
 
     def arrays(self) -> dict[str, Array]:
         """Those that a model file holds."""
-        own = {field.name: getattr(self, field.name) for field in fields(cast(Any, self))}
-        return {name: value for name, value in own.items() if isinstance(value, np.ndarray)}
+        values = {field.name: getattr(self, field.name) for field in fields(cast(Any, self))}
+        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}

@@ -25,7 +25,7 @@ def assign_folds(groups: Array, folds: int, seed: int, classes: Array | None = N
     group = np.unique(groups, return_inverse=True)[1]
     kind = np.zeros(len(group), int) if classes is None else np.unique(classes, return_inverse=True)[1]
     sizes = np.bincount(group)
-    members = [kind[own] for own in members_of(group)]
+    members = [kind[members] for members in members_of(group)]
     shuffled = np.random.default_rng(seed).permutation(len(sizes))
     folds = min(folds, len(sizes))
     held, load = np.zeros((kind.max() + 1, folds), int), np.zeros(folds, int)

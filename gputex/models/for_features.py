@@ -29,8 +29,8 @@ def _space_settings(features: FeatureSet | None, for_each_channel: bool = False)
     """None stands for features of other makes."""
     settings = space_settings(features) if features else {"blocks": None, "feature_weights": None}
     return {
-        name: ForEachChannel(own.tolist()) if for_each_channel and own is not None else own
-        for name, own in settings.items()
+        name: ForEachChannel(value.tolist()) if for_each_channel and value is not None else value
+        for name, value in settings.items()
     }
 
 

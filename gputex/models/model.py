@@ -174,11 +174,11 @@ class Model:
         rows = finite if xp is np and not finite.all() else slice(None)
         X = features[rows] if xp is np else xp.where(finite[:, None], features, 0.0)
         if len(X):
-            found, own = self.fitted.predict(X), (*self.fitted.outputs, *self.fitted.certainty)
-            for k, output in enumerate(own):
+            found, outputs = self.fitted.predict(X), (*self.fitted.outputs, *self.fitted.certainty)
+            for k, output in enumerate(outputs):
                 findings[rows, _OUTPUTS + k] = found[output.column]
             if self.asked.probabilities:
-                findings[rows, _OUTPUTS + len(own) :] = found[PROBABILITIES]
+                findings[rows, _OUTPUTS + len(outputs) :] = found[PROBABILITIES]
             if guard:
                 findings[rows, _CAUSE] = guard.causes_by_features(X)
             elif self.asked.guard and UNFAMILIAR in found:

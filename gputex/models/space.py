@@ -69,7 +69,9 @@ class Space:
 
 def _spread_within(Z: Array, classes: Array, weights: Array) -> tuple[Array, Array]:
     """The positive eigenvalues of the pooled within-class scatter, and its (rank, features) eigenvectors."""
-    means = np.array([np.average(Z[own], axis=0, weights=weights[own]) for own in members_of(classes)])
+    means = np.array(
+        [np.average(Z[members], axis=0, weights=weights[members]) for members in members_of(classes)]
+    )
 
     def residuals(rows: slice) -> Array:
         return (Z[rows] - means[classes[rows]]) * np.sqrt(weights[rows, None])

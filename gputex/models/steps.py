@@ -92,7 +92,8 @@ def steps(
     threads = min(len(tasks), most_at_once)
     if threads > 1:
         threads = min(
-            threads, _watch.get().threads or max((own["num_threads"] for own in _blas().info()), default=1)
+            threads,
+            _watch.get().threads or max((library["num_threads"] for library in _blas().info()), default=1),
         )
     reached(0, len(tasks))
     for done, result in enumerate(

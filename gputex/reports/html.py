@@ -30,7 +30,7 @@ _TEMPLATES.filters["printable"] = text.printable
 def _in_words(value: object) -> str:
     if isinstance(value, Mapping):
         return (
-            "; ".join(f"{str(name).replace('_', ' ')} {_in_words(own)}" for name, own in value.items())
+            "; ".join(f"{str(name).replace('_', ' ')} {_in_words(item)}" for name, item in value.items())
             or "none"
         )
     if isinstance(value, list | tuple):

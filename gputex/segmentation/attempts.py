@@ -17,7 +17,7 @@ from gputex.models.preferences import scaling_blocks
 from gputex.models.scaling import fit_scaling
 from gputex.models.svm.estimator import TextureSVC
 
-from .survey import Survey
+from .survey import CellFeatures
 from .votes import SPREAD, blurred, smoothed
 
 SVM = {"C": 1.0, "whiten": 0.8, "solver": "sklearn", "class_weight": "balanced"}
@@ -44,7 +44,7 @@ class Taught(NamedTuple):
 
 @dataclass(frozen=True)
 class Attempt:
-    survey: Survey
+    survey: CellFeatures
     taught: Taught | None
     votes: Array
     """(patches, rows, columns), with -1 where a cell is not usable."""
@@ -97,7 +97,7 @@ class Attempt:
         )
 
     @cached_property
-    def doubt(self) -> float:
+    def expected_error(self) -> float:
         """A guess at the share of wrong pixels. Small tiles vote noisily; large ones blur, and lose classes."""
         noise = (self._labels != self.votes)[self.survey.usable].mean()
         return float(noise + self.blur_at(self.survey.cells.tile) + self.lost)
@@ -145,10 +145,10 @@ def _refined(attempt: Attempt, Z: Array) -> Attempt:
         found.append(_after_rounds(replace(attempt, spread=spread), Z))
         if found[-1].lost <= _TOLERABLE_LOSS:
             break
-    return min(found, key=attrgetter("doubt"))
+    return min(found, key=attrgetter("expected_error"))
 
 
-def from_scribbles(survey: Survey, features: FeatureSet, taught: Taught) -> Attempt:
+def from_scribbles(survey: CellFeatures, features: FeatureSet, taught: Taught) -> Attempt:
     cells = len(survey.features)
     Z = _reduced(features, feature_weights(features), np.r_[survey.features, taught.features])
     # Nearly linear, or the few overlapping tiles of a short stroke would match nothing but themselves.
@@ -158,7 +158,9 @@ def from_scribbles(survey: Survey, features: FeatureSet, taught: Taught) -> Atte
     return _refined(Attempt(survey, taught, votes, len(svm.classes_)), Z)
 
 
-def from_clusters(survey: Survey, features: FeatureSet, count: int, brightness: float) -> Attempt | None:
+def from_clusters(
+    survey: CellFeatures, features: FeatureSet, count: int, brightness: float
+) -> Attempt | None:
     """None if the cells are of fewer kinds than that."""
     Z = _reduced(features, feature_weights(features, brightness), survey.features)
     smooth = blurred(_on_grid(survey.usable, Z[:, :_CLUSTERED], 0), survey.usable, survey.cells, SPREAD)[

@@ -66,8 +66,8 @@ class Cells(NamedTuple):
         """Those of their tiles."""
         before = (self.tile - self.stride) // 2
         return tuple(
-            slice(own.start * self.stride - before, (own.stop - 1) * self.stride - before + self.tile)
-            for own in cells.grown(0)
+            slice(part.start * self.stride - before, (part.stop - 1) * self.stride - before + self.tile)
+            for part in cells.grown(0)
         )
 
     def centres(self, pixels: ImageBatch) -> ImageBatch:

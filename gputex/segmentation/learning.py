@@ -24,7 +24,7 @@ from gputex.models.steps import reached, spread, stage
 from .attempts import SVM, Attempt, Taught, feature_weights, from_clusters, from_scribbles
 from .canvas import Canvas, too_little_data
 from .scribbles import Scribbles, features_at
-from .survey import Survey, survey_of
+from .survey import CellFeatures, describe_cells
 
 MOST_FEATURES = 10_000
 
@@ -79,16 +79,16 @@ class Lesson:
         found: list[Attempt] = []
         for start in range(0, len(tiles), 2):
             reached(start, len(tiles))
-            if found and found[0].blur_at(tiles[start]) > found[0].doubt:
+            if found and found[0].blur_at(tiles[start]) > found[0].expected_error:
                 break
             some = tiles[start : start + 2]
             new = self._with_scribbles(some, self.scribbles) if self.scribbles else self._with_clusters(some)
-            found = sorted([*found, *filter(None, new)], key=attrgetter("doubt"))[:1]
+            found = sorted([*found, *filter(None, new)], key=attrgetter("expected_error"))[:1]
         reached(len(tiles), len(tiles))
         return next(iter(found), None)
 
     def _with_scribbles(self, tiles: Sequence[int], scribbles: Scribbles) -> Iterator[Attempt | None]:
-        def attempt(task: tuple[Survey, Array]) -> Attempt | None:
+        def attempt(task: tuple[CellFeatures, Array]) -> Attempt | None:
             survey, centred = task
             whole = np.isfinite(centred).all(axis=1)
             taught = Taught(centred[whole], scribbles.classes[whole], scribbles.points[whole])
@@ -97,7 +97,9 @@ class Lesson:
             return from_scribbles(survey, self.features, taught)
 
         one_of_each = scribbles.points[np.unique(scribbles.classes, return_index=True)[1]]
-        surveys = [survey_of(self.canvas, self.features, tile, one_of_each, self.placement) for tile in tiles]
+        surveys = [
+            describe_cells(self.canvas, self.features, tile, one_of_each, self.placement) for tile in tiles
+        ]
         centred = features_at(self.canvas, scribbles.points, self.features, tiles, self.placement)
         return spread(attempt, zip(surveys, centred, strict=True))
 
@@ -105,14 +107,14 @@ class Lesson:
         """Nothing says whether brightness matters, so it is tried with it and without."""
         count, kinds = self.classes or 0, {family.family == "intensity" for family in self.features.families}
 
-        def attempt(task: tuple[Survey, float]) -> Attempt | None:
+        def attempt(task: tuple[CellFeatures, float]) -> Attempt | None:
             survey, brightness = task
             whole_tiles = survey.usable.mean() * math.prod(self.canvas.shape) / survey.cells.tile**2
             has_room = count <= min(whole_tiles, len(survey.features))
             return from_clusters(survey, self.features, count, brightness) if has_room else None
 
         surveys = [
-            survey_of(self.canvas, self.features, tile, np.empty((0, 2), int), self.placement)
+            describe_cells(self.canvas, self.features, tile, np.empty((0, 2), int), self.placement)
             for tile in tiles
         ]
         if tiles[0] <= (self.tile or _TILES[0]) and not any(len(survey.features) for survey in surveys):

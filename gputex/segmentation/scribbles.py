@@ -96,10 +96,10 @@ def features_at(
             patched(canvas.read(np.s_[y : y + largest, x : x + largest])) for y, x in corners.tolist()
         ]
         for tile in tiles:
-            own = slice(start := largest // 2 - tile // 2, start + tile)
-            yield features.compute_each([image.cropped((own, own)) for image in around], placement)
+            middle = slice(start := largest // 2 - tile // 2, start + tile)
+            yield features.compute_each([image.cropped((middle, middle)) for image in around], placement)
 
     parts = [
         list(of_some(points[start : start + step] - largest // 2)) for start in range(0, len(points), step)
     ]
-    return [np.concatenate(own) for own in zip(*parts, strict=True)]
+    return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]

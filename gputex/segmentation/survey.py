@@ -22,7 +22,7 @@ _MOST_TRIED = 2048
 """Patches that are looked at to find enough with data."""
 
 
-class Survey(NamedTuple):
+class CellFeatures(NamedTuple):
     cells: Cells
     patches: list[Block]
     """Of one size."""
@@ -73,7 +73,9 @@ def _patches(canvas: Canvas, cells: Cells, most: int, wanted: Array) -> list[Blo
     return list(dict.fromkeys([*chosen, *around])) or [at(0, 0)]
 
 
-def survey_of(canvas: Canvas, features: FeatureSet, tile: int, wanted: Array, placement: Placement) -> Survey:
+def describe_cells(
+    canvas: Canvas, features: FeatureSet, tile: int, wanted: Array, placement: Placement
+) -> CellFeatures:
     cells, usable, found = Cells(tile), [], []
     patches = _patches(canvas, cells, min(_MOST_CELLS, _MOST_VALUES // features.count), wanted)
     for patch in patches:
@@ -81,4 +83,4 @@ def survey_of(canvas: Canvas, features: FeatureSet, tile: int, wanted: Array, pl
         values = map_features(pixels, features, tile, cells.stride, placement)
         usable.append(has_data(cells.centres(pixels)) & np.isfinite(values).all(axis=2))
         found.append(values[usable[-1]])
-    return Survey(cells, patches, np.array(usable), np.concatenate(found))
+    return CellFeatures(cells, patches, np.array(usable), np.concatenate(found))

@@ -54,13 +54,18 @@ def angle_sums(
     masks, whole = (cupy.empty(1, bool),) * 2 if mask is None else (mask, mask.reshape(n, -1).all(axis=1))
 
     def sums_of(triples: Array) -> Array:
-        blocks, own = ceil_div(n * len(triples) * slabs, _WARPS), (cupy.asarray(triples), len(triples), slabs)
+        blocks, of_triples = (
+            ceil_div(n * len(triples) * slabs, _WARPS),
+            (cupy.asarray(triples), len(triples), slabs),
+        )
         size, valid = (n, height * width, width), cupy.empty((n, len(triples), slabs), np.int64)
         if mask is not None and samples and slabs > 1:
-            _VALID[pixel, stacked].in_pieces(cupy, blocks, cost, (WARP, _WARPS), masks, *size, *own, valid)
+            _VALID[pixel, stacked].in_pieces(
+                cupy, blocks, cost, (WARP, _WARPS), masks, *size, *of_triples, valid
+            )
             valid = cupy.cumsum(valid, axis=2)
         out = cupy.empty((n, len(triples), slabs, 3), np.float64)
-        arguments = (images, masks, whole, *size, gains, *own, samples, valid, out)
+        arguments = (images, masks, whole, *size, gains, *of_triples, samples, valid, out)
         _SUMS[pixel, mask is not None, stacked].in_pieces(cupy, blocks, cost, (WARP, _WARPS), *arguments)
         return ordered_sum(cupy, out.swapaxes(2, 3))
 

@@ -20,7 +20,7 @@ def _probe(run: Callable[..., Array], xp: Module, dtype: str, masked: bool, stac
     settings = AMTSettings(2, (1,), ndim=3) if stacked else AMTSettings(2, (1, 5), directions=3)
     table = triple_table(settings, (3, 4, 14) if stacked else (13, 14))
     sums = [run(images, mask, gains, table, samples) for samples in (40, 0)]
-    return [own / xp.maximum(own[..., 2:], 1.0) for own in sums]
+    return [totals / xp.maximum(totals[..., 2:], 1.0) for totals in sums]
 
 
 angle_sums = Primitive(

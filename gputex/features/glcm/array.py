@@ -53,7 +53,10 @@ def _haralick(xp: Module, counts: Array) -> list[Array]:
     # exactly 0 for independent levels, where the root in imc2 would magnify rounding errors.
     products = (marginal[:, :, None].astype(np.float64) * marginal[:, None, :]).reshape(m, -1)
     ratios = xp.where(p > 0, counts.reshape(m, -1) * total / xp.maximum(products, 1.0), 1.0)
-    shared, own = xp.maximum(ordered_sum(xp, p * xp.log(ratios)) / np.log(2), 0.0), _entropy(xp, px)
+    shared, marginal_entropy = (
+        xp.maximum(ordered_sum(xp, p * xp.log(ratios)) / np.log(2), 0.0),
+        _entropy(xp, px),
+    )
     return [
         ordered_sum(xp, p * p),
         contrast,
@@ -63,10 +66,10 @@ def _haralick(xp: Module, counts: Array) -> list[Array]:
         2 * mean[:, 0],
         ordered_sum(xp, sums * (k2 - 2 * mean) ** 2),
         _entropy(xp, sums),
-        2 * own - shared,
+        2 * marginal_entropy - shared,
         ordered_sum(xp, gaps * (k - mean_gap) ** 2),
         _entropy(xp, gaps),
-        0.0 - shared / xp.where(own > 0, own, 1.0),
+        0.0 - shared / xp.where(marginal_entropy > 0, marginal_entropy, 1.0),
         xp.sqrt(0.0 - xp.expm1(-2 * shared)),
     ]
 

@@ -59,7 +59,11 @@ def counts(
 
 def directions(settings: GLCMSettings) -> list[Offset]:
     """The offsets for each distance."""
-    return [tuple(d * step for step in own) for d in settings.distances for own in DIRECTIONS[settings.ndim]]
+    return [
+        tuple(d * step for step in direction)
+        for d in settings.distances
+        for direction in DIRECTIONS[settings.ndim]
+    ]
 
 
 def features(backend: Backend, images: Array, mask: Array | None, settings: GLCMSettings) -> Array:

@@ -46,14 +46,14 @@ def _spread_and_entropy(counts: Array, centre: float, total: int) -> tuple[float
 @kernel
 def _small_information(matrix: Array, used: Array, marginal: Array, total: int) -> tuple[float, float]:
     """The mutual information and the levels' entropy from ratios, for when differences of sums are too coarse."""
-    shared = own = 0.0
+    shared = marginal_entropy = 0.0
     for i in used:
-        own += marginal[i] * np.log2(total / marginal[i])
+        marginal_entropy += marginal[i] * np.log2(total / marginal[i])
         for j in used:
             count = float(matrix[i, j] + matrix[j, i])
             if count > 0:
                 shared += count * np.log2(count * total / (float(marginal[i]) * marginal[j]))
-    return max(shared / total, 0.0), own / total
+    return max(shared / total, 0.0), marginal_entropy / total
 
 
 @kernel
@@ -105,17 +105,17 @@ def _haralick(matrix: Array, used: Array, histograms: Array, out: Array) -> None
         closeness += gaps[k] / (1 + k * k)
 
     mean, contrast, entropy = moment / total, gap_squares / total, entropy_of(n_log_n, total)
-    variance, own = _spread_and_entropy(marginal[low : low + span], mean, total)
-    shared = 2 * own - entropy
+    variance, marginal_entropy = _spread_and_entropy(marginal[low : low + span], mean, total)
+    shared = 2 * marginal_entropy - entropy
     if shared < 1e-3:
-        shared, own = _small_information(matrix, used, marginal, total)
+        shared, marginal_entropy = _small_information(matrix, used, marginal, total)
     out[0], out[1] = squares / (float(total) * total), contrast
     out[2], out[3] = 1 - contrast / (2 * variance) if span > 1 else 1.0, variance
     out[4], out[5] = closeness / total, 2 * (mean + low)
     out[6], out[7] = _spread_and_entropy(sums[2 * low : 2 * (low + span) - 1], 2 * mean, total)
     out[8] = entropy
     out[9], out[10] = _spread_and_entropy(gaps[:span], gap_moment / total, total)
-    out[11], out[12] = -shared / own if span > 1 else 0.0, np.sqrt(0.0 - np.expm1(-2 * shared))
+    out[11], out[12] = -shared / marginal_entropy if span > 1 else 0.0, np.sqrt(0.0 - np.expm1(-2 * shared))
 
 
 @kernel

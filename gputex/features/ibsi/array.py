@@ -30,7 +30,7 @@ def size_statistics(xp: Module, counts: Array, sizes: Array, voxels: Array) -> A
     small, large, entropy, energy = ordered_sum(
         xp, xp.stack([p / squares, p * squares, p_log_p(xp, p), p * p])
     )
-    emphases = [own * weight for own in (by_level, small, large) for weight in (1 / (i * i), i * i)]
+    emphases = [terms * weight for terms in (by_level, small, large) for weight in (1 / (i * i), i * i)]
     terms = [small, large, *emphases, by_level * by_level, by_level * i, entropy, energy]
     *emphases, level_squares, mean_level, entropy, energy = ordered_sum(xp, xp.stack(terms))
     size_squares, mean_size = ordered_sum(xp, xp.stack([by_size * by_size, by_size * j]))
@@ -126,7 +126,7 @@ def _zone_matrices(xp: Module, levels: Array, zones: Array, sizes: Array, rows: 
 def _some_items(
     xp: Module, levels: Array, region: Array, tops: Array, ndim: int, merged: bool, rows: int, steps: Steps
 ) -> Array:
-    items, directions = len(levels), [(0, *own)[-3:] for own in BY_CONTACT[ndim]]
+    items, directions = len(levels), [(0, *direction)[-3:] for direction in BY_CONTACT[ndim]]
     out = xp.full((items, 1 if merged else len(directions), STATISTICS), np.nan)
     # The frame already parts the slices.
     pairings = stacked_pairings(levels.shape[1:], 0, directions)
@@ -148,11 +148,11 @@ def _some_items(
     in_runs = xp.repeat(voxels, out.shape[1]) * (len(directions) if merged else 1)
     runs = counts.runs.reshape(-1, *counts.runs.shape[2:])
     out[:, :, RUNS:ZONES] = of_sizes_from_one(runs, in_runs).reshape(items, out.shape[1], -1)
-    for own, sizes in [
+    for matrix, sizes in [
         (slice(ZONES, DISTANCES), counts.zone_sizes),
         (slice(DISTANCES, DEPENDENCE), counts.zone_distances),
     ]:
-        out[:, 0, own] = steps.size_statistics(xp, *_zone_matrices(xp, levels, zones, sizes, rows), voxels)
+        out[:, 0, matrix] = steps.size_statistics(xp, *_zone_matrices(xp, levels, zones, sizes, rows), voxels)
     out[:, 0, DEPENDENCE:TONE] = of_sizes_from_one(counts.dependence, voxels)
     out[:, 0, TONE:] = _tone_statistics(xp, counts)
     return out

@@ -41,7 +41,7 @@ def _neighbours_touched(direction: Offset) -> int:
     )
 
 
-BY_CONTACT = {ndim: sorted(own, key=_neighbours_touched) for ndim, own in FORWARD.items()}
+BY_CONTACT = {ndim: sorted(directions, key=_neighbours_touched) for ndim, directions in FORWARD.items()}
 """The directions, those last whose neighbours touch the most others. Then fewer links need following."""
 
 
@@ -53,7 +53,10 @@ def axis_steps(shape: tuple[int, ...], ndim: int) -> list[int]:
 def offsets_for(shape: tuple[int, ...], ndim: int) -> list[int]:
     """Those of the directions, all positive."""
     steps = axis_steps(shape, ndim)[::-1]
-    return [sum(along * step for along, step in zip(own, steps, strict=True)) for own in BY_CONTACT[ndim]]
+    return [
+        sum(along * step for along, step in zip(direction, steps, strict=True))
+        for direction in BY_CONTACT[ndim]
+    ]
 
 
 def power_of_two(least: int) -> int:
@@ -104,12 +107,14 @@ def count(xp: Module, levels: Array, region: Array, ndim: int, merged: bool, row
         found = tally(xp, (row * longest + lengths - 1)[lengths > 0], items * rows * longest)
         runs[:, k * (not merged)] += found.reshape(items, rows, longest)
 
-    own, (same, present, total) = flat[inside], xp.zeros((3, len(inside)), np.int32)
+    centres, (same, present, total) = flat[inside], xp.zeros((3, len(inside)), np.int32)
     for other in (flat[inside + sign * offset] for offset in offsets for sign in (1, -1)):
-        same, present, total = same + (other == own), present + (other > 0), total + other
+        same, present, total = same + (other == centres), present + (other > 0), total + other
     tones, shape = xp.zeros(items * rows * NEIGHBOURS, np.uint64), (items, rows, NEIGHBOURS)
     xp.add.at(
-        tones, row * NEIGHBOURS + present, (xp.abs(own * present - total) + (present == 0)).astype(np.uint64)
+        tones,
+        row * NEIGHBOURS + present,
+        (xp.abs(centres * present - total) + (present == 0)).astype(np.uint64),
     )
     dependence = tally(xp, row * NEIGHBOURS + same, len(tones))
 

@@ -51,7 +51,7 @@ def framed_levels(
     values = images.astype(np.float64) if kept is None else xp.where(kept, images.astype(np.float64), 0.0)
     with np.errstate(all="ignore"):
         if count:
-            lows, highs = (own[:, None, None, None] for own in own_ranges(xp, images, kept).T)
+            lows, highs = (ends[:, None, None, None] for ends in own_ranges(xp, images, kept).T)
             levels = xp.where(
                 values < highs, xp.minimum(count * (values - lows) / (highs - lows), count - 1), count - 1
             )

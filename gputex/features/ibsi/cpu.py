@@ -123,14 +123,16 @@ def _all_items(
     """An item's places count from ``margin`` voxels before it. ``regions`` is empty if they are those of the levels."""
     size, margin, row, plane = layout
     for item in range(len(out)):
-        own = levels[item * size :]
-        count = find_segments(regions[item * size :] if len(regions) else own, margin, size, ends)
+        item_levels = levels[item * size :]
+        count = find_segments(regions[item * size :] if len(regions) else item_levels, margin, size, ends)
         edge_distances(ends[:count], row, plane, parts[2])
         if len(regions):
-            count = find_segments(own, margin, size, ends)
+            count = find_segments(item_levels, margin, size, ends)
         if count:
-            counted = count_item(own, ends[:count], directions, parts, tables, scratch[0])
-            _summarise(own, tops[item], counted, parts, tables, scratch[1], len(directions[0]), out[item])
+            counted = count_item(item_levels, ends[:count], directions, parts, tables, scratch[0])
+            _summarise(
+                item_levels, tops[item], counted, parts, tables, scratch[1], len(directions[0]), out[item]
+            )
 
 
 def _directions(shape: tuple[int, ...], ndim: int, rows: int, tables: int) -> tuple[Array, ...]:
@@ -138,7 +140,7 @@ def _directions(shape: tuple[int, ...], ndim: int, rows: int, tables: int) -> tu
     offsets, by_bit = np.array(offsets_for(shape, ndim)), np.array(BY_CONTACT[ndim][::-1])
     apart = (np.abs(by_bit[:, None] - by_bit).max(axis=2) > 1) @ (1 << np.arange(len(offsets)))
     bases = np.repeat(np.arange(len(offsets)) % tables * rows * rows, 32)
-    backs, apart = (np.pad(own, (0, 16 - len(own))).astype(np.uint64) for own in (offsets[::-1], apart))
+    backs, apart = (np.pad(table, (0, 16 - len(table))).astype(np.uint64) for table in (offsets[::-1], apart))
     return offsets, backs, apart, bases.astype(np.uint16 if tables * rows * rows <= 1 << 16 else np.uint32)
 
 

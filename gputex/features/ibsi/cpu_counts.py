@@ -45,24 +45,24 @@ def _note(
 ) -> None:
     """For one vector of voxels. ``cells`` gets each direction's pair in the table at its base, and last their row."""
     zero = register_of(levels)
-    own, wide = load(zero, levels, at), zeros_of(cells, zero)
+    centres, wide = load(zero, levels, at), zeros_of(cells, zero)
     row = load(wide, levels, at) * pitch
     total = absent = same = linked = ends = zero
     for k in range(len(offsets)):
         offset = offsets[k]
         before, after = load(zero, levels, at - offset), load(zero, levels, at + offset)
         store(cells, k * ROOM + held, row + before + load(wide, bases, 32 * k))
-        back, ahead = equal(before, own), equal(after, own)
+        back, ahead = equal(before, centres), equal(after, centres)
         total = total + before + after
         absent = absent + equal(before, 0) + equal(after, 0)
         same = same - back - ahead
         linked = linked + linked - back
-        ends = ends + ends - (back & equal(load(zero, levels, at - 2 * offset), own) & equal(ahead, 0))
+        ends = ends + ends - (back & equal(load(zero, levels, at - 2 * offset), centres) & equal(ahead, 0))
     store(cells, len(offsets) * ROOM + held, row)
     present = absent + 2 * len(offsets)
-    expected = own * present
-    store(notes, DEPENDENCE_CELL * ROOM + held, own * NEIGHBOURS + same)
-    store(notes, TONE_CELL * ROOM + held, own * NEIGHBOURS + present)
+    expected = centres * present
+    store(notes, DEPENDENCE_CELL * ROOM + held, centres * NEIGHBOURS + same)
+    store(notes, TONE_CELL * ROOM + held, centres * NEIGHBOURS + present)
     store(
         notes,
         TONE_DIFFERENCE * ROOM + held,
@@ -140,9 +140,9 @@ def _grow_zones(
     for i in range(len(places)):
         bits, at = _u(linked[i]), _u(places[i])
         bit = lowest_bit(bits | _u(1 << 15))
-        own = parents[at] = parents[at - backs[bit]]
-        sizes[own] += 1
-        nearest[own] = _smaller(nearest[own], nearest[at])
+        root = parents[at] = parents[at - backs[bit]]
+        sizes[root] += 1
+        nearest[root] = _smaller(nearest[root], nearest[at])
         firsts[listed], listed = at, listed + _u(bits == 0)
         bits &= apart[bit]
         linked[i], more[count], count = bits, i, count + _u(bits != 0)

@@ -24,15 +24,15 @@ def _extremes(values: Array, kept: Array, flip: Any, out: Array) -> None:
     The first value that is kept stands in for those that are not, which lets this run in vectors.
     """
     for image in range(len(values)):
-        own, inside, first = values[image], kept[image], 0
+        image_values, inside, first = values[image], kept[image], 0
         while first < len(inside) - 1 and not inside[first]:
             first += 1
-        low = high = usual = _turned(own[first], flip, own)
-        for i in range(len(own)):
-            stored = _turned(own[i], flip, own)
+        low = high = usual = _turned(image_values[first], flip, image_values)
+        for i in range(len(image_values)):
+            stored = _turned(image_values[i], flip, image_values)
             value = stored if inside[i] else usual
             low, high = min(low, value), max(high, value)
-        out[image, 0], out[image, 1] = _turned(low, flip, own), _turned(high, flip, own)
+        out[image, 0], out[image, 1] = _turned(low, flip, image_values), _turned(high, flip, image_values)
 
 
 @kernel
@@ -47,9 +47,9 @@ def _quantise(
             low, high = np.float64(ends[image, 0]), np.float64(ends[image, 1])
             factor, last, width = float(count), count - 1.0, high - low
         for z in range(slices):
-            own, inside = values[image, z * pixels :], kept[image, z * pixels :]
+            slice_values, inside = values[image, z * pixels :], kept[image, z * pixels :]
             for i in range(pixels):
-                value = np.float64(own[i])
+                value = np.float64(slice_values[i])
                 level: float = factor * (value - low) / width
                 level = level if (level < last) & (value < high) else last
                 line[i] = np.int32(level if inside[i] else -1.0) + 1

@@ -16,7 +16,9 @@ from .array_counts import power_of_two
 def _probe_matrices(run: Callable[..., Array], xp: Module, top: int) -> list[Array]:
     values, found = noise((2, 3, 5, 6), top + 1, np.uint16), []
     for ndim in (2, 3):
-        levels, region = (array_levels.in_frame(xp, xp.asarray(own), ndim) for own in (values, values + 1))
+        levels, region = (
+            array_levels.in_frame(xp, xp.asarray(plane), ndim) for plane in (values, values + 1)
+        )
         found.append(run(levels, region, np.array([top, top]), ndim, ndim == 3))
     return found
 

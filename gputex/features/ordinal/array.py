@@ -113,17 +113,17 @@ def _scale(xp: Module, ranks: Array, mask: Array | None, strip: range, taps: Arr
     top, bottom = max(strip.start, radius), min(strip.stop, height - radius)
     if top < bottom:
         rows = slice(top - radius, bottom + radius)
-        own = np.s_[..., top - strip.start : bottom - strip.start, radius:-radius]
-        scale.jets[own] = jets(xp, ranks[:, rows], taps)
-        scale.valid[own] = True if mask is None else whole_crops(mask[:, rows], 2 * radius + 1)
+        centre = np.s_[..., top - strip.start : bottom - strip.start, radius:-radius]
+        scale.jets[centre] = jets(xp, ranks[:, rows], taps)
+        scale.valid[centre] = True if mask is None else whole_crops(mask[:, rows], 2 * radius + 1)
     return scale
 
 
 def _totals(xp: Module, scales: list[_Scale]) -> Array:
     """(scales, n, 4): the sums of the three sizes, and the number of pixels."""
     terms = (
-        xp.concatenate([own.jets[:, : ENERGY + 1] * own.valid[:, None], own.valid[:, None]], axis=1)
-        for own in scales
+        xp.concatenate([scale.jets[:, : ENERGY + 1] * scale.valid[:, None], scale.valid[:, None]], axis=1)
+        for scale in scales
     )
     return xp.stack([values.sum(axis=(2, 3), dtype=np.int64) for values in terms])
 
@@ -138,11 +138,12 @@ def _counts(xp: Module, scales: list[_Scale], means: Array) -> Array:
         return tally(xp, cells, n * bins + 1)[:-1].reshape(n, bins)
 
     large = [
-        (own.jets[:, : ENERGY + 1] > means[k, :, :, None, None]).view(np.uint8)
-        for k, own in enumerate(scales)
+        (scale.jets[:, : ENERGY + 1] > means[k, :, :, None, None]).view(np.uint8)
+        for k, scale in enumerate(scales)
     ]
     kinds = [
-        own.jets[:, SHAPE_3] + 3 * large[k][:, BEND] + 6 * large[k][:, SLOPE] for k, own in enumerate(scales)
+        scale.jets[:, SHAPE_3] + 3 * large[k][:, BEND] + 6 * large[k][:, SLOPE]
+        for k, scale in enumerate(scales)
     ]
     found = []
     for k, (planes, valid) in enumerate(scales[:-1]):

@@ -104,14 +104,14 @@ def _count_large(image: Array, mask: Array | None, threads: int, counts: Array) 
     def sweep(some: Array, lows: Array, steps: int) -> tuple[Array, tuple[Array, ...]]:
         """The means; and unless ``steps`` is 0, each thread's tables."""
 
-        def piece(own: Array) -> tuple[Array, Array]:
+        def piece(rows: Array) -> tuple[Array, Array]:
             totals, (cells, tables) = np.zeros((len(RADII), 4), np.int64), _count_scratch(steps)
             filter_and_count(
                 ranks,
                 pitch,
                 width,
                 clearance,
-                own,
+                rows,
                 *_filter_scratch(runs, 1),
                 totals,
                 lows,
@@ -130,8 +130,8 @@ def _count_large(image: Array, mask: Array | None, threads: int, counts: Array) 
     if not ((means >= lows) & (means - lows < steps - 1)).all():
         steps, lows = 2, means
         _, tables = sweep(runs, lows, steps)
-    for own in tables:
-        fold(own, steps, means - lows, counts)
+    for table in tables:
+        fold(table, steps, means - lows, counts)
 
 
 @kernel

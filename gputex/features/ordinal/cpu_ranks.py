@@ -23,32 +23,32 @@ def _centred(below: int, count: int, inside: int) -> Array:
 @kernel
 def _count(keys: Array, mask: Array, lowest: Array, counts: Array) -> None:
     for image in range(len(keys)):
-        own, table, low = keys[image], counts[image], lowest[0]
+        image_keys, table, low = keys[image], counts[image], lowest[0]
         if mask.size:
             inside = mask[image]
-            for i in range(len(own)):
-                table[np.uint32(own[i] - low)] += inside[i]
+            for i in range(len(image_keys)):
+                table[np.uint32(image_keys[i] - low)] += inside[i]
         else:
-            for i in range(len(own)):
-                table[np.uint32(own[i] - low)] += 1
+            for i in range(len(image_keys)):
+                table[np.uint32(image_keys[i] - low)] += 1
 
 
 @kernel
 def _rank_counts(counts: Array, ranks: Array) -> None:
     for image in range(len(counts)):
-        own, below, inside = counts[image], 0, counts[image].sum()
-        for key in range(len(own)):
-            ranks[image, key] = _centred(below, own[key], inside)
-            below += own[key]
+        image_counts, below, inside = counts[image], 0, counts[image].sum()
+        for key in range(len(image_counts)):
+            ranks[image, key] = _centred(below, image_counts[key], inside)
+            below += image_counts[key]
 
 
 @kernel
 def _look_up(keys: Array, rows: Array, lowest: Array, ranks: Array, out: Array) -> None:
     for image in range(len(keys)):
         for y in rows:
-            own, table, low, row = keys[image, y], ranks[image], lowest[0], out[image, y]
-            for x in range(len(own)):
-                row[x] = table[np.uint32(own[x] - low)]
+            row_keys, table, low, row = keys[image, y], ranks[image], lowest[0], out[image, y]
+            for x in range(len(row_keys)):
+                row[x] = table[np.uint32(row_keys[x] - low)]
 
 
 @kernel

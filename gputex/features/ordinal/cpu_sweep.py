@@ -226,15 +226,15 @@ def _count_runs(
     for number in range(len(runs)):
         left, right, clear = runs[number, 1], runs[number, 2], runs[number, 3]
         for scale in range(len(tables)):
-            own = (lows[scale, 0], lows[scale, 1], lows[scale, 2])
+            scale_lows = (lows[scale, 0], lows[scale, 1], lows[scale, 2])
             coarser = (lows[scale + 1, 0], lows[scale + 1, 1])
             at, filled = 2 * (number * jets.shape[1] + scale) * length - left, 0
             for x in range(left, right, lanes):
                 depth, rest = load(zero, clearance, clear + x), load(zero, jets, at + length + x)
                 shapes = 3 * (rest >> 16 & 3) + (load(zero, jets, at + 3 * length + x) >> 16 & 3)
-                pair = (shapes * square + _steps(load(zero, jets, at + x), own, steps)) * square
+                pair = (shapes * square + _steps(load(zero, jets, at + x), scale_lows, steps)) * square
                 pair += _steps(load(zero, jets, at + 2 * length + x), coarser, steps)
-                joint = (rest >> 18) + CODES * _step(rest, own[2], steps) + 9 * square * square
+                joint = (rest >> 18) + CODES * _step(rest, scale_lows[2], steps) + 9 * square * square
                 store(cells, filled, spare + (pair - spare & 0 - (depth > scale + 1)))
                 store(cells, filled + lanes, spare + (joint - spare & 0 - (depth > scale)))
                 filled += 2 * lanes
@@ -245,10 +245,10 @@ def _count_runs(
 def fold(tables: Array, steps: int, limits: Array, counts: Array) -> None:
     """Empty the tables into the histograms of array.py. ``limits`` has each size's last step up to its mean."""
     for scale in range(len(tables)):
-        table, bins, own, coarser, cell = tables[scale], counts[scale], limits[scale], limits[scale + 1], 0
+        table, bins, finer, coarser, cell = tables[scale], counts[scale], limits[scale], limits[scale + 1], 0
         for shapes in range(9):
             for sizes in range(steps * steps):
-                first = shapes // 3 + 6 * (sizes // steps > own[0]) + 3 * (sizes % steps > own[1])
+                first = shapes // 3 + 6 * (sizes // steps > finer[0]) + 3 * (sizes % steps > finer[1])
                 for slope in range(steps):
                     second = shapes % 3 + 6 * (slope > coarser[0])
                     bins[12 * first + second] += table[cell : cell + coarser[1] + 1].sum()
@@ -256,7 +256,7 @@ def fold(tables: Array, steps: int, limits: Array, counts: Array) -> None:
                     cell += steps
         for step in range(steps):
             for form in range(15):
-                some, forms = table[cell : cell + 48], bins[_FORM_START + 8 * form + (step > own[2]) :]
+                some, forms = table[cell : cell + 48], bins[_FORM_START + 8 * form + (step > finer[2]) :]
                 cell += 48
                 for shape in range(4):
                     total = 0
@@ -310,11 +310,13 @@ def count_small_images(
     """Each image's jets wait for its means. ``clearance`` has a row for each image, or one for all."""
     totals, means, zeros = sizes[0], sizes[1], sizes[2]
     for image in range(len(counts)):
-        own = clearance[min(image, len(clearance) - 1)]
+        image_clearance = clearance[min(image, len(clearance) - 1)]
         totals[:] = 0
-        filter_runs(ranks[image * height * pitch :], pitch, width, own, runs, down, sums, jets, totals)
+        filter_runs(
+            ranks[image * height * pitch :], pitch, width, image_clearance, runs, down, sums, jets, totals
+        )
         for scale in range(len(totals)):
             for size in range(3):
                 means[scale, size] = totals[scale, size] // max(totals[scale, 3], 1)
-        _count_runs(jets, own, runs, means, 2, cells, tables)
+        _count_runs(jets, image_clearance, runs, means, 2, cells, tables)
         fold(tables, 2, zeros, counts[image])

@@ -25,8 +25,8 @@ def all_slices(xp: Module, volumes: Array, mask: Array | None) -> tuple[Array, A
     images, inside, top = xp.zeros(shape, keys.dtype), xp.zeros(shape, bool), 0
     for axes in [(0, short, middle, long), (0, middle, short, long), (0, long, short, middle)]:
         _, slices, rows, columns = (volumes.shape[axis] for axis in axes)
-        own = slice(top, top := top + slices * (rows + 1))
+        stacked_rows = slice(top, top := top + slices * (rows + 1))
         for target, source in [(images, keys), (inside, mask)]:
-            view = target[:, own].reshape(n, slices, rows + 1, -1)
+            view = target[:, stacked_rows].reshape(n, slices, rows + 1, -1)
             view[:, :, :rows, :columns] = True if source is None else source.transpose(axes)
     return images, inside

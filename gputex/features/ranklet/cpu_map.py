@@ -54,11 +54,11 @@ def _slide(
                     else:
                         move_box(plane, top + rows - moved, moved, left, columns, stride, histogram, 1)
                         move_box(plane, top - stride, moved if i else 0, left, columns, stride, histogram, -1)
-                own = held[j - first]
+                column = held[j - first]
                 for k in range(5):
                     for cell in range(CELLS if k < 4 else 32):
-                        own[k, cell] += change[k, cell]
-                summarise(own[4, :LEVELS], own, weights, out[i, j])
+                        column[k, cell] += change[k, cell]
+                summarise(column[4, :LEVELS], column, weights, out[i, j])
 
 
 def statistics_map(planes: Array, side: int, stride: int) -> Array:

@@ -75,23 +75,23 @@ def _slide_down(zero: Any, sums: Array, r: int, out: Array) -> None:
 
 
 @helper
-def _add_balances(own: Any, sums: Array, r: int, steps: Any, eighths: Array, at: int) -> None:
+def _add_balances(centres: Any, sums: Array, r: int, steps: Any, eighths: Array, at: int) -> None:
     """Slide over the slices, and add each balance to its crop's eighth. ``at`` is the crop that the voxel ends."""
     (row, plane), size = steps, eighths.shape[1]
-    lanes, wide = lane_count(own), zeros_of(eighths, own)
+    lanes, wide = lane_count(centres), zeros_of(eighths, centres)
     for y in range(r):
-        source, balance = y * lanes, own
+        source, balance = y * lanes, centres
         middle = source + (r - 1) * r * lanes
         while opaque(source) != middle:
-            balance = balance - load(own, sums, source)
+            balance = balance - load(centres, sums, source)
             source += r * lanes
         target = at + y * row + (6 if 2 * y < r else 4) * size
         for _ in range(2):
             stop = source + (r >> 1) * r * lanes
             while opaque(source) != stop:
-                balance = balance - load(own, sums, source)
+                balance = balance - load(centres, sums, source)
                 store(eighths, target, load(wide, eighths, target) + balance)
-                balance += load(own, sums, source - (r - 1) * r * lanes)
+                balance += load(centres, sums, source - (r - 1) * r * lanes)
                 source, target = source + r * lanes, target + plane
             target -= 4 * size
 
@@ -104,15 +104,15 @@ def _sum_eighths(
     across, down = scratch
     zero = register_of(keys)
     for at in range(margin, len(keys) - margin, lane_count(zero)):
-        own = load(zero, keys, at)
-        low, high = saturating_sub(own, 1), saturating_add(own, 1)
+        centres = load(zero, keys, at)
+        low, high = saturating_sub(centres, 1), saturating_add(centres, 1)
         _compare(keys, at, places, r, low, high, across)
         for x in range(r):
             if x:
                 _slide_across(keys, at + x, places, r, low, high, across)
             _slide_down(zero, across, r, down)
             first = at - margin + x + (eighths.shape[1] if 2 * x < r else 0)
-            _add_balances(own * (r * r * r), down, r, steps, eighths, first)
+            _add_balances(centres * (r * r * r), down, r, steps, eighths, first)
 
 
 @kernel

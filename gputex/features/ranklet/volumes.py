@@ -70,8 +70,8 @@ def _slab_pairs(backend: Backend, volumes: Array, mask: Array | None, window: in
     _fill(backend, volumes, mask, window, lambda found: primitives.quantise(backend, found, window), levels)
     planes = levels.reshape(7 * n, -1, columns + 1)
     pairings = [
-        own.strip(0, slices * (rows + 1))
-        for own in stacked_pairings((depth, rows, columns + 1), 1, FORWARD[3])
+        pairing.strip(0, slices * (rows + 1))
+        for pairing in stacked_pairings((depth, rows, columns + 1), 1, FORWARD[3])
     ]
     step = ceil_div(len(planes), backend.parallelism()) if planes.size > 1 << 20 else len(planes)
     found = backend.spread(

@@ -42,15 +42,15 @@ def channel_names(source: ImageSource) -> dict[int, str]:
 def find_channels(source: ImageSource, wanted: Sequence[int | str]) -> list[int]:
     """Their numbers. A name may have any letter case."""
     colours, count = source.colours, channel_count(source.colours)
-    if all(isinstance(own, int) and 0 <= own < count for own in wanted):
+    if all(isinstance(channel, int) and 0 <= channel < count for channel in wanted):
         return list(map(int, wanted))
     names = channel_names(source)
     numbers = {text: k for k in range(count) for text in (str(k), numbered_channel(k))}
     for known in (_usual_names(colours), names):
         numbers |= {name.casefold(): k for k, name in known.items() if name}
     found = [
-        own if isinstance(own, int) and 0 <= own < count else numbers.get(str(own).casefold())
-        for own in wanted
+        channel if isinstance(channel, int) and 0 <= channel < count else numbers.get(str(channel).casefold())
+        for channel in wanted
     ]
     if None in found:
         raise ImageError(

@@ -76,8 +76,10 @@ class Raster:
             samples = source.decode(box, channels).samples
             with self.open() as dataset:
                 # GDAL may have one band for a picture that the decoder expands to colour.
-                own = [min(channel, dataset.count - 1) for channel in channels]
-                valid = _valid(dataset, box and Window.from_slices(*box), samples, own, source.colours.alphas)
+                bands = [min(channel, dataset.count - 1) for channel in channels]
+                valid = _valid(
+                    dataset, box and Window.from_slices(*box), samples, bands, source.colours.alphas
+                )
                 return Stored(samples, valid)
 
         return self.placing(replace(source, decode=decode))

@@ -129,9 +129,9 @@ def _several(source: ImageSource, numbers: list[int]) -> Picture:
             return replace(image, data=in_native_order(brightness(image.data, colours)))
         masks, channels = image.mask if image.masks_channels_apart else None, []
         for grey in greys:
-            own = [stored.index(sample) for sample in grey.stored]
-            mask = image.mask if masks is None else masks[own].any(axis=0)
-            channels.append(grey.convert(ImageBatch(image.data[own], mask, image.geometry)))
+            indices = [stored.index(sample) for sample in grey.stored]
+            mask = image.mask if masks is None else masks[indices].any(axis=0)
+            channels.append(grey.convert(ImageBatch(image.data[indices], mask, image.geometry)))
         return joined_channels(channels)
 
     return Picture(source, convert)

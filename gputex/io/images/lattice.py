@@ -74,15 +74,15 @@ def known_spacing(lengths: Any) -> tuple[float, ...] | None:
     return tuple(map(rounded_length, lengths)) if known else None
 
 
-def spaced(shape: tuple[int, ...], spacing: Array) -> Lattice:
+def lattice_from_spacing(shape: tuple[int, ...], spacing: Array) -> Lattice:
     """A lattice with no place in the world."""
     return Lattice(shape, known_spacing(spacing))
 
 
-def placed(shape: tuple[int, ...], affine: Array) -> Lattice:
+def lattice_from_affine(shape: tuple[int, ...], affine: Array) -> Lattice:
     usable = np.isfinite(affine).all() and np.linalg.matrix_rank(affine[:3, :3]) == 3
     return (
-        spaced(shape, np.linalg.norm(affine[:3, :3], axis=0))._replace(affine=affine)
+        lattice_from_spacing(shape, np.linalg.norm(affine[:3, :3], axis=0))._replace(affine=affine)
         if usable
         else Lattice(shape)
     )

@@ -14,7 +14,7 @@ from gputex.core.arrays import Array
 from gputex.core.batch import Box
 
 from .colours import Colours
-from .lattice import Lattice, placed, spaced
+from .lattice import Lattice, lattice_from_affine, lattice_from_spacing
 from .source import ImageError, ImageSource, Stored
 from .stacking import medical_depth, rescaled
 
@@ -39,7 +39,7 @@ def open_nifti(file: BinaryIO) -> tuple[Any, Any]:
 def _lattice(header: Any, shape: tuple[int, ...]) -> Lattice:
     unit = _MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1.0)
     if not (header["sform_code"] or header["qform_code"]):
-        return spaced(shape, np.abs(header["pixdim"][3:0:-1].astype(float)) * unit)
+        return lattice_from_spacing(shape, np.abs(header["pixdim"][3:0:-1].astype(float)) * unit)
 
     def ours(form: Array) -> Array:
         affine = form[:, [2, 1, 0, 3]] * [[unit], [unit], [unit], [1]]
@@ -52,8 +52,10 @@ def _lattice(header: Any, shape: tuple[int, ...]) -> Lattice:
     best = ours(header.get_best_affine())
     with suppress(ValueError):  # a quaternion that is no rotation
         if header["qform_code"] and not np.allclose(qform := ours(header.get_qform()), best, atol=0.01):
-            return placed(shape, best)._replace(other_affine=placed(shape, qform).affine)
-    return placed(shape, best)
+            return lattice_from_affine(shape, best)._replace(
+                other_affine=lattice_from_affine(shape, qform).affine
+            )
+    return lattice_from_affine(shape, best)
 
 
 def _read_into(stream: Any, at: int, out: Array) -> None:

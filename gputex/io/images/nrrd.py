@@ -15,7 +15,7 @@ from gputex.core.batch import Box
 from gputex.core.depths import EIGHT_BITS, MEDICAL
 
 from .colours import Colours
-from .lattice import FROM_LPS, Lattice, in_millimetres, placed, spaced
+from .lattice import FROM_LPS, Lattice, in_millimetres, lattice_from_affine, lattice_from_spacing
 from .source import ImageError, ImageSource, Stored, check_pixel_limit
 
 _WORLDS = {"right-anterior-superior": np.eye(4), "ras": np.eye(4)}
@@ -64,7 +64,7 @@ def _lattice(header: dict[str, Any], axes: list[int]) -> Lattice:
     units = header.get("space units") or [header.get("units", [""] * header["dimension"])[axes[0]]]
     unit = in_millimetres(units[0].strip('"')) or 1.0
     if "space directions" not in header:
-        return spaced(
+        return lattice_from_spacing(
             shape,
             [1.0, *np.abs(header["spacings"][axes[::-1]]) * unit][-3:] if "spacings" in header else [None],
         )
@@ -77,7 +77,7 @@ def _lattice(header: dict[str, Any], axes: list[int]) -> Lattice:
     if len(axes) == 2:
         normal = np.cross(affine[:3, 2], affine[:3, 1])
         affine[:3, 0] = normal / (np.linalg.norm(normal) or 1)
-    return placed(
+    return lattice_from_affine(
         shape, _WORLDS.get(header.get("space", "").lower().removesuffix("-time"), FROM_LPS) @ affine
     )
 

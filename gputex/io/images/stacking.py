@@ -11,7 +11,7 @@ from gputex.core.batch import Box
 from gputex.core.depths import EIGHT_BITS, MEDICAL
 from gputex.core.messages import argument
 
-from .lattice import Lattice, spaced
+from .lattice import Lattice, lattice_from_spacing
 from .source import ImageError, ImageSource, Stored
 
 SLICES = argument("slices", True)
@@ -67,7 +67,11 @@ def as_volume(pages: Sequence[ImageSource], lattice: Lattice, number: int) -> Im
 
 def stack_of(pages: Sequence[ImageSource], spacing: Sequence[float | None], number: int) -> ImageSource:
     """The volume of a stack that has no place in the world. A single page stays as it is."""
-    return as_volume(pages, spaced((len(pages), *pages[0].shape), spacing), number) if pages[1:] else pages[0]
+    return (
+        as_volume(pages, lattice_from_spacing((len(pages), *pages[0].shape), spacing), number)
+        if pages[1:]
+        else pages[0]
+    )
 
 
 def as_slices(volume: ImageSource) -> Iterator[ImageSource]:

@@ -53,8 +53,10 @@ def sources(
         stacks = defaultdict(list)
         for layout in pictures:
             stacks[layout.stack].append(layout)
-        for number, own in enumerate(stacks.values()):
-            volume = stack_of([_source(path, layout, for_gdal) for layout in own], own[0].spacing(), number)
+        for number, slices in enumerate(stacks.values()):
+            volume = stack_of(
+                [_source(path, layout, for_gdal) for layout in slices], slices[0].spacing(), number
+            )
             yield _calibrated(volume, tiff.imagej_metadata or {})
 
 
@@ -118,7 +120,9 @@ def _layered(decoders: Sequence[Decoder], samples: int) -> Decoder:
 
     def decode(box: Box | None, channels: Sequence[int]) -> Stored:
         by_layer = groupby(channels, lambda channel: channel // samples)
-        parts = [decoders[layer](box, [channel % samples for channel in own]) for layer, own in by_layer]
+        parts = [
+            decoders[layer](box, [channel % samples for channel in of_layer]) for layer, of_layer in by_layer
+        ]
         if len(parts) == 1:
             return parts[0]
         masks = [

@@ -68,8 +68,8 @@ def sample_labels(tags: Any, described: Callable[[], Sequence[str | None]]) -> l
     if text := tags.tags.valueof(GDAL_METADATA):
         items = ElementTree.fromstring(text).iterfind("Item[@role='description'][@sample]")
         labels |= {int(item.attrib["sample"]): item.text for item in items if item.text}
-    if len(own := described()) == tags.samplesperpixel:
-        labels |= {k: label for k, label in enumerate(own) if label}
+    if len(names := described()) == tags.samplesperpixel:
+        labels |= {k: label for k, label in enumerate(names) if label}
     return [labels.get(k) for k in range(tags.samplesperpixel)]
 
 

@@ -172,7 +172,7 @@ def _of_series(series: Any, number: int, partial_series: bool) -> Iterator[Pictu
         return (
             labels()
             if len(layers) == every_frame.shape[1]
-            else [own for k, own in enumerate(labels()) if k in layers]
+            else [label for k, label in enumerate(labels()) if k in layers]
         )
 
     for frames, volume in zip(every_frame.tolist(), volumes.tolist(), strict=True):

@@ -56,7 +56,9 @@ def slice_finder(files: DicomFiles) -> Callable[[str], NamedSlice | None]:
 
 def stored_slice_finder(series: Iterable[Sequence[str]]) -> Callable[[str], NamedSlice | None]:
     """The same from the series that a table of features lists."""
-    return partial(known_as, {name: NamedSlice(name, k) for own in series for k, name in enumerate(own)})
+    return partial(
+        known_as, {name: NamedSlice(name, k) for slices in series for k, name in enumerate(slices)}
+    )
 
 
 def known_as(known: Mapping[str, Known], cell: str) -> Known | None:

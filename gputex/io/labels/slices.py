@@ -48,11 +48,13 @@ class Slices(NamedTuple):
             return {}
         named = {row: found for row in files if (found := self.named(cells[row]))}
         if not given:
-            if len({own.name for own in named.values()}) <= len({files[row] for row in named}):
+            if len({named_slice.name for named_slice in named.values()}) <= len(
+                {files[row] for row in named}
+            ):
                 return {}
             others = (row for row in files if row not in named)
             whole = [
                 row for row in others if self.named(files[row]) or suffix_of(files[row]) in (*NIFTI, *NRRD)
             ]
             refuse([f"row {row}: it names a whole volume, and other rows single slices" for row in whole])
-        return {row: own.page for row, own in named.items()}
+        return {row: named_slice.page for row, named_slice in named.items()}

@@ -205,13 +205,15 @@ class Table:
             cells, least = self.filled(name), int(name in ("height", "width"))
             numbers = parse_column(cells, self.delimiter)
             wrong = [
-                row for row, own in numbers.items() if not (own.is_integer() and least <= own <= LONGEST)
+                row
+                for row, number in numbers.items()
+                if not (number.is_integer() and least <= number <= LONGEST)
             ]
             refuse(
                 [f"row {row}: {name} is {cells[row]}" for row in wrong],
                 f". A box's {name} is a whole number of pixels, from {least}",
             )
-            found[name] = {row: int(own) for row, own in numbers.items()}
+            found[name] = {row: int(number) for row, number in numbers.items()}
         return found
 
     def holds_whole_numbers(self, name: str) -> bool:

@@ -26,7 +26,7 @@ _ON_CENTRE = 0.02
 
 
 def _segments(path: Path, dataset: Any, image: Lattice, wanted: Sequence[str]) -> list[Region]:
-    names = {int(own.SegmentNumber): str(own.get("SegmentLabel", "")) for own in dataset.SegmentSequence}
+    names = {int(item.SegmentNumber): str(item.get("SegmentLabel", "")) for item in dataset.SegmentSequence}
     names, kind, parts = wanted_among(names, wanted), dataset.get("SegmentationType"), defaultdict(list)
     check_pixel_limit(shape := (dataset.Rows, dataset.Columns))
     for frame in frames_of(path, dataset):
@@ -56,7 +56,10 @@ def _centres_between(starts: Array, ends: Array, shape: Array) -> Array:
 
 def _filled(polygons: Sequence[Array], shape: Array) -> Array:
     """The pixels whose centres lie in an odd number of (row, column) polygons, so that holes stay holes."""
-    starts, ends = np.concatenate(polygons), np.concatenate([np.roll(own, -1, axis=0) for own in polygons])
+    starts, ends = (
+        np.concatenate(polygons),
+        np.concatenate([np.roll(polygon, -1, axis=0) for polygon in polygons]),
+    )
     tops, bottoms = np.ceil(np.sort([starts[:, 0], ends[:, 0]], axis=0).clip(0, shape[0])).astype(int)
     edges = np.repeat(np.arange(len(starts)), bottoms - tops)
     rows = tops[edges] + np.arange(len(edges)) - np.searchsorted(edges, edges)
@@ -78,8 +81,8 @@ def _contoured(name: str, contours: Sequence[Any], image: Lattice) -> list[tuple
         raise ImageError("contours need an image with a place in the world")
     to_voxels, by_slice = np.linalg.inv(FROM_LPS @ image.affine)[:3], defaultdict(list)
     outlines = [
-        np.array(own.ContourData, float).reshape(-1, 3) @ to_voxels[:, :3].T + to_voxels[:, 3]
-        for own in contours
+        np.array(contour.ContourData, float).reshape(-1, 3) @ to_voxels[:, :3].T + to_voxels[:, 3]
+        for contour in contours
     ]
     axis = int(np.max([np.ptp(points, axis=0) for points in outlines], axis=0).argmin())
     for points in outlines:
@@ -90,7 +93,7 @@ def _contoured(name: str, contours: Sequence[Any], image: Lattice) -> list[tuple
         is_traced = np.abs((flat := np.delete(points, axis, axis=1)) - np.rint(flat)).max() < _ON_CENTRE
         by_slice[number].append(np.rint(flat) if is_traced else flat)
     plane, parts = np.delete(image.shape, axis), []
-    corners = np.concatenate([own for polygons in by_slice.values() for own in polygons])
+    corners = np.concatenate([polygon for polygons in by_slice.values() for polygon in polygons])
     if (corners.max(axis=0) < -0.5).any() or (corners.min(axis=0) > plane - 0.5).any():
         raise ImageError(f"its structure {name} misses its image")
     for number, polygons in by_slice.items():
@@ -113,7 +116,7 @@ def _contours(dataset: Any, image: Lattice, wanted: Sequence[str]) -> list[Regio
                 closed[int(drawn.ReferencedROINumber)].append(contour)
             else:
                 unclosed.add(int(drawn.ReferencedROINumber))
-    names = {int(own.ROINumber): str(own.get("ROIName", "")) for own in dataset.StructureSetROISequence}
+    names = {int(item.ROINumber): str(item.get("ROIName", "")) for item in dataset.StructureSetROISequence}
     names = wanted_among(
         {k: name for k, name in sorted(names.items()) if k in closed or k not in unclosed}, wanted
     )
@@ -122,11 +125,11 @@ def _contours(dataset: Any, image: Lattice, wanted: Sequence[str]) -> list[Regio
 
 def _check_owner(mask: Header, image: Owner) -> None:
     """Coordinates mean nothing on another patient, or in another frame of reference, though they may well fit."""
-    for what, own, other in [
+    for what, identifier, other in [
         ("patient", mask.patient, image.patient),
         ("frame of reference", mask.world, image.world),
     ]:
-        if own and other and own != other and image.series not in mask.drawn_on:
+        if identifier and other and identifier != other and image.series not in mask.drawn_on:
             raise ImageError(f"it was drawn on another series, of another {what}")
 
 

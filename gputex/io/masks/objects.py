@@ -62,14 +62,14 @@ def _look(source: ImageSource, box: Box | None) -> _Look:
     alpha = stored[colours.alphas[0]] if colours.alphas else None
     if colours.palette is None:
         # Min-is-white is an inverted ramp too, except in plain black and white.
-        own = shown = (
+        values = shown = (
             brightness(stored[colours.visible], colours) if colours.bits == 1 else stored[colours.visible]
         )
     else:
         shown = np.stack([column[stored[0]] for column in colours.palette.T])
-        own = stored[:1] if _is_for_display(colours.palette) else shown[:1]
+        values = stored[:1] if _is_for_display(colours.palette) else shown[:1]
         shown, alpha = shown[:3], shown[3] if len(shown) == 4 else alpha
-    return _Look(own, alpha, shown if alpha is None else np.concatenate([shown, alpha[None]]), image.mask)
+    return _Look(values, alpha, shown if alpha is None else np.concatenate([shown, alpha[None]]), image.mask)
 
 
 def _paint_of(look: _Look) -> _Paint:

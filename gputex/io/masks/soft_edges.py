@@ -16,10 +16,12 @@ _NEIGHBOURS = [(np.s_[..., :-2, 1:-1], np.s_[..., 2:, 1:-1]), (np.s_[..., 1:-1, 
 
 def _on_a_slope(planes: Array, places: tuple[Array, ...]) -> Array:
     """Whether each of these inner pixels lies, in every channel, between its neighbours along both axes."""
-    own, between = planes[_CENTRE][(..., *places)], []
+    centre, between = planes[_CENTRE][(..., *places)], []
     for one, other in _NEIGHBOURS:
         before, after = planes[one][(..., *places)], planes[other][(..., *places)]
-        between.append(((np.minimum(before, after) <= own) & (own <= np.maximum(before, after))).all(axis=0))
+        between.append(
+            ((np.minimum(before, after) <= centre) & (centre <= np.maximum(before, after))).all(axis=0)
+        )
     return between[0] & between[1]
 
 

@@ -24,30 +24,30 @@ _SCALING_ERROR = 0.01
 """How far a label may be from a whole number. nibabel scales floats to the integer type of a borrowed header."""
 
 
-def _to_image(own: Lattice, image: Lattice) -> Array:
+def _to_image(mask: Lattice, image: Lattice) -> Array:
     """(3, 4) integers that take a mask's voxel to its image's."""
-    if own.affine is None or image.affine is None:
-        if own.shape != image.shape:
+    if mask.affine is None or image.affine is None:
+        if mask.shape != image.shape:
             raise ImageError(
-                f"it has {dimensions(own.shape)} voxels, but its image has {dimensions(image.shape)}"
+                f"it has {dimensions(mask.shape)} voxels, but its image has {dimensions(image.shape)}"
             )
         return np.eye(3, 4, dtype=int)
-    exact = np.linalg.solve(image.affine, own.affine)[:3]
-    for axis in np.flatnonzero(np.equal(own.shape, 1)):  # the thickness of a single slice is of no account
+    exact = np.linalg.solve(image.affine, mask.affine)[:3]
+    for axis in np.flatnonzero(np.equal(mask.shape, 1)):  # the thickness of a single slice is of no account
         exact[:, axis] /= np.linalg.norm(exact[:, axis])
     whole = np.rint(exact)
-    corners = np.array([(*corner, 1) for corner in product(*((0, length - 1) for length in own.shape))]).T
+    corners = np.array([(*corner, 1) for corner in product(*((0, length - 1) for length in mask.shape))]).T
     reached = exact @ corners
     if (reached.max(axis=1) < -0.5).any() or (reached.min(axis=1) > np.subtract(image.shape, 0.5)).any():
         raise ImageError(
             "it misses its image: the two lie in different places"
-            + ", or the image lacks slices" * (1 in own.shape)
+            + ", or the image lacks slices" * (1 in mask.shape)
         )
     if (
         not np.array_equal(whole[:, :3] @ whole[:, :3].T, np.eye(3))
         or np.abs(reached - whole @ corners).max() > SLACK
     ):
-        sizes = [dimensions(f"{length:g}" for length in lattice.spacing_or_ones) for lattice in (own, image)]
+        sizes = [dimensions(f"{length:g}" for length in lattice.spacing_or_ones) for lattice in (mask, image)]
         how = (
             f"they measure {sizes[0]} mm, and those {sizes[1]}"
             if sizes[0] != sizes[1]
@@ -65,25 +65,25 @@ def _forms(lattice: Lattice) -> list[Lattice]:
     )
 
 
-def _placement(own: Lattice, image: Lattice) -> Array:
+def _placement(mask: Lattice, image: Lattice) -> Array:
     """As `_to_image`. Where a file states two places, the one counts on which the mask has its image's very grid."""
-    forms, fits = (_forms(own), _forms(image)), []
+    forms, fits = (_forms(mask), _forms(image)), []
     for pair in zip(*forms, strict=True) if len(forms[0]) == len(forms[1]) else product(*forms):
         with suppress(ImageError):
             fits.append(to_image := _to_image(*pair))
-            ends = np.sort(to_image @ np.array([(0, 0, 0, 1), (*np.subtract(own.shape, 1), 1)]).T)
+            ends = np.sort(to_image @ np.array([(0, 0, 0, 1), (*np.subtract(mask.shape, 1), 1)]).T)
             if not ends[:, 0].any() and np.array_equal(ends[:, 1] + 1, image.shape):
                 return to_image
     if fits[1:] and not np.array_equal(*fits):
         raise ImageError(
             "it fits its image in two places, since a NIfTI file's qform and sform differ; save that with only one"
         )
-    return fits[0] if fits else _to_image(own, image)
+    return fits[0] if fits else _to_image(mask, image)
 
 
-def objects_on(image: Lattice, values: Array, own: Lattice) -> Iterator[tuple[int, Box, Array]]:
+def objects_on(image: Lattice, values: Array, mask: Lattice) -> Iterator[tuple[int, Box, Array]]:
     """Each non-zero value of a mask that may be flipped, permuted or cropped: its box in the image, and its voxels."""
-    to_image = _placement(own, image)
+    to_image = _placement(mask, image)
     axes = np.abs(to_image[:, :3]).argmax(axis=1)
     signs = to_image[range(3), axes]
     values = values.transpose(axes)[tuple(slice(None, None, sign) for sign in signs)]
@@ -104,14 +104,14 @@ def joined(number: int, name: str, parts: Sequence[tuple[Box, Array]]) -> Region
         return Region.empty(3, number, name)
     box = enclosing([box for box, _ in parts])
     inside = np.zeros(lengths_of(box), bool)
-    for own, voxels in parts:
-        inside[relative_to(own, box)] |= voxels
+    for part, voxels in parts:
+        inside[relative_to(part, box)] |= voxels
     return Region(number, name, box, inside)
 
 
 def wanted_among(names: Mapping[int, str], wanted: Sequence[str]) -> dict[int, str]:
     """Those that are asked for by name, in any letter case, or by number. Without a wish, all."""
-    asked = {plain(own) for own in wanted}
+    asked = {plain(name) for name in wanted}
     found = {k: name for k, name in names.items() if not asked or {plain(name), str(k)} & asked}
     if asked and not found:
         listed = some((name or k for k, name in names.items()), 20) or "none"

@@ -122,7 +122,11 @@ def read_structures(
                 orientation == "stored" if orientation else bool(image.slice_numbers) and is_from_imagej(path)
             )
             layers = [list(objects_on(image, *_stacked(pages, image, by_number)))]
-    found = {(layer, value): (box, inside) for layer, own in enumerate(layers) for value, box, inside in own}
+    found = {
+        (layer, value): (box, inside)
+        for layer, objects in enumerate(layers)
+        for value, box, inside in objects
+    }
     # The values of several layers repeat, so their segments are numbered in the file's order.
     numbers = {place: k + 1 if len(layers) > 1 else place[1] for k, place in enumerate(segments | found)}
     names = wanted_among({numbers[place]: segments.get(place, "") for place in numbers}, wanted)

@@ -93,7 +93,8 @@ def _fit_components(X: Array, Y: Array, count: int) -> _Components:
         basis = np.linalg.qr(flat @ rotation)[0]
         residual = Y - basis @ (basis.T @ Y)
     by_axis = [
-        np.array([own[axis] for own in loadings]).reshape(-1, n).T for axis, n in enumerate(X.shape[1:])
+        np.array([component[axis] for component in loadings]).reshape(-1, n).T
+        for axis, n in enumerate(X.shape[1:])
     ]
     return _Components(by_axis, rotation, flat @ rotation)
 

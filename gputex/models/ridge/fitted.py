@@ -83,7 +83,7 @@ class FittedRidge(Fitted):
         """The (n, targets) predictions, and the low and the high ends of their intervals."""
         xp = array_module(X)
         centres, coefficients, norms = (
-            resident(xp, own) for own in (self.centres, self.dual_coef, self._norms)
+            resident(xp, array) for array in (self.centres, self.dual_coef, self._norms)
         )
         values, log = xp.empty((len(X), len(self.intercept))), resident(xp, self._logs)
         for rows in row_blocks(len(X), sum(centres.shape), xp):

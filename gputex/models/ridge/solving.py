@@ -59,17 +59,18 @@ def ridge_on_centres(Z: Array, T: Array, folds: Array, centres: Array, gamma: fl
         gram, right = np.hsplit(sums, [len(centres)])
         pairs = zip(alphas, right.T, strict=True)
         return np.stack(
-            [solve(gram + alpha * np.eye(len(gram)), own, assume_a="pos") for alpha, own in pairs], axis=1
+            [solve(gram + alpha * np.eye(len(gram)), targets, assume_a="pos") for alpha, targets in pairs],
+            axis=1,
         )
 
     members = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
-    blocks = [own[rows] for own in members for rows in row_blocks(len(own), len(centres))]
+    blocks = [of_fold[rows] for of_fold in members for rows in row_blocks(len(of_fold), len(centres))]
     by_fold = np.zeros((len(members), len(centres), len(centres) + T.shape[1]))
     for rows, sums in zip(blocks, steps(sums_of, blocks, most_at_once=8), strict=True):
         by_fold[folds[rows[0]]] += sums
     total, step = by_fold.sum(axis=0), len(Z) // _MOST_RESIDUALS + 1
     residuals = [
-        T[own[::step]] - embedded(own[::step]).T @ solved(total - sums)
-        for own, sums in zip(members, by_fold, strict=True)
+        T[rows[::step]] - embedded(rows[::step]).T @ solved(total - sums)
+        for rows, sums in zip(members, by_fold, strict=True)
     ]
     return Ridge(solve_triangular(factor.T, solved(total)), np.concatenate(residuals))

@@ -32,8 +32,8 @@ class Verdicts(NamedTuple):
     def probabilities(self, temperature: float) -> Array:
         """A class's odds against the winner fall with the winner's lead over it, which counts as at least a little."""
         xp = array_module(self.duels)
-        own = xp.arange(self.duels.shape[1]) == self.winners[:, None]
-        odds = xp.where(own, 1.0, xp.exp(-xp.maximum(self.duels / temperature, 1e-6)))
+        is_winner = xp.arange(self.duels.shape[1]) == self.winners[:, None]
+        odds = xp.where(is_winner, 1.0, xp.exp(-xp.maximum(self.duels / temperature, 1e-6)))
         return odds / odds.sum(axis=1, keepdims=True)
 
     def confidence(self, temperature: float) -> Array:

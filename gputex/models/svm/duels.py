@@ -44,11 +44,11 @@ def winners(duels_of: Callable[[Array, Array], Array], guesses: Array, k: int) -
     defeats, known = np.zeros((n, k), np.int64), np.zeros((n, k), bool)
     best, best_duels, fewest = guesses.copy(), np.empty((n, k)), np.full(n, k * k)
     while len(rows):
-        duels, own = duels_of(rows, looked_at), index == looked_at[:, None]
-        lost = ((duels < 0) | ((duels == 0) & (index < looked_at[:, None]))) & ~own
+        duels, is_itself = duels_of(rows, looked_at), index == looked_at[:, None]
+        lost = ((duels < 0) | ((duels == 0) & (index < looked_at[:, None]))) & ~is_itself
         count = lost.sum(axis=1)
-        known[rows] |= own
-        defeats[rows] = np.where(own, count[:, None], defeats[rows] + (~lost & ~known[rows]))
+        known[rows] |= is_itself
+        defeats[rows] = np.where(is_itself, count[:, None], defeats[rows] + (~lost & ~known[rows]))
         better = count * k + looked_at < fewest[rows]
         chosen = rows[better]
         best[chosen], best_duels[chosen] = looked_at[better], duels[better]

@@ -151,7 +151,9 @@ class FittedSVM(Fitted):
         """(n, k, k)."""
         xp = array_module(kernel)
         coefficients, index = resident(xp, self.dual_coef), xp.arange(len(self.n_support))
-        halves = xp.stack([kernel[:, own] @ coefficients[:, own].T for own in self._members], axis=1)
+        halves = xp.stack(
+            [kernel[:, members] @ coefficients[:, members].T for members in self._members], axis=1
+        )
         return (halves + halves.swapaxes(1, 2) + resident(xp, self._intercepts)) * xp.sign(
             index - index[:, None]
         )
@@ -162,7 +164,7 @@ class FittedSVM(Fitted):
         terms = self.dual_coef[classes]
         terms *= kernel
         sums = np.add.reduceat(terms, np.cumsum(self.n_support) - self.n_support, axis=1)
-        for own in np.unique(classes):
-            asking, members = classes == own, self._members[own]
+        for number in np.unique(classes):
+            asking, members = classes == number, self._members[number]
             sums[asking] += kernel[asking, members] @ self.dual_coef[:, members].T
         return (sums + self._intercepts[classes]) * np.sign(np.arange(sums.shape[1]) - classes[:, None])

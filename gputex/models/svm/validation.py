@@ -39,8 +39,10 @@ def classify(fitted: TextureSVC, variants: Array) -> Classified:
 def confidence_out_of_fold(verdicts: Verdicts, truth: Array, folds: Array) -> Array:
     """Each sample's, at the temperature that other folds give."""
     confidence = np.empty(len(truth))
-    for own in merged_folds(folds):
-        confidence[own] = verdicts.take(own).confidence(fit_temperature(verdicts.take(~own), truth[~own]))
+    for held_out in merged_folds(folds):
+        confidence[held_out] = verdicts.take(held_out).confidence(
+            fit_temperature(verdicts.take(~held_out), truth[~held_out])
+        )
     return confidence
 
 
@@ -67,7 +69,7 @@ def predict_folds(
             chosen = clone(tuned(~test) if tuned else svm).set_params(probability=False)
             fitted = chosen.fit(variants[0][~test], y[~test]).fitted()
             found = [fitted.decide(X[test])[0] for X in variants]
-        predicted[:, test] = [learnt[own.winners] for own in found]
+        predicted[:, test] = [learnt[verdicts.winners] for verdicts in found]
         verdicts.winners[test], verdicts.duels[test] = found[0].among(classes, learnt)
 
     if len(y) <= 2 * BUNDLE_ROWS and not tuned:

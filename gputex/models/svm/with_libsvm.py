@@ -53,8 +53,8 @@ def with_libsvm(problem: Problem) -> Solution:
     held = [pair for pair in pairs if sizes[pair] <= MOST_ROWS]
 
     def within(rows: Array) -> Array:
-        own = X[rows]
-        return rbf_kernel(own, own, problem.gamma)
+        samples = X[rows]
+        return rbf_kernel(samples, samples, problem.gamma)
 
     def store(classes: Array, support: Array, coefficients: Array, intercepts: Array) -> None:
         solution.coefficients[np.ix_(classes, support)] = coefficients
@@ -82,9 +82,12 @@ def with_libsvm(problem: Problem) -> Solution:
         from .working_sets import solve_pair
 
         rows = np.flatnonzero(np.isin(problem.y, pair))
-        is_first, own = problem.y[rows] == pair[0], X if len(rows) == len(X) else X[rows]
+        is_first, samples = problem.y[rows] == pair[0], X if len(rows) == len(X) else X[rows]
         solution.set_pair(
-            pair, rows, is_first, *solve_pair(own, is_first, problem.C * problem.weights[rows], problem.gamma)
+            pair,
+            rows,
+            is_first,
+            *solve_pair(samples, is_first, problem.C * problem.weights[rows], problem.gamma),
         )
 
     large = [

@@ -27,10 +27,10 @@ def _improve(K: Array, beta: Array, errors: Array, lows: Array, highs: Array, en
                 i, top = k, errors[k]
         for k in range(len(beta)):
             if beta[k] > lows[k] and errors[k] < top:
-                own, curvature = top - errors[k], max(2 - 2 * K[i, k], 1e-12)
-                gap = max(gap, own)
-                if own * own > gain * curvature:
-                    j, gain = k, own * own / curvature
+                rise, curvature = top - errors[k], max(2 - 2 * K[i, k], 1e-12)
+                gap = max(gap, rise)
+                if rise * rise > gain * curvature:
+                    j, gain = k, rise * rise / curvature
         if gap < enough:
             return
         room_above, room_below = highs[i] - beta[i], beta[j] - lows[j]
@@ -65,13 +65,13 @@ def solve_pair(X: Array, is_first: Array, bounds: Array, gamma: float) -> tuple[
             shuffled[np.argsort(side[shuffled], kind="stable")[: _SIZE // 4]] for side in (-rising, falling)
         ]
         chosen = np.unique(np.concatenate([*worst, recent]))
-        own = beta[chosen]
+        improved = beta[chosen]
         vectors = X[chosen]
         K = rbf_kernel(vectors, vectors, gamma).astype(np.float64)
-        _improve(K, own, errors[chosen], lows[chosen], highs[chosen], max(gap / 10, _TOLERANCE / 2))
-        change, beta[chosen] = own - beta[chosen], own
+        _improve(K, improved, errors[chosen], lows[chosen], highs[chosen], max(gap / 10, _TOLERANCE / 2))
+        change, beta[chosen] = improved - beta[chosen], improved
         errors -= _effect(X, norms, gamma, vectors[change != 0], change[change != 0])
-        free = (lows[chosen] < own) & (own < highs[chosen])
+        free = (lows[chosen] < improved) & (improved < highs[chosen])
         recent = chosen[np.lexsort((-np.abs(change), ~free))[: _SIZE // 2]]
     free = (lows < beta) & (beta < highs)
     return beta, float(errors[free].mean() if free.any() else (rising.max() + falling.min()) / 2)

@@ -38,8 +38,8 @@ def core_of(stem: str) -> str:
 
 def image_stem(name: str) -> str | None:
     """The core of the image's stem, if this name marks a mask as in ``a_mask.png`` or ``mask_a.png``."""
-    folder, slash, own = core_of(stem_of(name)).rpartition("/")
-    found = _ENDING.fullmatch(own) or _BEGINNING.fullmatch(own)
+    folder, slash, base = core_of(stem_of(name)).rpartition("/")
+    found = _ENDING.fullmatch(base) or _BEGINNING.fullmatch(base)
     return found and core_of(folder + slash + found[1])
 
 

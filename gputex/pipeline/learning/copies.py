@@ -70,13 +70,13 @@ def overlapping_boxes(rows: Rows, pictures: Array) -> Array:
     top, left = places["row"], places["col"]
     bottom, right = top + places["height"], left + places["width"]
     for picture in np.unique(pictures):
-        own = np.flatnonzero(pictures == picture)
-        for k in own:
+        members = np.flatnonzero(pictures == picture)
+        for k in members:
             meets = (
-                (top[own] < bottom[k])
-                & (top[k] < bottom[own])
-                & (left[own] < right[k])
-                & (left[k] < right[own])
+                (top[members] < bottom[k])
+                & (top[k] < bottom[members])
+                & (left[members] < right[k])
+                & (left[k] < right[members])
             )
-            numbers[own[np.isin(numbers[own], numbers[own[meets]])]] = numbers[k]
+            numbers[members[np.isin(numbers[members], numbers[members[meets]])]] = numbers[k]
     return numbers

@@ -99,8 +99,8 @@ def _usable_octaves(features: FeatureSet, X: Array) -> list[int]:
     """For each family, those that no sample is too small for, of the samples that fit its full size."""
     counts, start = [], 0
     for family in features.families:
-        own = X[:, start : (start := start + family.count)].reshape(len(X), family.octaves, -1)
-        finite = np.isfinite(own).all(axis=2)
+        of_family = X[:, start : (start := start + family.count)].reshape(len(X), family.octaves, -1)
+        finite = np.isfinite(of_family).all(axis=2)
         counts.append(max(1, int(finite[finite[:, 0]].all(axis=0).cumprod().sum())))
     return counts
 

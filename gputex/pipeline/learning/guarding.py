@@ -38,12 +38,12 @@ class Guarding:
         """Each sample's `Cause`, from a guard that has not seen its fold."""
         tests = merged_folds(folds)
 
-        def judge(test: Array) -> Array:
+        def causes_in_fold(test: Array) -> Array:
             guard = fit_guard(self._known.take(~test), self._features, self._blank)
             return guard.causes(self._known.X[test], self._known.coverage[test])
 
         causes = np.empty(len(folds), int)
         with stage("guard"):
-            for test, found in zip(tests, steps(judge, tests, most_at_once=2), strict=True):
+            for test, found in zip(tests, steps(causes_in_fold, tests, most_at_once=2), strict=True):
                 causes[test] = found
         return causes

@@ -87,11 +87,11 @@ def without_training_pixels(training: Dataset, tested: Dataset) -> Dataset:
             "A table keeps no patient IDs, so a patient who is in both the training and the test set goes unnoticed, "
             "and flatters the result. With the images on both sides, that is checked."
         )
-    known, own = (
+    known, of_test = (
         data.rows.digests if first and second else digests_of(data.features, data.rows.features)
         for data in (training, tested)
     )
-    shares = np.isin(own, known) & (own != BLANK)
+    shares = np.isin(of_test, known) & (of_test != BLANK)
     if first and second and (first.inventory.has_regions or second.inventory.has_regions):
         shares[list(_on_training_pixels(training, tested, first, second))] = True
     if shares.all():

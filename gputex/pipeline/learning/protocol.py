@@ -85,16 +85,16 @@ def regions_of_lone_images(data: Dataset, kinds: Array, folds: int) -> tuple[Arr
     """
     groups, twins, split, untestable = data.group_numbers().copy(), data.twins(), [], []
     for name in np.unique(kinds):
-        own = np.flatnonzero(kinds == name)
-        if np.ptp(groups[own]) > 0:
+        members = np.flatnonzero(kinds == name)
+        if np.ptp(groups[members]) > 0:
             continue
-        _, first, copy_of = np.unique(twins[own], return_index=True, return_inverse=True)
+        _, first, copy_of = np.unique(twins[members], return_index=True, return_inverse=True)
         if len(first) == 1 or data.groups is not None:
             untestable.append(name)
             continue
-        places = data.rows.places[own[first]]
+        places = data.rows.places[members[first]]
         layers = places["page"] * LONGEST + places["slice"]
-        groups[own] = (
+        groups[members] = (
             groups.max() + 1 + contiguous_regions(layers, places["row"], places["col"], folds)[copy_of]
         )
         split.append(name)

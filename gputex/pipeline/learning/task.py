@@ -133,13 +133,13 @@ class Task(ABC):
 
     def _compare_with_default(self, stored: FeatureSet) -> None:
         """A table from ``extract`` has that job's default features, which may not be this task's."""
-        own, usual = (
+        with_given, usual = (
             [family.family for family in chosen.by_channel[0].families]
             for chosen in (stored, checked_features(self._full_recipe(None), self.source.ndim))
         )
-        if not set(usual) <= set(own):
+        if not set(usual) <= set(with_given):
             inform(
-                f"The table has {' and '.join(own)} features; from images it would be {' and '.join(usual)}."
+                f"The table has {' and '.join(with_given)} features; from images it would be {' and '.join(usual)}."
             )
 
     def guarding(self, data: Dataset) -> Guarding:

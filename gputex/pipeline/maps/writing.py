@@ -24,7 +24,7 @@ from gputex.pipeline.inputs.scene import Scene
 from gputex.pipeline.running.workers import Workers
 
 from .blocks import BlockWork
-from .overview import Overview
+from .summary import MapSummary
 
 
 class Sink(NamedTuple):
@@ -72,19 +72,19 @@ def write_map(
     *,
     stage: str,
     for_picture: bool,
-) -> Overview:
+) -> MapSummary:
     writer, blocks = sink.writer, sink.writer.blocks()
     compute = partial(_computed, work, writer.encoder(), workers.placement(backend, len(blocks)))
     results = workers.counted(
         stage, workers.map(compute, _read_blocks(scene, blocks, work.needed_by)), [1] * len(blocks)
     )
-    overview = Overview(writer.layout, for_picture)
+    summary = MapSummary(writer.layout, for_picture)
     # The confidence waits in a file until the classes are written.
     with one_blas_thread(), tempfile.TemporaryFile(dir=sink.path.parent) as waiting:
 
         def stored() -> Iterator[Any]:
             for block, result in zip(blocks, results, strict=True):
-                overview.add(block, result.first_band, result.tally)
+                summary.add(block, result.first_band, result.tally)
                 if result.confidence is not None:
                     np.save(waiting, result.confidence.astype(np.float32))
                 yield result.stored
@@ -94,4 +94,4 @@ def write_map(
             waiting.seek(0)
             writer = replace(writer, layout=writer.layout._replace(bands=[CONFIDENCE.band], classes=[]))
             writer.write(sink.confidence_path, (writer.encoder()(np.load(waiting)) for _ in blocks))
-    return overview
+    return summary

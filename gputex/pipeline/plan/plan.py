@@ -49,9 +49,9 @@ class Plan:
         chosen = {"features": self.features.description(), "tile": self.tile, "channel": self.channel}
         chosen |= self.resampling.description() if self.resampling else {}
         facts = [
-            {"family": own.family, **own.facts()}
-            for own in self.features.by_channel[0].families
-            if own.facts()
+            {"family": family.family, **family.facts()}
+            for family in self.features.by_channel[0].families
+            if family.facts()
         ]
         return {
             "gputex": __version__,

@@ -62,7 +62,7 @@ def mask_columns(rows: Rows, labels: Labels | None) -> list[Columns]:
         return []
     return [
         Columns.one(
-            "mask", np.array([labels.mask_cells[own] for own in rows.places["mask"].tolist()], object)
+            "mask", np.array([labels.mask_cells[key] for key in rows.places["mask"].tolist()], object)
         )
     ]
 
@@ -113,5 +113,5 @@ class KeptColumns:
 
     def of(self, rows: Rows) -> list[Columns]:
         waiting = (self._rows[key] for key in keys_of(rows, self._labels.places))
-        indices = [own.popleft() if self._labels.has_boxes else own[0] for own in waiting]
+        indices = [entries.popleft() if self._labels.has_boxes else entries[0] for entries in waiting]
         return [Columns.one(name, values[indices]) for name, values in self._columns.items()]

@@ -65,8 +65,8 @@ class FeatureTable(Cohort):
             "value_range": ranges,
             **{name: [self.plan.description().get(name)] for name in ("spacing", "interpolation")},
         }
-        for name, own in fixed.items():
-            if getattr(recipe, name) not in (None, *own):
+        for name, in_table in fixed.items():
+            if getattr(recipe, name) not in (None, *in_table):
                 raise InputError(
                     f"{self.path} was made with another {argument(name)}; leave that out, or extract again"
                 )
@@ -104,7 +104,7 @@ class FeatureTable(Cohort):
         if plan.resampling and self.plan.resampling and not plan.resampling.is_like(self.plan.resampling):
             spacing = argument("spacing", repr(plan.resampling.size or NATIVE))
             raise InputError(f"{self.path} has other voxels than the training set; extract it with {spacing}")
-        axes = {own.resampling.axes for own in (plan, self.plan) if own.resampling} - {None}
+        axes = {either.resampling.axes for either in (plan, self.plan) if either.resampling} - {None}
         if features.has_directions and len(axes) > 1:
             raise InputError(
                 f"the volumes of {self.path} were stored along other axes than the training set's, so its directions "
@@ -118,16 +118,16 @@ class FeatureTable(Cohort):
             {} if getattr(wanted, "value_range", None) else {"value_range": None}
         )
         families = self.plan.features.by_channel[0].families
-        own = [family.description() | open_settings for family in families]
-        if (asked := wanted.description() | open_settings) in own:
-            return own.index(asked)
+        described = [family.description() | open_settings for family in families]
+        if (asked := wanted.description() | open_settings) in described:
+            return described.index(asked)
         kinds = [family.family for family in families]
         if kinds.count(wanted.family) != 1:
             raise InputError(
                 f"{self.path} holds no {wanted.family} features with these settings; it has {', '.join(kinds)}"
             )
         if not by_name:
-            held = own[kinds.index(wanted.family)]
+            held = described[kinds.index(wanted.family)]
             others = (
                 f"{name} {held.get(name)}" for name in held | asked if held.get(name) != asked.get(name)
             )
@@ -177,7 +177,7 @@ def _rows(table: Any, features: FeatureSet, least_pixels: int, footer: Mapping[s
 
 def _depths(features: FeatureSet, footer: Mapping[str, Any]) -> tuple[str, ...]:
     """Those of the table's files. Without a footer, only the range of 8 bits tells."""
-    if footer or not any(isinstance(own, tuple) for own in features.ranges):
+    if footer or not any(isinstance(span, tuple) for span in features.ranges):
         return tuple(footer.get("depths", ()))
     if (0, 255) in features.ranges:
         return (EIGHT_BITS,)

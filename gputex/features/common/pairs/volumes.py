@@ -18,12 +18,15 @@ DIRECTIONS: dict[int, list[Offset]] = {
 }
 """To one of each two opposite neighbours: 0°, 45°, 90° and 135°; and in a volume, then the nine in the next slice."""
 
-FORWARD = {ndim: [max(own, tuple(-step for step in own)) for own in DIRECTIONS[ndim]] for ndim in DIRECTIONS}
+FORWARD = {
+    ndim: [max(direction, tuple(-step for step in direction)) for direction in DIRECTIONS[ndim]]
+    for ndim in DIRECTIONS
+}
 """Each of them or its opposite, so that a pair's second pixel comes later in memory."""
 
 DIRECTION_NAMES = {
     2: ["0", "45", "90", "135"],
-    3: ["".join("0pm"[step] for step in own) for own in DIRECTIONS[3]],
+    3: ["".join("0pm"[step] for step in direction) for direction in DIRECTIONS[3]],
 }
 """In a volume, a letter for each of z, y and x: plus, minus or 0."""
 

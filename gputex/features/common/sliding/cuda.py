@@ -20,8 +20,8 @@ _SPARE_BLOCKS = 1024
 
 def sliding_kernel(method: Path, level: str, in_shared: bool, defines: tuple[str, ...] = ()) -> Kernel:
     """The kernel for the method whose folder holds ``summary.cuh``, on planes of the C type ``level``."""
-    own = (f"LEVEL={level}", f"IN_SHARED={int(in_shared)}")
-    return Kernel(Path(__file__).with_name("sliding.cu"), "slide", (*defines, *own), headers=method)
+    variant = (f"LEVEL={level}", f"IN_SHARED={int(in_shared)}")
+    return Kernel(Path(__file__).with_name("sliding.cu"), "slide", (*defines, *variant), headers=method)
 
 
 def fits_shared(cells: int) -> bool:

@@ -64,9 +64,11 @@ class DicomFiles:
 
     def series_under(self, directory: str) -> str | None:
         """The first slice of the one series in a folder and its sub-folders; or else its one DICOM image."""
-        folders = [self._name(Path(own)) for own, _, _ in os.walk(self.folder / directory)]
-        found = {files[0] for own in folders for files in self._series_in(own).values()}
-        found = found or {self._name(header.path) for own in folders for header in self._pictures_in(own)}
+        folders = [self._name(Path(folder)) for folder, _, _ in os.walk(self.folder / directory)]
+        found = {files[0] for folder in folders for files in self._series_in(folder).values()}
+        found = found or {
+            self._name(header.path) for folder in folders for header in self._pictures_in(folder)
+        }
         if len(found) > 1:
             raise InputError(
                 f"{self.folder / directory} holds {len(found)} DICOM series or images; name a slice of one"
@@ -79,11 +81,11 @@ class DicomFiles:
         for name in names:
             if (header := self.header(name)) and header.series and header.frames:
                 by_series[header.series, header.patient].append(name)
-        several = (own for own in by_series.values() if own[1:])
+        several = (volumes for volumes in by_series.values() if volumes[1:])
         return [
-            own
-            for own in several
-            if any(starmap(are_parts, pairwise(filter(fill_space, map(self._frames, own)))))
+            volumes
+            for volumes in several
+            if any(starmap(are_parts, pairwise(filter(fill_space, map(self._frames, volumes)))))
         ]
 
     def _frames(self, name: str) -> Stack:
@@ -99,7 +101,11 @@ class DicomFiles:
         return [posixpath.join(directory, name) for name in names]
 
     def _pictures_in(self, directory: str) -> list[Header]:
-        return [own for own in map(self.header, self._names_in(directory)) if own and own.kind == "pictures"]
+        return [
+            header
+            for header in map(self.header, self._names_in(directory))
+            if header and header.kind == "pictures"
+        ]
 
     def _unreadable_in(self, directory: str) -> list[str]:
         return [

@@ -20,7 +20,7 @@ from gputex.io.images.stacking import medical_depth
 
 _MOST_FRAMES = 1 << 20
 
-_SLICE_CLASSES = {b"1.2.840.10008.5.1.4.1.1." + own for own in (b"2", b"4", b"128")}
+_SLICE_CLASSES = {b"1.2.840.10008.5.1.4.1.1." + number for number in (b"2", b"4", b"128")}
 """CT, MR and PET images, for which the standard demands a position."""
 
 _SECONDARY_CAPTURE = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.7(\.\d)?")
@@ -114,10 +114,10 @@ class FrameValues:
     """An enhanced file keeps a frame's attributes in its own functional groups, or in the shared ones."""
 
     def __init__(self, dataset: Any, number: int) -> None:
-        own = dataset.get("PerFrameFunctionalGroupsSequence") or ()
+        per_frame = dataset.get("PerFrameFunctionalGroupsSequence") or ()
         self._dataset = dataset
         self._groups: list[Any] = [
-            own[number] if number < len(own) else {},
+            per_frame[number] if number < len(per_frame) else {},
             first_of(dataset, "SharedFunctionalGroupsSequence"),
         ]
 

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gputex.core.arrays import Array
-from gputex.io.images.lattice import FROM_LPS, Lattice, placed
+from gputex.io.images.lattice import FROM_LPS, Lattice, lattice_from_affine
 from gputex.io.images.source import ImageError
 from gputex.io.images.stacking import SLICES
 
@@ -63,7 +63,7 @@ def _volumes(frames: Stack) -> list[Stack]:
     """Echoes, phases and the like apart."""
     groups = [frames]
     for k in range(len(frames[0].marks)):
-        groups = [own for group in groups for own in _told_apart(group, lambda frame: frame.marks[k])]  # noqa: B023
+        groups = [part for group in groups for part in _told_apart(group, lambda frame: frame.marks[k])]  # noqa: B023
     return groups
 
 
@@ -76,7 +76,7 @@ def _time_points(frames: Stack) -> list[Stack]:
     if (
         len(
             {len(group) for group in by_place}
-            | {len({(own.order, own.clock) for own in group}) for group in by_place}
+            | {len({(frame.order, frame.clock) for frame in group}) for group in by_place}
         )
         > 1
     ):
@@ -94,7 +94,7 @@ def stacks_of(frames: Stack) -> list[Stack]:
     """The pages of one file or series whose frames `fill_space`."""
     frames = sorted(frames, key=lambda frame: frame.order)
     if len({frame.time for frame in frames}) > 1 and len(timed := _time_points(frames)) > 1:
-        volumes = [own for stack in timed for own in _volumes(stack)]
+        volumes = [volume for stack in timed for volume in _volumes(stack)]
     else:
         volumes = _volumes(frames)
     return [_by_position(stack) for volume in volumes for stack in _time_points(volume)]
@@ -127,12 +127,12 @@ def _are_parallel(first: Frame, second: Frame) -> bool:
 
 def _is_misfit(picture: Header, first: Header, places: set[Hashable]) -> bool:
     """A slice of the series that has lost its position, or has another size. At an end it would leave no gap."""
-    own, other = picture.frames[0], first.frames[0]
-    if own.marks[:_KIND_MARKS] != other.marks[:_KIND_MARKS]:
+    frame, other = picture.frames[0], first.frames[0]
+    if frame.marks[:_KIND_MARKS] != other.marks[:_KIND_MARKS]:
         return False
-    if own.position is None:
+    if frame.position is None:
         return picture.shape == first.shape
-    return _are_parallel(own, other) and _where(own) not in places
+    return _are_parallel(frame, other) and _where(frame) not in places
 
 
 def find_series(headers: Iterable[Header]) -> list[list[Path]]:
@@ -156,13 +156,15 @@ def find_series(headers: Iterable[Header]) -> list[list[Path]]:
                 header.frames[0] for header in without_copies(by_path[frame.file] for frame in volume)
             ]
             first, places = by_path[distinct[0].file], set(map(_where, distinct))
-            misfits = [own for own in strays[first.series, first.patient] if _is_misfit(own, first, places)]
-            pages = pages_of([*distinct, *(own.frames[0] for own in without_copies(misfits))])
+            misfits = [
+                stray for stray in strays[first.series, first.patient] if _is_misfit(stray, first, places)
+            ]
+            pages = pages_of([*distinct, *(header.frames[0] for header in without_copies(misfits))])
             in_order = (frame.file for stack in pages for frame in stack)
             found.append(
                 list(
                     dict.fromkeys(
-                        [*in_order, *(frame.file for frame in volume), *(own.path for own in misfits)]
+                        [*in_order, *(frame.file for frame in volume), *(header.path for header in misfits)]
                     )
                 )
             )
@@ -181,7 +183,7 @@ def are_parts(first: Stack, second: Stack) -> bool:
 def _check_alike(stack: Stack) -> None:
     orientations = np.array([frame.orientation for frame in stack])
     if np.ptp(orientations, axis=0).max() > _TURN:
-        count = len({tuple(own.round(2).ravel()) for own in orientations})
+        count = len({tuple(orientation.round(2).ravel()) for orientation in orientations})
         raise ImageError(
             f"its slices have {count} orientations, so they make no volume; {SLICES} takes them as pages"
         )
@@ -217,4 +219,4 @@ def lattice_of(stack: Stack, shape: tuple[int, int]) -> Lattice:
         return Lattice(size)
     affine, (across, down) = np.eye(4), first.orientation
     affine[:3] = np.column_stack([step, down * first.spacing[0], across * first.spacing[1], first.position])
-    return placed(size, FROM_LPS @ affine)
+    return lattice_from_affine(size, FROM_LPS @ affine)

@@ -54,7 +54,7 @@ def _stacks(frames: Stack, assembly: Assembly) -> list[Stack]:
 def sources(path: Path, assembly: Assembly) -> Iterator[ImageSource]:
     """Frames with positions in space make volumes. Any others, such as those of a cine loop, are pages."""
     read = map(_slice_header, assembly.series) if assembly.series else [_picture_header(path)]
-    headers = {own.path: own for own in without_copies(read)}
+    headers = {header.path: header for header in without_copies(read)}
     frames = [frame for header in headers.values() for frame in header.frames]
     dataset_of = lru_cache(1)(partial(read_dataset, pixels=True))
 

@@ -17,7 +17,7 @@ from gputex.pipeline.inputs.scene import Scene
 _LONGEST_SIDE = 1200
 
 
-class Preview(NamedTuple):
+class Overlay(NamedTuple):
     """The image, NaN where masked, and the map's first band; for `gputex.plot_map`. Lengths are in its pixels."""
 
     image: Array
@@ -30,7 +30,7 @@ def _step_for(shape: tuple[int, ...]) -> int:
     return ceil_div(max(shape[-2:]), _LONGEST_SIDE)
 
 
-class Overview:
+class MapSummary:
     """Watches the first band of a map's blocks go by."""
 
     def __init__(self, layout: Layout, for_picture: bool) -> None:
@@ -64,7 +64,7 @@ class Overview:
             every = tuple(slice(-part.start % step, None, step) for part in block[-2:])
             self._kept.append(((*block[:-2], *thinned), band[(..., *every)].copy()))
 
-    def preview(self, scene: Scene, grid: Grid) -> Preview:
+    def preview(self, scene: Scene, grid: Grid) -> Overlay:
         """For a volume, that of the middle one among the slices with the most values."""
         fullest = [middle_of_largest(self._filled)] if scene.ndim == 3 else []
         values = np.full(
@@ -84,4 +84,4 @@ class Overview:
             read((*depth, *strip)) for strip in Part().strips(shape[-2:], strip_rows(scene.source, step))
         )
         image = np.concatenate([with_nan(strip.cropped(np.s_[::step, ::step])) for strip in strips], axis=-2)
-        return Preview(image.reshape(image.shape[-2:]), values, tile / step, stride * self._step / step)
+        return Overlay(image.reshape(image.shape[-2:]), values, tile / step, stride * self._step / step)
