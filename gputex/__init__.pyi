@@ -1,6 +1,8 @@
 from .core.errors import BackendError as BackendError
 from .features.amt.family import amt as amt
 from .features.amt.transformer import AMTFeatures as AMTFeatures
+from .features.firstorder.family import firstorder_features as firstorder_features
+from .features.firstorder.transformer import FirstOrderFeatures as FirstOrderFeatures
 from .features.glcm.cooccurrence import cooccurrence as cooccurrence
 from .features.glcm.family import glcm_features as glcm_features
 from .features.glcm.transformer import GLCMFeatures as GLCMFeatures

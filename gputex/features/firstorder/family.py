@@ -1,0 +1,70 @@
+"""How bright a region is in the image's own units, and how large."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from gputex.backends.backend import Backend
+from gputex.backends.registry import Placement
+from gputex.core.arrays import Array
+from gputex.core.batch import Geometry
+from gputex.features.docstrings import documented
+from gputex.features.family import Family
+from gputex.features.requests import compute_family
+
+from .array import NAMES, statistics
+from .settings import FirstOrderSettings
+
+
+@documented(FirstOrderSettings)
+def firstorder_features(
+    images: Any,
+    *,
+    mask: Any = None,
+    channel_axis: int | None = None,
+    ndim: int = 2,
+    backend: str = "auto",
+    n_jobs: int | None = None,
+) -> Array:
+    """The IBSI's 18 intensity-based statistics in the image's own units, and the number of pixels.
+
+    Parameters
+    ----------
+    images : (..., H, W) array
+        Of any real or bool dtype.
+    $mask
+    $channel_axis
+    $ndim
+    $placement
+
+    Returns
+    -------
+    (..., 19) float64 array
+        The last is the size. An array has no spacing, so it counts pixels; jobs on files give mm² or mm³.
+
+    References
+    ----------
+    $references
+
+    Examples
+    --------
+    >>> firstorder_features([[0, 1], [3, 4]], backend="numpy")[[0, 1, -1]].tolist()
+    [2.0, 2.5, 4.0]
+    """
+    return compute_family(
+        FirstOrder.from_arguments(locals()), images, mask, Placement(backend, n_jobs), channel_axis
+    )
+
+
+@dataclass(eq=False)
+class FirstOrder(FirstOrderSettings, Family):
+    uses_spacing = True
+
+    def axes(self) -> dict[str, list[str]]:
+        return {"statistic": list(NAMES)}
+
+    def cause_of_nan(self) -> str:
+        return "empty, or centred on 0"
+
+    def compute(self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry) -> Array:
+        return statistics(backend.xp, images, mask, math.prod(geometry.spacing))
