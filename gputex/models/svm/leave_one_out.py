@@ -42,8 +42,8 @@ def leave_one_out(svm: TextureSVC, variants: Array, y: Array, twins: Array | Non
 def _decision_values(problem: Problem, pair: tuple[int, int], tests: Array, twins: Array) -> Array:
     """(v, n), positive for the pair's first class."""
     rows = np.flatnonzero(np.isin(problem.y, pair))
-    own, is_first, weights = problem.X[rows], (problem.y[rows] == pair[0]).astype(int), problem.weights[rows]
-    svc, gram = SVC(C=problem.C, kernel="precomputed"), rbf_kernel(own, own, problem.gamma)
+    of_pair, is_first, weights = problem.X[rows], (problem.y[rows] == pair[0]).astype(int), problem.weights[rows]
+    svc, gram = SVC(C=problem.C, kernel="precomputed"), rbf_kernel(of_pair, of_pair, problem.gamma)
 
     def fit(trained_on: Array) -> Array:
         """Gives the support vectors."""
@@ -52,7 +52,7 @@ def _decision_values(problem: Problem, pair: tuple[int, int], tests: Array, twin
         return trained_on[svc.support_]
 
     def decide(samples: Array, support: Array) -> Array:
-        return rbf_kernel(samples, own[support], problem.gamma) @ svc.dual_coef_[0] + svc.intercept_[0]
+        return rbf_kernel(samples, of_pair[support], problem.gamma) @ svc.dual_coef_[0] + svc.intercept_[0]
 
     support = fit(np.arange(len(rows)))
     values = np.array([decide(samples, support) for samples in tests])
