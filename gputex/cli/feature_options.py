@@ -49,7 +49,7 @@ class FeatureOptions(OptionGroup):
     ] = False
     spacing: Annotated[
         str | None,
-        option("Volumes", "Resample to cubic voxels of this side. Default: where they differ.", "MM|native"),
+        option("Volumes", "Resample pixels or voxels to this side. Default: where they differ.", "MM|native"),
     ] = None
     interpolation: Annotated[str | None, option("Volumes", "linear (default) or cubic.", "NAME")] = None
     pixels: PixelOptions

@@ -64,6 +64,10 @@ class MaskOptions(OptionGroup):
         option("Images", "upright (default), or stored: masks ignore the EXIF turn of their images.", "NAME"),
     ] = None
 
+    mask_threshold: Annotated[
+        float | None,
+        option("Images", "Cut soft masks at this value; below 1, a share of their full scale.", "X"),
+    ] = None
     structure: Annotated[
         list[str] | None,
         option("Volumes", "Take only the mask's object of this name or number. Repeatable.", "NAME"),
@@ -81,6 +85,7 @@ class MaskOptions(OptionGroup):
             path,
             self.masks,
             mask_orientation=self.mask_orientation,
+            mask_threshold=self.mask_threshold,
             volume=self.volume,
             slices=self.slices,
             structures=self.structure or (),

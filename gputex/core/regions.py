@@ -43,6 +43,8 @@ def find_objects(labels: Array) -> Iterator[tuple[int, Box]]:
     from scipy import ndimage
 
     values = None
+    if not labels.size:
+        return
     if labels.min() < 0 or labels.max() > 1 << 20:  # SciPy makes a list as long as the largest
         values, codes = np.unique(labels, return_inverse=True)
         labels = codes.reshape(labels.shape) + 1

@@ -1,4 +1,4 @@
-"""Resampling a volume, or any box of it, as the IBSI standard does.
+"""Resampling an image or a volume, or any box of it, as the IBSI standard does.
 
 The new grid has ⌈extent / spacing⌉ voxels and shares the old one's centre. Beyond the edge the nearest value holds.
 """
@@ -14,41 +14,42 @@ from .blocks import lengths_of, moved, starts_of, whole_box
 from .checks import LONGEST
 from .errors import InputError
 from .messages import argument, dimensions
-from .spacing import rounded_length
+from .spacing import rounded_length, spacing_in_words
 
 _SLAB_VOXELS = 1 << 22
+_MOST_ENLARGEMENT = 1000
 
 _SPLINE_REACH = 28
 """Voxels after which a cubic spline has forgotten a value, to float64's precision."""
 
 
 def holds_whole_numbers(values: Array) -> bool:
-    """But for NaN. ``values`` has the slices along its third axis from the end."""
+    """But for NaN."""
     if values.dtype.kind != "f":
         return True
-    slices = (values[..., k, :, :] for k in range(values.shape[-3]))
+    slices = (values[index] for index in np.ndindex(values.shape[:-2]))
     return all(np.array_equal(plane, np.rint(plane), equal_nan=True) for plane in slices)
 
 
-def _along(axis: int, weights: Array) -> Array:
-    return weights.reshape([-1 if k == axis else 1 for k in range(3)])
+def _along(axis: int, ndim: int, weights: Array) -> Array:
+    return weights.reshape([-1 if k == axis else 1 for k in range(ndim)])
 
 
 def _linear(values: Array, axis: int, places: Array) -> Array:
     below = places.astype(np.intp)
     low, high = values.take(below, axis), values.take(np.ceil(places).astype(np.intp), axis)
-    return low + (high - low) * _along(axis, places - below)
+    return low + (high - low) * _along(axis, values.ndim, places - below)
 
 
 def _cubic(values: Array, axis: int, places: Array) -> Array:
     from scipy import ndimage
 
-    padded = np.pad(values, [(_SPLINE_REACH * (k == axis),) * 2 for k in range(3)], "edge")
+    padded = np.pad(values, [(_SPLINE_REACH * (k == axis),) * 2 for k in range(values.ndim)], "edge")
     knots, below = ndimage.spline_filter1d(padded, 3, axis, padded), places.astype(np.intp)
     t, u = places - below, 1 - (places - below)
     weights = [u**3 / 6, 2 / 3 - t * t + t**3 / 2, 2 / 3 - u * u + u**3 / 2, t**3 / 6]
     return sum(
-        knots.take(below + _SPLINE_REACH + k, axis) * _along(axis, weight)
+        knots.take(below + _SPLINE_REACH + k, axis) * _along(axis, values.ndim, weight)
         for k, weight in enumerate(weights, -1)
     )
 
@@ -68,13 +69,14 @@ class Regridding:
     ) -> None:
         """``order`` is 1 for linear interpolation, or 3 for a cubic spline."""
         self._old, self._order, self.spacing = tuple(shape), order, tuple(target)
+        self._all_axes = range(len(shape))
         self._steps = [
             rounded_length(new) / rounded_length(old) for old, new in zip(spacing, target, strict=True)
         ]
         extents = [length / step * (1 - 1e-12) for length, step in zip(shape, self._steps, strict=True)]
         self.shape = tuple(math.ceil(min(extent, 2.0**62)) for extent in extents)
-        self._firsts = [(shape[k] - 1 - self._steps[k] * (self.shape[k] - 1)) / 2 for k in range(3)]
-        self._axes = [k for k in range(3) if self._steps[k] != 1]
+        self._firsts = [(shape[k] - 1 - self._steps[k] * (self.shape[k] - 1)) / 2 for k in self._all_axes]
+        self._axes = [k for k in self._all_axes if self._steps[k] != 1]
 
     @property
     def changes(self) -> bool:
@@ -86,7 +88,7 @@ class Regridding:
 
     def affine(self, old: Array) -> Array:
         to_old = np.diag([*self._steps, 1.0])
-        to_old[:3, 3] = self._firsts
+        to_old[:-1, -1] = self._firsts
         return old @ to_old
 
     def nearest_to_old(self, axis: int) -> Array:
@@ -106,21 +108,27 @@ class Regridding:
         """The new box and mask of an object: where its old mask, interpolated linearly, is a half or more."""
         if not self.changes:
             return box, inside
-        new = tuple(map(self._reached_by, range(3), box))
+        new = tuple(map(self._reached_by, self._all_axes, box))
         self._check_limit(new)
         found = np.empty(lengths_of(new), bool)
         framed = np.pad(inside, 1)
         for slices, slab in self._slabs(new):
             places = [
-                np.clip(self._places(k, slab[k]) - box[k].start + 1, 0, framed.shape[k] - 1) for k in range(3)
+                np.clip(self._places(k, slab[k]) - box[k].start + 1, 0, framed.shape[k] - 1)
+                for k in self._all_axes
             ]
             needed = slice(int(places[0][0]), math.ceil(places[0][-1]) + 1)
             places[0] -= needed.start
             found[slices] = self._interpolated(framed[needed], places, 1) >= 0.5 - 1e-9
-        used = bounding_box(found) or (slice(0, 1),) * 3
+        used = bounding_box(found) or (slice(0, 1),) * len(box)
         return moved(used, starts_of(new)), found[used]
 
     def _check_limit(self, box: Box) -> None:
+        if (times := math.prod(self.shape) / math.prod(self._old)) > _MOST_ENLARGEMENT:
+            raise InputError(
+                f"resampling to {spacing_in_words(self.spacing)} would enlarge it {times:,.0f} times, "
+                f"more than the limit of {_MOST_ENLARGEMENT:,}; check its own spacing, or give a larger {argument('spacing')}"
+            )
         if math.prod(lengths_of(box)) > LONGEST:
             raise InputError(
                 f"resampled, it would have {dimensions(lengths_of(box))} voxels, more than the limit of {LONGEST:,}; "
@@ -167,12 +175,12 @@ class Regridding:
         out, mask = np.empty(lengths_of(box), dtype), None
         for slices, slab in self._slabs(box):
             places = [self._places(axis, part) for axis, part in enumerate(slab)]
-            reach = [_SPLINE_REACH * (self._order == 3 and axis in self._axes) for axis in range(3)]
+            reach = [_SPLINE_REACH * (self._order == 3 and axis in self._axes) for axis in self._all_axes]
             needed = tuple(
                 slice(max(int(line[0]) - more, 0), math.ceil(line[-1]) + 1 + more)
                 for line, more in zip(places, reach, strict=True)
             )
-            old, places = image.cropped(needed), [places[k] - needed[k].start for k in range(3)]
+            old, places = image.cropped(needed), [places[k] - needed[k].start for k in self._all_axes]
             values, valid = old.planes, np.asarray(old.within(np.isfinite(old.planes)).mask)
             if not valid.all():
                 mask = np.ones(out.shape, bool) if mask is None else mask

@@ -1,4 +1,4 @@
-"""The size of voxel and the axes at which a job, and its model, take volumes. Importing this costs nothing."""
+"""The size of voxel or pixel, and the axes, at which a job and its model take files. Importing this costs nothing."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -63,7 +63,7 @@ class Resampling:
             return spacing
         if self.tolerant and are_alike(spacing) and are_alike([geometric_mean(spacing), self.size]):
             return spacing
-        return (spacing[0] if self.in_slices else self.size, self.size, self.size)
+        return (spacing[0] if self.in_slices else self.size, *[self.size] * (len(spacing) - 1))
 
     def is_like(self, other: "Resampling") -> bool:
         """Whether the features of two jobs can be compared."""
@@ -89,7 +89,7 @@ class Resampling:
 
     @staticmethod
     def described_in(settings: Mapping[str, Any]) -> "Resampling | None":
-        """None for flat images."""
+        """None for flat images that are taken as they are."""
         if "spacing" not in settings:
             return None
         if settings["spacing"] == NATIVE:

@@ -13,7 +13,7 @@ from .common.crops.array import whole_crops
 from .common.sliding.array import positions
 from .sets import FeatureSet
 
-COVERAGE = np.dtype([("valid", np.int64), ("outside", np.int64), ("sliver", bool)])
+COVERAGE = np.dtype([("valid", np.int64), ("outside", np.int64), ("sliver", bool), ("other_origin", bool)])
 
 
 def _valid_and_outside(batch: ImageBatch, features: FeatureSet) -> tuple[Array | None, Array | None]:

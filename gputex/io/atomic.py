@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,10 @@ from typing import BinaryIO
 def replacing_path(path: Path, scratch: Path | None = None, *, durable: bool = True) -> Iterator[Path]:
     """A name in ``scratch``, or beside ``path``, for a file that becomes ``path`` if the block ends well."""
     target = Path(os.path.realpath(path))
-    temporary = (scratch or target.parent) / f".gputex-{secrets.token_hex(8)}.tmp"
+    start = f".gputex-{zlib.crc32(os.fsencode(target.name)):08x}"
+    temporary = (scratch or target.parent) / f"{start}-{secrets.token_hex(8)}.tmp"
+    for left_by_killed_run in target.parent.glob(f"{start}-*.tmp") if durable and not scratch else ():
+        left_by_killed_run.unlink(missing_ok=True)
     try:
         yield temporary
         if durable:

@@ -15,6 +15,7 @@ from gputex import __version__
 from gputex.core.arrays import Array
 from gputex.core.channels import checked_channel
 from gputex.core.checks import LONGEST, whole_number
+from gputex.core.origin import Origin
 from gputex.core.spacing import Resampling
 from gputex.features.sets import FeatureSet
 from gputex.models.guard import Guard
@@ -22,7 +23,7 @@ from gputex.models.kinds import KINDS
 from gputex.models.model import Model
 from gputex.models.settings import share
 
-FORMAT, VERSION = "gputex model", 2
+FORMAT, VERSION = "gputex model", 3
 _HEADER = "model.json"
 
 
@@ -37,7 +38,7 @@ def _contents(model: Model) -> tuple[str, dict[str, Array]]:
         "features": model.features.description(),
         "tile": model.tile and int(model.tile),
         "channel": model.channel,
-        "depths": list(model.depths),
+        **model.origin.description(),
         "targets": list(model.targets),
         "classes": list(model.classes),
         "estimator": settings,
@@ -130,7 +131,7 @@ def _array(
 
 
 def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
-    texts = [header["targets"], header["classes"], header["depths"]]
+    texts = [header["targets"], header["classes"]]
     if not all(isinstance(names, list) and all(isinstance(name, str) for name in names) for names in texts):
         raise ValueError("its classes and targets are not all text")
     features, channel = FeatureSet.from_description(header["features"]), checked_channel(header["channel"])
@@ -146,10 +147,10 @@ def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
     guard = header["guard"] and Guard.restored(
         header["guard"], features.count, partial(_array, archive, "guard_")
     )
-    if ("spacing" in header) != (features.ndim == 3):
+    origin, resampling = Origin.described_in(header), Resampling.described_in(header)
+    if (resampling is None and features.ndim == 3) or len(origin.spacings) not in (0, features.ndim):
         raise ValueError("its spacing does not go with its features")
-    depths, resampling = tuple(header["depths"]), Resampling.described_in(header)
-    return Model(features, fitted, tile, channel, depths, guard or None, header.get("smoothing"), resampling)
+    return Model(features, fitted, tile, channel, origin, guard or None, header.get("smoothing"), resampling)
 
 
 def as_model(model: Model | str | os.PathLike[str]) -> Model:

@@ -1,8 +1,10 @@
 """Volumes and masks as arrays, for Python."""
 
 import os
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,8 @@ from gputex.core.regions import Region, as_labels
 from gputex.core.regridding import Regridding, holds_whole_numbers
 from gputex.core.spacing import checked_length
 from gputex.features.inputs import as_array, to_batch
+from gputex.io.masks.choice import MaskChoice, checked_wishes
+from gputex.io.masks.volumes import structure_reader
 
 from .images.dicom.folders import DicomFiles
 from .images.formats import first_and_all, open_sources
@@ -26,7 +30,7 @@ from .images.lattice import Lattice, Owner
 from .images.read import masked_array
 from .images.source import Assembly, ImageError, naming
 from .masks.objects import as_objects
-from .masks.volumes import has_place_in_world, is_dicom_mask, read_structures, volumes_in
+from .masks.volumes import has_place_in_world, is_dicom_mask, volumes_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +60,9 @@ class Volume:
     @property
     def _lattice(self) -> Lattice:
         owner = self._made_from[0].owner if self._made_from else Owner()
-        return Lattice(self.data.shape[-3:], self.spacing, self.affine, owner)
+        return Lattice(
+            self.data.shape[-3:], self.spacing, self.affine, owner._replace(frames=(), instances=frozenset())
+        )
 
     def resampled(self, spacing: Any, order: int = 1) -> "Volume":
         """On a grid with the same centre, as the commands resample. Whole numbers are rounded again.
@@ -132,12 +138,12 @@ def read_volume(path: str | os.PathLike[str], *, channel: int | str | None = Non
     return volume
 
 
-def _structures_like(path: Path, number: int, like: Volume, wanted: tuple[str, ...]) -> list[Region]:
+def _structures_like(read: Callable[[Lattice], list[Region]], has_place: bool, like: Volume) -> list[Region]:
     first, steps = like._made_from or (like._lattice, [])
-    if steps and has_place_in_world(path):  # it may have been drawn on the new voxels
+    if steps and has_place:  # it may have been drawn on the new voxels
         with suppress(ImageError):
-            return read_structures(path, number, like._lattice, wanted)
-    structures = read_structures(path, number, first, wanted)
+            return read(like._lattice)
+    structures = read(first)
     for grid in steps:
         structures = [
             Region(region.number, region.name, *grid.region(region.box, region.inside))
@@ -146,21 +152,28 @@ def _structures_like(path: Path, number: int, like: Volume, wanted: tuple[str, .
     return structures
 
 
-def _flat_mask(path: Path, like: Any, wanted: tuple[str, ...]) -> Array:
-    if wanted or is_dicom_mask(path):
+def _flat_mask(path: Path, like: Any, choice: MaskChoice) -> Array:
+    if choice.structures or is_dicom_mask(path):
         raise InputError("structures lie in the world, not on pixels; pass their volume as like")
     with open_sources(path, assembly=Assembly(ndim=None)) as sources:
         pages = []
         for number, source in enumerate(sources):
             if len(source.shape) == 3:
                 raise InputError("the mask of a volume may be flipped or cropped; pass that volume as like")
-            pages.append(as_objects(source, number).read().planes)
+            pages.append(as_objects(source, number, choice.threshold).read().planes)
     if like is not None and pages[0].shape != np.shape(like)[-2:]:
         raise ImageError(f"it has the shape {pages[0].shape}, but its image has {np.shape(like)}")
     return as_array(pages) if pages[1:] else pages[0]
 
 
-def read_mask(path: str | os.PathLike[str], *, like: Any = None, structure: str | int | None = None) -> Array:
+def read_mask(
+    path: str | os.PathLike[str],
+    *,
+    like: Any = None,
+    structure: str | int | None = None,
+    threshold: float | None = None,
+    orientation: str | None = None,
+) -> Array:
     """Read a mask as the commands do: 0 outside, and a number for each object.
 
     Parameters
@@ -172,6 +185,10 @@ def read_mask(path: str | os.PathLike[str], *, like: Any = None, structure: str 
         and resampled as the volume was.
     structure : str or int, optional
         Take only the object of this name or number.
+    threshold : float, optional
+        Make one object of the pixels with this value or more, as `Images` does with ``mask_threshold``.
+    orientation : {"upright", "stored"}, optional
+        For a volume's mask that has no place in the world, as ``mask_orientation`` of `Images`.
 
     Returns
     -------
@@ -184,12 +201,13 @@ def read_mask(path: str | os.PathLike[str], *, like: Any = None, structure: str 
         If the mask misses its image, lies on other voxels, or has a soft edge.
     """
     wanted = () if structure is None else (str(structure),)
-    with naming(os.fspath(path)):
+    choice = checked_wishes(orientation, wanted, threshold)._replace(candidates=(Path(path),))
+    with naming(os.fspath(path)), ExitStack() as stack:
         if not isinstance(like, Volume):
-            return _flat_mask(Path(path), like, wanted)
-        whole, pages = whole_box(like.data.shape[-3:]), []
+            return _flat_mask(Path(path), like, choice)
+        whole, pages, read = whole_box(like.data.shape[-3:]), [], structure_reader(choice, stack)
         for number in range(volumes_in(Path(path), (like._made_from or [like._lattice])[0].shape[0])):
-            structures = _structures_like(Path(path), number, like, wanted)
+            structures = _structures_like(partial(read, number), has_place_in_world(Path(path)), like)
             pages.append(as_labels(structures, whole))
             if sum(np.count_nonzero(region.inside) for region in structures) > np.count_nonzero(pages[-1]):
                 names = some(region.name or region.number for region in structures)

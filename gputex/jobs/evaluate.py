@@ -9,6 +9,7 @@ import numpy as np
 
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, inform
+from gputex.core.spacing import NATIVE
 from gputex.io import tables
 from gputex.io.atomic import replacing
 from gputex.io.tables import Columns, where_from
@@ -125,10 +126,12 @@ def _test_set(
     source: Source, training: Dataset, given: Recipe, workers: Workers, variants: Sequence[str]
 ) -> Dataset:
     plan = training.plan
-    recipe = Recipe(plan.features, plan.tile, plan.channel, given.value_range, spacing=plan.resampling)
+    recipe = Recipe(
+        plan.features, plan.tile, plan.channel, given.value_range, spacing=plan.resampling or NATIVE
+    )
     source = source.matching(plan) if isinstance(source, FeatureTable) else source
     return without_training_pixels(
-        training, load_dataset(source, recipe, workers, variants=variants, trained_on=plan.depths)
+        training, load_dataset(source, recipe, workers, variants=variants, origin=training.origin)
     )
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gputex.core.checks import one_of, truth_value, whole_number
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
+from gputex.core.origin import Origin
 from gputex.features.map_grid import Grid
 from gputex.features.sets import FeatureSet
 from gputex.io.atomic import replacing_path
@@ -168,6 +169,7 @@ def map_image(
             f"{argument('min_confidence')} and {argument('guard', False)} are for a {argument('model')}"
         )
     trained = trained and trained.asking(guard, min_confidence)
+    origin = trained.origin_for(recipe.channel) if trained else Origin()
     (recipe, tile), ndim = recipe_for_map(recipe.spelt_out(), trained), _ndim_of(output)
     if (ndim_asked(recipe) or ndim) != ndim or (ndim == 2 and isinstance(image, Images) and image.volume):
         raise InputError(
@@ -180,19 +182,19 @@ def map_image(
     has_confidence = bool(trained and CONFIDENCE in trained.fitted.certainty)
     beside = checked_output(confidence_file(output), inputs=inputs) if has_confidence else None
     chosen = OnePage.chosen(case, page)
-    outlined = outline(recipe, chosen.first_pass(resources))
+    outlined = outline(recipe, chosen.first_pass(resources), origin)
     with (
         claim(target) as checkpoint,
         # These replace their files last, once the image is known not to have changed.
         replacing_path(target, checkpoint.folder) as temporary,
         replacing_path(beside, checkpoint.folder) if beside else nullcontext() as confidence,
-        chosen.opened(outlined.view) as scene,
+        chosen.opened(outlined.view, guard) as scene,
     ):
         grid = grid_for(scene, tile, stride, full_size)
         planned = _layout(scene, grid, outlined.features, trained)
         check_disk(grid, len(planned.bands) * planned.dtype.itemsize + 8 * has_confidence, checkpoint.folder)
         with start_workers(resources) as workers:
-            plan = settle(outlined, workers.backend_for, trained.depths if trained else (), one_image=True)
+            plan = settle(outlined, workers.backend_for)
             settings = {
                 **plan.description(),
                 "stride": grid.stride,

@@ -9,6 +9,7 @@ from typing import NamedTuple, cast
 from gputex.backends.registry import Placement
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
+from gputex.core.origin import Origin
 from gputex.features.map_room import check_tile_fits
 from gputex.io.atomic import replacing, replacing_path
 from gputex.io.maps.layout import Layout
@@ -69,10 +70,12 @@ def _pixel_area(scene: Scene) -> tuple[float, str] | None:
     return abs(place.transform.determinant), place.crs.linear_units
 
 
-def _outline(recipe: Recipe, first_pass: FirstPass) -> Outline:
+def _outline(recipe: Recipe, first_pass: FirstPass, origin: Origin) -> Outline:
     """The default features depend on the number of channels, which the headers settle."""
     outlined = outline(recipe.with_default(default_features(1)), first_pass)
-    return outline(recipe.with_default(default_features(len(outlined.features.by_channel))), first_pass)
+    return outline(
+        recipe.with_default(default_features(len(outlined.features.by_channel))), first_pass, origin
+    )
 
 
 def _learn(
@@ -92,7 +95,7 @@ def _learn(
     )
     lesson = Lesson(canvas, plan.features, plan.tile, scribbles, classes, placement)
     model = watched(partial(lesson.model, for_others), workers.threads, workers.resources.progress)
-    return replace(model, channel=plan.channel, depths=plan.depths)
+    return replace(model, channel=plan.channel, resampling=plan.resampling)
 
 
 def _scribbles(path: PathLike, image: Images, chosen: OnePage, view: View, canvas: Canvas) -> Scribbles:
@@ -107,11 +110,13 @@ def _scribbles(path: PathLike, image: Images, chosen: OnePage, view: View, canva
 
 
 def _write(path: Path, scene: Scene, canvas: Canvas, model: Model, plan: Plan, workers: Workers) -> Segmented:
-    layout = Layout(scene.shape, ["class"], model.classes, block_side(model, canvas), label_values(model))
+    layout = Layout(
+        scene.source.shape, ["class"], model.classes, block_side(model, canvas), label_values(model)
+    )
     settings = {**plan.description(), "tile": model.tile, "full_size": True}
     grid = grid_for(scene, 1, 1, True)
     sink = Sink(writer_of(scene, grid, layout, settings, ".tif", "tiled"), path)
-    work = Segmenting(Labeller(replace(model, features=plan.features), scene.shape))
+    work = Segmenting(Labeller(replace(model, features=plan.features), scene.shape), grid)
     summary = write_map(scene, work, sink, workers, plan.backend, stage="segment", for_picture=True)
     check_labelled(model, int(summary.class_counts.sum()), summary.tally.incomplete)
     return Segmented(
@@ -168,6 +173,7 @@ def segment_image(
     image, trained, recipe = as_images(image), as_model(model) if model else None, recipe.spelt_out()
     if trained and (save_model or not trained.classes):
         raise InputError(f"{argument('model')} takes a model of classes, which is saved already")
+    origin = trained.origin_for(recipe.channel) if trained else Origin()
     recipe = recipe_for_map(recipe, trained.asking(guard=False))[0] if trained else recipe
     if ndim_asked(recipe) == 3 or image.volume:
         raise InputError(
@@ -178,7 +184,7 @@ def segment_image(
     target = checked_output(output, MAP_SUFFIXES, inputs)
     saved = checked_model_output(save_model, inputs) if save_model else None
     chosen = OnePage.chosen(case, page)
-    outlined = _outline(recipe, chosen.first_pass(resources))
+    outlined = _outline(recipe, chosen.first_pass(resources), origin)
     with (
         claim(target) as checkpoint,
         replacing_path(target, checkpoint.folder) as temporary,
@@ -187,13 +193,14 @@ def segment_image(
         chosen.opened(outlined.view) as scene,
     ):
         canvas = Canvas(scene.shape, scene.read_inside, pixel_weight(scene.source))
-        plan = settle(outlined, workers.backend_for, trained.depths if trained else (), one_image=True)
+        plan = settle(outlined, workers.backend_for)
         check_tile_fits(scene.shape, plan.tile or 1)
         if trained:
             trained = replace(trained, tile=plan.tile)
         else:
             strokes = _scribbles(scribbles, image, chosen, plan.view, canvas) if scribbles else None
             trained = _learn(canvas, plan, strokes, classes, workers, for_others=bool(saved))
+            trained = replace(trained, origin=Origin.of(plan.depths, [scene.traits]))
         segmented = _write(temporary, scene, canvas, trained, plan, workers)
         if model_file:
             write_model(model_file, trained)

@@ -72,7 +72,7 @@ def train(
             lambda: (task.fit(data), guarding.guard()), workers.threads, resources.progress
         )
         trained = Model(
-            plan.features, fitted, plan.tile, plan.channel, plan.depths, guard, resampling=plan.resampling
+            plan.features, fitted, plan.tile, plan.channel, data.origin, guard, resampling=plan.resampling
         )
         with checkpoint.writing() as file:
             write_model(file, trained)

@@ -12,7 +12,8 @@ class Cause(IntEnum):
     OUT_OF_RANGE = 2
     BLANK = 3
     UNFAMILIAR = 4
-    UNSURE = 5
+    OTHER_ORIGIN = 5
+    UNSURE = 6
     """The only one that is not the guard's."""
 
 
@@ -22,6 +23,7 @@ NOTES = {
     Cause.OUT_OF_RANGE: "out of range: most pixels lie outside the model's intensity range",
     Cause.BLANK: "unfamiliar: blank, with no texture",
     Cause.UNFAMILIAR: "unfamiliar: unlike every training sample",
+    Cause.OTHER_ORIGIN: "unfamiliar: another modality, unit or channel than in training, or no spacing",
     Cause.UNSURE: "unsure: the confidence is below the least that was asked for",
 }
 
@@ -30,6 +32,7 @@ _SENTENCES = {
     Cause.OUT_OF_RANGE: "most of their pixels lie outside the model's intensity range",
     Cause.BLANK: "they are blank",
     Cause.UNFAMILIAR: "they are unlike every training sample",
+    Cause.OTHER_ORIGIN: "their files have another modality, unit or channel than the training files, or no spacing",
     Cause.UNSURE: f"their confidence is below {argument('min_confidence')}",
 }
 

@@ -107,7 +107,8 @@ class Guard:
 
     def causes_with_coverage(self, by_features: Array, coverage: Array) -> Array:
         causes = np.where(mostly_outside(coverage) & self.checks_range, Cause.OUT_OF_RANGE, by_features)
-        return np.where(coverage["valid"] < self.needed_pixels, Cause.SMALL, causes)
+        causes = np.where(coverage["valid"] < self.needed_pixels, Cause.SMALL, causes)
+        return np.where(coverage["other_origin"], Cause.OTHER_ORIGIN, causes)
 
     @cached_property
     def _norms(self) -> Array:

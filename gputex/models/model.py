@@ -1,7 +1,7 @@
 """A fitted estimator together with all that is needed to apply it to new images."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -11,12 +11,13 @@ import numpy as np
 from gputex.backends.backend import Backend
 from gputex.backends.registry import Placement, say_once, with_backend
 from gputex.core.arrays import Array, array_module, on_device_of, to_host
-from gputex.core.batch import ImageBatch
+from gputex.core.batch import Geometry, ImageBatch
 from gputex.core.channels import Channel
 from gputex.core.checks import truth_value
 from gputex.core.depths import MEDICAL, depth_of
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, some, warn
+from gputex.core.origin import Origin
 from gputex.core.spacing import Resampling
 from gputex.features.coverage import coverage_of, mostly_outside
 from gputex.features.inputs import as_array, axis_in_sample, is_list
@@ -88,9 +89,11 @@ def _in_parts(samples: ImageBatch | list[ImageBatch]) -> Iterator[ImageBatch | l
         yield part(samples) if isinstance(samples, list) else samples.with_arrays(part)
 
 
-def _with_spacing(samples: ImageBatch | list[ImageBatch], side: float) -> ImageBatch | list[ImageBatch]:
+def _with_spacing(
+    samples: ImageBatch | list[ImageBatch], spacing: tuple[float, ...]
+) -> ImageBatch | list[ImageBatch]:
     def spaced(image: ImageBatch) -> ImageBatch:
-        return replace(image, geometry=image.geometry.scaled(side))
+        return replace(image, geometry=Geometry(spacing))
 
     return list(map(spaced, samples)) if isinstance(samples, list) else spaced(samples)
 
@@ -101,9 +104,7 @@ class Model:
     fitted: Fitted
     tile: int | None = None
     channel: Channel = None
-    depths: Sequence[str] = ()
-    """Those of the training files, if the features depend on an intensity range."""
-
+    origin: Origin = field(default_factory=Origin)
     guard: Guard | None = None
     """Model format 1 has none."""
 
@@ -111,7 +112,7 @@ class Model:
     """If segmenting made it: how widely that smoothed its votes, in tiles."""
 
     resampling: Resampling | None = None
-    """For a model of volumes."""
+    """None for flat images that were taken as they were."""
 
     asked: Asked = field(default_factory=Asked)
     """Not a part of its file."""
@@ -121,8 +122,12 @@ class Model:
         return self.fitted.kind
 
     @property
+    def depths(self) -> tuple[str, ...]:
+        return self.origin.depths
+
+    @property
     def spacing(self) -> float | None:
-        """The side in mm of the voxels that it learnt from; None for flat images, or volumes taken as they were."""
+        """The side in mm of the pixels or voxels that it learnt from; None if its files were taken as they were."""
         return self.resampling.size if self.resampling else None
 
     @property
@@ -141,6 +146,10 @@ class Model:
     @property
     def _probabilities(self) -> list[Output]:
         return [Output(f"p_{name}", name) for name in self.classes] if self.asked.probabilities else []
+
+    def origin_for(self, channel: object) -> Origin:
+        """A user who names other channels knows what they hold."""
+        return self.origin if channel is None else replace(self.origin, channel_names=())
 
     def asking(
         self, guard: bool = True, min_confidence: float | None = None, probabilities: bool = False
@@ -269,8 +278,9 @@ class Model:
         if self.depths and value_range is None and MEDICAL not in self.depths:
             self._check_depths(images if is_list(images) else [images])
         samples = self._samples(images, channel_axis)
-        if self.spacing:
-            samples = _with_spacing(samples, self.spacing)
+        spacings = [(self.spacing,) * 2] * features.ndim if self.spacing else self.origin.spacings
+        if spacings:
+            samples = _with_spacing(samples, tuple((low + high) / 2 for low, high in spacings))
         batches = samples if isinstance(samples, list) else [samples]
 
         def findings_on(backend: Backend) -> Array:

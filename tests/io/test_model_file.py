@@ -101,9 +101,9 @@ def test_writing_loses_nothing(name):
     with zipfile.ZipFile(written) as new, zipfile.ZipFile(DATA / name) as old:
         assert new.namelist() == old.namelist()
         assert all(new.read(entry) == old.read(entry) for entry in old.namelist()[1:])
-        assert json.loads(new.read("model.json")) | {"written_by": ""} == json.loads(
+        assert json.loads(new.read("model.json")) | {"written_by": "", "version": 3} == json.loads(
             old.read("model.json")
-        ) | {"written_by": ""}
+        ) | {"written_by": "", "version": 3}
 
 
 def altered(path, replaced=None, **header):
@@ -116,8 +116,8 @@ def altered(path, replaced=None, **header):
 
 
 def test_a_newer_file_is_named_as_such(tmp_path):
-    with pytest.raises(ValueError, match="format 3, from a newer gputex"):
-        load_model(altered(tmp_path / "m", version=3, features="anything"))
+    with pytest.raises(ValueError, match="format 4, from a newer gputex"):
+        load_model(altered(tmp_path / "m", version=4, features="anything"))
 
 
 @pytest.mark.parametrize(

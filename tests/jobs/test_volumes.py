@@ -175,7 +175,7 @@ def test_stacks_are_pages_or_volumes_as_asked(tmp_path, random, labels):
         library.ranklet_features(volume, (2, 4), ndim=3),
     )
     assert "does not say how large" in extract(tmp_path / "tiff", "--volume", "--spacing", 2, status=2)[1]
-    assert "are for volumes" in extract(tmp_path / "tiff", "--spacing", 2, status=2)[1]
+    assert "does not say how large its pixels are" in extract(tmp_path / "tiff", "--spacing", 2, status=2)[1]
 
     save_nifti(tmp_path / "in" / "a.nii", volume)
     save_nrrd(

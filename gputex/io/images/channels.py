@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from gputex.core.channels import RGB, numbered_channel
+from gputex.core.channels import RGB, Channel, numbered_channel
 from gputex.core.messages import some
 
 from .colours import Colours
 from .source import ImageError, ImageSource, explained
+from .suffixes import names_an_image
 
 _USUAL = {"grey": ("grey",), "rgb": RGB, "cmyk": ("cyan", "magenta", "yellow", "black"), "other": ()}
 
@@ -58,3 +59,28 @@ def find_channels(source: ImageSource, wanted: Sequence[int | str]) -> list[int]
             f"called {some(names.values(), 12)}"
         )
     return [number for number in found if number is not None]
+
+
+def given_names(source: ImageSource, channel: Channel) -> tuple[str, ...]:
+    """For each picked channel, what the file calls it if it was picked by its number; otherwise ""."""
+    picked = channel if isinstance(channel, tuple) else (channel,)
+    if not any(isinstance(number, int) for number in picked):
+        return ()
+    usual = _usual_names(source.colours)
+    names = {
+        k: name for k, name in channel_names(source).items() if name not in (usual[k], numbered_channel(k))
+    }
+    return tuple(
+        names.get(k, "") if isinstance(k, int) and not names_an_image(names.get(k, "")) else ""
+        for k in picked
+    )
+
+
+def by_known_names(source: ImageSource, channel: Channel, known: Sequence[str]) -> Channel:
+    """The same channels, each wherever the file keeps the one of its known name."""
+    if not known:
+        return channel
+    numbers = {name.casefold(): k for k, name in channel_names(source).items()}
+    if isinstance(channel, tuple):
+        return tuple(numbers.get(name.casefold(), given) for given, name in zip(channel, known, strict=True))
+    return numbers.get(known[0].casefold(), channel)

@@ -27,6 +27,9 @@ class Colours:
     bits: int | None = None
     """Of a sample, where the dtype may have more."""
 
+    may_be_pages: bool = False
+    """Whether its colours may be the 3 or 4 pages of an array, which tifffile stores as RGB unless it is told."""
+
     layers: int = 1
     """Pictures like this that lie one after another along the channels, as those of ImageJ and OME files do."""
 

@@ -15,7 +15,7 @@ from gputex.io.stamps import unchanged
 from . import nifti, nrrd
 from .dicom import sources as dicom
 from .side_cars import geo_side_cars, header_of
-from .source import Assembly, ImageError, ImageSource, explained
+from .source import Assembly, ImageError, ImageSource, explained, open_regular
 from .stacking import SLICES, as_slices, check_untilted, stack_of
 from .suffixes import FORMATS, NIFTI, SIGNATURE_BYTES, is_dicom, suffix_of, why_unreadable
 
@@ -52,9 +52,9 @@ _FORMATS = [
 
 def driver_for_bare_samples(path: Path) -> str | None:
     """GDAL's, if a header file beside this one makes it an ENVI or ESRI raster."""
-    if (header := header_of(path)) is None:
+    if (header := header_of(path)) is None or not header.is_file():
         return None
-    with header.open("rb") as file:
+    with open_regular(header) as file:
         text = file.read(4096).lower()
     return "ENVI" if text.lstrip().startswith(b"envi") else "EHdr" if b"ncols" in text else None
 
@@ -150,7 +150,7 @@ def open_sources(
     Without ``look_beside``, it is known to have no side-car files.
     """
     path = path if isinstance(path, Path) else Path(path)
-    with unchanged(path, *assembly.series), path.open("rb") as file:
+    with unchanged(path, *assembly.series), open_regular(path) as file:
         yield _checked(_sources(path, file, first, bookmark, look_beside, assembly), assembly.ndim)
 
 

@@ -1,9 +1,12 @@
 """Georeferenced rasters, through rasterio. Only they import this module, since GDAL is slow to load."""
 
+import gzip
 import math
+import re
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -20,7 +23,10 @@ from gputex.core.depths import depth_of
 
 from .colours import Colours
 from .georeference import Georeference
-from .source import Decoder, ImageError, ImageSource, Stored, explained
+from .side_cars import files_of
+from .source import Decoder, ImageError, ImageSource, Stored, explained, open_regular
+from .stacking import calibrated
+from .voxels import check_ends, read_into
 
 _opening = threading.Lock()
 
@@ -42,10 +48,21 @@ class Raster:
 
     @classmethod
     def at(cls, path: Path, driver: str, prefix: str = "") -> Self:
+        """GDAL opens a side-car mask with any driver, so one that is no TIFF could lead it to other files."""
+        for side_car in [*files_of(path)[1:], *filter(Path.exists, [path.with_suffix(".prj")])]:
+            with open_regular(side_car) as file:
+                if side_car.suffix.lower() == ".msk" and not re.match(rb"II[*+]\0|MM\0[*+]", file.read(4)):
+                    raise ImageError(f"its side-car {side_car.name} is no TIFF file; remove it")
         return cls(f"{prefix}{path.absolute()}", driver)
 
-    def open(self) -> Any:
-        return quietly_opened(self.name, driver=self.driver)
+    @contextmanager
+    def open(self) -> Iterator[Any]:
+        """Without a list of the folder, GDAL finds side-cars only under the names that `at` has checked."""
+        with (
+            rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN=True),
+            quietly_opened(self.name, driver=self.driver) as dataset,
+        ):
+            yield dataset
 
     def georeference(self) -> Georeference | None:
         with explained(), self.open() as dataset:
@@ -84,8 +101,12 @@ class Raster:
 
         return self.placing(replace(source, decode=decode))
 
-    def placing(self, source: ImageSource) -> ImageSource:
-        """The picture with this raster's place in the world, and with its spacing on the ground."""
+    def placing(self, source: ImageSource, may_be_scaled: bool = True) -> ImageSource:
+        """The picture with this raster's place, spacing, scale and offset."""
+        if may_be_scaled:
+            with explained(), self.open() as dataset:
+                lines = list(zip(dataset.scales, dataset.offsets, strict=True))
+            source = calibrated(source, [lines[k % len(lines)] for k in range(source.samples)])
         georeference = cache(self.georeference)
 
         def spacing() -> Sequence[float | None]:
@@ -137,13 +158,14 @@ def source_of(path: Path, driver: str) -> ImageSource:
         if dataset.dtypes[0].startswith("complex"):
             raise ImageError("its samples are complex, and so have no grey order")
         colours, dtype, shape = _colours(dataset), np.dtype(dataset.dtypes[0]), dataset.shape
-        skipped = int(dataset.tags(ns="ENVI").get("header_offset", 0))
-    # GDAL would give zeros for what is missing.
-    if (
-        driver == "ENVI"
-        and path.stat().st_size < skipped + math.prod(shape) * colours.samples * dtype.itemsize
-    ):
-        raise ImageError("the file is truncated: its pixels end early")
+        described = dataset.tags(ns="ENVI")
+    if driver in ("ENVI", "EHdr"):  # GDAL would give zeros for what is missing
+        size = int(described.get("header_offset", 0)) + math.prod(shape) * colours.samples * dtype.itemsize
+        is_compressed = described.get("file_compression") == "1"
+        with gzip.open(path) if is_compressed else path.open("rb") as stream:
+            read_into(stream, size - 1, np.empty(1, np.uint8))
+            if is_compressed:
+                check_ends(stream)
     decode = raster.decoder(colours.alphas)
     source = ImageSource(
         (path,), shape, depth_of(dtype), colours, decode, windowed=True, labels=raster.labels

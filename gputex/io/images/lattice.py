@@ -18,12 +18,16 @@ _MILLIMETRES = {
     1.0: "mm millimeter millimetre millimeters millimetres",
     1e-3: "um µm μm \\u00b5m micron microns micrometer micrometre micrometers micrometres",
     1e-6: "nm nanometer nanometre nanometers nanometres",
-    1e-7: "å angstrom",
+    1e-7: "angstrom å",
 }
 
 
 def in_millimetres(unit: str) -> float | None:
     return next((size for size, names in _MILLIMETRES.items() if unit.strip().lower() in names.split()), None)
+
+
+def unit_name(millimetres: float) -> str:
+    return _MILLIMETRES[millimetres].split()[0]
 
 
 class Owner(NamedTuple):
@@ -33,6 +37,14 @@ class Owner(NamedTuple):
     series: bytes = b""
     world: bytes = b""
     """Its frame of reference."""
+
+    frames: tuple[tuple[bytes, int], ...] = ()
+    """For each slice, its instance and its frame's number from 1."""
+
+    instances: frozenset[bytes] = frozenset()
+    """Those of its whole series or file, at every time point."""
+
+    has_several_frames: bool = False
 
     def __repr__(self) -> str:
         return "Owner()"
@@ -55,6 +67,17 @@ class Lattice(NamedTuple):
     other_affine: Array | None = None
     """A NIfTI file's qform, if that contradicts its sform. Programs differ in which they follow."""
 
+    sform_code: int = 1
+    """Above 1, the sform registers the volume to something else, and only the qform says how it was scanned."""
+
+    unit: float | None = None
+    """The mm in the unit of length that its file names, if any."""
+
+    @property
+    def scanner_affine(self) -> Array | None:
+        """The one that ITK follows."""
+        return self.other_affine if self.other_affine is not None and self.sform_code > 1 else self.affine
+
     @property
     def spacing_or_ones(self) -> tuple[float, ...]:
         return self.spacing or (1.0, 1.0, 1.0)
@@ -62,9 +85,9 @@ class Lattice(NamedTuple):
     @property
     def tilt(self) -> float:
         """The most by which two of its axes miss a right angle, in degrees."""
-        if self.affine is None:
+        if (affine := self.scanner_affine) is None:
             return 0.0
-        axes = self.affine[:3, :3] / np.linalg.norm(self.affine[:3, :3], axis=0)
+        axes = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
         return math.degrees(math.asin(min(np.abs(axes.T @ axes - np.eye(3)).max(), 1)))
 
 

@@ -17,9 +17,9 @@ from .colours import Colours
 from .lattice import Lattice, lattice_from_affine, lattice_from_spacing
 from .source import ImageError, ImageSource, Stored
 from .stacking import medical_depth, rescaled
+from .voxels import check_ends, check_page_limit, read_into
 
-_PIECE = 1 << 24
-_MILLIMETRES = {1: 1e3, 3: 1e-3}
+_MILLIMETRES = {1: 1e3, 2: 1.0, 3: 1e-3}
 """In the units that NIfTI numbers so."""
 
 
@@ -52,20 +52,11 @@ def _lattice(header: Any, shape: tuple[int, ...]) -> Lattice:
     best = ours(header.get_best_affine())
     with suppress(ValueError):  # a quaternion that is no rotation
         if header["qform_code"] and not np.allclose(qform := ours(header.get_qform()), best, atol=0.01):
-            return lattice_from_affine(shape, best)._replace(
-                other_affine=lattice_from_affine(shape, qform).affine
-            )
+            sform, scanned = lattice_from_affine(shape, best), lattice_from_affine(shape, qform)
+            code = int(header["sform_code"])
+            spacing = scanned.spacing if code > 1 and scanned.spacing else sform.spacing
+            return sform._replace(spacing=spacing, other_affine=scanned.affine, sform_code=code)
     return lattice_from_affine(shape, best)
-
-
-def _read_into(stream: Any, at: int, out: Array) -> None:
-    stream.seek(at)
-    target = out.reshape(-1).view(np.uint8)
-    if sum(stream.readinto(target[start : start + _PIECE]) for start in range(0, len(target), _PIECE)) < len(
-        target
-    ):
-        raise ImageError("the file is truncated: its voxels end early")
-    stream.peek(1)  # at the end of a compressed file, this tests its checksum
 
 
 def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
@@ -75,15 +66,19 @@ def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
     dtype, bands, lattice = header.get_data_dtype(), math.prod(rest), _lattice(header, (depth, height, width))
     if (dtype.kind not in "iuf" and not dtype.names) or min(width, height, depth, times, bands) < 1:
         raise ImageError(f"it holds no real numbers, but {dtype} of the shape {header.get_data_shape()}")
+    check_page_limit(times, bands)
     slope, intercept = header.get_slope_inter()
     scale = (1.0, 0.0) if slope is None or dtype.names else (float(slope), float(intercept))
     start = max(header.get_data_offset(), header.sizeof_hdr + 4)
     size = math.prod(lattice.shape) * dtype.itemsize
+    lattice = lattice._replace(unit=_MILLIMETRES.get(int(header["xyzt_units"]) % 8))
 
     def decode(time: int, _: Box | None, channels: Sequence[int]) -> Stored:
         samples = np.empty((1 if dtype.names else len(channels), *lattice.shape), dtype)
         for band, out in zip([0] if dtype.names else channels, samples, strict=True):
-            _read_into(stream, start + (band * times + time) * size, out)
+            read_into(stream, start + (band * times + time) * size, out)
+        if stream.tell() == start + bands * times * size:
+            check_ends(stream)
         samples = np.stack([samples[0][dtype.names[k]] for k in channels]) if dtype.names else samples
         return Stored(rescaled(samples, *scale))
 

@@ -1,9 +1,13 @@
 """NRRD files, with their voxels after the header or in a file that it names."""
 
+import bz2
+import gzip
+import io
 import math
+import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,7 +20,8 @@ from gputex.core.depths import EIGHT_BITS, MEDICAL
 
 from .colours import Colours
 from .lattice import FROM_LPS, Lattice, in_millimetres, lattice_from_affine, lattice_from_spacing
-from .source import ImageError, ImageSource, Stored, check_pixel_limit
+from .source import ImageError, ImageSource, Stored, check_pixel_limit, open_regular
+from .voxels import check_ends, check_page_limit, read_into
 
 _WORLDS = {"right-anterior-superior": np.eye(4), "ras": np.eye(4)}
 _WORLDS |= dict.fromkeys(["left-anterior-superior", "las"], np.diag([-1.0, 1.0, 1.0, 1.0]))
@@ -24,6 +29,11 @@ _WORLDS |= dict.fromkeys(["left-anterior-superior", "las"], np.diag([-1.0, 1.0, 
 
 _OF_SPACE = ("domain", "space", "???", "none")
 _OF_PAGES = (*_OF_SPACE, "time", "list")
+_STREAMS: dict[str, Callable[[BinaryIO], Any]] = {
+    "raw": lambda file: file,
+    **dict.fromkeys(["gzip", "gz"], gzip.open),
+    **dict.fromkeys(["bzip2", "bz2"], bz2.open),
+}
 
 
 def _decoded(line: bytes) -> str:
@@ -43,13 +53,51 @@ def read_header(file: BinaryIO) -> dict[str, Any]:
         raise ImageError("its NRRD header is damaged") from None
 
 
+def _data_path(path: Path, header: dict[str, Any]) -> Path | None:
+    if not (name := header.get("data file") or header.get("datafile")):
+        return None
+    folder = Path(os.path.abspath(path.parent))  # noqa: PTH100
+    if not (data := Path(os.path.normpath(folder / str(name)))).is_relative_to(folder):
+        raise ImageError("its data file lies outside its own folder, where gputex does not read")
+    return path.parent / data.relative_to(folder)
+
+
 def data_file(path: Path) -> Path | None:
     """The one that a detached header names."""
-    with suppress(OSError, ValueError), path.open("rb") as file:
-        header = read_header(file)
-        if name := header.get("data file") or header.get("datafile"):
-            return path.parent / str(name)
+    with suppress(OSError, ValueError), open_regular(path) as file:
+        return _data_path(path, read_header(file))
     return None
+
+
+def _dtype(header: dict[str, Any]) -> np.dtype[Any]:
+    """pynrrd knows the many names of each type, but tells them only by reading."""
+    import nrrd
+
+    one_voxel = {
+        "dimension": 1,
+        "sizes": np.ones(1, int),
+        "encoding": "raw",
+        "endian": header.get("endian", "little"),
+    }
+    dtype: np.dtype[Any] = nrrd.read_data({"type": header["type"], **one_voxel}, io.BytesIO(bytes(8))).dtype
+    return dtype
+
+
+def _read_voxels(file: BinaryIO, header: dict[str, Any]) -> Array:
+    """In their stored order. pynrrd would inflate any amount, and skip bytes both before and after that."""
+    lines, skipped = (header.get(f"{unit} skip", header.get(f"{unit}skip", 0)) for unit in ("line", "byte"))
+    encoding, count = header["encoding"].lower(), math.prod(header["sizes"].tolist())
+    if lines < 0 or not all(file.readline(1 << 16) for _ in range(lines)):
+        raise ImageError("the file is truncated: it ends within the lines that it says to skip")
+    if encoding in ("ascii", "text", "txt") and not skipped:
+        return np.fromfile(file, _dtype(header), count, " ")
+    if encoding not in _STREAMS or (skipped < 0 and encoding != "raw"):
+        raise ImageError("its encoding is not read; save it as raw, gzip or bzip2, without a byte skip")
+    stream, voxels = _STREAMS[encoding](file), np.empty(count, _dtype(header))
+    start = stream.tell() + skipped if skipped >= 0 else max(file.seek(0, os.SEEK_END) - voxels.nbytes, 0)
+    read_into(stream, start, voxels)
+    check_ends(stream)
+    return voxels
 
 
 def _axes_of_space(header: dict[str, Any]) -> list[int]:
@@ -59,10 +107,14 @@ def _axes_of_space(header: dict[str, Any]) -> list[int]:
     return [k for k, kind in enumerate(kinds) if kind in _OF_SPACE and np.isfinite(directions[k]).all()][:3]
 
 
+def _unit(header: dict[str, Any], axes: list[int]) -> float | None:
+    units = header.get("space units") or [header.get("units", [""] * header["dimension"])[axes[0]]]
+    return in_millimetres(units[0].strip('"'))
+
+
 def _lattice(header: dict[str, Any], axes: list[int]) -> Lattice:
     shape = (1, *(int(header["sizes"][k]) for k in axes[::-1]))[-3:]
-    units = header.get("space units") or [header.get("units", [""] * header["dimension"])[axes[0]]]
-    unit = in_millimetres(units[0].strip('"')) or 1.0
+    unit = _unit(header, axes) or 1.0
     if "space directions" not in header:
         return lattice_from_spacing(
             shape,
@@ -92,18 +144,20 @@ def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
         k: header.get("kinds", ["list"] * len(sizes))[k].lower() for k in range(len(sizes)) if k not in space
     }
     of_pages = [k for k, kind in kinds.items() if kind in _OF_PAGES]
-    of_channels, lattice = [k for k in kinds if k not in of_pages], _lattice(header, space)
+    of_channels, lattice = (
+        [k for k in kinds if k not in of_pages],
+        _lattice(header, space)._replace(unit=_unit(header, space)),
+    )
     pages, bands = (math.prod(sizes[k] for k in axes) for axes in (of_pages, of_channels))
-    check_pixel_limit(
-        (pages, *lattice.shape) if pages > 1 else lattice.shape
-    )  # all pages are decoded together
+    check_page_limit(pages, bands)
+    check_pixel_limit((pages, *lattice.shape) if pages > 1 else lattice.shape)  # all are decoded together
+    data = _data_path(path, header)
 
     @cache
     def voxels() -> Array:
-        import nrrd
-
         file.seek(start)
-        stored = nrrd.read_data(header, file, str(path), index_order="F")
+        with open_regular(data) if data else nullcontext(file) as opened:
+            stored = _read_voxels(opened, header).reshape(sizes, order="F")
         return stored.transpose(*of_pages, *of_channels, *space[::-1]).reshape(pages, bands, *lattice.shape)
 
     def decode(page: int, _: Box | None, channels: Sequence[int]) -> Stored:

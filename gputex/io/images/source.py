@@ -2,11 +2,12 @@
 
 import math
 import re
+import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeAlias
+from typing import BinaryIO, Literal, NamedTuple, TypeAlias
 
 from gputex.core.arrays import Array
 from gputex.core.axes import axes_of
@@ -124,6 +125,9 @@ class ImageSource:
     slice_files: tuple[Path, ...] = ()
     """In a DICOM series, the file of each of its slices."""
 
+    quantity: str = ""
+    """What its values measure, if its file says: a DICOM modality, and perhaps a unit."""
+
     def __post_init__(self) -> None:
         check_pixel_limit(self.stored_shape)
 
@@ -190,6 +194,8 @@ class ImageSource:
 
 
 def check_pixel_limit(shape: tuple[int, ...]) -> None:
+    if min(shape) < 1:
+        raise ImageError(f"it has no pixels: its size is {dimensions(shape[::-1])}")
     if math.prod(shape) > MOST_PIXELS:
         raise ImageError(f"{dimensions(shape[::-1])} pixels are more than the limit of {MOST_PIXELS:,}")
 
@@ -235,3 +241,10 @@ class Picture:
     def forget(self) -> None:
         """Let go of what was decoded."""
         self._held = None
+
+
+def open_regular(path: Path) -> BinaryIO:
+    """A pipe or a device could block for ever, or never end."""
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise ImageError(f"{path.name} is no regular file")
+    return path.open("rb")

@@ -38,6 +38,20 @@ def rescaled(stored: Array, slope: float, intercept: float) -> Array:
     return values
 
 
+def calibrated(source: ImageSource, lines: Sequence[tuple[float, float]]) -> ImageSource:
+    """With a slope and an intercept for each of its samples, which lead from stored values to measured ones."""
+    if all(line == (1, 0) for line in lines):
+        return source
+
+    def decode(box: Box | None, channels: Sequence[int]) -> Stored:
+        samples, valid = source.decode(box, channels)
+        return Stored(
+            np.stack([rescaled(plane, *lines[k]) for plane, k in zip(samples, channels, strict=True)]), valid
+        )
+
+    return replace(source, decode=decode, depth=MEDICAL, colours=replace(source.colours, bits=None))
+
+
 def _decode_pages(
     pages: Sequence[ImageSource], lattice: Lattice, _: Box | None, channels: Sequence[int]
 ) -> Stored:
@@ -58,10 +72,17 @@ def as_volume(pages: Sequence[ImageSource], lattice: Lattice, number: int) -> Im
     if len({(page.shape, page.colours.model, page.samples) for page in pages}) > 1:
         raise ImageError("its pages differ in size or in colour, so they make no volume")
     depth = next((page.depth for page in pages if page.depth != EIGHT_BITS), EIGHT_BITS)
-    volume = (first.files, lattice.shape, depth, first.colours, partial(_decode_pages, pages, lattice))
-    files = tuple(file for page in pages for file in page.slice_files)
-    return ImageSource(
-        *volume, labels=first.labels, lattice=lambda: lattice, in_volume=(number, 0), slice_files=files
+    return replace(
+        first,
+        stored_shape=lattice.shape,
+        depth=depth,
+        decode=partial(_decode_pages, pages, lattice),
+        orientation=1,
+        windowed=False,
+        bookmark=0,
+        lattice=lambda: lattice,
+        in_volume=(number, 0),
+        slice_files=tuple(file for page in pages for file in page.slice_files),
     )
 
 

@@ -1,5 +1,6 @@
 """TIFF files. tifffile reads their structure, and their pixels unless they are georeferenced."""
 
+import re
 import struct
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,21 +16,19 @@ import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from gputex.core.batch import Box
-from gputex.core.depths import EIGHT_BITS, MEDICAL, depth_of
+from gputex.core.depths import EIGHT_BITS, depth_of
 
 from .ome import own_description
 from .source import ORIENTATION_TAG, Decoder, ImageError, ImageSource, Stored, from_interleaved
-from .stacking import rescaled, stack_of
+from .stacking import calibrated, stack_of
 from .tiff_labels import GDAL_METADATA, sample_labels
 from .tiff_layout import PictureLayout, Plane, layouts
 from .tiff_samples import has_windows
-from .tiff_tags import check_samples, colours_of
+from .tiff_tags import check_samples, colours_of, has_geo_tags
 
 if TYPE_CHECKING:
     from .geo import Raster
 
-_GEO_TAGS = (33550, 33922, 34264, 34735, 42113, 50844)
-"""Pixel scale, tie points, transformation, GeoTIFF's keys, GDAL's nodata value, and RPCs."""
 
 _ONE_FILE = {"is_mmstack": False, "is_ndtiff": False}
 """As these kinds, a file would stand for all others of its acquisition."""
@@ -47,31 +46,34 @@ def sources(
             tiff = stack.enter_context(tifffile.TiffFile(file, omexml=own_xml, **_ONE_FILE))  # type: ignore[arg-type]
         for_gdal = has_side_cars or _is_georeferenced(tiff)
         pictures = layouts(tiff, bookmark, own_xml is not None, as_volumes)
+        is_scaled = has_side_cars or bool(re.search('role="(scale|offset)"', _gdal_metadata(tiff)))
+        line = _imagej_calibration(tiff.imagej_metadata or {})
+
+        def source_of(layout: PictureLayout) -> ImageSource:
+            source = _source(path, layout, for_gdal or is_scaled, is_scaled)
+            return calibrated(source, [line] * source.samples)
+
         if not as_volumes:
-            yield from (_source(path, layout, for_gdal) for layout in pictures)
+            yield from map(source_of, pictures)
             return
         stacks = defaultdict(list)
         for layout in pictures:
             stacks[layout.stack].append(layout)
         for number, slices in enumerate(stacks.values()):
-            volume = stack_of(
-                [_source(path, layout, for_gdal) for layout in slices], slices[0].spacing(), number
-            )
-            yield _calibrated(volume, tiff.imagej_metadata or {})
+            yield stack_of(list(map(source_of, slices)), slices[0].spacing(), number)
 
 
-def _calibrated(volume: ImageSource, described: Mapping[str, Any]) -> ImageSource:
+def _imagej_calibration(described: Mapping[str, Any]) -> tuple[float, float]:
     """ImageJ stores signed and rescaled values as unsigned ones, with a straight line that leads back."""
-    if described.get("cf") != 0:
-        return volume
+    if "cf" not in described:
+        return 1.0, 0.0
+    if described["cf"] != 0:
+        raise ImageError("its ImageJ calibration is no straight line; convert it to 32 bits in ImageJ")
+    return float(described["c1"]), float(described["c0"])
 
-    def decode(box: Box | None, channels: Sequence[int]) -> Stored:
-        stored = volume.decode(box, channels)
-        return stored._replace(
-            samples=rescaled(stored.samples, float(described["c1"]), float(described["c0"]))
-        )
 
-    return replace(volume, decode=decode, depth=MEDICAL)
+def _gdal_metadata(tiff: Any) -> str:
+    return str(tiff.pages.first.tags.valueof(GDAL_METADATA))
 
 
 def is_from_imagej(path: Path) -> bool:
@@ -96,9 +98,9 @@ def _is_georeferenced(tiff: Any) -> bool:
     """Or has any of GDAL's ways to mark pixels without data."""
     first = tiff.pages.first
     return bool(
-        any(code in first.tags for code in _GEO_TAGS)
+        has_geo_tags(first)
         or first.compression == COMPRESSION.LERC
-        or "NODATA_VALUES" in str(first.tags.valueof(GDAL_METADATA))
+        or "NODATA_VALUES" in _gdal_metadata(tiff)
         or (len(tiff.pages) > 1 and tiff.pages.get(1).is_mask)
     )
 
@@ -134,7 +136,7 @@ def _layered(decoders: Sequence[Decoder], samples: int) -> Decoder:
     return decode
 
 
-def _source(path: Path, layout: PictureLayout, for_gdal: bool) -> ImageSource:
+def _source(path: Path, layout: PictureLayout, for_gdal: bool, is_scaled: bool) -> ImageSource:
     tags, planes, bookmark, labels, _, spacing = layout
     check_samples(tags)
     colours, orientation = colours_of(tags, len(planes)), int(tags.tags.valueof(ORIENTATION_TAG, 1))
@@ -161,4 +163,5 @@ def _source(path: Path, layout: PictureLayout, for_gdal: bool) -> ImageSource:
         bookmark=bookmark,
         stored_spacing=lambda: spacing()[1:],
     )
-    return rasters[0].placing(source) if rasters[0] and orientation == 1 else source
+    placed = rasters[0].placing(source, is_scaled) if rasters[0] else source
+    return placed if orientation == 1 else replace(placed, georeference=source.georeference)

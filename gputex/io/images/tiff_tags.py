@@ -34,6 +34,14 @@ def _colour_model(tags: Any, visible: int) -> ColourModel:
     return "cmyk" if kind == PHOTOMETRIC.SEPARATED and visible == 4 and tags.dtype.kind == "u" else "other"
 
 
+_GEO_TAGS = (33550, 33922, 34264, 34735, 42113, 50844)
+"""Pixel scale, tie points, transformation, GeoTIFF's keys, GDAL's nodata value, and RPCs."""
+
+
+def has_geo_tags(tags: Any) -> bool:
+    return any(code in tags.parent.pages.first.tags for code in _GEO_TAGS)
+
+
 def colours_of(tags: Any, layers: int) -> Colours:
     samples, extra = tags.samplesperpixel, tags.extrasamples
     alphas = tuple(k for k, kind in enumerate(extra, samples - len(extra)) if kind != EXTRASAMPLE.UNSPECIFIED)
@@ -47,11 +55,11 @@ def colours_of(tags: Any, layers: int) -> Colours:
         palette=_palette(tags) if tags.photometric == PHOTOMETRIC.PALETTE else None,
         min_is_white=tags.photometric == PHOTOMETRIC.MINISWHITE,
         bits=tags.bitspersample if isinstance(tags.bitspersample, int) else None,
+        may_be_pages=tags.photometric == PHOTOMETRIC.RGB and tags.planarconfig == 2 and tags.parent.is_shaped,
         layers=layers,
     )
-    if (
-        tags.parent.is_imagej or tags.parent.is_ome
-    ):  # these store how a picture is shown, in place of its colours
+    # These store how a band is shown, in place of its colours.
+    if tags.parent.is_imagej or tags.parent.is_ome or (colours.palette is not None and has_geo_tags(tags)):
         model = "grey" if tags.photometric == PHOTOMETRIC.PALETTE else colours.model
         return replace(colours, model=model, palette=None, min_is_white=False)
     return colours

@@ -44,6 +44,9 @@ class Labels:
     single_slices: Collection[str] = ()
     """The DICOM slices that stand for themselves, and not for their series."""
 
+    structure_cells: Mapping[int, str] = field(default_factory=dict)
+    """The names of structures as they were typed, by row."""
+
     skipped: Mapping[str, int] = field(default_factory=dict)
     """The number of rows that were left out, by the reason."""
 

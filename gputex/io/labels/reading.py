@@ -118,8 +118,8 @@ def _labels(table: Table, columns: Roles, mask: str | None, structure: str | Non
     places: dict[str, Mapping[int, Any]] = dict((table.boxes if boxes else table.places)(columns.taken))
     if structure and boxes:
         raise InputError(f"a box takes the number of its object, not the name in {structure}")
-    if structure:
-        places["structure"] = {row: plain(cell) for row, cell in table.filled(structure).items()}
+    if typed := table.filled(structure) if structure else {}:
+        places["structure"] = {row: plain(cell) for row, cell in typed.items()}
     others = [] if columns.values else table.other_columns([*columns.taken, *places, structure or ""])
     masks: dict[str, dict[int, Path]] = defaultdict(dict)
     mask_cells: dict[int, str] = {}
@@ -151,7 +151,9 @@ def _labels(table: Table, columns: Roles, mask: str | None, structure: str | Non
     idle = [
         name for name in ("slice", "structure") if unused.count(name) == 1 and table.holds_whole_numbers(name)
     ]
-    return Labels(tuple(places), entries, keys, others, dict(masks), mask_cells, idle, set(alone.values()))
+    return Labels(
+        tuple(places), entries, keys, others, dict(masks), mask_cells, idle, set(alone.values()), typed
+    )
 
 
 def _check_no_image_is_its_mask(folder: Path, files: Mapping[int, str], masks: Mapping[int, Path]) -> None:

@@ -217,10 +217,10 @@ class Table:
         return found
 
     def holds_whole_numbers(self, name: str) -> bool:
-        """But for empty cells, beside which pandas writes 2 as 2.0."""
+        """In at least half of the cells that have a value. Beside empty ones, pandas writes 2 as 2.0."""
         empty = set(self.empty(name))
         cells = [cell for row, cell in self.column(name).items() if row not in empty]
-        return bool(cells) and all(map(_WHOLE.fullmatch, cells))
+        return 2 * sum(bool(_WHOLE.fullmatch(cell)) for cell in cells) >= len(cells) > 0
 
     def place_columns(self, taken: Sequence[str]) -> list[str]:
         """Those that tell a file's samples apart."""
@@ -233,9 +233,15 @@ class Table:
         return [name for name in names if name in self.others(taken) and self.holds_whole_numbers(name)]
 
     def places(self, taken: Sequence[str]) -> dict[str, dict[int, int]]:
+        columns = {name: self.filled(name) for name in self.place_columns(taken)}
+        for name, cells in columns.items():
+            wrong = (row for row, cell in cells.items() if not _WHOLE.fullmatch(cell))
+            refuse(
+                [f"row {row}: {name} is {cells[row]}" for row in wrong], ". That column needs whole numbers"
+            )
         return {
-            name: {row: int(_WHOLE.sub(r"\1", cell)) for row, cell in self.filled(name).items()}
-            for name in self.place_columns(taken)
+            name: {row: int(_WHOLE.sub(r"\1", cell)) for row, cell in cells.items()}
+            for name, cells in columns.items()
         }
 
 

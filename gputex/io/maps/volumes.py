@@ -14,7 +14,7 @@ import numpy as np
 from gputex.core.arrays import Array
 from gputex.core.batch import Box
 from gputex.io.images import nrrd
-from gputex.io.images.lattice import FROM_LPS
+from gputex.io.images.lattice import FROM_LPS, Lattice, unit_name
 from gputex.io.images.nifti import open_nifti
 from gputex.io.images.suffixes import suffix_of
 
@@ -23,7 +23,9 @@ from .layout import SOFTWARE, Layout, MapWriter
 SUFFIXES = (".nii", ".nii.gz", ".nrrd")
 
 
-def _write_nifti_header(file: Any, layout: Layout, affine: Array, description: str) -> None:
+def _write_nifti_header(
+    file: Any, layout: Layout, sform: Array, qform: Array, code: int, description: str
+) -> None:
     import nibabel
 
     shape = (*layout.shape[::-1], len(layout.bands))[: 3 + (len(layout.bands) > 1)]
@@ -31,16 +33,18 @@ def _write_nifti_header(file: Any, layout: Layout, affine: Array, description: s
     header.set_data_shape(shape)
     header.set_data_dtype(layout.dtype)
     header.set_xyzt_units("mm")
-    header.set_qform(affine, "scanner")
-    header.set_sform(affine, "scanner")
+    header.set_qform(qform, "scanner")
+    header.set_sform(sform, code)
     header["descrip"] = SOFTWARE
     header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", description.encode()))
     header.write_to(file)
 
 
-def _nrrd_header(layout: Layout, affine: Array, description: str) -> bytes:
+def _nrrd_header(layout: Layout, affine: Array, unit: float, description: str) -> bytes:
     """By hand, since pynrrd writes only whole arrays."""
-    *steps, origin = ("({!r},{!r},{!r})".format(*column) for column in (FROM_LPS @ affine)[:3].T.tolist())
+    *steps, origin = (
+        "({!r},{!r},{!r})".format(*column) for column in (FROM_LPS @ affine / unit)[:3].T.tolist()
+    )
     bands = [("list", "none", len(layout.bands))] if len(layout.bands) > 1 else []
     kinds, directions, sizes = zip(
         *zip(["domain"] * 3, steps, layout.shape[::-1], strict=True), *bands, strict=True
@@ -55,6 +59,7 @@ def _nrrd_header(layout: Layout, affine: Array, description: str) -> bytes:
         "endian": "little",
         "encoding": "gzip",
         "space origin": origin,
+        **({"space units": " ".join([f'"{unit_name(unit)}"'] * 3)} if unit != 1 else {}),
     }
     lines = [
         "NRRD0004",
@@ -73,8 +78,8 @@ def _compressing(file: BinaryIO) -> Any:
 @dataclass(frozen=True)
 class VolumeWriter(MapWriter):
     suffix: str
-    affine: Array
-    """That of the image's voxels, as a `Lattice` has it."""
+    image: Lattice
+    """The voxels that the map's positions count. It has an affine, and a unit only if an NRRD map is to keep that."""
 
     wanted_blocks: Sequence[Box]
     """The rest of the map is nodata."""
@@ -96,13 +101,17 @@ class VolumeWriter(MapWriter):
         tile, stride = self.tile_and_stride
         to_voxels = np.diag([stride] * 3 + [1.0])
         to_voxels[:3, 3] = (tile - 1) / 2  # a value sits at its tile's centre
-        from_xyz = (self.affine @ to_voxels)[:, [2, 1, 0, 3]]
+        sform, qform = (
+            (affine @ to_voxels)[:, [2, 1, 0, 3]] for affine in (self.image.affine, self.image.scanner_affine)
+        )
         with path.open("wb") as file:
             if self.suffix == ".nrrd":
-                file.write(_nrrd_header(self.layout, from_xyz, self.description))
+                file.write(_nrrd_header(self.layout, qform, self.image.unit or 1, self.description))
             with nullcontext(file) if self.suffix == ".nii" else _compressing(file) as stream:
                 if self.suffix != ".nrrd":
-                    _write_nifti_header(stream, self.layout, from_xyz, self.description)
+                    _write_nifti_header(
+                        stream, self.layout, sform, qform, self.image.sform_code, self.description
+                    )
                 for plane in slices:
                     stream.write(plane.tobytes())
 

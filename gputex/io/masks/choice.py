@@ -1,12 +1,19 @@
 """The mask that an image was given, and how it is to be read."""
 
+import math
 import os
+from collections.abc import Iterable
+from numbers import Real
 from pathlib import Path
 from typing import NamedTuple
 
+from gputex.core.checks import one_of
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
 from gputex.io.images.source import ImageError
 from gputex.io.images.suffixes import JPEG, suffix_of
 
+CUT_ADVICE = f"threshold it, as with {argument('mask_threshold', 0.5)}"
 _COLUMN = "A label table's column mask can name them"
 
 
@@ -29,6 +36,9 @@ class MaskChoice(NamedTuple):
     of_slices: tuple[str, ...] = ()
     """If each candidate is that of one slice of a DICOM series, the name of that slice's file."""
 
+    threshold: float | None = None
+    """With one, the mask has a single object: its pixels of this value or more."""
+
     def the_mask(self) -> Path:
         if not self.candidates:
             hint = f"; the nearest is {self.nearest}" if self.nearest else ""
@@ -38,6 +48,19 @@ class MaskChoice(NamedTuple):
             names = ", ".join(path.relative_to(shared).as_posix() for path in self.candidates)
             raise ImageError(f"it has several masks: {names}. {_COLUMN}")
         (mask,) = self.candidates
-        if suffix_of(mask.name) in JPEG:
-            raise ImageError(f"its mask {mask.name} is a JPEG, which blurs values; save masks as PNG or TIFF")
+        if suffix_of(mask.name) in JPEG and self.threshold is None:
+            raise ImageError(
+                f"its mask {mask.name} is a JPEG, which blurs values; save it as PNG, or {CUT_ADVICE}"
+            )
         return mask
+
+
+def checked_wishes(
+    orientation: str | None, structures: Iterable[object], threshold: float | None
+) -> MaskChoice:
+    """What a user says of all masks."""
+    if orientation is not None:
+        one_of(orientation, argument("mask_orientation"), ("upright", "stored"))
+    if threshold is not None and not (isinstance(threshold, Real) and 0 < threshold < math.inf):
+        raise InputError(f"{argument('mask_threshold')} must be a number above 0, not {threshold!r}")
+    return MaskChoice((), None, orientation, tuple(map(str, structures)), threshold=threshold)

@@ -1,6 +1,7 @@
 """From a mask's stored values to the numbers of its objects."""
 
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from gputex.io.images.grey import brightness
 from gputex.io.images.source import ImageError, ImageSource, Picture
 from gputex.io.stamps import Stamp, stamp
 
+from .choice import CUT_ADVICE
 from .soft_edges import soft_values
 
 _STRIP_PIXELS = 1 << 23
@@ -98,7 +100,7 @@ def whole_numbers(values: Array, slack: float = 0) -> Array:
     rounded = np.rint(values)
     if np.abs(values - rounded).max() > slack or np.abs(values).max() > np.float64(2**53):
         raise ImageError(
-            "it holds other values than whole numbers, as a soft edge or probabilities do; threshold it"
+            f"it holds other values than whole numbers, as a soft edge or probabilities do; {CUT_ADVICE}"
         )
     return rounded.astype(np.int64)
 
@@ -134,17 +136,40 @@ def _refuse_soft_edges(look: _Look, numbers: Array) -> None:
         keys = numbers.astype(np.int64) * 65537 + np.where(numbers != 0, look.alpha, 0)
     if count := soft_values(look.shown, keys):
         raise ImageError(
-            f"it has a soft edge, whose {count} values would each become an object; threshold it, "
+            f"it has a soft edge, whose {count} values would each become an object; {CUT_ADVICE}, "
             "or export it again without anti-aliasing, smooth resizing or JPEG compression"
         )
 
 
-def as_objects(source: ImageSource, page: int = 0) -> Picture:
+def thresholded(values: Array, threshold: float, full: float | None = None) -> Array:
+    """1 from the threshold on, and else 0. A threshold below 1 is a share of the full scale: 1, 255 or 65535."""
+    if threshold < 1:
+        top = np.nanmax(values, initial=0)
+        threshold *= full or next((scale for scale in (1, 255, 65535) if top < 1.5 * scale), top)
+    return (values >= threshold).view(np.uint8)
+
+
+def _cut(source: ImageSource, threshold: float, _: Box | None) -> ImageBatch:
+    """Paint on a transparent layer goes by its opacity, and any other by its brightest colour."""
+    look = _look(source, None)
+    is_layer = look.alpha is not None and not look.alpha.all()
+    inside = thresholded(look.shown[-1] if is_layer else look.colours.max(axis=0), threshold)
+    return ImageBatch.of_planes(inside if look.valid is None else inside * look.valid)
+
+
+def as_objects(source: ImageSource, page: int = 0, threshold: float | None = None) -> Picture:
     """The objects' numbers, of which 0 is outside. ``page`` is the source's number in its file."""
     colours = source.colours
     if colours.layers > 1 or (colours.model not in ("grey", "rgb") and len(colours.visible) > 1):
         count = colours.layers * len(colours.visible)
         raise ImageError(f"it has {count} channels; save just one, with a number of its own for each object")
+    if colours.may_be_pages:
+        raise ImageError(
+            f"its {colours.samples} planes may be colours or pages; save it with photometric='minisblack' for pages, "
+            "or as PNG for colours"
+        )
+    if threshold is not None:
+        return Picture(replace(source, windowed=False), partial(_cut, source, threshold))
     is_plain = colours.samples == 1 and (colours.palette is None or bool(colours.palette[:, 3:].all()))
     labelled = (
         colours.palette is not None and _is_for_display(colours.palette) and not colours.palette[0, :3].any()

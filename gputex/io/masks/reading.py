@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple, TypeAlias
@@ -24,9 +23,8 @@ from gputex.io.images.source import ImageError, ImageSource, Picture, naming
 from .choice import MaskChoice
 from .objects import as_objects
 from .structures import objects_on
-from .volumes import has_place_in_world, is_dicom_mask, read_structures, volumes_in
+from .volumes import Pages, has_place_in_world, is_dicom_mask, structure_reader, volumes_in
 
-ORIENTATIONS_OF_MASKS = ("upright", "stored")
 _STORED = argument("mask_orientation", '"stored"')
 
 
@@ -98,22 +96,27 @@ def _turned_like(image: ImageSource, mask: ImageSource, choice: MaskChoice) -> t
     return mask, fits_stored and choice.orientation is None
 
 
-def _from_pictures(
-    choice: MaskChoice, opened: Callable[[], Iterator[ImageSource]], page_count: Callable[[], int] | None
-) -> MaskReader:
+def _check_same_ground(image: ImageSource, mask: ImageSource) -> None:
+    if (
+        (theirs := mask.georeference())
+        and (ours := image.georeference())
+        and not ours.has_grid_of(theirs, image.shape)
+    ):
+        raise ImageError("it lies on another grid or map projection than its image; warp it to the image's")
+
+
+def _from_pictures(choice: MaskChoice, pages: Pages, page_count: Callable[[], int] | None) -> MaskReader:
     """A mask with a page for each of its image's, or with a single page that serves them all."""
     with _naming(path := choice.the_mask()):
         if choice.structures:
             raise ImageError(f"{argument('structures')} is for the masks of volumes, and for DICOM masks")
-        first, pages = first_and_all(opened())
-        is_single = not any(islice(opened(), 1, 2))
+        is_single = pages.get(1) is None
         mask_pages = count_pages(path) if page_count and not is_single else None
     if page_count and mask_pages and mask_pages != page_count():
         raise ImageError(
             f"its mask {path.name} has {mask_pages} pages, but it has {page_count()}; "
             "save a mask with one page for each of the image's, or with a single page"
         )
-    numbered_pages = enumerate(pages)
     pictures: dict[tuple[int, int], Picture] = {}
 
     def labels(picture: Picture, box: Box) -> Array:
@@ -123,14 +126,13 @@ def _from_pictures(
     def objects_on_page(number: int, image: ImageSource) -> Objects:
         number = 0 if is_single else number
         with _naming(path):
-            mask = first if is_single else next((page for k, page in numbered_pages if k == number), None)
-        if mask is None:
-            raise ImageError(f"its mask {path.name} has fewer pages than it has")
+            mask = pages[number]
         mask, fits_both_ways = _turned_like(image, mask, choice)
         if (key := (number, mask.orientation)) not in pictures:  # a single page is decoded only once
             pictures.clear()
             with _naming(path):
-                pictures[key] = as_objects(mask, number)
+                _check_same_ground(image, mask)
+                pictures[key] = as_objects(mask, number, choice.threshold)
         return Objects(partial(labels, pictures[key]), fits_both_ways=fits_both_ways)
 
     return objects_on_page
@@ -163,29 +165,29 @@ def _on_slice(volume: Objects, k: int, shape: tuple[int, ...], path: Path) -> Ob
 
 
 def _from_structures(
-    choice: MaskChoice, first: ImageSource, page_count: Callable[[], int] | None
+    choice: MaskChoice, first: ImageSource, page_count: Callable[[], int] | None, stack: ExitStack
 ) -> MaskReader:
     """One file for a volume, mostly with a place in the world. A single volume serves every time point."""
     path, depth = choice.the_mask(), _lattice(first).shape[0]
     with _naming(path):
-        volumes = volumes_in(path, depth)
+        volumes, read = volumes_in(path, depth), structure_reader(choice, stack)
+        names_frames = is_dicom_mask(path)
     if (
         page_count
         and volumes > 1
         and volumes != (count := page_count() // (1 if len(first.shape) == 3 else depth))
     ):
         raise ImageError(f"its mask {path.name} has {volumes} volumes, but it has {count}")
-    latest: dict[tuple[int, bytes], Objects] = {}
+    latest: dict[object, Objects] = {}
 
     def objects_on_page(_: int, image: ImageSource) -> Objects:
         lattice, number = _lattice(image), image.in_volume[0] * (volumes > 1)
-        key = number, np.append(lattice.shape, () if lattice.affine is None else lattice.affine).tobytes()
+        place = np.append(lattice.shape, () if lattice.affine is None else lattice.affine).tobytes()
+        key = number, place, lattice.owner.frames if names_frames else ()
         if key not in latest:
             latest.clear()
             with _naming(path):
-                latest[key] = Objects.of(
-                    read_structures(path, number, lattice, choice.structures, choice.orientation)
-                )
+                latest[key] = Objects.of(read(number, lattice))
         return (
             latest[key]
             if len(image.shape) == 3
@@ -205,8 +207,11 @@ def _from_slice_pictures(choice: MaskChoice) -> MaskReader:
     def plane(name: str, shape: tuple[int, ...]) -> Array:
         if name not in by_slice:
             return np.zeros(shape, np.uint8)
-        with _naming(path := MaskChoice(tuple(by_slice[name])).the_mask()), open_sources(path) as sources:
-            labels = as_objects(first_and_all(sources)[0]).read().planes
+        with (
+            _naming(path := choice._replace(candidates=tuple(by_slice[name])).the_mask()),
+            open_sources(path) as sources,
+        ):
+            labels = as_objects(first_and_all(sources)[0], 0, choice.threshold).read().planes
             if labels.shape != shape or next(sources, None):
                 raise ImageError(
                     f"it is named after a slice, but is not one picture of {dimensions(shape)} pixels"
@@ -240,13 +245,11 @@ def open_mask(
         is_placed = (
             len(first.shape) == 3 or is_dicom_mask(path) or bool(first.lattice and has_place_in_world(path))
         )
-    if is_placed:
-        yield _from_structures(choice, first, page_count)
-        return
     with ExitStack() as stack:
-        yield _from_pictures(
-            choice, lambda: stack.enter_context(open_sources(path, look_beside=look_beside)), page_count
-        )
+        if is_placed:
+            yield _from_structures(choice, first, page_count, stack)
+        else:
+            yield _from_pictures(choice, Pages(path, stack, look_beside=look_beside), page_count)
 
 
 def warn_of_unseen(structures: Iterable[str]) -> None:

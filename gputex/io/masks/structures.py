@@ -67,6 +67,12 @@ def _forms(lattice: Lattice) -> list[Lattice]:
 
 def _placement(mask: Lattice, image: Lattice) -> Array:
     """As `_to_image`. Where a file states two places, the one counts on which the mask has its image's very grid."""
+    if mask.affine is not None and image.affine is not None and mask.unit is None and image.unit:
+        in_its_unit = (
+            np.diag([image.unit] * 3 + [1]) @ mask.affine
+        )  # ITK drops the unit, and keeps the numbers
+        if np.allclose(in_its_unit, image.affine, atol=1e-3 * image.unit):
+            mask = mask._replace(affine=in_its_unit)
     forms, fits = (_forms(mask), _forms(image)), []
     for pair in zip(*forms, strict=True) if len(forms[0]) == len(forms[1]) else product(*forms):
         with suppress(ImageError):
@@ -74,6 +80,14 @@ def _placement(mask: Lattice, image: Lattice) -> Array:
             ends = np.sort(to_image @ np.array([(0, 0, 0, 1), (*np.subtract(mask.shape, 1), 1)]).T)
             if not ends[:, 0].any() and np.array_equal(ends[:, 1] + 1, image.shape):
                 return to_image
+    if (
+        fits
+        and mask.shape == image.shape
+        and np.array_equal(np.abs(np.asarray(mask.affine)), np.eye(4)[:, [2, 1, 0, 3]])
+    ):
+        raise ImageError(
+            "it has its image's shape but a default affine, which would put it elsewhere; save it with the image's"
+        )
     if fits[1:] and not np.array_equal(*fits):
         raise ImageError(
             "it fits its image in two places, since a NIfTI file's qform and sform differ; save that with only one"
@@ -83,6 +97,8 @@ def _placement(mask: Lattice, image: Lattice) -> Array:
 
 def objects_on(image: Lattice, values: Array, mask: Lattice) -> Iterator[tuple[int, Box, Array]]:
     """Each non-zero value of a mask that may be flipped, permuted or cropped: its box in the image, and its voxels."""
+    if values.size == 1 and not values.any():  # as 3D Slicer saves an empty one, anywhere
+        return
     to_image = _placement(mask, image)
     axes = np.abs(to_image[:, :3]).argmax(axis=1)
     signs = to_image[range(3), axes]
@@ -110,10 +126,13 @@ def joined(number: int, name: str, parts: Sequence[tuple[Box, Array]]) -> Region
 
 
 def wanted_among(names: Mapping[int, str], wanted: Sequence[str]) -> dict[int, str]:
-    """Those that are asked for by name, in any letter case, or by number. Without a wish, all."""
-    asked = {plain(name) for name in wanted}
-    found = {k: name for k, name in names.items() if not asked or {plain(name), str(k)} & asked}
-    if asked and not found:
+    """Those that are asked for by name or by number; without a wish, all. Letter case counts only among namesakes."""
+    exact = set(wanted) & set(names.values())
+    loose = {plain(name) for name in wanted if name not in exact}
+    found = {
+        k: name for k, name in names.items() if not wanted or name in exact or {plain(name), str(k)} & loose
+    }
+    if wanted and not found:
         listed = some((name or k for k, name in names.items()), 20) or "none"
         raise ImageError(f"it has no structure {' or '.join(wanted)}; it has {listed}")
     return found

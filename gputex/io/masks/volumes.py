@@ -1,25 +1,30 @@
 """Reading the mask of a volume, or of its slices, in any format."""
 
 import re
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from functools import cache
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.batch import Box
+from gputex.core.messages import argument
 from gputex.core.regions import Region
 from gputex.io.images import nrrd
 from gputex.io.images.dicom.headers import read_header
 from gputex.io.images.formats import count_pages, open_sources
 from gputex.io.images.lattice import Lattice
-from gputex.io.images.source import Assembly, ImageError, ImageSource, explained
+from gputex.io.images.source import Assembly, ImageError, ImageSource, explained, open_regular
 from gputex.io.images.suffixes import DICOM, NIFTI, NRRD, READABLE, is_dicom_file, suffix_of
 from gputex.io.stamps import unchanged
 
 from . import dicom
-from .objects import as_objects
+from .choice import MaskChoice
+from .objects import as_objects, thresholded
 from .structures import joined, objects_on, wanted_among
 
 
@@ -49,7 +54,7 @@ def slicer_segments(path: Path) -> dict[tuple[int, int], str]:
     """The names that 3D Slicer gives the segments of an NRRD file, by their layer and their value."""
     if suffix_of(path.name) not in NRRD:
         return {}
-    with explained(), path.open("rb") as file:
+    with explained(), open_regular(path) as file:
         header = nrrd.read_header(file)
         numbers = sorted(
             int(found[1]) for key in header if (found := re.fullmatch(r"Segment(\d+)_Name", key))
@@ -64,29 +69,43 @@ def slicer_segments(path: Path) -> dict[tuple[int, int], str]:
     return {place: header[f"Segment{k}_Name"] for place, k in zip(places, numbers, strict=True)}
 
 
-def _values(source: ImageSource) -> tuple[Array, Lattice]:
-    if source.samples > 1 or source.lattice is None:
+def _layers(source: ImageSource, choice: MaskChoice, are_segments: bool) -> tuple[Array, Lattice]:
+    """(layers, z, y, x). ITK stores the layers of a Slicer segmentation as channels."""
+    if (source.samples > 1 and not are_segments) or source.lattice is None:
         raise ImageError(
             f"it has {source.samples} channels; save just one, with a number of its own for each object"
         )
-    lattice = source.lattice()
-    return source.read().planes.reshape(lattice.shape), lattice
+    values = source.read().data.reshape(-1, *source.lattice().shape)
+    return values if choice.threshold is None else thresholded(values, choice.threshold), source.lattice()
 
 
-def _stacked(
-    pages: Iterable[tuple[int, ImageSource]], image: Lattice, by_number: bool
-) -> tuple[Array, Lattice]:
-    """From flat pictures and their numbers. A single one serves every slice.
+def _in_order_of_image(values: Array, path: Path, image: Lattice, orientation: str | None) -> Array:
+    """Slices that have no place follow a series' positions, or with "stored" and from ImageJ its numbers."""
+    from gputex.io.images.tiff import is_from_imagej
 
-    With ``by_number`` they follow the numbers of a series' slices, and not their positions.
-    """
-    planes = [as_objects(page, number).read().planes for number, page in pages]
-    if len({plane.shape for plane in planes}) > 1:
-        raise ImageError("its pages differ in size")
-    if by_number and len(planes) == len(image.slice_numbers):
-        planes = [planes[k] for k in np.argsort(np.argsort(image.slice_numbers, kind="stable"))]
-    values = np.broadcast_to(np.stack(planes), (image.shape[0], *planes[0].shape))
-    return values, Lattice(values.shape)
+    numbers = image.slice_numbers
+    if not len(values) == len(numbers) > 1 or orientation == "upright":
+        return values
+    if orientation == "stored" or is_from_imagej(path):
+        return values[np.argsort(np.argsort(numbers, kind="stable"))]
+    if (np.diff(numbers) < 0).all():
+        raise ImageError(
+            "it has no place in the world, and the series' numbers run against its positions. Give "
+            f"{argument('mask_orientation', repr('stored'))} if its pages follow the numbers, or else upright"
+        )
+    return values
+
+
+def _check_rows_run_down(path: Path, mask: Lattice, image: Lattice, orientation: str | None) -> None:
+    """dcm2niix flips the rows of a DICOM picture that has no place. ITK does not, and says so by its axes."""
+    is_open = (
+        image.affine is None and image.owner.frames and suffix_of(path.name) in NIFTI and not orientation
+    )
+    if is_open and (mask.affine is None or mask.affine[0, 2] >= 0 or mask.affine[1, 1] >= 0):
+        raise ImageError(
+            "it may have been drawn on a copy with flipped rows, as dcm2niix makes; use that copy as the image, or "
+            f"give {argument('mask_orientation', repr('stored'))} if it lies pixel on pixel"
+        )
 
 
 def volumes_in(path: Path, depth: int) -> int:
@@ -101,40 +120,82 @@ def volumes_in(path: Path, depth: int) -> int:
     return pages // depth
 
 
-def read_structures(
-    path: Path, number: int, image: Lattice, wanted: Sequence[str], orientation: str | None = None
-) -> list[Region]:
-    """Those of one of the mask's volumes, in order."""
-    if is_dicom_mask(path):
-        with unchanged(path), explained(quoting=False):
-            return dicom.read_structures(path, image, wanted)
-    segments = slicer_segments(path)
-    with open_sources(path, assembly=Assembly(ndim=None)) as sources:
-        if segments:
-            layers = [list(objects_on(image, *_values(source))) for source in sources]
-        elif has_place_in_world(path):
-            layers = [list(objects_on(image, *_values(next(islice(sources, number, None)))))]
-        else:
-            from gputex.io.images.tiff import is_from_imagej
+class Pages:
+    """The pages of a mask by their numbers. Those that are asked for in order cost one pass over the file."""
 
-            pages = islice(enumerate(sources), number * image.shape[0], (number + 1) * image.shape[0])
-            by_number = (
-                orientation == "stored" if orientation else bool(image.slice_numbers) and is_from_imagej(path)
-            )
-            layers = [list(objects_on(image, *_stacked(pages, image, by_number)))]
-    found = {
-        (layer, value): (box, inside)
-        for layer, objects in enumerate(layers)
-        for value, box, inside in objects
-    }
+    def __init__(self, path: Path, stack: ExitStack, **options: Any) -> None:
+        self._open: Callable[[], Iterator[tuple[int, ImageSource]]] = lambda: enumerate(
+            stack.enter_context(open_sources(path, **options))
+        )
+        self._pages: Iterator[tuple[int, ImageSource]] = iter(())
+        self._latest: tuple[int, ImageSource] | None = None
+
+    def get(self, number: int) -> ImageSource | None:
+        if self._latest is None or number < self._latest[0]:
+            self._pages, self._latest = self._open(), None
+        if self._latest is None or number > self._latest[0]:
+            self._latest = next((page for page in self._pages if page[0] == number), None)
+        return self._latest and self._latest[1]
+
+    def __getitem__(self, number: int) -> ImageSource:
+        if (page := self.get(number)) is None:
+            raise ImageError("it has fewer pages than its image")
+        return page
+
+
+def _regions(
+    layers: Sequence[Iterable[tuple[int, Box, Array]]],
+    segments: Mapping[tuple[int, int], str],
+    wanted: Sequence[str],
+) -> list[Region]:
+    found = {(k, value): (box, inside) for k, objects in enumerate(layers) for value, box, inside in objects}
     # The values of several layers repeat, so their segments are numbered in the file's order.
-    numbers = {place: k + 1 if len(layers) > 1 else place[1] for k, place in enumerate(segments | found)}
+    numbers = {place: k + 1 if len(layers) > 1 else place[1] for k, place in enumerate({**segments, **found})}
     names = wanted_among({numbers[place]: segments.get(place, "") for place in numbers}, wanted)
     return [
         joined(numbers[place], names[numbers[place]], [found[place]] if place in found else [])
         for place in sorted(numbers, key=numbers.__getitem__)
         if numbers[place] in names
     ]
+
+
+def structure_reader(choice: MaskChoice, stack: ExitStack) -> Callable[[int, Lattice], list[Region]]:
+    """From the number of one of the mask's volumes, and its image, to its objects. ``stack`` closes the file."""
+    if is_dicom_mask(path := choice.the_mask()):
+        stack.enter_context(unchanged(path))
+        with explained(quoting=False):
+            structures_on = explained(quoting=False)(dicom.structure_reader(path, choice))
+        return lambda _, image: structures_on(image)
+    segments, pages = slicer_segments(path), Pages(path, stack, assembly=Assembly(ndim=None))
+    count = cache(lambda: count_pages(path, Assembly(ndim=None)))
+
+    def stacked(number: int, depth: int) -> tuple[Array, Lattice]:
+        """From flat pictures. A single one serves every slice."""
+        numbers = [0] if count() == 1 else range(number * depth, (number + 1) * depth)
+        planes = [as_objects(pages[k], k, choice.threshold).read().planes for k in numbers]
+        if len({plane.shape for plane in planes}) > 1:
+            raise ImageError("its pages differ in size")
+        return np.stack(planes)[None], Lattice((depth, *planes[0].shape))
+
+    def read(number: int, image: Lattice) -> list[Region]:
+        layers = []
+        for k in range(count()) if segments else [number]:
+            stored, mask = (
+                _layers(pages[k], choice, bool(segments))
+                if has_place_in_world(path)
+                else stacked(k, image.shape[0])
+            )
+            _check_rows_run_down(path, mask, image, choice.orientation)
+            for values in stored:
+                values = (
+                    _in_order_of_image(values, path, image, choice.orientation)
+                    if mask.affine is None
+                    else values
+                )
+                layers.append(list(objects_on(image, np.broadcast_to(values, mask.shape), mask)))
+        return _regions(layers, segments, choice.structures)
+
+    return read
 
 
 def names_its_structures(path: Path) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from gputex.core.checks import one_of
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.io.images.dicom.folders import DicomFiles
@@ -16,8 +15,7 @@ from gputex.io.labels.columns import Need
 from gputex.io.labels.files import slice_finder
 from gputex.io.labels.lookup import Lookup
 from gputex.io.labels.slices import Slices
-from gputex.io.masks.choice import MaskChoice
-from gputex.io.masks.reading import ORIENTATIONS_OF_MASKS
+from gputex.io.masks.choice import MaskChoice, checked_wishes
 from gputex.io.names import folder_of, plain
 
 from .case import Case, Mode
@@ -38,7 +36,15 @@ from .pairing import Pairing, with_paired_masks
 from .roles import ambiguous_names, masks_among_images, sort_files
 from .search import Found, find_images
 from .selection import Selection
-from .series import mixture_of, mode_of, new_case, scouts_among, stored_ndim, warn_of_parted_series
+from .series import (
+    mixed_units,
+    mixture_of,
+    mode_of,
+    new_case,
+    scouts_among,
+    stored_ndim,
+    warn_of_parted_series,
+)
 
 
 def discover(
@@ -69,6 +75,7 @@ def discover(
         inventory,
         cases=by_name(with_shared_masks(_knowing_side_cars(cases, dicom.folder))),
         failures=sorted([*inventory.failures, *failures]),
+        ambiguities=[*inventory.ambiguities, *mixed_units(dicom, inventory.cases)],
         structures_asked=frozenset(map(plain, map(str, images.structures))),
     )
 
@@ -150,6 +157,10 @@ def _from_table(images: Images, dicom: DicomFiles, masks: Found | None, mode: Mo
         for name in table.files
         if selection.picks(name)
     ]
+    if (path := Path(images.path)).is_file():
+        cases = [case for case in cases if path.name in (case.name, *case.series)]
+        if not cases:
+            raise InputError(f"{table.path} does not list {path.name}")
     return Inventory(
         path=dicom.folder,
         cases=by_name(with_table_labels(cases, table)),
@@ -174,15 +185,11 @@ def _with_ndim(inventory: Inventory, dicom: DicomFiles, ndim: int | None) -> Inv
     )
 
 
-def _mask_wishes(images: Images) -> MaskChoice:
-    """What the user says of all masks."""
-    if images.mask_orientation is not None:
-        one_of(images.mask_orientation, argument("mask_orientation"), ORIENTATIONS_OF_MASKS)
-    return MaskChoice((), None, images.mask_orientation, tuple(map(str, images.structures)))
-
-
 def _with_masks(inventory: Inventory, images: Images, dicom: DicomFiles, masks: Found | None) -> Inventory:
-    wishes, table = _mask_wishes(images), inventory.table
+    wishes, table = (
+        checked_wishes(images.mask_orientation, images.structures, images.mask_threshold),
+        inventory.table,
+    )
     if table and table.masks:
         listed = {
             name: tuple(wishes._replace(candidates=(path,), key=key) for key, path in paths.items())
@@ -194,10 +201,9 @@ def _with_masks(inventory: Inventory, images: Images, dicom: DicomFiles, masks: 
         )
     elif masks and inventory.cases:
         inventory = _with_found_masks(inventory, images, dicom, masks, wishes)
-    elif wishes.structures and inventory.cases:
-        raise InputError(
-            f"{argument('structures')} picks among the objects of masks; give {argument('masks')}"
-        )
+    elif (wishes.structures or wishes.threshold) and inventory.cases:
+        option = argument("structures" if wishes.structures else "mask_threshold")
+        raise InputError(f"{option} picks among the objects of masks; give {argument('masks')}")
     if table and picks_structures(table, inventory.ndim):
         return replace(
             inventory, cases=by_name(with_listed_structures(case, table) for case in inventory.cases.values())

@@ -44,6 +44,9 @@ class Images:
         Take only the files that match one of these patterns, such as "*.jpg" or "batch1/*".
     exclude : sequence of str
         Leave out the files that match one of these.
+    mask_threshold : float, optional
+        For masks with soft edges or fractions: make one object of the pixels with this value or more. A value below 1
+        is a share of the mask's full scale, so 0.5 cuts any mask halfway.
     """
 
     path: PathLike
@@ -59,6 +62,7 @@ class Images:
     structures: Sequence[str | int] = ()
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
+    mask_threshold: float | None = None
 
     def __post_init__(self) -> None:
         for name in ("targets", "structures", "include", "exclude"):

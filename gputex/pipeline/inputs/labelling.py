@@ -88,7 +88,10 @@ def picks_structures(table: Labels, ndim: int) -> bool:
 def with_listed_structures(case: Case, table: Labels) -> Case:
     """So that only the structures that the table lists are read. The object 0 of an empty mask is none."""
     at = table.places.index("structure" if "structure" in table.places else "object")
-    listed = tuple(dict.fromkeys(str(place[at]) for place in case.labels or ()))
+    cells = (
+        table.structure_cells.get(entry.row, str(place[at])) for place, entry in (case.labels or {}).items()
+    )
+    listed = tuple(dict.fromkeys(cells))
     if len(case.masks) != 1 or case.masks[0].structures or "0" in listed:
         return case
     return case._replace(masks=(case.masks[0]._replace(structures=listed),))

@@ -52,7 +52,7 @@ def _referring(job: Pairing, cases: Iterable[Case]) -> Pairs:
     by_identifier = defaultdict(list)
     for mask in job.masks if headers else ():
         if (header := job.mask_files.header(mask)) and header.kind == "structures":
-            for identifier in header.drawn_on or {header.world} - {b""}:
+            for identifier in header.drawn_on or header.drawn_in:
                 by_identifier[identifier].append(mask)
     return {
         name: by_identifier[header.series] or by_identifier[header.world] for name, header in headers.items()

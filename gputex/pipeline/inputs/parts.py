@@ -1,7 +1,7 @@
 """The pieces in which files are read: some pages, some rows of a page, or several whole files."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -43,14 +43,19 @@ def strip_rows(page: ImageSource, tile: int) -> int:
     return max(1, PART_PIXELS // (math.prod(page.shape[1:]) * pixel_weight(page) * tile)) * tile
 
 
-def parts_of(path: Path, tile: int | None) -> Iterator[Part]:
+def parts_of(path: Path, tile: int | None, is_resampled: Callable[[ImageSource], object]) -> Iterator[Part]:
     """A flat file's pages in runs of a bounded size. With a ``tile``, a large page is divided into strips too."""
     held: Part | None = None
     pixels = 0
     with open_sources(path) as pages:
         for number, page in enumerate(pages):
             height, width = page.shape
-            in_strips = tile is not None and page.streams and height > strip_rows(page, tile)
+            in_strips = (
+                tile is not None
+                and page.streams
+                and height > strip_rows(page, tile)
+                and not is_resampled(page)
+            )
             if held and (in_strips or pixels >= PART_PIXELS):
                 yield held._replace(pages=number - held.first)
                 held = None

@@ -12,9 +12,11 @@ from gputex.core.batch import Box, Geometry, ImageBatch
 from gputex.core.blocks import whole_box
 from gputex.core.channels import Channel
 from gputex.core.messages import argument
+from gputex.core.origin import Origin, Traits
 from gputex.core.regions import Region, as_labels
 from gputex.core.regridding import Regridding, holds_whole_numbers
 from gputex.core.spacing import NATIVE, ORDERS, Resampling, geometric_mean, spacing_in_words
+from gputex.io.images.channels import by_known_names, given_names
 from gputex.io.images.formats import count_pages, first_and_all, open_sources
 from gputex.io.images.grey import as_grey
 from gputex.io.images.source import ImageError, ImageSource, Picture
@@ -32,45 +34,48 @@ class View(NamedTuple):
 
     channel: Channel = None
     resampling: Resampling | None = None
+    origin: Origin = Origin()
+    """That of a model's training files, to whose spacing and channels a page is brought."""
+
     change: Callable[[str, ImageBatch], ImageBatch] | None = None
     """Alters a whole page of the given depth, as a test of invariance does."""
 
+    @property
+    def may_resample(self) -> bool:
+        return bool(self.origin.spacings or (self.resampling and self.resampling.size))
 
-def _regridding(
-    source: ImageSource, spacing: tuple[float, ...] | None, resampling: Resampling | None
-) -> Regridding | None:
-    """None if the pixels stay as they are."""
-    if resampling is None or resampling.size is None:
-        return None
-    if spacing is None:
-        raise ImageError(
-            f"it does not say how large its voxels are, so it cannot be brought to {resampling.size:g} mm; save it "
-            f"with its spacing, or take all volumes as they are with {argument('spacing', repr(NATIVE))}"
-        )
-    if resampling.size > _MOST_COARSENING * geometric_mean(spacing):
-        raise ImageError(
-            f"its voxels measure {spacing_in_words(spacing)}, so a spacing of {resampling.size:g} mm would leave "
-            f"next to nothing of it; {argument('spacing')} is in millimetres"
-        )
-    grid = Regridding(source.shape, spacing, resampling.target(spacing), ORDERS[resampling.interpolation])
-    return grid if grid.changes else None
+    def regridding(self, source: ImageSource) -> Regridding | None:
+        """None if the pixels stay as they are."""
+        resampling, spacing = self.resampling or Resampling(), source.spacing() if self.may_resample else None
+        if resampling.size and spacing is None:
+            raise ImageError(
+                f"it does not say how large its {'voxels' if source.shape[2:] else 'pixels'} are, so it cannot be "
+                f"brought to {resampling.size:g} mm; save it with its spacing, or take all files as they are with "
+                f"{argument('spacing', repr(NATIVE))}"
+            )
+        if spacing is None:
+            return None
+        if resampling.size and resampling.size > _MOST_COARSENING * geometric_mean(spacing):
+            raise ImageError(
+                f"its spacing is {spacing_in_words(spacing)}, so one of {resampling.size:g} mm would leave "
+                f"next to nothing of it; {argument('spacing')} is in millimetres"
+            )
+        target = resampling.target(spacing) if resampling.size else self.origin.nearest_spacing(spacing)
+        grid = Regridding(source.shape, spacing, target, ORDERS[resampling.interpolation])
+        return grid if grid.changes else None
 
 
 class Scene:
     """Boxes count the resampled pixels, along the axes in which the file stores them."""
 
     def __init__(
-        self,
-        page: int,
-        picture: Picture,
-        resampling: Resampling | None,
-        objects: Objects | None = None,
-        mask_key: int = 0,
+        self, page: int, picture: Picture, view: View, objects: Objects | None = None, mask_key: int = 0
     ) -> None:
         self.page, self.picture, self.mask_key = page, picture, mask_key
-        self.source = picture.source
+        self.source, resampling = picture.source, view.resampling
         spacing = self.source.spacing()
-        self.regridding = _regridding(self.source, spacing, resampling)
+        self.traits = Traits(self.source.quantity, spacing or (), given_names(self.source, view.channel))
+        self.regridding = view.regridding(self.source)
         self.shape = self.regridding.shape if self.regridding else self.source.shape
         self.geometry = Geometry(
             self.regridding.spacing if self.regridding else spacing or (1.0,) * len(self.shape)
@@ -135,13 +140,14 @@ def open_scenes(case: Case, view: View, part: Part = Part()) -> Iterator[Iterato
 
     def scenes(pages: Iterator[ImageSource], readers: Mapping[int, MaskReader]) -> Iterator[Scene]:
         for number, source in enumerate(pages, part.first):
-            picture = as_grey(source, view.channel)
+            of_page = view._replace(channel=by_known_names(source, view.channel, view.origin.channel_names))
+            picture = as_grey(source, of_page.channel)
             if view.change:
                 picture = picture.changed(partial(view.change, source.depth))
             if not readers:
-                yield Scene(number, picture, view.resampling)
+                yield Scene(number, picture, of_page)
             for key, objects_on_page in readers.items():
-                yield Scene(number, picture, view.resampling, objects_on_page(number, source), key)
+                yield Scene(number, picture, of_page, objects_on_page(number, source), key)
 
     with open_pages(case, part) as sources, ExitStack() as stack:
         first, pages = first_and_all(sources)

@@ -1,6 +1,7 @@
 """Which files make each case, and whether a job takes flat images or volumes."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
@@ -33,7 +34,7 @@ def mode_of(images: Images, ndim: int | None) -> Mode:
 def stored_ndim(dicom: DicomFiles, case: Case) -> int | None:
     """3 for a volume and 2 for a flat image, as its headers say. None if they are damaged."""
     if header := dicom.header(case.name):
-        return 3 if case.is_series or fill_space(header.frames) else 2
+        return None if header.refusal else 3 if case.is_series or fill_space(header.frames) else 2
     if (suffix := suffix_of(case.name)) in (*NIFTI, *NRRD):
         with suppress(ValueError, OSError), open_sources(case.path, assembly=Assembly(ndim=None)) as sources:
             return len(next(sources).shape)
@@ -70,6 +71,25 @@ def mixture_of(ndims: Mapping[str, int | None]) -> Ambiguity | None:
         f"a job takes one kind. Pick it with {argument('include')} or {argument('exclude')}, or give "
         f"{argument('volume', True)} for the volumes, or {argument('slices', True)} to take all as flat pages",
     )
+
+
+def mixed_units(dicom: DicomFiles, names: Iterable[str]) -> list[Ambiguity]:
+    """Values of one modality mean the same only in one unit."""
+    by_modality: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for name in names:
+        if (header := dicom.header(name)) and " " in header.quantity:
+            modality, unit = header.quantity.split(" ", 1)
+            by_modality[modality][unit].append(name)
+    return [
+        Ambiguity(
+            {name for files in by_unit.values() for name in files},
+            f"the {modality} files have values in different units: "
+            + some(f"{files[0]} in {unit}" for unit, files in by_unit.items())
+            + f". Convert them to one, or pick some with {argument('include')}",
+        )
+        for modality, by_unit in by_modality.items()
+        if len(by_unit) > 1
+    ]
 
 
 def warn_of_parted_series(dicom: DicomFiles, names: Iterable[str]) -> None:

@@ -110,6 +110,18 @@ class Classes(Task):
             raise InputError(f"class_weight names {unknown.pop()!r}, which is none of the classes")
 
     def _check_learnable(self, data: Dataset) -> None:
+        listed = {str(entry.value) for entry in self.source.entries()}
+        unread = {
+            file.partition("/")[0]
+            for file, _ in self.source.failures
+            if "/" in file and not self.source.table
+        }
+        if lost := sorted((listed | unread) - set(data.y.tolist())):
+            raise NothingDone(
+                data.rows.failures,
+                f"no sample is left of the class {some(lost)}; mend its files, or leave them out with "
+                f"{argument('exclude')} or in the label table",
+            )
         if len(np.unique(data.y)) < 2:
             message = f"a classifier needs two classes or more, but there is only one class, {data.y[0]}"
             raise NothingDone(data.rows.failures, message)

@@ -11,6 +11,7 @@ from gputex.core.arrays import Array
 from gputex.core.errors import InputError
 from gputex.core.grouping import connected
 from gputex.core.messages import argument, dimensions, inform, some, warn
+from gputex.core.origin import Origin
 from gputex.features.coverage import sliver_width
 from gputex.features.sets import FeatureSet
 from gputex.io.labels.entries import Entry
@@ -57,6 +58,10 @@ class Dataset:
     @property
     def features(self) -> FeatureSet:
         return self.plan.features
+
+    @property
+    def origin(self) -> Origin:
+        return Origin.of(self.plan.depths, self.rows.traits)
 
     @property
     def group_word(self) -> str:
@@ -142,11 +147,11 @@ def _size_needed(features: FeatureSet) -> str:
 
 
 def _rows_of(
-    source: Source, recipe: Recipe, workers: Workers, checkpoint: Checkpoint | None, trained_on: Sequence[str]
+    source: Source, recipe: Recipe, workers: Workers, checkpoint: Checkpoint | None, origin: Origin
 ) -> tuple[Rows, Plan, Extraction | None]:
     if isinstance(source, FeatureTable):
         return replace(source.rows), source.plan, None
-    extraction = Extraction.prepare(source, recipe, workers, trained_on)
+    extraction = Extraction.prepare(source, recipe, workers, origin)
     return extraction.rows(checkpoint), extraction.plan, extraction
 
 
@@ -168,7 +173,7 @@ def load_dataset(
     *,
     variants: Sequence[str] = (),
     checkpoint: Checkpoint | None = None,
-    trained_on: Sequence[str] = (),
+    origin: Origin = Origin(),
     spare_octaves: bool = False,
     for_training: bool = False,
 ) -> Dataset:
@@ -177,7 +182,7 @@ def load_dataset(
     With ``spare_octaves``, a coarse octave is given up rather than a sample that is too small for it.
     ``for_training`` leaves out the slivers that masks cut from tiles.
     """
-    rows, plan, extraction = _rows_of(source, recipe, workers, checkpoint, trained_on)
+    rows, plan, extraction = _rows_of(source, recipe, workers, checkpoint, origin)
     rows.failures = sorted([*source.failures, *rows.failures])
     if not len(rows):
         raise NothingDone(rows.failures)

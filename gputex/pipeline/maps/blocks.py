@@ -13,7 +13,7 @@ from gputex.core.batch import Box, ImageBatch, with_nan
 from gputex.core.blocks import relative_to
 from gputex.features.common.sliding.array import positions
 from gputex.features.coverage import coverage_of_tiles
-from gputex.features.map_grid import Grid, picked
+from gputex.features.map_grid import Grid, picked, spanned_by
 from gputex.features.maps import map_features
 from gputex.features.sets import FeatureSet
 from gputex.models.fitted import CONFIDENCE
@@ -96,12 +96,14 @@ class TileMapping:
 @dataclass(frozen=True)
 class Segmenting:
     labeller: Labeller
+    grid: Grid
 
     def needed_by(self, block: Box) -> Box:
-        return self.labeller.needed_by(block)
+        return self.labeller.needed_by(spanned_by(self.grid.centres(block)))
 
     def __call__(self, block: Box, pixels: ImageBatch, placement: Placement) -> BlockValues:
-        classes = self.labeller(block, pixels, placement)
+        box = spanned_by(centres := self.grid.centres(block))
+        classes = picked(self.labeller(box, pixels, placement), centres, box)
         return BlockValues(
             np.maximum(classes, -1)[..., None], None, Tally(incomplete=int((classes == NO_VOTE).sum()))
         )

@@ -35,13 +35,15 @@ class OnePage(NamedTuple):
 
     def first_pass(self, resources: Resources) -> FirstPass:
         """It runs here, since a cluster's workers are sent their blocks and need not see the file."""
-        return FirstPass([Unit((self.case,), Part(self.number, 1))], Workers(resources))
+        return FirstPass([Unit((self.case,), Part(self.number, 1))], Workers(resources), is_for_map=True)
 
     @contextmanager
-    def opened(self, view: View) -> Iterator[Scene]:
-        """Any fault of the image inside this block is given its name."""
+    def opened(self, view: View, guard: bool = True) -> Iterator[Scene]:
+        """Any fault of the image inside this block is given its name. With ``guard``, it must suit the model."""
         with naming(self.case.name), open_scenes(self.case, view, Part(self.number, 1)) as scenes:
             scene = next(scenes)
+            if guard and (difference := view.origin.difference_from(scene.traits)):
+                raise ImageError(f"{difference}; {argument('guard', False)} answers all the same")
             if scene.objects:
                 warn_of_turned([self.case.name] * scene.objects.fits_both_ways)
                 found = {

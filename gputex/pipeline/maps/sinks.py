@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gputex.core.arrays import Array, bounding_box
+from gputex.core.arrays import bounding_box
 from gputex.core.batch import Box
 from gputex.core.blocks import moved, starts_of
 from gputex.core.errors import InputError
@@ -16,6 +16,7 @@ from gputex.core.messages import argument
 from gputex.features.map_grid import Grid, picked, spanned_by
 from gputex.features.map_room import check_map, check_room
 from gputex.io.images.lattice import FROM_LPS, Lattice
+from gputex.io.images.suffixes import NRRD, suffix_of
 from gputex.io.maps.layout import Layout, MapWriter
 from gputex.io.maps.volumes import VolumeWriter
 from gputex.io.maps.writers import writer_for
@@ -53,15 +54,17 @@ def _blocks_with_objects(scene: Scene, grid: Grid, layout: Layout) -> list[Box]:
     return found
 
 
-def _affine(scene: Scene, grid: Grid) -> Array:
+def _lattice(scene: Scene, grid: Grid) -> Lattice:
     """That of the voxels that the map's positions count. A volume with no place gets the one that ITK gives it."""
     lattice = scene.source.lattice() if scene.source.lattice else Lattice(scene.source.shape)
-    stored = (
-        FROM_LPS @ np.diag([*lattice.spacing_or_ones, 1])[[2, 1, 0, 3]]
-        if lattice.affine is None
-        else lattice.affine
-    )
-    return scene.regridding.affine(stored) if scene.regridding and not grid.full_size else stored
+    if lattice.affine is None:
+        lattice = lattice._replace(affine=FROM_LPS @ np.diag([*lattice.spacing_or_ones, 1])[[2, 1, 0, 3]])
+    if suffix_of(scene.source.files[0].name) not in NRRD:  # ITK converts the units of all other formats
+        lattice = lattice._replace(unit=None)
+    if scene.regridding is None or grid.full_size:
+        return lattice
+    affine, scanned = map(scene.regridding.affine, (lattice.affine, lattice.scanner_affine))
+    return lattice._replace(affine=affine, other_affine=scanned)
 
 
 def writer_of(
@@ -69,6 +72,9 @@ def writer_of(
 ) -> MapWriter:
     if scene.ndim == 3:
         return VolumeWriter(
-            layout, settings, suffix, _affine(scene, grid), _blocks_with_objects(scene, grid, layout)
+            layout, settings, suffix, _lattice(scene, grid), _blocks_with_objects(scene, grid, layout)
         )
-    return writer_for(layout, settings, style, scene.source.georeference())
+    place = scene.source.georeference()
+    if place and scene.regridding and not grid.full_size:
+        place = place.resampled(scene.regridding.affine(np.eye(3)))
+    return writer_for(layout, settings, style, place)

@@ -11,6 +11,7 @@ from gputex.backends.threads import Result
 from gputex.core.channels import Channel, numbered_channel
 from gputex.features.spreads import Spread, spread_of
 from gputex.io.images.channels import channel_names, find_channels
+from gputex.io.images.suffixes import JPEG, suffix_of
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.parts import Part, Unit, strip_rows
 from gputex.pipeline.inputs.scene import View, open_pages, open_scenes
@@ -51,6 +52,10 @@ class PageValues(NamedTuple):
     """One for each strip."""
 
 
+def _may_have_spacing(case: Case) -> bool:
+    return case.has_side_cars or suffix_of(case.name) not in (*JPEG, ".png", ".bmp", ".gif", ".webp", ".npy")
+
+
 def _headers(case: Case, part: Part) -> Iterator[PageHeader]:
     with open_pages(case, part) as pages:
         for page in pages:
@@ -59,7 +64,7 @@ def _headers(case: Case, part: Part) -> Iterator[PageHeader]:
                 case.name,
                 page.depth,
                 page.shape,
-                page.spacing() if is_volume else None,
+                page.spacing(),
                 page.axes if is_volume else None,
             )
 
@@ -96,6 +101,8 @@ class FirstPass:
 
     units: Sequence[Unit]
     runner: UnitRunner
+    is_for_map: bool = False
+    """Whether the job takes one scene, and keeps its grid."""
 
     @property
     def ndim(self) -> int:
@@ -103,7 +110,7 @@ class FirstPass:
 
     @cached_property
     def headers(self) -> list[PageHeader]:
-        return self._each_page("headers", _headers)
+        return self._each_page("headers", _headers) if self.units else []
 
     def channels(self, asked: Channel) -> list[PageChannels]:
         """For the pages that have the channels that are asked for."""
@@ -114,6 +121,12 @@ class FirstPass:
 
     def of_masked_cases(self) -> "FirstPass":
         return replace(self, units=[unit for unit in self.units if unit.cases[0].masks])
+
+    def of_cases_with_spacing(self) -> "FirstPass":
+        """Without the photographs, whose formats have none. Most jobs then need no pass at all."""
+        units = (unit._replace(cases=tuple(filter(_may_have_spacing, unit.cases))) for unit in self.units)
+        kept = [unit for unit in units if unit.cases]
+        return self if kept == self.units else replace(self, units=kept)
 
     def of_few_cases(self) -> "FirstPass":
         """A few dozen at most, from all over the job."""

@@ -1,7 +1,7 @@
 """All that determines a job's numbers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gputex import __version__
@@ -9,6 +9,7 @@ from gputex.core.arrays import Array
 from gputex.core.channels import ALL, Channel
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
+from gputex.core.origin import Origin
 from gputex.core.spacing import Resampling
 from gputex.features.requests import as_feature_set, channel_axis_of, ndim_of
 from gputex.features.sets import FeatureSet
@@ -33,11 +34,14 @@ class Plan:
     """Whether a range came from the pixels, so that it must be stored with the result."""
 
     resampling: Resampling | None = None
-    """For volumes."""
+    """None for flat images that are taken as they are."""
+
+    origin: Origin = field(default_factory=Origin)
+    """That of the training files, if the job applies a model."""
 
     @property
     def view(self) -> View:
-        return View(self.channel, self.resampling)
+        return View(self.channel, self.resampling, self.origin)
 
     def reduced(self, octaves: Sequence[int], X: Array) -> tuple["Plan", Array]:
         """The plan that has only this many octaves of each family, or none; and those columns of the features."""

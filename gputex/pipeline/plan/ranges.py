@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -32,17 +33,18 @@ def settle_ranges(
     value_range: object,
     view: View,
     first_pass: FirstPass,
-    trained_on: Sequence[str],
-    one_image: bool,
 ) -> SettledRanges:
-    """Give every family that needs a range the job's. With ``one_image``, the sample of "image" is all of it."""
+    """Give every family that needs a range the job's. For a map, the sample of "image" is all of it."""
     if (given := checked_range(value_range)) and not features.ranges:
         raise _range_has_no_use(features)
-    features, stored = features.with_range(given), View(view.channel)
+    features, stored = (
+        features.with_range(given),
+        view._replace(resampling=None, origin=replace(view.origin, spacings=())),
+    )
     needs_depths = any(value_range != "image" for value_range in features.ranges)
     depths = {page.depth: page.file for page in first_pass.headers} if needs_depths else {}
     if not given:
-        _check_trained_depths(depths, trained_on)
+        _check_trained_depths(depths, view.origin.depths)
     elif given != "image":
         _warn_if_ill_fitting(given, first_pass.of_few_cases().values(stored))
     measured = None in features.ranges and any(depth != EIGHT_BITS for depth in depths)
@@ -53,7 +55,7 @@ def settle_ranges(
             if measured
             else features.with_ranges({None: (0.0, 255.0)})
         )
-    if one_image and "image" in features.ranges:
+    if first_pass.is_for_map and "image" in features.ranges:
         pages = first_pass.values(view, under_masks=True)
         spans = (widened(*extremes_of(_spreads(pages, k))) for k in range(len(features.by_channel)))
         features = features.with_channel_ranges("image", spans)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from gputex.core.channels import ALL, RGB, checked_channel
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
-from gputex.core.spacing import Resampling
+from gputex.core.spacing import NATIVE, Resampling
 
 if TYPE_CHECKING:
     from gputex.models.model import Model
@@ -33,8 +33,8 @@ class Recipe:
         The features that do best on colour photographs: ordinal ones and intensities of red, green and blue, or of
         the channels that are given.
     spacing : float or "native", optional
-        Resample volumes to cubic voxels of this side in mm, or not at all. By default they are resampled where their
-        voxels differ from each other, or from cubes, by more than 10 %.
+        Resample to square pixels or cubic voxels of this side in mm, or not at all. By default files are resampled
+        where their spacings differ from each other, or between their axes, by more than 10 %.
     interpolation : {"linear", "cubic"}, optional
         How they are resampled; by default linearly.
     """
@@ -77,7 +77,7 @@ class Recipe:
             features=model.features,
             tile=model.tile or self.tile,
             channel=channel,
-            spacing=model.resampling,
+            spacing=model.resampling or NATIVE,
         )
 
     def with_default(self, features: str | list[str]) -> "Recipe":

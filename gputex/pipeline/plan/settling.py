@@ -1,9 +1,10 @@
 """Settling a job's plan, once and for tables and maps alike: first from the headers, and then from the pixels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from gputex.core.channels import checked_channel
+from gputex.core.origin import Origin
 from gputex.features.sets import FeatureSet
 from gputex.pipeline.inputs.scene import View
 
@@ -24,23 +25,23 @@ class Outline(NamedTuple):
     first_pass: FirstPass
 
 
-def outline(recipe: Recipe, first_pass: FirstPass) -> Outline:
+def outline(recipe: Recipe, first_pass: FirstPass, origin: Origin = Origin()) -> Outline:
+    """``origin`` is that of a model's training files."""
     features = checked_features(recipe, first_pass.ndim)
     features, channel = settle_channels(features, checked_channel(recipe.channel), first_pass)
-    return Outline(recipe, features, View(channel, settle_spacing(recipe, features, first_pass)), first_pass)
+    return Outline(
+        recipe, features, View(channel, settle_spacing(recipe, features, first_pass), origin), first_pass
+    )
 
 
 def settle(
     outlined: Outline,
     backend_for: Callable[[FeatureSet], str],
-    trained_on: Sequence[str] = (),
-    *,
-    one_image: bool = False,
 ) -> Plan:
-    """``trained_on`` holds the depths that a model expects. With ``one_image``, the job is the map of one scene."""
+    """The rest of the plan, which may need the pixels."""
     recipe, features, view, first_pass = outlined
-    features, depths, measured = settle_ranges(
-        features, recipe.value_range, view, first_pass, trained_on, one_image
-    )
+    features, depths, measured = settle_ranges(features, recipe.value_range, view, first_pass)
     tile = recipe.tile and int(recipe.tile)
-    return Plan(features, tile, view.channel, backend_for(features), depths, measured, view.resampling)
+    return Plan(
+        features, tile, view.channel, backend_for(features), depths, measured, view.resampling, view.origin
+    )

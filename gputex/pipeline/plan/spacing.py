@@ -1,4 +1,4 @@
-"""Finding one size of voxel, and one set of axes, for all the volumes of a job: texture depends on both."""
+"""Finding one size of pixel or voxel, and one set of axes, for all the files of a job: texture depends on both."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -41,12 +41,14 @@ def _measured(headers: Sequence[PageHeader], interpolation: str) -> Resampling:
         return Resampling()
     medians = np.median(spacings, axis=0).tolist()
     size, usual = geometric_mean(medians), spacing_in_words(medians)
-    if tolerant := all(are_alike(lengths) for lengths in [*spacings.tolist(), *spacings.T.tolist()]):
+    if tolerant := len(medians) == 3 and all(
+        are_alike(lengths) for lengths in [*spacings.tolist(), *spacings.T.tolist()]
+    ):
         inform(f"The voxels are all near {usual}, so they are taken as they are.")
     else:
         inform(
-            f"The volumes are resampled to a spacing of {size:g} mm, from a median of {usual}; "
-            f"{argument('spacing')} replaces it."
+            f"The {'volumes' if medians[2:] else 'images'} are resampled to a spacing of {size:g} mm, "
+            f"from a median of {usual}; {argument('spacing')} replaces it."
         )
     return Resampling(size, interpolation, tolerant)
 
@@ -60,13 +62,8 @@ def _name_unlike_pixels(headers: Sequence[PageHeader]) -> None:
         )
 
 
-def check_spacing(recipe: Recipe, ndim: int) -> None:
+def check_spacing(recipe: Recipe) -> None:
     """All that can be known before a file is read."""
-    if ndim == 2 and (recipe.spacing is not None or recipe.interpolation is not None):
-        raise InputError(
-            f"{argument('spacing')} and {argument('interpolation')} are for volumes, and these images are flat; "
-            f"{argument('volume', True)} takes stacks as volumes"
-        )
     if recipe.spacing == NATIVE and recipe.interpolation is not None:
         raise InputError(
             f"{argument('spacing', repr(NATIVE))} resamples nothing; leave out {argument('interpolation')}"
@@ -99,12 +96,22 @@ def _voxels(recipe: Recipe, in_slices: bool, first_pass: FirstPass) -> Resamplin
     return Resampling(checked_length(recipe.spacing), interpolation, in_slices=in_slices)
 
 
+def _pixels(recipe: Recipe, first_pass: FirstPass) -> Resampling | None:
+    """Flat images are resampled only where their sizes call for it. The map of one stays on its own grid."""
+    interpolation = recipe.interpolation or "linear"
+    if recipe.spacing is not None:
+        return None if recipe.spacing == NATIVE else Resampling(checked_length(recipe.spacing), interpolation)
+    headers = [] if first_pass.is_for_map else first_pass.of_cases_with_spacing().headers
+    lengths = [length for page in headers for length in page.spacing or ()]
+    return _measured(headers, interpolation) if lengths and not are_alike(lengths) else None
+
+
 def settle_spacing(recipe: Recipe, features: FeatureSet, first_pass: FirstPass) -> Resampling | None:
-    """None for flat images."""
-    check_spacing(recipe, features.ndim)
-    if features.ndim == 2:
-        return None
+    """None for flat images that are taken as they are."""
+    check_spacing(recipe)
     if isinstance(recipe.spacing, Resampling):
         return recipe.spacing
+    if features.ndim == 2:
+        return _pixels(recipe, first_pass)
     voxels = _voxels(recipe, _goes_by_slices(features), first_pass)
     return replace(voxels, axes=_usual_axes(first_pass.headers)) if features.has_directions else voxels

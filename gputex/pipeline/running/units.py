@@ -6,6 +6,7 @@ from gputex.io.images.suffixes import TIFF, WITH_HEADER, suffix_of
 from gputex.io.stamps import stamp
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.parts import Unit, parts_of
+from gputex.pipeline.inputs.scene import View
 
 _MOST_FILES = 128
 _MOST_BYTES = 2 << 20
@@ -17,17 +18,17 @@ def _may_stream(case: Case) -> bool:
     )
 
 
-def _split(case: Case, tile: int | None) -> list[Unit]:
+def _split(case: Case, tile: int | None, view: View) -> list[Unit]:
     """Nothing if the case is read in one piece."""
     try:
-        parts = list(parts_of(case.path, tile))
+        parts = list(parts_of(case.path, tile, view.regridding))
     except (ValueError, OSError):  # reading it will fail too, and name the cause
         return []
     versions = tuple(map(stamp, case.files()))
     return [Unit((case,), part, versions) for part in parts] if parts[1:] else []
 
 
-def divide(cases: Iterable[Case], tile: int | None) -> list[Unit]:
+def divide(cases: Iterable[Case], tile: int | None, view: View = View()) -> list[Unit]:
     """Small files share a unit. Large ones that can be read in parts are split; with a ``tile``, their pages too."""
     units: list[Unit] = []
     waiting: list[Case] = []
@@ -38,7 +39,7 @@ def divide(cases: Iterable[Case], tile: int | None) -> list[Unit]:
         if waiting and (len(waiting) == _MOST_FILES or held + size > _MOST_BYTES):
             units.append(Unit(tuple(waiting)))
             waiting, held = [], 0
-        if size > _MOST_BYTES and _may_stream(case) and (parts := _split(case, tile)):
+        if size > _MOST_BYTES and _may_stream(case) and (parts := _split(case, tile, view)):
             units += parts
         else:
             waiting.append(case)

@@ -12,6 +12,7 @@ from gputex.backends.registry import Placement
 from gputex.backends.threads import Result, mapped
 from gputex.core.batch import ImageBatch
 from gputex.core.errors import InputError
+from gputex.core.origin import Origin
 from gputex.core.places import Place
 from gputex.io.masks.reading import warn_of_turned, warn_of_unseen
 from gputex.io.model_file import model_digest
@@ -67,13 +68,15 @@ class Extraction:
         inventory: Inventory,
         recipe: Recipe,
         workers: Workers,
-        trained_on: Sequence[str] = (),
+        origin: Origin = Origin(),
         model: Model | None = None,
     ) -> Self:
-        """Divide the files and settle the plan. ``trained_on`` holds the depths that a model expects."""
+        """Divide the files and settle the plan. ``origin`` is that of a model's training files."""
         checked_features(recipe, inventory.ndim)  # the files are divided by the tile size
         units = divide(inventory.cases.values(), recipe.tile)
-        plan = settle(outline(recipe, FirstPass(units, workers)), workers.backend_for, trained_on)
+        plan = settle(outline(recipe, FirstPass(units, workers), origin), workers.backend_for)
+        if plan.view.may_resample and any(unit.split_case for unit in units):
+            units = divide(inventory.cases.values(), recipe.tile, plan.view)
         return cls(inventory, units, plan, workers, model)
 
     def stream(self, checkpoint: Checkpoint | None = None, variant: str | None = None) -> Iterator[Rows]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gputex.core.grouping import numbered
+from gputex.core.origin import Traits
 from gputex.core.places import are_boxes
 from gputex.features.coverage import mostly_outside
 from gputex.pipeline.inputs.inventory import Inventory
@@ -29,7 +30,10 @@ class CoverageSummary:
     masks: list[int] = field(default_factory=list)
     """Each row's `Place.mask`, if a label table named the masks."""
 
+    traits: set[Traits] = field(default_factory=set)
+
     def add(self, rows: Rows) -> None:
+        self.traits |= rows.traits
         complete = np.isfinite(rows.features).all(axis=1)
         self.outside += (self.rows + np.flatnonzero(complete & mostly_outside(rows.coverage))).tolist()
         self.slivers += (self.rows + np.flatnonzero(rows.coverage["sliver"])).tolist()
@@ -47,6 +51,7 @@ class CoverageSummary:
         numbers = numbered(case.patient for case in with_patient).tolist()
         where_they_apply = {
             "masks": self.masks,
+            "traits": sorted(self.traits) if any(map(any, self.traits)) else [],
             "structures": inventory.names_structures,
             "series": {case.name: case.series for case in cases if case.series},
             "patients": {case.name: number for case, number in zip(with_patient, numbers, strict=True)},

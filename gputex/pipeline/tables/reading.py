@@ -28,7 +28,7 @@ from gputex.pipeline.plan.plan import Plan
 from .digests import BLANK, StripDigest, digest_of
 from .invariance import GREY_CHANGES, TURNS, change_grey
 from .rows import Remarks, Rows
-from .samplers import Samples, areas, sampler_for
+from .samplers import Samples, areas, objects_in_no_tile, sampler_for
 
 _BATCH_PIXELS = 1 << 22
 _GRID_PIXELS = 1 << 18
@@ -115,14 +115,17 @@ class UnitReader:
     def _rows(self, unit: Unit, placement: Placement) -> Rows:
         batcher = _Batcher(self.plan, self.model, placement, any(case.has_regions for case in unit.cases))
         files, places, digests, coverage, remarks = [], [], [], [np.empty(0, COVERAGE)], Remarks()
-        for case, samples in self._of_each_case(unit, remarks):
+        for case, scene, samples in self._of_each_case(unit, remarks):
             files += [case.name] * len(samples.places)
             places += samples.places
-            if self.digesting and not (self.plan.tile or self.plan.resampling or case.has_regions):
+            if self.digesting and not (
+                self.plan.tile or self.plan.resampling or scene.regridding or case.has_regions
+            ):
                 digests.append(remarks.strips[-1].digest)  # the sample is its page
             elif self.digesting:
                 digests += [digest_of(image) for _, image in samples.each()]
             coverage.append(coverage_of(samples.images, self.plan.features))
+            coverage[-1]["other_origin"] = bool(self.plan.origin.difference_from(scene.traits))
             if case.masks and self.plan.tile:
                 coverage[-1]["sliver"] = is_sliver(samples.images)
             if self.variant in TURNS:
@@ -141,12 +144,12 @@ class UnitReader:
             coverage=np.concatenate(coverage, dtype=COVERAGE),
         ).without_failed_files()
 
-    def _of_each_case(self, unit: Unit, remarks: Remarks) -> Iterator[tuple[Case, Samples]]:
+    def _of_each_case(self, unit: Unit, remarks: Remarks) -> Iterator[tuple[Case, Scene, Samples]]:
         for case in unit.cases:
             try:
                 with unit.unchanged():
                     for scene, samples in self.samples(case, unit.part, remarks):
-                        yield case, samples._replace(images=samples.images.turned(scene.turn))
+                        yield case, scene, samples._replace(images=samples.images.turned(scene.turn))
             except (ValueError, OSError, MemoryError) as error:
                 remarks.failures.append(Failure(case.name, cause_of(error)))
                 remarks.worth_retrying |= not isinstance(error, ValueError)
@@ -160,6 +163,7 @@ class UnitReader:
         with open_scenes(case, view, part) as scenes:
             for scene in scenes:
                 self._check_size(scene, case)
+                remarks.traits.add(scene.traits)
                 if scene.objects:
                     names = scene.objects.names.items()
                     remarks.structures |= {
@@ -173,6 +177,8 @@ class UnitReader:
                     elif not case.boxes:
                         scene.decode(area)
                     yield from ((scene, samples) for samples in sampler(scene, area))
+                if tile and scene.ndim == 2 and (part.bottom or scene.shape[0]) + tile > scene.shape[0]:
+                    yield from ((scene, samples) for samples in objects_in_no_tile(tile, scene))
 
     def _check_size(self, scene: Scene, case: Case) -> None:
         if self.plan.tile is not None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from gputex.core.arrays import Array
 from gputex.core.messages import Message, marked
+from gputex.core.origin import Traits, traits_from
 from gputex.core.places import Place
 from gputex.pipeline.inputs.failures import Failure
 
@@ -30,6 +31,7 @@ class Remarks:
     structures: dict[tuple[str, int, int], str] = field(default_factory=dict)
     """The names of objects, by their file, `Place.mask` and number."""
 
+    traits: set[Traits] = field(default_factory=set)
     in_colour: bool = False
     """Whether the luma was taken of a picture that is not grey."""
 
@@ -41,6 +43,7 @@ class Remarks:
         self.strips += other.strips
         self.turned += other.turned
         self.structures |= other.structures
+        self.traits |= other.traits
         self.in_colour |= other.in_colour
         self.worth_retrying |= other.worth_retrying
 
@@ -96,6 +99,7 @@ class Rows(Remarks):
             self.strips,
             self.turned,
             list(self.structures.items()),
+            sorted(self.traits),
             self.in_colour,
         ]
         return {
@@ -105,12 +109,13 @@ class Rows(Remarks):
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array]) -> Self:
-        files, failures, strips, turned, structures, in_colour = json.loads(arrays["texts"].tobytes())
+        files, failures, strips, turned, structures, traits, in_colour = json.loads(arrays["texts"].tobytes())
         return cls(
             [Failure(file, Message(cause)) for file, cause in failures],
             [StripDigest(*strip) for strip in strips],
             turned,
             {tuple(key): name for key, name in structures},
+            traits_from(traits),
             in_colour,
             files=np.array(files, object),
             **{name: arrays[name] for name in _COLUMNS},

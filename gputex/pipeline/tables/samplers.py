@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from gputex.core.batch import Box, ImageBatch
-from gputex.core.blocks import boxes_of, lengths_of, moved, overlap, round_up, starts_of
+from gputex.core.blocks import boxes_of, lengths_of, moved, overlap, round_up, starts_of, whole_box
 from gputex.core.places import Place
-from gputex.core.regions import Region, as_labels
+from gputex.core.regions import Region, as_labels, find_objects
 from gputex.features.common.sliding.array import tiled
 from gputex.io.images.source import ImageError
 from gputex.pipeline.inputs.case import Boxes, Case
@@ -37,6 +37,12 @@ Sampler: TypeAlias = Callable[[Scene, Box], Iterator[Samples]]
 def _one(scene: Scene, number: int, corner: Sequence[int], image: ImageBatch) -> Samples:
     """The sample of an object. It is a copy, since a view would keep the whole page in memory."""
     return Samples([Place.at(scene.page, number, corner, scene.mask_key)], image.with_arrays(np.copy))
+
+
+def _nothing(scene: Scene, number: int, corner: Sequence[int]) -> Samples:
+    """A sample without pixels, whose row of NaN keeps an object from vanishing."""
+    empty = Region.empty(scene.ndim)
+    return _one(scene, number, corner, scene.read(empty.box).within(empty.inside))
 
 
 def whole(scene: Scene, area: Box) -> Iterator[Samples]:
@@ -90,30 +96,50 @@ def tiles_of_objects(tile: int, scene: Scene, area: Box) -> Iterator[Samples]:
 
     def of_region(region: Region) -> list[Samples]:
         found = list(_tiles_of_region(tile, scene, region))
-        if found or scene.ndim == 2:
-            return found
-        nothing = Region.empty(scene.ndim)
-        return [
-            _one(scene, region.number, starts_of(region.box), scene.read(nothing.box).within(nothing.inside))
-        ]
+        return found if found or scene.ndim == 2 else [_nothing(scene, region.number, starts_of(region.box))]
 
     found = chain.from_iterable(map(of_region, _regions_or_nothing(scene, area)))
     # Tables list a flat image tile by tile, which lets it be read in strips, and a volume object by object.
     return iter(sorted(found, key=lambda samples: samples.places[0].corner)) if scene.ndim == 2 else found
 
 
+def objects_in_no_tile(tile: int, scene: Scene) -> Iterator[Samples]:
+    """Those of a flat image that lie only in its margins; or that its mask is empty. No single strip can tell."""
+    if scene.objects is None or scene.objects.is_idle:
+        return
+    height, width = (length // tile * tile for length in scene.shape)
+    corners: dict[int, Sequence[int]] = {}
+    tiled_numbers = set()
+    for strip in Part().strips(scene.shape, strip_rows(scene.source, 1)):
+        labels = scene.objects.labels(strip)
+        tiled_numbers |= {
+            number for number, _ in find_objects(labels[: max(height - strip[0].start, 0), :width])
+        }
+        corners = {
+            number: starts_of(moved(box, starts_of(strip))) for number, box in find_objects(labels)
+        } | corners
+    for number, corner in sorted(corners.items()) or [(0, (0, 0))]:
+        if number not in tiled_numbers:
+            yield _nothing(scene, number, corner)
+
+
 def boxes(listed: Boxes, scene: Scene, area: Box) -> Iterator[Samples]:
     """Each box of a label table. Under a mask, it keeps the pixels of its object, or else those of all."""
     for place in listed.by_page.get((scene.page, scene.mask_key), ()):
-        if overlap(place.box, scene.whole) != place.box:
+        if overlap(place.box, whole_box(scene.source.shape)) != place.box:
             raise ImageError(
                 f"the box at row {place.row}, col {place.col}, of height {place.height} and width {place.width}, "
-                f"leaves the image, of height {scene.shape[0]} and width {scene.shape[1]}; row and col are its top "
-                "left pixel, counted from 0"
+                f"leaves the image, of height {scene.source.shape[0]} and width {scene.source.shape[1]}; "
+                "row and col are its top left pixel, counted from 0"
             )
-        image = scene.read(place.box)
+        box = (
+            scene.regridding.region(place.box, np.ones(lengths_of(place.box), bool))[0]
+            if scene.regridding
+            else place.box
+        )
+        image = scene.read(box)
         if scene.objects:
-            labels = scene.objects.labels(place.box)
+            labels = scene.objects.labels(box)
             image = image.within(labels == place.object if place.object else labels != 0)
         yield Samples([place], image)
 
@@ -136,7 +162,7 @@ def areas(scene: Scene, case: Case, tile: int | None, part: Part) -> list[Box]:
         return [strip] if (scene.page, scene.mask_key) in case.boxes.by_page else []
     if scene.objects and scene.objects.is_idle:
         return []
-    if tile and scene.ndim == 2:
+    if tile and scene.ndim == 2 and not scene.regridding:
         strips = part.strips(scene.shape, strip_rows(scene.source, tile))
         return [strip for strip in strips if lengths_of(strip)[0] >= tile]
     return [scene.whole]

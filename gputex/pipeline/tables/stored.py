@@ -14,6 +14,7 @@ from gputex.core.channels import ALL, checked_channel
 from gputex.core.depths import EIGHT_BITS
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, marked, warn
+from gputex.core.origin import traits_from
 from gputex.core.places import Place, as_columns, place_columns
 from gputex.core.spacing import NATIVE, Resampling
 from gputex.features.blank import blank_for
@@ -101,8 +102,8 @@ class FeatureTable(Cohort):
                 f"{self.path} was made with other settings than the training set; extract both with the same "
                 f"features, {argument('tile')}, {argument('channel')} and {argument('value_range')}"
             )
-        if plan.resampling and self.plan.resampling and not plan.resampling.is_like(self.plan.resampling):
-            spacing = argument("spacing", repr(plan.resampling.size or NATIVE))
+        if not (wanted_grid := plan.resampling or Resampling()).is_like(self.plan.resampling or Resampling()):
+            spacing = argument("spacing", repr(wanted_grid.size or NATIVE))
             raise InputError(f"{self.path} has other voxels than the training set; extract it with {spacing}")
         axes = {either.resampling.axes for either in (plan, self.plan) if either.resampling} - {None}
         if features.has_directions and len(axes) > 1:
@@ -166,6 +167,7 @@ def _rows(table: Any, features: FeatureSet, least_pixels: int, footer: Mapping[s
     return Rows(
         strips=strips,
         structures=structures,
+        traits=traits_from(footer.get("traits", ())),
         files=files,
         places=places,
         features=X,

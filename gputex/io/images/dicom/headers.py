@@ -5,7 +5,6 @@ element runs on into the patient's name.
 """
 
 import re
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -18,7 +17,26 @@ from gputex.io.images.colours import Colours
 from gputex.io.images.source import ImageError, explained
 from gputex.io.images.stacking import medical_depth
 
+from .datasets import FrameValues, first_of, frame_count, pixel_bytes, raw, read_dataset
+from .kinds import is_tomogram, why_refused
+
 _MOST_FRAMES = 1 << 20
+_OTHER_MARKS: tuple[int, ...] = (
+    0x00180082,
+    0x00181314,
+    0x0019100C,
+    0x0019100E,
+    0x001910BB,
+    0x001910BC,
+    0x001910BD,
+    0x00431039,
+)
+_OTHER_MARKS += (0x20011003, 0x20011008, 0x200510B0, 0x200510B1, 0x200510B2)
+"""Inversion time and flip angle; and where Siemens, GE and Philips keep b-values, gradients and phases."""
+
+_DIMENSIONS_OF_PLACE = (0x00200032, 0x00209057, 0x00209128)
+"""The position, the number in the stack, and the time point."""
+
 
 _SLICE_CLASSES = {b"1.2.840.10008.5.1.4.1.1." + number for number in (b"2", b"4", b"128")}
 """CT, MR and PET images, for which the standard demands a position."""
@@ -43,7 +61,7 @@ class Frame(NamedTuple):
 
     thickness: float
     marks: tuple[object, ...]
-    """What may tell apart the volumes of a series: echo, kind of image, stack, b-value, trigger time, acquisition."""
+    """What may tell a series' volumes apart: echo, kind of image, diffusion, stack, phase, acquisition, others."""
 
     time: int
     order: int
@@ -63,7 +81,8 @@ class Header(NamedTuple):
     """Its frame of reference."""
 
     drawn_on: frozenset[bytes] = frozenset()
-    """For structures, the series that they refer to."""
+    drawn_in: frozenset[bytes] = frozenset()
+    """For structures, the series and the frames of reference that they refer to."""
 
     shape: tuple[int, int] = (0, 0)
     depth: str = ""
@@ -71,6 +90,12 @@ class Header(NamedTuple):
     frames: Sequence[Frame] = ()
     flat_spacing: tuple[float, ...] = ()
     """The mm between rows and between columns, for frames that do not state their own."""
+
+    quantity: str = ""
+    """What its values measure: the modality, and for PET and doses the unit."""
+
+    refusal: str = ""
+    """Why gputex does not read it, if so."""
 
     is_localiser: bool = False
     is_screen_capture: bool = False
@@ -84,71 +109,36 @@ class Header(NamedTuple):
         return self.needs_position or self.frames[0].position is not None
 
 
-def read_dataset(path: Path, *, pixels: bool) -> Any:
-    import pydicom
-
-    warnings.filterwarnings("ignore", module=r"pydicom\.(valuerep|charset)")  # these quote faulty values
-    dataset = pydicom.dcmread(path, force=True, stop_before_pixels=not pixels)
-    if not dataset.file_meta.get("TransferSyntaxUID"):  # old files begin with their first group
-        implicit, little = dataset.original_encoding
-        dataset.file_meta.TransferSyntaxUID = "1.2.840.10008.1.2" + (
-            "" if implicit else ".1" if little else ".2"
-        )
-    if not re.fullmatch(r"[\d.]{1,64}", str(dataset.file_meta.TransferSyntaxUID)):
-        raise ImageError("its DICOM header is damaged")
-    return dataset
-
-
-def _raw(dataset: Any, keyword: str) -> bytes:
-    element = dataset.get_item(keyword)
-    value = (element and element.value) or b""
-    return (value if isinstance(value, bytes) else str(value).encode()).strip(b" \0")
-
-
-def first_of(dataset: Any, keyword: str) -> Any:
-    """The first item of a sequence, or nothing."""
-    return (dataset.get(keyword) or [{}])[0]
-
-
-class FrameValues:
-    """An enhanced file keeps a frame's attributes in its own functional groups, or in the shared ones."""
-
-    def __init__(self, dataset: Any, number: int) -> None:
-        per_frame = dataset.get("PerFrameFunctionalGroupsSequence") or ()
-        self._dataset = dataset
-        self._groups: list[Any] = [
-            per_frame[number] if number < len(per_frame) else {},
-            first_of(dataset, "SharedFunctionalGroupsSequence"),
-        ]
-
-    def get(self, group: str, keyword: str, default: Any = None) -> Any:
-        for holder in [*(first_of(groups, group) for groups in self._groups if groups), self._dataset]:
-            if (value := holder.get(keyword)) is not None and value != "":
-                return value
-        return default
-
-    def numbers(self, group: str, keyword: str, *shape: int) -> Array | None:
-        values = np.array(self.get(group, keyword, ()), float)
-        return values.reshape(shape) if values.size == np.prod(shape) and np.isfinite(values).all() else None
-
-    def rescale(self) -> tuple[float, float]:
-        group = "PixelValueTransformationSequence"
-        slope = self.get(group, "RescaleSlope") or self.get(group, "DoseGridScaling") or 1
-        return float(slope), float(self.get(group, "RescaleIntercept", 0))
-
-
 def _place(dataset: Any, values: FrameValues, number: int) -> tuple[Array | None, Array | None]:
     """Doses and nuclear medicine place their first frame, and give the others' distances from it."""
-    is_tomogram = "DetectorInformationSequence" in dataset and "RECON" in str(dataset.get("ImageType"))
-    values = FrameValues(first_of(dataset, "DetectorInformationSequence"), 0) if is_tomogram else values
+    values = (
+        FrameValues(first_of(dataset, "DetectorInformationSequence"), 0) if is_tomogram(dataset) else values
+    )
     position = values.numbers("PlanePositionSequence", "ImagePositionPatient", 3)
     orientation = values.numbers("PlaneOrientationSequence", "ImageOrientationPatient", 2, 3)
     if position is None or orientation is None or not np.cross(*orientation).any():
         return None, None
     if number and (offsets := dataset.get("GridFrameOffsetVector")):
         return position + (offsets[number] - offsets[0]) * np.cross(*orientation), orientation
-    step = (dataset.get("SpacingBetweenSlices") or 0) if is_tomogram else 0
+    step = (dataset.get("SpacingBetweenSlices") or 0) if is_tomogram(dataset) else 0
     return position + number * step * np.cross(*orientation), orientation
+
+
+def _gradient(values: FrameValues) -> list[float]:
+    holder = first_of((values.items("MRDiffusionSequence") or [{}])[0], "DiffusionGradientDirectionSequence")
+    direction = holder.get("DiffusionGradientOrientation") or values.get(
+        "", "DiffusionGradientOrientation", ()
+    )
+    return [round(part, 2) + 0.0 for part in direction]
+
+
+def _other_dimensions(dataset: Any, values: FrameValues) -> list[int]:
+    """An enhanced file's own indices for a frame, along whichever dimensions it has besides space and time."""
+    pointers = [item.get("DimensionIndexPointer") for item in dataset.get("DimensionIndexSequence") or ()]
+    indices = (
+        np.ravel(values.get("FrameContentSequence", "DimensionIndexValues", ())).tolist() if pointers else []
+    )
+    return [k for pointer, k in zip(pointers, indices, strict=False) if pointer not in _DIMENSIONS_OF_PLACE]
 
 
 def _frame(path: Path, dataset: Any, number: int, alone: bool) -> Frame:
@@ -160,11 +150,13 @@ def _frame(path: Path, dataset: Any, number: int, alone: bool) -> Frame:
             values.get("MREchoSequence", "EffectiveEchoTime"),
         ),
         (values.get("", "ImageType"), values.get("MRImageFrameTypeSequence", "ComplexImageComponent")),
+        (values.get("MRDiffusionSequence", "DiffusionBValue"), _gradient(values)),
         values.get("FrameContentSequence", "StackID"),
-        values.get("MRDiffusionSequence", "DiffusionBValue"),
         values.get("", "TriggerTime")
         or values.get("CardiacSynchronizationSequence", "NominalCardiacTriggerDelayTime"),
         values.get("", "AcquisitionNumber"),
+        [raw(dataset, tag) for tag in _OTHER_MARKS if tag in dataset],
+        _other_dimensions(dataset, values),
     )
     return Frame(
         path,
@@ -186,9 +178,23 @@ def _frame(path: Path, dataset: Any, number: int, alone: bool) -> Frame:
 
 
 def frames_of(path: Path, dataset: Any) -> list[Frame]:
-    if not 0 < (count := int(dataset.get("NumberOfFrames") or 1)) <= _MOST_FRAMES:
+    if not 0 < (count := frame_count(dataset)) <= _MOST_FRAMES:
         raise ImageError(f"it claims {count:,} frames; the limit is {_MOST_FRAMES:,}")
+    syntax = dataset.file_meta.TransferSyntaxUID
+    is_plain = syntax in ("1.2.840.10008.1.2", "1.2.840.10008.1.2.1", "1.2.840.10008.1.2.2")
+    if count > 1 and count * max(is_plain * pixel_bytes(dataset), 8) > path.stat().st_size:
+        raise ImageError(f"the file is truncated: it is too short for the {count:,} frames that it claims")
+    if (described := len(dataset.get("PerFrameFunctionalGroupsSequence") or ())) not in (0, count):
+        raise ImageError(f"it claims {count:,} frames, but describes {described:,}")
     return [_frame(path, dataset, number, count == 1) for number in range(count)]
+
+
+def _quantity(dataset: Any) -> str:
+    """Only the standard's own terms are kept, since a damaged value could hold anything."""
+    terms = (raw(dataset, keyword).decode("latin-1") for keyword in ("Modality", "Units", "DoseUnits"))
+    return " ".join(
+        term for term in terms if re.fullmatch(r"[A-Z0-9]{2,10}", term) and term not in ("OT", "SC")
+    )
 
 
 def _series_drawn_on(dataset: Any) -> frozenset[bytes]:
@@ -196,7 +202,7 @@ def _series_drawn_on(dataset: Any) -> frozenset[bytes]:
     for world in dataset.get("ReferencedFrameOfReferenceSequence") or ():
         for study in world.get("RTReferencedStudySequence") or ():
             items += study.get("RTReferencedSeriesSequence") or ()
-    return frozenset(_raw(item, "SeriesInstanceUID") for item in items) - {b""}
+    return frozenset(raw(item, "SeriesInstanceUID") for item in items) - {b""}
 
 
 def _colours_and_depth(dataset: Any) -> tuple[Colours, str]:
@@ -205,7 +211,7 @@ def _colours_and_depth(dataset: Any) -> tuple[Colours, str]:
             np.dtype(f"u{dataset.RedPaletteColorLookupTableDescriptor[2] // 8}"), False
         )
     is_byte = dataset.get("BitsAllocated") == 8 and not dataset.get("PixelRepresentation")
-    changed = FrameValues(dataset, 0).rescale() != (1, 0) or "ModalityLUTSequence" in dataset
+    changed = is_byte and (FrameValues(dataset, 0).rescale() != (1, 0) or "ModalityLUTSequence" in dataset)
     if (samples := dataset.get("SamplesPerPixel", 1)) not in (1, 3):
         raise ImageError(f"its {samples} samples a pixel are neither grey nor colour")
     return Colours.plain(samples), medical_depth(np.dtype(np.uint8), changed) if is_byte else MEDICAL
@@ -223,43 +229,52 @@ def _flat_spacing(dataset: Any) -> tuple[float, ...]:
     return spacings.pop() if len(spacings) == 1 else ()
 
 
+def _storage_class(dataset: Any) -> str:
+    return (raw(dataset, "SOPClassUID") or raw(dataset.file_meta, "MediaStorageSOPClassUID")).decode(
+        "latin-1"
+    )
+
+
 def _is_meant_to_hold_pictures(dataset: Any) -> bool:
     from pydicom.uid import UID
 
-    kind = _raw(dataset, "SOPClassUID") or _raw(dataset.file_meta, "MediaStorageSOPClassUID")
-    return not kind or "Image Storage" in UID(kind.decode("latin-1"), validation_mode=0).name
+    name = UID(_storage_class(dataset), validation_mode=0).name
+    return not name or "Image Storage" in name or name in ("RT Structure Set Storage", "Segmentation Storage")
 
 
 def read_header(path: Path) -> Header:
     with explained(quoting=False):
         dataset = read_dataset(path, pixels=False)
-        world = _raw(dataset, "FrameOfReferenceUID")
+        world = raw(dataset, "FrameOfReferenceUID")
         if "StructureSetROISequence" in dataset or "SegmentSequence" in dataset:
             worlds = (
-                _raw(item, "FrameOfReferenceUID")
+                raw(item, "FrameOfReferenceUID")
                 for item in dataset.get("ReferencedFrameOfReferenceSequence", ())
             )
-            world, drawn_on = world or next(worlds, b""), _series_drawn_on(dataset)
-            return Header(path, "structures", _raw(dataset, "PatientID"), world=world, drawn_on=drawn_on)
+            named, patient = frozenset([world, *worlds]) - {b""}, raw(dataset, "PatientID")
+            return Header(path, "structures", patient, drawn_on=_series_drawn_on(dataset), drawn_in=named)
         if not (dataset.get("Rows") and dataset.get("Columns")) or "SpectroscopyData" in dataset:
             if _is_meant_to_hold_pictures(dataset):
                 raise ImageError("the DICOM file is truncated: it ends before its picture")
             return Header(path, "other")
+        if refusal := why_refused(dataset, _storage_class(dataset)):
+            return Header(path, "pictures", series=raw(dataset, "SeriesInstanceUID"), refusal=refusal)
         colours, depth = _colours_and_depth(dataset)
         return Header(
             path,
             "pictures",
-            patient=_raw(dataset, "PatientID"),
-            series=_raw(dataset, "SeriesInstanceUID"),
-            instance=_raw(dataset, "SOPInstanceUID"),
+            patient=raw(dataset, "PatientID"),
+            series=raw(dataset, "SeriesInstanceUID"),
+            instance=raw(dataset, "SOPInstanceUID"),
             world=world,
             shape=(dataset.Rows, dataset.Columns),
             depth=depth,
             colours=colours,
+            quantity=_quantity(dataset),
             flat_spacing=_flat_spacing(dataset),
-            is_screen_capture=bool(_SECONDARY_CAPTURE.fullmatch(_raw(dataset, "SOPClassUID")))
+            is_screen_capture=bool(_SECONDARY_CAPTURE.fullmatch(raw(dataset, "SOPClassUID")))
             or "SCREEN" in str(dataset.get("ImageType")),
             is_localiser="LOCALIZER" in str(dataset.get("ImageType")),
-            needs_position=_raw(dataset, "SOPClassUID") in _SLICE_CLASSES,
+            needs_position=raw(dataset, "SOPClassUID") in _SLICE_CLASSES,
             frames=frames_of(path, dataset),
         )

@@ -9,9 +9,9 @@ from gputex.core.blocks import ceil_div
 from gputex.io.images.source import ImageError
 from gputex.io.images.stacking import rescaled
 
-from .headers import FrameValues, first_of
+from .datasets import FrameValues, first_of, frame_count, pixel_bytes
 
-_COMPRESSED = "1.2.840.10008.1.2.4."
+_COMPRESSED, _RLE = "1.2.840.10008.1.2.4.", "1.2.840.10008.1.2.5"
 _JPEG, _LOSSLESS_JPEG, _JPEG_LS = ("50", "51"), ("57", "70"), ("80", "81")
 _JPEG_2000, _JPEG_XL = ("90", "91", "201", "202", "203"), ("110", "111", "112")
 
@@ -55,13 +55,44 @@ def _bits(dataset: Any, number: int) -> Array:
     return np.unpackbits(packed, bitorder="little")[skipped:][:size].reshape(dataset.Rows, dataset.Columns)
 
 
+def check_frames(dataset: Any) -> None:
+    """The pixels must be those of the declared frames, no fewer and no more."""
+    from pydicom.encaps import generate_fragments
+
+    names = [name for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData") if name in dataset]
+    if not names:
+        raise ImageError("the DICOM file is truncated, or was saved without its pixels")
+    data, count, syntax = (
+        dataset[names[0]].value or b"",
+        frame_count(dataset),
+        dataset.file_meta.TransferSyntaxUID,
+    )
+    if syntax.startswith((_COMPRESSED, _RLE)):
+        _, *starts = (fragment[:3] for fragment in generate_fragments(data))
+        held = (
+            len(starts)
+            if syntax == _RLE
+            else starts.count(starts[0])
+            if starts and len(starts) > count
+            else len(starts)
+        )
+        if held < count:
+            raise ImageError(f"the file is truncated: it claims {count:,} frames, but holds {held:,}")
+        is_too_long = held > count
+    else:  # some writers pad, but not by a frame; and frames of single bits must not be padded at all
+        spare = len(data) - count * pixel_bytes(dataset)
+        if spare < 0:
+            raise ImageError("the file is truncated: its pixels end early")
+        is_too_long = spare >= max(2, 0 if dataset.BitsAllocated == 1 else pixel_bytes(dataset))
+    if is_too_long:
+        raise ImageError(f"it holds more pixels than the {count:,} frames that it claims, or pads each frame")
+
+
 def stored_frame(dataset: Any, number: int) -> Array:
     """(rows, columns), or (rows, columns, 3) in RGB."""
     from pydicom.encaps import get_frame
     from pydicom.pixels import pixel_array
 
-    if not any(name in dataset for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
-        raise ImageError("the DICOM file is truncated, or was saved without its pixels")
     syntax = dataset.file_meta.TransferSyntaxUID
     if dataset.BitsAllocated == 1 and not syntax.is_encapsulated:
         return _bits(dataset, number)
@@ -75,7 +106,7 @@ def stored_frame(dataset: Any, number: int) -> Array:
         *_JPEG_XL,
     ):
         raise ImageError(f"its pixels are stored as {syntax.name}, which gputex does not decode")
-    data = get_frame(dataset.PixelData, number, number_of_frames=int(dataset.get("NumberOfFrames") or 1))
+    data = get_frame(dataset.PixelData, number, number_of_frames=frame_count(dataset))
     return _as_declared(_decompressed(data, code, dataset.PhotometricInterpretation), dataset)
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import combinations
+from itertools import combinations, starmap
 from pathlib import Path
 from typing import TypeAlias
 
@@ -51,12 +51,21 @@ def _grouped(frames: Iterable[Frame], mark: Callable[[Frame], Hashable]) -> list
     return list(groups.values())
 
 
+def _interleave(first: Stack, second: Stack) -> bool:
+    """Whether two stacks of parallel slices lie between each other for most of the shorter one's length."""
+    if not (first[1:] and second[1:] and _are_parallel(first[0], second[0])):
+        return False
+    normal = np.cross(*np.asarray(first[0].orientation))
+    a, b = ([float(normal @ frame.position) for frame in stack] for stack in (first, second))
+    return min(max(a), max(b)) - max(min(a), min(b)) >= min(max(a) - min(a), max(b) - min(b)) / 2 > 0
+
+
 def _told_apart(frames: Stack, mark: Callable[[Frame], Hashable]) -> list[Stack]:
-    """By a mark, if that gives volumes of much the same places. One that changes along a volume does not."""
+    """By a mark, if that gives volumes of much the same space. One that changes along a volume does not."""
     groups = _grouped(frames, mark)
     places = [set(map(_where, group)) for group in groups]
     repeat = all(2 * len(a & b) > min(len(a), len(b)) > 1 for a, b in combinations(places, 2))
-    return groups if repeat else [frames]
+    return groups if repeat or all(starmap(_interleave, combinations(groups, 2))) else [frames]
 
 
 def _volumes(frames: Stack) -> list[Stack]:
@@ -190,6 +199,10 @@ def _check_alike(stack: Stack) -> None:
     spacings = np.array([(0, 0) if frame.spacing is None else frame.spacing for frame in stack])
     if (np.ptp(spacings, axis=0) > 0.001 * spacings.max()).any():
         raise ImageError(f"its slices have pixels of several sizes, so they make no volume; give {SLICES}")
+    if len({(frame.marks[0], frame.marks[2]) for frame in stack}) > 1:
+        raise ImageError(
+            f"its slices differ in their echo or gradient, so they make no volume; give {SLICES}"
+        )
     if max(Counter(map(_where, stack)).values()) > 1:
         raise ImageError("several of its slices lie at one position, and nothing tells their volumes apart")
 

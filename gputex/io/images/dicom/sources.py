@@ -1,8 +1,9 @@
 """The pictures and volumes of a DICOM file or series."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 from gputex.core.batch import Box
 from gputex.core.messages import argument, marked
@@ -18,8 +19,9 @@ from gputex.io.images.source import (
 )
 from gputex.io.images.stacking import SLICES, as_volume
 
-from .headers import Frame, Header, read_dataset, read_header
-from .pixels import frame_values
+from .datasets import read_dataset
+from .headers import Frame, Header, read_header
+from .pixels import check_frames, frame_values
 from .series import Stack, fill_space, lattice_of, pages_of, stacks_of, without_copies
 
 
@@ -29,6 +31,8 @@ def _picture_header(path: Path) -> Header:
         raise ImageError(f"it is a DICOM segmentation or structure set; give it with {argument('masks')}")
     if header.kind == "other":
         raise ImageError("it is a DICOM file without pixels, such as a report or a directory")
+    if header.refusal:
+        raise ImageError(header.refusal)
     return header
 
 
@@ -37,9 +41,20 @@ def _slice_header(path: Path) -> Header:
         return _picture_header(path)
 
 
-def _lattice(stack: Stack, first: Header) -> Lattice:
-    owner, numbers = Owner(first.patient, first.series, first.world), tuple(frame.order for frame in stack)
-    return lattice_of(stack, first.shape)._replace(owner=owner, slice_numbers=numbers)
+def _with_pixels(path: Path) -> Any:
+    check_frames(dataset := read_dataset(path, pixels=True))
+    return dataset
+
+
+def _lattice(stack: Stack, headers: Mapping[Path, Header], instances: frozenset[bytes]) -> Lattice:
+    first = headers[stack[0].file]
+    frames = tuple((headers[frame.file].instance, frame.number + 1) for frame in stack)
+    owner = Owner(
+        first.patient, first.series, first.world, frames, instances, len(headers) > 1 or len(first.frames) > 1
+    )
+    return lattice_of(stack, first.shape)._replace(
+        owner=owner, slice_numbers=tuple(frame.order for frame in stack)
+    )
 
 
 def _stacks(frames: Stack, assembly: Assembly) -> list[Stack]:
@@ -56,7 +71,8 @@ def sources(path: Path, assembly: Assembly) -> Iterator[ImageSource]:
     read = map(_slice_header, assembly.series) if assembly.series else [_picture_header(path)]
     headers = {header.path: header for header in without_copies(read)}
     frames = [frame for header in headers.values() for frame in header.frames]
-    dataset_of = lru_cache(1)(partial(read_dataset, pixels=True))
+    dataset_of = lru_cache(1)(_with_pixels)
+    instances = frozenset(header.instance for header in headers.values())
 
     def decode(frame: Frame, _: Box | None, channels: Sequence[int]) -> Stored:
         try:
@@ -68,7 +84,7 @@ def sources(path: Path, assembly: Assembly) -> Iterator[ImageSource]:
         return Stored(from_interleaved(values, channels), valid)
 
     for number, stack in enumerate(_stacks(frames, assembly)):
-        lattice, pages = cache(partial(_lattice, stack, headers[stack[0].file])), []
+        lattice, pages = cache(partial(_lattice, stack, headers, instances)), []
         for k, frame in enumerate(stack):
             header = headers[frame.file]
             pages.append(
@@ -84,6 +100,7 @@ def sources(path: Path, assembly: Assembly) -> Iterator[ImageSource]:
                     lattice=lattice,
                     in_volume=(number, k),
                     slice_files=(frame.file,),
+                    quantity=header.quantity,
                 )
             )
         yield from (
