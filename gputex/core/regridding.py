@@ -127,7 +127,8 @@ class Regridding:
         if (times := math.prod(self.shape) / math.prod(self._old)) > _MOST_ENLARGEMENT:
             raise InputError(
                 f"resampling to {spacing_in_words(self.spacing)} would enlarge it {times:,.0f} times, "
-                f"more than the limit of {_MOST_ENLARGEMENT:,}; check its own spacing, or give a larger {argument('spacing')}"
+                f"more than the limit of {_MOST_ENLARGEMENT:,}; check its own spacing, "
+                f"or give a larger {argument('spacing')}"
             )
         if math.prod(lengths_of(box)) > LONGEST:
             raise InputError(

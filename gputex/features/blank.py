@@ -23,18 +23,12 @@ class Blank(NamedTuple):
         xp = array_module(X)
         found = xp.zeros(len(X), bool)
         if len(self.columns):
-            # On the host, a few columns rule out nearly every row.
-            rows = (
-                np.abs(X[:, self.columns[:16]] - self.values[:16]).max(axis=1) < 1e-9
-                if xp is np
-                else slice(None)
-            )
-            found[rows] = (
-                xp.abs(xp.take(X[rows], resident(xp, self.columns), axis=1) - resident(xp, self.values)).max(
-                    axis=1
-                )
-                < 1e-9
-            )
+            slack = 1e-9 if X.dtype == np.float64 else 1e-7 * (1 + np.abs(self.values).max())
+            rows: Array = slice(None)
+            if xp is np:  # a few columns rule out nearly every row
+                rows = np.abs(X[:, self.columns[:16]] - self.values[:16]).max(axis=1) < slack
+            picked = xp.take(X[rows], resident(xp, self.columns), axis=1)
+            found[rows] = xp.abs(picked - resident(xp, self.values)).max(axis=1) < slack
         return found
 
 

@@ -35,6 +35,8 @@ def _counted(
     """``count`` gives each sample's number of true pixels. Of several channels, the worst counts."""
     found = np.zeros(samples, COVERAGE)
     found["valid"] = area
+    if batch.mask is None and batch.data.dtype == np.uint8 and features.spans_all_bytes:
+        return found
     for channel, of_channel in zip(batch.each_channel(), features.by_channel, strict=True):
         valid, outside = _valid_and_outside(channel, of_channel)
         if valid is not None:

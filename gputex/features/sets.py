@@ -200,6 +200,11 @@ class FeatureSet:
         """The ``value_range`` of each family that has one."""
         return [family.value_range for family in self.families if isinstance(family, RangedSettings)]
 
+    @cached_property
+    def spans_all_bytes(self) -> bool:
+        """Whether no 8-bit value lies outside any of its ranges."""
+        return all(span[0] <= 0 and span[1] >= 255 for span in self.ranges if isinstance(span, tuple))
+
     def with_ranges(self, changes: Mapping[Range | None, Range]) -> "FeatureSet":
         """A copy in which each ``value_range`` that is a key of ``changes`` is replaced."""
 

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from gputex import __version__
-from gputex.core.arrays import Array
+from gputex.core.arrays import Array, in_native_order
 from gputex.core.channels import checked_channel
 from gputex.core.checks import LONGEST, whole_number
 from gputex.core.origin import Origin
@@ -42,12 +42,14 @@ def _contents(model: Model) -> tuple[str, dict[str, Array]]:
         "targets": list(model.targets),
         "classes": list(model.classes),
         "estimator": settings,
-        "guard": model.guard and model.guard.header(),
+        "guard": model.guard and model.guard.header(model.space),
         **({"smoothing": model.smoothing} if model.smoothing else {}),
         **(model.resampling.description() if model.resampling else {}),
     }
     guarding = (
-        {f"guard_{name}": values for name, values in model.guard.arrays().items()} if model.guard else {}
+        {f"guard_{name}": values for name, values in model.guard.arrays(model.space).items()}
+        if model.guard
+        else {}
     )
     return json.dumps(header, indent=1), model.fitted.arrays() | guarding
 
@@ -117,7 +119,7 @@ def _array(
         np.lib.format.read_magic(file)
         found, _, dtype = np.lib.format.read_array_header_1_0(file)
         size = archive.getinfo(f"{name}.npy").file_size - file.tell()
-        right_type = dtype.kind in "iu" if whole else (dtype.kind, dtype.itemsize) == ("f", 8)
+        right_type = dtype.kind in "iu" if whole else dtype.kind == "f" and dtype.itemsize in (4, 8)
         fits = len(found) == len(shape) and all(
             wanted in (None, length) for wanted, length in zip(shape, found, strict=True)
         )
@@ -127,7 +129,7 @@ def _array(
         values = np.lib.format.read_array(file, allow_pickle=False)
     if not np.isfinite(values).all():
         raise ValueError(f"its array {name} is not finite")
-    return values.astype(np.int64 if whole else np.float64, copy=False)
+    return values.astype(np.int64, copy=False) if whole else in_native_order(values)
 
 
 def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
@@ -145,7 +147,7 @@ def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
         raise ValueError(f"its kind, {header['kind']!r}, is unknown here, and may need a newer gputex")
     fitted = KINDS[header["kind"]].restored(header, features.shape, partial(_array, archive, ""))
     guard = header["guard"] and Guard.restored(
-        header["guard"], features.count, partial(_array, archive, "guard_")
+        header["guard"], features.count, partial(_array, archive, "guard_"), getattr(fitted, "space", None)
     )
     origin, resampling = Origin.described_in(header), Resampling.described_in(header)
     if (resampling is None and features.ndim == 3) or len(origin.spacings) not in (0, features.ndim):

@@ -102,10 +102,10 @@ def evaluate(
         guarding = task.guarding(training)
         if tested:
             result = task.test(training, tested)
-            result.causes = guarding.guard().causes(tested.rows.features, tested.rows.coverage)
+            result.causes = guarding.guard(*result.spaces).causes(tested.rows.features, tested.rows.coverage)
         else:
             result = task.cross_validate(training, cv)
-            result.causes = guarding.withheld_out_of_fold(result.folds)
+            result.causes = guarding.withheld_out_of_fold(result.folds, result.spaces)
         return result
 
     result = watched(assess, workers.threads, resources.progress)

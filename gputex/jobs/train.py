@@ -67,13 +67,15 @@ def train(
     target = checked_model_output(output, source.inputs())
     with claim(target) as checkpoint, start_workers(resources) as workers:
         data = task.load(workers, checkpoint=checkpoint)
-        plan, guarding = data.plan, task.guarding(data)
-        fitted, guard = watched(
-            lambda: (task.fit(data), guarding.guard()), workers.threads, resources.progress
-        )
-        trained = Model(
-            plan.features, fitted, plan.tile, plan.channel, data.origin, guard, resampling=plan.resampling
-        )
+
+        def fit() -> Model:
+            plan, guarding, fitted = data.plan, task.guarding(data), task.fit(data)
+            guard = guarding.guard(getattr(fitted, "space", None))
+            return Model(
+                plan.features, fitted, plan.tile, plan.channel, data.origin, guard, resampling=plan.resampling
+            )
+
+        trained = watched(fit, workers.threads, resources.progress)
         with checkpoint.writing() as file:
             write_model(file, trained)
     return Trained(trained, len(data.y), data.rows.failures)

@@ -1,4 +1,4 @@
-"""What lets the estimators take CuPy arrays. They learn on the host, and predict where the samples are."""
+"""What lets the estimators take CuPy arrays. They predict, and learn large problems, where the samples are."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, validate_data
 
 from gputex.core.arrays import Array, array_module, as_float64, on_device_of, to_host
 
@@ -18,11 +18,30 @@ def where_the_samples_are(method: Method) -> Method:
     """For a method of ``X``: it runs with the GPU that holds those as the current one."""
 
     @wraps(method)
-    def there(self: Any, X: Any) -> Any:
+    def there(self: Any, X: Any, *args: Any, **keywords: Any) -> Any:
         with on_device_of(X):
-            return method(self, X)
+            return method(self, X, *args, **keywords)
 
     return cast(Method, there)
+
+
+def checked_weights(sample_weight: Any, y: Array) -> Array:
+    weights = check_array(
+        to_host(sample_weight), ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != (len(y),) or weights.min() < 0 or not weights.any():
+        raise ValueError(f"sample_weight needs {len(y)} weights, none negative and not all zero")
+    return weights
+
+
+def checked_samples(estimator: Any, X: Any, y: Any, **demands: Any) -> tuple[Array, Array]:
+    """Training samples as finite floats, which stay on their GPU; and ``y`` on the host."""
+    if array_module(X) is np or X.ndim != 2 or X.dtype not in (np.float32, np.float64):
+        X, y = validate_data(estimator, to_host(X), to_host(y), dtype=(np.float64, np.float32), **demands)
+        return X, y
+    if not bool(array_module(X).isfinite(X).all()):
+        raise ValueError("X must be finite")
+    return X, validate_data(estimator, np.broadcast_to(0.0, X.shape), to_host(y), **demands)[1]
 
 
 def checked_rows(estimator: Any, X: Any, shape: tuple[int, ...]) -> Array:

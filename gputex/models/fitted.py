@@ -15,6 +15,9 @@ UNFAMILIAR = "unfamiliar"
 PROBABILITIES = "probabilities"
 """The key under which it may give (n, classes) probabilities."""
 
+LOCATED = "located"
+"""The key under which it may give what its space made of the rows, for a guard that shares that."""
+
 ArrayLoader: TypeAlias = Callable[..., Array]
 """``load(name, *shape)`` gives a stored array of finite floats, or with ``whole=True`` of integers.
 

@@ -12,7 +12,7 @@ from gputex.features.requests import OwnTransformer, channel_axis_of, ndim_of
 from gputex.features.sets import FeatureSet
 from gputex.features.transformer import as_transformer
 
-from .preferences import has_histograms, is_one_spectrum, space_settings
+from .preferences import classifier_weights, has_histograms, is_one_spectrum, space_settings
 from .ridge.estimator import TextureRegressor
 from .scaling import ForEachChannel
 from .svm.estimator import TextureSVC
@@ -25,9 +25,13 @@ WHITEN, WHITEN_CHANNELS = 0.2, 0.5
 """Channels repeat much of each other, which stronger whitening takes out."""
 
 
-def _space_settings(features: FeatureSet | None, for_each_channel: bool = False) -> dict[str, Any]:
+def _space_settings(
+    features: FeatureSet | None, for_each_channel: bool = False, for_classes: bool = False
+) -> dict[str, Any]:
     """None stands for features of other makes."""
     settings = space_settings(features) if features else {"blocks": None, "feature_weights": None}
+    if features and for_classes:
+        settings["feature_weights"] = classifier_weights(features)
     return {
         name: ForEachChannel(value.tolist()) if for_each_channel and value is not None else value
         for name, value in settings.items()
@@ -38,7 +42,7 @@ def _svm_settings(
     features: FeatureSet | None, whiten: object, for_each_channel: bool = False
 ) -> dict[str, Any]:
     """``whiten`` is the share that will be used, if that is known."""
-    space = _space_settings(features, for_each_channel)
+    space = _space_settings(features, for_each_channel, for_classes=True)
     if features is None or not has_histograms(features):
         return {**space, "whiten": 0.0, "gamma": "auto"}
     # Whitening spreads new samples further than the training samples, so the kernel is made wider.

@@ -25,7 +25,7 @@ from gputex.features.requests import as_samples, channels_in, compute_samples
 from gputex.features.sets import FeatureSet
 
 from .causes import NOTES, Cause, warn_of_withheld
-from .fitted import CONFIDENCE, PROBABILITIES, UNFAMILIAR, Fitted, Output
+from .fitted import CONFIDENCE, LOCATED, PROBABILITIES, UNFAMILIAR, Fitted, Output
 from .guard import Guard
 from .settings import share
 
@@ -122,6 +122,11 @@ class Model:
         return self.fitted.kind
 
     @property
+    def space(self) -> Any:
+        """That of its estimator, which its guard may share."""
+        return getattr(self.fitted, "space", None)
+
+    @property
     def depths(self) -> tuple[str, ...]:
         return self.origin.depths
 
@@ -189,7 +194,9 @@ class Model:
             if self.asked.probabilities:
                 findings[rows, _OUTPUTS + len(outputs) :] = found[PROBABILITIES]
             if guard:
-                findings[rows, _CAUSE] = guard.causes_by_features(X)
+                findings[rows, _CAUSE] = guard.causes_by_features(
+                    X, found.get(LOCATED) if guard.space is self.space else None
+                )
             elif self.asked.guard and UNFAMILIAR in found:
                 findings[rows, _CAUSE] = found[UNFAMILIAR] * Cause.UNFAMILIAR.value
         return findings

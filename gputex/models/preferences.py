@@ -7,6 +7,8 @@ import numpy as np
 from gputex.core.arrays import Array
 from gputex.features.sets import FeatureSet
 
+_COARSER_HISTOGRAM = 0.3
+
 
 def has_histograms(features: FeatureSet) -> bool:
     """Classifiers gain from whitening such features."""
@@ -39,3 +41,15 @@ def family_weights(features: FeatureSet) -> Array | None:
 def space_settings(features: FeatureSet) -> dict[str, Any]:
     """For an estimator: histograms are scaled as blocks, and families get equal weight."""
     return {"blocks": scaling_blocks(features), "feature_weights": family_weights(features)}
+
+
+def classifier_weights(features: FeatureSet) -> Array | None:
+    """`family_weights` for a classifier, in which a histogram weighs less the coarser and noisier its octave is."""
+    weights = family_weights(features)
+    if not any(family.is_histogram and family.octaves > 1 for family in features.families):
+        return weights
+    factors = []
+    for family in features.families:
+        each = (_COARSER_HISTOGRAM if family.is_histogram else 1.0) ** np.arange(family.octaves)
+        factors.append(np.repeat(each / np.sqrt(np.mean(each**2)), family.count // family.octaves))
+    return np.concatenate(factors) * (1 if weights is None else weights)

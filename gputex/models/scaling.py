@@ -1,10 +1,11 @@
 """Putting the columns of a feature table on one footing."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gputex.core.arrays import Array
+from gputex.core.arrays import Array, array_module, to_host
 
 from .kernels import row_blocks
 from .steps import spread
@@ -18,7 +19,7 @@ class ForEachChannel(tuple[Any, ...]):
 
 def is_constant(X: Array) -> Array:
     """Which columns vary by no more than rounding does. Scaling those up would turn noise into signal."""
-    low, high = X.min(axis=0), X.max(axis=0)
+    low, high = to_host(X.min(axis=0)), to_host(X.max(axis=0))
     return high - low <= 1e-12 * np.maximum(np.abs(low), np.abs(high))
 
 
@@ -34,13 +35,18 @@ def _per_column(values: Any, name: str, columns: int) -> Array:
 
 
 def moments(X: Array, sample_weight: Array | None = None) -> tuple[Array, Array]:
-    """Each column's mean and variance, without a copy of X."""
-    weights = np.ones(len(X)) if sample_weight is None else sample_weight
-    mean = X.mean(axis=0) if sample_weight is None else weights @ X / weights.sum()
-    squares = sum(
-        spread(lambda rows: weights[rows] @ np.square(X[rows] - mean), row_blocks(len(X), 4 * X.shape[1]))
-    )
-    return mean, squares / weights.sum()
+    """Each column's mean and variance on the host, without a copy of X, which may lie on a GPU."""
+    xp, weights = array_module(X), np.ones(len(X)) if sample_weight is None else sample_weight
+    factors, blocks = xp.asarray(weights, X.dtype), list(row_blocks(len(X), 4 * X.shape[1], xp))
+
+    def total(terms: Callable[[Array], Array]) -> Array:
+        parts = spread(lambda rows: (factors[rows] @ terms(X[rows])).astype(np.float64), blocks)
+        return to_host(sum(parts)) / weights.sum()
+
+    is_plain = sample_weight is None and X.dtype == np.float64
+    mean = to_host(X.mean(axis=0)) if is_plain else total(lambda block: block)
+    centre = xp.asarray(mean, X.dtype)
+    return mean, total(lambda block: xp.square(block - centre))
 
 
 def fit_scaling(
@@ -61,8 +67,8 @@ def fit_scaling(
         offset, variance = moments(X, sample_weight)
         pooled = np.sqrt(np.bincount(block, variance * ~is_constant(X)) / np.bincount(block))
     elif scaling == "minmax":
-        offset, pooled = X.min(axis=0), np.zeros(columns)
-        np.maximum.at(pooled, block, np.ptp(X, axis=0) * ~is_constant(X))
+        offset, pooled = to_host(X.min(axis=0)).astype(np.float64), np.zeros(columns)
+        np.maximum.at(pooled, block, (to_host(X.max(axis=0)) - offset) * ~is_constant(X))
     else:
         offset, pooled = np.zeros(columns), np.ones(columns)
     scale = np.where(pooled > 0, pooled, 1.0)[block]

@@ -3,18 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from gputex.backends.resident import resident
-from gputex.core.arrays import Array, array_module
+from gputex.core.arrays import Array, array_module, to_host
 
 from .fitted import ArrayLoader
 from .folds import members_of
 from .kernels import row_blocks
 from .scaling import fit_scaling, moments
 from .steps import spread
+from .subspace import Subspace, fit_subspace, is_worth_reducing
 
 
 @dataclass(frozen=True)
@@ -26,14 +27,9 @@ class Space:
     whitening: Array
     """(rank, features): directions in which classes vary within themselves, whose lengths say how far they shrink."""
 
-    @classmethod
-    def restored(cls, load: ArrayLoader, count: int, whitened: bool) -> Self:
-        scale = load("scale", count)
-        if scale.min() <= 0:
-            raise ValueError("its scales are impossible")
-        return cls(
-            load("offset", count), scale, load("whitening", None, count) if whitened else np.empty((0, count))
-        )
+    @property
+    def dimensions(self) -> int:
+        return len(self.scale)
 
     def arrays(self) -> dict[str, Array]:
         return {
@@ -53,6 +49,10 @@ class Space:
         Z /= resident(xp, self.scale)
         return self.whiten(Z)
 
+    def locate(self, X: Array) -> tuple[Array, Array]:
+        """As `Subspace.locate`. Nothing lies outside this space."""
+        return self.place(X), array_module(X).zeros(len(X))
+
     def whiten(self, Z: Array) -> Array:
         """Scaled samples, in place."""
         xp, (rank, count) = array_module(Z), self.whitening.shape
@@ -65,6 +65,18 @@ class Space:
 
             list(spread(whiten_block, row_blocks(len(Z), count, xp)))
         return Z
+
+
+AnySpace: TypeAlias = Space | Subspace
+
+
+def restored_space(load: ArrayLoader, count: int, *, whitened: bool, reduced: bool) -> AnySpace:
+    offset, scale = load("offset", count), load("scale", count)
+    if scale.min() <= 0:
+        raise ValueError("its scales are impossible")
+    if reduced:
+        return Subspace.restored(load, offset, scale)
+    return Space(offset, scale, load("whitening", None, count) if whitened else np.empty((0, count)))
 
 
 def _spread_within(Z: Array, classes: Array, weights: Array) -> tuple[Array, Array]:
@@ -92,21 +104,27 @@ def _spread_within(Z: Array, classes: Array, weights: Array) -> tuple[Array, Arr
 
 def fit_space(
     X: Array, classes: Array | None, settings: Mapping[str, Any], sample_weight: Array | None = None
-) -> tuple[Space, Array]:
+) -> tuple[AnySpace, Array]:
     """The space, and the samples in it. ``settings`` has ``scaling``, ``blocks``, ``feature_weights`` and ``whiten``.
 
     With S the pooled within-class covariance and w = ``whiten``, the scaled features are multiplied by
     (w·S + (1 − w)·mean eigenvalue·I)^−½, and then brought back to their former total variance.
+    A large problem that is whitened, or has no classes, gets a `Subspace`, and stays on its GPU if it is on one.
     """
+    codes = np.zeros(len(X), int) if classes is None else np.unique(classes, return_inverse=True)[1]
+    weights, share = np.ones(len(X)) if sample_weight is None else sample_weight, settings.get("whiten", 0)
+    is_reduced = (share or classes is None) and is_worth_reducing(X, codes.max() + 1)
+    X = X if is_reduced else to_host(X).astype(np.float64, copy=False)
     offset, scale = fit_scaling(
         X, settings["scaling"], settings["blocks"], settings["feature_weights"], sample_weight
     )
-    space, share = Space(offset, scale, np.empty((0, len(scale)))), settings.get("whiten", 0)
+    if is_reduced:
+        return fit_subspace(X, codes, weights, offset, scale, share)
+    space = Space(offset, scale, np.empty((0, len(scale))))
     Z = space.place(X)
     if not share:
         return space, Z
-    codes = np.zeros(len(X), int) if classes is None else np.unique(classes, return_inverse=True)[1]
-    values, vectors = _spread_within(Z, codes, np.ones(len(X)) if sample_weight is None else sample_weight)
+    values, vectors = _spread_within(Z, codes, weights)
     if not len(values):
         return space, Z
     shrunk_to = (1 + share * values / (max(1 - share, 1e-6) * values.sum() / len(scale))) ** -0.5

@@ -43,7 +43,9 @@ def test_residuals_equal_refitting_without_each_group(random):
     expected = Y - cross_val_predict(
         peer, rbf_kernel(X, gamma=0.5) + 1, Y, groups=groups, cv=LeaveOneGroupOut()
     )
-    assert_allclose(next(exact_ridges(X, Y, groups, 0.5, [0.1])).residuals, expected, atol=1e-9)
+    assert_allclose(
+        next(exact_ridges(X, Y, np.ones(len(X)), groups, 0.5, [0.1])).residuals, expected, atol=1e-9
+    )
 
 
 @pytest.mark.parametrize(("exact", "centres"), [(1000, 2000), (200, 60)])

@@ -45,6 +45,8 @@ def find_channels(source: ImageSource, wanted: Sequence[int | str]) -> list[int]
     colours, count = source.colours, channel_count(source.colours)
     if all(isinstance(channel, int) and 0 <= channel < count for channel in wanted):
         return list(map(int, wanted))
+    if wanted == RGB and source.labels is tuple and colours.palette is None and colours.model == "rgb":
+        return colours.visible  # a photograph's, which jobs on small files ask for most
     names = channel_names(source)
     numbers = {text: k for k in range(count) for text in (str(k), numbered_channel(k))}
     for known in (_usual_names(colours), names):

@@ -8,13 +8,22 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import stdtrit
 from sklearn.base import BaseEstimator, MultiOutputMixin
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from gputex.core.arrays import Array, to_host
-from gputex.models.estimators import Regressor, checked_rows, where_the_samples_are
+from gputex.core.grouping import numbered
+from gputex.models.estimators import (
+    Regressor,
+    checked_rows,
+    checked_samples,
+    checked_weights,
+    where_the_samples_are,
+)
 from gputex.models.folds import assign_folds, some_of_each
+from gputex.models.scaling import moments
 from gputex.models.space import fit_space
 from gputex.models.steps import steps
+from gputex.models.subspace import Subspace
 
 from .fitted import FittedRidge
 from .settings import check_ridge_settings
@@ -44,6 +53,14 @@ class _Choice(NamedTuple):
 
 def _transformed(Y: Array, logs: Array) -> Array:
     return np.where(logs, np.log(np.where(logs, Y, 1)), Y)
+
+
+def _groups_to_leave_out(given: Any, Z: Array) -> Array:
+    """Without two groups or more, each sample is one, together with its exact repeats."""
+    if given is not None and len(np.unique(given)) > 1:
+        return np.asarray(given)
+    repeats = numbered(row.tobytes() for row in Z)
+    return repeats if repeats.any() else np.arange(len(Z))
 
 
 def _half_width(residuals: Array, groups: int) -> Array:
@@ -114,7 +131,8 @@ class TextureRegressor(MultiOutputMixin, Regressor, BaseEstimator):
         self.blocks = blocks
         self.feature_weights = feature_weights
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    @where_the_samples_are
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Choose the settings, and train on all samples.
 
         Parameters
@@ -123,31 +141,32 @@ class TextureRegressor(MultiOutputMixin, Regressor, BaseEstimator):
         y : (n,) or (n, targets) numbers
         groups : (n,) array, optional
             Samples that are left out together, such as the tiles of one image.
+        sample_weight : (n,) floats, optional
+            A weight of 2 counts a sample's error twice, in the scaling too. The intervals ignore the weights.
         """
         check_ridge_settings(self.get_params())
-        X, y = validate_data(
-            self,
-            to_host(X),
-            y if y is None else to_host(y),
-            dtype=np.float64,
-            multi_output=True,
-            y_numeric=True,
-            ensure_min_samples=2,
-        )
+        X, y = checked_samples(self, X, y, multi_output=True, y_numeric=True, ensure_min_samples=2)
         groups = to_host(groups)
         check_consistent_length(y, groups)
-        groups = np.arange(len(y)) if groups is None or len(np.unique(groups)) < 2 else np.asarray(groups)
-        Y, (space, Z) = y.reshape(len(y), -1).astype(np.float64), fit_space(X, None, self.get_params())
-        some = some_of_each(np.zeros(len(Y)), MOST_EXACT)
+        given = None if sample_weight is None else checked_weights(sample_weight, y)
+        if given is not None and not given.all():
+            X, y, groups, given = (
+                None if values is None else np.asarray(values)[given > 0]
+                for values in (to_host(X), y, groups, given)
+            )
+        weights = np.ones(len(y)) if given is None else given
+        Y, (space, Z) = y.reshape(len(y), -1).astype(np.float64), fit_space(X, None, self.get_params(), given)
+        Z, some = to_host(Z).astype(np.float64, copy=False), some_of_each(np.zeros(len(Y)), MOST_EXACT)
+        groups = _groups_to_leave_out(groups, Z)
         self.gamma_, _, self.alpha_, self.log_, ridge = self._choose(
-            Z[some], Y[some], groups[some], (Y > 0).all(axis=0)
+            Z[some], Y[some], groups[some], weights[some], (Y > 0).all(axis=0)
         )
         T, centres = _transformed(Y, self.log_), Z
-        mean = T.mean(axis=0)
+        mean = np.average(T, axis=0, weights=given)
         if len(some) < len(Y):
             centres = Z[some_of_each(np.zeros(len(Y)), MOST_CENTRES)]
             ridge = ridge_on_centres(
-                Z, T - mean, assign_folds(groups, 5, 0), centres, self.gamma_, self.alpha_
+                Z, T - mean, weights, assign_folds(groups, 5, 0), centres, self.gamma_, self.alpha_
             )
         half_width = _half_width(ridge.residuals, len(np.unique(groups)))
         settings = {
@@ -155,13 +174,14 @@ class TextureRegressor(MultiOutputMixin, Regressor, BaseEstimator):
             "gamma": self.gamma_,
             "alpha": self.alpha_,
             "log": self.log_.tolist(),
+            **({"dimensions": space.dimensions} if isinstance(space, Subspace) else {}),
         }
         intercept = mean + ridge.coefficients.sum(axis=0)
         self._fitted = FittedRidge(settings, space, centres, ridge.coefficients, intercept, half_width)
         self._target_shape = y.shape[1:]
         return self
 
-    def _choose(self, Z: Array, Y: Array, groups: Array, positive: Array) -> _Choice:
+    def _choose(self, Z: Array, Y: Array, groups: Array, weights: Array, positive: Array) -> _Choice:
         if self.log not in ("auto", False) and not positive.all():
             raise ValueError("log=True needs positive targets")
         forms = np.array(
@@ -169,20 +189,30 @@ class TextureRegressor(MultiOutputMixin, Regressor, BaseEstimator):
         )
         T = np.hstack([_transformed(Y, logs) for logs in forms])
         # Times the geometric mean, an error of the logarithm compares with a plain one, as in Box and Cox's likelihood.
-        units, targets = np.where(forms.ravel(), T.mean(axis=0), 0), np.arange(Y.shape[1])
+        mean, targets = np.average(T, axis=0, weights=weights), np.arange(Y.shape[1])
+        units = np.where(forms.ravel(), mean, 0)
         alphas = _ALPHAS if self.alpha == "auto" else np.array([self.alpha], float)
 
         def best_for(gamma: float) -> _Choice:
-            ridges = np.array(list(exact_ridges(Z, T - T.mean(axis=0), groups, gamma, alphas.tolist())))
-            losses = (np.log((ridges[:, 1] ** 2).mean(axis=1) + 1e-300) + 2 * units).reshape(-1, len(targets))
+            ridges = np.array(list(exact_ridges(Z, T - mean, weights, groups, gamma, alphas.tolist())))
+            losses = (
+                np.log(np.average(ridges[:, 1] ** 2, axis=1, weights=weights) + 1e-300) + 2 * units
+            ).reshape(-1, len(targets))
             alpha, form = np.divmod(losses.argmin(axis=0), len(forms))
             ridge = Ridge(*(ridges[alpha, part, :, form * len(targets) + targets].T for part in range(2)))
             return _Choice(gamma, losses.min(axis=0), alphas[alpha], forms[form, targets], ridge)
 
+        means, variances = moments(Z, weights)
         if self.gamma == "auto":
-            gammas = (_GAMMAS / (Z.var(axis=0).sum() or 1)).tolist()
+            gammas = (_GAMMAS / (variances.sum() or 1)).tolist()
         else:
-            gammas = [float(1 / (Z.shape[1] * Z.var() or 1) if self.gamma == "scale" else self.gamma)]
+            gammas = [
+                float(
+                    1 / (variances.sum() + len(means) * means.var() or 1)
+                    if self.gamma == "scale"
+                    else self.gamma
+                )
+            ]
         return min(steps(best_for, gammas), key=lambda choice: choice.losses.sum())
 
     def fitted(self, targets: Sequence[str] = ()) -> FittedRidge:

@@ -12,7 +12,7 @@ from gputex.backends.resident import resident
 from gputex.core.arrays import Array, array_module
 from gputex.models.fitted import ArrayLoader, Fitted, Output, per_target
 from gputex.models.kernels import rbf_kernel, row_blocks, squared_norms
-from gputex.models.space import Space
+from gputex.models.space import AnySpace, restored_space
 
 
 @dataclass
@@ -22,7 +22,7 @@ class FittedRidge(Fitted):
     settings: dict[str, Any]
     """How it was trained. Prediction needs "gamma", and "log" for each target."""
 
-    space: Space
+    space: AnySpace
     centres: Array
     """Training samples, in that space."""
 
@@ -43,7 +43,8 @@ class FittedRidge(Fitted):
             targets and isinstance(gamma, float) and 0 < gamma < math.inf and kinds == [bool] * len(targets)
         ):
             raise ValueError("its targets or gamma are impossible")
-        centres = load("centres", None, count)
+        space = restored_space(load, count, whitened=False, reduced="dimensions" in settings)
+        centres = load("centres", None, space.dimensions)
         arrays = (
             load("dual_coef", len(centres), len(targets)),
             load("intercept", len(targets)),
@@ -51,7 +52,7 @@ class FittedRidge(Fitted):
         )
         if arrays[2].min() < 0:
             raise ValueError("its intervals are impossible")
-        return cls(settings, Space.restored(load, count, whitened=False), centres, *arrays, targets)
+        return cls(settings, space, centres, *arrays, targets)
 
     def arrays(self) -> dict[str, Array]:
         return {**self.space.arrays(), **super().arrays()}
@@ -88,7 +89,13 @@ class FittedRidge(Fitted):
         values, log = xp.empty((len(X), len(self.intercept))), resident(xp, self._logs)
         for rows in row_blocks(len(X), sum(centres.shape), xp):
             values[rows] = (
-                rbf_kernel(self.space.place(X[rows]), centres, self.settings["gamma"], norms) @ coefficients
+                rbf_kernel(
+                    self.space.place(X[rows]).astype(centres.dtype, copy=False),
+                    centres,
+                    self.settings["gamma"],
+                    norms,
+                )
+                @ coefficients
             )
         ends = (
             values + (resident(xp, self.intercept) + side * resident(xp, self.half_width))

@@ -21,25 +21,31 @@ class Ridge(NamedTuple):
     """(samples, targets), each from a fit without the sample's group."""
 
 
-def exact_ridges(Z: Array, T: Array, groups: Array, gamma: float, alphas: Sequence[float]) -> Iterator[Ridge]:
+def exact_ridges(
+    Z: Array, T: Array, weights: Array, groups: Array, gamma: float, alphas: Sequence[float]
+) -> Iterator[Ridge]:
     """One for each alpha, with every sample as a centre.
 
     With G = (K + α·I)⁻¹ and c = G·T, a group's residuals without it are (its block of G)⁻¹ · its part of c.
+    The weights' roots multiply both sides of K, and T.
     """
-    values, vectors = np.linalg.eigh(rbf_kernel(Z, Z, gamma) + 1)
+    roots = np.sqrt(weights)[:, None]
+    values, vectors = np.linalg.eigh((rbf_kernel(Z, Z, gamma) + 1) * roots * roots.T)
     _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     order = np.argsort(codes, kind="stable")
     alike = [order[sizes[codes[order]] == size].reshape(-1, size) for size in np.unique(sizes)]
     for alpha in alphas:
         weighted = vectors / (np.maximum(values, 0) + alpha)
-        ridge = Ridge(weighted @ (vectors.T @ T), np.empty_like(T))
+        ridge = Ridge(weighted @ (vectors.T @ (T * roots)), np.empty_like(T))
         for members in alike:
             blocks = weighted[members] @ vectors[members].swapaxes(1, 2)
             ridge.residuals[members] = np.linalg.solve(blocks, ridge.coefficients[members])
-        yield ridge
+        yield Ridge(ridge.coefficients * roots, ridge.residuals / roots)
 
 
-def ridge_on_centres(Z: Array, T: Array, folds: Array, centres: Array, gamma: float, alphas: Array) -> Ridge:
+def ridge_on_centres(
+    Z: Array, T: Array, weights: Array, folds: Array, centres: Array, gamma: float, alphas: Array
+) -> Ridge:
     """Nyström's approximation, in time that is linear in the samples. Each target has its own alpha.
 
     The normal equations are summed for each fold, so that the fit without a fold costs only a solve.
@@ -52,8 +58,8 @@ def ridge_on_centres(Z: Array, T: Array, folds: Array, centres: Array, gamma: fl
         )
 
     def sums_of(rows: Array) -> Array:
-        F = embedded(rows)
-        return np.hstack([F @ F.T, F @ T[rows]])
+        F = embedded(rows) * (roots := np.sqrt(weights[rows]))
+        return np.hstack([F @ F.T, F @ (T[rows] * roots[:, None])])
 
     def solved(sums: Array) -> Array:
         gram, right = np.hsplit(sums, [len(centres)])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputex.core.arrays import Array, array_module
+from gputex.core.arrays import Array, array_module, to_host
 
 UNCALIBRATED = 0.25
 """The temperature where no sample can be held out."""
@@ -26,8 +26,8 @@ class Verdicts(NamedTuple):
         """For sorted ``classes``, of which the model has ``learnt`` some."""
         places: Array = np.searchsorted(classes, learnt)
         duels = np.full((len(self.duels), len(classes)), np.inf)
-        duels[:, places] = self.duels
-        return Verdicts(places[self.winners], duels)
+        duels[:, places] = to_host(self.duels)
+        return Verdicts(places[to_host(self.winners)], duels)
 
     def probabilities(self, temperature: float) -> Array:
         """A class's odds against the winner fall with the winner's lead over it, which counts as at least a little."""

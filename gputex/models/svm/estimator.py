@@ -8,15 +8,22 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from gputex.core.arrays import Array, array_module, to_host
-from gputex.models.estimators import Classifier, checked_rows, where_the_samples_are
+from gputex.models.estimators import (
+    Classifier,
+    checked_rows,
+    checked_samples,
+    checked_weights,
+    where_the_samples_are,
+)
 from gputex.models.fitted import PROBABILITIES
 from gputex.models.folds import held_out, some_of_each
 from gputex.models.scaling import moments
-from gputex.models.space import Space, fit_space
+from gputex.models.space import AnySpace, fit_space
 from gputex.models.steps import stage
+from gputex.models.subspace import Subspace, is_worth_reducing
 
 from .confidence import UNCALIBRATED, Verdicts, fit_temperature
 from .fitted import FittedSVM
@@ -27,15 +34,6 @@ from .solvers import solve
 _ENOUGH_HELD_OUT = 1500
 _ENOUGH_TO_CALIBRATE_ON = 10_000
 """Beyond this many samples, the models that are only for calibration learn from that many, or from a third."""
-
-
-def _checked_weights(sample_weight: Any, y: Array) -> Array:
-    weights = check_array(
-        to_host(sample_weight), ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-    )
-    if weights.shape != y.shape or weights.min() < 0 or not weights.any():
-        raise ValueError(f"sample_weight needs {len(y)} weights, none negative and not all zero")
-    return weights
 
 
 class TextureSVC(Classifier, BaseEstimator):
@@ -101,6 +99,7 @@ class TextureSVC(Classifier, BaseEstimator):
         self.whiten = whiten
         self.probability = probability
 
+    @where_the_samples_are
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train on all samples.
 
@@ -114,11 +113,11 @@ class TextureSVC(Classifier, BaseEstimator):
             Samples that are held out together for the calibration, such as the tiles of one image.
         """
         check_svm_settings(self.get_params())
-        X, y = validate_data(self, to_host(X), to_host(y), dtype=np.float64)
+        X, y = checked_samples(self, X, y)
         check_classification_targets(y)
         groups = np.arange(len(y)) if groups is None else to_host(groups)
         check_consistent_length(y, groups)
-        weights = None if sample_weight is None else _checked_weights(sample_weight, y)
+        weights = None if sample_weight is None else checked_weights(sample_weight, y)
         if weights is not None and not weights.all():
             X, y, groups, weights = (values[weights > 0] for values in (X, y, groups, weights))
         self.classes_ = np.unique(y)
@@ -137,20 +136,23 @@ class TextureSVC(Classifier, BaseEstimator):
         self.dual_coef_, self.intercept_ = self._fitted.dual_coef, self._fitted.intercept
         return self
 
-    def problem(self, X: Array, y: Array, sample_weight: Array | None = None) -> tuple[Space, Problem]:
+    def problem(self, X: Array, y: Array, sample_weight: Array | None = None) -> tuple[AnySpace, Problem]:
         """What a solver gets of these samples, and the space that they are then in."""
         codes = np.unique(y, return_inverse=True)[1]
         space, Z = fit_space(X, codes, self.get_params(), sample_weight)
         weights = self.class_weights(y, np.ones(len(y)) if sample_weight is None else sample_weight)
-        gamma = (
-            (0.5 if self.gamma == "wide" else 1) / X.shape[1]
-            if isinstance(self.gamma, str)
-            else float(self.gamma)
-        )
+        gamma = self.plain_gamma(X, y)
         if self.gamma == "scale":
             means, variances = moments(Z, sample_weight)
-            gamma /= float(variances.mean() + means.var()) or 1
+            gamma /= float(variances.sum() / X.shape[1] + means.var()) or 1
         return space, Problem(Z, codes, weights, float(self.C), gamma)
+
+    def plain_gamma(self, X: Array, y: Array) -> float:
+        """All but "scale" need no space. A subspace does not spread new samples, so it needs no wider kernel."""
+        if not isinstance(self.gamma, str):
+            return float(self.gamma)
+        is_reduced = self.whiten and is_worth_reducing(X, len(np.unique(y)))
+        return float((0.5 if self.gamma == "wide" and not is_reduced else 1) / X.shape[1])
 
     def class_weights(self, y: Array, weights: Array) -> Array:
         """The samples' weights, multiplied by those of their classes."""
@@ -167,12 +169,14 @@ class TextureSVC(Classifier, BaseEstimator):
         support = np.flatnonzero(coefficients.any(axis=0))
         support = support[np.argsort(problem.y[support], kind="stable")]
         settings = {name: getattr(self, name) for name in ("C", "scaling", "blocks", "feature_weights")}
-        settings |= {"gamma": problem.gamma, "whiten": self.whiten if space.whitening.size else 0.0}
+        is_reduced = isinstance(space, Subspace)
+        settings |= {"gamma": problem.gamma, "whiten": self.whiten if len(space.arrays()) > 2 else 0.0}
+        settings |= {"dimensions": space.dimensions} if is_reduced else {}
         members = np.bincount(problem.y[support], minlength=len(intercepts))
         arrays = (
-            problem.X[support],
+            to_host(problem.X[support]),
             members,
-            np.ascontiguousarray(coefficients[:, support]),
+            np.ascontiguousarray(coefficients[:, support], problem.X.dtype),
             intercepts[np.triu_indices(len(members), 1)],
         )
         return FittedSVM(settings, space, *arrays, classes=tuple(map(str, np.unique(y)))), solver

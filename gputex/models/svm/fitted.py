@@ -11,9 +11,9 @@ import numpy as np
 
 from gputex.backends.resident import resident
 from gputex.core.arrays import Array, array_module
-from gputex.models.fitted import CONFIDENCE, PROBABILITIES, UNFAMILIAR, ArrayLoader, Fitted, Output
+from gputex.models.fitted import CONFIDENCE, LOCATED, PROBABILITIES, UNFAMILIAR, ArrayLoader, Fitted, Output
 from gputex.models.kernels import rbf_kernel, row_blocks, squared_norms
-from gputex.models.space import Space
+from gputex.models.space import AnySpace, restored_space
 from gputex.models.steps import spread
 
 from . import duels
@@ -23,6 +23,7 @@ from .settings import check_svm_settings
 LEAST_KERNEL = 1e-3
 """Below this largest kernel value the intercepts alone would pick a sample's class."""
 
+_LEARNT = ("temperature", "dimensions")
 _FEW_CLASSES = 12
 """Among these, all duels at once are faster than only those that are needed."""
 
@@ -34,7 +35,7 @@ class FittedSVM(Fitted):
     settings: dict[str, Any]
     """How it was trained. Prediction needs "gamma", and probabilities need "temperature"."""
 
-    space: Space
+    space: AnySpace
     support_vectors: Array
     """In that space, and ordered by class."""
 
@@ -50,7 +51,7 @@ class FittedSVM(Fitted):
     @classmethod
     def restored(cls, header: Mapping[str, Any], shape: tuple[int, ...], load: ArrayLoader) -> Self:
         settings, classes, count = dict(header["estimator"]), tuple(header["classes"]), math.prod(shape)
-        check_svm_settings({name: value for name, value in settings.items() if name != "temperature"})
+        check_svm_settings({name: value for name, value in settings.items() if name not in _LEARNT})
         k, numbers = len(classes), (settings["gamma"], settings.get("temperature", 1.0))
         members = load("n_support", k, whole=True)
         if (
@@ -60,8 +61,13 @@ class FittedSVM(Fitted):
             or not all(isinstance(x, float) and x > 0 for x in numbers)
         ):
             raise ValueError("its classes, gamma or temperature are impossible")
-        vectors, dual = load("support_vectors", members.sum(), count), load("dual_coef", k, members.sum())
-        space = Space.restored(load, count, bool(settings.get("whiten")))
+        space = restored_space(
+            load, count, whitened=bool(settings.get("whiten")), reduced="dimensions" in settings
+        )
+        vectors, dual = (
+            load("support_vectors", members.sum(), space.dimensions),
+            load("dual_coef", k, members.sum()),
+        )
         return cls(settings, space, vectors, members, dual, load("intercept", k * (k - 1) // 2), classes)
 
     def arrays(self) -> dict[str, Array]:
@@ -77,8 +83,9 @@ class FittedSVM(Fitted):
         return (CONFIDENCE,) if "temperature" in self.settings else ()
 
     def predict(self, X: Array) -> dict[str, Array]:
-        verdicts, nearest = self.decide(X)
-        found = {"prediction": verdicts.winners, UNFAMILIAR: nearest < LEAST_KERNEL}
+        located = self.space.locate(X)
+        verdicts, nearest = self.decide_at(located[0])
+        found = {"prediction": verdicts.winners, UNFAMILIAR: nearest < LEAST_KERNEL, LOCATED: located}
         if self.certainty:
             found[PROBABILITIES] = verdicts.probabilities(self.settings["temperature"])
             found[CONFIDENCE.column] = found[PROBABILITIES].max(axis=1)
@@ -92,6 +99,10 @@ class FittedSVM(Fitted):
 
     def decide(self, X: Array) -> tuple[Verdicts, Array]:
         """For finite rows; and each one's largest kernel value."""
+        return self.decide_at(self.space.place(X))
+
+    def decide_at(self, X: Array) -> tuple[Verdicts, Array]:
+        """The same, for rows that are in its space already."""
         xp, k = array_module(X), len(self.n_support)
         only_needed = xp is np and k > _FEW_CLASSES and self.n_support.all()
         found, nearest = Verdicts(xp.empty(len(X), np.int64), xp.empty((len(X), k))), xp.empty(len(X))
@@ -115,7 +126,7 @@ class FittedSVM(Fitted):
         def score_block(rows: slice, kernel: Array) -> None:
             scores[rows], nearest[rows] = duels.scores(self._all_duels(kernel)), kernel.max(axis=1)
 
-        self._with_kernels(score_block, X, k * k)
+        self._with_kernels(score_block, self.space.place(X), k * k)
         return scores, nearest
 
     @cached_property
@@ -135,7 +146,7 @@ class FittedSVM(Fitted):
         """(k, k), symmetric."""
         upper = np.zeros((len(self.n_support),) * 2)
         upper[np.triu_indices(len(upper), 1)] = self.intercept
-        return upper + upper.T
+        return (upper + upper.T).astype(self.dual_coef.dtype)
 
     def _with_kernels(self, use: Callable[[slice, Array], None], X: Array, more_values: int) -> None:
         """For a block of rows at a time, each of which needs ``more_values`` besides."""
@@ -143,7 +154,7 @@ class FittedSVM(Fitted):
         vectors, norms = resident(xp, self.support_vectors), resident(xp, self._norms)
 
         def block(rows: slice) -> None:
-            use(rows, rbf_kernel(self.space.place(X[rows]), vectors, self.settings["gamma"], norms))
+            use(rows, rbf_kernel(X[rows], vectors, self.settings["gamma"], norms))
 
         list(spread(block, row_blocks(len(X), len(vectors) + more_values + X.shape[1], xp)))
 

@@ -10,7 +10,7 @@ from gputex.models.kernels import squared_norms
 
 class Problem(NamedTuple):
     X: Array
-    """In the model's space."""
+    """In the model's space, on the host or on a GPU."""
 
     y: Array
     """The classes 0, 1, …, each of which occurs."""
@@ -26,8 +26,8 @@ class Problem(NamedTuple):
 
         That holds near the origin, where scaled samples lie at the usual gamma.
         """
-        near = self.gamma * squared_norms(self.X).mean() <= 2 and 1e-20 < self.gamma < 1e20
-        return self._replace(X=self.X.astype(np.float32)) if near else self
+        near = self.gamma * float(squared_norms(self.X).mean()) <= 2 and 1e-20 < self.gamma < 1e20
+        return self._replace(X=self.X.astype(np.float32, copy=False)) if near else self
 
     @property
     def class_count(self) -> int:

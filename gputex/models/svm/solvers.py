@@ -10,7 +10,7 @@ import numpy as np
 
 from gputex.backends.cards import use_reserved_card
 from gputex.backends.registry import say_once
-from gputex.core.arrays import Array
+from gputex.core.arrays import Array, to_host
 from gputex.core.errors import BackendError
 from gputex.models.kernels import rbf_kernel
 from gputex.models.steps import steps
@@ -70,6 +70,7 @@ def _with_cuml(problem: Problem) -> Solution:
 def _fit_pairs(binary: Any, problem: Problem) -> Solution:
     """One binary fit for each pair: cuML's multiclass SVC gives no arrays, and breaks ties its own way."""
     (X, y, weights, C, gamma), solution = problem, Solution.empty(problem)
+    X = to_host(X).astype(np.float64, copy=False)
 
     def fit_pair(pair: tuple[int, int]) -> None:
         rows = np.flatnonzero(np.isin(y, pair))

@@ -4,17 +4,19 @@
 trained on the first and tested on all.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
-from gputex.core.arrays import Array
+from gputex.core.arrays import Array, to_host
+from gputex.models.fitted import CONFIDENCE
 from gputex.models.folds import merged_folds
-from gputex.models.space import fit_space
+from gputex.models.space import AnySpace, fit_space
 from gputex.models.steps import stage, steps
+from gputex.models.subspace import Subspace
 
 from .confidence import Verdicts, fit_temperature
 from .estimator import TextureSVC
@@ -28,12 +30,16 @@ class Classified(NamedTuple):
     confidence: Array
     """(n,), under the first condition."""
 
+    spaces: Sequence[AnySpace | None] = ()
+    """That of each fold's model, or of the only one, for a guard to share."""
+
 
 def classify(fitted: TextureSVC, variants: Array) -> Classified:
     """With an SVM that gives probabilities."""
-    return Classified(
-        np.array([fitted.predict(X) for X in variants]), fitted.predict_proba(variants[0]).max(axis=1)
-    )
+    model = fitted.fitted()
+    found = [model.predict(X) for X in variants]
+    classes = np.array([fitted.classes_[to_host(columns["prediction"])] for columns in found])
+    return Classified(classes, to_host(found[0][CONFIDENCE.column]), [model.space])
 
 
 def confidence_out_of_fold(verdicts: Verdicts, truth: Array, folds: Array) -> Array:
@@ -61,6 +67,8 @@ def predict_folds(
     predicted = np.empty(variants.shape[:2], y.dtype)
     verdicts = Verdicts(np.empty(len(y), int), np.empty((len(y), len(classes))))
 
+    spaces: list[AnySpace | None] = [None] * len(numbers)
+
     def predict_fold(fold: int) -> None:
         test = folds == fold
         if len(learnt := np.unique(y[~test])) == 1:
@@ -69,7 +77,8 @@ def predict_folds(
             chosen = clone(tuned(~test) if tuned else svm).set_params(probability=False)
             fitted = chosen.fit(variants[0][~test], y[~test]).fitted()
             found = [fitted.decide(X[test])[0] for X in variants]
-        predicted[:, test] = [learnt[verdicts.winners] for verdicts in found]
+            spaces[numbers.index(fold)] = fitted.space if isinstance(fitted.space, Subspace) else None
+        predicted[:, test] = [learnt[to_host(verdict.winners)] for verdict in found]
         verdicts.winners[test], verdicts.duels[test] = found[0].among(classes, learnt)
 
     if len(y) <= 2 * BUNDLE_ROWS and not tuned:
@@ -78,7 +87,7 @@ def predict_folds(
         for count, fold in enumerate(numbers, 1):
             with stage(f"fold {count} of {len(numbers)}"):
                 predict_fold(fold)
-    return Classified(predicted, confidence_out_of_fold(verdicts, truth, folds))
+    return Classified(predicted, confidence_out_of_fold(verdicts, truth, folds), spaces)
 
 
 def tune(svm: TextureSVC, X: Array, y: Array, folds: Array) -> tuple[dict[str, float], float]:
@@ -86,7 +95,7 @@ def tune(svm: TextureSVC, X: Array, y: Array, folds: Array) -> tuple[dict[str, f
 
     Among equals, those nearest the model's own win.
     """
-    gamma = svm.problem(X, y)[1].gamma
+    gamma = svm.problem(X, y)[1].gamma if svm.gamma == "scale" else svm.plain_gamma(X, y)
     moves = sorted(product(range(-2, 2), range(-3, 2)), key=lambda move: abs(move[0]) + abs(move[1]))
     grid = [{"C": svm.C * 10.0**c, "gamma": gamma * 4.0**g} for c, g in moves]
     bare = TextureSVC(scaling="none", solver=svm.solver)
@@ -100,7 +109,10 @@ def tune(svm: TextureSVC, X: Array, y: Array, folds: Array) -> tuple[dict[str, f
 
         def at(point: dict[str, float]) -> int:
             return int(
-                (clone(bare).set_params(**point).fit(Z, y[~test], weights).predict(tested) == y[test]).sum()
+                (
+                    to_host(clone(bare).set_params(**point).fit(Z, y[~test], weights).predict(tested))
+                    == y[test]
+                ).sum()
             )
 
         return np.array(list(steps(at, grid, 1 if len(Z) > 2 * BUNDLE_ROWS else len(grid))))

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn import config_context
 from sklearn.svm import SVC
 
-from gputex.core.arrays import Array
+from gputex.core.arrays import Array, to_host
 from gputex.models.kernels import rbf_kernel
 from gputex.models.steps import spread, steps
 
@@ -54,7 +54,7 @@ def with_libsvm(problem: Problem) -> Solution:
 
     def within(rows: Array) -> Array:
         samples = X[rows]
-        return rbf_kernel(samples, samples, problem.gamma)
+        return to_host(rbf_kernel(samples, samples, problem.gamma))
 
     def store(classes: Array, support: Array, coefficients: Array, intercepts: Array) -> None:
         solution.coefficients[np.ix_(classes, support)] = coefficients
@@ -62,10 +62,12 @@ def with_libsvm(problem: Problem) -> Solution:
 
     kept = list(spread(lambda rows: within(rows) if len(rows) <= 2 * BUNDLE_ROWS else None, bundles))
 
+    samples_of = [X[rows] for rows in bundles]
+
     def fit_pair(pair: tuple[int, int]) -> tuple[Array, Array, Array, Array]:
         first, second = (bundles[k] for k in pair)
         upper, lower = (within(bundles[k]) if kept[k] is None else kept[k] for k in pair)
-        between = rbf_kernel(X[first], X[second], problem.gamma)
+        between = to_host(rbf_kernel(samples_of[pair[0]], samples_of[pair[1]], problem.gamma))
         kernel, split = np.empty((sizes[pair],) * 2), len(first)
         kernel[:split, :split], kernel[:split, split:] = upper, between
         kernel[split:, :split], kernel[split:, split:] = between.T, lower

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from gputex.backends.cpu.jit import kernel
-from gputex.core.arrays import Array
+from gputex.core.arrays import Array, array_module, to_host
 from gputex.models.kernels import rbf_kernel, row_blocks, squared_norms
 from gputex.models.steps import reached, spread
 
@@ -43,9 +43,9 @@ def _improve(K: Array, beta: Array, errors: Array, lows: Array, highs: Array, en
 
 def _effect(X: Array, norms: Array, gamma: float, vectors: Array, change: Array) -> Array:
     """Of a change in some β on every sample's decision value."""
-    blocks = row_blocks(len(X), 2 * len(vectors))
+    blocks, change = row_blocks(len(X), 2 * len(vectors), array_module(X)), array_module(X).asarray(change)
     return np.concatenate(
-        list(spread(lambda rows: change @ rbf_kernel(vectors, X[rows], gamma, norms[rows]), blocks))
+        list(spread(lambda rows: to_host(change @ rbf_kernel(vectors, X[rows], gamma, norms[rows])), blocks))
     )
 
 
@@ -67,7 +67,7 @@ def solve_pair(X: Array, is_first: Array, bounds: Array, gamma: float) -> tuple[
         chosen = np.unique(np.concatenate([*worst, recent]))
         improved = beta[chosen]
         vectors = X[chosen]
-        K = rbf_kernel(vectors, vectors, gamma).astype(np.float64)
+        K = to_host(rbf_kernel(vectors, vectors, gamma)).astype(np.float64)
         _improve(K, improved, errors[chosen], lows[chosen], highs[chosen], max(gap / 10, _TOLERANCE / 2))
         change, beta[chosen] = improved - beta[chosen], improved
         errors -= _effect(X, norms, gamma, vectors[change != 0], change[change != 0])

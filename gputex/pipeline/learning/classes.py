@@ -11,10 +11,12 @@ import numpy as np
 from gputex.core.arrays import Array
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, inform, some, warn
+from gputex.features.sets import FeatureSet
 from gputex.io.labels.entries import Entry
 from gputex.models.fitted import Fitted
 from gputex.models.folds import assign_folds
 from gputex.models.metrics import confusion
+from gputex.models.preferences import has_histograms
 from gputex.models.svm.settings import check_svm_settings
 from gputex.pipeline.inputs.failures import NothingDone
 from gputex.pipeline.plan.recipe import Recipe
@@ -126,6 +128,9 @@ class Classes(Task):
             message = f"a classifier needs two classes or more, but there is only one class, {data.y[0]}"
             raise NothingDone(data.rows.failures, message)
 
+    def _suits_single_precision(self, features: FeatureSet) -> bool:
+        return has_histograms(features) and self.settings.get("whiten") != 0
+
     def _kinds(self, data: Dataset) -> Array:
         return data.y
 
@@ -155,16 +160,17 @@ class Classes(Task):
                 folds = assign_folds(folding.groups[training], 5, self.seed, data.y[training])
                 return self._tuned(data, training, folds)[0]
 
-            found = predict_folds(svm, data.variants, data.y, folding.folds, tuned if self.tune else None)
+            found = predict_folds(svm, data.for_fitting, data.y, folding.folds, tuned if self.tune else None)
         sentence = folding.sentence + " C and gamma were tuned inside each fold too." * self.tune
-        return Classification(sentence, data, data, svm, folding.folds, *found)
+        return Classification(sentence, data, data, svm, folding.folds, *found[:2], spaces=found.spaces)
 
     def test(self, training: Dataset, tested: Dataset) -> Classification:
         from gputex.models.svm.validation import classify
 
         sentence = describe_test(training, tested) + _remark_on_unseen(training.y, tested.y)
         svm = self._trained(training)
-        return Classification(sentence, training, tested, svm, None, *classify(svm, tested.variants))
+        found = classify(svm, tested.variants)
+        return Classification(sentence, training, tested, svm, None, *found[:2], spaces=found.spaces)
 
     def fit(self, data: Dataset) -> Fitted:
         return self._trained(data).fitted()
@@ -178,13 +184,13 @@ class Classes(Task):
                 "cross-validation, which is a little optimistic as they were chosen on it."
             )
         svm.set_params(probability=True)
-        return svm.fit(data.variants[0], data.y, groups=inner_groups(data, data.y))
+        return svm.fit(data.for_fitting[0], data.y, groups=inner_groups(data, data.y))
 
     def _tuned(self, data: Dataset, training: Array, folds: Array) -> tuple["TextureSVC", float]:
         from gputex.models.svm.validation import tune
 
         svm = self._estimator(data)
-        best, accuracy = tune(svm, data.variants[0][training], data.y[training], folds)
+        best, accuracy = tune(svm, data.for_fitting[0][training], data.y[training], folds)
         return svm.set_params(**best), accuracy
 
     def _estimator(self, data: Dataset, **changes: Any) -> "TextureSVC":

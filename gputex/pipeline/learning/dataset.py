@@ -1,20 +1,23 @@
 """Labelled samples: the features of a job's images, joined with their classes or targets."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib import import_module
 
 import numpy as np
 
+from gputex.backends.registry import resolve
 from gputex.core.arrays import Array
-from gputex.core.errors import InputError
+from gputex.core.errors import BackendError, InputError
 from gputex.core.grouping import connected
 from gputex.core.messages import argument, dimensions, inform, some, warn
 from gputex.core.origin import Origin
 from gputex.features.coverage import sliver_width
 from gputex.features.sets import FeatureSet
 from gputex.io.labels.entries import Entry
+from gputex.models.subspace import MANY_SAMPLES
 from gputex.pipeline.inputs.failures import NothingDone
 from gputex.pipeline.plan.plan import Plan
 from gputex.pipeline.plan.recipe import Recipe
@@ -55,9 +58,24 @@ class Dataset:
     by_patient: bool = False
     """Whether the groups are the files' patients."""
 
+    backend: str = "cpu"
+    """That of the job, which for a table need not be the one that computed its features."""
+
     @property
     def features(self) -> FeatureSet:
         return self.plan.features
+
+    @cached_property
+    def for_fitting(self) -> Array:
+        """The variants. Those that will be learnt in a subspace go up to the job's GPU, once for all fits."""
+        if self.variants.dtype != np.float32 or self.backend not in ("cuda", "cupy"):
+            return self.variants
+        try:
+            resolve(self.backend)
+            return import_module("cupy").asarray(self.variants)
+        except (BackendError, MemoryError) as error:
+            inform(f"Fitting on the CPU, since this process cannot use a GPU for it: {error}")
+            return self.variants
 
     @property
     def origin(self) -> Origin:
@@ -147,12 +165,29 @@ def _size_needed(features: FeatureSet) -> str:
 
 
 def _rows_of(
-    source: Source, recipe: Recipe, workers: Workers, checkpoint: Checkpoint | None, origin: Origin
+    source: Source,
+    recipe: Recipe,
+    workers: Workers,
+    checkpoint: Checkpoint | None,
+    origin: Origin,
+    in_single: Callable[[FeatureSet], bool],
 ) -> tuple[Rows, Plan, Extraction | None]:
     if isinstance(source, FeatureTable):
-        return replace(source.rows), source.plan, None
-    extraction = Extraction.prepare(source, recipe, workers, origin)
-    return extraction.rows(checkpoint), extraction.plan, extraction
+        extraction, plan, stream = None, source.plan, iter([source.rows])
+    else:
+        extraction = Extraction.prepare(source, recipe, workers, origin)
+        plan, stream = extraction.plan, extraction.stream(checkpoint)
+    parts: list[Rows] = []
+    count = narrowed = 0
+    for rows in stream:
+        parts.append(rows)
+        count += len(rows)
+        if count > MANY_SAMPLES and in_single(plan.features):
+            parts[narrowed:] = [
+                replace(part, features=part.features.astype(np.float32)) for part in parts[narrowed:]
+            ]
+            narrowed = len(parts)
+    return Rows.joined(parts), plan, extraction
 
 
 def _groups(source: Source, files: Array, entries: Sequence[Entry]) -> tuple[Array | None, bool]:
@@ -176,20 +211,22 @@ def load_dataset(
     origin: Origin = Origin(),
     spare_octaves: bool = False,
     for_training: bool = False,
+    in_single: Callable[[FeatureSet], bool] = lambda _: False,
 ) -> Dataset:
     """Compute or read the features, and keep the samples that have a label and no NaN.
 
     With ``spare_octaves``, a coarse octave is given up rather than a sample that is too small for it.
     ``for_training`` leaves out the slivers that masks cut from tiles.
+    ``in_single`` says whether many samples of some features may be held in single precision.
     """
-    rows, plan, extraction = _rows_of(source, recipe, workers, checkpoint, origin)
+    rows, plan, extraction = _rows_of(source, recipe, workers, checkpoint, origin, in_single)
     rows.failures = sorted([*source.failures, *rows.failures])
     if not len(rows):
         raise NothingDone(rows.failures)
     changed = [extraction.rows(variant=variant).features for variant in variants if extraction]
     if any(features.shape != rows.features.shape for features in changed):
         raise InputError("some samples cannot be tested under every change: turned, they are too small")
-    stack = np.stack([rows.features, *changed]) if changed else rows.features[None]
+    stack = np.stack([rows.features, *changed], dtype=rows.features.dtype) if changed else rows.features[None]
     keys = keys_of(rows, source.place_columns)
     rows.failures = sorted(rows.failures + unmatched(source, set(keys), rows.failures))
     entries = (
@@ -227,6 +264,9 @@ def load_dataset(
         plan,
         extraction,
         by_patient=by_patient,
+        backend=plan.backend
+        if extraction or stack.dtype != np.float32
+        else resolve(workers.resources.backend),
     )
     if source.is_labelled and data.copies.files:
         sets = some(" = ".join(files) for files in data.copies.files)

@@ -48,6 +48,9 @@ class Evaluation(ABC):
     predictions: Array
     """(v, n, ...): for each variant of the tested samples."""
 
+    spaces: Sequence[Any] = field(default=(), kw_only=True)
+    """Those of the models that were fitted, for a guard to share."""
+
     causes: Array = field(init=False)
     """Why the model's guard would withhold each tested sample: a `Cause`."""
 
@@ -125,6 +128,7 @@ class Task(ABC):
             checkpoint=checkpoint,
             spare_octaves=own_choice,
             for_training=True,
+            in_single=self._suits_single_precision,
         )
         self._check_learnable(data)
         if is_stored and self.recipe.features is None:
@@ -141,6 +145,10 @@ class Task(ABC):
             inform(
                 f"The table has {' and '.join(with_given)} features; from images it would be {' and '.join(usual)}."
             )
+
+    def _suits_single_precision(self, features: FeatureSet) -> bool:
+        """Whether many samples of these features will be learnt in a subspace, which has that precision."""
+        return False
 
     def guarding(self, data: Dataset) -> Guarding:
         return Guarding(data, self._kinds(data), inner_groups(data, self._kinds(data)))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import TypeAlias
 
-from gputex.core.channels import ALL, Channel, numbered_channel
+from gputex.core.channels import ALL, RGB, Channel, numbered_channel
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, some, warn
 from gputex.features.sets import FeatureSet
@@ -15,6 +15,10 @@ from .first_pass import FirstPass
 
 _Named: TypeAlias = tuple[tuple[int, str], ...]
 """The numbers and names of some channels."""
+
+
+def _by_file(first_pass: FirstPass) -> dict[str, _Named]:
+    return {page.file: page.channels for page in first_pass.headers if page.channels}
 
 
 def _numbered_if_file_names(by_file: dict[str, _Named]) -> dict[str, _Named]:
@@ -47,7 +51,10 @@ def settle_channels(
     """The features for each channel. A channel that has a name is sought by it, wherever a file keeps it."""
     if features.channels or not (asked == ALL or isinstance(asked, tuple)):
         return features, asked
-    by_file = dict(first_pass.channels(asked))
+    by_file = (
+        _by_file(first_pass.of_few_cases()) if asked == RGB else {}
+    )  # which have the same names in any file
+    by_file = by_file or _by_file(first_pass)
     if not by_file:  # every file will fail, and name its cause
         return features.for_channels(list(map(str, asked))) if isinstance(asked, tuple) else features, asked
     if asked == ALL:

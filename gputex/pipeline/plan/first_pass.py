@@ -8,10 +8,12 @@ from itertools import chain
 from typing import NamedTuple, Protocol, TypeVar
 
 from gputex.backends.threads import Result
-from gputex.core.channels import Channel, numbered_channel
+from gputex.core.channels import ALL, Channel, numbered_channel
+from gputex.core.depths import EIGHT_BITS
 from gputex.features.spreads import Spread, spread_of
 from gputex.io.images.channels import channel_names, find_channels
-from gputex.io.images.suffixes import JPEG, suffix_of
+from gputex.io.images.source import ImageError, ImageSource
+from gputex.io.images.suffixes import JPEG, start_of, suffix_of
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.parts import Part, Unit, strip_rows
 from gputex.pipeline.inputs.scene import View, open_pages, open_scenes
@@ -34,11 +36,8 @@ class PageHeader(NamedTuple):
     axes: str | None
     """Those of a volume with a place in the world."""
 
-
-class PageChannels(NamedTuple):
-    file: str
     channels: tuple[tuple[int, str], ...]
-    """The number and the name of each channel that is asked for."""
+    """The number and the name of each channel, if several are asked for and the page has them."""
 
 
 class PageValues(NamedTuple):
@@ -56,25 +55,32 @@ def _may_have_spacing(case: Case) -> bool:
     return case.has_side_cars or suffix_of(case.name) not in (*JPEG, ".png", ".bmp", ".gif", ".webp", ".npy")
 
 
-def _headers(case: Case, part: Part) -> Iterator[PageHeader]:
-    with open_pages(case, part) as pages:
-        for page in pages:
-            is_volume = len(page.shape) == 3
-            yield PageHeader(
-                case.name,
-                page.depth,
-                page.shape,
-                page.spacing(),
-                page.axes if is_volume else None,
-            )
-
-
-def _channels(asked: Channel, case: Case, part: Part) -> Iterator[PageChannels]:
-    with open_pages(case, part) as pages:
-        for page in pages:
+def _channels(page: ImageSource, asked: Channel) -> tuple[tuple[int, str], ...]:
+    if asked == ALL or isinstance(asked, tuple):
+        with suppress(ImageError):
             names = channel_names(page)
             numbers = find_channels(page, asked) if isinstance(asked, tuple) else names
-            yield PageChannels(case.name, tuple((k, names.get(k, numbered_channel(k))) for k in numbers))
+            return tuple((k, names.get(k, numbered_channel(k))) for k in numbers)
+    return ()
+
+
+def _headers(asked: Channel, case: Case, part: Part) -> Iterator[PageHeader]:
+    with open_pages(case, part) as pages:
+        for page in pages:
+            axes = page.axes if len(page.shape) == 3 else None
+            yield PageHeader(case.name, page.depth, page.shape, page.spacing(), axes, _channels(page, asked))
+
+
+def _depths(case: Case, part: Part) -> Iterator[tuple[str, str]]:
+    """A JPEG file has 8 bits, or is refused. Its first bytes say so ten times faster than its header."""
+    if (
+        suffix_of(case.name) in JPEG
+        and not case.has_side_cars
+        and start_of(case.path).startswith(b"\xff\xd8")
+    ):
+        yield EIGHT_BITS, case.name
+        return
+    yield from ((page.depth, page.file) for page in _headers(None, case, part))
 
 
 def _values(view: View, under_masks: bool, case: Case, part: Part) -> Iterator[PageValues]:
@@ -104,17 +110,21 @@ class FirstPass:
     is_for_map: bool = False
     """Whether the job takes one scene, and keeps its grid."""
 
+    channel: Channel = None
+
     @property
     def ndim(self) -> int:
         return self.units[0].cases[0].ndim
 
     @cached_property
     def headers(self) -> list[PageHeader]:
-        return self._each_page("headers", _headers) if self.units else []
+        return self._each_page("headers", partial(_headers, self.channel)) if self.units else []
 
-    def channels(self, asked: Channel) -> list[PageChannels]:
-        """For the pages that have the channels that are asked for."""
-        return self._each_page("headers", partial(_channels, asked))
+    def depths(self) -> dict[str, str]:
+        """Each depth that occurs, with a file that has it."""
+        if self.ndim == 3 or self.channel == ALL:  # these jobs read all headers anyway
+            return {page.depth: page.file for page in self.headers}
+        return dict(self._each_page("headers", _depths))
 
     def values(self, view: View, *, under_masks: bool = False) -> list[PageValues]:
         return self._each_page("range", partial(_values, view, under_masks))

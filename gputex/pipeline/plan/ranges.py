@@ -42,7 +42,7 @@ def settle_ranges(
         view._replace(resampling=None, origin=replace(view.origin, spacings=())),
     )
     needs_depths = any(value_range != "image" for value_range in features.ranges)
-    depths = {page.depth: page.file for page in first_pass.headers} if needs_depths else {}
+    depths = first_pass.depths() if needs_depths else {}
     if not given:
         _check_trained_depths(depths, view.origin.depths)
     elif given != "image":

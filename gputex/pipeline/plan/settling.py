@@ -1,6 +1,7 @@
 """Settling a job's plan, once and for tables and maps alike: first from the headers, and then from the pixels."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from gputex.core.channels import checked_channel
@@ -28,7 +29,8 @@ class Outline(NamedTuple):
 def outline(recipe: Recipe, first_pass: FirstPass, origin: Origin = Origin()) -> Outline:
     """``origin`` is that of a model's training files."""
     features = checked_features(recipe, first_pass.ndim)
-    features, channel = settle_channels(features, checked_channel(recipe.channel), first_pass)
+    first_pass = replace(first_pass, channel=checked_channel(recipe.channel))
+    features, channel = settle_channels(features, first_pass.channel, first_pass)
     return Outline(
         recipe, features, View(channel, settle_spacing(recipe, features, first_pass), origin), first_pass
     )

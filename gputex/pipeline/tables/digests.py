@@ -1,7 +1,7 @@
 """Short names for pixels, which are the same whatever file and format they came from."""
 
 import hashlib
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,26 +23,22 @@ def _narrowest(values: Array, low: float, high: float) -> Array:
     return np.ascontiguousarray(values, np.float64) + 0.0  # without -0
 
 
-def _as_number(hashed: Any) -> int:
-    return int.from_bytes(hashed.digest()[:8], signed=True)
-
-
 def digest_of(image: ImageBatch) -> int:
     """Of the pixels inside the mask, and of where they are."""
-    if image.channel_count > 1:
-        digests = np.array([digest_of(channel) for channel in image.each_channel()], np.int64)
-        return _as_number(hashlib.sha256(digests.data)) if (digests != BLANK).any() else BLANK
-    values = image.planes
+    values, mask = image.planes[None] if image.as_luma else image.data, image.channel_masks
     if values.dtype.kind == "f":
-        image = image.within(~np.isnan(values))
-    hashed = hashlib.sha256(repr(image.size).encode())
-    if image.mask is not None and not image.mask.all():
-        hashed.update(np.packbits(image.mask).data)
-        values = values[image.mask]
-    if not values.size or (low := values.min().item()) == (high := values.max().item()):
+        mask = ~np.isnan(values) if mask is None else mask & ~np.isnan(values)
+    hashed, channels = hashlib.sha256(repr(values.shape).encode()), list(values)
+    if mask is not None and not mask.all():
+        hashed.update(np.packbits(mask).data)
+        values, channels = values[mask], [plane[inside] for plane, inside in zip(values, mask, strict=True)]
+    if all(not plane.size or (plane == plane.flat[0]).all() for plane in channels):
         return BLANK
-    hashed.update(np.ascontiguousarray(_narrowest(values, low, high)).data)
-    return _as_number(hashed)
+    narrow = (
+        values if values.dtype == np.uint8 else _narrowest(values, values.min().item(), values.max().item())
+    )
+    hashed.update(np.ascontiguousarray(narrow).data)
+    return int.from_bytes(hashed.digest()[:8], signed=True)
 
 
 class StripDigest(NamedTuple):
