@@ -18,7 +18,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import gputex
 
-from . import colour_and_segments, trust, volumes
+from . import colour_and_segments, robustness, trust, volumes
 from .albums import data_folder, halves, kth_tips, set_aside
 from .common import table
 
@@ -74,7 +74,9 @@ def amt_paper() -> None:
     features["Haralick, distance 1"] = gputex.GLCMFeatures()
     rows = []
     for name, family in features.items():
-        summary = gputex.evaluate(surfaces, gputex.Recipe(family), model={"n_components": 5}).summary()
+        summary = gputex.evaluate(
+            surfaces, gputex.Recipe(family), model={"n_components": 5}, degraded_copies=False
+        ).summary()
         rows.append([name, *(f"{summary[score]:.3f}" for score in ("r", "rmse", "r2"))])
     table(["features", "r", "RMSE", "R²"], rows)
 
@@ -153,6 +155,9 @@ TABLES = [
     trust.guard_of_classes,
     trust.guard_of_numbers,
     trust.regression,
+    robustness.another_camera,
+    robustness.planted_copies,
+    robustness.exposures,
     colour_and_segments.colour,
     colour_and_segments.segmentation,
     volumes.mr_cubes,

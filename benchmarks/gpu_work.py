@@ -13,6 +13,7 @@ import gputex
 from gputex.backends.registry import Placement
 from gputex.core.batch import ImageBatch
 from gputex.features.requests import as_feature_set
+from gputex.models.model import Model
 
 from .common import mosaic, photographs, tiles
 
@@ -149,20 +150,23 @@ def job_work(sizes: Sizes, scratch: Path) -> Iterator[Work]:
         )
         return table
 
-    def train(backend: str) -> dict[str, np.ndarray]:
-        trained = gputex.train(
+    def train(backend: str) -> Model:
+        return gputex.train(
             photos, scratch / f"{backend}.gputex", recipe, resources=gputex.Resources(backend)
-        )
-        return trained.model.fitted.arrays()
+        ).model
 
     def predict(backend: str) -> Path:
         table = scratch / f"{backend}.parquet"
         gputex.predict(scratch / "cpu.gputex", photos, table, resources=gputex.Resources(backend))
         return table
 
-    def model_values(arrays: dict[str, np.ndarray]) -> np.ndarray:
-        return np.concatenate([np.ravel(array) for array in arrays.values()])
+    def model_values(model: Model) -> np.ndarray:
+        """Single precision lets the card turn the model's axes, so its answers are compared and not its arrays."""
+        tiles = [
+            gputex.read_image(path)[: sizes.tile, : sizes.tile] for path in sorted(photos.glob("*/0.tif"))
+        ]
+        return model.fitted.predict(gputex.ordinal_features(np.array(tiles), backend="cpu"))["probabilities"]
 
     yield Work("`extract`, ordinal, TIFF files", extract, count, values=_table_values)
-    yield Work("`train`, the same", train, count, 1e-6, model_values)
+    yield Work("`train`, the same", train, count, 0.02, model_values)
     yield Work("`predict`, the same", predict, count, values=_table_values)

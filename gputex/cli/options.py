@@ -156,6 +156,16 @@ class ModelOptions(OptionGroup):
         False
     )
 
+    no_near_copies: Annotated[
+        bool, option("Protocol", "Let near-copies fall into different folds.", None, "--no-near-copies")
+    ] = False
+    no_degraded_copies: Annotated[
+        bool,
+        option(
+            "Model", "Do not learn from blurred, noisy or compressed copies.", None, "--no-degraded-copies"
+        ),
+    ] = False
+
     def settings(self, regression: bool) -> dict[str, Any]:
         balanced = "balanced" if self.balanced else None
         svm = {"C": self.C, "solver": self.solver, "class_weight": balanced, "whiten": self.whiten}

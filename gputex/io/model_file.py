@@ -18,6 +18,7 @@ from gputex.core.checks import LONGEST, whole_number
 from gputex.core.origin import Origin
 from gputex.core.spacing import Resampling
 from gputex.features.sets import FeatureSet
+from gputex.models.conditions import Conditions
 from gputex.models.guard import Guard
 from gputex.models.kinds import KINDS
 from gputex.models.model import Model
@@ -44,6 +45,7 @@ def _contents(model: Model) -> tuple[str, dict[str, Array]]:
         "estimator": settings,
         "guard": model.guard and model.guard.header(model.space),
         **({"smoothing": model.smoothing} if model.smoothing else {}),
+        **({"conditions": model.conditions.header()} if model.conditions else {}),
         **(model.resampling.description() if model.resampling else {}),
     }
     guarding = (
@@ -51,7 +53,12 @@ def _contents(model: Model) -> tuple[str, dict[str, Array]]:
         if model.guard
         else {}
     )
-    return json.dumps(header, indent=1), model.fitted.arrays() | guarding
+    degraded = (
+        {f"conditions_{name}": values for name, values in model.conditions.arrays().items()}
+        if model.conditions
+        else {}
+    )
+    return json.dumps(header, indent=1), model.fitted.arrays() | guarding | degraded
 
 
 def model_digest(model: Model) -> str:
@@ -152,7 +159,20 @@ def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
     origin, resampling = Origin.described_in(header), Resampling.described_in(header)
     if (resampling is None and features.ndim == 3) or len(origin.spacings) not in (0, features.ndim):
         raise ValueError("its spacing does not go with its features")
-    return Model(features, fitted, tile, channel, origin, guard or None, header.get("smoothing"), resampling)
+    conditions = header.get("conditions") and Conditions.restored(
+        header, features.count, partial(_array, archive, "conditions_")
+    )
+    return Model(
+        features,
+        fitted,
+        tile,
+        channel,
+        origin,
+        guard or None,
+        header.get("smoothing"),
+        resampling,
+        conditions,
+    )
 
 
 def as_model(model: Model | str | os.PathLike[str]) -> Model:

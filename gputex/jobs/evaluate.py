@@ -1,25 +1,29 @@
 """How well features and a model predict samples that the model has not seen."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gputex.core.arrays import Array
 from gputex.core.errors import InputError
-from gputex.core.messages import argument, inform
+from gputex.core.messages import argument, inform, warn
 from gputex.core.spacing import NATIVE
 from gputex.io import tables
 from gputex.io.atomic import replacing
 from gputex.io.tables import Columns, where_from
 from gputex.models.causes import NOTES
-from gputex.models.steps import watched
-from gputex.pipeline.inputs.images import Images, PathLike
+from gputex.models.folds import merged_folds
+from gputex.models.steps import stage, steps, watched
+from gputex.pipeline.inputs.images import Images, PathLike, as_images
 from gputex.pipeline.learning.choice import task_for
 from gputex.pipeline.learning.dataset import Dataset, load_dataset
-from gputex.pipeline.learning.overlap import without_training_pixels
-from gputex.pipeline.learning.protocol import check_cv
+from gputex.pipeline.learning.overlap import without_training_samples
+from gputex.pipeline.learning.protocol import check_cv, leaves_one_sample_out
 from gputex.pipeline.learning.sources import Source, labelled_source
 from gputex.pipeline.learning.task import Evaluation
 from gputex.pipeline.plan.recipe import Recipe
@@ -44,6 +48,8 @@ def evaluate(
     regressor: str | None = None,
     tune: bool = False,
     predictions: PathLike | None = None,
+    near_copies: bool = True,
+    degraded_copies: bool = True,
     resources: Resources = Resources(),
 ) -> Evaluation:
     """Cross-validate on labelled images, or train on them and test on others.
@@ -71,6 +77,10 @@ def evaluate(
         Search C and gamma inside each fold, or on the training set.
     predictions : path, optional
         A .csv or .parquet file to write, with each tested sample's truth and prediction.
+    near_copies : bool
+        Keep pictures of one thing in one fold, even if they are turned, cropped, saved again or exposed otherwise.
+    degraded_copies : bool
+        Also learn from blurred, noisy, compressed and rescaled copies of some samples.
     resources : Resources
         Where the job runs.
 
@@ -83,7 +93,7 @@ def evaluate(
     recipe = recipe.spelt_out()
     source = labelled_source(images, recipe)
     task, variants = task_for(source, recipe, model, regressor, tune, seed), VARIANTS if invariance else ()
-    test_source = None if test is None else _test_source(test, recipe, source)
+    test_source = None if test is None else _test_source(test, recipe, source, as_images(images).group)
     if test_source is None:
         task.check_protocol(cv)
     if invariance and isinstance(test_source or source, FeatureTable):
@@ -96,16 +106,29 @@ def evaluate(
             inform(
                 f"These are colour images, and only their luma counts; {argument('colour', True)} uses the colours too."
             )
+        is_papers = test_source is None and leaves_one_sample_out(training, cv)
+        if near_copies and not is_papers:
+            training = watched(training.with_near_copies, workers.threads, None)
+        copies = task.degraded_copies(training, workers) if degraded_copies and not is_papers else None
         tested = test_source and _test_set(test_source, training, recipe, workers, variants)
 
     def assess() -> Evaluation:
-        guarding = task.guarding(training)
+        guarding = task.guarding(training, copies)
         if tested:
             result = task.test(training, tested)
             result.causes = guarding.guard(*result.spaces).causes(tested.rows.features, tested.rows.coverage)
+            splits: list[tuple[Array, Array]] = [(None, np.arange(len(tested.y)))]
         else:
             result = task.cross_validate(training, cv)
             result.causes = guarding.withheld_out_of_fold(result.folds, result.spaces)
+            splits = [(~test, np.flatnonzero(test)) for test in merged_folds(result.folds)]
+        with stage("degraded copies"):
+            learnt = (
+                steps(lambda split: guarding.conditions(split[0]), splits) if copies else [None] * len(splits)
+            )
+            for conditions, (_, rows) in zip(learnt, splits, strict=True):
+                if conditions:
+                    result.answer_for_degraded(conditions, rows)
         return result
 
     result = watched(assess, workers.threads, resources.progress)
@@ -114,9 +137,17 @@ def evaluate(
     return result
 
 
-def _test_source(test: Images | PathLike, recipe: Recipe, training: Source) -> Source:
+def _test_source(test: Images | PathLike, recipe: Recipe, training: Source, group: str | None) -> Source:
+    """Its table's groups count as the training set's do, if it has their column."""
     recipe = Recipe(tile=training.plan.tile) if isinstance(training, FeatureTable) else recipe
-    source = labelled_source(test, recipe, training.ndim)
+    test, source = as_images(test), None
+    if group and test.group is None:
+        with suppress(InputError):
+            source = labelled_source(replace(test, group=group), recipe, training.ndim)
+    if source is None:
+        source = labelled_source(test, recipe, training.ndim)
+        if group and test.group is None:
+            warn(f"The test set has no column {group}, so a group that is in both sets goes unnoticed.")
     if source.targets != training.targets:
         raise InputError("the test set must have the same targets as the training set")
     return source
@@ -130,7 +161,7 @@ def _test_set(
         plan.features, plan.tile, plan.channel, given.value_range, spacing=plan.resampling or NATIVE
     )
     source = source.matching(plan) if isinstance(source, FeatureTable) else source
-    return without_training_pixels(
+    return without_training_samples(
         training, load_dataset(source, recipe, workers, variants=variants, origin=training.origin)
     )
 

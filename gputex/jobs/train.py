@@ -32,6 +32,8 @@ def train(
     regressor: str | None = None,
     tune: bool = False,
     seed: int = 0,
+    near_copies: bool = True,
+    degraded_copies: bool = True,
     resources: Resources = Resources(),
 ) -> Trained:
     """Train an SVM on classes, or a regression on targets, and write the model file. After a stop, it resumes.
@@ -53,6 +55,10 @@ def train(
         Search C and gamma by grouped cross-validation.
     seed : int
         Shuffles the folds of that search.
+    near_copies : bool
+        Keep pictures of one thing in one fold, even if they are turned, cropped, saved again or exposed otherwise.
+    degraded_copies : bool
+        Also learn from blurred, noisy, compressed and rescaled copies of some samples.
     resources : Resources
         Where the job runs.
 
@@ -66,16 +72,26 @@ def train(
     task = task_for(source, recipe, model, regressor, tune, seed)
     target = checked_model_output(output, source.inputs())
     with claim(target) as checkpoint, start_workers(resources) as workers:
-        data = task.load(workers, checkpoint=checkpoint)
+        loaded = task.load(workers, checkpoint=checkpoint)
+        copies = task.degraded_copies(loaded, workers) if degraded_copies else None
 
         def fit() -> Model:
-            plan, guarding, fitted = data.plan, task.guarding(data), task.fit(data)
-            guard = guarding.guard(getattr(fitted, "space", None))
+            data = loaded.with_near_copies() if near_copies and loaded.extraction else loaded
+            plan, guarding, fitted = data.plan, task.guarding(data, copies), task.fit(data)
+            guard, conditions = guarding.guard(getattr(fitted, "space", None)), guarding.conditions()
             return Model(
-                plan.features, fitted, plan.tile, plan.channel, data.origin, guard, resampling=plan.resampling
+                plan.features,
+                fitted,
+                plan.tile,
+                plan.channel,
+                data.origin,
+                guard,
+                None,
+                plan.resampling,
+                conditions,
             )
 
         trained = watched(fit, workers.threads, resources.progress)
         with checkpoint.writing() as file:
             write_model(file, trained)
-    return Trained(trained, len(data.y), data.rows.failures)
+    return Trained(trained, len(loaded.y), loaded.rows.failures)

@@ -25,6 +25,7 @@ from gputex.features.requests import as_samples, channels_in, compute_samples
 from gputex.features.sets import FeatureSet
 
 from .causes import NOTES, Cause, warn_of_withheld
+from .conditions import CONDITION, Conditions
 from .fitted import CONFIDENCE, LOCATED, PROBABILITIES, UNFAMILIAR, Fitted, Output
 from .guard import Guard
 from .settings import share
@@ -114,6 +115,9 @@ class Model:
     resampling: Resampling | None = None
     """None for flat images that were taken as they were."""
 
+    conditions: Conditions | None = None
+    """If it has learnt from degraded copies."""
+
     asked: Asked = field(default_factory=Asked)
     """Not a part of its file."""
 
@@ -145,8 +149,13 @@ class Model:
 
     @property
     def outputs(self) -> tuple[Output, ...]:
-        """The answers, how sure they are, and each class's probability if that is asked for."""
-        return (*self.fitted.outputs, *self.fitted.certainty, *self._probabilities)
+        """The answers, how sure they are, each class's probability if that is asked for, and the condition if known."""
+        return (
+            *self.fitted.outputs,
+            *self.fitted.certainty,
+            *self._probabilities,
+            *[CONDITION] * bool(self.conditions),
+        )
 
     @property
     def _probabilities(self) -> list[Output]:
@@ -188,17 +197,27 @@ class Model:
         rows = finite if xp is np and not finite.all() else slice(None)
         X = features[rows] if xp is np else xp.where(finite[:, None], features, 0.0)
         if len(X):
-            found, outputs = self.fitted.predict(X), (*self.fitted.outputs, *self.fitted.certainty)
-            for k, output in enumerate(outputs):
-                findings[rows, _OUTPUTS + k] = found[output.column]
-            if self.asked.probabilities:
-                findings[rows, _OUTPUTS + len(outputs) :] = found[PROBABILITIES]
+            found = self.fitted.predict(X)
             if guard:
-                findings[rows, _CAUSE] = guard.causes_by_features(
+                causes = guard.causes_by_features(
                     X, found.get(LOCATED) if guard.space is self.space else None
                 )
-            elif self.asked.guard and UNFAMILIAR in found:
-                findings[rows, _CAUSE] = found[UNFAMILIAR] * Cause.UNFAMILIAR.value
+            else:
+                causes = found.get(UNFAMILIAR, xp.zeros(len(X), bool)) * (
+                    Cause.UNFAMILIAR.value * self.asked.guard
+                )
+            if self.conditions:
+                found[CONDITION.column] = self.conditions.revise(X, found, causes)
+                causes *= self.asked.guard
+                if PROBABILITIES in found:
+                    found["prediction"] = found[PROBABILITIES].argmax(axis=1)
+                    found[CONFIDENCE.column] = found[PROBABILITIES].max(axis=1)
+            found |= {
+                output.column: found[PROBABILITIES][:, k] for k, output in enumerate(self._probabilities)
+            }
+            findings[rows, _CAUSE] = causes
+            for k, output in enumerate(self.outputs):
+                findings[rows, _OUTPUTS + k] = found[output.column]
         return findings
 
     def conclude(self, findings: Array, coverage: Array, hidden: Array = np.False_) -> Predictions:
@@ -213,6 +232,8 @@ class Model:
             output.column: np.where(usable, column, output.nothing).astype(type(output.nothing))
             for output, column in zip(self.outputs, findings[:, _OUTPUTS:].T, strict=True)
         }
+        if self.conditions:  # it also says why an answer is withheld
+            values[CONDITION.column] = np.where(finite, findings[:, -1], CONDITION.nothing).astype(int)
         if self.asked.min_confidence:
             causes[values[CONFIDENCE.column] < self.asked.min_confidence] = Cause.UNSURE
         for output in self.fitted.outputs:

@@ -103,23 +103,28 @@ def _spread_within(Z: Array, classes: Array, weights: Array) -> tuple[Array, Arr
 
 
 def fit_space(
-    X: Array, classes: Array | None, settings: Mapping[str, Any], sample_weight: Array | None = None
+    X: Array,
+    classes: Array | None,
+    settings: Mapping[str, Any],
+    sample_weight: Array | None = None,
+    directions: int | None = None,
 ) -> tuple[AnySpace, Array]:
     """The space, and the samples in it. ``settings`` has ``scaling``, ``blocks``, ``feature_weights`` and ``whiten``.
 
     With S the pooled within-class covariance and w = ``whiten``, the scaled features are multiplied by
     (w·S + (1 − w)·mean eigenvalue·I)^−½, and then brought back to their former total variance.
     A large problem that is whitened, or has no classes, gets a `Subspace`, and stays on its GPU if it is on one.
+    With a number of ``directions``, so does a small one.
     """
     codes = np.zeros(len(X), int) if classes is None else np.unique(classes, return_inverse=True)[1]
     weights, share = np.ones(len(X)) if sample_weight is None else sample_weight, settings.get("whiten", 0)
-    is_reduced = (share or classes is None) and is_worth_reducing(X, codes.max() + 1)
+    is_reduced = (share or classes is None) and is_worth_reducing(X, codes.max() + 1, directions)
     X = X if is_reduced else to_host(X).astype(np.float64, copy=False)
     offset, scale = fit_scaling(
         X, settings["scaling"], settings["blocks"], settings["feature_weights"], sample_weight
     )
     if is_reduced:
-        return fit_subspace(X, codes, weights, offset, scale, share)
+        return fit_subspace(X, codes, weights, offset, scale, share, directions)
     space = Space(offset, scale, np.empty((0, len(scale))))
     Z = space.place(X)
     if not share:

@@ -26,8 +26,11 @@ _SKETCHED = 3000
 """The samples from which the directions are found."""
 
 
-def is_worth_reducing(X: Array, classes: int) -> bool:
-    return len(X) > MANY_SAMPLES and X.shape[1] >= 2 * (classes + DIRECTIONS)
+def is_worth_reducing(X: Array, classes: int, directions: int | None = None) -> bool:
+    """Given a number of ``directions``, few samples are reduced too."""
+    return bool(
+        (directions or len(X) > MANY_SAMPLES) and X.shape[1] >= 2 * (classes + (directions or DIRECTIONS))
+    )
 
 
 @dataclass(frozen=True)
@@ -84,19 +87,19 @@ class Subspace:
         return self.locate(X)[0]
 
 
-def _main_directions(residuals: Array) -> Array:
-    """(features, `DIRECTIONS`) on the host, whose span is close to that of the leading eigenvectors."""
+def _main_directions(residuals: Array, count: int) -> Array:
+    """(features, count) on the host, whose span is close to that of the leading eigenvectors."""
     xp = array_module(residuals)
-    start = np.random.default_rng(0).standard_normal((residuals.shape[1], DIRECTIONS), np.float32)
+    start = np.random.default_rng(0).standard_normal((residuals.shape[1], count), np.float32)
 
     def scattered(columns: Array) -> Array:
         return to_host(residuals.T @ (residuals @ xp.asarray(columns)))
 
-    return np.hstack(list(spread(scattered, np.hsplit(start, 4))))
+    return np.hstack(list(spread(scattered, np.array_split(start, 4, axis=1))))
 
 
 def fit_subspace(
-    X: Array, codes: Array, weights: Array, offset: Array, scale: Array, share: float
+    X: Array, codes: Array, weights: Array, offset: Array, scale: Array, share: float, directions: int | None
 ) -> tuple[Subspace, Array]:
     """The subspace, and the samples in it, whitened as `fit_space` describes. ``X`` may lie on a GPU."""
     from scipy.linalg import qr
@@ -109,7 +112,7 @@ def fit_subspace(
     residuals = unit.scaled(X[xp.asarray(sketched)])
     residuals -= xp.asarray(means, np.float32)[xp.asarray(codes[sketched])]
     basis = qr(
-        np.hstack([_main_directions(residuals), means.T], dtype=np.float32),
+        np.hstack([_main_directions(residuals, directions or DIRECTIONS), means.T], dtype=np.float32),
         mode="economic",
         check_finite=False,
     )[0]

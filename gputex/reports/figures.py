@@ -61,6 +61,15 @@ def thumbnails(data: Dataset, indices: Sequence[int], side: int = 256) -> Sequen
     return data.extraction.pictures(wanted, partial(_thumbnail, side, data.plan.channel == RGB))
 
 
+def near_copy_pictures(data: Dataset, most: int = 6) -> list[list[tuple[str | None, str]]]:
+    """Some pairs from all over the set: a sample of each page, and its file."""
+    pairs = data.near_copies.pairs if data.near_copies else []
+    shown = pairs[:: len(pairs) // most + 1]
+    return [
+        list(zip(thumbnails(data, pair, 128), data.rows.files[list(pair)], strict=True)) for pair in shown
+    ]
+
+
 def loading_figures(estimator: Any, features: FeatureSet) -> list[tuple[str, str]]:
     return [
         (f"Loadings by {name}", drawn(partial(plots.plot_loadings, estimator, axis, labels), height=2.8))

@@ -168,9 +168,12 @@ def test_the_papers_table(shared, table, total, at_least):
 def test_tuning_is_nested(photos, monkeypatch):
     seen, real = [], validation.tune
     monkeypatch.setattr(validation, "tune", lambda svm, X, *rest: seen.append(len(X)) or real(svm, X, *rest))
-    result = evaluate(photos, Recipe("glcm"), cv=2, tune=True, model={"gamma": 3})
+    result = evaluate(photos, Recipe("glcm"), cv=2, tune=True, model={"gamma": 3}, degraded_copies=False)
     assert seen == [6, 6]
-    assert result.correct > evaluate(photos, Recipe("glcm"), cv=2, model={"gamma": 3}).correct
+    assert (
+        result.correct
+        > evaluate(photos, Recipe("glcm"), cv=2, model={"gamma": 3}, degraded_copies=False).correct
+    )
 
 
 def test_leave_one_out_does_without_whitening(photos):

@@ -93,7 +93,8 @@ def test_overlapping_boxes_never_lie_on_both_sides(scenes, tmp_path):
     result = api.evaluate(
         images, api.Recipe("glcm"), test=api.Images(scenes[0], labels=tmp_path / "test.csv")
     )
-    assert (result.tested.overlapping, result.tested.rows.places["row"].tolist()) == (1, [40])
+    assert result.tested.rows.places["row"].tolist() == [40]
+    assert "Another 1 share pixels" in result.protocol
 
 
 @pytest.mark.parametrize(

@@ -238,7 +238,10 @@ def test_the_colour_textures(shared, tmp_path):
             ):
                 save(tmp_path / name / side / path.name, half)
         result = api.evaluate(
-            tmp_path / name / "left", api.Recipe(tile=64, colour=True), test=tmp_path / name / "right"
+            tmp_path / name / "left",
+            api.Recipe(tile=64, colour=True),
+            test=tmp_path / name / "right",
+            degraded_copies=False,
         )
         assert result.accuracy >= least
 

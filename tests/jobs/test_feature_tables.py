@@ -32,6 +32,7 @@ def test_a_table_gives_what_its_images_do(photos, tmp_path, choice, labels):
     ]
     (tmp_path / "l.csv").write_text("\n".join(["file,kind,size", *lines]))
     options = [*choice, *labels, *(["--labels", tmp_path / "l.csv"] if labels else [])]
+    options += ["--no-near-copies", "--no-degraded-copies"]  # which need the pixels
     expected = gputex("evaluate", photos, *options, "--json").stdout
     gputex("train", photos, *options, "-o", tmp_path / "expected")
     shutil.rmtree(photos)
@@ -46,7 +47,7 @@ def test_tables_and_images_test_each_other(photos, tmp_path, random):
     gputex("extract", other, *FEATURES, "-o", tmp_path / "o.parquet")
     recipe, tests = api.Recipe(["ordinal", "glcm"], 40, octaves=2), (other, tmp_path / "o.parquet")
     found = [
-        api.evaluate(source, recipe, test=test).summary()
+        api.evaluate(source, recipe, test=test, near_copies=False, degraded_copies=False).summary()
         for source in (photos, tmp_path / "t.parquet")
         for test in tests
     ]

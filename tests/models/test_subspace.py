@@ -55,7 +55,8 @@ def test_without_whitening_all_dimensions_stay(random):
 @pytest.fixture
 def many(monkeypatch):
     for module in (subspace, dataset):
-        monkeypatch.setattr(module, "MANY_SAMPLES", 100)
+        monkeypatch.setattr(module, "MANY_SAMPLES", 50)
+    monkeypatch.setattr(subspace, "DIRECTIONS", 20)
 
 
 def test_a_reduced_model_and_its_guard_survive_their_file(tmp_path, random, many):
@@ -76,7 +77,7 @@ def test_training_on_the_card_predicts_as_on_the_host(real_cupy, random, many):
     on_host, on_card = (
         api.TextureSVC(whiten=0.5, solver="sklearn").fit(xp.asarray(X, "f4"), y) for xp in (np, real_cupy)
     )
-    assert on_card.support_vectors_.shape[1] == 260
+    assert on_card.support_vectors_.shape[1] == 24
     assert_allclose(on_card.decision_function(test), on_host.decision_function(test), atol=0.01)
 
 
@@ -93,7 +94,7 @@ def test_a_jobs_features_go_up_once(real_cupy, tmp_path, random, many, calls_of)
     assert [
         array.shape
         for array, *_ in uploads
-        if isinstance(array, np.ndarray) and array.shape[-1:] == (936,) and array.size > 936 * 20
+        if isinstance(array, np.ndarray) and array.shape[-1:] == (936,) and array.size > 936 * 30
     ] == [(1, 120, 936)]
     on_host = api.train(table, tmp_path / "host.gputex", resources=api.Resources("cpu")).model
     X = np.random.default_rng(0).permutation(

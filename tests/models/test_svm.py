@@ -40,13 +40,15 @@ def test_predictions_equal_libsvms(classes, scaling, scaler, class_weight):
 @pytest.mark.parametrize("classes", [6, 30])
 def test_scores_agree_with_predictions_when_votes_tie(random, classes):
     X, y, test = random.random((200, 2)), random.integers(classes, size=200), random.random((3000, 2))
-    model = TextureSVC(gamma=5, probability=True).fit(X, y)
+    calibrated = TextureSVC(gamma=5, probability=True).fit(X, y)
+    assert_array_equal(calibrated.predict_proba(test).argmax(axis=1), calibrated.predict(test))
+    assert_array_equal(calibrated.decision_function(test).argmax(axis=1), calibrated.predict(test))
+    model = TextureSVC(gamma=5).fit(X, y)
     scores = model.decision_function(test)
     votes = np.sort(np.rint(scores), axis=1)
     assert (votes[:, -1] == votes[:, -2]).sum() > 20
     assert_array_equal(scores.argmax(axis=1), np.rint(scores).argmax(axis=1))
     assert_array_equal(scores.argmax(axis=1), model.predict(test))
-    assert_array_equal(model.predict_proba(test).argmax(axis=1), model.predict(test))
     theirs = SVC(C=100, gamma=5).fit((X - model.offset_) / model.scale_, y)
     assert_array_equal(model.predict(test), theirs.predict((test - model.offset_) / model.scale_))
 

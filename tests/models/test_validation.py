@@ -31,7 +31,7 @@ def test_leave_one_out_equals_refitting_everything(sizes, random):
 def test_scaling_is_fitted_inside_each_fold():
     X, y = make_blobs(90, 3, cluster_std=5, random_state=0)
     X[0] *= 1000
-    folds = np.arange(90) % 3
+    folds = y.argsort().argsort() % 3  # with equal base rates
     peer = make_pipeline(StandardScaler(), SVC(C=100, gamma=1 / 3))
     expected = cross_val_predict(peer, X, y, cv=PredefinedSplit(folds))
     assert_array_equal(predict_folds(TextureSVC(), X[None], y, folds).classes[0], expected)

@@ -54,7 +54,7 @@ def test_a_classification_report_keeps_names_as_text(photos, tmp_path):
     for part in [
         *NAMES.values(),
         "5-fold",
-        "95\xa0% interval",
+        "95 % interval",
         "turned by 90°",
         "odd one.png",
         "cpu",

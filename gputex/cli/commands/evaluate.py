@@ -72,6 +72,8 @@ def command(
         model=modelling.settings(bool(labelling.target)),
         regressor=modelling.regressor,
         tune=modelling.tune,
+        near_copies=not modelling.no_near_copies,
+        degraded_copies=not modelling.no_degraded_copies,
         predictions=predictions,
         resources=machine.resources(),
     )

@@ -34,6 +34,8 @@ def command(
         model=modelling.settings(bool(labelling.target)),
         regressor=modelling.regressor,
         tune=modelling.tune,
+        near_copies=not modelling.no_near_copies,
+        degraded_copies=not modelling.no_degraded_copies,
         seed=seed,
         resources=machine.resources(),
     )

@@ -65,6 +65,7 @@ def ordinal_features(
 
     Examples
     --------
+    >>> import numpy as np
     >>> image = np.random.default_rng(0).random((32, 32))
     >>> features = ordinal_features(image, backend="numpy")
     >>> features.shape, np.array_equal(features, ordinal_features(np.exp(image.T), backend="numpy"))

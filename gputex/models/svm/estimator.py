@@ -23,13 +23,13 @@ from gputex.models.folds import held_out, some_of_each
 from gputex.models.scaling import moments
 from gputex.models.space import AnySpace, fit_space
 from gputex.models.steps import stage
-from gputex.models.subspace import Subspace, is_worth_reducing
+from gputex.models.subspace import is_worth_reducing
 
-from .confidence import UNCALIBRATED, Verdicts, fit_temperature
+from .confidence import Calibration, calibrated, joined_verdicts
 from .fitted import FittedSVM
 from .problem import Problem
 from .settings import check_svm_settings
-from .solvers import solve
+from .solvers import trained_svm
 
 _ENOUGH_HELD_OUT = 1500
 _ENOUGH_TO_CALIBRATE_ON = 10_000
@@ -126,7 +126,7 @@ class TextureSVC(Classifier, BaseEstimator):
         compute_class_weight(
             self.class_weight, classes=self.classes_, y=y
         )  # refuses weights of unknown classes
-        calibration = {"temperature": self._temperature(X, y, weights, groups)} if self.probability else {}
+        calibration = self._calibration(X, y, weights, groups).settings() if self.probability else {}
         self._fitted, self.solver_ = self._trained(X, y, weights)
         self._fitted.settings |= calibration
         self.offset_ = self._fitted.space.offset
@@ -165,23 +165,17 @@ class TextureSVC(Classifier, BaseEstimator):
 
     def _trained(self, X: Array, y: Array, sample_weight: Array | None) -> tuple[FittedSVM, str]:
         space, problem = self.problem(X, y, sample_weight)
-        (coefficients, intercepts), solver = solve(self.solver, problem)
-        support = np.flatnonzero(coefficients.any(axis=0))
-        support = support[np.argsort(problem.y[support], kind="stable")]
-        settings = {name: getattr(self, name) for name in ("C", "scaling", "blocks", "feature_weights")}
-        is_reduced = isinstance(space, Subspace)
-        settings |= {"gamma": problem.gamma, "whiten": self.whiten if len(space.arrays()) > 2 else 0.0}
-        settings |= {"dimensions": space.dimensions} if is_reduced else {}
-        members = np.bincount(problem.y[support], minlength=len(intercepts))
-        arrays = (
-            to_host(problem.X[support]),
-            members,
-            np.ascontiguousarray(coefficients[:, support], problem.X.dtype),
-            intercepts[np.triu_indices(len(members), 1)],
-        )
-        return FittedSVM(settings, space, *arrays, classes=tuple(map(str, np.unique(y)))), solver
+        settings = {
+            name: getattr(self, name) for name in ("C", "scaling", "blocks", "feature_weights", "whiten")
+        }
+        return trained_svm(self.solver, problem, space, np.unique(y), settings)
 
-    def _temperature(self, X: Array, y: Array, weights: Array | None, groups: Array) -> float:
+    def class_sizes(self, y: Array, weights: Array | None = None) -> Array:
+        """As they count for the base rates: with the weights of the samples and of the classes."""
+        weighted = self.class_weights(y, np.ones(len(y)) if weights is None else weights)
+        return np.bincount(np.unique(y, return_inverse=True)[1], weighted / weighted.mean()).round(6)
+
+    def _calibration(self, X: Array, y: Array, weights: Array | None, groups: Array) -> Calibration:
         found, truths, folds = [], [], held_out(groups, y, _ENOUGH_HELD_OUT)
         for number, test in enumerate(folds, 1):
             rest = np.flatnonzero(~test)
@@ -193,10 +187,8 @@ class TextureSVC(Classifier, BaseEstimator):
                 found.append(fitted.decide(X[test])[0].among(self.classes_, learnt))
                 truths.append(np.searchsorted(self.classes_, y[test]))
         if not found:
-            return UNCALIBRATED
-        return fit_temperature(
-            Verdicts(*map(np.concatenate, zip(*found, strict=True))), np.concatenate(truths)
-        )
+            return Calibration()
+        return calibrated(joined_verdicts(found), np.concatenate(truths), self.class_sizes(y, weights))
 
     def fitted(self) -> FittedSVM:
         """The fitted state, as a model file holds it."""
@@ -212,15 +204,21 @@ class TextureSVC(Classifier, BaseEstimator):
     def decision_function(self, X: Any) -> Array:
         """(n, classes) scores whose largest is the predicted class's: its votes, ± less than ⅓ for its margins.
 
+        With ``probability=True`` and classes of different sizes, they are the probabilities' logarithms.
+
         For two classes there is one score, which is positive for the second class.
         """
-        scores = self.examine(X)[0]
+        if "log_odds" in self.fitted().settings:
+            found = self.fitted().predict(checked_rows(self, X, (self.n_features_in_,)))[PROBABILITIES]
+            scores = array_module(found).log(found + 1e-300)
+        else:
+            scores = self.examine(X)[0]
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     @where_the_samples_are
     def predict(self, X: Any) -> Array:
         """The classes. For a CuPy array they are a CuPy array too, unless they are text."""
-        winners = self.fitted().decide(checked_rows(self, X, (self.n_features_in_,)))[0].winners
+        winners = self.fitted().predict(checked_rows(self, X, (self.n_features_in_,)))["prediction"]
         if self.classes_.dtype.kind in "biuf":
             return array_module(winners).asarray(self.classes_)[winners]
         return self.classes_[to_host(winners)]

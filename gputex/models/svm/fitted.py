@@ -17,13 +17,13 @@ from gputex.models.space import AnySpace, restored_space
 from gputex.models.steps import spread
 
 from . import duels
-from .confidence import Verdicts
+from .confidence import Calibration, Verdicts
 from .settings import check_svm_settings
 
 LEAST_KERNEL = 1e-3
 """Below this largest kernel value the intercepts alone would pick a sample's class."""
 
-_LEARNT = ("temperature", "dimensions")
+_LEARNT = ("temperature", "log_odds", "dimensions")
 _FEW_CLASSES = 12
 """Among these, all duels at once are faster than only those that are needed."""
 
@@ -52,15 +52,12 @@ class FittedSVM(Fitted):
     def restored(cls, header: Mapping[str, Any], shape: tuple[int, ...], load: ArrayLoader) -> Self:
         settings, classes, count = dict(header["estimator"]), tuple(header["classes"]), math.prod(shape)
         check_svm_settings({name: value for name, value in settings.items() if name not in _LEARNT})
-        k, numbers = len(classes), (settings["gamma"], settings.get("temperature", 1.0))
+        k, gamma = len(classes), settings["gamma"]
         members = load("n_support", k, whole=True)
-        if (
-            k < 2
-            or members.min() < 0
-            or not members.any()
-            or not all(isinstance(x, float) and x > 0 for x in numbers)
-        ):
-            raise ValueError("its classes, gamma or temperature are impossible")
+        if k < 2 or members.min() < 0 or not members.any() or not (isinstance(gamma, float) and gamma > 0):
+            raise ValueError("its classes or gamma are impossible")
+        if "temperature" in settings:
+            Calibration.described_in(settings, k)
         space = restored_space(
             load, count, whitened=bool(settings.get("whiten")), reduced="dimensions" in settings
         )
@@ -87,8 +84,10 @@ class FittedSVM(Fitted):
         verdicts, nearest = self.decide_at(located[0])
         found = {"prediction": verdicts.winners, UNFAMILIAR: nearest < LEAST_KERNEL, LOCATED: located}
         if self.certainty:
-            found[PROBABILITIES] = verdicts.probabilities(self.settings["temperature"])
+            found[PROBABILITIES] = verdicts.probabilities(self._calibration)
             found[CONFIDENCE.column] = found[PROBABILITIES].max(axis=1)
+            if self._calibration.log_odds:
+                found["prediction"] = found[PROBABILITIES].argmax(axis=1)
         return found
 
     def as_array(self, columns: Mapping[str, Array]) -> Array:
@@ -128,6 +127,10 @@ class FittedSVM(Fitted):
 
         self._with_kernels(score_block, self.space.place(X), k * k)
         return scores, nearest
+
+    @cached_property
+    def _calibration(self) -> Calibration:
+        return Calibration.described_in(self.settings, len(self.classes))
 
     @cached_property
     def _members(self) -> list[slice]:

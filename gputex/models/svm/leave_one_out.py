@@ -13,7 +13,7 @@ from gputex.models.steps import steps
 from .confidence import Verdicts
 from .estimator import TextureSVC
 from .problem import Problem
-from .validation import Classified, confidence_out_of_fold
+from .validation import Classified, classified_out_of_fold
 
 
 def leave_one_out(svm: TextureSVC, variants: Array, y: Array, twins: Array | None = None) -> Classified:
@@ -36,7 +36,8 @@ def leave_one_out(svm: TextureSVC, variants: Array, y: Array, twins: Array | Non
     for (i, j), decisions in zip(pairs, values, strict=True):
         duels[winners[0] == i, j] = decisions[winners[0] == i]
         duels[winners[0] == j, i] = -decisions[winners[0] == j]
-    return Classified(classes[winners], confidence_out_of_fold(Verdicts(winners[0], duels), problem.y, twins))
+    classified = classified_out_of_fold([Verdicts(winners[0], duels)], y, twins, None)
+    return classified._replace(classes=classes[winners])
 
 
 def _decision_values(problem: Problem, pair: tuple[int, int], tests: Array, twins: Array) -> Array:

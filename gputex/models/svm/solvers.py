@@ -1,6 +1,7 @@
 """Choosing the solver that trains the class pairs, and training them with cuML."""
 
 import threading
+from collections.abc import Iterable, Mapping
 from concurrent.futures import CancelledError
 from importlib import import_module
 from itertools import combinations
@@ -13,8 +14,11 @@ from gputex.backends.registry import say_once
 from gputex.core.arrays import Array, to_host
 from gputex.core.errors import BackendError
 from gputex.models.kernels import rbf_kernel
+from gputex.models.space import AnySpace
 from gputex.models.steps import steps
+from gputex.models.subspace import Subspace
 
+from .fitted import FittedSVM
 from .problem import Problem, Solution
 from .settings import cuml_problem
 from .with_libsvm import with_libsvm
@@ -91,3 +95,26 @@ def _check_arrays(svc: Any, X: Array, vectors: Array, dual: Array, intercept: fl
     ours = rbf_kernel(X, vectors, gamma) @ dual + intercept
     if not np.allclose(ours, np.ravel(svc.decision_function(X)), rtol=1e-6, atol=1e-6):
         raise BackendError("this cuML's fitted arrays do not reproduce its own decision values")
+
+
+def trained_svm(
+    solver: str, problem: Problem, space: AnySpace, classes: Iterable[object], settings: Mapping[str, Any]
+) -> tuple[FittedSVM, str]:
+    """Also names the solver used. ``settings`` are those that are stored beside gamma."""
+    (coefficients, intercepts), solver = solve(solver, problem)
+    support = np.flatnonzero(coefficients.any(axis=0))
+    support = support[np.argsort(problem.y[support], kind="stable")]
+    reduced = {"dimensions": space.dimensions} if isinstance(space, Subspace) else {}
+    whiten = settings["whiten"] if reduced or "whitening" in space.arrays() else 0.0
+    fitted = FittedSVM(
+        {name: value for name, value in settings.items() if name != "whiten"}
+        | {"gamma": problem.gamma, "whiten": whiten}
+        | reduced,
+        space,
+        to_host(problem.X[support]),
+        np.bincount(problem.y[support], minlength=len(intercepts)),
+        np.ascontiguousarray(coefficients[:, support], problem.X.dtype),
+        intercepts[np.triu_indices(len(intercepts), 1)],
+        tuple(map(str, classes)),
+    )
+    return fitted, solver

@@ -12,13 +12,13 @@ import numpy as np
 from sklearn.base import clone
 
 from gputex.core.arrays import Array, to_host
-from gputex.models.fitted import CONFIDENCE
+from gputex.models.fitted import PROBABILITIES
 from gputex.models.folds import merged_folds
 from gputex.models.space import AnySpace, fit_space
 from gputex.models.steps import stage, steps
 from gputex.models.subspace import Subspace
 
-from .confidence import Verdicts, fit_temperature
+from .confidence import Verdicts, calibrated
 from .estimator import TextureSVC
 from .with_libsvm import BUNDLE_ROWS
 
@@ -27,8 +27,8 @@ class Classified(NamedTuple):
     classes: Array
     """(v, n)."""
 
-    confidence: Array
-    """(n,), under the first condition."""
+    probabilities: Array
+    """(v, n, classes that were learnt)."""
 
     spaces: Sequence[AnySpace | None] = ()
     """That of each fold's model, or of the only one, for a guard to share."""
@@ -39,17 +39,26 @@ def classify(fitted: TextureSVC, variants: Array) -> Classified:
     model = fitted.fitted()
     found = [model.predict(X) for X in variants]
     classes = np.array([fitted.classes_[to_host(columns["prediction"])] for columns in found])
-    return Classified(classes, to_host(found[0][CONFIDENCE.column]), [model.space])
+    return Classified(
+        classes, np.array([to_host(columns[PROBABILITIES]) for columns in found]), [model.space]
+    )
 
 
-def confidence_out_of_fold(verdicts: Verdicts, truth: Array, folds: Array) -> Array:
-    """Each sample's, at the temperature that other folds give."""
-    confidence = np.empty(len(truth))
+def classified_out_of_fold(
+    variants: Sequence[Verdicts], y: Array, folds: Array, sizes_of: Callable[[Array], Array] | None
+) -> Classified:
+    """Each sample's likeliest class, as the other folds calibrate it. ``sizes_of`` gives the base rates of some."""
+    classes, truth = np.unique(y, return_inverse=True)
+    probabilities = np.empty((len(variants), len(y), len(classes)))
     for held_out in merged_folds(folds):
-        confidence[held_out] = verdicts.take(held_out).confidence(
-            fit_temperature(verdicts.take(~held_out), truth[~held_out])
-        )
-    return confidence
+        sizes = np.zeros(len(classes))
+        if sizes_of and not held_out.all():
+            sizes[np.unique(truth[~held_out])] = sizes_of(y[~held_out])
+        calibration = calibrated(variants[0].take(~held_out), truth[~held_out], sizes)
+        probabilities[:, held_out] = [
+            verdicts.take(held_out).probabilities(calibration) for verdicts in variants
+        ]
+    return Classified(classes[probabilities.argmax(axis=2)], probabilities)
 
 
 def predict_folds(
@@ -63,10 +72,8 @@ def predict_folds(
 
     ``tuned`` gives the classifier to use, from the booleans that mark its training samples.
     """
-    (classes, truth), numbers = np.unique(y, return_inverse=True), np.unique(folds).tolist()
-    predicted = np.empty(variants.shape[:2], y.dtype)
-    verdicts = Verdicts(np.empty(len(y), int), np.empty((len(y), len(classes))))
-
+    classes, numbers = np.unique(y), np.unique(folds).tolist()
+    verdicts = [Verdicts(np.empty(len(y), int), np.empty((len(y), len(classes)))) for _ in variants]
     spaces: list[AnySpace | None] = [None] * len(numbers)
 
     def predict_fold(fold: int) -> None:
@@ -78,8 +85,8 @@ def predict_folds(
             fitted = chosen.fit(variants[0][~test], y[~test]).fitted()
             found = [fitted.decide(X[test])[0] for X in variants]
             spaces[numbers.index(fold)] = fitted.space if isinstance(fitted.space, Subspace) else None
-        predicted[:, test] = [learnt[to_host(verdict.winners)] for verdict in found]
-        verdicts.winners[test], verdicts.duels[test] = found[0].among(classes, learnt)
+        for (winners, duels), of_fold in zip(verdicts, found, strict=True):
+            winners[test], duels[test] = of_fold.among(classes, learnt)
 
     if len(y) <= 2 * BUNDLE_ROWS and not tuned:
         list(steps(predict_fold, numbers))
@@ -87,7 +94,7 @@ def predict_folds(
         for count, fold in enumerate(numbers, 1):
             with stage(f"fold {count} of {len(numbers)}"):
                 predict_fold(fold)
-    return Classified(predicted, confidence_out_of_fold(verdicts, truth, folds), spaces)
+    return classified_out_of_fold(verdicts, y, folds, svm.class_sizes)._replace(spaces=spaces)
 
 
 def tune(svm: TextureSVC, X: Array, y: Array, folds: Array) -> tuple[dict[str, float], float]:

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +14,14 @@ from gputex.core.errors import InputError
 from gputex.core.messages import argument, inform, some, warn
 from gputex.features.sets import FeatureSet
 from gputex.io.labels.entries import Entry
-from gputex.models.fitted import Fitted
+from gputex.models.conditions import Conditions
+from gputex.models.fitted import PROBABILITIES, Fitted
 from gputex.models.folds import assign_folds
+from gputex.models.intervals import Score, class_scores
+from gputex.models.kernels import row_blocks, squared_distances
 from gputex.models.metrics import confusion
-from gputex.models.preferences import has_histograms
+from gputex.models.preferences import family_weights, has_histograms, scaling_blocks
+from gputex.models.scaling import fit_scaling
 from gputex.models.svm.settings import check_svm_settings
 from gputex.pipeline.inputs.failures import NothingDone
 from gputex.pipeline.plan.recipe import Recipe
@@ -43,8 +48,55 @@ if TYPE_CHECKING:
 class Classification(Evaluation):
     report = "classification"
 
-    confidence: Array
-    """The probability of each sample's predicted class."""
+    probabilities_by_variant: Array
+
+    @property
+    def probabilities(self) -> Array:
+        """(n, `classes`)."""
+        return self.probabilities_by_variant[0]
+
+    @cached_property
+    def classes(self) -> Array:
+        """Those of the training samples."""
+        return np.unique(self.training.y)
+
+    @property
+    def confidence(self) -> Array:
+        """The probability of each sample's predicted class."""
+        return self.probabilities.max(axis=1)
+
+    def _revise(self, conditions: Conditions, variant: int, rows: Array, causes: Array) -> None:
+        learnt = np.ix_(rows, np.searchsorted(self.classes, conditions.fallback.classes))
+        probabilities = self.probabilities_by_variant[variant]
+        found = {PROBABILITIES: probabilities[learnt]}
+        conditions.revise(self.tested.variants[variant][rows], found, causes)
+        probabilities[learnt] = found[PROBABILITIES]
+        self.predictions[variant, rows] = self.classes[probabilities[rows].argmax(axis=1)]
+
+    @cached_property
+    def scores(self) -> dict[str, Score]:
+        """Each with its 95 % interval. With two classes, the second counts as positive."""
+        return class_scores(self.truth, self.predicted, self.classes, self.probabilities, self.resampling)
+
+    @property
+    def beats_guessing(self) -> bool:
+        """Whether its balanced accuracy, or its AUC, is clearly above that of any rule that ignores the images."""
+        auc = self.scores.get("auc")
+        return self.scores["balanced_accuracy"].low > 1 / len(self.classes) or bool(auc and auc.low > 0.5)
+
+    def nearest_training_samples(self, tested: Array, count: int) -> Array:
+        """(tested, count) indices: by the scaled features, and never of a sample's own fold."""
+        X, features = self.training.variants[0], self.training.features
+        scale = fit_scaling(X, "standard", scaling_blocks(features), family_weights(features))[1]
+        asked = self.tested.variants[0][tested] / scale
+        distances = np.hstack(
+            [squared_distances(asked, X[rows] / scale) for rows in row_blocks(len(X), X.shape[1])]
+        )
+        if self.folds is not None:
+            distances[self.folds[tested, None] == self.folds] = np.inf
+        return np.argsort(distances, axis=1, kind="stable")[
+            :, : min(count, np.isfinite(distances).sum(axis=1).min(initial=count))
+        ]
 
     @property
     def correct(self) -> int:
@@ -57,8 +109,7 @@ class Classification(Evaluation):
     @property
     def balanced_accuracy(self) -> float:
         """The mean of the classes' recalls."""
-        codes = np.unique(self.truth, return_inverse=True)[1]
-        return float((np.bincount(codes, self.truth == self.predicted) / np.bincount(codes)).mean())
+        return self.scores["balanced_accuracy"].value
 
     @property
     def baseline(self) -> float:
@@ -92,7 +143,10 @@ class Classification(Evaluation):
         return {
             "protocol": self.protocol,
             **counts,
-            "balanced_accuracy": self.balanced_accuracy,
+            "auc": None,
+            **{name: score.value for name, score in self.scores.items() if name != "accuracy"},
+            **{f"{name}_interval": [score.low, score.high] for name, score in self.scores.items()},
+            "near_copies": self.near_copies,
             "withheld": self.withheld,
             **({"invariance": self.invariance} if self.changed else {}),
         }
@@ -131,6 +185,9 @@ class Classes(Task):
     def _suits_single_precision(self, features: FeatureSet) -> bool:
         return has_histograms(features) and self.settings.get("whiten") != 0
 
+    def _class_sizes(self, data: Dataset, kinds: Array) -> Array:
+        return self._estimator(data).class_sizes(kinds)
+
     def _kinds(self, data: Dataset) -> Array:
         return data.y
 
@@ -162,7 +219,9 @@ class Classes(Task):
 
             found = predict_folds(svm, data.for_fitting, data.y, folding.folds, tuned if self.tune else None)
         sentence = folding.sentence + " C and gamma were tuned inside each fold too." * self.tune
-        return Classification(sentence, data, data, svm, folding.folds, *found[:2], spaces=found.spaces)
+        return Classification(
+            sentence, data, data, svm, folding.folds, *found[:2], spaces=found.spaces, groups=folding.groups
+        )
 
     def test(self, training: Dataset, tested: Dataset) -> Classification:
         from gputex.models.svm.validation import classify
@@ -215,7 +274,7 @@ def _stratified_folds(data: Dataset, cv: int | str, seed: int) -> Folding:
         advice = (
             f"add {unit}s{remark_on_patients(data)}"
             if unit != "image"
-            else f"add images, or cut them up with a smaller {argument('tile')}"
+            else f"add images, or cut them up with a smaller {argument('tile')}{remark_on_patients(data)}"
         )
         raise InputError(f"every class has a single {unit}, so none can be both learnt and tested; {advice}")
     remarks = ""

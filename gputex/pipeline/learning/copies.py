@@ -1,6 +1,7 @@
 """Images with identical pixels, which would let a model be tested on what it was trained on."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,14 @@ from gputex.core.arrays import Array
 from gputex.core.grouping import connected, numbered
 from gputex.core.messages import some, warn
 from gputex.core.places import BOX_COLUMNS
+from gputex.features.sets import FeatureSet
+from gputex.models.folds import members_of
+from gputex.models.preferences import family_weights, scaling_blocks
+from gputex.models.scaling import fit_scaling
 from gputex.pipeline.tables.digests import BLANK
 from gputex.pipeline.tables.rows import Rows
+
+from .near_copies import near_copies_among
 
 
 class Copies(NamedTuple):
@@ -80,3 +87,36 @@ def overlapping_boxes(rows: Rows, pictures: Array) -> Array:
             )
             numbers[members[np.isin(numbers[members], numbers[members[meets]])]] = numbers[k]
     return numbers
+
+
+class NearCopies(NamedTuple):
+    pictures: Array
+    """(n,): for each sample, a number that is shared by the pages that show one thing."""
+
+    pairs: Sequence[tuple[int, int]] = ()
+    """The first samples of the pages that were matched, in different files and with different pixels."""
+
+    repeats: int = 0
+    """Of the files that are near-copies of an earlier one."""
+
+
+def find_near_copies(rows: Rows, features: FeatureSet, copies: Copies) -> NearCopies:
+    """Each page is described by the mean of its samples' features, and identical pages count once."""
+    pages = list(zip(rows.files.tolist(), rows.places["page"].tolist(), strict=True))
+    members = [of_page for of_page in members_of(copies.pictures) if pages[of_page[0]] in rows.miniatures]
+    if len(members) < 2:
+        return NearCopies(copies.pictures)
+    firsts = np.array([of_page[0] for of_page in members])
+    Z = rows.features[firsts].astype(np.float32, copy=False)
+    for k, of_page in enumerate(members):
+        if len(of_page) > 1:
+            Z[k] = rows.features[of_page].mean(axis=0)
+    offset, scale = fit_scaling(Z, "standard", scaling_blocks(features), family_weights(features))
+    Z -= offset
+    Z /= scale
+    pairs = firsts[near_copies_among([rows.miniatures[pages[k]] for k in firsts], Z)]
+    pairs = pairs[rows.files[pairs[:, 0]] != rows.files[pairs[:, 1]]]
+    ties = np.r_[np.arange(len(rows)), pairs[:, 0]], np.r_[copies.pictures, copies.pictures[pairs[:, 1]]]
+    pictures, files = connected(*ties)[: len(rows)], numbered(rows.files)
+    count = int(connected(files, copies.pictures).max() - connected(files, pictures).max())
+    return NearCopies(pictures, list(map(tuple, pairs.tolist())), count)

@@ -1,8 +1,8 @@
 """Labelled samples: the features of a job's images, joined with their classes or targets."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
 
@@ -28,7 +28,7 @@ from gputex.pipeline.tables.joining import entries_of, keys_of, unmatched
 from gputex.pipeline.tables.rows import Rows
 from gputex.pipeline.tables.stored import FeatureTable
 
-from .copies import Copies, find_copies, name_contradictions, twins
+from .copies import Copies, NearCopies, find_copies, find_near_copies, name_contradictions, twins
 from .sources import Source
 
 
@@ -52,11 +52,14 @@ class Dataset:
     extraction: Extraction | None
     """The way back to the pixels, unless the features came from a table."""
 
-    overlapping: int = 0
-    """Test samples that were left out, since they share pixels with training samples."""
-
     by_patient: bool = False
     """Whether the groups are the files' patients."""
+
+    near_copies: NearCopies | None = None
+    """None if they were not sought."""
+
+    left_out_of_test: Mapping[str, int] = field(default_factory=dict)
+    """How many test samples were left out, by what they share with the training set."""
 
     backend: str = "cpu"
     """That of the job, which for a table need not be the one that computed its features."""
@@ -105,7 +108,24 @@ class Dataset:
     def group_numbers(self) -> Array:
         """Samples that share a number belong together: by the given groups or else by their image, and as copies."""
         named = np.unique(self.rows.files if self.groups is None else self.groups, return_inverse=True)[1]
+        if self.near_copies and self.near_copies.pairs:
+            return connected(named, self.near_copies.pictures)
         return connected(named, self.copies.pictures) if self.copies.files else named
+
+    def with_near_copies(self) -> "Dataset":
+        """Once they are sought, they stay in one group."""
+        if self.extraction is None:
+            inform(
+                "A table of features has no pixels, so near-copies cannot be checked; they would flatter a score."
+            )
+            return self
+        found = find_near_copies(self.rows, self.features, self.copies)
+        if found.repeats:
+            examples = some(" ≈ ".join(self.rows.files[list(pair)]) for pair in found.pairs)
+            inform(
+                f"{found.repeats} of the images are near-copies of others, and stay in their fold: {examples}."
+            )
+        return replace(self, near_copies=found)
 
     def twins(self) -> Array:
         """Samples that share a number are the same part of identical images."""

@@ -1,14 +1,16 @@
 """The guard of a job's training samples, and what it would withhold of the tested ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from gputex.core.arrays import Array
 from gputex.core.messages import argument, some, warn
 from gputex.features.blank import blank_for
+from gputex.models.conditions import Conditions
 from gputex.models.folds import merged_folds
 from gputex.models.guard import Guard, Known, fit_guard, stray_blanks
+from gputex.models.learning_conditions import Degraded, Truth, learn_conditions
 from gputex.models.space import AnySpace
 from gputex.models.steps import stage, steps
 
@@ -16,7 +18,15 @@ from .dataset import Dataset
 
 
 class Guarding:
-    def __init__(self, data: Dataset, classes: Array, groups: Array) -> None:
+    def __init__(
+        self,
+        data: Dataset,
+        classes: Array,
+        groups: Array,
+        copies: Degraded | None,
+        sizes_of: Callable[[Array], Array | None],
+    ) -> None:
+        self._copies, self._truth = copies, Truth(data.y, data.source.targets, sizes_of)
         self._known = Known(data.for_fitting[0], classes, groups, data.rows.coverage)
         self._features, self._blank = data.features, blank_for(data.features)
         if len(blanks := np.flatnonzero(stray_blanks(self._known, self._blank))):
@@ -54,3 +64,13 @@ class Guarding:
             ):
                 causes[test] = found
         return causes
+
+    def conditions(self, learnt: Array | None = None) -> Conditions | None:
+        """From the copies of all samples, or of those that ``learnt`` marks."""
+        if self._copies is None:
+            return None
+        learnt = np.ones(len(self._known.classes), bool) if learnt is None else learnt
+        with stage("degraded copies"):
+            return learn_conditions(
+                self._copies, self._known, self._truth, learnt, self._features, self._blank
+            )

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from gputex.core.arrays import Array
 from gputex.core.blocks import ceil_div
 from gputex.core.checks import LONGEST, one_of, whole_number
 from gputex.core.messages import argument
+from gputex.models.conditions import Conditions
 from gputex.models.fitted import Fitted, per_target
 from gputex.models.folds import assign_folds
+from gputex.models.intervals import Score, number_scores
 from gputex.models.metrics import regression_scores
 from gputex.models.npls.settings import check_npls_settings
 from gputex.models.ridge.settings import check_ridge_settings
@@ -49,6 +52,20 @@ class Regression(Evaluation):
     def targets(self) -> tuple[str, ...]:
         return self.tested.source.targets
 
+    def _revise(self, conditions: Conditions, variant: int, rows: Array, causes: Array) -> None:
+        answers = {"prediction": self.predictions[variant]}
+        if variant == 0 and self.intervals is not None:
+            answers |= {"low": self.intervals[0], "high": self.intervals[1]}
+        columns = {
+            output.column: values[:, k]
+            for word, values in answers.items()
+            for k, output in enumerate(per_target(word, self.targets))
+        }
+        found = {name: values[rows] for name, values in columns.items()}
+        conditions.revise(self.tested.variants[variant][rows], found, causes)
+        for name, values in columns.items():
+            values[rows] = found[name]
+
     def scores(self, predicted: Array | None = None) -> dict[str, dict[str, float | None]]:
         """Those of `regression_scores`, each by target; None where one is undefined."""
         values = regression_scores(self.truth, self.predicted if predicted is None else predicted)
@@ -58,6 +75,14 @@ class Regression(Evaluation):
                 for target, v in zip(self.targets, row, strict=True)
             }
             for name, row in values.items()
+        }
+
+    @cached_property
+    def score_intervals(self) -> dict[str, dict[str, Score]]:
+        """By target, and then by score."""
+        columns = zip(self.targets, self.truth.T, self.predicted.T, strict=True)
+        return {
+            target: number_scores(truth, predicted, self.resampling) for target, truth, predicted in columns
         }
 
     def held(self) -> Array | None:
@@ -107,11 +132,20 @@ class Regression(Evaluation):
                 else {name: row[self.targets[0]] for name, row in scores.items()}
             )
 
+        def ends(name: str) -> Any:
+            found = {
+                target: list(scores[name][1:]) if np.isfinite(scores[name]).all() else None
+                for target, scores in self.score_intervals.items()
+            }
+            return found if len(self.targets) > 1 else found[self.targets[0]]
+
         changes = {name: plain(predicted) for name, predicted in self.changed.items()}
         return {
             "protocol": self.protocol,
             **plain(self.predicted),
+            **{f"{name}_interval": ends(name) for name in self.scores()},
             "total": len(self.truth),
+            "near_copies": self.near_copies,
             "withheld": self.withheld,
             **({"invariance": changes} if changes else {}),
         }

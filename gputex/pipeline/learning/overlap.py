@@ -16,10 +16,13 @@ from gputex.pipeline.inputs.parts import Part
 from gputex.pipeline.inputs.scene import Scene
 from gputex.pipeline.tables.digests import BLANK
 from gputex.pipeline.tables.extraction import Extraction
+from gputex.pipeline.tables.rows import Rows
 from gputex.pipeline.tables.stored import digests_of
 
-from .copies import page_digests
+from .copies import NearCopies, find_copies, find_near_copies, page_digests
 from .dataset import Dataset
+
+_NEAR = "are near-copies of training images"
 
 
 def _samples_by_page(
@@ -55,12 +58,14 @@ def _on_training_pixels(
     shared = set(page_digests(training.rows)) & set(page_digests(tested.rows)) - {None}
     trained_on, tested_on = _samples_by_page(training, shared), _samples_by_page(tested, shared)
     for pixels in shared:
-        covered: Array = None
+        covered: dict[object, Array] = {}
         for _, scene, box, inside in _footprints(first, trained_on[pixels]):
-            covered = np.zeros(scene.shape, bool) if covered is None else covered
-            covered[box] |= inside
-        for k, _, box, inside in _footprints(second, tested_on[pixels]):
-            if (covered[box] & inside).any():
+            if (key := (scene.shape, scene.source.axes)) not in covered:
+                covered[key] = np.zeros(scene.shape, bool)
+            covered[key][box] |= inside
+        for k, scene, box, inside in _footprints(second, tested_on[pixels]):
+            key = scene.shape, scene.source.axes  # along other axes, the places cannot be compared
+            if set(covered) != {key} or (covered[key][box] & inside).any():
                 yield k
 
 
@@ -78,7 +83,7 @@ def _name_shared_patients(training: Dataset, tested: Dataset) -> None:
         )
 
 
-def without_training_pixels(training: Dataset, tested: Dataset) -> Dataset:
+def _sharing_pixels(training: Dataset, tested: Dataset) -> Array:
     first, second = training.extraction, tested.extraction
     if first and second:
         _name_shared_patients(training, tested)
@@ -94,11 +99,45 @@ def without_training_pixels(training: Dataset, tested: Dataset) -> Dataset:
     shares = np.isin(of_test, known) & (of_test != BLANK)
     if first and second and (first.inventory.has_regions or second.inventory.has_regions):
         shares[list(_on_training_pixels(training, tested, first, second))] = True
-    if shares.all():
-        raise NothingDone(tested.rows.failures, "every test sample shares pixels with a training sample")
-    if shares.any():
-        files = some(np.unique(tested.rows.files[shares]))
-        warn(
-            f"Left out {shares.sum()} of {len(shares)} test samples that share pixels with training samples: {files}."
+    return shares
+
+
+def _near_copies_of(training: Dataset, tested: Dataset) -> Array:
+    """Those of pages that are identical to a training page are left to `_sharing_pixels`."""
+
+    def marked(side: str, rows: Rows) -> Rows:
+        """The two sets may have the same names."""
+        strips = [strip._replace(file=side + strip.file) for strip in rows.strips]
+        miniatures = {(side + file, page): picture for (file, page), picture in rows.miniatures.items()}
+        return replace(rows, files=side + rows.files, strips=strips, miniatures=miniatures)
+
+    both, count = Rows.joined([marked("0", training.rows), marked("1", tested.rows)]), len(training.y)
+    exact = find_copies(both)
+    near = find_near_copies(both, training.features, exact).pictures
+    return np.isin(near[count:], near[:count]) & ~np.isin(exact.pictures[count:], exact.pictures[:count])
+
+
+def without_training_samples(training: Dataset, tested: Dataset) -> Dataset:
+    """The test samples that the model has not seen in any form."""
+    seen = {"share pixels with training samples": _sharing_pixels(training, tested)}
+    if not (training.groups is None or tested.groups is None or training.by_patient or tested.by_patient):
+        seen["belong to groups of the training set"] = np.isin(tested.groups, training.groups)
+    if training.near_copies and tested.extraction:
+        seen[_NEAR] = _near_copies_of(training, tested)
+    kept, counts = np.ones(len(tested.y), bool), {}
+    for reason, which in seen.items():
+        if (which := which & kept).any():
+            counts[reason], files = int(which.sum()), some(np.unique(tested.rows.files[which]))
+            kept &= ~which
+            if kept.any():
+                warn(f"Left out {which.sum()} of {len(which)} test samples that {reason}: {files}.")
+    if not kept.any():
+        raise NothingDone(
+            tested.rows.failures, f"every test sample is among those that {' or '.join(counts)}"
         )
-    return replace(tested.take(~shares), overlapping=int(shares.sum()))
+    near = len(np.unique(tested.rows.files[seen.get(_NEAR, np.zeros(len(kept), bool))]))
+    return replace(
+        tested.take(kept),
+        left_out_of_test=counts,
+        near_copies=training.near_copies and NearCopies(np.arange(kept.sum()), (), near),
+    )

@@ -34,12 +34,21 @@ def leaves_one_sample_out(data: Dataset, cv: int | str) -> bool:
 
 
 def remark_on_copies(data: Dataset) -> str:
-    count = data.copies.repeats
-    return f" {count} of the images are copies of others, and each stays with its original." if count else ""
+    counts = {
+        "copies": data.copies.repeats,
+        "near-copies": data.near_copies.repeats if data.near_copies else 0,
+    }
+    return "".join(
+        f" {count} of the images are {kind} of others, and each stays with its original."
+        for kind, count in counts.items()
+        if count
+    )
 
 
 def remark_on_patients(data: Dataset) -> str:
     """For an error about too few groups."""
+    if data.near_copies and data.near_copies.repeats:
+        return f". Near-copies count as one image, unless {argument('near_copies', False)} is given"
     if not data.by_patient:
         return ""
     cause = "If their IDs are placeholders or their masks templates"
@@ -89,7 +98,10 @@ def regions_of_lone_images(data: Dataset, kinds: Array, folds: int) -> tuple[Arr
         if np.ptp(groups[members]) > 0:
             continue
         _, first, copy_of = np.unique(twins[members], return_index=True, return_inverse=True)
-        if len(first) == 1 or data.groups is not None:
+        is_near_copies = data.near_copies and len(np.unique(data.copies.pictures[members])) > len(
+            np.unique(data.near_copies.pictures[members])
+        )
+        if len(first) == 1 or data.groups is not None or is_near_copies:
             untestable.append(name)
             continue
         places = data.rows.places[members[first]]
@@ -106,6 +118,6 @@ def regions_of_lone_images(data: Dataset, kinds: Array, folds: int) -> tuple[Arr
 def inner_groups(data: Dataset, kinds: Array) -> Array:
     """Those by which a model holds samples out to learn its own limits. Some must be, even of a single group."""
     groups, _, untestable = regions_of_lone_images(data, kinds, 5)
-    if data.groups is not None and len(untestable) == len(np.unique(kinds)):
-        return inner_groups(replace(data, groups=None), kinds)
+    if (data.groups is not None or data.near_copies) and len(untestable) == len(np.unique(kinds)):
+        return inner_groups(replace(data, groups=None, near_copies=None), kinds)
     return groups

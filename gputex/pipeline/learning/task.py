@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, ClassVar
 
@@ -12,7 +13,10 @@ from gputex.core.arrays import Array
 from gputex.core.channels import ALL
 from gputex.core.messages import inform
 from gputex.features.sets import FeatureSet
+from gputex.models.conditions import Conditions
 from gputex.models.fitted import Fitted
+from gputex.models.intervals import GroupResampling
+from gputex.models.learning_conditions import Degraded
 from gputex.models.scaling import fit_scaling
 from gputex.pipeline.inputs.failures import Failure
 from gputex.pipeline.inputs.images import PathLike
@@ -24,6 +28,7 @@ from gputex.pipeline.tables.invariance import VARIANTS
 from gputex.pipeline.tables.stored import FeatureTable
 
 from .dataset import Dataset, load_dataset
+from .degrading import degraded_copies
 from .guarding import Guarding
 from .protocol import inner_groups
 from .sources import Source
@@ -51,6 +56,9 @@ class Evaluation(ABC):
     spaces: Sequence[Any] = field(default=(), kw_only=True)
     """Those of the models that were fitted, for a guard to share."""
 
+    groups: Array = field(default=None, kw_only=True)
+    """Tested samples that share a number are not independent. By default those of the tested data set."""
+
     causes: Array = field(init=False)
     """Why the model's guard would withhold each tested sample: a `Cause`."""
 
@@ -76,6 +84,26 @@ class Evaluation(ABC):
         return self.training.rows.failures + (
             [] if self.tested is self.training else self.tested.rows.failures
         )
+
+    @property
+    def near_copies(self) -> int | None:
+        """The tested images that are near-copies of others; None if that was not checked."""
+        return self.tested.near_copies.repeats if self.tested.near_copies else None
+
+    @cached_property
+    def resampling(self) -> GroupResampling:
+        return GroupResampling(self.tested.group_numbers() if self.groups is None else self.groups)
+
+    def answer_for_degraded(self, conditions: Conditions, rows: Array) -> None:
+        """Revise the answers for these tested samples, as `Model` does."""
+        for variant in range(len(self.predictions)):
+            self._revise(conditions, variant, rows, causes := self.causes[rows])
+            if variant == 0:
+                self.causes[rows] = causes
+
+    @abstractmethod
+    def _revise(self, conditions: Conditions, variant: int, rows: Array, causes: Array) -> None:
+        """Apply `Conditions.revise` to the answers for some tested samples."""
 
     def inputs(self) -> Iterator[PathLike]:
         return chain(self.training.source.inputs(), self.tested.source.inputs())
@@ -150,8 +178,16 @@ class Task(ABC):
         """Whether many samples of these features will be learnt in a subspace, which has that precision."""
         return False
 
-    def guarding(self, data: Dataset) -> Guarding:
-        return Guarding(data, self._kinds(data), inner_groups(data, self._kinds(data)))
+    def guarding(self, data: Dataset, copies: Degraded | None = None) -> Guarding:
+        kinds = self._kinds(data)
+        return Guarding(data, kinds, inner_groups(data, kinds), copies, partial(self._class_sizes, data))
+
+    def degraded_copies(self, data: Dataset, workers: Workers) -> Degraded | None:
+        return degraded_copies(data, self._kinds(data), workers)
+
+    def _class_sizes(self, data: Dataset, kinds: Array) -> Array | None:
+        """The base rates of some samples' classes, if they have any."""
+        return None
 
     def check_protocol(self, cv: int | str) -> None:
         """Raise if `cross_validate` will not be able to."""
@@ -183,6 +219,7 @@ class Task(ABC):
 
 def describe_test(training: Dataset, tested: Dataset) -> str:
     sentence = f"Trained on {len(training.y)} samples and tested on {len(tested.y)} from the test set."
-    if tested.overlapping:
-        sentence += f" Another {tested.overlapping} share pixels with training samples, and were left out."
-    return sentence
+    left_out = (
+        f" Another {count} {reason}, and were left out." for reason, count in tested.left_out_of_test.items()
+    )
+    return sentence + "".join(left_out)

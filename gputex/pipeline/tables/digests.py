@@ -23,11 +23,32 @@ def _narrowest(values: Array, low: float, high: float) -> Array:
     return np.ascontiguousarray(values, np.float64) + 0.0  # without -0
 
 
+def _digest_of_volume(voxels: Array, inside: Array) -> int:
+    """From the sums of its slices along each axis, over scrambled values, in an order that no turn or flip changes."""
+    if not inside.size or inside.min() == inside.max():
+        return BLANK
+    profiles = [np.zeros(length, np.uint64) for length in voxels.shape[1:]]
+    for channel, z in np.ndindex(voxels.shape[:2]):
+        bits = (voxels[channel, z].astype(np.float64) + 0.0).view(np.uint64)
+        scrambled = (bits ^ bits >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15 + 2 * channel)
+        scrambled ^= scrambled >> np.uint64(32)
+        rows = scrambled.sum(axis=1)
+        profiles[0][z : z + 1] += rows.sum(keepdims=True)
+        profiles[1] += rows
+        profiles[2] += scrambled.sum(axis=0)
+    canonical = sorted(min(profile.tobytes(), profile[::-1].tobytes()) for profile in profiles)
+    return int.from_bytes(hashlib.sha256(b"".join(canonical)).digest()[:8], signed=True)
+
+
 def digest_of(image: ImageBatch) -> int:
-    """Of the pixels inside the mask, and of where they are."""
+    """Of the pixels inside the mask, and of where they are. That of a volume is the same along any axes."""
     values, mask = image.planes[None] if image.as_luma else image.data, image.channel_masks
     if values.dtype.kind == "f":
         mask = ~np.isnan(values) if mask is None else mask & ~np.isnan(values)
+    if len(image.size) == 3:
+        return _digest_of_volume(
+            values if mask is None else np.where(mask, values, 0), values if mask is None else values[mask]
+        )
     hashed, channels = hashlib.sha256(repr(values.shape).encode()), list(values)
     if mask is not None and not mask.all():
         hashed.update(np.packbits(mask).data)

@@ -1,7 +1,7 @@
 """The features of a job's cases, as a stream of rows. Every job on many files starts here."""
 
 import operator
-from collections import ChainMap, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -118,7 +118,10 @@ class Extraction:
             yield from ((scene, place, image) for place, image in samples.each())
 
     def pictures(
-        self, wanted: Sequence[tuple[str, Place]], change: Callable[[ImageBatch], Result]
+        self,
+        wanted: Sequence[tuple[str, Place]],
+        change: Callable[[ImageBatch], Result],
+        stage: str | None = None,
     ) -> list[Result]:
         """``change`` of the pixels of some samples. A page that is decoded whole is read once for all of them."""
         in_parts, together = {unit.split_case for unit in self.units}, defaultdict(set)
@@ -136,7 +139,9 @@ class Extraction:
                 raise InputError(f"{file} has changed since it was read")
             return found
 
-        found = ChainMap(*mapped(read, list(together), self.workers.threads, self.workers.threads))
+        parts = mapped(read, list(together), self.workers.threads, self.workers.threads)
+        parts = self.workers.counted(stage, parts, list(map(len, together.values()))) if stage else parts
+        found = {sample: result for part in parts for sample, result in part.items()}
         return [found[sample] for sample in wanted]
 
     def _computed(self, reader: UnitReader) -> Iterator[_Finished]:

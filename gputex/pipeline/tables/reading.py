@@ -27,6 +27,7 @@ from gputex.pipeline.plan.plan import Plan
 
 from .digests import BLANK, StripDigest, digest_of
 from .invariance import GREY_CHANGES, TURNS, change_grey
+from .miniatures import miniature_of
 from .rows import Remarks, Rows
 from .samplers import Samples, areas, objects_in_no_tile, sampler_for
 
@@ -92,7 +93,7 @@ class UnitReader:
     """One of `invariance.VARIANTS`."""
 
     digesting: bool = False
-    """Whether to note the digests of the pixels, by which copies are found."""
+    """Whether to note the digests and miniatures of the pixels, by which copies are found."""
 
     model: Model | None = None
     """With one, an image that is too small only for the coarse octaves gets a note, and does not fail."""
@@ -189,3 +190,6 @@ class UnitReader:
     def _note_pixels(self, case: Case, scene: Scene, image: ImageBatch, remarks: Remarks) -> None:
         remarks.in_colour |= self.plan.channel is None and _is_luma(image, scene.source)
         remarks.strips.append(StripDigest(case.name, scene.page, digest_of(image)))
+        is_at_hand = not scene.source.streams or image.size == scene.source.shape
+        if scene.ndim == 2 and is_at_hand and (case.name, scene.page) not in remarks.miniatures:
+            remarks.miniatures[case.name, scene.page] = miniature_of(scene.picture.read())

@@ -31,6 +31,9 @@ class Remarks:
     structures: dict[tuple[str, int, int], str] = field(default_factory=dict)
     """The names of objects, by their file, `Place.mask` and number."""
 
+    miniatures: dict[tuple[str, int], Array] = field(default_factory=dict)
+    """By file and page, where they were asked for."""
+
     traits: set[Traits] = field(default_factory=set)
     in_colour: bool = False
     """Whether the luma was taken of a picture that is not grey."""
@@ -43,6 +46,7 @@ class Remarks:
         self.strips += other.strips
         self.turned += other.turned
         self.structures |= other.structures
+        self.miniatures |= other.miniatures
         self.traits |= other.traits
         self.in_colour |= other.in_colour
         self.worth_retrying |= other.worth_retrying
@@ -99,22 +103,27 @@ class Rows(Remarks):
             self.strips,
             self.turned,
             list(self.structures.items()),
+            list(self.miniatures),
             sorted(self.traits),
             self.in_colour,
         ]
         return {
             "texts": np.frombuffer(json.dumps(texts).encode(), np.uint8),
+            "miniatures": np.array(list(self.miniatures.values())),
             **{name: getattr(self, name) for name in _COLUMNS},
         }
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array]) -> Self:
-        files, failures, strips, turned, structures, traits, in_colour = json.loads(arrays["texts"].tobytes())
+        files, failures, strips, turned, structures, pages, traits, in_colour = json.loads(
+            arrays["texts"].tobytes()
+        )
         return cls(
             [Failure(file, Message(cause)) for file, cause in failures],
             [StripDigest(*strip) for strip in strips],
             turned,
             {tuple(key): name for key, name in structures},
+            dict(zip(map(tuple, pages), arrays["miniatures"], strict=True)),
             traits_from(traits),
             in_colour,
             files=np.array(files, object),

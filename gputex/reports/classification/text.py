@@ -1,5 +1,6 @@
 """A classification as tables."""
 
+from gputex.models.intervals import Score
 from gputex.pipeline.learning.classes import Classification
 from gputex.reports.text import CHANGES, printable, table, withheld
 
@@ -24,10 +25,28 @@ def reviews(result: Classification) -> list[tuple[str, str, str]]:
     return [(f"{sent} %", f"{least:.3f}", percent(accuracy)) for sent, (least, accuracy) in found.items()]
 
 
-def other_scores(result: Classification) -> str:
+def _with_interval(score: Score) -> str:
+    return f"{percent(score.value)} ({100 * score.low:.1f} to {100 * score.high:.1f})"
+
+
+def other_scores(result: Classification) -> list[str]:
+    scores, accuracy = result.scores, result.scores["accuracy"]
+    lines = [
+        f"Its 95 % interval is {percent(accuracy.low)} to {percent(accuracy.high)}; the others are in brackets.",
+        f"Balanced accuracy: {_with_interval(scores['balanced_accuracy'])}. Always guessing the commonest class: "
+        f"{percent(result.baseline)}. Mean confidence: {percent(result.confidence.mean())}.",
+    ]
+    if auc := scores.get("auc"):
+        lines.append(f"AUC: {auc.value:.3f} ({auc.low:.3f} to {auc.high:.3f}).")
+    if "sensitivity" in scores:
+        lines[-1] += (
+            f" With {printable(result.classes[1])} as positive, sensitivity: {_with_interval(scores['sensitivity'])}, "
+            f"specificity: {_with_interval(scores['specificity'])}."
+        )
     return (
-        f"Balanced accuracy: {percent(result.balanced_accuracy)}. Always guessing the commonest class: "
-        f"{percent(result.baseline)}. Mean confidence: {percent(result.confidence.mean())}."
+        lines
+        if result.beats_guessing
+        else [*lines, "This is no better than guessing, as far as these samples show."]
     )
 
 
@@ -64,7 +83,7 @@ def describe(result: Classification) -> str:
     counts, accuracy = share(result.correct, len(result.truth))
     sections = [
         printable(result.protocol),
-        f"Accuracy: {accuracy} ({counts})\n{other_scores(result)}\n{withheld(result)}",
+        "\n".join([f"Accuracy: {accuracy} ({counts})", *other_scores(result), withheld(result)]),
     ]
     sections.append(table(["class", "right", "recall", "precision"], recalls(result)))
     if confusions := commonest_confusions(result):

@@ -6,7 +6,7 @@ from typing import Any
 from gputex.core.arrays import Array
 from gputex.pipeline.learning.numbers import Regression
 from gputex.reports import plots
-from gputex.reports.figures import drawn, loading_figures, thumbnails
+from gputex.reports.figures import drawn, loading_figures, near_copy_pictures, thumbnails
 from gputex.reports.page import Page
 
 from .text import HEADER, remarks, scores
@@ -48,6 +48,7 @@ def page(result: Regression) -> Page:
         "scores": scores(result),
         "remarks": remarks(result),
         "figures": figures,
+        "near_copies": near_copy_pictures(result.training),
         "cases": [_case(result, *case) for case in result.worst_cases(12)],
         "multiway": _multiway_model(result) if hasattr(result.estimator, "n_components") else None,
     }

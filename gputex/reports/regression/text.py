@@ -1,5 +1,7 @@
 """A regression as a table."""
 
+import numpy as np
+
 from gputex.pipeline.learning.numbers import Regression
 from gputex.reports.text import CHANGES, printable, table, withheld
 
@@ -11,12 +13,24 @@ def _shown(score: str, value: float | None) -> str:
 
 
 def remarks(result: Regression) -> list[str]:
+    said = []
+    for target, found in result.score_intervals.items():
+        ends = (
+            f"{title} {_shown(name, score.low)} to {_shown(name, score.high)}"
+            for title, (name, score) in zip(HEADER[1:], found.items(), strict=True)
+            if np.isfinite(score).all()
+        )
+        said.append(f"95 % intervals for {target}: {', '.join(ends)}.")
+        if not found["r2"].low > 0:
+            said.append(
+                f"For {target} this is no better than guessing its mean, as far as these samples show."
+            )
     if (held := result.held()) is None:
-        return [withheld(result)]
+        return [*said, withheld(result)]
     shares = ", ".join(
         f"{100 * share:.1f} % for {target}" for target, share in zip(result.targets, held, strict=True)
     )
-    return [f"The 90 % intervals hold the truth in {shares}.", withheld(result)]
+    return [*said, f"The 90 % intervals hold the truth in {shares}.", withheld(result)]
 
 
 def scores(result: Regression) -> list[tuple[str, ...]]:

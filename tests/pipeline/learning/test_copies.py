@@ -61,7 +61,7 @@ def test_a_class_of_one_image_and_its_copy(tmp_path, random, monkeypatch, calls_
         path = save(tmp_path / name / "one.png", pixels := texture(random, blur, (100, 96)))
         tifffile.imwrite(path.with_name("two.tif"), pixels, tile=(16, 16))  # read in parts
     read = calls_of(UnitReader, "samples")
-    folds = api.evaluate(tmp_path, api.Recipe(tile=32)).folds.reshape(2, 2, 9)
+    folds = api.evaluate(tmp_path, api.Recipe(tile=32), degraded_copies=False).folds.reshape(2, 2, 9)
     assert sum(case.name == "a/two.tif" for _, case, *_ in read) == 3
     assert_array_equal(folds[:, 0], folds[:, 1])
     assert len(set(folds.ravel())) == 5
@@ -77,7 +77,10 @@ def test_test_samples_that_were_trained_on_are_left_out(tmp_path, random):
     result = gputex("evaluate", photos, "--test", test, "--tile", 32, "--json")
     assert "Left out 5 of 17 test samples" in result.stderr
     assert json.loads(result.stdout)["total"] == 12
-    assert "every test sample shares pixels" in gputex("evaluate", photos, "--test", photos, status=2).stderr
+    assert (
+        "every test sample is among those that share pixels"
+        in gputex("evaluate", photos, "--test", photos, status=2).stderr
+    )
 
 
 def test_other_parts_of_a_training_image_are_fine(tmp_path, random):

@@ -1,0 +1,198 @@
+"""Pictures of one thing: turned, cropped, saved again or exposed otherwise.
+
+Each page is compared with its nearest neighbours in the features, by phase correlation of their miniatures under the
+eight turns and flips, and under the slight enlargement that cropping makes.
+Noise gives a peak of about 4 deviations, and a periodic texture up to 10.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import numpy as np
+
+from gputex.core.arrays import Array
+from gputex.models.kernels import row_blocks, squared_distances, squared_norms
+from gputex.models.steps import spread
+from gputex.pipeline.tables.miniatures import SIDE
+
+_NEIGHBOURS = 6
+_LEAST_PEAK = 12
+"""In standard deviations of the correlation surface."""
+
+_FEW_PAGES = 1500
+"""Among more, a turn is tried only if the spectra's magnitudes agree under it by `_LEAST_AGREEMENT` deviations."""
+
+_LEAST_AGREEMENT = 2.5
+_CROPPINGS = (1.05, 1.11)
+_LEAF = 8192
+_AT_ONCE = 256
+
+
+def _nearest_among(Z: Array, members: Array) -> Iterator[Array]:
+    """Rows of a page, one of its neighbours, and how many others are nearer."""
+    count, points = min(_NEIGHBOURS, len(members) - 1), Z[members]
+    norms = squared_norms(points)
+
+    def of_rows(rows: slice) -> Array:
+        distances = squared_distances(points[rows], points, norms)
+        np.fill_diagonal(distances[:, rows], np.inf)
+        nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
+        ranks = np.take_along_axis(distances, nearest, 1).argsort(axis=1).argsort(axis=1)
+        return np.column_stack([members[rows].repeat(count), members[nearest].ravel(), ranks.ravel()])
+
+    return spread(of_rows, row_blocks(len(members), len(members)))
+
+
+def _leaves(Z: Array, members: Array, random: np.random.Generator) -> Iterator[Array]:
+    """Halving along random directions keeps the search close to linear."""
+    if len(members) <= _LEAF:
+        yield members
+        return
+    ends = Z[random.choice(members, 2, replace=False)]
+    for half in np.array_split(members[np.argsort(Z[members] @ (ends[0] - ends[1]), kind="stable")], 2):
+        yield from _leaves(Z, half, random)
+
+
+def _neighbours(Z: Array) -> tuple[Array, Array]:
+    """(pairs, 2), each once; and for each, whether one of its pages is the very nearest of the other."""
+    random = np.random.default_rng(0)
+    leaves = (
+        leaf for _ in range(1 if len(Z) <= _LEAF else 3) for leaf in _leaves(Z, np.arange(len(Z)), random)
+    )
+    found = np.concatenate([rows for leaf in leaves for rows in _nearest_among(Z, leaf)])
+    keys = np.sort(found[:, :2], axis=1) @ (len(Z), 1)
+    pairs = np.unique(keys)
+    return np.column_stack(np.divmod(pairs, len(Z))), np.isin(pairs, keys[found[:, 2] == 0])
+
+
+@cache
+def _filters() -> tuple[Array, Array, Array]:
+    """A Gaussian as a matrix, the taper of the edges, and the band of frequencies that count."""
+    from scipy.ndimage import gaussian_filter1d
+
+    edge = (
+        np.sin(np.minimum(np.minimum(np.arange(SIDE), np.arange(SIDE)[::-1]) / 8 + 1 / 16, 1) * np.pi / 2)
+        ** 2
+    )
+    radii = np.hypot(np.fft.fftfreq(SIDE)[:, None], np.fft.rfftfreq(SIDE))
+    return (
+        gaussian_filter1d(np.eye(SIDE, dtype=np.float32), 2.7, axis=0),
+        np.outer(edge, edge).astype(np.float32),
+        (radii > 0.045) & (radii < 0.45),
+    )
+
+
+def _details(miniatures: Sequence[Array]) -> Array:
+    """Their ranks, without the slow changes that lighting makes, and fading out at the edges."""
+    blur, taper, _ = _filters()
+    levels = (np.array(miniatures, np.float32) * 1023).astype(np.intp).reshape(len(miniatures), -1)
+    levels += np.arange(len(levels))[:, None] * 1024
+    counts = np.bincount(levels.ravel(), minlength=1024 * len(levels)).reshape(-1, 1024)
+    ranks = (counts.cumsum(axis=1) - counts / 2).astype(np.float32).ravel()[levels].reshape(-1, SIDE, SIDE)
+    return ((ranks - blur @ ranks @ blur.T) * taper).astype(np.float16)
+
+
+def _turned(details: Array, turn: int) -> Array:
+    """One of the four turns and flips that differ by more than half a circle."""
+    details = details.swapaxes(1, 2) if turn & 1 else details
+    return details[:, ::-1] if turn & 2 else details
+
+
+@cache
+def _enlarging(factor: float) -> Array:
+    """A matrix that enlarges the middle of a miniature's columns, and lets their ends fade out again."""
+    from scipy.ndimage import affine_transform
+
+    offset = (SIDE - 1) / 2 * (1 - 1 / factor)
+    return (
+        affine_transform(np.eye(SIDE, dtype=np.float32), [1 / factor, 1], [offset, 0])
+        * _filters()[1][SIDE // 2, :, None]
+    )
+
+
+def _enlarged(details: Array, factor: float) -> Array:
+    return _enlarging(factor) @ details.astype(np.float32) @ _enlarging(factor).T
+
+
+def _correlate(first: Array, second: Array) -> Array:
+    """Whether each pair of phases has a peak."""
+    from scipy.fft import irfft2
+
+    surfaces = irfft2(first * second.conj(), (SIDE, SIDE)).reshape(-1, SIDE * SIDE)
+    return surfaces.max(axis=1) > _LEAST_PEAK * np.sqrt(squared_norms(surfaces)) / SIDE + 1e-6
+
+
+def _phases(details: Array) -> Array:
+    from scipy.fft import rfft2
+
+    spectra = rfft2(details.astype(np.float32))
+    return spectra * (_filters()[2] / (np.abs(spectra) + np.float32(1e-3)))
+
+
+def _speckles(details: Array) -> Array:
+    """(n, 4, frequencies): the fine pattern of the magnitudes under each of the first turns, which no shift changes."""
+    from scipy.fft import fft2
+
+    (blur, _, band), sizes = _filters(), np.abs(fft2(details.astype(np.float32)))
+    speckles = sizes / (blur @ sizes @ blur.T + np.float32(1e-3)) - 1
+    rows, columns = np.nonzero(band[:, 1:])
+    places = [(rows, columns + 1), (columns + 1, rows), (-rows, columns + 1), (columns + 1, -rows)]
+    found = np.stack([speckles[:, down, across] for down, across in places], axis=1)
+    return np.clip(found * (32 / (found.std(axis=2, keepdims=True) + 1e-9)), -127, 127).astype(np.int8)
+
+
+def _in_batches(count: int) -> list[slice]:
+    return [slice(start, start + _AT_ONCE) for start in range(0, count, _AT_ONCE)]
+
+
+def _worth_trying(details: Array, pairs: Array) -> Array:
+    """(pairs, 4) booleans."""
+    if len(details) <= _FEW_PAGES:
+        return np.ones((len(pairs), 4), bool)
+    speckles = np.concatenate(list(spread(lambda rows: _speckles(details[rows]), _in_batches(len(details)))))
+
+    def agreement(rows: slice) -> Array:
+        first, second = (
+            speckles[pairs[rows, 0], 0].astype(np.float32),
+            speckles[pairs[rows, 1]].astype(np.float32),
+        )
+        return (second @ first[:, :, None])[..., 0]
+
+    found = np.concatenate(list(spread(agreement, _in_batches(len(pairs)))))
+    return found > _LEAST_AGREEMENT * 32**2 * np.sqrt(1.4 * speckles.shape[2])
+
+
+def near_copies_among(miniatures: Sequence[Array], Z: Array) -> Array:
+    """(pairs, 2) indices of pages. ``Z`` has their scaled features."""
+    if len(Z) < 2:
+        return np.empty((0, 2), int)
+    if len(Z) > _FEW_PAGES and Z.shape[1] > 256:
+        Z = Z @ np.random.default_rng(0).standard_normal((Z.shape[1], 256), np.float32)
+    details = np.concatenate(list(spread(lambda rows: _details(miniatures[rows]), _in_batches(len(Z)))))
+    pairs, are_nearest = _neighbours(Z)
+    tried = _worth_trying(details, pairs)
+
+    def under_turns(some: Array) -> Array:
+        first, found = _phases(details[pairs[some, 0]]), np.zeros(len(some), bool)
+        for turn in range(4):
+            asked = tried[some, turn] & ~found
+            second = _phases(_turned(details[pairs[some[asked], 1]], turn))
+            # The conjugate's picture is turned by half a circle more.
+            found[asked] = _correlate(first[asked], second) | _correlate(first[asked], second.conj())
+        return found
+
+    def when_cropped(some: Array) -> Array:
+        sides, found = (details[pairs[some, 0]], details[pairs[some, 1]]), np.zeros(len(some), bool)
+        for whole, cropped in (sides, sides[::-1]):
+            phases = _phases(cropped)
+            for factor in _CROPPINGS:
+                found |= _correlate(_phases(_enlarged(whole, factor)), phases)
+        return found
+
+    matched = np.zeros(len(pairs), bool)
+    for match, worth_it in [(under_turns, tried.any(axis=1)), (when_cropped, are_nearest)]:
+        candidates = np.flatnonzero(worth_it & ~matched)
+        batches = [candidates[rows] for rows in _in_batches(len(candidates))]
+        for some, found in zip(batches, spread(match, batches), strict=True):
+            matched[some] = found
+    return pairs[matched]
