@@ -21,8 +21,8 @@ def _as_jpeg(pixels: np.ndarray, quality: int) -> np.ndarray:
 
 
 def _enlarged(pixels: np.ndarray) -> np.ndarray:
-    large = ndimage.zoom(pixels.astype(float), 1.25, order=3, mode="reflect")
-    return large[: pixels.shape[0], : pixels.shape[1]]
+    size = [round(1.25 * length) for length in pixels.shape[::-1]]
+    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
 
 
 CHANGES = {

@@ -17,10 +17,10 @@ from .ridge.fitted import FittedRidge
 from .svm.confidence import Calibration
 from .svm.fitted import FittedSVM
 
-CONDITIONS = ("as trained", "blurred", "noisy", "compressed", "rescaled")
+CONDITIONS = ("as trained", "blurred", "noisy", "compressed", "enlarged", "reduced")
 CONDITION = Output("condition", "condition", CONDITIONS)
-_MOST_WEIGHT = 0.98
-"""Where the fallback cannot tell the classes apart, as when they differ by focus alone, the model still decides."""
+MOST_CAUTION = 4.0
+"""With this the fallback never outweighs the model, as suits classes that differ by focus alone."""
 
 
 def leads_of(gate: FittedSVM, X: Array) -> tuple[Array, Array]:
@@ -41,6 +41,9 @@ class Conditions:
     thresholds: Array
     """For each condition, the lead from which a sample is taken to be in it."""
 
+    caution: float
+    """The multiple of that threshold at which the fallback weighs as much as the model."""
+
     fallback: FittedSVM | FittedRidge
     """It has learnt from the copies in all conditions together."""
 
@@ -53,13 +56,13 @@ class Conditions:
     def revise(self, X: Array, found: dict[str, Array], causes: Array) -> Array:
         """Each finite row's condition. A model's probabilities or numbers in ``found`` are changed in place.
 
-        They move towards the fallback's, halfway at the threshold. Beyond that, the fallback's guard gives the
+        They move towards the fallback's as the gate's lead grows. Where the fallback weighs more, its guard gives the
         ``causes``. A GPU answers for all rows, rather than wait to hear which need it.
         """
         xp = array_module(X)
         likeliest, leads = leads_of(self.gate, X)
-        weights = xp.clip(leads / (2 * resident(xp, self.thresholds)[likeliest]), 0, _MOST_WEIGHT)
-        weights *= causes != Cause.BLANK.value
+        evidence = leads / resident(xp, self.thresholds)[likeliest] * (causes != Cause.BLANK.value)
+        weights = xp.clip(evidence / (2 * self.caution), 0, 1 - 0.55 * (self.caution / MOST_CAUTION) ** 2)
         rows = np.flatnonzero(weights) if xp is np else slice(None)
         if len(X := X[rows]):
             located = self.fallback.space.locate(X)
@@ -70,7 +73,7 @@ class Conditions:
             is_open = (causes[rows] == Cause.NONE.value) | (causes[rows] == Cause.UNFAMILIAR.value)
             new_causes = self.guard.causes_by_features(X, located if is_shared else None)
             causes[rows] = xp.where(is_open & (weights[rows] > 0.5), new_causes, causes[rows])
-        return likeliest * (weights > 0.5)
+        return likeliest * (evidence > 1)
 
     def _answers(self, X: Array, places: Array, conditions: Array) -> dict[str, Array]:
         if isinstance(self.fallback, FittedRidge):
@@ -82,6 +85,7 @@ class Conditions:
     def header(self) -> dict[str, Any]:
         return {
             "gate": self.gate.settings,
+            "caution": self.caution,
             "fallback": {name: np.asarray(value).tolist() for name, value in self.fallback.settings.items()},
             "calibrations": [calibration.settings() for calibration in self.calibrations],
             "guard": self.guard.header(self.fallback.space),
@@ -111,6 +115,8 @@ class Conditions:
             for k in range(len(CONDITIONS) if classes else 0)
         ]
         guard = Guard.restored(header["guard"], count, partial(_prefixed, load, "guard_"), fallback.space)
-        if (thresholds := load("thresholds", len(CONDITIONS))).min() <= 0:
+        if (thresholds := load("thresholds", len(CONDITIONS))).min() <= 0 or not 0 < header[
+            "caution"
+        ] <= MOST_CAUTION:
             raise ValueError("its thresholds are impossible")
-        return cls(gate, thresholds, fallback, calibrations, guard)
+        return cls(gate, thresholds, header["caution"], fallback, calibrations, guard)

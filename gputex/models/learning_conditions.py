@@ -14,7 +14,7 @@ from gputex.core.arrays import Array, to_host
 from gputex.features.blank import Blank
 from gputex.features.sets import FeatureSet
 
-from .conditions import CONDITIONS, Conditions, leads_of
+from .conditions import CONDITIONS, MOST_CAUTION, Conditions, leads_of
 from .folds import held_out, some_of_each
 from .guard import Known, fit_guard, stray_blanks
 from .preferences import classifier_weights, has_histograms, scaling_blocks, space_settings
@@ -140,7 +140,7 @@ def learn_conditions(
 
     fallback: FittedSVM | FittedRidge
     calibrations: list[Calibration] = []
-    mistakes = 0.0
+    caution = 1.0
     if truth.targets:
         gate = _svm(copies.X, copies.conditions, CONDITIONS, features)
         fallback = _regression(copies, y, originals.groups, features, truth.targets)
@@ -148,11 +148,16 @@ def learn_conditions(
         tasks = [(CONDITIONS, copies.conditions), np.unique(y, return_inverse=True)]
         gate, fallback = steps(lambda task: _svm(copies.X, task[1], task[0], features), tasks)
         calibrations, mistakes = _calibrations(copies, y, folds, features, truth.class_sizes(truth.y[learnt]))
+        # Where degrading turns one class into another, the fallback is poor, and needs far more evidence.
+        caution = min(0.2 + 18 * mistakes, MOST_CAUTION)
     others = np.setdiff1d(np.flatnonzero(learnt), copies.samples)
     others = others[some_of_each(known.classes[others], _MOST_OTHERS)]
     thresholds = _thresholds(copies, folds, gate, to_host(known.X[others]), features)
-    # Where degrading turns one class into another, the fallback is poor, and needs far more evidence.
-    thresholds *= 1 + 4 * min(mistakes, 0.5)
     return Conditions(
-        gate, thresholds, fallback, calibrations, fit_guard(originals, features, blank, fallback.space)
+        gate,
+        thresholds,
+        caution,
+        fallback,
+        calibrations,
+        fit_guard(originals, features, blank, fallback.space),
     )

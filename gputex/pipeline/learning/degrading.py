@@ -1,7 +1,6 @@
 """Copies of some training samples as another camera might have taken them."""
 
 import io
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -74,13 +73,8 @@ def _rescaled(sign: int, planes: Array, span: float, random: np.random.Generator
     )
 
 
-_CHANGES: list[tuple[str, Callable[[Array, float, np.random.Generator], Array]]] = [
-    ("blurred", _blurred),
-    ("noisy", _noisy),
-    ("compressed", _compressed),
-    ("rescaled", partial(_rescaled, 1)),
-    ("rescaled", partial(_rescaled, -1)),
-]
+_CHANGES = (_blurred, _noisy, _compressed, partial(_rescaled, 1), partial(_rescaled, -1))
+"""In the order of `CONDITIONS`, after its first."""
 
 
 def _middle(sample: ImageBatch, features: FeatureSet) -> ImageBatch:
@@ -105,7 +99,7 @@ def _copies_of(features: FeatureSet, rounds: int, placement: Placement, sample: 
         else float(np.ptp(np.percentile(inside[:: len(inside) // 4096 + 1], (0.5, 99.5)))) or 1.0
     )
     planes, random = np.where(counts, planes, inside.mean()), np.random.default_rng(abs(digest_of(sample)))
-    changed = np.stack([change(planes, span, random) for _ in range(rounds) for _, change in _CHANGES])
+    changed = np.stack([change(planes, span, random) for _ in range(rounds) for change in _CHANGES])
     if dtype.kind in "iu":
         changed = np.clip(np.rint(changed), np.iinfo(dtype).min, np.iinfo(dtype).max)
     else:
@@ -127,6 +121,6 @@ def degraded_copies(data: Dataset, kinds: Array, workers: Workers) -> Degraded |
     wanted = [(data.rows.files[k], data.rows.place(k)) for k in chosen]
     copies_of = on_this_gpu(partial(_copies_of, data.features, rounds, placement))
     X = np.concatenate(data.extraction.pictures(wanted, copies_of, "degraded copies"))
-    conditions = np.tile([0, *[CONDITIONS.index(name) for name, _ in _CHANGES] * rounds], len(chosen))
+    conditions = np.tile([0, *[*range(1, len(CONDITIONS))] * rounds], len(chosen))
     finite = np.isfinite(X).all(axis=1)
     return Degraded(np.repeat(chosen, len(X) // len(chosen))[finite], conditions[finite], X[finite])
