@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import skimage.data
+from scipy import ndimage
 
 from gputex.core.blocks import ceil_div
 
@@ -108,3 +109,21 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     for row in (header, ["---", *["--:"] * (len(header) - 1)], *rows):
         print("|", " | ".join(map(str, row)), "|")
     print(flush=True)
+
+
+def objects(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """An image, and labels for ellipses of 16 to 64 pixels."""
+    across, random = ceil_div(count, int(np.sqrt(count))), np.random.default_rng(0)
+    labels = np.zeros((64 * across,) * 2, np.int32)
+    for k, (height, width) in enumerate(random.integers(16, 65, (count, 2))):
+        y, x = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]
+        labels[k // across * 64 :, k % across * 64 :][:height, :width][x * x + y * y <= 1.05] = k + 1
+    return mosaic(len(labels)), labels
+
+
+def volumes(count: int, side: int) -> np.ndarray:
+    """Smoothed noise, as uint8."""
+    field = ndimage.gaussian_filter(
+        np.random.default_rng(0).normal(size=(count, side, side, side)), 1, axes=(1, 2, 3)
+    )
+    return (128 + 30 * field / field.std()).clip(0, 255).astype(np.uint8)

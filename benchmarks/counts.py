@@ -1,79 +1,80 @@
-"""What a card is asked to do for 128×128 uint8 tiles, as an emulator counts it. These are counts, not speeds."""
+"""What a card is asked to do, as an emulator counts it. These are counts, not speeds."""
 
-import json
-import os
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from functools import partial
 
-import imagecodecs
 import numpy as np
 
-from .common import table, tiles
-from .release import RELEASE, ROOT, released_package
+import gputex
+from gputex.backends.registry import Placement
+from gputex.core.batch import ImageBatch
+from gputex.features.requests import as_feature_set
 
-COUNTING = """
-import json, os, pathlib, sys, numpy as np, gpu_emulator, gputex
-folder = pathlib.Path(sys.argv[1])
-tiles, found = np.load(folder / "tiles.npy"), []
+from .common import objects, table, tiles, volumes
+from .trust import trained
 
-def counted(work):
-    work()
-    with gpu_emulator.counting() as counts:
-        work()
-    assert not counts.races
-    return counts
-
-gputex.ordinal_features(tiles, backend="cuda")
-compiled = len(list(pathlib.Path(os.environ["CUPY_CACHE_DIR"]).iterdir()))
-works = (gputex.ranklet_features, gputex.ordinal_features)
-ranklet, ordinal = (counted(lambda: work(tiles, backend="cuda")) for work in works)
-for work in works:
-    np.testing.assert_allclose(work(tiles, backend="cuda"), work(tiles, backend="cpu"), rtol=0, atol=1e-9)
-gputex.train(folder / "classes", folder / "model.gputex", gputex.Recipe(tile=128), resources=gputex.Resources("cpu"))
-model, masked = gputex.load_model(folder / "model.gputex"), np.ma.MaskedArray(tiles, tiles == 255)
-plain, under_mask = (counted(lambda: model.predict(samples)) for samples in (tiles, masked))
-mapped = counted(lambda: gputex.feature_map(np.hstack(tiles[:2]), "ordinal", tile=64, stride=8, backend="cuda"))
-print(json.dumps([
-    *(f"{own.instructions / len(tiles) / 1e6:.0f} M" for own in (ranklet, ordinal)), ordinal.launches,
-    plain.synchronisations, under_mask.synchronisations, compiled,
-    f"{plain.download_bytes // len(tiles):,}", f"{mapped.upload_bytes / tiles[:2].nbytes:.1f}",
-]))
-"""
-
-AIMS = {
-    "ranklet features, instructions a tile": "280 M",
-    "ordinal features, instructions a tile": "40 M",
-    "ordinal features, launches a chunk": 20,
-    "synchronisations a chunk, through to predictions": 1,
-    "the same with masks": 1,
-    "kernels compiled at the first ordinal call": 12,
-    "bytes that come down for a prediction": "",
-    "an ordinal map's upload, in images (tile 64, stride 8)": "",
-}
+CUDA = {"backend": "cuda"}
 
 
-def counts_of(package: Path, folder: Path) -> list[object]:
-    with tempfile.TemporaryDirectory() as cache:
-        command, environment = (
-            [sys.executable, "-c", COUNTING, folder],
-            os.environ | {"CUPY_CACHE_DIR": cache},
+def _works() -> Iterator[tuple[str, int, Callable[[], object]]]:
+    """Each with its number of samples."""
+    batch = tiles(4)
+    for name in ("ranklet", "ordinal", "ibsi", "glcm"):
+        yield (
+            f"{name} features of 128×128 tiles",
+            4,
+            partial(getattr(gputex, f"{name}_features"), batch, **CUDA),
         )
-        return json.loads(
-            subprocess.run(command, cwd=package, env=environment, check=True, stdout=subprocess.PIPE).stdout
+    yield "AMT of those", 4, partial(gputex.amt, batch, **CUDA)
+    deep, colours = batch * np.uint16(251), ImageBatch(tiles(12).reshape(4, 3, 128, 128), as_luma=True)
+    yield "ordinal features of 16 bits", 4, partial(gputex.ordinal_features, deep, **CUDA)
+    yield (
+        "ordinal features of colour",
+        4,
+        partial(as_feature_set("ordinal").compute, colours, Placement("cuda")),
+    )
+    model = trained(tiles(12), np.arange(12) % 3, resources=gputex.Resources("cpu"), degraded_copies=False)
+    yield "predictions for the tiles", 4, partial(model.predict, batch)
+    for name in ("ranklet", "ordinal", "ibsi"):
+        yield (
+            f"{name} features of 200 objects",
+            200,
+            partial(gputex.region_features, *objects(200), name, **CUDA),
         )
+    for name in ("ranklet", "ibsi"):
+        yield (
+            f"{name} features of 20³ volumes",
+            2,
+            partial(getattr(gputex, f"{name}_features"), volumes(2, 20), ndim=3, **CUDA),
+        )
+    for window in (34, 256):
+        image = tiles(1, window + 127)
+        yield (
+            f"a crop of the ranklet transform, window {window}",
+            128**2,
+            partial(gputex.ranklet_transform, image, window, **CUDA),
+        )
+    yield (
+        "a position of a Haralick map, tile 15",
+        32**2,
+        partial(gputex.feature_map, batch[0, :46, :46], "glcm", tile=15, **CUDA),
+    )
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch, released_package() as old:
-        folder = Path(scratch)
-        np.save(folder / "tiles.npy", tiles(8))
-        (folder / "classes").mkdir()
-        for k, tile in enumerate(tiles(3, 384)):
-            (folder / f"classes/{k}.png").write_bytes(imagecodecs.png_encode(tile))
-        rows = zip(AIMS, counts_of(old, folder), counts_of(ROOT, folder), AIMS.values(), strict=True)
-        table(["", RELEASE, "gputex", "aim"], list(rows))
+    import cupy  # noqa: F401  (the emulator comes with it)
+    import gpu_emulator
+
+    rows = []
+    for name, samples, work in _works():
+        work()
+        with gpu_emulator.counting() as counts:
+            work()
+        assert not counts.races
+        rows.append(
+            [name, counts.launches, counts.synchronisations, f"{counts.instructions // samples // 1000:,}"]
+        )
+    table(["work", "launches", "waits", "thousand instructions a sample"], rows)
 
 
 if __name__ == "__main__":

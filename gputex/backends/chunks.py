@@ -19,7 +19,7 @@ from gputex.core.arrays import (
 )
 from gputex.core.batch import ImageBatch
 from gputex.core.blocks import ceil_div, round_up
-from gputex.core.keys import dense_ranks
+from gputex.core.keys import LUMA_KEYS, dense_ranks
 from gputex.core.luma import luma_of, thousandths_of
 
 from .backend import Backend
@@ -45,7 +45,10 @@ class Chunk:
 
         NaN is outside. So is infinity, except for a method that depends on the pixels' order only.
         """
-        order_only &= self._as_luma or self._original.dtype.kind == "f"  # other types need only one version
+        dtype = self._original.dtype
+        order_only &= (
+            self._as_luma or dtype.kind == "f" or dtype.type is LUMA_KEYS
+        )  # others need only one version
         if order_only not in self._prepared:
             planes, usable = self._by_order() if order_only else self._by_value()
             mask = usable if self._mask is None else self._mask if usable is None else usable & self._mask
@@ -74,7 +77,10 @@ class Chunk:
     def _by_order(self) -> tuple[Array, Array | None]:
         xp = self._xp
         if self._as_luma:
-            return luma_of(self._uploaded, in_thousandths=True), None
+            keys = luma_of(self._uploaded, in_thousandths=True)
+            return keys.view(LUMA_KEYS) if xp is not np and self._original.dtype == np.uint8 else keys, None
+        if self._original.dtype.type is LUMA_KEYS:
+            return self._uploaded if xp is np else (self._uploaded ^ np.uint32(1 << 31)).view(np.int32), None
         if self._is_long:  # float64 would merge some values
             return to_module(xp, dense_ranks(np, self._original)), self._unless_everywhere(
                 ~np.isnan(self._original)

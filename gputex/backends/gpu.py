@@ -26,12 +26,19 @@ class _Card(NamedTuple):
     queue: threading.Lock
     """Held while a thread collects its turns, so that two never wait for each other's."""
 
+    memory: int
+
 
 @cache
 def _card(cupy: Module, device: int) -> _Card:
     # CuPy pools memory per stream, so new streams for each call would strand what the old ones held.
     streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(_STREAMS)]
-    return _Card(itertools.cycle(streams), threading.Semaphore(_STREAMS), threading.Lock())
+    return _Card(
+        itertools.cycle(streams),
+        threading.Semaphore(_STREAMS),
+        threading.Lock(),
+        cupy.cuda.Device().mem_info[1],
+    )
 
 
 class CupyBackend(Backend):
@@ -88,5 +95,9 @@ class CupyBackend(Backend):
 
 class CudaBackend(CupyBackend):
     name = "cuda"
-    chunk_pixels = 1 << 22
     checks_kernels = True
+
+    @property
+    def chunk_pixels(self) -> int:  # type: ignore[override]
+        """They grow with the card's memory from 8 GB to 32, so that the host has fewer chunks to launch."""
+        return min(max(_card(self.xp, self.xp.cuda.Device().id).memory // 2048, 1 << 22), 1 << 24)

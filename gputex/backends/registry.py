@@ -70,7 +70,7 @@ def say_once(message: str) -> None:
     warnings.warn(message, UserWarning, stacklevel=2)
 
 
-def _requested(name: str) -> str:
+def requested(name: str) -> str:
     source = argument("backend")
     if name == "auto":
         name, source = os.environ.get("GPUTEX_BACKEND") or "auto", "GPUTEX_BACKEND"
@@ -85,7 +85,7 @@ def _host_backend() -> str:
 
 def resolve(name: str = "auto") -> str:
     """The name of the backend that ``name`` stands for on this machine."""
-    name = _requested(name)
+    name = requested(name)
     if name != "auto":
         if why := problem(name):
             raise BackendError(f"the {name} backend cannot run: {why}")
@@ -121,12 +121,12 @@ def with_backend(placement: Placement, work: Callable[[Backend], Result]) -> Res
         with backend.explaining_faults():
             return work(backend)
     except KernelError as error:
-        if _requested(placement.backend) != "auto":
+        if requested(placement.backend) != "auto":
             raise
         _failed_kernels.append(str(error))
         instead = resolve()
     except CardMemoryError:
-        if _requested(placement.asked or placement.backend) != "auto":
+        if requested(placement.asked or placement.backend) != "auto":
             raise
         instead = _host_backend()
         say_once("Some samples do not fit the GPU's memory, so they are computed on the CPU.")

@@ -1,9 +1,11 @@
 """Spreading tasks over threads, with no pool that outlives a call (so forking stays safe)."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -23,9 +25,15 @@ def thread_count(n_jobs: int | None) -> int:
         raise InputError(f"{argument('n_jobs')} must be a non-zero whole number, not {n_jobs!r}")
     if n_jobs is not None and n_jobs > 0:
         return min(int(n_jobs), _MOST_THREADS)
+    return max(1, _cores(os.getpid()) + 1 + (n_jobs or -1))
+
+
+@cache
+def _cores(process: int) -> int:
+    """Counted once in each process, since reading a container's quota takes longer than a small image does."""
     from joblib import cpu_count
 
-    return max(1, int(cpu_count()) + 1 + (n_jobs or -1))
+    return int(cpu_count())
 
 
 def _mark_worker() -> None:
@@ -34,13 +42,13 @@ def _mark_worker() -> None:
 
 def usable(threads: int) -> int:
     """A call from within a task starts no more threads."""
-    return 1 if getattr(_local, "worker", False) else threads
+    return 1 if threads == 1 or getattr(_local, "worker", False) else threads
 
 
 def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> list[Result]:
     """``work`` on every task, results in order."""
-    if usable(threads) == 1 or len(tasks) <= 1:
-        return [work(task) for task in tasks]
+    if len(tasks) <= 1 or usable(threads) == 1:
+        return list(map(work, tasks))
     with ThreadPoolExecutor(min(threads, len(tasks)), initializer=_mark_worker) as pool:
         return list(pool.map(work, tasks))
 

@@ -11,6 +11,7 @@ _OPTIONS = {
     "n_jobs": "--jobs",
     "n_components": "--components",
     "targets": "--target",
+    "columns": "--column",
     "structures": "--structure",
     "ranklet.windows": "--windows",
     "ranklet.average": "--no-average",

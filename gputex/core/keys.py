@@ -4,6 +4,9 @@ import numpy as np
 
 from .arrays import Array, Module
 
+LUMA_KEYS, LUMA_KEY_BITS = np.uint32, 18
+"""On a GPU, order-only pixels have this type only if they have no more bits: they are the luma of 8-bit colour."""
+
 
 def ordered_integers(xp: Module, images: Array) -> Array:
     """Contiguous integers in the same order, with -0 equal to +0, and unsigned if they have up to 16 bits.
@@ -60,3 +63,10 @@ def order_keys(xp: Module, images: Array) -> Array:
     if lie_close(integers, 4 * integers[0].size):
         return np.stack([_ranks_by_table(image) for image in integers])
     return dense_ranks(xp, integers)
+
+
+def window_keys(xp: Module, images: Array) -> Array:
+    """As `order_keys`, for a `Chunk`'s pixels. Those that are `LUMA_KEYS` on a GPU are small enough as they are."""
+    return (
+        xp.ascontiguousarray(images) if xp is not np and images.dtype == LUMA_KEYS else order_keys(xp, images)
+    )

@@ -57,6 +57,12 @@ class Family(FamilySettings):
     undefined_when_flat: ClassVar[bool] = False
     """Whether an image of one value lacks some of its features, however large it is."""
 
+    cpu_nanoseconds: ClassVar[float] = 20
+    """About what a pixel takes on one core."""
+
+    launches: ClassVar[int] = 20
+    """About how many kernels a GPU runs for a batch."""
+
     tolerance: ClassVar[float] = 1e-9
     """To which the backends agree."""
 
@@ -106,16 +112,25 @@ class Family(FamilySettings):
         return 0
 
     def slides(self, tile: int, stride: int) -> bool:
-        """Whether `slide` is faster for such a map of a flat image than computing each tile."""
+        """Whether `slide` is faster for such a map than computing each tile."""
         return False
 
     def slide(self, backend: Backend, images: Array, mask: Array | None, tile: int, stride: int) -> Array:
-        """(1, rows, columns, *shape): the map of one (1, H, W) block, sharing work between overlapping tiles."""
+        """(1, *positions, *shape): the map of one (1, *space) block, sharing work between overlapping tiles."""
         raise NotImplementedError
 
     def ignores_padding(self) -> bool:
         """Whether adding masked rows and columns to an image leaves its features as they are."""
         return True
+
+    def pads_to_the_bit(self) -> bool:
+        """Whether not even their rounding depends on how many are added."""
+        return True
+
+    @property
+    def pixels_per_call(self) -> int:
+        """Those that a core could compute in the time that one more batch costs, which is some 100 µs."""
+        return int(100_000 / self.cpu_nanoseconds)
 
     def cause_of_nan(self) -> str:
         """What a region is, for which a feature is NaN."""

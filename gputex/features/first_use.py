@@ -6,6 +6,7 @@ from gputex.backends import registry
 from gputex.backends.registry import Placement
 from gputex.core.batch import ImageBatch, unit_geometry
 
+from .batching import compute_each
 from .sets import FeatureSet
 
 
@@ -19,5 +20,5 @@ def tried_backend(features: FeatureSet, backend: str) -> str:
                 unit_geometry(family.ndim),
             )
             masked = blank.with_arrays(np.uint16).within(np.indices(blank.size).sum(axis=0) > 0)
-            FeatureSet((family,)).compute_each([blank, masked], Placement(backend, 1))
+            compute_each(FeatureSet((family,)), [blank, masked], Placement(backend, 1))
     return registry.resolve(backend)

@@ -14,7 +14,7 @@ from gputex.features.common.sliding.array import positions
 from .maps import pixels_of
 
 _BLOCK_PIXELS, _BLOCK_VALUES = 1024, 1 << 24
-_CUBE_TILES, _CUBE_VOXELS = 12, 128
+_CUBE_TILES, _CUBE_VOXELS = 24, 128
 """The most of each along the block of a volume."""
 
 
@@ -39,9 +39,9 @@ class Grid(NamedTuple):
     def block_side(self, features: int, bands: int, pixel_weight: int) -> int:
         """The values along a block. A flat one becomes a tile of the file: a multiple of 16, as TIFF demands."""
         if len(self.size) == 3:
-            return max(1, min(_CUBE_TILES, _CUBE_VOXELS // self.stride)) * (
-                self.stride if self.full_size else 1
-            )
+            spread = self.stride if self.full_size else 1
+            fitting = int(math.cbrt(_BLOCK_VALUES / 4 / max(features, bands * spread**3)))
+            return max(1, min(_CUBE_TILES, _CUBE_VOXELS // self.stride, fitting)) * spread
         tiles = min(128, _BLOCK_PIXELS // self.stride, math.isqrt(_BLOCK_VALUES // features))
         tiles = min(tiles, math.isqrt(_BLOCK_VALUES // pixel_weight) // self.stride)
         side = min(tiles * self.stride, math.isqrt(_BLOCK_VALUES // bands)) if self.full_size else tiles

@@ -11,11 +11,11 @@ import numpy as np
 from gputex.backends.backend import Backend
 from gputex.backends.chunks import Chunk, run
 from gputex.backends.registry import Placement, with_backend
-from gputex.core.arrays import Array, array_module, on_device_of, to_host, to_module
+from gputex.core.arrays import Array, array_module, bounding_box, on_device_of, to_host, to_module
 from gputex.core.batch import Box, ImageBatch
-from gputex.core.blocks import boxes_of, ceil_div, lengths_of, round_up
+from gputex.core.blocks import boxes_of, ceil_div, lengths_of, overlap, round_up, whole_box
 
-from .common.sliding.array import tiled
+from .common.sliding.array import positions, tiled
 from .docstrings import documented
 from .family import Family
 from .inputs import as_array
@@ -66,7 +66,7 @@ def _slid(
             family.slide(backend, *chunk.pixels(family.order_only), tile=tile, stride=stride)
             for family in families
         ]
-        return side_by_side([values.reshape(*values.shape[:3], -1) for values in maps])
+        return side_by_side([values.reshape(*values.shape[: 1 + len(block.size)], -1) for values in maps])
 
     return run(block, work, placement)[0]
 
@@ -74,10 +74,7 @@ def _slid(
 def _map_block(
     features: FeatureSet, tile: int, stride: int, block: ImageBatch, placement: Placement
 ) -> Array:
-    slides = [
-        features.ndim == 2 and family.octaves == 1 and family.slides(tile, stride)
-        for family in features.families
-    ]
+    slides = [family.octaves == 1 and family.slides(tile, stride) for family in features.families]
     sliding = tuple(compress(features.families, slides))
     others = tuple(family for family in features.families if family not in sliding)
     parts = [_slid(sliding, block, tile, stride, placement)] if sliding else []
@@ -89,7 +86,7 @@ def _map_block(
         ~np.repeat(slides, [family.count for family in features.families]), kind="stable"
     )
     xp = placement.home_for(block)
-    return xp.take(side_by_side(parts), xp.asarray(np.argsort(computed_as)), axis=2)
+    return xp.take(side_by_side(parts), xp.asarray(np.argsort(computed_as)), axis=features.ndim)
 
 
 def _channel_by_channel(mappings: Sequence[_Mapping]) -> _Mapping:
@@ -102,11 +99,13 @@ def _channel_by_channel(mappings: Sequence[_Mapping]) -> _Mapping:
     return _Mapping(compute, count, int(first.side / math.sqrt(len(mappings))), first.placement)
 
 
+def _feature_set(features: Any, batch: ImageBatch) -> FeatureSet:
+    chosen = as_feature_set(features).with_ndim(batch.geometry.ndim).with_default_range(batch)
+    return chosen if channel_axis_of(features) is None else for_numbered_channels(chosen, batch.channel_count)
+
+
 def _of_families(features: Any, batch: ImageBatch, tile: int, stride: int, placement: Placement) -> _Mapping:
-    ndim = batch.geometry.ndim
-    chosen = as_feature_set(features).with_ndim(ndim).with_default_range(batch)
-    if channel_axis_of(features) is not None:
-        chosen = for_numbered_channels(chosen, batch.channel_count)
+    ndim, chosen = batch.geometry.ndim, _feature_set(features, batch)
     if chosen.channels:
         pairs = zip(chosen.by_channel, batch.each_channel(), strict=True)
         placement = placement_of(features, placement)
@@ -166,6 +165,23 @@ def _foreign(transformer: Any, batch: ImageBatch, tile: int, stride: int) -> _Ma
     return _Mapping(compute, count, 2 * _BLOCK_SIDE[len(size)] // tile, None)
 
 
+def _of_columns(
+    columns: Sequence[str], features: Any, batch: ImageBatch, tile: int, stride: int, placement: Placement
+) -> _Mapping:
+    if not is_request(features):
+        raise ValueError(
+            "columns are for gputex's own features; select them in a step of your pipeline instead"
+        )
+    needed, places, _ = _feature_set(features, batch).choosing(columns)
+    mapping = _of_families(needed, batch, tile, stride, placement_of(features, placement))
+
+    def compute(block: ImageBatch, placement: Placement) -> Array:
+        values = mapping.compute(block, placement)
+        return array_module(values).take(values, array_module(values).asarray(places), axis=-1)
+
+    return mapping._replace(compute=compute, values_each=len(places))
+
+
 def _mapping(features: Any, batch: ImageBatch, tile: int, stride: int, placement: Placement) -> _Mapping:
     if is_request(features):
         return _of_families(features, batch, tile, stride, placement)
@@ -174,8 +190,25 @@ def _mapping(features: Any, batch: ImageBatch, tile: int, stride: int, placement
     return _foreign(features, batch, tile, stride)
 
 
+def _positions_inside(batch: ImageBatch, tile: int, stride: int) -> Box | None:
+    """The box of those whose tiles reach into the mask, if any do. A mask on a GPU is not looked at."""
+    shape = positions(batch.size, tile, stride)
+    if batch.mask is None or batch.xp is not np:
+        return whole_box(shape)
+    box = bounding_box(batch.mask.any(axis=0) if batch.masks_channels_apart else batch.mask)
+    reaching = [
+        slice(ceil_div(part.start - tile + 1, stride), ceil_div(part.stop, stride)) for part in box or ()
+    ]
+    return overlap(reaching, whole_box(shape)) if box else None
+
+
 def _fill(out: Array, batch: ImageBatch, mapping: _Mapping, tile: int, stride: int, backend: Backend) -> None:
     ndim, home, side = batch.geometry.ndim, array_module(out), max(mapping.side, 1)
+    if (wanted := _positions_inside(batch, tile, stride)) != whole_box(out.shape[:ndim]):
+        out[...] = np.nan
+        if wanted is None:
+            return
+        out, batch = out[wanted], batch.cropped(pixels_of(wanted, tile, stride))
     placement = Placement(backend.name, 1, home)  # the threads take parts
 
     def fill_part(part: Box) -> None:
@@ -205,17 +238,19 @@ def map_features(
     placement: Placement,
     out: Array | None = None,
     apart: bool = False,
+    columns: Sequence[str] | None = None,
 ) -> Array:
     """`feature_map` of one checked image. With ``apart``, the channels are the last axis but one."""
-    positions = check_map(batch.size, tile, stride)
+    map_shape = check_map(batch.size, tile, stride)
+    mapping_of = _mapping if columns is None else partial(_of_columns, columns)
     tile, stride = int(tile), int(stride)
     with on_device_of(out if batch.xp is np else batch.data):
         mappings = [
-            _mapping(features, image, tile, stride, placement)
+            mapping_of(features, image, tile, stride, placement)
             for image in (batch.each_channel() if apart else [batch])
         ]
         mapping, home = _channel_by_channel(mappings) if apart else mappings[0], placement.home_for(batch)
-        shape = (*positions, *([len(mappings)] if apart else []), mappings[0].values_each)
+        shape = (*map_shape, *([len(mappings)] if apart else []), mappings[0].values_each)
         if out is None:
             if 8 * math.prod(shape) > _SMALL_MAP:
                 check_room(
@@ -246,6 +281,7 @@ def feature_map(
     *,
     tile: int,
     stride: int = 1,
+    columns: Sequence[str] | None = None,
     out: Array | None = None,
     mask: Any = None,
     channel_axis: int | None = None,
@@ -265,6 +301,8 @@ def feature_map(
         The tiles' side.
     stride : int
         The distance from one tile to the next.
+    columns : sequence of str, optional
+        Only these features, in this order: by their names in a table, or by patterns such as "glcm_*_contrast".
     out : (rows, columns, n) float array, optional
         To fill, such as a memory map or a CuPy array. Without it, a map larger than the free memory is refused.
     $mask
@@ -281,8 +319,8 @@ def feature_map(
 
     Notes
     -----
-    Where a flat image's tiles overlap by half or more, ranklet and co-occurrence features transform the image
-    once and slide their histograms.
+    Where tiles overlap by half or more, ranklet and co-occurrence features transform the image
+    once and slide their histograms. Only the box that a mask needs is computed.
 
     Examples
     --------
@@ -292,5 +330,5 @@ def feature_map(
     """
     batch = image_for(features, image, mask, channel_axis, ndim)
     return map_features(
-        batch, features, tile, stride, Placement(backend, n_jobs), out, channel_axis is not None
+        batch, features, tile, stride, Placement(backend, n_jobs), out, channel_axis is not None, columns
     )

@@ -1,72 +1,19 @@
 """Features for each object of a label image."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array, in_native_order, on_device_of, to_host, to_module
-from gputex.core.batch import ImageBatch, stacked
-from gputex.core.blocks import round_up
+from gputex.core.batch import ImageBatch
 from gputex.core.regions import find_objects
 
+from .batching import compute_each
 from .docstrings import documented
-from .family import Family
 from .inputs import as_array
 from .requests import as_feature_set, channel_axis_of, for_numbered_channels, image_for, placement_of
-from .sets import FeatureSet, stack_loads
-
-
-def _rounded(length: int) -> int:
-    """Up to a multiple of 8, or of an eighth of the length or less."""
-    step = max(8, 1 << max(length.bit_length() - 4, 0))
-    return round_up(length, step)
-
-
-def _padded_size(family: Family, size: tuple[int, ...]) -> tuple[int, ...]:
-    """Boxes of similar sizes are padded to share a batch, where that cannot change their features."""
-    if not family.ignores_padding():
-        return size
-    return tuple(_rounded(max(length, family.smallest_side)) for length in size)
-
-
-def _batches(
-    features: FeatureSet, regions: Sequence[ImageBatch]
-) -> Iterator[tuple[tuple[int, ...], list[int], list[int]]]:
-    """Each batch's size, its regions, and the families that take those regions at that size."""
-
-    @cache
-    def families_by_size(box: tuple[int, ...]) -> dict[tuple[int, ...], tuple[int, ...]]:
-        found: dict[tuple[int, ...], tuple[int, ...]] = defaultdict(tuple)
-        for k, family in enumerate(features.families):
-            if family.fits(size := _padded_size(family, box)):
-                found[size] += (k,)
-        return found
-
-    alike = defaultdict(list)
-    for k, region in enumerate(regions):
-        for size, families in families_by_size(region.size).items():
-            alike[size, families, features.batch_key(region)].append(k)
-    for (size, families, _), members in alike.items():
-        for chosen in stack_loads(members, (regions[members[0]].channel_count, *size)):
-            yield size, chosen, list(families)
-
-
-def compute_regions(features: FeatureSet, regions: Sequence[ImageBatch], placement: Placement) -> Array:
-    """(regions, features) for masked bounding boxes, with NaN for the features that one is too small for."""
-    xp = placement.home_for(regions[0])
-    owners = np.repeat(np.arange(len(features.families)), [family.count for family in features.families])
-    out = xp.full((len(regions), features.count), np.nan)
-    for size, members, families in _batches(features, regions):
-        some = FeatureSet(tuple(features.families[k] for k in families))
-        columns = xp.asarray(np.flatnonzero(np.isin(owners, families)))
-        out[xp.asarray(members)[:, None], columns] = some.compute(
-            stacked([regions[k] for k in members], size), placement
-        )
-    return out
+from .sets import FeatureSet
 
 
 def _region_features(
@@ -82,7 +29,9 @@ def _region_features(
     xp, objects = batch.xp, list(find_objects(labels))
     labels = to_module(xp, labels)
     regions = [batch.cropped(box).within(labels[box] == value) for value, box in objects]
-    values = compute_regions(chosen, regions, placement) if regions else xp.empty((0, chosen.count))
+    values = (
+        compute_each(chosen, regions, placement, as_regions=True) if regions else xp.empty((0, chosen.count))
+    )
     return xp.asarray([value for value, _ in objects], np.int64), values
 
 

@@ -12,6 +12,7 @@ from gputex.core.channels import numbered_channel
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
 
+from .batching import compute_each
 from .catalogue import family_class
 from .family import Family
 from .inputs import SHAPES, axis_in_sample, is_list, listed_images, one_image, to_batch, to_planes
@@ -140,5 +141,5 @@ def compute_samples(
     """(n, features). See `FeatureSet.compute_leniently`."""
     with on_device_of((samples[0] if isinstance(samples, list) else samples).data):
         if isinstance(samples, list):
-            return features.compute_each(samples, placement, lenient=lenient)
+            return compute_each(features, samples, placement, lenient=lenient)
         return (features.compute_leniently if lenient else features.compute)(samples, placement)

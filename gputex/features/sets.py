@@ -1,9 +1,10 @@
 """One family or several side by side: their columns, and computing them on chunks that go up once."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import chain, compress, groupby, product
 from typing import Any, Self
@@ -14,19 +15,16 @@ from gputex.backends.backend import Backend
 from gputex.backends.chunks import Chunk, run
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array, array_module, bounding_box
-from gputex.core.batch import ImageBatch, stacked
+from gputex.core.batch import ImageBatch
 from gputex.core.checks import LONGEST, Range, checked_range, whole_number
 from gputex.core.errors import InputError
-from gputex.core.messages import argument
+from gputex.core.messages import argument, some
 
 from .catalogue import family_class
 from .family import Family, NamedChannel
 from .octaves import octave_names
 from .ranges import default_range
 from .settings import RangedSettings
-
-STACK_PIXELS = 1 << 26
-"""The most pixels of separate images that are copied into one stack."""
 
 _SMALL_VOLUME = 1 << 18
 
@@ -243,6 +241,28 @@ class FeatureSet:
         )
         return remaining, X.take(self.columns_of(octaves), axis=-1)
 
+    def choosing(self, columns: str | Sequence[str]) -> tuple["FeatureSet", list[int], list[str]]:
+        """For names or patterns such as "glcm_*_contrast": the families that are needed, and those columns' places
+        among theirs, with their names.
+        """
+        wanted: dict[int, str] = {}
+        for pattern in [columns] if isinstance(columns, str) else columns:
+            matches = {
+                k: name for k, name in enumerate(self.names) if pattern == name or fnmatchcase(name, pattern)
+            }
+            if not matches:
+                raise InputError(
+                    f"{argument('columns')}: no feature is named {pattern!r}; there are {some(self.names)}"
+                )
+            wanted |= matches
+        if not wanted:
+            raise InputError(f"{argument('columns')} names no feature")
+        owners = np.repeat(np.arange(len(self.families)), [family.count for family in self.families])
+        each = len(self.by_channel[0].families)
+        needed = np.isin(np.arange(len(self.families)) % each, owners[list(wanted)] % each)
+        places = np.cumsum(needed[owners])[list(wanted)] - 1
+        return FeatureSet(tuple(compress(self.families, needed))), places.tolist(), list(wanted.values())
+
     @cached_property
     def at_full_size(self) -> "FeatureSet":
         """With one octave of each family."""
@@ -313,31 +333,6 @@ class FeatureSet:
     def uses_spacing(self) -> bool:
         return any(family.uses_spacing for family in self.families)
 
-    def batch_key(self, image: ImageBatch) -> Hashable:
-        """What images must share to be computed in one batch, besides their size."""
-        return image.layout, self.uses_spacing and image.geometry.spacing
-
-    def compute_each(
-        self, images: Sequence[ImageBatch], placement: Placement, *, lenient: bool = False
-    ) -> Array:
-        """(images, features) for single images of any sizes."""
-        xp, alike = placement.home_for(images[0]), defaultdict(list)
-        for k, image in enumerate(images):
-            alike[image.size, self.batch_key(image)].append(k)
-        out = xp.empty((len(images), self.count), np.float64)
-        compute = self.compute_leniently if lenient else self.compute
-        for members in alike.values():
-            size = images[members[0]].size
-            for chosen in stack_loads(members, (images[members[0]].channel_count, *size)):
-                out[xp.asarray(chosen)] = compute(stacked([images[k] for k in chosen], size), placement)
-        return out
-
 
 def side_by_side(parts: Sequence[Array]) -> Array:
     return parts[0] if len(parts) == 1 else array_module(parts[0]).concatenate(parts, axis=-1)
-
-
-def stack_loads(members: list[int], size: tuple[int, ...]) -> Iterator[list[int]]:
-    """As many images of this size at a time as one stack takes."""
-    step = max(1, STACK_PIXELS // math.prod(size))
-    return (members[start : start + step] for start in range(0, len(members), step))

@@ -1,5 +1,6 @@
 """The features, or a model's predictions, of a tile at every position of an image file."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
@@ -50,8 +51,8 @@ class Mapped(NamedTuple):
     has_confidence: bool
 
 
-def _layout(scene: Scene, grid: Grid, features: FeatureSet, model: Model | None) -> Layout:
-    outputs = model.fitted.outputs if model else [Output(name, name) for name in features.names]
+def _layout(scene: Scene, grid: Grid, features: FeatureSet, names: list[str], model: Model | None) -> Layout:
+    outputs = model.fitted.outputs if model else [Output(name, name) for name in names]
     side = grid.block_side(features.count, len(outputs), pixel_weight(scene.source))
     return Layout(grid.shape, [output.band for output in outputs], list(outputs[0].classes), side)
 
@@ -121,6 +122,7 @@ def map_image(
     *,
     model: Model | PathLike | None = None,
     stride: int = 1,
+    columns: Sequence[str] | None = None,
     page: int | None = None,
     layout: str = "tiled",
     full_size: bool = False,
@@ -143,6 +145,8 @@ def map_image(
         Map what it predicts.
     stride : int
         The distance from one tile to the next.
+    columns : sequence of str, optional
+        Map only these features: by their names in a table, or by patterns such as "glcm_*_contrast".
     page : int, optional
         The page of a stack, from 0.
     layout : {"tiled", "imagej"}
@@ -168,6 +172,8 @@ def map_image(
         raise InputError(
             f"{argument('min_confidence')} and {argument('guard', False)} are for a {argument('model')}"
         )
+    if trained and columns:
+        raise InputError(f"{argument('columns')} picks among features, and is not for a {argument('model')}")
     trained = trained and trained.asking(guard, min_confidence)
     origin = trained.origin_for(recipe.channel) if trained else Origin()
     (recipe, tile), ndim = recipe_for_map(recipe.spelt_out(), trained), _ndim_of(output)
@@ -183,6 +189,10 @@ def map_image(
     beside = checked_output(confidence_file(output), inputs=inputs) if has_confidence else None
     chosen = OnePage.chosen(case, page)
     outlined = outline(recipe, chosen.first_pass(resources), origin)
+    needed, places, names = (
+        outlined.features.choosing(columns) if columns else (outlined.features, None, outlined.features.names)
+    )
+    outlined = outlined._replace(features=needed)
     with (
         claim(target) as checkpoint,
         # These replace their files last, once the image is known not to have changed.
@@ -191,7 +201,7 @@ def map_image(
         chosen.opened(outlined.view, guard) as scene,
     ):
         grid = grid_for(scene, tile, stride, full_size)
-        planned = _layout(scene, grid, outlined.features, trained)
+        planned = _layout(scene, grid, needed, names, trained)
         check_disk(grid, len(planned.bands) * planned.dtype.itemsize + 8 * has_confidence, checkpoint.folder)
         with start_workers(resources) as workers:
             plan = settle(outlined, workers.backend_for)
@@ -205,7 +215,7 @@ def map_image(
                 temporary,
                 confidence,
             )
-            work = TileMapping(plan.features, trained, grid, scene.turn)
+            work = TileMapping(plan.features, trained, grid, scene.turn, places)
             summary = write_map(
                 scene, work, sink, workers, plan.backend, stage="map", for_picture=bool(trained)
             )

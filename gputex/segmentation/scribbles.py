@@ -12,6 +12,7 @@ from gputex.core.batch import Box, ImageBatch
 from gputex.core.blocks import boxes_of, ceil_div
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, warn
+from gputex.features.batching import compute_each
 from gputex.features.sets import FeatureSet
 
 from .canvas import Canvas, has_data, patched
@@ -97,7 +98,7 @@ def features_at(
         ]
         for tile in tiles:
             middle = slice(start := largest // 2 - tile // 2, start + tile)
-            yield features.compute_each([image.cropped((middle, middle)) for image in around], placement)
+            yield compute_each(features, [image.cropped((middle, middle)) for image in around], placement)
 
     parts = [
         list(of_some(points[start : start + step] - largest // 2)) for start in range(0, len(points), step)

@@ -17,6 +17,7 @@ def main():
     simd.REGISTER_BYTES = 32 if simd.REGISTER_BYTES == 64 else 64
     from gputex.features.common.pairs.array import neighbours
     from gputex.features.common.pairs.primitives import count_pairs
+    from gputex.features.ranklet.primitives import signed_counts
     from tests.declarations import PRIMITIVES
 
     for primitive in PRIMITIVES:
@@ -27,6 +28,9 @@ def main():
     assert agree(
         *(count_pairs(backend, planes, neighbours(69, 70), 22) for backend in (CpuBackend(), Backend()))
     )
+
+    bytes_ = noise((1, 36, 40), 256, "u1")
+    assert agree(*(signed_counts(backend, bytes_, 34) for backend in (CpuBackend(), Backend())))
 
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()

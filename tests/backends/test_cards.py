@@ -159,7 +159,7 @@ def test_cuda_shares_a_large_amt_image_among_warps_and_launches(short_launches, 
 def test_cuda_splits_other_long_launches(short_launches, random):
     image = random.integers(256, size=(36, 40), dtype=np.uint8)
     for name, work in [
-        ("ranklet_large_steps", lambda **where: gputex.ranklet_transform(image, 34, **where)),
+        ("ranklet_large_steps", lambda **where: gputex.ranklet_transform(image.astype("u2"), 34, **where)),
         ("slide", lambda **where: gputex.feature_map(image, "glcm", tile=16, **where)),
     ]:
         work(backend="cuda")  # with its first-use check

@@ -75,3 +75,29 @@ def test_the_work_for_a_tile(counted, random, work, instructions, launches):
     counts = counted(lambda: work(tiles))
     assert counts.instructions < instructions
     assert counts.launches <= launches
+
+
+@pytest.mark.parametrize("name", ["ranklet", "ordinal", "ibsi"])
+def test_ragged_objects_share_a_few_batches(counted, random, name):
+    labels = np.zeros((120, 160), int)
+    for k, (rows, columns) in enumerate(random.integers(10, 41, (12, 2))):
+        labels[k // 4 * 40 :, k % 4 * 40 :][:rows, :columns] = k + 1
+    image = random.integers(256, size=labels.shape, dtype=np.uint8)
+    counts = counted(lambda: gputex.region_features(image, labels, name))
+    assert counts.launches <= (45 if name == "ranklet" else 20)
+    assert counts.synchronisations == 1
+
+
+@pytest.mark.parametrize("work", [gputex.ranklet_features, gputex.ibsi_features])
+def test_the_launches_for_volumes(counted, random, work):
+    volumes = random.integers(-1000, 1000, size=(2, 10, 10, 10), dtype=np.int16)
+    assert counted(lambda: work(volumes, mask=volumes > -990, ndim=3)).launches <= 20
+
+
+def test_ranks_of_colour_and_of_16_bits_need_no_sort(real_cupy, random, monkeypatch):
+    for name in ("sort", "argsort"):
+        monkeypatch.setattr(real_cupy, name, None)
+    colours = random.integers(256, size=(1, 3, 28, 28), dtype=np.uint8)
+    for batch in (ImageBatch(colours, as_luma=True), ImageBatch(colours[:, :1] * np.uint16(200))):
+        features = as_feature_set(["ordinal", "ranklet"])
+        assert_allclose(*(features.compute(batch, Placement(name)) for name in ("cuda", "cpu")), atol=1e-9)

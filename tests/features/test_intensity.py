@@ -16,7 +16,7 @@ def by_numpy(values, low, high):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_features_equal_numpys(backend, dtype, monkeypatch, calls_of):
     monkeypatch.setattr(sorted_values, "_PIECE", 20)
-    sums = calls_of(array, "ordered_sum")
+    sums = calls_of(array, "sum_before_zeros")
     random = np.random.default_rng(DTYPES.index(dtype))
     shape = (3, *random.integers(5, 14, 2))
     images = scattered(random, (random.random(shape) * 100 * (random.random(shape) > 0.3)).astype(dtype))
@@ -25,7 +25,8 @@ def test_features_equal_numpys(backend, dtype, monkeypatch, calls_of):
         assert_allclose(
             found, [by_numpy(x[inside], 10, 60) for x, inside in zip(images, mask, strict=True)], atol=1e-12
         )
-    assert max(piece.shape[1] for _, piece in sums) == 20 < images[0].size
+    is_counted = backend == "cpu" and images.dtype.kind != "f" and images.dtype.itemsize <= 2
+    assert is_counted or max(piece.shape[1] for _, piece in sums) == 20 < images[0].size
 
 
 def test_own_ranges_and_pixels_that_do_not_count(backend):

@@ -6,6 +6,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import gputex
 from gputex import AMTFeatures, GLCMFeatures, RankletFeatures, feature_map, region_features
+from gputex.features import maps
 
 
 def test_a_foreign_transformer_and_a_given_output(random, tmp_path):
@@ -92,3 +93,30 @@ def test_regions_of_a_device_array(cupy, scene):
     ids, values = region_features(cupy.asarray(scene[0]), cupy.asarray(scene[1]), "glcm")
     assert_array_equal(values.get(), region_features(*scene, "glcm")[1])
     assert len(ids.get()) == 4
+
+
+def test_a_map_computes_only_the_box_of_its_mask(random, calls_of):
+    image, mask = random.integers(256, size=(90, 100), dtype=np.uint8), np.zeros((90, 100), bool)
+    mask[40:50, 61:70] = True
+    blocks = calls_of(maps, "_map_block")
+    found = gputex.feature_map(image, ["glcm", "intensity"], tile=9, stride=2, mask=mask, n_jobs=1)
+    assert [block.size for *_, block, _ in blocks] == [(25, 23)]
+    tiles = [
+        np.ma.MaskedArray(image, ~mask)[2 * i :, 2 * j :][:9, :9] for i, j in np.ndindex(found.shape[:2])
+    ]
+    assert_allclose(
+        found.reshape(len(tiles), -1),
+        gputex.make_classifier(["glcm", "intensity"])[0].transform(tiles),
+        atol=1e-9,
+    )
+
+
+def test_a_map_takes_chosen_columns(random):
+    image, families = random.integers(256, size=(20, 20), dtype=np.uint8), ["amt", "glcm", "intensity"]
+    found = gputex.feature_map(
+        image, families, tile=9, stride=4, columns=["intensity_std", "glcm_*_contrast"]
+    )
+    every = gputex.feature_map(image, families[1:], tile=9, stride=4)  # AMT would not even fit these tiles
+    assert_array_equal(found, every[..., [53, 1, 14, 27, 40]])
+    with pytest.raises(ValueError, match="no feature is named 'contrast'"):
+        gputex.feature_map(image, "glcm", tile=9, columns=["contrast"])

@@ -45,10 +45,9 @@ def test_every_position_equals_its_tile_alone(backend, random, monkeypatch, call
     features.set_params(backend="auto")
     assert_allclose(found.reshape(expected.shape), expected, rtol=1e-9, atol=1e-9)
     assert np.isnan(found[0, 0]).all() == bool(holes)
-    runs = [(columns, run) for *_, columns, run, _, _ in filter(is_sliding, launches)]
-    assert set(runs) == (
-        {(6, 3)} if backend == "cuda" and not case.startswith(("amt", "intensity")) else set()
-    )
+    runs = [(columns, run) for *_, columns, run, _, _, _ in filter(is_sliding, launches)]
+    slides = backend == "cuda" and not case.startswith(("amt", "intensity")) and 2 * stride <= tile
+    assert runs[-1:] == [(6, 3)] * slides  # those before it may be first-use checks
 
 
 def test_blocks_leave_no_seam(backend, random, monkeypatch, calls_of):

@@ -64,7 +64,7 @@ def test_slabs_blocks_and_threads_change_no_bit(random, monkeypatch, calls_of):
     volume, mask = smooth(random, (45, 40, 37)), random.random((45, 40, 37)) > 0.001
     whole = gputex.ranklet_features(volume, (2, 4), mask=mask, ndim=3, n_jobs=1)
     monkeypatch.setattr(volumes, "_SLAB_CROPS", 1)
-    slabs = calls_of(volumes, "_slab_pairs")
+    slabs = calls_of(volumes, "_pairs")
     np.testing.assert_array_equal(gputex.ranklet_features(volume, (2, 4), mask=mask, ndim=3, n_jobs=6), whole)
     assert len(slabs) > 4
 

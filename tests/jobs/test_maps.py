@@ -191,3 +191,24 @@ def test_withheld_pixels_of_a_full_size_map_stay_nodata(tmp_path, random):
     assert classes.shape == read(tmp_path / "m.confidence.tif")[0].shape == scene.shape
     assert (classes[:, :50] == about["classes"].index("fine")).all()
     assert (classes[:, 100:] == 255).all()
+
+
+def test_a_map_of_chosen_columns(tmp_path, random):
+    image = save(tmp_path / "image.png", texture(random, 1))
+    for name, chosen in [("all", []), ("some", ["--column", "glcm_d1_90_idm", "--column", "*_0_asm"])]:
+        gputex(
+            "map",
+            image,
+            "--features",
+            "glcm",
+            "--tile",
+            9,
+            "--stride",
+            4,
+            *chosen,
+            "-o",
+            tmp_path / f"{name}.tif",
+        )
+    assert np.array_equal(
+        tifffile.imread(tmp_path / "some.tif"), tifffile.imread(tmp_path / "all.tif")[..., [30, 0]]
+    )

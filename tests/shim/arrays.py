@@ -7,6 +7,7 @@ import numpy as np
 
 class Device(nullcontext):
     id = 0
+    mem_info = (4 << 30, 4 << 30)
 
 
 def wrap(value):

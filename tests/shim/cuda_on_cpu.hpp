@@ -64,6 +64,11 @@ T atomicAdd(T* address, std::type_identity_t<T> value) {
     return __atomic_fetch_add(address, value, __ATOMIC_RELAXED);
 }
 
+template <typename T>
+T atomicOr(T* address, std::type_identity_t<T> value) {
+    return __atomic_fetch_or(address, value, __ATOMIC_RELAXED);
+}
+
 inline int atomicMin(int* address, int value) {
     int old = __atomic_load_n(address, __ATOMIC_RELAXED);
     while (value < old && !__atomic_compare_exchange_n(address, &old, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}

@@ -221,6 +221,20 @@ lane_sum, lane_maximum = _across("add"), _across("umax")
 
 
 @primitive
+def paired_products(typing: Any, x: Vector, y: Vector) -> Any:
+    """Half as many lanes of twice the width, each the sum of the products of two neighbouring lanes."""
+    wide, result = Vector(2 * x.bits, x.lanes), Vector(2 * x.bits, x.lanes // 2)
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        products = builder.mul(*(_resize(builder, value, wide) for value in args))
+        return builder.add(
+            *(shuffle(builder, products, products, list(range(k, x.lanes, 2))) for k in (0, 1))
+        )
+
+    return result(x, y), write
+
+
+@primitive
 def square_root(typing: Any, vector: Vector) -> Any:
     """⌊√x⌋ as float32 gives it, which is the same on every machine."""
 

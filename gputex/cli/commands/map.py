@@ -28,6 +28,10 @@ def command(
         Path | None, option("Features", "Map this model's predictions, with a picture.", "MODEL", "--model")
     ] = None,
     stride: Annotated[int, option("Features", "Pixels from one tile to the next.", "N")] = 1,
+    columns: Annotated[
+        list[str] | None,
+        option("Features", "Map only the features of this name or pattern; repeatable.", "NAME", "--column"),
+    ] = None,
     page: PageNumber = None,
     layout: Annotated[
         str, option("Features", "tiled, or imagej for a stack of bands that ImageJ opens.", "NAME")
@@ -48,6 +52,7 @@ def command(
         recipe,
         model=model,
         stride=stride,
+        columns=columns,
         page=page,
         layout=layout,
         full_size=full_size,

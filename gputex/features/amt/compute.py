@@ -48,7 +48,10 @@ def spectra(backend: Backend, images: Array, mask: Array | None, settings: AMTSe
         sums = circle.angle_sums(xp, images, mask, gains, table, samples)
     else:
         laborious = n * len(table) * (samples if samples and mask is None else images[0].size) > 1 << 22
-        pieces = np.array_split(table, min(backend.parallelism(), len(table)) if laborious else 1)
+        count = min(backend.parallelism(), len(table)) if laborious else 1
+        pieces = (
+            np.array_split(table, count) if count > 1 else [table]
+        )  # a GPU keeps its copy of the very table
         parts = backend.spread(
             lambda piece: primitives.angle_sums(backend, images, mask, gains, piece, samples), pieces
         )

@@ -8,6 +8,8 @@ Small images without a mask share their origins, so they are interleaved, one to
 gathering. Which way an image goes depends on that image alone, which keeps its result independent of the batch.
 """
 
+from itertools import product
+
 import numpy as np
 
 from gputex.backends.cpu.float_sums import add_floats, sum_floats
@@ -23,9 +25,12 @@ from gputex.backends.cpu.simd import (
 )
 from gputex.core.arrays import Array
 
-from .cpu_origins import draw_any, draw_valid, packed
+from .cpu_origins import NONE, draw_any, draw_valid, hash_draws, packed
 
 _BUFFER = 1024
+_MOST_ORIGINS = 1 << 18
+"""That are held at once."""
+
 _LANES = REGISTER_BYTES // 4
 _MOST_INTERLEAVED = 1 << 17
 """Pixels of an image; beyond them, the lanes of a small batch would cost more memory and time than they save."""
@@ -124,35 +129,71 @@ def _sampled_in_lanes(
                 add_floats(terms[1], i * _LANES, sums[1])
 
 
+@helper
+def _add_drawn(
+    image: Array, triple: Array, drawn: Array, gain: Array, points: Array, terms: Array, out: Array
+) -> None:
+    to_a, to_b = (
+        np.uint64(triple[0]),
+        np.uint64(triple[1]),
+    )  # they wrap, and need no test for a negative index
+    for i in range(len(drawn)):
+        at = np.uint64(load_alone(drawn, i))
+        points[0, i], points[1, i], points[2, i] = image[at], image[at + to_a], image[at + to_b]
+    _add(points, len(drawn), gain, triple[5], terms, out)
+
+
 @kernel
 def _sampled(
-    image: Array,
+    image: Array, width: int, gain: Array, table: Array, samples: int, scratch: tuple[Array, ...], out: Array
+) -> None:
+    """For one image without a mask."""
+    points, terms, origins = scratch
+    for k in range(len(table)):
+        for start in range(0, samples, _BUFFER):
+            drawn = origins[: min(_BUFFER, samples - start)]
+            draw_any(width, table[k], start, drawn)
+            _add_drawn(image, table[k], drawn, gain, points, terms, out[k])
+
+
+@kernel
+def _at_origins(
+    image: Array, gain: Array, table: Array, origins: Array, scratch: tuple[Array, ...], out: Array
+) -> None:
+    """For one image, at those of `draw_valid`."""
+    for k in range(len(table)):
+        for start in range(0, origins.shape[1] if origins[k, 0] != NONE else 0, _BUFFER):
+            _add_drawn(
+                image, table[k], origins[k, start : start + _BUFFER], gain, scratch[0], scratch[1], out[k]
+            )
+
+
+def _sampled_under_masks(
+    images: Array,
     mask: Array,
-    width: int,
-    gain: Array,
+    members: Array,
+    gains: Array,
     table: Array,
     samples: int,
     scratch: tuple[Array, ...],
-    words: Array,
     out: Array,
 ) -> None:
-    """For one image. ``mask`` is its `packed` mask, or empty."""
-    points, terms, origins = scratch
-    for k in range(len(table)):
-        to_a, to_b = (
-            np.uint64(table[k, 0]),
-            np.uint64(table[k, 1]),
-        )  # they wrap, and need no test for a negative index
-        for start in range(0, samples, _BUFFER):
-            drawn = origins[: min(_BUFFER, samples - start)]
-            if len(mask) == 0:
-                draw_any(width, table[k], start, drawn)
-            elif not draw_valid(mask, width, table[k], start, words, drawn):
-                break
-            for i in range(len(drawn)):
-                at = np.uint64(drawn[i])
-                points[0, i], points[1, i], points[2, i] = image[at], image[at + to_a], image[at + to_b]
-            _add(points, len(drawn), gain, table[k, 5], terms, out[k])
+    """Images whose masks are the same, one after the other, share their origins."""
+    _, height, width = images.shape
+    at_once, gain = min(samples, _MOST_ORIGINS), scratch[-1]
+    words, step = (
+        np.empty((7, max(at_once, height * (width // 64 + 1) + 128)), np.int64),
+        _MOST_ORIGINS // at_once,
+    )
+    for first, start in product(range(0, len(table), step), range(0, samples, at_once)):
+        some, drawn_for = table[first : first + step], None
+        fractions, origins = np.empty((2, len(some), min(at_once, samples - start)), np.uint32)
+        hash_draws(some, start, fractions)
+        for i in members:
+            if drawn_for is None or not np.array_equal(drawn_for, mask[i]):
+                draw_valid(packed(drawn_for := mask[i]), width, some, fractions, words, origins)
+            gain[:] = gains[i]
+            _at_origins(images[i].ravel(), gain, some, origins, scratch[:2], out[i, first : first + step])
 
 
 @kernel
@@ -207,14 +248,15 @@ def angle_sums(images: Array, mask: Array | None, gains: Array, table: Array, sa
             pixels.view(bits), width, gain, table, samples, points, (points.view(bits), terms, origins), sums
         )
         out[members, :, :2], out[members, :, 2] = sums.transpose(2, 0, 1)[: len(members)], samples
-    for i in np.flatnonzero(~interleaved):
+    if samples and not whole.all():
+        _sampled_under_masks(
+            images, mask, np.flatnonzero(~whole), gains, table, samples, (points, terms, gain), out
+        )
+    for i in np.flatnonzero(whole & ~interleaved if samples else ~interleaved):
         gain[:] = gains[i]
-        inside = np.empty(0, np.uint8) if mask is None or whole[i] else mask[i].ravel().view(np.uint8)
         if samples:
-            words = np.empty((5, max(_BUFFER, height * (width // 64 + 1))), np.int64)
-            _sampled(
-                flat[i], packed(inside), width, gain, table, samples, (points, terms, origins), words, out[i]
-            )
+            _sampled(flat[i], width, gain, table, samples, (points, terms, origins), out[i])
         else:
+            inside = np.empty(0, np.uint8) if mask is None or whole[i] else mask[i].ravel().view(np.uint8)
             _every_origin(flat[i], inside, width, gain, table, (points, terms, origins), out[i])
     return out

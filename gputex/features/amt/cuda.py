@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from gputex.backends.cuda.launch import C_TYPES, WARP, Kernel
+from gputex.backends.resident import resident
 from gputex.core.arrays import Array, Module
 from gputex.core.blocks import ceil_div
 from gputex.features.common.sums import ordered_sum
@@ -54,9 +55,11 @@ def angle_sums(
     masks, whole = (cupy.empty(1, bool),) * 2 if mask is None else (mask, mask.reshape(n, -1).all(axis=1))
 
     def sums_of(triples: Array) -> Array:
-        blocks, of_triples = (
-            ceil_div(n * len(triples) * slabs, _WARPS),
-            (cupy.asarray(triples), len(triples), slabs),
+        blocks = ceil_div(n * len(triples) * slabs, _WARPS)
+        of_triples = (
+            resident(cupy, table) if triples is table else cupy.asarray(triples),
+            len(triples),
+            slabs,
         )
         size, valid = (n, height * width, width), cupy.empty((n, len(triples), slabs), np.int64)
         if mask is not None and samples and slabs > 1:
@@ -70,5 +73,8 @@ def angle_sums(
         return ordered_sum(cupy, out.swapaxes(2, 3))
 
     step = max(1, _MOST_TASKS // (n * slabs))
-    parts = [sums_of(table[start : start + step]) for start in range(0, len(table), step)]
-    return parts[0] if len(parts) == 1 else cupy.concatenate(parts, axis=1)
+    if step >= len(table):
+        return sums_of(table)
+    return cupy.concatenate(
+        [sums_of(table[start : start + step]) for start in range(0, len(table), step)], axis=1
+    )

@@ -98,6 +98,7 @@ class AngleMeasure(AMTSettings, Family):
     """Equal settings hash alike, so that they share their cached table of triples."""
 
     tolerance = 1e-4
+    launches = 25
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -130,6 +131,9 @@ class AngleMeasure(AMTSettings, Family):
 
     def ignores_padding(self) -> bool:
         return self.mode != 0 and self.border == "inside"
+
+    def pads_to_the_bit(self) -> bool:
+        return False
 
     def takes_signals(self) -> bool:
         return self.mode == 0

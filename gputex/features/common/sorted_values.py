@@ -21,7 +21,7 @@ class SortedValues:
             values = xp.where(mask.reshape(values.shape), values, values.dtype.type(limits.max))
             self.counts = mask.reshape(values.shape).sum(axis=1)[:, None]
         # NumPy's stable sort of narrow integers is a radix sort.
-        self._ordered = xp.sort(
+        self.ordered = xp.sort(
             values, axis=1, kind="stable" if values.dtype.itemsize <= 2 and values.dtype.kind != "f" else None
         )
         self._xp, self._is_masked = xp, mask is not None
@@ -29,7 +29,7 @@ class SortedValues:
 
     def at(self, ranks: Array) -> Array:
         """The values with these ranks, from 0. An empty mask gives zeros."""
-        values = self._ordered[self._xp.arange(len(ranks))[:, None], ranks].astype(np.float64)
+        values = self.ordered[self._xp.arange(len(ranks))[:, None], ranks].astype(np.float64)
         return self._xp.where(self.counts > 0, values, 0.0)
 
     def around(self, percentiles: Sequence[int]) -> tuple[Array, Array, Array]:
@@ -40,8 +40,8 @@ class SortedValues:
 
     def pieces(self, filling: Array) -> Iterator[Array]:
         """All values, in new arrays of a bounded size, with ``filling`` in place of those outside the mask."""
-        for start in range(0, self._ordered.shape[1], _PIECE):
-            piece = self._ordered[:, start : start + _PIECE].astype(np.float64)
+        for start in range(0, self.ordered.shape[1], _PIECE):
+            piece = self.ordered[:, start : start + _PIECE].astype(np.float64)
             if self._is_masked:
                 piece = self._xp.where(
                     self._xp.arange(start, start + piece.shape[1]) < self.counts, piece, filling

@@ -28,3 +28,11 @@ def tally(xp: Module, values: Array, length: int) -> Array:
     counts = xp.zeros(length, np.uint64)  # CuPy's bincount makes the host wait twice
     xp.add.at(counts, values.ravel(), np.uint64(1))
     return counts.view(np.int64)
+
+
+def sum_before_zeros(xp: Module, terms: Array) -> Array:
+    """As `ordered_sum`, in an order in which further zeros at the end change no bit."""
+    half = 1 << max((terms.shape[-1] - 1).bit_length() - 1, 0)
+    folded = terms[..., :half].copy()
+    folded[..., : terms.shape[-1] - half] += terms[..., half:]
+    return ordered_sum(xp, folded)

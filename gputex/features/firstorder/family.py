@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from gputex.backends.backend import Backend
@@ -13,6 +14,7 @@ from gputex.features.family import Family
 from gputex.features.requests import compute_family
 
 from .array import NAMES, statistics
+from .primitives import moment_sums
 from .settings import FirstOrderSettings
 
 
@@ -59,6 +61,8 @@ def firstorder_features(
 @dataclass(eq=False)
 class FirstOrder(FirstOrderSettings, Family):
     uses_spacing = True
+    cpu_nanoseconds = 6
+    launches = 160
 
     def axes(self) -> dict[str, list[str]]:
         return {"statistic": list(NAMES)}
@@ -67,4 +71,6 @@ class FirstOrder(FirstOrderSettings, Family):
         return "empty, or centred on 0"
 
     def compute(self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry) -> Array:
-        return statistics(backend.xp, images, mask, math.prod(geometry.spacing))
+        return statistics(
+            backend.xp, images, mask, math.prod(geometry.spacing), partial(moment_sums, backend)
+        )

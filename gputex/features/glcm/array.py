@@ -6,8 +6,10 @@ import numpy as np
 
 from gputex.backends.backend import items_at_once
 from gputex.core.arrays import Array, Module
-from gputex.features.common.pairs.array import Pairing, pair_counts
-from gputex.features.common.sliding.array import each_tile
+from gputex.core.checks import Range
+from gputex.features.common.intensities import quantise
+from gputex.features.common.pairs.volumes import Offset
+from gputex.features.common.sliding.array import each_tile, pair_counts_in
 from gputex.features.common.sums import ordered_sum, p_log_p
 
 NAMES = {
@@ -17,6 +19,9 @@ NAMES = {
     ),
     "moments": ("moment2", "moment3", "moment5", "moment7", "max", "entropy"),
 }
+
+N_LOG_N = np.arange(4096) * np.log2(np.maximum(np.arange(4096), 1))
+"""n·log₂ n, for the kernels."""
 
 
 def _entropy(xp: Module, p: Array) -> Array:
@@ -95,15 +100,29 @@ def statistics(xp: Module, counts: Array, kind: str) -> Array:
 
 
 def statistics_map(
-    xp: Module, plane: Array, pairings: Sequence[Pairing], levels: int, tile: int, stride: int, kind: str
+    xp: Module, plane: Array, offsets: Sequence[Offset], levels: int, tile: int, stride: int, kind: str
 ) -> Array:
-    """(rows, columns, pairings, statistics) for a contiguous plane in which ``levels`` marks a masked pixel."""
+    """(*positions, offsets, statistics) for a contiguous image or volume in which ``levels`` marks a masked pixel."""
 
-    def summarise(squares: Array) -> Array:
-        counts = xp.ascontiguousarray(pair_counts(xp, squares, pairings, levels + 1)[..., :levels, :levels])
-        return statistics(xp, counts.reshape(-1, levels, levels), kind).reshape(
-            len(squares), len(pairings), -1
-        )
+    def summarise(batch: Array) -> Array:
+        counts = xp.ascontiguousarray(pair_counts_in(xp, batch, offsets, levels + 1)[..., :levels, :levels])
+        return statistics(xp, counts.reshape(-1, levels, levels), kind).reshape(len(batch), len(offsets), -1)
 
-    at_once = items_at_once(xp) // (tile * tile + len(pairings) * levels * levels) + 1
+    at_once = items_at_once(xp) // (tile**plane.ndim + len(offsets) * levels * levels) + 1
     return each_tile(xp, plane, tile, stride, at_once, summarise)
+
+
+def marked(xp: Module, images: Array, mask: Array | None, levels: int, bins: int) -> Array:
+    """Levels in the narrowest type for ``bins`` values, with ``levels`` itself under the mask."""
+    dtype = np.uint8 if bins <= 256 else np.uint16
+    if mask is None:
+        return images.astype(dtype, copy=False)
+    known = xp.where(mask, images, images.dtype.type(0)) if images.dtype.kind == "f" else images * mask
+    return known.astype(dtype, copy=False) + (~mask).view(np.uint8).astype(dtype, copy=False) * dtype(levels)
+
+
+def grey_levels(
+    xp: Module, images: Array, mask: Array | None, levels: int, bins: int, value_range: Range
+) -> Array:
+    """Quantised, and `marked`."""
+    return marked(xp, quantise(xp, images, mask, levels, value_range), mask, levels, bins)

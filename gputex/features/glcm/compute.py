@@ -6,34 +6,31 @@ from collections.abc import Sequence
 import numpy as np
 
 from gputex.backends.backend import Backend
-from gputex.core.arrays import Array, Module
-from gputex.features.common.intensities import quantise
+from gputex.core.arrays import Array
 from gputex.features.common.pairs.array import at_offset
 from gputex.features.common.pairs.primitives import count_pairs
 from gputex.features.common.pairs.volumes import DIRECTIONS, Offset, framed, stacked_pairings
 
 from . import primitives
+from .array import marked
 from .settings import GLCMSettings
 
 
-def _marked(xp: Module, images: Array, mask: Array | None, levels: int, bins: int) -> Array:
-    """The levels in the narrowest type for ``bins`` values, with ``levels`` itself under the mask."""
-    dtype = np.uint8 if bins <= 256 else np.uint16
-    if mask is None:
-        return images.astype(dtype, copy=False)
-    known = xp.where(mask, images, images.dtype.type(0)) if images.dtype.kind == "f" else images * mask
-    return known.astype(dtype, copy=False) + (~mask).view(np.uint8).astype(dtype, copy=False) * dtype(levels)
+def _bins(images: Array, mask: Array | None, levels: int) -> int:
+    """Pairs that do not count go to one more row and column."""
+    return levels + (mask is not None or images.ndim == 4)
 
 
 def counts(
     backend: Backend, images: Array, mask: Array | None, offsets: Sequence[Offset], levels: int
 ) -> Array:
     """(n, offsets, levels, levels) int64 for images that hold valid levels inside the mask."""
-    xp = backend.xp
-    bins = levels + (
-        mask is not None or images.ndim == 4
-    )  # pairs that do not count go to one more row and column
-    planes = _marked(xp, images, mask, levels, bins)
+    bins = _bins(images, mask, levels)
+    return _counts(backend, marked(backend.xp, images, mask, levels, bins), offsets, levels, bins)
+
+
+def _counts(backend: Backend, images: Array, offsets: Sequence[Offset], levels: int, bins: int) -> Array:
+    xp, planes = backend.xp, images
     if images.ndim == 4:
         gap = max(abs(dy) if abs(dy) < images.shape[2] else 0 for _, dy, _ in offsets)
         pairings = stacked_pairings(images.shape[1:], gap, offsets)
@@ -68,9 +65,9 @@ def directions(settings: GLCMSettings) -> list[Offset]:
 
 def features(backend: Backend, images: Array, mask: Array | None, settings: GLCMSettings) -> Array:
     """(n, distances, directions, statistics)."""
-    xp, levels = backend.xp, settings.levels
-    quantised = quantise(xp, images, mask, levels, settings.value_range)
-    matrices = xp.ascontiguousarray(counts(backend, quantised, mask, directions(settings), levels))
+    xp, levels, bins = backend.xp, settings.levels, _bins(images, mask, settings.levels)
+    planes = primitives.grey_levels(backend, images, mask, levels, bins, settings.value_range)
+    matrices = xp.ascontiguousarray(_counts(backend, planes, directions(settings), levels, bins))
     values = primitives.statistics(backend, matrices.reshape(-1, levels, levels), settings.statistics)
     return values.reshape(len(images), len(settings.distances), len(DIRECTIONS[settings.ndim]), -1)
 
@@ -78,10 +75,7 @@ def features(backend: Backend, images: Array, mask: Array | None, settings: GLCM
 def feature_map(
     backend: Backend, images: Array, mask: Array | None, settings: GLCMSettings, tile: int, stride: int
 ) -> Array:
-    """(1, rows, columns, distances·4, statistics) for one (1, H, W) block."""
-    xp, levels = backend.xp, settings.levels
-    plane = _marked(xp, quantise(xp, images, mask, levels, settings.value_range), mask, levels, levels + 1)[0]
-    pairings = [at_offset(tile, tile, dy, dx) for dy, dx in directions(settings)]
-    return primitives.statistics_map(backend, plane, pairings, levels, tile, stride, settings.statistics)[
-        None
-    ]
+    """(1, *positions, distances · directions, statistics) for one (1, *space) block."""
+    levels, kind = settings.levels, settings.statistics
+    plane = primitives.grey_levels(backend, images, mask, levels, levels + 1, settings.value_range)[0]
+    return primitives.statistics_map(backend, plane, directions(settings), levels, tile, stride, kind)[None]

@@ -8,13 +8,10 @@ import numpy as np
 from gputex.backends.cpu.jit import helper, kernel
 from gputex.core.arrays import Array
 
-from .array import NAMES
+from .array import N_LOG_N, NAMES
 
 HARALICK, _MOMENTS = range(2)
 SUMMARIES = {"haralick": HARALICK, "moments": _MOMENTS}
-
-_SMALL = np.arange(4096.0)
-_N_LOG_N = _SMALL * np.log2(np.maximum(_SMALL, 1))
 
 
 def scratch_for(levels: int) -> tuple[Array, Array]:
@@ -25,7 +22,7 @@ def scratch_for(levels: int) -> tuple[Array, Array]:
 @helper
 def times_log(count: int) -> float:
     """n·log₂ n."""
-    return float(_N_LOG_N[np.uint64(count)] if count < len(_N_LOG_N) else count * np.log2(count))
+    return float(N_LOG_N[np.uint64(count)] if count < len(N_LOG_N) else count * np.log2(count))
 
 
 @helper

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from gputex.backends.cuda.launch import C_TYPES, WARP, Kernel
+from gputex.backends.resident import resident
 from gputex.core.arrays import Array, Module
 from gputex.core.blocks import ceil_div
-from gputex.features.common.pairs.array import Pairing
+from gputex.features.common.pairs.volumes import Offset
 from gputex.features.common.sliding.cuda import fits_shared, slide, sliding_kernel
 
-from .array import NAMES
+from .array import N_LOG_N, NAMES
 
 _HERE = Path(__file__).parent
 _DEFINES = {kind: (f"SUMMARY={kind.upper()}", f"STATISTICS={len(names)}") for kind, names in NAMES.items()}
@@ -26,12 +27,23 @@ KERNELS = [*_STATISTICS.values(), *_SLIDE.values()]
 
 def statistics(cupy: Module, counts: Array, kind: str) -> Array:
     out = cupy.empty((len(counts), len(NAMES[kind])), np.float64)
-    _STATISTICS[kind](cupy, ceil_div(len(counts), 4), (WARP, 4), counts, len(counts), counts.shape[1], out)
+    _STATISTICS[kind](
+        cupy,
+        ceil_div(len(counts), 4),
+        (WARP, 4),
+        counts,
+        len(counts),
+        counts.shape[1],
+        resident(cupy, N_LOG_N),
+        out,
+    )
     return out
 
 
 def statistics_map(
-    cupy: Module, plane: Array, pairings: Sequence[Pairing], levels: int, tile: int, stride: int, kind: str
+    cupy: Module, plane: Array, offsets: Sequence[Offset], levels: int, tile: int, stride: int, kind: str
 ) -> Array:
     kernel = _SLIDE[kind, C_TYPES[plane.dtype.name], fits_shared((levels + 1) ** 2)]
-    return slide(cupy, kernel, plane, pairings, levels + 1, tile, stride, len(NAMES[kind]))
+    return slide(
+        cupy, kernel, plane, offsets, levels + 1, tile, stride, len(NAMES[kind]), resident(cupy, N_LOG_N)
+    )

@@ -70,6 +70,8 @@ def glcm_features(
 @dataclass(eq=False)
 class GreyCooccurrence(GLCMSettings, Family):
     refuses_small_images = False
+    cpu_nanoseconds = 3
+    launches = 6
 
     def axes(self) -> dict[str, list[str]]:
         return {
@@ -92,7 +94,7 @@ class GreyCooccurrence(GLCMSettings, Family):
         return compute.features(backend, images, mask, self)
 
     def slides(self, tile: int, stride: int) -> bool:
-        return worth_sliding(tile, stride)
+        return worth_sliding(tile, stride, self.ndim)
 
     def slide(self, backend: Backend, images: Array, mask: Array | None, tile: int, stride: int) -> Array:
         return compute.feature_map(backend, images, mask, self, tile, stride)

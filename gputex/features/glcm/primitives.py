@@ -8,7 +8,6 @@ import numpy as np
 from gputex.backends.primitive import CheckCase, Primitive
 from gputex.backends.probes import noise
 from gputex.core.arrays import Array, Module
-from gputex.features.common.pairs.array import at_offset
 from gputex.features.common.sliding.cuda import fits_shared
 
 from . import array, cuda
@@ -22,11 +21,14 @@ def _probe_statistics(run: Callable[..., Array], xp: Module, kind: str) -> list[
 
 
 def _probe_map(run: Callable[..., Array], xp: Module, levels: int, kind: str) -> list[Array]:
-    plane = xp.asarray(noise((9, 11), levels + 1, np.min_scalar_type(levels)))
-    return [run(plane, [at_offset(7, 7, 0, 1), at_offset(7, 7, -2, 2)], levels, 7, 2, kind)]
+    volume = xp.asarray(noise((5, 9, 11), levels + 1, np.min_scalar_type(levels)))
+    return [
+        run(volume[0], [(0, 1), (-2, 2)], levels, 7, 2, kind),
+        run(volume, [(1, -1, 0)], levels, 4, 5, kind),
+    ]
 
 
-def _map_case(plane: Array, pairings: object, levels: int, tile: int, stride: int, kind: str) -> CheckCase:
+def _map_case(plane: Array, offsets: object, levels: int, tile: int, stride: int, kind: str) -> CheckCase:
     """The counts are in shared memory or not, and the plane has 8 bits or 16."""
     return 8 if fits_shared((levels + 1) ** 2) else 128 if levels < 256 else 256, kind
 
@@ -46,4 +48,10 @@ statistics_map = Primitive(
     probe=_probe_map,
     case_of=_map_case,
     cases=list(product((8, 128, 256), array.NAMES)),
+)
+
+grey_levels = Primitive(
+    array.grey_levels,
+    cpu=".cpu_levels:grey_levels",
+    probe=lambda run, xp: [run(xp.asarray(noise((2, 4, 5), 999, np.uint16)), None, 8, 8, (0.0, 900.0))],
 )

@@ -4,7 +4,7 @@
 
 constexpr int KINDS = 1;
 
-__device__ __forceinline__ void summarise_tile(const int* counts, int bins, int lane, double* out) {
+__device__ __forceinline__ void summarise_tile(const int* counts, int bins, int lane, const double* table, double* out) {
     __shared__ double scratch[MOST_LEVELS];
-    summarise_glcm(counts, bins - 1, bins, lane, scratch, out);
+    summarise_glcm(counts, bins - 1, bins, lane, table, scratch, out);
 }

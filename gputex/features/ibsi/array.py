@@ -1,13 +1,12 @@
 """The statistics of the six matrices, in the order of names.py. Logarithms are base 2."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from gputex.backends.backend import items_at_once
 from gputex.core.arrays import Array, Module
-from gputex.features.common.pairs.array import pair_counts
+from gputex.features.common.pairs.array import Pairing, pair_counts
 from gputex.features.common.pairs.volumes import stacked_pairings
 from gputex.features.common.sums import ordered_sum, p_log_p, tally
 from gputex.features.glcm import array as glcm
@@ -51,18 +50,9 @@ def size_statistics(xp: Module, counts: Array, sizes: Array, voxels: Array) -> A
     return xp.where(found[:, None] > 0, xp.stack(values, axis=1), np.nan)
 
 
-class Steps(NamedTuple):
-    """Those that a GPU has kernels for. Each takes the array module first."""
-
-    pair_counts: Callable[..., Array] = pair_counts
-    haralick: Callable[..., Array] = glcm.statistics
-    counts: Callable[..., Counts] = count
-    size_statistics: Callable[..., Array] = size_statistics
-
-
-def _pair_statistics(xp: Module, counts: Array, tops: Array, steps: Steps) -> Array:
+def _pair_statistics(xp: Module, counts: Array, tops: Array) -> Array:
     """(m, 23) for (m, levels, levels) unsymmetrised counts of the levels from 1."""
-    haralick, levels = steps.haralick(xp, counts, "haralick"), counts.shape[1]
+    haralick, levels = glcm.statistics(xp, counts, "haralick"), counts.shape[1]
     haralick[:, HARALICK.index("sum_average")] += 2
     contrast, variance, twice_mean = (
         haralick[:, HARALICK.index(name)] for name in ("contrast", "variance", "sum_average")
@@ -123,43 +113,52 @@ def _zone_matrices(xp: Module, levels: Array, zones: Array, sizes: Array, rows: 
     return tally(xp, cells, items * rows * columns).reshape(items, rows, columns), stood_for
 
 
+def pairings_for(shape: tuple[int, ...], ndim: int) -> list[Pairing]:
+    """For each item as one tall plane, in which the frame already parts the slices."""
+    return stacked_pairings(shape[1:], 0, [(0, *direction)[-3:] for direction in BY_CONTACT[ndim]])
+
+
 def _some_items(
-    xp: Module, levels: Array, region: Array, tops: Array, ndim: int, merged: bool, rows: int, steps: Steps
+    xp: Module, levels: Array, region: Array, tops: Array, ndim: int, merged: bool, rows: int
 ) -> Array:
-    items, directions = len(levels), [(0, *direction)[-3:] for direction in BY_CONTACT[ndim]]
-    out = xp.full((items, 1 if merged else len(directions), STATISTICS), np.nan)
-    # The frame already parts the slices.
-    pairings = stacked_pairings(levels.shape[1:], 0, directions)
+    items, pairings = len(levels), pairings_for(levels.shape, ndim)
+    out = xp.full((items, 1 if merged else len(pairings), STATISTICS), np.nan)
     planes = levels.reshape(items, -1, levels.shape[3])
-    pairs = steps.pair_counts(xp, planes, pairings, rows)[:, :, 1:, 1:]
+    pairs = pair_counts(xp, planes, pairings, rows)[:, :, 1:, 1:]
     pairs = xp.ascontiguousarray(pairs.sum(axis=1) if merged else pairs).reshape(-1, rows - 1, rows - 1)
     each_top, step = xp.repeat(tops, out.shape[1]), max(1, 8 * items_at_once(xp) // rows**2)
     parts = (slice(start, start + step) for start in range(0, len(pairs), step))
-    found = [_pair_statistics(xp, pairs[part], each_top[part], steps) for part in parts]
+    found = [_pair_statistics(xp, pairs[part], each_top[part]) for part in parts]
     out[:, :, :RUNS] = xp.concatenate(found).reshape(items, -1, RUNS)
 
-    counts = steps.counts(xp, levels, region, ndim, merged, rows)
+    counts = count(xp, levels, region, ndim, merged, rows)
     voxels, zones = counts.dependence.sum(axis=(1, 2)), xp.flatnonzero(counts.zone_sizes)
 
     def of_sizes_from_one(matrices: Array, covered: Array) -> Array:
         sizes = xp.arange(1, matrices.shape[2] + 1) + xp.zeros((len(matrices), 1), np.int64)
-        return steps.size_statistics(xp, matrices, sizes, covered)
+        return size_statistics(xp, matrices, sizes, covered)
 
-    in_runs = xp.repeat(voxels, out.shape[1]) * (len(directions) if merged else 1)
+    in_runs = xp.repeat(voxels, out.shape[1]) * (len(pairings) if merged else 1)
     runs = counts.runs.reshape(-1, *counts.runs.shape[2:])
     out[:, :, RUNS:ZONES] = of_sizes_from_one(runs, in_runs).reshape(items, out.shape[1], -1)
     for matrix, sizes in [
         (slice(ZONES, DISTANCES), counts.zone_sizes),
         (slice(DISTANCES, DEPENDENCE), counts.zone_distances),
     ]:
-        out[:, 0, matrix] = steps.size_statistics(xp, *_zone_matrices(xp, levels, zones, sizes, rows), voxels)
+        out[:, 0, matrix] = size_statistics(xp, *_zone_matrices(xp, levels, zones, sizes, rows), voxels)
     out[:, 0, DEPENDENCE:TONE] = of_sizes_from_one(counts.dependence, voxels)
     out[:, 0, TONE:] = _tone_statistics(xp, counts)
     return out
 
 
 def matrix_statistics(
-    xp: Module, levels: Array, region: Array, tops: Array, ndim: int, merged: bool, steps: Steps = Steps()
+    xp: Module,
+    levels: Array,
+    region: Array,
+    tops: Array,
+    ndim: int,
+    merged: bool,
+    of_items: Callable[..., Array] = _some_items,
 ) -> Array:
     """(items, directions or 1, STATISTICS) for framed levels; NaN for an empty matrix.
 
@@ -172,8 +171,9 @@ def matrix_statistics(
         members = np.flatnonzero(sizes == size)
         step = max(1, 4 * items_at_once(xp) // (directions * size * max(size, *levels.shape[1:])))
         for some in (members[start : start + step] for start in range(0, len(members), step)):
-            chosen, own_tops = xp.asarray(some), xp.asarray(np.maximum(tops[some], 1))
-            out[chosen] = _some_items(
-                xp, levels[chosen], region[chosen], own_tops, ndim, merged, size + 1, steps
-            )
+            own_tops = xp.asarray(np.maximum(tops[some], 1).astype(np.int64))
+            if len(some) == len(levels):
+                return of_items(xp, levels, region, own_tops, ndim, merged, size + 1)
+            chosen = xp.asarray(some)
+            out[chosen] = of_items(xp, levels[chosen], region[chosen], own_tops, ndim, merged, size + 1)
     return out

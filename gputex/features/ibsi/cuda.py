@@ -1,75 +1,159 @@
-"""The launchers for the steps that the array code would need many launches for."""
+"""The launchers for the IBSI kernels."""
 
+import math
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from gputex.backends.cuda.launch import WARP, Kernel
+from gputex.backends.cuda.launch import SHARED_BYTES, WARP, Kernel
+from gputex.backends.resident import resident
 from gputex.core.arrays import Array, Module
 from gputex.core.blocks import ceil_div
 from gputex.features.common.pairs.cuda import pair_counts
-from gputex.features.glcm import array as glcm_array
-from gputex.features.glcm import cuda as glcm_cuda
+from gputex.features.glcm.array import N_LOG_N
 
 from . import array
-from .array_counts import NEIGHBOURS, Counts, axis_steps, offsets_for, power_of_two
-from .names import SIZE_STATISTICS
+from .array_counts import NEIGHBOURS, axis_steps, offsets_for, power_of_two
+from .array_levels import empty_frame
+from .names import RUNS, STATISTICS, TONE, ZONES
+from .settings import MOST_LEVELS
 
 _HERE = Path(__file__).parent
-_VISIT, _EDGES, _GATHER = (
-    Kernel(_HERE / "counts.cu", name) for name in ("visit_voxels", "edge_distances", "gather_zones")
+_SLAB, _SHORT_RUNS = 2048, 4
+_PLACES = ("SUMMARY=HARALICK", f"STATISTICS={STATISTICS}", f"RUNS={RUNS}", f"ZONES={ZONES}", f"TONE={TONE}")
+_EXTREMES, _LEVELS = (Kernel(_HERE / "levels.cu", name) for name in ("find_extremes", "frame_levels"))
+_VISIT, _EDGES, _GATHER, _MARK, _ZONES = (
+    Kernel(_HERE / "counts.cu", name)
+    for name in ("visit_voxels", "edge_distances", "gather_zones", "mark_sizes", "count_zones")
 )
-_SIZES = Kernel(_HERE / "sizes.cu", "size_statistics")
-KERNELS = [_VISIT, _EDGES, _GATHER, _SIZES]
+_PAIRS, _SIZES, _TONES = (
+    Kernel(_HERE / "statistics.cu", f"{name}_statistics", _PLACES, _HERE.with_name("glcm"))
+    for name in ("pair", "size", "tone")
+)
+KERNELS = [_EXTREMES, _LEVELS, _VISIT, _EDGES, _GATHER, _MARK, _ZONES, _PAIRS, _SIZES, _TONES]
 
-_MOST_HARALICK_LEVELS = 256
-"""That its kernel has room for."""
 
-
-def _counts(cupy: Module, levels: Array, region: Array, ndim: int, merged: bool, rows: int) -> Counts:
-    items, offsets, blocks = len(levels), offsets_for(levels.shape, ndim), ceil_div(levels.size, 256)
-    longest = power_of_two(max(levels.shape[-ndim:]) - 2)
-    runs = cupy.zeros((items, 1 if merged else len(offsets), rows, longest), np.uint64)
-    dependence, tones = cupy.zeros((2, items, rows, NEIGHBOURS), np.uint64)
-    zones, table = cupy.arange(levels.size, dtype=np.int32), cupy.asarray(np.array(offsets, np.int32))
-    arguments = (
-        levels,
-        levels.size,
-        levels[0].size,
-        table,
-        len(offsets),
-        *runs.shape[1:],
-        runs,
-        dependence,
-        tones,
-        zones,
+def framed_levels(
+    cupy: Module, images: Array, kept: Array | None, ndim: int, count: int, low: float, width: float
+) -> Array:
+    n, pixels, out = len(images), images[0].size, empty_frame(cupy, images.shape, ndim)
+    inputs = (
+        images.astype(np.float64, copy=False),
+        int(kept is not None),
+        cupy.empty(1, bool) if kept is None else kept,
     )
-    _VISIT.in_pieces(cupy, blocks, 256 * 100 * len(offsets), (256,), *arguments)
+    parts = min(ceil_div(pixels, _SLAB), 1024)
+    extremes = cupy.empty((n, parts, 2), np.float64)
+    if count:
+        _EXTREMES(cupy, n * parts, (WARP,), *inputs, pixels, parts, extremes)
+    levels = (extremes, parts, count, np.float64(low), np.float64(width), MOST_LEVELS)
+    _LEVELS(
+        cupy, n * ceil_div(pixels, _SLAB), (256,), *inputs, *images.shape[1:], int(ndim == 3), *levels, out
+    )
+    return out
 
-    distances = (region.ravel() > 0) * np.int32(longest)
+
+class _Visited(NamedTuple):
+    runs: Array
+    dependence: Array
+    tones: Array
+    zones: Array
+    distances: Array
+
+
+def _visited(cupy: Module, levels: Array, region: Array, ndim: int, matrices: int, rows: int) -> _Visited:
+    items, each, offsets = len(levels), levels[0].size, offsets_for(levels.shape, ndim)
+    longest, row_bytes = (
+        power_of_two(max(levels.shape[-ndim:]) - 2),
+        4 * (2 * NEIGHBOURS + matrices * _SHORT_RUNS),
+    )
+    dependence, tones = cupy.zeros((2, items, rows, NEIGHBOURS), np.uint64)
+    runs, held = (
+        cupy.zeros((items, matrices, rows, longest), np.uint64),
+        min(rows, SHARED_BYTES // 2 // row_bytes),
+    )
+    found = _Visited(
+        runs, dependence, tones, cupy.zeros(levels.size, np.int32), cupy.empty(levels.size, np.int32)
+    )
+    inputs = (
+        levels,
+        region,
+        each,
+        cupy.asarray(np.array(offsets, np.int32)),
+        len(offsets),
+        matrices,
+        rows,
+        longest,
+        held,
+    )
+    blocks, cost = items * ceil_div(each, _SLAB), _SLAB * 100 * len(offsets)
+    _VISIT.in_pieces(cupy, blocks, cost, (256,), *inputs, *found, shared=held * row_bytes)
     for step, length in zip(axis_steps(levels.shape, ndim), levels.shape[::-1], strict=False):
         _EDGES(
-            cupy, ceil_div(levels.size // length, 256), (256,), distances, levels.size // length, length, step
+            cupy,
+            ceil_div(levels.size // length, 256),
+            (256,),
+            found.distances,
+            levels.size // length,
+            length,
+            step,
         )
-    sizes, nearest = cupy.zeros(levels.size, np.int32), distances.copy()
-    _GATHER(cupy, blocks, (256,), levels, levels.size, zones, distances, sizes, nearest)
-    return Counts(runs.view(np.int64), dependence.view(np.int64), tones.view(np.int64), sizes, nearest)
+    return found
 
 
-def _haralick(cupy: Module, counts: Array, kind: str) -> Array:
-    return (glcm_cuda if counts.shape[1] <= _MOST_HARALICK_LEVELS else glcm_array).statistics(
-        cupy, counts, kind
+def _zone_matrices(cupy: Module, levels: Array, visited: _Visited) -> tuple[Array, Array, Array]:
+    """By size, with the sizes that its columns stand for; and by distance."""
+    (items, _, rows, longest), each = visited.runs.shape, levels[0].size
+    columns = math.isqrt(2 * each) + 1  # k different sizes take k(k + 1)/2 voxels
+    grid, (sizes, occurs) = (ceil_div(levels.size, 256), (256,)), cupy.zeros((2, levels.size), np.int32)
+    _GATHER(cupy, *grid, levels, levels.size, visited.zones, visited.distances, sizes)
+    _MARK(cupy, *grid, sizes, levels.size, each, occurs)
+    by_size, by_distance = (cupy.zeros((items, rows, length), np.uint64) for length in (columns, longest))
+    stood_for = cupy.zeros((items, columns), np.int32)
+    inputs = (
+        levels,
+        sizes,
+        visited.distances,
+        cupy.cumsum(occurs, dtype=np.int32),
+        levels.size,
+        each,
+        rows,
+        columns,
+        longest,
+    )
+    _ZONES(cupy, *grid, *inputs, by_size, stood_for, by_distance)
+    return by_size.view(np.int64), stood_for, by_distance.view(np.int64)
+
+
+def _some_items(
+    cupy: Module, levels: Array, region: Array, tops: Array, ndim: int, merged: bool, rows: int
+) -> Array:
+    items, pairings = len(levels), array.pairings_for(levels.shape, ndim)
+    matrices = 1 if merged else len(pairings)
+    out = (
+        cupy.empty((items, 1, STATISTICS), np.float64)
+        if merged
+        else cupy.full((items, matrices, STATISTICS), np.nan)
+    )
+    scratch = cupy.empty((items, max(matrices, 2), rows), np.float64)
+    pairs = pair_counts(cupy, levels.reshape(items, -1, levels.shape[3]), pairings, rows, merged)
+    _PAIRS(
+        cupy, items * matrices, (WARP,), pairs, matrices, rows, tops, resident(cupy, N_LOG_N), scratch, out
     )
 
-
-def _size_statistics(cupy: Module, counts: Array, sizes: Array, voxels: Array) -> Array:
-    out = cupy.empty((len(counts), SIZE_STATISTICS), np.float64)
-    _SIZES(cupy, ceil_div(len(counts), 4), (WARP, 4), counts, sizes, voxels, *counts.shape, out)
+    visited = _visited(cupy, levels, region, ndim, matrices, rows)
+    (runs, dependence, tones), zones = (
+        (counts.view(np.int64) for counts in visited[:3]),
+        _zone_matrices(cupy, levels, visited),
+    )
+    lengths = (len(pairings), matrices, rows, zones[0].shape[2], runs.shape[3])
+    _SIZES(cupy, items * (matrices + 3), (WARP,), runs, *zones, dependence, *lengths, out)
+    _TONES(cupy, items, (WARP,), dependence, tones, matrices, rows, scratch, out)
     return out
 
 
 def matrix_statistics(
     cupy: Module, levels: Array, region: Array, tops: Array, ndim: int, merged: bool
 ) -> Array:
-    steps = array.Steps(pair_counts, _haralick, _counts, _size_statistics)
-    return array.matrix_statistics(cupy, levels, region, tops, ndim, merged, steps)
+    return array.matrix_statistics(cupy, levels, region, tops, ndim, merged, _some_items)

@@ -118,6 +118,9 @@ class IBSI(IBSISettings, Family):
     def cause_of_nan(self) -> str:
         return "too small or too uniform" + ", within the range that is kept," * bool(self.keep_range)
 
+    def pads_to_the_bit(self) -> bool:
+        return self.outliers is None and not self.goes_by_slices()
+
     def goes_by_slices(self) -> bool:
         return "-" in self.aggregation
 

@@ -13,6 +13,18 @@ from . import array, array_levels, cuda
 from .array_counts import power_of_two
 
 
+def _probe_levels(run: Callable[..., Array], xp: Module) -> list[Array]:
+    images, kept = (
+        xp.asarray(noise((2, 3, 4, 5), 99, np.uint8)),
+        xp.asarray(noise((2, 3, 4, 5), 3, np.uint8) > 0),
+    )
+    return [
+        run(images, None, 2, 8, 0.0, 1.0),
+        run(images, kept, 3, 8, 0.0, 1.0),
+        run(images, kept, 3, 0, -1.0, 2.5),
+    ]
+
+
 def _probe_matrices(run: Callable[..., Array], xp: Module, top: int) -> list[Array]:
     values, found = noise((2, 3, 5, 6), top + 1, np.uint16), []
     for ndim in (2, 3):
@@ -26,7 +38,8 @@ def _probe_matrices(run: Callable[..., Array], xp: Module, top: int) -> list[Arr
 framed_levels = Primitive(
     array_levels.framed_levels,
     cpu=".cpu_levels:framed_levels",
-    probe=lambda run, xp: [run(xp.asarray(noise((2, 1, 4, 5), 99, np.uint8)), None, 2, 8, 0.0, 1.0)],
+    cuda=cuda.framed_levels,
+    probe=_probe_levels,
 )
 
 matrix_statistics = Primitive(

@@ -6,7 +6,7 @@ from gputex.core.arrays import Array, Module
 from gputex.core.checks import Range
 from gputex.features.common.intensities import lows_and_spans
 from gputex.features.common.sorted_values import SortedValues
-from gputex.features.common.sums import ordered_sum
+from gputex.features.common.sums import sum_before_zeros
 
 PERCENTILES = (10, 30, 50, 70, 90)
 NAMES = ("mean", "std", *(f"p{percentile}" for percentile in PERCENTILES))
@@ -24,8 +24,8 @@ def statistics(xp: Module, images: Array, mask: Array | None, value_range: Range
     for piece in values.pieces(middle):
         piece -= middle
         piece /= spans
-        sums += ordered_sum(xp, piece)[:, None]
-        squares += ordered_sum(xp, piece * piece)[:, None]
+        sums += sum_before_zeros(xp, piece)[:, None]
+        squares += sum_before_zeros(xp, piece * piece)[:, None]
     shift = sums / (values.last + 1)
     deviation = xp.sqrt(xp.maximum(squares / (values.last + 1) - shift * shift, 0.0))
     found = xp.concatenate([(middle - lows) / spans + shift, deviation, percentiles], axis=1)

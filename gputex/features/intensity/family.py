@@ -11,7 +11,8 @@ from gputex.features.docstrings import documented
 from gputex.features.family import Family
 from gputex.features.requests import compute_family
 
-from .array import NAMES, statistics
+from .array import NAMES
+from .primitives import statistics
 from .settings import IntensitySettings
 
 
@@ -63,8 +64,11 @@ def intensity_features(
 
 @dataclass(eq=False)
 class Intensities(IntensitySettings, Family):
+    cpu_nanoseconds = 2
+    launches = 90
+
     def axes(self) -> dict[str, list[str]]:
         return {"statistic": list(NAMES)}
 
     def compute(self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry) -> Array:
-        return statistics(backend.xp, images, mask, self.value_range)
+        return statistics(backend, images, mask, self.value_range)

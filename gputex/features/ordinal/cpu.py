@@ -10,48 +10,71 @@ from functools import lru_cache
 import numpy as np
 
 from gputex.backends.cpu.jit import kernel
+from gputex.backends.cpu.scratch import kept_by_thread
 from gputex.backends.cpu.simd import REGISTER_BYTES, aligned_zeros
 from gputex.backends.threads import run_tasks
 from gputex.core.arrays import Array
 from gputex.core.blocks import ceil_div, round_up
-from gputex.features.common.crops.array import whole_crops
 
-from .array import BINS, HISTOGRAMS, RADII, WEIGHTS, means_of, strips_of
+from .array import BINS, HISTOGRAMS, RADII, WEIGHTS, means_of
 from .cpu_ranks import centred_ranks
 from .cpu_sweep import CODES, LINE, LONGEST_RUN, count_small_images, filter_and_count, fold
 
 _LANES = REGISTER_BYTES // 4
 _SAMPLE_RUNS, _SAMPLE_RUN = 16384, 32
 _GUESS_STEPS = 17
+_RADII, _WIDEST = tuple(RADII), 2 * RADII[-1] + 1
+_WEIGHTS = np.array(WEIGHTS)
 _ENDS = np.cumsum([0, *HISTOGRAMS.values()])
 
 
+@lru_cache(maxsize=256)
 def _depths(length: int) -> Array:
     """The scales that fit at each place along an axis."""
     return np.searchsorted(RADII, np.minimum(np.arange(length), np.arange(length)[::-1]), side="right")
 
 
+@kernel
+def _clearances(masks: Array, sides: Array, out: Array) -> None:
+    """``sides`` has, for the last two rows, the largest whole square that ends at each pixel; a scale fits where its
+    square has its centre. Each row grows from the one before by a vector operation, and then by the run along it.
+    """
+    n, height, width = masks.shape
+    for i in range(n):
+        sides[:] = 0
+        for y in range(height):
+            inside, above, tall, here = masks[i, y], sides[0], sides[1], sides[2]
+            for x in range(width):
+                tall[x] = min(tall[x] + 1, _WIDEST) * inside[x]
+            for x in range(width):
+                here[x] = min(tall[x], above[x] + 1)
+            run = 0
+            for x in range(width):
+                run = (run + 1) * inside[x]
+                above[x + 1] = min(here[x], run)
+            for radius in _RADII:
+                if y >= 2 * radius:
+                    centres, ends = out[i, y - radius, radius:], above[2 * radius + 1 :]
+                    for x in range(width - 2 * radius):
+                        centres[x] += ends[x] > 2 * radius
+
+
 def _layout(height: int, width: int, mask: Array | None) -> tuple[Array, Array]:
     """The flat clearance of each image, or one for all; and the runs that cover an image."""
-    pitch = round_up(width, _LANES)
+    pitch, step = round_up(width, _LANES), round_up(ceil_div(width, ceil_div(width, LONGEST_RUN)), _LANES)
     clearance = np.zeros((1, len(RADII) + 1, pitch) if mask is None else (len(mask), height, pitch), np.uint8)
     if mask is None:
         clearance[..., :width] = np.minimum(np.arange(len(RADII) + 1)[:, None], _depths(width))
     else:
-        for strip in strips_of(height, width, 1 << 22):
-            top = max(strip.start - RADII[-1], 0)
-            whole = mask[:, top : strip.stop + RADII[-1]]
-            depths = np.zeros(whole.shape, np.uint8)
-            for radius, smaller in zip(RADII, [0, *RADII], strict=False):
-                whole = whole_crops(whole, 2 * (radius - smaller) + 1)
-                depths[:, radius:-radius, radius:-radius] += whole
-            clearance[:, strip.start : strip.stop, :width] = depths[:, strip.start - top : strip.stop - top]
-    step = round_up(ceil_div(width, ceil_div(width, LONGEST_RUN)), _LANES)
-    y, left = np.mgrid[:height, :width:step].reshape(2, -1)
-    lines = _depths(height)[y] if mask is None else y
-    return clearance.reshape(len(clearance), -1), np.column_stack(
-        [y, left, np.minimum(left + step, width), lines * pitch]
+        _clearances(mask.view(np.uint8), np.empty((3, width + 1), np.uint8), clearance)
+    runs, lefts = np.empty((height, ceil_div(width, step), 4), np.int64), np.arange(0, width, step)
+    runs[..., 0], runs[..., 1], runs[..., 2] = (
+        np.arange(height)[:, None],
+        lefts,
+        np.minimum(lefts + step, width),
     )
+    runs[..., 3] = (_depths(height)[:, None] if mask is None else runs[..., 0]) * pitch
+    return clearance.reshape(len(clearance), -1), runs.reshape(-1, 4)
 
 
 _layout_without_mask = lru_cache(maxsize=16)(_layout)
@@ -66,9 +89,9 @@ def _ranks(images: Array, mask: Array | None, threads: int) -> tuple[Array, int]
     return ranks.ravel(), pitch
 
 
-def _filter_scratch(runs: Array, kept: int) -> tuple[Array, Array, Array]:
+def _filter_scratch(length: int, kept: int) -> tuple[Array, Array, Array]:
     lines = aligned_zeros((3 * len(RADII) + 6, LINE), np.int32)
-    return lines[:-6], lines[-6:], np.empty((kept, len(RADII), 2, round_up(runs[0, 2], _LANES)), np.int32)
+    return lines[:-6], lines[-6:], np.empty((kept, len(RADII), 2, round_up(length, _LANES)), np.int32)
 
 
 def _count_scratch(steps: int) -> tuple[Array, Array]:
@@ -77,14 +100,23 @@ def _count_scratch(steps: int) -> tuple[Array, Array]:
     return cells, np.zeros((len(WEIGHTS), 9 * steps**4 + CODES * steps + _LANES), np.int32)
 
 
+@kept_by_thread
+def _small_scratch(length: int, runs: int) -> tuple[Array, ...]:
+    return (*_filter_scratch(length, runs), np.zeros((3, len(RADII), 4), np.int64), *_count_scratch(2))
+
+
 def _count_small(images: Array, mask: Array | None, counts: Array) -> None:
     _, height, width = images.shape
     clearance, runs = (
         _layout_without_mask(height, width, None) if mask is None else _layout(height, width, mask)
     )
-    scratch = (*_filter_scratch(runs, len(runs)), np.zeros((3, len(RADII), 4), np.int64), *_count_scratch(2))
     ranks, pitch = _ranks(images, mask, 1)
-    count_small_images(ranks, height, pitch, width, clearance, runs, *scratch, counts)
+    down, sums, jets, sizes, cells, tables = _small_scratch(
+        round_up(int(runs[0, 2]), 64), round_up(len(runs), 256)
+    )
+    count_small_images(
+        ranks, height, pitch, width, clearance, runs, down, sums, jets, sizes, cells, tables, counts
+    )
 
 
 def _sample(runs: Array, height: int, width: int) -> Array:
@@ -112,7 +144,7 @@ def _count_large(image: Array, mask: Array | None, threads: int, counts: Array) 
                 width,
                 clearance,
                 rows,
-                *_filter_scratch(runs, 1),
+                *_filter_scratch(runs[0, 2], 1),
                 totals,
                 lows,
                 steps,
@@ -148,10 +180,10 @@ def _to_shares(counts: Array, ends: Array, weights: Array, out: Array) -> None:
 
 def features(images: Array, mask: Array | None, at_once: int, threads: int) -> Array:
     counts = np.zeros((len(images), len(WEIGHTS), BINS), np.int64)
-    if images[0].size <= 2 * at_once:
+    if images[0].size <= (2 * at_once if threads == 1 or len(images) > 1 else at_once // 2):
         _count_small(images, mask, counts)
     else:
         for k in range(len(images)):
             _count_large(images[k : k + 1], None if mask is None else mask[k : k + 1], threads, counts[k])
-    _to_shares(counts, _ENDS, np.array(WEIGHTS), out := np.empty(counts.shape))
+    _to_shares(counts, _ENDS, _WEIGHTS, out := np.empty(counts.shape))
     return out

@@ -1,5 +1,7 @@
 """The centred ranks of array.py, without sorting any pixel together with its place."""
 
+from functools import reduce
+
 import numpy as np
 
 from gputex.backends.cpu.jit import helper, kernel
@@ -43,9 +45,9 @@ def _rank_counts(counts: Array, ranks: Array) -> None:
 
 
 @kernel
-def _look_up(keys: Array, rows: Array, lowest: Array, ranks: Array, out: Array) -> None:
+def _look_up(keys: Array, top: int, bottom: int, lowest: Array, ranks: Array, out: Array) -> None:
     for image in range(len(keys)):
-        for y in rows:
+        for y in range(top, bottom):
             row_keys, table, low, row = keys[image, y], ranks[image], lowest[0], out[image, y]
             for x in range(len(row_keys)):
                 row[x] = table[np.uint32(row_keys[x] - low)]
@@ -97,10 +99,8 @@ def _by_counting(keys: Array, mask: Array | None, low: int, high: int, threads: 
         return counts
 
     ranks = np.empty(shape, np.int16)
-    _rank_counts(sum(run_tasks(count, strips, threads)), ranks)
-    run_tasks(
-        lambda rows: _look_up(keys, np.arange(rows.start, rows.stop), lowest, ranks, out), strips, threads
-    )
+    _rank_counts(reduce(np.add, run_tasks(count, strips, threads)), ranks)
+    run_tasks(lambda rows: _look_up(keys, rows.start, rows.stop, lowest, ranks, out), strips, threads)
 
 
 def _by_sorting(keys: Array, mask: Array | None, threads: int, out: Array) -> None:

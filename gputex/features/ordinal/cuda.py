@@ -1,6 +1,7 @@
 """The launchers for the ordinal kernels."""
 
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from gputex.backends.cuda.launch import C_TYPES, WARP, Kernel
 from gputex.core.arrays import Array, Module
 from gputex.core.blocks import ceil_div
-from gputex.core.keys import ordered_integers
+from gputex.core.keys import LUMA_KEY_BITS, LUMA_KEYS, ordered_integers
 from gputex.features.common.crops.cuda import square_sides
 
 from .array import BINS, FILTERS, RADII, SCALES, WEIGHTS, strips_of
@@ -33,23 +34,60 @@ _JETS, _COUNTS, _SHARES = (
 )
 _COUNT_BYTES, _RANK_BYTES = (_ranking(name, "BYTES=1") for name in ("count_bytes", "rank_bytes"))
 _RANK_SORTED = {
-    name: _ranking("rank_sorted", "BYTES=0", f"KEY={C_TYPES[name]}")
-    for name in ("uint16", "int32", "uint32", "int64", "uint64")
+    name: _ranking("rank_sorted", "BYTES=0", f"KEY={C_TYPES[name]}") for name in ("int32", "int64", "uint64")
 }
-KERNELS = [_JETS, _COUNTS, _SHARES, _COUNT_BYTES, _RANK_BYTES, *_RANK_SORTED.values()]
+_KEY_BITS = {"uint16": 16, np.dtype(LUMA_KEYS).name: LUMA_KEY_BITS}
+_DENSE = {
+    dtype: [
+        Kernel(Path(__file__).with_name("dense_ranks.cu"), name, (f"SLAB={_SLAB}", f"KEY={C_TYPES[dtype]}"))
+        for name in ("mark_keys", "number_keys", "count_keys", "rank_keys", "look_up_ranks")
+    ]
+    for dtype in _KEY_BITS
+}
+KERNELS = [
+    _JETS,
+    _COUNTS,
+    _SHARES,
+    _COUNT_BYTES,
+    _RANK_BYTES,
+    *_RANK_SORTED.values(),
+    *chain(*_DENSE.values()),
+]
 
 
 def key_type(dtype: np.dtype[Any]) -> str:
     return str(ordered_integers(np, np.empty(0, dtype)).dtype.name)
 
 
+def _rank_short_keys(cupy: Module, keys: Array, masking: tuple[int, Array], ranks: Array) -> None:
+    n, pixels, values = len(keys), keys[0].size, 1 << _KEY_BITS[keys.dtype.name]
+    mark, number, count, rank, look_up = _DENSE[keys.dtype.name]
+    by_slab, by_image, words, room = (
+        (n * ceil_div(pixels, _SLAB), (256,)),
+        (n, (256,)),
+        values // 32,
+        min(pixels, values),
+    )
+    bits, counts = cupy.zeros((n, words), np.int32), cupy.zeros((n, room), np.int32)
+    before, distinct = cupy.empty((n, words), np.int32), cupy.empty(n, np.int32)
+    mark(cupy, *by_slab, keys, pixels, words, bits)
+    number(cupy, *by_image, bits, words, before, distinct)
+    count(cupy, *by_slab, keys, pixels, words, bits, before, room, *masking, counts)
+    rank(cupy, *by_image, distinct, room, counts)
+    look_up(cupy, *by_slab, keys, pixels, words, bits, before, room, counts, ranks)
+
+
 def _ranks(cupy: Module, images: Array, mask: Array | None) -> Array:
     keys, ranks = ordered_integers(cupy, images), cupy.empty(images.shape, np.int16)
     n, pixels = len(images), images[0].size
     grid = (n * ceil_div(pixels, _SLAB), (256,))
+    masking = (0, cupy.empty(1, bool)) if mask is None else (1, mask)
+    if keys.dtype.name in _KEY_BITS:
+        _rank_short_keys(cupy, keys, masking, ranks)
+        return ranks
     if keys.dtype == np.uint8:
-        counts, inside = cupy.zeros((n, 256), np.int32), keys.view(bool) if mask is None else mask
-        _COUNT_BYTES(cupy, *grid, keys, int(mask is not None), inside, pixels, counts)
+        counts = cupy.zeros((n, 256), np.int32)
+        _COUNT_BYTES(cupy, *grid, keys, *masking, pixels, counts)
         _RANK_BYTES(cupy, *grid, keys, pixels, counts, ranks)
         return ranks
     last = keys.dtype.type(np.iinfo(keys.dtype).max)

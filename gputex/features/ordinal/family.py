@@ -79,6 +79,7 @@ def ordinal_features(
 @dataclass(eq=False)
 class Ordinal(OrdinalSettings, Family):
     order_only = is_histogram = True
+    launches = 8
 
     def axes(self) -> dict[str, list[str]]:
         return {"scale": [f"{sigma:g}" for sigma in SCALES][:-1], "bin": _BIN_NAMES}

@@ -13,7 +13,7 @@ from . import array, cuda
 
 
 def _probe(run: Callable[..., Array], xp: Module, dtype: str, masked: bool) -> list[Array]:
-    images, mask = noise((2, 40, 45), 256, dtype), np.ones((2, 40, 45), bool)
+    images, mask = noise((2, 40, 45), 256 if dtype == "uint8" else 1 << 16, dtype), np.ones((2, 40, 45), bool)
     images[1] = np.sort(images[1], axis=0)  # for the codes of smooth places
     mask[0, 3, 7] = mask[1, 30:, 35:] = False
     return [
@@ -28,8 +28,8 @@ features = Primitive(
     probe=_probe,
     case_of=lambda images, mask, *_: (cuda.key_type(images.dtype), mask is not None),
     cases=[
-        *product(("uint8", "int32"), (False, True)),
-        *product(("uint16", "uint32", "int64", "uint64"), (False,)),
+        *product(("uint8", "uint16", "int32"), (False, True)),
+        *product(("uint32", "int64", "uint64"), (False,)),
     ],
     tolerance=0,
 )

@@ -1,19 +1,6 @@
-// Centred ranks, as array.py defines them. Bytes are counted, and other keys are looked up in a sorted copy.
+// Centred ranks, as array.py defines them. Bytes are counted, and wide keys are looked up in a sorted copy.
 // A block owns a slab of SLAB pixels of one image. images, mask and ranks are (n, pixels).
-#include "common.cuh"
-
-constexpr int THREADS = 256;
-
-struct Slab {
-    i64 image, start, stop;
-
-    __device__ Slab(int pixels) {
-        const int slabs = (pixels + SLAB - 1) / SLAB, first = blockIdx.x % slabs * SLAB;
-        image = blockIdx.x / slabs, start = image * pixels + first, stop = start + min(SLAB, pixels - first);
-    }
-};
-
-__device__ __forceinline__ short centred(i64 below, i64 above, i64 inside) { return (short)(1024 * (below - above) / max(inside, 1LL)); }
+#include "ranks.cuh"
 
 #if BYTES
 // counts: (n, 256), zero on entry.
@@ -32,14 +19,10 @@ count_bytes(const u8* __restrict__ images, int masked, const bool* __restrict__ 
 extern "C" __global__ void __launch_bounds__(256)
 rank_bytes(const u8* __restrict__ images, int pixels, const int* __restrict__ counts, short* __restrict__ ranks) {
     const Slab slab(pixels);
-    __shared__ int of_warp[THREADS / WARP];
     __shared__ short table[THREADS];
-    const int count = counts[slab.image * THREADS + threadIdx.x], warp = threadIdx.x / WARP;
-    int up_to = warp_running_sum(count, threadIdx.x % WARP), inside = 0;
-    if (threadIdx.x % WARP == WARP - 1) of_warp[warp] = up_to;
-    __syncthreads();
-    for (int k = 0; k < THREADS / WARP; ++k) inside += of_warp[k], up_to += k < warp ? of_warp[k] : 0;
-    table[threadIdx.x] = centred(up_to - count, inside - up_to, inside);
+    const int count = counts[slab.image * THREADS + threadIdx.x];
+    const RunningSum sum = block_running_sum(count);
+    table[threadIdx.x] = centred(sum.up_to - count, sum.all - sum.up_to, sum.all);
     __syncthreads();
     for (i64 at = slab.start + threadIdx.x; at < slab.stop; at += THREADS) ranks[at] = table[images[at]];
 }

@@ -9,6 +9,7 @@ import numpy as np
 from gputex.backends.backend import items_at_once
 from gputex.core.arrays import Array, Module
 from gputex.features.common.crops.array import whole_crops
+from gputex.features.common.pairs.volumes import framed
 
 LEVELS = 21
 OUTSIDE = LEVELS
@@ -97,3 +98,17 @@ def hide_masked(xp: Module, planes: list[Array], mask: Array | None, windows: Se
         filled = levels[:, :, : hidden.shape[1], : hidden.shape[2]]
         xp.maximum(filled, hidden[:, None], out=filled)
     return planes
+
+
+def level_volumes(xp: Module, keys: Array, mask: Array | None, windows: Sequence[int]) -> list[Array]:
+    """For each window, the (n, 7, *crops) levels of volumes, as `finished_levels` has them."""
+    return [finished_levels(xp, quantise(xp, signed_counts(xp, keys, r), r), mask, r) for r in windows]
+
+
+def finished_levels(xp: Module, levels: Array, mask: Array | None, window: int) -> Array:
+    """OUTSIDE where a crop leaves the mask, and in one more row and column."""
+    if mask is not None:
+        levels = xp.maximum(
+            levels, ((~whole_crops(mask, window)).view(np.uint8) * np.uint8(OUTSIDE))[:, None]
+        )
+    return framed(xp, levels, (1, 1), OUTSIDE)

@@ -4,8 +4,8 @@ import numpy as np
 
 from gputex.backends.backend import items_at_once
 from gputex.core.arrays import Array, Module
-from gputex.features.common.pairs.array import neighbours, pair_counts
-from gputex.features.common.sliding.array import each_tile
+from gputex.features.common.pairs.volumes import DIRECTIONS, Offset, framed
+from gputex.features.common.sliding.array import each_tile, pair_counts_in
 from gputex.features.common.sums import ordered_sum, p_log_p
 
 from .array import LEVELS, OUTSIDE
@@ -46,13 +46,22 @@ def statistics(xp: Module, pairs: Array) -> Array:
 
 
 def statistics_map(xp: Module, planes: Array, side: int, stride: int) -> Array:
-    """(rows, columns, 3, 11): the statistics of the squares of this side in contiguous (3, H, W) levels."""
-    bins = LEVELS + 1
+    """(*positions, orientations, 11): those of the squares or cubes of this side in contiguous planes of levels."""
+    bins, ndim = LEVELS + 1, planes.ndim - 1
 
-    def summarise(squares: Array) -> Array:
-        framed = xp.full((len(squares), side + 1, side + 1), OUTSIDE, np.uint8)
-        framed[:, :side, :side] = squares
-        return statistics(xp, pair_counts(xp, framed, neighbours(side, side), bins))
+    def summarise(batch: Array) -> Array:
+        return statistics(xp, pair_counts_in(xp, framed(xp, batch, (1,), OUTSIDE), DIRECTIONS[ndim], bins))
 
-    at_once = items_at_once(xp) // (side * side + bins * bins) + 1
-    return xp.stack([each_tile(xp, plane, side, stride, at_once, summarise) for plane in planes], axis=2)
+    at_once = items_at_once(xp) // (side**ndim + bins * bins * len(DIRECTIONS[ndim])) + 1
+    return xp.stack([each_tile(xp, plane, side, stride, at_once, summarise) for plane in planes], axis=ndim)
+
+
+def sliding_offsets(ndim: int) -> list[Offset]:
+    """The directions; and last each coefficient with itself, for the histogram."""
+    return [*DIRECTIONS[ndim], (0,) * ndim]
+
+
+def mean_of_orientations(xp: Module, values: Array) -> Array:
+    """(..., 11) from contiguous (..., orientations, 11)."""
+    count = values.shape[-2]
+    return sum((values[..., k, :] for k in range(1, count)), values[..., 0, :]) / count

@@ -8,7 +8,7 @@ import numpy as np
 from gputex.backends.backend import Backend
 from gputex.core.arrays import Array
 from gputex.core.blocks import Block, ceil_div, cut
-from gputex.core.keys import lie_close, order_keys
+from gputex.core.keys import lie_close, window_keys
 from gputex.features.common.crops.array import whole_crops
 from gputex.features.common.pairs.array import neighbours
 from gputex.features.common.pairs.primitives import count_pairs
@@ -47,7 +47,7 @@ def _blocks(backend: Backend, images: Array, window: int, margin: int) -> list[B
 
 def _with_keys(backend: Backend, images: Array, block: Block, margin: int) -> Iterator[tuple[Block, Array]]:
     """The block; or on the CPU, if that gives keys of 16 bits, its upper and lower part."""
-    keys = order_keys(backend.xp, images[(slice(None), *block.grown(margin))])
+    keys = window_keys(backend.xp, images[(slice(None), *block.grown(margin))])
     if keys.dtype == np.uint32 and backend.name == "cpu" and margin <= _LARGEST_16_BIT_WINDOW:
         middle = (block.top + block.bottom) // 2
         for part in (block._replace(bottom=middle), block._replace(top=middle)):
@@ -118,7 +118,7 @@ def feature_map(
     backend: Backend, images: Array, mask: Array | None, windows: Sequence[int], tile: int, stride: int
 ) -> Array:
     """(1, rows, columns, windows, 3, 11) for one (1, H, W) block of at most 2048×2048, transformed once."""
-    keys, (height, width) = order_keys(backend.xp, images), images.shape[1:]
+    keys, (height, width) = window_keys(backend.xp, images), images.shape[1:]
     distinct = sorted(set(windows))
     planes = primitives.level_planes(
         backend, keys, mask, distinct, [(height - w + 1, width - w + 1) for w in distinct]

@@ -3,21 +3,27 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputex.backends.cpu.scratch import kept_by_thread
 from gputex.backends.cpu.simd import REGISTER_BYTES, aligned_zeros
 from gputex.core.arrays import Array
 from gputex.core.blocks import round_up
+from gputex.features.common.pairs.volumes import framed
 
+from . import cpu_histograms
 from .array import OUTSIDE, Shapes, hide_masked, pair_total
 from .cpu_sweep import FRACTION_BITS, SIDE, SPARE_PLACES, sweep
+from .cpu_volumes import quantise
 
 _LARGEST_SMALL_WINDOW = 14
 """Up to this one, a corner's sums fit 8 bits and the counts 16."""
 
 _LARGEST_NARROW_WINDOW = 62
+_LARGEST_SWEPT_WINDOW = 28
+"""For bytes. Beyond it, histograms are faster."""
 
 
 def _lane_types(keys: np.dtype[Any], window: int) -> tuple[np.dtype[Any], np.dtype[Any], type]:
@@ -47,10 +53,20 @@ def _level_constants(window: int) -> tuple[int, int, int]:
     return total // 4, shift, (10 << shift + FRACTION_BITS) // total
 
 
-def _transform(images: Array, windows: tuple[int, ...], shapes: Shapes, out: Array) -> list[Array]:
-    """Fill the flat ``out`` with counts if it is int32, or with levels if it is uint8; and give each window's part."""
-    key_type, small_type, sum_type = _lane_types(images.dtype, max(windows))
-    (n, height, width), lanes = images.shape, REGISTER_BYTES // small_type.itemsize
+class _Workspace(NamedTuple):
+    key_type: np.dtype[Any]
+    starts: list[int]
+    """Of each window's planes in the output, and their end."""
+
+    arguments: tuple[Any, ...]
+
+
+@kept_by_thread
+def _workspace(
+    dtype: np.dtype[Any], size: tuple[int, ...], windows: tuple[int, ...], shapes: Shapes
+) -> _Workspace:
+    key_type, small_type, sum_type = _lane_types(dtype, max(windows))
+    (n, height, width), lanes = size, REGISTER_BYTES // small_type.itemsize
     margin, padded = round_up(max(windows), lanes), round_up(width, lanes)
     ends, stops = _comparisons(windows)
     comparing = (
@@ -76,25 +92,54 @@ def _transform(images: Array, windows: tuple[int, ...], shapes: Shapes, out: Arr
     is_small = described[:, SIDE] <= _LARGEST_SMALL_WINDOW
     small = with_scratch(described[is_small], small_type, np.int16)
     large = with_scratch(described[~is_small], sum_type, np.int32)
-    row = aligned_zeros((REGISTER_BYTES,), out.dtype)
-    sweep(np.ascontiguousarray(images, key_type), margin, comparing, small, large, row, out)
-    return [out[starts[k] : starts[k + 1]].reshape(n, 3, *shape) for k, shape in enumerate(shapes)]
+    return _Workspace(key_type, starts.tolist(), (margin, comparing, small, large))
+
+
+def _swept(images: Array, windows: Sequence[int], shapes: Shapes, dtype: type) -> list[Array]:
+    """Each window's counts if ``dtype`` is int32, or its levels if it is uint8."""
+    key_type, starts, (margin, comparing, small, large) = _workspace(
+        images.dtype, images.shape, tuple(windows), tuple(shapes)
+    )
+    out: Array = np.empty(starts[-1], dtype)
+    sweep(
+        np.ascontiguousarray(images, key_type),
+        margin,
+        comparing,
+        small,
+        large,
+        np.empty(REGISTER_BYTES, dtype),
+        out,
+    )
+    return [out[starts[k] : starts[k + 1]].reshape(len(images), 3, *shape) for k, shape in enumerate(shapes)]
+
+
+def _takes_histograms(keys: Array, window: int) -> bool:
+    return bool(keys.dtype == np.uint8 and window > _LARGEST_SWEPT_WINDOW)
 
 
 def signed_counts(keys: Array, window: int) -> Array:
-    n, height, width = keys.shape
-    shape = (height - window + 1, width - window + 1)
-    return _transform(keys, (window,), [shape], np.empty(3 * n * math.prod(shape), np.int32))[0]
+    if _takes_histograms(keys, window):
+        return cpu_histograms.signed_counts(keys, window)
+    return _swept(keys, [window], [(keys.shape[1] - window + 1, keys.shape[2] - window + 1)], np.int32)[0]
+
+
+def _levels_by_histograms(keys: Array, window: int, rows: int, columns: int) -> Array:
+    levels = quantise(signed_counts(keys[:, : rows + window - 1, : columns + window - 1], window), window)
+    return framed(np, levels, (rows - levels.shape[2], columns - levels.shape[3]), OUTSIDE)
 
 
 def level_planes(keys: Array, mask: Array | None, windows: Sequence[int], shapes: Shapes) -> list[Array]:
     planes: list[Array] = []
+    swept = sum(not _takes_histograms(keys, r) for r in windows)
     # A window that needs wide lanes would slow the others down, so those come in a sweep of their own.
-    narrow = sum(r <= _LARGEST_NARROW_WINDOW for r in windows)
-    for group in (slice(narrow), slice(narrow, None)):
+    narrow = sum(r <= _LARGEST_NARROW_WINDOW for r in windows[:swept])
+    for group in (slice(narrow), slice(narrow, swept)):
         if windows[group]:
-            out = np.empty(3 * len(keys) * sum(map(math.prod, shapes[group])), np.uint8)
-            planes += _transform(keys, tuple(windows[group]), shapes[group], out)
-    for levels, window in zip(planes, windows, strict=True):
+            planes += _swept(keys, windows[group], shapes[group], np.uint8)
+    for levels, window in zip(planes, windows, strict=False):
         levels[:, :, keys.shape[1] - window + 1 :] = OUTSIDE
+    planes += [
+        _levels_by_histograms(keys, r, *shape)
+        for r, shape in zip(windows[swept:], shapes[swept:], strict=True)
+    ]
     return hide_masked(np, planes, mask, windows)

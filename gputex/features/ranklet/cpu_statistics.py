@@ -5,6 +5,7 @@ import numpy as np
 from gputex.backends.cpu.float_sums import dot
 from gputex.backends.cpu.jit import kernel
 from gputex.backends.cpu.logarithm import log
+from gputex.backends.cpu.scratch import kept_by_thread
 from gputex.backends.cpu.simd import aligned_zeros
 from gputex.core.arrays import Array
 
@@ -22,6 +23,7 @@ _WEIGHTS[7, : len(_I)] = np.where(
 )  # the share of a cell's mass on each side of the diagonal
 
 
+@kept_by_thread
 def scratch() -> Array:
     """For `summarise`: the weights of the statistics from ``ce`` on, two of which it fills in, and the masses."""
     rows = aligned_zeros((10, CELLS), np.float64)
@@ -32,21 +34,24 @@ def scratch() -> Array:
 @kernel
 def summarise(histogram: Array, triangles: Array, rows: Array, out: Array) -> None:
     """The statistics of one plane, from its histogram and each direction's unordered pair counts."""
-    n0 = n1 = n2 = n3 = 0
+    masses, directions = rows[9], 0
     for c in range(CELLS):
-        n0 += triangles[0, c]
-        n1 += triangles[1, c]
-        n2 += triangles[2, c]
-        n3 += triangles[3, c]
-    directions = (n0 > 0) + (n1 > 0) + (n2 > 0) + (n3 > 0)
+        masses[c] = 0
+    for k in range(len(triangles)):
+        triangle, pairs = triangles[k], 0
+        for c in range(CELLS):
+            pairs += triangle[c]
+        directions += pairs > 0
+        weight = 1 / max(pairs, 1)
+        for c in range(CELLS):
+            masses[c] += triangle[c] * weight
     if directions == 0:
         out[:] = np.nan
         return
-    w0, w1 = 1 / (directions * max(n0, 1)), 1 / (directions * max(n1, 1))
-    w2, w3 = 1 / (directions * max(n2, 1)), 1 / (directions * max(n3, 1))
+    share = 1 / directions
     for c in range(CELLS):
-        mass = triangles[0, c] * w0 + triangles[1, c] * w1 + triangles[2, c] * w2 + triangles[3, c] * w3
-        rows[9, c], rows[1, c] = mass, mass * _WEIGHTS[7, c]
+        masses[c] *= share
+        rows[1, c] = masses[c] * _WEIGHTS[7, c]
     for c in range(CELLS):
         rows[0, c] = log(rows[1, c])
     for s in range(9):
@@ -73,7 +78,7 @@ def _summarise_all(counts: Array, histogram: Array, triangles: Array, rows: Arra
             histogram[i] = 0
             for j in range(LEVELS + 1):
                 histogram[i] += counts[plane, 0, i, j]
-        for k in range(4):
+        for k in range(len(triangles)):
             matrix, cell = counts[plane, k], 0
             for i in range(LEVELS):
                 for j in range(i):
@@ -83,7 +88,12 @@ def _summarise_all(counts: Array, histogram: Array, triangles: Array, rows: Arra
         summarise(histogram, triangles, rows, out[plane])
 
 
+@kept_by_thread
+def _room_for(directions: int) -> tuple[Array, ...]:
+    return np.zeros(LEVELS, np.int64), np.zeros((directions, CELLS), np.int64), scratch()
+
+
 def statistics(counts: Array) -> Array:
-    out = np.empty((len(counts), len(NAMES)))
-    _summarise_all(counts, np.zeros(LEVELS, np.int64), np.zeros((4, CELLS), np.int64), scratch(), out)
+    histogram, triangles, rows = _room_for(counts.shape[1])
+    _summarise_all(counts, histogram, triangles, rows, out := np.empty((len(counts), len(NAMES))))
     return out

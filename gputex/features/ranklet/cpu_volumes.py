@@ -1,5 +1,6 @@
 """The ranklet transform of volumes without sorting, as eighths.py describes it. A vector lane owns a voxel."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from gputex.backends.cpu.simd import (
 )
 from gputex.core.arrays import Array
 
-from .array import pair_total, parts_in_t
+from .array import finished_levels, pair_total, parts_in_t
 from .eighths import as_one_row, margin_for, shape_of_counts
 
 _LARGEST_16_BIT_WINDOW = 8
@@ -164,3 +165,7 @@ def quantise(counts: Array, window: int) -> Array:
     out = np.empty(counts.shape, np.uint8)
     _quantise(counts.ravel(), float(pair_total(window, counts.ndim - 2)), out.ravel())
     return out
+
+
+def level_volumes(keys: Array, mask: Array | None, windows: Sequence[int]) -> list[Array]:
+    return [finished_levels(np, quantise(signed_counts(keys, r), r), mask, r) for r in windows]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, product
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +11,10 @@ from gputex.backends.cuda.launch import WARP, Kernel
 from gputex.core.arrays import Array, Module
 from gputex.core.blocks import ceil_div
 from gputex.features.common.crops.cuda import square_sides
-from gputex.features.common.pairs.array import within_tile
 from gputex.features.common.sliding.cuda import slide, sliding_kernel
 
 from .array import LEVELS, Shapes
-from .array_statistics import NAMES
+from .array_statistics import NAMES, sliding_offsets
 from .eighths import as_one_row, margin_for, shape_of_counts
 from .settings import LARGEST_IN_VOLUMES, VOLUME_WINDOWS, WINDOWS
 
@@ -27,6 +26,8 @@ _MOST_HELD = 60
 
 _HERE = Path(__file__).parent
 _TILE = (WARP, 8)
+_HISTOGRAMS_AT_ONCE = 1 << 19
+"""Of columns, which take 256 bytes each."""
 
 
 def _held(windows: Sequence[int]) -> int:
@@ -53,7 +54,8 @@ def steps_kernel(windows: Sequence[int], packed: bool) -> Kernel:
 
 def _volume_kernels(window: int) -> list[Kernel]:
     return [
-        Kernel(_HERE / "eighths.cu", name, (f"R={window}",)) for name in ("sum_eighths", "combine_eighths")
+        Kernel(_HERE / "eighths.cu", name, (f"R={window}",))
+        for name in ("sum_eighths", "eighths_to_counts", "eighths_to_levels")
     ]
 
 
@@ -61,23 +63,50 @@ _LARGE_STEPS = Kernel(_HERE / "large_steps.cu", "ranklet_large_steps")
 _SCAN_DOWN = Kernel(_HERE / "scan.cu", "scan_down")
 _TO_COUNTS = Kernel(_HERE / "scan.cu", "scan_to_counts")
 _TO_LEVELS = Kernel(_HERE / "scan.cu", "scan_to_levels")
-_STATISTICS = Kernel(_HERE / "statistics.cu", "ranklet_statistics")
-_SLIDE = sliding_kernel(_HERE, "u8", in_shared=True)
+_COLUMNS, _HISTOGRAM_STEPS = (
+    Kernel(_HERE / "histograms.cu", name) for name in ("column_histograms", "histogram_steps")
+)
+_MEAN = Kernel(_HERE / "mean.cu", "mean_of_orientations")
+_STATISTICS = {
+    count: Kernel(_HERE / "statistics.cu", "ranklet_statistics", (f"DIRECTIONS={count}",))
+    for count in (4, 13)
+}
+_SLIDE = {count: sliding_kernel(_HERE, "u8", True, (f"DIRECTIONS={count}",)) for count in (4, 13)}
 # Of the sets of windows: the smallest, the default, and two that need many registers.
 _SETS = [(2,), WINDOWS, sharing_groups(range(2, 33, 2))[-1], (2, 6, 10, 14, 22, 32)]
 KERNELS = [
     *(steps_kernel(windows, packed) for windows in _SETS for packed in (False, True)),
-    *(_LARGE_STEPS, _SCAN_DOWN, _TO_COUNTS, _TO_LEVELS, _STATISTICS, _SLIDE),
+    *(_LARGE_STEPS, _SCAN_DOWN, _TO_COUNTS, _TO_LEVELS, _COLUMNS, _HISTOGRAM_STEPS, _MEAN),
+    *_STATISTICS.values(),
+    *_SLIDE.values(),
     *(kernel for window in (2, VOLUME_WINDOWS[-1], LARGEST_IN_VOLUMES) for kernel in _volume_kernels(window)),
 ]
 
 
+def _steps_by_histograms(cupy: Module, keys: Array, window: int) -> Array:
+    (n, height, width), h = keys.shape, window // 2
+    steps = cupy.empty((n, 3, height - window + 1, width - window + 1), np.int32)
+    images_at_once, rows_at_once = (
+        max(1, _HISTOGRAMS_AT_ONCE // (height * width)),
+        max(h, _HISTOGRAMS_AT_ONCE // width - h),
+    )
+    for first, top in product(range(0, n, images_at_once), range(0, steps.shape[2], rows_at_once)):
+        some, rows = keys[first : first + images_at_once], min(rows_at_once, steps.shape[2] - top)
+        columns = cupy.empty((len(some), rows + h, width, 64), np.uint32)
+        _COLUMNS(cupy, len(some) * width, (64,), some, height, width, h, top, rows + h, columns)
+        warps = len(some) * rows * ceil_div(steps.shape[3], 128)
+        _HISTOGRAM_STEPS(
+            cupy, warps, (WARP,), columns.view(np.uint64), width, h, top, rows, steps.shape[2], steps[first:]
+        )
+    return steps
+
+
 def _steps(cupy: Module, keys: Array, windows: Sequence[int]) -> Iterator[Array]:
-    """For each of the increasing windows, its (n, 3, rows, columns) difference image."""
+    """For each of the increasing windows, its (n, 3, rows, columns) counts, each less the one to its left."""
     n, height, width = keys.shape
     tiles, packed = n * ceil_div(height, _TILE[1]) * ceil_div(width, _TILE[0]), keys.dtype == np.uint8
     tiled = [window for window in windows if window <= LARGEST_TILED_WINDOW]
-    floats = None if packed and len(tiled) == len(windows) else keys.astype(np.float32)
+    floats = None if packed else keys.astype(np.float32)
     for group in sharing_groups(tiled):
         shapes = [(n, 3, height - window + 1, width - window + 1) for window in group]
         starts = [0, *accumulate(map(math.prod, shapes))]
@@ -85,12 +114,18 @@ def _steps(cupy: Module, keys: Array, windows: Sequence[int]) -> Iterator[Array]
         steps_kernel(group, packed)(
             cupy, mirrors * tiles, _TILE, keys if packed else floats, n, height, width, steps
         )
-        yield from (steps[starts[k] : starts[k + 1]].reshape(shape) for k, shape in enumerate(shapes))
+        yield from (
+            _summed_down(cupy, steps[starts[k] : starts[k + 1]].reshape(shape))
+            for k, shape in enumerate(shapes)
+        )
     for window in windows[len(tiled) :]:
+        if packed:
+            yield _steps_by_histograms(cupy, keys, window)
+            continue
         steps = cupy.zeros((n, 3, height - window + 1, width - window + 1), np.int32)
         cost = 2048 * window * window
         _LARGE_STEPS.in_pieces(cupy, 4 * tiles, cost, _TILE, floats, height, width, window, steps)
-        yield steps
+        yield _summed_down(cupy, steps)
 
 
 def _summed_down(cupy: Module, steps: Array) -> Array:
@@ -100,27 +135,43 @@ def _summed_down(cupy: Module, steps: Array) -> Array:
 
 
 def counts(cupy: Module, keys: Array, window: int) -> Array:
-    sums = _summed_down(cupy, next(_steps(cupy, keys, [window])))
+    sums = next(_steps(cupy, keys, [window]))
     n, _, rows, columns = sums.shape
     _TO_COUNTS(cupy, ceil_div(3 * n * rows, 4), (WARP, 4), sums, 3 * n * rows, columns)
     return sums
 
 
+def _eighths(cupy: Module, keys: Array, windows: Sequence[int]) -> Iterator[tuple[Array, ...]]:
+    """For each window, the first arguments of the kernels that combine them."""
+    (_, _, height, width), margin = keys.shape, margin_for(keys.shape, max(windows))
+    row = as_one_row(cupy, keys, margin, np.float32)
+    for window in windows:
+        eighths, blocks = cupy.zeros((8, margin + keys.size), np.int32), ceil_div(keys.size, 128) * window
+        arguments = (row, margin, keys.size, width, height * width, eighths)
+        _volume_kernels(window)[0].in_pieces(cupy, blocks, 2048 * window**3, (128,), *arguments)
+        yield eighths, margin, *keys.shape
+
+
 def volume_counts(cupy: Module, keys: Array, window: int) -> Array:
-    (_, _, height, width), margin = keys.shape, margin_for(keys.shape, window)
-    (summing, combining), eighths = _volume_kernels(window), cupy.zeros((8, margin + keys.size), np.int32)
-    arguments = (
-        as_one_row(cupy, keys, margin, np.float32),
-        margin,
-        keys.size,
-        width,
-        height * width,
-        eighths,
-    )
-    summing.in_pieces(cupy, ceil_div(keys.size, 128) * window, 2048 * window**3, (128,), *arguments)
     out = cupy.empty(shape_of_counts(keys.shape, window), np.int32)
-    combining(cupy, ceil_div(out.size // 7, 256), (256,), eighths, margin, *keys.shape, out)
+    _volume_kernels(window)[1](
+        cupy, ceil_div(out.size // 7, 256), (256,), *next(_eighths(cupy, keys, [window])), out
+    )
     return out
+
+
+def level_volumes(cupy: Module, keys: Array, mask: Array | None, windows: Sequence[int]) -> list[Array]:
+    sides, volumes = (
+        square_sides(cupy, None if mask is None else mask.reshape(-1, *mask.shape[2:]), max(windows)),
+        [],
+    )
+    for window, arguments in zip(windows, _eighths(cupy, keys, windows), strict=True):
+        *others, rows, columns = shape_of_counts(keys.shape, window)
+        volumes.append(out := cupy.empty((*others, rows + 1, columns + 1), np.uint8))
+        _volume_kernels(window)[2](
+            cupy, ceil_div(out.size // 7, 256), (256,), *arguments, int(mask is not None), sides, out
+        )
+    return volumes
 
 
 def level_planes(
@@ -131,15 +182,23 @@ def level_planes(
     for window, steps, out in zip(windows, _steps(cupy, keys, windows), planes, strict=True):
         lines = 3 * n * out.shape[2]
         arguments = (height, width, window, int(mask is not None), sides, lines, *out.shape[2:], out)
-        _TO_LEVELS(cupy, ceil_div(lines, 4), (WARP, 4), _summed_down(cupy, steps), *arguments)
+        _TO_LEVELS(cupy, ceil_div(lines, 4), (WARP, 4), steps, *arguments)
     return planes
 
 
 def statistics(cupy: Module, pairs: Array) -> Array:
     out = cupy.empty((len(pairs), len(NAMES)), np.float64)
-    _STATISTICS(cupy, ceil_div(len(pairs), 4), (WARP, 4), pairs, len(pairs), out)
+    _STATISTICS[pairs.shape[1]](cupy, ceil_div(len(pairs), 4), (WARP, 4), pairs, len(pairs), out)
     return out
 
 
 def statistics_map(cupy: Module, planes: Array, side: int, stride: int) -> Array:
-    return slide(cupy, _SLIDE, planes, within_tile(side), LEVELS + 1, side, stride, len(NAMES))
+    offsets = sliding_offsets(planes.ndim - 1)
+    kernel, no_table = _SLIDE[len(offsets) - 1], cupy.empty(1, np.float64)
+    return slide(cupy, kernel, planes, offsets, LEVELS + 1, side, stride, len(NAMES), no_table)
+
+
+def mean_of_orientations(cupy: Module, values: Array) -> Array:
+    out = cupy.empty((*values.shape[:-2], len(NAMES)), np.float64)
+    _MEAN(cupy, ceil_div(out.size, 256), (256,), values, np.int64(out.size), values.shape[-2], out)
+    return out

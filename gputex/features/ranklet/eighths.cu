@@ -39,22 +39,46 @@ sum_eighths(int first_block, const float* __restrict__ keys, int margin, int vox
     }
 }
 
-// A thread owns one crop. out: (n, 7, depth - R + 1, height - R + 1, width - R + 1), with `crops` in each orientation.
-extern "C" __global__ void __launch_bounds__(256)
-combine_eighths(const int* __restrict__ eighths, int margin, int n, int depth, int height, int width, int* __restrict__ out) {
-    const int columns = width - R + 1, rows = height - R + 1, crops = (depth - R + 1) * rows * columns;
-    const int thread = blockIdx.x * 256 + threadIdx.x, volume = thread / crops, crop = thread % crops;
-    if (volume >= n) return;
-    const int at = margin + ((volume * depth + crop / columns / rows) * height + crop / columns % rows) * width + crop % columns;
+// Hands each orientation's count of the crop that starts at `at` to `emit`. An eighth has `length` places.
+template <typename Emit>
+__device__ __forceinline__ void combine(const int* eighths, int length, int at, Emit emit) {
     int sums[8];
 #pragma unroll
-    for (int part = 0; part < 8; ++part)
-        sums[part] = eighths[(i64)part * (margin + n * depth * height * width) + at] - R * R * R * R * R * R / 8;
+    for (int part = 0; part < 8; ++part) sums[part] = eighths[(i64)part * length + at] - R * R * R * R * R * R / 8;
 #pragma unroll
     for (int k = 1; k < 8; ++k) {
         int count = 0;
 #pragma unroll
         for (int part = 0; part < 8; ++part) count += __popc(part & k) % 2 ? 0 : sums[part];
-        out[((i64)volume * 7 + k - 1) * crops + crop] = count;
+        emit(k - 1, count);
     }
+}
+
+// A thread owns one crop. out: (n, 7, depth - R + 1, height - R + 1, width - R + 1), with `crops` in each orientation.
+extern "C" __global__ void __launch_bounds__(256)
+eighths_to_counts(const int* __restrict__ eighths, int margin, int n, int depth, int height, int width, int* __restrict__ out) {
+    const int columns = width - R + 1, rows = height - R + 1, crops = (depth - R + 1) * rows * columns;
+    const int thread = blockIdx.x * 256 + threadIdx.x, volume = thread / crops, crop = thread % crops;
+    if (volume >= n) return;
+    const int at = ((volume * depth + crop / columns / rows) * height + crop / columns % rows) * width + crop % columns;
+    combine(eighths, margin + n * depth * height * width, margin + at, [=](int k, int count) { out[((i64)volume * 7 + k) * crops + crop] = count; });
+}
+
+// The same as levels, with one more row and column. Those are OUTSIDE, as is a crop that leaves the mask.
+// sides: (n, depth, height, width), if masked: the largest whole square that starts at each voxel.
+extern "C" __global__ void __launch_bounds__(256)
+eighths_to_levels(const int* __restrict__ eighths, int margin, int n, int depth, int height, int width, int masked,
+                  const u16* __restrict__ sides, u8* __restrict__ out) {
+    constexpr i64 TOTAL = (i64)R * R * R * R * R * R / 4;
+    constexpr u8 OUTSIDE = 21;
+    const int columns = width - R + 2, rows = height - R + 2, crops = (depth - R + 1) * rows * columns;
+    const int thread = blockIdx.x * 256 + threadIdx.x, volume = thread / crops, crop = thread % crops;
+    if (volume >= n) return;
+    const int y = crop / columns % rows, x = crop % columns, at = ((volume * depth + crop / columns / rows) * height + y) * width + x;
+    bool whole = y < rows - 1 && x < columns - 1;
+    for (int z = 0; masked && whole && z < R; ++z) whole = sides[at + z * height * width] >= R;
+    combine(eighths, margin + n * depth * height * width, margin + at, [=](int k, int count) {
+        const int away = (int)((20 * (i64)abs(count) + TOTAL) / (2 * TOTAL));
+        out[((i64)volume * 7 + k) * crops + crop] = whole ? (u8)(count < 0 ? 10 - away : 10 + away) : OUTSIDE;
+    });
 }

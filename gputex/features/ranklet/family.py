@@ -17,7 +17,7 @@ from gputex.features.family import Family
 from gputex.features.inputs import to_planes
 from gputex.features.requests import compute_family
 
-from . import compute, volumes
+from . import compute, primitives, volumes
 from .array_statistics import NAMES
 from .settings import LARGEST_IN_VOLUMES, WINDOW_SETTING, RankletSettings, usual_windows
 
@@ -155,6 +155,8 @@ def ranklet_features(
 @dataclass(eq=False)
 class Ranklets(RankletSettings, Family):
     order_only = True
+    cpu_nanoseconds = 90
+    launches = 35
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -181,21 +183,17 @@ class Ranklets(RankletSettings, Family):
 
     def compute(self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry) -> Array:
         features = compute.features if self.ndim == 2 else volumes.features
-        return self._averaged(features(backend, images, mask, self.sides))
+        return self._averaged(backend, features(backend, images, mask, self.sides))
 
     def slides(self, tile: int, stride: int) -> bool:
-        return worth_sliding(tile, stride)
+        return worth_sliding(tile, stride, self.ndim)
 
     def slide(self, backend: Backend, images: Array, mask: Array | None, tile: int, stride: int) -> Array:
-        return self._averaged(compute.feature_map(backend, images, mask, self.sides, tile, stride))
+        feature_map = compute.feature_map if self.ndim == 2 else volumes.feature_map
+        return self._averaged(backend, feature_map(backend, images, mask, self.sides, tile, stride))
 
     def has_directions(self) -> bool:
         return not self.average
 
-    def _averaged(self, values: Array) -> Array:
-        count = values.shape[-2]
-        return (
-            sum((values[..., k, :] for k in range(1, count)), values[..., 0, :]) / count
-            if self.average
-            else values
-        )
+    def _averaged(self, backend: Backend, values: Array) -> Array:
+        return primitives.mean_of_orientations(backend, values) if self.average else values

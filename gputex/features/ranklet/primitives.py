@@ -7,7 +7,8 @@ import numpy as np
 from gputex.backends.primitive import CheckCase, Primitive
 from gputex.backends.probes import noise
 from gputex.core.arrays import Array, Module
-from gputex.features.common.pairs.array import neighbours, pair_counts
+from gputex.features.common.pairs.volumes import DIRECTIONS
+from gputex.features.common.sliding.array import pair_counts_in
 
 from . import array, array_statistics, cuda
 from .array import LEVELS, OUTSIDE
@@ -33,10 +34,17 @@ def _probe_levels(run: Callable[..., Array], xp: Module, windows: Sequence[int],
     return [*run(keys, None, windows, shapes), *run(keys, xp.asarray(mask), windows, shapes)]
 
 
-def _probe_statistics(run: Callable[..., Array], xp: Module) -> list[Array]:
-    planes = noise((5, 12, 12), LEVELS + 1, np.uint8)
+def _probe_volumes(run: Callable[..., Array], xp: Module, *windows: int) -> list[Array]:
+    keys = noise((2, max(windows) + 1, max(windows), max(windows) + 2), 1 << 22, np.uint32)
+    mask = np.ones(keys.shape, bool)
+    mask[0, 0, 1, -1] = False
+    return [*run(xp.asarray(keys), None, windows), *run(xp.asarray(keys), xp.asarray(mask), windows)]
+
+
+def _probe_statistics(run: Callable[..., Array], xp: Module, ndim: int) -> list[Array]:
+    planes = noise((5, *(6,) * ndim), LEVELS + 1, np.uint8)
     planes[1], planes[2] = 7, OUTSIDE
-    return [run(xp.asarray(pair_counts(np, planes, neighbours(11, 11), LEVELS + 1)))]
+    return [run(xp.asarray(pair_counts_in(np, planes, DIRECTIONS[ndim], LEVELS + 1)))]
 
 
 signed_counts = Primitive(
@@ -45,7 +53,7 @@ signed_counts = Primitive(
     cuda=cuda.counts,
     probe=lambda run, xp, windows, packed: [run(_keys(xp, windows[0], packed), windows[0])],
     case_of=lambda keys, window: _case(keys, [window]),
-    cases=[((2,), False), ((2,), True), ((_UNTILED,), True)],
+    cases=[((2,), False), ((2,), True), ((_UNTILED,), False), ((_UNTILED,), True)],
 )
 
 volume_counts = Primitive(
@@ -58,11 +66,15 @@ volume_counts = Primitive(
 )
 """The keys are below 2²²."""
 
-quantise = Primitive(
-    array.quantise,
-    cpu=".cpu_volumes:quantise",
-    probe=lambda run, xp: [run(xp.arange(-16, 17, dtype=np.int32).reshape(1, 1, 1, 1, -1), 2)],
+level_volumes = Primitive(
+    array.level_volumes,
+    cpu=".cpu_volumes:level_volumes",
+    cuda=cuda.level_volumes,
+    probe=_probe_volumes,
+    case_of=lambda keys, mask, windows: tuple(windows),
+    cases=[(2, 4)],
 )
+"""The same holds, and the mask is contiguous."""
 
 level_planes = Primitive(
     array.level_planes,
@@ -79,10 +91,19 @@ statistics = Primitive(
     cpu=".cpu_statistics:statistics",
     cuda=cuda.statistics,
     probe=_probe_statistics,
+    case_of=lambda pairs: (2 if pairs.shape[1] == len(DIRECTIONS[2]) else 3,),
+    cases=[(2,), (3,)],
 )
 statistics_map = Primitive(
     array_statistics.statistics_map,
     cpu=".cpu_map:statistics_map",
     cuda=cuda.statistics_map,
-    probe=lambda run, xp: [run(xp.asarray(noise((3, 9, 11), LEVELS + 1, np.uint8)), 7, 2)],
+    probe=lambda run, xp, ndim: [run(xp.asarray(noise((2, *(7, 5, 9)[-ndim:]), LEVELS + 1, np.uint8)), 5, 2)],
+    case_of=lambda planes, side, stride: (planes.ndim - 1,),
+    cases=[(2,), (3,)],
+)
+mean_of_orientations = Primitive(
+    array_statistics.mean_of_orientations,
+    cuda=cuda.mean_of_orientations,
+    probe=lambda run, xp: [run(xp.asarray(noise((2, 3, 11), 99, np.float64)))],
 )

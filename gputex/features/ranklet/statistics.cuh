@@ -1,17 +1,18 @@
 // The eleven statistics of a quantised ranklet plane, as array_statistics.py defines them.
+// The launcher defines DIRECTIONS: 4, or 13 in a volume.
 #pragma once
 #include "common.cuh"
 
 constexpr int LEVELS = 21, BINS = LEVELS + 1, RANKLET_STATISTICS = 11;
 
-// A whole warp calls this with the (4, BINS, BINS) pair counts of one plane. Lane l brings the number of
+// A whole warp calls this with the (DIRECTIONS, BINS, BINS) pair counts of one plane. Lane l brings the number of
 // coefficients at level l, and owns every 32nd cell of the symmetric matrix's lower triangle.
 template <typename Count>
 __device__ __forceinline__ void summarise_ranklets(const Count* pairs, i64 at_level, int lane, double* out) {
-    double weight[4];
+    double weight[DIRECTIONS];
     int directions = 0;
 #pragma unroll
-    for (int k = 0; k < 4; ++k) {
+    for (int k = 0; k < DIRECTIONS; ++k) {
         i64 sum = 0;
         if (lane < LEVELS)
             for (int i = 0; i < LEVELS; ++i) sum += pairs[(k * BINS + i) * BINS + lane];
@@ -34,7 +35,7 @@ __device__ __forceinline__ void summarise_ranklets(const Count* pairs, i64 at_le
         }
         double mass = 0;
 #pragma unroll
-        for (int k = 0; k < 4; ++k)
+        for (int k = 0; k < DIRECTIONS; ++k)
             mass += weight[k] * (double)(pairs[(k * BINS + i) * BINS + j] + (i == j ? 0 : pairs[(k * BINS + j) * BINS + i]));
         if (mass == 0) continue;
         mass /= directions;

@@ -1,7 +1,7 @@
 """Ranklet coefficients and features of volumes of any size, from a backend's primitives."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,14 +9,13 @@ from gputex.backends.backend import Backend
 from gputex.core.arrays import Array
 from gputex.core.batch import Box
 from gputex.core.blocks import boxes_of, ceil_div
-from gputex.core.keys import order_keys
+from gputex.core.keys import window_keys
 from gputex.features.common.crops.array import whole_crops
 from gputex.features.common.pairs.primitives import count_pairs
 from gputex.features.common.pairs.volumes import FORWARD, stacked_pairings
 
 from . import primitives
 from .array import LEVELS, OUTSIDE, pair_total
-from .array_statistics import statistics
 from .eighths import shape_of_counts
 
 _SLAB_CROPS = 1 << 24
@@ -34,63 +33,107 @@ def _blocks(backend: Backend, crops: Sequence[int], window: int) -> list[Box]:
         parts[sides.index(max(sides))] += 1
 
 
-def _fill(
-    backend: Backend,
-    volumes: Array,
-    mask: Array | None,
-    window: int,
-    finish: Callable[[Array], Array],
-    out: Array,
-) -> None:
-    """Put ``finish`` of the signed counts into ``out`` where the crops are whole, and leave the rest."""
-    xp = backend.xp
+def _pixels_of(block: Box, window: int) -> Box:
+    return (slice(None), *(slice(part.start, part.stop + window - 1) for part in block))
 
-    def fill_block(block: Box) -> None:
-        voxels = (slice(None), *(slice(part.start, part.stop + window - 1) for part in block))
-        whole = None if mask is None else whole_crops(mask[voxels], window)[:, None]
-        if whole is None or xp is not np or whole.any():
-            values = finish(primitives.volume_counts(backend, order_keys(xp, volumes[voxels]), window))
-            out[(..., *block)] = values if whole is None else xp.where(whole, values, out[(..., *block)])
 
-    backend.spread(fill_block, _blocks(backend, shape_of_counts(volumes.shape, window)[2:], window))
+def _is_empty(mask: Array | None) -> bool:
+    """That on a GPU is not looked at, since the host would have to wait."""
+    return isinstance(mask, np.ndarray) and not mask.any()
 
 
 def transform(backend: Backend, volumes: Array, mask: Array | None, window: int, counts: bool) -> Array:
     """Coefficients, NaN where masked; or signed counts, 0 where masked."""
-    shape, total = shape_of_counts(volumes.shape, window), pair_total(window, 3)
-    out = backend.xp.zeros(shape, np.int32) if counts else backend.xp.full(shape, np.nan, np.float32)
-    _fill(backend, volumes, mask, window, lambda found: found if counts else found / total, out)
+    xp, shape, nothing = backend.xp, shape_of_counts(volumes.shape, window), 0 if counts else np.nan
+    out = xp.full(shape, nothing, np.int32 if counts else np.float32)
+
+    def fill(block: Box) -> None:
+        voxels = _pixels_of(block, window)
+        whole = None if mask is None else whole_crops(mask[voxels], window)[:, None]
+        if not _is_empty(whole):
+            values = primitives.volume_counts(backend, window_keys(xp, volumes[voxels]), window)
+            values = values if counts else values / pair_total(window, 3)
+            out[(..., *block)] = values if whole is None else xp.where(whole, values, nothing)
+
+    backend.spread(fill, _blocks(backend, shape[2:], window))
     return out
 
 
-def _slab_pairs(backend: Backend, volumes: Array, mask: Array | None, window: int, slices: int) -> Array:
+def _levels(backend: Backend, volumes: Array, mask: Array | None, windows: Sequence[int]) -> Iterator[Array]:
+    """`level_volumes` for volumes of any size. Small ones take all windows at once."""
+    xp = backend.xp
+
+    def of_voxels(voxels: Box, some: Sequence[int]) -> list[Array]:
+        inside = None if mask is None else xp.ascontiguousarray(mask[voxels])
+        return list(primitives.level_volumes(backend, window_keys(xp, volumes[voxels]), inside, some))
+
+    def in_blocks(window: int) -> Array:
+        n, _, depth, rows, columns = shape_of_counts(volumes.shape, window)
+        out = xp.full((n, 7, depth, rows + 1, columns + 1), OUTSIDE, np.uint8)
+
+        def fill(block: Box) -> None:
+            if mask is None or not _is_empty(mask[_pixels_of(block, window)]):
+                out[(..., *block)] = of_voxels(_pixels_of(block, window), [window])[0][..., :-1, :-1]
+
+        backend.spread(fill, _blocks(backend, (depth, rows, columns), window))
+        return out
+
+    is_small = len(_blocks(backend, shape_of_counts(volumes.shape, windows[0])[2:], windows[0])) == 1
+    return iter(of_voxels((slice(None),), windows)) if is_small else map(in_blocks, windows)
+
+
+def _pairs(backend: Backend, levels: Array, slices: int) -> Array:
     """(n·7, 13, 22, 22): the pairs of neighbours that begin in so many slices of crops."""
-    xp, (n, _, depth, rows, columns) = backend.xp, shape_of_counts(volumes.shape, window)
-    levels = xp.full((n, 7, depth, rows + 1, columns + 1), OUTSIDE, np.uint8)
-    _fill(backend, volumes, mask, window, lambda found: primitives.quantise(backend, found, window), levels)
-    planes = levels.reshape(7 * n, -1, columns + 1)
+    n, _, depth, rows, columns = levels.shape
+    planes = levels.reshape(7 * n, -1, columns)
     pairings = [
-        pairing.strip(0, slices * (rows + 1))
-        for pairing in stacked_pairings((depth, rows, columns + 1), 1, FORWARD[3])
+        pairing.strip(0, slices * rows)
+        for pairing in stacked_pairings((depth, rows - 1, columns), 1, FORWARD[3])
     ]
     step = ceil_div(len(planes), backend.parallelism()) if planes.size > 1 << 20 else len(planes)
     found = backend.spread(
         lambda first: count_pairs(backend, planes[first : first + step], pairings, LEVELS + 1),
         range(0, len(planes), step),
     )
-    return xp.concatenate(found)
+    return backend.xp.concatenate(found) if found[1:] else found[0]
+
+
+def _pairs_in_slabs(backend: Backend, volumes: Array, mask: Array | None, window: int) -> Array:
+    _, _, depth, rows, columns = shape_of_counts(volumes.shape, window)
+    slices = ceil_div(depth, ceil_div(depth, max(_SLAB_CROPS // (rows * columns), 4 * window)))
+    slabs = (np.s_[:, start : start + slices + window] for start in range(0, depth, slices))
+    return sum(
+        _pairs(
+            backend,
+            next(_levels(backend, volumes[slab], None if mask is None else mask[slab], [window])),
+            slices,
+        )
+        for slab in slabs
+    )
 
 
 def features(backend: Backend, volumes: Array, mask: Array | None, windows: Sequence[int]) -> Array:
     """(n, windows, 7, 11) statistics."""
-    values = {}
-    for window in set(windows):
-        _, _, depth, rows, columns = shape_of_counts(volumes.shape, window)
-        slices = ceil_div(depth, ceil_div(depth, max(_SLAB_CROPS // (rows * columns), 4 * window)))
-        slabs = (np.s_[:, start : start + slices + window] for start in range(0, depth, slices))
-        pairs = sum(
-            _slab_pairs(backend, volumes[slab], None if mask is None else mask[slab], window, slices)
-            for slab in slabs
+    distinct = sorted(set(windows))
+    if volumes[0].size > _SLAB_CROPS:
+        pairs = [_pairs_in_slabs(backend, volumes, mask, window) for window in distinct]
+    else:
+        pairs = [
+            _pairs(backend, levels, levels.shape[2]) for levels in _levels(backend, volumes, mask, distinct)
+        ]
+    values = [primitives.statistics(backend, counts).reshape(len(volumes), 7, -1) for counts in pairs]
+    return backend.xp.stack([values[distinct.index(window)] for window in windows], axis=1)
+
+
+def feature_map(
+    backend: Backend, volumes: Array, mask: Array | None, windows: Sequence[int], tile: int, stride: int
+) -> Array:
+    """(1, *positions, windows, 7, 11) for one (1, D, H, W) block, transformed once."""
+    xp, distinct = backend.xp, sorted(set(windows))
+    maps = [
+        primitives.statistics_map(
+            backend, xp.ascontiguousarray(levels[0, :, :, :-1, :-1]), tile - window + 1, stride
         )
-        values[window] = statistics(backend.xp, pairs).reshape(len(volumes), 7, -1)
-    return backend.xp.stack([values[window] for window in windows], axis=1)
+        for window, levels in zip(distinct, _levels(backend, volumes, mask, distinct), strict=True)
+    ]
+    return xp.stack([maps[distinct.index(window)] for window in windows], axis=3)[None]

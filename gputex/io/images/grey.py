@@ -126,7 +126,9 @@ def _several(source: ImageSource, numbers: list[int]) -> Picture:
     def convert(box: Box | None) -> ImageBatch:
         image = source.read(box, stored, apart=True)
         if as_stored:
-            return replace(image, data=in_native_order(brightness(image.data, colours)))
+            planes = in_native_order(brightness(image.data, colours))
+            # Every later step is faster on separate planes, but a large page is not worth a second copy.
+            return replace(image, data=np.ascontiguousarray(planes) if planes.size <= 1 << 22 else planes)
         masks, channels = image.mask if image.masks_channels_apart else None, []
         for grey in greys:
             indices = [stored.index(sample) for sample in grey.stored]

@@ -13,6 +13,7 @@ import numpy as np
 
 from gputex.core.arrays import Array
 from gputex.core.batch import Box
+from gputex.core.blocks import enclosing, lengths_of, relative_to
 from gputex.io.images import nrrd
 from gputex.io.images.lattice import FROM_LPS, Lattice, unit_name
 from gputex.io.images.nifti import open_nifti
@@ -89,13 +90,22 @@ class VolumeWriter(MapWriter):
 
     def write(self, path: Path, blocks: Iterator[Array]) -> None:
         """The blocks gather in a file beside ``path``, since these formats want one band after another."""
-        layout = self.layout
+        layout, held = self.layout, enclosing(self.wanted_blocks or [(slice(0, 1),) * 3])
+        empty = np.full(layout.shape[1:], layout.nodata, layout.dtype)
+
+        def slices_of(band: Array) -> Iterator[Array]:
+            plane = empty.copy()
+            for z in range(layout.shape[0]):
+                if is_held := held[0].start <= z < held[0].stop:
+                    plane[held[1:]] = band[z - held[0].start]
+                yield plane if is_held else empty
+
         with tempfile.TemporaryFile(dir=path.parent) as scratch:
-            bands = np.memmap(scratch, layout.dtype, "w+", shape=(len(layout.bands), *layout.shape))
+            bands = np.memmap(scratch, layout.dtype, "w+", shape=(len(layout.bands), *lengths_of(held)))
             bands[:] = layout.nodata
             for box, values in zip(self.wanted_blocks, blocks, strict=True):
-                bands[(slice(None), *box)] = np.moveaxis(values, -1, 0)
-            self._write_slices(path, (plane for band in bands for plane in band))
+                bands[(slice(None), *relative_to(box, held))] = np.moveaxis(values, -1, 0)
+            self._write_slices(path, (plane for band in bands for plane in slices_of(band)))
 
     def _write_slices(self, path: Path, slices: Iterable[Array]) -> None:
         tile, stride = self.tile_and_stride
@@ -113,7 +123,7 @@ class VolumeWriter(MapWriter):
                         stream, self.layout, sform, qform, self.image.sform_code, self.description
                     )
                 for plane in slices:
-                    stream.write(plane.tobytes())
+                    stream.write(plane.data)
 
 
 def is_volume_map(path: Path) -> bool:

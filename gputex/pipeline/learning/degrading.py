@@ -12,7 +12,7 @@ from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
 from gputex.core.batch import ImageBatch, stacked
 from gputex.core.blocks import ceil_div
-from gputex.features.regions import compute_regions
+from gputex.features.batching import compute_each
 from gputex.features.sets import FeatureSet
 from gputex.models.conditions import CONDITIONS
 from gputex.models.folds import some_of_each
@@ -107,7 +107,7 @@ def _copies_of(features: FeatureSet, rounds: int, placement: Placement, sample: 
     images = [sample, *(replace(sample, data=pixels) for pixels in changed.astype(dtype))]
     if sample.mask is None and features.fits(sample.size):
         return features.compute(stacked(images, sample.size), placement)
-    return compute_regions(features, images, placement)
+    return compute_each(features, images, placement, as_regions=True)
 
 
 def degraded_copies(data: Dataset, kinds: Array, workers: Workers) -> Degraded | None:
@@ -120,7 +120,9 @@ def degraded_copies(data: Dataset, kinds: Array, workers: Workers) -> Degraded |
     placement = Placement(data.plan.backend if is_local else "cpu", 1, asked=workers.resources.backend)
     wanted = [(data.rows.files[k], data.rows.place(k)) for k in chosen]
     copies_of = on_this_gpu(partial(_copies_of, data.features, rounds, placement))
-    X = np.concatenate(data.extraction.pictures(wanted, copies_of, "degraded copies"))
+    X = np.concatenate(
+        data.extraction.pictures(wanted, copies_of, "degraded copies"), dtype=data.variants.dtype
+    )
     conditions = np.tile([0, *[*range(1, len(CONDITIONS))] * rounds], len(chosen))
     finite = np.isfinite(X).all(axis=1)
     return Degraded(np.repeat(chosen, len(X) // len(chosen))[finite], conditions[finite], X[finite])

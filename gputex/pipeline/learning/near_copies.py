@@ -24,12 +24,15 @@ _FEW_PAGES = 1500
 
 _LEAST_AGREEMENT = 2.5
 _CROPPINGS = (1.05, 1.11)
+_STANDING_OUT = 0.75
+"""Among many pages, croppings are tried only for a squared distance below this share of the last neighbour's."""
+
 _LEAF = 8192
-_AT_ONCE = 256
+_AT_ONCE = 64
 
 
 def _nearest_among(Z: Array, members: Array) -> Iterator[Array]:
-    """Rows of a page, one of its neighbours, and how many others are nearer."""
+    """Rows of a page, one of its neighbours, and whether that is the nearest one and stands out."""
     count, points = min(_NEIGHBOURS, len(members) - 1), Z[members]
     norms = squared_norms(points)
 
@@ -37,8 +40,11 @@ def _nearest_among(Z: Array, members: Array) -> Iterator[Array]:
         distances = squared_distances(points[rows], points, norms)
         np.fill_diagonal(distances[:, rows], np.inf)
         nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
-        ranks = np.take_along_axis(distances, nearest, 1).argsort(axis=1).argsort(axis=1)
-        return np.column_stack([members[rows].repeat(count), members[nearest].ravel(), ranks.ravel()])
+        found = np.take_along_axis(distances, nearest, 1)
+        stands_out = (found == found.min(axis=1, keepdims=True)) & (
+            (found < _STANDING_OUT * found.max(axis=1, keepdims=True)) | (len(Z) <= _FEW_PAGES)
+        )
+        return np.column_stack([members[rows].repeat(count), members[nearest].ravel(), stands_out.ravel()])
 
     return spread(of_rows, row_blocks(len(members), len(members)))
 
@@ -62,7 +68,7 @@ def _neighbours(Z: Array) -> tuple[Array, Array]:
     found = np.concatenate([rows for leaf in leaves for rows in _nearest_among(Z, leaf)])
     keys = np.sort(found[:, :2], axis=1) @ (len(Z), 1)
     pairs = np.unique(keys)
-    return np.column_stack(np.divmod(pairs, len(Z))), np.isin(pairs, keys[found[:, 2] == 0])
+    return np.column_stack(np.divmod(pairs, len(Z))), np.isin(pairs, keys[found[:, 2] == 1])
 
 
 @cache
@@ -107,11 +113,12 @@ def _enlarging(factor: float) -> Array:
     return (
         affine_transform(np.eye(SIDE, dtype=np.float32), [1 / factor, 1], [offset, 0])
         * _filters()[1][SIDE // 2, :, None]
-    )
+    ).round(6)  # without denormal numbers, which are very slow
 
 
 def _enlarged(details: Array, factor: float) -> Array:
-    return _enlarging(factor) @ details.astype(np.float32) @ _enlarging(factor).T
+    across = details.reshape(-1, SIDE) @ _enlarging(factor).T
+    return _enlarging(factor) @ across.reshape(details.shape)
 
 
 def _correlate(first: Array, second: Array) -> Array:
@@ -125,7 +132,7 @@ def _correlate(first: Array, second: Array) -> Array:
 def _phases(details: Array) -> Array:
     from scipy.fft import rfft2
 
-    spectra = rfft2(details.astype(np.float32))
+    spectra = rfft2(details.astype(np.float32, copy=False))
     return spectra * (_filters()[2] / (np.abs(spectra) + np.float32(1e-3)))
 
 
@@ -137,8 +144,10 @@ def _speckles(details: Array) -> Array:
     speckles = sizes / (blur @ sizes @ blur.T + np.float32(1e-3)) - 1
     rows, columns = np.nonzero(band[:, 1:])
     places = [(rows, columns + 1), (columns + 1, rows), (-rows, columns + 1), (columns + 1, -rows)]
-    found = np.stack([speckles[:, down, across] for down, across in places], axis=1)
-    return np.clip(found * (32 / (found.std(axis=2, keepdims=True) + 1e-9)), -127, 127).astype(np.int8)
+    flat = np.array([down % SIDE * SIDE + across % SIDE for down, across in places])
+    found = speckles.reshape(len(details), -1).take(flat, axis=1)
+    found *= 32 / (found[:, :1].std(axis=2, keepdims=True) + 1e-9)
+    return np.clip(found, -127, 127).astype(np.int8)
 
 
 def _in_batches(count: int) -> list[slice]:
@@ -152,11 +161,9 @@ def _worth_trying(details: Array, pairs: Array) -> Array:
     speckles = np.concatenate(list(spread(lambda rows: _speckles(details[rows]), _in_batches(len(details)))))
 
     def agreement(rows: slice) -> Array:
-        first, second = (
-            speckles[pairs[rows, 0], 0].astype(np.float32),
-            speckles[pairs[rows, 1]].astype(np.float32),
+        return np.einsum(
+            "pf,ptf->pt", speckles[pairs[rows, 0], 0], speckles[pairs[rows, 1]], dtype=np.float32
         )
-        return (second @ first[:, :, None])[..., 0]
 
     found = np.concatenate(list(spread(agreement, _in_batches(len(pairs)))))
     return found > _LEAST_AGREEMENT * 32**2 * np.sqrt(1.4 * speckles.shape[2])
@@ -182,7 +189,7 @@ def near_copies_among(miniatures: Sequence[Array], Z: Array) -> Array:
         return found
 
     def when_cropped(some: Array) -> Array:
-        sides, found = (details[pairs[some, 0]], details[pairs[some, 1]]), np.zeros(len(some), bool)
+        sides, found = [details[pairs[some, k]].astype(np.float32) for k in (0, 1)], np.zeros(len(some), bool)
         for whole, cropped in (sides, sides[::-1]):
             phases = _phases(cropped)
             for factor in _CROPPINGS:

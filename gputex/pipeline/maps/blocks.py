@@ -1,5 +1,6 @@
 """What is computed for each block of a map: its features, a model's predictions, or a segmentation's classes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -48,6 +49,8 @@ class TileMapping:
     model: Model | None
     grid: Grid
     turn: Turn
+    columns: Sequence[int] | None = None
+    """Those of the features that the map takes, if not all."""
 
     def needed_by(self, block: Box) -> Box:
         return self.grid.needed_by(block)
@@ -66,7 +69,7 @@ class TileMapping:
         ends = np.cumsum([features.count for features in self.features.by_channel])
         for of_channel, where in zip(np.split(values, ends[:-1], axis=-1), hidden, strict=True):
             of_channel[where] = np.nan
-        return BlockValues(values)
+        return BlockValues(values if self.columns is None else values.take(self.columns, axis=-1))
 
     def _features(self, tiles: ImageBatch, placement: Placement) -> Array:
         values = map_features(

@@ -4,7 +4,7 @@ import logging
 import os
 import pickle
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -18,7 +18,7 @@ from gputex.features.first_use import tried_backend
 from gputex.features.sets import FeatureSet
 
 from .resources import Resources
-from .workers import Workers
+from .workers import OtherProcesses
 
 try:
     import distributed
@@ -117,7 +117,7 @@ def _checked(version: str, work: Callable[[Task], Result], task: Task) -> Result
     return work(task)
 
 
-class ClusterWorkers(Workers):
+class ClusterWorkers(OtherProcesses):
     """Dask workers that see the same files. Dask reruns the units of a worker that dies."""
 
     def __init__(self, resources: Resources, client: Any) -> None:
@@ -145,9 +145,6 @@ class ClusterWorkers(Workers):
             )
         return str(answers.pop()[1])
 
-    def threads_per_task(self, tasks: int) -> int:
-        return 1  # Dask gives each task one of its worker's threads
-
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         def ahead() -> int:  # asked again and again, since the cluster may grow
             return 3 * max(2, sum(self.client.nthreads().values()))
@@ -160,13 +157,6 @@ class ClusterWorkers(Workers):
             yield from in_order(
                 lambda task: self.client.submit(_checked, __version__, shared, task, pure=False), tasks, ahead
             )
-
-    def map_and_keep(
-        self, work: Callable[[Task], Result], tasks: Sequence[Task], keep: Callable[[int, Result], None]
-    ) -> Iterator[Result]:
-        for number, result in enumerate(self.map(work, tasks)):
-            keep(number, result)
-            yield result
 
 
 @contextmanager

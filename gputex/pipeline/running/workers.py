@@ -57,3 +57,17 @@ class Workers:
         self, stage: str, work: Callable[[Unit], Result], units: Sequence[Unit]
     ) -> Iterator[Result]:
         return self.counted(stage, self.map(work, units), [len(unit.cases) for unit in units])
+
+
+class OtherProcesses(Workers):
+    """Workers whose tasks and results are pickled."""
+
+    def threads_per_task(self, tasks: int) -> int:
+        return 1
+
+    def map_and_keep(
+        self, work: Callable[[Task], Result], tasks: Sequence[Task], keep: Callable[[int, Result], None]
+    ) -> Iterator[Result]:
+        for number, result in enumerate(self.map(work, tasks)):
+            keep(number, result)
+            yield result

@@ -4,7 +4,7 @@ import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from typing import NamedTuple, Self
 
@@ -21,11 +21,13 @@ from gputex.models.model import Model
 from gputex.pipeline.inputs.inventory import Inventory
 from gputex.pipeline.inputs.parts import Part, Unit
 from gputex.pipeline.inputs.scene import Scene
+from gputex.pipeline.plan.backend import backend_for_job
 from gputex.pipeline.plan.first_pass import FirstPass
 from gputex.pipeline.plan.plan import Plan, checked_features
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.plan.settling import outline, settle
 from gputex.pipeline.running.checkpoint import Checkpoint, fingerprint
+from gputex.pipeline.running.processes import suited_to
 from gputex.pipeline.running.units import divide
 from gputex.pipeline.running.workers import Workers
 
@@ -74,14 +76,15 @@ class Extraction:
         """Divide the files and settle the plan. ``origin`` is that of a model's training files."""
         checked_features(recipe, inventory.ndim)  # the files are divided by the tile size
         units = divide(inventory.cases.values(), recipe.tile)
-        plan = settle(outline(recipe, FirstPass(units, workers), origin), workers.backend_for)
+        first_pass = FirstPass(units, workers)
+        plan = settle(outline(recipe, first_pass, origin), partial(backend_for_job, first_pass, workers))
         if plan.view.may_resample and any(unit.split_case for unit in units):
             units = divide(inventory.cases.values(), recipe.tile, plan.view)
         return cls(inventory, units, plan, workers, model)
 
     def stream(self, checkpoint: Checkpoint | None = None, variant: str | None = None) -> Iterator[Rows]:
         """The rows in order. ``variant`` is one of `invariance.VARIANTS`."""
-        placement = self.workers.placement(self.plan.backend, len(self.units))
+        placement = self._readers.placement(self.plan.backend, len(self.units))
         reader = UnitReader(
             self.plan, placement, variant, self.inventory.is_labelled and not variant, self.model
         )
@@ -144,8 +147,12 @@ class Extraction:
         found = {sample: result for part in parts for sample, result in part.items()}
         return [found[sample] for sample in wanted]
 
+    @cached_property
+    def _readers(self) -> Workers:
+        return suited_to(self.units, self.plan.backend, self.workers)
+
     def _computed(self, reader: UnitReader) -> Iterator[_Finished]:
-        for unit, rows in zip(self.units, self.workers.map(reader, self.units), strict=True):
+        for unit, rows in zip(self.units, self._readers.map(reader, self.units), strict=True):
             yield _Finished(unit, rows, partial(replace, rows))
 
     def _resumed(self, reader: UnitReader, checkpoint: Checkpoint) -> Iterator[_Finished]:
@@ -155,6 +162,6 @@ class Extraction:
             self.model and (model_digest(self.model), self.model.asked),
         ]
         keys = [fingerprint(settings, unit, files=unit.files()) for unit in self.units]
-        found = checkpoint.resume(keys, self.units, reader, Rows, self.workers)
+        found = checkpoint.resume(keys, self.units, reader, Rows, self._readers)
         for unit, key, rows in zip(self.units, keys, found, strict=True):
             yield _Finished(unit, rows, partial(checkpoint.reload, key, Rows))

@@ -13,7 +13,7 @@ def miniature_of(page: ImageBatch) -> Array:
     step = max(min(page.size) // (16 * SIDE), 1)
     page = page.cropped(np.s_[::step, ::step]) if step > 1 else page
     is_plain = page.mask is None and page.data.dtype.kind != "f"
-    values = page.data.sum(axis=0, dtype=np.float32) if is_plain else with_nan(page)
+    values = sum(page.data[1:], page.data[0].astype(np.float32)) if is_plain else with_nan(page)
     if not is_plain:
         finite = np.isfinite(values)
         values = (

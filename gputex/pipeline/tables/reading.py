@@ -13,10 +13,9 @@ from gputex.core.batch import ImageBatch
 from gputex.core.depths import MEDICAL, depth_of
 from gputex.core.errors import UnfitValuesError
 from gputex.core.places import as_columns
+from gputex.features.batching import compute_each
 from gputex.features.coverage import COVERAGE, coverage_of, is_sliver
 from gputex.features.map_room import check_tile_fits
-from gputex.features.regions import compute_regions
-from gputex.features.sets import FeatureSet
 from gputex.io.images.source import ImageSource
 from gputex.models.model import Model
 from gputex.pipeline.inputs.case import Case
@@ -41,8 +40,8 @@ class _Batcher:
 
     def __init__(self, plan: Plan, model: Model | None, placement: Placement, as_regions: bool) -> None:
         self._features, self._placement = plan.features, placement
-        self._compute_each: Callable[..., Array] = (
-            compute_regions if as_regions else partial(FeatureSet.compute_each, lenient=model is not None)
+        self._compute_each = partial(
+            compute_each, lenient=model is not None and not as_regions, as_regions=as_regions
         )
         self._finish: Callable[[Array], Array] = model.examine if model else np.asarray
         self._done = [self._finish(np.empty((0, plan.features.count)))]

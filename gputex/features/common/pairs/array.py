@@ -39,18 +39,14 @@ def at_offset(height: int, width: int, dy: int, dx: int) -> Pairing:
     return Pairing(max(0, -dy), max(0, -dx), max(0, dy), max(0, dx), height - abs(dy), width - abs(dx))
 
 
-def neighbours(rows: int, columns: int) -> list[Pairing]:
+@lru_cache(maxsize=1024)
+def neighbours(rows: int, columns: int) -> tuple[Pairing, ...]:
     """The pairs at 0°, 45°, 90° and 135° in each 2×2 cell of a (rows + 1, columns + 1) plane.
 
     Every pair of neighbours belongs to one cell, so the counts of adjoining blocks add up.
     """
     corners = [(0, 0, 0, 1), (1, 0, 0, 1), (1, 0, 0, 0), (1, 1, 0, 0)]
-    return [Pairing(*corner, rows, columns) for corner in corners]
-
-
-def within_tile(side: int) -> list[Pairing]:
-    """The neighbours in a square at 0°, 45°, 90° and 135°; and, as a fifth, each pixel with itself."""
-    return [at_offset(side, side, dy, dx) for dy, dx in [(0, 1), (-1, 1), (-1, 0), (-1, -1), (0, 0)]]
+    return tuple(Pairing(*corner, rows, columns) for corner in corners)
 
 
 def pair_counts(xp: Module, planes: Array, pairings: Sequence[Pairing], bins: int) -> Array:
@@ -65,3 +61,9 @@ def pair_counts(xp: Module, planes: Array, pairings: Sequence[Pairing], bins: in
             cells = (plane_rows + first) * bins + second
             counts[:, k] = tally(xp, cells, n * bins * bins).reshape(n, bins, bins)
     return counts
+
+
+@lru_cache(maxsize=1024)
+def as_table(pairings: tuple[tuple[int, ...], ...]) -> Array:
+    """For the kernels."""
+    return np.array(pairings, np.int32)

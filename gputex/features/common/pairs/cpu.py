@@ -1,11 +1,12 @@
 """Counting pairs of levels."""
 
-import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from gputex.backends.cpu.jit import helper, kernel
+from gputex.backends.cpu.scratch import kept_by_thread
 from gputex.backends.cpu.simd import (
     REGISTER_BYTES,
     aligned_zeros,
@@ -20,7 +21,7 @@ from gputex.backends.cpu.tally import tally
 from gputex.core.arrays import Array
 from gputex.core.blocks import round_up
 
-from .array import Pairing, neighbours
+from .array import Pairing, as_table, neighbours
 from .cpu_neighbours import LEAST_CELLS, MOST_BINS, neighbour_counts
 
 _CELLS_AT_ONCE = 2048
@@ -94,23 +95,29 @@ def _count(
             _empty_into(tables, copies, out, (i * len(pairings) + k) * bins * bins)
 
 
-def pair_counts(planes: Array, pairings: Sequence[Pairing], bins: int) -> Array:
-    rows, columns = planes.shape[1] - 1, planes.shape[2] - 1
-    if bins <= MOST_BINS and rows * columns >= LEAST_CELLS and pairings == neighbours(rows, columns):
-        return neighbour_counts(planes, bins)
-    shape, copies = (len(planes), len(pairings), bins * bins), _COPIES if bins <= 48 else 1
-    out = np.empty(math.prod(shape) + REGISTER_BYTES, np.int64)[:-REGISTER_BYTES].reshape(shape)
+@kept_by_thread
+def _scratch(bins: int) -> tuple[Any, ...]:
+    copies = _COPIES if bins <= 48 else 1
     cells = aligned_zeros((2 * _CELLS_AT_ONCE,), np.uint16 if bins <= 256 else np.uint32)
     size = round_up(bins * bins, 16) + 16  # copies that lay a whole page apart would pass for one address
     turns = (np.arange(REGISTER_BYTES) % copies * size).astype(cells.dtype)
+    return copies, turns, cells, aligned_zeros((copies * size,), np.int32)
+
+
+def pair_counts(planes: Array, pairings: Sequence[Pairing], bins: int) -> Array:
+    n, rows, columns = len(planes), planes.shape[1] - 1, planes.shape[2] - 1
+    if bins <= MOST_BINS and rows * columns >= LEAST_CELLS and pairings == neighbours(rows, columns):
+        return neighbour_counts(planes, bins)
+    out = np.empty(n * len(pairings) * bins * bins + REGISTER_BYTES, np.int64)[:-REGISTER_BYTES]
+    copies, turns, cells, tables = _scratch(bins)
     _count(
         planes,
-        np.array(pairings, np.int64),
+        as_table(tuple(pairings)),
         bins,
         copies,
         turns,
         cells,
-        aligned_zeros((copies * size,), np.int32),
-        out,
+        tables,
+        out.reshape(n, len(pairings), -1),
     )
-    return out.reshape(len(planes), len(pairings), bins, bins)
+    return out.reshape(n, len(pairings), bins, bins)

@@ -6,6 +6,7 @@ Of a cell's corners A B / C D, the triple (B, C, A) has a table of its own, whos
 import numpy as np
 
 from gputex.backends.cpu.jit import helper, kernel
+from gputex.backends.cpu.scratch import kept_by_thread
 from gputex.backends.cpu.simd import (
     aligned_zeros,
     eight_of,
@@ -91,10 +92,17 @@ def _count(planes: Array, turns: Array, cells: Array, table: Array, margins: Arr
         _empty_into(table, margins, out[i])
 
 
+@kept_by_thread
+def _scratch() -> tuple[Array, ...]:
+    return (
+        (_TRIPLES + np.arange(32) % _COPIES * _SQUARE).astype(np.uint16),
+        aligned_zeros((2 * _AT_ONCE,), np.uint16),
+        aligned_zeros((_TRIPLES + _COPIES * _SQUARE,), np.int32),
+        np.empty((3, MOST_BINS, MOST_BINS), np.int32),
+    )
+
+
 def neighbour_counts(planes: Array, bins: int) -> Array:
-    out, cells = np.empty((len(planes), 4, bins, bins), np.int64), aligned_zeros((2 * _AT_ONCE,), np.uint16)
-    turns = (_TRIPLES + np.arange(32) % _COPIES * _SQUARE).astype(np.uint16)
-    table = aligned_zeros((_TRIPLES + _COPIES * _SQUARE,), np.int32)
-    margins = np.empty((3, MOST_BINS, MOST_BINS), np.int32)
-    _count(planes, turns, cells, table, margins, out)
+    turns, cells, table, margins = _scratch()
+    _count(planes, turns, cells, table, margins, out := np.empty((len(planes), 4, bins, bins), np.int64))
     return out

@@ -9,7 +9,7 @@ from gputex.backends.cuda.launch import C_TYPES, SHARED_BYTES, WARP, Kernel
 from gputex.core.arrays import Array, Module
 from gputex.core.blocks import ceil_div
 
-from .array import Pairing
+from .array import Pairing, as_table
 
 _PAIRS_PER_BLOCK = 1 << 15
 _HERE = Path(__file__).parent
@@ -25,18 +25,31 @@ def fits_shared(bins: int) -> bool:
     return 4 * bins * bins <= SHARED_BYTES
 
 
-def pair_counts(cupy: Module, planes: Array, pairings: Sequence[Pairing], bins: int) -> Array:
+def pair_counts(
+    cupy: Module, planes: Array, pairings: Sequence[Pairing], bins: int, merged: bool = False
+) -> Array:
     n, height, width = planes.shape
-    out = cupy.zeros((n, len(pairings), bins, bins), np.int64)
+    out = cupy.zeros((n, 1 if merged else len(pairings), bins, bins), np.int64)
     slab_rows = max(8, _PAIRS_PER_BLOCK // width)
     slabs = max(1, ceil_div(max(pairing.rows for pairing in pairings), slab_rows))
     shared = fits_shared(bins)
-    table = cupy.asarray(np.array(pairings, np.int32))
+    table = cupy.asarray(as_table(tuple(pairings)))
     _COUNT[C_TYPES[planes.dtype.name], shared](
         cupy,
         n * len(pairings) * slabs,
         (WARP, 8),
-        *(planes, height, width, table, len(pairings), slabs, slab_rows, bins, out.view(np.uint64)),
+        *(
+            planes,
+            height,
+            width,
+            table,
+            len(pairings),
+            slabs,
+            slab_rows,
+            bins,
+            int(merged),
+            out.view(np.uint64),
+        ),
         shared=4 * bins * bins * shared,
     )
     return out

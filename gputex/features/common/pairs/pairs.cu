@@ -6,16 +6,17 @@
 #include "common.cuh"
 
 // planes: (n, height, width). pairings: (kinds, 6), as in array.py. out is zero on entry.
+// If `merged`, all of a plane's pairings count into one matrix.
 extern "C" __global__ void __launch_bounds__(256)
 count_pairs(const LEVEL* __restrict__ planes, int height, int width, const int* __restrict__ pairings, int kinds,
-            int slabs, int slab_rows, int bins, u64* __restrict__ out) {
+            int slabs, int slab_rows, int bins, int merged, u64* __restrict__ out) {
     const int matrix = blockIdx.x / slabs, top = blockIdx.x % slabs * slab_rows;
     const int* pairing = pairings + matrix % kinds * 6;
     const LEVEL* plane = planes + (i64)(matrix / kinds) * height * width;
     const LEVEL* first = plane + (i64)pairing[0] * width + pairing[1];
     const LEVEL* second = plane + (i64)pairing[2] * width + pairing[3];
     const int bottom = min(top + slab_rows, pairing[4]), columns = pairing[5];
-    out += (i64)matrix * bins * bins;
+    out += (i64)(merged ? matrix / kinds : matrix) * bins * bins;
 
 #if IN_SHARED
     DYNAMIC_SHARED(u32, table);

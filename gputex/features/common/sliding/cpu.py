@@ -7,24 +7,59 @@ step moves that box by a stride, so only a strip leaves it and a strip enters it
 import numpy as np
 
 from gputex.backends.cpu.jit import helper
+from gputex.backends.cpu.simd import opaque
 from gputex.core.arrays import Array
 
 
+def with_slices_last(cells: Array, ndim: int) -> Array:
+    """(..., D, H, W) cells as the kernels take them: (..., H, W, D) for a volume, and otherwise (..., H, W)."""
+    return cells[..., 0, :, :] if ndim == 2 else np.ascontiguousarray(np.moveaxis(cells, -3, -1))
+
+
 @helper
-def add_box(cells: Array, top: int, rows: int, left: int, columns: int, histogram: Array, sign: int) -> None:
+def _add_pixel(cells: Array, y: int, x: int, slices: tuple[int, int], histogram: Array, sign: int) -> None:
+    """In a volume, the voxels there from the first of ``slices`` up to the second."""
+    if cells.ndim == 2:
+        histogram[cells[np.uint64(y), np.uint64(x)]] += sign
+    else:
+        z = slices[0]
+        while opaque(z) != slices[1]:
+            histogram[cells[np.uint64(y), np.uint64(x), np.uint64(z)]] += sign
+            z += 1
+
+
+@helper
+def add_box(
+    cells: Array,
+    slices: tuple[int, int],
+    top: int,
+    rows: int,
+    left: int,
+    columns: int,
+    histogram: Array,
+    sign: int,
+) -> None:
     for y in range(top, top + rows):
         for x in range(left, left + columns):
-            histogram[cells[np.uint64(y), np.uint64(x)]] += sign
+            _add_pixel(cells, y, x, slices, histogram, sign)
 
 
 @helper
 def move_box(
-    cells: Array, top: int, rows: int, left: int, columns: int, stride: int, histogram: Array, sign: int
+    cells: Array,
+    slices: tuple[int, int],
+    top: int,
+    rows: int,
+    left: int,
+    columns: int,
+    stride: int,
+    histogram: Array,
+    sign: int,
 ) -> None:
     """Move a box to ``left`` from one stride before it."""
     moved = min(stride, columns)
     leaving, entering = left - stride, left + columns - moved
     for y in range(top, top + rows):
         for x in range(moved):
-            histogram[cells[np.uint64(y), np.uint64(leaving + x)]] -= sign
-            histogram[cells[np.uint64(y), np.uint64(entering + x)]] += sign
+            _add_pixel(cells, y, leaving + x, slices, histogram, -sign)
+            _add_pixel(cells, y, entering + x, slices, histogram, sign)

@@ -1,5 +1,6 @@
 """The launcher for maps of statistics of pair counts."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,9 +9,10 @@ import numpy as np
 from gputex.backends.cuda.launch import INSTRUCTIONS_AT_ONCE, SHARED_BYTES, WARP, Kernel
 from gputex.core.arrays import Array, Module
 from gputex.core.blocks import ceil_div
-from gputex.features.common.pairs.array import Pairing
+from gputex.features.common.pairs.array import as_table
+from gputex.features.common.pairs.volumes import Offset
 
-from .array import positions
+from .array import positions, within_tile
 
 _RUN = 16
 """Positions that a warp slides through. Longer runs recount less, and give fewer warps."""
@@ -32,24 +34,41 @@ def slide(
     cupy: Module,
     kernel: Kernel,
     planes: Array,
-    pairings: Sequence[Pairing],
+    offsets: Sequence[Offset],
     bins: int,
     tile: int,
     stride: int,
     statistics: int,
+    table: Array,
 ) -> Array:
-    """For 3-D ``planes`` each plane takes all the pairings; a 2-D plane gives one set of statistics for each."""
-    groups, kinds = (len(planes), len(pairings)) if planes.ndim == 3 else (len(pairings), 1)
-    rows, columns = positions(planes.shape[-2:], tile, stride)
-    cells, runs = kinds * bins * bins, groups * rows * ceil_div(columns, _RUN)
+    """Each of several ``planes`` takes all the offsets; a single one gives one set of statistics for each.
+
+    ``table`` is for the method's summary.
+    """
+    ndim = len(offsets[0])
+    groups, kinds = (len(planes), len(offsets)) if planes.ndim > ndim else (len(offsets), 1)
+    size, shape = planes.shape[-ndim:], positions(planes.shape[-ndim:], tile, stride)
+    cells, runs = kinds * bins * bins, groups * math.prod(shape[:-1]) * ceil_div(shape[-1], _RUN)
     shared = fits_shared(cells)
-    cost = 30 * kinds * tile * (tile + 2 * _RUN * stride) + 100 * _RUN * cells
+    cost = 30 * kinds * tile ** (ndim - 1) * (tile + 2 * _RUN * stride) + 100 * _RUN * cells
     at_once = max(1, INSTRUCTIONS_AT_ONCE // cost)
     blocks = min(runs, at_once) if shared else min(runs, at_once, _SPARE_BLOCKS)
     spare = cupy.empty(1 if shared else blocks * cells, np.int32)
-    table = cupy.asarray(np.array(pairings, np.int32))
-    out = cupy.empty((rows, columns, groups, statistics), np.float64)
-    arguments = (planes, *planes.shape[-2:], table, groups, bins, stride, rows, columns, _RUN, spare, out)
+    pairings = cupy.asarray(as_table(within_tile(tile, offsets)))
+    out = cupy.empty((*shape, groups, statistics), np.float64)
+    arguments = (
+        planes,
+        *(1, *size)[-3:],
+        pairings,
+        groups,
+        bins,
+        stride,
+        *shape[-2:],
+        _RUN,
+        table,
+        spare,
+        out,
+    )
     for first in range(0, runs, at_once):
         kernel(
             cupy, blocks, (WARP,), first, min(first + at_once, runs), *arguments, shared=4 * cells * shared

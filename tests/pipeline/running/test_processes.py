@@ -1,0 +1,24 @@
+"""Very many small files are read by several processes."""
+
+import pytest
+
+from gputex.pipeline.running import processes, units
+from tests.textures import class_folders, gputex
+
+
+@pytest.mark.parametrize("command", ["extract", "predict"])
+def test_processes_write_what_threads_do(tmp_path, random, monkeypatch, calls_of, command):
+    photos = class_folders(tmp_path / "photos", random)
+    gputex("train", photos, "--no-degraded-copies", "-o", tmp_path / "model")
+    (photos / "fine/9.png").write_bytes(b"no picture")
+    words = [command, *[tmp_path / "model"] * (command == "predict"), photos, "--jobs", 2, "-o"]
+    monkeypatch.setattr(units, "_MOST_FILES", 3)
+    by_threads = gputex(*words, tmp_path / "threads.csv", status=1)
+
+    monkeypatch.setattr(processes, "_FILES_FOR_A_PROCESS", 4)
+    monkeypatch.setattr(processes, "_FILES_IN_A_UNIT", 3)
+    started = calls_of(processes.LocalProcesses, "map")
+    by_processes = gputex(*words, tmp_path / "processes.csv", status=1)
+    assert len(started) == 1
+    assert (tmp_path / "processes.csv").read_bytes() == (tmp_path / "threads.csv").read_bytes()
+    assert all("fine/9.png: it is no" in result.stderr for result in (by_threads, by_processes))
