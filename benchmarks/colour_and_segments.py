@@ -1,13 +1,16 @@
 """The tables of docs/accuracy.md on colour and on segmentation."""
 
 import tempfile
+from itertools import product
 from pathlib import Path
+from time import perf_counter
 
 import imagecodecs
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from skimage.feature import multiscale_basic_features
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import jaccard_score
 
 import gputex
 
@@ -56,6 +59,64 @@ def _forest(image: np.ndarray, scribbles: np.ndarray) -> np.ndarray:
     features, painted = multiscale_basic_features(image, sigma_min=1, sigma_max=16), scribbles > 0
     forest = RandomForestClassifier(100, n_jobs=-1, random_state=0).fit(features[painted], scribbles[painted])
     return forest.predict(features.reshape(image.size, -1)).reshape(image.shape)
+
+
+def _standardised_features(image: np.ndarray) -> np.ndarray:
+    features = multiscale_basic_features(
+        (image - image.mean()) / image.std(), sigma_min=1, sigma_max=16, workers=1
+    )
+    return features.reshape(image.size, -1)
+
+
+def _forest_on_micrographs(folder: Path, masks: Path) -> tuple[float, float]:
+    """Its mean IoU on the test images, and its seconds to label a megapixel on one core."""
+    random, X, y = np.random.default_rng(0), [], []
+    for path in sorted(masks.iterdir()):
+        paint = gputex.read_image(path).ravel()
+        chosen = random.permutation(np.flatnonzero(paint))[:12_000]
+        X.append(_standardised_features(gputex.read_image(folder / "train" / path.name))[chosen])
+        y.append(paint[chosen])
+    forest = RandomForestClassifier(50, max_depth=10, random_state=0).fit(
+        np.concatenate(X), np.concatenate(y)
+    )
+    tests, start = sorted((folder / "test").iterdir()), perf_counter()
+    found = np.concatenate(
+        [forest.predict(_standardised_features(gputex.read_image(path))) for path in tests]
+    )
+    seconds = 1e6 * (perf_counter() - start) / len(found)
+    truth = np.concatenate([gputex.read_image(folder / "test-truth" / path.name).ravel() for path in tests])
+    return jaccard_score(truth, found, average="macro"), seconds
+
+
+def micrographs() -> None:
+    rows = []
+    for name, (way, masks) in product(
+        ("superalloy", "oxide"), [("scribbles", "strokes"), ("labelled", "truth")]
+    ):
+        folder = data_folder() / "micrographs" / name
+        with tempfile.TemporaryDirectory() as scratch:
+            model = gputex.segment_folder(folder / "train", scratch, **{way: folder / f"train-{masks}"}).model
+            result = gputex.segment_folder(folder / "test", scratch, model=model, truth=folder / "test-truth")
+            start = perf_counter()
+            for image in result.images:
+                gputex.segment_image(
+                    folder / "test" / image.file,
+                    Path(scratch, "a.tif"),
+                    model=model,
+                    resources=gputex.Resources("cpu", 1),
+                )
+            seconds = 1e6 * (perf_counter() - start) / sum(sum(image.areas) for image in result.images)
+        iou, forest_seconds = _forest_on_micrographs(folder, folder / f"train-{masks}")
+        error = 100 * max(map(abs, result.scores.area_error.values()))
+        figures = [
+            f"{result.scores.mean_iou:.2f}",
+            f"{iou:.2f}",
+            f"{error:.1f}",
+            f"{seconds:.2f}",
+            f"{forest_seconds:.2f}",
+        ]
+        rows.append([f"{name}, `--{way}`", *figures])
+    table(["", "mean IoU", "the forest's", "worst area, points off", "s a megapixel", "the forest's"], rows)
 
 
 def segmentation() -> None:

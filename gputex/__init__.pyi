@@ -28,6 +28,7 @@ from .jobs.extract import extract as extract
 from .jobs.inspect import inspect as inspect
 from .jobs.map import map_image as map_image
 from .jobs.predict import predict as predict
+from .jobs.segment import segment_folder as segment_folder
 from .jobs.segment import segment_image as segment_image
 from .jobs.train import train as train
 from .models.for_features import make_classifier as make_classifier

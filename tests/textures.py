@@ -38,3 +38,15 @@ def gputex(*args, status=0):
     result = CliRunner().invoke(app, [str(arg) for arg in args], catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result
+
+
+def micrograph(random, shape=(192, 192)):
+    """A matrix with grains and a few small particles; and its classes, 1 to 3."""
+    grains, particles = (texture(random, blur, shape) for blur in (6, 2.5))
+    truth = np.where(particles > 195, 3, 1 + (grains > 128)).astype(np.uint8)
+    shades = ndimage.gaussian_filter(np.array([0.0, 70, 120, 190])[truth], 0.6)
+    return (shades + random.normal(0, 12, shape)).clip(0, 255).astype(np.uint8), truth
+
+
+def strokes_on(truth):
+    return np.where(np.arange(len(truth))[:, None] % 12 == 5, truth, 0).astype(np.uint8)

@@ -46,6 +46,9 @@ def two_numbers(text: str, name: str, example: str) -> tuple[float, float]:
     return low, high
 
 
+NoGuard = Annotated[
+    bool, option("Model", "Answer even for what is unlike the training images.", None, "--no-guard")
+]
 Seed = Annotated[int, option("Protocol", "Shuffles the folds.", "N")]
 
 
@@ -93,15 +96,7 @@ class MaskOptions(OptionGroup):
 
 
 @dataclass
-class TableOptions(OptionGroup):
-    masking: MaskOptions
-    labels: Annotated[
-        Path | None, option("Labels", "A CSV or xlsx table of the files or boxes to use.", "TABLE")
-    ] = None
-    skip_missing: Annotated[
-        bool, option("Labels", "Leave out rows without a file or a value.", None, "--skip-missing")
-    ] = False
-
+class PickingOptions(OptionGroup):
     include: Annotated[
         list[str] | None,
         option("Images", "Take only the files that match, such as '*.jpg'. Repeatable.", "GLOB"),
@@ -110,8 +105,23 @@ class TableOptions(OptionGroup):
         list[str] | None, option("Images", "Leave out the files that match. Repeatable.", "GLOB")
     ] = None
 
+    def picked(self, images: Images) -> Images:
+        return replace(images, include=self.include or (), exclude=self.exclude or ())
+
+
+@dataclass
+class TableOptions(OptionGroup):
+    masking: MaskOptions
+    picking: PickingOptions
+    labels: Annotated[
+        Path | None, option("Labels", "A CSV or xlsx table of the files or boxes to use.", "TABLE")
+    ] = None
+    skip_missing: Annotated[
+        bool, option("Labels", "Leave out rows without a file or a value.", None, "--skip-missing")
+    ] = False
+
     def images(self, path: Path) -> Images:
-        chosen = replace(self.masking.images(path), include=self.include or (), exclude=self.exclude or ())
+        chosen = self.picking.picked(self.masking.images(path))
         return replace(chosen, labels=self.labels, skip_missing=self.skip_missing)
 
 
@@ -196,9 +206,7 @@ class GuardOptions(OptionGroup):
     min_confidence: Annotated[
         float | None, option("Model", "Withhold classes that are less probable.", "P")
     ] = None
-    no_guard: Annotated[
-        bool, option("Model", "Answer even for samples unlike the training samples.", None, "--no-guard")
-    ] = False
+    no_guard: NoGuard = False
 
 
 @dataclass

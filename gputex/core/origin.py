@@ -1,7 +1,7 @@
 """What a model remembers of its training files, so that it can tell files of another kind."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from .spacing import TOLERANCE, checked_length
@@ -51,6 +51,10 @@ class Origin:
             spacings,
             shared_names * any(shared_names),
         )
+
+    def for_channel(self, channel: object) -> "Origin":
+        """A user who names other channels knows what they hold."""
+        return self if channel is None else replace(self, channel_names=())
 
     def nearest_spacing(self, spacing: tuple[float, ...]) -> tuple[float, ...]:
         """The spacing itself if it is like those of the training files, and otherwise the nearest of theirs."""

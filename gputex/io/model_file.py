@@ -5,6 +5,7 @@ import json
 import math
 import os
 import zipfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,6 +16,8 @@ from gputex import __version__
 from gputex.core.arrays import Array, in_native_order
 from gputex.core.channels import checked_channel
 from gputex.core.checks import LONGEST, whole_number
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
 from gputex.core.origin import Origin
 from gputex.core.spacing import Resampling
 from gputex.features.sets import FeatureSet
@@ -23,30 +26,43 @@ from gputex.models.guard import Guard
 from gputex.models.kinds import KINDS
 from gputex.models.model import Model
 from gputex.models.settings import share
+from gputex.segmentation.pixel_model import PixelModel
 
 FORMAT, VERSION = "gputex model", 3
 _HEADER = "model.json"
 
 
-def _contents(model: Model) -> tuple[str, dict[str, Array]]:
+def _contents(model: Model | PixelModel) -> tuple[str, dict[str, Array]]:
     """The header, and the arrays."""
-    settings = {name: np.asarray(value).tolist() for name, value in model.fitted.settings.items()}
+    particular, arrays = (
+        (model.header(), model.arrays()) if isinstance(model, PixelModel) else _of_samples(model)
+    )
     header = {
         "format": FORMAT,
         "version": VERSION,
         "written_by": f"gputex {__version__}",
+        **particular,
+        "channel": model.channel,
+        **model.origin.description(),
+        **(model.resampling.description() if model.resampling else {}),
+    }
+    return json.dumps(header, indent=1), arrays
+
+
+def _of_samples(model: Model) -> tuple[dict[str, Any], dict[str, Array]]:
+    """What is particular to a model that describes samples by their features."""
+    settings = {name: np.asarray(value).tolist() for name, value in model.fitted.settings.items()}
+    header = {
         "kind": model.kind,
         "features": model.features.description(),
         "tile": model.tile and int(model.tile),
-        "channel": model.channel,
-        **model.origin.description(),
         "targets": list(model.targets),
         "classes": list(model.classes),
         "estimator": settings,
         "guard": model.guard and model.guard.header(model.space),
         **({"smoothing": model.smoothing} if model.smoothing else {}),
+        **({"learnt_from": model.learnt_from} if model.learnt_from else {}),
         **({"conditions": model.conditions.header()} if model.conditions else {}),
-        **(model.resampling.description() if model.resampling else {}),
     }
     guarding = (
         {f"guard_{name}": values for name, values in model.guard.arrays(model.space).items()}
@@ -58,10 +74,10 @@ def _contents(model: Model) -> tuple[str, dict[str, Array]]:
         if model.conditions
         else {}
     )
-    return json.dumps(header, indent=1), model.fitted.arrays() | guarding | degraded
+    return header, model.fitted.arrays() | guarding | degraded
 
 
-def model_digest(model: Model) -> str:
+def model_digest(model: Model | PixelModel) -> str:
     """A name that changes with any part of it."""
     header, arrays = _contents(model)
     hashed = hashlib.sha256(header.encode())
@@ -70,7 +86,7 @@ def model_digest(model: Model) -> str:
     return hashed.hexdigest()
 
 
-def write_model(file: BinaryIO, model: Model) -> None:
+def write_model(file: BinaryIO, model: Model | PixelModel) -> None:
     """The same model always gives the same bytes."""
     header, arrays = _contents(model)
     with zipfile.ZipFile(file, "w") as archive:
@@ -82,8 +98,8 @@ def write_model(file: BinaryIO, model: Model) -> None:
                 np.save(entry, np.ascontiguousarray(values), allow_pickle=False)
 
 
-def load_model(path: str | os.PathLike[str]) -> Model:
-    """Open a model that ``gputex train`` wrote. Nothing in the file is ever run.
+def load_model(path: str | os.PathLike[str]) -> Model | PixelModel:
+    """Open a model that ``gputex train`` or ``gputex segment`` wrote. Nothing in the file is ever run.
 
     Parameters
     ----------
@@ -94,7 +110,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     -------
     Model
         With ``predict(images)``, ``predict_columns(images)``, ``kind``, ``classes``, ``targets``, ``tile`` and
-        ``spacing``.
+        ``spacing``. One of the kind "pixels" only segments: give it to `segment_image` or `segment_folder`.
 
     Raises
     ------
@@ -139,10 +155,17 @@ def _array(
     return values.astype(np.int64, copy=False) if whole else in_native_order(values)
 
 
-def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
-    texts = [header["targets"], header["classes"]]
+def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model | PixelModel:
+    texts = [header.get("targets", []), header["classes"], header.get("learnt_from", [])]
     if not all(isinstance(names, list) and all(isinstance(name, str) for name in names) for names in texts):
         raise ValueError("its classes and targets are not all text")
+    if header.get("kind") == PixelModel.kind:
+        return replace(
+            PixelModel.restored(header, partial(_array, archive, "")),
+            channel=checked_channel(header["channel"]),
+            origin=Origin.described_in(header),
+            resampling=Resampling.described_in(header),
+        )
     features, channel = FeatureSet.from_description(header["features"]), checked_channel(header["channel"])
     if len(features.channels) != (len(channel) if isinstance(channel, tuple) else 0):
         raise ValueError("its channels are not those of its features")
@@ -172,13 +195,21 @@ def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> Model:
         header.get("smoothing"),
         resampling,
         conditions,
+        header.get("learnt_from", ()),
     )
 
 
-def as_model(model: Model | str | os.PathLike[str]) -> Model:
-    return model if isinstance(model, Model) else load_model(model)
+def as_model(model: Model | PixelModel | str | os.PathLike[str]) -> Model:
+    """For a job that answers for samples or tiles."""
+    found = model if isinstance(model, Model | PixelModel) else load_model(model)
+    if isinstance(found, PixelModel):
+        raise InputError(
+            f"this model labels pixels, which is done by segment with {argument('model')}; for a model that answers "
+            f"for tiles, give {argument('tile')} when segment learns it"
+        )
+    return found
 
 
-def file_of(model: Model | str | os.PathLike[str] | None) -> str | os.PathLike[str] | None:
+def file_of(model: Model | PixelModel | str | os.PathLike[str] | None) -> str | os.PathLike[str] | None:
     """The file that a job's model comes from, if it was given as one."""
-    return None if isinstance(model, Model) else model
+    return None if isinstance(model, Model | PixelModel) else model

@@ -14,7 +14,7 @@ from gputex.pipeline.running.outputs import checked_output
 from gputex.pipeline.running.resources import Resources
 
 from .evaluate import evaluate
-from .segment import Segmented, segment_image
+from .segment import segment_image
 from .train import train
 
 TEXTURES = ("brick", "grass", "gravel")
@@ -34,7 +34,7 @@ def _mosaic(brick: Array, grass: Array, gravel: Array) -> Array:
     )
 
 
-def demo(folder: Path, resources: Resources = Resources()) -> tuple[Evaluation, Segmented]:
+def demo(folder: Path, resources: Resources = Resources()) -> Evaluation:
     """Train on the top halves; test on the bottom halves under every change, and segment a mosaic of them."""
     halves = {name: np.split(getattr(skimage.data, name)(), 2) for name in TEXTURES}
     with tempfile.TemporaryDirectory() as scratch:
@@ -45,4 +45,5 @@ def demo(folder: Path, resources: Resources = Resources()) -> tuple[Evaluation, 
         result = evaluate(training, RECIPE, test=test, invariance=True, resources=resources)
         model = train(training, folder / "textures.gputex", RECIPE, resources=resources).model
     mosaic = _save(folder / "mosaic.png", _mosaic(*(bottom for _, bottom in halves.values())))
-    return result, segment_image(mosaic, folder / "map.tif", model=model, resources=resources)
+    segment_image(mosaic, folder / "map.tif", model=model, overlay=True, resources=resources)
+    return result

@@ -175,7 +175,7 @@ def map_image(
     if trained and columns:
         raise InputError(f"{argument('columns')} picks among features, and is not for a {argument('model')}")
     trained = trained and trained.asking(guard, min_confidence)
-    origin = trained.origin_for(recipe.channel) if trained else Origin()
+    origin = trained.origin.for_channel(recipe.channel) if trained else Origin()
     (recipe, tile), ndim = recipe_for_map(recipe.spelt_out(), trained), _ndim_of(output)
     if (ndim_asked(recipe) or ndim) != ndim or (ndim == 2 and isinstance(image, Images) and image.volume):
         raise InputError(

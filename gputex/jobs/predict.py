@@ -79,7 +79,9 @@ def predict(
 
     target = checked_output(output, tables.SUFFIXES, chain(inventory.inputs(), [file_of(model)]))
     with claim(target) as checkpoint, start_workers(resources) as workers, one_blas_thread():
-        extraction = Extraction.prepare(inventory, recipe, workers, trained.origin_for(channel), trained)
+        extraction = Extraction.prepare(
+            inventory, recipe, workers, trained.origin.for_channel(channel), trained
+        )
         write_table(extraction, checkpoint, columns_of, written)
     written.incomplete, written.unsure = tally.incomplete, tally.withheld[Cause.UNSURE]
     written.unfamiliar = tally.withheld.total() - written.unsure

@@ -1,53 +1,40 @@
-"""Dividing an image into its textures, from scribbles or into a number of classes."""
+"""Dividing an image, or each of a folder's, into its classes."""
 
+from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple
 
-from gputex.backends.registry import Placement
+from gputex.core.checks import truth_value
 from gputex.core.errors import InputError
-from gputex.core.messages import argument
-from gputex.core.origin import Origin
-from gputex.features.map_room import check_tile_fits
-from gputex.io.atomic import replacing, replacing_path
+from gputex.core.messages import argument, inform, marked, some, warn
+from gputex.io.atomic import replacing
 from gputex.io.maps.layout import Layout
-from gputex.io.masks.choice import MaskChoice
-from gputex.io.masks.reading import Objects, warn_of_turned
-from gputex.io.model_file import as_model, file_of, write_model
+from gputex.io.model_file import file_of, load_model, write_model
 from gputex.models.model import Model
-from gputex.models.steps import watched
-from gputex.pipeline.inputs.discovery import discover_one
+from gputex.pipeline.inputs.case import Case
+from gputex.pipeline.inputs.failures import Failure, NothingDone
 from gputex.pipeline.inputs.images import Images, PathLike, as_images
-from gputex.pipeline.inputs.parts import Part, pixel_weight
-from gputex.pipeline.inputs.scene import Scene, View, open_scenes
-from gputex.pipeline.maps.blocks import Segmenting
+from gputex.pipeline.inputs.inventory import Inventory
 from gputex.pipeline.maps.one_scene import OnePage
-from gputex.pipeline.maps.sinks import grid_for, writer_of
-from gputex.pipeline.maps.summary import Overlay
-from gputex.pipeline.maps.writing import Sink, write_map
-from gputex.pipeline.plan.first_pass import FirstPass
-from gputex.pipeline.plan.plan import Plan, ndim_asked
+from gputex.pipeline.plan.plan import ndim_asked
 from gputex.pipeline.plan.recipe import Recipe
-from gputex.pipeline.plan.settling import Outline, outline, settle
 from gputex.pipeline.running.checkpoint import claim
 from gputex.pipeline.running.outputs import checked_model_output, checked_output
 from gputex.pipeline.running.resources import Resources
 from gputex.pipeline.running.starting import start_workers
 from gputex.pipeline.running.workers import Workers
-from gputex.segmentation.canvas import Canvas
-from gputex.segmentation.labelling import (
-    block_side,
-    check_labelled,
-    check_one_way,
-    default_features,
-    label_values,
-)
-from gputex.segmentation.scribbles import Scribbles, find_scribbles
-from gputex.segmentation.votes import Labeller
+from gputex.pipeline.segments.folder import label_all, targets_in, write_areas
+from gputex.pipeline.segments.labelling import ImageLabelling, Targets
+from gputex.pipeline.segments.outcome import Outcome
+from gputex.pipeline.segments.painted import find_painted
+from gputex.pipeline.segments.scores import Scores, scores_of
+from gputex.pipeline.segments.teaching import Teacher, asks_for_tiles
+from gputex.segmentation.labelling import Segmenter, check_one_way
+from gputex.segmentation.pixel_model import PixelModel
 
-from .map import MAP_SUFFIXES, recipe_for_map, remove_old_confidence
+from .map import MAP_SUFFIXES, picture_file, recipe_for_map, remove_old_confidence
 
 
 class Segmented(NamedTuple):
@@ -56,77 +43,105 @@ class Segmented(NamedTuple):
     """The pixels of each class."""
 
     pixel_area: tuple[float, str] | None
-    """With its unit of length, if the image lies on a projected map."""
+    """With its unit of length, if the file says."""
 
     nodata: int
-    model: Model
-    preview: Overlay
+    model: Segmenter
+    scores: Scores | None
 
 
-def _pixel_area(scene: Scene) -> tuple[float, str] | None:
-    place = scene.source.georeference()
-    if place is None or place.transform is None or not (place.crs and place.crs.is_projected):
-        return None
-    return abs(place.transform.determinant), place.crs.linear_units
+class SegmentedFolder(NamedTuple):
+    images: list[Outcome]
+    model: Segmenter
+    scores: Scores | None
+    failures: list[Failure]
 
 
-def _outline(recipe: Recipe, first_pass: FirstPass, origin: Origin) -> Outline:
-    """The default features depend on the number of channels, which the headers settle."""
-    outlined = outline(recipe.with_default(default_features(1)), first_pass)
-    return outline(
-        recipe.with_default(default_features(len(outlined.features.by_channel))), first_pass, origin
-    )
+@dataclass(frozen=True)
+class _Job:
+    """What the jobs on one image and on a folder share."""
+
+    inventory: Inventory
+    painted: Mapping[str, Case]
+    truths: Mapping[str, Case]
+    is_dense: bool
+    classes: int | None
+    trained: Segmenter | None
+    recipe: Recipe
+    guard: bool
+    inputs: list[PathLike | None]
+
+    @staticmethod
+    def of(
+        images: Images, is_one: bool, recipe: Recipe, guard: bool, truth: PathLike | None, **ways: Any
+    ) -> "_Job":
+        check_one_way(**ways)
+        model = ways["model"]
+        trained = load_model(model) if file_of(model) else model
+        if trained:
+            _check_suits(trained, recipe, truth_value(guard, argument("guard")))
+        if (
+            ndim_asked(recipe) == 3
+            or images.volume
+            or (isinstance(trained, Model) and trained.features.ndim == 3)
+        ):
+            raise InputError(
+                f"segment takes flat images; for a slice of a volume, give {argument('slices', True)}"
+            )
+        paints = {"scribbles": ways["scribbles"], "labelled": ways["labelled"], "truth": truth}
+        inventory, paired = find_painted(
+            images, {name: path for name, path in paints.items() if path}, is_one
+        )
+        masks = [
+            path for cases in paired.values() for case in cases.values() for path in case.masks[0].candidates
+        ]
+        return _Job(
+            inventory,
+            paired.get("scribbles") or paired.get("labelled") or {},
+            paired.get("truth", {}),
+            "labelled" in paired,
+            ways["classes"],
+            trained,
+            recipe,
+            guard,
+            [*inventory.inputs(), *masks, file_of(model)],
+        )
+
+    def model_file(self, path: PathLike | None) -> Any:
+        """A context that gives the open file, or None."""
+        if path and self.trained:
+            raise InputError(f"{argument('model')} takes a model of classes, which is saved already")
+        return replacing(checked_model_output(path, self.inputs)) if path else nullcontext()
+
+    def labelling(self, page: int | None, workers: Workers, for_others: bool) -> ImageLabelling:
+        if self.trained:
+            return ImageLabelling(self.trained, self.recipe.spelt_out(), self.guard)
+        cases = self.inventory.cases
+        names = [name for name in cases if name in self.painted] or [next(iter(cases))]
+        if not self.painted and len(cases) > 1:
+            inform(f"The classes are those found in {names[0]}.")
+        pages = [OnePage.chosen(cases[name], page) for name in names]
+        teacher = Teacher(pages, self.painted, self.is_dense, self.classes, self.recipe, workers)
+        model = teacher.model(for_others)
+        stand_ins = teacher.stand_ins(model) if self.truths else []
+        return ImageLabelling(
+            model, Recipe(value_range=self.recipe.value_range), self.guard and len(cases) > 1, stand_ins
+        )
+
+    def scores(self, outcomes: list[Outcome], model: Segmenter) -> Scores | None:
+        return scores_of(outcomes, model.classes, self.classes is not None) if self.truths else None
 
 
-def _learn(
-    canvas: Canvas,
-    plan: Plan,
-    scribbles: Scribbles | None,
-    classes: int | None,
-    workers: Workers,
-    for_others: bool,
-) -> Model:
-    from gputex.segmentation.learning import Lesson
-
-    # A cluster only labels: this process learns, and may have no GPU.
-    is_local = workers.resources.scheduler is None and workers.resources.gpus is None
-    placement = Placement(
-        plan.backend if is_local else "cpu", workers.threads, asked=workers.resources.backend
-    )
-    lesson = Lesson(canvas, plan.features, plan.tile, scribbles, classes, placement)
-    model = watched(partial(lesson.model, for_others), workers.threads, workers.resources.progress)
-    return replace(model, channel=plan.channel, resampling=plan.resampling)
-
-
-def _scribbles(path: PathLike, image: Images, chosen: OnePage, view: View, canvas: Canvas) -> Scribbles:
-    """They are read as the image's mask would be."""
-    case = chosen.case._replace(
-        masks=(MaskChoice((Path(path),), None, image.mask_orientation),), has_side_cars=True
-    )
-    with open_scenes(case, view, Part(chosen.number, 1)) as scenes:
-        painted = cast(Objects, next(scenes).objects)
-        warn_of_turned([case.name] * painted.fits_both_ways)
-        return find_scribbles(canvas, painted.labels)
-
-
-def _write(path: Path, scene: Scene, canvas: Canvas, model: Model, plan: Plan, workers: Workers) -> Segmented:
-    layout = Layout(
-        scene.source.shape, ["class"], model.classes, block_side(model, canvas), label_values(model)
-    )
-    settings = {**plan.description(), "tile": model.tile, "full_size": True}
-    grid = grid_for(scene, 1, 1, True)
-    sink = Sink(writer_of(scene, grid, layout, settings, ".tif", "tiled"), path)
-    work = Segmenting(Labeller(replace(model, features=plan.features), scene.shape), grid)
-    summary = write_map(scene, work, sink, workers, plan.backend, stage="segment", for_picture=True)
-    check_labelled(model, int(summary.class_counts.sum()), summary.tally.incomplete)
-    return Segmented(
-        layout,
-        summary.class_counts.tolist(),
-        _pixel_area(scene),
-        summary.nodata,
-        model,
-        summary.preview(scene, grid),
-    )
+def _check_suits(model: Segmenter, recipe: Recipe, guard: bool) -> None:
+    if not model.classes:
+        raise InputError(f"{argument('model')} takes a model of classes, and this one predicts numbers")
+    if isinstance(model, Model):
+        recipe_for_map(recipe.spelt_out(), model.asking(guard))
+    elif asks_for_tiles(recipe) or recipe.spacing is not None or recipe.interpolation is not None:
+        options = ", ".join(map(argument, ("features", "tile", "octaves", "spacing")))
+        raise InputError(
+            f"this model decides pixel by pixel, and brings its own settings; leave out {options}"
+        )
 
 
 def segment_image(
@@ -135,30 +150,42 @@ def segment_image(
     recipe: Recipe = Recipe(),
     *,
     scribbles: PathLike | None = None,
+    labelled: PathLike | None = None,
     classes: int | None = None,
-    model: Model | PathLike | None = None,
+    model: Model | PixelModel | PathLike | None = None,
+    truth: PathLike | None = None,
     save_model: PathLike | None = None,
+    guard: bool = True,
+    overlay: bool = False,
     page: int | None = None,
     resources: Resources = Resources(),
 ) -> Segmented:
-    """`segment` an image file of any size into a TIFF of the same size and placement.
+    """Label every pixel of an image file of any size, into a TIFF of the same size and placement.
 
     Parameters
     ----------
     image : path or Images
-        One image file, and perhaps the folder that holds the mask of its part that counts.
+        One image file, and perhaps the mask of its part that counts.
     output : path
-        The .tif file to write, with labels from 1, and 0 for no data.
+        The .tif file to write.
     recipe : Recipe
-        The features, the channels and the tile size. By default they are chosen to suit the image.
+        The channels to use. With features or a tile size, tiles are classified instead of pixels.
     scribbles : path, optional
-        A mask in which each value is a class.
+        A mask with strokes to learn from, in which each value but 0 is a class.
+    labelled : path, optional
+        Or a mask with a class for every pixel, of which 0 is one.
     classes : int, optional
-        Find this many instead.
+        Or find this many classes, with no labels.
     model : path or model, optional
-        Or apply a classifier that this function or `train` made.
+        Or apply a model that this function, `segment_folder` or `train` made.
+    truth : path, optional
+        A mask to score the labels against. An image that the model learnt from is not scored.
     save_model : path, optional
         Where to write the model that was learnt.
+    guard : bool
+        Refuse an image that is unlike the model's training images.
+    overlay : bool
+        Also write the picture NAME.overlay.png.
     page : int, optional
         The page of a stack, from 0.
     resources : Resources
@@ -167,42 +194,108 @@ def segment_image(
     Returns
     -------
     Segmented
-        With ``layout`` (the ``classes`` and their ``labels``), their ``areas`` in pixels, ``nodata`` and the ``model``.
+        With ``layout`` (the ``classes`` and their ``labels``), their ``areas`` in pixels, ``nodata``, the ``model``,
+        and ``scores`` (``mean_iou``, and ``iou`` and ``area_error`` by class) or None.
     """
-    check_one_way(scribbles=scribbles, classes=classes, model=model)
-    image, trained, recipe = as_images(image), as_model(model) if model else None, recipe.spelt_out()
-    if trained and (save_model or not trained.classes):
-        raise InputError(f"{argument('model')} takes a model of classes, which is saved already")
-    origin = trained.origin_for(recipe.channel) if trained else Origin()
-    recipe = recipe_for_map(recipe, trained.asking(guard=False))[0] if trained else recipe
-    if ndim_asked(recipe) == 3 or image.volume:
-        raise InputError(
-            f"segment takes flat images; for a slice of a volume, give {argument('slices', True)}"
-        )
-    inventory = discover_one(image)
-    (case,), inputs = inventory.cases.values(), [*inventory.inputs(), scribbles, file_of(model)]
-    target = checked_output(output, MAP_SUFFIXES, inputs)
-    saved = checked_model_output(save_model, inputs) if save_model else None
-    chosen = OnePage.chosen(case, page)
-    outlined = _outline(recipe, chosen.first_pass(resources), origin)
+    ways = {"scribbles": scribbles, "labelled": labelled, "classes": classes, "model": model}
+    job = _Job.of(as_images(image), True, recipe, guard, truth, **ways)
+    (case,), target = job.inventory.cases.values(), checked_output(output, MAP_SUFFIXES, job.inputs)
+    picture = checked_output(picture_file(target), inputs=job.inputs) if overlay else None
     with (
         claim(target) as checkpoint,
-        replacing_path(target, checkpoint.folder) as temporary,
-        replacing(saved) if saved else nullcontext() as model_file,
+        job.model_file(save_model) as model_file,
         start_workers(resources) as workers,
-        chosen.opened(outlined.view) as scene,
     ):
-        canvas = Canvas(scene.shape, scene.read_inside, pixel_weight(scene.source))
-        plan = settle(outlined, workers.backend_for)
-        check_tile_fits(scene.shape, plan.tile or 1)
-        if trained:
-            trained = replace(trained, tile=plan.tile)
-        else:
-            strokes = _scribbles(scribbles, image, chosen, plan.view, canvas) if scribbles else None
-            trained = _learn(canvas, plan, strokes, classes, workers, for_others=bool(saved))
-            trained = replace(trained, origin=Origin.of(plan.depths, [scene.traits]))
-        segmented = _write(temporary, scene, canvas, trained, plan, workers)
+        labelling = job.labelling(page, workers, for_others=bool(save_model))
+        targets = Targets(target, picture, checkpoint.folder)
+        outcome, layout = labelling(OnePage.chosen(case, page), job.truths.get(case.name), targets, workers)
+        if layout is None:
+            raise InputError(
+                f"{case.name} is withheld as {marked(outcome.note)}; {argument('guard', False)} answers all the same"
+            )
         if model_file:
-            write_model(model_file, trained)
+            write_model(model_file, labelling.model)
     remove_old_confidence(target, case.path)
-    return segmented
+    scores = job.scores([outcome], labelling.model)
+    return Segmented(layout, outcome.areas, outcome.pixel_area, outcome.nodata, labelling.model, scores)
+
+
+def segment_folder(
+    images: Images | PathLike,
+    output: PathLike,
+    recipe: Recipe = Recipe(),
+    *,
+    scribbles: PathLike | None = None,
+    labelled: PathLike | None = None,
+    classes: int | None = None,
+    model: Model | PixelModel | PathLike | None = None,
+    truth: PathLike | None = None,
+    save_model: PathLike | None = None,
+    guard: bool = True,
+    page: int | None = None,
+    resources: Resources = Resources(),
+) -> SegmentedFolder:
+    """Label every pixel of every image of a folder. Called again after a stop, it resumes.
+
+    Parameters
+    ----------
+    images : path or Images
+        A folder, and perhaps the masks of the parts that count.
+    output : path
+        The folder that gets NAME.tif and NAME.overlay.png for each image, and areas.csv.
+    recipe : Recipe
+        The channels to use.
+    scribbles : path, optional
+        A folder of masks with strokes, named after their images. Images without one are just labelled.
+    labelled : path, optional
+        Or such a folder of masks with a class for every pixel, of which 0 is one.
+    classes : int, optional
+        Or find this many classes in the first image, and label all with those.
+    model : path or model, optional
+        Or apply a model that this function, `segment_image` or `train` made.
+    truth : path, optional
+        A folder of masks to score the labels against. An image that is learnt from is scored by leaving it out.
+    save_model : path, optional
+        Where to write the model that was learnt.
+    guard : bool
+        Withhold the images that are unlike the training images.
+    page : int, optional
+        The page of each stack, from 0.
+    resources : Resources
+        Where the job runs.
+
+    Returns
+    -------
+    SegmentedFolder
+        With ``images`` (each one's ``file``, ``areas`` in pixels and ``note``), the ``model``, the ``scores`` or None,
+        and the ``failures``.
+    """
+    folder = Path(output).absolute()
+    if folder.is_file() or (folder.suffix.lower() in MAP_SUFFIXES and not folder.is_dir()):
+        raise InputError(f"the labels of a folder of images go into a folder, and {output} names a file")
+    ways = {"scribbles": scribbles, "labelled": labelled, "classes": classes, "model": model}
+    job = _Job.of(
+        replace(as_images(images), label=None, targets=(), group=None), False, recipe, guard, truth, **ways
+    )
+    cases, targets = job.inventory.cases, targets_in(folder, list(job.inventory.cases), job.inputs)
+    with (
+        claim(checked_output(folder / "areas.csv", inputs=job.inputs)) as checkpoint,
+        job.model_file(save_model) as model_file,
+        start_workers(resources) as workers,
+    ):
+        labelling = job.labelling(page, workers, for_others=True)
+        outcomes = list(label_all(labelling, cases, job.truths, targets, page, checkpoint, workers))
+        failed = [Failure(outcome.file, outcome.failure) for outcome in outcomes if outcome.failure]
+        failures = sorted([*job.inventory.failures, *failed])
+        if not (outcomes := [outcome for outcome in outcomes if not outcome.failure]):
+            raise NothingDone(failures)
+        with checkpoint.writing() as file:
+            write_areas(file, outcomes, labelling.model.classes)
+        if model_file:
+            write_model(model_file, labelling.model)
+    if withheld := [outcome.file for outcome in outcomes if outcome.note]:
+        warn(
+            f"Withheld {len(withheld)} of {len(outcomes)} images: {some(withheld)}. areas.csv says why, and "
+            f"{argument('guard', False)} answers all the same."
+        )
+    return SegmentedFolder(outcomes, labelling.model, job.scores(outcomes, labelling.model), failures)

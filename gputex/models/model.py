@@ -1,7 +1,7 @@
 """A fitted estimator together with all that is needed to apply it to new images."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -118,6 +118,9 @@ class Model:
     conditions: Conditions | None = None
     """If it has learnt from degraded copies."""
 
+    learnt_from: Sequence[str] = ()
+    """If segmenting made it from scribbles: the digest of their image."""
+
     asked: Asked = field(default_factory=Asked)
     """Not a part of its file."""
 
@@ -160,10 +163,6 @@ class Model:
     @property
     def _probabilities(self) -> list[Output]:
         return [Output(f"p_{name}", name) for name in self.classes] if self.asked.probabilities else []
-
-    def origin_for(self, channel: object) -> Origin:
-        """A user who names other channels knows what they hold."""
-        return self.origin if channel is None else replace(self.origin, channel_names=())
 
     def asking(
         self, guard: bool = True, min_confidence: float | None = None, probabilities: bool = False

@@ -1,4 +1,4 @@
-"""The picture that goes with a model's map, or with a segmentation."""
+"""The picture that goes with a model's map."""
 
 import warnings
 from pathlib import Path
@@ -7,12 +7,11 @@ from matplotlib.figure import Figure
 
 from gputex.io.atomic import replacing
 from gputex.jobs.map import Mapped
-from gputex.jobs.segment import Segmented
 
 from .plots import plot_map
 
 
-def write_overlay(mapped: Mapped | Segmented, path: Path) -> None:
+def write_overlay(mapped: Mapped, path: Path) -> None:
     """A PNG of the map over its image, with a legend. Of several targets it shows the first."""
     if mapped.preview is None:
         raise ValueError("only a model's map has a picture")

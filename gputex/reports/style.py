@@ -5,10 +5,10 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps, font_manager
+from matplotlib import font_manager
 from matplotlib.axes import Axes
-from matplotlib.colors import hsv_to_rgb
 
+from gputex.core import palette
 from gputex.core.arrays import Array
 from gputex.core.blocks import ceil_div
 
@@ -50,10 +50,7 @@ def axis_or_new(ax: Axes | None) -> Axes:
 
 def class_colours(count: int) -> Array:
     """(count, 3) colours from 0 to 1, as far apart as their number allows."""
-    if count <= 20:
-        return colormaps["tab10" if count <= 10 else "tab20"](np.arange(count))[:, :3]
-    k = np.arange(count)
-    return hsv_to_rgb(np.stack([k * 0.618034 % 1, 0.9 - 0.3 * (k % 2), 0.95 - 0.18 * (k % 3)], axis=1))
+    return palette.class_colours(count) / 255
 
 
 def add_legend(ax: Axes, handles: Sequence[Any], names: Sequence[object]) -> None:

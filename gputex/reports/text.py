@@ -6,7 +6,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gputex.jobs.segment import Segmented
     from gputex.pipeline.learning.task import Evaluation
 
 CHANGES = {
@@ -51,20 +50,3 @@ def withheld(result: "Evaluation") -> str:
     causes = ", ".join(f"{count} {name}" for name, count in counts.most_common())
     sentence = f"The guard would withhold {result.withheld} of the {len(result.causes)} samples"
     return f"{sentence} ({causes}). The scores include them." if counts else f"{sentence}."
-
-
-def areas(result: "Segmented") -> str:
-    total, measured = max(sum(result.areas), 1), [result.pixel_area] if result.pixel_area else []
-    rows = [
-        (
-            label,
-            name,
-            pixels,
-            f"{100 * pixels / total:.2f} %",
-            *(f"{pixels * each:.6g}" for each, _ in measured),
-        )
-        for (label, name), pixels in zip(result.layout.numbered_classes, result.areas, strict=True)
-    ]
-    return table(
-        ["label", "class", "pixels", "share", *(f"area ({unit}²)" for _, unit in measured)], rows, left=2
-    )

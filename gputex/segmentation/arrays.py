@@ -1,6 +1,6 @@
 """Segmenting an array."""
 
-from functools import partial
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -23,9 +23,19 @@ from gputex.models.model import Model
 from gputex.models.steps import watched
 
 from .canvas import Canvas
-from .labelling import block_side, check_labelled, check_one_way, default_features, label_values
+from .labelling import (
+    Labeller,
+    Segmenter,
+    check_labelled,
+    check_one_way,
+    default_features,
+    label_values,
+    learn,
+)
+from .pixel_model import MOST_CHANNELS, PixelLabeller, PixelModel
+from .ranking import sample_of
 from .scribbles import find_scribbles
-from .votes import NO_VOTE, Labeller
+from .votes import NO_VOTE, TileLabeller
 
 
 def _checked_scribbles(scribbles: Any, size: tuple[int, ...]) -> Array:
@@ -50,14 +60,19 @@ def _with_ranges(features: FeatureSet, image: ImageBatch) -> FeatureSet:
     return features.with_channel_ranges(None, measured).with_channel_ranges("image", extremes)
 
 
-def _labelled(canvas: Canvas, model: Model, placement: Placement) -> Array:
-    labeller, threads = Labeller(model, canvas.shape), thread_count(placement.n_jobs)
-    blocks = boxes_of(canvas.shape, (block_side(model, canvas),) * 2)
+def _labelled(canvas: Canvas, model: Segmenter, placement: Placement) -> Array:
+    threads = thread_count(placement.n_jobs)
+    labeller: Labeller = (
+        PixelLabeller(model, canvas.shape, sample_of(canvas))
+        if isinstance(model, PixelModel)
+        else TileLabeller(model, canvas.shape, canvas.pixel_weight)
+    )
+    blocks = boxes_of(canvas.shape, (labeller.side,) * 2)
     placement = placement._replace(n_jobs=ceil_div(threads, len(blocks)))
     classes = np.empty(canvas.shape, np.int16)
 
     def label(block: Box) -> None:
-        classes[block] = labeller(block, canvas.read(labeller.needed_by(block)), placement)
+        classes[block] = labeller(block, canvas.read(labeller.needed_by(block)), placement).classes
 
     with one_blas_thread():
         list(mapped(on_this_gpu(label), blocks, threads, 2 * threads))
@@ -90,9 +105,9 @@ def segment(
     classes : int, optional
         Instead of scribbles, find this many classes.
     features : transformer, name, or a list of them, optional
-        By default ordinal features and intensities.
+        Describe squares by these, whatever the scribbles are like. By default ordinal features and intensities.
     tile : int, optional
-        The side of the square that describes the texture at its centre. By default sizes from 24 to 128 are tried.
+        Describe squares of this side, whatever the scribbles are like. By default sizes from 24 to 128 are tried.
     $mask
     channel_axis : int, optional
         The image's axis of channels, all of which count.
@@ -118,14 +133,30 @@ def segment(
     batch = given.on(np)
     paint = None if scribbles is None else _checked_scribbles(scribbles, batch.size)
     chosen = as_feature_set(default_features(batch.channel_count) if features is None else features)
-    chosen = _with_ranges(chosen.checked_for_tile(tile), batch)
+    chosen.checked_for_tile(tile)
     asked = placement_of(features, Placement(backend, n_jobs))
     canvas = Canvas(batch.size, batch.cropped, batch.channel_count)
     with on_device_of(given.data):
-        placement = Placement(tried_backend(chosen, asked.backend), asked.n_jobs, asked=asked.backend)
-        strokes = None if paint is None else find_scribbles(canvas, paint.__getitem__)
-        from .learning import Lesson
+        placement = asked._replace(asked=asked.backend)
 
-        lesson = Lesson(canvas, chosen, tile and int(tile), strokes, classes, placement)
-        model = watched(partial(lesson.model, for_others=False), thread_count(asked.n_jobs), None)
-        return to_module(given.xp, _labelled(canvas, model, placement))
+        def with_tiles() -> Model:
+            from .learning import Lesson
+
+            ranged = _with_ranges(chosen, batch)
+            strokes = None if paint is None else find_scribbles(canvas, paint.__getitem__)
+            tried = placement._replace(backend=tried_backend(ranged, asked.backend))
+            return Lesson(canvas, ranged, tile and int(tile), strokes, classes, tried).model(for_others=False)
+
+        def learnt() -> Segmenter:
+            if (
+                paint is None
+                or features is not None
+                or tile is not None
+                or batch.channel_count > MOST_CHANNELS
+            ):
+                return with_tiles()
+            example = nullcontext((canvas, paint.__getitem__))
+            return learn([lambda: example], False, batch.channel_count > 1, placement, with_tiles)
+
+        model = watched(learnt, thread_count(asked.n_jobs), None)
+        return to_module(given.xp, _labelled(canvas, model, asked))

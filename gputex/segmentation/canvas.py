@@ -1,5 +1,6 @@
 """An image that is mirrored beyond its edges, so that a whole tile is centred on every pixel."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from gputex.core.blocks import Block, ceil_div
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.features.sets import FeatureSet
+from gputex.models.causes import Cause
 
 _WIDEST_GAP = 4
 
@@ -27,6 +29,8 @@ class Canvas(NamedTuple):
 
 def has_data(image: ImageBatch) -> Array:
     """In every channel."""
+    if image.mask is None and image.data.dtype.kind != "f":
+        return np.ones(image.size, bool)
     return ~np.isnan(with_nan(image))
 
 
@@ -76,3 +80,13 @@ class Cells(NamedTuple):
         return pixels.cropped(
             tuple(slice(first, length - self.tile + first + 1, self.stride) for length in pixels.size)
         )
+
+
+class Labelled(NamedTuple):
+    """A block of an image."""
+
+    classes: Array
+    """The index of each pixel's; -1 where it has no data, and -2 where there is too little round it."""
+
+    causes: Counter[Cause]
+    """What a guard makes of some places that are spread over it."""

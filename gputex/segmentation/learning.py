@@ -23,6 +23,7 @@ from gputex.models.steps import reached, spread, stage
 
 from .attempts import SVM, Attempt, Taught, feature_weights, from_clusters, from_scribbles
 from .canvas import Canvas, too_little_data
+from .paint import class_names
 from .scribbles import Scribbles, features_at
 from .survey import CellFeatures, describe_cells
 
@@ -127,7 +128,7 @@ class Lesson:
         if attempt.taught:
             X, classes = np.r_[X, attempt.taught.features], np.r_[classes, attempt.taught.classes]
             places = np.r_[places, attempt.taught.points]
-        y = self.scribbles.names[classes] if self.scribbles else classes + 1
+        y = class_names(self.scribbles.values)[classes] if self.scribbles else classes + 1
         # Tiles overlap, so they are held out by neighbourhood.
         groups = np.unique(places // (2 * tile), axis=0, return_inverse=True)[1].ravel()
         svm = classifier_for(

@@ -10,14 +10,12 @@ from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
 from gputex.core.batch import Box, ImageBatch
 from gputex.core.blocks import boxes_of, ceil_div
-from gputex.core.errors import InputError
-from gputex.core.messages import argument, warn
+from gputex.core.messages import argument
 from gputex.features.batching import compute_each
 from gputex.features.sets import FeatureSet
 
 from .canvas import Canvas, has_data, patched
-
-MOST_CLASSES = 255
+from .paint import check_classes, check_not_too_many, counts_of
 
 _MOST_OF_A_CLASS, _MOST_IN_ALL = 150, 1500
 _PIXELS_AT_ONCE = 1 << 23
@@ -32,14 +30,6 @@ class Scribbles(NamedTuple):
 
     classes: Array
     """(n,) indices into ``values``."""
-
-    @property
-    def names(self) -> Array:
-        """The values; or if they are colours, these as #rrggbb."""
-        are_colours = 1 << 16 <= self.values.max() <= 1 << 24 and self.values.min() > 0
-        return (
-            np.array([f"#{value % (1 << 24):06x}" for value in self.values]) if are_colours else self.values
-        )
 
 
 def _drawn_first(lots: Array, values: Array, most: int) -> Array:
@@ -57,29 +47,15 @@ def find_scribbles(canvas: Canvas, read: Callable[[Box], Array]) -> Scribbles:
         paint = read(strip)
         if not paint.any():
             continue
-        found, counts = np.unique(paint[paint != 0], return_counts=True)
-        painted.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
-        if len(painted) > MOST_CLASSES:
-            raise InputError(
-                f"{option} has over {MOST_CLASSES} values; paint each class with one, on a background of 0"
-            )
+        painted += counts_of(paint[paint != 0])
+        check_not_too_many(painted, option)
         rows, columns = np.nonzero((paint != 0) & has_data(canvas.read_inside(strip)))
         points = np.concatenate([points, np.column_stack([rows + strip[0].start, columns])])
         values = np.concatenate([values, paint[rows, columns].astype(np.int64)])
         lots = np.concatenate([lots, random.random(len(rows))])
         kept = _drawn_first(lots, values, _MOST_OF_A_CLASS)
         points, values, lots = points[kept], values[kept], lots[kept]
-    if len(painted) < 2:
-        what = f"only one class, {min(painted)}" if painted else "nothing painted"
-        raise InputError(
-            f"{option} has {what}; paint two classes or more, each with a value or colour of its own"
-        )
-    if lost := set(painted) - set(values.tolist()):
-        raise InputError(f"the {option} of class {min(lost)} lie only where the image has no data")
-    if max(painted.values()) > 0.8 * canvas.shape[0] * canvas.shape[1]:
-        warn(
-            f"One class of the {option} covers most of the image. If it is their background, make it 0 or transparent."
-        )
+    check_classes(painted, values.tolist(), option)
     kept = _drawn_first(lots, values, max(_MOST_IN_ALL // len(painted), 20))
     names, classes = np.unique(values[kept], return_inverse=True)
     return Scribbles(names, points[kept], classes)

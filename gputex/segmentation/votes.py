@@ -1,6 +1,7 @@
 """From a model's votes for the cells to a class for every pixel, block by block."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +10,13 @@ from gputex.backends.registry import Placement, as_task
 from gputex.core.arrays import Array
 from gputex.core.batch import Box, ImageBatch
 from gputex.core.blocks import Block, ceil_div, relative_to
-from gputex.features.coverage import COVERAGE
+from gputex.features.coverage import COVERAGE, coverage_of_tiles
+from gputex.features.map_grid import Grid
 from gputex.features.maps import map_features
+from gputex.models.causes import Cause
 from gputex.models.model import Model
 
-from .canvas import Cells, has_data, patched
+from .canvas import Cells, Labelled, has_data, patched
 
 NO_VOTE = -2
 """For a pixel with too little data round it for the features of any tile nearby."""
@@ -51,13 +54,19 @@ def _between_cells(shares: Array, pixels: slice, first: int, stride: int) -> Arr
 
 
 @dataclass(frozen=True)
-class Labeller:
+class TileLabeller:
     """Everything that a worker needs besides a block's pixels."""
 
     model: Model
     """Its tile size is set."""
 
     shape: tuple[int, ...]
+    pixel_weight: int
+
+    @property
+    def side(self) -> int:
+        grid = Grid(self.shape, self.cells.tile, self.cells.stride, full_size=True)
+        return grid.block_side(self.model.features.count, 1, self.pixel_weight)
 
     @property
     def cells(self) -> Cells:
@@ -81,28 +90,36 @@ class Labeller:
             min(ceil_div(block.right, stride) + margin, columns),
         )
 
-    def _votes(self, pixels: ImageBatch, placement: Placement) -> Array:
-        model = self.model.asking(guard=False)
+    def _votes(self, pixels: ImageBatch, placement: Placement) -> tuple[Array, Counter[Cause]]:
+        """Also what the guard makes of a few of the cells. Those at the edge of the data say nothing."""
+        model, (tile, stride) = self.model.asking(guard=False), (self.cells.tile, self.cells.stride)
 
-        def votes(placement: Placement) -> Array:
-            values = map_features(pixels, model.features, self.cells.tile, self.cells.stride, placement)
+        def votes(placement: Placement) -> tuple[Array, Counter[Cause]]:
+            values = map_features(pixels, model.features, tile, stride, placement)
             findings = model.examine(values.reshape(-1, values.shape[2]))
             predictions = model.conclude(findings, np.zeros(len(findings), COVERAGE))
-            return predictions.values["prediction"].reshape(values.shape[:2])
+            if not (self.model.guard and self.model.asked.guard):
+                return predictions.values["prediction"].reshape(values.shape[:2]), Counter()
+            few = self.model.examine(values[::4, ::4].reshape(-1, values.shape[2]))
+            checked = self.model.conclude(few, coverage_of_tiles(pixels, model.features, tile, 4 * stride))
+            causes = Counter(map(Cause, checked.causes[checked.first_nan < 0].tolist()))
+            del causes[Cause.SMALL]
+            return predictions.values["prediction"].reshape(values.shape[:2]), causes
 
         return as_task(placement, votes, stays_on_card=True)
 
-    def __call__(self, block: Box, pixels: ImageBatch, placement: Placement) -> Array:
-        """The index of each pixel's class; -1 where it has no data, or else `NO_VOTE`."""
+    def __call__(self, block: Box, pixels: ImageBatch, placement: Placement) -> Labelled:
         cells, count = self.cells, len(self.model.classes)
         around, (rows, columns) = self._cells_round(Block.of(block)), block
         valid = has_data(pixels.cropped(relative_to(block, cells.pixels_of(around))))
         labels, best = np.full(valid.shape, NO_VOTE, np.int16), np.zeros(valid.shape, np.float32)
+        causes = Counter[Cause]()
         if valid.any():
-            shares = smoothed(self._votes(patched(pixels), placement), count, cells, self.spread)
+            votes, causes = self._votes(patched(pixels), placement)
+            shares = smoothed(votes, count, cells, self.spread)
             for number in np.flatnonzero(shares.any(axis=(0, 1))):
                 across = _between_cells(shares[..., number].T, columns, around.left, cells.stride)
                 share = _between_cells(np.ascontiguousarray(across.T), rows, around.top, cells.stride)
                 labels[share > best] = number
                 np.maximum(best, share, out=best)
-        return np.where(valid, labels, -1)
+        return Labelled(np.where(valid, labels, -1), causes)

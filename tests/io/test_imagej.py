@@ -20,12 +20,13 @@ from tests.textures import class_folders, gputex, save, texture
 JAR = Path("/usr/share/java/ij.jar")
 
 
-def in_imagej(paths):
+def in_imagej(paths, *options):
     if not (JAR.exists() and shutil.which("javac")):
         pytest.skip("needs a JDK and Debian's libij-java")
     command = [
         "java",
         "-Djava.awt.headless=true",
+        *options,
         "-cp",
         JAR,
         Path(__file__).with_name("OpenInImageJ.java"),
@@ -82,8 +83,15 @@ def test_imagej_opens_one_band_of_values_in_any_number_of_strips(tmp_path, rando
     for rows, placed in product((9, 20, 40), (False, True)):
         layout, values = Layout((rows, 10), ["Ra"], [], 16), random.random((rows, 10, 1))
         where = Georeference(PLACED["transform"], None, [], None, False) if placed else None
-        writer = writer_for(layout, {"tile": 3, "stride": 1}, "tiled", where)
+        writer = writer_for(layout, {"tile": 3, "stride": 1}, "tiled", where, None)
         paths.append(tmp_path / f"{rows}-{placed}.tif")
         writer.write(paths[-1], (writer.encoder()(values[block]) for block in layout.blocks()))
         expected.append(values[-1, -1, 0])
     assert_array_equal(np.float32([line[-1] for line in in_imagej(paths)]), np.float32(expected))
+
+
+def test_imagej_shows_a_segmentations_colours_and_calibration(tmp_path):
+    layout = Layout((9, 10), ["class"], ["#ff0000", "#0000ff"], 16, (1, 2))
+    writer = writer_for(layout, {"full_size": True}, "tiled", None, (0.0005, 0.00025))
+    writer.write(tmp_path / "a.tif", iter([writer.encoder()(np.ones((9, 10, 1), int))]))
+    assert in_imagej([tmp_path / "a.tif"], "-Dlook=true") == [["0.5", "0.25", "micron", "ff0000ff"]]

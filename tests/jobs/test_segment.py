@@ -10,7 +10,7 @@ import gputex as api
 from gputex.features import map_grid
 from gputex.segmentation import attempts, survey
 from gputex.segmentation.canvas import Cells
-from gputex.segmentation.votes import Labeller
+from gputex.segmentation.votes import TileLabeller
 from tests.textures import class_folders, gputex, save, texture
 
 SHAPE = (100, 163)
@@ -105,7 +105,7 @@ def test_a_large_image_is_learnt_from_patches_and_labelled_without_seams(
 ):
     image = np.tile(scene(random), (3, 2))
     monkeypatch.setattr(survey, "_MOST_CELLS", 800)
-    patches, blocks = calls_of(survey, "map_features"), calls_of(Labeller, "__call__")
+    patches, blocks = calls_of(survey, "map_features"), calls_of(TileLabeller, "__call__")
     options = {"scribbles": np.pad(strokes, [(0, 200), (0, 163)]), "tile": 24}
     whole = api.segment(image, **options)
     assert (whole == np.tile(np.where(LEFT, 7, 3), (3, 2))).mean() > 0.95
@@ -168,7 +168,7 @@ def test_clear_errors(tmp_path, random, strokes):
         (image, ["--classes", 40], "cannot hold 40 classes"),
         (flat, ["--classes", 2], "cannot hold 2 classes"),
         (image, ["--classes", 1], "--classes"),
-        (image, [], "give one of --scribbles, --classes, --model"),
+        (image, [], "give one of --scribbles, --labelled, --classes, --model"),
         (image, ["--classes", 2, "--tile", 101], "too small for a tile of 101"),
     ]:
         assert cause in gputex("segment", source, *options, "-o", tmp_path / "s.tif", status=2).stderr

@@ -18,14 +18,11 @@ def command(
     import tempfile
 
     from gputex.jobs.demo import RECIPE, demo
-    from gputex.pipeline.running.outputs import checked_output
-    from gputex.reports.overlay import write_overlay
 
     folder = output or Path("." if os.access(".", os.W_OK) else tempfile.mkdtemp(), "gputex-demo")
-    result, mapped = demo(folder, machine.resources())
+    result = demo(folder, machine.resources())
     print(f"Brick, grass and gravel in tiles of {RECIPE.tile} pixels: ranklet features and an SVM.")
     print(text.describe(result))
-    write_overlay(mapped, checked_output(folder / "map.overlay.png"))
     print(
         f"\nA mosaic of the test halves, segmented by the same model: {text.printable(folder / 'map.overlay.png')}"
     )

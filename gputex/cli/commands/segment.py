@@ -1,59 +1,83 @@
 """``gputex segment``."""
 
+import json
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
+
+import typer
 
 from gputex.cli.feature_options import FeatureOptions
-from gputex.cli.messages import say
+from gputex.cli.groups import OptionGroup
+from gputex.cli.messages import finish, say
 from gputex.cli.options import (
+    Input,
     MachineOptions,
     MaskOptions,
-    OneImage,
+    NoGuard,
     PageNumber,
+    PickingOptions,
     option,
     output_option,
 )
-from gputex.reports import text
+from gputex.cli.spelling import spelt_failures
+
+
+@dataclass
+class ClassOptions(OptionGroup):
+    scribbles: Annotated[
+        Path | None,
+        option("Classes", "Learn from strokes: a mask, or a folder of them. 0 is unlabelled.", "MASKS"),
+    ] = None
+    labelled: Annotated[
+        Path | None,
+        option("Classes", "Learn from masks with a class for every pixel. 0 is a class.", "MASKS"),
+    ] = None
+    classes: Annotated[int | None, option("Classes", "Find this many classes, with no labels.", "K")] = None
+    model: Annotated[Path | None, option("Classes", "Apply this model of classes.", "MODEL", "--model")] = (
+        None
+    )
+    truth: Annotated[Path | None, option("Classes", "Score the labels against these masks.", "MASKS")] = None
+    save_model: Annotated[Path | None, option("Classes", "Keep the model, for other images.", "MODEL")] = None
 
 
 def command(
-    image: OneImage,
-    output: Annotated[Path, output_option("The labels to write.", "FILE.tif")],
+    source: Input,
+    output: Annotated[Path, output_option("The .tif file of labels; for a folder, a folder.", "OUTPUT")],
+    classing: ClassOptions,
     masking: MaskOptions,
+    picking: PickingOptions,
     measuring: FeatureOptions,
     machine: MachineOptions,
-    scribbles: Annotated[
-        Path | None, option("Classes", "A mask in which each value is a class.", "MASK")
-    ] = None,
-    classes: Annotated[int | None, option("Classes", "Find this many classes, with no labels.", "K")] = None,
-    model: Annotated[
-        Path | None, option("Classes", "Apply this model of classes.", "MODEL", "--model")
-    ] = None,
-    save_model: Annotated[
-        Path | None, option("Classes", "Keep the model, for map and other images.", "MODEL")
-    ] = None,
+    no_guard: NoGuard = False,
     page: PageNumber = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Give every pixel the class of its texture: from a few strokes, by clustering, or by a model."""
-    from gputex.jobs.map import overlay_file, picture_file
-    from gputex.jobs.segment import segment_image
+    """Give every pixel a class: from strokes, from labelled images, by clustering, or by a model."""
+    from gputex.jobs.map import MAP_SUFFIXES, picture_file
+    from gputex.jobs.segment import segment_folder, segment_image
+    from gputex.reports import segments
 
-    picture = overlay_file(output, image, masking.masks, scribbles, model)
-    result = segment_image(
-        masking.images(image),
-        output,
-        measuring.recipe(),
-        scribbles=scribbles,
-        classes=classes,
-        model=model,
-        save_model=save_model,
-        page=page,
-        resources=machine.resources(),
-    )
-    from gputex.reports.overlay import write_overlay
-
-    write_overlay(result, picture)
-    print(text.areas(result))
-    say(f"Wrote {output}, with tiles of {result.model.tile} pixels; {result.nodata} pixels have no data.")
-    for path in filter(None, (picture_file(output), save_model)):
-        say(f"Wrote {path}.")
+    images, recipe = picking.picked(masking.images(source)), measuring.recipe()
+    options: dict[str, Any] = {
+        **vars(classing),
+        "guard": not no_guard,
+        "page": page,
+        "resources": machine.resources(),
+    }
+    is_series = masking.slices and output.suffix.lower() in MAP_SUFFIXES
+    if source.is_dir() and not is_series:
+        result = segment_folder(images, output, recipe, **options)
+        say(
+            f"Wrote the labels of {sum(not image.note for image in result.images)} images, and areas.csv, to {output}."
+        )
+    else:
+        one = segment_image(images, output, recipe, overlay=True, **options)
+        say(f"Wrote {output} and {picture_file(output)}; {one.nodata} pixels have no data.")
+        result = segments.as_folder(source.name, one)
+    if classing.save_model:
+        say(f"Wrote {classing.save_model}.")
+    failures = [{"file": file, "cause": cause} for file, cause in spelt_failures(result.failures)]
+    summary = {**segments.summary(result), "failures": failures}
+    print(json.dumps(summary) if as_json else segments.describe(result))
+    finish(result.failures)

@@ -76,6 +76,8 @@ class GeoWriter(MapWriter):
             dataset.update_tags(
                 1, **{f"CLASS_{k}": printable_name(name) for k, name in layout.numbered_classes}
             )
+            if layout.labels:
+                dataset.write_colormap(1, dict(enumerate(map(tuple, layout.colour_table.tolist()))))
             boxes = (
                 layout.blocks()
                 if layout.is_tiled
@@ -98,7 +100,7 @@ class GeoWriter(MapWriter):
             nodata=layout.nodata,
             compress="deflate",
             zlevel=1,
-            photometric="minisblack",
+            photometric="palette" if layout.labels else "minisblack",
             bigtiff="yes" if layout.needs_bigtiff else "no",
             blockysize=layout.side if layout.is_tiled else layout.strip_rows,
             **({"tiled": True, "blockxsize": layout.side} if layout.is_tiled else {}),

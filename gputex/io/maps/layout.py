@@ -14,6 +14,7 @@ import numpy as np
 from gputex.core.arrays import Array
 from gputex.core.batch import Box
 from gputex.core.blocks import boxes_of, ceil_div
+from gputex.core.palette import colours_for
 
 SOFTWARE = "gputex"
 """In every map's Software tag, by which a search of a folder knows it."""
@@ -29,7 +30,7 @@ class Layout(NamedTuple):
     """Of the blocks in which it is computed, which are the tiles of a tiled file."""
 
     labels: Sequence[int] = ()
-    """For a segmentation, the number that stands for each class; 0 is then nodata. A map counts its classes from 0."""
+    """For a segmentation, the number that stands for each class. A map counts its classes from 0."""
 
     @property
     def numbered_classes(self) -> list[tuple[int, str]]:
@@ -43,7 +44,17 @@ class Layout(NamedTuple):
 
     @property
     def nodata(self) -> float:
-        return 0 if self.labels else np.iinfo(self.dtype).max if self.classes else np.nan
+        """For a segmentation 0, or if that is a class, the largest number that is none."""
+        if self.labels:
+            return next(k for k in (0, *range(np.iinfo(self.dtype).max, 0, -1)) if k not in self.labels)
+        return np.iinfo(self.dtype).max if self.classes else np.nan
+
+    @property
+    def colour_table(self) -> Array:
+        """(values, 3) in 8 bits, for a segmentation."""
+        table = np.zeros((np.iinfo(self.dtype).max + 1, 3), np.uint8)
+        table[list(self.labels)] = colours_for(self.classes)
+        return table
 
     @property
     def is_tiled(self) -> bool:
@@ -60,7 +71,7 @@ class Layout(NamedTuple):
     def stored(self, values: Array) -> Array:
         """(rows, columns, bands) values, in which the class -1 is none, as the file has them."""
         if self.labels:
-            return np.array([*self.labels, 0], self.dtype)[values]
+            return np.array([*self.labels, self.nodata], self.dtype)[values]
         return (np.where(values < 0, self.nodata, values) if self.classes else values).astype(self.dtype)
 
     @property

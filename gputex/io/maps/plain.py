@@ -1,6 +1,7 @@
 """The map of an image that has no place in the world: compressed, with GDAL's tags for names and nodata."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,11 @@ def _gdal_metadata(layout: Layout) -> bytes:
     return bytes(ElementTree.tostring(root))
 
 
+@dataclass(frozen=True)
 class PlainWriter(MapWriter):
+    spacing: tuple[float, ...] | None = None
+    """Of its pixels in mm, if it is to keep that."""
+
     def encoder(self) -> Callable[[Array], Any]:
         return partial(_compressed_tile, self.layout) if self.layout.is_tiled else self.layout.stored
 
@@ -48,21 +53,29 @@ class PlainWriter(MapWriter):
         if layout.is_tiled:
             shape = (*layout.shape, len(layout.bands))
             arrangement = {"shape": shape, "tile": (layout.side, layout.side), "planarconfig": "contig"}
-        with path.open("wb") as file:
-            tifffile.imwrite(
-                file,
+        arrangement["photometric"] = "palette" if layout.labels else "minisblack"
+        if layout.labels:
+            arrangement["colormap"] = layout.colour_table.T * np.uint16(257)
+        tags = [(_GDAL_METADATA, _gdal_metadata(layout)), (_GDAL_NODATA, str(layout.nodata).encode())]
+        if self.spacing:
+            unit, size = ("micron", 1e-3) if max(self.spacing) < 0.1 else ("mm", 1)
+            arrangement |= {
+                "resolution": [size / length for length in self.spacing[::-1]],
+                "resolutionunit": "none",
+            }
+        with (
+            path.open("wb") as file,
+            tifffile.TiffWriter(file, bigtiff=layout.needs_bigtiff, byteorder="<") as tiff,
+        ):
+            tiff.write(
                 blocks if layout.is_tiled else map(_compressed, layout.strips(blocks)),
                 dtype=layout.dtype,
-                byteorder="<",
-                bigtiff=layout.needs_bigtiff,
                 compression="zlib",
-                photometric="minisblack",
                 description=self.description,
-                metadata=None,
+                metadata={} if self.spacing else None,
                 software=SOFTWARE,
-                extratags=[
-                    (_GDAL_METADATA, "s", 0, _gdal_metadata(layout), True),
-                    (_GDAL_NODATA, "s", 0, str(layout.nodata), True),
-                ],
+                extratags=[(code, "s", 0, text, True) for code, text in tags],
                 **arrangement,
             )
+            if self.spacing:  # the metadata made a second description, which is where ImageJ finds its unit
+                tiff.overwrite_description(f"ImageJ=1.11a\nimages=1\nunit={unit}\n")

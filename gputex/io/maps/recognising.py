@@ -16,7 +16,7 @@ def is_own_output(folder: Path, name: str) -> bool:
     with suppress(OSError, ValueError, IndexError), (folder / name).open("rb") as file:
         start = file.read(1 << 14)
         if name.lower().endswith(".png"):
-            return b"Software\0Matplotlib" in start
+            return b"Software\0Matplotlib" in start or f"Software\0{SOFTWARE}".encode() in start
         # Few files pass this test, so few are parsed. A map's description may push the tag's value further on.
         if b'{"bands": [' in start or SOFTWARE.encode() in start:
             import tifffile

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -48,12 +48,17 @@ from .series import (
 
 
 def discover(
-    images: Images | PathLike, *, need: Need = "ignored", tiled: bool = False, ndim: int | None = None
+    images: Images | PathLike,
+    *,
+    need: Need = "ignored",
+    tiled: bool = False,
+    ndim: int | None = None,
+    not_images: Sequence[PathLike] = (),
 ) -> Inventory:
     """The cases, and what became of every other file. A job goes on with `Inventory.checked`.
 
     ``need`` says what the job makes of labels, and ``tiled`` whether it cuts tiles. ``ndim`` is that of a model or of
-    the features, if they have a say; otherwise the files' headers decide.
+    the features, if they have a say; otherwise the files' headers decide. ``not_images`` are folders of further masks.
     """
     images = as_images(images)
     path, mode = Path(images.path), mode_of(images, ndim)
@@ -61,7 +66,7 @@ def discover(
     masks = _search_masks(images, dicom.folder)
     if images.labels is None:
         check_no_columns(images)
-        inventory = _from_search(images, dicom, masks, mode)
+        inventory = _from_search(images, dicom, mode, [*filter(None, [images.masks]), *not_images])
     else:
         inventory = _from_table(images, dicom, masks, mode, need)
     inventory = _with_ndim(inventory, dicom, 3 if mode == "volume" else 2 if mode == "slices" else ndim)
@@ -113,7 +118,15 @@ def _seen_from(folder: Path, other: Path, names: Iterable[str]) -> list[str]:
     return [posixpath.normpath(f"{way}/{name}") for name in names]
 
 
-def _from_search(images: Images, dicom: DicomFiles, masks: Found | None, mode: Mode) -> Inventory:
+def _masks_apart(path: Path, folder: Path) -> list[str]:
+    """The masks there, as paths from the images' folder. A folder that holds the images too has none apart."""
+    if not path.exists() or (path.is_dir() and folder.resolve().is_relative_to(path.resolve())):
+        return []
+    found = find_images(path.absolute(), folder)
+    return _seen_from(folder, found.folder, [*found.names, *filter(names_an_image, found.links)])
+
+
+def _from_search(images: Images, dicom: DicomFiles, mode: Mode, mask_paths: Sequence[PathLike]) -> Inventory:
     path, selection = Path(images.path), Selection.of(images)
     if path.is_file():  # a slice that is named on its own is a picture, unless its volume is asked for
         name = dicom.first_slice(path.name) if mode == "volume" else path.name
@@ -124,11 +137,7 @@ def _from_search(images: Images, dicom: DicomFiles, masks: Found | None, mode: M
     selection.warn_of_idle_patterns(
         [*found.names, *found.others, *(failure.file for failure in found.failures)]
     )
-    # A folder of masks that holds the images too says nothing about which files are which.
-    are_apart = masks and (
-        Path(str(images.masks)).is_file() or not dicom.folder.resolve().is_relative_to(masks.folder.resolve())
-    )
-    known_masks = set(_seen_from(dicom.folder, masks.folder, masks.names)) if masks and are_apart else set()
+    known_masks = {name for masks in set(map(Path, mask_paths)) for name in _masks_apart(masks, dicom.folder)}
     names, passed_over = sort_files(found, known_masks, selection, dicom)
     cases = [new_case(dicom, name, mode, with_series=True) for name in names]
     if mode != "slices":

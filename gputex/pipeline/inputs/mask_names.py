@@ -8,7 +8,7 @@ from gputex.io.names import bare
 _WORDS = (
     r"(?:cp[-_ ]|binary[-_ ]|simple[-_ ]|instance[-_ ]|semantic[-_ ]|gt[-_ ])?"
     r"(?:masks?|seg|segm|segmentations?|segmented|labels?|labell?ed|labelids|labelling|lbl|gt|ground[-_ ]?truth|truth"
-    r"|rois?|anno|annot|annotations?|instances?|objects|object[-_ ]identities)"
+    r"|scribbles?|rois?|anno|annot|annotations?|instances?|objects|object[-_ ]identities)"
 )
 _FURTHER = frozenset((".ome", *READABLE))
 _IMAGE_ENDING = re.compile(r"(?<=[^/])[-_. ](?:image|img)$", re.IGNORECASE)

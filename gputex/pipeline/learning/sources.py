@@ -1,15 +1,18 @@
 """Where a job that learns gets its samples: from images, or from a table of their features."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
 from gputex.core.errors import InputError
-from gputex.core.messages import argument
+from gputex.core.messages import argument, inform, some
 from gputex.io import tables
 from gputex.io.labels.files import stored_slice_finder
 from gputex.io.labels.lookup import Lookup
 from gputex.io.labels.slices import Slices
+from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.discovery import by_name, discover
 from gputex.pipeline.inputs.failures import NothingDone
 from gputex.pipeline.inputs.images import Images, PathLike, as_images
@@ -20,10 +23,13 @@ from gputex.pipeline.inputs.labelling import (
     with_folder_classes,
     with_table_labels,
 )
+from gputex.pipeline.inputs.parts import Part, strip_rows
+from gputex.pipeline.inputs.scene import View, open_scenes
 from gputex.pipeline.inputs.selection import Selection
 from gputex.pipeline.plan.plan import ndim_asked
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.tables.stored import FeatureTable, read_feature_table
+from gputex.segmentation.paint import counts_of
 
 Source: TypeAlias = Inventory | FeatureTable
 
@@ -37,6 +43,8 @@ def labelled_source(images: Images | PathLike, recipe: Recipe, ndim: int | None 
         source = discover(
             images, need="needed", tiled=recipe.tile is not None, ndim=ndim or ndim_asked(recipe)
         ).checked()
+        if source.table is None and source.ndim == 2 and not any("/" in name for name in source.cases):
+            _check_masks_are_no_classes(list(source.cases.values()))
     if not source.is_labelled:
         raise NothingDone(
             source.failures,
@@ -44,6 +52,31 @@ def labelled_source(images: Images | PathLike, recipe: Recipe, ndim: int | None 
             f"{argument('labels')}, or give {argument('tile')} to make each file a class",
         )
     return source
+
+
+def _values_of_mask(case: Case) -> set[int]:
+    with suppress(ValueError, OSError), open_scenes(case, View(0), Part(0, 1)) as scenes:  # it is named later
+        scene = next(scenes)
+        if scene.objects:
+            strips = Part().strips(scene.shape, strip_rows(scene.source, 1))
+            return {value for strip in strips for value in counts_of(scene.objects.labels(strip))} - {0}
+    return set()
+
+
+def _check_masks_are_no_classes(cases: Sequence[Case]) -> None:
+    """In a flat folder the files' names are the classes, which is not what the owner of labelled images means."""
+    values = [_values_of_mask(case) for case in cases[:8] if case.masks]
+    advice = f"To learn the classes that masks show, use gputex segment with {argument('labelled')}"
+    found = set[int]().union(*values)
+    recur = 2 * sum(map(len, values)) > len(found) * len(values)
+    if 1 < len(found) <= 32 and recur:
+        raise InputError(
+            f"the masks' values, {some(sorted(found))}, look like classes, but {argument('masks')} only says "
+            f"which pixels count, and each file's name would be its class. {advice}; if the files are the "
+            f"classes, give {argument('mask_threshold', 1)}"
+        )
+    if values:
+        inform(f"Each file's name is its class, and its mask only says which pixels count. {advice}.")
 
 
 def _labelled_table(images: Images, recipe: Recipe) -> FeatureTable:

@@ -19,7 +19,8 @@ from gputex.features.maps import map_features
 from gputex.features.sets import FeatureSet
 from gputex.models.fitted import CONFIDENCE
 from gputex.models.model import Model, Tally
-from gputex.segmentation.votes import NO_VOTE, Labeller
+from gputex.segmentation.labelling import Labeller
+from gputex.segmentation.votes import NO_VOTE
 
 
 class BlockValues(NamedTuple):
@@ -106,7 +107,8 @@ class Segmenting:
 
     def __call__(self, block: Box, pixels: ImageBatch, placement: Placement) -> BlockValues:
         box = spanned_by(centres := self.grid.centres(block))
-        classes = picked(self.labeller(box, pixels, placement), centres, box)
+        classes, causes = self.labeller(box, pixels, placement)
+        classes = picked(classes, centres, box)
         return BlockValues(
-            np.maximum(classes, -1)[..., None], None, Tally(incomplete=int((classes == NO_VOTE).sum()))
+            np.maximum(classes, -1)[..., None], None, Tally(causes, int((classes == NO_VOTE).sum()))
         )

@@ -77,4 +77,4 @@ def writer_of(
     place = scene.source.georeference()
     if place and scene.regridding and not grid.full_size:
         place = place.resampled(scene.regridding.affine(np.eye(3)))
-    return writer_for(layout, settings, style, place)
+    return writer_for(layout, settings, style, place, scene.source.spacing() if grid.full_size else None)

@@ -1,18 +1,22 @@
 """What is kept of a map while it is written: its counts, and a thinned copy for a picture."""
 
 import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from gputex.core.arrays import Array, middle_of_largest
-from gputex.core.batch import Box, with_nan
+from gputex.core.batch import Box, ImageBatch, with_nan
 from gputex.core.blocks import ceil_div
 from gputex.features.map_grid import Grid
+from gputex.io.images.source import ImageSource
 from gputex.io.maps.layout import Layout
 from gputex.models.model import Tally
 from gputex.pipeline.inputs.parts import Part, strip_rows
 from gputex.pipeline.inputs.scene import Scene
+from gputex.segmentation.canvas import has_data
 
 _LONGEST_SIDE = 1200
 
@@ -64,24 +68,38 @@ class MapSummary:
             every = tuple(slice(-part.start % step, None, step) for part in block[-2:])
             self._kept.append(((*block[:-2], *thinned), band[(..., *every)].copy()))
 
-    def preview(self, scene: Scene, grid: Grid) -> Overlay:
-        """For a volume, that of the middle one among the slices with the most values."""
-        fullest = [middle_of_largest(self._filled)] if scene.ndim == 3 else []
+    def thinned_band(self, depth: Sequence[int] = ()) -> Array:
+        """For a volume, that of one slice."""
         values = np.full(
             [ceil_div(length, self._step) for length in self._layout.shape[-2:]],
             -1 if self._layout.classes else np.nan,
             np.float32,
         )
         for box, band in self._kept:
-            if all(part.start <= k < part.stop for k, part in zip(fullest, box, strict=False)):
-                values[box[-2:]] = band[tuple(k - part.start for k, part in zip(fullest, box, strict=False))]
+            if all(part.start <= k < part.stop for k, part in zip(depth, box, strict=False)):
+                values[box[-2:]] = band[tuple(k - part.start for k, part in zip(depth, box, strict=False))]
+        return values
+
+    def preview(self, scene: Scene, grid: Grid) -> Overlay:
+        """For a volume, that of the middle one among the slices with the most values."""
+        fullest = [middle_of_largest(self._filled)] if scene.ndim == 3 else []
         read, shape = (
             (scene.picture.read, scene.source.shape) if grid.full_size else (scene.read, scene.shape)
         )
         tile, stride = (1, 1) if grid.full_size else (grid.tile, grid.stride)
         step, depth = _step_for(shape), tuple(slice(at := tile // 2 + k * stride, at + 1) for k in fullest)
-        strips = (
-            read((*depth, *strip)) for strip in Part().strips(shape[-2:], strip_rows(scene.source, step))
-        )
-        image = np.concatenate([with_nan(strip.cropped(np.s_[::step, ::step])) for strip in strips], axis=-2)
+        image = with_nan(thinned(lambda strip: read((*depth, *strip)), shape[-2:], scene.source))
+        values = self.thinned_band(fullest)
         return Overlay(image.reshape(image.shape[-2:]), values, tile / step, stride * self._step / step)
+
+
+def thinned(read: Callable[[Box], ImageBatch], shape: tuple[int, ...], source: ImageSource) -> ImageBatch:
+    """A flat image at the size of a picture, read strip by strip."""
+    step = _step_for(shape)
+    strips = [
+        read(strip).cropped(np.s_[::step, ::step]).with_arrays(np.copy)
+        for strip in Part().strips(shape, strip_rows(source, step))
+    ]
+    masks = [has_data(strip) for strip in strips]
+    data = np.concatenate([strip.data for strip in strips], axis=-2)
+    return replace(strips[0], data=data, mask=np.concatenate(masks, axis=-2))

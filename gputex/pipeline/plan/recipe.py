@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from gputex.core.channels import ALL, RGB, checked_channel
+from gputex.core.channels import ALL, RGB, Channel, checked_channel
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.core.spacing import NATIVE, Resampling
@@ -66,19 +66,23 @@ class Recipe:
         """With the model's features, tile size and spacing, and its channel unless this names another."""
         if self.spacing is not None or self.interpolation is not None:
             raise InputError(f"a model brings its own {argument('spacing')} and {argument('interpolation')}")
-        channel, count = checked_channel(self.channel), len(model.features.by_channel)
-        channel = model.channel if channel is None or (channel == ALL and count > 1) else channel
-        if channel == ALL or (len(channel) if isinstance(channel, tuple) else 1) != count:
-            raise InputError(
-                f"the model takes {count} channel{'s' * (count > 1)}; name as many with {argument('channel')}, or none"
-            )
         return replace(
             self,
             features=model.features,
             tile=model.tile or self.tile,
-            channel=channel,
+            channel=self.channel_for(model.channel, len(model.features.by_channel)),
             spacing=model.resampling or NATIVE,
         )
+
+    def channel_for(self, learnt: Channel, count: int) -> Channel:
+        """The channels for a model that learnt from so many: its own, unless this names others."""
+        channel = checked_channel(self.channel)
+        channel = learnt if channel is None or (channel == ALL and count > 1) else channel
+        if channel == ALL or (len(channel) if isinstance(channel, tuple) else 1) != count:
+            raise InputError(
+                f"the model takes {count} channel{'s' * (count > 1)}; name as many with {argument('channel')}, or none"
+            )
+        return channel
 
     def with_default(self, features: str | list[str]) -> "Recipe":
         return self if self.features is not None else replace(self, features=features)

@@ -37,7 +37,8 @@ def fingerprint(*parts: object, files: Iterable[str | Path] = ()) -> str:
 class Storable(Protocol):
     """A unit's result, as a checkpoint keeps it."""
 
-    worth_retrying: bool
+    @property
+    def worth_retrying(self) -> bool: ...
 
     def to_arrays(self) -> dict[str, Array]: ...
 

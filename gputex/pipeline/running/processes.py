@@ -16,9 +16,9 @@ from typing import Any
 
 from gputex.backends.threads import Result, Task, in_order, one_blas_thread
 from gputex.core.errors import BackendError
+from gputex.pipeline.inputs.parts import Unit
 
 from .resources import Resources
-from .units import Unit
 from .workers import OtherProcesses, Workers
 
 _FILES_FOR_A_PROCESS = 2000

@@ -1,0 +1,1 @@
+"""From images and what is painted on them to label files, areas and scores."""

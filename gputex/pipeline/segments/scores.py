@@ -1,0 +1,113 @@
+"""Comparing labels with the truth."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputex.core.arrays import Array
+from gputex.core.messages import argument, inform, some, warn
+from gputex.io.images.source import ImageError, ImageSource
+from gputex.pipeline.inputs.parts import Part, strip_rows
+from gputex.segmentation.paint import Paint, check_not_too_many, colour_name, counts_of
+
+from .outcome import Outcome
+
+
+def true_classes(
+    truth: Paint, source: ImageSource, classes: Sequence[str], labels: Sequence[int]
+) -> dict[int, int]:
+    """The index of the class that each value of the truth stands for: by its name, or else by its label.
+
+    0 stands for none, unless it is a class.
+    """
+    values: set[int] = set()
+    for strip in Part().strips(source.shape, strip_rows(source, 1)):
+        check_not_too_many(values := values | set(counts_of(truth(strip))), argument("truth"))
+    by_name = {name: k for k, name in enumerate(classes)}
+    by_label = {} if all(map(str.isdecimal, classes)) else {label: k for k, label in enumerate(labels)}
+    found = {
+        value: index
+        for value in values
+        if (index := by_name.get(str(value), by_name.get(colour_name(value), by_label.get(value))))
+        is not None
+    }
+    if unknown := sorted(values - set(found) - {0}):
+        names = (colour_name(value) if value >= 1 << 16 else value for value in unknown)
+        raise ImageError(
+            f"its {argument('truth')} has classes that the model lacks: {some(names)}; "
+            f"the model has {some(classes, 12)}"
+        )
+    return found
+
+
+def confusion_of(
+    written: ImageSource, labels: Sequence[int | None], truth: Paint, classes: dict[int, int]
+) -> list[list[int]]:
+    """An `Outcome.confusion`, from a file with these labels for the classes. Pixels of no true class do not count."""
+    count, values = len(labels), sorted(classes)
+    given_class, true_class = np.full(1 << 16, count), np.array([classes[value] for value in values], int)
+    for k, label in enumerate(labels):
+        if label is not None:
+            given_class[label] = k
+    pairs = np.zeros(count * (count + 1), np.int64)
+    for strip in Part().strips(written.shape, strip_rows(written, 1)):
+        counts = np.isin(true := truth(strip), values)
+        codes = true_class[np.searchsorted(values, true[counts])] * (count + 1)
+        pairs += np.bincount(codes + given_class[written.read(strip).planes[counts]], minlength=len(pairs))
+    return pairs.reshape(count, -1).tolist()
+
+
+class Scores(NamedTuple):
+    """Over the pixels of all scored images that have both a label and a true class."""
+
+    images: int
+    iou: dict[str, float]
+    """For each class that occurs: the pixels that have it in both, over those that have it in either."""
+
+    true_share: dict[str, float]
+    area_error: dict[str, float]
+    """The share that it was given, less its true one."""
+
+    @property
+    def mean_iou(self) -> float:
+        return float(np.mean(list(self.iou.values())))
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "scored_images": self.images,
+            "mean_iou": self.mean_iou,
+            "iou": self.iou,
+            "true_share": self.true_share,
+            "area_error": self.area_error,
+        }
+
+
+def _matched(confusion: Array) -> Array:
+    """Clusters have no names, so each is given the true class that suits it best, one to one."""
+    from scipy.optimize import linear_sum_assignment
+
+    return confusion[:, linear_sum_assignment(confusion, maximize=True)[1]]
+
+
+def scores_of(outcomes: Sequence[Outcome], classes: Sequence[str], are_clusters: bool) -> Scores | None:
+    """Of the images that have a truth. It names those that could not be scored."""
+    scored = [outcome for outcome in outcomes if outcome.confusion]
+    if held_out := [outcome.file for outcome in scored if outcome.is_held_out]:
+        inform(
+            f"{len(held_out)} images took part in learning, and are scored by leaving them out: {some(held_out)}."
+        )
+    if learnt := [outcome.file for outcome in outcomes if outcome.is_held_out and not outcome.confusion]:
+        warn(
+            f"{len(learnt)} images are not scored, since no model could be learnt without them: {some(learnt)}."
+        )
+    total = np.sum([outcome.confusion for outcome in scored], axis=0) if scored else np.zeros((1, 1))
+    if not total[:, :-1].any():
+        return None
+    confusion = _matched(total[:, :-1]) if are_clusters else total[:, :-1]
+    both, true, given = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+    present = {name: k for k, name in enumerate(classes) if true[k] or given[k]}
+    columns = (both / np.maximum(true + given - both, 1), true / true.sum(), (given - true) / true.sum())
+    return Scores(
+        len(scored), *({name: float(column[k]) for name, k in present.items()} for column in columns)
+    )

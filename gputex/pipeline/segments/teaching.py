@@ -1,0 +1,136 @@
+"""Learning a model that segments, from image files and what is painted on them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+from gputex.backends.registry import Placement
+from gputex.backends.threads import Result
+from gputex.core.channels import RGB
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
+from gputex.core.origin import Origin, Traits
+from gputex.models.model import Model
+from gputex.models.steps import watched
+from gputex.pipeline.inputs.case import Case
+from gputex.pipeline.inputs.parts import Part, Unit
+from gputex.pipeline.maps.one_scene import OnePage
+from gputex.pipeline.plan.first_pass import FirstPass
+from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.plan.settling import Outline, outline, settle
+from gputex.pipeline.running.workers import Workers
+from gputex.segmentation.labelling import Segmenter, default_features, learn
+from gputex.segmentation.pixel_model import MOST_CHANNELS, PixelModel
+from gputex.segmentation.ranking import digest_of_sample, sample_of
+from gputex.segmentation.scribbles import find_scribbles
+
+from .painted import canvas_of, open_example, warn_of_turned_paint
+
+_CALIBRATED = ("CT", "PT")
+_FOLDS = 5
+
+
+def asks_for_tiles(recipe: Recipe) -> bool:
+    return not (recipe.features is None and recipe.tile is None and recipe.octaves is None)
+
+
+@dataclass(frozen=True)
+class Teacher:
+    images: Sequence[OnePage]
+    """Those to learn from."""
+
+    painted: Mapping[str, Case]
+    """By their names, with the paint as their mask. Empty if classes are to be found."""
+
+    is_dense: bool
+    classes: int | None
+    recipe: Recipe
+    workers: Workers
+
+    def model(self, for_others: bool) -> Segmenter:
+        """``for_others`` says that it will meet other images than these, and so needs a guard."""
+        for image in self.images if self.painted else ():
+            warn_of_turned_paint(image, self.painted[image.case.name], self._outline.view)
+        return self._learnt(self.images, for_others)
+
+    def stand_ins(self, model: Segmenter) -> list[Segmenter]:
+        """Models that each lack some of the images, and every copy of those. Up to five do, between them all."""
+        distinct, found = list(dict.fromkeys(model.learnt_from)), []
+        for fold in range(min(len(distinct), _FOLDS) if distinct[1:] else 0):
+            pairs = zip(self.images, model.learnt_from, strict=True)
+            others = [image for image, digest in pairs if digest not in distinct[fold::_FOLDS]]
+            try:
+                found.append(self._learnt(others, for_others=False))
+            except InputError:  # the others lack all classes but one, so this fold gets no score
+                continue
+        return found
+
+    @cached_property
+    def _outline(self) -> Outline:
+        """The default features depend on the number of channels, which the headers settle."""
+        units = [Unit((image.case,), Part(image.number, 1)) for image in self.images]
+        first_pass, recipe = (
+            FirstPass(units, Workers(self.workers.resources), not units[1:]),
+            self.recipe.spelt_out(),
+        )
+        channels = len(outline(recipe.with_default(default_features(1)), first_pass).features.by_channel)
+        return outline(recipe.with_default(default_features(channels)), first_pass)
+
+    def _placement(self, backend: str) -> Placement:
+        """A cluster only labels: this process learns, and may have no GPU."""
+        resources = self.workers.resources
+        is_local = resources.scheduler is None and resources.gpus is None
+        return Placement(backend if is_local else "cpu", self.workers.threads, asked=resources.backend)
+
+    def _watched(self, work: Callable[[], Result]) -> Result:
+        return watched(work, self.workers.threads, self.workers.resources.progress)
+
+    def _learnt(self, images: Sequence[OnePage], for_others: bool) -> Segmenter:
+        view, has_many_channels = self._outline.view, len(self._outline.features.by_channel) > MOST_CHANNELS
+        if not self.painted or asks_for_tiles(self.recipe) or has_many_channels:
+            if self.is_dense or images[1:]:
+                raise InputError(
+                    f"several images, or labelled ones, are learnt pixel by pixel, from up to {MOST_CHANNELS} channels "
+                    f"and without {argument('features')}, {argument('tile')} or {argument('octaves')}"
+                )
+            return self._watched(partial(self._of_tiles, images[0], for_others))
+        traits, shares_ranks = self._headers(images)
+        examples = [partial(open_example, image, self.painted[image.case.name], view) for image in images]
+        placement = self._placement(self.workers.resources.backend)
+        with_tiles = partial(self._of_tiles, images[0], for_others)
+        model = self._watched(partial(learn, examples, self.is_dense, shares_ranks, placement, with_tiles))
+        if isinstance(model, PixelModel):
+            return replace(
+                model, channel=view.channel, origin=Origin.of((), traits), resampling=view.resampling
+            )
+        return model
+
+    def _headers(self, images: Sequence[OnePage]) -> tuple[list[Traits], bool]:
+        """What they say of each image; and whether a value means the same in all, as it does not in a photograph."""
+        view, traits, are_measured = self._outline.view, [], []
+        has_bands = isinstance(view.channel, tuple) and set(view.channel) - set(RGB)
+        for image in images:
+            with image.opened(view) as scene:
+                traits.append(scene.traits)
+                is_on_map = scene.source.georeference() is not None
+                are_measured.append(has_bands or is_on_map or scene.source.quantity.startswith(_CALIBRATED))
+        return traits, all(are_measured)
+
+    def _of_tiles(self, image: OnePage, for_others: bool) -> Model:
+        from gputex.segmentation.learning import Lesson
+
+        plan, scribbles = settle(self._outline, self.workers.backend_for), None
+        if self.painted:
+            with open_example(image, self.painted[image.case.name], plan.view) as example:
+                scribbles = find_scribbles(*example)
+        with image.opened(plan.view) as scene:
+            canvas, placement = canvas_of(scene), self._placement(plan.backend)
+            return replace(
+                Lesson(canvas, plan.features, plan.tile, scribbles, self.classes, placement).model(
+                    for_others
+                ),
+                channel=plan.channel,
+                resampling=plan.resampling,
+                origin=Origin.of(plan.depths, [scene.traits]),
+                learnt_from=[digest_of_sample(sample_of(canvas))] if scribbles else [],
+            )
