@@ -65,11 +65,16 @@ def _padding(
 ) -> Callable[[Family, Size], Size]:
     """Gives the size at which a family takes an image."""
     classes, fits = cache(lambda cost: size_classes(sizes, cost)), cache(features.fits)
+    share_an_upload = (
+        on_gpu
+        and as_regions
+        and any(family.ignores_padding() and not family.pads_to_the_bit() for family in features.families)
+    )
 
     def padded(family: Family, size: Size) -> Size:
         if not family.ignores_padding() or not (as_regions or fits(size)):
             return size
-        if family.pads_to_the_bit():
+        if family.pads_to_the_bit() and not share_an_upload:
             size = classes(_PIXELS_PER_GPU_CALL if on_gpu else family.pixels_per_call)[size]
         elif as_regions:  # by its own size alone, so that the rest of the batch changes no bit
             size = tuple(_rounded(length, on_gpu) for length in size)

@@ -19,7 +19,7 @@ from .kernels import row_blocks, squared_norms
 from .steps import spread
 
 DIRECTIONS = 256
-"""Besides one for each class."""
+"""Besides those between the class means."""
 
 MANY_SAMPLES = 2000
 _SKETCHED = 3000
@@ -111,8 +111,10 @@ def fit_subspace(
     sketched, unit = some_of_each(codes, _SKETCHED), Subspace(offset, scale, np.empty((count, 0)), np.ones(1))
     residuals = unit.scaled(X[xp.asarray(sketched)])
     residuals -= xp.asarray(means, np.float32)[xp.asarray(codes[sketched])]
+    # The means themselves add up to nothing, so rounding would decide their last direction.
+    between_means = (means[1:] - means[0]).T
     basis = qr(
-        np.hstack([_main_directions(residuals, directions or DIRECTIONS), means.T], dtype=np.float32),
+        np.hstack([_main_directions(residuals, directions or DIRECTIONS), between_means], dtype=np.float32),
         mode="economic",
         check_finite=False,
     )[0]

@@ -65,7 +65,7 @@ def test_four_families_share_one_upload(uploads, random, gpu):
 
     uploads.clear()
     region_features(images[1], np.ones((24, 24), int), FOUR, backend=gpu)
-    assert uploads == [(1, 24, 24)]
+    assert uploads == [(1, 32, 32)]  # regions are padded to a few sizes
 
 
 def test_a_map_keeps_the_order_of_its_families(random):

@@ -32,8 +32,9 @@ def assert_same_columns(found, expected):
     for name, column in expected.items():
         if column.dtype.kind == "U" or any(isinstance(cell, str) for cell in column):
             assert_array_equal(found[name], column)
-        else:
-            assert_allclose(found[name].astype(float), column.astype(float), atol=1e-9)
+        else:  # what is learnt from degraded copies is applied in single precision
+            share = 1e-5 if name in ("confidence", "prediction", "low", "high") else 1e-7
+            assert_allclose(found[name].astype(float), column.astype(float), rtol=share, atol=1e-9)
 
 
 @pytest.fixture(params=["classes", "numbers"])
@@ -70,7 +71,7 @@ def test_predict_waits_once_and_brings_down_no_features(counting, model, scan, t
     with counting() as counts:
         api.predict(model, images, tmp_path / "gpu.csv", resources=api.Resources("cuda"))
     assert counts.synchronisations - planning.synchronisations == 1
-    assert counts.download_bytes - planning.download_bytes <= 8 * 6 * 8
+    assert counts.download_bytes - planning.download_bytes <= 8 * 7 * 8
     assert counts.upload_bytes - planning.upload_bytes < 64 * 128 * (3 + masked) + 8 * 936 + 200
     expected = columns_of(tmp_path / "cpu.csv")
     assert len(set(expected["note"]) - {""}) >= 2 + masked

@@ -30,7 +30,7 @@ def test_distances_are_those_of_the_whole_whitened_space(random, monkeypatch):
     X, y = noisy_classes(random, 2400)
     space, Z = fit_space(X, y, SETTINGS)
     places, outside = space.locate(X[:200])
-    assert Z.shape == (2400, 260) and Z.dtype == np.float32
+    assert Z.shape == (2400, 259) and Z.dtype == np.float32
     assert_allclose(places, Z[:200], atol=1e-3)
     monkeypatch.setattr(subspace, "MANY_SAMPLES", 10**6)
     whole = fit_space(X, y, SETTINGS)[1][:200]
@@ -44,7 +44,7 @@ def test_a_subspace_loses_no_accuracy_and_threads_change_no_bit(random, monkeypa
     assert_array_equal(one.dual_coef_, two.dual_coef_)
     monkeypatch.setattr(subspace, "MANY_SAMPLES", 10**6)
     whole = api.TextureSVC(whiten=0.5, gamma="wide").fit(X, y)
-    assert one.support_vectors_.shape[1] == 260 and whole.support_vectors_.shape[1] == 600
+    assert one.support_vectors_.shape[1] == 259 and whole.support_vectors_.shape[1] == 600
     assert one.score(*test) > whole.score(*test) - 0.02 > 0.7
 
 
@@ -77,7 +77,7 @@ def test_training_on_the_card_predicts_as_on_the_host(real_cupy, random, many):
     on_host, on_card = (
         api.TextureSVC(whiten=0.5, solver="sklearn").fit(xp.asarray(X, "f4"), y) for xp in (np, real_cupy)
     )
-    assert on_card.support_vectors_.shape[1] == 24
+    assert on_card.support_vectors_.shape[1] == 23
     assert_allclose(on_card.decision_function(test), on_host.decision_function(test), atol=0.01)
 
 

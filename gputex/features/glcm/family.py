@@ -71,7 +71,7 @@ def glcm_features(
 class GreyCooccurrence(GLCMSettings, Family):
     refuses_small_images = False
     cpu_nanoseconds = 3
-    launches = 6
+    launches = 12
 
     def axes(self) -> dict[str, list[str]]:
         return {

@@ -1,10 +1,12 @@
 """Probabilities from the duels of the class with the most votes: a softmax, tilted towards the common classes."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputex.backends.resident import resident
 from gputex.core.arrays import Array, array_module, to_host
 
 _MOST_SAMPLES = 5000
@@ -34,6 +36,12 @@ class Calibration(NamedTuple):
         return found
 
 
+@lru_cache(maxsize=64)
+def _odds(log_odds: tuple[float, ...]) -> Array:
+    """Always the same array, so that a GPU keeps its copy."""
+    return np.exp(log_odds)
+
+
 class Verdicts(NamedTuple):
     winners: Array
     """(n,) indices of the classes with the most votes."""
@@ -57,7 +65,7 @@ class Verdicts(NamedTuple):
         is_winner = xp.arange(self.duels.shape[1]) == self.winners[:, None]
         odds = xp.where(is_winner, 1.0, xp.exp(-xp.maximum(self.duels / calibration.temperature, 1e-6)))
         if calibration.log_odds:
-            odds *= xp.asarray(np.exp(calibration.log_odds))
+            odds *= resident(xp, _odds(calibration.log_odds))
         return odds / odds.sum(axis=1, keepdims=True)
 
 
