@@ -6,7 +6,7 @@ DEV := .venv-dev/bin
 EMULATOR := $(if $(GPUTEX_DATA),$(wildcard $(GPUTEX_DATA)/emulator/run))
 ON_EMULATOR = $(or $(EMULATOR),$(error GPUTEX_DATA must hold the emulator))
 
-.PHONY: demo test test-data lint kernel-check package-check gpu-check gpu-rehearsal gpu-counts bench accuracy clean
+.PHONY: demo test test-data lint docs pictures kernel-check package-check gpu-check gpu-rehearsal gpu-counts bench accuracy clean
 
 demo: .venv/ready
 	$(RUN)/gputex demo
@@ -28,6 +28,12 @@ lint: .venv-dev/ready
 	$(DEV)/mypy
 	$(DEV)/hadolint docker/Dockerfile
 
+docs: .venv-dev/ready
+	$(DEV)/sphinx-build -q -E --fail-on-warning docs build/site
+
+pictures: .venv-dev/ready
+	$(DEV)/python tools/pictures.py
+
 kernel-check: .venv-dev/ready
 	tools/kernel_check.sh $(DEV)/python
 
@@ -46,8 +52,9 @@ gpu-counts: .venv-dev/ready
 	$(ON_EMULATOR) $(DEV)/python -m benchmarks.counts
 
 bench: .venv-dev/ready
-	$(DEV)/python -m benchmarks.against_release
 	$(DEV)/python -m benchmarks.speed
+	$(DEV)/python -m benchmarks.uneven
+	$(DEV)/python -m benchmarks.matrix
 	$(DEV)/python -m benchmarks.jobs
 	$(DEV)/python -m benchmarks.limits
 	$(DEV)/python -m benchmarks.memory
@@ -62,7 +69,7 @@ clean:
 	rm -rf .venv .venv-dev .venv-gpu build dist *.egg-info
 
 .venv/ready: EXTRAS :=
-.venv-dev/ready: EXTRAS := [test,lint]
+.venv-dev/ready: EXTRAS := [test,lint,docs]
 .venv/ready .venv-dev/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install -q -c constraints.txt -e ".$(EXTRAS)"

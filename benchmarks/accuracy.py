@@ -18,7 +18,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import gputex
 
-from . import colour_and_segments, robustness, trust, volumes
+from . import colour_and_segments, rivals, robustness, trust, volumes
 from .albums import data_folder, halves, kth_tips, set_aside
 from .common import table
 
@@ -148,6 +148,7 @@ def descriptors() -> None:
 
 TABLES = [
     ranklet_paper,
+    rivals.ranklet_rivals,
     amt_paper,
     descriptors,
     trust.few_samples,
@@ -159,6 +160,7 @@ TABLES = [
     robustness.planted_copies,
     robustness.exposures,
     colour_and_segments.colour,
+    colour_and_segments.micrographs,
     colour_and_segments.segmentation,
     volumes.mr_cubes,
 ]

@@ -40,8 +40,8 @@ def set_aside(classes: np.ndarray) -> np.ndarray:
     return classes % 3 == 2
 
 
-def _cut(half: np.ndarray) -> np.ndarray:
-    return half.reshape(-1, TILE, half.shape[1] // TILE, TILE).swapaxes(1, 2).reshape(-1, TILE, TILE)
+def tiles_of(image: np.ndarray, side: int = TILE) -> np.ndarray:
+    return image.reshape(-1, side, image.shape[1] // side, side).swapaxes(1, 2).reshape(-1, side, side)
 
 
 def _turned(half: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -72,7 +72,7 @@ def halves() -> Halves:
     lefts, rights = zip(*(np.hsplit(image, 2) for image in album()), strict=True)
     random = np.random.default_rng(0)
     plain, turned = (
-        np.concatenate([_cut(half) for half in rights]),
+        np.concatenate([tiles_of(half) for half in rights]),
         np.concatenate([_turned(half, random) for half in rights]),
     )
     tests = {"plain": plain, "turned": turned}
@@ -81,7 +81,7 @@ def halves() -> Halves:
         "turned and noisy": turned + random.normal(0, NOISE, plain.shape),
     }
     return Halves(
-        np.concatenate([_cut(half) for half in lefts]),
+        np.concatenate([tiles_of(half) for half in lefts]),
         {name: np.clip(np.rint(tiles), 0, 255).astype(np.uint8) for name, tiles in tests.items()},
         np.repeat(np.arange(len(lefts)), [half.size // TILE**2 for half in lefts]),
     )

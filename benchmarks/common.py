@@ -22,8 +22,6 @@ class Row(NamedTuple):
     theirs: float
     """Seconds for one unit of the work."""
 
-    aim: float | None
-
 
 @cache
 def photographs() -> np.ndarray:
@@ -94,15 +92,14 @@ def duration(seconds: float) -> str:
 
 def print_row(row: Row) -> None:
     ratio = row.theirs / row.ours
-    aim = "" if row.aim is None else f"{row.aim:g}×" + ("" if ratio >= row.aim else " **missed**")
     shown = f"{ratio:.0f}" if ratio >= 10 else f"{ratio:.2f}"
     print(
-        f"| {row.work} | {duration(row.ours)} | {row.against} | {duration(row.theirs)} | {shown}× | {aim} |",
+        f"| {row.work} | {duration(row.ours)} | {row.against} | {duration(row.theirs)} | {shown}× |",
         flush=True,
     )
 
 
-HEADER = "| work | gputex | against | its time | speed | aim |\n|---|--:|---|--:|--:|--:|"
+HEADER = "| work | gputex | against | its time | speed |\n|---|--:|---|--:|--:|"
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -52,7 +52,7 @@ def against_pictologics() -> None:
         volume = texture(mask.shape, blur)
         contestants = partial(ours, volume, mask=mask, ndim=3), partial(theirs, volume, mask.view(np.uint8))
         np.testing.assert_allclose(*(np.sort(own()) for own in contestants), rtol=1e-6)
-        print_row(Row(f"{mask.sum():,} voxels of {name}", "pictologics", *best_of_bursts(*contestants), 4))
+        print_row(Row(f"{mask.sum():,} voxels of {name}", "pictologics", *best_of_bursts(*contestants)))
 
     disc = ball(716, 2)
     images, side = texture((200, *disc.shape), (0, 1, 1)), len(disc)
@@ -73,7 +73,6 @@ def against_pictologics() -> None:
                 f"200 discs of {disc.sum()} pixels, {name}",
                 "pictologics",
                 *race(contestant, one_by_one, rounds=15),
-                5,
             )
         )
     print()

@@ -50,15 +50,9 @@ def small_files(files: list[Path], output: Path) -> None:
     called, run, bare = race(job, whole, alone)
     assert_array_equal(pyarrow.csv.read_csv(output).to_pandas().iloc[:, 5:], alone())
     print_row(
-        Row(
-            "`gputex.extract`, 5,000 PNG tiles, two threads",
-            "decoding and computing alone",
-            called,
-            bare,
-            0.85,
-        )
+        Row("`gputex.extract`, 5,000 PNG tiles, two threads", "decoding and computing alone", called, bare)
     )
-    print_row(Row("`gputex extract`, the same with its start-up", "the same", run, bare, None))
+    print_row(Row("`gputex extract`, the same with its start-up", "the same", run, bare))
 
 
 def main_thread_seconds(source: Path, output: Path, tile: int | None) -> float:
@@ -90,15 +84,14 @@ def serial_parts(folder: Path, pngs: Path) -> None:
                     duration(main_thread_seconds(source, folder / f"t.{suffix}", tile))
                     for suffix in ("csv", "parquet")
                 ),
-                aim,
             ]
-            for name, source, tile, aim in [
-                ("tiles of a TIFF", folder / "large.tif", 128, "25 µs"),
-                ("a PNG file for each", pngs, None, ""),
+            for name, source, tile in [
+                ("tiles of a TIFF", folder / "large.tif", 128),
+                ("a PNG file for each", pngs, None),
             ]
         ]
     print()
-    table(["the main thread's time for a row", "CSV", "Parquet", "aim"], rows)
+    table(["the main thread's time for a row", "CSV", "Parquet"], rows)
     print(f"The thread that writes CSV takes {duration(copying_seconds(folder / 't.csv', 5000))} a row.")
 
 

@@ -1,86 +1,77 @@
-"""Training and prediction against the release 86f4303."""
+"""The time and memory of the commands that learn, and the SVM beside scikit-learn's."""
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
-import imagecodecs
 import numpy as np
+from PIL import Image
+from sklearn.svm import SVC
 
-from .albums import album, data_folder
-from .common import HEADER, Row, print_row, processor
-from .memory import MEASURED
-from .release import RELEASE, ROOT, released_package
+import gputex
 
-PREDICTING = """
-import sys, time, numpy, gputex
-model, tiles = gputex.load_model(sys.argv[1]), numpy.load(sys.argv[2])
-features = gputex.OrdinalFeatures().transform(tiles)
-svm = gputex.make_classifier("ordinal")["svm"].fit(features[::2], numpy.arange(len(tiles) // 2) // 8)
-for predict, samples in [(svm.predict, features[1::2]), (model.predict, tiles[1::2])]:
-    predict(samples[:50])
-    start = time.perf_counter()
-    predict(samples)
-    print((time.perf_counter() - start) / len(samples))
-"""
+from .albums import data_folder, halves
+from .common import HEADER, Row, print_row, processor, race
+from .memory import measure
 
 
-def run(package: Path, script: str, *args: object) -> tuple[float, list[float]]:
-    """The time that a script takes with the gputex in a folder, and the numbers that it prints."""
-    start = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-c", script, *map(str, args)],
-        cwd=package,
-        env=os.environ | {"GPUTEX_BACKEND": "cpu"},
-        check=True,
-        capture_output=True,
-    )
-    return time.perf_counter() - start, [float(word) for word in done.stdout.split()]
-
-
-def many_classes(folder: Path) -> None:
-    """500 patches of the album, each of 16 tiles of 32 pixels. Every second tile is saved for training."""
-    patches = [
-        image[y : y + 128, x : x + 128] for y in (0, 192, 384) for x in (0, 192, 384) for image in album()
-    ]
-    tiles = np.array(patches[:500]).reshape(500, 4, 32, 4, 32).swapaxes(2, 3).reshape(500, 16, 32, 32)
-    np.save(folder / "tiles.npy", tiles.reshape(-1, 32, 32))
-    (folder / "classes").mkdir()
-    for k, own in enumerate(tiles):
-        (folder / f"classes/{k}.png").write_bytes(imagecodecs.png_encode(np.vstack(own[::2])))
-
-
-def main() -> None:
-    print(f"{processor()}\n\n{HEADER}")
-    with tempfile.TemporaryDirectory() as scratch, released_package() as old:
-        folder = Path(scratch)
-        many_classes(folder)
-        model, predicting, training = folder / "model.gputex", [], []
-        for package in (ROOT, old):
-            run(
-                package, MEASURED, "train", folder / "classes", "--tile", 32, "-o", model
-            )  # also compiles the kernels
-            predicting.append(run(package, PREDICTING, model, folder / "tiles.npy")[1])
-            training.append(
-                run(package, MEASURED, "train", data_folder() / "brodatz", "--tile", 24, "-o", model)
-            )
-    (ours, (kilobytes,)), (theirs, _) = training
+def against_scikit_learn() -> None:
+    """Both have the same kernel and penalty, and no scaling."""
+    tiles = halves()
+    X, test = (gputex.ordinal_features(some) for some in (tiles.training, tiles.tests["plain"]))
+    svms = gputex.TextureSVC(gamma=0.5, scaling="none"), SVC(C=100, gamma=0.5)
+    print(HEADER)
+    work = f"fitting {len(X):,} tiles of 77 classes"
+    print_row(Row(work, "`SVC`", *race(*(partial(svm.fit, X, tiles.classes) for svm in svms), rounds=2)))
+    assert (svms[0].predict(test) == svms[1].predict(test)).mean() > 0.999
     print_row(
-        Row(
-            f"`train`, 30,420 tiles of 45 classes, in {kilobytes * 1024 / 1e9:.2f} GB",
-            RELEASE,
-            ours,
-            theirs,
-            4,
-        )
+        Row("predicting as many", "`SVC`", *race(*(partial(svm.predict, test) for svm in svms), rounds=2))
     )
-    svm, whole = zip(*predicting, strict=True)
-    print_row(Row("`TextureSVC.predict` among 500 classes, a sample", RELEASE, *svm, 10))
-    print_row(Row("`Model.predict`: the same with features, confidence and guard", RELEASE, *whole, None))
+
+
+def write_tenfold(folder: Path) -> None:
+    """EuroSAT's patches, each with noise of its own in ten versions; as one sheet for each class and version."""
+    random = np.random.default_rng(0)
+    for kind in (path for path in (data_folder() / "eurosat").iterdir() if path.is_dir()):
+        patches = np.array([np.asarray(Image.open(path)) for path in sorted(kind.iterdir())])
+        (folder / kind.name).mkdir(parents=True)
+        for k, part in enumerate(np.split(patches, 10)):
+            versions = np.hstack([np.vstack(np.rot90(part, turn, axes=(1, 2))) for turn in range(10)])
+            noisy = (versions + random.normal(0, 2, versions.shape)).clip(0, 255).astype(np.uint8)
+            Image.fromarray(noisy).save(folder / kind.name / f"{k}.png", compress_level=1)
+
+
+def commands() -> None:
+    print("\n| command | peak memory | time |\n|---|--:|--:|")
+    with tempfile.TemporaryDirectory() as name:
+        scratch, patches = Path(name), data_folder() / "eurosat"
+        model = ("-o", scratch / "m.gputex")
+        measure(
+            "`train --tile 24`, 30,420 Brodatz tiles",
+            "train",
+            data_folder() / "brodatz",
+            "--tile",
+            24,
+            *model,
+        )
+        plain = ("--no-degraded-copies", "--no-near-copies")
+        measure(
+            "`train --colour`, 8,000 patches, without copies", "train", patches, "--colour", *plain, *model
+        )
+        measure("the same with them, as by default", "train", patches, "--colour", *model)
+        measure("`evaluate --colour`", "evaluate", patches, "--colour")
+        predict = ("predict", "-o", scratch / "t.csv", model[1])
+        measure(
+            f"`predict` of all, with a model of {model[1].stat().st_size / 1e6:.0f} MB", *predict, patches
+        )
+        measure("`predict` of one", *predict, next(patches.glob("*/*")))
+        write_tenfold(scratch / "tenfold")
+        measure(
+            "`train --colour`, 80,000 patches", "train", scratch / "tenfold", "--tile", 64, "--colour", *model
+        )
 
 
 if __name__ == "__main__":
-    main()
+    print(processor(), end="\n\n")
+    against_scikit_learn()
+    commands()

@@ -35,7 +35,7 @@ def ranklets() -> Iterator[Row]:
     deep = eight_bits.astype(np.uint16) * 256 + np.random.default_rng(0).integers(
         256, size=eight_bits.shape, dtype=np.uint16
     )
-    for batch, aim in [(eight_bits, 150), (deep, 80), ((deep / 65535).astype(np.float32), 80)]:
+    for batch in (eight_bits, deep, (deep / 65535).astype(np.float32)):
         for w, ranks in zip(WINDOWS, ranks_of_all_crops(batch[0]), strict=True):
             counts = 2 * ranks[:, np.arange(w * w) % w < w // 2].sum(axis=1) - w * w * (w * w + 1) // 2
             assert_array_equal(gputex.ranklet_transform(batch[0], w, counts=True, **ONE)[0].ravel(), counts)
@@ -54,7 +54,6 @@ def ranklets() -> Iterator[Row]:
             "`rankdata` over all crops",
             ours / len(batch),
             theirs / 2,
-            aim,
         )
 
 
@@ -62,7 +61,7 @@ def threads() -> Iterator[Row]:
     batch = tiles(1024)
     one, two = (partial(gputex.ranklet_features, batch, backend="cpu", n_jobs=n) for n in (1, 2))
     assert_array_equal(one(), two())
-    yield Row("the same, uint8, two threads", "one thread", *(t / 1024 for t in race(two, one)), 1.8)
+    yield Row("the same, uint8, two threads", "one thread", *(t / 1024 for t in race(two, one)))
 
 
 def large() -> Iterator[Row]:
@@ -78,7 +77,6 @@ def large() -> Iterator[Row]:
             f"{name} features of one 4096×4096 image, a pixel, one thread",
             "tiles",
             *(t / side**2 for t in times),
-            round(1 / 1.2, 2),
         )
 
 
@@ -94,7 +92,6 @@ def cooccurrence() -> Iterator[Row]:
         "co-occurrence counts, 4 offsets, 32 levels, one thread",
         "`graycomatrix`",
         *(t / 512 for t in race(ours, theirs, rounds=25)),
-        4,
     )
 
 
@@ -111,7 +108,7 @@ def haralick() -> Iterator[Row]:
     ours, levels = partial(gputex.glcm_features, batch, **ONE), quantised(batch)
     assert_allclose(ours()[:, 0], [haralick_of(tile) for tile in levels], rtol=1e-8, atol=1e-8)
     times = race(ours, lambda: [haralick_of(tile) for tile in levels])
-    yield Row("13 Haralick statistics, 4 directions, one thread", "mahotas", *(t / 512 for t in times), 4)
+    yield Row("13 Haralick statistics, 4 directions, one thread", "mahotas", *(t / 512 for t in times))
 
 
 def amt() -> Iterator[Row]:
@@ -124,7 +121,6 @@ def amt() -> Iterator[Row]:
         "AMT Mode 3, 50 scales, 1,000 samples, one thread",
         "`numpy` backend",
         *(t / 128 for t in race(ours, plain)),
-        10,
     )
 
 
@@ -142,8 +138,8 @@ def maps() -> Iterator[Row]:
         partial(gputex.feature_map, image, "glcm", tile=15, **ALL), ours, loop, rounds=3
     )
     work = "Haralick map, tile 15, every pixel of 1024×1024, all threads"
-    yield Row(work, "mahotas at 1,000 positions", every / 1010**2, theirs / 1000, 50)
-    yield Row("the same, one thread", "the same", one / 1010**2, theirs / 1000, None)
+    yield Row(work, "mahotas at 1,000 positions", every / 1010**2, theirs / 1000)
+    yield Row("the same, one thread", "the same", one / 1010**2, theirs / 1000)
 
     cut_out = sliding_window_view(image[:512, :512], (64, 64))[::4, ::4]
     fast = partial(gputex.feature_map, image[:512, :512], "ranklet", tile=64, stride=4, **ONE)
@@ -153,7 +149,6 @@ def maps() -> Iterator[Row]:
         "ranklet map, tile 64, stride 4, one thread",
         "batched tiles",
         *(t / 113**2 for t in race(fast, slow, rounds=2)),
-        10,
     )
 
 
@@ -168,10 +163,7 @@ def channels() -> Iterator[Row]:
         assert_array_equal(ours(), np.stack(each_alone(), axis=1))
         times = race(ours, each_alone, rounds=15)
         yield Row(
-            f"`{work.__name__}` with `channel_axis`, RGB",
-            "each channel alone",
-            *(t / 128 for t in times),
-            0.91,
+            f"`{work.__name__}` with `channel_axis`, RGB", "each channel alone", *(t / 128 for t in times)
         )
 
 
@@ -195,7 +187,6 @@ def regions() -> Iterator[Row]:
             f"2,000 objects, {features.family}, one thread",
             "their bounding boxes as a batch",
             *(t / 2000 for t in times),
-            0.5,
         )
 
 

@@ -34,7 +34,7 @@ def speed() -> None:
     own, *each = race(ours, *(partial(ranking, window) for window in windows), rounds=4)
     theirs = sum(seconds * (129 - window) for seconds, window in zip(each, windows, strict=True))
     print(HEADER)
-    print_row(Row("33 ranklet features of 128³ int16", "`rankdata` over its crops", own, theirs, 25))
+    print_row(Row("33 ranklet features of 128³ int16", "`rankdata` over its crops", own, theirs))
 
     large, labels = np.tile(volume, (3, 4, 4))[:300], np.zeros((300, 512, 512), np.uint8)
     labels[100:140, 200:240, 200:240] = 1
@@ -42,7 +42,7 @@ def speed() -> None:
     alone = partial(
         gputex.ranklet_features, large[100:140, 200:240, 200:240], ndim=3, backend="cpu", n_jobs=1
     )
-    print_row(Row("an object of 40³ in 300×512×512", "its box alone", *race(in_volume, alone), None))
+    print_row(Row("an object of 40³ in 300×512×512", "its box alone", *race(in_volume, alone)))
     print()
 
 
@@ -55,6 +55,17 @@ def memory() -> None:
             nibabel.save(nibabel.Nifti1Image(data.T, np.diag([0.8, 0.8, 1.25, 1])), scratch / file)
         extract = ("extract", scratch / "ct.nii", "-o", scratch / "t.csv")
         measure("ranklets of an object of 40³", *extract, "--masks", scratch / "mask.nii")
+        tumour = ("map", scratch / "ct.nii", "--masks", scratch / "mask.nii", "-o", scratch / "map.nii.gz")
+        measure(
+            "a Haralick map of that object, tile 7",
+            *tumour,
+            "--features",
+            "glcm",
+            "--tile",
+            7,
+            "--column",
+            "*_00p_*",
+        )
         for family in ("ranklet", "ordinal", "glcm", "amt", "intensity", "ibsi"):
             measure(f"`--features {family}`, all voxels", *extract, "--features", family)
     print()

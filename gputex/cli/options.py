@@ -222,7 +222,7 @@ class MachineOptions(OptionGroup):
         return Resources(self.backend, self.jobs, self.scheduler, self.gpus, progress)
 
 
-Table = Annotated[Path, output_option("The .csv or .parquet file to write.", "TABLE")]
+Table = Annotated[Path, output_option("The .csv or .parquet file to write; - prints CSV.", "TABLE")]
 OneImage = Annotated[Path, typer.Argument(metavar="IMAGE", help="One image file.")]
 PageNumber = Annotated[int | None, option("Images", "The page of a stack, from 0.", "N")]
 HTML = (".html", ".htm")

@@ -12,6 +12,7 @@ from gputex.pipeline.inputs.discovery import discover
 from gputex.pipeline.inputs.failures import Failure
 from gputex.pipeline.inputs.images import Images, PathLike
 from gputex.pipeline.learning.dataset import Dataset, load_dataset
+from gputex.pipeline.learning.default_features import FOR_CLASSES, recipe_for_numbers
 from gputex.pipeline.plan.plan import ndim_asked
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.running.resources import Resources
@@ -54,7 +55,7 @@ def explore(
     images : path or Images
         A file or a folder, and perhaps its masks. Labels, if there are any, colour the plots.
     recipe : Recipe
-        How an image becomes rows of features; by default AMT spectra.
+        How an image becomes rows of features; by default as in `train`.
     rank : int or sequence of int, optional
         As for `Tucker`; by default 4.
     resources : Resources
@@ -70,7 +71,13 @@ def explore(
         images, need="welcome", tiled=recipe.tile is not None, ndim=ndim_asked(recipe)
     ).checked()
     with start_workers(resources) as workers:
-        data = load_dataset(inventory, recipe.with_default("amt"), workers)
+        is_for_numbers = bool(inventory.targets) and recipe.features is None
+        recipe = (
+            recipe_for_numbers(recipe, inventory, workers)
+            if is_for_numbers
+            else recipe.with_default(FOR_CLASSES)
+        )
+        data = load_dataset(inventory, recipe, workers, spare_octaves=is_for_numbers)
     from gputex.models.for_features import npls_for
     from gputex.models.tucker import Tucker
 

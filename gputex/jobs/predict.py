@@ -3,20 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
+from typing import Any
 
 from gputex.backends.threads import one_blas_thread
+from gputex.core.arrays import Array
+from gputex.core.errors import InputError
 from gputex.io import tables
 from gputex.io.model_file import as_model, file_of
 from gputex.io.tables import Columns
 from gputex.models.causes import Cause
 from gputex.models.model import Model, Tally
-from gputex.pipeline.inputs.discovery import discover
+from gputex.pipeline.inputs.discovery import discover, discover_one
+from gputex.pipeline.inputs.failures import NothingDone
 from gputex.pipeline.inputs.images import Images, PathLike
+from gputex.pipeline.inputs.inventory import Inventory
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.running.checkpoint import claim
 from gputex.pipeline.running.outputs import checked_output
 from gputex.pipeline.running.resources import Resources
 from gputex.pipeline.running.starting import start_workers
+from gputex.pipeline.running.workers import Workers
 from gputex.pipeline.tables.extraction import Extraction
 from gputex.pipeline.tables.joining import mask_columns
 from gputex.pipeline.tables.output import Written, write_table
@@ -87,3 +94,20 @@ def predict(
     written.unfamiliar = tally.withheld.total() - written.unsure
     tally.warn(written.rows, trained.features)
     return written
+
+
+def predict_whole_files(model: Model, paths: Sequence[PathLike], value_range: Any) -> dict[str, Array]:
+    """What `Model.predict_columns` gives for paths: one row for each."""
+    ndim, workers = model.features.ndim, Workers(Resources())
+    cases = {str(k): case for k, path in enumerate(paths) for case in discover_one(path, ndim).cases.values()}
+    recipe = replace(Recipe(value_range=value_range).for_model(model), tile=None)
+    with one_blas_thread():
+        inventory = Inventory(path=Path(), cases=cases, ndim=ndim)
+        rows = Extraction.prepare(inventory, recipe, workers, model.origin, model).rows()
+    if rows.failures:
+        raise NothingDone(rows.failures, "some of the files cannot be used")
+    if len(rows) != len(paths):
+        raise InputError("some of the files have several pages; gputex.predict writes a row for each page")
+    predictions = model.conclude(rows.findings, rows.coverage)
+    predictions.tally.warn(len(rows), model.features)
+    return model.columns(predictions)

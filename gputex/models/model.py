@@ -1,5 +1,6 @@
 """A fitted estimator together with all that is needed to apply it to new images."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -267,8 +268,9 @@ class Model:
 
         Parameters
         ----------
-        images : (n, H, W) array, or a list of images of any sizes
-            Masked arrays bring their own masks. Volumes must have the model's ``spacing``.
+        images : (n, H, W) array, a list of images of any sizes, or paths
+            Masked arrays bring their own masks, and volumes must have the model's ``spacing``. A file is read as the
+            command reads it, and is one sample.
         value_range : (low, high) or "image", optional
             Where intensities matter, arrays of another depth than the training files need theirs.
         guard : bool
@@ -301,6 +303,13 @@ class Model:
     ) -> dict[str, Array]:
         """As `predict`, but all the columns of the command's table by name: with confidence or interval, and note."""
         model = self.asking(guard, min_confidence, probabilities)
+        if isinstance(images, Iterator):
+            images = list(images)
+        paths = [images] if isinstance(images, str | os.PathLike) else images
+        if np.iterable(paths) and isinstance(next(iter(paths), None), str | os.PathLike):
+            from gputex.jobs.predict import predict_whole_files
+
+            return predict_whole_files(model, list(paths), value_range)
         features = self.features.with_range(value_range)
         if self.depths and value_range is None and MEDICAL not in self.depths:
             self._check_depths(images if is_list(images) else [images])

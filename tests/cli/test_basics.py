@@ -8,7 +8,7 @@ import tifffile
 
 from gputex import __version__
 from gputex.features.ranklet import primitives
-from tests.textures import gputex, save
+from tests.textures import class_folders, gputex, save
 
 
 def test_demo_prints_the_invariance_table(tmp_path, monkeypatch):
@@ -96,3 +96,13 @@ def test_a_missing_reader_is_named_and_the_other_files_go_on(tmp_path):
     said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
     assert "failed: b.png: reading it needs the module imagecodecs" in said
     assert "Wrote 1 rows" in said
+
+
+def test_a_table_goes_to_standard_output(tmp_path, random, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    photos = class_folders(tmp_path / "photos", random, 2)
+    gputex("train", photos, "--no-degraded-copies", "-o", "m")
+    for command in (["extract"], ["inspect"], ["predict", "m"]):
+        gputex(*command, photos, "-o", "t.csv")
+        assert gputex(*command, photos, "-o", "-").stdout == (tmp_path / "t.csv").read_text("utf-8")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["m", "photos", "t.csv"]

@@ -228,3 +228,17 @@ def test_no_confidence_stays_beside_a_map_that_has_none(photos, tmp_path):
 def test_the_reach_is_the_documented_multiple_of_the_held_out_distances(outlier, classes, expected):
     distances = np.r_[np.ones(990), np.full(10, outlier)]
     assert reach_of(distances, np.arange(1000) % classes) == pytest.approx(expected * 1.002)
+
+
+def test_a_model_reads_paths_as_the_command_does(tmp_path, random):
+    photos = class_folders(tmp_path / "photos", random, 3)
+    model = api.train(photos, tmp_path / "m", api.Recipe("glcm"), degraded_copies=False).model
+    paths = sorted(photos.rglob("*.png"), reverse=True)
+    paths.append(save(tmp_path / "0.png", np.dstack([api.read_image(paths[0]) + k for k in range(3)])))
+    expected = [path.parent.name for path in (*paths[:-1], paths[0])]
+    for given in (paths, np.array(list(map(str, paths))), iter(paths)):
+        assert model.predict(given).tolist() == expected
+    assert model.predict(paths[0]).tolist() == expected[:1]
+    (tmp_path / "bad.png").write_text("no picture")
+    with pytest.raises(ValueError, match=r"bad\.png"):
+        model.predict([paths[0], tmp_path / "bad.png"])

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_array_equal
+from scipy.spatial.distance import pdist
 
 import gputex as api
 from tests.textures import class_folders, gputex, save, texture
@@ -128,3 +129,14 @@ def test_explore_shows_each_point_as_its_own_picture(tmp_path, random):
     for (data, _), image in zip(found, images.values(), strict=True):
         shown = imagecodecs.png_decode(base64.b64decode(data))[..., 0]
         assert np.corrcoef(shown.ravel(), image.ravel())[0, 1] > 0.99
+
+
+def test_explore_uses_the_features_of_train_and_piles_up_no_pictures(tmp_path, random):
+    photos, recipe = class_folders(tmp_path / "in", random, 2, (128, 128)), api.Recipe(tile=32)
+    found = api.explore(photos, recipe)
+    trained = api.train(photos, tmp_path / "m", recipe, degraded_copies=False).model
+    assert found.data.features.description() == trained.features.description()
+    api.write_report(found, tmp_path / "e.html")
+    places = re.findall(r'left: ([\d.]+)%; top: ([\d.]+)%[^>]*"pictured"', (tmp_path / "e.html").read_text())
+    assert len(places) >= 40
+    assert pdist(np.array(places, float) * [1, 15 / 23], "chebyshev").min() > 4.2

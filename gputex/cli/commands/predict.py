@@ -8,6 +8,7 @@ import typer
 from gputex.cli.feature_options import PixelOptions
 from gputex.cli.messages import finish, say
 from gputex.cli.options import GuardOptions, Input, MachineOptions, Table, TableOptions, option
+from gputex.cli.table_output import table_file, table_name
 
 
 def command(
@@ -26,16 +27,17 @@ def command(
     from gputex.jobs.predict import predict
 
     images, resources = listing.images(source), machine.resources()
-    written = predict(
-        model,
-        images,
-        output,
-        channel=pixels.chosen_channel(),
-        value_range=pixels.range(),
-        probabilities=probabilities,
-        min_confidence=guarding.min_confidence,
-        guard=not guarding.no_guard,
-        resources=resources,
-    )
-    say(f"Wrote {written.rows} rows to {output}.")
+    with table_file(output) as path:
+        written = predict(
+            model,
+            images,
+            path,
+            channel=pixels.chosen_channel(),
+            value_range=pixels.range(),
+            probabilities=probabilities,
+            min_confidence=guarding.min_confidence,
+            guard=not guarding.no_guard,
+            resources=resources,
+        )
+    say(f"Wrote {written.rows} rows to {table_name(output)}.")
     finish(written.failures)

@@ -14,9 +14,9 @@ class AMTSettings(RangedSettings):
     family, title, position = "amt", "AMT", 2
     references = """
         .. [1] J. Brondum, "Two-dimensional angle measure technique for image texture analysis". An undated
-           manuscript, which has no DOI.
+           manuscript.
         .. [2] R. Andrle (1994), "The angle measure technique: a new method for characterizing the complexity of
-           geomorphic lines", Mathematical Geology 26(1), 83–97. :DOI:`10.1007/BF02065877`
+           geomorphic lines", Mathematical Geology 26(1), 83–97.
     """
 
     mode: Annotated[

@@ -38,7 +38,7 @@ class RankletSettings(FamilySettings):
     family, title, position = "ranklet", "Ranklets", 1
     references = """
         .. [1] M. Masotti and R. Campanini (2008), "Texture classification using invariant ranklet features",
-           Pattern Recognition Letters 29(14), 1980–1986. :DOI:`10.1016/j.patrec.2008.06.017`
+           Pattern Recognition Letters 29(14), 1980–1986.
     """
 
     windows: Annotated[Sequence[int] | None, WINDOW_SETTING] = None

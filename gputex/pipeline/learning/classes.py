@@ -28,6 +28,7 @@ from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.running.workers import Workers
 
 from .dataset import Dataset
+from .default_features import FOR_CLASSES
 from .protocol import (
     Folding,
     fold_count,
@@ -154,7 +155,7 @@ class Classification(Evaluation):
 
 class Classes(Task):
     def _full_recipe(self, workers: Workers | None) -> Recipe:
-        return self.recipe.with_default("ordinal")
+        return self.recipe.with_default(FOR_CLASSES)
 
     def _check_settings(self) -> None:
         check_svm_settings(self.settings)

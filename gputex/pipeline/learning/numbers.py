@@ -1,7 +1,7 @@
 """Predicting numbers."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from gputex.core.arrays import Array
 from gputex.core.blocks import ceil_div
-from gputex.core.checks import LONGEST, one_of, whole_number
+from gputex.core.checks import one_of
 from gputex.core.messages import argument
 from gputex.models.conditions import Conditions
 from gputex.models.fitted import Fitted, per_target
@@ -20,12 +20,11 @@ from gputex.models.npls.settings import check_npls_settings
 from gputex.models.ridge.settings import check_ridge_settings
 from gputex.models.scaling import is_constant
 from gputex.pipeline.inputs.failures import NothingDone
-from gputex.pipeline.inputs.inventory import Inventory
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.running.workers import Workers
 
 from .dataset import Dataset
-from .number_features import features_for, shortest_side
+from .default_features import recipe_for_numbers
 from .protocol import (
     Folding,
     fold_count,
@@ -197,15 +196,7 @@ class KernelNumbers(Numbers):
     def _full_recipe(self, workers: Workers | None) -> Recipe:
         if self.recipe.features is not None:
             return self.recipe
-        if self.recipe.tile is not None:
-            side = whole_number(self.recipe.tile, argument("tile"), 1, LONGEST)
-        else:
-            side = (
-                shortest_side(self.source, workers)
-                if workers and isinstance(self.source, Inventory)
-                else LONGEST
-            )
-        return replace(self.recipe, features=features_for(side))
+        return recipe_for_numbers(self.recipe, self.source, workers)
 
     def _estimator(self, data: Dataset) -> Any:
         from gputex.models.for_features import regressor_for

@@ -21,11 +21,11 @@ from gputex.models.model import Model
 from gputex.pipeline.inputs.inventory import Inventory
 from gputex.pipeline.inputs.parts import Part, Unit
 from gputex.pipeline.inputs.scene import Scene
-from gputex.pipeline.plan.backend import backend_for_job
 from gputex.pipeline.plan.first_pass import FirstPass
 from gputex.pipeline.plan.plan import Plan, checked_features
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.plan.settling import outline, settle
+from gputex.pipeline.running.backend import backend_for_job
 from gputex.pipeline.running.checkpoint import Checkpoint, fingerprint
 from gputex.pipeline.running.processes import suited_to
 from gputex.pipeline.running.units import divide

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.colors import to_hex
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 from gputex.core.arrays import Array
 from gputex.features.amt.family import AngleMeasure
@@ -15,7 +17,9 @@ from gputex.reports.figures import drawn, loading_figures, thumbnails
 from gputex.reports.page import Page
 from gputex.reports.style import class_colours, legend_columns
 
-_MOST_PICTURES, _MOST_DOTS = 400, 5000
+_MOST_CANDIDATES, _MOST_DOTS = 1500, 5000
+_GRID = (24, 16)
+"""The places for pictures, across and down. The style sheet gives them their size."""
 
 
 def _thirds(values: Array, name: str) -> dict[str, Array]:
@@ -55,12 +59,26 @@ def _far_apart(places: Array, most: int) -> Array:
     return np.unique(chosen)
 
 
+def _side_by_side(places: Array) -> tuple[list[int], Array]:
+    """Which points get a picture, and those pictures' places on a grid, so that none covers another.
+
+    Pictures fill the cells that have points, and at least 40 are shown. They move as little as they can.
+    """
+    cells = 100 * np.indices(_GRID).reshape(2, -1).T / np.subtract(_GRID, 1)
+    distances = cdist(places[chosen := _far_apart(places, _MOST_CANDIDATES)], cells, "sqeuclidean")
+    nearest = distances[:, np.unique(distances.argmin(axis=1))].argmin(axis=0)
+    shown = np.union1d(nearest, _far_apart(places[chosen], 40))
+    rows, columns = linear_sum_assignment(distances[shown])
+    return chosen[shown[rows]].tolist(), cells[columns]
+
+
 def _points(found: Exploration, labels: Array | None) -> list[dict[str, Any]]:
     """The samples at their first two scores, in percent of the plot's sides; some with their pictures."""
     scores, data = found.tucker.scores_, found.data
     scores = scores[:, :2] if scores.shape[1] > 1 else np.c_[np.arange(len(scores)), scores]
     places = 100 * (scores - scores.min(axis=0)) / np.maximum(np.ptp(scores, axis=0), 1e-300)
-    pictured = _far_apart(places, _MOST_PICTURES).tolist()
+    pictured, cells = _side_by_side(places)
+    places[pictured] = cells
     pictures = dict(zip(pictured, thumbnails(data, pictured, 80), strict=True))
     colours = np.full((len(places), 3), 0.4)
     if labels is not None and labels.dtype.kind != "f":

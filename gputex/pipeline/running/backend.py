@@ -5,9 +5,9 @@ import math
 from gputex.backends.registry import problem, requested, resolve
 from gputex.core.messages import argument, inform
 from gputex.features.sets import FeatureSet
-from gputex.pipeline.running.workers import Workers
+from gputex.pipeline.plan.first_pass import FirstPass
 
-from .first_pass import FirstPass
+from .workers import Workers
 
 _SECONDS_PER_LAUNCH = 12e-6
 """Of the host's time, its Python included. Threads do not share that among them."""

@@ -1,16 +1,21 @@
-"""The default features for kernel regression, at as many octaves as the images allow."""
+"""The default features: for classes, and for numbers at as many octaves as the images allow."""
 
 from dataclasses import replace
 
+from gputex.core.checks import LONGEST, whole_number
+from gputex.core.messages import argument
 from gputex.features.amt.family import AngleMeasure
 from gputex.features.family import Family
 from gputex.features.glcm.family import GreyCooccurrence
 from gputex.features.ordinal.family import Ordinal
 from gputex.features.sets import FeatureSet
-from gputex.pipeline.inputs.inventory import Inventory
+from gputex.pipeline.inputs.inventory import Cohort, Inventory
 from gputex.pipeline.plan.first_pass import FirstPass
+from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.running.units import divide
 from gputex.pipeline.running.workers import Workers
+
+FOR_CLASSES = "ordinal"
 
 _SPECTRUM = AngleMeasure(2, (1, 2, 3, 5))
 _MOST_OCTAVES = 6
@@ -40,3 +45,12 @@ def shortest_side(source: Inventory, workers: Workers) -> int:
         return min([*sides, Ordinal().smallest_side - source.has_regions])
     side = min((side for side in sides if side >= _SPECTRUM.smallest_side), default=_OBJECT_SIDE)
     return min(side, _OBJECT_SIDE) if source.has_regions else side
+
+
+def recipe_for_numbers(recipe: Recipe, source: Cohort, workers: Workers | None) -> Recipe:
+    """With the default features. Without ``workers`` no file is looked at."""
+    if recipe.tile is not None:
+        side = whole_number(recipe.tile, argument("tile"), 1, LONGEST)
+    else:
+        side = shortest_side(source, workers) if workers and isinstance(source, Inventory) else LONGEST
+    return replace(recipe, features=features_for(side))
