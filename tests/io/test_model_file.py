@@ -1,13 +1,15 @@
 import io
 import json
 import zipfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from numpy.testing import assert_allclose
 
-from gputex import load_model
+from gputex import Resources, load_model, segment_image
 from gputex.features.transformer import as_transformer
 from gputex.io.model_file import write_model
 
@@ -47,17 +49,34 @@ def test_another_depth_needs_its_range():
     assert_allclose(model.predict(deep, value_range=(0, 65535)), model.predict(samples()), atol=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["svm", "kernel", "npls"])
-def test_version_2_files_still_predict(backend, monkeypatch, kind):
-    expected, model = (
-        json.loads((DATA / "version-2.json").read_text())[kind],
-        load_model(DATA / f"{kind}-2.gputex"),
-    )
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [*product(["svm", "kernel", "npls"], [2, 3]), ("reduced-svm", 3), ("reduced-kernel", 3)],
+)
+def test_version_2_and_3_files_still_predict(backend, monkeypatch, name, version):
+    expected = json.loads((DATA / f"version-{version}.json").read_text())[name]
+    model = load_model(DATA / f"{name}-{version}.gputex")
     monkeypatch.setenv("GPUTEX_BACKEND", backend)
     found = model.predict_columns([*samples(), samples()[0, :20, :20], 0 * samples()[0]])
-    assert (model.kind, list(found)) == (kind, list(expected))
-    for name, values in found.items():
-        assert values.tolist() == pytest.approx(expected[name], abs=1e-4, nan_ok=True)
+    assert (model.kind, list(found)) == (name.removeprefix("reduced-"), list(expected))
+    for column, values in found.items():
+        assert values.tolist() == pytest.approx(expected[column], abs=1e-4, nan_ok=True)
+
+
+def scene():
+    """The three textures side by side, and their labels."""
+    image = np.hstack(np.tile(samples(), (2, 2)))
+    return image, (1 + np.indices(image.shape)[1] // 64).astype(np.uint8)
+
+
+@pytest.mark.parametrize("name", ["pixels", "shared-ranks"])
+def test_version_3_files_of_pixels_still_segment(tmp_path, backend, name):
+    image, truth = scene()
+    tifffile.imwrite(tmp_path / "in.tif", image)
+    model = load_model(DATA / f"{name}-3.gputex")
+    segment_image(tmp_path / "in.tif", tmp_path / "out.tif", model=model, resources=Resources(backend))
+    assert (model.kind, bool(model.tables)) == ("pixels", name == "shared-ranks")
+    assert (tifffile.imread(tmp_path / "out.tif") == truth).mean() > 0.999
 
 
 def further_samples(name):
@@ -94,7 +113,7 @@ def test_version_1_has_its_own_rule_and_no_other(caplog):
         classifier.predict(samples(), min_confidence=0.5)
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in DATA.glob("*-2.gputex")))
+@pytest.mark.parametrize("name", sorted(path.name for path in DATA.glob("*-[23].gputex")))
 def test_writing_loses_nothing(name):
     written = io.BytesIO()
     write_model(written, load_model(DATA / name))
