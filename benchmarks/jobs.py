@@ -75,7 +75,7 @@ def serial_parts(folder: Path, pngs: Path) -> None:
     write_large_tiff(folder / "large.tif", 16384)
     real = gputex.ordinal_features(tiles(64), backend="cpu")
     with mock.patch.object(
-        Ordinal, "compute", lambda _, __, images, mask: np.resize(real, (len(images), 936))
+        Ordinal, "compute", lambda _, __, images, *___: np.resize(real, (len(images), 936))
     ):
         rows = [
             [

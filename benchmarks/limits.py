@@ -28,7 +28,7 @@ from gputex.features.ordinal.array import SCALES
 from gputex.features.ranklet import cpu as ranklet
 from gputex.features.ranklet.settings import WINDOWS
 
-from .common import duration, processor, race, tiles
+from .common import processor, race, table, tiles
 
 ROUNDS = 20_000
 
@@ -113,20 +113,12 @@ def main() -> None:
         ),
     }
     print(f"{processor()}\n")
-    print(
-        "| kernel: operations | for a tile | limit | measured | share of the limit |\n|---|--:|--:|--:|--:|"
-    )
+    rows = []
     for name, (count, work, (loop, done)) in kernels.items():
         measured, alone = race(work, loop, rounds=40)
-        limit, measured = count * alone / done, measured / len(batch)
-        cells = [
-            name,
-            f"{count / 1e6:.2g} M",
-            duration(limit),
-            duration(measured),
-            f"{100 * limit / measured:.0f} %",
-        ]
-        print("|", " | ".join(cells), "|")
+        share = (count * alone / done) / (measured / len(batch))
+        rows.append([name, f"{count / 1e6:.2g} M", f"{100 * share:.0f} %"])
+    table(["kernel: operations", "for a tile", "share of the limit"], rows)
 
 
 if __name__ == "__main__":

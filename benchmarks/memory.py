@@ -30,7 +30,7 @@ def measure(what: str, *args: object) -> None:
         [sys.executable, "-c", MEASURED, *map(str, args), "--backend", "cpu"], check=True, capture_output=True
     )
     print(
-        f"| {what} | {int(done.stdout) * 1024 / 1e6:.0f} MB | {time.perf_counter() - start:.0f} s |",
+        f"| {what} | {int(done.stdout.split()[-1]) * 1024 / 1e6:.0f} MB | {time.perf_counter() - start:.0f} s |",
         flush=True,
     )
 

@@ -21,7 +21,7 @@ from gputex.pipeline.inputs.parts import Unit
 from .resources import Resources
 from .workers import OtherProcesses, Workers
 
-_FILES_FOR_A_PROCESS = 2000
+_FILES_FOR_A_PROCESS = 3000
 """Fewer do not repay the second that it takes to start."""
 
 _FILES_IN_A_UNIT = 64
