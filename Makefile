@@ -32,7 +32,7 @@ docs: .venv-dev/ready
 	$(DEV)/sphinx-build -q -E --fail-on-warning docs build/site
 
 pictures: .venv-dev/ready
-	$(DEV)/python tools/pictures.py
+	$(DEV)/python -m tools.pictures
 
 kernel-check: .venv-dev/ready
 	tools/kernel_check.sh $(DEV)/python

@@ -63,7 +63,8 @@ def amt(
 
     Notes
     -----
-    With the intensities o, a and b, the angle is |atan((a − o)/s) − atan((b − o)/s)| and the difference |a − b|.
+    With the intensities o, a and b, the angle is ``|atan((a − o)/s) − atan((b − o)/s)|`` and the difference
+    ``|a − b|``.
     The intensity range is first mapped to 0..255, without clipping. In a volume, Modes 1 and 2 go along its 13 axes,
     and Mode 3 is the mean over its three families of planes.
 

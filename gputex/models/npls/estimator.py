@@ -121,7 +121,7 @@ class NPLS(ClassNamePrefixFeaturesOutMixin, MultiOutputMixin, Regressor, Transfo
     explained_variance_ratio_, explained_target_variance_ratio_ : (components,) arrays
         What each component adds, as a share of the features' and of the targets' sum of squares.
     coef_, mean_, target_mean_ : arrays
-        A prediction is Σ coef_·(x − mean_) + target_mean_.
+        A prediction is ``Σ coef_·(x − mean_) + target_mean_``.
     cv_errors_ : array
         With "auto": the cross-validated RMSE with 1, 2, … components.
 
