@@ -23,6 +23,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.extlinks", "numpy
 html_theme = "furo"
 html_title = f"gputex {version}"
 html_show_copyright = html_copy_source = False
+html_static_path = html_css_files = ["site.css"]
 smartquotes = False  # they would turn -- into a dash
 myst_heading_anchors = 3
 default_role = "py:obj"
@@ -46,14 +47,17 @@ def _navigation(index: str) -> str:
     return "\n".join([*parts, "```{toctree}", ":hidden:", "changelog", "```"])
 
 
+def _spelling(parameter: Any) -> str:
+    names = [name for name in parameter.opts if name.startswith("-")]
+    return " ".join(filter(None, [*names[-1:], parameter.metavar]))
+
+
 def _table(parameters: Iterable[Any]) -> str:
     rows = ["| option | what it does |", "|---|---|"]
     for parameter in parameters:
-        is_option = parameter.opts[0].startswith("-")
-        spelling = " ".join(filter(None, [", ".join(parameter.opts) if is_option else "", parameter.metavar]))
         default = "" if parameter.default in (None, False) else f" Default: {parameter.default}."
         text = re.sub(r"--[a-z-]+|'[^' ]+'", r"`\g<0>`", parameter.help + default)
-        cells = (cell.replace("|", r"\|") for cell in (f"`{spelling}`", text))
+        cells = (cell.replace("|", r"\|") for cell in (f"`{_spelling(parameter)}`", text))
         rows.append(f"| {' | '.join(cells)} |")
     return "\n".join(rows) + "\n"
 
@@ -62,14 +66,19 @@ def _commands() -> str:
     """The options of the feature families are the same for all commands, so they come once, at the end."""
     families, parts = {settings.title: [] for settings in all_settings().values()}, []
     for name, command in typer.main.get_command(commands).commands.items():
-        panels = defaultdict(list)
+        panels = defaultdict(list, {None: []})
         for parameter in command.params:
             panels[parameter.rich_help_panel].append(parameter)
-        parts += [f"## {name}\n", f"{command.help}\n"]
+        needed = [_spelling(parameter) for parameter in command.params if parameter.required]
+        parts += [
+            f"## {name}\n",
+            f"{command.help}\n",
+            f"```text\n{' '.join(['gputex', name, *needed])}\n```\n",
+        ]
         for title, parameters in panels.items():
             if title in families:
                 families[title] = parameters
-            else:
+            elif parameters:
                 parts += [f"**{title}**\n" if title else "", _table(parameters)]
         if families.keys() & panels.keys():
             parts.append("It also takes the [options of the feature families](#feature-families).\n")
