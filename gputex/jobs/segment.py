@@ -29,7 +29,7 @@ from gputex.pipeline.segments.folder import label_all, targets_in, write_areas
 from gputex.pipeline.segments.labelling import ImageLabelling, Targets
 from gputex.pipeline.segments.outcome import Outcome
 from gputex.pipeline.segments.painted import find_painted
-from gputex.pipeline.segments.scores import Scores, scores_of
+from gputex.pipeline.segments.scores import Scores, classes_of_truths, scores_of
 from gputex.pipeline.segments.teaching import Teacher, asks_for_tiles
 from gputex.segmentation.labelling import Segmenter, check_one_way
 from gputex.segmentation.pixel_model import PixelModel
@@ -121,15 +121,16 @@ class _Job:
         if not self.painted and len(cases) > 1:
             inform(f"The classes are those found in {names[0]}.")
         pages = [OnePage.chosen(cases[name], page) for name in names]
+        true_names = classes_of_truths(self.truths.values(), page, self.classes) if self.classes else ()
         teacher = Teacher(pages, self.painted, self.is_dense, self.classes, self.recipe, workers)
         model = teacher.model(for_others)
         stand_ins = teacher.stand_ins(model) if self.truths else []
-        return ImageLabelling(
-            model, Recipe(value_range=self.recipe.value_range), self.guard and len(cases) > 1, stand_ins
-        )
+        recipe = Recipe(value_range=self.recipe.value_range)
+        return ImageLabelling(model, recipe, self.guard and len(cases) > 1, stand_ins, true_names)
 
-    def scores(self, outcomes: list[Outcome], model: Segmenter) -> Scores | None:
-        return scores_of(outcomes, model.classes, self.classes is not None) if self.truths else None
+    def scores(self, outcomes: list[Outcome], labelling: ImageLabelling) -> Scores | None:
+        classes = labelling.true_names or labelling.model.classes
+        return scores_of(outcomes, classes, self.classes is not None) if self.truths else None
 
 
 def _check_suits(model: Segmenter, recipe: Recipe, guard: bool) -> None:
@@ -160,7 +161,7 @@ def segment_image(
     page: int | None = None,
     resources: Resources = Resources(),
 ) -> Segmented:
-    """Label every pixel of an image file of any size, into a TIFF of the same size and placement.
+    """Label every pixel of an image file, block by block, into a TIFF of the same size and placement.
 
     Parameters
     ----------
@@ -216,7 +217,7 @@ def segment_image(
         if model_file:
             write_model(model_file, labelling.model)
     remove_old_confidence(target, case.path)
-    scores = job.scores([outcome], labelling.model)
+    scores = job.scores([outcome], labelling)
     return Segmented(layout, outcome.areas, outcome.pixel_area, outcome.nodata, labelling.model, scores)
 
 
@@ -298,4 +299,4 @@ def segment_folder(
             f"Withheld {len(withheld)} of {len(outcomes)} images: {some(withheld)}. areas.csv says why, and "
             f"{argument('guard', False)} answers all the same."
         )
-    return SegmentedFolder(outcomes, labelling.model, job.scores(outcomes, labelling.model), failures)
+    return SegmentedFolder(outcomes, labelling.model, job.scores(outcomes, labelling), failures)

@@ -163,6 +163,7 @@ def make_regressor(
     -------
     sklearn.pipeline.Pipeline
         With the steps "features" and "regressor". A grid search may change or swap the first; the second follows.
+        It also has ``predict_interval``.
 
     Examples
     --------

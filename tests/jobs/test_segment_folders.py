@@ -2,6 +2,7 @@
 
 import csv
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -255,3 +256,17 @@ def test_real_micrographs(shared, tmp_path, name, way, least):
     assert scores.images == len(list((folder / "test").iterdir()))
     assert scores.mean_iou >= least
     assert way == "scribbles" or max(map(abs, scores.area_error.values())) < 0.01
+
+
+@pytest.mark.parametrize("values", [(1, 2), (2, 1), (0, 255), (170, 85)])
+def test_clusters_are_scored_whatever_the_truth_calls_its_classes(tmp_path, random, values):
+    save(tmp_path / "a.png", np.hstack([texture(random, 0.5, (128, 128)), texture(random, 3, (128, 96))]))
+    truth = np.repeat([np.repeat(np.uint8(values), [128, 96])], 128, axis=0)
+    scored = partial(api.segment_image, tmp_path / "a.png", tmp_path / "out.tif", classes=2)
+    scores = scored(truth=save(tmp_path / "truth.png", truth)).scores
+    assert scores.true_share == {str(values[0]): 128 / 224, str(values[1]): 96 / 224}
+    assert scores.mean_iou > 0.9
+
+    truth[:2] = [[7], [8]]
+    with pytest.raises(ValueError, match="classes, which is more than"):
+        scored(truth=save(tmp_path / "truth.png", truth))

@@ -83,7 +83,7 @@ def label_all(
     resources = Resources(workers.resources.backend, workers.threads_per_task(len(tasks)))
     work = partial(_outcome, labelling, page, resources)
     models = list(map(model_digest, [labelling.model, *labelling.stand_ins]))
-    settings = [models, labelling.recipe, labelling.guard, page, resources.backend]
+    settings = [models, labelling.recipe, labelling.guard, labelling.true_names, page, resources.backend]
     keys = [
         fingerprint(settings, task, files=[*task.case.files(), *(task.truth.files() if task.truth else ())])
         for task in tasks

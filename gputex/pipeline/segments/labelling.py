@@ -92,6 +92,9 @@ class ImageLabelling:
     stand_ins: Sequence[Segmenter] = ()
     """For scoring the images that the model learnt from."""
 
+    true_names: Sequence[str] = ()
+    """For scoring clusters, whose own names mean nothing: the classes of the truth."""
+
     def __call__(
         self, image: OnePage, truth: Case | None, targets: Targets, workers: Workers
     ) -> tuple[Outcome, Layout | None]:
@@ -169,14 +172,15 @@ class ImageLabelling:
 
     def _confusion(self, image: OnePage, truth: Case, path: Path, labelled_by: Segmenter) -> list[list[int]]:
         """A stand-in may lack some of the model's classes."""
-        classes, written = (
-            self.model.classes,
-            dict(zip(labelled_by.classes, label_values(labelled_by), strict=True)),
-        )
+        classes = self.model.classes
+        written = dict(zip(labelled_by.classes, label_values(labelled_by), strict=True))
         with naming(image.case.name), open_sources(path) as sources:
             labels = next(sources)
             with open_paint(truth, image.number, View(0)) as paint:
-                known = true_classes(paint.labels, labels, classes, label_values(self.model))
+                if self.true_names:
+                    known = true_classes(paint.labels, labels, self.true_names, ())
+                else:
+                    known = true_classes(paint.labels, labels, classes, label_values(self.model))
                 return confusion_of(labels, [written.get(name) for name in classes], paint.labels, known)
 
 

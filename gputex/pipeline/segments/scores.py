@@ -1,17 +1,50 @@
 """Comparing labels with the truth."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.errors import InputError
 from gputex.core.messages import argument, inform, some, warn
 from gputex.io.images.source import ImageError, ImageSource
+from gputex.io.masks.reading import Objects
+from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.parts import Part, strip_rows
-from gputex.segmentation.paint import Paint, check_not_too_many, colour_name, counts_of
+from gputex.pipeline.inputs.scene import View, open_scenes
+from gputex.segmentation.paint import Paint, check_not_too_many, class_names, colour_name, counts_of
 
 from .outcome import Outcome
+
+
+def _values_of(truth: Paint, source: ImageSource) -> set[int]:
+    values: set[int] = set()
+    for strip in Part().strips(source.shape, strip_rows(source, 1)):
+        check_not_too_many(values := values | set(counts_of(truth(strip))), argument("truth"))
+    return values
+
+
+def classes_of_truths(truths: Iterable[Case], page: int | None, clusters: int) -> list[str]:
+    """As many classes as there are clusters, named as in these masks. 0 is one of them if there is room for it."""
+    values: set[int] = set()
+    for case in truths:
+        with (
+            suppress(ValueError, OSError),  # the image fails later, with its cause
+            open_scenes(case, View(0), Part(page or 0, 1)) as scenes,
+        ):
+            scene = next(scenes)
+            values |= _values_of(cast(Objects, scene.objects).labels, scene.source)
+    if len(values) > clusters:
+        values.discard(0)
+    names = list(map(str, class_names(np.array(sorted(values))))) if values else []
+    if len(names) > clusters:
+        raise InputError(
+            f"the {argument('truth')} has {len(names)} classes, which is more than {argument('classes', clusters)}: "
+            f"{some(names)}"
+        )
+    return names + [f"unmatched {k + 1}" for k in range(clusters - len(names))]
 
 
 def true_classes(
@@ -21,9 +54,7 @@ def true_classes(
 
     0 stands for none, unless it is a class.
     """
-    values: set[int] = set()
-    for strip in Part().strips(source.shape, strip_rows(source, 1)):
-        check_not_too_many(values := values | set(counts_of(truth(strip))), argument("truth"))
+    values = _values_of(truth, source)
     by_name = {name: k for k, name in enumerate(classes)}
     by_label = {} if all(map(str.isdecimal, classes)) else {label: k for k, label in enumerate(labels)}
     found = {
