@@ -29,7 +29,7 @@ from gputex.pipeline.segments.folder import label_all, targets_in, write_areas
 from gputex.pipeline.segments.labelling import ImageLabelling, Targets
 from gputex.pipeline.segments.outcome import Outcome
 from gputex.pipeline.segments.painted import find_painted
-from gputex.pipeline.segments.scores import Scores, classes_of_truths, scores_of
+from gputex.pipeline.segments.scores import Scores, classes_to_match, scores_of
 from gputex.pipeline.segments.teaching import Teacher, asks_for_tiles
 from gputex.segmentation.labelling import Segmenter, check_one_way
 from gputex.segmentation.pixel_model import PixelModel
@@ -115,22 +115,26 @@ class _Job:
 
     def labelling(self, page: int | None, workers: Workers, for_others: bool) -> ImageLabelling:
         if self.trained:
-            return ImageLabelling(self.trained, self.recipe.spelt_out(), self.guard)
+            labelling = ImageLabelling(self.trained, self.recipe.spelt_out(), self.guard)
+        else:
+            labelling = self._learnt(page, workers, for_others)
+        names = classes_to_match(self.truths.values(), page, labelling.model.classes, bool(self.classes))
+        return replace(labelling, true_names=names)
+
+    def _learnt(self, page: int | None, workers: Workers, for_others: bool) -> ImageLabelling:
         cases = self.inventory.cases
         names = [name for name in cases if name in self.painted] or [next(iter(cases))]
         if not self.painted and len(cases) > 1:
             inform(f"The classes are those found in {names[0]}.")
         pages = [OnePage.chosen(cases[name], page) for name in names]
-        true_names = classes_of_truths(self.truths.values(), page, self.classes) if self.classes else ()
         teacher = Teacher(pages, self.painted, self.is_dense, self.classes, self.recipe, workers)
         model = teacher.model(for_others)
         stand_ins = teacher.stand_ins(model) if self.truths else []
         recipe = Recipe(value_range=self.recipe.value_range)
-        return ImageLabelling(model, recipe, self.guard and len(cases) > 1, stand_ins, true_names)
+        return ImageLabelling(model, recipe, self.guard and len(cases) > 1, stand_ins)
 
     def scores(self, outcomes: list[Outcome], labelling: ImageLabelling) -> Scores | None:
-        classes = labelling.true_names or labelling.model.classes
-        return scores_of(outcomes, classes, self.classes is not None) if self.truths else None
+        return scores_of(outcomes, labelling.model.classes, labelling.true_names) if self.truths else None
 
 
 def _check_suits(model: Segmenter, recipe: Recipe, guard: bool) -> None:

@@ -1,5 +1,6 @@
 """How far a score could be off: 95 % intervals from drawing the tested groups again and again."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +20,9 @@ class Score(NamedTuple):
 
 class GroupResampling:
     def __init__(self, groups: Array) -> None:
-        self._codes = np.unique(groups, return_inverse=True)[1]
-        self._codes = (
-            self._codes if self._codes.any() else np.arange(len(groups))
-        )  # one group shows no spread
+        codes = np.unique(groups, return_inverse=True)[1]
+        self._codes = codes if codes.any() else np.arange(len(groups))  # one group shows no spread
+        self.groups_per_sample = (self._codes.max() + 1) / len(groups)
 
     def sums(self, terms: Array) -> Array:
         """(1 + draws, m): the sums of (n, m) terms over all samples, and then over each draw. They may be sparse."""
@@ -44,11 +44,21 @@ def score_of(values: Array) -> Score:
     return Score(float(values[0]), float(min(low, values[0])), float(max(high, values[0])))
 
 
-def _share(values: Array, samples: int) -> Score:
-    """Never narrower than Wilson's interval, since drawing again cannot show a mistake that was not made."""
-    (share, low, high), z = score_of(np.clip(values, 0, 1)), 1.96**2 / samples
+def _wilson(share: float, count: float) -> tuple[float, float]:
+    z = 1.96**2 / count
     centre, half = (share + z / 2) / (1 + z), np.sqrt(z * share * (1 - share) + z * z / 4) / (1 + z)
-    return Score(share, float(max(min(low, centre - half), 0)), float(min(max(high, centre + half), 1)))
+    return centre - half, centre + half
+
+
+def _share(resampling: GroupResampling, values: Array, samples: int) -> Score:
+    """Drawing again cannot show a mistake that was not made.
+
+    So the interval is never narrower than Wilson's, nor surer than a perfect score on so few groups could be.
+    """
+    share, low, high = score_of(np.clip(values, 0, 1))
+    least, most = _wilson(share, samples)
+    surest = _wilson(1, samples * resampling.groups_per_sample)[0]
+    return Score(share, float(max(min(low, least, surest), 0)), float(min(max(high, most, 1 - surest), 1)))
 
 
 def _auc_terms(is_member: Array, probabilities: Array) -> tuple[float, Array]:
@@ -81,16 +91,17 @@ def class_scores(
     sizes, hits, sample_counts = sums[:, : len(tested)], sums[:, len(tested) : -1], np.bincount(codes)
     with np.errstate(invalid="ignore"):
         recalls = hits / sizes
+    share = partial(_share, resampling)
     effective = int(len(tested) ** 2 / (1 / sample_counts).sum())
     scores = {
-        "accuracy": _share(hits.sum(axis=1) / sizes.sum(axis=1), len(truth)),
-        "balanced_accuracy": _share(np.nanmean(recalls, axis=1), effective),
+        "accuracy": share(hits.sum(axis=1) / sizes.sum(axis=1), len(truth)),
+        "balanced_accuracy": share(np.nanmean(recalls, axis=1), effective),
     }
     if aucs:
-        scores["auc"] = _share(np.mean([auc for auc, _ in aucs]) + sums[:, -1] - sums[0, -1], len(truth))
+        scores["auc"] = share(np.mean([auc for auc, _ in aucs]) + sums[:, -1] - sums[0, -1], len(truth))
     if len(classes) == 2 and np.array_equal(tested, classes):
         scores |= {
-            name: _share(recalls[:, k], sample_counts[k])
+            name: share(recalls[:, k], sample_counts[k])
             for k, name in [(1, "sensitivity"), (0, "specificity")]
         }
     return scores

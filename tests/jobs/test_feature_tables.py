@@ -110,3 +110,10 @@ def test_a_table_knows_which_of_its_rows_lay_outside_the_range(tmp_path, random)
     api.extract(photos, tmp_path / "t.parquet", api.Recipe("glcm", value_range=(0, 220)))
     rows = read_feature_table(tmp_path / "t.parquet").rows
     assert rows.files[mostly_outside(rows.coverage)].tolist() == ["medium/2.png"]
+
+
+def test_a_column_that_extract_kept_gives_the_groups(photos, tmp_path):
+    lines = [f"{name}/{k}.png,{name},{name}{k // 2}" for name in ("fine", "coarse") for k in range(4)]
+    (tmp_path / "l.csv").write_text("\n".join(["file,label,specimen", *lines]))
+    gputex("extract", photos, "--labels", tmp_path / "l.csv", "-o", tmp_path / "kept.parquet")
+    assert gputex("evaluate", tmp_path / "kept.parquet", "--group", "specimen").stdout.startswith("4-fold")

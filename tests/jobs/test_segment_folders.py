@@ -258,15 +258,28 @@ def test_real_micrographs(shared, tmp_path, name, way, least):
     assert way == "scribbles" or max(map(abs, scores.area_error.values())) < 0.01
 
 
-@pytest.mark.parametrize("values", [(1, 2), (2, 1), (0, 255), (170, 85)])
-def test_clusters_are_scored_whatever_the_truth_calls_its_classes(tmp_path, random, values):
-    save(tmp_path / "a.png", np.hstack([texture(random, 0.5, (128, 128)), texture(random, 3, (128, 96))]))
+@pytest.mark.parametrize("way", ["clusters", "colours"])
+@pytest.mark.parametrize("values", [(1, 2), (2, 1), (0, 255)])
+def test_classes_are_matched_to_a_truth_with_other_names(tmp_path, random, values, way):
+    for name in "ab":
+        save(
+            tmp_path / f"{name}.png",
+            np.hstack([texture(random, 0.5, (128, 128)), texture(random, 3, (128, 96))]),
+        )
+    options = {"classes": 2}
+    if way == "colours":
+        layer = np.zeros((128, 224, 4), np.uint8)
+        layer[20:100, 60], layer[20:100, 180] = (255, 0, 0, 255), (0, 0, 255, 255)
+        strokes = save(tmp_path / "strokes.png", layer)
+        options = {
+            "model": api.segment_image(tmp_path / "b.png", tmp_path / "out.tif", scribbles=strokes).model
+        }
+    scored = partial(api.segment_image, tmp_path / "a.png", tmp_path / "out.tif", guard=False, **options)
     truth = np.repeat([np.repeat(np.uint8(values), [128, 96])], 128, axis=0)
-    scored = partial(api.segment_image, tmp_path / "a.png", tmp_path / "out.tif", classes=2)
     scores = scored(truth=save(tmp_path / "truth.png", truth)).scores
-    assert scores.true_share == {str(values[0]): 128 / 224, str(values[1]): 96 / 224}
+    assert scores.true_share["1" if way == "clusters" else "#ff0000"] == 128 / 224
     assert scores.mean_iou > 0.9
 
     truth[:2] = [[7], [8]]
-    with pytest.raises(ValueError, match="classes, which is more than"):
+    with pytest.raises(ValueError, match="more classes than the model's 2"):
         scored(truth=save(tmp_path / "truth.png", truth))

@@ -53,3 +53,9 @@ def test_meaningless_labels_give_the_base_rate(tmp_path, random, family):
     brier = np.mean((result.probabilities[:, 1] - (result.truth == "yes")) ** 2)
     assert brier < 1.1 * 6 / 51 * 45 / 51
     assert (result.predicted == result.classes[result.probabilities.argmax(axis=1)]).all()
+
+
+def test_a_perfect_score_on_many_tiles_is_no_surer_than_on_their_images():
+    truth = np.arange(24).repeat(16) % 3
+    found = scores_of(truth, np.eye(3)[truth], np.arange(24).repeat(16))["accuracy"]
+    assert found[1:] == pytest.approx(binomtest(24, 24).proportion_ci(method="wilson"), abs=1e-4)

@@ -35,7 +35,9 @@ def command(
             (*row[:2], *row[3:], "" if row.role == "ambiguous" else with_options(row.detail)) for row in rows
         ]
         print(text.table([*COLUMNS[:2], *COLUMNS[3:], COLUMNS[2]], lines, left=len(COLUMNS)))
-    say(", ".join(f"{count} {role}" for role, count in Counter(row.role for row in rows).most_common()) + ".")
+    say(
+        ", ".join(f"{role}: {count}" for role, count in Counter(row.role for row in rows).most_common()) + "."
+    )
     for message in dict.fromkeys(row.detail for row in rows if row.role == "ambiguous"):
         say(f"A job would stop: {marked(message)}.")
     if any(row.role in ("failure", "ambiguous") for row in rows):

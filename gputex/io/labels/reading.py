@@ -182,7 +182,10 @@ def _files(
     first_rows = {cell: row for row, cell in reversed(cells.items())}
     found = {cell: file for cell in first_rows if (file := located(cell))}
     missing = sorted((row, cell.strip()) for cell, row in first_rows.items() if cell not in found)
-    refuse([f"row {row}: there is no file {cell} in {folder}" for row, cell in missing], SKIP_ADVICE)
+    advice = (
+        SKIP_ADVICE if found else ". The table's paths must start at the folder that is given as the input"
+    )
+    refuse([f"row {row}: there is no file {cell} in {folder}" for row, cell in missing], advice)
     return {row: found[cell] for row, cell in cells.items()}
 
 

@@ -13,7 +13,7 @@ from gputex.core.messages import argument
 from gputex.io.images.source import ImageError
 from gputex.io.images.suffixes import JPEG, suffix_of
 
-CUT_ADVICE = f"threshold it, as with {argument('mask_threshold', 0.5)}"
+CUT_ADVICE = f"threshold it, as {argument('mask_threshold', 0.5)} does for {argument('masks')}"
 _COLUMN = "A label table's column mask can name them"
 
 

@@ -116,7 +116,8 @@ class Dataset:
         """Once they are sought, they stay in one group."""
         if self.extraction is None:
             inform(
-                "A table of features has no pixels, so near-copies cannot be checked; they would flatter a score."
+                "A table of features has no pixels, so near-copies cannot be checked; they would flatter a score. "
+                f"If several images show one specimen, give {argument('group')}, or the images themselves."
             )
             return self
         found = find_near_copies(self.rows, self.features, self.copies)

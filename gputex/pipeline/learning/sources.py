@@ -18,7 +18,6 @@ from gputex.pipeline.inputs.failures import NothingDone
 from gputex.pipeline.inputs.images import Images, PathLike, as_images
 from gputex.pipeline.inputs.inventory import Inventory
 from gputex.pipeline.inputs.labelling import (
-    check_no_columns,
     read_table,
     with_folder_classes,
     with_table_labels,
@@ -93,8 +92,7 @@ def _labelled_table(images: Images, recipe: Recipe) -> FeatureTable:
     stored, selection = read_feature_table(path).for_recipe(recipe), Selection.of(images)
     selection.warn_of_idle_patterns(stored.cases)
     cases = [case for case in stored.cases.values() if selection.picks(case.name)]
-    if images.labels is None and not (images.label or images.targets):
-        check_no_columns(images)
+    if images.labels is None and not (images.label or images.targets or images.group):
         cases, failures = with_folder_classes(cases, "needed", stored.plan.tile is not None)
         return replace(stored, cases=by_name(cases), failures=failures)
     rows = stored.rows

@@ -18,7 +18,6 @@ from gputex.backends.threads import Result, Task, in_order, one_blas_thread
 from gputex.core.errors import BackendError
 from gputex.pipeline.inputs.parts import Unit
 
-from .resources import Resources
 from .workers import OtherProcesses, Workers
 
 _FILES_FOR_A_PROCESS = 3000
@@ -48,14 +47,15 @@ def _run(task: Any) -> Any:
 
 
 class LocalProcesses(OtherProcesses):
-    def __init__(self, resources: Resources, count: int) -> None:
-        super().__init__(resources)
-        self.count = count
+    def __init__(self, workers: Workers, count: int) -> None:
+        super().__init__(workers.resources)
+        self.count, self.at_end = count, workers.at_end
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         from joblib.externals.loky import ProcessPoolExecutor
 
         pool = ProcessPoolExecutor(self.count, initializer=_start, initargs=(pickle.dumps(work), os.getpid()))
+        self.at_end.callback(pool.shutdown, kill_workers=True)
         try:
             yield from in_order(partial(pool.submit, _run), tasks, lambda: 2 * self.count)
         except BrokenExecutor as error:
@@ -71,4 +71,4 @@ def suited_to(units: Sequence[Unit], backend: str, workers: Workers) -> Workers:
     files = sum(len(unit.cases) for unit in units if len(unit.cases) >= _FILES_IN_A_UNIT)
     count = min(workers.threads, files // _FILES_FOR_A_PROCESS)
     is_suited = type(workers) is Workers and backend == "cpu" and count >= max(workers.threads // 4, 2)
-    return LocalProcesses(workers.resources, count) if is_suited and not current_process().daemon else workers
+    return LocalProcesses(workers, count) if is_suited and not current_process().daemon else workers

@@ -10,7 +10,9 @@ from .workers import Workers
 @contextmanager
 def start_workers(resources: Resources) -> Iterator[Workers]:
     if resources.scheduler is None and resources.gpus is None:
-        yield Workers(resources)
+        workers = Workers(resources)
+        with workers.at_end:
+            yield workers
         return
     from .cluster import ClusterWorkers, connect
 

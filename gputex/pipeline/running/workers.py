@@ -1,6 +1,7 @@
 """Running units of work a few ahead of whoever takes their results."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from itertools import accumulate
 
 from gputex.backends.cards import on_this_gpu
@@ -20,6 +21,8 @@ class Workers:
     def __init__(self, resources: Resources) -> None:
         self.resources = resources
         self.threads = thread_count(resources.n_jobs)
+        self.at_end = ExitStack()
+        """What to release when the job ends, even if a stop leaves its iterators unfinished."""
 
     def backend_for(self, features: FeatureSet) -> str:
         return tried_backend(features, self.resources.backend)

@@ -93,7 +93,7 @@ class ImageLabelling:
     """For scoring the images that the model learnt from."""
 
     true_names: Sequence[str] = ()
-    """For scoring clusters, whose own names mean nothing: the classes of the truth."""
+    """The classes of the truth, if they have other names than the model's and must be matched to them."""
 
     def __call__(
         self, image: OnePage, truth: Case | None, targets: Targets, workers: Workers
@@ -177,10 +177,7 @@ class ImageLabelling:
         with naming(image.case.name), open_sources(path) as sources:
             labels = next(sources)
             with open_paint(truth, image.number, View(0)) as paint:
-                if self.true_names:
-                    known = true_classes(paint.labels, labels, self.true_names, ())
-                else:
-                    known = true_classes(paint.labels, labels, classes, label_values(self.model))
+                known = true_classes(paint.labels, labels, self.true_names or classes)
                 return confusion_of(labels, [written.get(name) for name in classes], paint.labels, known)
 
 

@@ -26,8 +26,15 @@ def _values_of(truth: Paint, source: ImageSource) -> set[int]:
     return values
 
 
-def classes_of_truths(truths: Iterable[Case], page: int | None, clusters: int) -> list[str]:
-    """As many classes as there are clusters, named as in these masks. 0 is one of them if there is room for it."""
+def classes_to_match(
+    truths: Iterable[Case], page: int | None, classes: Sequence[str], are_clusters: bool
+) -> list[str]:
+    """The truths' classes, padded to the model's number, if the model's names do not say which is which; else none.
+
+    That is so for clusters, and for colours or words of which the truths have none. 0 counts if there is room for it.
+    """
+    if not are_clusters and all(map(str.isdecimal, classes)):
+        return []
     values: set[int] = set()
     for case in truths:
         with (
@@ -36,32 +43,25 @@ def classes_of_truths(truths: Iterable[Case], page: int | None, clusters: int) -
         ):
             scene = next(scenes)
             values |= _values_of(cast(Objects, scene.objects).labels, scene.source)
-    if len(values) > clusters:
+    if len(values) > len(classes):
         values.discard(0)
     names = list(map(str, class_names(np.array(sorted(values))))) if values else []
-    if len(names) > clusters:
+    if not are_clusters and set(names) & set(classes):
+        return []
+    if len(names) > len(classes):
         raise InputError(
-            f"the {argument('truth')} has {len(names)} classes, which is more than {argument('classes', clusters)}: "
-            f"{some(names)}"
+            f"the {argument('truth')} has more classes than the model's {len(classes)}: {some(names)}"
         )
-    return names + [f"unmatched {k + 1}" for k in range(clusters - len(names))]
+    return names + ["none"] * (len(classes) - len(names))
 
 
-def true_classes(
-    truth: Paint, source: ImageSource, classes: Sequence[str], labels: Sequence[int]
-) -> dict[int, int]:
-    """The index of the class that each value of the truth stands for: by its name, or else by its label.
-
-    0 stands for none, unless it is a class.
-    """
-    values = _values_of(truth, source)
-    by_name = {name: k for k, name in enumerate(classes)}
-    by_label = {} if all(map(str.isdecimal, classes)) else {label: k for k, label in enumerate(labels)}
+def true_classes(truth: Paint, source: ImageSource, classes: Sequence[str]) -> dict[int, int]:
+    """The index of the class that each value of the truth names. 0 stands for none, unless it is a class."""
+    values, by_name = _values_of(truth, source), {name: k for k, name in enumerate(classes)}
     found = {
         value: index
         for value in values
-        if (index := by_name.get(str(value), by_name.get(colour_name(value), by_label.get(value))))
-        is not None
+        if (index := by_name.get(str(value), by_name.get(colour_name(value)))) is not None
     }
     if unknown := sorted(values - set(found) - {0}):
         names = (colour_name(value) if value >= 1 << 16 else value for value in unknown)
@@ -114,14 +114,21 @@ class Scores(NamedTuple):
         }
 
 
-def _matched(confusion: Array) -> Array:
-    """Clusters have no names, so each is given the true class that suits it best, one to one."""
+def _matched(confusion: Array, classes: Sequence[str], true_names: Sequence[str]) -> Array:
+    """With each class's row being that of the true class that suits it best, one to one."""
     from scipy.optimize import linear_sum_assignment
 
-    return confusion[:, linear_sum_assignment(confusion, maximize=True)[1]]
+    rows = linear_sum_assignment(confusion.T, maximize=True)[1]
+    pairs = (f"{name} is {true_names[row]}" for name, row in zip(classes, rows, strict=True))
+    inform(
+        f"The classes are matched to those of the {argument('truth')} by their overlap: {some(pairs, 12)}."
+    )
+    return confusion[rows]
 
 
-def scores_of(outcomes: Sequence[Outcome], classes: Sequence[str], are_clusters: bool) -> Scores | None:
+def scores_of(
+    outcomes: Sequence[Outcome], classes: Sequence[str], true_names: Sequence[str]
+) -> Scores | None:
     """Of the images that have a truth. It names those that could not be scored."""
     scored = [outcome for outcome in outcomes if outcome.confusion]
     if held_out := [outcome.file for outcome in scored if outcome.is_held_out]:
@@ -135,7 +142,7 @@ def scores_of(outcomes: Sequence[Outcome], classes: Sequence[str], are_clusters:
     total = np.sum([outcome.confusion for outcome in scored], axis=0) if scored else np.zeros((1, 1))
     if not total[:, :-1].any():
         return None
-    confusion = _matched(total[:, :-1]) if are_clusters else total[:, :-1]
+    confusion = _matched(total[:, :-1], classes, true_names) if true_names else total[:, :-1]
     both, true, given = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
     present = {name: k for k, name in enumerate(classes) if true[k] or given[k]}
     columns = (both / np.maximum(true + given - both, 1), true / true.sum(), (given - true) / true.sum())
