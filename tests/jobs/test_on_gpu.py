@@ -21,6 +21,9 @@ from tests.textures import BLURS, class_folders, gputex, save, texture
 ON_CPU = api.Resources("cpu")
 TOO_LARGE = "do not fit the GPU's memory"
 
+SINGLE = 1e-5
+"""Predictions sum a thousand terms in single precision, and the card adds them in another order than the host."""
+
 
 def columns_of(path):
     table = pyarrow.csv.read_csv(path, pyarrow.csv.ReadOptions(use_threads=False))
@@ -32,8 +35,8 @@ def assert_same_columns(found, expected):
     for name, column in expected.items():
         if column.dtype.kind == "U" or any(isinstance(cell, str) for cell in column):
             assert_array_equal(found[name], column)
-        else:  # what is learnt from degraded copies is applied in single precision
-            share = 1e-5 if name in ("confidence", "prediction", "low", "high") else 1e-7
+        else:
+            share = SINGLE if name in ("confidence", "prediction", "low", "high") else 1e-7
             assert_allclose(found[name].astype(float), column.astype(float), rtol=share, atol=1e-9)
 
 
@@ -81,7 +84,9 @@ def test_predict_waits_once_and_brings_down_no_features(counting, model, scan, t
 def test_a_models_map_and_python_call_equal_the_cpus(real_cupy, model, scan, tmp_path, random, monkeypatch):
     for name in ("cpu", "cuda"):
         api.map_image(scan, tmp_path / f"{name}.tif", model=model, stride=16, resources=api.Resources(name))
-    assert_allclose(tifffile.imread(tmp_path / "cuda.tif"), tifffile.imread(tmp_path / "cpu.tif"), rtol=1e-6)
+    assert_allclose(
+        tifffile.imread(tmp_path / "cuda.tif"), tifffile.imread(tmp_path / "cpu.tif"), rtol=SINGLE
+    )
 
     tiles = np.array([texture(random, blur, (32, 32)) for blur in (0.5, 2.5, 2.5)], float)
     tiles[2, ::9] = np.nan
@@ -184,7 +189,9 @@ def test_predictions_and_maps_that_do_not_fit_go_to_the_cpu(model, small_card, m
     with pytest.warns(UserWarning, match=TOO_LARGE):
         api.map_image(scan, tmp_path / "auto.tif", model=model, stride=64)
     api.map_image(scan, tmp_path / "cpu.tif", model=model, stride=64, resources=ON_CPU)
-    assert_allclose(tifffile.imread(tmp_path / "auto.tif"), tifffile.imread(tmp_path / "cpu.tif"), rtol=1e-6)
+    assert_allclose(
+        tifffile.imread(tmp_path / "auto.tif"), tifffile.imread(tmp_path / "cpu.tif"), rtol=SINGLE
+    )
     assert len(model.predict([image[:32, :32], image], guard=False)) == 2
     assert_array_equal(api.ordinal_features(image), api.ordinal_features(image, backend="cpu"))
     with pytest.raises(MemoryError, match="does not fit the GPU's memory"):
