@@ -12,7 +12,7 @@ from gputex.features.requests import OwnTransformer, channel_axis_of, ndim_of
 from gputex.features.sets import FeatureSet
 from gputex.features.transformer import as_transformer
 
-from .preferences import classifier_weights, has_histograms, is_one_spectrum, space_settings
+from .preferences import classifier_weights, has_histograms, is_one_spectrum, space_settings, whitening_for
 from .ridge.estimator import TextureRegressor
 from .scaling import ForEachChannel
 from .svm.estimator import TextureSVC
@@ -47,7 +47,7 @@ def _svm_settings(
         return {**space, "whiten": 0.0, "gamma": "auto"}
     # Whitening spreads new samples further than the training samples, so the kernel is made wider.
     usual = WHITEN_CHANNELS if features.channels or for_each_channel else WHITEN
-    return {**space, "whiten": usual, "gamma": "auto" if whiten == 0 else "wide"}
+    return {**space, "whiten": whitening_for(features, usual), "gamma": "auto" if whiten == 0 else "wide"}
 
 
 def classifier_for(features: FeatureSet, for_each_channel: bool = False, /, **settings: Any) -> TextureSVC:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.features.family import Family
 from gputex.features.sets import FeatureSet
 
 _COARSER_HISTOGRAM = 0.3
@@ -43,6 +44,19 @@ def space_settings(features: FeatureSet) -> dict[str, Any]:
     return {"blocks": scaling_blocks(features), "feature_weights": family_weights(features)}
 
 
+def _octave_weights(family: Family) -> Array:
+    return (_COARSER_HISTOGRAM if family.is_histogram else 1.0) ** np.arange(family.octaves)
+
+
+def whitening_for(features: FeatureSet, usual: float) -> float:
+    """The share that whitens as strongly as the usual one would without the coarser octaves.
+
+    Those weigh little, and so lower the mean variance against which the whitening is measured.
+    """
+    kept = float(np.mean([np.mean(_octave_weights(family) ** 2) for family in features.families]))
+    return round(usual * kept / (usual * kept + 1 - usual), 3)
+
+
 def classifier_weights(features: FeatureSet) -> Array | None:
     """`family_weights` for a classifier, in which a histogram weighs less the coarser and noisier its octave is."""
     weights = family_weights(features)
@@ -50,6 +64,6 @@ def classifier_weights(features: FeatureSet) -> Array | None:
         return weights
     factors = []
     for family in features.families:
-        each = (_COARSER_HISTOGRAM if family.is_histogram else 1.0) ** np.arange(family.octaves)
+        each = _octave_weights(family)
         factors.append(np.repeat(each / np.sqrt(np.mean(each**2)), family.count // family.octaves))
     return np.concatenate(factors) * (1 if weights is None else weights)

@@ -120,3 +120,11 @@ def test_coarser_octaves_of_histograms_weigh_less():
     weights = api.make_classifier(api.OrdinalFeatures(octaves=3))["svm"].feature_weights.reshape(3, 936)
     assert_allclose(weights[1:] / weights[:-1], 0.3)
     assert np.mean(weights**2) == pytest.approx(1)
+
+
+def test_coarser_octaves_leave_the_whitening_of_the_finest_as_it_is():
+    """A direction is shrunk by the odds of the share, times its variance over the mean variance, which is 1."""
+    one, three = (api.make_classifier(api.OrdinalFeatures(octaves=n))["svm"] for n in (1, 3))
+    finest_variance = three.feature_weights[0] ** 2
+    odds = [svm.whiten / (1 - svm.whiten) for svm in (one, three)]
+    assert odds[1] * finest_variance == pytest.approx(odds[0], rel=0.01)
