@@ -41,6 +41,7 @@ def test_features_follow_their_definitions(backend, seed):
 
 
 def test_the_digital_phantom_meets_the_standard(backend, shared):
+    pytest.importorskip("nibabel")  # a borrowed GPU machine may lack it
     folder = shared / "data" / "medical" / "ibsi" / "digital_phantom" / "nifti"
     image, mask = (gputex.read_volume(next((folder / name).iterdir())).data for name in ("image", "mask"))
     rows = reference_rows(shared, "digital phantom")
