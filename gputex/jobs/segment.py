@@ -1,10 +1,12 @@
 """Dividing an image, or each of a folder's, into its classes."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from gputex.core.checks import truth_value
 from gputex.core.errors import InputError
@@ -17,6 +19,8 @@ from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.failures import Failure, NothingDone
 from gputex.pipeline.inputs.images import Images, PathLike, as_images
 from gputex.pipeline.inputs.inventory import Inventory
+from gputex.pipeline.inputs.parts import Part
+from gputex.pipeline.inputs.scene import open_pages
 from gputex.pipeline.maps.one_scene import OnePage
 from gputex.pipeline.plan.plan import ndim_asked
 from gputex.pipeline.plan.recipe import Recipe
@@ -123,7 +127,7 @@ class _Job:
 
     def _learnt(self, page: int | None, workers: Workers, for_others: bool) -> ImageLabelling:
         cases = self.inventory.cases
-        names = [name for name in cases if name in self.painted] or [next(iter(cases))]
+        names = [name for name in cases if name in self.painted] or [_first_readable(cases, page)]
         if not self.painted and len(cases) > 1:
             inform(f"The classes are those found in {names[0]}.")
         pages = [OnePage.chosen(cases[name], page) for name in names]
@@ -135,6 +139,15 @@ class _Job:
 
     def scores(self, outcomes: list[Outcome], labelling: ImageLabelling) -> Scores | None:
         return scores_of(outcomes, labelling.model.classes, labelling.true_names) if self.truths else None
+
+
+def _first_readable(cases: Mapping[str, Case], page: int | None) -> str:
+    """Or the very first, whose fault then ends the job."""
+    for name, case in cases.items() if len(cases) > 1 else ():
+        with suppress(ValueError, OSError), open_pages(case, Part(page or 0, 1)) as pages:
+            next(pages).read(np.s_[:1, :1])
+            return name
+    return next(iter(cases))
 
 
 def _check_suits(model: Segmenter, recipe: Recipe, guard: bool) -> None:
@@ -276,7 +289,11 @@ def segment_folder(
         and the ``failures``.
     """
     folder = Path(output).absolute()
-    if folder.is_file() or (folder.suffix.lower() in MAP_SUFFIXES and not folder.is_dir()):
+    if (
+        str(output) == "-"
+        or folder.is_file()
+        or (folder.suffix.lower() in MAP_SUFFIXES and not folder.is_dir())
+    ):
         raise InputError(f"the labels of a folder of images go into a folder, and {output} names a file")
     ways = {"scribbles": scribbles, "labelled": labelled, "classes": classes, "model": model}
     job = _Job.of(

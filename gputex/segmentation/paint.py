@@ -14,6 +14,8 @@ from gputex.core.errors import InputError
 from .canvas import Canvas
 
 MOST_CLASSES = 255
+NO_CLASS = -(1 << 62)
+"""In paint of which 0 is a class, the value of the pixels that the mask has no data for."""
 
 Paint: TypeAlias = Callable[[Box], Array]
 """Gives the whole numbers that are painted in a box."""

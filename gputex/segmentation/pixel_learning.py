@@ -22,7 +22,7 @@ from gputex.models.kernels import squared_distances
 from gputex.models.steps import reached, stage
 
 from .canvas import has_data
-from .paint import Example, check_classes, check_not_too_many, class_names, counts_of
+from .paint import NO_CLASS, Example, check_classes, check_not_too_many, class_names, counts_of
 from .perceptron import Perceptron, trained
 from .pixel_features import Planes, at_points, describe, grid_in, values_at
 from .pixel_model import (
@@ -64,7 +64,7 @@ def survey(example: Example, is_dense: bool) -> Survey:
     with example() as (canvas, paint):
         for block in boxes_of(canvas.shape, (BLOCK_SIDE, BLOCK_SIDE)):
             values = paint(block)
-            if (is_painted := np.ones(values.shape, bool) if is_dense else values != 0).any():
+            if (is_painted := values != (NO_CLASS if is_dense else 0)).any():
                 painted += counts_of(values[is_painted])
                 check_not_too_many(painted, _option(is_dense))
                 blocks.append((block, counts_of(values[is_painted & has_data(canvas.read_inside(block))])))

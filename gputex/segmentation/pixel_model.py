@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from gputex.core.blocks import (
 )
 from gputex.core.channels import Channel
 from gputex.core.checks import whole_number
+from gputex.core.errors import InputError
 from gputex.core.origin import Origin
 from gputex.core.spacing import Resampling
 from gputex.models.causes import Cause
@@ -195,6 +196,11 @@ class PixelModel:
             raise ValueError("its networks or its guard are impossible")
         least = whole_number(header["least_pixels"], "its smallest image", 1, 1 << 62)
         return cls(classes, channels, networks, tables, guard, least, list(map(str, header["learnt_from"])))
+
+    def predict(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError("this model decides pixel by pixel; give it to segment_image or segment_folder")
+
+    predict_columns = predict
 
     def is_too_small(self, shape: tuple[int, ...]) -> bool:
         """Ranks need a fair sample of the classes, and the coarse features need room."""

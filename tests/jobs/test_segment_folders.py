@@ -283,3 +283,57 @@ def test_classes_are_matched_to_a_truth_with_other_names(tmp_path, random, value
     truth[:2] = [[7], [8]]
     with pytest.raises(ValueError, match="more classes than the model's 2"):
         scored(truth=save(tmp_path / "truth.png", truth))
+
+
+def test_a_folder_of_results_replaces_no_file_of_the_users(alloy, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", original := np.eye(9, dtype=np.uint16))
+    with pytest.raises(ValueError, match="which gputex did not write"):
+        api.segment_folder(alloy / "images", tmp_path, model=alloy / "m")
+    assert_array_equal(tifffile.imread(tmp_path / "a.tif"), original)
+
+
+@pytest.fixture
+def stripes(tmp_path, random):
+    """Two images of two textures, and the class of each pixel."""
+    for name in "ab":
+        save(tmp_path / f"in/{name}.png", np.hstack([texture(random, blur, (64, 64)) for blur in (0.5, 3)]))
+    (tmp_path / "masks").mkdir()
+    return np.indices((64, 128))[1] // 64
+
+
+def learnt_classes(folder):
+    return api.segment_folder(folder / "in", folder / "out", labelled=folder / "masks").model.classes
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "P"])
+def test_a_class_is_one_colour_in_all_masks(tmp_path, stripes, mode):
+    save(tmp_path / "masks/a.png", np.uint8([(255, 255, 255), (255, 0, 0)])[stripes])
+    Image.new("RGB", (128, 64), "white").convert(mode).save(tmp_path / "masks/b.png")
+    assert learnt_classes(tmp_path) == ["#ff0000", "#ffffff"]
+
+
+def test_palettes_that_disagree_are_refused(tmp_path, stripes):
+    for name, numbers, palette in [
+        ("a", stripes, [255, 0, 0, 0, 255, 0]),
+        ("b", 1 - stripes, [0, 255, 0, 255, 0, 0]),
+    ]:
+        picture = Image.fromarray(numbers.astype(np.uint8))
+        picture.putpalette(palette)
+        picture.save(tmp_path / f"masks/{name}.png")
+    with pytest.raises(ValueError, match=r"palettes of .* differ"):
+        learnt_classes(tmp_path)
+
+
+@pytest.mark.parametrize("nodata", [np.uint8(255), np.float32("nan")])
+def test_a_masks_nodata_is_no_class(tmp_path, stripes, nodata):
+    labels = (stripes + 1).astype(nodata.dtype)
+    labels[:20] = nodata
+    tags = [(42113, "s", 0, "255")] * (nodata.dtype == np.uint8)
+    tifffile.imwrite(tmp_path / "masks/a.tif", labels, extratags=tags)
+    assert learnt_classes(tmp_path) == ["1", "2"]
+
+
+def test_clusters_come_from_the_first_image_that_can_be_read(tmp_path, stripes):
+    (tmp_path / "in/0.png").write_bytes((tmp_path / "in/a.png").read_bytes()[:500])
+    result = api.segment_folder(tmp_path / "in", tmp_path / "out", classes=2)
+    assert ([file for file, _ in result.failures], len(result.images)) == (["0.png"], 2)

@@ -39,6 +39,12 @@ class MaskChoice(NamedTuple):
     threshold: float | None = None
     """With one, the mask has a single object: its pixels of this value or more."""
 
+    by_colour: bool = False
+    """Whether its numbers are the colours that it shows, even if it has only greys, or a palette."""
+
+    nodata: int = 0
+    """The number of its pixels that have no data."""
+
     def the_mask(self) -> Path:
         if not self.candidates:
             hint = f"; the nearest is {self.nearest}" if self.nearest else ""

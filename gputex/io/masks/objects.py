@@ -157,8 +157,36 @@ def _cut(source: ImageSource, threshold: float, _: Box | None) -> ImageBatch:
     return ImageBatch.of_planes(inside if look.valid is None else inside * look.valid)
 
 
-def as_objects(source: ImageSource, page: int = 0, threshold: float | None = None) -> Picture:
-    """The objects' numbers, of which 0 is outside. ``page`` is the source's number in its file."""
+def _without_data(look: _Look) -> Array:
+    missing = np.isnan(look.colours[0]) if look.colours.dtype.kind == "f" else np.False_
+    return missing if look.valid is None else missing | ~look.valid
+
+
+def colours_of(source: ImageSource) -> dict[int, int]:
+    """The colour that each number of a mask shows, as 0xRRGGBB. Empty for a plain grey file."""
+    if source.colours.palette is None and source.colours.model != "rgb":
+        return {}
+    numbers, shown = (as_objects(source, by_colour=way).read().planes for way in (False, True))
+    found, places = np.unique(numbers, return_index=True)
+    return dict(zip(found.tolist(), shown.ravel()[places].tolist(), strict=True))
+
+
+def _as_shown(look: _Look) -> _Look:
+    colours = look.shown[: len(look.shown) - (look.alpha is not None)]
+    return look._replace(colours=np.broadcast_to(colours, (3, *colours.shape[1:])))
+
+
+def as_objects(
+    source: ImageSource,
+    page: int = 0,
+    threshold: float | None = None,
+    by_colour: bool = False,
+    nodata: int = 0,
+) -> Picture:
+    """The objects' numbers, of which 0 is outside. ``page`` is the source's number in its file.
+
+    The other arguments are those of a `MaskChoice`.
+    """
     colours = source.colours
     if colours.layers > 1 or (colours.model not in ("grey", "rgb") and len(colours.visible) > 1):
         count = colours.layers * len(colours.visible)
@@ -184,8 +212,12 @@ def as_objects(source: ImageSource, page: int = 0, threshold: float | None = Non
             if box is None
             else _paint_of_large(path, page, stamp(path))
         )
+        if by_colour:
+            look, paint = _as_shown(look), paint._replace(in_colour=True)
         numbers = _numbers(look, paint, labelled)
         _refuse_soft_edges(look, numbers)
+        if nodata and (missing := _without_data(look)).any():
+            numbers = np.where(missing, np.int64(nodata), numbers)
         return ImageBatch.of_planes(numbers)
 
     return Picture(source, convert)

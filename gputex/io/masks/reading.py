@@ -132,7 +132,7 @@ def _from_pictures(choice: MaskChoice, pages: Pages, page_count: Callable[[], in
             pictures.clear()
             with _naming(path):
                 _check_same_ground(image, mask)
-                pictures[key] = as_objects(mask, number, choice.threshold)
+                pictures[key] = as_objects(mask, number, choice.threshold, choice.by_colour, choice.nodata)
         return Objects(partial(labels, pictures[key]), fits_both_ways=fits_both_ways)
 
     return objects_on_page

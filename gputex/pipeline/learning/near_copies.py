@@ -27,6 +27,9 @@ _CROPPINGS = (1.05, 1.11)
 _STANDING_OUT = 0.75
 """Among many pages, croppings are tried only for a squared distance below this share of the last neighbour's."""
 
+_COMMON_SHARE = 0.4
+"""Of the variance at a place in the miniatures. Where their mean explains more, they have a frame."""
+
 _LEAF = 8192
 _AT_ONCE = 64
 
@@ -96,6 +99,22 @@ def _details(miniatures: Sequence[Array]) -> Array:
     counts = np.bincount(levels.ravel(), minlength=1024 * len(levels)).reshape(-1, 1024)
     ranks = (counts.cumsum(axis=1) - counts / 2).astype(np.float32).ravel()[levels].reshape(-1, SIDE, SIDE)
     return ((ranks - blur @ ranks @ blur.T) * taper).astype(np.float16)
+
+
+def _outside_frame(details: Array) -> Array:
+    """(SIDE, SIDE) weights that hide what most pages have in common, such as a dish's rim or a data bar.
+
+    If that is nearly all, or the pages are very few, they may simply be copies, and nothing is hidden.
+    """
+    from scipy.ndimage import binary_dilation, gaussian_filter
+
+    some = details[:: len(details) // 256 + 1].astype(np.float32)
+    common, total = gaussian_filter(some.mean(axis=0) ** 2, 1), gaussian_filter((some**2).mean(axis=0), 1)
+    by_chance = 1 / len(some)
+    is_frame = binary_dilation(common > (by_chance + _COMMON_SHARE * (1 - by_chance)) * total)
+    if len(some) < 6 or is_frame.mean() > 0.8:
+        return np.ones((SIDE, SIDE), np.float16)
+    return gaussian_filter(1.0 - is_frame, 0.7).astype(np.float16)
 
 
 def _turned(details: Array, turn: int) -> Array:
@@ -176,6 +195,8 @@ def near_copies_among(miniatures: Sequence[Array], Z: Array) -> Array:
     if len(Z) > _FEW_PAGES and Z.shape[1] > 256:
         Z = Z @ np.random.default_rng(0).standard_normal((Z.shape[1], 256), np.float32)
     details = np.concatenate(list(spread(lambda rows: _details(miniatures[rows]), _in_batches(len(Z)))))
+    if (weights := _outside_frame(details)).min() < 1:
+        details *= weights
     pairs, are_nearest = _neighbours(Z)
     tried = _worth_trying(details, pairs)
 

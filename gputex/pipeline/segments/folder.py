@@ -31,7 +31,7 @@ from .outcome import Outcome
 
 
 def targets_in(folder: Path, names: Sequence[str], inputs: Sequence[object]) -> dict[str, Targets]:
-    """For each image, once it is known that none would replace an input or another image's."""
+    """For each image, once it is known that none would replace another image's, or a file of the user's."""
     found, users = {}, defaultdict(list)
     taken = {os.path.realpath(str(path)) for path in inputs if path}
     for name in names:
@@ -42,6 +42,11 @@ def targets_in(folder: Path, names: Sequence[str], inputs: Sequence[object]) -> 
         labels, overlay = (folder / f"{stem}{ending}" for ending in (".tif", ".overlay.png"))
         if clash := next((path for path in (labels, overlay) if os.path.realpath(path) in taken), None):
             raise InputError(f"the output {clash} would replace one of the inputs; choose another folder")
+        for path in (labels, overlay):
+            if path.is_file() and not is_own_output(path.parent, path.name):
+                raise InputError(
+                    f"the output would replace {path}, which gputex did not write; choose another folder"
+                )
         found[name] = Targets(checked_output(labels), checked_output(overlay))
     return found
 

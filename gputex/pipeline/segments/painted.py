@@ -1,14 +1,16 @@
 """Pairing a job's images with their scribbles, labels or truth, and reading those as masks are read."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, some, warn
+from gputex.io.images.formats import open_sources
 from gputex.io.images.source import naming
+from gputex.io.masks.objects import colours_of
 from gputex.io.masks.reading import Objects, warn_of_turned
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.discovery import discover, discover_one
@@ -18,7 +20,7 @@ from gputex.pipeline.inputs.parts import Part, pixel_weight
 from gputex.pipeline.inputs.scene import Scene, View, open_scenes
 from gputex.pipeline.maps.one_scene import OnePage
 from gputex.segmentation.canvas import Canvas
-from gputex.segmentation.paint import Paint
+from gputex.segmentation.paint import NO_CLASS, Paint, colour_name
 
 
 def _paired(images: Images, option: str, path: PathLike, others: list[PathLike]) -> Inventory:
@@ -36,6 +38,38 @@ def _paired(images: Images, option: str, path: PathLike, others: list[PathLike])
     return found
 
 
+def _go_by_colours(cases: Collection[Case], option: str) -> bool:
+    """A class must have one number in all masks. So if any is painted in colours, all count by what they show."""
+    shown: dict[str, dict[int, int]] = {}
+    for case in cases if len(cases) > 1 else ():
+        with (
+            suppress(ValueError, OSError),
+            open_sources(case.masks[0].the_mask()) as sources,
+        ):  # it fails later
+            shown[case.masks[0].the_mask().name] = colours_of(next(sources))
+    if any(0 < number == colour for colours in shown.values() for number, colour in colours.items()):
+        return True
+    first_seen: dict[int, tuple[str, set[int]]] = {}
+    for name, colours in shown.items():
+        for colour in set(colours.values()):
+            numbers = {number for number in colours if colours[number] == colour}
+            other, its_numbers = first_seen.setdefault(colour, (name, numbers))
+            if not numbers & its_numbers:
+                raise InputError(
+                    f"the palettes of {argument(option)} differ: {colour_name(colour)} is the class {min(its_numbers)} "
+                    f"in {other}, and {min(numbers)} in {name}. Save them all as RGB, or as grey values"
+                )
+    return False
+
+
+def _as_paint(cases: Mapping[str, Case], option: str) -> dict[str, Case]:
+    by_colour, nodata = _go_by_colours(cases.values(), option), 0 if option == "scribbles" else NO_CLASS
+    return {
+        name: case._replace(masks=(case.masks[0]._replace(by_colour=by_colour, nodata=nodata),))
+        for name, case in cases.items()
+    }
+
+
 def find_painted(
     images: Images, paints: Mapping[str, PathLike], is_one: bool
 ) -> tuple[Inventory, dict[str, dict[str, Case]]]:
@@ -45,7 +79,8 @@ def find_painted(
     painted = {}
     for option, path in paints.items():
         found = _paired(images, option, path, others)
-        painted[option] = {name: case for name, case in found.cases.items() if case.masks[0].candidates}
+        with_mask = {name: case for name, case in found.cases.items() if case.masks[0].candidates}
+        painted[option] = _as_paint(with_mask, option)
         if not painted[option] and not found.ambiguities:
             raise InputError(
                 f"no image has a mask in {argument(option)} {path}; "

@@ -14,7 +14,7 @@ from gputex.io.masks.reading import Objects
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.parts import Part, strip_rows
 from gputex.pipeline.inputs.scene import View, open_scenes
-from gputex.segmentation.paint import Paint, check_not_too_many, class_names, colour_name, counts_of
+from gputex.segmentation.paint import NO_CLASS, Paint, check_not_too_many, class_names, colour_name, counts_of
 
 from .outcome import Outcome
 
@@ -23,7 +23,7 @@ def _values_of(truth: Paint, source: ImageSource) -> set[int]:
     values: set[int] = set()
     for strip in Part().strips(source.shape, strip_rows(source, 1)):
         check_not_too_many(values := values | set(counts_of(truth(strip))), argument("truth"))
-    return values
+    return values - {NO_CLASS}
 
 
 def classes_to_match(

@@ -117,3 +117,27 @@ def test_the_exposures_of_one_tile_stay_together(shared):
     folder = shared / "data/exposures"
     images = api.Images(folder, labels=folder / "tiles.csv", label="label")
     assert api.evaluate(images, degraded_copies=False).accuracy < 0.65
+
+
+@pytest.mark.parametrize("frame", ["dish", "bar"])
+def test_a_shared_frame_makes_no_copies_and_hides_none(tmp_path, random, frame):
+    writing = 255 * np.kron(random.integers(2, size=(7, 56)), np.ones((2, 2), int))
+    for k in range(12):
+        pixels = texture(random, 1 + k // 6, (128, 128))
+        if frame == "dish":
+            pixels[np.hypot(*np.indices(pixels.shape) - 64) > 50] = 0
+        else:
+            pixels[104:], pixels[108:122, 8:120] = 0, writing
+        save(tmp_path / f"{k // 6}/{k}.png", pixels)
+    save(tmp_path / "1/again.png", saved_again(pixels))
+    assert api.evaluate(tmp_path, degraded_copies=False).summary()["near_copies"] == 1
+
+
+@pytest.mark.parametrize("things", [1, 2, 3])
+def test_many_pictures_of_few_things_are_not_taken_for_a_frame(random, things):
+    originals = [texture(random, 1, (64, 64)) for _ in range(things)]
+    pages = np.clip(
+        np.repeat(originals, 6, axis=0) / 255 + random.normal(0, 0.03, (6 * things, 64, 64)), 0, 1
+    )
+    pairs = near_copies.near_copies_among(pages, pages.reshape(len(pages), -1).astype(np.float32))
+    assert len(pairs) == 15 * things and (pairs[:, 0] // 6 == pairs[:, 1] // 6).all()
