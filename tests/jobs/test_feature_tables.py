@@ -117,3 +117,8 @@ def test_a_column_that_extract_kept_gives_the_groups(photos, tmp_path):
     (tmp_path / "l.csv").write_text("\n".join(["file,label,specimen", *lines]))
     gputex("extract", photos, "--labels", tmp_path / "l.csv", "-o", tmp_path / "kept.parquet")
     assert gputex("evaluate", tmp_path / "kept.parquet", "--group", "specimen").stdout.startswith("4-fold")
+
+
+def test_a_table_of_images_that_were_not_resampled_has_the_native_spacing(photos, tmp_path):
+    plain = gputex("evaluate", tmp_path / "t.parquet", "--json").stdout
+    assert gputex("evaluate", tmp_path / "t.parquet", "--spacing", "native", "--json").stdout == plain

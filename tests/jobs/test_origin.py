@@ -168,3 +168,14 @@ def test_one_file_restricts_a_label_table(tmp_path, random):
     assert table(tmp_path, "extract", tmp_path / "b.png", "--labels", tmp_path / "l.csv").file.tolist() == [
         "b.png"
     ]
+
+
+def test_a_model_of_flat_images_takes_scouts_beside_a_volume(tmp_path, random):
+    model = api.train(
+        class_folders(tmp_path / "photos", random, 3), tmp_path / "m", degraded_copies=False
+    ).model
+    save_nifti(tmp_path / "in/volume.nii", tissue(random), ras((1, 1, 1)))
+    scout = texture(random, 1).astype(np.int16)
+    save_dicom(tmp_path / "in/scout.dcm", scout, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
+    written = api.predict(model, tmp_path / "in", tmp_path / "t.csv", guard=False)
+    assert (written.rows, [file for file, _ in written.failures]) == (1, ["volume.nii"])

@@ -64,12 +64,13 @@ def discover(
     path, mode = Path(images.path), mode_of(images, ndim)
     dicom = DicomFiles((path if path.is_dir() else find_images(path).folder).absolute())
     masks = _search_masks(images, dicom.folder)
+    ndim = 3 if mode == "volume" else 2 if mode == "slices" else ndim
     if images.labels is None:
         check_no_columns(images)
-        inventory = _from_search(images, dicom, mode, [*filter(None, [images.masks]), *not_images])
+        inventory = _from_search(images, dicom, mode, ndim, [*filter(None, [images.masks]), *not_images])
     else:
         inventory = _from_table(images, dicom, masks, mode, need)
-    inventory = _with_ndim(inventory, dicom, 3 if mode == "volume" else 2 if mode == "slices" else ndim)
+    inventory = _with_ndim(inventory, dicom, ndim)
     inventory = _with_masks(inventory, images, dicom, masks)
     cases, failures = list(inventory.cases.values()), list[Failure]()
     if inventory.table is None:
@@ -126,7 +127,9 @@ def _masks_apart(path: Path, folder: Path) -> list[str]:
     return _seen_from(folder, found.folder, [*found.names, *filter(names_an_image, found.links)])
 
 
-def _from_search(images: Images, dicom: DicomFiles, mode: Mode, mask_paths: Sequence[PathLike]) -> Inventory:
+def _from_search(
+    images: Images, dicom: DicomFiles, mode: Mode, ndim: int | None, mask_paths: Sequence[PathLike]
+) -> Inventory:
     path, selection = Path(images.path), Selection.of(images)
     if path.is_file():  # a slice that is named on its own is a picture, unless its volume is asked for
         name = dicom.first_slice(path.name) if mode == "volume" else path.name
@@ -140,7 +143,7 @@ def _from_search(images: Images, dicom: DicomFiles, mode: Mode, mask_paths: Sequ
     known_masks = {name for masks in set(map(Path, mask_paths)) for name in _masks_apart(masks, dicom.folder)}
     names, passed_over = sort_files(found, known_masks, selection, dicom)
     cases = [new_case(dicom, name, mode, with_series=True) for name in names]
-    if mode != "slices":
+    if ndim != 2:
         passed_over |= dict.fromkeys(scouts_among(dicom, cases), Reason.SCOUT)
     passed_over |= {name: Reason.NOT_PICKED for name, _ in found.failures if not selection.picks(name)}
     for name in (name for case in cases for name in case.series):

@@ -64,7 +64,8 @@ class FeatureTable(Cohort):
             "tile": [self.plan.tile],
             "channel": [self.plan.channel, *([ALL] if stored.channels else [])],
             "value_range": ranges,
-            **{name: [self.plan.description().get(name)] for name in ("spacing", "interpolation")},
+            "spacing": [self.plan.description().get("spacing", NATIVE)],
+            "interpolation": [self.plan.description().get("interpolation")],
         }
         for name, in_table in fixed.items():
             if getattr(recipe, name) not in (None, *in_table):
