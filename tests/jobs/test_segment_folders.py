@@ -337,3 +337,13 @@ def test_clusters_come_from_the_first_image_that_can_be_read(tmp_path, stripes):
     (tmp_path / "in/0.png").write_bytes((tmp_path / "in/a.png").read_bytes()[:500])
     result = api.segment_folder(tmp_path / "in", tmp_path / "out", classes=2)
     assert ([file for file, _ in result.failures], len(result.images)) == (["0.png"], 2)
+
+
+def test_masks_of_one_name_in_several_folders_all_count(tmp_path, random):
+    stripes = np.indices((64, 128))[1] // 64
+    for folder, second in [("a", (255, 0, 0)), ("b", (255, 255, 255))]:
+        save(
+            tmp_path / f"in/{folder}/0.png", np.hstack([texture(random, blur, (64, 64)) for blur in (0.5, 3)])
+        )
+        save(tmp_path / f"masks/{folder}/0.png", np.uint8([(255, 255, 255), second])[stripes])
+    assert learnt_classes(tmp_path) == ["#ff0000", "#ffffff"]

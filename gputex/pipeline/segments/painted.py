@@ -40,24 +40,22 @@ def _paired(images: Images, option: str, path: PathLike, others: list[PathLike])
 
 def _go_by_colours(cases: Collection[Case], option: str) -> bool:
     """A class must have one number in all masks. So if any is painted in colours, all count by what they show."""
-    shown: dict[str, dict[int, int]] = {}
+    shown: dict[Path, dict[int, int]] = {}
     for case in cases if len(cases) > 1 else ():
-        with (
-            suppress(ValueError, OSError),
-            open_sources(case.masks[0].the_mask()) as sources,
-        ):  # it fails later
-            shown[case.masks[0].the_mask().name] = colours_of(next(sources))
+        # A mask that cannot be read fails later.
+        with suppress(ValueError, OSError), open_sources(mask := case.masks[0].the_mask()) as sources:
+            shown[mask] = colours_of(next(sources))
     if any(0 < number == colour for colours in shown.values() for number, colour in colours.items()):
         return True
     first_seen: dict[int, tuple[str, set[int]]] = {}
-    for name, colours in shown.items():
+    for mask, colours in shown.items():
         for colour in set(colours.values()):
             numbers = {number for number in colours if colours[number] == colour}
-            other, its_numbers = first_seen.setdefault(colour, (name, numbers))
+            other, its_numbers = first_seen.setdefault(colour, (mask.name, numbers))
             if not numbers & its_numbers:
                 raise InputError(
                     f"the palettes of {argument(option)} differ: {colour_name(colour)} is the class {min(its_numbers)} "
-                    f"in {other}, and {min(numbers)} in {name}. Save them all as RGB, or as grey values"
+                    f"in {other}, and {min(numbers)} in {mask.name}. Save them all as RGB, or as grey values"
                 )
     return False
 
