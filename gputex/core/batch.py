@@ -67,6 +67,11 @@ class ImageBatch:
         return luma_of(self.data) if self.as_luma else self.data[(..., 0, *_everything(self.geometry.ndim))]
 
     @property
+    def channel_planes(self) -> Array:
+        """(channels, *space) of a single image, in which a luma is one channel."""
+        return self.planes[None] if self.as_luma else self.data
+
+    @property
     def size(self) -> tuple[int, ...]:
         return tuple(self.data.shape[-len(self.geometry.spacing) :])
 

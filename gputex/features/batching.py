@@ -128,7 +128,6 @@ def compute_each(
     ``as_regions`` they are masked bounding boxes, which get NaN for the features that they are too small for.
     """
     xp, on_gpu = placement.home_for(images[0]), resolve(placement.backend) in ("cupy", "cuda")
-    owners = np.repeat(np.arange(len(features.families)), [family.count for family in features.families])
     out = xp.full((len(images), features.count), np.nan)
 
     def compute(batch: _Batch) -> None:
@@ -139,7 +138,7 @@ def compute_each(
         if takes_all:
             out[rows] = values
         else:
-            out[rows[:, None], xp.asarray(np.flatnonzero(np.isin(owners, batch.families)))] = values
+            out[rows[:, None], xp.asarray(np.flatnonzero(np.isin(features.owners, batch.families)))] = values
 
     batches, threads = list(_batches(features, images, on_gpu, as_regions)), thread_count(placement.n_jobs)
     # Among many batches each thread takes whole ones.

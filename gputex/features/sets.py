@@ -241,6 +241,11 @@ class FeatureSet:
         )
         return remaining, X.take(self.columns_of(octaves), axis=-1)
 
+    @cached_property
+    def owners(self) -> Array:
+        """For each column, the index of its family."""
+        return np.repeat(np.arange(len(self.families)), [family.count for family in self.families])
+
     def choosing(self, columns: str | Sequence[str]) -> tuple["FeatureSet", list[int], list[str]]:
         """For names or patterns such as "glcm_*_contrast": the families that are needed, and those columns' places
         among theirs, with their names.
@@ -257,7 +262,7 @@ class FeatureSet:
             wanted |= matches
         if not wanted:
             raise InputError(f"{argument('columns')} names no feature")
-        owners = np.repeat(np.arange(len(self.families)), [family.count for family in self.families])
+        owners = self.owners
         each = len(self.by_channel[0].families)
         needed = np.isin(np.arange(len(self.families)) % each, owners[list(wanted)] % each)
         places = np.cumsum(needed[owners])[list(wanted)] - 1

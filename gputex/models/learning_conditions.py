@@ -101,10 +101,8 @@ def _calibrations(
             verdicts = _svm(copies.X[~test], codes, learnt, features).decide(copies.X[test])[0]
         return verdicts.among(classes, learnt)
 
-    unseen, tested = (
-        joined_verdicts(list(steps(of_fold, folds))),
-        np.concatenate(list(map(np.flatnonzero, folds))),
-    )
+    unseen = joined_verdicts(list(steps(of_fold, folds)))
+    tested = np.concatenate(list(map(np.flatnonzero, folds)))
     truth, in_each = truth[tested], [copies.conditions[tested] == k for k in range(len(CONDITIONS))]
     mistakes = float((unseen.winners != truth)[in_each[0]].mean())
     return [calibrated(unseen.take(which), truth[which], sizes) for which in in_each], mistakes

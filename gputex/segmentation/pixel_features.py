@@ -152,10 +152,8 @@ def at_half_size(backend: Backend, features: Sequence[Planes]) -> list[Planes]:
 
 def in_box(backend: Backend, features: Sequence[Planes], box: Box) -> Array:
     """(features, pixels) for the pixels of a box, row by row."""
-    out, first = (
-        backend.xp.empty((sum(len(planes.values) for planes in features), *lengths_of(box)), np.float32),
-        0,
-    )
+    out = backend.xp.empty((sum(len(planes.values) for planes in features), *lengths_of(box)), np.float32)
+    first = 0
     for level, values, corner in features:
         part = out[first : (first := first + len(values))]
         enlarged(backend, values, 1 << level, moved(box, [-start for start in corner]), part)

@@ -201,10 +201,8 @@ class PixelLesson:
             return False
         _, points, context = self._first
         rough, smooth = context[:, 0].argmax(axis=1), context[:, -1].argmax(axis=1)
-        speckle, strokes_each = (
-            (rough != smooth)[points.classes < 0].mean(),
-            self._surveys[0].strokes / len(self._values),
-        )
+        speckle = (rough != smooth)[points.classes < 0].mean()
+        strokes_each = self._surveys[0].strokes / len(self._values)
         return bool(
             self._least_recall(smooth) > 0.9
             and speckle > 0.008 * (strokes_each - 1)

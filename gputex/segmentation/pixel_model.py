@@ -166,10 +166,8 @@ class PixelModel:
 
     @classmethod
     def restored(cls, header: Mapping[str, Any], load: ArrayLoader) -> Self:
-        classes, channels = (
-            header["classes"],
-            whole_number(header["channels"], "its channels", 1, MOST_CHANNELS),
-        )
+        classes = header["classes"]
+        channels = whole_number(header["channels"], "its channels", 1, MOST_CHANNELS)
         count, networks = feature_count(channels), []
         for k, layers in enumerate(header["layers"]):
             inputs, weights, biases = count + k * len(classes) * (1 + len(CONTEXT_LEVELS)), [], []

@@ -18,10 +18,6 @@ _SAMPLED, _STEPS = 1 << 18, 1024
 _STRIP_PIXELS = 1 << 22
 
 
-def _channels(image: ImageBatch) -> Array:
-    return image.planes[None] if image.as_luma else image.data
-
-
 def sample_of(canvas: Canvas) -> Array:
     """(channels, n): the values of all pixels that have data, or of a fixed choice of them."""
     random, (height, width), parts = np.random.default_rng(0), canvas.shape, []
@@ -30,7 +26,7 @@ def sample_of(canvas: Canvas) -> Array:
         places = np.flatnonzero(has_data(image))
         if len(places) > (share := ceil_div(_SAMPLED * image.size[0], height)):
             places = places[random.integers(len(places), size=share)]
-        parts.append(_channels(image)[:, places // width, places % width].astype(np.float64))
+        parts.append(image.channel_planes[:, places // width, places % width].astype(np.float64))
     return np.concatenate(parts, axis=1)
 
 
@@ -88,7 +84,9 @@ def ranked(
 ) -> Planes:
     """``image`` holds that box of the whole, and ``valid`` says on the host where it has data."""
     xp = backend.xp
-    ranks = xp.stack([table(values) for table, values in zip(tables, _channels(image.on(xp)), strict=True)])
+    ranks = xp.stack(
+        [table(values) for table, values in zip(tables, image.on(xp).channel_planes, strict=True)]
+    )
     return Planes(
         0, ranks if valid.all() else _filled(backend, ranks, xp.asarray(valid)), tuple(starts_of(box))
     )

@@ -133,10 +133,8 @@ def _sampled_in_lanes(
 def _add_drawn(
     image: Array, triple: Array, drawn: Array, gain: Array, points: Array, terms: Array, out: Array
 ) -> None:
-    to_a, to_b = (
-        np.uint64(triple[0]),
-        np.uint64(triple[1]),
-    )  # they wrap, and need no test for a negative index
+    # They wrap, and need no test for a negative index.
+    to_a, to_b = np.uint64(triple[0]), np.uint64(triple[1])
     for i in range(len(drawn)):
         at = np.uint64(load_alone(drawn, i))
         points[0, i], points[1, i], points[2, i] = image[at], image[at + to_a], image[at + to_b]
@@ -181,10 +179,8 @@ def _sampled_under_masks(
     """Images whose masks are the same, one after the other, share their origins."""
     _, height, width = images.shape
     at_once, gain = min(samples, _MOST_ORIGINS), scratch[-1]
-    words, step = (
-        np.empty((7, max(at_once, height * (width // 64 + 1) + 128)), np.int64),
-        _MOST_ORIGINS // at_once,
-    )
+    words = np.empty((7, max(at_once, height * (width // 64 + 1) + 128)), np.int64)
+    step = _MOST_ORIGINS // at_once
     for first, start in product(range(0, len(table), step), range(0, samples, at_once)):
         some, drawn_for = table[first : first + step], None
         fractions, origins = np.empty((2, len(some), min(at_once, samples - start)), np.uint32)

@@ -89,11 +89,9 @@ def _find_valid(mask: Array, width: int, triple: Array, valid: Array) -> None:
         kept = _ALL >> np.uint64(max(x + 64 - columns, 0))
         for top in range(0, rows, period):
             at, found = first + top // period * (period + gap) * width + x, valid[(x >> 6) * rows + top :]
-            o, a, b = (
-                _words_from(mask, width, at),
-                _words_from(mask, width, at + to_a),
-                _words_from(mask, width, at + to_b),
-            )
+            o = _words_from(mask, width, at)
+            a = _words_from(mask, width, at + to_a)
+            b = _words_from(mask, width, at + to_b)
             for row in range(period):
                 found[row] = _word(o, row) & _word(a, row) & _word(b, row) & kept
 
@@ -112,12 +110,8 @@ def _list_words(width: int, triple: Array, words: Array) -> tuple[int, int]:
             at, source = start, row
             while opaque(at) < start + columns:
                 word, slot = valid[np.uint64(source)], np.uint64(used)
-                listed[slot], places[slot], before[slot], index[np.uint64(count + 63 >> 6)] = (
-                    word,
-                    at,
-                    count,
-                    used,
-                )
+                listed[slot], places[slot], before[slot] = word, at, count
+                index[np.uint64(count + 63 >> 6)] = used
                 count, used = count + count_bits(np.uint64(word)), used + (word != 0)
                 at, source = at + 64, source + rows
             start += width

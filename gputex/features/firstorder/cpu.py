@@ -23,12 +23,10 @@ def _sum(ordered: Array, counts: Array, levels: Array, out: Array) -> None:
         for value in values:
             away = np.float64(value) - mean
             square = away * away
-            first, second, third, fourth = (
-                first + abs(away),
-                second + square,
-                third + square * away,
-                fourth + square * square,
-            )
+            first = first + abs(away)
+            second = second + square
+            third = third + square * away
+            fourth = fourth + square * square
             robust += ((p10 <= value) & (value <= p90)) * abs(value - central_mean)
         for k, total in enumerate((mean, central, from_median, energy, first, second, third, fourth, robust)):
             out[k, image, 0] = total

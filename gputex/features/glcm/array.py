@@ -58,10 +58,8 @@ def _haralick(xp: Module, counts: Array) -> list[Array]:
     # exactly 0 for independent levels, where the root in imc2 would magnify rounding errors.
     products = (marginal[:, :, None].astype(np.float64) * marginal[:, None, :]).reshape(m, -1)
     ratios = xp.where(p > 0, counts.reshape(m, -1) * total / xp.maximum(products, 1.0), 1.0)
-    shared, marginal_entropy = (
-        xp.maximum(ordered_sum(xp, p * xp.log(ratios)) / np.log(2), 0.0),
-        _entropy(xp, px),
-    )
+    shared = xp.maximum(ordered_sum(xp, p * xp.log(ratios)) / np.log(2), 0.0)
+    marginal_entropy = _entropy(xp, px)
     return [
         ordered_sum(xp, p * p),
         contrast,

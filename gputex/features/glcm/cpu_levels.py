@@ -42,10 +42,8 @@ def grey_levels(images: Array, mask: Array | None, levels: int, bins: int, value
     if images.dtype in (np.float16, np.bool_):
         return array.grey_levels(np, images, mask, levels, bins, value_range)
     n, out = len(images), np.empty(images.shape, np.uint8 if bins <= 256 else np.uint16)
-    masks, table = (
-        _EVERYWHERE if mask is None else mask.reshape(n, -1),
-        np.empty(256 * (images.dtype == np.uint8), np.uint8),
-    )
+    masks = _EVERYWHERE if mask is None else mask.reshape(n, -1)
+    table = np.empty(256 * (images.dtype == np.uint8), np.uint8)
     _quantise(
         images.reshape(n, -1),
         masks,

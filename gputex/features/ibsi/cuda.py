@@ -64,15 +64,11 @@ class _Visited(NamedTuple):
 
 def _visited(cupy: Module, levels: Array, region: Array, ndim: int, matrices: int, rows: int) -> _Visited:
     items, each, offsets = len(levels), levels[0].size, offsets_for(levels.shape, ndim)
-    longest, row_bytes = (
-        power_of_two(max(levels.shape[-ndim:]) - 2),
-        4 * (2 * NEIGHBOURS + matrices * _SHORT_RUNS),
-    )
+    longest = power_of_two(max(levels.shape[-ndim:]) - 2)
+    row_bytes = 4 * (2 * NEIGHBOURS + matrices * _SHORT_RUNS)
     dependence, tones = cupy.zeros((2, items, rows, NEIGHBOURS), np.uint64)
-    runs, held = (
-        cupy.zeros((items, matrices, rows, longest), np.uint64),
-        min(rows, SHARED_BYTES // 2 // row_bytes),
-    )
+    runs = cupy.zeros((items, matrices, rows, longest), np.uint64)
+    held = min(rows, SHARED_BYTES // 2 // row_bytes)
     found = _Visited(
         runs, dependence, tones, cupy.zeros(levels.size, np.int32), cupy.empty(levels.size, np.int32)
     )
@@ -143,10 +139,8 @@ def _some_items(
     )
 
     visited = _visited(cupy, levels, region, ndim, matrices, rows)
-    (runs, dependence, tones), zones = (
-        (counts.view(np.int64) for counts in visited[:3]),
-        _zone_matrices(cupy, levels, visited),
-    )
+    (runs, dependence, tones) = (counts.view(np.int64) for counts in visited[:3])
+    zones = _zone_matrices(cupy, levels, visited)
     lengths = (len(pairings), matrices, rows, zones[0].shape[2], runs.shape[3])
     _SIZES(cupy, items * (matrices + 3), (WARP,), runs, *zones, dependence, *lengths, out)
     _TONES(cupy, items, (WARP,), dependence, tones, matrices, rows, scratch, out)

@@ -14,10 +14,8 @@ from .array_counts import power_of_two
 
 
 def _probe_levels(run: Callable[..., Array], xp: Module) -> list[Array]:
-    images, kept = (
-        xp.asarray(noise((2, 3, 4, 5), 99, np.uint8)),
-        xp.asarray(noise((2, 3, 4, 5), 3, np.uint8) > 0),
-    )
+    images = xp.asarray(noise((2, 3, 4, 5), 99, np.uint8))
+    kept = xp.asarray(noise((2, 3, 4, 5), 3, np.uint8) > 0)
     return [
         run(images, None, 2, 8, 0.0, 1.0),
         run(images, kept, 3, 8, 0.0, 1.0),

@@ -118,9 +118,7 @@ def statistics(images: Array, mask: Array | None, value_range: Range) -> Array:
         return array.statistics(np, images, mask, value_range)
     n, (lows, spans) = len(images), lows_and_spans(np, images, mask, value_range)
     lows = lows - (np.iinfo(images.dtype).min if images.dtype.kind == "i" else 0)
-    masks, out = (
-        _EVERYWHERE if mask is None else mask.view(np.uint8).reshape(n, -1),
-        np.empty((n, len(array.NAMES))),
-    )
+    masks = _EVERYWHERE if mask is None else mask.view(np.uint8).reshape(n, -1)
+    out = np.empty((n, len(array.NAMES)))
     _summarise(ordered_integers(np, images).reshape(n, -1), masks, lows, spans, _scratch(), out)
     return out

@@ -68,11 +68,8 @@ def _layout(height: int, width: int, mask: Array | None) -> tuple[Array, Array]:
     else:
         _clearances(mask.view(np.uint8), np.empty((3, width + 1), np.uint8), clearance)
     runs, lefts = np.empty((height, ceil_div(width, step), 4), np.int64), np.arange(0, width, step)
-    runs[..., 0], runs[..., 1], runs[..., 2] = (
-        np.arange(height)[:, None],
-        lefts,
-        np.minimum(lefts + step, width),
-    )
+    runs[..., 0] = np.arange(height)[:, None]
+    runs[..., 1], runs[..., 2] = lefts, np.minimum(lefts + step, width)
     runs[..., 3] = (_depths(height)[:, None] if mask is None else runs[..., 0]) * pitch
     return clearance.reshape(len(clearance), -1), runs.reshape(-1, 4)
 

@@ -62,12 +62,10 @@ def key_type(dtype: np.dtype[Any]) -> str:
 def _rank_short_keys(cupy: Module, keys: Array, masking: tuple[int, Array], ranks: Array) -> None:
     n, pixels, values = len(keys), keys[0].size, 1 << _KEY_BITS[keys.dtype.name]
     mark, number, count, rank, look_up = _DENSE[keys.dtype.name]
-    by_slab, by_image, words, room = (
-        (n * ceil_div(pixels, _SLAB), (256,)),
-        (n, (256,)),
-        values // 32,
-        min(pixels, values),
-    )
+    by_slab = (n * ceil_div(pixels, _SLAB), (256,))
+    by_image = (n, (256,))
+    words = values // 32
+    room = min(pixels, values)
     bits, counts = cupy.zeros((n, words), np.int32), cupy.zeros((n, room), np.int32)
     before, distinct = cupy.empty((n, words), np.int32), cupy.empty(n, np.int32)
     mark(cupy, *by_slab, keys, pixels, words, bits)

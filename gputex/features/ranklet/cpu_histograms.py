@@ -46,11 +46,9 @@ def _slide_down(image: Array, entering: int, leaving: int, columns: Array) -> No
 @helper
 def _slide_across(columns: Array, h: int, x: int, blocks: Array, before: int, at: int) -> None:
     """Put the block that ends at column x at ``at``, from the one before it. The last column is empty."""
-    like, entering, leaving = (
-        register_of(blocks),
-        x * _LEVELS,
-        (x - h if x >= h else len(columns) - 1) * _LEVELS,
-    )
+    like = register_of(blocks)
+    entering = x * _LEVELS
+    leaving = (x - h if x >= h else len(columns) - 1) * _LEVELS
     for v in range(0, _LEVELS, lane_count(like)):
         change = load(like, columns, entering + v) - load(like, columns, leaving + v)
         store(blocks, at + v, load(like, blocks, before + v) + change)

@@ -86,10 +86,8 @@ KERNELS = [
 def _steps_by_histograms(cupy: Module, keys: Array, window: int) -> Array:
     (n, height, width), h = keys.shape, window // 2
     steps = cupy.empty((n, 3, height - window + 1, width - window + 1), np.int32)
-    images_at_once, rows_at_once = (
-        max(1, _HISTOGRAMS_AT_ONCE // (height * width)),
-        max(h, _HISTOGRAMS_AT_ONCE // width - h),
-    )
+    images_at_once = max(1, _HISTOGRAMS_AT_ONCE // (height * width))
+    rows_at_once = max(h, _HISTOGRAMS_AT_ONCE // width - h)
     for first, top in product(range(0, n, images_at_once), range(0, steps.shape[2], rows_at_once)):
         some, rows = keys[first : first + images_at_once], min(rows_at_once, steps.shape[2] - top)
         columns = cupy.empty((len(some), rows + h, width, 64), np.uint32)
@@ -161,10 +159,8 @@ def volume_counts(cupy: Module, keys: Array, window: int) -> Array:
 
 
 def level_volumes(cupy: Module, keys: Array, mask: Array | None, windows: Sequence[int]) -> list[Array]:
-    sides, volumes = (
-        square_sides(cupy, None if mask is None else mask.reshape(-1, *mask.shape[2:]), max(windows)),
-        [],
-    )
+    sides = square_sides(cupy, None if mask is None else mask.reshape(-1, *mask.shape[2:]), max(windows))
+    volumes = []
     for window, arguments in zip(windows, _eighths(cupy, keys, windows), strict=True):
         *others, rows, columns = shape_of_counts(keys.shape, window)
         volumes.append(out := cupy.empty((*others, rows + 1, columns + 1), np.uint8))

@@ -61,10 +61,8 @@ class FittedSVM(Fitted):
         space = restored_space(
             load, count, whitened=bool(settings.get("whiten")), reduced="dimensions" in settings
         )
-        vectors, dual = (
-            load("support_vectors", members.sum(), space.dimensions),
-            load("dual_coef", k, members.sum()),
-        )
+        vectors = load("support_vectors", members.sum(), space.dimensions)
+        dual = load("dual_coef", k, members.sum())
         return cls(settings, space, vectors, members, dual, load("intercept", k * (k - 1) // 2), classes)
 
     def arrays(self) -> dict[str, Array]:

@@ -43,11 +43,9 @@ def leave_one_out(svm: TextureSVC, variants: Array, y: Array, twins: Array | Non
 def _decision_values(problem: Problem, pair: tuple[int, int], tests: Array, twins: Array) -> Array:
     """(v, n), positive for the pair's first class."""
     rows = np.flatnonzero(np.isin(problem.y, pair))
-    of_pair, is_first, weights = (
-        problem.X[rows],
-        (problem.y[rows] == pair[0]).astype(int),
-        problem.weights[rows],
-    )
+    of_pair = problem.X[rows]
+    is_first = (problem.y[rows] == pair[0]).astype(int)
+    weights = problem.weights[rows]
     svc, gram = SVC(C=problem.C, kernel="precomputed"), rbf_kernel(of_pair, of_pair, problem.gamma)
 
     def fit(trained_on: Array) -> Array:

@@ -2,8 +2,9 @@
 
 import os
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 from gputex.core.errors import InputError
@@ -63,11 +64,14 @@ def discover(
     images = as_images(images)
     path, mode = Path(images.path), mode_of(images, ndim)
     dicom = DicomFiles((path if path.is_dir() else find_images(path).folder).absolute())
-    masks = _search_masks(images, dicom.folder)
+    masks_at = cache(partial(_masks_at, dicom.folder))  # each folder is searched once
+    masks = _search_masks(images, masks_at)
     ndim = 3 if mode == "volume" else 2 if mode == "slices" else ndim
     if images.labels is None:
         check_no_columns(images)
-        inventory = _from_search(images, dicom, mode, ndim, [*filter(None, [images.masks]), *not_images])
+        mask_paths = map(Path, filter(None, [images.masks, *not_images])) if path.is_dir() else ()
+        known_masks = {name for at in mask_paths for name in _masks_apart(at, dicom.folder, masks_at)}
+        inventory = _from_search(images, dicom, mode, ndim, known_masks)
     else:
         inventory = _from_table(images, dicom, masks, mode, need)
     inventory = _with_ndim(inventory, dicom, ndim)
@@ -103,14 +107,18 @@ def by_name(cases: Iterable[Case]) -> dict[str, Case]:
     return {case.name: case for case in cases}
 
 
-def _search_masks(images: Images, folder: Path) -> Found | None:
+def _masks_at(folder: Path, path: Path) -> Found:
+    found = find_images(path, folder)
+    # Images of several classes may share a mask through links.
+    return replace(found, names=sorted([*found.names, *filter(names_an_image, found.links)]))
+
+
+def _search_masks(images: Images, masks_at: Callable[[Path], Found]) -> Found | None:
     if images.masks is None:
         return None
     if not (path := Path(images.masks).absolute()).exists():
         raise InputError(f"{argument('masks')} takes a folder, and {images.masks} is none")
-    found = find_images(path, folder)
-    # Images of several classes may share a mask through links.
-    return replace(found, names=sorted([*found.names, *filter(names_an_image, found.links)]))
+    return masks_at(path)
 
 
 def _seen_from(folder: Path, other: Path, names: Iterable[str]) -> list[str]:
@@ -119,16 +127,16 @@ def _seen_from(folder: Path, other: Path, names: Iterable[str]) -> list[str]:
     return [posixpath.normpath(f"{way}/{name}") for name in names]
 
 
-def _masks_apart(path: Path, folder: Path) -> list[str]:
+def _masks_apart(path: Path, folder: Path, masks_at: Callable[[Path], Found]) -> list[str]:
     """The masks there, as paths from the images' folder. A folder that holds the images too has none apart."""
     if not path.exists() or (path.is_dir() and folder.resolve().is_relative_to(path.resolve())):
         return []
-    found = find_images(path.absolute(), folder)
-    return _seen_from(folder, found.folder, [*found.names, *filter(names_an_image, found.links)])
+    found = masks_at(path.absolute())
+    return _seen_from(folder, found.folder, found.names)
 
 
 def _from_search(
-    images: Images, dicom: DicomFiles, mode: Mode, ndim: int | None, mask_paths: Sequence[PathLike]
+    images: Images, dicom: DicomFiles, mode: Mode, ndim: int | None, known_masks: set[str]
 ) -> Inventory:
     path, selection = Path(images.path), Selection.of(images)
     if path.is_file():  # a slice that is named on its own is a picture, unless its volume is asked for
@@ -140,7 +148,6 @@ def _from_search(
     selection.warn_of_idle_patterns(
         [*found.names, *found.others, *(failure.file for failure in found.failures)]
     )
-    known_masks = {name for masks in set(map(Path, mask_paths)) for name in _masks_apart(masks, dicom.folder)}
     names, passed_over = sort_files(found, known_masks, selection, dicom)
     cases = [new_case(dicom, name, mode, with_series=True) for name in names]
     if ndim != 2:
@@ -198,10 +205,8 @@ def _with_ndim(inventory: Inventory, dicom: DicomFiles, ndim: int | None) -> Inv
 
 
 def _with_masks(inventory: Inventory, images: Images, dicom: DicomFiles, masks: Found | None) -> Inventory:
-    wishes, table = (
-        checked_wishes(images.mask_orientation, images.structures, images.mask_threshold),
-        inventory.table,
-    )
+    wishes = checked_wishes(images.mask_orientation, images.structures, images.mask_threshold)
+    table = inventory.table
     if table and table.masks:
         listed = {
             name: tuple(wishes._replace(candidates=(path,), key=key) for key, path in paths.items())

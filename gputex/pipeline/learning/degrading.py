@@ -41,11 +41,9 @@ def _noisy(planes: Array, span: float, random: np.random.Generator) -> Array:
 
 def _compressed(planes: Array, span: float, random: np.random.Generator) -> Array:
     """Three channels as colour, and any others each alone. A tile may lie anywhere on the JPEG's blocks."""
-    low, quality, shift = (
-        0 if span == 255 else planes.min(),
-        int(random.integers(35, 86)),
-        random.integers(8, size=2),
-    )
+    low = 0 if span == 255 else planes.min()
+    quality = int(random.integers(35, 86))
+    shift = random.integers(8, size=2)
     levels = np.clip(np.rint((planes - low) * (255 / span)), 0, 255).astype(np.uint8)
     levels = np.pad(levels, [(0, 0), (shift[0], 0), (shift[1], 0)], "edge")
     found = []
@@ -116,8 +114,7 @@ def degraded_copies(data: Dataset, kinds: Array, workers: Workers) -> Degraded |
         return None
     chosen = some_of_each(kinds, min(max(_USUAL_SAMPLES, _OF_A_CLASS * len(np.unique(kinds))), _MOST_SAMPLES))
     rounds = min(max(_ENOUGH_ROUNDS // len(chosen), 1), 4)
-    is_local = workers.resources.scheduler is None and workers.resources.gpus is None
-    placement = Placement(data.plan.backend if is_local else "cpu", 1, asked=workers.resources.backend)
+    placement = workers.own_placement(data.plan.backend, 1)
     wanted = [(data.rows.files[k], data.rows.place(k)) for k in chosen]
     copies_of = on_this_gpu(partial(_copies_of, data.features, rounds, placement))
     X = np.concatenate(

@@ -34,10 +34,7 @@ def launching_and_cpu_seconds(
 
 def backend_for_job(first_pass: FirstPass, workers: Workers, features: FeatureSet) -> str:
     """The workers' backend; but where the choice is left open, "cpu" for a local job that the host would limit."""
-    resources = workers.resources
-    is_open = (
-        requested(resources.backend) == "auto" and resources.scheduler is None and resources.gpus is None
-    )
+    is_open = requested(workers.resources.backend) == "auto" and workers.resources.is_local
     if is_open and first_pass.units and resolve() == "cuda" and not problem("cpu"):
         launching, on_cpu = launching_and_cpu_seconds(features, first_pass, workers.threads)
         if launching > on_cpu > 0:

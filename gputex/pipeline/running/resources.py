@@ -28,3 +28,8 @@ class Resources:
     scheduler: Any = None
     gpus: str | None = None
     progress: Callable[[str, int, int], None] | None = None
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the job runs without Dask."""
+        return self.scheduler is None and self.gpus is None

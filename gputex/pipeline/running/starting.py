@@ -9,7 +9,7 @@ from .workers import Workers
 
 @contextmanager
 def start_workers(resources: Resources) -> Iterator[Workers]:
-    if resources.scheduler is None and resources.gpus is None:
+    if resources.is_local:
         workers = Workers(resources)
         with workers.at_end:
             yield workers

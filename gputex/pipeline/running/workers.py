@@ -34,6 +34,10 @@ class Workers:
         """Where each of so many tasks runs, on the backend that the job has settled on."""
         return Placement(backend, self.threads_per_task(max(tasks, 1)), asked=self.resources.backend)
 
+    def own_placement(self, backend: str, threads: int) -> Placement:
+        """For work that the job's own process does. Beside a cluster, that process may have no GPU."""
+        return Placement(backend if self.resources.is_local else "cpu", threads, asked=self.resources.backend)
+
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         return mapped(on_this_gpu(work), tasks, self.threads, 2 * self.threads)
 

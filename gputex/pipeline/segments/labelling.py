@@ -201,7 +201,7 @@ def _picture(scene: Scene) -> Array:
     in_colour = scene.source.colours.model == "rgb" and scene.source.colours.layers == 1
     picture = as_grey(scene.source, RGB) if in_colour else scene.picture
     image = thinned(picture.read, scene.source.shape, scene.source)
-    channels = image.planes[None] if image.as_luma else image.data
+    channels = image.channel_planes
     if len(channels) not in (1, 3):
         channels = channels.mean(axis=0, keepdims=True)
     return channels if channels.dtype == np.uint8 else np.where(has_data(image), channels, np.nan)

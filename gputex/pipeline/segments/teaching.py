@@ -69,18 +69,13 @@ class Teacher:
     def _outline(self) -> Outline:
         """The default features depend on the number of channels, which the headers settle."""
         units = [Unit((image.case,), Part(image.number, 1)) for image in self.images]
-        first_pass, recipe = (
-            FirstPass(units, Workers(self.workers.resources), not units[1:]),
-            self.recipe.spelt_out(),
-        )
+        first_pass = FirstPass(units, Workers(self.workers.resources), not units[1:])
+        recipe = self.recipe.spelt_out()
         channels = len(outline(recipe.with_default(default_features(1)), first_pass).features.by_channel)
         return outline(recipe.with_default(default_features(channels)), first_pass)
 
     def _placement(self, backend: str) -> Placement:
-        """A cluster only labels: this process learns, and may have no GPU."""
-        resources = self.workers.resources
-        is_local = resources.scheduler is None and resources.gpus is None
-        return Placement(backend if is_local else "cpu", self.workers.threads, asked=resources.backend)
+        return self.workers.own_placement(backend, self.workers.threads)
 
     def _watched(self, work: Callable[[], Result]) -> Result:
         return watched(work, self.workers.threads, self.workers.resources.progress)

@@ -42,7 +42,7 @@ def _digest_of_volume(voxels: Array, inside: Array) -> int:
 
 def digest_of(image: ImageBatch) -> int:
     """Of the pixels inside the mask, and of where they are. That of a volume is the same along any axes."""
-    values, mask = image.planes[None] if image.as_luma else image.data, image.channel_masks
+    values, mask = image.channel_planes, image.channel_masks
     if values.dtype.kind == "f":
         mask = ~np.isnan(values) if mask is None else mask & ~np.isnan(values)
     if len(image.size) == 3:

@@ -40,10 +40,8 @@ def _filter(
 
 def filtered(planes: Array, down: Array, across: Array, step: int) -> Array:
     n, height, width = planes.shape
-    out, room = (
-        np.empty((n, ceil_div(height, step), ceil_div(width, step)), np.float32),
-        width // 2 + len(across),
-    )
+    out = np.empty((n, ceil_div(height, step), ceil_div(width, step)), np.float32)
+    room = width // 2 + len(across)
     _filter(planes, down, across, step, np.empty(2 * room, np.float32), np.empty((2, room), np.float32), out)
     return out
 
