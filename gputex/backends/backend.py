@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
-from gputex.core.arrays import Module
+from gputex.core.arrays import Array, Module
+from gputex.core.luma import luma_of
 
 from .threads import Result, Task, run_tasks, usable
 
@@ -24,6 +25,10 @@ class Backend:
 
     def __init__(self, threads: int = 1) -> None:
         self.threads = threads
+
+    def luma_of(self, colours: Array, *, in_thousandths: bool = False) -> Array:
+        """Return the (n, H, W) luma of (n, 3, H, W) colours, as `gputex.core.luma` defines it."""
+        return luma_of(colours, in_thousandths=in_thousandths)
 
     def parallelism(self) -> int:
         """How many tasks `spread` would run at once."""
@@ -52,6 +57,11 @@ class Backend:
 
 class CpuBackend(Backend):
     name = "cpu"
+
+    def luma_of(self, colours: Array, *, in_thousandths: bool = False) -> Array:
+        from .cpu import luma
+
+        return luma.luma_of(colours, in_thousandths=in_thousandths)
 
 
 def items_at_once(xp: Module) -> int:

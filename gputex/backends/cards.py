@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 
 from .threads import Result, Task
 
@@ -32,6 +33,11 @@ def _explained(error: Exception) -> str:
 
 def _counted() -> int:
     return int(import_module("cupy").cuda.runtime.getDeviceCount())
+
+
+def is_cupy_installed() -> bool:
+    """Found without importing it, which takes most of a second."""
+    return sys.modules["cupy"] is not None if "cupy" in sys.modules else find_spec("cupy") is not None
 
 
 def card_count() -> int:

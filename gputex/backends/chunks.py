@@ -20,7 +20,7 @@ from gputex.core.arrays import (
 from gputex.core.batch import ImageBatch
 from gputex.core.blocks import ceil_div, round_up
 from gputex.core.keys import LUMA_KEYS, dense_ranks
-from gputex.core.luma import luma_of, thousandths_of
+from gputex.core.luma import thousandths_of
 
 from .backend import Backend
 from .registry import Placement, with_backend
@@ -29,9 +29,11 @@ from .registry import Placement, with_backend
 class Chunk:
     """Some images of a batch. They go up to the backend once and as they are, however many methods ask for them."""
 
-    def __init__(self, xp: Module, data: Array, mask: Array | None, as_luma: bool) -> None:
+    def __init__(self, backend: Backend, data: Array, mask: Array | None, as_luma: bool) -> None:
         """``data`` is (n, *space), or with ``as_luma`` (n, 3, H, W)."""
-        self._xp, self._as_luma = xp, as_luma
+        xp = self._xp = backend.xp
+        self._backend = backend
+        self._as_luma = as_luma
         self._original = to_host(data) if xp is np else data
         self._mask = (
             None if mask is None else self._unless_everywhere(mask if mask.dtype == bool else mask != 0)
@@ -65,7 +67,7 @@ class Chunk:
     def _by_value(self) -> tuple[Array, Array | None]:
         xp = self._xp
         if self._as_luma:
-            return luma_of(self._uploaded), None
+            return self._backend.luma_of(self._uploaded), None
         if self._original.dtype.kind != "f":
             return self._uploaded, None
         if self._is_long:
@@ -77,7 +79,7 @@ class Chunk:
     def _by_order(self) -> tuple[Array, Array | None]:
         xp = self._xp
         if self._as_luma:
-            keys = luma_of(self._uploaded, in_thousandths=True)
+            keys = self._backend.luma_of(self._uploaded, in_thousandths=True)
             return keys.view(LUMA_KEYS) if xp is not np and self._original.dtype == np.uint8 else keys, None
         if self._original.dtype.type is LUMA_KEYS:
             return self._uploaded if xp is np else (self._uploaded ^ np.uint32(1 << 31)).view(np.int32), None
@@ -117,10 +119,10 @@ def _take(array: Array, start: int, stop: int, axes: int) -> Array:
     return array[tuple(indices[::-1])]
 
 
-def _chunk(xp: Module, batch: ImageBatch, start: int, stop: int) -> Chunk:
+def _chunk(backend: Backend, batch: ImageBatch, start: int, stop: int) -> Chunk:
     ndim = batch.geometry.ndim
     mask = None if batch.mask is None else _take(batch.channel_masks, start, stop, ndim)
-    return Chunk(xp, _take(batch.data, start, stop, ndim + batch.as_luma), mask, batch.as_luma)
+    return Chunk(backend, _take(batch.data, start, stop, ndim + batch.as_luma), mask, batch.as_luma)
 
 
 def _planes_at_once(backend: Backend, planes: int, cost: int) -> int:
@@ -151,7 +153,7 @@ def _run_on(backend: Backend, batch: ImageBatch, work: Work, cost: int, home: Mo
             start, stop, alone = waiting.pop()
             try:
                 with backend.turn(alone):
-                    keep(start, stop, to_module(home, work(backend, _chunk(backend.xp, batch, start, stop))))
+                    keep(start, stop, to_module(home, work(backend, _chunk(backend, batch, start, stop))))
             except MemoryError:
                 if alone:
                     raise

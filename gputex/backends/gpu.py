@@ -56,7 +56,7 @@ class CupyBackend(Backend):
         return [work(task) for task in tasks]
 
     def spread_uploads(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-        """``cupy.asarray`` stages through pinned memory, so copies overlap compute."""
+        """Each thread has a stream, so that one's copies overlap another's kernels."""
 
         def on_a_stream(task: Task) -> Result:
             with self.on_a_stream():

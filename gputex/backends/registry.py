@@ -25,6 +25,7 @@ _CLASSES = {
     "cuda": ("gpu", "CudaBackend"),
 }
 NAMES = tuple(_CLASSES)
+ON_GPU = ("cupy", "cuda")
 
 _failed_kernels: list[str] = []
 

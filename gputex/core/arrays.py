@@ -12,6 +12,9 @@ Array: TypeAlias = Any
 Module: TypeAlias = Any
 """``numpy`` or ``cupy``."""
 
+_MOST_PINNED = 1 << 20
+"""``cupy.asarray`` copies through pinned memory, which it rounds up and never gives back. More bytes go up directly."""
+
 
 def array_module(array: object) -> Module:
     """The module that ``array`` belongs to. CuPy is never imported for the answer."""
@@ -32,7 +35,13 @@ def to_module(xp: Module, array: Array) -> Array:
         return to_host(array)
     # A copy from card to card would not wait for the stream that writes the array.
     on_another_card = array_module(array) is xp and array.device.id != xp.cuda.Device().id
-    return xp.asarray(to_host(array) if on_another_card else array)
+    array = to_host(array) if on_another_card else array
+    if not isinstance(array, np.ndarray) or array.nbytes <= _MOST_PINNED:
+        return xp.asarray(array)
+    uploaded = xp.empty(array.shape, array.dtype)
+    uploaded.set(array := np.ascontiguousarray(array))
+    xp.cuda.get_current_stream().synchronize()  # CUDA does not promise to have read the source before then
+    return uploaded
 
 
 def in_native_order(array: Array) -> Array:

@@ -77,7 +77,7 @@ class ImageBatch:
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
-        return tuple(self.data.shape[: -self.geometry.ndim - 1])
+        return tuple(self.data.shape[: -len(self.geometry.spacing) - 1])
 
     @property
     def xp(self) -> Module:
@@ -171,7 +171,8 @@ def stacked(images: Sequence[ImageBatch], size: tuple[int, ...]) -> ImageBatch:
     if any(image.geometry.spacing != geometry.spacing for image in images):
         geometry = unit_geometry(geometry.ndim)
     if all(image.mask is None and image.data.shape == shape for image in images):
-        data = xp.concatenate([image.data for image in images]).reshape(len(images), *shape)
+        # Interleaved colours stay so, which makes this a plain copy.
+        data = xp.concatenate([image.data[None] for image in images])
         return ImageBatch(data, None, geometry, first.as_luma)
     data = xp.zeros((len(images), *shape), first.data.dtype)
     apart = any(image.masks_channels_apart for image in images)

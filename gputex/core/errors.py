@@ -18,6 +18,10 @@ class UnfitValuesError(InputError):
     """The features cannot take the values of some image in a batch. Its others may be fine."""
 
 
+class UnforeseenError(InputError):
+    """A file that is met midway stops a job. What was done before it stays valid."""
+
+
 class BackendError(ExplainedError, RuntimeError):
     """A backend or solver cannot run on this machine.
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gputex.backends.registry import Placement, resolve
+from gputex.backends.registry import ON_GPU, Placement, resolve
 from gputex.backends.threads import run_tasks, thread_count
 from gputex.core.arrays import Array
 from gputex.core.batch import ImageBatch, stacked
@@ -83,36 +83,78 @@ def _padding(
     return padded
 
 
-class _Batch(NamedTuple):
+class Stack(NamedTuple):
+    """Images that some of the families take together, at one size."""
+
+    images: ImageBatch | list[ImageBatch]
+    """Single ones, or all of them `stacked` already."""
+
     size: Size
-    members: list[int]
+    rows: np.ndarray
+    """The places of their features among those of all images."""
+
     families: tuple[int, ...]
 
+    def pixels(self) -> ImageBatch:
+        return self.images if isinstance(self.images, ImageBatch) else stacked(self.images, self.size)
 
-def _batches(
-    features: FeatureSet, images: Sequence[ImageBatch], on_gpu: bool, as_regions: bool
-) -> Iterator[_Batch]:
-    sizes = [image.size for image in images]
-    padded = _padding(features, Counter(sizes), on_gpu, as_regions)
 
-    @cache
-    def families_by_size(own_size: Size) -> dict[Size, tuple[int, ...]]:
-        found: dict[Size, tuple[int, ...]] = defaultdict(tuple)
-        for k, family in enumerate(features.families):
-            size = padded(family, own_size)
-            if not as_regions or family.fits(size):
-                found[size] += (k,)
-        return found
-
-    alike = defaultdict(list)
+def stacks_of(features: FeatureSet, images: Sequence[ImageBatch], on_gpu: bool, as_regions: bool) -> list[Stack]:
+    """Sort single images into stacks. ``as_regions``, a family gets none that it cannot take."""
+    by_kind = defaultdict(list)
     for k, image in enumerate(images):
-        for size, families in families_by_size(sizes[k]).items():
-            alike[size, families, image.layout, features.uses_spacing and image.geometry.spacing].append(k)
-    for (size, families, *_), members in alike.items():
+        spacing = features.uses_spacing and image.geometry.spacing
+        by_kind[image.data.shape, image.data.dtype, image.as_luma, spacing].append(k)
+    sizes = Counter[Size]()
+    for members in by_kind.values():
+        sizes[images[members[0]].size] += len(members)
+    padded = _padding(features, sizes, on_gpu, as_regions)
+
+    alike: dict[tuple[Size, tuple[int, ...], object], list[int]] = defaultdict(list)
+    for (*_, spacing), members in by_kind.items():
+        first, by_size = images[members[0]], defaultdict(list)
+        for k, family in enumerate(features.families):
+            size = padded(family, first.size)
+            if not as_regions or family.fits(size):
+                by_size[size].append(k)
+        for size, taking in by_size.items():
+            alike[size, tuple(taking), (first.layout, spacing)] += members
+    stacks = []
+    for (size, families, _), members in alike.items():
         step = max(1, STACK_PIXELS // (images[members[0]].channel_count * math.prod(size)))
-        yield from (
-            _Batch(size, members[start : start + step], families) for start in range(0, len(members), step)
-        )
+        for start in range(0, len(members), step):
+            rows = sorted(members[start : start + step])
+            stacks.append(Stack([images[k] for k in rows], size, np.array(rows), families))
+    return stacks
+
+
+def compute_stacks(
+    features: FeatureSet, stacks: Sequence[Stack], count: int, placement: Placement, *, lenient: bool = False
+) -> Array:
+    """Return the (count, features) of the stacks' images, on the placement's ``home``; NaN where no stack has them."""
+
+    def computed(stack: Stack) -> Array:
+        takes_all = len(stack.families) == len(features.families)
+        some = features if takes_all else FeatureSet(tuple(features.families[k] for k in stack.families))
+        return (some.compute_leniently if lenient else some.compute)(stack.pixels(), placement)
+
+    if len(stacks) == 1 and (len(stacks[0].rows), len(stacks[0].families)) == (count, len(features.families)):
+        return computed(stacks[0])
+    xp = placement.home
+    out = xp.full((count, features.count), np.nan)
+
+    def fill(stack: Stack) -> None:
+        values, rows = computed(stack), xp.asarray(stack.rows)
+        if len(stack.families) == len(features.families):
+            out[rows] = values
+        else:
+            out[rows[:, None], xp.asarray(np.flatnonzero(np.isin(features.owners, stack.families)))] = values
+
+    # Among many stacks each thread takes whole ones.
+    threads = thread_count(placement.n_jobs)
+    is_spread = xp is np and resolve(placement.backend) not in ON_GPU and len(stacks) >= 4 * threads
+    run_tasks(fill, stacks, threads if is_spread else 1)
+    return out
 
 
 def compute_each(
@@ -127,24 +169,6 @@ def compute_each(
 
     ``as_regions`` they are masked bounding boxes, which get NaN for the features that they are too small for.
     """
-    xp, on_gpu = placement.home_for(images[0]), resolve(placement.backend) in ("cupy", "cuda")
-    out = xp.full((len(images), features.count), np.nan)
-
-    def compute(batch: _Batch) -> None:
-        stack, rows = stacked([images[k] for k in batch.members], batch.size), xp.asarray(batch.members)
-        takes_all = len(batch.families) == len(features.families)
-        some = features if takes_all else FeatureSet(tuple(features.families[k] for k in batch.families))
-        values = (some.compute_leniently if lenient else some.compute)(stack, placement)
-        if takes_all:
-            out[rows] = values
-        else:
-            out[rows[:, None], xp.asarray(np.flatnonzero(np.isin(features.owners, batch.families)))] = values
-
-    batches, threads = list(_batches(features, images, on_gpu, as_regions)), thread_count(placement.n_jobs)
-    # Among many batches each thread takes whole ones.
-    run_tasks(
-        compute,
-        batches,
-        threads if xp is images[0].xp is np and not on_gpu and len(batches) >= 4 * threads else 1,
-    )
-    return out
+    stacks = stacks_of(features, images, resolve(placement.backend) in ON_GPU, as_regions)
+    placement = placement._replace(home=placement.home_for(images[0]))
+    return compute_stacks(features, stacks, len(images), placement, lenient=lenient)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -29,13 +30,18 @@ def _valid_and_outside(batch: ImageBatch, features: FeatureSet) -> tuple[Array |
     return valid, outside if valid is None else outside & valid
 
 
+@lru_cache(maxsize=256)
+def _all_valid(area: int) -> np.ndarray:
+    return np.array([(area, 0, False, False)], COVERAGE)
+
+
 def _counted(
     batch: ImageBatch, features: FeatureSet, samples: int, area: int, count: Callable[[Array], Array]
 ) -> Array:
     """``count`` gives each sample's number of true pixels. Of several channels, the worst counts."""
-    found = np.zeros(samples, COVERAGE)
-    found["valid"] = area
-    if batch.mask is None and batch.data.dtype == np.uint8 and features.spans_all_bytes:
+    found = _all_valid(area).repeat(samples)
+    is_within_range = features.spans_all_bytes if batch.data.dtype == np.uint8 else not features.has_fixed_range
+    if batch.mask is None and batch.data.dtype.kind != "f" and is_within_range:
         return found
     for channel, of_channel in zip(batch.each_channel(), features.by_channel, strict=True):
         valid, outside = _valid_and_outside(channel, of_channel)
@@ -48,10 +54,12 @@ def _counted(
 
 def coverage_of(batch: ImageBatch, features: FeatureSet) -> Array:
     """(images,) `COVERAGE` on the host."""
-    images = math.prod(batch.batch_shape)
-    area = math.prod(batch.size)
-    space = tuple(range(-len(batch.size), 0))
-    return _counted(batch, features, images, area, lambda pixels: pixels.sum(axis=space))
+    size = batch.size
+
+    def count(pixels: Array) -> Array:
+        return pixels.sum(axis=tuple(range(-len(size), 0)))
+
+    return _counted(batch, features, math.prod(batch.batch_shape), math.prod(size), count)
 
 
 def _tile_sums(pixels: Array, tile: int, stride: int) -> Array:

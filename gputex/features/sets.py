@@ -199,6 +199,10 @@ class FeatureSet:
         return [family.value_range for family in self.families if isinstance(family, RangedSettings)]
 
     @cached_property
+    def has_fixed_range(self) -> bool:
+        return any(isinstance(span, tuple) for span in self.ranges)
+
+    @cached_property
     def spans_all_bytes(self) -> bool:
         """Whether no 8-bit value lies outside any of its ranges."""
         return all(span[0] <= 0 and span[1] >= 255 for span in self.ranges if isinstance(span, tuple))

@@ -1,12 +1,16 @@
 """Noticing that a file was written or replaced."""
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
 Stamp: TypeAlias = tuple[int, int] | None
+
+_READING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+"""A pipe would otherwise block when it is opened."""
 
 
 class FileChanged(OSError):
@@ -37,3 +41,17 @@ def unchanged(*paths: Path) -> Iterator[None]:
         _check_unchanged(before)
         raise
     _check_unchanged(before)
+
+
+def small_content(path: str, most: int) -> bytes | None:
+    """Return all of a regular file of up to ``most`` bytes; None for any other, and if it changed meanwhile."""
+    descriptor = os.open(path, _READING)
+    try:
+        before = os.fstat(descriptor)
+        if not stat.S_ISREG(before.st_mode) or before.st_size > most:
+            return None
+        content = os.read(descriptor, before.st_size)
+        after = os.fstat(descriptor)
+    finally:
+        os.close(descriptor)
+    return content if (len(content), before.st_mtime_ns) == (after.st_size, after.st_mtime_ns) else None

@@ -140,13 +140,14 @@ def _write_parquet(
     groups = mapped(as_table, _row_groups(stretches), min(threads, 2), 1)
     group = next(groups)
     texts = [column.name for column in group.schema if column.type == pa.string()]
-    with pyarrow.parquet.ParquetWriter(
-        file, group.schema, use_dictionary=texts, write_statistics=False
-    ) as writer:
+    # Without a buffer, Arrow would take Python's lock several times for each column.
+    sink = pa.BufferedOutputStream(pa.PythonFile(file, "w"), 1 << 20)
+    with pyarrow.parquet.ParquetWriter(sink, group.schema, use_dictionary=texts, write_statistics=False) as writer:
         while group is not None:
             writer.write_table(group)
             group = next(groups, None)
         writer.add_key_value_metadata({_FOOTER: json.dumps(footer())})
+    sink.detach()
 
 
 def write(

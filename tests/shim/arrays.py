@@ -49,6 +49,10 @@ class ndarray:
     def get(self):
         return self._host.copy()
 
+    def set(self, host):
+        assert (host.shape, host.dtype) == (self.shape, self.dtype)
+        self._host[...] = host
+
     def item(self):
         return self._host.item()
 

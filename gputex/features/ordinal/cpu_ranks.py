@@ -5,6 +5,7 @@ from functools import reduce
 import numpy as np
 
 from gputex.backends.cpu.jit import helper, kernel
+from gputex.backends.cpu.simd import count_bits
 from gputex.backends.threads import run_tasks
 from gputex.core.arrays import Array
 from gputex.core.blocks import ceil_div
@@ -51,6 +52,49 @@ def _look_up(keys: Array, top: int, bottom: int, lowest: Array, ranks: Array, ou
             row_keys, table, low, row = keys[image, y], ranks[image], lowest[0], out[image, y]
             for x in range(len(row_keys)):
                 row[x] = table[np.uint32(row_keys[x] - low)]
+
+
+@kernel
+def _mark_and_rank(
+    keys: Array, mask: Array, words: Array, before: Array, places: Array, counts: Array, ranks: Array, out: Array
+) -> None:
+    """Each key that occurs in a flat image sets a bit, so the bits below it number it among those that occur.
+
+    That leaves no more numbers to count than there are pixels, however wide the keys' range is.
+    """
+    one, (height, width) = np.uint64(1), (out.shape[1], keys.shape[1] // out.shape[1])
+    for image in range(len(keys)):
+        image_keys = keys[image]
+        low = high = image_keys[0]
+        for i in range(len(image_keys)):
+            low, high = min(low, image_keys[i]), max(high, image_keys[i])
+        used = np.uint32(high - low) // 64 + 1
+        words[:used] = 0
+        for i in range(len(image_keys)):
+            places[i] = image_keys[i] - low
+        for i in range(len(places)):
+            words[places[i] >> 6] |= one << np.uint64(places[i] & 63)
+        distinct = 0
+        for word in range(used):
+            before[word] = distinct
+            distinct += count_bits(words[word])
+        counts[:distinct] = 0
+        inside = 0
+        for i in range(len(places)):
+            lower = words[places[i] >> 6] & ((one << np.uint64(places[i] & 63)) - one)
+            places[i] = before[places[i] >> 6] + count_bits(lower)
+            counted = mask[image, i] if mask.size else True
+            counts[places[i]] += counted
+            inside += counted
+        below = 0
+        for place in range(distinct):  # twice the pixels below it, and those at it
+            below, counts[place] = below + counts[place], 2 * below + counts[place]
+        for place in range(distinct):
+            ranks[place] = _centred(0, counts[place], inside)
+        for y in range(height):
+            row, row_places = out[image, y], places[y * width :]
+            for x in range(width):
+                row[x] = ranks[row_places[x]]
 
 
 @kernel
@@ -103,6 +147,20 @@ def _by_counting(keys: Array, mask: Array | None, low: int, high: int, threads: 
     run_tasks(lambda rows: _look_up(keys, rows.start, rows.stop, lowest, ranks, out), strips, threads)
 
 
+def _by_marking(keys: Array, mask: Array | None, span: int, out: Array) -> None:
+    pixels, words = keys[0].size, span // 64 + 1
+    _mark_and_rank(
+        keys.reshape(len(keys), -1),
+        _EVERYWHERE if mask is None else mask.reshape(len(keys), -1),
+        np.empty(words, np.uint64),
+        np.empty(words, np.uint32),
+        np.empty(pixels, np.uint32),
+        np.empty(pixels, np.int32),
+        np.empty(pixels, np.int16),
+        out,
+    )
+
+
 def _by_sorting(keys: Array, mask: Array | None, threads: int, out: Array) -> None:
     edges, ranks = np.zeros(_EDGES, keys.dtype), np.zeros(_EDGES, np.int16)
     _find_edges(np.sort(keys.ravel() if mask is None else keys[mask]), edges, ranks)
@@ -119,6 +177,9 @@ def centred_ranks(images: Array, mask: Array | None, threads: int, out: Array) -
     low, high = (0, 255) if keys.dtype == np.uint8 else (int(keys.min()), int(keys.max()))
     if high - low < 4 * min(keys[0].size, 1 << 20):
         _by_counting(keys, mask, low, high, threads, out)
+        return
+    if high - low < 256 * keys[0].size and keys[0].size <= 1 << 20:
+        _by_marking(keys, mask, high - low, out)
         return
     keys = (
         keys.astype(np.int32) if keys.dtype.itemsize <= 2 else keys

@@ -1,23 +1,26 @@
 """Opening an image file in whichever format it has."""
 
+import io
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from gputex.core.messages import argument
-from gputex.io.stamps import unchanged
+from gputex.io.stamps import small_content, unchanged
 
-from . import nifti, nrrd
+from . import nifti, nrrd, tiff_plain
 from .dicom import sources as dicom
+from .plain import PlainPicture
 from .side_cars import geo_side_cars, header_of
 from .source import Assembly, ImageError, ImageSource, explained, open_regular
 from .stacking import SLICES, as_slices, check_untilted, stack_of
-from .suffixes import FORMATS, NIFTI, SIGNATURE_BYTES, is_dicom, suffix_of, why_unreadable
+from .suffixes import FORMATS, JPEG, NIFTI, SIGNATURE_BYTES, TIFF, is_dicom, suffix_of, why_unreadable
 
 
 class _Format(NamedTuple):
@@ -31,23 +34,49 @@ class _Format(NamedTuple):
 
     @property
     def sources(self) -> Any:
-        """The reader. Its module is imported only now, so a job loads the libraries of its own files alone."""
-        return getattr(import_module(f"{__package__}.{self.module}"), self.function)
+        return _reader(self.module, self.function)
+
+
+@cache
+def _reader(module: str, function: str) -> Any:
+    """Its module is imported only now, so a job loads the libraries of its own files alone."""
+    return getattr(import_module(f"{__package__}.{module}"), function)
 
 
 _FORMATS = [
     _Format(rb"\x89PNG", "png", driver="PNG"),
     _Format(rb"II[*+]\0|MM\0[*+]", "tiff"),
-    _Format(rb"\xff\xd8", "pillow", "jpeg_sources", "JPEG"),
+    _Format(rb"\xff\xd8", "jpeg", driver="JPEG"),
     _Format(rb"BM", "bmp", driver="BMP"),
     _Format(rb"GIF8", "pillow", "gif_sources", "GIF"),
     _Format(rb"RIFF", "pillow", "webp_sources", "WEBP"),
     _Format(rb"P[1-6f]", "pnm", driver="PNM"),
     _Format(rb"\x59\xa6\x6a\x95", "pillow", "sun_sources"),
     _Format(rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", "jpeg2000"),
-    _Format(rb"(?s)....ftyp.{0,24}avi[fs]", "avif"),
+    _Format(rb"....ftyp.{0,24}avi[fs]", "avif"),
     _Format(rb"\x93NUMPY", "npy"),
 ]
+_SIGNATURES = re.compile(b"|".join(b"(%b)" % kind.start for kind in _FORMATS), re.DOTALL)
+_PLAIN_READERS = {"png": "png", "jpeg": "jpeg", "tiff": "tiff_plain"}
+_PLAIN_SUFFIXES = frozenset((".png", *JPEG, *TIFF))
+_MOST_PLAIN_BYTES = 4 << 20
+
+
+def _format_of(start: bytes) -> _Format | None:
+    found = _SIGNATURES.match(start)
+    return _FORMATS[found.lastindex - 1] if found and found.lastindex else None
+
+
+def read_plain(path: str) -> PlainPicture | None:
+    """Read a small PNG, JPEG or TIFF file at one go. None for any other, which `open_sources` reads or explains.
+
+    The file must be known to have no side-car files.
+    """
+    content = small_content(path, _MOST_PLAIN_BYTES) if suffix_of(path) in _PLAIN_SUFFIXES else None
+    if not content or is_dicom(path, content) or not (kind := _format_of(content)):
+        return None
+    module = _PLAIN_READERS.get(kind.module)
+    return _reader(module, "plain_picture")(io.BytesIO(content)) if module else None
 
 
 def driver_for_bare_samples(path: Path) -> str | None:
@@ -88,12 +117,15 @@ def _sources(
         return
     if cause := why_unreadable(path.name, start):
         raise ImageError(cause)
-    kind = next((kind for kind in _FORMATS if re.match(kind.start, start)), None)
-    if kind is None:
+    if (kind := _format_of(start)) is None:
         advice = "; for an ENVI raster, name the data file" if start.startswith(b"ENVI") else ""
         raise ImageError(f"it is no {FORMATS} image{advice}" if start else "the file is empty")
     described = look_beside and bool(geo_side_cars(path))
     if kind.module == "tiff":
+        if not (described or first or assembly.mode == "volume") and (picture := tiff_plain.plain_picture(file)):
+            yield picture.source(path)
+            return
+        file.seek(0)
         pages = kind.sources(path, file, bookmark, described, assembly.mode == "volume")
         yield from islice(pages, 0 if bookmark else first, None)
         return

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputex.core.arrays import Array, in_native_order
-from gputex.core.batch import Box, ImageBatch, joined_channels
+from gputex.core.batch import ImageBatch, joined_channels
 from gputex.core.channels import ALL, RGB, Channel
 from gputex.core.luma import are_all_grey
 from gputex.core.messages import argument
@@ -69,14 +69,18 @@ def _without_transparent(image: ImageBatch, alpha: Array) -> ImageBatch:
     return image if alpha.all() else image.within(alpha != 0)
 
 
-class _Grey(NamedTuple):
+class Conversion(NamedTuple):
+    """The way from the stored values of any picture of one kind to what is analysed."""
+
     stored: list[int]
-    """The samples that it is made of."""
+    """The samples that it needs."""
 
     convert: Callable[[ImageBatch], ImageBatch]
+    apart: bool = False
+    """Whether it needs to know for each of them where it has no data."""
 
 
-def _grey(colours: Colours, number: int | None) -> _Grey:
+def _grey(colours: Colours, number: int | None) -> Conversion:
     """The luma, a layer's luma, or one channel."""
     first, palette = 0, colours.palette
     if colours.layers > 1 and number is not None:
@@ -114,21 +118,21 @@ def _grey(colours: Colours, number: int | None) -> _Grey:
             grey = _unmultiplied(grey, image.data[-1])
         return ImageBatch.of_planes(grey, image.mask, image.geometry)
 
-    return _Grey([first + k for k in (*(chosen if palette is None else [0]), *colours.alphas[:1])], convert)
+    return Conversion([first + k for k in (*(chosen if palette is None else [0]), *colours.alphas[:1])], convert)
 
 
-def _several(source: ImageSource, numbers: list[int]) -> Picture:
+def _several(colours: Colours, numbers: list[int]) -> Conversion:
     """Each channel is what it would be alone, but the file is read once for all."""
-    colours, greys = source.colours, [_grey(source.colours, number) for number in numbers]
+    greys = [_grey(colours, number) for number in numbers]
     stored = list(dict.fromkeys(sample for grey in greys for sample in grey.stored))
     as_stored = colours.palette is None and [grey.stored for grey in greys] == [[sample] for sample in stored]
 
-    def convert(box: Box | None) -> ImageBatch:
-        image = source.read(box, stored, apart=True)
+    def convert(image: ImageBatch) -> ImageBatch:
         if as_stored:
             planes = in_native_order(brightness(image.data, colours))
             # Every later step is faster on separate planes, but a large page is not worth a second copy.
-            return replace(image, data=np.ascontiguousarray(planes) if planes.size <= 1 << 22 else planes)
+            planes = np.ascontiguousarray(planes) if planes.size <= 1 << 22 else planes
+            return ImageBatch(planes, image.mask, image.geometry)
         masks, channels = image.mask if image.masks_channels_apart else None, []
         for grey in greys:
             indices = [stored.index(sample) for sample in grey.stored]
@@ -136,18 +140,22 @@ def _several(source: ImageSource, numbers: list[int]) -> Picture:
             channels.append(grey.convert(ImageBatch(image.data[indices], mask, image.geometry)))
         return joined_channels(channels)
 
-    return Picture(source, convert)
+    return Conversion(stored, convert, apart=True)
 
 
-def as_grey(source: ImageSource, channel: Channel = None) -> Picture:
-    """The luma or some channels, in the file's dtype where that holds them, and masked where it is transparent."""
+def conversion_for(source: ImageSource, channel: Channel) -> Conversion:
     if channel == ALL:
-        return _several(source, list(channel_names(source)))
+        return _several(source.colours, list(channel_names(source)))
     if isinstance(channel, tuple):
-        return _several(source, find_channels(source, channel))
+        return _several(source.colours, find_channels(source, channel))
     if channel in RGB and source.colours.model == "grey" and source.colours.layers == 1:
         channel = None  # one colour of a grey picture is its grey
     elif channel in RGB and source.colours.palette is not None:
         channel = RGB.index(str(channel))
-    grey = _grey(source.colours, None if channel is None else find_channels(source, [channel])[0])
-    return Picture(source, lambda box: grey.convert(source.read(box, grey.stored)))
+    return _grey(source.colours, None if channel is None else find_channels(source, [channel])[0])
+
+
+def as_grey(source: ImageSource, channel: Channel = None) -> Picture:
+    """The luma or some channels, in the file's dtype where that holds them, and masked where it is transparent."""
+    stored, convert, apart = conversion_for(source, channel)
+    return Picture(source, lambda box: convert(source.read(box, stored, apart=apart)))

@@ -1,4 +1,4 @@
-"""JPEG, BMP, GIF and WebP files, and those PNG and PNM files that Pillow does not cut to 8 bits."""
+"""BMP, GIF and WebP files, unusual JPEG files, and those PNG and PNM files that Pillow does not cut to 8 bits."""
 
 from collections.abc import Iterator
 from functools import partial

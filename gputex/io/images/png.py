@@ -1,6 +1,5 @@
 """PNG files. imagecodecs decodes them, since Pillow would cut 16-bit colour to 8 bits."""
 
-import io
 import struct
 from collections.abc import Iterator
 from functools import partial
@@ -11,8 +10,8 @@ import imagecodecs
 
 from gputex.core.depths import EIGHT_BITS
 
-from .colours import Colours
-from .source import ORIENTATION_TAG, ImageError, ImageSource, check_pixel_limit, whole
+from .plain import PlainPicture, photograph_kind
+from .source import ORIENTATION_TAG, ImageError, ImageSource, check_pixel_limit
 
 _PALETTE = 3
 _SAMPLES = {0: 1, 2: 3, 4: 2, 6: 4}
@@ -32,7 +31,9 @@ def _chunks(data: bytes) -> dict[bytes, slice]:
     return found
 
 
-def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
+def plain_picture(file: BinaryIO) -> PlainPicture | None:
+    """Return None for an animation, and for a picture with a palette."""
+    file.seek(0)
     data = file.read()
     width, height, bits, kind = struct.unpack_from(">IIBB", data, 16)
     check_pixel_limit((height, width))
@@ -40,12 +41,7 @@ def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
     if b"acTL" in chunks and bits == 16:
         raise ImageError("animated 16-bit PNG is not read; save the frames as a TIFF stack")
     if b"acTL" in chunks or kind == _PALETTE:  # imagecodecs gives only the first frame, and no indices
-        from PIL import PngImagePlugin
-
-        from . import pillow
-
-        yield from pillow.sources(PngImagePlugin.PngImageFile, path, io.BytesIO(data))
-        return
+        return None
     orientation = 1
     if b"eXIf" in chunks:
         from PIL import Image
@@ -54,8 +50,21 @@ def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
         exif.load(data[chunks[b"eXIf"]])
         orientation = int(exif.get(ORIENTATION_TAG, 1))
     # The decoder turns a transparent colour into an alpha channel.
-    colours = Colours.plain(_SAMPLES[kind] + (b"tRNS" in chunks and kind in (0, 2)))
-    decode = whole(partial(imagecodecs.png_decode, data))
-    yield ImageSource(
-        (path,), (height, width), "16-bit" if bits == 16 else EIGHT_BITS, colours, decode, orientation
+    samples = _SAMPLES[kind] + (b"tRNS" in chunks and kind in (0, 2))
+    return PlainPicture(
+        photograph_kind("16-bit" if bits == 16 else EIGHT_BITS, samples, orientation),
+        (height, width),
+        partial(imagecodecs.png_decode, data),
     )
+
+
+def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
+    if picture := plain_picture(file):
+        yield picture.source(path)
+        return
+    from PIL import PngImagePlugin
+
+    from . import pillow
+
+    file.seek(0)
+    yield from pillow.sources(PngImagePlugin.PngImageFile, path, file)

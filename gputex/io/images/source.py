@@ -6,8 +6,11 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple, TypeAlias
+
+import numpy as np
 
 from gputex.core.arrays import Array
 from gputex.core.axes import axes_of
@@ -177,7 +180,7 @@ class ImageSource:
             return image
         if image.size != self.stored_shape:
             raise ImageError("the file is damaged: its pixels do not have the size that its header gives")
-        image = image if self.orientation == 1 else image.with_arrays(self._upright)
+        image = image if self.orientation == 1 else image.with_arrays(partial(upright, orientation=self.orientation))
         return image.cropped(box) if box else image
 
     def within_bounds(self, box: Box | None) -> Box | None:
@@ -187,10 +190,14 @@ class ImageSource:
         box = tuple(slice(*part.indices(length)[:2]) for part, length in zip(box, self.shape, strict=True))
         return None if lengths_of(box) == self.shape else box
 
-    def _upright(self, array: Array) -> Array:
-        array = array.swapaxes(-2, -1) if 5 <= self.orientation <= 8 else array
-        down = -1 if self.orientation in (3, 4, 7, 8) else 1
-        return array[..., ::down, :: -1 if self.orientation in (2, 3, 6, 7) else 1]
+
+def upright(array: np.ndarray, orientation: int) -> np.ndarray:
+    """Return a view of stored (..., H, W) pixels that is turned as an EXIF code says."""
+    if orientation == 1:
+        return array
+    array = array.swapaxes(-2, -1) if 5 <= orientation <= 8 else array
+    down = -1 if orientation in (3, 4, 7, 8) else 1
+    return array[..., ::down, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
 def check_pixel_limit(shape: tuple[int, ...]) -> None:

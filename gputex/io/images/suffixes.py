@@ -9,7 +9,7 @@ TIFF = (
 )
 JPEG = (".jpg", ".jpeg", ".jpe", ".jfif")
 NIFTI, NRRD, DICOM = (".nii", ".nii.gz"), (".nrrd", ".nhdr"), (".dcm", ".dicom", ".dic", ".ima")
-READABLE = (
+READABLE = frozenset((
     *NIFTI,
     *NRRD,
     *DICOM,
@@ -18,7 +18,7 @@ READABLE = (
     *(".png", ".apng", ".bmp", ".gif", ".webp", ".avif", ".ras", ".sun", ".npy"),
     *(".pbm", ".pgm", ".ppm", ".pnm", ".pfm"),
     *(".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx"),
-)
+))
 WITH_HEADER = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".flt", ".raw", ".bin", ".envi")
 """Bare samples, which a ``.hdr`` file beside them describes."""
 
@@ -52,8 +52,12 @@ SIGNATURE_BYTES = 132
 
 
 def suffix_of(name: str) -> str:
-    stem, dot, suffix = name.rpartition("/")[2].lower().rpartition(".")
-    return ".nii.gz" if suffix == "gz" and stem.endswith(".nii") else dot + suffix if stem else ""
+    """Return it in lower case. A name that only starts with a dot has none."""
+    stem, _, ending = name.rpartition(".")
+    if not stem or stem[-1] == "/" or "/" in ending:
+        return ""
+    suffix = "." + ending.lower()
+    return ".nii.gz" if suffix == ".gz" and stem[-4:].lower() == ".nii" else suffix
 
 
 def names_an_image(name: str) -> bool:

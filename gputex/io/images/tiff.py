@@ -22,7 +22,7 @@ from .ome import own_description
 from .source import ORIENTATION_TAG, Decoder, ImageError, ImageSource, Stored, from_interleaved
 from .stacking import calibrated, stack_of
 from .tiff_labels import GDAL_METADATA, sample_labels
-from .tiff_layout import PictureLayout, Plane, layouts
+from .tiff_layout import PictureLayout, Plane, has_series, layouts
 from .tiff_samples import has_windows
 from .tiff_tags import check_samples, colours_of, has_geo_tags
 
@@ -61,6 +61,21 @@ def sources(
             stacks[layout.stack].append(layout)
         for number, slices in enumerate(stacks.values()):
             yield stack_of(list(map(source_of, slices)), slices[0].spacing(), number)
+
+
+def lone_page(file: BinaryIO) -> tuple[ImageSource, Any] | None:
+    """Return the picture of a file with one directory, and its tags; None if its description says more than they do.
+
+    ImageJ's may give a spacing, but neither further planes nor a calibration.
+    """
+    tiff: Any = tifffile.TiffFile(file, **_ONE_FILE)  # type: ignore[arg-type]
+    described = tiff.imagej_metadata or {}
+    if "cf" in described or described.get("images", 1) != 1 or (has_series(tiff) and not described):
+        return None
+    layout, *others = layouts(tiff, 0, False, False)
+    if others or len(layout.planes) > 1:
+        return None
+    return _source(Path(), layout, False, False), layout.tags
 
 
 def _imagej_calibration(described: Mapping[str, Any]) -> tuple[float, float]:

@@ -50,14 +50,14 @@ class PictureLayout(NamedTuple):
 
 def layouts(tiff: Any, bookmark: int, partial_series: bool, as_volumes: bool) -> Iterator[PictureLayout]:
     """With ``partial_series``, planes that a stack lacks are in other files."""
-    if not (_has_series(tiff) or (as_volumes and tiff.is_shaped)):
+    if not (has_series(tiff) or (as_volumes and tiff.is_shaped)):
         yield from _page_by_page(tiff, bookmark)
         return
     for number, series in enumerate(_sample_series(tiff)):
         yield from _of_series(series, number, partial_series)
 
 
-def _has_series(tiff: Any) -> bool:
+def has_series(tiff: Any) -> bool:
     """Working out series reads every directory, so it is done only where they say more than the pages do."""
     described = tiff.pages.first.shaped_description or ""
     says_more = re.search(r'"truncated": true|"axes": "[^"]*C', described)

@@ -44,6 +44,12 @@ class Boxes:
             raise ImageError(f"a box lies on page {lacking[0]}, but its pages are 0 to {count - 1}")
 
 
+def _joined(folder: Path, name: str) -> str:
+    """Only a name that starts with a separator or has a drive needs the slower `os.path.join`."""
+    is_relative = name[0] not in "/\\" and ":" not in name
+    return f"{folder}{os.sep}{name}" if is_relative else os.path.join(folder, name)  # noqa: PTH118
+
+
 class Case(NamedTuple):
     """An image file or a DICOM series. It is a tuple, since a job may hold a million of them."""
 
@@ -77,6 +83,11 @@ class Case(NamedTuple):
         return self.folder / self.name
 
     @property
+    def file(self) -> str:
+        """Its path as text, since making a `Path` takes longer than looking at the file."""
+        return _joined(self.folder, self.name)
+
+    @property
     def is_series(self) -> bool:
         return bool(self.series) and suffix_of(self.name) != ".nhdr"
 
@@ -95,12 +106,13 @@ class Case(NamedTuple):
         return Assembly(self.mode, self.ndim, tuple(self.folder / name for name in self.series))
 
     def image_files(self) -> list[str]:
-        """Their paths as text, since making a `Path` takes longer than looking at its file."""
-        return [os.path.join(self.folder, name) for name in self.series or (self.name,)]  # noqa: PTH118
+        return [_joined(self.folder, name) for name in self.series] if self.series else [self.file]
 
     def files(self) -> list[str]:
         """The paths of all files that its rows depend on."""
-        paths = self.image_files() + [str(path) for mask in self.masks for path in mask.candidates]
+        paths = self.image_files()
+        for mask in self.masks:
+            paths += map(str, mask.candidates)
         return [str(file) for path in paths for file in files_of(Path(path))] if self.has_side_cars else paths
 
     def for_workers(self) -> "Case":

@@ -10,6 +10,7 @@ _WORDS = (
     r"(?:masks?|seg|segm|segmentations?|segmented|labels?|labell?ed|labelids|labelling|lbl|gt|ground[-_ ]?truth|truth"
     r"|scribbles?|rois?|anno|annot|annotations?|instances?|objects|object[-_ ]identities)"
 )
+_IN_EVERY_WORD = re.compile("mask|seg|label|lbl|gt|truth|scribble|roi|anno|instance|object")
 _FURTHER = frozenset((".ome", *READABLE))
 _IMAGE_ENDING = re.compile(r"(?<=[^/])[-_. ](?:image|img)$", re.IGNORECASE)
 _ENDING = re.compile(rf"(.+?)[-_. ]{_WORDS}", re.IGNORECASE)
@@ -55,6 +56,8 @@ def is_only_called_mask(name: str) -> bool:
 
 def marked_stem(name: str) -> str | None:
     """As `image_stem`, but also for a further mask of the same image, such as ``a_mask_1.png``."""
+    if not _IN_EVERY_WORD.search(bare(name).casefold()):  # which settles it for most names at once
+        return None
     return image_stem(name) or image_stem(_NUMBERED.sub("", stem_of(name)) + suffix_of(name))
 
 

@@ -81,13 +81,24 @@ class Unit(NamedTuple):
     versions: tuple[Stamp, ...] = ()
     """For a part, the stamps of its files when the case was divided. All parts must see the same."""
 
+    state: str = ""
+    """Changes whenever one of its image files is written or replaced, as seen when the job was divided."""
+
     @property
     def split_case(self) -> str | None:
         """The name of the case of which it is only a part, if any."""
         return None if self.part == Part() else self.cases[0].name
 
+    @property
+    def has_regions(self) -> bool:
+        return any(case.masks or case.boxes for case in self.cases)
+
     def files(self) -> list[str]:
         return [path for case in self.cases for path in case.files()]
+
+    def other_files(self) -> list[str]:
+        """Return those of its `files` that its state leaves out: masks and side-cars."""
+        return [path for case in self.cases if case.masks or case.has_side_cars for path in case.files()]
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:

@@ -44,6 +44,10 @@ class View(NamedTuple):
     def may_resample(self) -> bool:
         return bool(self.origin.spacings or (self.resampling and self.resampling.size))
 
+    def for_page(self, source: ImageSource) -> "View":
+        """Return the view with each channel wherever this page keeps the one that a model knows by name."""
+        return self._replace(channel=by_known_names(source, self.channel, self.origin.channel_names))
+
     def regridding(self, source: ImageSource) -> Regridding | None:
         """None if the pixels stay as they are."""
         resampling, spacing = self.resampling or Resampling(), source.spacing() if self.may_resample else None
@@ -140,7 +144,7 @@ def open_scenes(case: Case, view: View, part: Part = Part()) -> Iterator[Iterato
 
     def scenes(pages: Iterator[ImageSource], readers: Mapping[int, MaskReader]) -> Iterator[Scene]:
         for number, source in enumerate(pages, part.first):
-            of_page = view._replace(channel=by_known_names(source, view.channel, view.origin.channel_names))
+            of_page = view.for_page(source)
             picture = as_grey(source, of_page.channel)
             if view.change:
                 picture = picture.changed(partial(view.change, source.depth))

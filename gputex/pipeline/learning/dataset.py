@@ -196,7 +196,7 @@ def _rows_of(
     if isinstance(source, FeatureTable):
         extraction, plan, stream = None, source.plan, iter([source.rows])
     else:
-        extraction = Extraction.prepare(source, recipe, workers, origin)
+        extraction = Extraction.prepare(source, recipe, workers, origin, to_learn=True)
         plan, stream = extraction.plan, extraction.stream(checkpoint)
     parts: list[Rows] = []
     count = narrowed = 0

@@ -13,12 +13,15 @@ from gputex.core.depths import EIGHT_BITS
 from gputex.features.spreads import Spread, spread_of
 from gputex.io.images.channels import channel_names, find_channels
 from gputex.io.images.source import ImageError, ImageSource
-from gputex.io.images.suffixes import JPEG, start_of, suffix_of
+from gputex.io.images.suffixes import JPEG, suffix_of
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.parts import Part, Unit, strip_rows
 from gputex.pipeline.inputs.scene import View, open_pages, open_scenes
 
 Fact = TypeVar("Fact")
+
+_MANY_FILES = 1000
+_WITHOUT_SPACING = frozenset((*JPEG, ".png", ".bmp", ".gif", ".webp", ".npy"))
 
 
 class UnitRunner(Protocol):
@@ -52,7 +55,7 @@ class PageValues(NamedTuple):
 
 
 def _may_have_spacing(case: Case) -> bool:
-    return case.has_side_cars or suffix_of(case.name) not in (*JPEG, ".png", ".bmp", ".gif", ".webp", ".npy")
+    return case.has_side_cars or suffix_of(case.name) not in _WITHOUT_SPACING
 
 
 def _channels(page: ImageSource, asked: Channel) -> tuple[tuple[int, str], ...]:
@@ -69,18 +72,6 @@ def _headers(asked: Channel, case: Case, part: Part) -> Iterator[PageHeader]:
         for page in pages:
             axes = page.axes if len(page.shape) == 3 else None
             yield PageHeader(case.name, page.depth, page.shape, page.spacing(), axes, _channels(page, asked))
-
-
-def _depths(case: Case, part: Part) -> Iterator[tuple[str, str]]:
-    """A JPEG file has 8 bits, or is refused. Its first bytes say so ten times faster than its header."""
-    if (
-        suffix_of(case.name) in JPEG
-        and not case.has_side_cars
-        and start_of(case.path).startswith(b"\xff\xd8")
-    ):
-        yield EIGHT_BITS, case.name
-        return
-    yield from ((page.depth, page.file) for page in _headers(None, case, part))
 
 
 def _values(view: View, under_masks: bool, case: Case, part: Part) -> Iterator[PageValues]:
@@ -122,9 +113,14 @@ class FirstPass:
 
     def depths(self) -> dict[str, str]:
         """Each depth that occurs, with a file that has it."""
-        if self.ndim == 3 or self.channel == ALL:  # these jobs read all headers anyway
-            return {page.depth: page.file for page in self.headers}
-        return dict(self._each_page("headers", _depths))
+        return {page.depth: page.file for page in self.headers}
+
+    def eight_bit_example(self) -> str | None:
+        """Of very many small files, return one if the first of every unit has 8 bits. The others are not opened."""
+        if self.ndim == 3 or sum(len(unit.cases) - 1 for unit in self.units) < _MANY_FILES:
+            return None
+        firsts = replace(self, units=[unit._replace(cases=unit.cases[:1]) for unit in self.units]).depths()
+        return firsts.get(EIGHT_BITS) if len(firsts) == 1 else None
 
     def values(self, view: View, *, under_masks: bool = False) -> list[PageValues]:
         return self._each_page("range", partial(_values, view, under_masks))

@@ -39,6 +39,9 @@ class Plan:
     origin: Origin = field(default_factory=Origin)
     """That of the training files, if the job applies a model."""
 
+    eight_bit_example: str | None = None
+    """A file of 8 bits, if all are presumed to be like it. Each is then checked only when it is read."""
+
     @property
     def view(self) -> View:
         return View(self.channel, self.resampling, self.origin)

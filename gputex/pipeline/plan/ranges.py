@@ -10,8 +10,9 @@ import numpy as np
 
 from gputex.core.checks import checked_range
 from gputex.core.depths import EIGHT_BITS
-from gputex.core.errors import InputError
-from gputex.core.messages import argument, inform, some, warn
+from gputex.core.errors import InputError, UnforeseenError
+from gputex.core.messages import argument, inform, marked, some, warn
+from gputex.core.origin import Origin
 from gputex.features.catalogue import all_settings
 from gputex.features.ranges import widened
 from gputex.features.sets import FeatureSet
@@ -26,6 +27,7 @@ class SettledRanges(NamedTuple):
     features: FeatureSet
     depths: tuple[str, ...] = ()
     measured: bool = False
+    eight_bit_example: str | None = None
 
 
 def settle_ranges(
@@ -42,7 +44,11 @@ def settle_ranges(
         view._replace(resampling=None, origin=replace(view.origin, spacings=())),
     )
     needs_depths = any(value_range != "image" for value_range in features.ranges)
-    depths = first_pass.depths() if needs_depths else {}
+    # Where any other depth would stop the job, finding that out need not cost each file a second opening.
+    trained_on = view.origin.depths
+    may_presume = needs_depths and not given and (trained_on == (EIGHT_BITS,) if trained_on else None in features.ranges)
+    example = first_pass.eight_bit_example() if may_presume else None
+    depths = {EIGHT_BITS: example} if example else first_pass.depths() if needs_depths else {}
     if not given:
         _check_trained_depths(depths, view.origin.depths)
     elif given != "image":
@@ -59,7 +65,7 @@ def settle_ranges(
         pages = first_pass.values(view, under_masks=True)
         spans = (widened(*extremes_of(_spreads(pages, k))) for k in range(len(features.by_channel)))
         features = features.with_channel_ranges("image", spans)
-    return SettledRanges(features, tuple(sorted(depths)), measured)
+    return SettledRanges(features, tuple(sorted(depths)), measured, example)
 
 
 def _range_has_no_use(features: FeatureSet) -> InputError:
@@ -85,6 +91,16 @@ def _check_one_depth(depths: Mapping[str, str]) -> None:
         raise InputError(
             f"the files differ in depth: {mixture}; convert them to one depth, or give {argument('value_range')}"
         )
+
+
+def refuse_depth(file: str, depth: str, eight_bit_example: str, origin: Origin) -> None:
+    """Stop a job that has presumed all its files to have 8 bits, as a first pass over them all would have."""
+    depths = {EIGHT_BITS: eight_bit_example, depth: file}
+    try:
+        _check_trained_depths(depths, origin.depths)
+        _check_one_depth(depths)
+    except InputError as error:
+        raise UnforeseenError(marked(error)) from None
 
 
 def _warn_if_ill_fitting(given: tuple[float, float], pages: Iterable[PageValues]) -> None:

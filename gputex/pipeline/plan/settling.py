@@ -42,8 +42,8 @@ def settle(
 ) -> Plan:
     """The rest of the plan, which may need the pixels."""
     recipe, features, view, first_pass = outlined
-    features, depths, measured = settle_ranges(features, recipe.value_range, view, first_pass)
+    features, depths, measured, example = settle_ranges(features, recipe.value_range, view, first_pass)
     tile = recipe.tile and int(recipe.tile)
     return Plan(
-        features, tile, view.channel, backend_for(features), depths, measured, view.resampling, view.origin
+        features, tile, view.channel, backend_for(features), depths, measured, view.resampling, view.origin, example
     )

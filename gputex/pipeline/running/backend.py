@@ -1,46 +1,111 @@
-"""Keeping a job off the GPU where merely launching its kernels would take longer than the CPU does for all of it."""
+"""Keeping a job off the GPU where that would not repay its start and the host's work of driving it.
+
+The choice rests on a few files' headers, so a job that stays on the CPU never loads CuPy.
+"""
 
 import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
-from gputex.backends.registry import problem, requested, resolve
+from gputex.backends.cards import is_cupy_installed
+from gputex.backends.registry import problem, requested
 from gputex.core.messages import argument, inform
 from gputex.features.sets import FeatureSet
 from gputex.pipeline.plan.first_pass import FirstPass
 
+from .units import UNITS_FOR_A_GPU
 from .workers import Workers
 
-_SECONDS_PER_LAUNCH = 12e-6
+SECONDS_TO_START = 1.2
+"""To import CuPy, open the card, load the compiled kernels and check them."""
+
+_SECONDS_PER_LAUNCH = 25e-6
 """Of the host's time, its Python included. Threads do not share that among them."""
 
+_SECONDS_TO_UPLOAD_A_PIXEL = 0.2e-9
+_CORES_IN_A_CARD = 100
+"""About how many cores it takes to compute features as fast as a modest card."""
+
+_SECONDS_TO_READ_A_FILE, _SECONDS_TO_READ_A_PIXEL = 40e-6, 4e-9
 _BATCHES_OF_REGIONS = 3
 _SHARE_IN_REGIONS = 0.25
 """Of a file's pixels, in the boxes of its objects."""
 
+SECONDS_TO_PREDICT, SECONDS_TO_LEARN = 20e-9, 100e-9
+"""Of one core, for each feature of each sample: the matrix products that a card can take over."""
 
-def launching_and_cpu_seconds(
-    features: FeatureSet, first_pass: FirstPass, threads: int
-) -> tuple[float, float]:
-    """Estimates for a job's features, from the headers of a few files."""
+
+class Effort(NamedTuple):
+    """An estimate of a job's work, in seconds of one core."""
+
+    computing: float
+    """What a card can take over."""
+
+    reading: float = 0
+    """What the cores share in any case, while the card computes."""
+
+    driving: float = 0
+    """What one core must add to launch the card's kernels and to copy its data."""
+
+    def repays_a_gpu(self, threads: int) -> bool:
+        on_gpu = max(self.reading / threads, self.driving, self.computing / _CORES_IN_A_CARD)
+        return SECONDS_TO_START + on_gpu < (self.reading + self.computing) / threads
+
+
+def _seconds_a_pixel(features: FeatureSet) -> float:
+    return sum(family.cpu_nanoseconds for family in features.families) * (features.ndim - 1) ** 2 * 1e-9
+
+
+def _seconds_to_launch(features: FeatureSet) -> float:
+    return sum(family.launches * family.octaves for family in features.by_channel[0].families) * _SECONDS_PER_LAUNCH
+
+
+def effort_of_rows(first_pass: FirstPass, tile: int | None, seconds_a_value: float, features: FeatureSet) -> Effort:
+    """Estimate a job that makes a row of each sample, and then spends some time on each of its values."""
     units, few = first_pass.units, first_pass.of_few_cases()
+    files, looked_at = (len({case.name for unit in some for case in unit.cases}) for some in (units, few.units))
+    pixels = sum(math.prod(page.shape) for page in few.headers) * files / max(looked_at, 1)
+    samples = pixels / tile**features.ndim if tile else len(few.headers) * files / max(looked_at, 1)
+    batches = sum(1 / UNITS_FOR_A_GPU if unit.cases[1:] else 1 for unit in units)
     in_regions = any(unit.cases[0].has_regions for unit in units)
-    launches = sum(family.launches * family.octaves for family in features.by_channel[0].families)
-    launching = len(units) * launches * (_BATCHES_OF_REGIONS if in_regions else 1) * _SECONDS_PER_LAUNCH
+    sampled = pixels * (_SHARE_IN_REGIONS if in_regions else 1)
+    return Effort(
+        sampled * _seconds_a_pixel(features) + samples * features.count * seconds_a_value,
+        files * _SECONDS_TO_READ_A_FILE + pixels * _SECONDS_TO_READ_A_PIXEL,
+        batches * _seconds_to_launch(features) * (_BATCHES_OF_REGIONS if in_regions else 1)
+        + sampled * _SECONDS_TO_UPLOAD_A_PIXEL,
+    )
 
-    files, looked_at = ({case.name for unit in some for case in unit.cases} for some in (units, few.units))
-    pixels = sum(math.prod(page.shape) for page in few.headers) * len(files) / len(looked_at)
-    nanoseconds = sum(family.cpu_nanoseconds for family in features.families) * (features.ndim - 1) ** 2
-    return launching, pixels * (_SHARE_IN_REGIONS if in_regions else 1) * nanoseconds * 1e-9 / threads
+
+def effort_of_map(pixels: int, tile: int, stride: int, seconds_a_value: float, features: FeatureSet) -> Effort:
+    """Estimate the map of so many pixels. A family that slides handles only the edges of each further tile."""
+    positions = pixels / stride**features.ndim
+    computing = features.count * seconds_a_value
+    for family in features.families:
+        slides = family.octaves == 1 and family.slides(tile, stride)
+        new_pixels = tile ** (features.ndim - 1) * (stride if slides else tile)
+        computing += new_pixels * _seconds_a_pixel(FeatureSet((family,))) + slides * family.count * 60e-9
+    return Effort(positions * computing, pixels * _SECONDS_TO_READ_A_PIXEL)
 
 
-def backend_for_job(first_pass: FirstPass, workers: Workers, features: FeatureSet) -> str:
-    """The workers' backend; but where the choice is left open, "cpu" for a local job that the host would limit."""
+def is_choice_open(workers: Workers) -> bool:
+    """Whether a local job under "auto" may have a GPU to choose."""
     is_open = requested(workers.resources.backend) == "auto" and workers.resources.is_local
-    if is_open and first_pass.units and resolve() == "cuda" and not problem("cpu"):
-        launching, on_cpu = launching_and_cpu_seconds(features, first_pass, workers.threads)
-        if launching > on_cpu > 0:
-            inform(
-                "Using the CPU, since these samples are too small or too few to keep a GPU busy; "
-                f"{argument('backend', repr('cuda'))} uses the GPU all the same."
-            )
-            return "cpu"
-    return workers.backend_for(features)
+    return is_open and is_cupy_installed()
+
+
+def stays_on_cpu(workers: Workers, effort: Callable[[], Effort]) -> bool:
+    """Whether "auto" keeps this job off the GPU. If so, the user is told."""
+    if not is_choice_open(workers) or effort().repays_a_gpu(workers.threads) or problem("cpu"):
+        return False
+    inform(
+        "Using the CPU, since a GPU would not repay its start on this job; "
+        f"{argument('backend', repr('cuda'))} uses the GPU all the same."
+    )
+    return True
+
+
+def backend_for_job(workers: Workers, effort_of: Callable[[FeatureSet], Effort], features: FeatureSet) -> str:
+    """Return the workers' backend; but "cpu" where the choice is left open and a GPU would be no faster."""
+    return "cpu" if stays_on_cpu(workers, partial(effort_of, features)) else workers.backend_for(features)

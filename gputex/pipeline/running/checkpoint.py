@@ -1,7 +1,6 @@
 """A job's finished units, kept in a hidden folder beside its output until that is complete."""
 
 import hashlib
-import io
 import json
 import os
 import shutil
@@ -17,7 +16,7 @@ import numpy as np
 
 from gputex.backends.threads import Task
 from gputex.core.arrays import Array
-from gputex.core.errors import InputError
+from gputex.core.errors import InputError, UnforeseenError
 from gputex.core.messages import inform
 from gputex.io.atomic import replacing
 
@@ -53,7 +52,8 @@ class Checkpoint:
     def __init__(self, output: Path) -> None:
         self.output = output
         self.resumed = self._closed = False
-        self._saving = threading.Lock()
+        self._saving = threading.Condition()
+        self._savers = 0
         target = Path(os.path.realpath(output))
         name = os.fsencode(target.name)  # the limit on a name counts bytes
         short = (
@@ -67,18 +67,23 @@ class Checkpoint:
 
     def save(self, key: str, rows: Storable) -> None:
         """From any thread. Rows that are worth retrying are not kept, and neither are any once the job has ended."""
-        if rows.worth_retrying:
-            return
-        # ZIP has checksums, so a unit that a power cut left incomplete is found out without syncing each one.
-        np.savez(packed := io.BytesIO(), **rows.to_arrays())
         with self._saving:
-            if not self._closed:
-                with replacing(self.folder / f"{key}.npz", durable=False) as file:
-                    file.write(packed.getbuffer())
+            if rows.worth_retrying or self._closed:
+                return
+            self._savers += 1
+        try:
+            # ZIP has checksums, so a unit that a power cut left incomplete is found out without syncing each one.
+            with replacing(self.folder / f"{key}.npz", durable=False) as file:
+                np.savez(file, **rows.to_arrays())
+        finally:
+            with self._saving:
+                self._savers -= 1
+                self._saving.notify_all()
 
     def close(self) -> None:
         with self._saving:
             self._closed = True
+            self._saving.wait_for(lambda: not self._savers)
 
     def load(self, key: str, kind: type[Kept]) -> Kept | None:
         try:
@@ -140,6 +145,8 @@ def claim(output: Path) -> Iterator[Checkpoint]:
             leftover.unlink()
         yield checkpoint
         worth_keeping = False
+    except UnforeseenError:
+        raise
     except ValueError:
         # The same command would fail again. But a slip in resuming is not to cost what an earlier run left.
         worth_keeping = not checkpoint.resumed

@@ -3,21 +3,20 @@
 Reading a small file is mostly Python, which only one thread of a process runs at a time.
 """
 
-import os
 import pickle
-import signal
-import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
 from functools import partial
 from multiprocessing import current_process
+from queue import SimpleQueue
 from typing import Any
 
-from gputex.backends.threads import Result, Task, in_order, one_blas_thread
-from gputex.core.errors import BackendError
+from gputex.backends.registry import ON_GPU
+from gputex.backends.threads import Result, Task, mapped, one_blas_thread
 from gputex.pipeline.inputs.parts import Unit
 
+from .children import Child
+from .slots import Slots
 from .workers import OtherProcesses, Workers
 
 _FILES_FOR_A_PROCESS = 3000
@@ -26,49 +25,96 @@ _FILES_FOR_A_PROCESS = 3000
 _FILES_IN_A_UNIT = 64
 """The units of larger files have fewer, and threads serve those well."""
 
-_work: list[Callable[[Any], Any]] = []
+_SOONER_FOR_A_GPU = 8
+"""By this factor fewer files will do on a GPU: its readers need no kernels, and they start while CuPy does."""
+
+_TURNS = 2
+"""The tasks that a process has at once, so that it need not wait for the next."""
+
+_slots_of_parent: list[Slots] = []
 
 
-def _end_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os._exit(1)
-
-
-def _start(work: bytes, parent: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the job's own process hears it, and ends this one
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
-    _work.append(pickle.loads(work))
+def _set_up(slots: Slots | None) -> None:
+    _slots_of_parent.extend([slots] if slots else [])
     one_blas_thread()
 
 
-def _run(task: Any) -> Any:
-    return _work[0](task)
+def _packed(work: Callable[[Any], object], numbered: tuple[int, Any]) -> object:
+    slot, task = numbered
+    return _slots_of_parent[0].pack(slot, work(task))
 
 
 class LocalProcesses(OtherProcesses):
+    """They start at their first use, and again after `end`."""
+
     def __init__(self, workers: Workers, count: int) -> None:
         super().__init__(workers.resources)
-        self.count, self.at_end = count, workers.at_end
+        self.count = count
+        self.at_once = _TURNS * count
+        self.slots = Slots.create(self.at_once)
+        self._children: list[Child] = []
+        self._free: SimpleQueue[tuple[int, Child]] = SimpleQueue()
+        self.at_end = workers.at_end
+        self.at_end.callback(self.end)
+
+    def start(self) -> None:
+        if not self._children:
+            self._free = SimpleQueue()
+            self._children += (Child(partial(_set_up, self.slots)) for _ in range(self.count))
+            for turn in enumerate(self._children * _TURNS):
+                self._free.put(turn)
+
+    def end(self) -> None:
+        while self._children:
+            self._children.pop().close()
+
+    @contextmanager
+    def _turn(self) -> Iterator[tuple[int, Child]]:
+        free = self._free
+        turn = free.get()
+        try:
+            yield turn
+        finally:
+            free.put(turn)
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
-        from joblib.externals.loky import ProcessPoolExecutor
+        pickled = pickle.dumps(work)
 
-        pool = ProcessPoolExecutor(self.count, initializer=_start, initargs=(pickle.dumps(work), os.getpid()))
-        self.at_end.callback(pool.shutdown, kill_workers=True)
-        try:
-            yield from in_order(partial(pool.submit, _run), tasks, lambda: 2 * self.count)
-        except BrokenExecutor as error:
-            raise BackendError(
-                "a worker process was killed, perhaps for lack of memory; run the job again to resume"
-            ) from error
-        finally:
-            pool.shutdown(kill_workers=True)
+        def call(task: Task) -> Any:
+            with self._turn() as (_, child):
+                return child.call(pickled, task)
+
+        self.start()
+        return mapped(call, tasks, self.at_once, 2 * self.at_once)
+
+    def lending(self, work: Callable[[Task], Any], use: Callable[[Task, Any], Result]) -> Callable[[Task], Result]:
+        """Return a function that has a process do ``work`` on a task, and then applies ``use`` to its result here.
+
+        The result's arrays lie in shared memory, and last only during that call. It may raise `SlotFull`.
+        """
+        pickled, slots = pickle.dumps(partial(_packed, work)), self.slots
+        assert slots
+
+        def call(task: Task) -> Result:
+            with self._turn() as (slot, child):
+                return use(task, slots.unpack(child.call(pickled, (slot, task))))
+
+        self.start()
+        return call
+
+
+def has_small_files(unit: Unit, backend: str) -> bool:
+    return len(unit.cases) * (_SOONER_FOR_A_GPU if backend in ON_GPU else 1) >= _FILES_IN_A_UNIT
+
+
+def may_start_processes(workers: Workers) -> bool:
+    return type(workers) is Workers and workers.threads > 1 and not current_process().daemon
 
 
 def suited_to(units: Sequence[Unit], backend: str, workers: Workers) -> Workers:
-    """Processes for very many small files on this machine's cores; otherwise the job's own workers."""
-    files = sum(len(unit.cases) for unit in units if len(unit.cases) >= _FILES_IN_A_UNIT)
-    count = min(workers.threads, files // _FILES_FOR_A_PROCESS)
-    is_suited = type(workers) is Workers and backend == "cpu" and count >= max(workers.threads // 4, 2)
-    return LocalProcesses(workers, count) if is_suited and not current_process().daemon else workers
+    """Return processes for very many small files on this machine's cores; otherwise the workers themselves."""
+    if not may_start_processes(workers):
+        return workers
+    files = sum(len(unit.cases) for unit in units if has_small_files(unit, backend))
+    count = min(workers.threads, files * (_SOONER_FOR_A_GPU if backend in ON_GPU else 1) // _FILES_FOR_A_PROCESS)
+    return LocalProcesses(workers, count) if count >= max(workers.threads // 4, 2) else workers

@@ -1,15 +1,23 @@
 """Dividing a job's files into units of work. The division depends on the files alone."""
 
-from collections.abc import Iterable
+import hashlib
+import math
+import os
+from collections.abc import Iterable, Sequence
 
 from gputex.io.images.suffixes import TIFF, WITH_HEADER, suffix_of
 from gputex.io.stamps import stamp
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.parts import Unit, parts_of
 from gputex.pipeline.inputs.scene import View
+from gputex.pipeline.plan.first_pass import FirstPass
 
 _MOST_FILES = 128
 _MOST_BYTES = 2 << 20
+
+UNITS_FOR_A_GPU = 8
+_PIXELS_FOR_A_GPU = 1 << 22
+"""Up to so many units are joined for a GPU, while they hold no more than so many pixels."""
 
 
 def _may_stream(case: Case) -> bool:
@@ -28,20 +36,63 @@ def _split(case: Case, tile: int | None, view: View) -> list[Unit]:
     return [Unit((case,), part, versions) for part in parts] if parts[1:] else []
 
 
+def _statuses(case: Case) -> list[tuple[int, int, int]]:
+    """Return the size and the two times of each of its image files. One that is gone fails later."""
+    found = []
+    for path in case.image_files():
+        try:
+            status = os.stat(path)  # noqa: PTH116
+        except OSError:
+            continue
+        found.append((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return found
+
+
+def _digest(statuses: object) -> str:
+    return hashlib.sha256(repr(statuses).encode()).hexdigest()
+
+
 def divide(cases: Iterable[Case], tile: int | None, view: View = View()) -> list[Unit]:
     """Small files share a unit. Large ones that can be read in parts are split; with a ``tile``, their pages too."""
     units: list[Unit] = []
     waiting: list[Case] = []
+    waiting_statuses: list[object] = []
     held = 0
+
+    def close_unit() -> None:
+        if waiting:
+            units.append(Unit(tuple(waiting), state=_digest(waiting_statuses)))
+        waiting.clear()
+        waiting_statuses.clear()
+
     for case in map(Case.for_workers, cases):
-        stamps = filter(None, map(stamp, case.image_files()))  # a file that is gone fails later
-        size = sum(file_stamp[0] for file_stamp in stamps)
-        if waiting and (len(waiting) == _MOST_FILES or held + size > _MOST_BYTES):
-            units.append(Unit(tuple(waiting)))
-            waiting, held = [], 0
+        statuses = _statuses(case)
+        size = sum([status[0] for status in statuses])
+        if len(waiting) == _MOST_FILES or held + size > _MOST_BYTES:
+            close_unit()
+            held = 0
         if size > _MOST_BYTES and _may_stream(case) and (parts := _split(case, tile, view)):
-            units += parts
+            units += (part._replace(state=_digest(statuses)) for part in parts)
         else:
             waiting.append(case)
+            waiting_statuses.append(statuses)
             held += size
-    return [*units, Unit(tuple(waiting))] if waiting else units
+    close_unit()
+    return units
+
+
+def for_gpu(units: Sequence[Unit], first_pass: FirstPass) -> list[Unit]:
+    """Return the units with those of small files joined, so that each launch serves more of them."""
+    pages = first_pass.of_few_cases().headers
+    pixels = max((math.prod(page.shape) for page in pages), default=1)
+    joined: list[Unit] = []
+    room = 0
+    for unit in units:
+        cases = joined[-1].cases + unit.cases if room and unit.cases[1:] else ()
+        if cases and len(cases) * pixels <= _PIXELS_FOR_A_GPU:
+            joined[-1] = Unit(cases, state=_digest([joined[-1].state, unit.state]))
+            room -= 1
+        else:
+            joined.append(unit)
+            room = UNITS_FOR_A_GPU - 1 if unit.cases[1:] else 0
+    return joined

@@ -4,11 +4,11 @@ import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import groupby
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
-from gputex.backends.registry import Placement
+from gputex.backends.registry import ON_GPU, Placement, requested
 from gputex.backends.threads import Result, mapped
 from gputex.core.batch import ImageBatch
 from gputex.core.errors import InputError
@@ -25,14 +25,18 @@ from gputex.pipeline.plan.first_pass import FirstPass
 from gputex.pipeline.plan.plan import Plan, checked_features
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.plan.settling import outline, settle
-from gputex.pipeline.running.backend import backend_for_job
+from gputex.pipeline.running.backend import SECONDS_TO_LEARN, SECONDS_TO_PREDICT, backend_for_job, effort_of_rows
 from gputex.pipeline.running.checkpoint import Checkpoint, fingerprint
-from gputex.pipeline.running.processes import suited_to
-from gputex.pipeline.running.units import divide
+from gputex.pipeline.running.processes import LocalProcesses, may_start_processes, suited_to
+from gputex.pipeline.running.resources import Resources
+from gputex.pipeline.running.units import divide, for_gpu
 from gputex.pipeline.running.workers import Workers
 
+from .feeding import fed_by
 from .reading import UnitReader
 from .rows import Remarks, Rows
+
+_MANY_UNITS = 16
 
 
 class _Finished(NamedTuple):
@@ -61,6 +65,9 @@ class Extraction:
     units: Sequence[Unit]
     plan: Plan
     workers: Workers
+    readers: Workers
+    """The workers themselves, or processes that read for them."""
+
     model: Model | None = None
     """If there is one, the rows hold its findings in place of the features."""
 
@@ -72,23 +79,55 @@ class Extraction:
         workers: Workers,
         origin: Origin = Origin(),
         model: Model | None = None,
+        *,
+        to_learn: bool = False,
     ) -> Self:
         """Divide the files and settle the plan. ``origin`` is that of a model's training files."""
         checked_features(recipe, inventory.ndim)  # the files are divided by the tile size
         units = divide(inventory.cases.values(), recipe.tile)
-        first_pass = FirstPass(units, workers)
-        plan = settle(outline(recipe, first_pass, origin), partial(backend_for_job, first_pass, workers))
+        asked = requested(workers.resources.backend)
+        readers = suited_to(units, asked, workers)
+        if isinstance(readers, LocalProcesses) and asked in ON_GPU:
+            readers.start()
+        first_pass = FirstPass(units, readers)
+        quietly = Workers(Resources(n_jobs=1))  # for a look at a few headers
+        seconds_a_value = SECONDS_TO_LEARN if to_learn else SECONDS_TO_PREDICT if model else 0
+        effort = partial(effort_of_rows, FirstPass(units, quietly), recipe.tile, seconds_a_value)
+        plan = settle(outline(recipe, first_pass, origin), partial(backend_for_job, workers, effort))
         if plan.view.may_resample and any(unit.split_case for unit in units):
             units = divide(inventory.cases.values(), recipe.tile, plan.view)
-        return cls(inventory, units, plan, workers, model)
+        if plan.backend in ON_GPU:
+            readers = suited_to(units, plan.backend, readers)
+            units = for_gpu(units, FirstPass(units, quietly))
+        return cls(inventory, units, plan, workers, readers, model)
+
+    @property
+    def feeders(self) -> LocalProcesses | None:
+        """The processes that read the files for this one's GPU, if any do."""
+        is_fed = isinstance(self.readers, LocalProcesses) and self.plan.backend in ON_GPU and self.readers.slots
+        return cast(LocalProcesses, self.readers) if is_fed else None
+
+    @property
+    def keeps_a_gpu_busy(self) -> bool:
+        """Whether this process drives a card for long enough to repay starting another for its chores."""
+        is_long = self.feeders is not None or len(self.units) >= _MANY_UNITS
+        return is_long and self.plan.backend in ON_GPU and may_start_processes(self.workers)
 
     def stream(self, checkpoint: Checkpoint | None = None, variant: str | None = None) -> Iterator[Rows]:
         """The rows in order. ``variant`` is one of `invariance.VARIANTS`."""
-        placement = self._readers.placement(self.plan.backend, len(self.units))
-        reader = UnitReader(
-            self.plan, placement, variant, self.inventory.is_labelled and not variant, self.model
+        workers = self.workers if self.plan.backend in ON_GPU else self.readers
+        placement = workers.placement(self.plan.backend, len(self.units))
+        digesting = self.inventory.is_labelled and not variant
+        reader = UnitReader(self.plan, placement, variant, digesting, self.model, self.model is not None)
+        rows_of: Callable[[Unit], Rows] = reader
+        if self.feeders:
+            rows_of = fed_by(self.feeders, reader)
+            workers = Workers(replace(workers.resources, n_jobs=self.feeders.at_once))
+        finished = (
+            self._resumed(rows_of, workers, checkpoint, digesting)
+            if checkpoint
+            else self._computed(rows_of, workers)
         )
-        finished = self._resumed(reader, checkpoint) if checkpoint else self._computed(reader)
         counted = self.workers.counted(
             variant or "features", finished, [len(unit.cases) for unit in self.units]
         )
@@ -105,6 +144,8 @@ class Extraction:
                         *map(str, rows.places["object"].tolist()),
                     }
                 yield rows
+        if isinstance(self.readers, LocalProcesses):
+            self.readers.end()
         if not variant:
             warn_of_turned(sorted(set(turned)))
             if len(unseen) < len(self.inventory.structures_asked):
@@ -147,21 +188,16 @@ class Extraction:
         found = {sample: result for part in parts for sample, result in part.items()}
         return [found[sample] for sample in wanted]
 
-    @cached_property
-    def _readers(self) -> Workers:
-        return suited_to(self.units, self.plan.backend, self.workers)
-
-    def _computed(self, reader: UnitReader) -> Iterator[_Finished]:
-        for unit, rows in zip(self.units, self._readers.map(reader, self.units), strict=True):
+    def _computed(self, rows_of: Callable[[Unit], Rows], workers: Workers) -> Iterator[_Finished]:
+        for unit, rows in zip(self.units, workers.map(rows_of, self.units), strict=True):
             yield _Finished(unit, rows, partial(replace, rows))
 
-    def _resumed(self, reader: UnitReader, checkpoint: Checkpoint) -> Iterator[_Finished]:
-        settings = [
-            self.plan.description(),
-            reader.digesting,
-            self.model and (model_digest(self.model), self.model.asked),
-        ]
-        keys = [fingerprint(settings, unit, files=unit.files()) for unit in self.units]
-        found = checkpoint.resume(keys, self.units, reader, Rows, self._readers)
+    def _resumed(
+        self, rows_of: Callable[[Unit], Rows], workers: Workers, checkpoint: Checkpoint, digesting: bool
+    ) -> Iterator[_Finished]:
+        model = self.model and (model_digest(self.model), self.model.asked)
+        settings = fingerprint(self.plan.description(), digesting, model)
+        keys = [fingerprint(settings, unit, files=unit.other_files()) for unit in self.units]
+        found = checkpoint.resume(keys, self.units, rows_of, Rows, workers)
         for unit, key, rows in zip(self.units, keys, found, strict=True):
             yield _Finished(unit, rows, partial(checkpoint.reload, key, Rows))

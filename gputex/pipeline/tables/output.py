@@ -1,14 +1,20 @@
 """Writing a table with a row for each sample, as the features come in."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gputex.io import tables
+from gputex.io.atomic import replacing_path
 from gputex.io.tables import Columns, Footer, Stretch, where_from
 from gputex.pipeline.inputs.failures import Failure, NothingDone
 from gputex.pipeline.running.checkpoint import Checkpoint
+from gputex.pipeline.running.children import Child
 
 from .extraction import Extraction
 from .joining import entries_of, keys_of, unmatched
@@ -58,6 +64,30 @@ def write_table(
         if not written.rows:
             raise NothingDone(written.failures)
 
-    with checkpoint.writing() as file:
-        settings, threads = extraction.plan.description(), extraction.workers.threads
-        tables.write(file, checkpoint.output.suffix, stretches(), settings, footer, threads)
+    def contents() -> Iterator[Stretch | Mapping[str, Any]]:
+        yield from stretches()
+        yield footer()
+
+    with replacing_path(checkpoint.output, checkpoint.folder) as path:
+        settings = extraction.plan.description()
+        write = partial(_write, path, checkpoint.output.suffix, settings, extraction.workers.threads)
+        if extraction.keeps_a_gpu_busy:  # formatting would hold up the threads that drive the card
+            with closing(Child()) as writer:
+                writer.consume(write, contents())
+        else:
+            write(contents())
+
+
+def _write(path: Path, suffix: str, settings: Mapping[str, Any], threads: int, contents: Iterator[Any]) -> None:
+    """The ``contents`` are stretches of rows, and last the footer."""
+    footer: dict[str, Any] = {}
+
+    def stretches() -> Iterator[Stretch]:
+        for content in contents:
+            if isinstance(content, Mapping):
+                footer.update(content)
+            else:
+                yield content
+
+    with path.open("xb") as file:
+        tables.write(file, suffix, stretches(), settings, footer.copy, threads)

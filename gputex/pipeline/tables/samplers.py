@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from gputex.core.axes import Turn
 from gputex.core.batch import Box, ImageBatch
 from gputex.core.blocks import boxes_of, lengths_of, moved, overlap, round_up, starts_of, whole_box
 from gputex.core.places import Place
@@ -28,6 +29,9 @@ class Samples(NamedTuple):
     def each(self) -> Iterator[tuple[Place, ImageBatch]]:
         for place, index in zip(self.places, np.ndindex(self.images.batch_shape), strict=True):
             yield place, self.images.with_arrays(itemgetter(index))
+
+    def turned(self, turn: Turn) -> "Samples":
+        return Samples(self.places, self.images.turned(turn))
 
 
 Sampler: TypeAlias = Callable[[Scene, Box], Iterator[Samples]]
@@ -67,10 +71,13 @@ def tiles(tile: int, scene: Scene, area: Box) -> Iterator[Samples]:
     step = tile if scene.regridding else lengths_of(area)[0]
     for top in range(area[0].start, area[0].stop - tile + 1, step):
         layer = (slice(top, min(top + step, area[0].stop)), *area[1:])
-        corners = product(*(range(part.start, part.stop - tile + 1, tile) for part in layer))
-        yield Samples(
-            [Place.at(scene.page, 0, corner) for corner in corners], tiled(scene.read(layer), tile, tile)
-        )
+        yield tiles_of(scene.read(layer), tile, scene.page, starts_of(layer))
+
+
+def tiles_of(image: ImageBatch, tile: int, page: int, start: Sequence[int]) -> Samples:
+    """Return every whole tile of an image whose first pixel lies at ``start`` on its page."""
+    lines = (range(first, first + length - tile + 1, tile) for first, length in zip(start, image.size, strict=True))
+    return Samples([Place.at(page, 0, corner) for corner in product(*lines)], tiled(image, tile, tile))
 
 
 def _tiles_of_region(tile: int, scene: Scene, region: Region) -> Iterator[Samples]:

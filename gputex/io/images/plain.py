@@ -1,0 +1,33 @@
+"""Files that hold one picture in their format's most usual way. A job's files are mostly of a few such kinds.
+
+What a header means is worked out once for each kind. For a further file, only its size and its pixels are read.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from .colours import Colours
+from .source import ImageSource, whole
+
+
+class PlainPicture(NamedTuple):
+    kind: ImageSource
+    """Describes all but its file, its size and its pixels. Files of one kind share this very object."""
+
+    stored_shape: tuple[int, ...]
+    decode: Callable[[], np.ndarray]
+    """Gives (H, W) or (H, W, samples), for as long as the file is open."""
+
+    def source(self, path: Path) -> ImageSource:
+        return replace(self.kind, files=(path,), stored_shape=self.stored_shape, decode=whole(self.decode))
+
+
+@cache
+def photograph_kind(depth: str, samples: int, orientation: int) -> ImageSource:
+    """Return the kind of a grey or RGB picture, perhaps with alpha, whose header says nothing else."""
+    return ImageSource((), (1, 1), depth, Colours.plain(samples), whole(lambda: np.empty(0)), orientation)

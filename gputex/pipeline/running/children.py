@@ -1,0 +1,99 @@
+"""Child processes that do what they are sent, and end with their parent."""
+
+import os
+import pickle
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing import Pipe
+from typing import Any
+
+from gputex.core.errors import BackendError
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def _serve(connection: Any, parent: int, setting_up: Callable[[], object]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears it, and ends this process
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    setting_up()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            pickled_work, task = connection.recv()
+            if pickled_work:
+                work = pickle.loads(pickled_work)
+            try:
+                reply = work(iter(connection.recv, None) if task is ... else task), None
+            except Exception as error:
+                reply = None, error
+            connection.send(reply)
+            if task is ...:  # items that the work has left are not to be taken for tasks
+                return
+
+
+class Child:
+    """It takes tasks from any thread, one after another. Starting it does not import the user's script again."""
+
+    def __init__(self, setting_up: Callable[[], object] = tuple) -> None:
+        from joblib.externals.loky.backend import get_context
+
+        self._connection, theirs = Pipe()
+        self._process = get_context("loky").Process(target=_serve, args=(theirs, os.getpid(), setting_up))
+        self._process.daemon = True
+        self._process.start()
+        theirs.close()
+        self._known_work = b""
+        self._sending = threading.Lock()
+        self._receiving = threading.Lock()
+
+    def call(self, pickled_work: bytes, task: object) -> Any:
+        """Return the work's result for a task. The work is sent only if it is not the same as last time."""
+        with _explaining_death():
+            with self._sending:
+                self._connection.send((b"" if pickled_work is self._known_work else pickled_work, task))
+                self._known_work = pickled_work
+                self._receiving.acquire()  # before the next task is sent, so that each caller gets its own reply
+            try:
+                reply = self._connection.recv()
+            finally:
+                self._receiving.release()
+        return _result(*reply)
+
+    def consume(self, work: Callable[[Iterator[Any]], object], items: Iterable[object]) -> None:
+        """Have ``work`` take all the items, none of which is None. That is the last thing that the child does."""
+        with suppress(ConnectionError):  # it has stopped listening, and its reply says why
+            self._connection.send((pickle.dumps(work), ...))
+            for item in items:
+                self._connection.send_bytes(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
+            self._connection.send(None)
+        with _explaining_death():
+            reply = self._connection.recv()
+        _result(*reply)
+
+    def close(self) -> None:
+        with suppress(ProcessLookupError):
+            if self._process.is_alive():
+                self._process.terminate()
+        self._process.join()
+
+
+def _result(result: Any, error: Exception | None) -> Any:
+    if error:
+        raise error
+    return result
+
+
+@contextmanager
+def _explaining_death() -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, OSError) as error:
+        raise BackendError(
+            "a worker process was killed, perhaps for lack of memory; run the job again to resume"
+        ) from error
