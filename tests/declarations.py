@@ -11,7 +11,7 @@ ROOT = Path(gputex.__file__).parent
 
 def _modules(name):
     paths = (
-        path.relative_to(ROOT.parent).with_suffix("") for path in sorted(ROOT.glob(f"[fs]*/**/{name}.py"))
+        path.relative_to(ROOT.parent).with_suffix("") for path in sorted(ROOT.glob(f"[fms]*/**/{name}.py"))
     )
     return [import_module(".".join(path.parts)) for path in paths]
 

@@ -62,7 +62,7 @@ def gpu_problem() -> str | None:
     if why := driver_problem():
         return why
     try:
-        (import_module("cupy").arange(2) + 1).get()
+        import_module("cupy").arange(2).get()
     except Exception as error:  # and so does the compiler
         return _explained(error)
     return None

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from gputex.core.arrays import Module
-from gputex.core.errors import CardMemoryError, KernelError
+from gputex.core.errors import CardLibraryError, CardMemoryError, KernelError
 from gputex.core.messages import argument
 
 from .backend import Backend
@@ -90,6 +90,12 @@ class CupyBackend(Backend):
         except MemoryError as error:
             raise CardMemoryError(
                 f"a sample does not fit the GPU's memory; {argument('backend', repr('auto'))} gives those to the CPU"
+            ) from error
+        except Exception as error:
+            if type(error).__name__ != "CUBLASError":  # naming the class would load the library
+                raise
+            raise CardLibraryError(
+                f"the GPU cannot multiply matrices ({error}); {argument('backend', repr('auto'))} then uses the CPU"
             ) from error
 
 

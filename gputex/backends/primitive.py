@@ -9,10 +9,11 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from gputex.core.arrays import Array
+from gputex.core.arrays import Array, array_module
 from gputex.core.errors import KernelError
 
 from .backend import Backend
+from .gpu import CudaBackend
 from .probes import agree
 
 CheckCase: TypeAlias = tuple[Any, ...]
@@ -50,6 +51,10 @@ class Primitive:
         if backend.checks_kernels and self.cuda:
             self._check_once(backend, self.case_of(*args))
         return self.version(backend)(*args)
+
+    def where_first_lies(self, *args: Any) -> Array:
+        """Run the CUDA version if the first argument is on a GPU, and otherwise the definition."""
+        return self.definition(np, *args) if array_module(args[0]) is np else self(CudaBackend(), *args)
 
     @property
     def name(self) -> str:

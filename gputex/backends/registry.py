@@ -11,7 +11,7 @@ import numpy as np
 
 from gputex.core.arrays import Module
 from gputex.core.batch import ImageBatch
-from gputex.core.errors import BackendError, CardMemoryError, InputError, KernelError
+from gputex.core.errors import BackendError, CardLibraryError, CardMemoryError, InputError, KernelError
 from gputex.core.messages import argument
 
 from . import cards
@@ -114,24 +114,24 @@ def create(name: str = "auto", n_jobs: int | None = None) -> Backend:
 def with_backend(placement: Placement, work: Callable[[Backend], Result]) -> Result:
     """Call ``work`` with a backend.
 
-    Under "auto", a kernel that fails its check or to compile sends this work and all later work to the CPU. A sample
-    that does not fit the card sends only this work.
+    Under "auto", a kernel that fails its check or to compile sends this work and all later work to the CPU. A card
+    that is too full, for a sample or for cuBLAS, sends only this work.
     """
     try:
         backend = create(placement.backend, placement.n_jobs)
         with backend.explaining_faults():
             return work(backend)
-    except KernelError as error:
-        if requested(placement.backend) != "auto":
-            raise
-        _failed_kernels.append(str(error))
-        instead = resolve()
-    except CardMemoryError:
+    except (KernelError, CardLibraryError, CardMemoryError) as error:
         if requested(placement.asked or placement.backend) != "auto":
             raise
-        instead = _host_backend()
-        say_once("Some samples do not fit the GPU's memory, so they are computed on the CPU.")
-    return work(create(instead, placement.n_jobs))
+        if isinstance(error, KernelError):
+            _failed_kernels.append(str(error))
+            resolve()  # which says so
+        elif isinstance(error, CardMemoryError):
+            say_once("Some samples do not fit the GPU's memory, so they are computed on the CPU.")
+        else:
+            say_once(f"Some of the work is done on the CPU, since cuBLAS failed: {error.__cause__}")
+    return work(create(_host_backend(), placement.n_jobs))
 
 
 def as_task(placement: Placement, work: Callable[[Placement], Result], *, stays_on_card: bool) -> Result:

@@ -1,5 +1,6 @@
 """Arrays that may live on the host or on a GPU."""
 
+import math
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
@@ -56,6 +57,15 @@ def as_float64(array: Array) -> Array:
     bits = xp.ascontiguousarray(array).view(np.int32)
     size = bits & np.int32(0x7FFFFFFF)
     return xp.where(size < 1 << 23, xp.where(bits < 0, -size, size) * 2.0**-149, wide)
+
+
+def count_in_rows(flags: Array) -> Array:
+    """Return the (n,) int64 numbers of true elements in (n, ...) booleans.
+
+    CuPy ships a sum of int64. For ``any``, ``all`` or a sum of booleans it compiles CUB, which takes a second each.
+    """
+    rows = flags.reshape(len(flags), math.prod(flags.shape[1:]))
+    return np.count_nonzero(rows, axis=1) if array_module(flags) is np else rows.astype(np.int64).sum(axis=1)
 
 
 def on_device_of(array: Array) -> AbstractContextManager[object]:

@@ -36,5 +36,9 @@ class KernelError(BackendError):
     """A CUDA kernel did not compile, or disagreed with the ``numpy`` backend."""
 
 
+class CardLibraryError(BackendError):
+    """cuBLAS failed, as it does when it finds no room on the card for itself."""
+
+
 class CardMemoryError(ExplainedError, MemoryError):
     """A single sample needs more memory than the GPU has free."""

@@ -35,7 +35,9 @@ def luma_of(colours: Array, *, in_thousandths: bool = False) -> Array:
 def are_all_grey(colours: Array) -> bool:
     """Whether the three channels of (3, H, W) are equal. One pixel settles it for most colour pictures."""
     middle = colours[:, colours.shape[1] // 2, colours.shape[2] // 2].tolist()
-    return min(middle) == max(middle) and all((colours[rows][1:] == colours[rows][0]).all() for rows in _strips(colours))
+    return min(middle) == max(middle) and all(
+        (colours[rows][1:] == colours[rows][0]).all() for rows in _strips(colours)
+    )
 
 
 def thousandths_of(planes: Array) -> Array | None:

@@ -99,7 +99,9 @@ class Stack(NamedTuple):
         return self.images if isinstance(self.images, ImageBatch) else stacked(self.images, self.size)
 
 
-def stacks_of(features: FeatureSet, images: Sequence[ImageBatch], on_gpu: bool, as_regions: bool) -> list[Stack]:
+def stacks_of(
+    features: FeatureSet, images: Sequence[ImageBatch], on_gpu: bool, as_regions: bool
+) -> list[Stack]:
     """Sort single images into stacks. ``as_regions``, a family gets none that it cannot take."""
     by_kind = defaultdict(list)
     for k, image in enumerate(images):

@@ -40,7 +40,9 @@ def _counted(
 ) -> Array:
     """``count`` gives each sample's number of true pixels. Of several channels, the worst counts."""
     found = _all_valid(area).repeat(samples)
-    is_within_range = features.spans_all_bytes if batch.data.dtype == np.uint8 else not features.has_fixed_range
+    is_within_range = (
+        features.spans_all_bytes if batch.data.dtype == np.uint8 else not features.has_fixed_range
+    )
     if batch.mask is None and batch.data.dtype.kind != "f" and is_within_range:
         return found
     for channel, of_channel in zip(batch.each_channel(), features.by_channel, strict=True):

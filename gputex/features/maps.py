@@ -176,7 +176,7 @@ def _of_columns(
     mapping = _of_families(needed, batch, tile, stride, placement_of(features, placement))
 
     def compute(block: ImageBatch, placement: Placement) -> Array:
-        values = mapping.compute(block, placement)
+        values = mapping.compute(block, placement._replace(home=block.xp))  # so that only these come down
         return array_module(values).take(values, array_module(values).asarray(places), axis=-1)
 
     return mapping._replace(compute=compute, values_each=len(places))

@@ -250,7 +250,7 @@ class FeatureSet:
         """For each column, the index of its family."""
         return np.repeat(np.arange(len(self.families)), [family.count for family in self.families])
 
-    def choosing(self, columns: str | Sequence[str]) -> tuple["FeatureSet", list[int], list[str]]:
+    def choosing(self, columns: str | Sequence[str]) -> tuple["FeatureSet", np.ndarray, list[str]]:
         """For names or patterns such as "glcm_*_contrast": the families that are needed, and those columns' places
         among theirs, with their names.
         """
@@ -270,7 +270,7 @@ class FeatureSet:
         each = len(self.by_channel[0].families)
         needed = np.isin(np.arange(len(self.families)) % each, owners[list(wanted)] % each)
         places = np.cumsum(needed[owners])[list(wanted)] - 1
-        return FeatureSet(tuple(compress(self.families, needed))), places.tolist(), list(wanted.values())
+        return FeatureSet(tuple(compress(self.families, needed))), places, list(wanted.values())
 
     @cached_property
     def at_full_size(self) -> "FeatureSet":

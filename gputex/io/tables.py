@@ -142,7 +142,9 @@ def _write_parquet(
     texts = [column.name for column in group.schema if column.type == pa.string()]
     # Without a buffer, Arrow would take Python's lock several times for each column.
     sink = pa.BufferedOutputStream(pa.PythonFile(file, "w"), 1 << 20)
-    with pyarrow.parquet.ParquetWriter(sink, group.schema, use_dictionary=texts, write_statistics=False) as writer:
+    with pyarrow.parquet.ParquetWriter(
+        sink, group.schema, use_dictionary=texts, write_statistics=False
+    ) as writer:
         while group is not None:
             writer.write_table(group)
             group = next(groups, None)

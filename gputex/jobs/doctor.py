@@ -30,6 +30,14 @@ def _counts_by_definition(window: int) -> Array:
     return np.sum(signs, axis=(3, 4), dtype=np.int32)
 
 
+def _multiplies_matrices(name: str) -> bool:
+    """Models need that. On a GPU it takes cuBLAS, which no feature does."""
+    xp, whole_numbers = registry.create(name).xp, _IMAGE.astype(np.int64)
+    expected = whole_numbers @ whole_numbers.T  # which single precision holds exactly
+    matrices = (xp.asarray(_IMAGE.astype(dtype)) for dtype in (np.float32, np.float64))
+    return all(probes.agree(matrix @ matrix.T, expected.astype(matrix.dtype), 1e-3) for matrix in matrices)
+
+
 def _examine(name: str) -> Finding:
     if why := registry.problem(name):
         return Finding(name, False, False, why)
@@ -44,11 +52,16 @@ def _examine(name: str) -> Finding:
                 return Finding(
                     name, True, False, f"its {family.family} features differ from the numpy backend's"
                 )
+        if not _multiplies_matrices(name):
+            return Finding(name, True, False, "its matrix products are wrong")
     except Exception as error:  # whatever a driver or compiler raises is the finding
         return Finding(name, True, False, str(error))
     return Finding(name, True, True, "agrees with the reference")
 
 
 def doctor() -> list[Finding]:
-    """Check every usable backend against a direct count of pairs and, family by family, against ``numpy``."""
+    """Check every usable backend against a direct count of pairs and, family by family, against ``numpy``.
+
+    Each must also multiply matrices.
+    """
     return [_examine(name) for name in registry.NAMES]

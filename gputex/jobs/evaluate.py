@@ -92,7 +92,8 @@ def evaluate(
     check_cv(cv)
     recipe = recipe.spelt_out()
     source = labelled_source(images, recipe)
-    task, variants = task_for(source, recipe, model, regressor, tune, seed), VARIANTS if invariance else ()
+    task = task_for(source, recipe, model, regressor, tune, seed, resources.backend)
+    variants = VARIANTS if invariance else ()
     test_source = None if test is None else _test_source(test, recipe, source, as_images(images).group)
     if test_source is None:
         task.check_protocol(cv)
@@ -112,7 +113,7 @@ def evaluate(
         copies = task.degraded_copies(training, workers) if degraded_copies and not is_papers else None
         tested = test_source and _test_set(test_source, training, recipe, workers, variants)
 
-    def assess() -> Evaluation:
+    def assess(training: Dataset) -> Evaluation:
         guarding = task.guarding(training, copies)
         if tested:
             result = task.test(training, tested)
@@ -131,7 +132,8 @@ def evaluate(
                     result.answer_for_degraded(conditions, rows)
         return result
 
-    result = watched(assess, workers.threads, resources.progress)
+    result = training.learn(assess, workers)
+    result.training.on_card = None  # the result is not to hold the card's memory
     if table:
         _write_predictions(result, table)
     return result

@@ -1,7 +1,9 @@
 """The features, or a model's predictions, of a tile at every position of an image file."""
 
+import math
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +34,7 @@ from gputex.pipeline.maps.writing import Sink, write_map
 from gputex.pipeline.plan.plan import ndim_asked
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.plan.settling import outline, settle
+from gputex.pipeline.running.backend import SECONDS_TO_PREDICT, backend_for_job, effort_of_map
 from gputex.pipeline.running.checkpoint import claim
 from gputex.pipeline.running.outputs import checked_output
 from gputex.pipeline.running.resources import Resources
@@ -204,7 +207,10 @@ def map_image(
         planned = _layout(scene, grid, needed, names, trained)
         check_disk(grid, len(planned.bands) * planned.dtype.itemsize + 8 * has_confidence, checkpoint.folder)
         with start_workers(resources) as workers:
-            plan = settle(outlined, workers.backend_for)
+            effort = partial(
+                effort_of_map, math.prod(scene.shape), tile, stride, SECONDS_TO_PREDICT * bool(trained)
+            )
+            plan = settle(outlined, partial(backend_for_job, workers, effort))
             settings = {
                 **plan.description(),
                 "stride": grid.stride,

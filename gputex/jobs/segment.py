@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputex.core.checks import truth_value
+from gputex.core.checks import truth_value, whole_number
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, inform, marked, some, warn
 from gputex.io.atomic import replacing
@@ -19,11 +20,13 @@ from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.failures import Failure, NothingDone
 from gputex.pipeline.inputs.images import Images, PathLike, as_images
 from gputex.pipeline.inputs.inventory import Inventory
-from gputex.pipeline.inputs.parts import Part
+from gputex.pipeline.inputs.parts import Part, Unit
 from gputex.pipeline.inputs.scene import open_pages
 from gputex.pipeline.maps.one_scene import OnePage
+from gputex.pipeline.plan.first_pass import FirstPass
 from gputex.pipeline.plan.plan import ndim_asked
 from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.running.backend import effort_of_segmenting, stays_on_cpu
 from gputex.pipeline.running.checkpoint import claim
 from gputex.pipeline.running.outputs import checked_model_output, checked_output
 from gputex.pipeline.running.resources import Resources
@@ -110,6 +113,13 @@ class _Job:
             guard,
             [*inventory.inputs(), *masks, file_of(model)],
         )
+
+    def settled(self, resources: Resources, page: int | None) -> Resources:
+        """Return the resources with the CPU as their backend, if "auto" finds that a GPU would be no faster."""
+        number = 0 if page is None else whole_number(page, argument("page"), 0, 1 << 31)
+        units = [Unit((case,), Part(number, 1)) for case in self.inventory.cases.values()]
+        effort = partial(effort_of_segmenting, FirstPass(units, Workers(Resources(n_jobs=1))))
+        return replace(resources, backend="cpu") if stays_on_cpu(Workers(resources), effort) else resources
 
     def model_file(self, path: PathLike | None) -> Any:
         """A context that gives the open file, or None."""
@@ -222,7 +232,7 @@ def segment_image(
     with (
         claim(target) as checkpoint,
         job.model_file(save_model) as model_file,
-        start_workers(resources) as workers,
+        start_workers(job.settled(resources, page)) as workers,
     ):
         labelling = job.labelling(page, workers, for_others=bool(save_model))
         targets = Targets(target, picture, checkpoint.folder)
@@ -303,7 +313,7 @@ def segment_folder(
     with (
         claim(checked_output(folder / "areas.csv", inputs=job.inputs)) as checkpoint,
         job.model_file(save_model) as model_file,
-        start_workers(resources) as workers,
+        start_workers(job.settled(resources, page)) as workers,
     ):
         labelling = job.labelling(page, workers, for_others=True)
         outcomes = list(label_all(labelling, cases, job.truths, targets, page, checkpoint, workers))

@@ -9,6 +9,7 @@ from gputex.models.steps import watched
 from gputex.pipeline.inputs.failures import Failure
 from gputex.pipeline.inputs.images import Images, PathLike
 from gputex.pipeline.learning.choice import task_for
+from gputex.pipeline.learning.dataset import Dataset
 from gputex.pipeline.learning.sources import labelled_source
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.running.checkpoint import claim
@@ -69,14 +70,16 @@ def train(
     """
     recipe = recipe.spelt_out()
     source = labelled_source(images, recipe)
-    task = task_for(source, recipe, model, regressor, tune, seed)
+    task = task_for(source, recipe, model, regressor, tune, seed, resources.backend)
     target = checked_model_output(output, source.inputs())
     with claim(target) as checkpoint, start_workers(resources) as workers:
         loaded = task.load(workers, checkpoint=checkpoint)
         copies = task.degraded_copies(loaded, workers) if degraded_copies else None
 
-        def fit() -> Model:
-            data = loaded.with_near_copies() if near_copies and loaded.extraction else loaded
+        if near_copies and loaded.extraction:
+            loaded = watched(loaded.with_near_copies, workers.threads, resources.progress)
+
+        def fit(data: Dataset) -> Model:
             plan, guarding, fitted = data.plan, task.guarding(data, copies), task.fit(data)
             guard, conditions = guarding.guard(getattr(fitted, "space", None)), guarding.conditions()
             return Model(
@@ -91,7 +94,7 @@ def train(
                 conditions,
             )
 
-        trained = watched(fit, workers.threads, resources.progress)
+        trained = loaded.learn(fit, workers)
         with checkpoint.writing() as file:
             write_model(file, trained)
     return Trained(trained, len(loaded.y), loaded.rows.failures)

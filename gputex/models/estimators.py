@@ -1,5 +1,6 @@
 """What lets the estimators take CuPy arrays. They predict, and learn large problems, where the samples are."""
 
+import math
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -10,6 +11,8 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_array, validate_data
 
 from gputex.core.arrays import Array, array_module, as_float64, on_device_of, to_host
+
+from .fused.primitives import gaps_in_rows
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -34,12 +37,16 @@ def checked_weights(sample_weight: Any, y: Array) -> Array:
     return weights
 
 
+def _is_finite(X: Array) -> bool:
+    return bool(to_host(gaps_in_rows.where_first_lies(X.reshape(len(X), math.prod(X.shape[1:]))))[:, 0].all())
+
+
 def checked_samples(estimator: Any, X: Any, y: Any, **demands: Any) -> tuple[Array, Array]:
     """Training samples as finite floats, which stay on their GPU; and ``y`` on the host."""
     if array_module(X) is np or X.ndim != 2 or X.dtype not in (np.float32, np.float64):
         X, y = validate_data(estimator, to_host(X), to_host(y), dtype=(np.float64, np.float32), **demands)
         return X, y
-    if not bool(array_module(X).isfinite(X).all()):
+    if not _is_finite(X):
         raise ValueError("X must be finite")
     return X, validate_data(estimator, np.broadcast_to(0.0, X.shape), to_host(y), **demands)[1]
 
@@ -54,7 +61,7 @@ def checked_rows(estimator: Any, X: Any, shape: tuple[int, ...]) -> Array:
     )
     if X.shape[1:] != shape:
         raise ValueError(f"each sample must have the shape {shape}, as in training, not {X.shape[1:]}")
-    if xp is not np and not bool(xp.isfinite(X).all()):
+    if xp is not np and not _is_finite(X):
         raise ValueError("X must be finite")
     return X
 

@@ -240,7 +240,7 @@ def fit_guard(known: Known, features: FeatureSet, blank: Blank, of_model: AnySpa
         least,
         _needed_pixels(least, features),
         bool(outside.mean() <= 0.05 or outside.sum() == 1),
-        NOTHING_BLANK if blank.matches(known.X).any() else blank,
+        NOTHING_BLANK if to_host(blank.matches(known.X)).any() else blank,
         *(
             _in_subspace(known, of_model, folds)
             if isinstance(of_model, Subspace)

@@ -6,6 +6,8 @@ import numpy as np
 
 from gputex.core.arrays import Array, Module, array_module
 
+from .fused.primitives import distances_from_products
+
 _BLOCK_VALUES = 1 << 21
 
 
@@ -21,14 +23,13 @@ def squared_norms(A: Array) -> Array:
 
 def squared_distances(A: Array, B: Array, norms: Array | None = None) -> Array:
     """From each row of A to each of B, whose `squared_norms` may be given."""
-    values = A @ B.T
-    values *= -2.0
-    values += squared_norms(B) if norms is None else norms
-    values += squared_norms(A)[:, None]
-    return array_module(A).maximum(values, 0.0, out=values)
+    return _from_products(A, B, norms, 0.0)
 
 
 def rbf_kernel(A: Array, B: Array, gamma: float, norms: Array | None = None) -> Array:
-    values = squared_distances(A, B, norms)
-    values *= -gamma
-    return array_module(A).exp(values, out=values)
+    return _from_products(A, B, norms, gamma)
+
+
+def _from_products(A: Array, B: Array, norms: Array | None, gamma: float) -> Array:
+    norms = squared_norms(B) if norms is None else norms
+    return distances_from_products.where_first_lies(A @ B.T, squared_norms(A), norms, gamma)

@@ -28,6 +28,7 @@ from gputex.features.sets import FeatureSet
 from .causes import NOTES, Cause, warn_of_withheld
 from .conditions import CONDITION, Conditions
 from .fitted import CONFIDENCE, LOCATED, PROBABILITIES, UNFAMILIAR, Fitted, Output
+from .fused.primitives import gaps_in_rows
 from .guard import Guard
 from .settings import share
 
@@ -190,12 +191,11 @@ class Model:
 
     def _findings(self, features: Array) -> Array:
         xp, guard = array_module(features), self.guard if self.asked.guard else None
-        findings, gaps = xp.zeros((len(features), _OUTPUTS + len(self.outputs))), xp.isnan(features)
-        findings[:, _FINITE] = finite = xp.isfinite(features).all(axis=1)
-        findings[:, _FIRST_NAN] = xp.where(gaps.any(axis=1), gaps.argmax(axis=1), -1)
+        findings = xp.zeros((len(features), _OUTPUTS + len(self.outputs)))
+        findings[:, :_CAUSE] = gaps_in_rows.where_first_lies(features)
         # A GPU computes rows that nobody will read, rather than make the host wait to hear which those are.
-        rows = finite if xp is np and not finite.all() else slice(None)
-        X = features[rows] if xp is np else xp.where(finite[:, None], features, 0.0)
+        rows = findings[:, _FINITE] > 0 if xp is np and not findings[:, _FINITE].all() else slice(None)
+        X = features[rows]
         if len(X):
             found = self.fitted.predict(X)
             if guard:
@@ -208,7 +208,7 @@ class Model:
                 )
             if self.conditions:
                 found[CONDITION.column] = self.conditions.revise(X, found, causes)
-                causes *= self.asked.guard
+                causes = causes if self.asked.guard else 0
                 if PROBABILITIES in found:
                     found["prediction"] = found[PROBABILITIES].argmax(axis=1)
                     found[CONFIDENCE.column] = found[PROBABILITIES].max(axis=1)

@@ -72,12 +72,13 @@ class Subspace:
         """For (n, features) of any array module: their places, and their squared distances from the subspace."""
         xp = array_module(X)
         basis, stretch = resident(xp, self.basis), resident(xp, self._single[2])
+        of_outside = float(self._single[2][-1] ** 2)
         places, outside = xp.empty((len(X), self.dimensions), np.float32), xp.empty(len(X), np.float32)
 
         def locate_block(rows: slice) -> None:
             Z = self.scaled(X[rows])
             inside = Z @ basis
-            outside[rows] = xp.maximum(squared_norms(Z) - squared_norms(inside), 0) * stretch[-1] ** 2
+            outside[rows] = xp.maximum(squared_norms(Z) - squared_norms(inside), 0) * of_outside
             places[rows] = inside * stretch[:-1]
 
         list(spread(locate_block, row_blocks(len(X), X.shape[1], xp)))

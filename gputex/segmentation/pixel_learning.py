@@ -22,9 +22,11 @@ from gputex.models.kernels import squared_distances
 from gputex.models.steps import reached, stage
 
 from .canvas import has_data
+from .filters.array import Planes
+from .filters.primitives import at_points
 from .paint import NO_CLASS, Example, check_classes, check_not_too_many, class_names, counts_of
 from .perceptron import Perceptron, trained
-from .pixel_features import Planes, at_points, describe, grid_in, values_at
+from .pixel_features import describe, grid_in, values_at
 from .pixel_model import (
     BLOCK_SIDE,
     PixelGuard,

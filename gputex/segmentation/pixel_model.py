@@ -33,18 +33,17 @@ from gputex.models.fitted import ArrayLoader
 from gputex.models.kernels import squared_distances
 
 from .canvas import Labelled, has_data
+from .filters.array import Planes
+from .filters.primitives import at_points, in_box
 from .perceptron import Perceptron, softmax
 from .pixel_features import (
     COARSEST,
-    Planes,
     at_half_size,
-    at_points,
     by_level,
     describe,
     feature_count,
     grid_in,
     grown,
-    in_box,
     pyramid,
     smoothed,
     values_at,
@@ -100,11 +99,12 @@ def context_of(backend: Backend, network: Perceptron, features: Sequence[Planes]
 
 def _likeliest(scores: Array) -> Array:
     """Along the first axis, which NumPy's own argmax takes slowly."""
-    xp = array_module(scores)
-    best, found = scores[0], xp.zeros(scores.shape[1], np.int16)
+    if array_module(scores) is not np:
+        return scores.argmax(axis=0)
+    best, found = scores[0], np.zeros(scores.shape[1], np.int16)
     for number in range(1, len(scores)):
-        found = xp.where(scores[number] > best, np.int16(number), found)
-        best = xp.maximum(best, scores[number])
+        found = np.where(scores[number] > best, np.int16(number), found)
+        best = np.maximum(best, scores[number])
     return found
 
 
@@ -246,6 +246,6 @@ class PixelLabeller:
             features += by_level(backend, context_of(backend, first, features, box), block)
         classes, network = backend.xp.empty(lengths_of(block), np.int16), self.model.networks[-1]
         _at_each_pixel(backend, features, block, lambda X: _likeliest(network.scores(X)), classes)
-        far = int((distances > self.model.reach(self.shape)).sum())
+        far = int((to_host(distances) > self.model.reach(self.shape)).sum())
         causes = Counter({Cause.NONE: len(distances) - far, Cause.UNFAMILIAR: far})
         return Labelled(np.where(valid[relative_to(block, region)], to_host(classes), -1), causes)

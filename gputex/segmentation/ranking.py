@@ -2,17 +2,21 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from gputex.backends.backend import Backend
+from gputex.backends.resident import resident
 from gputex.core.arrays import Array, array_module, as_float64
 from gputex.core.batch import Box, ImageBatch
 from gputex.core.blocks import boxes_of, ceil_div, starts_of, whole_box
 
 from .canvas import Canvas, has_data
-from .pixel_features import Planes, in_box, pyramid, smoothed
+from .filters.array import Planes
+from .filters.primitives import in_box
+from .pixel_features import pyramid, smoothed
 
 _SAMPLED, _STEPS = 1 << 18, 1024
 _STRIP_PIXELS = 1 << 22
@@ -30,7 +34,8 @@ def sample_of(canvas: Canvas) -> Array:
     return np.concatenate(parts, axis=1)
 
 
-class RankTable(NamedTuple):
+@dataclass(frozen=True)
+class RankTable:
     edges: Array
     """The least value of each step but the first."""
 
@@ -47,10 +52,19 @@ class RankTable(NamedTuple):
     def __call__(self, values: Array) -> Array:
         xp = array_module(values)
         if values.dtype.kind == "u" and values.dtype.itemsize <= 2:
-            return xp.take(xp.asarray(self(np.arange(1 << 8 * values.dtype.itemsize))), values)
-        return xp.take(
-            xp.asarray(self.ranks), xp.searchsorted(xp.asarray(self.edges), as_float64(values), "right")
-        )
+            return xp.take(
+                resident(xp, self._of_bytes if values.dtype == np.uint8 else self._of_words), values
+            )
+        steps = xp.searchsorted(resident(xp, self.edges), as_float64(values), "right")
+        return xp.take(resident(xp, self.ranks), steps)
+
+    @cached_property
+    def _of_bytes(self) -> Array:
+        return self(np.arange(1 << 8))
+
+    @cached_property
+    def _of_words(self) -> Array:
+        return self(np.arange(1 << 16))
 
 
 def own_tables(sample: Array) -> list[RankTable]:

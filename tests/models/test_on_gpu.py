@@ -17,10 +17,12 @@ from gputex.backends import cards
 from gputex.core.arrays import to_host
 from gputex.models.steps import watched
 from gputex.models.svm import solvers
+from gputex.models.svm.problem import Problem
 from gputex.models.svm.validation import predict_folds
 from tests.conftest import REAL_CUPY
 from tests.models.test_svm import blobs
 from tests.shim import cuml as cuml_stand_in
+from tests.textures import class_folders
 
 
 @pytest.mark.parametrize("text", [False, True])
@@ -55,11 +57,46 @@ def test_cuml_gives_the_same_model(request, cupy, which, classes):
     assert_array_equal(theirs.predict(test), ours.predict(test))
 
 
-def test_auto_takes_cuml_for_large_pairs(cuml, monkeypatch):
-    X, y, _ = blobs(3)
-    assert TextureSVC().fit(X, y).solver_ == "sklearn"
-    monkeypatch.setattr(solvers, "CUML_PAIR_ROWS", 160)
-    assert TextureSVC().fit(X, y).solver_ == "cuml"
+def make_cuml_pay(monkeypatch):
+    monkeypatch.setattr(solvers, "_PAIR_ROWS_FOR_CUML", 1)
+    monkeypatch.setattr(solvers, "SECONDS_FOR_CUML", 0)
+
+
+@pytest.mark.parametrize(
+    ("classes", "each", "solver"),
+    [
+        (2, 4000, "sklearn"),
+        (10, 8000, "sklearn"),
+        (1000, 500, "sklearn"),
+        (2, 100_000, "cuml"),
+        (10, 20_000, "cuml"),
+    ],
+)
+def test_auto_takes_cuml_only_where_it_repays_its_import(cuml, monkeypatch, classes, each, solver):
+    for name in ("_with_cuml", "with_libsvm"):
+        monkeypatch.setattr(solvers, name, lambda _: None)
+    y = np.repeat(np.arange(classes), each)
+    problem = Problem(np.broadcast_to(0.0, (len(y), 265)), y, np.ones(len(y)), 1.0, 1.0)
+    assert solvers.solve("auto", problem)[1] == solver
+
+
+def test_a_cpu_backend_never_calls_cuml(cuml, monkeypatch, calls_of, tmp_path, random):
+    make_cuml_pay(monkeypatch)
+    photos, fits = (
+        class_folders(tmp_path / "photos", random, 3, (32, 32), ".tiff"),
+        calls_of(solvers, "_with_cuml"),
+    )
+    on_cpu = gputex.Resources("cpu")
+    gputex.train(photos, tmp_path / "m.gputex", degraded_copies=False, resources=on_cpu)
+    gputex.evaluate(photos, degraded_copies=False, resources=on_cpu)
+    with pytest.raises(ValueError, match="cannot go with backend='cpu'"):
+        gputex.evaluate(photos, model={"solver": "cuml"}, resources=on_cpu)
+    with monkeypatch.context() as patch:
+        patch.setenv("GPUTEX_BACKEND", "cpu")
+        TextureSVC().fit(*blobs(2)[:2])
+    assert not fits
+    gputex.train(photos, tmp_path / "m.gputex", degraded_copies=False)
+    assert fits
 
 
 def test_a_cuml_that_contradicts_its_arrays_is_not_used(cuml, monkeypatch):
@@ -69,7 +106,7 @@ def test_a_cuml_that_contradicts_its_arrays_is_not_used(cuml, monkeypatch):
     )
     with pytest.raises(BackendError, match="do not reproduce"):
         TextureSVC(solver="cuml").fit(X, y)
-    monkeypatch.setattr(solvers, "CUML_PAIR_ROWS", 1)
+    make_cuml_pay(monkeypatch)
     with pytest.warns(UserWarning, match="Falling back"):
         assert TextureSVC().fit(X, y).solver_ == "sklearn"
 
@@ -115,7 +152,7 @@ def test_auto_falls_back_when_cuml_cannot_fit(cuml, monkeypatch, error):
 
     X, y, test = blobs(2)
     monkeypatch.setattr(cuml_stand_in.SVC, "fit", fail)
-    monkeypatch.setattr(solvers, "CUML_PAIR_ROWS", 1)
+    make_cuml_pay(monkeypatch)
     with pytest.raises(BackendError, match=type(error).__name__):
         TextureSVC(solver="cuml").fit(X, y)
     with pytest.warns(UserWarning, match="Falling back"):

@@ -14,8 +14,8 @@ from gputex.core.arrays import to_host
 from gputex.core.batch import ImageBatch
 from gputex.segmentation import pixel_features, pixel_model
 from gputex.segmentation.canvas import Canvas
-from gputex.segmentation.filters.primitives import enlarged, filtered
-from gputex.segmentation.pixel_features import Planes
+from gputex.segmentation.filters.array import Planes
+from gputex.segmentation.filters.primitives import filtered, in_box
 from gputex.segmentation.pixel_learning import PixelLesson, survey
 from tests.textures import micrograph, strokes_on
 
@@ -38,8 +38,7 @@ def test_enlarging_is_scipys(backend, random):
     planes, box = random.random((2, 5, 6), np.float32), np.s_[3:20, 1:22]
 
     def work(chosen):
-        enlarged(chosen, chosen.xp.asarray(planes), 4, box, out := chosen.xp.empty((2, 17, 21), np.float32))
-        return out
+        return in_box(chosen, [Planes(2, chosen.xp.asarray(planes))], box).reshape(2, 17, 21)
 
     expected = ndimage.zoom(planes, (1, 4, 4), order=1, mode="nearest", grid_mode=True)
     assert_allclose(on(backend, work), expected[(..., *box)], atol=1e-6)
@@ -50,9 +49,7 @@ def test_no_turn_changes_the_features(random):
 
     def features(planes):
         def work(backend):
-            return pixel_features.in_box(
-                backend, pixel_features.describe(backend, Planes(0, planes), box), box
-            )
+            return in_box(backend, pixel_features.describe(backend, Planes(0, planes), box), box)
 
         return on("cpu", work).reshape(pixel_features.feature_count(1), 128, 128)
 

@@ -1,6 +1,7 @@
 """Stand-in device arrays, as strict as CuPy's: they never mix with host arrays or turn into them."""
 
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -45,6 +46,10 @@ class ndarray:
 
     def __array__(self, *args, **keywords):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`.")
+
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self._host.ctypes.data)
 
     def get(self):
         return self._host.copy()

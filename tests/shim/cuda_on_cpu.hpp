@@ -36,7 +36,7 @@ SHIM int shim_run(void (*body)(void**), void** args, unsigned blocks, const unsi
 #define blockDim shim_dim(2)
 #define gridDim shim_dim(3)
 
-using std::max, std::min;
+using std::exp, std::max, std::min;
 
 inline void __syncthreads() { shim_barrier(true); }
 inline void __syncwarp() { shim_barrier(false); }

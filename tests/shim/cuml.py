@@ -27,6 +27,7 @@ class SVC:
 
     def fit(self, X, y, sample_weight=None):
         assert X.dtype == np.float64
+        X = X.get()  # cuML would take a host array too, but it is to be fed from the card
         assert len(np.unique(y)) == 2, "a multiclass fit has no arrays"
         fitted = self._fitted.fit(X, y, sample_weight)
         order = np.random.default_rng(0).permutation(len(fitted.support_))

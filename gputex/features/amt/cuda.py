@@ -7,7 +7,7 @@ import numpy as np
 
 from gputex.backends.cuda.launch import C_TYPES, WARP, Kernel
 from gputex.backends.resident import resident
-from gputex.core.arrays import Array, Module
+from gputex.core.arrays import Array, Module, count_in_rows
 from gputex.core.blocks import ceil_div
 from gputex.features.common.sums import ordered_sum
 
@@ -52,7 +52,9 @@ def angle_sums(
     # As a power of two, so that a further mask in the batch, which adds empty slabs, changes no sum.
     slabs = 1 << ((max(origins, samples, 1) - 1) // SLAB).bit_length()
     cost = 100 * _WARPS * (min(origins, SLAB) + (min(samples, SLAB) if mask is None else samples) + WARP)
-    masks, whole = (cupy.empty(1, bool),) * 2 if mask is None else (mask, mask.reshape(n, -1).all(axis=1))
+    masks, whole = (
+        (cupy.empty(1, bool),) * 2 if mask is None else (mask, count_in_rows(mask) == height * width)
+    )
 
     def sums_of(triples: Array) -> Array:
         blocks = ceil_div(n * len(triples) * slabs, _WARPS)

@@ -56,7 +56,14 @@ def _look_up(keys: Array, top: int, bottom: int, lowest: Array, ranks: Array, ou
 
 @kernel
 def _mark_and_rank(
-    keys: Array, mask: Array, words: Array, before: Array, places: Array, counts: Array, ranks: Array, out: Array
+    keys: Array,
+    mask: Array,
+    words: Array,
+    before: Array,
+    places: Array,
+    counts: Array,
+    ranks: Array,
+    out: Array,
 ) -> None:
     """Each key that occurs in a flat image sets a bit, so the bits below it number it among those that occur.
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gputex.backends.cuda.launch import C_TYPES, WARP, Kernel
-from gputex.core.arrays import Array, Module
+from gputex.core.arrays import Array, Module, count_in_rows
 from gputex.core.blocks import ceil_div
 from gputex.core.keys import LUMA_KEY_BITS, LUMA_KEYS, ordered_integers
 from gputex.features.common.crops.cuda import square_sides
@@ -90,7 +90,7 @@ def _ranks(cupy: Module, images: Array, mask: Array | None) -> Array:
         return ranks
     last = keys.dtype.type(np.iinfo(keys.dtype).max)
     ordered = cupy.sort((keys if mask is None else cupy.where(mask, keys, last)).reshape(n, pixels), axis=1)
-    inside = cupy.full(n, pixels, np.int64) if mask is None else mask.reshape(n, pixels).sum(axis=1)
+    inside = cupy.full(n, pixels, np.int64) if mask is None else count_in_rows(mask)
     _RANK_SORTED[keys.dtype.name](cupy, *grid, keys, pixels, ordered, inside, ranks)
     return ranks
 

@@ -122,7 +122,9 @@ def _sources(
         raise ImageError(f"it is no {FORMATS} image{advice}" if start else "the file is empty")
     described = look_beside and bool(geo_side_cars(path))
     if kind.module == "tiff":
-        if not (described or first or assembly.mode == "volume") and (picture := tiff_plain.plain_picture(file)):
+        if not (described or first or assembly.mode == "volume") and (
+            picture := tiff_plain.plain_picture(file)
+        ):
             yield picture.source(path)
             return
         file.seek(0)

@@ -118,7 +118,9 @@ def _grey(colours: Colours, number: int | None) -> Conversion:
             grey = _unmultiplied(grey, image.data[-1])
         return ImageBatch.of_planes(grey, image.mask, image.geometry)
 
-    return Conversion([first + k for k in (*(chosen if palette is None else [0]), *colours.alphas[:1])], convert)
+    return Conversion(
+        [first + k for k in (*(chosen if palette is None else [0]), *colours.alphas[:1])], convert
+    )
 
 
 def _several(colours: Colours, numbers: list[int]) -> Conversion:

@@ -3,7 +3,7 @@
 What a header means is worked out once for each kind. For a further file, only its size and its pixels are read.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputex.core.batch import Box
+
 from .colours import Colours
-from .source import ImageSource, whole
+from .source import ImageSource, Stored, from_interleaved, whole
 
 
 class PlainPicture(NamedTuple):
@@ -24,7 +26,13 @@ class PlainPicture(NamedTuple):
     """Gives (H, W) or (H, W, samples), for as long as the file is open."""
 
     def source(self, path: Path) -> ImageSource:
-        return replace(self.kind, files=(path,), stored_shape=self.stored_shape, decode=whole(self.decode))
+        pixels = cache(self.decode)
+
+        def window(box: Box | None, channels: Sequence[int]) -> Stored:
+            return Stored(from_interleaved(pixels()[box or ()], channels))
+
+        decode = window if self.kind.windowed else whole(self.decode)
+        return replace(self.kind, files=(path,), stored_shape=self.stored_shape, decode=decode)
 
 
 @cache

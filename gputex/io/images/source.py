@@ -180,7 +180,11 @@ class ImageSource:
             return image
         if image.size != self.stored_shape:
             raise ImageError("the file is damaged: its pixels do not have the size that its header gives")
-        image = image if self.orientation == 1 else image.with_arrays(partial(upright, orientation=self.orientation))
+        image = (
+            image
+            if self.orientation == 1
+            else image.with_arrays(partial(upright, orientation=self.orientation))
+        )
         return image.cropped(box) if box else image
 
     def within_bounds(self, box: Box | None) -> Box | None:

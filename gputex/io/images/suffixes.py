@@ -9,16 +9,18 @@ TIFF = (
 )
 JPEG = (".jpg", ".jpeg", ".jpe", ".jfif")
 NIFTI, NRRD, DICOM = (".nii", ".nii.gz"), (".nrrd", ".nhdr"), (".dcm", ".dicom", ".dic", ".ima")
-READABLE = frozenset((
-    *NIFTI,
-    *NRRD,
-    *DICOM,
-    *TIFF,
-    *JPEG,
-    *(".png", ".apng", ".bmp", ".gif", ".webp", ".avif", ".ras", ".sun", ".npy"),
-    *(".pbm", ".pgm", ".ppm", ".pnm", ".pfm"),
-    *(".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx"),
-))
+READABLE = frozenset(
+    (
+        *NIFTI,
+        *NRRD,
+        *DICOM,
+        *TIFF,
+        *JPEG,
+        *(".png", ".apng", ".bmp", ".gif", ".webp", ".avif", ".ras", ".sun", ".npy"),
+        *(".pbm", ".pgm", ".ppm", ".pnm", ".pfm"),
+        *(".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx"),
+    )
+)
 WITH_HEADER = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".flt", ".raw", ".bin", ".envi")
 """Bare samples, which a ``.hdr`` file beside them describes."""
 

@@ -6,7 +6,6 @@ So it reads only the first of the files whose directories are the same but for w
 import io
 import struct
 from collections.abc import Callable, Hashable
-from dataclasses import replace
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -16,11 +15,35 @@ from .source import ImageSource
 
 _BYTE_ORDERS = {b"II*\0": "<", b"MM\0*": ">"}
 _STRIP_OFFSETS, _STRIP_SIZES = 273, 279
+_YCBCR, _UNCOMPRESSED = 6, 1
 _FOR_PEOPLE = frozenset((269, 285, 306, 315, 316, 33432, 34675))
 """The names of the document and the page, the date, the artist, the computer, the copyright and the colour profile."""
 
 _DESCRIBING = frozenset(
-    (254, 256, 257, 258, 259, 262, 266, 270, 274, 277, 278, 282, 283, 284, 296, 297, 305, 317, 318, 319, 338, 339)
+    (
+        254,
+        256,
+        257,
+        258,
+        259,
+        262,
+        266,
+        270,
+        274,
+        277,
+        278,
+        282,
+        283,
+        284,
+        296,
+        297,
+        305,
+        317,
+        318,
+        319,
+        338,
+        339,
+    )
 )
 """TIFF 6's tags for the size, the samples, the compression and the resolution; the description, and the software."""
 
@@ -70,7 +93,7 @@ def _only_directory(file: BinaryIO) -> _Directory | None:
             value = file.read(size)
         if tag in _DESCRIBING:
             meaning.append((tag, data_type, value[:size]))
-        elif tag in (_STRIP_OFFSETS, _STRIP_SIZES):
+        elif tag in (_STRIP_OFFSETS, _STRIP_SIZES) and tag not in strips:
             strips[tag] = struct.unpack_from(f"{order}{count}{_WHOLE_TYPES[data_type]}", value)
         else:
             return None
@@ -85,10 +108,10 @@ def _kind_of(file: BinaryIO) -> _Kind | None:
         return None
     source, tags = found
     is_in_whole_samples = tags.bitspersample == 8 * tags.dtype.itemsize and tags.shaped[0] == 1
-    if not is_in_whole_samples or tags.size > _MOST_SAMPLES or tags.photometric == tags.photometric.YCBCR:
+    if not is_in_whole_samples or tags.size > _MOST_SAMPLES or tags.photometric == _YCBCR:
         return None
-    least_bytes = tags.nbytes if tags.compression == tags.compression.NONE else 0
-    return _Kind(replace(source, windowed=False), tags.decode, tags.chunked[0], least_bytes)
+    least_bytes = tags.nbytes if tags.compression == _UNCOMPRESSED else 0
+    return _Kind(source, tags.decode, tags.chunked[0], least_bytes)
 
 
 def plain_picture(file: BinaryIO) -> PlainPicture | None:
@@ -102,9 +125,7 @@ def plain_picture(file: BinaryIO) -> PlainPicture | None:
     end = file.seek(0, io.SEEK_END)
     if not all(0 < offset < offset + size <= end for offset, size in zip(offsets, sizes, strict=False)):
         return None
-    try:
-        kind = _kinds[meaning]
-    except KeyError:
+    if not (kind := _kinds.get(meaning)) and meaning not in _kinds:
         if len(_kinds) >= _MOST_KINDS:
             _kinds.clear()
         kind = _kinds[meaning] = _kind_of(file)

@@ -24,7 +24,9 @@ def _is_own_tiff(file: BinaryIO) -> bool:
     header, count, entry = _TIFF_LAYOUTS[start[:4]]
     file.seek(*struct.unpack_from(header, start))
     (entries,) = struct.unpack(count, file.read(struct.calcsize(count)))
-    for tag, _, length, value in struct.iter_unpack(entry, file.read(min(entries, 4096) * struct.calcsize(entry))):
+    for tag, _, length, value in struct.iter_unpack(
+        entry, file.read(min(entries, 4096) * struct.calcsize(entry))
+    ):
         if tag == _SOFTWARE_TAG and length == len(own):
             if isinstance(value, int):  # the text is too long for the entry itself
                 file.seek(value)

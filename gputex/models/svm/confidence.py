@@ -63,7 +63,7 @@ class Verdicts(NamedTuple):
         """A class's odds against the winner fall with the winner's lead over it, which counts as at least a little."""
         xp = array_module(self.duels)
         is_winner = xp.arange(self.duels.shape[1]) == self.winners[:, None]
-        odds = xp.where(is_winner, 1.0, xp.exp(-xp.maximum(self.duels / calibration.temperature, 1e-6)))
+        odds = xp.where(is_winner, 1.0, xp.exp(xp.minimum(self.duels / -calibration.temperature, -1e-6)))
         if calibration.log_odds:
             odds *= resident(xp, _odds(calibration.log_odds))
         return odds / odds.sum(axis=1, keepdims=True)

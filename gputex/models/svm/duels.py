@@ -8,23 +8,13 @@ from collections.abc import Callable
 import numpy as np
 
 from gputex.core.arrays import Array, array_module
-
-
-def _votes(duels: Array) -> Array:
-    index = array_module(duels).arange(duels.shape[1])
-    return ((duels > 0) | ((duels == 0) & (index[:, None] < index))).sum(axis=2)
-
-
-def winners_among_all(duels: Array) -> tuple[Array, Array]:
-    """The class with the most votes, the first among equals, and its (n, k) duels; from all (n, k, k)."""
-    best = _votes(duels).argmax(axis=1)
-    return best, duels[array_module(duels).arange(len(duels)), best]
+from gputex.models.fused.array import votes_of
 
 
 def scores(duels: Array) -> Array:
     """Each class's votes, ± less than ⅓ for its margins, from all (n, k, k) duels."""
     xp = array_module(duels)
-    index, votes = xp.arange(duels.shape[1]), _votes(duels)
+    index, votes = xp.arange(duels.shape[1]), votes_of(xp, duels)
     margin = duels.sum(axis=2)
     found = votes + margin / (3 * (xp.abs(margin) + 1))
     winner = index == votes.argmax(axis=1)[:, None]
@@ -33,7 +23,7 @@ def scores(duels: Array) -> Array:
 
 
 def winners(duels_of: Callable[[Array, Array], Array], guesses: Array, k: int) -> tuple[Array, Array]:
-    """As `winners_among_all`, on the host, but asking only for the duels that are needed.
+    """As `most_voted`, on the host, but asking only for the duels that are needed.
 
     ``duels_of(rows, classes)`` gives those of one class for each of some rows. Only the class with the fewest defeats
     so far is looked at, until that is one whose duels are all known. Mostly the guess wins every duel, and is the

@@ -51,7 +51,7 @@ class TextureSVC(Classifier, BaseEstimator):
     blocks : (features,) integers, optional
         Columns that share a number share a scale, their pooled deviation, as the bins of a histogram should.
     solver : {"auto", "sklearn", "cuml"}
-        "auto" takes cuML when it and a GPU are there and class pairs average 4,000 rows or more.
+        "auto" takes cuML when it and a GPU are there, and the fit is long enough to repay the 9 s of its import.
     class_weight : dict or "balanced", optional
         Multiplies C for each class.
     feature_weights : (features,) floats, optional

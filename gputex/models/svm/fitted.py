@@ -12,6 +12,8 @@ import numpy as np
 from gputex.backends.resident import resident
 from gputex.core.arrays import Array, array_module
 from gputex.models.fitted import CONFIDENCE, LOCATED, PROBABILITIES, UNFAMILIAR, ArrayLoader, Fitted, Output
+from gputex.models.fused.array import pair_values
+from gputex.models.fused.primitives import most_voted
 from gputex.models.kernels import rbf_kernel, row_blocks, squared_norms
 from gputex.models.space import AnySpace, restored_space
 from gputex.models.steps import spread
@@ -109,7 +111,7 @@ class FittedSVM(Fitted):
             found.winners[rows], found.duels[rows] = (
                 duels.winners(partial(self._some_duels, kernel), self._owners[kernel.argmax(axis=1)], k)
                 if only_needed
-                else duels.winners_among_all(self._all_duels(kernel))
+                else most_voted.where_first_lies(*self._halves(kernel))
             )
 
         self._with_kernels(decide_block, X, k if only_needed else k * k)
@@ -121,7 +123,8 @@ class FittedSVM(Fitted):
         scores, nearest = xp.empty((len(X), k)), xp.empty(len(X))
 
         def score_block(rows: slice, kernel: Array) -> None:
-            scores[rows], nearest[rows] = duels.scores(self._all_duels(kernel)), kernel.max(axis=1)
+            scores[rows] = duels.scores(pair_values(xp, *self._halves(kernel)))
+            nearest[rows] = kernel.max(axis=1)
 
         self._with_kernels(score_block, self.space.place(X), k * k)
         return scores, nearest
@@ -159,16 +162,14 @@ class FittedSVM(Fitted):
 
         list(spread(block, row_blocks(len(X), len(vectors) + more_values + X.shape[1], xp)))
 
-    def _all_duels(self, kernel: Array) -> Array:
-        """(n, k, k)."""
+    def _halves(self, kernel: Array) -> tuple[Array, Array]:
+        """Return what `pair_values` takes: the (n, k, k) sums over each class's support vectors, and the intercepts."""
         xp = array_module(kernel)
-        coefficients, index = resident(xp, self.dual_coef), xp.arange(len(self.n_support))
+        coefficients = resident(xp, self.dual_coef)
         halves = xp.stack(
             [kernel[:, members] @ coefficients[:, members].T for members in self._members], axis=1
         )
-        return (halves + halves.swapaxes(1, 2) + resident(xp, self._intercepts)) * xp.sign(
-            index - index[:, None]
-        )
+        return halves, resident(xp, self._intercepts)
 
     def _some_duels(self, kernel: Array, rows: Array, classes: Array) -> Array:
         """(rows, k): those of one class for each row, in time that grows with the support vectors and not with k²."""

@@ -6,8 +6,10 @@ from importlib.util import find_spec
 from typing import Any
 
 from gputex.backends.cards import driver_problem
+from gputex.backends.registry import ON_GPU, requested
 from gputex.core.checks import one_of, truth_value
 from gputex.core.errors import BackendError, InputError
+from gputex.core.messages import argument
 from gputex.models.scaling import SCALINGS
 from gputex.models.settings import Check, check_settings, one_for_each_feature, or_word, positive, share
 
@@ -17,6 +19,17 @@ def cuml_problem() -> str | None:
     if find_spec("cuml") is None:
         return 'cuML is not installed; install the extra for your driver, such as pip install ".[cuml13]"'
     return driver_problem()
+
+
+def with_solver_for(backend: str, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return the settings with a solver that leaves the GPU alone, if the backend is one of the CPU's."""
+    if (name := requested(backend)) in ("auto", *ON_GPU):
+        return settings
+    if settings.get("solver") == "cuml":
+        raise InputError(
+            f"{argument('solver', repr('cuml'))} needs a GPU, so it cannot go with {argument('backend', repr(name))}"
+        )
+    return {**settings, "solver": "sklearn"} if settings.get("solver", "auto") == "auto" else settings
 
 
 def _usable_solver(value: Any, name: str) -> None:

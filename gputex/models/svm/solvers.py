@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from gputex.backends.cards import use_reserved_card
-from gputex.backends.registry import say_once
-from gputex.core.arrays import Array, to_host
+from gputex.backends.registry import ON_GPU, requested, say_once
+from gputex.core.arrays import Array, to_host, to_module
 from gputex.core.errors import BackendError
 from gputex.models.kernels import rbf_kernel
 from gputex.models.space import AnySpace
@@ -23,8 +23,11 @@ from .problem import Problem, Solution
 from .settings import cuml_problem
 from .with_libsvm import with_libsvm
 
-CUML_PAIR_ROWS = 4000
-"""The mean size of a class pair from which "auto" takes cuML; smaller pairs are left to libsvm."""
+_PAIR_ROWS_FOR_CUML = 4000
+"""The least mean size of a class pair. cuML fits them one by one, and small ones more slowly than libsvm does."""
+
+SECONDS_FOR_CUML = 60
+"""Importing cuML takes 9 s. Only a fit that would take one core this long repays that on a machine of several."""
 
 _MOST_CACHE_MIB = 1024.0
 
@@ -34,14 +37,24 @@ _one_fit = threading.Lock()
 _trusted: set[type] = set()
 
 
+def _repays_cuml(problem: Problem) -> bool:
+    """It goes by the problem alone, so that the model does not depend on the cores or on what has been imported."""
+    sizes = np.bincount(problem.y)
+    pair_rows = np.add.outer(sizes, sizes)[np.triu_indices(len(sizes), 1)]
+    # One core takes 0.13 s for 5,400 samples of 265 dimensions.
+    seconds = 0.13 * np.square(pair_rows / 5400).sum() * max(problem.X.shape[1] / 265, 0.5)
+    return bool(pair_rows.mean() >= _PAIR_ROWS_FOR_CUML and seconds >= SECONDS_FOR_CUML)
+
+
 def solve(solver: str, problem: Problem) -> tuple[Solution, str]:
     """Also names the solver used."""
     if solver == "cuml":
         return _with_cuml(problem), "cuml"
     if (
         solver == "auto"
-        and 2 * len(problem.y) / problem.class_count >= CUML_PAIR_ROWS
-        and cuml_problem() is None
+        and _repays_cuml(problem)
+        and requested("auto") in ("auto", *ON_GPU)
+        and not cuml_problem()
     ):
         try:
             return _with_cuml(problem), "cuml"
@@ -74,16 +87,22 @@ def _with_cuml(problem: Problem) -> Solution:
 def _fit_pairs(binary: Any, problem: Problem) -> Solution:
     """One binary fit for each pair: cuML's multiclass SVC gives no arrays, and breaks ties its own way."""
     (X, y, weights, C, gamma), solution = problem, Solution.empty(problem)
-    X = to_host(X).astype(np.float64, copy=False)
+    cupy = import_module("cupy")
+    X = to_module(cupy, X)  # once for all pairs, if it is not there already
 
     def fit_pair(pair: tuple[int, int]) -> None:
         rows = np.flatnonzero(np.isin(y, pair))
         cache = min(_MOST_CACHE_MIB, 8 * len(rows) ** 2 / 2**20 + 1)
         svc = binary(C=C, kernel="rbf", gamma=gamma, cache_size=cache, output_type="numpy")
-        svc.fit(X[rows], (y[rows] == pair[0]).astype(np.int32), sample_weight=weights[rows])
+        samples = X[cupy.asarray(rows)].astype(np.float64, copy=False)
+        svc.fit(samples, (y[rows] == pair[0]).astype(np.int32), sample_weight=weights[rows])
         support, dual, intercept = rows[svc.support_], svc.dual_coef_[0], float(svc.intercept_[0])
         if binary not in _trusted:
-            _check_arrays(svc, X[rows[:: len(rows) // 256 + 1]], X[support], dual, intercept, gamma)
+            some, vectors = (
+                to_host(samples[:: len(rows) // 256 + 1]),
+                to_host(samples[cupy.asarray(svc.support_)]),
+            )
+            _check_arrays(svc, some, vectors, dual, intercept, gamma)
             _trusted.add(binary)
         solution.set_pair(pair, support, y[support] == pair[0], dual, intercept)
 

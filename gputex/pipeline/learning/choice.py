@@ -8,6 +8,7 @@ from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.features.requests import as_feature_set
 from gputex.models.preferences import is_one_spectrum
+from gputex.models.svm.settings import with_solver_for
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.tables.stored import FeatureTable
 
@@ -33,6 +34,7 @@ def task_for(
     regressor: str | None,
     tune: bool,
     seed: int,
+    backend: str,
 ) -> Task:
     """Numbers if the label table has targets, and otherwise classes."""
     if not isinstance(settings, Mapping | None):
@@ -41,7 +43,7 @@ def task_for(
     if not source.targets:
         if regressor is not None:
             raise InputError(f"{argument('regressor')} is for numbers, which {argument('targets')} asks for")
-        return Classes(source, recipe, settings or {}, tune, seed)
+        return Classes(source, recipe, with_solver_for(backend, settings or {}), tune, seed)
     if tune:
         raise InputError(f"{argument('tune')} is for classes; a regression chooses its settings by itself")
     regressor = _usual_regressor(source, recipe, settings or {}) if regressor is None else regressor

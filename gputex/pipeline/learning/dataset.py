@@ -3,24 +3,26 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from importlib import import_module
+from functools import cached_property, partial
 
 import numpy as np
 
-from gputex.backends.registry import resolve
-from gputex.core.arrays import Array
-from gputex.core.errors import BackendError, InputError
+from gputex.backends.registry import ON_GPU, create, requested, resolve
+from gputex.backends.threads import Result
+from gputex.core.arrays import Array, to_module
+from gputex.core.errors import BackendError, CardLibraryError, CardMemoryError, InputError, KernelError
 from gputex.core.grouping import connected
 from gputex.core.messages import argument, dimensions, inform, some, warn
 from gputex.core.origin import Origin
 from gputex.features.coverage import sliver_width
 from gputex.features.sets import FeatureSet
 from gputex.io.labels.entries import Entry
+from gputex.models.steps import watched
 from gputex.models.subspace import MANY_SAMPLES
 from gputex.pipeline.inputs.failures import NothingDone
 from gputex.pipeline.plan.plan import Plan
 from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.running.backend import SECONDS_TO_LEARN, Effort, stays_on_cpu
 from gputex.pipeline.running.checkpoint import Checkpoint
 from gputex.pipeline.running.workers import Workers
 from gputex.pipeline.tables.extraction import Extraction
@@ -64,21 +66,44 @@ class Dataset:
     backend: str = "cpu"
     """That of the job, which for a table need not be the one that computed its features."""
 
+    on_card: Array | None = None
+    """The variants on the job's GPU, while `learn` has them there."""
+
     @property
     def features(self) -> FeatureSet:
         return self.plan.features
 
-    @cached_property
+    @property
     def for_fitting(self) -> Array:
-        """The variants. Those that will be learnt in a subspace go up to the job's GPU, once for all fits."""
-        if self.variants.dtype != np.float32 or self.backend not in ("cuda", "cupy"):
-            return self.variants
+        return self.variants if self.on_card is None else self.on_card
+
+    def learn(self, fit: Callable[["Dataset"], Result], workers: Workers) -> Result:
+        """Run a fit on these samples. Those that are learnt in a subspace go up to the job's GPU, once for all of it.
+
+        Under "auto", a fit for which the card is or becomes too full starts again on the CPU.
+        """
+        resources = workers.resources
+
+        def watched_fit(data: Dataset) -> Result:
+            return watched(partial(fit, data), workers.threads, resources.progress)
+
+        if self.variants.dtype != np.float32 or self.backend not in ON_GPU or not resources.is_local:
+            return watched_fit(self)
+        card = create(self.backend)
         try:
-            resolve(self.backend)
-            return import_module("cupy").asarray(self.variants)
-        except (BackendError, MemoryError) as error:
-            inform(f"Fitting on the CPU, since this process cannot use a GPU for it: {error}")
-            return self.variants
+            with card.explaining_faults():
+                return watched_fit(replace(self, on_card=to_module(card.xp, self.variants)))
+        except (CardMemoryError, CardLibraryError, KernelError) as error:
+            cause = (
+                "the GPU's memory is too small for it"
+                if isinstance(error, MemoryError)
+                else error.__cause__ or error
+            )
+            if requested(resources.backend) != "auto":
+                advice = f"{argument('backend', repr('auto'))} then learns on the CPU"
+                raise BackendError(f"learning on the GPU failed: {cause}; {advice}") from error
+            inform(f"Learning on the CPU, since it failed on the GPU: {cause}.")
+        return watched_fit(replace(self, backend="cpu"))
 
     @property
     def origin(self) -> Origin:
@@ -192,11 +217,12 @@ def _rows_of(
     checkpoint: Checkpoint | None,
     origin: Origin,
     in_single: Callable[[FeatureSet], bool],
+    for_training: bool,
 ) -> tuple[Rows, Plan, Extraction | None]:
     if isinstance(source, FeatureTable):
         extraction, plan, stream = None, source.plan, iter([source.rows])
     else:
-        extraction = Extraction.prepare(source, recipe, workers, origin, to_learn=True)
+        extraction = Extraction.prepare(source, recipe, workers, origin, to_learn=for_training)
         plan, stream = extraction.plan, extraction.stream(checkpoint)
     parts: list[Rows] = []
     count = narrowed = 0
@@ -222,6 +248,15 @@ def _groups(source: Source, files: Array, entries: Sequence[Entry]) -> tuple[Arr
     return np.array(given), False
 
 
+def _backend_for_table(features: Array, workers: Workers) -> str:
+    """Return the job's backend, without trying a GPU that it would have no use for."""
+    if features.dtype != np.float32 or stays_on_cpu(
+        workers, lambda: Effort(features.size * SECONDS_TO_LEARN)
+    ):
+        return "cpu"
+    return resolve(workers.resources.backend) if workers.resources.is_local else "cpu"
+
+
 def load_dataset(
     source: Source,
     recipe: Recipe,
@@ -240,7 +275,7 @@ def load_dataset(
     ``for_training`` leaves out the slivers that masks cut from tiles.
     ``in_single`` says whether many samples of some features may be held in single precision.
     """
-    rows, plan, extraction = _rows_of(source, recipe, workers, checkpoint, origin, in_single)
+    rows, plan, extraction = _rows_of(source, recipe, workers, checkpoint, origin, in_single, for_training)
     rows.failures = sorted([*source.failures, *rows.failures])
     if not len(rows):
         raise NothingDone(rows.failures)
@@ -285,9 +320,7 @@ def load_dataset(
         plan,
         extraction,
         by_patient=by_patient,
-        backend=plan.backend
-        if extraction or stack.dtype != np.float32
-        else resolve(workers.resources.backend),
+        backend=plan.backend if extraction else _backend_for_table(stack, workers),
     )
     if source.is_labelled and data.copies.files:
         sets = some(" = ".join(files) for files in data.copies.files)

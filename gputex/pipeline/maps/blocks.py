@@ -1,6 +1,5 @@
 """What is computed for each block of a map: its features, a model's predictions, or a segmentation's classes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -8,7 +7,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gputex.backends.registry import Placement, as_task
-from gputex.core.arrays import Array
+from gputex.backends.resident import resident
+from gputex.core.arrays import Array, array_module, to_host
 from gputex.core.axes import Turn
 from gputex.core.batch import Box, ImageBatch, with_nan
 from gputex.core.blocks import relative_to
@@ -50,7 +50,7 @@ class TileMapping:
     model: Model | None
     grid: Grid
     turn: Turn
-    columns: Sequence[int] | None = None
+    columns: np.ndarray | None = None
     """Those of the features that the map takes, if not all."""
 
     def needed_by(self, block: Box) -> Box:
@@ -65,12 +65,24 @@ class TileMapping:
         nearest = np.ix_(*(numbers - numbers[0] for numbers in grid.nearest(block)))
         if self.model:
             return self._predictions(self.model, tiles, nearest, np.any(hidden, axis=0), placement)
-        values = as_task(placement, partial(self._features, tiles), stays_on_card=False)
-        values = values.astype(np.float32)[nearest] if grid.full_size else values
-        ends = np.cumsum([features.count for features in self.features.by_channel])
-        for of_channel, where in zip(np.split(values, ends[:-1], axis=-1), hidden, strict=True):
-            of_channel[where] = np.nan
-        return BlockValues(values if self.columns is None else values.take(self.columns, axis=-1))
+        values = as_task(placement, partial(self._bands, tiles), stays_on_card=True)
+        values = values[nearest] if grid.full_size else values
+        channels = np.repeat(
+            np.arange(len(hidden)), [features.count for features in self.features.by_channel]
+        )
+        for channel, where in enumerate(hidden):
+            if where.any():
+                of_channel = (channels if self.columns is None else channels[self.columns]) == channel
+                values[where[..., None] & of_channel] = np.nan
+        return BlockValues(values)
+
+    def _bands(self, tiles: ImageBatch, placement: Placement) -> np.ndarray:
+        """Only what the file will hold comes down from a GPU."""
+        values = self._features(tiles, placement)
+        xp = array_module(values)
+        values = values if self.columns is None else xp.take(values, resident(xp, self.columns), axis=-1)
+        with np.errstate(over="ignore"):
+            return np.asarray(to_host(values.astype(np.float32)))
 
     def _features(self, tiles: ImageBatch, placement: Placement) -> Array:
         values = map_features(

@@ -46,7 +46,11 @@ def settle_ranges(
     needs_depths = any(value_range != "image" for value_range in features.ranges)
     # Where any other depth would stop the job, finding that out need not cost each file a second opening.
     trained_on = view.origin.depths
-    may_presume = needs_depths and not given and (trained_on == (EIGHT_BITS,) if trained_on else None in features.ranges)
+    may_presume = (
+        needs_depths
+        and not given
+        and (trained_on == (EIGHT_BITS,) if trained_on else None in features.ranges)
+    )
     example = first_pass.eight_bit_example() if may_presume else None
     depths = {EIGHT_BITS: example} if example else first_pass.depths() if needs_depths else {}
     if not given:

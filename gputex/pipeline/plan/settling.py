@@ -45,5 +45,13 @@ def settle(
     features, depths, measured, example = settle_ranges(features, recipe.value_range, view, first_pass)
     tile = recipe.tile and int(recipe.tile)
     return Plan(
-        features, tile, view.channel, backend_for(features), depths, measured, view.resampling, view.origin, example
+        features,
+        tile,
+        view.channel,
+        backend_for(features),
+        depths,
+        measured,
+        view.resampling,
+        view.origin,
+        example,
     )

@@ -28,6 +28,7 @@ _CORES_IN_A_CARD = 100
 """About how many cores it takes to compute features as fast as a modest card."""
 
 _SECONDS_TO_READ_A_FILE, _SECONDS_TO_READ_A_PIXEL = 40e-6, 4e-9
+_BLOCK_PIXELS = 1 << 20
 _BATCHES_OF_REGIONS = 3
 _SHARE_IN_REGIONS = 0.25
 """Of a file's pixels, in the boxes of its objects."""
@@ -58,15 +59,28 @@ def _seconds_a_pixel(features: FeatureSet) -> float:
 
 
 def _seconds_to_launch(features: FeatureSet) -> float:
-    return sum(family.launches * family.octaves for family in features.by_channel[0].families) * _SECONDS_PER_LAUNCH
+    return (
+        sum(family.launches * family.octaves for family in features.by_channel[0].families)
+        * _SECONDS_PER_LAUNCH
+    )
 
 
-def effort_of_rows(first_pass: FirstPass, tile: int | None, seconds_a_value: float, features: FeatureSet) -> Effort:
+def _amounts(first_pass: FirstPass) -> tuple[int, float, float]:
+    """Return the number of files, and estimates of their pixels and their pages."""
+    few = first_pass.of_few_cases()
+    # A file in several parts counts as one case, of which each part shows the whole page.
+    files = len({case.name for unit in first_pass.units for case in unit.cases})
+    seen = sum(len(unit.cases) for unit in few.units)
+    share = seen / files if files else 1
+    return files, sum(math.prod(page.shape) for page in few.headers) / share, len(few.headers) / share
+
+
+def effort_of_rows(
+    first_pass: FirstPass, tile: int | None, seconds_a_value: float, features: FeatureSet
+) -> Effort:
     """Estimate a job that makes a row of each sample, and then spends some time on each of its values."""
-    units, few = first_pass.units, first_pass.of_few_cases()
-    files, looked_at = (len({case.name for unit in some for case in unit.cases}) for some in (units, few.units))
-    pixels = sum(math.prod(page.shape) for page in few.headers) * files / max(looked_at, 1)
-    samples = pixels / tile**features.ndim if tile else len(few.headers) * files / max(looked_at, 1)
+    units, (files, pixels, pages) = first_pass.units, _amounts(first_pass)
+    samples = pixels / tile**features.ndim if tile else pages
     batches = sum(1 / UNITS_FOR_A_GPU if unit.cases[1:] else 1 for unit in units)
     in_regions = any(unit.cases[0].has_regions for unit in units)
     sampled = pixels * (_SHARE_IN_REGIONS if in_regions else 1)
@@ -78,7 +92,9 @@ def effort_of_rows(first_pass: FirstPass, tile: int | None, seconds_a_value: flo
     )
 
 
-def effort_of_map(pixels: int, tile: int, stride: int, seconds_a_value: float, features: FeatureSet) -> Effort:
+def effort_of_map(
+    pixels: int, tile: int, stride: int, seconds_a_value: float, features: FeatureSet
+) -> Effort:
     """Estimate the map of so many pixels. A family that slides handles only the edges of each further tile."""
     positions = pixels / stride**features.ndim
     computing = features.count * seconds_a_value
@@ -87,6 +103,13 @@ def effort_of_map(pixels: int, tile: int, stride: int, seconds_a_value: float, f
         new_pixels = tile ** (features.ndim - 1) * (stride if slides else tile)
         computing += new_pixels * _seconds_a_pixel(FeatureSet((family,))) + slides * family.count * 60e-9
     return Effort(positions * computing, pixels * _SECONDS_TO_READ_A_PIXEL)
+
+
+def effort_of_segmenting(first_pass: FirstPass) -> Effort:
+    """Estimate labelling every pixel. Pixels and tiles take about as long."""
+    files, pixels, _ = _amounts(first_pass)
+    blocks = max(files, pixels / _BLOCK_PIXELS)
+    return Effort(pixels * 300e-9, pixels * 60e-9, blocks * 100 * _SECONDS_PER_LAUNCH)
 
 
 def is_choice_open(workers: Workers) -> bool:

@@ -28,6 +28,7 @@ def _serve(connection: Any, parent: int, setting_up: Callable[[], object]) -> No
             pickled_work, task = connection.recv()
             if pickled_work:
                 work = pickle.loads(pickled_work)
+            reply: tuple[Any, Exception | None]
             try:
                 reply = work(iter(connection.recv, None) if task is ... else task), None
             except Exception as error:

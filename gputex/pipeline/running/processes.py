@@ -87,7 +87,9 @@ class LocalProcesses(OtherProcesses):
         self.start()
         return mapped(call, tasks, self.at_once, 2 * self.at_once)
 
-    def lending(self, work: Callable[[Task], Any], use: Callable[[Task, Any], Result]) -> Callable[[Task], Result]:
+    def lending(
+        self, work: Callable[[Task], Any], use: Callable[[Task, Any], Result]
+    ) -> Callable[[Task], Result]:
         """Return a function that has a process do ``work`` on a task, and then applies ``use`` to its result here.
 
         The result's arrays lie in shared memory, and last only during that call. It may raise `SlotFull`.
@@ -116,5 +118,7 @@ def suited_to(units: Sequence[Unit], backend: str, workers: Workers) -> Workers:
     if not may_start_processes(workers):
         return workers
     files = sum(len(unit.cases) for unit in units if has_small_files(unit, backend))
-    count = min(workers.threads, files * (_SOONER_FOR_A_GPU if backend in ON_GPU else 1) // _FILES_FOR_A_PROCESS)
+    count = min(
+        workers.threads, files * (_SOONER_FOR_A_GPU if backend in ON_GPU else 1) // _FILES_FOR_A_PROCESS
+    )
     return LocalProcesses(workers, count) if count >= max(workers.threads // 4, 2) else workers

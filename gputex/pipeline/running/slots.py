@@ -65,7 +65,9 @@ class Slots:
 
     def unpack(self, parcel: Parcel) -> Any:
         """Return the value. Its arrays are views, which last until their slot is packed again."""
-        return pickle.loads(parcel.pickled, buffers=[self._memory[start:stop] for start, stop in parcel.spans])
+        return pickle.loads(
+            parcel.pickled, buffers=[self._memory[start:stop] for start, stop in parcel.spans]
+        )
 
 
 def _inherited(descriptor: Any) -> Slots:

@@ -32,7 +32,9 @@ class Batch(NamedTuple):
         """Return it in contiguous arrays, which leaves its receiver the least to do."""
         if isinstance(self.pixels, ImageBatch):
             return Batch(self.samples, _contiguous(self.pixels))
-        return Batch(self.samples, [stack._replace(images=_contiguous(stack.pixels())) for stack in self.pixels])
+        return Batch(
+            self.samples, [stack._replace(images=_contiguous(stack.pixels())) for stack in self.pixels]
+        )
 
     @property
     def pixel_bytes(self) -> int:
@@ -49,7 +51,9 @@ class Batch(NamedTuple):
 class Batcher:
     """Passes each batch to ``take`` once it is full."""
 
-    def __init__(self, features: FeatureSet, on_gpu: bool, as_regions: bool, take: Callable[[Batch], None]) -> None:
+    def __init__(
+        self, features: FeatureSet, on_gpu: bool, as_regions: bool, take: Callable[[Batch], None]
+    ) -> None:
         self._features = features
         self._on_gpu = on_gpu
         self._as_regions = as_regions

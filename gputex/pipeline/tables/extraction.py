@@ -25,7 +25,12 @@ from gputex.pipeline.plan.first_pass import FirstPass
 from gputex.pipeline.plan.plan import Plan, checked_features
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.plan.settling import outline, settle
-from gputex.pipeline.running.backend import SECONDS_TO_LEARN, SECONDS_TO_PREDICT, backend_for_job, effort_of_rows
+from gputex.pipeline.running.backend import (
+    SECONDS_TO_LEARN,
+    SECONDS_TO_PREDICT,
+    backend_for_job,
+    effort_of_rows,
+)
 from gputex.pipeline.running.checkpoint import Checkpoint, fingerprint
 from gputex.pipeline.running.processes import LocalProcesses, may_start_processes, suited_to
 from gputex.pipeline.running.resources import Resources
@@ -104,7 +109,9 @@ class Extraction:
     @property
     def feeders(self) -> LocalProcesses | None:
         """The processes that read the files for this one's GPU, if any do."""
-        is_fed = isinstance(self.readers, LocalProcesses) and self.plan.backend in ON_GPU and self.readers.slots
+        is_fed = (
+            isinstance(self.readers, LocalProcesses) and self.plan.backend in ON_GPU and self.readers.slots
+        )
         return cast(LocalProcesses, self.readers) if is_fed else None
 
     @property

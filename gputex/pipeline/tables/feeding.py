@@ -41,7 +41,9 @@ def _computed(reader: UnitReader, unit: Unit, decoded: tuple[bytes, list[Batch]]
 
 def fed_by(processes: LocalProcesses, reader: UnitReader) -> Callable[[Unit], Rows]:
     """Return a function that gives the same rows as the reader, for threads to call side by side."""
-    through_slot = processes.lending(partial(_decoded, replace(reader, model=None)), partial(_computed, reader))
+    through_slot = processes.lending(
+        partial(_decoded, replace(reader, model=None)), partial(_computed, reader)
+    )
 
     def rows_of(unit: Unit) -> Rows:
         if has_small_files(unit, reader.placement.backend):

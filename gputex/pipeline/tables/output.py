@@ -78,7 +78,9 @@ def write_table(
             write(contents())
 
 
-def _write(path: Path, suffix: str, settings: Mapping[str, Any], threads: int, contents: Iterator[Any]) -> None:
+def _write(
+    path: Path, suffix: str, settings: Mapping[str, Any], threads: int, contents: Iterator[Any]
+) -> None:
     """The ``contents`` are stretches of rows, and last the footer."""
     footer: dict[str, Any] = {}
 

@@ -71,7 +71,7 @@ class UnitReader:
         return replace(self(unit._replace(cases=())), failures=[failure], worth_retrying=worth_retrying)
 
     def computed(self, unit: Unit, read: Callable[[Callable[[Batch], None]], Rows]) -> Rows:
-        """Return a unit's rows with their results. ``read`` does what `read` does, though perhaps not in this process."""
+        """Return a unit's rows with their results. ``read`` is that method, or replays what it gave elsewhere."""
         features, finish = self.plan.features, self.model.examine if self.model else np.asarray
         lenient = self.lenient and not unit.has_regions
 

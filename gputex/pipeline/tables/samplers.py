@@ -76,7 +76,9 @@ def tiles(tile: int, scene: Scene, area: Box) -> Iterator[Samples]:
 
 def tiles_of(image: ImageBatch, tile: int, page: int, start: Sequence[int]) -> Samples:
     """Return every whole tile of an image whose first pixel lies at ``start`` on its page."""
-    lines = (range(first, first + length - tile + 1, tile) for first, length in zip(start, image.size, strict=True))
+    lines = (
+        range(first, first + length - tile + 1, tile) for first, length in zip(start, image.size, strict=True)
+    )
     return Samples([Place.at(page, 0, corner) for corner in product(*lines)], tiled(image, tile, tile))
 
 

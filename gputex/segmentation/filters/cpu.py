@@ -1,5 +1,7 @@
 """The filters of array.py, a row at a time."""
 
+from functools import partial
+
 import numpy as np
 
 from gputex.backends.cpu.jit import helper, kernel
@@ -7,7 +9,7 @@ from gputex.core.arrays import Array
 from gputex.core.batch import Box
 from gputex.core.blocks import ceil_div
 
-from .array import neighbours_of
+from .array import in_box_by, neighbours_of, shapes_by
 
 
 @helper
@@ -80,3 +82,7 @@ def enlarged(planes: Array, factor: int, box: Box, out: Array) -> Array:
     )
     _enlarge(planes, rows, columns, np.empty((2, out.shape[2]), np.float32), out)
     return out
+
+
+local_shapes = partial(shapes_by, filtered, np)
+in_box = partial(in_box_by, enlarged, np)
