@@ -43,7 +43,9 @@ def _counted(
     is_within_range = (
         features.spans_all_bytes if batch.data.dtype == np.uint8 else not features.has_fixed_range
     )
-    if batch.mask is None and batch.data.dtype.kind != "f" and is_within_range:
+    if batch.data.dtype.kind != "f" and is_within_range and not batch.masks_channels_apart:
+        if batch.mask is not None:
+            found["valid"] = to_host(count(batch.mask != 0)).ravel()
         return found
     for channel, of_channel in zip(batch.each_channel(), features.by_channel, strict=True):
         valid, outside = _valid_and_outside(channel, of_channel)

@@ -18,7 +18,7 @@ from gputex.io.atomic import replacing
 from gputex.io.tables import Columns, where_from
 from gputex.models.causes import NOTES
 from gputex.models.folds import merged_folds
-from gputex.models.steps import stage, steps, watched
+from gputex.models.steps import stage, steps
 from gputex.pipeline.inputs.images import Images, PathLike, as_images
 from gputex.pipeline.learning.choice import task_for
 from gputex.pipeline.learning.dataset import Dataset, load_dataset
@@ -108,9 +108,9 @@ def evaluate(
                 f"These are colour images, and only their luma counts; {argument('colour', True)} uses the colours too."
             )
         is_papers = test_source is None and leaves_one_sample_out(training, cv)
-        if near_copies and not is_papers:
-            training = watched(training.with_near_copies, workers.threads, None)
-        copies = task.degraded_copies(training, workers) if degraded_copies and not is_papers else None
+        training, copies = task.with_copies(
+            training, workers, near=near_copies and not is_papers, degraded=degraded_copies and not is_papers
+        )
         tested = test_source and _test_set(test_source, training, recipe, workers, variants)
 
     def assess(training: Dataset) -> Evaluation:

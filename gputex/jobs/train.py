@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from gputex.io.model_file import write_model
 from gputex.models.model import Model
-from gputex.models.steps import watched
 from gputex.pipeline.inputs.failures import Failure
 from gputex.pipeline.inputs.images import Images, PathLike
 from gputex.pipeline.learning.choice import task_for
@@ -74,10 +73,8 @@ def train(
     target = checked_model_output(output, source.inputs())
     with claim(target) as checkpoint, start_workers(resources) as workers:
         loaded = task.load(workers, checkpoint=checkpoint)
-        copies = task.degraded_copies(loaded, workers) if degraded_copies else None
-
-        if near_copies and loaded.extraction:
-            loaded = watched(loaded.with_near_copies, workers.threads, resources.progress)
+        near_copies = near_copies and loaded.extraction is not None
+        loaded, copies = task.with_copies(loaded, workers, near=near_copies, degraded=degraded_copies)
 
         def fit(data: Dataset) -> Model:
             plan, guarding, fitted = data.plan, task.guarding(data, copies), task.fit(data)

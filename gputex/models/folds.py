@@ -25,15 +25,22 @@ def assign_folds(groups: Array, folds: int, seed: int, classes: Array | None = N
     group = np.unique(groups, return_inverse=True)[1]
     kind = np.zeros(len(group), int) if classes is None else np.unique(classes, return_inverse=True)[1]
     sizes = np.bincount(group)
-    members = [kind[members] for members in members_of(group)]
+    kinds = kind[np.argsort(group, kind="stable")].tolist()
+    ends = np.cumsum(sizes).tolist()
     shuffled = np.random.default_rng(seed).permutation(len(sizes))
     folds = min(folds, len(sizes))
-    held, load = np.zeros((kind.max() + 1, folds), int), np.zeros(folds, int)
+    # Lists, since most groups are one sample, for which a call of NumPy takes ten times as long.
+    held = [[0] * folds for _ in range(kind.max() + 1)]
+    load = [0] * folds
     fold_of = np.empty(len(sizes), int)
-    for g in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
-        fold = fold_of[g] = np.lexsort((load, held[members[g]].sum(axis=0)))[0]
-        np.add.at(held[:, fold], members[g], 1)
-        load[fold] += sizes[g]
+    for g in shuffled[np.argsort(-sizes[shuffled], kind="stable")].tolist():
+        of_members = [held[k] for k in kinds[ends[g - 1] if g else 0 : ends[g]]]
+        fold = fold_of[g] = min(
+            zip(map(sum, zip(*of_members, strict=True)), load, range(folds), strict=True)
+        )[2]
+        for of_class in of_members:
+            of_class[fold] += 1
+        load[fold] += len(of_members)
     return fold_of[group]
 
 

@@ -5,7 +5,7 @@ by little but noise, which adds much the same to every distance.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -68,7 +68,7 @@ class Subspace:
         Z *= factors
         return Z
 
-    def locate(self, X: Array) -> tuple[Array, Array]:
+    def locate(self, X: Array, with_outside: bool = True) -> tuple[Array, Array]:
         """For (n, features) of any array module: their places, and their squared distances from the subspace."""
         xp = array_module(X)
         basis, stretch = resident(xp, self.basis), resident(xp, self._single[2])
@@ -78,25 +78,32 @@ class Subspace:
         def locate_block(rows: slice) -> None:
             Z = self.scaled(X[rows])
             inside = Z @ basis
-            outside[rows] = xp.maximum(squared_norms(Z) - squared_norms(inside), 0) * of_outside
+            if with_outside:
+                outside[rows] = xp.maximum(squared_norms(Z) - squared_norms(inside), 0) * of_outside
             places[rows] = inside * stretch[:-1]
 
         list(spread(locate_block, row_blocks(len(X), X.shape[1], xp)))
         return places, outside
 
     def place(self, X: Array) -> Array:
-        return self.locate(X)[0]
+        return self.locate(X, with_outside=False)[0]
+
+
+@lru_cache(maxsize=2)
+def _random_start(features: int, count: int) -> Array:
+    return np.random.default_rng(0).standard_normal((features, count), np.float32)
 
 
 def _main_directions(residuals: Array, count: int) -> Array:
     """(features, count) on the host, whose span is close to that of the leading eigenvectors."""
     xp = array_module(residuals)
-    start = np.random.default_rng(0).standard_normal((residuals.shape[1], count), np.float32)
 
     def scattered(columns: Array) -> Array:
         return to_host(residuals.T @ (residuals @ xp.asarray(columns)))
 
-    return np.hstack(list(spread(scattered, np.array_split(start, 4, axis=1))))
+    return np.hstack(
+        list(spread(scattered, np.array_split(_random_start(residuals.shape[1], count), 4, axis=1)))
+    )
 
 
 def fit_subspace(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gputex.core.arrays import Array, Module
+from gputex.core.arrays import Array, Module, count_in_rows
 
 _PIECE = 1 << 16
 """Pixels of an image that are turned into float64 at once."""
@@ -19,7 +19,7 @@ class SortedValues:
         if mask is not None:  # the pixels outside come last
             limits = np.finfo(values.dtype) if values.dtype.kind == "f" else np.iinfo(values.dtype)
             values = xp.where(mask.reshape(values.shape), values, values.dtype.type(limits.max))
-            self.counts = mask.reshape(values.shape).sum(axis=1)[:, None]
+            self.counts = count_in_rows(mask)[:, None]
         # NumPy's stable sort of narrow integers is a radix sort.
         self.ordered = xp.sort(
             values, axis=1, kind="stable" if values.dtype.itemsize <= 2 and values.dtype.kind != "f" else None

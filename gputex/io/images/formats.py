@@ -4,7 +4,7 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from itertools import chain, islice
@@ -60,6 +60,8 @@ _SIGNATURES = re.compile(b"|".join(b"(%b)" % kind.start for kind in _FORMATS), r
 _PLAIN_READERS = {"png": "png", "jpeg": "jpeg", "tiff": "tiff_plain"}
 _PLAIN_SUFFIXES = frozenset((".png", *JPEG, *TIFF))
 _MOST_PLAIN_BYTES = 4 << 20
+_FEW_BYTES = 1 << 16
+"""Reading so many takes no longer than looking for the header among them."""
 
 
 def _format_of(start: bytes) -> _Format | None:
@@ -67,12 +69,12 @@ def _format_of(start: bytes) -> _Format | None:
     return _FORMATS[found.lastindex - 1] if found and found.lastindex else None
 
 
-def read_plain(path: str) -> PlainPicture | None:
+def read_plain(path: str, most_bytes: int = _MOST_PLAIN_BYTES) -> PlainPicture | None:
     """Read a small PNG, JPEG or TIFF file at one go. None for any other, which `open_sources` reads or explains.
 
     The file must be known to have no side-car files.
     """
-    content = small_content(path, _MOST_PLAIN_BYTES) if suffix_of(path) in _PLAIN_SUFFIXES else None
+    content = small_content(path, most_bytes) if suffix_of(path) in _PLAIN_SUFFIXES else None
     if not content or is_dicom(path, content) or not (kind := _format_of(content)):
         return None
     module = _PLAIN_READERS.get(kind.module)
@@ -184,6 +186,13 @@ def open_sources(
     Without ``look_beside``, it is known to have no side-car files.
     """
     path = path if isinstance(path, Path) else Path(path)
+    if not (look_beside or first or assembly.series or assembly.ndim == 3 or assembly.mode == "volume"):
+        source = None
+        with suppress(Exception):  # the way below names whatever is wrong
+            source = (picture := read_plain(str(path), _FEW_BYTES)) and picture.source(path)
+        if source:
+            yield iter([source])
+            return
     with unchanged(path, *assembly.series), open_regular(path) as file:
         yield _checked(_sources(path, file, first, bookmark, look_beside, assembly), assembly.ndim)
 

@@ -5,7 +5,7 @@ What a header means is worked out once for each kind. For a further file, only i
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,14 @@ from .colours import Colours
 from .source import ImageSource, Stored, from_interleaved, whole
 
 
+def _window(
+    decode: Callable[[], np.ndarray], held: list[np.ndarray], box: Box | None, channels: Sequence[int]
+) -> Stored:
+    """The picture is small, so all its windows are cut from one decoding."""
+    held += [] if held else [decode()]
+    return Stored(from_interleaved(held[0][box or ()], channels))
+
+
 class PlainPicture(NamedTuple):
     kind: ImageSource
     """Describes all but its file, its size and its pixels. Files of one kind share this very object."""
@@ -26,12 +34,9 @@ class PlainPicture(NamedTuple):
     """Gives (H, W) or (H, W, samples), for as long as the file is open."""
 
     def source(self, path: Path) -> ImageSource:
-        pixels = cache(self.decode)
-
-        def window(box: Box | None, channels: Sequence[int]) -> Stored:
-            return Stored(from_interleaved(pixels()[box or ()], channels))
-
-        decode = window if self.kind.windowed else whole(self.decode)
+        decode = whole(self.decode)
+        if self.kind.windowed:
+            decode = partial(_window, self.decode, [])
         return replace(self.kind, files=(path,), stored_shape=self.stored_shape, decode=decode)
 
 

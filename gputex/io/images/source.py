@@ -70,19 +70,26 @@ def whole(decode: Callable[[], Array]) -> Decoder:
     return lambda _, channels: Stored(from_interleaved(decode(), channels))
 
 
-@contextmanager
-def explained(*, quoting: bool = True) -> Iterator[None]:
-    """Round a call of a decoder. Each has its own kinds of error for a bad file."""
-    try:
-        yield
-    except (ImageError, MemoryError):
-        raise
-    except ModuleNotFoundError as error:
-        raise ImageError(f"reading it needs the module {error.name}, which is not installed") from error
-    except Exception as error:
-        cause = error if quoting else re.sub(r"""(?s)b?['"].*['"]""", "…", str(error))
+class explained:
+    """Round a call of a decoder. Each has its own kinds of error for a bad file.
+
+    It is a class because a file passes through several, and those of `contextmanager` take five times as long.
+    """
+
+    def __init__(self, *, quoting: bool = True) -> None:
+        self._quoting = quoting
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if not isinstance(error, Exception) or isinstance(error, ImageError | MemoryError):
+            return
+        if isinstance(error, ModuleNotFoundError):
+            raise ImageError(f"reading it needs the module {error.name}, which is not installed") from error
+        cause = error if self._quoting else re.sub(r"""(?s)b?['"].*['"]""", "…", str(error))
         message = f"the file is damaged, truncated or of an unsupported kind ({cause})"
-        raise ImageError(message) from (error if quoting else None)
+        raise ImageError(message) from (error if self._quoting else None)
 
 
 @contextmanager

@@ -54,6 +54,8 @@ def soft_values(planes: Array, keys: Array) -> int:
 
     ``planes`` is (channels, H, W) as the mask looks, and ``keys`` (H, W) has a number for each of its colours.
     """
+    if (top := keys.max(initial=0)) and np.count_nonzero(keys) == np.count_nonzero(keys == top):
+        return 0  # one object on its background, as most masks have
     step = _enlargement(keys)
     planes, keys = planes[:, ::step, ::step], keys[::step, ::step]
     (up, down), (left, right) = ([keys[side] != keys[_CENTRE] for side in sides] for sides in _NEIGHBOURS)

@@ -87,6 +87,7 @@ def discover(
         failures=sorted([*inventory.failures, *failures]),
         ambiguities=[*inventory.ambiguities, *mixed_units(dicom, inventory.cases)],
         structures_asked=frozenset(map(plain, map(str, images.structures))),
+        dicom_headers=dicom.headers_read(),
     )
 
 

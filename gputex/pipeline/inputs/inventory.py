@@ -105,6 +105,8 @@ class Inventory(Cohort):
     passed_over: Mapping[str, Reason] = field(default_factory=dict)
     ambiguities: Sequence[Ambiguity] = ()
     structures_asked: frozenset[str] = frozenset()
+    dicom_headers: Sequence[object] = field(default=(), repr=False)
+    """Held so that the job need not parse them again."""
 
     @property
     def has_boxes(self) -> bool:

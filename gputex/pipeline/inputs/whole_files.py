@@ -6,7 +6,7 @@ from dataclasses import replace
 from gputex.core.batch import ImageBatch
 from gputex.io.images.formats import read_plain
 from gputex.io.images.grey import Conversion, as_grey, conversion_for
-from gputex.io.images.source import ImageSource, from_interleaved, upright
+from gputex.io.images.source import ImageSource, check_pixel_limit, from_interleaved, upright
 
 from .case import Case
 from .scene import Scene, View
@@ -34,6 +34,7 @@ class WholeFiles:
         scene, conversion = self._by_kind.get(id(picture.kind)) or self._learn(picture.kind)
         if scene.regridding:
             return None
+        check_pixel_limit(picture.stored_shape)
         samples = from_interleaved(picture.decode(), conversion.stored)
         if samples.shape[1:] != picture.stored_shape:
             return None

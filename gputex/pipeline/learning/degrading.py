@@ -108,7 +108,7 @@ def _copies_of(features: FeatureSet, rounds: int, placement: Placement, sample: 
     return compute_each(features, images, placement, as_regions=True)
 
 
-def degraded_copies(data: Dataset, kinds: Array, workers: Workers) -> Degraded | None:
+def degraded_copies(data: Dataset, kinds: Array, workers: Workers, threads: int) -> Degraded | None:
     """Of a bounded number of samples of each kind. None for volumes, and for a table, which has no pixels."""
     if data.extraction is None or data.source.ndim == 3:
         return None
@@ -118,7 +118,7 @@ def degraded_copies(data: Dataset, kinds: Array, workers: Workers) -> Degraded |
     wanted = [(data.rows.files[k], data.rows.place(k)) for k in chosen]
     copies_of = on_this_gpu(partial(_copies_of, data.features, rounds, placement))
     X = np.concatenate(
-        data.extraction.pictures(wanted, copies_of, "degraded copies"), dtype=data.variants.dtype
+        data.extraction.pictures(wanted, copies_of, "degraded copies", threads), dtype=data.variants.dtype
     )
     conditions = np.tile([0, *[*range(1, len(CONDITIONS))] * rounds], len(chosen))
     finite = np.isfinite(X).all(axis=1)

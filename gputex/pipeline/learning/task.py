@@ -1,5 +1,6 @@
 """What every task offers to the jobs. scikit-learn is loaded only by the methods that fit something."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from gputex.backends.cards import on_this_gpu
+from gputex.backends.threads import mapped
 from gputex.core.arrays import Array
 from gputex.core.channels import ALL
 from gputex.core.messages import inform
@@ -18,6 +21,7 @@ from gputex.models.fitted import Fitted
 from gputex.models.intervals import GroupResampling
 from gputex.models.learning_conditions import Degraded
 from gputex.models.scaling import fit_scaling
+from gputex.models.steps import watched
 from gputex.pipeline.inputs.failures import Failure
 from gputex.pipeline.inputs.images import PathLike
 from gputex.pipeline.plan.plan import checked_features
@@ -182,8 +186,24 @@ class Task(ABC):
         kinds = self._kinds(data)
         return Guarding(data, kinds, inner_groups(data, kinds), copies, partial(self._class_sizes, data))
 
-    def degraded_copies(self, data: Dataset, workers: Workers) -> Degraded | None:
-        return degraded_copies(data, self._kinds(data), workers)
+    def with_copies(
+        self, data: Dataset, workers: Workers, *, near: bool, degraded: bool
+    ) -> tuple[Dataset, Degraded | None]:
+        """Return the samples with their near-copies found, and degraded copies of some, as far as each is asked for.
+
+        Either job is in part Python, which leaves cores idle. So they run side by side, with half the threads each.
+        """
+        at_once = 2 if near and degraded and workers.threads > 1 else 1
+        threads = workers.threads // at_once
+
+        def find_near() -> Any:
+            return watched(data.with_near_copies, threads, None) if near else data
+
+        def degrade() -> Any:
+            return degraded_copies(data, self._kinds(data), workers, threads) if degraded else None
+
+        checked, copies = mapped(on_this_gpu(operator.call), [find_near, degrade], at_once, 1)
+        return checked, copies
 
     def _class_sizes(self, data: Dataset, kinds: Array) -> Array | None:
         """The base rates of some samples' classes, if they have any."""

@@ -55,7 +55,8 @@ class Effort(NamedTuple):
 
 
 def _seconds_a_pixel(features: FeatureSet) -> float:
-    return sum(family.cpu_nanoseconds for family in features.families) * (features.ndim - 1) ** 2 * 1e-9
+    """A workstation's core takes about half of what the families state."""
+    return sum(family.cpu_nanoseconds for family in features.families) * (features.ndim - 1) ** 2 * 0.5e-9
 
 
 def _seconds_to_launch(features: FeatureSet) -> float:

@@ -19,13 +19,13 @@ from .children import Child
 from .slots import Slots
 from .workers import OtherProcesses, Workers
 
-_FILES_FOR_A_PROCESS = 3000
-"""Fewer do not repay the second that it takes to start."""
+_FILES_FOR_A_PROCESS = 16_000
+"""Processes take a second to start. They repay it once they relieve the first core of so many files."""
 
 _FILES_IN_A_UNIT = 64
 """The units of larger files have fewer, and threads serve those well."""
 
-_SOONER_FOR_A_GPU = 8
+_SOONER_FOR_A_GPU = 16
 """By this factor fewer files will do on a GPU: its readers need no kernels, and they start while CuPy does."""
 
 _TURNS = 2
@@ -118,7 +118,7 @@ def suited_to(units: Sequence[Unit], backend: str, workers: Workers) -> Workers:
     if not may_start_processes(workers):
         return workers
     files = sum(len(unit.cases) for unit in units if has_small_files(unit, backend))
-    count = min(
-        workers.threads, files * (_SOONER_FOR_A_GPU if backend in ON_GPU else 1) // _FILES_FOR_A_PROCESS
-    )
-    return LocalProcesses(workers, count) if count >= max(workers.threads // 4, 2) else workers
+    relieved = files * (workers.threads - 1) / workers.threads
+    if relieved * (_SOONER_FOR_A_GPU if backend in ON_GPU else 1) < _FILES_FOR_A_PROCESS:
+        return workers
+    return LocalProcesses(workers, min(workers.threads, max(files // 1000, 2)))

@@ -40,6 +40,11 @@ def _digest_of_volume(voxels: Array, inside: Array) -> int:
     return int.from_bytes(hashlib.sha256(b"".join(canonical)).digest()[:8], signed=True)
 
 
+def _is_flat(values: Array) -> bool:
+    """Two of the values settle it for most images."""
+    return not values.size or (values.flat[0] == values.flat[-1] and (values == values.flat[0]).all())
+
+
 def digest_of(image: ImageBatch) -> int:
     """Of the pixels inside the mask, and of where they are. That of a volume is the same along any axes."""
     values, mask = image.channel_planes, image.channel_masks
@@ -53,7 +58,7 @@ def digest_of(image: ImageBatch) -> int:
     if mask is not None and not mask.all():
         hashed.update(np.packbits(mask).data)
         values, channels = values[mask], [plane[inside] for plane, inside in zip(values, mask, strict=True)]
-    if all(not plane.size or (plane == plane.flat[0]).all() for plane in channels):
+    if all(map(_is_flat, channels)):
         return BLANK
     narrow = (
         values if values.dtype == np.uint8 else _narrowest(values, values.min().item(), values.max().item())

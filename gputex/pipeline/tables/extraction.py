@@ -173,6 +173,7 @@ class Extraction:
         wanted: Sequence[tuple[str, Place]],
         change: Callable[[ImageBatch], Result],
         stage: str | None = None,
+        threads: int | None = None,
     ) -> list[Result]:
         """``change`` of the pixels of some samples. A page that is decoded whole is read once for all of them."""
         in_parts, together = {unit.split_case for unit in self.units}, defaultdict(set)
@@ -190,7 +191,8 @@ class Extraction:
                 raise InputError(f"{file} has changed since it was read")
             return found
 
-        parts = mapped(read, list(together), self.workers.threads, self.workers.threads)
+        threads = threads or self.workers.threads
+        parts = mapped(read, list(together), threads, threads)
         parts = self.workers.counted(stage, parts, list(map(len, together.values()))) if stage else parts
         found = {sample: result for part in parts for sample, result in part.items()}
         return [found[sample] for sample in wanted]

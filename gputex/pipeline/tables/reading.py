@@ -28,7 +28,7 @@ from gputex.pipeline.plan.ranges import refuse_depth
 from .batches import Batch, Batcher
 from .digests import BLANK, StripDigest, digest_of
 from .invariance import GREY_CHANGES, TURNS, change_grey
-from .miniatures import miniature_of
+from .miniatures import miniature_of, stretched
 from .rows import Remarks, Rows
 from .samplers import Samples, areas, objects_in_no_tile, sampler_for, tiles_of
 
@@ -106,6 +106,9 @@ class UnitReader:
                 samples = samples.turned(Turn.quarters(TURNS[self.variant], case.ndim))
             batcher.add(samples)
         batcher.flush()
+        remarks.miniatures = dict(
+            zip(remarks.miniatures, stretched([*remarks.miniatures.values()]), strict=True)
+        )
         no_columns = np.empty((len(files), 0))
         return Rows(
             **vars(remarks),

@@ -63,7 +63,7 @@ def objects(scene: Scene, area: Box) -> Iterator[Samples]:
 
 def _regions_or_nothing(scene: Scene, area: Box) -> Iterator[Region]:
     regions = scene.objects.regions(area) if scene.objects else iter(())
-    return chain([next(regions, Region.empty(scene.ndim))], regions)
+    return chain([next(regions, None) or Region.empty(scene.ndim)], regions)
 
 
 def tiles(tile: int, scene: Scene, area: Box) -> Iterator[Samples]:

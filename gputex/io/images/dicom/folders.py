@@ -40,6 +40,9 @@ class DicomFiles:
                 )
         return self._headers[name]
 
+    def headers_read(self) -> list[Header]:
+        return list(filter(None, self._headers.values()))
+
     def holds_structures(self, name: str) -> bool:
         return bool((header := self.header(name)) and header.kind == "structures")
 

@@ -6,8 +6,10 @@ element runs on into the patient's name.
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -71,7 +73,8 @@ class Frame(NamedTuple):
     """The time of day of its acquisition, for time points that nothing else tells apart."""
 
 
-class Header(NamedTuple):
+@dataclass(frozen=True)
+class Header:
     path: Path
     kind: Literal["pictures", "structures", "other"]
     patient: bytes = b""
@@ -242,7 +245,23 @@ def _is_meant_to_hold_pictures(dataset: Any) -> bool:
     return not name or "Image Storage" in name or name in ("RT Structure Set Storage", "Segmentation Storage")
 
 
+_in_use: WeakValueDictionary[tuple[object, ...], Header] = WeakValueDictionary()
+
+
 def read_header(path: Path) -> Header:
+    """Return the header, which is not parsed again while its file is unchanged and something still holds it.
+
+    Parsing takes longer than decoding a slice, and a job opens each series up to four times.
+    """
+    with explained(quoting=False):
+        status = path.stat()
+    key = (path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    if (header := _in_use.get(key)) is None:
+        header = _in_use[key] = _parsed_header(path)
+    return header
+
+
+def _parsed_header(path: Path) -> Header:
     with explained(quoting=False):
         dataset = read_dataset(path, pixels=False)
         world = raw(dataset, "FrameOfReferenceUID")
