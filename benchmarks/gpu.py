@@ -18,7 +18,8 @@ from gputex.backends.cuda.launch import Kernel
 from gputex.backends.gpu import CupyBackend
 
 from .common import duration, processor
-from .gpu_work import FAMILIES, SMALL, Sizes, Work, job_work, map_work, object_work, tile_work, volume_work
+from .gpu_jobs import job_work
+from .gpu_work import FAMILIES, SMALL, Sizes, Work, map_work, object_work, tile_work, volume_work
 
 _SECONDS_FOR_ROUNDS = 1.5
 _MOST_ROUNDS = 5
@@ -30,20 +31,22 @@ def _result_and_time(work: Work, backend: str, small: bool) -> tuple[np.ndarray,
     result = work.run(backend)
     first_time, times = time.perf_counter() - start, []
     values = work.values(result)
-    while not small and len(times) < _MOST_ROUNDS and sum(times) < _SECONDS_FOR_ROUNDS:
+    while (
+        not (small or work.is_timed_once) and len(times) < _MOST_ROUNDS and sum(times) < _SECONDS_FOR_ROUNDS
+    ):
         start = time.perf_counter()
         work.run(backend)
         times.append(time.perf_counter() - start)
     return values, min(times, default=first_time)
 
 
-def _verdict(found: np.ndarray, expected: np.ndarray, tolerance: float) -> str:
+def _verdict(found: np.ndarray, expected: np.ndarray, work: Work) -> str:
     if found.shape != expected.shape:
         return f"**WRONG**: the shape {found.shape} for {expected.shape}"
-    wrong = ~np.isclose(found, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
-    if wrong.any():
+    wrong = ~np.isclose(found, expected, rtol=work.tolerance, atol=work.tolerance, equal_nan=True)
+    if wrong.mean() > work.may_differ:
         return f"**WRONG**: {wrong.sum():,} of {wrong.size:,}, first at {np.argwhere(wrong)[0].tolist()}"
-    return f"all {wrong.size:,}"
+    return f"all but {wrong.sum():,} of {wrong.size:,}" if wrong.any() else f"all {wrong.size:,}"
 
 
 def print_speeds(works: Iterable[Work], small: bool) -> bool:
@@ -59,7 +62,7 @@ def print_speeds(works: Iterable[Work], small: bool) -> bool:
             print(f"| {work.name} | | | | | | **FAILED** |\n{traceback.format_exc()}")
             all_right = False
             continue
-        verdict = _verdict(found, expected, work.tolerance)
+        verdict = _verdict(found, expected, work)
         all_right &= verdict.startswith("all")
         print(
             f"| {work.name} | {work.samples:,} | {duration(cuda_time)} | {work.samples / cuda_time:,.0f} | "

@@ -1,21 +1,17 @@
-"""The work that the GPU benchmark times: arrays of several kinds, and whole jobs on TIFF files."""
+"""The work that the GPU benchmark times: its sizes, and arrays of several kinds."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.parquet
-import tifffile
 
 import gputex
 from gputex.backends.registry import Placement
 from gputex.core.batch import ImageBatch
 from gputex.features.requests import as_feature_set
-from gputex.models.model import Model
 
-from .common import mosaic, photographs, tiles
+from .common import mosaic, tiles
 
 
 class Work(NamedTuple):
@@ -28,6 +24,11 @@ class Work(NamedTuple):
     values: Callable[[object], np.ndarray] = np.asarray
     """All the numbers in what ``run`` gave. This is not timed."""
 
+    may_differ: float = 0
+    """The share of them that may differ beyond the tolerance: choices that single precision can tip at a tie."""
+
+    is_timed_once: bool = False
+
 
 class Sizes(NamedTuple):
     tile: int = 128
@@ -37,9 +38,13 @@ class Sizes(NamedTuple):
     map_side: int = 1024
     files_a_class: int = 8
     tiles_across_a_file: int = 16
+    tile_of_jobs: int = 128
+    small_files: int = 20_000
+    segmented_side: int = 4096
 
 
-SMALL = Sizes(tile=64, tiles=3, objects=3, volume=20, map_side=40, files_a_class=2, tiles_across_a_file=2)
+SMALL = Sizes(64, 3, 3, 20, 40, 4, 15, tile_of_jobs=20, small_files=2000, segmented_side=128)
+"""Its 2,700 tiles are enough for a model in single precision, in each fold too, and its files for worker processes."""
 
 FAMILIES = {
     "ranklet": gputex.RankletFeatures(),
@@ -115,58 +120,3 @@ def map_work(sizes: Sizes) -> Iterator[Work]:
         yield Work(
             f"{name}, map of {len(image)}², tile {tile}, stride {stride}", partial(run, name, tile, stride), 1
         )
-
-
-def _write_classes(folder: Path, sizes: Sizes) -> int:
-    """Uncompressed TIFF files in three classes, and no tile twice. Gives the number of tiles."""
-    random, side = np.random.default_rng(0), sizes.tile * sizes.tiles_across_a_file
-    for number, photo in enumerate(photographs()[:3]):
-        (folder / f"class{number}").mkdir(parents=True)
-        large = np.pad(photo, (0, side), "symmetric")
-        for k in range(sizes.files_a_class):
-            top, left = random.integers(len(photo), size=2)
-            noisy = large[top : top + side, left : left + side] ^ random.integers(
-                4, size=(side, side), dtype=np.uint8
-            )
-            tifffile.imwrite(folder / f"class{number}" / f"{k}.tif", noisy)
-    return 3 * sizes.files_a_class * sizes.tiles_across_a_file**2
-
-
-def _table_values(path: Path) -> np.ndarray:
-    """Text as numbers that are equal where it is."""
-    columns = (column.to_numpy() for column in pyarrow.parquet.ParquetFile(path).read().columns)
-    return np.array(
-        [np.unique(c, return_inverse=True)[1] if c.dtype == object else c for c in columns], float
-    )
-
-
-def job_work(sizes: Sizes, scratch: Path) -> Iterator[Work]:
-    photos, recipe = scratch / "photos", gputex.Recipe("ordinal", sizes.tile)
-    count = _write_classes(photos, sizes)
-
-    def extract(backend: str) -> Path:
-        gputex.extract(
-            photos, table := scratch / f"{backend}.parquet", recipe, resources=gputex.Resources(backend)
-        )
-        return table
-
-    def train(backend: str) -> Model:
-        return gputex.train(
-            photos, scratch / f"{backend}.gputex", recipe, resources=gputex.Resources(backend)
-        ).model
-
-    def predict(backend: str) -> Path:
-        table = scratch / f"{backend}.parquet"
-        gputex.predict(scratch / "cpu.gputex", photos, table, resources=gputex.Resources(backend))
-        return table
-
-    def model_values(model: Model) -> np.ndarray:
-        """Single precision lets the card turn the model's axes, so its answers are compared and not its arrays."""
-        tiles = [
-            gputex.read_image(path)[: sizes.tile, : sizes.tile] for path in sorted(photos.glob("*/0.tif"))
-        ]
-        return model.fitted.predict(gputex.ordinal_features(np.array(tiles), backend="cpu"))["probabilities"]
-
-    yield Work("`extract`, ordinal, TIFF files", extract, count, values=_table_values)
-    yield Work("`train`, the same", train, count, 0.02, model_values)
-    yield Work("`predict`, the same", predict, count, values=_table_values)

@@ -11,13 +11,19 @@ RUN apt-get update \
 
 FROM python AS build
 ARG EXTRAS=cuda13,dask
+# The CuPy that the tests run on, as in constraints.txt.
+ARG CUPY=14.2.0
 COPY pyproject.toml README.md LICENSE /source/
 COPY gputex /source/gputex
-RUN python3 -m venv /opt/gputex && /opt/gputex/bin/pip install --no-cache-dir "/source[${EXTRAS}]"
+RUN printf 'cupy-cuda%sx==%s\n' 12 "${CUPY}" 13 "${CUPY}" >/source/cupy.txt \
+    && python3 -m venv /opt/gputex \
+    && /opt/gputex/bin/pip install --no-cache-dir --constraint /source/cupy.txt "/source[${EXTRAS}]"
 
 FROM python
 COPY --from=build /opt/gputex /opt/gputex
 # Every cache goes to /tmp, so that any user id works, and so does a read-only root file system.
+# A volume that is mounted at /tmp/cache keeps the compiled kernels. A new one takes this folder's permissions.
+RUN install --directory --mode 1777 /tmp/cache
 ENV PATH=/opt/gputex/bin:${PATH} \
     HOME=/tmp \
     NUMBA_CACHE_DIR=/tmp/cache/numba \

@@ -8,7 +8,7 @@ x-gputex: &gputex
   user: ${OWNER:?set OWNER to the user and group that own the data}
   read_only: true
   tmpfs: [/tmp]
-  volumes: ["${DATA:?set DATA to the folder that holds photos}:/data"]
+  volumes: ["${DATA:?set DATA to the folder that holds photos}:/data", "gputex-cache:/tmp/cache"]
 
 x-worker: &worker
   <<: *gputex
@@ -33,3 +33,6 @@ services:
 networks:
   default:
     internal: true
+
+volumes:
+  gputex-cache:

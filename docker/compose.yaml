@@ -10,9 +10,13 @@ services:
     network_mode: none
     read_only: true
     tmpfs: [/tmp]
-    volumes: ["${DATA:?set DATA to the folder that holds photos}:/data"]
+    volumes: ["${DATA:?set DATA to the folder that holds photos}:/data", "gputex-cache:/tmp/cache"]
     deploy:
       resources:
         reservations:
           devices:
             - {driver: nvidia, count: 1, capabilities: [gpu]}
+
+# The compiled kernels, which would otherwise be compiled again in every run.
+volumes:
+  gputex-cache:

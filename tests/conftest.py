@@ -72,6 +72,12 @@ def real_cupy(cupy):
 
 
 @pytest.fixture
+def gpu_pays(cupy, monkeypatch):
+    """Under "auto", a job takes the GPU however small it is."""
+    monkeypatch.setattr("gputex.pipeline.running.backend.Effort.repays_a_gpu", lambda *_: True)
+
+
+@pytest.fixture
 def two_cards(real_cupy):
     if cards.card_count() < 2:
         pytest.skip("needs two GPUs")

@@ -20,6 +20,7 @@ def commands(monkeypatch):
         return "ok"
 
     monkeypatch.setattr(gpu_check, "run", run)
+    monkeypatch.setattr(gpu_check, "gpu_test_files", lambda: ["tests/jobs/test_on_gpu.py"])
     monkeypatch.setattr(gpu_check.shutil, "which", lambda name, **_: name)
     return ran
 
@@ -35,6 +36,17 @@ def test_the_default_run_starts_with_the_benchmark_and_has_no_sanitizer(commands
     assert any("tests/jobs/test_on_gpu.py" in command for command in commands)
     assert not any(command.startswith(("compute-sanitizer", "ncu")) for command in commands)
     assert "skipped, without cuML" in capsys.readouterr().out
+
+
+def test_every_gpu_test_is_found_with_only_the_packages_of_a_borrowed_machine():
+    lacking = "pandas rasterio nibabel nrrd pydicom imagecodecs tensorly distributed matplotlib openpyxl jinja2 mahotas pywt"
+    lacking += " SimpleITK webencodings psutil"
+    code = (
+        f"import sys, pytest; sys.modules.update(dict.fromkeys({lacking.split()})); pytest.main(sys.argv[1:])"
+    )
+    found = gpu_check.gpu_test_files(*python(code), "-q", "-p", "no:cacheprovider")
+    assert found == gpu_check.gpu_test_files()
+    assert {"tests/segmentation/test_pixels.py", "tests/models/test_subspace.py"} < set(found)
 
 
 def test_the_sanitizers_and_the_profiler_are_asked_for(commands, monkeypatch, capsys):
@@ -75,3 +87,19 @@ def test_no_image_rests_on_a_base_that_demands_a_new_driver():
     )
     assert not re.search(r"BASE=nvidia/", dockerfile + manual)
     assert "NVIDIA_DRIVER_CAPABILITIES=compute,utility" in dockerfile
+
+
+def test_the_images_have_the_cupy_that_is_tested_and_a_cache_that_lasts():
+    dockerfile, constraints, guide, *composed = (
+        (gpu_check.ROOT / name).read_text()
+        for name in (
+            "docker/Dockerfile",
+            "constraints.txt",
+            "docs/guides/batches.md",
+            "docker/compose.yaml",
+            "docker/compose.dask.yaml",
+        )
+    )
+    assert f"ARG CUPY={re.search(r'cupy-cuda13x==(.+)', constraints)[1]}\n" in dockerfile
+    assert "CUPY_CACHE_DIR=/tmp/cache/" in dockerfile
+    assert all("gputex-cache:/tmp/cache" in text for text in (guide, *composed))

@@ -1,5 +1,7 @@
 """Folders of generated textures, and a way to run the command on them."""
 
+import csv
+
 import numpy as np
 import tifffile
 from scipy import ndimage
@@ -38,6 +40,11 @@ def gputex(*args, status=0):
     result = CliRunner().invoke(app, [str(arg) for arg in args], catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result
+
+
+def rows(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
 
 
 def micrograph(random, shape=(192, 192)):

@@ -14,8 +14,10 @@ import sys
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -46,14 +48,29 @@ def _cuda_tool(name: str) -> str | None:
     return shutil.which(name) or shutil.which(name, path="/usr/local/cuda/bin")
 
 
+def _environment() -> dict[str, str]:
+    paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    return {**os.environ, "GPUTEX_TEST_GPU": "1", "PYTHONPATH": paths, "PYTHONUNBUFFERED": "1"}
+
+
+def gpu_test_files(*start: str) -> list[str]:
+    """Return the files that have tests marked ``gpu``, those with whole jobs first, since they take longest.
+
+    Other files may fail to load on a machine with few packages. A test sees to it that none of these does.
+    """
+    command = [*(start or PYTEST), "--collect-only", "--continue-on-collection-errors", "-m", "gpu", "tests"]
+    listed = subprocess.run(command, cwd=ROOT, env=_environment(), capture_output=True, text=True).stdout
+    files = dict.fromkeys(re.findall(r"^(tests/\S+\.py)::", listed, re.MULTILINE))
+    return sorted(files, key=lambda file: not file.startswith("tests/jobs"))
+
+
 def _tests(small: bool, only: str | None) -> Step:
-    """The longest files come first, so that the last one does not run alone."""
-    patterns = ["jobs/test_on_gpu.py", "backends/test_*.py", "features/**/test_*.py", "models/test_on_gpu.py"]
-    files = [path.relative_to(ROOT) for pattern in patterns for path in sorted(ROOT.glob(f"tests/{pattern}"))]
+    files = gpu_test_files() or ["tests"]  # so that pytest says why it found none
     selection = ["-m", "gpu and not limit" if small else "gpu", "-k", f"not installed and ({only or 'test'})"]
     if only:  # few tests are left, so one process starts sooner than many
-        return Step({"": [*PYTEST, *map(str, files), *selection]})
-    return Step({f"{file.parent.name}/{file.stem}: ": [*PYTEST, str(file), *selection] for file in files})
+        return Step({"": [*PYTEST, *files, *selection]})
+    names = [file.removeprefix("tests/").removesuffix(".py") for file in files]
+    return Step({f"{name}: ": [*PYTEST, file, *selection] for name, file in zip(names, files, strict=True)})
 
 
 def _sanitizer(tool: str) -> Step:
@@ -71,15 +88,16 @@ def _profiler(benchmark: list[str]) -> Step:
     return Step({"": [str(program), *options, *benchmark, "--profile"]}, None if program else "ncu")
 
 
-def all_steps(small: bool = False, only: str | None = None) -> dict[str, Step]:
+def all_steps(small: bool = False, only: str | None = None) -> dict[str, Callable[[], Step]]:
+    """Each is made only when it is due, since finding the tests takes seconds."""
     benchmark = [*BENCHMARK, *["--small"] * small]
     cuml_tests = [*PYTEST, "tests/models/test_on_gpu.py", "-k", "installed"]
     return {
-        "benchmark": Step({"": benchmark}, time_share=0.65),
-        "tests": _tests(small, only),
-        "cuml": Step({"": cuml_tests}, None if find_spec("cuml") else "cuML"),
-        **{tool: _sanitizer(tool) for tool in SANITIZERS},
-        "ncu": _profiler(benchmark),
+        "benchmark": lambda: Step({"": benchmark}, time_share=0.65),
+        "tests": lambda: _tests(small, only),
+        "cuml": lambda: Step({"": cuml_tests}, None if find_spec("cuml") else "cuML"),
+        **{tool: partial(_sanitizer, tool) for tool in SANITIZERS},
+        "ncu": lambda: _profiler(benchmark),
     }
 
 
@@ -109,11 +127,10 @@ def run(command: list[str], deadline: float, output: Output, source: str = "") -
     """The outcome, in a word or two."""
     if time.monotonic() >= deadline:
         return "TIMED OUT"
-    paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     with subprocess.Popen(
         command,
         cwd=ROOT,
-        env={**os.environ, "GPUTEX_TEST_GPU": "1", "PYTHONPATH": paths, "PYTHONUNBUFFERED": "1"},
+        env=_environment(),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         errors="replace",
@@ -176,7 +193,7 @@ def check(options: argparse.Namespace, output: Output) -> int:
         output.say(f"--- {name}")
         output.test_counts.clear()
         start = time.monotonic()
-        outcomes.append(run_step(steps[name], deadline, output))
+        outcomes.append(run_step(steps[name](), deadline, output))
         counts = ", ".join(f"{count} {word}" for word, count in output.test_counts.items())
         summary.append(
             f"{name:12}{time.monotonic() - start:5.0f} s  {outcomes[-1]}" + (counts and f" ({counts})")

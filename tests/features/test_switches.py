@@ -11,6 +11,7 @@ from gputex.backends.registry import Placement
 from gputex.core.batch import ImageBatch
 from gputex.features import batching
 from gputex.features.amt import cpu as amt_cpu
+from gputex.features.ordinal import cpu_ranks
 from gputex.features.ranklet import cuda as ranklet_cuda
 from gputex.features.requests import as_feature_set
 from tests.samples import awkward_image, holed_mask
@@ -68,9 +69,28 @@ def test_intensities_that_are_counted(random, dtype, holes):
         )
 
 
-@pytest.mark.parametrize("dtype", ["u1", "u2"])
-def test_the_luma_of_colour_is_ranked_as_its_values_are(backend, random, dtype):
-    colours = awkward_image(random, (2, 3, 28, 30), dtype)
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("span", [3000, 3400, 200_000, 220_000])
+def test_counting_marking_and_sorting_give_the_same_ranks(random, calls_of, span, masked):
+    images = random.integers(-1000, span - 1000, (3, 28, 30), dtype=np.int32)
+    images[:, ::3] = images[:, :1]
+    images[0, 0, :2] = -1000, span - 1000
+    mask, marked = (
+        holed_mask(random, images.shape, 0.002) if masked else None,
+        calls_of(cpu_ranks, "_by_marking"),
+    )
+    found, expected = (
+        gputex.ordinal_features(images, mask=mask, backend=name, n_jobs=1) for name in ("cpu", "numpy")
+    )
+    assert_array_equal(found, expected)
+    assert len(marked) == (3400 <= span <= 200_000)
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+@pytest.mark.parametrize("dtype", ["u1", "u2", "i2"])
+def test_the_luma_of_colour_is_ranked_as_its_values_are(backend, random, dtype, interleaved):
+    colours = awkward_image(random, (2, 28, 30, 3), dtype).transpose(0, 3, 1, 2)
+    colours = colours if interleaved else colours.copy()
     features, mask = (
         as_feature_set(["ordinal", gputex.RankletFeatures((4,), octaves=2)]),
         holed_mask(random, (2, 28, 30), 0.001),

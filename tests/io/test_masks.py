@@ -14,8 +14,7 @@ import gputex as api
 from gputex.io.images.formats import open_sources
 from gputex.io.masks import objects
 from gputex.io.masks.objects import as_objects
-from tests.jobs.test_tables import rows
-from tests.textures import gputex, save, texture
+from tests.textures import gputex, rows, save, texture
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 

@@ -14,9 +14,11 @@ from pydicom.encaps import encapsulate
 from pydicom.pixels import apply_color_lut, apply_modality_lut
 from scipy import ndimage
 
+import gputex
 from gputex import Volume, read_image, read_mask, read_volume
 from gputex.core import regridding
 from gputex.io.images import source
+from gputex.io.images.dicom import headers
 from tests.medical import (
     AXIAL,
     item,
@@ -213,6 +215,15 @@ def test_an_irregular_series_fails_with_its_cause(tmp_path, random, each, cause)
     save_series(tmp_path, tissue(random), each=each)
     with pytest.raises(ValueError, match=cause):
         read_volume(tmp_path)
+
+
+def test_a_job_parses_each_header_once_and_sees_a_change(tmp_path, random, calls_of):
+    slices, parsed = save_series(tmp_path / "in", tissue(random)), calls_of(headers, "_parsed_header")
+    gputex.extract(tmp_path / "in", tmp_path / "t.csv", gputex.Recipe("glcm"))
+    assert len(parsed) == len(slices)
+    held = headers.read_header(slices[0])
+    save_series(tmp_path / "in", tissue(random, shape=(12, 9, 16)))
+    assert (held.shape, headers.read_header(slices[0]).shape) == ((14, 16), (9, 16))
 
 
 def test_a_truncated_slice_is_named(tmp_path, random):

@@ -151,8 +151,7 @@ def test_colour_tells_tints_apart_and_evaluate_mentions_it(photos, tmp_path):
     assert_array_equal(stored.tested.rows.features, read.tested.rows.features)
 
 
-def test_a_colour_model_predicts_maps_and_refuses_grey(photos, tmp_path, random, backend):
-    on = ["--backend", backend]
+def test_a_colour_model_predicts_maps_and_refuses_grey(photos, tmp_path, random):
     gputex(
         "train",
         photos,
@@ -166,10 +165,9 @@ def test_a_colour_model_predicts_maps_and_refuses_grey(photos, tmp_path, random,
         20,
         "-o",
         model := tmp_path / "m.gputex",
-        *on,
     )
     save(photos / "grey.png", texture(random, 1))
-    result = gputex("predict", model, photos, "--no-guard", "-o", tmp_path / "p.csv", *on, status=1)
+    result = gputex("predict", model, photos, "--no-guard", "-o", tmp_path / "p.csv", status=1)
     assert "grey.png" in result.stderr
     assert "there is no channel red" in result.stderr
     table = pd.read_csv(tmp_path / "p.csv")
@@ -184,7 +182,6 @@ def test_a_colour_model_predicts_maps_and_refuses_grey(photos, tmp_path, random,
         "--no-guard",
         "-o",
         tmp_path / "m.tif",
-        *on,
     )
     assert (tifffile.imread(tmp_path / "m.tif") == 1).all()
     assert (

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import gputex as api
-from tests.jobs.test_tables import rows
 from tests.medical import SECRETS, save_series, tissue
-from tests.textures import gputex, save, texture
+from tests.textures import gputex, rows, save, texture
 
 
 @pytest.fixture

@@ -4,6 +4,8 @@ These run on borrowed machines too, so they use no packages but those of tools/g
 """
 
 import gzip
+import os
+import subprocess
 import sys
 
 import numpy as np
@@ -14,9 +16,12 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gputex as api
+from gputex.core.arrays import to_module
 from gputex.features.first_use import tried_backend
-from gputex.models import kernels
-from tests.textures import BLURS, class_folders, gputex, save, texture
+from gputex.features.requests import as_feature_set
+from gputex.models import kernels, subspace
+from gputex.pipeline.learning import dataset
+from tests.textures import BLURS, class_folders, gputex, micrograph, rows, save, strokes_on, texture
 
 ON_CPU = api.Resources("cpu")
 TOO_LARGE = "do not fit the GPU's memory"
@@ -168,7 +173,7 @@ def mixed_sizes(tmp_path, random):
     return tmp_path / "in"
 
 
-def test_a_file_that_is_too_large_for_the_card_goes_to_the_cpu(small_card, mixed_sizes, tmp_path):
+def test_a_file_that_is_too_large_for_the_card_goes_to_the_cpu(gpu_pays, small_card, mixed_sizes, tmp_path):
     said = gputex("extract", mixed_sizes, "--features", "ordinal", "-o", tmp_path / "auto.csv").stderr
     assert said.count(TOO_LARGE) == 1
     api.extract(mixed_sizes, tmp_path / "cpu.csv", api.Recipe("ordinal"), resources=ON_CPU)
@@ -183,7 +188,9 @@ def test_under_cuda_that_file_fails_alone(small_card, mixed_sizes, tmp_path):
     assert columns_of(tmp_path / "t.csv")["file"].tolist() == ["a.tiff", "c.tiff", "d.tiff"]
 
 
-def test_predictions_and_maps_that_do_not_fit_go_to_the_cpu(model, small_card, mixed_sizes, tmp_path, random):
+def test_predictions_and_maps_that_do_not_fit_go_to_the_cpu(
+    model, gpu_pays, small_card, mixed_sizes, tmp_path, random
+):
     image = texture(random, 1.2, (1500, 1500))
     scan = save(tmp_path / "scan.tiff", image.astype(np.float64) / 255)
     with pytest.warns(UserWarning, match=TOO_LARGE):
@@ -196,3 +203,169 @@ def test_predictions_and_maps_that_do_not_fit_go_to_the_cpu(model, small_card, m
     assert_array_equal(api.ordinal_features(image), api.ordinal_features(image, backend="cpu"))
     with pytest.raises(MemoryError, match="does not fit the GPU's memory"):
         api.ordinal_features(image, backend="cuda")
+
+
+def test_a_model_predicts_the_same_on_every_backend(tmp_path, random, backend):
+    photos = class_folders(tmp_path / "photos", random, suffix=".tiff")
+    gputex("train", photos, "-o", tmp_path / "model", "--tile", 32, "--windows", "4,6", "--backend", "numpy")
+    new = class_folders(tmp_path / "new", random, count=1, shape=(32, 64), suffix=".tiff")
+    gputex("predict", tmp_path / "model", new, "-o", tmp_path / "p.csv", "--backend", backend)
+    assert [(row["prediction"], row["col"]) for row in rows(tmp_path / "p.csv")] == [
+        (k, c) for k in sorted(BLURS) for c in ("0", "32")
+    ]
+
+
+def test_classes_are_found_alike_on_every_backend(random, backend):
+    image = np.hstack([texture(random, 0.5, (24, 48)), texture(random, 2, (24, 32))])
+    options = {"classes": 2, "features": "glcm", "tile": 16}
+    assert_array_equal(
+        api.segment(image, **options, backend=backend), api.segment(image, **options, backend="numpy")
+    )
+
+
+def test_a_model_of_channels_predicts_and_maps_on_every_backend(tmp_path, random, backend):
+    for name, tint in [("cold", (0.5, 0.7, 1)), ("warm", (1, 0.7, 0.5))]:
+        for k in range(3):
+            save(
+                tmp_path / f"photos/{name}/{k}.tiff", (texture(random, 1)[..., None] * tint).astype(np.uint8)
+            )
+    resources, recipe = api.Resources(backend), api.Recipe("intensity", 20, channel=["red", 2])
+    model = api.train(tmp_path / "photos", tmp_path / "m.gputex", recipe, resources=resources).model
+    api.predict(model, tmp_path / "photos", tmp_path / "p.csv", guard=False, resources=resources)
+    assert {row["prediction"] == row["file"][:4] for row in rows(tmp_path / "p.csv")} == {True}
+    warm = tmp_path / "photos/warm/0.tiff"
+    api.map_image(warm, tmp_path / "m.tif", model=model, stride=9, guard=False, resources=resources)
+    assert (tifffile.imread(tmp_path / "m.tif") == 1).all()
+
+
+def test_only_a_maps_own_bands_come_down(counting, tmp_path, random):
+    scan, recipe = save(tmp_path / "scan.tiff", texture(random, 1, (40, 40))), api.Recipe("glcm", 9)
+
+    def draw(backend):
+        path = tmp_path / f"{backend}.tif"
+        api.map_image(scan, path, recipe, columns=["glcm_*_contrast"], resources=api.Resources(backend))
+        return tifffile.imread(path)
+
+    assert_allclose(draw("cuda"), draw("cpu"), rtol=1e-6)
+    with counting() as planning:
+        tried_backend(as_feature_set("glcm").with_range((0, 255)), "cuda")
+    with counting() as counts:
+        bands = draw("cuda")
+    assert counts.download_bytes - planning.download_bytes == bands.nbytes == 32 * 32 * 4 * 4
+
+
+@pytest.mark.parametrize("paint", ["scribbles", "labelled"])
+def test_a_block_of_pixels_takes_few_launches_and_no_taps_go_up(counting, tmp_path, random, paint):
+    image, truth = micrograph(random, (64, 80))
+    scan, painted = save(tmp_path / "a.tiff", image), strokes_on(truth) if paint == "scribbles" else truth
+    given = {paint: save(tmp_path / "paint/a.tiff", painted)}
+    model = api.segment_image(scan, tmp_path / "cpu.tif", **given, resources=ON_CPU).model
+    for _ in range(2):
+        with counting() as counts:
+            api.segment_image(scan, tmp_path / "cuda.tif", model=model, resources=api.Resources("cuda"))
+    assert counts.launches < 90
+    assert counts.uploads <= 6  # the pixels, the guard's points, and where the planes of each gathering lie
+    assert (tifffile.imread(tmp_path / "cuda.tif") != tifffile.imread(tmp_path / "cpu.tif")).sum() <= 2
+
+
+def test_a_large_upload_leaves_no_pinned_copy(real_cupy, random):
+    pinned, values = real_cupy.get_default_pinned_memory_pool(), random.random((600, 700)).T
+    real_cupy.cuda.Device().synchronize()
+    pinned.free_all_blocks()
+    uploaded = to_module(real_cupy, values)
+    assert_array_equal(uploaded.get(), values)
+    real_cupy.asarray(np.ones(1))  # at which CuPy takes back the blocks of finished copies
+    assert pinned.n_free_blocks() == 0
+
+
+NO_CUB = """
+import sys
+from cupy.cuda import compiler
+real = compiler._NVRTCProgram.compile
+def compile_without_cub(self, *args, **options):
+    print("CUB" if "cub::" in self.src else "compiled", flush=True)
+    return real(self, *args, **options)
+compiler._NVRTCProgram.compile = compile_without_cub
+from gputex.cli import main
+main()
+"""
+
+
+def test_a_cold_prediction_compiles_no_cub(real_cupy, tmp_path, random):
+    photos = class_folders(tmp_path / "photos", random, suffix=".tiff")
+    api.train(photos, tmp_path / "m.gputex", resources=ON_CPU)
+    words = ["predict", tmp_path / "m.gputex", photos, "-o", tmp_path / "p.csv", "--backend", "cuda"]
+    cold = os.environ | {"CUPY_CACHE_DIR": str(tmp_path / "cache")}
+    said = subprocess.run(
+        [sys.executable, "-c", NO_CUB, *words], env=cold, capture_output=True, check=True, text=True
+    )
+    assert "compiled" in said.stdout
+    assert "CUB" not in said.stdout
+    assert "on the CPU" not in said.stderr
+
+
+@pytest.fixture
+def learnt_on_card(monkeypatch, tmp_path, random):
+    """A folder whose few tiles count as many, so that they go up to the card."""
+    for module in (dataset, subspace):
+        monkeypatch.setattr(module, "MANY_SAMPLES", 20)
+    monkeypatch.setattr(subspace, "DIRECTIONS", 20)
+    return class_folders(tmp_path / "photos", random, 5, suffix=".tiff")
+
+
+def evaluated(photos, backend):
+    return api.evaluate(photos, api.Recipe(tile=32), degraded_copies=False, resources=api.Resources(backend))
+
+
+def test_learning_survives_a_card_that_fills_up(real_cupy, gpu_pays, learnt_on_card, monkeypatch, caplog):
+    pool, upload = real_cupy.get_default_memory_pool(), dataset.to_module
+
+    def upload_and_fill(xp, features):
+        uploaded = upload(xp, features)
+        pool.free_all_blocks()
+        pool.set_limit(pool.used_bytes() + features.nbytes // 2)
+        return uploaded
+
+    monkeypatch.setattr(dataset, "to_module", upload_and_fill)
+    try:
+        with caplog.at_level("INFO", "gputex"):
+            found = evaluated(learnt_on_card, "auto")
+        pool.set_limit(0)
+        with pytest.raises(api.BackendError, match=r"memory is too small.*backend='auto' then learns"):
+            evaluated(learnt_on_card, "cuda")
+    finally:
+        pool.set_limit(0)
+    assert "Learning on the CPU" in caplog.text
+    assert_allclose(found.probabilities, evaluated(learnt_on_card, "cpu").probabilities, atol=1e-4)
+
+
+@pytest.fixture
+def without_cublas(real_cupy, monkeypatch):
+    """Every matrix product on the card fails, as it does where cuBLAS finds no room for its handle."""
+    from cupy_backends.cuda.libs import cublas
+
+    def fail(*_):
+        raise cublas.CUBLASError(3)
+
+    monkeypatch.setattr(real_cupy.ndarray, "__matmul__", fail)
+
+
+@pytest.mark.filterwarnings("ignore:.*CPU")
+def test_every_job_survives_cublas(without_cublas, gpu_pays, learnt_on_card, tmp_path, random):
+    assert_array_equal(
+        evaluated(learnt_on_card, "auto").predicted, evaluated(learnt_on_card, "cpu").predicted
+    )
+    model = api.train(learnt_on_card, tmp_path / "m.gputex", api.Recipe(tile=32), degraded_copies=False).model
+    assert api.predict(model, learnt_on_card, tmp_path / "p.csv").rows == 60
+    assert not api.map_image(
+        learnt_on_card / "fine/0.tiff", tmp_path / "m.tif", model=model, stride=32
+    ).nodata
+
+    image, truth = micrograph(random, (64, 80))
+    scan, strokes = save(tmp_path / "a.tiff", image), save(tmp_path / "strokes/a.tiff", strokes_on(truth))
+    with pytest.warns(UserWarning, match="cuBLAS failed"):
+        found = api.segment_image(scan, tmp_path / "s.tif", scribbles=strokes)
+    assert (tifffile.imread(tmp_path / "s.tif") == truth).mean() > 0.9
+    with pytest.raises(api.BackendError, match="cannot multiply matrices"):
+        api.segment_image(scan, tmp_path / "s.tif", model=found.model, resources=api.Resources("cuda"))
+    assert "CUBLAS_STATUS_ALLOC_FAILED" in gputex("doctor", status=1).stderr

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.jobs.test_tables import rows
-from tests.textures import gputex
+from tests.textures import gputex, rows
 
 
 @pytest.fixture

@@ -43,14 +43,6 @@ def test_the_rounds_mend_a_poor_first_guess(random):
     assert (attempts._after_rounds(guess, Z).votes.ravel() != (columns >= 20)).mean() < 0.005
 
 
-def test_on_every_backend(random, backend):
-    image = np.hstack([texture(random, 0.5, (24, 48)), texture(random, 2, (24, 32))])
-    options = {"classes": 2, "features": "glcm", "tile": 16}
-    assert_array_equal(
-        api.segment(image, **options, backend=backend), api.segment(image, **options, backend="numpy")
-    )
-
-
 def test_clusters_are_numbered_by_size_whatever_the_threads(random):
     image = scene(random)
     labels = api.segment(image, classes=2)

@@ -1,4 +1,3 @@
-import csv
 import gc
 import json
 import tracemalloc
@@ -15,7 +14,7 @@ import gputex as api
 from gputex.pipeline.inputs import parts
 from gputex.pipeline.running import units
 from gputex.pipeline.tables.reading import UnitReader
-from tests.textures import BLURS, class_folders, gputex, save, texture
+from tests.textures import class_folders, gputex, rows, save, texture
 
 
 def table(path):
@@ -23,11 +22,6 @@ def table(path):
         return pd.read_parquet(path)
     found = pd.read_csv(path, engine="pyarrow")  # which reads floats exactly
     return found.assign(note=found.note.astype(object).fillna("")) if "note" in found else found
-
-
-def rows(path):
-    with path.open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
 
 
 @pytest.fixture
@@ -160,15 +154,6 @@ def test_depths_are_never_mixed_without_a_range(photos, tmp_path):
     )
     gputex("predict", model, deep, "-o", out, "--value-range", "0,4080")
     assert all(row["file"].startswith(row["prediction"] + "/") for row in rows(out))
-
-
-def test_a_model_predicts_the_same_on_every_backend(photos, tmp_path, random, backend):
-    gputex("train", photos, "-o", tmp_path / "model", "--tile", 32, "--windows", "4,6", "--backend", "numpy")
-    new = class_folders(tmp_path / "new", random, count=1, shape=(32, 64))
-    gputex("predict", tmp_path / "model", new, "-o", tmp_path / "p.csv", "--backend", backend)
-    assert [(row["prediction"], row["col"]) for row in rows(tmp_path / "p.csv")] == [
-        (k, c) for k in sorted(BLURS) for c in ("0", "32")
-    ]
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])

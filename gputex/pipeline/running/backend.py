@@ -69,8 +69,9 @@ def _seconds_to_launch(features: FeatureSet) -> float:
 def _amounts(first_pass: FirstPass) -> tuple[int, float, float]:
     """Return the number of files, and estimates of their pixels and their pages."""
     few = first_pass.of_few_cases()
-    # A file in several parts counts as one case, of which each part shows the whole page.
-    files = len({case.name for unit in first_pass.units for case in unit.cases})
+    # A file in several parts counts once. Each of its parts has the header of the whole page.
+    split = {unit.split_case for unit in first_pass.units} - {None}
+    files = len(split) + sum(len(unit.cases) for unit in first_pass.units if not unit.split_case)
     seen = sum(len(unit.cases) for unit in few.units)
     share = seen / files if files else 1
     return files, sum(math.prod(page.shape) for page in few.headers) / share, len(few.headers) / share
@@ -82,7 +83,7 @@ def effort_of_rows(
     """Estimate a job that makes a row of each sample, and then spends some time on each of its values."""
     units, (files, pixels, pages) = first_pass.units, _amounts(first_pass)
     samples = pixels / tile**features.ndim if tile else pages
-    batches = sum(1 / UNITS_FOR_A_GPU if unit.cases[1:] else 1 for unit in units)
+    batches = math.ceil(sum(1 / UNITS_FOR_A_GPU if unit.cases[1:] else 1 for unit in units))
     in_regions = any(unit.cases[0].has_regions for unit in units)
     sampled = pixels * (_SHARE_IN_REGIONS if in_regions else 1)
     return Effort(

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import gputex as api
-from tests.jobs.test_tables import rows
-from tests.textures import class_folders, gputex, save, texture
+from tests.textures import class_folders, gputex, rows, save, texture
 
 DISC = (np.hypot(*(np.indices((64, 64)) - 30)) < 20).astype(np.uint8)
 

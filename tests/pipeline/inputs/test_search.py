@@ -11,8 +11,7 @@ import gputex as api
 from gputex.pipeline.inputs import parts, scene
 from gputex.pipeline.running import units
 from gputex.pipeline.tables.reading import UnitReader
-from tests.jobs.test_tables import rows
-from tests.textures import class_folders, gputex, save, texture
+from tests.textures import class_folders, gputex, rows, save, texture
 
 DISC = (np.hypot(*(np.indices((64, 64)) - 30)) < 20).astype(np.uint8)
 

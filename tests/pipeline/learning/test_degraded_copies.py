@@ -7,8 +7,7 @@ from scipy import ndimage
 
 import gputex as api
 from gputex.models import learning_conditions
-from tests.jobs.test_tables import rows
-from tests.textures import class_folders, gputex, save, texture
+from tests.textures import class_folders, gputex, rows, save, texture
 
 
 def grains(random, size):

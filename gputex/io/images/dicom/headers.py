@@ -73,6 +73,9 @@ class Frame(NamedTuple):
     """The time of day of its acquisition, for time points that nothing else tells apart."""
 
 
+_GREY = Colours.plain(1)
+
+
 @dataclass(frozen=True)
 class Header:
     path: Path
@@ -89,7 +92,7 @@ class Header:
 
     shape: tuple[int, int] = (0, 0)
     depth: str = ""
-    colours: Colours = Colours.plain(1)
+    colours: Colours = _GREY
     frames: Sequence[Frame] = ()
     flat_spacing: tuple[float, ...] = ()
     """The mm between rows and between columns, for frames that do not state their own."""
