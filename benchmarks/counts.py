@@ -1,16 +1,24 @@
 """What a card is asked to do, as an emulator counts it. These are counts, not speeds."""
 
+import tempfile
+import time
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 
+import imagecodecs
 import numpy as np
 
 import gputex
 from gputex.backends.registry import Placement
 from gputex.core.batch import ImageBatch
 from gputex.features.requests import as_feature_set
+from gputex.segmentation.canvas import Canvas
+from gputex.segmentation.pixel_learning import PixelLesson, survey
+from gputex.segmentation.pixel_model import PixelLabeller
 
-from .common import objects, table, tiles, volumes
+from .common import duration, objects, table, tiles, volumes
 from .trust import trained
 
 CUDA = {"backend": "cuda"}
@@ -59,6 +67,35 @@ def _works() -> Iterator[tuple[str, int, Callable[[], object]]]:
         32**2,
         partial(gputex.feature_map, batch[0, :46, :46], "glcm", tile=15, **CUDA),
     )
+    yield "a pixel of `segment`, with two networks", 128**2, _segmenting()
+
+
+def _host_share(folder: Path) -> None:
+    """Time the process that drives the card, with the kernels skipped. Copies cost more here than on a card."""
+    import gpu_emulator
+
+    for name, count in [("few", 4), ("many", 8000)]:
+        (folder / name).mkdir()
+        for k, tile in enumerate(tiles(3 * count, 64).reshape(count, 3, 64, 64)):
+            (folder / name / f"{k}.jpg").write_bytes(imagecodecs.jpeg8_encode(np.dstack(tile), 75))
+    on_gpu, rows = gputex.Resources("cuda"), []
+    for family in ("ordinal", "glcm"):
+        gputex.extract(folder / "few", folder / f"few-{family}.csv", gputex.Recipe(family), resources=on_gpu)
+        with gpu_emulator.dry_run():
+            start = time.process_time()
+            gputex.extract(folder / "many", folder / f"{family}.csv", gputex.Recipe(family), resources=on_gpu)
+            rows.append([f"`extract`, {family}", duration((time.process_time() - start) / count)])
+    table(["8,000 colour JPEGs of 64×64", "the card's process, for a file"], rows)
+
+
+def _segmenting() -> Callable[[], object]:
+    """Return the labelling of one block. A block has up to a million pixels, and its launches do not depend on that."""
+    image = tiles(1)[0]
+    canvas, strokes = Canvas(image.shape, ImageBatch.of_planes(image).cropped), np.uint8(1) + (image > 128)
+    surveyed = survey(lambda: nullcontext((canvas, strokes.__getitem__)), is_dense=True)
+    model = PixelLesson([surveyed], True, False, Placement("cpu")).model()
+    labeller = PixelLabeller(model, image.shape, surveyed.sample)
+    return partial(labeller, np.s_[0:128, 0:128], ImageBatch.of_planes(image), Placement("cuda"))
 
 
 def main() -> None:
@@ -75,6 +112,8 @@ def main() -> None:
             [name, counts.launches, counts.synchronisations, f"{counts.instructions // samples // 1000:,}"]
         )
     table(["work", "launches", "waits", "thousand instructions a sample"], rows)
+    with tempfile.TemporaryDirectory() as folder:
+        _host_share(Path(folder))
 
 
 if __name__ == "__main__":

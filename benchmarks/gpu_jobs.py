@@ -28,7 +28,7 @@ _LEARNT = {"tolerance": 0.02, "may_differ": 0.01}
 
 
 def _write_classes(folder: Path, sizes: Sizes) -> int:
-    """Write three classes, from the upper halves of three photographs and with no tile twice. Return the tiles' number."""
+    """Write three classes from the upper halves of three photographs, with no tile twice. Return how many tiles."""
     random, side = np.random.default_rng(0), sizes.tile_of_jobs * sizes.tiles_across_a_file
     for number, photo in enumerate(photographs()[:3]):
         (folder / f"class{number}").mkdir(parents=True)

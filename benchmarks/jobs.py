@@ -55,6 +55,24 @@ def small_files(files: list[Path], output: Path) -> None:
     print_row(Row("`gputex extract`, the same with its start-up", "the same", run, bare))
 
 
+def cost_of_a_file(folder: Path) -> None:
+    """On one thread, and without start-up."""
+    pictures = tiles(3 * 4000, 64).reshape(-1, 3, 64, 64).transpose(0, 2, 3, 1)
+    formats = {"jpg": imagecodecs.jpeg8_encode, "png": imagecodecs.png_encode, "tif": imagecodecs.tiff_encode}
+    rows, one = [], gputex.Resources("cpu", 1)
+    for suffix, encode in formats.items():
+        (folder / suffix).mkdir(parents=True)
+        for k, picture in enumerate(pictures):
+            (folder / suffix / f"{k}.{suffix}").write_bytes(encode(np.ascontiguousarray(picture)))
+        jobs = [
+            partial(gputex.extract, folder / suffix, folder / "t.parquet", gputex.Recipe(name), resources=one)
+            for name in ("ordinal", "glcm")
+        ]
+        rows.append([suffix, *(duration(seconds / len(pictures)) for seconds in race(*jobs, rounds=3))])
+    print()
+    table(["`extract`, for a colour file of 64×64", "ordinal", "Haralick"], rows)
+
+
 def main_thread_seconds(source: Path, output: Path, tile: int | None) -> float:
     """For a row, with the best of some runs."""
     best = np.inf
@@ -115,6 +133,7 @@ def main() -> None:
         for file, tile in zip(files, tiles(len(files)), strict=True):
             file.write_bytes(imagecodecs.png_encode(tile))
         small_files(files, folder / "t.csv")
+        cost_of_a_file(folder / "small")
         serial_parts(folder, folder / "png")
         start_up(files[0], folder)
 

@@ -39,8 +39,10 @@ def test_the_default_run_starts_with_the_benchmark_and_has_no_sanitizer(commands
 
 
 def test_every_gpu_test_is_found_with_only_the_packages_of_a_borrowed_machine():
-    lacking = "pandas rasterio nibabel nrrd pydicom imagecodecs tensorly distributed matplotlib openpyxl jinja2 mahotas pywt"
-    lacking += " SimpleITK webencodings psutil"
+    lacking = (
+        "pandas rasterio nibabel nrrd pydicom imagecodecs tensorly distributed matplotlib openpyxl jinja2"
+    )
+    lacking += " mahotas pywt SimpleITK webencodings psutil"
     code = (
         f"import sys, pytest; sys.modules.update(dict.fromkeys({lacking.split()})); pytest.main(sys.argv[1:])"
     )

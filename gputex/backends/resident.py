@@ -5,7 +5,7 @@ import weakref
 
 import numpy as np
 
-from gputex.core.arrays import Array, Module
+from gputex.core.arrays import Array, Module, to_module
 
 _copies: dict[tuple[int, int], Array] = {}
 _uploading = threading.Lock()
@@ -18,7 +18,7 @@ def resident(xp: Module, array: Array) -> Array:
     key = (id(array), xp.cuda.Device().id)
     with _uploading:
         if key not in _copies:
-            copy = xp.asarray(array)
+            copy = to_module(xp, array)
             xp.cuda.get_current_stream().synchronize()  # other streams will read it
             _copies[key] = copy
             weakref.finalize(array, _copies.pop, key)

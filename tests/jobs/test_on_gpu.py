@@ -16,6 +16,7 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gputex as api
+from gputex.backends.resident import resident
 from gputex.core.arrays import to_module
 from gputex.features.first_use import tried_backend
 from gputex.features.requests import as_feature_set
@@ -269,13 +270,14 @@ def test_a_block_of_pixels_takes_few_launches_and_no_taps_go_up(counting, tmp_pa
 
 
 def test_a_large_upload_leaves_no_pinned_copy(real_cupy, random):
-    pinned, values = real_cupy.get_default_pinned_memory_pool(), random.random((600, 700)).T
-    real_cupy.cuda.Device().synchronize()
-    pinned.free_all_blocks()
-    uploaded = to_module(real_cupy, values)
-    assert_array_equal(uploaded.get(), values)
-    real_cupy.asarray(np.ones(1))  # at which CuPy takes back the blocks of finished copies
-    assert pinned.n_free_blocks() == 0
+    pool, asked, values = real_cupy.get_default_pinned_memory_pool(), [], random.random((600, 700)).T
+    real_cupy.cuda.set_pinned_memory_allocator(lambda size: asked.append(size) or pool.malloc(size))
+    try:
+        uploads = [to_module(real_cupy, values), resident(real_cupy, values), to_module(real_cupy, values[0])]
+    finally:
+        real_cupy.cuda.set_pinned_memory_allocator(pool.malloc)
+    assert asked == [values[0].nbytes]
+    assert_array_equal(uploads[0].get(), values)
 
 
 NO_CUB = """

@@ -4,7 +4,7 @@ import math
 import re
 import stat
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ContextDecorator, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -70,7 +70,7 @@ def whole(decode: Callable[[], Array]) -> Decoder:
     return lambda _, channels: Stored(from_interleaved(decode(), channels))
 
 
-class explained:
+class explained(ContextDecorator):
     """Round a call of a decoder. Each has its own kinds of error for a bad file.
 
     It is a class because a file passes through several, and those of `contextmanager` take five times as long.
