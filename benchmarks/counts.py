@@ -79,12 +79,17 @@ def _host_share(folder: Path) -> None:
         for k, tile in enumerate(tiles(3 * count, 64).reshape(count, 3, 64, 64)):
             (folder / name / f"{k}.jpg").write_bytes(imagecodecs.jpeg8_encode(np.dstack(tile), 75))
     on_gpu, rows = gputex.Resources("cuda"), []
+
+    def seconds(family: str) -> float:
+        start = time.process_time()
+        gputex.extract(folder / "many", folder / "t.csv", gputex.Recipe(family), resources=on_gpu)
+        return time.process_time() - start
+
     for family in ("ordinal", "glcm"):
         gputex.extract(folder / "few", folder / f"few-{family}.csv", gputex.Recipe(family), resources=on_gpu)
         with gpu_emulator.dry_run():
-            start = time.process_time()
-            gputex.extract(folder / "many", folder / f"{family}.csv", gputex.Recipe(family), resources=on_gpu)
-            rows.append([f"`extract`, {family}", duration((time.process_time() - start) / count)])
+            best = min(seconds(family) for _ in range(3))
+        rows.append([f"`extract`, {family}", duration(best / count)])
     table(["8,000 colour JPEGs of 64×64", "the card's process, for a file"], rows)
 
 

@@ -32,6 +32,28 @@ def _replaced(texts: Any, where: Array, others: Any) -> Any:
     return pc.replace_with_mask(texts, arrow_array(where), others)
 
 
+def _texts_of(values: Array, missing: str) -> Any:
+    """Return an Arrow array with the text of each of some float64 values."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    nothing, point_zero, for_nan = arrow_texts(["", ".0", missing])
+    sizes = np.abs(values)
+    # Arrow finds the same digits. But it writes no ".0", and goes over to exponents at other sizes.
+    texts = arrow_array(values).cast(pa.string())
+    with np.errstate(invalid="ignore"):
+        whole = values == np.rint(values)
+    if whole.any():
+        texts = _replaced(
+            texts, whole, pc.binary_join_element_wise(texts.filter(arrow_array(whole)), point_zero, nothing)
+        )
+    if (unusual := (sizes >= 1e10) | ((sizes < 1e-4) & (sizes > 0))).any():
+        texts = _replaced(texts, unusual, arrow_texts(list(map(repr, values[unusual].tolist()))))
+    if (gaps := np.isnan(values)).any():
+        texts = _replaced(texts, gaps, for_nan)
+    return texts
+
+
 def joined_rows(values: Array, missing: str) -> list[bytes]:
     """Each row of (rows, columns) numbers with commas between, and ``missing`` for NaN."""
     if values.dtype != np.float64 or values.size < _WORTH_ARROW:
@@ -39,22 +61,18 @@ def joined_rows(values: Array, missing: str) -> list[bytes]:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    flat, (nothing, comma, point_zero, for_nan) = values.ravel(), arrow_texts(["", ",", ".0", missing])
-    sizes = np.abs(flat)
-    # Arrow finds the same digits. But it writes no ".0", and goes over to exponents at other sizes.
-    texts = arrow_array(flat).cast(pa.string())
-    with np.errstate(invalid="ignore"):
-        whole = flat == np.rint(flat)
-    if whole.any():
-        texts = _replaced(
-            texts, whole, pc.binary_join_element_wise(texts.filter(arrow_array(whole)), point_zero, nothing)
-        )
-    if (unusual := (sizes >= 1e10) | ((sizes < 1e-4) & (sizes > 0))).any():
-        texts = _replaced(texts, unusual, arrow_texts(list(map(repr, flat[unusual].tolist()))))
-    if (gaps := np.isnan(flat)).any():
-        texts = _replaced(texts, gaps, for_nan)
+    flat = values.ravel()
+    some = flat[:: len(flat) // _WORTH_ARROW]
+    if len(np.unique(some)) < 0.7 * len(
+        some
+    ):  # as in the histograms of small images: each value is written once
+        coded = arrow_array(flat.view(np.int64)).dictionary_encode()
+        distinct = np.frombuffer(coded.dictionary.buffers()[1], np.float64, len(coded.dictionary))
+        texts = _texts_of(distinct, missing).take(coded.indices)
+    else:
+        texts = _texts_of(flat, missing)
     rows = pa.ListArray.from_arrays(
         arrow_array(np.arange(0, flat.size + 1, values.shape[1], dtype=np.int32)), texts
     )
-    lines: list[bytes] = pc.binary_join(rows, comma).view(pa.binary()).to_pylist()
+    lines: list[bytes] = pc.binary_join(rows, arrow_texts([","])[0]).view(pa.binary()).to_pylist()
     return lines

@@ -30,3 +30,4 @@ def test_every_float_is_written_as_repr_writes_it(random, missing):
     ]
     assert joined_rows(values, missing) == expected
     assert joined_rows(values[:3], missing) == expected[:3]
+    assert joined_rows(np.tile(values[:9], (50, 1)), missing) == expected[:9] * 50

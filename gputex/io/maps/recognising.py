@@ -10,28 +10,36 @@ from .layout import SOFTWARE
 
 _SOFTWARE_TAG = 305
 _TIFF_LAYOUTS = {
-    b"II*\0": ("<4xI", "<H", "<HHII"),
-    b"MM\0*": (">4xI", ">H", ">HHII"),
-    b"II+\0": ("<8xQ", "<Q", "<HHQ8s"),
-    b"MM\0+": (">8xQ", ">Q", ">HHQ8s"),
+    signature: [struct.Struct(order + layout) for layout in layouts]
+    for signature, order, *layouts in [
+        (b"II*\0", "<", "4xI", "H", "H2xII"),
+        (b"MM\0*", ">", "4xI", "H", "H2xII"),
+        (b"II+\0", "<", "8xQ", "Q", "H2xQ8s"),
+        (b"MM\0+", ">", "8xQ", "Q", "H2xQ8s"),
+    ]
 }
 """By a file's first bytes: its header, the count of a directory's entries, and an entry."""
 
 
 def _is_own_tiff(file: BinaryIO) -> bool:
     """Every TIFF file of a job is asked, so this reads the one tag itself, in a tenth of tifffile's time."""
-    start, own = file.read(16), f"{SOFTWARE}\0".encode()
+    start, own = file.read(512), f"{SOFTWARE}\0".encode()
+
+    def read(offset: int, length: int) -> bytes:
+        if offset + length <= len(start):
+            return start[offset : offset + length]
+        file.seek(offset)
+        return file.read(length)
+
     header, count, entry = _TIFF_LAYOUTS[start[:4]]
-    file.seek(*struct.unpack_from(header, start))
-    (entries,) = struct.unpack(count, file.read(struct.calcsize(count)))
-    for tag, _, length, value in struct.iter_unpack(
-        entry, file.read(min(entries, 4096) * struct.calcsize(entry))
+    (directory,) = header.unpack_from(start)
+    (entries,) = count.unpack(read(directory, count.size))
+    for tag, length, value in entry.iter_unpack(
+        read(directory + count.size, min(entries, 4096) * entry.size)
     ):
         if tag == _SOFTWARE_TAG and length == len(own):
-            if isinstance(value, int):  # the text is too long for the entry itself
-                file.seek(value)
-                value = file.read(length)
-            return bool(value[:length] == own)
+            # Only BigTIFF has room for the text in the entry itself.
+            return bool((read(value, length) if isinstance(value, int) else value[:length]) == own)
     return False
 
 
@@ -42,7 +50,10 @@ def is_own_output(folder: Path, name: str) -> bool:
         return volumes.is_volume_map(folder / name)
     if not lower.endswith((".tif", ".tiff", ".overlay.png")):
         return False
-    with suppress(OSError, ValueError, KeyError, struct.error), open(f"{folder}/{name}", "rb", 512) as file:  # noqa: PTH123
+    with (
+        suppress(OSError, ValueError, KeyError, OverflowError, struct.error),
+        open(f"{folder}/{name}", "rb", 0) as file,
+    ):  # noqa: PTH123
         if not lower.endswith(".png"):
             return _is_own_tiff(file)
         start = file.read(1 << 14)

@@ -33,6 +33,16 @@ def fingerprint(*parts: object, files: Iterable[str | Path] = ()) -> str:
     return hashlib.sha256(json.dumps([parts, stamps], default=str).encode()).hexdigest()[:32]
 
 
+def _write_npz(file: BinaryIO, arrays: dict[str, Array]) -> None:
+    """Write what `numpy.savez` does, without its copy of each array."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                array = np.ascontiguousarray(array)
+                np.lib.format.write_array_header_1_0(entry, np.lib.format.header_data_from_array_1_0(array))
+                entry.write(array.ravel().view(np.uint8).data)
+
+
 class Storable(Protocol):
     """A unit's result, as a checkpoint keeps it."""
 
@@ -74,7 +84,7 @@ class Checkpoint:
         try:
             # ZIP has checksums, so a unit that a power cut left incomplete is found out without syncing each one.
             with replacing(self.folder / f"{key}.npz", durable=False) as file:
-                np.savez(file, **rows.to_arrays())
+                _write_npz(file, rows.to_arrays())
         finally:
             with self._saving:
                 self._savers -= 1

@@ -19,6 +19,19 @@ def _end_with(parent: int) -> None:
     os._exit(1)
 
 
+def _send(connection: Any, item: object) -> None:
+    """Its arrays go as they lie, which spares this process a copy."""
+    buffers: list[pickle.PickleBuffer] = []
+    connection.send((pickle.dumps(item, 5, buffer_callback=buffers.append), len(buffers)))
+    for buffer in buffers:
+        connection.send_bytes(buffer.raw())
+
+
+def _received(connection: Any) -> Iterator[Any]:
+    for pickled, buffers in iter(connection.recv, None):
+        yield pickle.loads(pickled, buffers=[connection.recv_bytes() for _ in range(buffers)])
+
+
 def _serve(connection: Any, parent: int, setting_up: Callable[[], object]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears it, and ends this process
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
@@ -30,7 +43,7 @@ def _serve(connection: Any, parent: int, setting_up: Callable[[], object]) -> No
                 work = pickle.loads(pickled_work)
             reply: tuple[Any, Exception | None]
             try:
-                reply = work(iter(connection.recv, None) if task is ... else task), None
+                reply = work(_received(connection) if task is ... else task), None
             except Exception as error:
                 reply = None, error
             connection.send(reply)
@@ -67,11 +80,11 @@ class Child:
         return _result(*reply)
 
     def consume(self, work: Callable[[Iterator[Any]], object], items: Iterable[object]) -> None:
-        """Have ``work`` take all the items, none of which is None. That is the last thing that the child does."""
+        """Have ``work`` take all the items. That is the last thing that the child does."""
         with suppress(ConnectionError):  # it has stopped listening, and its reply says why
             self._connection.send((pickle.dumps(work), ...))
             for item in items:
-                self._connection.send_bytes(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
+                _send(self._connection, item)
             self._connection.send(None)
         with _explaining_death():
             reply = self._connection.recv()
