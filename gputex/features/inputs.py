@@ -1,5 +1,6 @@
 """Checking the arrays that users pass."""
 
+import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,6 +10,7 @@ from gputex.core.arrays import Array, array_module, on_device_of, to_host, to_mo
 from gputex.core.batch import ImageBatch, unit_geometry
 from gputex.core.checks import whole_number
 
+from .foreign import is_pillow_image, unwrapped
 from .settings import NDIM
 
 SHAPES = {2: "height, width", 3: "depth, height, width"}
@@ -19,16 +21,24 @@ def _holds_arrays(items: Any) -> bool:
     return (
         bool(first) and _holds_arrays(first)
         if isinstance(first, list | tuple)
-        else getattr(first, "ndim", 0) > 0
+        else getattr(first, "ndim", 0) > 0 or is_pillow_image(first) or isinstance(first, str | os.PathLike)
     )
 
 
-def as_array(images: Any) -> Array:
-    """A NumPy, masked or CuPy array; a list of images keeps their masks."""
+def as_array(
+    images: Any, channel_axis: int | None = None, ndim: int = 2, *, holds_labels: bool = False
+) -> Array:
+    """Return a NumPy, masked or CuPy array. A list keeps its images' masks. See `unwrapped` for the rest."""
+    if type(images) is np.ndarray:
+        return images
+    images = unwrapped(images, channel_axis, ndim, holds_labels=holds_labels)
     if array_module(images) is not np or isinstance(images, np.ma.MaskedArray):
         return images
     if isinstance(images, list | tuple) and images and _holds_arrays(images):
-        images = [as_array(image) for image in images]
+        inner_axis = (
+            channel_axis - 1 if isinstance(channel_axis, int) and channel_axis > 0 else channel_axis or None
+        )
+        images = [as_array(image, inner_axis, ndim, holds_labels=holds_labels) for image in images]
         if len({np.shape(image) for image in images}) > 1:
             raise ValueError(
                 "the images differ in size; a transformer such as RankletFeatures takes such a list"
@@ -41,8 +51,8 @@ def as_array(images: Any) -> Array:
     return np.asarray(images)
 
 
-def _checked(images: Any, ndim: int) -> Array:
-    images = as_array(images)
+def _checked(images: Any, channel_axis: int | None, ndim: int) -> Array:
+    images = as_array(images, channel_axis, ndim)
     if images.dtype.kind == "c":
         raise TypeError("complex images have no grey order; pass their magnitude, phase or real part")
     if images.dtype.kind not in "biuf":
@@ -79,9 +89,11 @@ def _checked_axis(channel_axis: Any, images: Array, ndim: int) -> int:
     return whole_number(channel_axis, "channel_axis", -images.ndim, images.ndim - 1) % int(images.ndim)
 
 
-def _checked_mask(mask: Any, images: Array, axis: int | None) -> Array:
+def _checked_mask(mask: Any, images: Array, axis: int | None, ndim: int) -> Array:
     """In the images' shape, and where they are. One with fewer axes serves all channels, and has no ``axis``."""
-    mask, xp = as_array(mask), array_module(images)
+    has_channels = axis is not None and getattr(mask, "ndim", 0) == images.ndim
+    mask = as_array(mask, axis if has_channels else None, ndim, holds_labels=True)
+    xp = array_module(images)
     if isinstance(mask, np.ma.MaskedArray):
         mask = mask.filled(0)
     if mask.dtype.kind not in "biuf":
@@ -103,11 +115,11 @@ def _checked_mask(mask: Any, images: Array, axis: int | None) -> Array:
 
 def to_batch(images: Any, mask: Any = None, channel_axis: int | None = None, ndim: int = 2) -> ImageBatch:
     """Check images of shape (..., *space), or with a channel axis anywhere, and their mask. Masked arrays end here."""
-    images = _checked(images, ndim)
+    images = _checked(images, channel_axis, ndim)
     axis = None if channel_axis is None else _checked_axis(channel_axis, images, ndim)
     if axis is None:
         _check_no_channels(images, ndim)
-    mask = None if mask is None else _checked_mask(mask, images, axis)
+    mask = None if mask is None else _checked_mask(mask, images, axis, ndim)
     if axis is not None:
         xp = array_module(images)
         mask = xp.moveaxis(mask, axis, -ndim - 1) if mask is not None and mask.ndim == images.ndim else mask
@@ -154,7 +166,7 @@ def listed_images(
 ) -> list[ImageBatch]:
     """Each image of a list on its own. With ``signals``, a 1-D array is an image of one row."""
     images = []
-    for image in map(as_array, samples):
+    for image in (as_array(sample, channel_axis, ndim) for sample in samples):
         if channel_axis is not None:
             images.append(one_image(image, None, channel_axis, ndim))
             continue

@@ -20,7 +20,7 @@ def _region_features(
     batch: ImageBatch, labels: Any, features: FeatureSet, placement: Placement
 ) -> tuple[Array, Array]:
     chosen = features.with_default_range(batch)
-    labels = np.ma.filled(to_host(as_array(labels)), 0)
+    labels = np.ma.filled(to_host(as_array(labels, ndim=len(batch.size), holds_labels=True)), 0)
     if labels.shape != batch.size or labels.dtype.kind not in "biu":
         raise ValueError(
             f"labels must be integers of the shape {batch.size}, not {labels.dtype} of {labels.shape}"

@@ -1,10 +1,13 @@
 """A table of a model's predictions for every sample."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from gputex.backends.threads import one_blas_thread
 from gputex.core.arrays import Array
@@ -13,11 +16,13 @@ from gputex.io import tables
 from gputex.io.model_file import as_model, file_of
 from gputex.io.tables import Columns
 from gputex.models.causes import Cause
-from gputex.models.model import Model, Tally
+from gputex.models.model import Model, Tally, tile_columns
+from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.discovery import discover, discover_one
 from gputex.pipeline.inputs.failures import NothingDone
 from gputex.pipeline.inputs.images import Images, PathLike
 from gputex.pipeline.inputs.inventory import Inventory
+from gputex.pipeline.inputs.scene import View, open_scenes
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.running.checkpoint import claim
 from gputex.pipeline.running.outputs import checked_output
@@ -97,17 +102,30 @@ def predict(
 
 
 def predict_whole_files(model: Model, paths: Sequence[PathLike], value_range: Any) -> dict[str, Array]:
-    """What `Model.predict_columns` gives for paths: one row for each."""
+    """Return what `Model.predict_columns` gives for paths: a row for each, or for each of its tiles."""
     ndim, workers = model.features.ndim, Workers(Resources())
-    cases = {str(k): case for k, path in enumerate(paths) for case in discover_one(path, ndim).cases.values()}
-    recipe = replace(Recipe(value_range=value_range).for_model(model), tile=None)
-    with one_blas_thread():
-        inventory = Inventory(path=Path(), cases=cases, ndim=ndim)
+    cases = [case for path in paths for case in discover_one(path, ndim).cases.values()]
+    inventory = Inventory(path=Path(), cases={str(k): case for k, case in enumerate(cases)}, ndim=ndim)
+    recipe = Recipe(value_range=value_range).for_model(model)
+    if recipe.tile and max(_sides_as_seen(cases, model), default=0) <= recipe.tile:
+        recipe = replace(recipe, tile=None)  # so that one which is a little smaller is answered too
+    with one_blas_thread(), workers.at_end:
         rows = Extraction.prepare(inventory, recipe, workers, model.origin, model).rows()
     if rows.failures:
         raise NothingDone(rows.failures, "some of the files cannot be used")
-    if len(rows) != len(paths):
+    if rows.places["page"].any():
         raise InputError("some of the files have several pages; gputex.predict writes a row for each page")
     predictions = model.conclude(rows.findings, rows.coverage)
     predictions.tally.warn(len(rows), model.features)
-    return model.columns(predictions)
+    corners = np.column_stack([rows.places[name] for name in ("slice", "row", "col")[-ndim:]])
+    # Files in different folders may share a name, but each one's first tile lies at the origin.
+    images = np.cumsum(~corners.any(axis=1)) - 1
+    return tile_columns(images, corners) | model.columns(predictions)
+
+
+def _sides_as_seen(cases: Sequence[Case], model: Model) -> Iterator[int]:
+    """Give the sides of each file's first page, once it is resampled. A file that fails is named later."""
+    view = View(model.channel, model.resampling, model.origin)
+    for case in cases:
+        with suppress(ValueError, OSError), open_scenes(case, view) as scenes:
+            yield from next(scenes).shape

@@ -67,7 +67,9 @@ def _regression(
     space, Z = fit_space(
         copies.X, None, {**space_settings(features), "scaling": "standard"}, None, _DIRECTIONS
     )
-    fitted = TextureRegressor(scaling="none").fit(Z.astype(np.float64), y, groups).fitted(tuple(targets))
+    fitted = (
+        TextureRegressor(scaling="none").fit(Z.astype(np.float64), y, groups=groups).fitted(tuple(targets))
+    )
     reduced = {"dimensions": space.dimensions} if isinstance(space, Subspace) else {}
     return replace(fitted, space=space, settings=fitted.settings | reduced)
 

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from gputex.core.channels import Channel
 from gputex.core.checks import truth_value
 from gputex.core.depths import MEDICAL, depth_of
 from gputex.core.errors import InputError
-from gputex.core.messages import argument, some, warn
+from gputex.core.messages import argument, dimensions, some, warn
 from gputex.core.origin import Origin
 from gputex.core.spacing import Resampling
 from gputex.features.coverage import coverage_of, mostly_outside
@@ -36,6 +37,9 @@ from .settings import share
 _FINITE, _FIRST_NAN, _CAUSE, _OUTPUTS = range(4)
 
 _SAMPLES_AT_ONCE = 1 << 14
+
+IMAGE = "image"
+"""The column with the number of the image that a tile is from."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,39 @@ def _in_parts(samples: ImageBatch | list[ImageBatch]) -> Iterator[ImageBatch | l
     for start in range(0, len(samples if isinstance(samples, list) else samples.data), _SAMPLES_AT_ONCE):
         part = itemgetter(slice(start, start + _SAMPLES_AT_ONCE))
         yield part(samples) if isinstance(samples, list) else samples.with_arrays(part)
+
+
+def tile_columns(images: Array, corners: Array) -> dict[str, Array]:
+    """Return the columns that say where each tile lies, or none if no image has two tiles.
+
+    ``images`` has the number of each tile's image, and ``corners`` has the shape (tiles, axes).
+    """
+    if len(np.unique(images)) == len(images):
+        return {}
+    return {IMAGE: images, **dict(zip(("slice", "row", "col")[-corners.shape[1] :], corners.T, strict=True))}
+
+
+def _in_tiles(
+    samples: ImageBatch | list[ImageBatch], tile: int | None
+) -> tuple[ImageBatch | list[ImageBatch], dict[str, Array]]:
+    """Return the whole tiles of the images, and their `tile_columns`. An image that holds no tile stays as it is."""
+    sizes = {image.size for image in (samples if isinstance(samples, list) else [samples])}
+    if tile is None or max(map(max, sizes)) <= tile:
+        return samples, {}
+    if not isinstance(samples, list):
+        samples = [samples.with_arrays(itemgetter(k)) for k in range(len(samples.data))]
+    tiles, places = [], []
+    for number, image in enumerate(samples):
+        if min(image.size) < tile <= max(image.size) // 2:
+            raise InputError(
+                f"image {number} is {dimensions(image.size)}: too narrow for the model's tiles of "
+                f"{tile} pixels, and too long to count as one"
+            )
+        corners = list(product(*(range(0, length - tile + 1, tile) for length in image.size)))
+        tiles += [image.cropped(tuple(slice(k, k + tile) for k in corner)) for corner in corners] or [image]
+        places += [(number, *corner) for corner in corners or [(0,) * len(image.size)]]
+    listed = np.array(places)
+    return tiles, tile_columns(listed[:, 0], listed[:, 1:])
 
 
 def _with_spacing(
@@ -264,13 +301,13 @@ class Model:
         min_confidence: float | None = None,
         channel_axis: int = -1,
     ) -> Array:
-        """Apply the model to samples that are cut to size already.
+        """Return one answer for each image. For those that hold several of a model's tiles, use `predict_columns`.
 
         Parameters
         ----------
         images : (n, H, W) array, a list of images of any sizes, or paths
             Masked arrays bring their own masks, and volumes must have the model's ``spacing``. A file is read as the
-            command reads it, and is one sample.
+            command reads it.
         value_range : (low, high) or "image", optional
             Where intensities matter, arrays of another depth than the training files need theirs.
         guard : bool
@@ -285,11 +322,16 @@ class Model:
         (n,) array of classes, or (n, targets) array of numbers
             "" or NaN where there is no prediction.
         """
-        return self.fitted.as_array(
-            self.predict_columns(
-                images, value_range, guard=guard, min_confidence=min_confidence, channel_axis=channel_axis
-            )
+        columns = self.predict_columns(
+            images, value_range, guard=guard, min_confidence=min_confidence, channel_axis=channel_axis
         )
+        if IMAGE in columns:
+            tiles = np.bincount(columns[IMAGE])
+            raise InputError(
+                f"image {tiles.argmax()} holds {tiles.max()} of the model's tiles of {self.tile} pixels, "
+                "and one answer for them all would overlook any that differs; predict_columns gives a row for each tile"
+            )
+        return self.fitted.as_array(columns)
 
     def predict_columns(
         self,
@@ -301,7 +343,11 @@ class Model:
         probabilities: bool = False,
         channel_axis: int = -1,
     ) -> dict[str, Array]:
-        """As `predict`, but all the columns of the command's table by name: with confidence or interval, and note."""
+        """As `predict`, but all the columns of the command's table by name: with confidence or interval, and note.
+
+        A model of tiles cuts larger images as the command does, and gives a row for each tile. If any image holds
+        several, the first columns are ``image``, its number from 0, and the ``row`` and ``col`` of the tile's corner.
+        """
         model = self.asking(guard, min_confidence, probabilities)
         if isinstance(images, Iterator):
             images = list(images)
@@ -314,6 +360,7 @@ class Model:
         if self.depths and value_range is None and MEDICAL not in self.depths:
             self._check_depths(images if is_list(images) else [images])
         samples = self._samples(images, channel_axis)
+        samples, places = _in_tiles(samples, self.tile)
         spacings = [(self.spacing,) * 2] * features.ndim if self.spacing else self.origin.spacings
         if spacings:
             samples = _with_spacing(samples, tuple((low + high) / 2 for low, high in spacings))
@@ -328,13 +375,14 @@ class Model:
             coverage = np.concatenate([coverage_of(batch, features) for batch in batches])
             predictions = model.conclude(with_backend(Placement(), findings_on), coverage)
         predictions.tally.warn(len(coverage), self.features)
-        return model.columns(predictions)
+        return places | model.columns(predictions)
 
     def _samples(self, images: Any, channel_axis: int) -> ImageBatch | list[ImageBatch]:
         names = [channel.name for channel in self.features.channels]
         if not names:
             return as_samples(self.features, images, None)
-        axis, first = axis_in_sample(channel_axis, self.features.ndim), images[0] if len(images) else None
+        axis = axis_in_sample(channel_axis, self.features.ndim)
+        first = as_array(images[0], axis, self.features.ndim) if len(images) else None
         if first is not None and (
             np.ndim(first) != self.features.ndim + 1 or np.shape(first)[axis or 0] != len(names)
         ):

@@ -35,7 +35,9 @@ def regress_folds(estimator: Any, variants: Array, y: Array, folds: Array, group
         test = folds == fold
         if is_constant(y[~test]).all():
             return Regressed(y[~test][0], y[~test][0])
-        return regress(clone(estimator).fit(variants[0][~test], y[~test], groups[~test]), variants[:, test])
+        return regress(
+            clone(estimator).fit(variants[0][~test], y[~test], groups=groups[~test]), variants[:, test]
+        )
 
     values, intervals = np.empty((len(variants), *y.shape)), np.empty((2, *y.shape))
     numbers = np.unique(folds).tolist()

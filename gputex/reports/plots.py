@@ -10,6 +10,7 @@ from matplotlib.patches import Patch
 
 from gputex.core.arrays import Array, to_host
 from gputex.core.blocks import ceil_div
+from gputex.features.inputs import as_array, one_image
 from gputex.features.ranklet.family import ORIENTATIONS, ranklet_transform
 from gputex.models.metrics import confusion
 from gputex.models.scaling import fit_scaling
@@ -35,8 +36,8 @@ def plot_ranklets(image: Array, windows: Sequence[int] = (4, 8, 14, 26), *, ax: 
     -------
     matplotlib.axes.Axes
     """
-    ax = axis_or_new(ax)
-    height, width = image.shape
+    ax, image = axis_or_new(ax), as_array(image)
+    height, width = one_image(image, None, None, 2).size
     pitch_y, pitch_x = height + max(2, height // 25), width + max(2, width // 25)
     mosaic = np.full((3, pitch_y, len(windows), pitch_x), np.nan)
     for k, window in enumerate(windows):
@@ -72,7 +73,7 @@ def plot_amt(
     measure : {"ma", "my"}
         The mean angle or the mean difference.
     names : sequence, optional
-        Labels the curves.
+        Labels the curves, as with each one's class. Those that share a name share a colour and an entry in the legend.
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default on a new figure.
 
@@ -80,7 +81,7 @@ def plot_amt(
     -------
     matplotlib.axes.Axes
     """
-    spectra = to_host(spectra)
+    spectra = to_host(as_array(spectra))
     if measure not in ("ma", "my") or spectra.ndim not in (3, 4) or spectra.shape[-3] != 2:
         raise ValueError(
             'plot_amt takes spectra of the shape ([n,] 2, angles, scales), and the measure "ma" or "my"'
@@ -88,14 +89,16 @@ def plot_amt(
     ax, curves = axis_or_new(ax), spectra[..., int(measure == "my"), :, :]
     curves = curves.mean(axis=1) if curves.ndim == 3 else curves
     x = np.arange(1, curves.shape[1] + 1) if scales is None else scales
-    lines = [
-        ax.plot(x, y, color=colour)[0] for y, colour in zip(curves, class_colours(len(curves)), strict=True)
-    ]
+    labels = list(range(len(curves)) if names is None else names)
+    if len(labels) != len(curves):
+        raise ValueError(f"there are {len(curves)} curves, but {len(labels)} names")
+    colours = dict(zip(dict.fromkeys(labels), class_colours(len(set(labels))), strict=True))
+    lines = {label: ax.plot(x, y, color=colours[label])[0] for y, label in zip(curves, labels, strict=True)}
     ax.set(
         xlabel="scale (pixels)", ylabel="mean angle MA (degrees)" if measure == "ma" else "mean difference MY"
     )
     if names is not None:
-        add_legend(ax, lines, names)
+        add_legend(ax, list(lines.values()), list(lines))
     return ax
 
 
@@ -303,8 +306,8 @@ def plot_map(
     -------
     matplotlib.axes.Axes
     """
-    ax, image, values = axis_or_new(ax), to_host(image), to_host(values)
-    height, width = image.shape
+    ax, image, values = axis_or_new(ax), to_host(as_array(image)), to_host(as_array(values))
+    height, width = one_image(image, None, None, 2).size
     ax.imshow(stretched(image), cmap="gray", vmin=0, vmax=1, extent=(0, width, height, 0))
     edge = (tile - stride) / 2
     extent = (edge, edge + values.shape[1] * stride, edge + values.shape[0] * stride, edge)

@@ -39,7 +39,7 @@ from .votes import NO_VOTE, TileLabeller
 
 
 def _checked_scribbles(scribbles: Any, size: tuple[int, ...]) -> Array:
-    paint = np.ma.filled(to_host(as_array(scribbles)), 0)
+    paint = np.ma.filled(to_host(as_array(scribbles, holds_labels=True)), 0)
     if paint.shape != size:
         raise ValueError(f"scribbles must have the image's size, {size}, not the shape {paint.shape}")
     if (

@@ -34,7 +34,9 @@ def test_mistakes_are_named(call, cause):
         call()
 
 
-@pytest.mark.parametrize(("images", "cause"), [(IMAGE * 1j, "complex"), ("photo.png", "real numbers")])
+@pytest.mark.parametrize(
+    ("images", "cause"), [(IMAGE * 1j, "complex"), ("photo.png", "is a path"), ({}, "real numbers")]
+)
 def test_wrong_types_are_named(images, cause):
     with pytest.raises(TypeError, match=cause):
         ranklet_features(images)

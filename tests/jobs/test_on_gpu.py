@@ -7,6 +7,7 @@ import gzip
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.csv
@@ -200,7 +201,7 @@ def test_predictions_and_maps_that_do_not_fit_go_to_the_cpu(
     assert_allclose(
         tifffile.imread(tmp_path / "auto.tif"), tifffile.imread(tmp_path / "cpu.tif"), rtol=SINGLE
     )
-    assert len(model.predict([image[:32, :32], image], guard=False)) == 2
+    assert len(replace(model, tile=None).predict([image[:32, :32], image], guard=False)) == 2
     assert_array_equal(api.ordinal_features(image), api.ordinal_features(image, backend="cpu"))
     with pytest.raises(MemoryError, match="does not fit the GPU's memory"):
         api.ordinal_features(image, backend="cuda")

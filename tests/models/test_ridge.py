@@ -63,7 +63,9 @@ def test_logarithms_and_intervals(random, monkeypatch, exact, centres):
 def test_near_copies_do_not_narrow_the_intervals(random):
     (X, Y), (test, truth) = waves(random, 100), waves(random, 2000)
     copies = X.repeat(3, axis=0) + random.normal(0, 1e-3, (300, 2))
-    low, high = TextureRegressor().fit(copies, Y[:, 0].repeat(3), np.arange(300) // 3).predict_interval(test)
+    low, high = (
+        TextureRegressor().fit(copies, Y[:, 0].repeat(3), groups=np.arange(300) // 3).predict_interval(test)
+    )
     assert ((low < truth[:, 0]) & (truth[:, 0] < high)).mean() > 0.84
 
 

@@ -1,6 +1,7 @@
 """The method that decides pixel by pixel, on arrays."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from gputex.segmentation.canvas import Canvas
 from gputex.segmentation.filters.array import Planes
 from gputex.segmentation.filters.primitives import filtered, in_box
 from gputex.segmentation.pixel_learning import PixelLesson, survey
-from tests.textures import micrograph, strokes_on
+from tests.textures import micrograph, strokes_on, texture
 
 
 def on(backend, work):
@@ -91,3 +92,18 @@ def test_a_model_gives_the_same_labels_on_every_backend(random, backend):
     )
     assert (found.classes != expected.classes).sum() <= 1
     assert (api.segment(image, scribbles=paint, backend=backend) == truth).mean() > 0.9
+
+
+def test_the_second_network_mends_what_the_first_makes_of_noise(random):
+    truth = 1 + (texture(random, 5, (192, 192)) > 128).astype(np.uint8)
+    image = ImageBatch.of_planes(truth + random.normal(0, 2, truth.shape))
+    canvas = Canvas((192, 192), image.cropped)
+    surveyed = survey(lambda: nullcontext((canvas, truth.__getitem__)), True)
+    model = PixelLesson([surveyed], True, True, Placement("cpu")).model()
+    first, second = model.networks
+
+    def errors(*networks):
+        labeller = pixel_model.PixelLabeller(replace(model, networks=networks), (192, 192), surveyed.sample)
+        return labeller(np.s_[0:192, 0:192], image, Placement("cpu")).classes + 1 != truth
+
+    assert errors(first, second).mean() < 0.9 * errors(first).mean()

@@ -77,7 +77,8 @@ def amt(
     >>> amt(np.arange(9, dtype=np.uint8), 0, [1, 2], backend="numpy").round(6).tolist()
     [[[90.0, 90.0]], [[2.0, 4.0]]]
     """
-    family, images = AngleMeasure.from_arguments(locals()), as_array(images)
+    family = AngleMeasure.from_arguments(locals())
+    images = as_array(images, channel_axis, family.ndim)
     images = images[(None,) * (family.ndim - 1)] if family.takes_signals() and images.ndim == 1 else images
     return compute_family(family, images, mask, Placement(backend, n_jobs), channel_axis)
 

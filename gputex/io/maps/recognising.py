@@ -52,8 +52,8 @@ def is_own_output(folder: Path, name: str) -> bool:
         return False
     with (
         suppress(OSError, ValueError, KeyError, OverflowError, struct.error),
-        open(f"{folder}/{name}", "rb", 0) as file,
-    ):  # noqa: PTH123
+        open(f"{folder}/{name}", "rb", 0) as file,  # noqa: PTH123
+    ):
         if not lower.endswith(".png"):
             return _is_own_tiff(file)
         start = file.read(1 << 14)

@@ -132,17 +132,17 @@ class TextureRegressor(MultiOutputMixin, Regressor, BaseEstimator):
         self.feature_weights = feature_weights
 
     @where_the_samples_are
-    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose the settings, and train on all samples.
 
         Parameters
         ----------
         X : (n, features) array
         y : (n,) or (n, targets) numbers
-        groups : (n,) array, optional
-            Samples that are left out together, such as the tiles of one image.
         sample_weight : (n,) floats, optional
             A weight of 2 counts a sample's error twice, in the scaling too. The intervals ignore the weights.
+        groups : (n,) array, optional
+            Samples that are left out together, such as the tiles of one image.
         """
         check_ridge_settings(self.get_params())
         X, y = checked_samples(self, X, y, multi_output=True, y_numeric=True, ensure_min_samples=2)

@@ -100,7 +100,7 @@ class TextureSVC(Classifier, BaseEstimator):
         self.probability = probability
 
     @where_the_samples_are
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Train on all samples.
 
         Parameters

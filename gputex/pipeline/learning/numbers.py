@@ -178,7 +178,7 @@ class Numbers(Task):
 
     def _trained(self, data: Dataset) -> Any:
         return self._estimator(data).fit(
-            self._samples(data)[0], data.y, inner_groups(data, self._kinds(data))
+            self._samples(data)[0], data.y, groups=inner_groups(data, self._kinds(data))
         )
 
     @abstractmethod
