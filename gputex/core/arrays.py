@@ -39,8 +39,9 @@ def to_module(xp: Module, array: Array) -> Array:
     array = to_host(array) if on_another_card else array
     if not isinstance(array, np.ndarray) or array.nbytes <= _MOST_PINNED:
         return xp.asarray(array)
+    array = np.ascontiguousarray(in_native_order(array))
     uploaded = xp.empty(array.shape, array.dtype)
-    uploaded.set(array := np.ascontiguousarray(array))
+    uploaded.set(array)
     xp.cuda.get_current_stream().synchronize()  # CUDA does not promise to have read the source before then
     return uploaded
 

@@ -13,10 +13,11 @@ from PIL import Image, ImageOps
 import gputex as api
 from gputex.io.images import formats, tiff_plain
 from gputex.io.images.source import upright
+from gputex.pipeline.inputs import parts, whole_files
 from gputex.pipeline.inputs.whole_files import WholeFiles
 from gputex.pipeline.plan import first_pass
 from gputex.pipeline.running import units
-from tests.textures import gputex, rows, save, texture
+from tests.textures import class_folders, gputex, rows, save, texture
 
 
 def colours(random, shape=(41, 50)):
@@ -149,3 +150,21 @@ def test_a_deeper_file_among_many_stops_the_job_and_costs_no_work(many, tmp_path
     save(many / "21.png", texture(random, 1))
     assert "Resuming: 2 of 3" in gputex(*words).stderr
     assert len(rows(tmp_path / "t.csv")) == 24
+
+
+@pytest.mark.parametrize("is_progressive", [False, True])
+def test_a_closing_marker_does_not_hide_a_cut_in_a_scans_header(tmp_path, random, is_progressive):
+    Image.fromarray(colours(random)).save(saved := io.BytesIO(), "JPEG", progressive=is_progressive)
+    whole = saved.getvalue()
+    for kept in range(2, 8):
+        (tmp_path / "a.jpg").write_bytes(whole[: whole.rfind(b"\xff\xda") + kept] + b"\xff\xd9")
+        assert formats.read_plain(str(tmp_path / "a.jpg")) is None
+
+
+def test_a_copy_of_a_picture_of_several_strips_is_found_however_it_is_stored(tmp_path, random, monkeypatch):
+    for module in (parts, whole_files):
+        monkeypatch.setattr(module, "PART_PIXELS", 64 * 32)
+    class_folders(tmp_path, random)
+    save(tmp_path / "fine/copy.bmp", api.read_image(tmp_path / "fine/0.png"))
+    said = gputex("evaluate", tmp_path, "--tile", 32, "--no-near-copies", "--no-degraded-copies")
+    assert "fine/copy.bmp" in said.output

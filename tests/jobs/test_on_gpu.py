@@ -279,6 +279,7 @@ def test_a_large_upload_leaves_no_pinned_copy(real_cupy, random):
         real_cupy.cuda.set_pinned_memory_allocator(pool.malloc)
     assert asked == [values[0].nbytes]
     assert_array_equal(uploads[0].get(), values)
+    assert_array_equal(to_module(real_cupy, values.astype(">f8")).get(), values)
 
 
 NO_CUB = """

@@ -23,6 +23,7 @@ _SCAN, _EXIF_OR_XMP = 0xFFDA, 0xFFE1
 _SKIPPED = frozenset((0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE, 0xFFE0, *range(0xFFE2, 0xFFF0)))
 """The decoder's tables, the restart interval, comments, and the other applications' segments."""
 
+_LONGEST_TABLES = 1024
 _SEGMENT_START, _FRAME_START = struct.Struct(">HH"), struct.Struct(">4xBHHB")
 
 
@@ -49,13 +50,21 @@ def _segments(file: BinaryIO) -> dict[int, bytes]:
     return found
 
 
+def _ends_well(file: BinaryIO) -> bool:
+    """Whether the file ends with the closing marker, and not within a scan's header or its tables."""
+    file.seek(max(file.seek(0, io.SEEK_END) - _LONGEST_TABLES, 0))
+    tail = file.read()
+    last = max(tail.rfind(b"\xff\xda"), tail.rfind(b"\xff\xc4"))
+    end_of_last = last + 2 + int.from_bytes(tail[last + 2 : last + 4]) if last >= 0 else 0
+    return tail.endswith(_END) and end_of_last <= len(tail) - len(_END)
+
+
 def plain_picture(file: BinaryIO) -> PlainPicture | None:
     """Return a grey or colour picture of 8 bits; None for any other, and for one that may be cut short."""
     segments = _segments(file)
     frame, metadata = segments.pop(_FRAMES[0], b""), segments.pop(_EXIF_OR_XMP, b"")
-    file.seek(-len(_END), io.SEEK_END)
     # The decoder would fill the rest of a truncated picture with grey.
-    if list(segments) != [_SCAN] or len(frame) < _FRAME_START.size or file.read() != _END:
+    if list(segments) != [_SCAN] or len(frame) < _FRAME_START.size or not _ends_well(file):
         return None
     bits, height, width, samples = _FRAME_START.unpack_from(frame)
     if bits != 8 or samples not in (1, 3):

@@ -1,5 +1,6 @@
 """Reading many small files whole. Opening a scene takes longer than decoding one, so files of one kind share theirs."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from gputex.io.images.grey import Conversion, as_grey, conversion_for
 from gputex.io.images.source import ImageSource, check_pixel_limit, from_interleaved, upright
 
 from .case import Case
+from .parts import PART_PIXELS, pixel_weight
 from .scene import Scene, View
 
 
@@ -32,7 +34,9 @@ class WholeFiles:
         if not (picture := read_plain(case.file)):
             return None
         scene, conversion = self._by_kind.get(id(picture.kind)) or self._learn(picture.kind)
-        if scene.regridding:
+        # A larger picture may be cut into strips, by which its copies are known, however they are stored.
+        may_have_strips = math.prod(picture.stored_shape) * pixel_weight(picture.kind) > PART_PIXELS // 2
+        if scene.regridding or may_have_strips:
             return None
         check_pixel_limit(picture.stored_shape)
         samples = from_interleaved(picture.decode(), conversion.stored)

@@ -5,6 +5,7 @@ The choice rests on a few files' headers, so a job that stays on the CPU never l
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -67,11 +68,11 @@ def _seconds_to_launch(features: FeatureSet) -> float:
 
 
 def _amounts(first_pass: FirstPass) -> tuple[int, float, float]:
-    """Return the number of files, and estimates of their pixels and their pages."""
-    few = first_pass.of_few_cases()
-    # A file in several parts counts once. Each of its parts has the header of the whole page.
-    split = {unit.split_case for unit in first_pass.units} - {None}
-    files = len(split) + sum(len(unit.cases) for unit in first_pass.units if not unit.split_case)
+    """Return the number of files or runs of pages, and estimates of their pixels and their pages."""
+    # Each strip has the header of its whole page, so only the first one counts.
+    units = [unit for unit in first_pass.units if unit.part.top == 0]
+    few = replace(first_pass, units=units).of_few_cases()
+    files = sum(len(unit.cases) for unit in units)
     seen = sum(len(unit.cases) for unit in few.units)
     share = seen / files if files else 1
     return files, sum(math.prod(page.shape) for page in few.headers) / share, len(few.headers) / share
@@ -126,7 +127,7 @@ def stays_on_cpu(workers: Workers, effort: Callable[[], Effort]) -> bool:
         return False
     inform(
         "Using the CPU, since a GPU would not repay its start on this job; "
-        f"{argument('backend', repr('cuda'))} uses the GPU all the same."
+        f"{argument('backend', repr('cuda'))} asks for one all the same."
     )
     return True
 

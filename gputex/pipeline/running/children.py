@@ -3,11 +3,12 @@
 import os
 import pickle
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from multiprocessing import Pipe
+from multiprocessing import Pipe, resource_tracker
 from typing import Any
 
 from gputex.core.errors import BackendError
@@ -51,6 +52,20 @@ def _serve(connection: Any, parent: int, setting_up: Callable[[], object]) -> No
                 return
 
 
+@contextmanager
+def _holding_back_interrupts() -> Iterator[None]:
+    """Block Ctrl-C in this thread. A child inherits that, and so prints no traceback while it is still importing."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # its start would lift the block
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 class Child:
     """It takes tasks from any thread, one after another. Starting it does not import the user's script again."""
 
@@ -60,7 +75,8 @@ class Child:
         self._connection, theirs = Pipe()
         self._process = get_context("loky").Process(target=_serve, args=(theirs, os.getpid(), setting_up))
         self._process.daemon = True
-        self._process.start()
+        with _holding_back_interrupts():
+            self._process.start()
         theirs.close()
         self._known_work = b""
         self._sending = threading.Lock()
@@ -81,10 +97,14 @@ class Child:
 
     def consume(self, work: Callable[[Iterator[Any]], object], items: Iterable[object]) -> None:
         """Have ``work`` take all the items. That is the last thing that the child does."""
-        with suppress(ConnectionError):  # it has stopped listening, and its reply says why
+        with _explaining_death():
             self._connection.send((pickle.dumps(work), ...))
-            for item in items:
+        for item in items:
+            try:
                 _send(self._connection, item)
+            except ConnectionError:  # it has stopped listening, and its reply says why
+                break
+        with suppress(ConnectionError):
             self._connection.send(None)
         with _explaining_death():
             reply = self._connection.recv()

@@ -47,11 +47,11 @@ def _packed(work: Callable[[Any], object], numbered: tuple[int, Any]) -> object:
 class LocalProcesses(OtherProcesses):
     """They start at their first use, and again after `end`."""
 
-    def __init__(self, workers: Workers, count: int) -> None:
+    def __init__(self, workers: Workers, count: int, *, with_slots: bool) -> None:
         super().__init__(workers.resources)
         self.count = count
         self.at_once = _TURNS * count
-        self.slots = Slots.create(self.at_once)
+        self.slots = Slots.create(self.at_once) if with_slots else None
         self._children: list[Child] = []
         self._free: SimpleQueue[tuple[int, Child]] = SimpleQueue()
         self.at_end = workers.at_end
@@ -121,4 +121,4 @@ def suited_to(units: Sequence[Unit], backend: str, workers: Workers) -> Workers:
     relieved = files * (workers.threads - 1) / workers.threads
     if relieved * (_SOONER_FOR_A_GPU if backend in ON_GPU else 1) < _FILES_FOR_A_PROCESS:
         return workers
-    return LocalProcesses(workers, min(workers.threads, max(files // 1000, 2)))
+    return LocalProcesses(workers, min(workers.threads, max(files // 1000, 2)), with_slots=backend in ON_GPU)

@@ -36,13 +36,13 @@ class Slots:
 
     @staticmethod
     def create(count: int) -> "Slots | None":
-        """Return None on a system that has no anonymous files."""
+        """Return None on a system that has no anonymous files, or too little address space."""
         try:
             descriptor = os.memfd_create("gputex")
             os.ftruncate(descriptor, count * SLOT_BYTES)
+            return Slots(descriptor)
         except (AttributeError, OSError):
             return None
-        return Slots(descriptor)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _inherited, (reduction.DupFd(self._descriptor),)

@@ -5,14 +5,18 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pyarrow.parquet
 import pytest
+import tifffile
 
 import gputex as api
 from gputex.features.requests import as_feature_set
+from gputex.pipeline.inputs import parts
 from gputex.pipeline.inputs.discovery import discover
 from gputex.pipeline.plan.first_pass import FirstPass
 from gputex.pipeline.running import backend as choice
+from gputex.pipeline.running import units
 from gputex.pipeline.running.units import divide
 from gputex.pipeline.running.workers import Workers
 from tests.textures import class_folders, gputex, micrograph, save, strokes_on, texture
@@ -50,10 +54,8 @@ def test_auto_weighs_the_start_and_the_launches(cupy, tmp_path, random, monkeypa
 def test_the_choice_for_tiles_of_128_pixels(tmp_path, random, family, files, threads, on_gpu):
     (case,) = discover(save(tmp_path / "a.tiff", texture(random, 1, (128, 128)))).cases.values()
     (unit,) = divide([case], None)
-    units = [unit._replace(cases=(case,) * 125)] * (files // 125)
-    effort = choice.effort_of_rows(
-        FirstPass(units, Workers(api.Resources())), None, 0, as_feature_set(family)
-    )
+    many = [unit._replace(cases=(case,) * 125)] * (files // 125)
+    effort = choice.effort_of_rows(FirstPass(many, Workers(api.Resources())), None, 0, as_feature_set(family))
     assert effort.repays_a_gpu(threads) == on_gpu
 
 
@@ -85,3 +87,20 @@ def test_small_jobs_never_load_cupy(tmp_path, random):
         capture_output=True,
     )
     assert not done.returncode, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("shape", [(32, 128, 128), (4096, 128)], ids=["pages", "strips"])
+def test_a_file_in_parts_counts_in_full(tmp_path, monkeypatch, shape):
+    tifffile.imwrite(tmp_path / "a.tiff", np.zeros(shape, np.uint8), metadata=None)
+    cases = discover(tmp_path / "a.tiff").cases.values()
+
+    def estimate():
+        first_pass = FirstPass(divide(cases, 64), Workers(api.Resources()))
+        return len(first_pass.units), choice.effort_of_rows(
+            first_pass, 64, 0, as_feature_set("glcm")
+        ).computing
+
+    _, of_whole = estimate()
+    monkeypatch.setattr(parts, "PART_PIXELS", 1 << 15)
+    monkeypatch.setattr(units, "_MOST_BYTES", 1)
+    assert estimate() == (16, pytest.approx(of_whole))

@@ -1,8 +1,14 @@
 """Very many small files are read by several processes."""
 
+import os
+import pickle
+import signal
+import time
+
 import pytest
 
 from gputex.pipeline.running import processes, units
+from gputex.pipeline.running.children import Child
 from tests.textures import class_folders, gputex
 
 
@@ -22,3 +28,22 @@ def test_processes_write_what_threads_do(tmp_path, random, monkeypatch, calls_of
     assert len(started) == 1
     assert (tmp_path / "processes.csv").read_bytes() == (tmp_path / "threads.csv").read_bytes()
     assert all("fine/9.png: it is no" in result.stderr for result in (by_threads, by_processes))
+
+
+def test_an_error_while_the_items_are_made_is_not_taken_for_the_childs():
+    def items():
+        yield 1
+        raise BrokenPipeError("of the user's own")
+
+    child = Child()
+    with pytest.raises(BrokenPipeError, match="user's own"):
+        child.consume(list, items())
+    child.close()
+
+
+def test_a_child_that_is_still_starting_does_not_hear_ctrl_c():
+    child = Child()
+    time.sleep(0.02)
+    os.kill(child._process.pid, signal.SIGINT)
+    assert child.call(pickle.dumps(abs), -3) == 3
+    child.close()
