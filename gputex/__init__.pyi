@@ -1,4 +1,5 @@
 from .core.errors import BackendError as BackendError
+from .core.errors import InputError as InputError
 from .features.amt.family import amt as amt
 from .features.amt.transformer import AMTFeatures as AMTFeatures
 from .features.firstorder.family import firstorder_features as firstorder_features
@@ -37,9 +38,12 @@ from .models.npls.estimator import NPLS as NPLS
 from .models.ridge.estimator import TextureRegressor as TextureRegressor
 from .models.svm.estimator import TextureSVC as TextureSVC
 from .models.tucker import Tucker as Tucker
+from .pipeline.inputs.failures import Failure as Failure
+from .pipeline.inputs.failures import NothingDone as NothingDone
 from .pipeline.inputs.images import Images as Images
 from .pipeline.plan.recipe import Recipe as Recipe
 from .pipeline.running.resources import Resources as Resources
+from .pipeline.tables.output import Written as Written
 from .reports.html import write_report as write_report
 from .reports.plots import plot_amt as plot_amt
 from .reports.plots import plot_confusion as plot_confusion

@@ -11,7 +11,13 @@ class ExplainedError(Exception):
 
 
 class InputError(ExplainedError, ValueError):
-    """An argument or a file cannot be used."""
+    """An argument or a file cannot be used.
+
+    Parameters
+    ----------
+    text : str
+        The cause, and what to do about it.
+    """
 
 
 class UnfitValuesError(InputError):

@@ -1,6 +1,7 @@
 """Images that other libraries hold: Pillow's, PyTorch's and xarray's. None of those is imported here."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -77,3 +78,34 @@ def unwrapped(image: Any, channel_axis: int | None, ndim: int, *, holds_labels: 
         tensor = image.detach().cpu()
         return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
     return image
+
+
+def _centres(along: np.ndarray, count: int, tile: int, stride: int) -> np.ndarray:
+    """Return the coordinates of the tiles' centres. Those that are no numbers or dates give way to pixels."""
+    if along.dtype.kind != "M":
+        along = along.astype(float) if along.dtype.kind in "iuf" else np.arange(len(along))
+    starts = np.arange(count) * stride
+    before, after = along[starts + (tile - 1) // 2], along[starts + tile // 2]
+    return np.asarray(before + (after - before) / 2)
+
+
+def map_like(
+    image: Any, values: Any, names: Sequence[str] | None, channel_axis: int | None, tile: int, stride: int
+) -> Any:
+    """Return a DataArray's map as a DataArray. Each position has the coordinates of its tile's centre."""
+    channel = None if channel_axis is None else image.dims[channel_axis]
+    space = [name for name in image.dims if name != channel]
+    coordinates = {
+        name: (name, _centres(image[name].values, count, tile, stride), image[name].attrs)
+        for name, count in zip(space, values.shape, strict=False)
+    }
+    for name, scalar in image.coords.items():
+        if not scalar.ndim:  # such as the CRS, whose stored transform would place the image and not its map
+            attributes = {key: value for key, value in scalar.attrs.items() if key != "GeoTransform"}
+            coordinates[name] = ((), scalar.values, attributes)
+    has_channels = values.ndim == len(space) + 2
+    if has_channels and channel in image.coords:
+        coordinates[channel] = (channel, image[channel].values, image[channel].attrs)
+    if names is not None:
+        coordinates["feature"] = ("feature", np.array(names), {})
+    return type(image)(values, coordinates, [*space, *[channel] * has_channels, "feature"])

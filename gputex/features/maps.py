@@ -18,12 +18,14 @@ from gputex.core.blocks import boxes_of, ceil_div, lengths_of, overlap, round_up
 from .common.sliding.array import positions, tiled
 from .docstrings import documented
 from .family import Family
+from .foreign import is_data_array, map_like
 from .inputs import as_array
 from .map_room import check_map, check_room, free_memory
 from .ranges import extremes, widened
 from .requests import (
     OwnTransformer,
     as_feature_set,
+    axes_for,
     channel_axis_of,
     for_numbered_channels,
     image_for,
@@ -315,7 +317,8 @@ def feature_map(
     (rows, columns, n) float64 array, or (rows, columns, channels, n)
         Position (i, j) holds the features of the tile that starts at (i·stride, j·stride), cut out alone with
         its part of the mask. There is no padding. ``value_range="image"`` means the whole image's range. The map
-        of a volume has its slices first, and its tiles are cubes.
+        of a volume has its slices first, and its tiles are cubes. That of a DataArray is a DataArray, with the
+        features' names and the coordinates of the tiles' centres.
 
     Notes
     -----
@@ -329,6 +332,12 @@ def feature_map(
     (4, 5, 52)
     """
     batch = image_for(features, image, mask, channel_axis, ndim)
-    return map_features(
-        batch, features, tile, stride, Placement(backend, n_jobs), out, channel_axis is not None, columns
-    )
+    apart = channel_axis is not None
+    values = map_features(batch, features, tile, stride, Placement(backend, n_jobs), out, apart, columns)
+    if out is not None or not is_data_array(image):
+        return values
+    names = None
+    if is_request(features):
+        chosen = _feature_set(features, batch.channel(0) if apart else batch)
+        names = chosen.names if columns is None else chosen.choosing(columns)[2]
+    return map_like(image, values, names, axes_for(features, channel_axis, ndim)[0], tile, stride)

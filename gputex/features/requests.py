@@ -81,13 +81,17 @@ def channel_axis_of(features: Any) -> int | None:
     return next(iter(axes), None)
 
 
-def image_for(features: Any, image: Any, mask: Any, channel_axis: int | None, ndim: int) -> ImageBatch:
-    """One image, whose axes are given, or else those of the transformers or of a pipeline's first step."""
+def axes_for(features: Any, channel_axis: int | None, ndim: int) -> tuple[int | None, int]:
+    """Return the channels' axis and the number of axes of space: as given, or as the transformers declare them."""
     first = features[0] if getattr(features, "steps", None) else features
     declared_axis, ndim = channel_axis_of(first), max(NDIM.check(ndim, "ndim") or 2, ndim_of(first))
     if declared_axis is not None and channel_axis is not None:
         raise ValueError("give channel_axis either here or to the transformer, not to both")
-    return one_image(image, mask, channel_axis if declared_axis is None else declared_axis, ndim)
+    return channel_axis if declared_axis is None else declared_axis, ndim
+
+
+def image_for(features: Any, image: Any, mask: Any, channel_axis: int | None, ndim: int) -> ImageBatch:
+    return one_image(image, mask, *axes_for(features, channel_axis, ndim))
 
 
 def for_numbered_channels(features: FeatureSet, count: int) -> FeatureSet:

@@ -1,9 +1,9 @@
-"""Result tables, written a few rows at a time as CSV or Parquet."""
+"""Result tables, written a few rows at a time as CSV or Parquet, or collected in memory."""
 
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
@@ -123,6 +123,12 @@ def _arrow_columns(group: list[Stretch]) -> list[Any]:
     return arrays
 
 
+def _arrow_table(names: list[str], settings: Mapping[str, Any], group: list[Stretch]) -> Any:
+    import pyarrow as pa
+
+    return pa.Table.from_arrays(_arrow_columns(group), names, metadata={"gputex": json.dumps(settings)})
+
+
 def _write_parquet(
     file: BinaryIO,
     names: list[str],
@@ -134,10 +140,7 @@ def _write_parquet(
     import pyarrow as pa
     import pyarrow.parquet
 
-    def as_table(group: list[Stretch]) -> Any:
-        return pa.Table.from_arrays(_arrow_columns(group), names, metadata={"gputex": json.dumps(settings)})
-
-    groups = mapped(as_table, _row_groups(stretches), min(threads, 2), 1)
+    groups = mapped(partial(_arrow_table, names, settings), _row_groups(stretches), min(threads, 2), 1)
     group = next(groups)
     texts = [column.name for column in group.schema if column.type == pa.string()]
     # Without a buffer, Arrow would take Python's lock several times for each column.
@@ -152,6 +155,20 @@ def _write_parquet(
     sink.detach()
 
 
+def _with_names(stretches: Iterable[Stretch]) -> tuple[list[str], Iterator[Stretch]]:
+    stretches = iter(stretches)
+    first = next(stretches)
+    return [name for columns in first for name in columns.names], chain([first], stretches)
+
+
+def collect(stretches: Iterable[Stretch], settings: Mapping[str, Any]) -> Any:
+    """Return the rows as one Arrow table, with the columns that Parquet would have."""
+    import pyarrow as pa
+
+    names, stretches = _with_names(stretches)
+    return pa.concat_tables(_arrow_table(names, settings, group) for group in _row_groups(stretches))
+
+
 def write(
     file: BinaryIO,
     suffix: str,
@@ -161,9 +178,7 @@ def write(
     threads: int = 1,
 ) -> None:
     """Only Parquet has room for the settings and the footer. ``threads`` format the rows."""
-    stretches = iter(stretches)
-    first = next(stretches)
-    names, stretches = [name for columns in first for name in columns.names], chain([first], stretches)
+    names, stretches = _with_names(stretches)
     if suffix.lower() == ".parquet":
         _write_parquet(file, names, stretches, settings, footer, threads)
     else:

@@ -19,14 +19,14 @@ from gputex.io.tables import Columns, where_from
 from gputex.models.causes import NOTES
 from gputex.models.folds import merged_folds
 from gputex.models.steps import stage, steps
-from gputex.pipeline.inputs.images import Images, PathLike, as_images
+from gputex.pipeline.inputs.images import Images, PathLike, Paths, as_images
 from gputex.pipeline.learning.choice import task_for
 from gputex.pipeline.learning.dataset import Dataset, load_dataset
 from gputex.pipeline.learning.overlap import without_training_samples
 from gputex.pipeline.learning.protocol import check_cv, leaves_one_sample_out
 from gputex.pipeline.learning.sources import Source, labelled_source
 from gputex.pipeline.learning.task import Evaluation
-from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.plan.recipe import Recipe, as_recipe
 from gputex.pipeline.running.outputs import checked_output
 from gputex.pipeline.running.resources import Resources
 from gputex.pipeline.running.starting import start_workers
@@ -37,11 +37,11 @@ from gputex.pipeline.tables.stored import FeatureTable
 
 
 def evaluate(
-    images: Images | PathLike,
-    recipe: Recipe = Recipe(),
+    images: Images | Paths,
+    recipe: Recipe | str | Sequence[str] = Recipe(),
     *,
     cv: int | str = 5,
-    test: Images | PathLike | None = None,
+    test: Images | Paths | None = None,
     invariance: bool = False,
     seed: int = 0,
     model: Mapping[str, Any] | None = None,
@@ -56,10 +56,10 @@ def evaluate(
 
     Parameters
     ----------
-    images : path or Images
+    images : path, list of paths, or Images
         A file, a folder or a Parquet table from `extract`, and perhaps masks and a label table. Without that, the
         classes are the sub-folders.
-    recipe : Recipe
+    recipe : Recipe, or the names of families
         How an image becomes rows of features; by default the task's own choice.
     cv : int or "loo"
         The number of folds, or leave-one-out.
@@ -90,7 +90,7 @@ def evaluate(
         With ``summary()``, ``truth``, ``predicted`` and ``failures``. `write_report` makes a page of it.
     """
     check_cv(cv)
-    recipe = recipe.spelt_out()
+    recipe = as_recipe(recipe).spelt_out()
     source = labelled_source(images, recipe)
     task = task_for(source, recipe, model, regressor, tune, seed, resources.backend)
     variants = VARIANTS if invariance else ()
@@ -139,7 +139,7 @@ def evaluate(
     return result
 
 
-def _test_source(test: Images | PathLike, recipe: Recipe, training: Source, group: str | None) -> Source:
+def _test_source(test: Images | Paths, recipe: Recipe, training: Source, group: str | None) -> Source:
     """Its table's groups count as the training set's do, if it has their column."""
     recipe = Recipe(tile=training.plan.tile) if isinstance(training, FeatureTable) else recipe
     test, source = as_images(test), None

@@ -10,11 +10,11 @@ from gputex.core.messages import argument
 from gputex.models.scaling import fit_scaling
 from gputex.pipeline.inputs.discovery import discover
 from gputex.pipeline.inputs.failures import Failure
-from gputex.pipeline.inputs.images import Images, PathLike
+from gputex.pipeline.inputs.images import Images, PathLike, Paths
 from gputex.pipeline.learning.dataset import Dataset, load_dataset
 from gputex.pipeline.learning.default_features import FOR_CLASSES, recipe_for_numbers
 from gputex.pipeline.plan.plan import ndim_asked
-from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.plan.recipe import Recipe, as_recipe
 from gputex.pipeline.running.resources import Resources
 from gputex.pipeline.running.starting import start_workers
 
@@ -33,6 +33,9 @@ class Exploration:
     tucker: "Tucker"
     scaled: bool
 
+    def __repr__(self) -> str:
+        return f"<Exploration: {len(self.features):,} samples, {len(self.failures):,} failures>"
+
     @property
     def failures(self) -> list[Failure]:
         return self.data.rows.failures
@@ -42,8 +45,8 @@ class Exploration:
 
 
 def explore(
-    images: Images | PathLike,
-    recipe: Recipe = Recipe(),
+    images: Images | Paths,
+    recipe: Recipe | str | Sequence[str] = Recipe(),
     *,
     rank: int | Sequence[int] | None = None,
     resources: Resources = Resources(),
@@ -52,9 +55,9 @@ def explore(
 
     Parameters
     ----------
-    images : path or Images
+    images : path, list of paths, or Images
         A file or a folder, and perhaps its masks. Labels, if there are any, colour the plots.
-    recipe : Recipe
+    recipe : Recipe, or the names of families
         How an image becomes rows of features; by default as in `train`.
     rank : int or sequence of int, optional
         As for `Tucker`; by default 4.
@@ -66,7 +69,7 @@ def explore(
     Exploration
         With the fitted ``tucker`` and the ``features``. `write_report` makes a page of it.
     """
-    recipe = recipe.spelt_out()
+    recipe = as_recipe(recipe).spelt_out()
     inventory = discover(
         images, need="welcome", tiled=recipe.tile is not None, ndim=ndim_asked(recipe)
     ).checked()

@@ -2,27 +2,26 @@
 
 import json
 import os
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from gputex.core.messages import warn
 from gputex.core.places import place_columns
-from gputex.io import tables
 from gputex.io.atomic import replacing
 from gputex.io.tables import Columns
 from gputex.pipeline.inputs.discovery import discover
-from gputex.pipeline.inputs.images import Images, PathLike
+from gputex.pipeline.inputs.images import Images, PathLike, Paths
 from gputex.pipeline.inputs.inventory import Inventory
 from gputex.pipeline.plan.plan import Plan, ndim_asked
-from gputex.pipeline.plan.recipe import Recipe
-from gputex.pipeline.running.checkpoint import claim
+from gputex.pipeline.plan.recipe import Recipe, as_recipe
 from gputex.pipeline.running.outputs import checked_output
 from gputex.pipeline.running.resources import Resources
 from gputex.pipeline.running.starting import start_workers
 from gputex.pipeline.tables.extraction import Extraction
 from gputex.pipeline.tables.footer import CoverageSummary
 from gputex.pipeline.tables.joining import KeptColumns
-from gputex.pipeline.tables.output import Written, write_table
+from gputex.pipeline.tables.output import Written, claim_table, write_table
 from gputex.pipeline.tables.rows import Rows
 
 _BESIDE = ".gputex.json"
@@ -30,9 +29,7 @@ _BESIDE = ".gputex.json"
 
 def _settings_file(plan: Plan, output: Path, inventory: Inventory) -> Path | None:
     """CSV has no room for settings, so those that came from the files or must be reported go into a file beside it."""
-    needed = output.suffix.lower() == ".csv" and (
-        plan.range_measured or {"spacing", "reported"} & set(plan.description())
-    )
+    needed = plan.range_measured or {"spacing", "reported"} & set(plan.description())
     return checked_output(f"{output}{_BESIDE}", inputs=inventory.inputs()) if needed else None
 
 
@@ -45,21 +42,21 @@ def _store_settings(plan: Plan, output: Path, beside: Path | None) -> None:
 
 
 def extract(
-    images: Images | PathLike,
-    output: PathLike,
-    recipe: Recipe = Recipe(),
+    images: Images | Paths,
+    output: PathLike | None = None,
+    recipe: Recipe | str | Sequence[str] = Recipe(),
     *,
     resources: Resources = Resources(),
 ) -> Written:
-    """Write the features of every sample to a table. Called again after a stop, it resumes.
+    """Make a table of the features of every sample. With an output file, it resumes after a stop.
 
     Parameters
     ----------
-    images : path or Images
+    images : path, list of paths, or Images
         A file or a folder, and perhaps its masks. A label table picks the files or boxes, and adds its columns.
-    output : path
-        The .csv or .parquet file to write.
-    recipe : Recipe
+    output : path, optional
+        The .csv or .parquet file to write. Without one, the result holds the table, and gives it with ``to_pandas()``.
+    recipe : Recipe, or the names of families
         How an image becomes rows of features; by default ranklets of the whole image.
     resources : Resources
         Where the job runs.
@@ -69,13 +66,14 @@ def extract(
     Written
         With the number of ``rows``, how many of them are ``incomplete``, and the ``failures``.
     """
-    recipe = recipe.spelt_out()
+    recipe = as_recipe(recipe).spelt_out()
     inventory = discover(images, tiled=recipe.tile is not None, ndim=ndim_asked(recipe)).checked()
     written = Written()
-    target = checked_output(output, tables.SUFFIXES, inventory.inputs())
-    with claim(target) as checkpoint, start_workers(resources) as workers:
+    with claim_table(output, inventory.inputs()) as checkpoint, start_workers(resources) as workers:
+        target = checkpoint.output if checkpoint else None
+        is_csv = target is not None and target.suffix.lower() == ".csv"
         extraction = Extraction.prepare(inventory, recipe.with_default("ranklet"), workers)
-        beside = _settings_file(extraction.plan, target, inventory)
+        beside = _settings_file(extraction.plan, target, inventory) if target and is_csv else None
         features, summary = extraction.plan.features, CoverageSummary()
         has_notes = inventory.has_regions or features.undefined_when_flat
         taken = [
@@ -85,7 +83,7 @@ def extract(
             *features.names,
             *["note"] * has_notes,
         ]
-        kept = inventory.table and KeptColumns(inventory.table, taken, target.suffix.lower() == ".csv")
+        kept = inventory.table and KeptColumns(inventory.table, taken, is_csv)
 
         def columns_of(rows: Rows) -> list[Columns]:
             summary.add(rows)
@@ -99,7 +97,8 @@ def extract(
             written,
             partial(summary.stored, extraction.plan, inventory),
         )
-        _store_settings(extraction.plan, target, beside)
+        if target:
+            _store_settings(extraction.plan, target, beside)
     written.incomplete = summary.rows - summary.complete
     if written.incomplete:
         cause = features.cause_of_nan

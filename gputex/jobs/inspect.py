@@ -21,7 +21,7 @@ from gputex.io.tables import Columns
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.discovery import discover
 from gputex.pipeline.inputs.failures import cause_of
-from gputex.pipeline.inputs.images import Images, PathLike
+from gputex.pipeline.inputs.images import Images, PathLike, Paths
 from gputex.pipeline.inputs.inventory import Inventory
 from gputex.pipeline.inputs.scene import open_pages
 from gputex.pipeline.running.outputs import checked_output
@@ -108,13 +108,13 @@ def _rows(inventory: Inventory, workers: Workers) -> Iterator[Inspected]:
 
 
 def inspect(
-    images: Images | PathLike, output: PathLike | None = None, *, resources: Resources = Resources()
+    images: Images | Paths, output: PathLike | None = None, *, resources: Resources = Resources()
 ) -> list[Inspected]:
     """Find out what each file is taken for, from names and headers alone.
 
     Parameters
     ----------
-    images : path or Images
+    images : path, list of paths, or Images
         A file or a folder, and perhaps its masks and its label table.
     output : path, optional
         A .csv or .parquet file to write the rows to.

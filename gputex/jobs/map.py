@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gputex.core.checks import one_of, truth_value, whole_number
 from gputex.core.errors import InputError
-from gputex.core.messages import argument
+from gputex.core.messages import argument, dimensions, some
 from gputex.core.origin import Origin
 from gputex.features.map_grid import Grid
 from gputex.features.sets import FeatureSet
@@ -32,7 +32,7 @@ from gputex.pipeline.maps.sinks import check_disk, grid_for, writer_of
 from gputex.pipeline.maps.summary import Overlay
 from gputex.pipeline.maps.writing import Sink, write_map
 from gputex.pipeline.plan.plan import ndim_asked
-from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.plan.recipe import Recipe, as_recipe
 from gputex.pipeline.plan.settling import outline, settle
 from gputex.pipeline.running.backend import SECONDS_TO_PREDICT, backend_for_job, effort_of_map
 from gputex.pipeline.running.checkpoint import claim
@@ -52,6 +52,9 @@ class Mapped(NamedTuple):
     """For a model's map."""
 
     has_confidence: bool
+
+    def __repr__(self) -> str:
+        return f"<Mapped: {dimensions(self.layout.shape)} positions of {some(self.layout.bands, 3)}>"
 
 
 def _layout(scene: Scene, grid: Grid, features: FeatureSet, names: list[str], model: Model | None) -> Layout:
@@ -121,7 +124,7 @@ def remove_old_confidence(output: Path, image: Path) -> None:
 def map_image(
     image: Images | PathLike,
     output: PathLike,
-    recipe: Recipe = Recipe(),
+    recipe: Recipe | str | Sequence[str] = Recipe(),
     *,
     model: Model | PathLike | None = None,
     stride: int = 1,
@@ -142,7 +145,7 @@ def map_image(
     output : path
         The .tif file to write; or for a volume, the .nii, .nii.gz or .nrrd file. A map of classes gets
         NAME.confidence.tif, or the like, beside it.
-    recipe : Recipe
+    recipe : Recipe, or the names of families
         The features (by default ranklets) and the tile size. A model brings its own.
     model : path or model, optional
         Map what it predicts.
@@ -178,6 +181,7 @@ def map_image(
     if trained and columns:
         raise InputError(f"{argument('columns')} picks among features, and is not for a {argument('model')}")
     trained = trained and trained.asking(guard, min_confidence)
+    recipe = as_recipe(recipe)
     origin = trained.origin.for_channel(recipe.channel) if trained else Origin()
     (recipe, tile), ndim = recipe_for_map(recipe.spelt_out(), trained), _ndim_of(output)
     if (ndim_asked(recipe) or ndim) != ndim or (ndim == 2 and isinstance(image, Images) and image.volume):

@@ -12,7 +12,6 @@ import numpy as np
 from gputex.backends.threads import one_blas_thread
 from gputex.core.arrays import Array
 from gputex.core.errors import InputError
-from gputex.io import tables
 from gputex.io.model_file import as_model, file_of
 from gputex.io.tables import Columns
 from gputex.models.causes import Cause
@@ -20,25 +19,23 @@ from gputex.models.model import Model, Tally, tile_columns
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.discovery import discover, discover_one
 from gputex.pipeline.inputs.failures import NothingDone
-from gputex.pipeline.inputs.images import Images, PathLike
+from gputex.pipeline.inputs.images import Images, PathLike, Paths
 from gputex.pipeline.inputs.inventory import Inventory
 from gputex.pipeline.inputs.scene import View, open_scenes
 from gputex.pipeline.plan.recipe import Recipe
-from gputex.pipeline.running.checkpoint import claim
-from gputex.pipeline.running.outputs import checked_output
 from gputex.pipeline.running.resources import Resources
 from gputex.pipeline.running.starting import start_workers
 from gputex.pipeline.running.workers import Workers
 from gputex.pipeline.tables.extraction import Extraction
 from gputex.pipeline.tables.joining import mask_columns
-from gputex.pipeline.tables.output import Written, write_table
+from gputex.pipeline.tables.output import Written, claim_table, write_table
 from gputex.pipeline.tables.rows import Rows
 
 
 def predict(
     model: Model | PathLike,
-    images: Images | PathLike,
-    output: PathLike,
+    images: Images | Paths,
+    output: PathLike | None = None,
     *,
     channel: int | str | Sequence[int | str] | None = None,
     value_range: tuple[float, float] | str | None = None,
@@ -47,16 +44,16 @@ def predict(
     guard: bool = True,
     resources: Resources = Resources(),
 ) -> Written:
-    """Write a model's prediction for every sample to a table. Called again after a stop, it resumes.
+    """Make a table of a model's prediction for every sample. With an output file, it resumes after a stop.
 
     Parameters
     ----------
     model : path or model
         A file that `train` wrote, or what `load_model` made of one.
-    images : path or Images
+    images : path, list of paths, or Images
         A file or a folder, and perhaps its masks, or a table of its files or boxes.
-    output : path
-        The .csv or .parquet file to write.
+    output : path, optional
+        The .csv or .parquet file to write. Without one, the result holds the table, and gives it with ``to_pandas()``.
     channel : int, str, or a list of them, optional
         Replaces the model's own, one for one.
     value_range : (low, high) or "image", optional
@@ -89,8 +86,8 @@ def predict(
         found = (Columns.one(name, values, missing="") for name, values in columns.items())
         return [*mask_columns(rows, inventory.table), *found]
 
-    target = checked_output(output, tables.SUFFIXES, chain(inventory.inputs(), [file_of(model)]))
-    with claim(target) as checkpoint, start_workers(resources) as workers, one_blas_thread():
+    inputs = chain(inventory.inputs(), [file_of(model)])
+    with claim_table(output, inputs) as checkpoint, start_workers(resources) as workers, one_blas_thread():
         extraction = Extraction.prepare(
             inventory, recipe, workers, trained.origin.for_channel(channel), trained
         )

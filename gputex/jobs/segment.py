@@ -1,6 +1,6 @@
 """Dividing an image, or each of a folder's, into its classes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,14 +18,14 @@ from gputex.io.model_file import file_of, load_model, write_model
 from gputex.models.model import Model
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.failures import Failure, NothingDone
-from gputex.pipeline.inputs.images import Images, PathLike, as_images
+from gputex.pipeline.inputs.images import Images, PathLike, Paths, as_images
 from gputex.pipeline.inputs.inventory import Inventory
 from gputex.pipeline.inputs.parts import Part, Unit
 from gputex.pipeline.inputs.scene import open_pages
 from gputex.pipeline.maps.one_scene import OnePage
 from gputex.pipeline.plan.first_pass import FirstPass
 from gputex.pipeline.plan.plan import ndim_asked
-from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.plan.recipe import Recipe, as_recipe
 from gputex.pipeline.running.backend import effort_of_segmenting, stays_on_cpu
 from gputex.pipeline.running.checkpoint import claim
 from gputex.pipeline.running.outputs import checked_model_output, checked_output
@@ -62,6 +62,10 @@ class SegmentedFolder(NamedTuple):
     model: Segmenter
     scores: Scores | None
     failures: list[Failure]
+
+    def __repr__(self) -> str:
+        score = f"mean IoU {self.scores.mean_iou:.3f}; " if self.scores else ""
+        return f"<SegmentedFolder: {score}{len(self.images):,} images, {len(self.failures):,} failures>"
 
 
 @dataclass(frozen=True)
@@ -175,7 +179,7 @@ def _check_suits(model: Segmenter, recipe: Recipe, guard: bool) -> None:
 def segment_image(
     image: Images | PathLike,
     output: PathLike,
-    recipe: Recipe = Recipe(),
+    recipe: Recipe | str | Sequence[str] = Recipe(),
     *,
     scribbles: PathLike | None = None,
     labelled: PathLike | None = None,
@@ -196,7 +200,7 @@ def segment_image(
         One image file, and perhaps the mask of its part that counts.
     output : path
         The .tif file to write.
-    recipe : Recipe
+    recipe : Recipe, or the names of families
         The channels to use. With features or a tile size, tiles are classified instead of pixels.
     scribbles : path, optional
         A mask with strokes to learn from, in which each value but 0 is a class.
@@ -226,7 +230,7 @@ def segment_image(
         and ``scores`` (``mean_iou``, and ``iou`` and ``area_error`` by class) or None.
     """
     ways = {"scribbles": scribbles, "labelled": labelled, "classes": classes, "model": model}
-    job = _Job.of(as_images(image), True, recipe, guard, truth, **ways)
+    job = _Job.of(as_images(image), True, as_recipe(recipe), guard, truth, **ways)
     (case,), target = job.inventory.cases.values(), checked_output(output, MAP_SUFFIXES, job.inputs)
     picture = checked_output(picture_file(target), inputs=job.inputs) if overlay else None
     with (
@@ -249,9 +253,9 @@ def segment_image(
 
 
 def segment_folder(
-    images: Images | PathLike,
+    images: Images | Paths,
     output: PathLike,
-    recipe: Recipe = Recipe(),
+    recipe: Recipe | str | Sequence[str] = Recipe(),
     *,
     scribbles: PathLike | None = None,
     labelled: PathLike | None = None,
@@ -267,11 +271,11 @@ def segment_folder(
 
     Parameters
     ----------
-    images : path or Images
+    images : path, list of paths, or Images
         A folder, and perhaps the masks of the parts that count.
     output : path
         The folder that gets NAME.tif and NAME.overlay.png for each image, and areas.csv.
-    recipe : Recipe
+    recipe : Recipe, or the names of families
         The channels to use.
     scribbles : path, optional
         A folder of masks with strokes, named after their images. Images without one are just labelled.
@@ -307,7 +311,12 @@ def segment_folder(
         raise InputError(f"the labels of a folder of images go into a folder, and {output} names a file")
     ways = {"scribbles": scribbles, "labelled": labelled, "classes": classes, "model": model}
     job = _Job.of(
-        replace(as_images(images), label=None, targets=(), group=None), False, recipe, guard, truth, **ways
+        replace(as_images(images), label=None, targets=(), group=None),
+        False,
+        as_recipe(recipe),
+        guard,
+        truth,
+        **ways,
     )
     cases, targets = job.inventory.cases, targets_in(folder, list(job.inventory.cases), job.inputs)
     with (

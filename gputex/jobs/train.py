@@ -1,16 +1,16 @@
 """Fitting a model on all labelled samples, and saving it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gputex.io.model_file import write_model
 from gputex.models.model import Model
 from gputex.pipeline.inputs.failures import Failure
-from gputex.pipeline.inputs.images import Images, PathLike
+from gputex.pipeline.inputs.images import Images, PathLike, Paths
 from gputex.pipeline.learning.choice import task_for
 from gputex.pipeline.learning.dataset import Dataset
 from gputex.pipeline.learning.sources import labelled_source
-from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.plan.recipe import Recipe, as_recipe
 from gputex.pipeline.running.checkpoint import claim
 from gputex.pipeline.running.outputs import checked_model_output
 from gputex.pipeline.running.resources import Resources
@@ -24,9 +24,9 @@ class Trained(NamedTuple):
 
 
 def train(
-    images: Images | PathLike,
+    images: Images | Paths,
     output: PathLike,
-    recipe: Recipe = Recipe(),
+    recipe: Recipe | str | Sequence[str] = Recipe(),
     *,
     model: Mapping[str, Any] | None = None,
     regressor: str | None = None,
@@ -40,12 +40,12 @@ def train(
 
     Parameters
     ----------
-    images : path or Images
+    images : path, list of paths, or Images
         A file, a folder or a Parquet table from `extract`, and perhaps masks and a label table. Without that, the
         classes are the sub-folders.
     output : path
         The model file to write.
-    recipe : Recipe
+    recipe : Recipe, or the names of families
         How an image becomes rows of features; by default the task's own choice.
     model : dict, optional
         Settings for `TextureSVC`; or if the images have targets, for `TextureRegressor` or `NPLS`.
@@ -67,7 +67,7 @@ def train(
     Trained
         With the ``model``, the number of ``samples`` and the ``failures``.
     """
-    recipe = recipe.spelt_out()
+    recipe = as_recipe(recipe).spelt_out()
     source = labelled_source(images, recipe)
     task = task_for(source, recipe, model, regressor, tune, seed, resources.backend)
     target = checked_model_output(output, source.inputs())

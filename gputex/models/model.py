@@ -163,6 +163,11 @@ class Model:
     asked: Asked = field(default_factory=Asked)
     """Not a part of its file."""
 
+    def __repr__(self) -> str:
+        tiles = f" of tiles of {self.tile} pixels" if self.tile else ""
+        answers = some(self.classes or self.targets)
+        return f"<Model: {self.kind} for {answers}, on {self.features.count:,} features{tiles}>"
+
     @property
     def kind(self) -> str:
         return self.fitted.kind

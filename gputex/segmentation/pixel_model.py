@@ -26,6 +26,7 @@ from gputex.core.blocks import (
 from gputex.core.channels import Channel
 from gputex.core.checks import whole_number
 from gputex.core.errors import InputError
+from gputex.core.messages import some
 from gputex.core.origin import Origin
 from gputex.core.spacing import Resampling
 from gputex.models.causes import Cause
@@ -146,6 +147,9 @@ class PixelModel:
     resampling: Resampling | None = None
     kind = "pixels"
     tile = None
+
+    def __repr__(self) -> str:
+        return f"<Model of pixels, for {some(self.classes)}>"
 
     def header(self) -> dict[str, Any]:
         facts = {

@@ -100,3 +100,23 @@ def test_spectra_of_one_class_share_a_colour(random):
     colours = [str(line.get_color()) for line in ax.lines]
     assert colours[0] == colours[2] != colours[1] == colours[3]
     assert [text.get_text().strip() for text in (ax.get_legend() or ax.figure.legends[0]).texts] == ["b", "a"]
+
+
+def test_a_data_arrays_map_has_names_and_coordinates(random):
+    xarray, bands = pytest.importorskip("xarray"), texture(random, 1, (2, 40, 48))
+    places = {"band": ["red", "nir"], "y": 5000 - 10.0 * np.arange(40), "x": 300 + 10 * np.arange(48)}
+    crs = {"spatial_ref": ((), 0, {"crs_wkt": "a CRS", "GeoTransform": "295 10 0 5005 0 -10"})}
+    scene = xarray.DataArray(bands, places | crs, list(places))
+    mapped = api.feature_map(scene, "glcm", tile=16, stride=8, channel_axis=0, columns=["*_0_contrast"])
+    assert mapped.dims == ("y", "x", "band", "feature")
+    tile = scene.sel(band="nir")[8:24, 16:32]
+    at_centre = mapped.sel(y=tile.y.mean(), x=tile.x.mean(), band="nir", feature="glcm_d1_0_contrast")
+    names = api.GLCMFeatures().fit([tile]).get_feature_names_out().tolist()
+    assert at_centre.item() == pytest.approx(
+        api.glcm_features(tile).ravel()[names.index("glcm_d1_0_contrast")]
+    )
+    assert mapped.spatial_ref.attrs == {"crs_wkt": "a CRS"}
+
+    joined = api.feature_map(scene, api.GLCMFeatures(channel_axis=0), tile=15, stride=8)
+    assert joined.feature.values.tolist() == [f"c{k}_{name}" for k in range(2) for name in names]
+    assert api.feature_map(xarray.DataArray(bands[0]), "glcm", tile=15, stride=8).dim_0[1] == 15

@@ -20,6 +20,7 @@ from .entries import Entry, Key, Labels
 from .files import mask_number
 from .lookup import Lookup
 from .numbers import parse_column
+from .sheets import is_frame, path_of
 from .table import SKIP_ADVICE, Table, find_header, refuse
 
 _DECIMAL = re.compile(r"-?\d*[.,]?\d+")
@@ -38,7 +39,7 @@ Located = TypeVar("Located")
 
 
 def read_labels(
-    path: str | os.PathLike[str],
+    source: Any,
     folder: str | os.PathLike[str] | Lookup,
     *,
     label: str | None = None,
@@ -47,7 +48,7 @@ def read_labels(
     skip_missing: bool = False,
     need: Need = "needed",
 ) -> Labels:
-    """Read a CSV, xlsx or Parquet table that lists images in ``folder``.
+    """Read a DataFrame, or a CSV, xlsx or Parquet file, that lists images in ``folder``.
 
     Classes come from the column ``label`` and stay the text that they are; ``targets`` name columns of
     numbers instead. With neither, the only other column is the label, or the one named label, class or
@@ -58,8 +59,9 @@ def read_labels(
             f"give either {argument('label')}, to classify, or {argument('targets')}, for regression"
         )
     named = [name for name in (label, *targets, group) if name]
-    lookup = folder if isinstance(folder, Lookup) else Lookup.among(DicomFiles(Path(folder)), Path(path))
-    sheet, header, file = find_header(Path(path), named, lookup.image, need != "needed")
+    lookup = folder if isinstance(folder, Lookup) else Lookup.among(DicomFiles(Path(folder)), source)
+    path = os.fspath(path_of(source) if is_frame(source) else source)
+    sheet, header, file = find_header(source, named, lookup.image, need != "needed")
     try:
         table = Table(sheet, header)
         taken = [plain(name) for name in (file, *named)]
@@ -67,14 +69,14 @@ def read_labels(
         structure = structure_column(table, taken, mask, lookup)
         columns = choose_columns(table, file, [mask, structure], label, targets, group, need)
         if not table.has_boxes(columns.taken) and any(names <= set(table.headers) for names in _OTHER_BOXES):
-            warn(f"{os.fspath(path)} gives no boxes. For those, call the columns {', '.join(BOX_COLUMNS)}.")
+            warn(f"{path} gives no boxes. For those, call the columns {', '.join(BOX_COLUMNS)}.")
         skipped = _drop_unusable_rows(table, columns, mask, structure, lookup, skip_missing)
         labels = _labels(table, columns, mask, structure, lookup)
         return replace(
             labels, skipped=skipped, labelled=bool(columns.values), path=Path(path), targets=tuple(targets)
         )
     except ValueError as error:
-        raise InputError(f"{os.fspath(path)}: {marked(error)}") from None
+        raise InputError(f"{path}: {marked(error)}") from None
 
 
 def _drop_unusable_rows(

@@ -1,11 +1,12 @@
-"""The cells of a CSV, xlsx or Parquet file as text, in every reading that the file allows."""
+"""The cells of a DataFrame, or of a CSV, xlsx or Parquet file, as text, in every reading that a file allows."""
 
 import csv
 import io
+import os
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gputex.io.cells import unprotect
 
@@ -64,8 +65,31 @@ def _delimited(path: Path) -> Iterator[Sheet]:
         yield Sheet(rows, delimiter, fault)
 
 
-def readings(path: Path) -> Iterator[Sheet]:
+def _frame(frame: Any) -> Iterator[Sheet]:
+    """An index counts as a column, unless it only numbers the rows."""
+    if any(frame.index.names) or frame.index.dtype.kind not in "iu":
+        names = [name or "file" if frame.index.nlevels == 1 else name for name in frame.index.names]
+        frame = frame.rename_axis(names).reset_index(drop=set(names) <= set(frame.columns))
+    rows = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
+    yield Sheet([list(map(_text, row)) for row in (frame.columns, *rows)])
+
+
+def is_frame(table: object) -> bool:
+    return hasattr(table, "itertuples")
+
+
+def path_of(table: Any) -> Path:
+    """Return a table's path. A DataFrame gets a name by which messages call it, in the current folder."""
+    if not (is_frame(table) or isinstance(table, str | os.PathLike)):
+        raise TypeError(f"labels must be a table's path or a pandas DataFrame, not a {type(table).__name__}")
+    return Path("the DataFrame" if is_frame(table) else table)
+
+
+def readings(table: Any) -> Iterator[Sheet]:
     """A workbook's sheets, the active one first; or a text file split at each usual delimiter."""
+    if is_frame(table):
+        return _frame(table)
+    path = Path(table)
     suffix = path.suffix.lower()
     if suffix in (".xls", ".ods", ".numbers"):
         raise ValueError(f"{path}: {suffix} files are not read; save the table as xlsx or CSV")

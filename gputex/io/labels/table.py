@@ -3,8 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Sequence
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gputex.core.checks import LONGEST
 from gputex.core.errors import InputError
@@ -14,7 +13,7 @@ from gputex.io.images.suffixes import names_an_image
 from gputex.io.names import plain
 
 from .numbers import parse_column
-from .sheets import Sheet, readings
+from .sheets import Sheet, path_of, readings
 
 _FILE_HEADERS = ("file", "filename", "file name", "file_name", "path", "image")
 _LIKE_A_FILE_HEADER = re.compile(
@@ -77,13 +76,14 @@ def _file_column(
 
 
 def find_header(
-    path: Path, wanted: Sequence[str], is_there: Callable[[str], object], files_suffice: bool
+    source: Any, wanted: Sequence[str], is_there: Callable[[str], object], files_suffice: bool
 ) -> Header:
     """The first row with a column of files, those ``wanted``, and unless ``files_suffice`` at least one other."""
+    path = path_of(source)
     sheets: list[Sheet] = []
     nearest: list[str] = []
     for attempt, (by_content, least) in enumerate([(False, 2), (True, 2), (False, 1)][: 2 + files_suffice]):
-        for sheet in sheets if attempt else readings(path):
+        for sheet in sheets if attempt else readings(source):
             sheets += [] if attempt else [sheet]
             for index, row in enumerate(sheet.rows[:_ROWS_LOOKED_AT]):
                 if (file := _file_column(sheet, index, by_content, least, is_there)) is not None:

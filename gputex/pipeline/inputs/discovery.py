@@ -8,7 +8,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from gputex.core.errors import InputError
-from gputex.core.messages import argument
+from gputex.core.messages import argument, some
 from gputex.io.images.dicom.folders import DicomFiles
 from gputex.io.images.side_cars import has_side_cars
 from gputex.io.images.suffixes import names_an_image
@@ -22,7 +22,7 @@ from gputex.io.names import folder_of, plain
 from .case import Case, Mode
 from .failures import Failure
 from .groups import with_shared_masks
-from .images import Images, PathLike, as_images
+from .images import Images, PathLike, Paths, as_images
 from .inventory import Inventory, Reason
 from .labelling import (
     check_no_columns,
@@ -49,7 +49,7 @@ from .series import (
 
 
 def discover(
-    images: Images | PathLike,
+    images: Images | Paths,
     *,
     need: Need = "ignored",
     tiled: bool = False,
@@ -62,18 +62,24 @@ def discover(
     the features, if they have a say; otherwise the files' headers decide. ``not_images`` are folders of further masks.
     """
     images = as_images(images)
-    path, mode = Path(images.path), mode_of(images, ndim)
+    path, mode = Path(images.root), mode_of(images, ndim)
     dicom = DicomFiles((path if path.is_dir() else find_images(path).folder).absolute())
     masks_at = cache(partial(_masks_at, dicom.folder))  # each folder is searched once
     masks = _search_masks(images, masks_at)
     ndim = 3 if mode == "volume" else 2 if mode == "slices" else ndim
-    if images.labels is None:
+    names = images.named_files()
+    if images.labels is not None:
+        inventory = _from_table(images, dicom, masks, mode, need)
+    elif names:
         check_no_columns(images)
-        mask_paths = map(Path, filter(None, [images.masks, *not_images])) if path.is_dir() else ()
+        # Rows come in the order of the list. What is learnt must not depend on that.
+        names = names if need == "ignored" else sorted(names)
+        inventory = _from_names(names, Selection.of(images) if path.is_dir() else Selection(), dicom, mode)
+    else:
+        check_no_columns(images)
+        mask_paths = map(Path, filter(None, [images.masks, *not_images]))
         known_masks = {name for at in mask_paths for name in _masks_apart(at, dicom.folder, masks_at)}
         inventory = _from_search(images, dicom, mode, ndim, known_masks)
-    else:
-        inventory = _from_table(images, dicom, masks, mode, need)
     inventory = _with_ndim(inventory, dicom, ndim)
     inventory = _with_masks(inventory, images, dicom, masks)
     cases, failures = list(inventory.cases.values()), list[Failure]()
@@ -94,13 +100,12 @@ def discover(
 def discover_one(image: Images | PathLike, ndim: int = 2) -> Inventory:
     """For a job on one file, or on a folder that holds one DICOM series."""
     image = replace(as_images(image), labels=None, label=None, targets=(), group=None)
-    if (path := Path(image.path)).is_dir() and not (
-        (ndim == 3 or image.slices) and DicomFiles(path).series_under("")
-    ):
-        raise InputError(f"this job takes one image file, and {image.path} is a folder")
+    is_folder = not image.named_files() and Path(image.root).is_dir()
+    if is_folder and not ((ndim == 3 or image.slices) and DicomFiles(Path(image.root)).series_under("")):
+        raise InputError(f"this job takes one image file, and {image.root} is a folder")
     inventory = discover(image, ndim=ndim).checked()
     if len(inventory.cases) > 1:
-        raise InputError(f"this job takes one image, and {image.path} holds {len(inventory.cases)}")
+        raise InputError(f"this job takes one image, and {image.root} holds {len(inventory.cases)}")
     return inventory
 
 
@@ -136,15 +141,25 @@ def _masks_apart(path: Path, folder: Path, masks_at: Callable[[Path], Found]) ->
     return _seen_from(folder, found.folder, found.names)
 
 
+def _from_names(names: Sequence[str], selection: Selection, dicom: DicomFiles, mode: Mode) -> Inventory:
+    """Each named file is an image, whatever it is called. A slice is a picture, unless its volume is asked for."""
+    passed_over = {name: Reason.NOT_PICKED for name in names if not selection.picks(name)}
+    missing = [name for name in names if name not in passed_over and not (dicom.folder / name).is_file()]
+    left_out = {*passed_over, *missing}
+    names = [dicom.first_slice(name) if mode == "volume" else name for name in names if name not in left_out]
+    return Inventory(
+        path=dicom.folder,
+        cases=by_name(new_case(dicom, name, mode, mode == "volume") for name in dict.fromkeys(names)),
+        ndim=2,
+        failures=[Failure(name, "there is no such file") for name in missing],
+        passed_over=passed_over,
+    )
+
+
 def _from_search(
     images: Images, dicom: DicomFiles, mode: Mode, ndim: int | None, known_masks: set[str]
 ) -> Inventory:
-    path, selection = Path(images.path), Selection.of(images)
-    if path.is_file():  # a slice that is named on its own is a picture, unless its volume is asked for
-        name = dicom.first_slice(path.name) if mode == "volume" else path.name
-        return Inventory(
-            path=dicom.folder, cases=by_name([new_case(dicom, name, mode, mode == "volume")]), ndim=2
-        )
+    path, selection = Path(images.root), Selection.of(images)
     found = find_images(path, stacks=mode == "volume")
     selection.warn_of_idle_patterns(
         [*found.names, *found.others, *(failure.file for failure in found.failures)]
@@ -168,7 +183,7 @@ def _from_search(
 
 def _from_table(images: Images, dicom: DicomFiles, masks: Found | None, mode: Mode, need: Need) -> Inventory:
     """A label table names its files, so no folder is searched."""
-    lookup = Lookup.among(dicom, Path(str(images.labels)), *((masks.folder, masks.names) if masks else ()))
+    lookup = Lookup.among(dicom, images.labels, *((masks.folder, masks.names) if masks else ()))
     slices = Slices(slice_finder(dicom), may_stand_alone=mode != "volume", are_pages=mode == "slices")
     table, selection = read_table(images, lookup._replace(slices=slices), need), Selection.of(images)
     selection.warn_of_idle_patterns(table.files)
@@ -177,10 +192,11 @@ def _from_table(images: Images, dicom: DicomFiles, masks: Found | None, mode: Mo
         for name in table.files
         if selection.picks(name)
     ]
-    if (path := Path(images.path)).is_file():
-        cases = [case for case in cases if path.name in (case.name, *case.series)]
-        if not cases:
-            raise InputError(f"{table.path} does not list {path.name}")
+    if names := images.named_files():
+        by_file = {name: case for case in cases for name in (*case.series, case.name)}
+        if unlisted := [name for name in names if name not in by_file]:
+            raise InputError(f"{table.path} does not list {some(unlisted)}")
+        cases = [by_file[name] for name in (names if need == "ignored" else sorted(names))]
     return Inventory(
         path=dicom.folder,
         cases=by_name(with_table_labels(cases, table)),
@@ -255,7 +271,7 @@ def _with_found_masks(
     seen_from_input = dict(zip(names, _seen_from(dicom.folder, found.folder, names), strict=True))
     masks = set(seen_from_input.values())
     passed_over = {name: reason for name, reason in inventory.passed_over.items() if name not in masks}
-    if Path(images.path).is_dir():  # one image has no use for the other masks of a folder
+    if not images.named_files():  # named images have no use for the other masks of a folder
         passed_over |= {seen_from_input[name]: Reason.IDLE_MASK for name in idle}
     return replace(inventory, cases=by_name(cases), passed_over=passed_over)
 

@@ -8,12 +8,30 @@ from gputex.core.messages import Message, marked
 
 
 class Failure(NamedTuple):
+    """A file that gave no result, while the job went on with the others.
+
+    Parameters
+    ----------
+    file : str
+        Its path from the images' folder.
+    cause : str
+        What is wrong with it.
+    """
+
     file: str
     cause: str
 
 
 class NothingDone(InputError):
-    """Every input failed."""
+    """Every input failed.
+
+    Parameters
+    ----------
+    failures : list of Failure
+        Each file with its cause. The error keeps them as ``failures``.
+    message : str
+        What could not be done.
+    """
 
     def __init__(
         self, failures: Sequence[Failure], message: str = "none of the images could be used"

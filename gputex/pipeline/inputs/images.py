@@ -1,11 +1,35 @@
 """What a job reads, as its user states it. Importing this costs nothing."""
 
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from gputex.core.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathLike | Iterable[PathLike]
+"""One path, or a list of them."""
+
+
+def _checked_list(paths: Any) -> tuple[str, ...]:
+    """Return the paths as absolute ones."""
+    listed = list(paths) if isinstance(paths, Iterable) and not hasattr(paths, "columns") else [paths]
+    for path in listed:
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(
+                f"a job takes a path or a list of paths, and this holds a {type(path).__name__}. Arrays go to "
+                "functions such as ordinal_features, and a DataFrame of labels to Images(folder, labels=...)"
+            )
+    if not listed:
+        raise InputError("the list of images is empty")
+    absolute = tuple(os.path.abspath(path) for path in listed)  # noqa: PTH100
+    path, count = Counter(absolute).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"the list of images names {path} {count} times")
+    return absolute
 
 
 @dataclass(frozen=True)
@@ -14,13 +38,13 @@ class Images:
 
     Parameters
     ----------
-    path : path
-        An image, or a folder, which is searched recursively. `evaluate` and `train` also take a Parquet table that
-        `extract` wrote.
+    path : path or list of paths
+        An image, a list of images, or a folder, which is searched recursively. The images of a list are named from
+        the deepest folder that holds them all. `evaluate` and `train` also take a Parquet table that `extract` wrote.
     masks : path, optional
         A folder with a mask or a label image for each image, under the same stem or with an ending such as
         _mask. It may be the images' own folder; or for one image, its mask's file.
-    labels : path, optional
+    labels : path or DataFrame, optional
         A table that lists the files to use. Without one, the classes are the sub-folders.
     label : str, optional
         Its column of classes.
@@ -49,9 +73,9 @@ class Images:
         is a share of the mask's full scale, so 0.5 cuts any mask halfway.
     """
 
-    path: PathLike
+    path: Paths
     masks: PathLike | None = None
-    labels: PathLike | None = None
+    labels: Any = None
     label: str | None = None
     targets: Sequence[str] = ()
     group: str | None = None
@@ -65,11 +89,27 @@ class Images:
     mask_threshold: float | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.path, str | os.PathLike):
+            object.__setattr__(self, "path", _checked_list(self.path))
         for name in ("targets", "structures", "include", "exclude"):
             given = getattr(self, name) or ()
             listed = [given] if isinstance(given, str | int) else given
             object.__setattr__(self, name, tuple(dict.fromkeys(map(str, listed))))
 
+    @cached_property
+    def root(self) -> PathLike:
+        """The one file or folder that was given; for a list, the deepest folder that holds all its files."""
+        if isinstance(self.path, str | os.PathLike):
+            return self.path
+        return os.path.commonpath({os.path.dirname(path) for path in self.path})  # noqa: PTH120
 
-def as_images(images: Images | PathLike) -> Images:
+    def named_files(self) -> list[str]:
+        """Return the files that were given by name, as paths from their folder. A folder names none."""
+        if isinstance(self.path, str | os.PathLike):
+            return [os.path.basename(self.path)] if os.path.isfile(self.path) else []  # noqa: PTH113, PTH119
+        start = len(os.fspath(self.root).rstrip(os.sep)) + 1
+        return [os.fspath(path)[start:].replace(os.sep, "/") for path in self.path]
+
+
+def as_images(images: Images | Paths) -> Images:
     return images if isinstance(images, Images) else Images(images)

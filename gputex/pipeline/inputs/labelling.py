@@ -20,7 +20,7 @@ from .images import Images
 
 def read_table(images: Images, lookup: Lookup, need: Need) -> Labels:
     table = read_labels(
-        str(images.labels),
+        images.labels,
         lookup,
         label=images.label,
         targets=images.targets,

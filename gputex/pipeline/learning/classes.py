@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from gputex.models.svm.estimator import TextureSVC
 
 
-@dataclass
+@dataclass(repr=False)
 class Classification(Evaluation):
     report = "classification"
 
@@ -78,6 +78,9 @@ class Classification(Evaluation):
     def scores(self) -> dict[str, Score]:
         """Each with its 95 % interval. With two classes, the second counts as positive."""
         return class_scores(self.truth, self.predicted, self.classes, self.probabilities, self.resampling)
+
+    def _headline(self) -> str:
+        return f"accuracy {100 * np.mean(self.predicted == self.truth):.2f} %"
 
     @property
     def beats_guessing(self) -> bool:

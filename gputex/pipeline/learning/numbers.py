@@ -10,7 +10,7 @@ import numpy as np
 from gputex.core.arrays import Array
 from gputex.core.blocks import ceil_div
 from gputex.core.checks import one_of
-from gputex.core.messages import argument
+from gputex.core.messages import argument, some
 from gputex.models.conditions import Conditions
 from gputex.models.fitted import Fitted, per_target
 from gputex.models.folds import assign_folds
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from gputex.models.npls.estimator import NPLS
 
 
-@dataclass
+@dataclass(repr=False)
 class Regression(Evaluation):
     report = "regression"
 
@@ -64,6 +64,12 @@ class Regression(Evaluation):
         conditions.revise(self.tested.variants[variant][rows], found, causes)
         for name, values in columns.items():
             values[rows] = found[name]
+
+    def _headline(self) -> str:
+        errors = regression_scores(self.truth, self.predicted)["rmse"]
+        return "RMSE " + some(
+            f"{error:.3g} for {name}" for name, error in zip(self.targets, errors, strict=True)
+        )
 
     def scores(self, predicted: Array | None = None) -> dict[str, dict[str, float | None]]:
         """Those of `regression_scores`, each by target; None where one is undefined."""

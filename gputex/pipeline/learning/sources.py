@@ -15,7 +15,7 @@ from gputex.io.labels.slices import Slices
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.discovery import by_name, discover
 from gputex.pipeline.inputs.failures import NothingDone
-from gputex.pipeline.inputs.images import Images, PathLike, as_images
+from gputex.pipeline.inputs.images import Images, Paths, as_images
 from gputex.pipeline.inputs.inventory import Inventory
 from gputex.pipeline.inputs.labelling import (
     read_table,
@@ -33,10 +33,10 @@ from gputex.segmentation.paint import counts_of
 Source: TypeAlias = Inventory | FeatureTable
 
 
-def labelled_source(images: Images | PathLike, recipe: Recipe, ndim: int | None = None) -> Source:
+def labelled_source(images: Images | Paths, recipe: Recipe, ndim: int | None = None) -> Source:
     images = as_images(images)
     source: Source
-    if Path(images.path).suffix.lower() in tables.SUFFIXES and Path(images.path).is_file():
+    if Path(images.root).suffix.lower() in tables.SUFFIXES and Path(images.root).is_file():
         source = _labelled_table(images, recipe)
     else:
         source = discover(
@@ -47,7 +47,7 @@ def labelled_source(images: Images | PathLike, recipe: Recipe, ndim: int | None 
     if not source.is_labelled:
         raise NothingDone(
             source.failures,
-            f"the images in {images.path} have no classes: put them into one sub-folder per class, list them with "
+            f"the images in {images.root} have no classes: put them into one sub-folder per class, list them with "
             f"{argument('labels')}, or give {argument('tile')} to make each file a class",
         )
     return source
@@ -79,7 +79,7 @@ def _check_masks_are_no_classes(cases: Sequence[Case]) -> None:
 
 
 def _labelled_table(images: Images, recipe: Recipe) -> FeatureTable:
-    if (path := Path(images.path)).suffix.lower() == ".csv":
+    if (path := Path(images.root)).suffix.lower() == ".csv":
         raise InputError(
             f"{path} is a CSV table. Features are taken only from the Parquet tables of extract, which keep their "
             f"settings; a table of labels goes with {argument('labels')}"
@@ -104,6 +104,8 @@ def _labelled_table(images: Images, recipe: Recipe) -> FeatureTable:
     )
     # Without a label table, the labels are among the columns that extract kept.
     table = read_table(
-        replace(images, labels=images.labels or path), lookup._replace(slices=slices), "needed"
+        replace(images, labels=path if images.labels is None else images.labels),
+        lookup._replace(slices=slices),
+        "needed",
     )
     return replace(stored, cases=by_name(with_table_labels(cases, table)), table=table)

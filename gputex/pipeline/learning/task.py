@@ -66,6 +66,14 @@ class Evaluation(ABC):
     causes: Array = field(init=False)
     """Why the model's guard would withhold each tested sample: a `Cause`."""
 
+    def __repr__(self) -> str:
+        counts = f"{len(self.truth):,} samples, {len(self.failures):,} failures"
+        return f"<{type(self).__name__}: {self._headline()}; {counts}>"
+
+    @abstractmethod
+    def _headline(self) -> str:
+        """Return the main score in a few words."""
+
     @property
     def withheld(self) -> int:
         return int(np.count_nonzero(self.causes))

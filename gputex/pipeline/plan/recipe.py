@@ -86,3 +86,8 @@ class Recipe:
 
     def with_default(self, features: str | list[str]) -> "Recipe":
         return self if self.features is not None else replace(self, features=features)
+
+
+def as_recipe(recipe: Recipe | str | Sequence[str]) -> Recipe:
+    """Return the recipe, or one with the features that stand in its place."""
+    return recipe if isinstance(recipe, Recipe) else Recipe(recipe)

@@ -26,7 +26,7 @@ from gputex.segmentation.paint import NO_CLASS, Paint, colour_name
 def _paired(images: Images, option: str, path: PathLike, others: list[PathLike]) -> Inventory:
     if not Path(path).exists():
         raise InputError(f"{argument(option)} takes a mask or a folder of masks, and {path} is neither")
-    if Path(path).is_file() and Path(images.path).is_dir() and not images.slices:
+    if Path(path).is_file() and Path(images.root).is_dir() and not images.slices:
         raise InputError(
             f"for a folder of images, {argument(option)} takes a folder of masks, and not {path}"
         )

@@ -1,7 +1,7 @@
 """Writing a table with a row for each sample, as the features come in."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -9,34 +9,71 @@ from typing import Any
 
 import numpy as np
 
+from gputex.core.errors import InputError
+from gputex.core.messages import some, warn
 from gputex.io import tables
 from gputex.io.atomic import replacing_path
 from gputex.io.tables import Columns, Footer, Stretch, where_from
 from gputex.pipeline.inputs.failures import Failure, NothingDone
-from gputex.pipeline.running.checkpoint import Checkpoint
+from gputex.pipeline.inputs.images import PathLike
+from gputex.pipeline.running.checkpoint import Checkpoint, claim
 from gputex.pipeline.running.children import Child
+from gputex.pipeline.running.outputs import checked_output
 
 from .extraction import Extraction
 from .joining import entries_of, keys_of, unmatched
 from .rows import Rows
 
 
-@dataclass
+@dataclass(repr=False)
 class Written:
+    """What `extract` or `predict` has made.
+
+    Parameters
+    ----------
+    rows : int
+        The number of rows.
+    incomplete : int
+        How many of them have NaN features.
+    unfamiliar : int
+        How many a model's guard withheld.
+    unsure : int
+        How many were withheld for too little confidence.
+    failures : list of Failure
+        The files that gave no rows.
+    table : pyarrow.Table, optional
+        The rows themselves, if the job had no output file.
+    """
+
     rows: int = 0
     incomplete: int = 0
-    """Rows with NaN features."""
-
     unfamiliar: int = 0
-    """Rows that a model's guard withheld."""
-
     unsure: int = 0
     failures: list[Failure] = field(default_factory=list)
+    table: Any = None
+
+    def to_pandas(self) -> Any:
+        """Return the table as a pandas DataFrame. The job must have had no output file."""
+        if self.table is None:
+            raise InputError("the rows went into the output file; read that, or leave out output")
+        return self.table.to_pandas()
+
+    def __repr__(self) -> str:
+        counts = {"incomplete": self.incomplete, "unfamiliar": self.unfamiliar, "unsure": self.unsure}
+        further = "".join(f", {count:,} {name}" for name, count in counts.items() if count)
+        return f"<Written: {self.rows:,} rows{further}, {len(self.failures):,} failures>"
+
+
+def claim_table(
+    output: PathLike | None, inputs: Iterable[PathLike | None]
+) -> AbstractContextManager[Checkpoint | None]:
+    """Check a table's file and claim it. A table that stays in memory has no checkpoint."""
+    return nullcontext() if output is None else claim(checked_output(output, tables.SUFFIXES, inputs))
 
 
 def write_table(
     extraction: Extraction,
-    checkpoint: Checkpoint,
+    checkpoint: Checkpoint | None,
     columns_of: Callable[[Rows], list[Columns]],
     written: Written,
     footer: Footer = dict,
@@ -68,8 +105,14 @@ def write_table(
         yield from stretches()
         yield footer()
 
+    settings = extraction.plan.description()
+    if checkpoint is None:
+        written.table = tables.collect(stretches(), settings)
+        if written.failures:  # whoever goes on to the DataFrame would not see them
+            causes = (f"{file} ({cause})" for file, cause in written.failures)
+            warn(f"{len(written.failures)} files gave no rows: {some(causes, 3)}.")
+        return
     with replacing_path(checkpoint.output, checkpoint.folder) as path:
-        settings = extraction.plan.description()
         write = partial(_write, path, checkpoint.output.suffix, settings, extraction.workers.threads)
         if extraction.keeps_a_gpu_busy:  # formatting would hold up the threads that drive the card
             with closing(Child()) as writer:
