@@ -8,10 +8,11 @@ import numpy as np
 
 from gputex.core.errors import InputError
 
-_DOWN = {"y", "lat", "latitude", "row", "rows", "height"}
-_ACROSS = {"x", "lon", "longitude", "col", "cols", "column", "columns", "width"}
-_IN_A_PLANE = _DOWN | _ACROSS
-_IN_A_VOLUME = _IN_A_PLANE | {"z", "depth", "slice"}
+_AXES_OF_SPACE = (
+    {"z", "depth", "slice"},
+    {"y", "lat", "latitude", "row", "rows", "height"},
+    {"x", "lon", "longitude", "col", "cols", "column", "columns", "width"},
+)
 _NODATA_KEYS = ("_FillValue", "nodata")
 
 
@@ -23,31 +24,65 @@ def is_data_array(image: Any) -> bool:
     return all(hasattr(image, name) for name in ("dims", "coords", "attrs", "values"))
 
 
-def _as_shown(image: Any) -> np.ndarray:
-    """Return a Pillow image as it looks. A palette gives its colours, or its greys if it has only those."""
-    if image.mode not in ("P", "PA", "LA"):
+def _as_shown(image: Any, with_channels: bool) -> np.ndarray:
+    """Return a Pillow image as it looks. A palette of greys gives those, unless channels are expected."""
+    is_keyed = image.mode in ("L", "RGB") and "transparency" in image.info
+    if image.mode not in ("P", "PA", "LA", "RGBA") and not is_keyed:
         return np.asarray(image)
-    red, green, blue, alpha = np.asarray(image.convert("RGBA")).transpose(2, 0, 1)
-    is_grey = np.array_equal(red, green) and np.array_equal(red, blue)
-    values, hidden = (
-        (red, alpha == 0) if is_grey else (np.dstack([red, green, blue]), np.dstack([alpha == 0] * 3))
-    )
+    shown = np.asarray(image.convert("RGBA"))
+    values, hidden = shown[..., :3], np.dstack([shown[..., 3] == 0] * 3)
+    is_grey_palette = image.mode[0] == "P" and not with_channels and (values == values[..., :1]).all()
+    if image.mode[0] == "L" or is_grey_palette:
+        values, hidden = values[..., 0], hidden[..., 0]
     return np.ma.MaskedArray(values, hidden) if hidden.any() else values
 
 
-def _with_space_last(image: Any, channel_axis: int | None, ndim: int) -> Any:
-    """Return a DataArray with its axes of space last, as far as their names tell. Channels are not moved."""
-    known = _IN_A_PLANE if ndim == 2 else _IN_A_VOLUME
-    space = [name for name in image.dims if str(name).lower() in known]
-    others = [name for k, name in enumerate(image.dims) if channel_axis not in (k, k - image.ndim)]
-    if len(space) != ndim or others[-ndim:] == space:
-        return image
-    if channel_axis is not None:
-        raise InputError(
-            f"with the axes {image.dims} and channel_axis={channel_axis}, {others[-ndim:]} would be taken for "
-            f"space; transpose the array so that {space} come after all but the channels"
-        )
-    return image.transpose(..., *space)
+def _axes_in_order(image: Any, channel_axis: int | None, ndim: int) -> list[Any]:
+    """Return a DataArray's axes with z, y and x last, if their names tell them. The channels keep their place."""
+    is_axis = isinstance(channel_axis, int | np.integer) and -image.ndim <= channel_axis < image.ndim
+    channels = [image.dims[channel_axis]] if is_axis else []
+    others = [name for name in image.dims if name not in channels]
+    space = [name for known in _AXES_OF_SPACE[-ndim:] for name in others if str(name).lower() in known]
+    if len(space) != ndim:
+        return list(image.dims)
+    order = [*(name for name in others if name not in space), *space]
+    for name in channels:
+        order.insert(image.dims.index(name), name)
+    return order
+
+
+def _check_same_places(mask: Any, image: Any) -> None:
+    for name in set(mask.dims) & set(mask.coords) & set(image.coords):
+        own, wanted = mask[name].values, image[name].values
+        if own.shape != wanted.shape or len(own) < 2:
+            continue
+        are_numbers = own.dtype.kind in "iuf" and wanted.dtype.kind in "iuf"
+        step = np.abs(np.diff(wanted.astype(float))).min() if are_numbers else 0
+        if not (np.allclose(own, wanted, rtol=0, atol=step / 2) if step else np.array_equal(own, wanted)):
+            raise InputError(
+                f"the image and what marks its pixels have different coordinates along {name!r}; "
+                "bring them together with reindex_like"
+            )
+
+
+def laid_like(mask: Any, image: Any, channel_axis: int | None, ndim: int) -> Any:
+    """Return a mask, or labels, with the axes in the order in which `unwrapped` gives those of the image."""
+    if mask is None or not is_data_array(image):
+        return mask
+    order = _axes_in_order(image, channel_axis, ndim)
+    channel = image.dims[channel_axis] if channel_axis in range(-image.ndim, image.ndim) else None
+    if not (is_data_array(mask) and set(mask.dims) <= set(order)):
+        values = unwrapped(mask, None, ndim, holds_labels=True)
+        space = [name for name in order if name != channel][-ndim:]
+        axes = [name for name in image.dims if name in space or np.ndim(values) == image.ndim]
+        if order == list(image.dims) or np.ndim(values) != len(axes):
+            return values
+        mask = type(image)(values.filled(0) if np.ma.isMaskedArray(values) else values, dims=axes)
+    _check_same_places(mask, image)
+    order = [name for name in order if name != channel or name in mask.dims]
+    return _without_nodata(
+        mask.expand_dims([name for name in order if name not in mask.dims]).transpose(*order)
+    )
 
 
 def _without_nodata(image: Any) -> Any:
@@ -71,9 +106,9 @@ def unwrapped(image: Any, channel_axis: int | None, ndim: int, *, holds_labels: 
             f"{os.fspath(image)!r} is a path, but this takes arrays; gputex.read_image reads the file"
         )
     if is_pillow_image(image):
-        return np.asarray(image) if holds_labels else _as_shown(image)
+        return np.asarray(image) if holds_labels else _as_shown(image, channel_axis is not None)
     if is_data_array(image):
-        return _without_nodata(_with_space_last(image, channel_axis, ndim))
+        return _without_nodata(image.transpose(*_axes_in_order(image, channel_axis, ndim)))
     if hasattr(image, "detach") and hasattr(image, "cpu"):
         tensor = image.detach().cpu()
         return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
@@ -94,7 +129,8 @@ def map_like(
 ) -> Any:
     """Return a DataArray's map as a DataArray. Each position has the coordinates of its tile's centre."""
     channel = None if channel_axis is None else image.dims[channel_axis]
-    space = [name for name in image.dims if name != channel]
+    ndim = image.ndim - (channel is not None)
+    space = [name for name in _axes_in_order(image, channel_axis, ndim) if name != channel]
     coordinates = {
         name: (name, _centres(image[name].values, count, tile, stride), image[name].attrs)
         for name, count in zip(space, values.shape, strict=False)

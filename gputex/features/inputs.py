@@ -10,7 +10,7 @@ from gputex.core.arrays import Array, array_module, on_device_of, to_host, to_mo
 from gputex.core.batch import ImageBatch, unit_geometry
 from gputex.core.checks import whole_number
 
-from .foreign import is_pillow_image, unwrapped
+from .foreign import is_pillow_image, laid_like, unwrapped
 from .settings import NDIM
 
 SHAPES = {2: "height, width", 3: "depth, height, width"}
@@ -115,7 +115,7 @@ def _checked_mask(mask: Any, images: Array, axis: int | None, ndim: int) -> Arra
 
 def to_batch(images: Any, mask: Any = None, channel_axis: int | None = None, ndim: int = 2) -> ImageBatch:
     """Check images of shape (..., *space), or with a channel axis anywhere, and their mask. Masked arrays end here."""
-    images = _checked(images, channel_axis, ndim)
+    mask, images = laid_like(mask, images, channel_axis, ndim), _checked(images, channel_axis, ndim)
     axis = None if channel_axis is None else _checked_axis(channel_axis, images, ndim)
     if axis is None:
         _check_no_channels(images, ndim)

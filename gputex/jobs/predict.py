@@ -1,6 +1,6 @@
 """A table of a model's predictions for every sample."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -100,29 +100,42 @@ def predict(
 
 def predict_whole_files(model: Model, paths: Sequence[PathLike], value_range: Any) -> dict[str, Array]:
     """Return what `Model.predict_columns` gives for paths: a row for each, or for each of its tiles."""
-    ndim, workers = model.features.ndim, Workers(Resources())
+    ndim, recipe = model.features.ndim, Recipe(value_range=value_range).for_model(model)
     cases = [case for path in paths for case in discover_one(path, ndim).cases.values()]
-    inventory = Inventory(path=Path(), cases={str(k): case for k, case in enumerate(cases)}, ndim=ndim)
-    recipe = Recipe(value_range=value_range).for_model(model)
-    if recipe.tile and max(_sides_as_seen(cases, model), default=0) <= recipe.tile:
-        recipe = replace(recipe, tile=None)  # so that one which is a little smaller is answered too
+    is_cut = np.array([_is_cut(case, model) for case in cases])
+    parts, numbers = [], []
+    for cutting in np.unique(is_cut):
+        numbers.append(np.flatnonzero(is_cut == cutting))
+        alike = [cases[k] for k in numbers[-1]]
+        parts.append(_findings(model, alike, recipe if cutting else replace(recipe, tile=None)))
+    rows = Rows.joined(parts)
+    corners = np.column_stack([rows.places[name] for name in ("slice", "row", "col")[-ndim:]])
+    # Files in different folders may share a name, but each one's first tile lies at the origin.
+    images = np.concatenate(numbers)[np.cumsum(~corners.any(axis=1)) - 1]
+    order = np.argsort(images, kind="stable")
+    predictions = model.conclude(rows.findings[order], rows.coverage[order])
+    predictions.tally.warn(len(rows), model.features)
+    return tile_columns(images[order], corners[order]) | model.columns(predictions)
+
+
+def _findings(model: Model, cases: Sequence[Case], recipe: Recipe) -> Rows:
+    numbered = {str(number): case for number, case in enumerate(cases)}
+    inventory = Inventory(path=Path(), cases=numbered, ndim=model.features.ndim)
+    workers = Workers(Resources())
     with one_blas_thread(), workers.at_end:
         rows = Extraction.prepare(inventory, recipe, workers, model.origin, model).rows()
     if rows.failures:
         raise NothingDone(rows.failures, "some of the files cannot be used")
     if rows.places["page"].any():
         raise InputError("some of the files have several pages; gputex.predict writes a row for each page")
-    predictions = model.conclude(rows.findings, rows.coverage)
-    predictions.tally.warn(len(rows), model.features)
-    corners = np.column_stack([rows.places[name] for name in ("slice", "row", "col")[-ndim:]])
-    # Files in different folders may share a name, but each one's first tile lies at the origin.
-    images = np.cumsum(~corners.any(axis=1)) - 1
-    return tile_columns(images, corners) | model.columns(predictions)
+    return rows
 
 
-def _sides_as_seen(cases: Sequence[Case], model: Model) -> Iterator[int]:
-    """Give the sides of each file's first page, once it is resampled. A file that fails is named later."""
-    view = View(model.channel, model.resampling, model.origin)
-    for case in cases:
+def _is_cut(case: Case, model: Model) -> bool:
+    """Whether a file, once resampled, is too large to be one of the model's tiles. One that fails is named later."""
+    if model.tile:
+        view = View(model.channel, model.resampling, model.origin)
         with suppress(ValueError, OSError), open_scenes(case, view) as scenes:
-            yield from next(scenes).shape
+            shape = next(scenes).shape
+            return min(shape) >= model.tile or max(shape) >= 2 * model.tile
+    return False

@@ -14,9 +14,17 @@ from gputex.core.blocks import boxes_of, ceil_div
 from gputex.core.errors import InputError
 from gputex.features.docstrings import documented
 from gputex.features.first_use import tried_backend
+from gputex.features.foreign import laid_like
 from gputex.features.inputs import as_array
 from gputex.features.ranges import widened
-from gputex.features.requests import as_feature_set, for_numbered_channels, image_for, ndim_of, placement_of
+from gputex.features.requests import (
+    as_feature_set,
+    axes_for,
+    for_numbered_channels,
+    image_for,
+    ndim_of,
+    placement_of,
+)
 from gputex.features.sets import FeatureSet
 from gputex.features.spreads import extremes_of, robust_range, spread_of
 from gputex.models.model import Model
@@ -131,6 +139,7 @@ def segment(
         raise InputError("segment takes flat images, and these features are for volumes")
     given = image_for(features, image, mask, channel_axis, 2)
     batch = given.on(np)
+    scribbles = laid_like(scribbles, image, *axes_for(features, channel_axis, 2))
     paint = None if scribbles is None else _checked_scribbles(scribbles, batch.size)
     chosen = as_feature_set(default_features(batch.channel_count) if features is None else features)
     chosen.checked_for_tile(tile)

@@ -71,7 +71,11 @@ def with_palette(indices):
 def test_transparent_pixels_do_not_count(random):
     grey, inside = texture(random, 1), np.tri(64, dtype=bool)
     image = Image.fromarray(np.dstack([grey, inside * np.uint8(255)]))
-    assert_array_equal(api.glcm_features(image), api.glcm_features(grey, mask=inside))
+    expected = api.glcm_features(grey, mask=inside)
+    assert_array_equal(api.glcm_features(image), expected)
+    assert_array_equal(api.glcm_features(image.convert("RGBA"), channel_axis=-1), [expected] * 3)
+    (keyed := Image.fromarray(grey)).info["transparency"] = int(grey[0, 0])
+    assert_array_equal(api.glcm_features(keyed), api.glcm_features(grey, mask=grey != grey[0, 0]))
 
 
 def test_a_data_arrays_names_say_which_axes_are_space(random):
@@ -83,8 +87,25 @@ def test_a_data_arrays_names_say_which_axes_are_space(random):
         api.glcm_features(series, mask=series > 60), api.glcm_features(frames, mask=frames > 60)
     )
     assert_array_equal(api.glcm_features(series, channel_axis=-1), api.glcm_features(frames))
-    with pytest.raises(ValueError, match="would be taken for space"):
-        api.glcm_features(series.expand_dims(band=2), channel_axis=0)
+    assert_array_equal(
+        api.glcm_features(series.expand_dims(band=2), channel_axis=0)[:, 1], api.glcm_features(frames)
+    )
+
+
+@pytest.mark.parametrize("form", ["named", "transposed", "plain"])
+def test_a_mask_follows_its_data_arrays_axes(random, form):
+    xarray, grey, inside = pytest.importorskip("xarray"), texture(random, 1), np.tri(64, k=9, dtype=np.uint8)
+    places = {"y": np.arange(64)[::-1], "x": np.arange(64)}
+    image, named = (xarray.DataArray(values, places, ["y", "x"]).T for values in (grey, inside))
+    mask = {"named": named, "transposed": named.T, "plain": named.values}[form]
+    assert_array_equal(api.glcm_features(image, mask=mask), api.glcm_features(grey, mask=inside))
+    assert_array_equal(api.amt(image, 2, [1], mask=mask), api.amt(grey, 2, [1], mask=inside))
+    assert_array_equal(
+        api.region_features(image, mask, "glcm")[1], api.region_features(grey, inside, "glcm")[1]
+    )
+    assert api.feature_map(image, "glcm", tile=32, stride=32).dims[:2] == ("y", "x")
+    with pytest.raises(ValueError, match="different coordinates along 'y'"):
+        api.glcm_features(image, mask=named.sortby("y"))
 
 
 @pytest.mark.parametrize("key", ["_FillValue", "nodata"])

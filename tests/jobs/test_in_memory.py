@@ -39,9 +39,37 @@ def test_rows_follow_the_list_and_failures_are_named(paths, caplog):
     assert "gone.png (there is no such file)" in caplog.text
 
 
-def test_listed_files_are_images_whatever_their_names(tmp_path, random):
-    listed = [save(tmp_path / name, texture(random, 1)) for name in ("a.png", "a.bmp", "a_mask.png")]
-    assert api.extract(iter(listed)).to_pandas()["file"].tolist() == [path.name for path in listed]
+def test_masks_in_a_list_are_no_images(paths, caplog):
+    masks = [save(path.with_name(f"{path.stem}_mask.png"), np.tri(64, dtype=np.uint8)) for path in paths]
+    assert api.extract(iter([*paths, *masks]), recipe="glcm").rows == len(paths)
+    assert f"Passed over {len(masks)} files that are named as masks" in caplog.text
+    of_list, of_folder = (api.extract(api.Images(given, "photos")) for given in ([*paths, *masks], "photos"))
+    assert_frame_equal(of_list.to_pandas(), of_folder.to_pandas())
+
+
+def test_a_part_of_a_collection_keeps_its_masks_labels_and_classes(paths, random):
+    for number, name in enumerate(["0.png", "b/0.png"], 1):
+        save(Path("all", name), texture(random, 1))
+        save(Path("masks", name), np.full((64, 64), number, np.uint8) * np.tri(64, dtype=np.uint8))
+    assert api.extract(api.Images(["all/b/0.png"], "masks")).to_pandas()["object"].tolist() == [2]
+    segmented = api.segment_folder(["all/b/0.png"], "labels", labelled="masks")
+    assert [outcome.file for outcome in segmented.images] == ["b/0.png"]
+    frame = pd.DataFrame({"file": ["0.png", "b/0.png"], "kind": ["top", "below"]})
+    assert api.extract(api.Images(["all/b/0.png"], labels=frame)).to_pandas()["kind"].tolist() == ["below"]
+    tested = api.evaluate(paths[2:], "glcm", test=paths[:2], degraded_copies=False)
+    assert tested.truth.tolist() == ["coarse"] * 2
+    with pytest.raises(api.InputError, match="classes are not clear"):
+        api.evaluate([*paths, "all/0.png"])
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_patient_is_the_same_as_a_float(paths, as_file):
+    frame = pd.DataFrame({"file": paths, "class": [path.parent.name for path in paths], "patient": 3})
+    tested = frame[::4].astype({"patient": float})
+    tested.assign(file=tested["file"].map(Path.absolute)).to_csv("tested.csv", index=False)
+    training = api.Images("photos", labels=frame.drop(tested.index), group="patient")
+    with pytest.raises(api.NothingDone, match="groups of the training set"):
+        api.evaluate(training, "glcm", test=api.Images("photos", labels="tested.csv" if as_file else tested))
 
 
 def test_listed_files_find_their_masks(paths, caplog):
@@ -82,6 +110,7 @@ def test_what_is_no_list_of_images_is_refused(paths):
     for images, error, cause in [
         (lambda: [], ValueError, "is empty"),
         (lambda: [paths[0], paths[0].absolute()], ValueError, "2 times"),
+        (lambda: ["photos/fine", "photos/coarse"], ValueError, "is a folder"),
         (lambda: np.zeros((2, 64, 64)), TypeError, "Arrays go to"),
         (lambda: frame, TypeError, "DataFrame of labels"),
         (lambda: api.Images(paths, labels=["a"] * len(paths)), TypeError, "or a pandas DataFrame"),

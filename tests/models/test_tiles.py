@@ -51,3 +51,11 @@ def test_groups_are_never_taken_by_position(random, estimator):
     X, y, groups = random.random((12, 3)), np.arange(12) % 2, np.arange(12) // 3
     with pytest.raises(TypeError, match="positional"):
         estimator().fit(X, y, *[np.ones(12)] * (estimator is api.TextureSVC), groups)
+
+
+def test_each_file_is_cut_or_not_whatever_the_others_are(model, tmp_path, random):
+    images = [texture(random, 2.5, shape) for shape in [(32, 70), (28, 28), (32, 63), (28, 40)]]
+    paths = [save(tmp_path / f"{k}.png", image) for k, image in enumerate(images)]
+    of_files, of_arrays = (model.predict_columns(given, guard=False) for given in (paths, images))
+    assert of_files["image"].tolist() == of_arrays["image"].tolist() == [0, 0, 1, 2, 3]
+    assert_allclose(of_files["confidence"], of_arrays["confidence"], atol=1e-6)

@@ -78,8 +78,8 @@ def amt(
     [[[90.0, 90.0]], [[2.0, 4.0]]]
     """
     family = AngleMeasure.from_arguments(locals())
-    images = as_array(images, channel_axis, family.ndim)
-    images = images[(None,) * (family.ndim - 1)] if family.takes_signals() and images.ndim == 1 else images
+    if family.takes_signals() and (signal := as_array(images, channel_axis, family.ndim)).ndim == 1:
+        images = signal[(None,) * (family.ndim - 1)]
     return compute_family(family, images, mask, Placement(backend, n_jobs), channel_axis)
 
 

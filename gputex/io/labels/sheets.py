@@ -70,6 +70,7 @@ def _frame(frame: Any) -> Iterator[Sheet]:
     if any(frame.index.names) or frame.index.dtype.kind not in "iu":
         names = [name or "file" if frame.index.nlevels == 1 else name for name in frame.index.names]
         frame = frame.rename_axis(names).reset_index(drop=set(names) <= set(frame.columns))
+    frame = frame.convert_dtypes()  # beside a missing value, pandas holds the class 1 as 1.0
     rows = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
     yield Sheet([list(map(_text, row)) for row in (frame.columns, *rows)])
 
@@ -89,7 +90,7 @@ def readings(table: Any) -> Iterator[Sheet]:
     """A workbook's sheets, the active one first; or a text file split at each usual delimiter."""
     if is_frame(table):
         return _frame(table)
-    path = Path(table)
+    path = path_of(table)
     suffix = path.suffix.lower()
     if suffix in (".xls", ".ods", ".numbers"):
         raise ValueError(f"{path}: {suffix} files are not read; save the table as xlsx or CSV")

@@ -33,9 +33,10 @@ from .labelling import (
     with_listed_structures,
     with_table_labels,
 )
+from .lists import check_classes_are_plain, folder_for, names_from
 from .pairing import Pairing, with_paired_masks
 from .roles import ambiguous_names, masks_among_images, sort_files
-from .search import Found, find_images
+from .search import Found, find_images, found_among
 from .selection import Selection
 from .series import (
     mixed_units,
@@ -62,24 +63,28 @@ def discover(
     the features, if they have a say; otherwise the files' headers decide. ``not_images`` are folders of further masks.
     """
     images = as_images(images)
-    path, mode = Path(images.root), mode_of(images, ndim)
+    mode, classes_are_folders = mode_of(images, ndim), need == "needed" and images.labels is None
+    mask_paths = [Path(path) for path in (images.masks, *not_images) if path]
+    path = (
+        folder_for(images, mask_paths, classes_are_folders and not tiled)
+        if images.listed
+        else Path(images.root)
+    )
     dicom = DicomFiles((path if path.is_dir() else find_images(path).folder).absolute())
     masks_at = cache(partial(_masks_at, dicom.folder))  # each folder is searched once
     masks = _search_masks(images, masks_at)
     ndim = 3 if mode == "volume" else 2 if mode == "slices" else ndim
-    names = images.named_files()
-    if images.labels is not None:
-        inventory = _from_table(images, dicom, masks, mode, need)
-    elif names:
+    names = [path.name] if path.is_file() else names_from(path, images.listed)
+    names = names if need == "ignored" else sorted(names)  # what is learnt must not depend on a list's order
+    if images.labels is None:
         check_no_columns(images)
-        # Rows come in the order of the list. What is learnt must not depend on that.
-        names = names if need == "ignored" else sorted(names)
-        inventory = _from_names(names, Selection.of(images) if path.is_dir() else Selection(), dicom, mode)
+        searched = mask_paths if path.is_dir() else ()
+        known_masks = {name for at in searched for name in _masks_apart(at, dicom.folder, masks_at)}
+        inventory = _from_search(images, names, dicom, mode, ndim, known_masks)
     else:
-        check_no_columns(images)
-        mask_paths = map(Path, filter(None, [images.masks, *not_images]))
-        known_masks = {name for at in mask_paths for name in _masks_apart(at, dicom.folder, masks_at)}
-        inventory = _from_search(images, dicom, mode, ndim, known_masks)
+        inventory = _from_table(images, names, dicom, masks, mode, need)
+    if images.listed and classes_are_folders:
+        check_classes_are_plain(path, list(inventory.cases))
     inventory = _with_ndim(inventory, dicom, ndim)
     inventory = _with_masks(inventory, images, dicom, masks)
     cases, failures = list(inventory.cases.values()), list[Failure]()
@@ -100,7 +105,7 @@ def discover(
 def discover_one(image: Images | PathLike, ndim: int = 2) -> Inventory:
     """For a job on one file, or on a folder that holds one DICOM series."""
     image = replace(as_images(image), labels=None, label=None, targets=(), group=None)
-    is_folder = not image.named_files() and Path(image.root).is_dir()
+    is_folder = not image.listed and Path(image.root).is_dir()
     if is_folder and not ((ndim == 3 or image.slices) and DicomFiles(Path(image.root)).series_under("")):
         raise InputError(f"this job takes one image file, and {image.root} is a folder")
     inventory = discover(image, ndim=ndim).checked()
@@ -141,31 +146,24 @@ def _masks_apart(path: Path, folder: Path, masks_at: Callable[[Path], Found]) ->
     return _seen_from(folder, found.folder, found.names)
 
 
-def _from_names(names: Sequence[str], selection: Selection, dicom: DicomFiles, mode: Mode) -> Inventory:
-    """Each named file is an image, whatever it is called. A slice is a picture, unless its volume is asked for."""
-    passed_over = {name: Reason.NOT_PICKED for name in names if not selection.picks(name)}
-    missing = [name for name in names if name not in passed_over and not (dicom.folder / name).is_file()]
-    left_out = {*passed_over, *missing}
-    names = [dicom.first_slice(name) if mode == "volume" else name for name in names if name not in left_out]
-    return Inventory(
-        path=dicom.folder,
-        cases=by_name(new_case(dicom, name, mode, mode == "volume") for name in dict.fromkeys(names)),
-        ndim=2,
-        failures=[Failure(name, "there is no such file") for name in missing],
-        passed_over=passed_over,
-    )
-
-
 def _from_search(
-    images: Images, dicom: DicomFiles, mode: Mode, ndim: int | None, known_masks: set[str]
+    images: Images, named: list[str], dicom: DicomFiles, mode: Mode, ndim: int | None, known_masks: set[str]
 ) -> Inventory:
-    path, selection = Path(images.root), Selection.of(images)
-    found = find_images(path, stacks=mode == "volume")
+    """Search the folder, unless files are ``named``. A named slice is a picture, unless its volume is asked for."""
+    selection, with_series = Selection.of(images), mode == "volume" or not named
+    if named and not images.listed:
+        name = dicom.first_slice(named[0]) if with_series else named[0]
+        return Inventory(path=dicom.folder, cases=by_name([new_case(dicom, name, mode, with_series)]), ndim=2)
+    found = (
+        found_among(dicom.folder, named) if named else find_images(Path(images.root), stacks=mode == "volume")
+    )
     selection.warn_of_idle_patterns(
         [*found.names, *found.others, *(failure.file for failure in found.failures)]
     )
     names, passed_over = sort_files(found, known_masks, selection, dicom)
-    cases = [new_case(dicom, name, mode, with_series=True) for name in names]
+    names = list(dict.fromkeys(map(dicom.first_slice, names))) if with_series else names
+    names = names if named else sorted(names)
+    cases = [new_case(dicom, name, mode, with_series) for name in names]
     if ndim != 2:
         passed_over |= dict.fromkeys(scouts_among(dicom, cases), Reason.SCOUT)
     passed_over |= {name: Reason.NOT_PICKED for name, _ in found.failures if not selection.picks(name)}
@@ -181,8 +179,10 @@ def _from_search(
     )
 
 
-def _from_table(images: Images, dicom: DicomFiles, masks: Found | None, mode: Mode, need: Need) -> Inventory:
-    """A label table names its files, so no folder is searched."""
+def _from_table(
+    images: Images, names: list[str], dicom: DicomFiles, masks: Found | None, mode: Mode, need: Need
+) -> Inventory:
+    """A label table names its files, so no folder is searched. If there are ``names``, they pick among those."""
     lookup = Lookup.among(dicom, images.labels, *((masks.folder, masks.names) if masks else ()))
     slices = Slices(slice_finder(dicom), may_stand_alone=mode != "volume", are_pages=mode == "slices")
     table, selection = read_table(images, lookup._replace(slices=slices), need), Selection.of(images)
@@ -192,11 +192,11 @@ def _from_table(images: Images, dicom: DicomFiles, masks: Found | None, mode: Mo
         for name in table.files
         if selection.picks(name)
     ]
-    if names := images.named_files():
+    if names:
         by_file = {name: case for case in cases for name in (*case.series, case.name)}
         if unlisted := [name for name in names if name not in by_file]:
             raise InputError(f"{table.path} does not list {some(unlisted)}")
-        cases = [by_file[name] for name in (names if need == "ignored" else sorted(names))]
+        cases = [by_file[name] for name in names]
     return Inventory(
         path=dicom.folder,
         cases=by_name(with_table_labels(cases, table)),
@@ -271,7 +271,9 @@ def _with_found_masks(
     seen_from_input = dict(zip(names, _seen_from(dicom.folder, found.folder, names), strict=True))
     masks = set(seen_from_input.values())
     passed_over = {name: reason for name, reason in inventory.passed_over.items() if name not in masks}
-    if not images.named_files():  # named images have no use for the other masks of a folder
+    if (
+        Path(images.root).is_dir() and not images.listed
+    ):  # named images have no use for the other masks of a folder
         passed_over |= {seen_from_input[name]: Reason.IDLE_MASK for name in idle}
     return replace(inventory, cases=by_name(cases), passed_over=passed_over)
 

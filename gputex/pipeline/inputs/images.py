@@ -39,8 +39,8 @@ class Images:
     Parameters
     ----------
     path : path or list of paths
-        An image, a list of images, or a folder, which is searched recursively. The images of a list are named from
-        the deepest folder that holds them all. `evaluate` and `train` also take a Parquet table that `extract` wrote.
+        An image, a list of images, or a folder, which is searched recursively. `evaluate` and `train`
+        also take a Parquet table that `extract` wrote.
     masks : path, optional
         A folder with a mask or a label image for each image, under the same stem or with an ending such as
         _mask. It may be the images' own folder; or for one image, its mask's file.
@@ -96,19 +96,17 @@ class Images:
             listed = [given] if isinstance(given, str | int) else given
             object.__setattr__(self, name, tuple(dict.fromkeys(map(str, listed))))
 
+    @property
+    def listed(self) -> tuple[str, ...]:
+        """The absolute paths, if a list was given."""
+        return self.path if isinstance(self.path, tuple) else ()
+
     @cached_property
     def root(self) -> PathLike:
         """The one file or folder that was given; for a list, the deepest folder that holds all its files."""
         if isinstance(self.path, str | os.PathLike):
             return self.path
-        return os.path.commonpath({os.path.dirname(path) for path in self.path})  # noqa: PTH120
-
-    def named_files(self) -> list[str]:
-        """Return the files that were given by name, as paths from their folder. A folder names none."""
-        if isinstance(self.path, str | os.PathLike):
-            return [os.path.basename(self.path)] if os.path.isfile(self.path) else []  # noqa: PTH113, PTH119
-        start = len(os.fspath(self.root).rstrip(os.sep)) + 1
-        return [os.fspath(path)[start:].replace(os.sep, "/") for path in self.path]
+        return os.path.commonpath(set(map(os.path.dirname, self.listed)))
 
 
 def as_images(images: Images | Paths) -> Images:

@@ -66,7 +66,7 @@ def named_as_masks(names: Collection[str]) -> set[str]:
 def sort_files(
     found: Found, masks: Collection[str], selection: Selection, dicom: DicomFiles
 ) -> tuple[list[str], dict[str, Reason]]:
-    """The names of a folder's images, with each series once; and why the other files are passed over.
+    """The names of a folder's images, and why the other files are passed over.
 
     ``masks`` are those that are known to be the job's masks.
     """
@@ -87,7 +87,7 @@ def sort_files(
     named = named_as_masks(found.names).intersection(pictures)
     if len(named) < len(pictures):  # where there is nothing else, they are the images
         passed_over |= {name: Reason.MASK for name in named if not dicom.series_of(name)}
-    return sorted({dicom.first_slice(name) for name in pictures if name not in passed_over}), passed_over
+    return [name for name in pictures if name not in passed_over], passed_over
 
 
 def _differing_only_in_suffix(names: Sequence[str], selection: Selection) -> Ambiguity | None:

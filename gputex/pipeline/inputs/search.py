@@ -3,6 +3,7 @@
 import errno
 import os
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -153,3 +154,14 @@ def find_images(source: Path, masks_for: Path | None = None, *, stacks: bool = F
     if not source.is_dir():
         raise InputError(f"there is no file or folder {source}")
     return _Search(source, masks_for, stacks).run()
+
+
+def found_among(folder: Path, names: Sequence[str]) -> Found:
+    """Return the named files of a folder in their order. Those that are not there are failures."""
+    found = Found(folder)
+    for name in names:
+        if os.path.exists(f"{folder}/{name}"):  # noqa: PTH110
+            found.names.append(name)
+        else:
+            found.failures.append(Failure(name, "there is no such file"))
+    return found
