@@ -151,3 +151,13 @@ def test_a_column_that_names_images_beats_one_that_is_only_called_so(read):
 @pytest.mark.parametrize("header", ["file,kind,model.fit", ",kind,Ra"])
 def test_odd_headers(read, header):
     assert read(CLEAN.replace("file,kind,Ra", header), label="kind") == CLASSES
+
+
+def test_a_group_is_one_however_its_number_is_written(tmp_path):
+    groups = {"a.png": "3", "b.png": "3.0", "c.png": "3.10", "d.png": "3.1", "e.png": "30"}
+    for name in groups:
+        (tmp_path / name).touch()
+    lines = "".join(f"{name},x,{group}\n" for name, group in groups.items())
+    (tmp_path / "labels.csv").write_text(f"file,class,patient\n{lines}")
+    entries = read_labels(tmp_path / "labels.csv", tmp_path, group="patient").entries
+    assert [entry.group for entry in entries.values()] == ["3", "3", "3.10", "3.1", "30"]

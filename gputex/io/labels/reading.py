@@ -16,7 +16,7 @@ from gputex.io.images.suffixes import names_an_image
 from gputex.io.names import plain
 
 from .columns import Need, Roles, choose_columns, structure_column
-from .entries import Entry, Key, Labels
+from .entries import Entry, Key, Labels, group_key
 from .files import mask_number
 from .lookup import Lookup
 from .numbers import parse_column
@@ -117,6 +117,8 @@ def _labels(table: Table, columns: Roles, mask: str | None, structure: str | Non
     boxes = table.has_boxes(columns.taken)
     files, values = _files(table, columns.file, lookup.image, lookup.folder), _values(table, columns)
     groups = table.filled(columns.group) if columns.group else {}
+    spellings: dict[str, str] = {}
+    groups = {row: spellings.setdefault(group_key(group), group) for row, group in groups.items()}
     places: dict[str, Mapping[int, Any]] = dict((table.boxes if boxes else table.places)(columns.taken))
     if structure and boxes:
         raise InputError(f"a box takes the number of its object, not the name in {structure}")

@@ -1,6 +1,5 @@
 """Finding the samples of a test set that share pixels with training samples."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
@@ -12,6 +11,7 @@ from gputex.core.batch import Box
 from gputex.core.blocks import moved, whole_box
 from gputex.core.messages import some, warn
 from gputex.core.places import Place
+from gputex.io.labels.entries import group_key
 from gputex.pipeline.inputs.failures import NothingDone
 from gputex.pipeline.inputs.parts import Part
 from gputex.pipeline.inputs.scene import Scene
@@ -118,18 +118,14 @@ def _near_copies_of(training: Dataset, tested: Dataset) -> Array:
     return np.isin(near[count:], near[:count]) & ~np.isin(exact.pictures[count:], exact.pictures[:count])
 
 
-def _spelt_alike(groups: Array) -> list[str]:
-    """One table may hold the patient 3 as 3.0, as pandas writes a column that once had an empty cell."""
-    return [re.sub(r"^(-?\d+)[.,]0+$", r"\1", str(group)) for group in groups]
-
-
 def without_training_samples(training: Dataset, tested: Dataset) -> Dataset:
     """The test samples that the model has not seen in any form."""
     seen = {"share pixels with training samples": _sharing_pixels(training, tested)}
     if not (training.groups is None or tested.groups is None or training.by_patient or tested.by_patient):
-        seen["belong to groups of the training set"] = np.isin(
-            _spelt_alike(tested.groups), _spelt_alike(training.groups)
+        own, learnt = (
+            [group_key(str(group)) for group in groups] for groups in (tested.groups, training.groups)
         )
+        seen["belong to groups of the training set"] = np.isin(own, learnt)
     if training.near_copies and tested.extraction:
         seen[_NEAR] = _near_copies_of(training, tested)
     kept, counts = np.ones(len(tested.y), bool), {}
