@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gputex.core.arrays import array_module, to_host
 from gputex.core.errors import InputError
 
 _AXES_OF_SPACE = (
@@ -37,17 +38,22 @@ def _as_shown(image: Any, with_channels: bool) -> np.ndarray:
     return np.ma.MaskedArray(values, hidden) if hidden.any() else values
 
 
+def _channel_name(image: Any, channel_axis: int | None) -> Any:
+    """Return the name of a DataArray's axis of channels. None if it has none; a wrong axis is refused elsewhere."""
+    is_axis = isinstance(channel_axis, int | np.integer) and -image.ndim <= channel_axis < image.ndim
+    return image.dims[channel_axis] if is_axis else None
+
+
 def _axes_in_order(image: Any, channel_axis: int | None, ndim: int) -> list[Any]:
     """Return a DataArray's axes with z, y and x last, if their names tell them. The channels keep their place."""
-    is_axis = isinstance(channel_axis, int | np.integer) and -image.ndim <= channel_axis < image.ndim
-    channels = [image.dims[channel_axis]] if is_axis else []
-    others = [name for name in image.dims if name not in channels]
+    channel = _channel_name(image, channel_axis)
+    others = [name for name in image.dims if name != channel]
     space = [name for known in _AXES_OF_SPACE[-ndim:] for name in others if str(name).lower() in known]
     if len(space) != ndim:
         return list(image.dims)
     order = [*(name for name in others if name not in space), *space]
-    for name in channels:
-        order.insert(image.dims.index(name), name)
+    if channel is not None:
+        order.insert(image.dims.index(channel), channel)
     return order
 
 
@@ -70,7 +76,7 @@ def laid_like(mask: Any, image: Any, channel_axis: int | None, ndim: int) -> Any
     if mask is None or not is_data_array(image):
         return mask
     order = _axes_in_order(image, channel_axis, ndim)
-    channel = image.dims[channel_axis] if channel_axis in range(-image.ndim, image.ndim) else None
+    channel = _channel_name(image, channel_axis)
     if not (is_data_array(mask) and set(mask.dims) <= set(order)):
         values = unwrapped(mask, None, ndim, holds_labels=True)
         space = [name for name in order if name != channel][-ndim:]
@@ -86,11 +92,11 @@ def laid_like(mask: Any, image: Any, channel_axis: int | None, ndim: int) -> Any
 
 
 def _without_nodata(image: Any) -> Any:
-    values = image.data if hasattr(image.data, "device") and hasattr(image.data, "get") else image.values
+    values = image.values if array_module(image.data) is np else image.data
     fills = [image.attrs[key] for key in _NODATA_KEYS if image.attrs.get(key) is not None]
     if not fills:
         return values
-    values = values if isinstance(values, np.ndarray) else values.get()
+    values = to_host(values)
     # A float32 array holds its fill value only to its own precision.
     missing = np.isin(values, np.asarray(fills, values.dtype if values.dtype.kind == "f" else None))
     return np.ma.MaskedArray(values, missing) if missing.any() else values
@@ -128,7 +134,7 @@ def map_like(
     image: Any, values: Any, names: Sequence[str] | None, channel_axis: int | None, tile: int, stride: int
 ) -> Any:
     """Return a DataArray's map as a DataArray. Each position has the coordinates of its tile's centre."""
-    channel = None if channel_axis is None else image.dims[channel_axis]
+    channel = _channel_name(image, channel_axis)
     ndim = image.ndim - (channel is not None)
     space = [name for name in _axes_in_order(image, channel_axis, ndim) if name != channel]
     coordinates = {

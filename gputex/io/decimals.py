@@ -63,9 +63,8 @@ def joined_rows(values: Array, missing: str) -> list[bytes]:
 
     flat = values.ravel()
     some = flat[:: len(flat) // _WORTH_ARROW]
-    if len(np.unique(some)) < 0.7 * len(
-        some
-    ):  # as in the histograms of small images: each value is written once
+    # Where values recur, as in the histograms of small images, each is formatted once.
+    if len(np.unique(some)) < 0.7 * len(some):
         coded = arrow_array(flat.view(np.int64)).dictionary_encode()
         distinct = np.frombuffer(coded.dictionary.buffers()[1], np.float64, len(coded.dictionary))
         texts = _texts_of(distinct, missing).take(coded.indices)

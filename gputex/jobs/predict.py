@@ -12,6 +12,7 @@ import numpy as np
 from gputex.backends.threads import one_blas_thread
 from gputex.core.arrays import Array
 from gputex.core.errors import InputError
+from gputex.core.places import VOLUME_COLUMNS
 from gputex.io.model_file import as_model, file_of
 from gputex.io.tables import Columns
 from gputex.models.causes import Cause
@@ -109,7 +110,7 @@ def predict_whole_files(model: Model, paths: Sequence[PathLike], value_range: An
         alike = [cases[k] for k in numbers[-1]]
         parts.append(_findings(model, alike, recipe if cutting else replace(recipe, tile=None)))
     rows = Rows.joined(parts)
-    corners = np.column_stack([rows.places[name] for name in ("slice", "row", "col")[-ndim:]])
+    corners = np.column_stack([rows.places[name] for name in VOLUME_COLUMNS[-ndim:]])
     # Files in different folders may share a name, but each one's first tile lies at the origin.
     images = np.concatenate(numbers)[np.cumsum(~corners.any(axis=1)) - 1]
     order = np.argsort(images, kind="stable")

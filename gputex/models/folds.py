@@ -25,8 +25,7 @@ def assign_folds(groups: Array, folds: int, seed: int, classes: Array | None = N
     group = np.unique(groups, return_inverse=True)[1]
     kind = np.zeros(len(group), int) if classes is None else np.unique(classes, return_inverse=True)[1]
     sizes = np.bincount(group)
-    kinds = kind[np.argsort(group, kind="stable")].tolist()
-    ends = np.cumsum(sizes).tolist()
+    kinds = [kind[members].tolist() for members in members_of(group)]
     shuffled = np.random.default_rng(seed).permutation(len(sizes))
     folds = min(folds, len(sizes))
     # Lists, since most groups are one sample, for which a call of NumPy takes ten times as long.
@@ -34,7 +33,7 @@ def assign_folds(groups: Array, folds: int, seed: int, classes: Array | None = N
     load = [0] * folds
     fold_of = np.empty(len(sizes), int)
     for g in shuffled[np.argsort(-sizes[shuffled], kind="stable")].tolist():
-        of_members = [held[k] for k in kinds[ends[g - 1] if g else 0 : ends[g]]]
+        of_members = [held[k] for k in kinds[g]]
         fold = fold_of[g] = min(
             zip(map(sum, zip(*of_members, strict=True)), load, range(folds), strict=True)
         )[2]

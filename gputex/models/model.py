@@ -20,6 +20,7 @@ from gputex.core.depths import MEDICAL, depth_of
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, dimensions, some, warn
 from gputex.core.origin import Origin
+from gputex.core.places import VOLUME_COLUMNS
 from gputex.core.spacing import Resampling
 from gputex.features.coverage import coverage_of, mostly_outside
 from gputex.features.inputs import as_array, axis_in_sample, is_list
@@ -103,7 +104,7 @@ def tile_columns(images: Array, corners: Array) -> dict[str, Array]:
     """
     if len(np.unique(images)) == len(images):
         return {}
-    return {IMAGE: images, **dict(zip(("slice", "row", "col")[-corners.shape[1] :], corners.T, strict=True))}
+    return {IMAGE: images, **dict(zip(VOLUME_COLUMNS[-corners.shape[1] :], corners.T, strict=True))}
 
 
 def _in_tiles(

@@ -61,7 +61,7 @@ _PLAIN_READERS = {"png": "png", "jpeg": "jpeg", "tiff": "tiff_plain"}
 _PLAIN_SUFFIXES = frozenset((".png", *JPEG, *TIFF))
 _MOST_PLAIN_BYTES = 4 << 20
 _FEW_BYTES = 1 << 16
-"""Reading so many takes no longer than looking for the header among them."""
+"""A file of up to this size is read whole even for its header alone, since that is as fast as seeking in it."""
 
 
 def _format_of(start: bytes) -> _Format | None:

@@ -1,6 +1,5 @@
 """What a label table says about each file or sample."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,11 +10,6 @@ from gputex.core.places import Place
 
 Key: TypeAlias = tuple[str, tuple[Any, ...]]
 """A file, relative to the images' folder, and the values in the columns that tell its samples apart."""
-
-
-def group_key(group: str) -> str:
-    """Return what a group is compared by. pandas writes the patient 3 as 3.0 if its column once had an empty cell."""
-    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", group)
 
 
 class Entry(NamedTuple):

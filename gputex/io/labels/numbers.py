@@ -6,6 +6,12 @@ import re
 from gputex.io.cells import NUMBER
 
 _SPACING = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
+WHOLE = re.compile(r"(-?\d+)(?:[.,]00?)?")
+
+
+def without_zero_decimals(cell: str) -> str:
+    """Return a whole number without its decimals, and any other cell as it is. pandas may write 3 as 3.0."""
+    return found[1] if (found := WHOLE.fullmatch(cell)) else cell
 
 
 def _read(text: str, point: str) -> float | None:

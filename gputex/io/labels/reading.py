@@ -16,10 +16,10 @@ from gputex.io.images.suffixes import names_an_image
 from gputex.io.names import plain
 
 from .columns import Need, Roles, choose_columns, structure_column
-from .entries import Entry, Key, Labels, group_key
+from .entries import Entry, Key, Labels
 from .files import mask_number
 from .lookup import Lookup
-from .numbers import parse_column
+from .numbers import parse_column, without_zero_decimals
 from .sheets import is_frame, path_of
 from .table import SKIP_ADVICE, Table, find_header, refuse
 
@@ -118,7 +118,7 @@ def _labels(table: Table, columns: Roles, mask: str | None, structure: str | Non
     files, values = _files(table, columns.file, lookup.image, lookup.folder), _values(table, columns)
     groups = table.filled(columns.group) if columns.group else {}
     spellings: dict[str, str] = {}
-    groups = {row: spellings.setdefault(group_key(group), group) for row, group in groups.items()}
+    groups = {row: spellings.setdefault(without_zero_decimals(group), group) for row, group in groups.items()}
     places: dict[str, Mapping[int, Any]] = dict((table.boxes if boxes else table.places)(columns.taken))
     if structure and boxes:
         raise InputError(f"a box takes the number of its object, not the name in {structure}")

@@ -12,7 +12,7 @@ from gputex.core.places import BOX_COLUMNS, PLACE_COLUMNS, VOLUME_COLUMNS
 from gputex.io.images.suffixes import names_an_image
 from gputex.io.names import plain
 
-from .numbers import parse_column
+from .numbers import WHOLE, parse_column, without_zero_decimals
 from .sheets import Sheet, path_of, readings
 
 _FILE_HEADERS = ("file", "filename", "file name", "file_name", "path", "image")
@@ -21,7 +21,6 @@ _LIKE_A_FILE_HEADER = re.compile(
 )
 _MASK_HEADER = re.compile(r"(mask|segmentation)[-_. ]?(file)?[-_. ]?(name|path)?")
 _NO_VALUE = re.compile(r"[-+]?nan|#(n/a|div/0!|value!|ref!|name\?|num!|null!)", re.IGNORECASE)
-_WHOLE = re.compile(r"(-?\d+)(?:[.,]00?)?")
 _ROWS_LOOKED_AT = 100
 _LABEL_HEADERS = ("label", "class", "prediction")
 
@@ -220,7 +219,7 @@ class Table:
         """In at least half of the cells that have a value. Beside empty ones, pandas writes 2 as 2.0."""
         empty = set(self.empty(name))
         cells = [cell for row, cell in self.column(name).items() if row not in empty]
-        return 2 * sum(bool(_WHOLE.fullmatch(cell)) for cell in cells) >= len(cells) > 0
+        return 2 * sum(bool(WHOLE.fullmatch(cell)) for cell in cells) >= len(cells) > 0
 
     def place_columns(self, taken: Sequence[str]) -> list[str]:
         """Those that tell a file's samples apart."""
@@ -235,12 +234,12 @@ class Table:
     def places(self, taken: Sequence[str]) -> dict[str, dict[int, int]]:
         columns = {name: self.filled(name) for name in self.place_columns(taken)}
         for name, cells in columns.items():
-            wrong = (row for row, cell in cells.items() if not _WHOLE.fullmatch(cell))
+            wrong = (row for row, cell in cells.items() if not WHOLE.fullmatch(cell))
             refuse(
                 [f"row {row}: {name} is {cells[row]}" for row in wrong], ". That column needs whole numbers"
             )
         return {
-            name: {row: int(_WHOLE.sub(r"\1", cell)) for row, cell in cells.items()}
+            name: {row: int(without_zero_decimals(cell)) for row, cell in cells.items()}
             for name, cells in columns.items()
         }
 

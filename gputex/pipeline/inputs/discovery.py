@@ -271,9 +271,8 @@ def _with_found_masks(
     seen_from_input = dict(zip(names, _seen_from(dicom.folder, found.folder, names), strict=True))
     masks = set(seen_from_input.values())
     passed_over = {name: reason for name, reason in inventory.passed_over.items() if name not in masks}
-    if (
-        Path(images.root).is_dir() and not images.listed
-    ):  # named images have no use for the other masks of a folder
+    # Named images have no use for the other masks of a folder.
+    if Path(images.root).is_dir() and not images.listed:
         passed_over |= {seen_from_input[name]: Reason.IDLE_MASK for name in idle}
     return replace(inventory, cases=by_name(cases), passed_over=passed_over)
 

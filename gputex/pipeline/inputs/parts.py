@@ -91,7 +91,7 @@ class Unit(NamedTuple):
 
     @property
     def has_regions(self) -> bool:
-        return any(case.masks or case.boxes for case in self.cases)
+        return any(case.has_regions for case in self.cases)
 
     def files(self) -> list[str]:
         return [path for case in self.cases for path in case.files()]

@@ -11,7 +11,7 @@ from gputex.core.batch import Box
 from gputex.core.blocks import moved, whole_box
 from gputex.core.messages import some, warn
 from gputex.core.places import Place
-from gputex.io.labels.entries import group_key
+from gputex.io.labels.numbers import without_zero_decimals
 from gputex.pipeline.inputs.failures import NothingDone
 from gputex.pipeline.inputs.parts import Part
 from gputex.pipeline.inputs.scene import Scene
@@ -123,7 +123,8 @@ def without_training_samples(training: Dataset, tested: Dataset) -> Dataset:
     seen = {"share pixels with training samples": _sharing_pixels(training, tested)}
     if not (training.groups is None or tested.groups is None or training.by_patient or tested.by_patient):
         own, learnt = (
-            [group_key(str(group)) for group in groups] for groups in (tested.groups, training.groups)
+            [without_zero_decimals(str(group)) for group in groups]
+            for groups in (tested.groups, training.groups)
         )
         seen["belong to groups of the training set"] = np.isin(own, learnt)
     if training.near_copies and tested.extraction:

@@ -115,7 +115,7 @@ def effort_of_segmenting(first_pass: FirstPass) -> Effort:
     return Effort(pixels * 300e-9, pixels * 60e-9, blocks * 100 * _SECONDS_PER_LAUNCH)
 
 
-def is_choice_open(workers: Workers) -> bool:
+def _is_choice_open(workers: Workers) -> bool:
     """Whether a local job under "auto" may have a GPU to choose."""
     is_open = requested(workers.resources.backend) == "auto" and workers.resources.is_local
     return is_open and is_cupy_installed()
@@ -123,7 +123,7 @@ def is_choice_open(workers: Workers) -> bool:
 
 def stays_on_cpu(workers: Workers, effort: Callable[[], Effort]) -> bool:
     """Whether "auto" keeps this job off the GPU. If so, the user is told."""
-    if not is_choice_open(workers) or effort().repays_a_gpu(workers.threads) or problem("cpu"):
+    if not _is_choice_open(workers) or effort().repays_a_gpu(workers.threads) or problem("cpu"):
         return False
     inform(
         "Using the CPU, since a GPU would not repay its start on this job; "
