@@ -3,6 +3,7 @@
 These run on borrowed machines too, so they use no packages but those of tools/gpu_requirements.txt.
 """
 
+import gc
 import gzip
 import os
 import subprocess
@@ -326,6 +327,7 @@ def test_learning_survives_a_card_that_fills_up(real_cupy, gpu_pays, learnt_on_c
 
     def upload_and_fill(xp, features):
         uploaded = upload(xp, features)
+        gc.collect()  # what an earlier fit has left would otherwise be freed later, and make room
         pool.free_all_blocks()
         pool.set_limit(pool.used_bytes() + features.nbytes // 2)
         return uploaded
