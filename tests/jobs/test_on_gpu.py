@@ -3,7 +3,6 @@
 These run on borrowed machines too, so they use no packages but those of tools/gpu_requirements.txt.
 """
 
-import gc
 import gzip
 import os
 import subprocess
@@ -327,20 +326,20 @@ def test_learning_survives_a_card_that_fills_up(real_cupy, gpu_pays, learnt_on_c
 
     def upload_and_fill(xp, features):
         uploaded = upload(xp, features)
-        gc.collect()  # what an earlier fit has left would otherwise be freed later, and make room
-        pool.free_all_blocks()
-        pool.set_limit(pool.used_bytes() + features.nbytes // 2)
+        # A pool of its own, since the usual one may find room in blocks that earlier work has left.
+        (nearly_full := real_cupy.cuda.MemoryPool()).set_limit(features.nbytes // 2)
+        real_cupy.cuda.set_allocator(nearly_full.malloc)
         return uploaded
 
     monkeypatch.setattr(dataset, "to_module", upload_and_fill)
     try:
         with caplog.at_level("INFO", "gputex"):
             found = evaluated(learnt_on_card, "auto")
-        pool.set_limit(0)
+        real_cupy.cuda.set_allocator(pool.malloc)
         with pytest.raises(api.BackendError, match=r"memory is too small.*backend='auto' then learns"):
             evaluated(learnt_on_card, "cuda")
     finally:
-        pool.set_limit(0)
+        real_cupy.cuda.set_allocator(pool.malloc)
     assert "Learning on the CPU" in caplog.text
     assert_allclose(found.probabilities, evaluated(learnt_on_card, "cpu").probabilities, atol=1e-4)
 
