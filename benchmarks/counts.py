@@ -14,9 +14,9 @@ import gputex
 from gputex.backends.registry import Placement
 from gputex.core.batch import ImageBatch
 from gputex.features.requests import as_feature_set
-from gputex.segmentation.canvas import Canvas
-from gputex.segmentation.pixel_learning import PixelLesson, survey
-from gputex.segmentation.pixel_model import PixelLabeller
+from gputex.models.canvas import Canvas
+from gputex.models.pixels.model import PixelLabeller
+from gputex.models.pixels.training import PixelLesson, survey
 
 from .common import duration, objects, table, tiles, volumes
 from .trust import trained

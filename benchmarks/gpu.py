@@ -14,8 +14,8 @@ from unittest import mock
 import cupy
 import numpy as np
 
-from gputex.backends.cuda.launch import Kernel
 from gputex.backends.gpu import CupyBackend
+from gputex.backends.launch import Kernel
 
 from .common import duration, processor
 from .gpu_jobs import job_work

@@ -10,6 +10,7 @@ import numba
 import numpy as np
 
 import gputex
+from gputex.backends.cpu.jit import tally
 from gputex.backends.cpu.simd import (
     REGISTER_BYTES,
     aligned_zeros,
@@ -20,7 +21,6 @@ from gputex.backends.cpu.simd import (
     splat,
     store,
 )
-from gputex.backends.cpu.tally import tally
 from gputex.features.amt import cpu as amt
 from gputex.features.common.pairs import cpu as pairs
 from gputex.features.common.pairs.array import neighbours

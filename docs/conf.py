@@ -14,8 +14,8 @@ import typer
 from sphinx.application import Sphinx
 
 import gputex
-from gputex.cli.commands import app as commands
-from gputex.features.catalogue import all_settings
+from gputex.cli.app import app as commands
+from gputex.features.settings import all_settings
 
 project = "gputex"
 version = release = gputex.__version__

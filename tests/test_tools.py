@@ -48,7 +48,7 @@ def test_every_gpu_test_is_found_with_only_the_packages_of_a_borrowed_machine():
     )
     found = gpu_check.gpu_test_files(*python(code), "-q", "-p", "no:cacheprovider")
     assert found == gpu_check.gpu_test_files()
-    assert {"tests/segmentation/test_pixels.py", "tests/models/test_subspace.py"} < set(found)
+    assert {"tests/models/test_pixels.py", "tests/estimators/test_subspace.py"} < set(found)
 
 
 def test_the_sanitizers_and_the_profiler_are_asked_for(commands, monkeypatch, capsys):
@@ -63,7 +63,7 @@ def test_the_sanitizers_and_the_profiler_are_asked_for(commands, monkeypatch, ca
 def test_a_real_cuml_is_tried(commands, monkeypatch):
     monkeypatch.setitem(sys.modules, "cuml", SimpleNamespace(__spec__=ModuleSpec("cuml", None)))
     assert gpu_check.main(["cuml"]) == 0
-    assert commands[-1].endswith("tests/models/test_on_gpu.py -k installed")
+    assert commands[-1].endswith("tests/estimators/test_on_gpu.py -k installed")
 
 
 def test_a_step_that_hangs_leaves_its_output_and_time_for_the_tests(monkeypatch, tmp_path):

@@ -7,7 +7,7 @@ import tifffile
 from scipy import ndimage
 from typer.testing import CliRunner
 
-from gputex.cli.commands import app
+from gputex.cli.app import app
 
 BLURS = {"fine": 0.5, "medium": 1.2, "coarse": 2.5}
 

@@ -91,7 +91,7 @@ def _profiler(benchmark: list[str]) -> Step:
 def all_steps(small: bool = False, only: str | None = None) -> dict[str, Callable[[], Step]]:
     """Each is made only when it is due, since finding the tests takes seconds."""
     benchmark = [*BENCHMARK, *["--small"] * small]
-    cuml_tests = [*PYTEST, "tests/models/test_on_gpu.py", "-k", "installed"]
+    cuml_tests = [*PYTEST, "tests/estimators/test_on_gpu.py", "-k", "installed"]
     return {
         "benchmark": lambda: Step({"": benchmark}, time_share=0.65),
         "tests": lambda: _tests(small, only),

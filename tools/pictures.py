@@ -22,7 +22,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import gputex
-from gputex.reports.style import class_colours
+from gputex.reports.plots import class_colours
 
 from .example_files import TEXTURES, examples_of, write
 

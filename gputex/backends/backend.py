@@ -1,11 +1,13 @@
 """The backends that run on the host. A `Primitive` picks its version by the backend's name."""
 
+import threading
+import weakref
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
-from gputex.core.arrays import Array, Module
+from gputex.core.arrays import Array, Module, to_module
 from gputex.core.luma import luma_of
 
 from .threads import Result, Task, run_tasks, usable
@@ -67,3 +69,21 @@ class CpuBackend(Backend):
 def items_at_once(xp: Module) -> int:
     """How many values the array code takes in one step, such as the keys of one segmented sort."""
     return 1 << 17 if xp is np else 1 << 23
+
+
+_copies: dict[tuple[int, int], Array] = {}
+_uploading = threading.Lock()
+
+
+def resident(xp: Module, array: Array) -> Array:
+    """A host array that never changes, as an array of ``xp`` on the current card."""
+    if xp is np:
+        return array
+    key = (id(array), xp.cuda.Device().id)
+    with _uploading:
+        if key not in _copies:
+            copy = to_module(xp, array)
+            xp.cuda.get_current_stream().synchronize()  # other streams will read it
+            _copies[key] = copy
+            weakref.finalize(array, _copies.pop, key)
+    return _copies[key]

@@ -9,8 +9,8 @@ import sys
 def main() -> None:
     # Importing makes many objects and no garbage, and pixels are freed without the collector.
     gc.set_threshold(50_000)
-    from .commands import app
-    from .groups import leave_options_to
+    from .app import app
+    from .options import leave_options_to
 
     leave_options_to(app, sys.argv[1:])
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name need not fit the locale

@@ -1,7 +1,8 @@
-"""Arrays that may live on the host or on a GPU."""
+"""Helpers for arrays on the host or on a GPU: moving them, naming their depth, and numbering their values."""
 
 import math
 import sys
+from collections.abc import Hashable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
@@ -89,3 +90,31 @@ def middle_of_largest(values: Array) -> int:
     """Of the places at which a host vector has its maximum."""
     places = np.flatnonzero(values == values.max())
     return int(places[len(places) // 2])
+
+
+EIGHT_BITS = "8-bit"
+
+MEDICAL = "medical"
+"""Of the deeper DICOM, NIfTI and NRRD files. Their values have a unit, so the type that stores them says nothing."""
+
+
+def depth_of(dtype: np.dtype[np.generic]) -> str:
+    if dtype.kind == "f":
+        return "floating-point"
+    return f"{'signed ' if dtype.kind == 'i' else ''}{8 * dtype.itemsize}-bit"
+
+
+def numbered(keys: Iterable[Hashable]) -> Array:
+    """A number for each key, in the order in which they first occur."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
+
+
+def connected(first: Array, second: Array) -> Array:
+    """Numbers from 0 that join whatever either numbering joins, in the order of ``first``."""
+    from scipy.sparse import coo_array, csgraph
+
+    offset = int(first.max()) + 1
+    size = offset + int(second.max()) + 1
+    links = coo_array((np.ones(len(first), bool), (first, second + offset)), (size, size))
+    return np.unique(csgraph.connected_components(links, directed=False)[1][first], return_inverse=True)[1]

@@ -8,9 +8,9 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from .arrays import Array, Module, array_module, in_native_order, middle_of_largest, to_module
-from .axes import Turn
 from .blocks import overlap, whole_box
 from .luma import luma_of
+from .spacing import Turn
 
 Box: TypeAlias = tuple[slice, ...]
 """A slice for each axis of space."""

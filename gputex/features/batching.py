@@ -8,10 +8,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from gputex.backends import registry
 from gputex.backends.registry import ON_GPU, Placement, resolve
 from gputex.backends.threads import run_tasks, thread_count
 from gputex.core.arrays import Array
-from gputex.core.batch import ImageBatch, stacked
+from gputex.core.batch import ImageBatch, stacked, unit_geometry
 from gputex.core.blocks import round_up
 
 from .family import Family
@@ -174,3 +175,17 @@ def compute_each(
     stacks = stacks_of(features, images, resolve(placement.backend) in ON_GPU, as_regions)
     placement = placement._replace(home=placement.home_for(images[0]))
     return compute_stacks(features, stacks, len(images), placement, lenient=lenient)
+
+
+def tried_backend(features: FeatureSet, backend: str) -> str:
+    """The backend that this process will use. CUDA kernels are tried first, so that no job changes over midway."""
+    if registry.resolve(backend) == "cuda":
+        for family in features.by_channel[0].families:
+            blank = ImageBatch(
+                np.ones((1, *(family.smallest_side,) * family.ndim), np.uint8),
+                None,
+                unit_geometry(family.ndim),
+            )
+            masked = blank.with_arrays(np.uint16).within(np.indices(blank.size).sum(axis=0) > 0)
+            compute_each(FeatureSet((family,)), [blank, masked], Placement(backend, 1))
+    return registry.resolve(backend)

@@ -8,8 +8,7 @@ from itertools import product
 import numpy as np
 
 from gputex.core.arrays import Array, Module
-
-from .common.ranks import Ranks
+from gputex.features.common.array import Ranks
 
 _STRIP_PIXELS = 1 << 22
 

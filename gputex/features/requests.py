@@ -13,11 +13,10 @@ from gputex.core.errors import InputError
 from gputex.core.messages import argument
 
 from .batching import compute_each
-from .catalogue import family_class
 from .family import Family
 from .inputs import SHAPES, axis_in_sample, is_list, listed_images, one_image, to_batch, to_planes
 from .sets import FeatureSet
-from .settings import NDIM
+from .settings import NDIM, family_class
 
 
 class OwnTransformer:

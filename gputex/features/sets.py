@@ -20,11 +20,10 @@ from gputex.core.checks import LONGEST, Range, checked_range, whole_number
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, some
 
-from .catalogue import family_class
 from .family import Family, NamedChannel
 from .octaves import octave_names
 from .ranges import default_range
-from .settings import RangedSettings
+from .settings import RangedSettings, family_class
 
 _SMALL_VOLUME = 1 << 18
 

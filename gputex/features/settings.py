@@ -1,9 +1,14 @@
-"""What the settings of every family have in common. Importing these costs nothing, so help is instant."""
+"""What the settings of every family have in common, and how the families are found. It does not load NumPy."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import cache
+from importlib import import_module
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
 from gputex.core.settings import ValueRange, WholeNumber
 
 OCTAVES = WholeNumber(
@@ -51,3 +56,31 @@ class RangedSettings(FamilySettings):
             '0..1; any other array needs a range. "image" is each image\'s own, inside its mask.'
         ),
     ] = None
+
+
+def _class_in(name: str, file: str) -> Any:
+    """The one public class that a family's file defines."""
+    module = import_module(f"{__package__}.{name}.{file}")
+    (found,) = (
+        value
+        for key, value in vars(module).items()
+        if isinstance(value, type) and value.__module__ == module.__name__ and not key.startswith("_")
+    )
+    return found
+
+
+@cache
+def all_settings() -> dict[str, type[FamilySettings]]:
+    """By the family's name. This loads neither NumPy nor any method."""
+    found = [_class_in(path.parent.name, "settings") for path in Path(__file__).parent.glob("*/settings.py")]
+    return {kind.family: kind for kind in sorted(found, key=lambda kind: (kind.position, kind.family))}
+
+
+def _known(name: str) -> str:
+    if name not in all_settings():
+        raise InputError(f"{argument('features')} must be among {', '.join(all_settings())}, not {name!r}")
+    return name
+
+
+def family_class(name: str) -> Any:
+    return _class_in(_known(name), "family")

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputex.backends import probes, registry
+from gputex.backends import primitive, registry
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
-from gputex.features.catalogue import all_settings
 from gputex.features.ranklet.family import ranklet_transform
 from gputex.features.requests import as_feature_set, compute_family
+from gputex.features.settings import all_settings
 
 
 class Finding(NamedTuple):
@@ -19,7 +19,7 @@ class Finding(NamedTuple):
     detail: str
 
 
-_IMAGE = probes.noise((64, 70), 256, np.uint8)
+_IMAGE = primitive.noise((64, 70), 256, np.uint8)
 _MASK = np.add.outer(np.arange(64), np.arange(70)) > 6
 
 
@@ -35,20 +35,20 @@ def _multiplies_matrices(name: str) -> bool:
     xp, whole_numbers = registry.create(name).xp, _IMAGE.astype(np.int64)
     expected = whole_numbers @ whole_numbers.T  # which single precision holds exactly
     matrices = (xp.asarray(_IMAGE.astype(dtype)) for dtype in (np.float32, np.float64))
-    return all(probes.agree(matrix @ matrix.T, expected.astype(matrix.dtype), 1e-3) for matrix in matrices)
+    return all(primitive.agree(matrix @ matrix.T, expected.astype(matrix.dtype), 1e-3) for matrix in matrices)
 
 
 def _examine(name: str) -> Finding:
     if why := registry.problem(name):
         return Finding(name, False, False, why)
     try:
-        if not probes.agree(
+        if not primitive.agree(
             ranklet_transform(_IMAGE, 6, counts=True, backend=name), _counts_by_definition(6)
         ):
             return Finding(name, True, False, "its ranklet counts differ from a direct count of pairs")
         for family in as_feature_set(list(all_settings())).families:
             found, expected = (compute_family(family, _IMAGE, _MASK, Placement(on)) for on in (name, "numpy"))
-            if not probes.agree(found, expected, family.tolerance):
+            if not primitive.agree(found, expected, family.tolerance):
                 return Finding(
                     name, True, False, f"its {family.family} features differ from the numpy backend's"
                 )

@@ -9,23 +9,22 @@ from typing import Any
 
 import numpy as np
 
+from gputex.core.answers import NOTES
 from gputex.core.arrays import Array
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, inform, warn
 from gputex.core.spacing import NATIVE
+from gputex.estimators.folds import merged_folds
+from gputex.estimators.steps import stage, steps
+from gputex.evaluation.overlap import without_training_samples
 from gputex.io import tables
-from gputex.io.atomic import replacing
+from gputex.io.files import replacing
 from gputex.io.tables import Columns, where_from
-from gputex.models.causes import NOTES
-from gputex.models.folds import merged_folds
-from gputex.models.steps import stage, steps
+from gputex.models.training.dataset import Dataset, load_dataset
+from gputex.models.training.groups import check_cv, leaves_one_sample_out
+from gputex.models.training.sources import Source, labelled_source
+from gputex.models.training.trainers import Evaluation, task_for
 from gputex.pipeline.inputs.images import Images, PathLike, Paths, as_images
-from gputex.pipeline.learning.choice import task_for
-from gputex.pipeline.learning.dataset import Dataset, load_dataset
-from gputex.pipeline.learning.overlap import without_training_samples
-from gputex.pipeline.learning.protocol import check_cv, leaves_one_sample_out
-from gputex.pipeline.learning.sources import Source, labelled_source
-from gputex.pipeline.learning.task import Evaluation
 from gputex.pipeline.plan.recipe import Recipe, as_recipe
 from gputex.pipeline.running.outputs import checked_output
 from gputex.pipeline.running.resources import Resources

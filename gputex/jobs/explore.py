@@ -5,21 +5,20 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from gputex.core.arrays import Array
-from gputex.core.errors import InputError
+from gputex.core.errors import Failure, InputError
 from gputex.core.messages import argument
-from gputex.models.scaling import fit_scaling
+from gputex.estimators.scaling import fit_scaling
+from gputex.models.training.dataset import Dataset, load_dataset
+from gputex.models.training.trainers import FOR_CLASSES, recipe_for_numbers
 from gputex.pipeline.inputs.discovery import discover
-from gputex.pipeline.inputs.failures import Failure
 from gputex.pipeline.inputs.images import Images, PathLike, Paths
-from gputex.pipeline.learning.dataset import Dataset, load_dataset
-from gputex.pipeline.learning.default_features import FOR_CLASSES, recipe_for_numbers
 from gputex.pipeline.plan.plan import ndim_asked
 from gputex.pipeline.plan.recipe import Recipe, as_recipe
 from gputex.pipeline.running.resources import Resources
 from gputex.pipeline.running.starting import start_workers
 
 if TYPE_CHECKING:
-    from gputex.models.tucker import Tucker
+    from gputex.estimators.tucker import Tucker
 
 
 @dataclass
@@ -81,8 +80,8 @@ def explore(
             else recipe.with_default(FOR_CLASSES)
         )
         data = load_dataset(inventory, recipe, workers, spare_octaves=is_for_numbers)
-    from gputex.models.for_features import npls_for
-    from gputex.models.tucker import Tucker
+    from gputex.estimators.pipelines import npls_for
+    from gputex.estimators.tucker import Tucker
 
     X, shape, like = data.variants[0], data.features.shape, npls_for(data.features)
     if len(X) < 3:

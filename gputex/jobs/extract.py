@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gputex.core.messages import warn
 from gputex.core.places import place_columns
-from gputex.io.atomic import replacing
+from gputex.io.files import replacing
 from gputex.io.tables import Columns
 from gputex.pipeline.inputs.discovery import discover
 from gputex.pipeline.inputs.images import Images, PathLike, Paths
@@ -19,10 +19,10 @@ from gputex.pipeline.running.outputs import checked_output
 from gputex.pipeline.running.resources import Resources
 from gputex.pipeline.running.starting import start_workers
 from gputex.pipeline.tables.extraction import Extraction
-from gputex.pipeline.tables.footer import CoverageSummary
 from gputex.pipeline.tables.joining import KeptColumns
 from gputex.pipeline.tables.output import Written, claim_table, write_table
 from gputex.pipeline.tables.rows import Rows
+from gputex.pipeline.tables.stored import CoverageSummary
 
 _BESIDE = ".gputex.json"
 

@@ -9,18 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputex.core.errors import InputError
+from gputex.core.errors import InputError, cause_of
 from gputex.core.messages import Message, dimensions, some
 from gputex.core.spacing import spacing_in_words
 from gputex.io import tables
-from gputex.io.atomic import replacing
-from gputex.io.images.channels import channel_names
+from gputex.io.files import replacing
 from gputex.io.images.formats import first_and_all
+from gputex.io.images.grey import channel_names
 from gputex.io.masks.reading import open_mask
 from gputex.io.tables import Columns
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.discovery import discover
-from gputex.pipeline.inputs.failures import cause_of
 from gputex.pipeline.inputs.images import Images, PathLike, Paths
 from gputex.pipeline.inputs.inventory import Inventory
 from gputex.pipeline.inputs.scene import open_pages

@@ -7,20 +7,20 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from gputex.core.answers import CONFIDENCE, Output
 from gputex.core.checks import one_of, truth_value, whole_number
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, dimensions, some
 from gputex.core.origin import Origin
 from gputex.features.map_grid import Grid
 from gputex.features.sets import FeatureSet
-from gputex.io.atomic import replacing_path
+from gputex.io.files import replacing_path
 from gputex.io.images.suffixes import stem_of, suffix_of
 from gputex.io.maps.layout import Layout
 from gputex.io.maps.recognising import is_own_output
+from gputex.io.maps.tiff import LAYOUTS
 from gputex.io.maps.volumes import SUFFIXES as VOLUME_SUFFIXES
-from gputex.io.maps.writers import LAYOUTS
-from gputex.io.model_file import as_model, file_of
-from gputex.models.fitted import CONFIDENCE, Output
+from gputex.models.files import as_model, file_of
 from gputex.models.model import Model
 from gputex.pipeline.inputs.discovery import discover_one
 from gputex.pipeline.inputs.images import Images, PathLike
@@ -28,15 +28,12 @@ from gputex.pipeline.inputs.parts import pixel_weight
 from gputex.pipeline.inputs.scene import Scene
 from gputex.pipeline.maps.blocks import TileMapping
 from gputex.pipeline.maps.one_scene import OnePage
-from gputex.pipeline.maps.sinks import check_disk, grid_for, writer_of
 from gputex.pipeline.maps.summary import Overlay
-from gputex.pipeline.maps.writing import Sink, write_map
-from gputex.pipeline.plan.plan import ndim_asked
+from gputex.pipeline.maps.writing import Sink, check_disk, grid_for, write_map, writer_of
+from gputex.pipeline.plan.plan import ndim_asked, outline, settle
 from gputex.pipeline.plan.recipe import Recipe, as_recipe
-from gputex.pipeline.plan.settling import outline, settle
 from gputex.pipeline.running.backend import SECONDS_TO_PREDICT, backend_for_job, effort_of_map
-from gputex.pipeline.running.checkpoint import claim
-from gputex.pipeline.running.outputs import checked_output
+from gputex.pipeline.running.outputs import checked_output, claim
 from gputex.pipeline.running.resources import Resources
 from gputex.pipeline.running.starting import start_workers
 

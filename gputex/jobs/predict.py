@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 
 from gputex.backends.threads import one_blas_thread
+from gputex.core.answers import Cause
 from gputex.core.arrays import Array
-from gputex.core.errors import InputError
+from gputex.core.errors import InputError, NothingDone
 from gputex.core.places import VOLUME_COLUMNS
-from gputex.io.model_file import as_model, file_of
 from gputex.io.tables import Columns
-from gputex.models.causes import Cause
+from gputex.models.files import as_model, file_of
 from gputex.models.model import Model, Tally, tile_columns
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.discovery import discover, discover_one
-from gputex.pipeline.inputs.failures import NothingDone
 from gputex.pipeline.inputs.images import Images, PathLike, Paths
 from gputex.pipeline.inputs.inventory import Inventory
 from gputex.pipeline.inputs.scene import View, open_scenes

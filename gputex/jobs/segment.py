@@ -10,14 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputex.core.checks import truth_value, whole_number
-from gputex.core.errors import InputError
+from gputex.core.errors import Failure, InputError, NothingDone
 from gputex.core.messages import argument, inform, marked, some, warn
-from gputex.io.atomic import replacing
+from gputex.evaluation.segments import Outcome, Scores, classes_to_match, scores_of
+from gputex.io.files import replacing
 from gputex.io.maps.layout import Layout
-from gputex.io.model_file import file_of, load_model, write_model
+from gputex.models.files import file_of, load_model, write_model
 from gputex.models.model import Model
+from gputex.models.painted import find_painted
+from gputex.models.pixels.model import PixelModel
+from gputex.models.segmenting import Segmenter, Teacher, asks_for_tiles, check_one_way
 from gputex.pipeline.inputs.case import Case
-from gputex.pipeline.inputs.failures import Failure, NothingDone
 from gputex.pipeline.inputs.images import Images, PathLike, Paths, as_images
 from gputex.pipeline.inputs.inventory import Inventory
 from gputex.pipeline.inputs.parts import Part, Unit
@@ -27,21 +30,13 @@ from gputex.pipeline.plan.first_pass import FirstPass
 from gputex.pipeline.plan.plan import ndim_asked
 from gputex.pipeline.plan.recipe import Recipe, as_recipe
 from gputex.pipeline.running.backend import effort_of_segmenting, stays_on_cpu
-from gputex.pipeline.running.checkpoint import claim
-from gputex.pipeline.running.outputs import checked_model_output, checked_output
+from gputex.pipeline.running.outputs import checked_model_output, checked_output, claim
 from gputex.pipeline.running.resources import Resources
 from gputex.pipeline.running.starting import start_workers
 from gputex.pipeline.running.workers import Workers
-from gputex.pipeline.segments.folder import label_all, targets_in, write_areas
-from gputex.pipeline.segments.labelling import ImageLabelling, Targets
-from gputex.pipeline.segments.outcome import Outcome
-from gputex.pipeline.segments.painted import find_painted
-from gputex.pipeline.segments.scores import Scores, classes_to_match, scores_of
-from gputex.pipeline.segments.teaching import Teacher, asks_for_tiles
-from gputex.segmentation.labelling import Segmenter, check_one_way
-from gputex.segmentation.pixel_model import PixelModel
 
 from .map import MAP_SUFFIXES, picture_file, recipe_for_map, remove_old_confidence
+from .segment_files import ImageLabelling, Targets, label_all, targets_in, write_areas
 
 
 class Segmented(NamedTuple):

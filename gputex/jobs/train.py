@@ -3,16 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gputex.io.model_file import write_model
+from gputex.core.errors import Failure
+from gputex.models.files import write_model
 from gputex.models.model import Model
-from gputex.pipeline.inputs.failures import Failure
+from gputex.models.training.dataset import Dataset
+from gputex.models.training.sources import labelled_source
+from gputex.models.training.trainers import task_for
 from gputex.pipeline.inputs.images import Images, PathLike, Paths
-from gputex.pipeline.learning.choice import task_for
-from gputex.pipeline.learning.dataset import Dataset
-from gputex.pipeline.learning.sources import labelled_source
 from gputex.pipeline.plan.recipe import Recipe, as_recipe
-from gputex.pipeline.running.checkpoint import claim
-from gputex.pipeline.running.outputs import checked_model_output
+from gputex.pipeline.running.outputs import checked_model_output, claim
 from gputex.pipeline.running.resources import Resources
 from gputex.pipeline.running.starting import start_workers
 

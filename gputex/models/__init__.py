@@ -1,1 +1,1 @@
-"""One module or folder for each kind of model, and validation. Estimators see only arrays."""
+"""The three public models, how they are trained and applied, and their file."""

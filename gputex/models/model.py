@@ -12,27 +12,26 @@ import numpy as np
 
 from gputex.backends.backend import Backend
 from gputex.backends.registry import Placement, say_once, with_backend
-from gputex.core.arrays import Array, array_module, on_device_of, to_host
+from gputex.core.answers import CONFIDENCE, NOTES, Cause, Output, warn_of_withheld
+from gputex.core.arrays import MEDICAL, Array, array_module, depth_of, on_device_of, to_host
 from gputex.core.batch import Geometry, ImageBatch
 from gputex.core.channels import Channel
 from gputex.core.checks import truth_value
-from gputex.core.depths import MEDICAL, depth_of
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, dimensions, some, warn
 from gputex.core.origin import Origin
 from gputex.core.places import VOLUME_COLUMNS
 from gputex.core.spacing import Resampling
+from gputex.estimators.fitted import LOCATED, PROBABILITIES, UNFAMILIAR, Fitted
+from gputex.estimators.guard import Guard
+from gputex.estimators.kernels import gaps_in_rows
+from gputex.estimators.settings import share
 from gputex.features.coverage import coverage_of, mostly_outside
 from gputex.features.inputs import as_array, axis_in_sample, is_list
 from gputex.features.requests import as_samples, channels_in, compute_samples
 from gputex.features.sets import FeatureSet
 
-from .causes import NOTES, Cause, warn_of_withheld
 from .conditions import CONDITION, Conditions
-from .fitted import CONFIDENCE, LOCATED, PROBABILITIES, UNFAMILIAR, Fitted, Output
-from .fused.primitives import gaps_in_rows
-from .guard import Guard
-from .settings import share
 
 # The columns of a model's findings; those of its outputs come last.
 _FINITE, _FIRST_NAN, _CAUSE, _OUTPUTS = range(4)

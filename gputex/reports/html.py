@@ -2,21 +2,21 @@
 
 import platform
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from gputex.io.atomic import replacing
+from gputex.io.files import replacing
 from gputex.jobs.explore import Exploration
+from gputex.models.training.trainers import Evaluation
 from gputex.pipeline.inputs.images import PathLike
-from gputex.pipeline.learning.task import Evaluation
 from gputex.pipeline.plan.plan import Plan
 from gputex.pipeline.running.outputs import checked_output
 
 from . import text
+from .pages import PAGES
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
@@ -74,7 +74,7 @@ def write_report(result: Evaluation | Exploration, path: PathLike) -> None:
 
 
 def write_page(result: Evaluation | Exploration, path: Path, failures: Sequence[tuple[str, str]]) -> None:
-    data, estimator, content = import_module(f"{__package__}.{result.report}.page").page(result)
+    data, estimator, content = PAGES[result.report](result)
     html = _TEMPLATES.get_template(f"{result.report}.html").render(
         result=result,
         title=f"{result.report.capitalize()}: {data.source.path.resolve().name}",

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from gputex.io.atomic import replacing
+from gputex.io.files import replacing
 from gputex.jobs.map import Mapped
 
 from .plots import plot_map

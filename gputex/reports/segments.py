@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from gputex.evaluation.segments import Outcome
 from gputex.jobs.segment import Segmented, SegmentedFolder
-from gputex.pipeline.segments.outcome import Outcome
-from gputex.segmentation.labelling import label_values
+from gputex.models.segmenting import label_values
 
 from .text import table
 

@@ -1,12 +1,6 @@
 """Results as plain text."""
 
-from collections import Counter
 from collections.abc import Sequence
-from importlib import import_module
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from gputex.pipeline.learning.task import Evaluation
 
 CHANGES = {
     "contrast": "contrast stretched",
@@ -37,16 +31,3 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]], left: int = 1
         return cell + gap if k < left else gap + cell
 
     return "\n".join("  ".join(pad(k, cell) for k, cell in enumerate(line)).rstrip() for line in lines)
-
-
-def describe(result: "Evaluation") -> str:
-    return str(import_module(f"{__package__}.{result.report}.text").describe(result))
-
-
-def withheld(result: "Evaluation") -> str:
-    from gputex.models.causes import Cause
-
-    counts = Counter(Cause(cause).name.lower().replace("_", " ") for cause in result.causes.tolist() if cause)
-    causes = ", ".join(f"{count} {name}" for name, count in counts.most_common())
-    sentence = f"The guard would withhold {result.withheld} of the {len(result.causes)} samples"
-    return f"{sentence} ({causes}). The scores include them." if counts else f"{sentence}."

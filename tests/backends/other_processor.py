@@ -10,14 +10,14 @@ from numba.core.dispatcher import Dispatcher
 
 from gputex.backends.backend import Backend, CpuBackend
 from gputex.backends.cpu import simd
-from gputex.backends.probes import agree, noise
+from gputex.backends.primitive import agree, noise
 
 
 def main():
     simd.REGISTER_BYTES = 32 if simd.REGISTER_BYTES == 64 else 64
     from gputex.features.common.pairs.array import neighbours
-    from gputex.features.common.pairs.primitives import count_pairs
-    from gputex.features.ranklet.primitives import signed_counts
+    from gputex.features.common.pairs.counting import count_pairs
+    from gputex.features.ranklet.compute import signed_counts
     from tests.declarations import PRIMITIVES
 
     for primitive in PRIMITIVES:

@@ -9,12 +9,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import gputex
-from gputex.backends import cards, registry
-from gputex.backends.cuda import launch
+from gputex.backends import cards, launch, registry
 from gputex.core.arrays import to_host
+from gputex.evaluation.validation import predict_folds
 from gputex.features.amt import cuda as cuda_amt
 from gputex.features.common.sliding import cuda as cuda_sliding
-from gputex.models.svm.validation import predict_folds
 
 GLCM = gputex.GLCMFeatures(levels=4)
 

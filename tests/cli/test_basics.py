@@ -7,7 +7,7 @@ import pytest
 import tifffile
 
 from gputex import __version__
-from gputex.features.ranklet import primitives
+from gputex.features.ranklet import compute
 from tests.textures import class_folders, gputex, save
 
 
@@ -30,8 +30,8 @@ def test_doctor_says_why_a_backend_is_unusable():
 
 
 def test_doctor_checks_all_four_and_finds_a_wrong_one(cupy, monkeypatch):
-    right = primitives.statistics._cpu_version
-    monkeypatch.setitem(vars(primitives.statistics), "_cpu_version", lambda *args: right(*args) + 1e-6)
+    right = compute.statistics._cpu_version
+    monkeypatch.setitem(vars(compute.statistics), "_cpu_version", lambda *args: right(*args) + 1e-6)
     result = gputex("doctor", status=1)
     assert result.stdout.count("agrees with the reference") == 3
     assert "cpu: its ranklet features differ" in result.stderr
@@ -42,9 +42,7 @@ def test_version():
 
 
 def test_help_imports_nothing_heavy():
-    script = (
-        "import sys, gputex.cli.commands; assert not {'numpy', 'sklearn', 'numba', 'PIL'} & set(sys.modules)"
-    )
+    script = "import sys, gputex.cli.app; assert not {'numpy', 'sklearn', 'numba', 'PIL'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from gputex.evaluation import validation
 from gputex.jobs.evaluate import evaluate
-from gputex.models.svm import validation
 from gputex.pipeline.inputs.images import Images
 from gputex.pipeline.plan.recipe import Recipe
 from tests.textures import BLURS, class_folders, gputex, save, texture

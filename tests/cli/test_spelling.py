@@ -7,7 +7,7 @@ import pytest
 import tifffile
 
 import gputex as api
-from gputex.cli.spelling import with_options
+from gputex.cli.messages import with_options
 from tests.textures import class_folders, gputex
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from gputex.core.axes import Turn
 from gputex.core.batch import Geometry, ImageBatch, stacked
+from gputex.core.spacing import Turn
 
 
 def test_the_spacing_stays_true_through_cropping_turning_and_stacking(random):

@@ -8,8 +8,8 @@ from sklearn.exceptions import NotFittedError
 
 import gputex
 from gputex.core.arrays import to_host
+from gputex.estimators.pipelines import classifier_for
 from gputex.features.requests import as_feature_set
-from gputex.models.for_features import classifier_for
 
 FUNCTIONS = {
     "transform": partial(gputex.ranklet_transform, window=4),

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gputex import IntensityFeatures, feature_map, intensity_features, region_features
-from gputex.features.common import sorted_values
+from gputex.features.common import array as common
 from gputex.features.intensity import array
 from tests.samples import DTYPES, holed_mask, scattered
 
@@ -15,7 +15,7 @@ def by_numpy(values, low, high):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_features_equal_numpys(backend, dtype, monkeypatch, calls_of):
-    monkeypatch.setattr(sorted_values, "_PIECE", 20)
+    monkeypatch.setattr(common, "_PIECE", 20)
     sums = calls_of(array, "sum_before_zeros")
     random = np.random.default_rng(DTYPES.index(dtype))
     shape = (3, *random.integers(5, 14, 2))

@@ -13,10 +13,10 @@ import gputex
 from gputex import AMTFeatures, GLCMFeatures, RankletFeatures, feature_map, make_classifier, region_features
 from gputex.backends import chunks
 from gputex.core.settings import declared
-from gputex.features.catalogue import all_settings, family_class, transformer_class
 from gputex.features.requests import as_feature_set
 from gputex.features.sets import FeatureSet
-from gputex.features.transformer import as_transformer
+from gputex.features.settings import all_settings, family_class
+from gputex.features.transformers import as_transformer
 
 FOUR = [RankletFeatures((4,)), GLCMFeatures(levels=4), AMTFeatures(1, (2,), samples=8), "ordinal"]
 
@@ -95,6 +95,6 @@ def test_a_family_follows_its_declaration(name):
         with pytest.raises(FrozenInstanceError):
             setattr(family, setting, None)
         with pytest.raises(ValueError, match=setting):
-            transformer_class(name)(**{setting: "nonsense"}).fit()
+            type(as_transformer(name))(**{setting: "nonsense"}).fit()
     stored = json.loads(json.dumps([family.description()]))
     assert FeatureSet.from_description(stored).description() == stored

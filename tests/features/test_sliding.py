@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gputex import AMTFeatures, GLCMFeatures, RankletFeatures, feature_map
-from gputex.backends.cuda.launch import Kernel
+from gputex.backends.launch import Kernel
 from gputex.features import maps
 from gputex.features.common.sliding import cuda as sliding
 from tests.samples import holed_mask, scattered

@@ -9,8 +9,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.utils import estimator_checks
 
 from gputex import OrdinalFeatures, RankletFeatures, make_classifier, make_regressor, ranklet_features
-from gputex.features.catalogue import all_settings
-from gputex.features.transformer import as_transformer
+from gputex.features.settings import all_settings
+from gputex.features.transformers import as_transformer
 
 
 @pytest.fixture(params=all_settings())

@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 import gputex
 from gputex.features import sets
-from gputex.features.common.pairs.volumes import DIRECTIONS
+from gputex.features.common.pairs.counting import DIRECTIONS
 from gputex.features.ranklet import volumes
 from tests import volume_definitions as definitions
 

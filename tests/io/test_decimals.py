@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gputex.io.decimals import joined_rows
+from gputex.io.tables import joined_rows
 
 
 @pytest.mark.parametrize("missing", ["nan", ""])

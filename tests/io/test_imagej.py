@@ -10,9 +10,9 @@ from numpy.testing import assert_array_equal
 
 import gputex as api
 from gputex.features import map_grid
-from gputex.io.images.georeference import Georeference
+from gputex.io.images.source import Georeference
 from gputex.io.maps.layout import Layout
-from gputex.io.maps.writers import writer_for
+from gputex.io.maps.tiff import writer_for
 from gputex.pipeline.maps import writing
 from tests.io.test_rasters import PLACED, write
 from tests.textures import class_folders, gputex, save, texture

@@ -11,9 +11,9 @@ from PIL import Image, ImageOps
 from scipy.stats import rankdata
 
 from gputex import read_image
+from gputex.io.arrays import masked_array
 from gputex.io.images.formats import open_sources
 from gputex.io.images.grey import as_grey
-from gputex.io.images.read import masked_array
 from gputex.pipeline.inputs.search import find_images
 from tests.textures import save
 

@@ -13,8 +13,8 @@ from PIL import Image, ImageOps
 import gputex as api
 from gputex.io.images import formats, tiff_plain
 from gputex.io.images.source import upright
-from gputex.pipeline.inputs import parts, whole_files
-from gputex.pipeline.inputs.whole_files import WholeFiles
+from gputex.pipeline.inputs import parts, scene
+from gputex.pipeline.inputs.scene import WholeFiles
 from gputex.pipeline.plan import first_pass
 from gputex.pipeline.running import units
 from tests.textures import class_folders, gputex, rows, save, texture
@@ -162,7 +162,7 @@ def test_a_closing_marker_does_not_hide_a_cut_in_a_scans_header(tmp_path, random
 
 
 def test_a_copy_of_a_picture_of_several_strips_is_found_however_it_is_stored(tmp_path, random, monkeypatch):
-    for module in (parts, whole_files):
+    for module in (parts, scene):
         monkeypatch.setattr(module, "PART_PIXELS", 64 * 32)
     class_folders(tmp_path, random)
     save(tmp_path / "fine/copy.bmp", api.read_image(tmp_path / "fine/0.png"))

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 import gputex as library
-from gputex.core.axes import Turn, axes_of
+from gputex.core.spacing import Turn, axes_of
 from tests.medical import ras, save_nifti, tissue
 from tests.textures import gputex
 

@@ -10,10 +10,10 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gputex as library
-from gputex.core.grouping import numbered
+from gputex.core.arrays import numbered
 from gputex.io.masks.choice import MaskChoice
 from gputex.pipeline.inputs.case import Case
-from gputex.pipeline.inputs.groups import with_shared_masks
+from gputex.pipeline.inputs.pairing import with_shared_masks
 from tests.medical import ras, save_nifti, save_series, save_structure_set, square, tissue
 from tests.textures import gputex
 

@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gputex as api
 from gputex.core.batch import ImageBatch
+from gputex.estimators.guard import reach_of
 from gputex.features.common.sliding.array import tiled
 from gputex.features.coverage import coverage_of, coverage_of_tiles
 from gputex.features.requests import as_feature_set
-from gputex.models.guard import reach_of
 from tests.textures import BLURS, class_folders, gputex, rows, save, texture
 
 STRIPES = np.tile(np.arange(64) // 4 % 2 * 200, (64, 1)).astype(np.uint8)

@@ -17,12 +17,12 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gputex as api
-from gputex.backends.resident import resident
+from gputex.backends.backend import resident
 from gputex.core.arrays import to_module
-from gputex.features.first_use import tried_backend
+from gputex.estimators import kernels, space
+from gputex.features.batching import tried_backend
 from gputex.features.requests import as_feature_set
-from gputex.models import kernels, subspace
-from gputex.pipeline.learning import dataset
+from gputex.models.training import dataset
 from tests.textures import BLURS, class_folders, gputex, micrograph, rows, save, strokes_on, texture
 
 ON_CPU = api.Resources("cpu")
@@ -311,9 +311,9 @@ def test_a_cold_prediction_compiles_no_cub(real_cupy, tmp_path, random):
 @pytest.fixture
 def learnt_on_card(monkeypatch, tmp_path, random):
     """A folder whose few tiles count as many, so that they go up to the card."""
-    for module in (dataset, subspace):
+    for module in (dataset, space):
         monkeypatch.setattr(module, "MANY_SAMPLES", 20)
-    monkeypatch.setattr(subspace, "DIRECTIONS", 20)
+    monkeypatch.setattr(space, "DIRECTIONS", 20)
     return class_folders(tmp_path / "photos", random, 5, suffix=".tiff")
 
 

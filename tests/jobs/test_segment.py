@@ -8,9 +8,9 @@ from numpy.testing import assert_array_equal
 
 import gputex as api
 from gputex.features import map_grid
-from gputex.segmentation import attempts, survey
-from gputex.segmentation.canvas import Cells
-from gputex.segmentation.votes import TileLabeller
+from gputex.models.canvas import Cells
+from gputex.models.tiles import candidates, survey
+from gputex.models.votes import TileLabeller
 from tests.textures import class_folders, gputex, save, texture
 
 SHAPE = (100, 163)
@@ -39,8 +39,8 @@ def test_the_rounds_mend_a_poor_first_guess(random):
     usable, columns = np.ones((1, 40, 40), bool), np.tile(np.arange(40), 40)
     Z = np.c_[columns // 20 * 2 + columns / 20, np.zeros(1600)] + random.normal(0, 0.4, (1600, 2))
     cells = survey.CellFeatures(Cells(24), [np.s_[0:40, 0:40]], usable, Z)
-    guess = attempts.Attempt(cells, None, (columns >= 29).astype(int).reshape(usable.shape), 2)
-    assert (attempts._after_rounds(guess, Z).votes.ravel() != (columns >= 20)).mean() < 0.005
+    guess = candidates.Attempt(cells, None, (columns >= 29).astype(int).reshape(usable.shape), 2)
+    assert (candidates._after_rounds(guess, Z).votes.ravel() != (columns >= 20)).mean() < 0.005
 
 
 def test_clusters_are_numbered_by_size_whatever_the_threads(random):

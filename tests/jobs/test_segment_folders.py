@@ -13,8 +13,8 @@ from PIL import Image
 from sklearn.metrics import jaccard_score
 
 import gputex as api
-from gputex.core.palette import class_colours
-from gputex.pipeline.segments import labelling
+from gputex.io.maps.layout import class_colours
+from gputex.jobs import segment_files
 from tests.io.test_rasters import PLACED, write
 from tests.textures import gputex, micrograph, save, strokes_on, texture
 
@@ -145,7 +145,7 @@ def test_it_resumes(alloy, tmp_path, calls_of):
             alloy / "images", tmp_path, model=alloy / "m", resources=api.Resources(n_jobs=1, progress=stop)
         )
     (tmp_path / "b.tif").unlink()
-    opened = calls_of(labelling.ImageLabelling, "__call__")
+    opened = calls_of(segment_files.ImageLabelling, "__call__")
     api.segment_folder(alloy / "images", tmp_path, model=alloy / "m")
     assert {call[1].case.name for call in opened} - {"more/c.png"} == {"b.png"}
     assert rows_of(tmp_path) == rows_of(alloy / "out")

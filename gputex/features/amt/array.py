@@ -7,7 +7,7 @@ import numpy as np
 
 from gputex.backends.backend import items_at_once
 from gputex.core.arrays import Array, Module
-from gputex.features.common.sums import ordered_sum
+from gputex.features.common.array import ordered_sum
 
 GOLDEN, MIX_1, MIX_2 = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from gputex.backends.cuda.launch import C_TYPES, WARP, Kernel
-from gputex.backends.resident import resident
+from gputex.backends.backend import resident
+from gputex.backends.launch import C_TYPES, WARP, Kernel
 from gputex.core.arrays import Array, Module, count_in_rows
 from gputex.core.blocks import ceil_div
-from gputex.features.common.sums import ordered_sum
+from gputex.features.common.array import ordered_sum
 
 from .array import Triple
 

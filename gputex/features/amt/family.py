@@ -1,28 +1,105 @@
 """The angle measure technique in one, two and three dimensions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from gputex.backends.backend import Backend
+from gputex.backends.primitive import Primitive, noise
 from gputex.backends.registry import Placement
-from gputex.core.arrays import Array
+from gputex.core.arrays import Array, Module
 from gputex.core.batch import Geometry
+from gputex.core.blocks import ceil_div
 from gputex.core.errors import InputError
+from gputex.core.keys import ordered_integers
 from gputex.core.messages import argument, sized
-from gputex.features.common.pairs.volumes import DIRECTION_NAMES
+from gputex.features.common.array import ordered_sum
+from gputex.features.common.intensities import lows_and_spans
+from gputex.features.common.pairs.counting import DIRECTION_NAMES
 from gputex.features.docstrings import documented
 from gputex.features.family import Family
 from gputex.features.inputs import as_array
 from gputex.features.requests import compute_family
 
-from . import sampling
-from .compute import spectra
+from . import array, cuda, sampling
+from .sampling import angles, canvas, margins, triple_table
 from .settings import AMTSettings
+
+
+def _probe(run: Callable[..., Array], xp: Module, dtype: str, masked: bool, stacked: bool) -> list[Array]:
+    images, gains = xp.asarray(noise((2, 13, 14), 256, dtype)), xp.full(2, 255 / 999)
+    mask = xp.asarray(noise((2, 13, 14), 9, np.uint8) > 0) if masked else None
+    settings = AMTSettings(2, (1,), ndim=3) if stacked else AMTSettings(2, (1, 5), directions=3)
+    table = triple_table(settings, (3, 4, 14) if stacked else (13, 14))
+    sums = [run(images, mask, gains, table, samples) for samples in (40, 0)]
+    return [totals / xp.maximum(totals[..., 2:], 1.0) for totals in sums]
+
+
+angle_sums = Primitive(
+    array.angle_sums,
+    cpu=".cpu:angle_sums",
+    cuda=cuda.angle_sums,
+    probe=_probe,
+    case_of=lambda images, mask, _, table, __: (images.dtype.name, mask is not None, cuda.has_gaps(table)),
+    cases=list(product(("uint8", "uint16", "float64"), (False, True), (False, True))),
+    tolerance=1e-4,
+)
+"""The images are contiguous uint8, uint16 or float64, and the table stays on the host."""
+
+
+def _mirrored(backend: Backend, array: Array, widths: tuple[int, ...]) -> Array:
+    for axis, margin in enumerate(widths, 1):
+        if margin:
+            index = backend.xp.asarray(np.pad(np.arange(array.shape[axis]), margin, "reflect"))
+            array = backend.xp.take(array, index, axis=axis)
+    return array
+
+
+def spectra(backend: Backend, images: Array, mask: Array | None, settings: AMTSettings) -> Array:
+    """(n, 2, angles, scales): MA and MY; NaN where no triple fits the mask."""
+    xp, n = backend.xp, len(images)
+    gains = 255 / lows_and_spans(xp, images, mask, settings.value_range)[1]
+    if (
+        images.dtype == np.int16 and settings.ndim == 3
+    ):  # only differences matter, and this takes no more memory
+        images = ordered_integers(xp, images)
+    elif images.dtype not in (np.uint8, np.uint16):
+        images = images.astype(np.float64, copy=False)
+        images = images if mask is None else xp.where(mask, images, 0.0)
+    lengths = canvas(settings, images.shape[1:])
+
+    def laid_out(array: Array) -> Array:
+        """A volume's slices stand one below the other."""
+        array = _mirrored(backend, array.reshape(n, *lengths), margins(settings))
+        return xp.ascontiguousarray(array).reshape(n, -1, array.shape[-1])
+
+    images, mask = laid_out(images), None if mask is None else laid_out(mask)
+    table = triple_table(settings, lengths)
+    curves, betas = angles(settings)[0].shape
+    samples = ceil_div(settings.samples or 0, betas)
+    if settings.geometry == "circle":
+        sums = sampling.angle_sums(xp, images, mask, gains, table, samples)
+    else:
+        laborious = n * len(table) * (samples if samples and mask is None else images[0].size) > 1 << 22
+        count = min(backend.parallelism(), len(table)) if laborious else 1
+        pieces = (
+            np.array_split(table, count) if count > 1 else [table]
+        )  # a GPU keeps its copy of the very table
+        parts = backend.spread(lambda piece: angle_sums(backend, images, mask, gains, piece, samples), pieces)
+        sums = parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=1)
+
+    sums = sums.reshape(n, curves, -1, betas, 3)
+    # β goes first in memory, so that adding over it works on long runs.
+    sums = xp.ascontiguousarray(sums.transpose(3, 0, 4, 1, 2)).transpose(1, 2, 3, 4, 0)
+    counts = sums[:, 2:]
+    used = (counts > 0).sum(axis=-1)
+    means = ordered_sum(xp, sums[:, :2] / xp.maximum(counts, 1.0)) / xp.maximum(used, 1)
+    return xp.where(used > 0, means, np.nan)
 
 
 @documented(AMTSettings)

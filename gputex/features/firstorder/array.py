@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gputex.core.arrays import Array, Module
-from gputex.features.common.sorted_values import SortedValues
-from gputex.features.common.sums import sum_before_zeros
+from gputex.features.common.array import SortedValues, sum_before_zeros
 
 NAMES = (
     *("mean", "var", "skew", "kurt", "median", "min", "p10", "p90", "max", "iqr", "range"),

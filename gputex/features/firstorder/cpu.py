@@ -4,7 +4,7 @@ import numpy as np
 
 from gputex.backends.cpu.jit import kernel
 from gputex.core.arrays import Array
-from gputex.features.common.sorted_values import SortedValues
+from gputex.features.common.array import SortedValues
 
 from . import array
 

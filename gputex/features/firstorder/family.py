@@ -1,21 +1,34 @@
 """How bright a region is in the image's own units, and how large."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from gputex.backends.backend import Backend
+from gputex.backends.primitive import Primitive, noise
 from gputex.backends.registry import Placement
-from gputex.core.arrays import Array
+from gputex.core.arrays import Array, Module
 from gputex.core.batch import Geometry
+from gputex.features.common.array import SortedValues
 from gputex.features.docstrings import documented
 from gputex.features.family import Family
 from gputex.features.requests import compute_family
 
+from . import array
 from .array import NAMES, statistics
-from .primitives import moment_sums
 from .settings import FirstOrderSettings
+
+
+def _probe(run: Callable[..., Array], xp: Module) -> list[Array]:
+    values = SortedValues(xp, xp.asarray(noise((2, 5, 7), 99, np.uint8)), None)
+    return [run(values, *(xp.full((2, 1), level) for level in (1.0, 30.0, 80.0)))]
+
+
+moment_sums = Primitive(array.moment_sums, cpu=".cpu:moment_sums", probe=_probe)
 
 
 @documented(FirstOrderSettings)

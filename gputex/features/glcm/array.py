@@ -7,10 +7,10 @@ import numpy as np
 from gputex.backends.backend import items_at_once
 from gputex.core.arrays import Array, Module
 from gputex.core.checks import Range
+from gputex.features.common.array import ordered_sum, p_log_p
 from gputex.features.common.intensities import quantise
-from gputex.features.common.pairs.volumes import Offset
+from gputex.features.common.pairs.counting import Offset
 from gputex.features.common.sliding.array import each_tile, pair_counts_in
-from gputex.features.common.sums import ordered_sum, p_log_p
 
 NAMES = {
     "haralick": (

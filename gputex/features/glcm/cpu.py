@@ -1,14 +1,24 @@
-"""The statistics of co-occurrence matrices, as array.py defines them.
+"""Grey levels, the statistics of co-occurrence matrices and maps of them on the CPU, as array.py defines them."""
 
-Only the levels that occur are visited, which matters for the sparse matrices of small tiles.
-"""
+from collections.abc import Sequence
 
 import numpy as np
 
 from gputex.backends.cpu.jit import helper, kernel
+from gputex.backends.cpu.simd import aligned_zeros
 from gputex.core.arrays import Array
+from gputex.core.checks import Range
+from gputex.features.common.intensities import lows_and_spans
+from gputex.features.common.pairs.counting import Offset
+from gputex.features.common.sliding.array import paired, positions, within_tile
+from gputex.features.common.sliding.cpu import add_box, move_box, with_slices_last
 
+from . import array
 from .array import N_LOG_N, NAMES
+
+# The statistics of co-occurrence matrices, as array.py defines them.
+#
+# Only the levels that occur are visited, which matters for the sparse matrices of small tiles.
 
 HARALICK, _MOMENTS = range(2)
 SUMMARIES = {"haralick": HARALICK, "moments": _MOMENTS}
@@ -167,3 +177,92 @@ def statistics(counts: Array, kind: str) -> Array:
     out = np.empty((len(counts), len(NAMES[kind])))
     _summarise_all(counts, SUMMARIES[kind], scratch_for(counts.shape[1]), out)
     return out
+
+
+_EVERYWHERE = np.empty((1, 0), bool)
+
+
+@helper
+def _level(value: float, low: float, span: float, levels: int) -> int:
+    share = (np.float64(value) - low) * levels / span
+    return int(np.int32(min(share, levels - 1.0) if share > 0 else 0.0))
+
+
+@kernel
+def _quantise(
+    images: Array, masks: Array, lows: Array, spans: Array, levels: int, table: Array, out: Array
+) -> None:
+    """Bytes go through a table, unless that is empty."""
+    for image in range(len(images)):
+        values, inside, row = images[image], masks[min(image, len(masks) - 1)], out[image]
+        low, span = lows[image], spans[image]
+        for byte in range(len(table)):
+            table[byte] = _level(byte, low, span, levels)
+        if len(table):
+            for i in range(len(values)):
+                row[i] = table[np.uint8(values[i])]
+        else:
+            for i in range(len(values)):
+                row[i] = _level(values[i], low, span, levels)
+        for i in range(len(inside)):
+            row[i] = row[i] if inside[i] else levels
+
+
+def grey_levels(images: Array, mask: Array | None, levels: int, bins: int, value_range: Range) -> Array:
+    if images.dtype in (np.float16, np.bool_):
+        return array.grey_levels(np, images, mask, levels, bins, value_range)
+    n, out = len(images), np.empty(images.shape, np.uint8 if bins <= 256 else np.uint16)
+    masks = _EVERYWHERE if mask is None else mask.reshape(n, -1)
+    table = np.empty(256 * (images.dtype == np.uint8), np.uint8)
+    _quantise(
+        images.reshape(n, -1),
+        masks,
+        *lows_and_spans(np, images, mask, value_range),
+        levels,
+        table,
+        out.reshape(n, -1),
+    )
+    return out
+
+
+@kernel
+def _slide(
+    cells: Array,
+    size: tuple[int, ...],
+    stride: int,
+    matrix: Array,
+    summary: int,
+    scratch: tuple[Array, Array],
+    out: Array,
+) -> None:
+    histogram, (depth, rows, columns) = matrix.flat, size
+    for z in range(out.shape[0]):
+        slices = (z * stride, z * stride + depth)
+        for i in range(out.shape[1]):
+            matrix[:] = 0
+            add_box(cells, slices, i * stride, rows, 0, columns, histogram, 1)
+            for j in range(out.shape[2]):
+                if j:
+                    move_box(cells, slices, i * stride, rows, j * stride, columns, stride, histogram, 1)
+                summarise(matrix, summary, scratch, out[z, i, j])
+
+
+def statistics_map(
+    plane: Array, offsets: Sequence[Offset], levels: int, tile: int, stride: int, kind: str
+) -> Array:
+    shape, bins = positions(plane.shape, tile, stride), levels + 1
+    out = np.empty((len(offsets), *(1, *shape)[-3:], len(NAMES[kind])))
+    matrix, scratch = aligned_zeros((bins, bins), np.int32), scratch_for(levels)
+    for offset, pairing, values in zip(offsets, within_tile(tile, offsets), out, strict=True):
+        first, second = paired(plane.reshape(-1, *plane.shape[-2:]), offset)
+        cells = np.multiply(first, bins, dtype=np.uint32) + second
+        _slide(
+            with_slices_last(cells, plane.ndim),
+            tuple(pairing[-3:]),
+            stride,
+            matrix,
+            SUMMARIES[kind],
+            scratch,
+            values,
+        )
+    return np.moveaxis(out.reshape(len(offsets), *shape, -1), 0, -2)

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from gputex.backends.cuda.launch import C_TYPES, WARP, Kernel
-from gputex.backends.resident import resident
+from gputex.backends.backend import resident
+from gputex.backends.launch import C_TYPES, WARP, Kernel
 from gputex.core.arrays import Array, Module
 from gputex.core.blocks import ceil_div
-from gputex.features.common.pairs.volumes import Offset
+from gputex.features.common.pairs.counting import Offset
 from gputex.features.common.sliding.cuda import fits_shared, slide, sliding_kernel
 
 from .array import N_LOG_N, NAMES

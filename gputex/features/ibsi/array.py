@@ -6,9 +6,9 @@ import numpy as np
 
 from gputex.backends.backend import items_at_once
 from gputex.core.arrays import Array, Module
+from gputex.features.common.array import ordered_sum, p_log_p, tally
 from gputex.features.common.pairs.array import Pairing, pair_counts
-from gputex.features.common.pairs.volumes import stacked_pairings
-from gputex.features.common.sums import ordered_sum, p_log_p, tally
+from gputex.features.common.pairs.counting import stacked_pairings
 from gputex.features.glcm import array as glcm
 
 from .array_counts import BY_CONTACT, NEIGHBOURS, Counts, count, power_of_two

@@ -6,16 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputex.backends.cuda.launch import SHARED_BYTES, WARP, Kernel
-from gputex.backends.resident import resident
+from gputex.backends.backend import resident
+from gputex.backends.launch import SHARED_BYTES, WARP, Kernel
 from gputex.core.arrays import Array, Module
 from gputex.core.blocks import ceil_div
 from gputex.features.common.pairs.cuda import pair_counts
 from gputex.features.glcm.array import N_LOG_N
 
 from . import array
-from .array_counts import NEIGHBOURS, axis_steps, offsets_for, power_of_two
-from .array_levels import empty_frame
+from .array_counts import NEIGHBOURS, axis_steps, empty_frame, offsets_for, power_of_two
 from .names import RUNS, STATISTICS, TONE, ZONES
 from .settings import MOST_LEVELS
 

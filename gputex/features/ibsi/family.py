@@ -1,24 +1,125 @@
 """The standard texture features of radiomics."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from gputex.backends.backend import Backend
+import numpy as np
+
+from gputex.backends.backend import Backend, resident
+from gputex.backends.primitive import Primitive, noise
 from gputex.backends.registry import Placement
-from gputex.core.arrays import Array
+from gputex.core.arrays import Array, Module, to_host
 from gputex.core.batch import Geometry
-from gputex.core.errors import InputError
+from gputex.core.errors import InputError, UnfitValuesError
 from gputex.core.messages import argument
+from gputex.features.common.array import ordered_sum
+from gputex.features.common.pairs.cuda import fits_shared
 from gputex.features.docstrings import documented
 from gputex.features.family import Family
 from gputex.features.octaves import each_octave
 from gputex.features.requests import compute_family
 
-from . import compute
-from .array_levels import kept_voxels
+from . import array, array_counts, cuda
+from .array_counts import in_frame, kept_voxels, power_of_two
 from .names import PLACES
 from .settings import MOST_LEVELS, IBSISettings
+
+
+def _probe_levels(run: Callable[..., Array], xp: Module) -> list[Array]:
+    images = xp.asarray(noise((2, 3, 4, 5), 99, np.uint8))
+    kept = xp.asarray(noise((2, 3, 4, 5), 3, np.uint8) > 0)
+    return [
+        run(images, None, 2, 8, 0.0, 1.0),
+        run(images, kept, 3, 8, 0.0, 1.0),
+        run(images, kept, 3, 0, -1.0, 2.5),
+    ]
+
+
+def _probe_matrices(run: Callable[..., Array], xp: Module, top: int) -> list[Array]:
+    values, found = noise((2, 3, 5, 6), top + 1, np.uint16), []
+    for ndim in (2, 3):
+        levels, region = (
+            array_counts.in_frame(xp, xp.asarray(plane), ndim) for plane in (values, values + 1)
+        )
+        found.append(run(levels, region, np.array([top, top]), ndim, ndim == 3))
+    return found
+
+
+framed_levels = Primitive(
+    array_counts.framed_levels,
+    cpu=".cpu:framed_levels",
+    cuda=cuda.framed_levels,
+    probe=_probe_levels,
+)
+
+matrix_statistics = Primitive(
+    array.matrix_statistics,
+    cpu=".cpu:matrix_statistics",
+    cuda=cuda.matrix_statistics,
+    probe=_probe_matrices,
+    case_of=lambda levels, region, tops, *_: (4 if fits_shared(power_of_two(int(tops.max())) + 1) else 65,),
+    cases=[(4,), (65,)],
+)
+
+
+_ORDER = np.array(list(PLACES.values()))
+
+
+def _check_values_are_levels(xp: Module, images: Array, kept: Array | None) -> None:
+    values = images.astype(np.float64) if kept is None else xp.where(kept, images.astype(np.float64), 1.0)
+    if bool(((values != xp.floor(values)) | (values < 1) | (values > MOST_LEVELS)).any()):
+        raise UnfitValuesError(
+            f"with no number for {argument('ibsi.levels')}, the values are the levels, and must be whole "
+            f"numbers from 1 to {MOST_LEVELS}; these run from {float(values.min()):g} to {float(values.max()):g}"
+        )
+
+
+def _levels(
+    backend: Backend, images: Array, kept: Array | None, ndim: int, settings: IBSISettings
+) -> tuple[Array, Array]:
+    """Framed; and on the host, each image's number of levels."""
+    if settings.levels and not settings.bin_width:
+        levels = framed_levels(backend, images, kept, ndim, settings.levels, 0.0, 1.0)
+        return levels, np.full(len(images), settings.levels)
+    if not settings.bin_width:
+        _check_values_are_levels(backend.xp, images, kept)
+    low, width = (settings.keep_range[0], settings.bin_width) if settings.bin_width else (1.0, 1.0)
+    levels = framed_levels(backend, images, kept, ndim, 0, low, width)
+    tops = to_host(levels.reshape(len(levels), -1).max(axis=1)).astype(np.int64)
+    if tops.max() > MOST_LEVELS:
+        raise UnfitValuesError(
+            f"{argument('ibsi.bin_width', width)} makes more than {MOST_LEVELS} levels, since some values lie above "
+            f"{low + width * MOST_LEVELS:g}; widen it, or give {argument('ibsi.keep_range')} a high end"
+        )
+    return levels, tops
+
+
+def _averaged(xp: Module, values: Array) -> Array:
+    """(n, statistics) from (n, matrices, statistics), over the matrices for which each is defined."""
+    if values.shape[1] == 1:
+        return values[:, 0]
+    defined = ~xp.isnan(values)
+    sums, counts = ordered_sum(xp, xp.where(defined, values, 0.0).swapaxes(1, 2)), defined.sum(axis=1)
+    return sums / xp.where(counts > 0, counts, np.nan)
+
+
+def features(backend: Backend, images: Array, mask: Array | None, settings: IBSISettings) -> Array:
+    """(n, 95)."""
+    xp, n, (taken, _, directions) = backend.xp, len(images), settings.aggregation.rpartition("-")
+    ndim, shape = 2 if taken else settings.ndim, (n, -1, *images.shape[-2:])
+    images, mask = images.reshape(shape), None if mask is None else mask.reshape(shape)
+    kept = kept_voxels(xp, images, mask, settings.keep_range, settings.outliers)
+    levels, tops = _levels(backend, images, kept, ndim, settings)
+    if taken == "2d":
+        levels, tops = levels.reshape(-1, 1, *levels.shape[2:]), np.repeat(tops, images.shape[1])
+    # Distances are measured to the edge of the mask as it was before any value was dropped.
+    whole = None if kept is mask else xp.ones(images.shape, bool) if mask is None else mask
+    region = levels if whole is None else in_frame(xp, whole, ndim).reshape(levels.shape)
+    values = matrix_statistics(backend, levels, region, tops, ndim, directions == "merged")
+    return xp.take(_averaged(xp, values.reshape(n, -1, values.shape[2])), resident(xp, _ORDER), axis=1)
+
 
 _IDENTIFIERS = {
     "2d-averaged": ("BTW3", "8QNN"),
@@ -125,7 +226,7 @@ class IBSI(IBSISettings, Family):
         return "-" in self.aggregation
 
     def compute(self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry) -> Array:
-        return compute.features(backend, images, mask, self)
+        return features(backend, images, mask, self)
 
     def compute_octaves(
         self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry
@@ -135,7 +236,7 @@ class IBSI(IBSISettings, Family):
         if self.octaves > 1:
             kept = kept_voxels(backend.xp, images, mask, self.keep_range, self.outliers)
             _, *coarse = each_octave(backend.xp, images, kept, self.octaves, self.order_only)
-            found += [compute.features(backend, *reduced, self._changed(outliers=None)) for reduced in coarse]
+            found += [features(backend, *reduced, self._changed(outliers=None)) for reduced in coarse]
         return found
 
     def facts(self) -> dict[str, Any]:

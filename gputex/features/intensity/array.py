@@ -4,9 +4,8 @@ import numpy as np
 
 from gputex.core.arrays import Array, Module
 from gputex.core.checks import Range
+from gputex.features.common.array import SortedValues, sum_before_zeros
 from gputex.features.common.intensities import lows_and_spans
-from gputex.features.common.sorted_values import SortedValues
-from gputex.features.common.sums import sum_before_zeros
 
 PERCENTILES = (10, 30, 50, 70, 90)
 NAMES = ("mean", "std", *(f"p{percentile}" for percentile in PERCENTILES))

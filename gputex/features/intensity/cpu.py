@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gputex.backends.cpu.jit import helper, kernel
-from gputex.backends.cpu.scratch import kept_by_thread
+from gputex.backends.cpu.jit import helper, kept_by_thread, kernel
 from gputex.core.arrays import Array
 from gputex.core.checks import Range
 from gputex.core.keys import ordered_integers

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from gputex.backends.backend import Backend
+from gputex.backends.primitive import Primitive, noise
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
 from gputex.core.batch import Geometry
@@ -11,9 +14,15 @@ from gputex.features.docstrings import documented
 from gputex.features.family import Family
 from gputex.features.requests import compute_family
 
+from . import array
 from .array import NAMES
-from .primitives import statistics
 from .settings import IntensitySettings
+
+statistics = Primitive(
+    array.statistics,
+    cpu=".cpu:statistics",
+    probe=lambda run, xp: [run(xp.asarray(noise((2, 9, 11), 4096, np.uint16)), None, (0.0, 4095.0))],
+)
 
 
 @documented(IntensitySettings)

@@ -10,9 +10,7 @@ import numpy as np
 
 from gputex.backends.threads import run_tasks
 from gputex.core.arrays import Array, Module
-from gputex.features.common.crops.array import whole_crops
-from gputex.features.common.ranks import Ranks
-from gputex.features.common.sums import tally
+from gputex.features.common.array import Ranks, tally, whole_crops
 
 SCALES = {0.7: 2, 1.2: 3, 2.1: 6, 3.6: 9}
 """The standard deviation of each Gaussian, and the radius at which it is cut off."""

@@ -9,8 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from gputex.backends.cpu.jit import kernel
-from gputex.backends.cpu.scratch import kept_by_thread
+from gputex.backends.cpu.jit import kept_by_thread, kernel
 from gputex.backends.cpu.simd import REGISTER_BYTES, aligned_zeros
 from gputex.backends.threads import run_tasks
 from gputex.core.arrays import Array

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gputex.backends.cpu.jit import helper, kernel
+from gputex.backends.cpu.jit import helper, kernel, tally
 from gputex.backends.cpu.simd import (
     lane_count,
     lane_maximum,
@@ -24,7 +24,6 @@ from gputex.backends.cpu.simd import (
     square_root,
     store,
 )
-from gputex.backends.cpu.tally import tally
 from gputex.core.arrays import Array
 
 from .array import FILTERS, HISTOGRAMS, RADII, SHIFT

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from gputex.backends.cuda.launch import C_TYPES, WARP, Kernel
+from gputex.backends.launch import C_TYPES, WARP, Kernel
 from gputex.core.arrays import Array, Module, count_in_rows
 from gputex.core.blocks import ceil_div
 from gputex.core.keys import LUMA_KEY_BITS, LUMA_KEYS, ordered_integers
-from gputex.features.common.crops.cuda import square_sides
+from gputex.features.common.cuda import square_sides
 
 from .array import BINS, FILTERS, RADII, SCALES, WEIGHTS, strips_of
 

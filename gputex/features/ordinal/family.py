@@ -1,23 +1,79 @@
 """A texture descriptor that depends on the pixels' order alone, and hardly on the image's rotation."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
+import numpy as np
+
 from gputex.backends.backend import Backend
+from gputex.backends.primitive import Primitive, noise
 from gputex.backends.registry import Placement
-from gputex.core.arrays import Array
+from gputex.core.arrays import Array, Module
 from gputex.core.batch import Geometry
 from gputex.core.errors import UnfitValuesError
+from gputex.core.keys import ordered_integers
 from gputex.core.messages import sized
 from gputex.features.docstrings import documented
 from gputex.features.family import Family
 from gputex.features.requests import compute_family
 
-from . import primitives
+from . import array, cuda
 from .array import HISTOGRAMS, SCALES
 from .settings import OrdinalSettings
-from .volumes import all_slices, mosaic_size
+
+
+def _probe(run: Callable[..., Array], xp: Module, dtype: str, masked: bool) -> list[Array]:
+    images, mask = noise((2, 40, 45), 256 if dtype == "uint8" else 1 << 16, dtype), np.ones((2, 40, 45), bool)
+    images[1] = np.sort(images[1], axis=0)  # for the codes of smooth places
+    mask[0, 3, 7] = mask[1, 30:, 35:] = False
+    return [
+        run(xp.asarray(images), xp.asarray(mask) if masked else None, at_once, 1) for at_once in (1, 4096)
+    ]
+
+
+features = Primitive(
+    array.features,
+    cpu=".cpu:features",
+    cuda=cuda.features,
+    probe=_probe,
+    case_of=lambda images, mask, *_: (cuda.key_type(images.dtype), mask is not None),
+    cases=[
+        *product(("uint8", "uint16", "int32"), (False, True)),
+        *product(("uint32", "int64", "uint64"), (False,)),
+    ],
+    tolerance=0,
+)
+"""The images and the mask are contiguous."""
+
+
+# A volume's three families of slices as one flat image, so that their ranks, means and histograms are pooled.
+#
+# Each voxel is in it three times, which leaves its share of smaller and of larger voxels as it is.
+
+
+def mosaic_size(size: Sequence[int]) -> tuple[int, int]:
+    """Each slice has its longer side across, and is followed by a masked row."""
+    short, middle, long = sorted(size)
+    return short * (middle + 1) + middle * (short + 1) + long * (short + 1), long
+
+
+def all_slices(xp: Module, volumes: Array, mask: Array | None) -> tuple[Array, Array]:
+    """(n, H, W) images in the same order as the (n, D, H, W) volumes, and their mask."""
+    keys, n = ordered_integers(xp, volumes), len(volumes)
+    short, middle, long = (1 + int(axis) for axis in np.argsort(volumes.shape[1:], kind="stable"))
+    shape = (n, *mosaic_size(volumes.shape[1:]))
+    images, inside, top = xp.zeros(shape, keys.dtype), xp.zeros(shape, bool), 0
+    for axes in [(0, short, middle, long), (0, middle, short, long), (0, long, short, middle)]:
+        _, slices, rows, columns = (volumes.shape[axis] for axis in axes)
+        stacked_rows = slice(top, top := top + slices * (rows + 1))
+        for target, source in [(images, keys), (inside, mask)]:
+            view = target[:, stacked_rows].reshape(n, slices, rows + 1, -1)
+            view[:, :, :rows, :columns] = True if source is None else source.transpose(axes)
+    return images, inside
+
 
 SMALLEST_SIDE = 2 * max(SCALES.values()) + 1
 _MOST_RANKED = (1 << 31) - (1 << 16)
@@ -103,4 +159,4 @@ class Ordinal(OrdinalSettings, Family):
     def compute(self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry) -> Array:
         if self.ndim == 3:
             images, mask = all_slices(backend.xp, images, mask)
-        return primitives.features(backend, images, mask, 2 * backend.chunk_pixels, backend.parallelism())
+        return features(backend, images, mask, 2 * backend.chunk_pixels, backend.parallelism())

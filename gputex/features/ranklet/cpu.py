@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputex.backends.cpu.scratch import kept_by_thread
+from gputex.backends.cpu.jit import kept_by_thread
 from gputex.backends.cpu.simd import REGISTER_BYTES, aligned_zeros
 from gputex.core.arrays import Array
 from gputex.core.blocks import round_up
-from gputex.features.common.pairs.volumes import framed
+from gputex.features.common.pairs.counting import framed
 
 from . import cpu_histograms
 from .array import OUTSIDE, Shapes, hide_masked, pair_total

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gputex.backends.cpu.jit import helper, kernel
-from gputex.backends.cpu.scratch import kept_by_thread
+from gputex.backends.cpu.jit import helper, kept_by_thread, kernel
 from gputex.backends.cpu.simd import (
     aligned_zeros,
     lane_count,

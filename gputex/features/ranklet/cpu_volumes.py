@@ -22,8 +22,7 @@ from gputex.backends.cpu.simd import (
 )
 from gputex.core.arrays import Array
 
-from .array import finished_levels, pair_total, parts_in_t
-from .eighths import as_one_row, margin_for, shape_of_counts
+from .array import as_one_row, finished_levels, margin_for, pair_total, parts_in_t, shape_of_counts
 
 _LARGEST_16_BIT_WINDOW = 8
 """Up to this one, an eighth's sum fits 16 bits."""

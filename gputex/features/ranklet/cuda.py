@@ -7,15 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from gputex.backends.cuda.launch import WARP, Kernel
+from gputex.backends.launch import WARP, Kernel
 from gputex.core.arrays import Array, Module
 from gputex.core.blocks import ceil_div
-from gputex.features.common.crops.cuda import square_sides
+from gputex.features.common.cuda import square_sides
 from gputex.features.common.sliding.cuda import slide, sliding_kernel
 
-from .array import LEVELS, Shapes
-from .array_statistics import NAMES, sliding_offsets
-from .eighths import as_one_row, margin_for, shape_of_counts
+from .array import LEVELS, NAMES, Shapes, as_one_row, margin_for, shape_of_counts, sliding_offsets
 from .settings import LARGEST_IN_VOLUMES, VOLUME_WINDOWS, WINDOWS
 
 LARGEST_TILED_WINDOW = 32

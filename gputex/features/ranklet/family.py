@@ -17,8 +17,8 @@ from gputex.features.family import Family
 from gputex.features.inputs import to_planes
 from gputex.features.requests import compute_family
 
-from . import compute, primitives, volumes
-from .array_statistics import NAMES
+from . import compute, volumes
+from .array import NAMES
 from .settings import LARGEST_IN_VOLUMES, WINDOW_SETTING, RankletSettings, usual_windows
 
 ORIENTATIONS = {2: ("vertical", "horizontal", "diagonal"), 3: ("x", "y", "xy", "z", "xz", "yz", "xyz")}
@@ -196,4 +196,4 @@ class Ranklets(RankletSettings, Family):
         return not self.average
 
     def _averaged(self, backend: Backend, values: Array) -> Array:
-        return primitives.mean_of_orientations(backend, values) if self.average else values
+        return compute.mean_of_orientations(backend, values) if self.average else values

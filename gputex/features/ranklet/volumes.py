@@ -10,13 +10,11 @@ from gputex.core.arrays import Array
 from gputex.core.batch import Box
 from gputex.core.blocks import boxes_of, ceil_div
 from gputex.core.keys import window_keys
-from gputex.features.common.crops.array import whole_crops
-from gputex.features.common.pairs.primitives import count_pairs
-from gputex.features.common.pairs.volumes import FORWARD, stacked_pairings
+from gputex.features.common.array import whole_crops
+from gputex.features.common.pairs.counting import FORWARD, count_pairs, stacked_pairings
 
-from . import primitives
-from .array import LEVELS, OUTSIDE, pair_total
-from .eighths import shape_of_counts
+from . import compute
+from .array import LEVELS, OUTSIDE, pair_total, shape_of_counts
 
 _SLAB_CROPS = 1 << 24
 """About as many have their levels held at once."""
@@ -51,7 +49,7 @@ def transform(backend: Backend, volumes: Array, mask: Array | None, window: int,
         voxels = _pixels_of(block, window)
         whole = None if mask is None else whole_crops(mask[voxels], window)[:, None]
         if not _is_empty(whole):
-            values = primitives.volume_counts(backend, window_keys(xp, volumes[voxels]), window)
+            values = compute.volume_counts(backend, window_keys(xp, volumes[voxels]), window)
             values = values if counts else values / pair_total(window, 3)
             out[(..., *block)] = values if whole is None else xp.where(whole, values, nothing)
 
@@ -65,7 +63,7 @@ def _levels(backend: Backend, volumes: Array, mask: Array | None, windows: Seque
 
     def of_voxels(voxels: Box, some: Sequence[int]) -> list[Array]:
         inside = None if mask is None else xp.ascontiguousarray(mask[voxels])
-        return list(primitives.level_volumes(backend, window_keys(xp, volumes[voxels]), inside, some))
+        return list(compute.level_volumes(backend, window_keys(xp, volumes[voxels]), inside, some))
 
     def in_blocks(window: int) -> Array:
         n, _, depth, rows, columns = shape_of_counts(volumes.shape, window)
@@ -121,7 +119,7 @@ def features(backend: Backend, volumes: Array, mask: Array | None, windows: Sequ
         pairs = [
             _pairs(backend, levels, levels.shape[2]) for levels in _levels(backend, volumes, mask, distinct)
         ]
-    values = [primitives.statistics(backend, counts).reshape(len(volumes), 7, -1) for counts in pairs]
+    values = [compute.statistics(backend, counts).reshape(len(volumes), 7, -1) for counts in pairs]
     return backend.xp.stack([values[distinct.index(window)] for window in windows], axis=1)
 
 
@@ -131,7 +129,7 @@ def feature_map(
     """(1, *positions, windows, 7, 11) for one (1, D, H, W) block, transformed once."""
     xp, distinct = backend.xp, sorted(set(windows))
     maps = [
-        primitives.statistics_map(
+        compute.statistics_map(
             backend, xp.ascontiguousarray(levels[0, :, :, :-1, :-1]), tile - window + 1, stride
         )
         for window, levels in zip(distinct, _levels(backend, volumes, mask, distinct), strict=True)

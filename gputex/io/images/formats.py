@@ -12,15 +12,24 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from gputex.core.messages import argument
-from gputex.io.stamps import small_content, unchanged
+from gputex.io.files import small_content, unchanged
 
 from . import nifti, nrrd, tiff_plain
 from .dicom import sources as dicom
-from .plain import PlainPicture
-from .side_cars import geo_side_cars, header_of
-from .source import Assembly, ImageError, ImageSource, explained, open_regular
+from .source import Assembly, ImageError, ImageSource, PlainPicture, explained, open_regular
 from .stacking import SLICES, as_slices, check_untilted, stack_of
-from .suffixes import FORMATS, JPEG, NIFTI, SIGNATURE_BYTES, TIFF, is_dicom, suffix_of, why_unreadable
+from .suffixes import (
+    FORMATS,
+    JPEG,
+    NIFTI,
+    SIGNATURE_BYTES,
+    TIFF,
+    geo_side_cars,
+    header_of,
+    is_dicom,
+    suffix_of,
+    why_unreadable,
+)
 
 
 class _Format(NamedTuple):
@@ -47,13 +56,13 @@ _FORMATS = [
     _Format(rb"\x89PNG", "png", driver="PNG"),
     _Format(rb"II[*+]\0|MM\0[*+]", "tiff"),
     _Format(rb"\xff\xd8", "jpeg", driver="JPEG"),
-    _Format(rb"BM", "bmp", driver="BMP"),
+    _Format(rb"BM", "pillow", "bmp_sources", "BMP"),
     _Format(rb"GIF8", "pillow", "gif_sources", "GIF"),
     _Format(rb"RIFF", "pillow", "webp_sources", "WEBP"),
-    _Format(rb"P[1-6f]", "pnm", driver="PNM"),
+    _Format(rb"P[1-6f]", "pillow", "pnm_sources", "PNM"),
     _Format(rb"\x59\xa6\x6a\x95", "pillow", "sun_sources"),
     _Format(rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", "jpeg2000"),
-    _Format(rb"....ftyp.{0,24}avi[fs]", "avif"),
+    _Format(rb"....ftyp.{0,24}avi[fs]", "pillow", "avif_sources"),
     _Format(rb"\x93NUMPY", "npy"),
 ]
 _SIGNATURES = re.compile(b"|".join(b"(%b)" % kind.start for kind in _FORMATS), re.DOTALL)

@@ -17,16 +17,12 @@ import rasterio
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.windows import Window
 
-from gputex.core.arrays import Array
+from gputex.core.arrays import Array, depth_of
 from gputex.core.batch import Box
-from gputex.core.depths import depth_of
 
-from .colours import Colours
-from .georeference import Georeference
-from .side_cars import files_of
-from .source import Decoder, ImageError, ImageSource, Stored, explained, open_regular
-from .stacking import calibrated
-from .voxels import check_ends, read_into
+from .source import Colours, Decoder, Georeference, ImageError, ImageSource, Stored, explained, open_regular
+from .stacking import calibrated, check_ends, read_into
+from .suffixes import files_of
 
 _opening = threading.Lock()
 

@@ -10,10 +10,9 @@ from typing import BinaryIO
 import imagecodecs
 import numpy as np
 
-from gputex.core.depths import EIGHT_BITS
+from gputex.core.arrays import EIGHT_BITS
 
-from .plain import PlainPicture, photograph_kind
-from .source import ORIENTATION_TAG, ImageSource
+from .source import ORIENTATION_TAG, ImageSource, PlainPicture, photograph_kind
 
 _START, _END = b"\xff\xd8", b"\xff\xd9"
 _FRAMES = (0xFFC0, 0xFFC1, 0xFFC2)

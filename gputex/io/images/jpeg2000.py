@@ -10,11 +10,10 @@ from typing import BinaryIO
 import imagecodecs
 import numpy as np
 
-from gputex.core.depths import depth_of
+from gputex.core.arrays import depth_of
 
-from .colours import Colours
-from .side_cars import geo_side_cars
-from .source import ImageSource, whole
+from .source import Colours, ImageSource, whole
+from .suffixes import geo_side_cars
 
 _CODESTREAM = b"\xff\x4f\xff\x51"
 _GEO_BOXES = (bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03"), b"gml.data")  # GeoJP2 and GMLJP2

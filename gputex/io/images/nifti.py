@@ -13,11 +13,9 @@ import numpy as np
 from gputex.core.arrays import Array
 from gputex.core.batch import Box
 
-from .colours import Colours
 from .lattice import Lattice, lattice_from_affine, lattice_from_spacing
-from .source import ImageError, ImageSource, Stored
-from .stacking import medical_depth, rescaled
-from .voxels import check_ends, check_page_limit, read_into
+from .source import Colours, ImageError, ImageSource, Stored
+from .stacking import check_ends, check_page_limit, medical_depth, read_into, rescaled
 
 _MILLIMETRES = {1: 1e3, 2: 1.0, 3: 1e-3}
 """In the units that NIfTI numbers so."""

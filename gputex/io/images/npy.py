@@ -8,12 +8,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from gputex.core.arrays import Array
+from gputex.core.arrays import EIGHT_BITS, Array, depth_of
 from gputex.core.batch import Box
-from gputex.core.depths import EIGHT_BITS, depth_of
 
-from .colours import Colours
-from .source import ImageError, ImageSource, Stored, check_bands_are_not_last, from_interleaved
+from .source import Colours, ImageError, ImageSource, Stored, check_bands_are_not_last, from_interleaved
 
 
 def _mapped(path: Path) -> Array:

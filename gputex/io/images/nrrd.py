@@ -14,14 +14,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from gputex.core.arrays import Array, in_native_order
+from gputex.core.arrays import EIGHT_BITS, MEDICAL, Array, in_native_order
 from gputex.core.batch import Box
-from gputex.core.depths import EIGHT_BITS, MEDICAL
 
-from .colours import Colours
 from .lattice import FROM_LPS, Lattice, in_millimetres, lattice_from_affine, lattice_from_spacing
-from .source import ImageError, ImageSource, Stored, check_pixel_limit, open_regular
-from .voxels import check_ends, check_page_limit, read_into
+from .source import Colours, ImageError, ImageSource, Stored, check_pixel_limit, open_regular
+from .stacking import check_ends, check_page_limit, read_into
 
 _WORLDS = {"right-anterior-superior": np.eye(4), "ras": np.eye(4)}
 _WORLDS |= dict.fromkeys(["left-anterior-superior", "las"], np.diag([-1.0, 1.0, 1.0, 1.0]))

@@ -1,18 +1,29 @@
-"""BMP, GIF and WebP files, unusual JPEG files, and those PNG and PNM files that Pillow does not cut to 8 bits."""
+"""The formats that Pillow opens: BMP, GIF, WebP, PNM and AVIF files, and unusual JPEG and PNG files."""
 
+import io
+import re
+import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import imagecodecs
 import numpy as np
-from PIL import GifImagePlugin, Image, JpegImagePlugin, SunImagePlugin, WebPImagePlugin
+from PIL import (
+    BmpImagePlugin,
+    GifImagePlugin,
+    Image,
+    JpegImagePlugin,
+    PpmImagePlugin,
+    SunImagePlugin,
+    WebPImagePlugin,
+)
 
-from gputex.core.arrays import Array
-from gputex.core.depths import EIGHT_BITS
+from gputex.core.arrays import EIGHT_BITS, Array
 
-from .colours import Colours
-from .source import ORIENTATION_TAG, ImageSource, check_pixel_limit, whole
+from .source import ORIENTATION_TAG, Colours, ImageError, ImageSource, check_pixel_limit, whole
 
 _SAMPLES = {"L": 1, "F": 1, "RGB": 3, "RGBA": 4}
 _STRIP_PIXELS = 1 << 16
@@ -91,3 +102,78 @@ jpeg_sources = partial(sources, JpegImagePlugin.JpegImageFile)
 gif_sources = partial(sources, GifImagePlugin.GifImageFile)
 webp_sources = partial(sources, WebPImagePlugin.WebPImageFile)
 sun_sources = partial(sources, SunImagePlugin.SunImageFile)
+
+
+def bmp_sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
+    header_size, core_bits, bits = struct.unpack_from("<I6xH2xH", file.read(30), 14)
+    file.seek(0)
+    mode = BmpImagePlugin.BmpImageFile(file).mode
+    file.seek(0)
+    (source,) = sources(BmpImagePlugin.BmpImageFile, path, file)
+    # Pillow drops a palette of plain greys, and then takes the size of a pixel from the number of those.
+    if {"1": 1, "L": 8}.get(mode) not in (None, core_bits if header_size == 12 else bits):
+        import imagecodecs
+
+        source = replace(
+            source,
+            colours=Colours.plain(3),
+            decode=whole(lambda: imagecodecs.bmp_decode(path.read_bytes(), asrgb=True)),
+        )
+    yield source
+
+
+_GAP = rb"(?:\s|#[^\r\n]*[\r\n])+"
+_HEADER = re.compile(rb"P([2356])" + _GAP + rb"(\d+)" + _GAP + rb"(\d+)" + _GAP + rb"(\d+)\s")
+
+
+def pnm_sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
+    header = _HEADER.match(file.read(1 << 16))
+    if header is None or int(header[4]) < 256:
+        file.seek(0)
+        yield from sources(PpmImagePlugin.PpmImageFile, path, file)
+        return
+    kind, width, height = int(header[1]), int(header[2]), int(header[3])
+    colours = Colours.plain(3 if kind in (3, 6) else 1)
+    count = height * width * colours.samples
+
+    def decode() -> Array:
+        file.seek(header.end())
+        if kind in (5, 6):
+            data = file.read(2 * count)
+            samples = np.frombuffer(data, ">u2", len(data) // 2)
+        else:
+            samples = np.array(re.sub(rb"#.*", b"", file.read()).split()[:count], np.uint16)
+        if len(samples) < count:
+            raise ImageError("the file is truncated: its pixels end early")
+        return samples.reshape(height, width, -1)
+
+    yield ImageSource((path,), (height, width), "16-bit", colours, whole(decode))
+
+
+_HIGH_BIT_DEPTH = 0x40
+"""In the third byte of the codec's configuration box."""
+
+
+def avif_sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
+    from PIL import AvifImagePlugin
+
+    data = file.read()
+    pictures = list(sources(AvifImagePlugin.AvifImageFile, path, io.BytesIO(data)))
+
+    def decode(frame: int, samples: int) -> Array:
+        pixels = np.atleast_3d(imagecodecs.avif_decode(data, index=frame))
+        if pixels.shape[2] == samples:
+            return pixels
+        # The header is Pillow's, which may promise colour for a grey picture, and alpha for an opaque one.
+        colour = pixels[..., [0, 0, 0] if pixels.shape[2] < 3 else [0, 1, 2]]
+        return np.dstack(
+            [colour, pixels[..., -1] if pixels.shape[2] in (2, 4) else np.ones_like(pixels[..., 0])]
+        )
+
+    deep = data[data.index(b"av1C") + 6] & _HIGH_BIT_DEPTH
+    for frame, source in enumerate(pictures):
+        yield (
+            replace(source, depth="16-bit", decode=whole(partial(decode, frame, source.colours.samples)))
+            if deep
+            else source
+        )

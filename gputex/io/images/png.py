@@ -8,10 +8,9 @@ from typing import BinaryIO
 
 import imagecodecs
 
-from gputex.core.depths import EIGHT_BITS
+from gputex.core.arrays import EIGHT_BITS
 
-from .plain import PlainPicture, photograph_kind
-from .source import ORIENTATION_TAG, ImageError, ImageSource, check_pixel_limit
+from .source import ORIENTATION_TAG, ImageError, ImageSource, PlainPicture, check_pixel_limit, photograph_kind
 
 _PALETTE = 3
 _SAMPLES = {0: 1, 2: 3, 4: 2, 6: 4}

@@ -6,22 +6,96 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ContextDecorator, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import BinaryIO, Literal, NamedTuple, TypeAlias
+from typing import Any, BinaryIO, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from gputex.core.arrays import Array
-from gputex.core.axes import axes_of
 from gputex.core.batch import Box, ImageBatch, unit_geometry
 from gputex.core.blocks import lengths_of, overlap, relative_to, whole_box
 from gputex.core.errors import InputError
 from gputex.core.messages import dimensions, marked
+from gputex.core.spacing import axes_of
 
-from .colours import Colours
-from .georeference import Georeference
 from .lattice import Lattice, known_spacing
+
+ColourModel: TypeAlias = Literal["grey", "rgb", "cmyk", "other"]
+
+
+@dataclass(frozen=True)
+class Colours:
+    model: ColourModel
+    samples: int
+    """Stored for each pixel, alpha included."""
+
+    alphas: tuple[int, ...] = ()
+    """Which of the samples are alpha. The first of these says what is transparent."""
+
+    premultiplied: bool = False
+    """Whether the colours are stored multiplied by the alpha."""
+
+    palette: Array | None = None
+    """(entries, 3), or (entries, 4) with alpha: the first sample is an index into it."""
+
+    min_is_white: bool = False
+    bits: int | None = None
+    """Of a sample, where the dtype may have more."""
+
+    may_be_pages: bool = False
+    """Whether its colours may be the 3 or 4 pages of an array, which tifffile stores as RGB unless it is told."""
+
+    layers: int = 1
+    """Pictures like this that lie one after another along the channels, as those of ImageJ and OME files do."""
+
+    @classmethod
+    def plain(cls, samples: int) -> Self:
+        """Grey, grey + alpha, RGB or RGBA."""
+        return cls("grey" if samples < 3 else "rgb", samples, () if samples % 2 else (samples - 1,))
+
+    @property
+    def visible(self) -> list[int]:
+        """The samples that are no alpha."""
+        return [k for k in range(self.samples) if k not in self.alphas]
+
+
+class Georeference(NamedTuple):
+    transform: Any
+    """An ``Affine`` from a pixel's corner (column, row), or None."""
+
+    crs: Any
+    """That of the transform, or else of the control points."""
+
+    control_points: Sequence[Any]
+    rpcs: Any
+    is_point: bool
+    """Whether its file calls a pixel a point and not an area. The transform is for the corner either way."""
+
+    def has_grid_of(self, other: "Georeference", shape: Sequence[int]) -> bool:
+        """Whether pictures of this shape lie pixel on pixel, to a tenth of one. Without transforms, they may."""
+        if self.transform is None or other.transform is None:
+            return True
+        corners = [(0, 0), (shape[1], 0), (0, shape[0])]
+        misses = (math.dist(~self.transform * (other.transform * corner), corner) for corner in corners)
+        return max(misses) <= 0.1 and not (self.crs and other.crs and self.crs != other.crs)
+
+    def resampled(self, to_old: Any) -> "Georeference | None":
+        """``to_old`` takes the centre (row, column, 1) of a new pixel to the old ones. Only a transform is kept."""
+        if self.transform is None:
+            return None
+        (down, _, top), (_, across, left) = to_old[:2].tolist()
+        step = type(self.transform)(across, 0, left + (1 - across) / 2, 0, down, top + (1 - down) / 2)
+        return self._replace(transform=self.transform * step, rpcs=None)
+
+    def spacing(self) -> tuple[float, ...]:
+        """The mm between rows and between columns, if it lies on a projected map. Degrees are no lengths."""
+        if self.transform is None or not (self.crs and self.crs.is_projected):
+            return ()
+        a, b, _, d, e, _ = self.transform[:6]
+        millimetres = 1000 * self.crs.linear_units_factor[1]
+        return math.hypot(b, e) * millimetres, math.hypot(a, d) * millimetres
+
 
 ORIENTATION_TAG = 274
 MOST_PIXELS = 1 << 30
@@ -266,3 +340,37 @@ def open_regular(path: Path) -> BinaryIO:
     if not stat.S_ISREG(path.stat().st_mode):
         raise ImageError(f"{path.name} is no regular file")
     return path.open("rb")
+
+
+# Files that hold one picture in their format's most usual way. A job's files are mostly of a few such kinds.
+#
+# What a header means is worked out once for each kind. For a further file, only its size and its pixels are read.
+
+
+def _window(
+    decode: Callable[[], np.ndarray], held: list[np.ndarray], box: Box | None, channels: Sequence[int]
+) -> Stored:
+    """The picture is small, so all its windows are cut from one decoding."""
+    held += [] if held else [decode()]
+    return Stored(from_interleaved(held[0][box or ()], channels))
+
+
+class PlainPicture(NamedTuple):
+    kind: ImageSource
+    """Describes all but its file, its size and its pixels. Files of one kind share this very object."""
+
+    stored_shape: tuple[int, ...]
+    decode: Callable[[], np.ndarray]
+    """Gives (H, W) or (H, W, samples), for as long as the file is open."""
+
+    def source(self, path: Path) -> ImageSource:
+        decode = whole(self.decode)
+        if self.kind.windowed:
+            decode = partial(_window, self.decode, [])
+        return replace(self.kind, files=(path,), stored_shape=self.stored_shape, decode=decode)
+
+
+@cache
+def photograph_kind(depth: str, samples: int, orientation: int) -> ImageSource:
+    """Return the kind of a grey or RGB picture, perhaps with alpha, whose header says nothing else."""
+    return ImageSource((), (1, 1), depth, Colours.plain(samples), whole(lambda: np.empty(0)), orientation)

@@ -1,14 +1,14 @@
-"""Pictures as one volume, and a volume as pictures."""
+"""Volumes from pictures or from a stream of bare voxels, and the slices of a volume as pictures."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from gputex.core.arrays import Array, in_native_order
+from gputex.core.arrays import EIGHT_BITS, MEDICAL, Array, in_native_order
 from gputex.core.batch import Box
-from gputex.core.depths import EIGHT_BITS, MEDICAL
 from gputex.core.messages import argument
 
 from .lattice import Lattice, lattice_from_spacing
@@ -121,3 +121,31 @@ def check_untilted(volume: ImageSource) -> None:
             f"its slices are tilted by {tilt:.0f}°, as by a gantry, so its voxels are no boxes; "
             f"resample it to a straight grid, or give {SLICES}"
         )
+
+
+MOST_PAGES = 1 << 16
+"""Time points, or channels, in one file."""
+
+_PIECE = 1 << 24
+_TRAILING_BYTES = 1 << 12
+
+
+def check_page_limit(*counts: int) -> None:
+    if not 0 < min(counts) <= max(counts) <= MOST_PAGES:
+        count = max(counts) if min(counts) > 0 else 0
+        raise ImageError(f"it claims {count:,} time points or channels; the limit is 1 to {MOST_PAGES:,}")
+
+
+def read_into(stream: Any, at: int, out: Array) -> None:
+    if stream.tell() != at:  # a compressed stream would start over
+        stream.seek(at)
+    target = out.reshape(-1).view(np.uint8)
+    pieces = (target[start : start + _PIECE] for start in range(0, len(target), _PIECE))
+    if any(stream.readinto(piece) < len(piece) for piece in pieces):
+        raise ImageError("the file is truncated: its pixels end early")
+
+
+def check_ends(stream: Any) -> None:
+    """After the last voxel. Reaching the end of a compressed stream also tests its checksum."""
+    if len(stream.read(_TRAILING_BYTES + 1)) > _TRAILING_BYTES:
+        raise ImageError("it holds far more data than its header says, or inflates past that size")

@@ -15,16 +15,14 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
+from gputex.core.arrays import EIGHT_BITS, depth_of
 from gputex.core.batch import Box
-from gputex.core.depths import EIGHT_BITS, depth_of
 
-from .ome import own_description
 from .source import ORIENTATION_TAG, Decoder, ImageError, ImageSource, Stored, from_interleaved
 from .stacking import calibrated, stack_of
-from .tiff_labels import GDAL_METADATA, sample_labels
+from .tiff_labels import GDAL_METADATA, own_description, sample_labels
 from .tiff_layout import PictureLayout, Plane, has_series, layouts
-from .tiff_samples import has_windows
-from .tiff_tags import check_samples, colours_of, has_geo_tags
+from .tiff_pages import check_samples, colours_of, has_geo_tags, has_windows
 
 if TYPE_CHECKING:
     from .geo import Raster

@@ -15,8 +15,7 @@ from gputex.core.batch import Box
 
 from .source import ImageError, check_bands_are_not_last
 from .tiff_labels import series_labels, series_spacing
-from .tiff_samples import interleaved, samples_of
-from .tiff_tags import is_level_of
+from .tiff_pages import interleaved, is_level_of, samples_of
 
 _SLIDES = {"svs", "qpi", "bif", "philips", "avs"}
 _IN_SERIES = {*_SLIDES, "imagej", "ome", "ndpi", "scn", "stk", "fluoview", "sis", "indica"}

@@ -10,8 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from .plain import PlainPicture
-from .source import ImageSource
+from .source import ImageSource, PlainPicture
 
 _BYTE_ORDERS = {b"II*\0": "<", b"MM\0*": ">"}
 _STRIP_OFFSETS, _STRIP_SIZES = 273, 279

@@ -6,22 +6,73 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, marked, warn
 from gputex.core.places import BOX_COLUMNS, PLACE_COLUMNS
 from gputex.io.images.dicom.folders import DicomFiles
 from gputex.io.images.suffixes import names_an_image
-from gputex.io.names import plain
+from gputex.io.text import plain
 
-from .columns import Need, Roles, choose_columns, structure_column
 from .entries import Entry, Key, Labels
-from .files import mask_number
-from .lookup import Lookup
-from .numbers import parse_column, without_zero_decimals
-from .sheets import is_frame, path_of
+from .lookup import Lookup, mask_number
+from .sheets import is_frame, parse_column, path_of, without_zero_decimals
 from .table import SKIP_ADVICE, Table, find_header, refuse
+
+Need: TypeAlias = Literal["needed", "welcome", "optional", "ignored"]
+"""What a job makes of labels. If they are optional, a table need not even make clear which column has them."""
+
+
+class Roles(NamedTuple):
+    """The headers of the columns that a job uses."""
+
+    file: str
+    values: Sequence[str]
+    """The one of classes, or those of targets."""
+
+    numeric: bool
+    guessed: bool
+    """Whether the column of classes was not named."""
+
+    group: str | None
+
+    @property
+    def taken(self) -> list[str]:
+        return [plain(name) for name in (self.file, *self.values, self.group) if name]
+
+
+def structure_column(table: Table, taken: Sequence[str], mask: str | None, lookup: Lookup) -> str | None:
+    """One that picks objects by their names. Where masks give none, it is a column like any other."""
+    named = [name for name in ("object", "structure") if name in table.others(taken)]
+    if not named or "object" in table.place_columns(taken):
+        return None
+    listed = map(lookup.mask, table.column(mask).values()) if mask and lookup.mask else ()
+    return named[0] if lookup.has_structures(filter(None, listed)) else None
+
+
+def choose_columns(
+    table: Table,
+    file: str,
+    no_labels: Sequence[str | None],
+    label: str | None,
+    targets: Sequence[str],
+    group: str | None,
+    need: Need,
+) -> Roles:
+    if need == "ignored":
+        return Roles(file, [], False, False, None)
+    columns = Roles(file, [label] if label else targets, bool(targets), not (label or targets), group)
+    if not columns.guessed:
+        return columns
+    boxes = BOX_COLUMNS if table.has_boxes(columns.taken) else ()
+    taken = [*filter(None, no_labels), *columns.taken, *boxes, *table.place_columns([*columns.taken, *boxes])]
+    if (need == "welcome" and not table.others(taken)) or (
+        need == "optional" and len(table.label_columns(taken)) != 1
+    ):
+        return columns
+    return columns._replace(values=[table.label_column(taken)], guessed=need != "optional")
+
 
 _DECIMAL = re.compile(r"-?\d*[.,]?\d+")
 

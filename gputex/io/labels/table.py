@@ -10,10 +10,9 @@ from gputex.core.errors import InputError
 from gputex.core.messages import argument, some
 from gputex.core.places import BOX_COLUMNS, PLACE_COLUMNS, VOLUME_COLUMNS
 from gputex.io.images.suffixes import names_an_image
-from gputex.io.names import plain
+from gputex.io.text import plain
 
-from .numbers import WHOLE, parse_column, without_zero_decimals
-from .sheets import Sheet, path_of, readings
+from .sheets import WHOLE, Sheet, parse_column, path_of, readings, without_zero_decimals
 
 _FILE_HEADERS = ("file", "filename", "file name", "file_name", "path", "image")
 _LIKE_A_FILE_HEADER = re.compile(

@@ -17,7 +17,7 @@ from rasterio.windows import Window
 from gputex.core.arrays import Array
 from gputex.core.blocks import boxes_of
 from gputex.io.images.geo import quietly_opened
-from gputex.io.images.georeference import Georeference
+from gputex.io.images.source import Georeference
 
 from .layout import SOFTWARE, MapWriter, printable_name
 

@@ -8,9 +8,8 @@ from PIL import Image, ImageDraw, ImageFont
 from PIL.PngImagePlugin import PngInfo
 
 from gputex.core.arrays import Array
-from gputex.core.palette import colours_for
 
-from .layout import SOFTWARE, printable_name
+from .layout import SOFTWARE, colours_for, printable_name
 
 _TINT = 0.25
 _LEAST_WIDTH, _LINE = 320, 24

@@ -15,8 +15,8 @@ from gputex.core.messages import argument
 from gputex.core.regions import Region
 from gputex.io.images.dicom.datasets import FrameValues, raw, read_dataset
 from gputex.io.images.dicom.headers import Frame, Header, frames_of, read_header
-from gputex.io.images.dicom.pixels import check_frames, stored_frame
 from gputex.io.images.dicom.series import lattice_of
+from gputex.io.images.dicom.sources import check_frames, stored_frame
 from gputex.io.images.lattice import FROM_LPS, Lattice, Owner
 from gputex.io.images.source import ImageError, check_pixel_limit
 

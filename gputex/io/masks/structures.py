@@ -13,7 +13,7 @@ from gputex.core.messages import dimensions, some
 from gputex.core.regions import Region, find_objects
 from gputex.io.images.lattice import Lattice
 from gputex.io.images.source import ImageError
-from gputex.io.names import plain
+from gputex.io.text import plain
 
 from .objects import whole_numbers
 

@@ -14,13 +14,13 @@ from gputex.core.arrays import Array
 from gputex.core.batch import Box
 from gputex.core.messages import argument
 from gputex.core.regions import Region
+from gputex.io.files import unchanged
 from gputex.io.images import nrrd
 from gputex.io.images.dicom.headers import read_header
 from gputex.io.images.formats import count_pages, open_sources
 from gputex.io.images.lattice import Lattice
 from gputex.io.images.source import Assembly, ImageError, ImageSource, explained, open_regular
 from gputex.io.images.suffixes import DICOM, NIFTI, NRRD, READABLE, is_dicom_file, suffix_of
-from gputex.io.stamps import unchanged
 
 from . import dicom
 from .choice import MaskChoice

@@ -9,9 +9,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from gputex.core.messages import argument
 from gputex.core.places import Place
-from gputex.io.images.side_cars import files_of
 from gputex.io.images.source import Assembly, ImageError
-from gputex.io.images.suffixes import suffix_of
+from gputex.io.images.suffixes import files_of, suffix_of
 from gputex.io.labels.entries import Entry
 from gputex.io.masks.choice import MaskChoice
 

@@ -7,21 +7,16 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
-from gputex.core.errors import InputError
+from gputex.core.errors import Failure, InputError
 from gputex.core.messages import argument, some
 from gputex.io.images.dicom.folders import DicomFiles
-from gputex.io.images.side_cars import has_side_cars
-from gputex.io.images.suffixes import names_an_image
-from gputex.io.labels.columns import Need
-from gputex.io.labels.files import slice_finder
-from gputex.io.labels.lookup import Lookup
-from gputex.io.labels.slices import Slices
+from gputex.io.images.suffixes import has_side_cars, names_an_image
+from gputex.io.labels.lookup import Lookup, Slices, slice_finder
+from gputex.io.labels.reading import Need
 from gputex.io.masks.choice import MaskChoice, checked_wishes
-from gputex.io.names import folder_of, plain
+from gputex.io.text import folder_of, plain
 
 from .case import Case, Mode
-from .failures import Failure
-from .groups import with_shared_masks
 from .images import Images, PathLike, Paths, as_images
 from .inventory import Inventory, Reason
 from .labelling import (
@@ -33,11 +28,17 @@ from .labelling import (
     with_listed_structures,
     with_table_labels,
 )
-from .lists import check_classes_are_plain, folder_for, names_from
-from .pairing import Pairing, with_paired_masks
+from .pairing import Pairing, with_paired_masks, with_shared_masks
 from .roles import ambiguous_names, masks_among_images, sort_files
-from .search import Found, find_images, found_among
-from .selection import Selection
+from .search import (
+    Found,
+    Selection,
+    check_classes_are_plain,
+    find_images,
+    folder_for,
+    found_among,
+    names_from,
+)
 from .series import (
     mixed_units,
     mixture_of,

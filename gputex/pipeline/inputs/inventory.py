@@ -8,14 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from gputex.core.errors import InputError
+from gputex.core.errors import Failure, InputError, NothingDone
 from gputex.core.messages import argument, inform, some, warn
 from gputex.io.images.suffixes import FORMATS, suffix_of
 from gputex.io.labels.entries import Entry, Labels
 from gputex.io.masks.volumes import names_its_structures
 
 from .case import Case
-from .failures import Failure, NothingDone
 from .images import PathLike
 
 SEE_INSPECT = "gputex inspect shows what each file is taken for"

@@ -6,15 +6,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
-from gputex.core.errors import InputError
+from gputex.core.errors import Failure, InputError
 from gputex.core.messages import argument, warn
-from gputex.io.labels.columns import Need
 from gputex.io.labels.entries import Entry, Labels
 from gputex.io.labels.lookup import Lookup
-from gputex.io.labels.reading import read_labels
+from gputex.io.labels.reading import Need, read_labels
 
 from .case import Boxes, Case
-from .failures import Failure
 from .images import Images
 
 

@@ -1,21 +1,23 @@
 """Which mask each case takes. `RULES` lists the ways, and a case takes the first that gives it any."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import TypeAlias
 
+from gputex.core.arrays import connected, numbered
+from gputex.core.messages import argument, inform, some
 from gputex.io.images.dicom.folders import DicomFiles
 from gputex.io.images.suffixes import DICOM, stem_of, suffix_of
 from gputex.io.masks.choice import MaskChoice
 from gputex.io.masks.volumes import is_one_picture, may_be_flat
-from gputex.io.names import bare, folder_of
+from gputex.io.text import bare, folder_of
 
 from .case import Case
-from .mask_names import case_of, core_of, image_stem, is_only_called_mask
-from .stems import masks_by_stem, nearest_finder
+from .mask_names import case_of, core_of, image_stem, is_only_called_mask, masks_by_stem, nearest_finder
 
 Pairs: TypeAlias = dict[str, list[str]]
 """The masks of some cases, by the cases' names."""
@@ -182,3 +184,31 @@ def with_paired_masks(job: Pairing, wishes: MaskChoice) -> tuple[list[Case], lis
         return wishes._replace(candidates=paths, of_slices=tuple(job.slice_of.get(name, ())))
 
     return [case._replace(masks=(choice(case.name),)) for case in job.cases], idle
+
+
+def with_shared_masks(cases: Sequence[Case]) -> Sequence[Case]:
+    """Each case that shares a mask gets the patient of all that are tied to it, by masks or by patient IDs."""
+    users = defaultdict(set)
+    for number, case in enumerate(cases):
+        for mask in case.masks:
+            if len(mask.candidates) == 1:
+                users[os.path.normpath(mask.candidates[0])].add(number)
+    shared = [
+        (number, path)
+        for path, numbers in sorted(users.items())
+        if len(numbers) > 1
+        for number in sorted(numbers)
+    ]
+    if not shared:
+        return cases
+    # Patient IDs come first, so that a group goes by one of them if it has any.
+    ties = [*((number, case.patient) for number, case in enumerate(cases) if case.patient), *shared]
+    groups = connected(numbered(number for number, _ in ties), numbered(tie for _, tie in ties)).tolist()
+    patient_of: dict[int, object] = {}
+    patients = {
+        number: patient_of.setdefault(group, tie) for (number, tie), group in zip(ties, groups, strict=True)
+    }
+    masks = {number: Path(path).name for number, path in shared}
+    example = some((cases[number].name for number, path in shared if path == shared[0][1]), 3)
+    inform(f"Files that share a mask stay in one fold, such as {example}; {argument('group')} replaces that.")
+    return [case._replace(patient=patients.get(k), shared_mask=masks.get(k)) for k, case in enumerate(cases)]

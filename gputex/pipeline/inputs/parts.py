@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from gputex.core.batch import Box
 from gputex.core.blocks import whole_box
+from gputex.io.files import FileChanged, Stamp, stamp
 from gputex.io.images.formats import open_sources
 from gputex.io.images.source import ImageSource
-from gputex.io.stamps import FileChanged, Stamp, stamp
 
 from .case import Case
 

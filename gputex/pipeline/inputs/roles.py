@@ -7,7 +7,7 @@ from gputex.core.messages import argument
 from gputex.io.images.dicom.folders import DicomFiles
 from gputex.io.images.suffixes import NIFTI, NRRD, stem_of, suffix_of
 from gputex.io.maps.recognising import is_own_output
-from gputex.io.names import bare, folder_of
+from gputex.io.text import bare, folder_of
 
 from .inventory import Ambiguity, Reason
 from .mask_names import (
@@ -18,8 +18,7 @@ from .mask_names import (
     speaks_of_masks,
     without_suffixes,
 )
-from .search import Found
-from .selection import Selection
+from .search import Found, Selection
 
 
 def _folders(name: str) -> list[str]:

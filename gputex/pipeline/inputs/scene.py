@@ -1,13 +1,13 @@
 """A page or a volume as the plan wants it: with its channels picked, resampled, and with its mask."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from gputex.core.axes import Turn
 from gputex.core.batch import Box, Geometry, ImageBatch
 from gputex.core.blocks import whole_box
 from gputex.core.channels import Channel
@@ -15,15 +15,21 @@ from gputex.core.messages import argument
 from gputex.core.origin import Origin, Traits
 from gputex.core.regions import Region, as_labels
 from gputex.core.regridding import Regridding, holds_whole_numbers
-from gputex.core.spacing import NATIVE, ORDERS, Resampling, geometric_mean, spacing_in_words
-from gputex.io.images.channels import by_known_names, given_names
-from gputex.io.images.formats import count_pages, first_and_all, open_sources
-from gputex.io.images.grey import as_grey
-from gputex.io.images.source import ImageError, ImageSource, Picture
+from gputex.core.spacing import NATIVE, ORDERS, Resampling, Turn, geometric_mean, spacing_in_words
+from gputex.io.images.formats import count_pages, first_and_all, open_sources, read_plain
+from gputex.io.images.grey import Conversion, as_grey, by_known_names, conversion_for, given_names
+from gputex.io.images.source import (
+    ImageError,
+    ImageSource,
+    Picture,
+    check_pixel_limit,
+    from_interleaved,
+    upright,
+)
 from gputex.io.masks.reading import MaskReader, Objects, open_mask
 
 from .case import Case
-from .parts import Part
+from .parts import PART_PIXELS, Part, pixel_weight
 
 _MOST_COARSENING = 100
 """A spacing so many times a volume's own was meant in another unit."""
@@ -166,3 +172,41 @@ def open_scenes(case: Case, view: View, part: Part = Part()) -> Iterator[Iterato
         if case.boxes and part.first == 0:
             case.boxes.check_pages(page_count())
         yield scenes(pages, readers)
+
+
+class WholeFiles:
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._by_kind: dict[int, tuple[Scene, Conversion]] = {}
+
+    def read(self, case: Case) -> tuple[Scene, ImageBatch] | None:
+        """Return a scene that describes the file but for its size and its pixels; and the picture as it is analysed.
+
+        Return None for a case that needs `open_scenes`. That also names whatever is wrong with a file.
+        """
+        is_one_file = not (case.series or case.has_side_cars or case.has_regions)
+        if is_one_file and case.ndim == 2 and not self._view.change:
+            with suppress(Exception):  # each decoder has its own kinds of error
+                return self._read(case)
+        return None
+
+    def _read(self, case: Case) -> tuple[Scene, ImageBatch] | None:
+        if not (picture := read_plain(case.file)):
+            return None
+        scene, conversion = self._by_kind.get(id(picture.kind)) or self._learn(picture.kind)
+        # A larger picture may be cut into strips, by which its copies are known, however they are stored.
+        may_have_strips = math.prod(picture.stored_shape) * pixel_weight(picture.kind) > PART_PIXELS // 2
+        if scene.regridding or may_have_strips:
+            return None
+        check_pixel_limit(picture.stored_shape)
+        samples = from_interleaved(picture.decode(), conversion.stored)
+        if samples.shape[1:] != picture.stored_shape:
+            return None
+        image = conversion.convert(ImageBatch(upright(samples, picture.kind.orientation)))
+        return scene, replace(image, geometry=scene.geometry) if scene.traits.spacing else image
+
+    def _learn(self, kind: ImageSource) -> tuple[Scene, Conversion]:
+        view = self._view.for_page(kind)
+        found = Scene(0, as_grey(kind, view.channel), view), conversion_for(kind, view.channel)
+        self._by_kind[id(kind)] = found
+        return found

@@ -1,27 +1,32 @@
-"""Finding the image files in a folder, and accounting for everything else in it."""
+"""Finding a job's image files in a folder or a list, picking among them, and accounting for all other files."""
 
 import errno
 import os
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
-from gputex.core.errors import InputError
+from gputex.core.errors import Failure, InputError, cause_of
+from gputex.core.messages import argument, warn
 from gputex.io.images.formats import driver_for_bare_samples
 from gputex.io.images.npy import holds_planes
-from gputex.io.images.side_cars import is_side_car
 from gputex.io.images.suffixes import (
     READABLE,
     is_dicom,
+    is_side_car,
     names_an_image,
     start_of,
     stem_of,
     suffix_of,
     why_unreadable,
 )
+from gputex.io.labels.sheets import readings
+from gputex.io.text import plain
 
-from .failures import Failure, cause_of
+from .images import Images
 
 _SYSTEM_NAMES = (
     "__MACOSX",
@@ -165,3 +170,77 @@ def found_among(folder: Path, names: Sequence[str]) -> Found:
         else:
             found.failures.append(Failure(name, "there is no such file"))
     return found
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """A pattern fits any run of whole parts of a path, in any letter case. So a folder's name picks all below it."""
+    pattern = pattern.replace("\\", "/").removeprefix("./").replace("**/", "*/").removeprefix("*/").strip("/")
+    return fnmatchcase(plain(f"/{name}/"), plain(f"*/{pattern}/*"))
+
+
+class Selection(NamedTuple):
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+
+    @staticmethod
+    def of(images: Images) -> "Selection":
+        return Selection(images.include, images.exclude)
+
+    def picks(self, name: str) -> bool:
+        if self.include and not any(_matches(name, pattern) for pattern in self.include):
+            return False
+        return not any(_matches(name, pattern) for pattern in self.exclude)
+
+    def spells_out(self, name: str, doubtful: str) -> bool:
+        """Whether a pattern that includes the file names its doubtful suffix or folder, and so calls it an image."""
+        return any(_matches(name, pattern) and plain(doubtful) in plain(pattern) for pattern in self.include)
+
+    def warn_of_idle_patterns(self, names: Collection[str]) -> None:
+        for option, patterns in self._asdict().items():
+            for pattern in patterns:
+                if not any(_matches(name, pattern) for name in names):
+                    warn(f"{argument(option, repr(pattern))} matches no file.")
+
+
+_ROWS_LOOKED_AT = 200
+
+
+def _named_in_table(table: object) -> set[str]:
+    rows = (row for sheet in readings(table) for row in sheet.rows[:_ROWS_LOOKED_AT])
+    cells = (cell.strip().replace("\\", "/") for row in rows for cell in row)
+    return set(filter(names_an_image, cells))
+
+
+def folder_for(images: Images, mask_folders: Sequence[Path], needs_folder_classes: bool) -> Path:
+    """Return the deepest folder that holds all the listed files, or one above it where the other inputs start there.
+
+    A part of a collection, such as one class, must find the same masks and labels as the whole does.
+    """
+    deepest = Path(images.root)
+    named = set() if images.labels is None else _named_in_table(images.labels)
+    is_one_class = needs_folder_classes and all(Path(path).parent == deepest for path in images.listed)
+
+    def fit(folder: Path) -> tuple[int, int, bool]:
+        way = deepest.relative_to(folder)
+        is_mirrored = any((masks / way).is_dir() for masks in mask_folders)
+        found = sum(os.path.isfile(folder / name) for name in named)  # noqa: PTH113
+        return found, len(way.parts) * is_mirrored, is_one_class and folder == deepest.parent
+
+    return max([deepest, *deepest.parents], key=fit)
+
+
+def names_from(folder: Path, paths: Sequence[str]) -> list[str]:
+    """Return the absolute paths as names from the folder."""
+    if listed_folder := next(filter(os.path.isdir, paths), None):
+        raise InputError(f"a list takes files, and {listed_folder} is a folder")
+    start = len(str(folder).rstrip(os.sep)) + 1
+    return [path[start:].replace(os.sep, "/") for path in paths]
+
+
+def check_classes_are_plain(folder: Path, names: Sequence[str]) -> None:
+    """A list's folder moves with any stray file. So its sub-folders count as classes only if they hold the files."""
+    if deep := next((name for name in names if name.count("/") > 1), None):
+        raise InputError(
+            f"the listed files do not lie in neighbouring folders, so their classes are not clear: from {folder}, "
+            f"one is {deep}. Give the classes with {argument('labels')}"
+        )

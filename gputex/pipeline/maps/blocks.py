@@ -6,21 +6,21 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from gputex.backends.backend import resident
 from gputex.backends.registry import Placement, as_task
-from gputex.backends.resident import resident
+from gputex.core.answers import CONFIDENCE
 from gputex.core.arrays import Array, array_module, to_host
-from gputex.core.axes import Turn
 from gputex.core.batch import Box, ImageBatch, with_nan
 from gputex.core.blocks import relative_to
+from gputex.core.spacing import Turn
 from gputex.features.common.sliding.array import positions
 from gputex.features.coverage import coverage_of_tiles
 from gputex.features.map_grid import Grid, picked, spanned_by
 from gputex.features.maps import map_features
 from gputex.features.sets import FeatureSet
-from gputex.models.fitted import CONFIDENCE
 from gputex.models.model import Model, Tally
-from gputex.segmentation.labelling import Labeller
-from gputex.segmentation.votes import NO_VOTE
+from gputex.models.segmenting import Labeller
+from gputex.models.votes import NO_VOTE
 
 
 class BlockValues(NamedTuple):

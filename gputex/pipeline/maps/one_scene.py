@@ -8,7 +8,7 @@ from gputex.core.checks import whole_number
 from gputex.core.messages import argument
 from gputex.io.images.source import ImageError, naming
 from gputex.io.masks.reading import warn_of_turned, warn_of_unseen
-from gputex.io.names import plain
+from gputex.io.text import plain
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.parts import Part, Unit
 from gputex.pipeline.inputs.scene import Scene, View, open_pages, open_scenes

@@ -13,10 +13,10 @@ from gputex.core.blocks import ceil_div
 from gputex.features.map_grid import Grid
 from gputex.io.images.source import ImageSource
 from gputex.io.maps.layout import Layout
+from gputex.models.canvas import has_data
 from gputex.models.model import Tally
 from gputex.pipeline.inputs.parts import Part, strip_rows
 from gputex.pipeline.inputs.scene import Scene
-from gputex.segmentation.canvas import has_data
 
 _LONGEST_SIDE = 1200
 

@@ -8,10 +8,10 @@ from itertools import chain
 from typing import NamedTuple, Protocol, TypeVar
 
 from gputex.backends.threads import Result
+from gputex.core.arrays import EIGHT_BITS
 from gputex.core.channels import ALL, Channel, numbered_channel
-from gputex.core.depths import EIGHT_BITS
-from gputex.features.spreads import Spread, spread_of
-from gputex.io.images.channels import channel_names, find_channels
+from gputex.features.ranges import Spread, spread_of
+from gputex.io.images.grey import channel_names, find_channels
 from gputex.io.images.source import ImageError, ImageSource
 from gputex.io.images.suffixes import JPEG, suffix_of
 from gputex.pipeline.inputs.case import Case

@@ -1,12 +1,12 @@
-"""All that determines a job's numbers."""
+"""A job's plan, which determines all its numbers. It is settled first from the headers, and then from the pixels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from gputex import __version__
 from gputex.core.arrays import Array
-from gputex.core.channels import ALL, Channel
+from gputex.core.channels import ALL, Channel, checked_channel
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.core.origin import Origin
@@ -15,6 +15,9 @@ from gputex.features.requests import as_feature_set, channel_axis_of, ndim_of
 from gputex.features.sets import FeatureSet
 from gputex.pipeline.inputs.scene import View
 
+from .first_pass import FirstPass
+from .headers import settle_channels, settle_spacing
+from .ranges import settle_ranges
 from .recipe import Recipe
 
 
@@ -85,3 +88,43 @@ def checked_features(recipe: Recipe, ndim: int) -> FeatureSet:
     if recipe.octaves is not None:
         features = features.with_octaves([recipe.octaves] * len(features.families))
     return features.checked_for_tile(recipe.tile)
+
+
+class Outline(NamedTuple):
+    """What the headers settle. It is enough to know a map's size, before any pixel is read."""
+
+    recipe: Recipe
+    features: FeatureSet
+    view: View
+    first_pass: FirstPass
+
+
+def outline(recipe: Recipe, first_pass: FirstPass, origin: Origin = Origin()) -> Outline:
+    """``origin`` is that of a model's training files."""
+    features = checked_features(recipe, first_pass.ndim)
+    first_pass = replace(first_pass, channel=checked_channel(recipe.channel))
+    features, channel = settle_channels(features, first_pass.channel, first_pass)
+    return Outline(
+        recipe, features, View(channel, settle_spacing(recipe, features, first_pass), origin), first_pass
+    )
+
+
+def settle(
+    outlined: Outline,
+    backend_for: Callable[[FeatureSet], str],
+) -> Plan:
+    """The rest of the plan, which may need the pixels."""
+    recipe, features, view, first_pass = outlined
+    features, depths, measured, example = settle_ranges(features, recipe.value_range, view, first_pass)
+    tile = recipe.tile and int(recipe.tile)
+    return Plan(
+        features,
+        tile,
+        view.channel,
+        backend_for(features),
+        depths,
+        measured,
+        view.resampling,
+        view.origin,
+        example,
+    )

@@ -8,16 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputex.core.arrays import EIGHT_BITS
 from gputex.core.checks import checked_range
-from gputex.core.depths import EIGHT_BITS
 from gputex.core.errors import InputError, UnforeseenError
 from gputex.core.messages import argument, inform, marked, some, warn
 from gputex.core.origin import Origin
-from gputex.features.catalogue import all_settings
-from gputex.features.ranges import widened
+from gputex.features.ranges import Spread, extremes_of, middle_range, robust_range, widened
 from gputex.features.sets import FeatureSet
-from gputex.features.settings import RangedSettings
-from gputex.features.spreads import Spread, extremes_of, middle_range, robust_range
+from gputex.features.settings import RangedSettings, all_settings
 from gputex.pipeline.inputs.scene import View
 
 from .first_pass import FirstPass, PageValues

@@ -1,5 +1,6 @@
 """Child processes that do what they are sent, and end with their parent."""
 
+import mmap
 import os
 import pickle
 import signal
@@ -8,9 +9,10 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from multiprocessing import Pipe, resource_tracker
-from typing import Any
+from multiprocessing import Pipe, reduction, resource_tracker
+from typing import Any, NamedTuple
 
+from gputex.core.blocks import round_up
 from gputex.core.errors import BackendError
 
 
@@ -131,3 +133,70 @@ def _explaining_death() -> Iterator[None]:
         raise BackendError(
             "a worker process was killed, perhaps for lack of memory; run the job again to resume"
         ) from error
+
+
+# Memory in which a child process leaves arrays for its parent, so that they are neither pickled nor piped.
+#
+# It is an anonymous file. That takes no room in /dev/shm, of which Docker gives 64 MB, and it is gone once the last
+# process has ended, however that happens. Only the pages that were written use memory.
+
+SLOT_BYTES = 1 << 26
+_ALIGNMENT = 64
+
+
+class Parcel(NamedTuple):
+    """A pickle whose arrays lie in a slot."""
+
+    pickled: bytes
+    spans: list[tuple[int, int]]
+
+
+class SlotFull(Exception):
+    """The arrays take more than `SLOT_BYTES`."""
+
+
+class Slots:
+    """A child gets them among the arguments with which it is started."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._memory = memoryview(mmap.mmap(descriptor, 0))
+
+    @staticmethod
+    def create(count: int) -> "Slots | None":
+        """Return None on a system that has no anonymous files, or too little address space."""
+        try:
+            descriptor = os.memfd_create("gputex")
+            os.ftruncate(descriptor, count * SLOT_BYTES)
+            return Slots(descriptor)
+        except (AttributeError, OSError):
+            return None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _inherited, (reduction.DupFd(self._descriptor),)
+
+    def __del__(self) -> None:
+        os.close(self._descriptor)
+
+    def pack(self, slot: int, value: object) -> Parcel:
+        buffers: list[pickle.PickleBuffer] = []
+        pickled = pickle.dumps(value, 5, buffer_callback=buffers.append)
+        spans, start = [], slot * SLOT_BYTES
+        for buffer in buffers:
+            stop = start + buffer.raw().nbytes
+            if stop > (slot + 1) * SLOT_BYTES:
+                raise SlotFull
+            self._memory[start:stop] = buffer.raw()
+            spans.append((start, stop))
+            start = round_up(stop, _ALIGNMENT)
+        return Parcel(pickled, spans)
+
+    def unpack(self, parcel: Parcel) -> Any:
+        """Return the value. Its arrays are views, which last until their slot is packed again."""
+        return pickle.loads(
+            parcel.pickled, buffers=[self._memory[start:stop] for start, stop in parcel.spans]
+        )
+
+
+def _inherited(descriptor: Any) -> Slots:
+    return Slots(descriptor.detach())

@@ -14,7 +14,7 @@ from gputex.backends import cards
 from gputex.backends.threads import Result, Task, in_order, thread_count
 from gputex.core.errors import BackendError, InputError
 from gputex.core.messages import argument
-from gputex.features.first_use import tried_backend
+from gputex.features.batching import tried_backend
 from gputex.features.sets import FeatureSet
 
 from .resources import Resources

@@ -1,15 +1,30 @@
-"""Checking where a job is to write, before it does any work."""
+"""A job's output: checking it before any work, and keeping finished units beside it until it is whole."""
 
+import hashlib
+import json
 import os
+import shutil
 import stat
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+import threading
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO, Protocol, Self, TypeVar
 
-from gputex.core.errors import InputError
+import filelock
+import numpy as np
+
+from gputex.backends.threads import Task
+from gputex.core.arrays import Array
+from gputex.core.errors import InputError, UnforeseenError
+from gputex.core.messages import inform
 from gputex.io import tables
+from gputex.io.files import replacing
 from gputex.io.images.suffixes import READABLE, suffix_of
 from gputex.pipeline.inputs.images import PathLike
+
+from .workers import Workers
 
 
 def checked_output(
@@ -42,3 +57,150 @@ def checked_model_output(output: PathLike, inputs: Iterable[PathLike | None]) ->
     if suffix_of(Path(output).name) in (*READABLE, *tables.SUFFIXES, ".xlsx"):
         raise InputError(f"{output} is the name of an image or a table; call the model NAME.gputex")
     return checked_output(output, inputs=inputs)
+
+
+def fingerprint(*parts: object, files: Iterable[str | Path] = ()) -> str:
+    """A name that changes with ``parts``, and whenever one of the files is written or replaced."""
+    stamps = []
+    for path in files:
+        with suppress(OSError):
+            status = os.stat(path)  # noqa: PTH116
+            stamps.append((str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return hashlib.sha256(json.dumps([parts, stamps], default=str).encode()).hexdigest()[:32]
+
+
+def _write_npz(file: BinaryIO, arrays: dict[str, Array]) -> None:
+    """Write what `numpy.savez` does, without its copy of each array."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                array = np.ascontiguousarray(array)
+                np.lib.format.write_array_header_1_0(entry, np.lib.format.header_data_from_array_1_0(array))
+                entry.write(array.ravel().view(np.uint8).data)
+
+
+class Storable(Protocol):
+    """A unit's result, as a checkpoint keeps it."""
+
+    @property
+    def worth_retrying(self) -> bool: ...
+
+    def to_arrays(self) -> dict[str, Array]: ...
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Array]) -> Self: ...
+
+
+Kept = TypeVar("Kept", bound=Storable)
+
+
+class Checkpoint:
+    def __init__(self, output: Path) -> None:
+        self.output = output
+        self.resumed = self._closed = False
+        self._saving = threading.Condition()
+        self._savers = 0
+        target = Path(os.path.realpath(output))
+        name = os.fsencode(target.name)  # the limit on a name counts bytes
+        short = (
+            target.name if len(name) <= 200 else f"{target.name[:40]}-{hashlib.sha256(name).hexdigest()[:16]}"
+        )
+        self.folder = target.with_name(f".{short}.gputex")
+
+    def writing(self) -> AbstractContextManager[BinaryIO]:
+        """The output, which appears only when this block ends well."""
+        return replacing(self.output, self.folder)
+
+    def save(self, key: str, rows: Storable) -> None:
+        """From any thread. Rows that are worth retrying are not kept, and neither are any once the job has ended."""
+        with self._saving:
+            if rows.worth_retrying or self._closed:
+                return
+            self._savers += 1
+        try:
+            # ZIP has checksums, so a unit that a power cut left incomplete is found out without syncing each one.
+            with replacing(self.folder / f"{key}.npz", durable=False) as file:
+                _write_npz(file, rows.to_arrays())
+        finally:
+            with self._saving:
+                self._savers -= 1
+                self._saving.notify_all()
+
+    def close(self) -> None:
+        with self._saving:
+            self._closed = True
+            self._saving.wait_for(lambda: not self._savers)
+
+    def load(self, key: str, kind: type[Kept]) -> Kept | None:
+        try:
+            with (self.folder / f"{key}.npz").open("rb") as file, np.load(file) as stored:
+                return kind.from_arrays(dict(stored))
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+            return None
+
+    def reload(self, key: str, kind: type[Kept]) -> Kept:
+        """Rows that are known to have been saved."""
+        if (rows := self.load(key, kind)) is None:
+            raise InputError("the job's hidden folder was changed while it ran; run it again")
+        return rows
+
+    def resume(
+        self,
+        keys: Sequence[str],
+        tasks: Sequence[Task],
+        work: Callable[[Task], Kept],
+        kind: type[Kept],
+        workers: Workers,
+    ) -> Iterator[Kept]:
+        """Each task's rows: those stored under its key, or else new ones, which are stored as they come."""
+        stored, self.resumed = self._keep_only(set(keys)), True
+        if stored:
+            inform(f"Resuming: {len(stored)} of {len(keys)} batches were already done.")
+
+        def compute(numbers: list[int]) -> Iterator[Kept]:
+            return workers.map_and_keep(
+                work, [tasks[k] for k in numbers], lambda k, rows: self.save(keys[numbers[k]], rows)
+            )
+
+        fresh = compute([k for k, key in enumerate(keys) if key not in stored])
+        for k, key in enumerate(keys):
+            rows = self.load(key, kind) if key in stored else next(fresh)
+            yield next(compute([k])) if rows is None else rows
+
+    def _keep_only(self, wanted: set[str]) -> set[str]:
+        """Delete the units of other settings or files, and give the keys of the rest."""
+        for path in self.folder.glob("*.npz"):
+            if path.stem not in wanted:
+                path.unlink()
+        return {path.stem for path in self.folder.glob("*.npz")}
+
+
+@contextmanager
+def claim(output: Path) -> Iterator[Checkpoint]:
+    """Sole use of an output. The checkpoint outlives the block only if it holds units that a rerun can use."""
+    checkpoint = Checkpoint(output)
+    checkpoint.folder.mkdir(exist_ok=True)
+    lock = filelock.FileLock(checkpoint.folder / "lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise ValueError(f"another run is writing {output}; wait for it, or choose another output") from None
+    worth_keeping = True
+    try:
+        for leftover in checkpoint.folder.glob(".*.tmp"):
+            leftover.unlink()
+        yield checkpoint
+        worth_keeping = False
+    except UnforeseenError:
+        raise
+    except ValueError:
+        # The same command would fail again. But a slip in resuming is not to cost what an earlier run left.
+        worth_keeping = not checkpoint.resumed
+        raise
+    finally:
+        checkpoint.close()
+        if not (worth_keeping and any(checkpoint.folder.glob("*.npz"))):
+            shutil.rmtree(checkpoint.folder, ignore_errors=True)
+        elif checkpoint.resumed:
+            inform("The finished batches are kept: the same command will resume from them.")
+        lock.release()

@@ -15,8 +15,7 @@ from gputex.backends.registry import ON_GPU
 from gputex.backends.threads import Result, Task, mapped, one_blas_thread
 from gputex.pipeline.inputs.parts import Unit
 
-from .children import Child
-from .slots import Slots
+from .children import Child, Slots
 from .workers import OtherProcesses, Workers
 
 _FILES_FOR_A_PROCESS = 16_000

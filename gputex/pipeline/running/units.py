@@ -5,8 +5,8 @@ import math
 import os
 from collections.abc import Iterable, Sequence
 
+from gputex.io.files import stamp
 from gputex.io.images.suffixes import TIFF, WITH_HEADER, suffix_of
-from gputex.io.stamps import stamp
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.parts import Unit, parts_of
 from gputex.pipeline.inputs.scene import View

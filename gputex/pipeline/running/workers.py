@@ -8,7 +8,7 @@ from gputex.backends.cards import on_this_gpu
 from gputex.backends.registry import Placement
 from gputex.backends.threads import Result, Task, mapped, thread_count
 from gputex.core.blocks import ceil_div
-from gputex.features.first_use import tried_backend
+from gputex.features.batching import tried_backend
 from gputex.features.sets import FeatureSet
 from gputex.pipeline.inputs.parts import Unit
 

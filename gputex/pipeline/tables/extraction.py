@@ -1,8 +1,10 @@
 """The features of a job's cases, as a stream of rows. Every job on many files starts here."""
 
 import operator
+import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
@@ -11,35 +13,75 @@ from typing import NamedTuple, Self, cast
 from gputex.backends.registry import ON_GPU, Placement, requested
 from gputex.backends.threads import Result, mapped
 from gputex.core.batch import ImageBatch
-from gputex.core.errors import InputError
+from gputex.core.errors import InputError, UnfitValuesError
 from gputex.core.origin import Origin
 from gputex.core.places import Place
 from gputex.io.masks.reading import warn_of_turned, warn_of_unseen
-from gputex.io.model_file import model_digest
-from gputex.io.names import plain
+from gputex.io.text import plain
+from gputex.models.files import model_digest
 from gputex.models.model import Model
 from gputex.pipeline.inputs.inventory import Inventory
 from gputex.pipeline.inputs.parts import Part, Unit
 from gputex.pipeline.inputs.scene import Scene
 from gputex.pipeline.plan.first_pass import FirstPass
-from gputex.pipeline.plan.plan import Plan, checked_features
+from gputex.pipeline.plan.plan import Plan, checked_features, outline, settle
 from gputex.pipeline.plan.recipe import Recipe
-from gputex.pipeline.plan.settling import outline, settle
 from gputex.pipeline.running.backend import (
     SECONDS_TO_LEARN,
     SECONDS_TO_PREDICT,
     backend_for_job,
     effort_of_rows,
 )
-from gputex.pipeline.running.checkpoint import Checkpoint, fingerprint
-from gputex.pipeline.running.processes import LocalProcesses, may_start_processes, suited_to
+from gputex.pipeline.running.children import SLOT_BYTES, SlotFull
+from gputex.pipeline.running.outputs import Checkpoint, fingerprint
+from gputex.pipeline.running.processes import LocalProcesses, has_small_files, may_start_processes, suited_to
 from gputex.pipeline.running.resources import Resources
 from gputex.pipeline.running.units import divide, for_gpu
 from gputex.pipeline.running.workers import Workers
 
-from .feeding import fed_by
 from .reading import UnitReader
 from .rows import Remarks, Rows
+from .samplers import Batch
+
+
+def _decoded(reader: UnitReader, unit: Unit) -> tuple[bytes, list[Batch]]:
+    """The rows are pickled by themselves, since they must outlast the slot."""
+    batches: list[Batch] = []
+
+    def keep(batch: Batch) -> None:
+        batches.append(batch.joined())
+        if sum(kept.pixel_bytes for kept in batches) > SLOT_BYTES:
+            raise SlotFull
+
+    return pickle.dumps(reader.read(unit, keep)), batches
+
+
+def _computed(reader: UnitReader, unit: Unit, decoded: tuple[bytes, list[Batch]]) -> Rows:
+    rows: Rows = pickle.loads(decoded[0])
+
+    def read(take: Callable[[Batch], None]) -> Rows:
+        for batch in decoded[1]:
+            take(batch)
+        return rows
+
+    return reader.computed(unit, read)
+
+
+def fed_by(processes: LocalProcesses, reader: UnitReader) -> Callable[[Unit], Rows]:
+    """Return a function that gives the same rows as the reader, for threads to call side by side."""
+    through_slot = processes.lending(
+        partial(_decoded, replace(reader, model=None)), partial(_computed, reader)
+    )
+
+    def rows_of(unit: Unit) -> Rows:
+        if has_small_files(unit, reader.placement.backend):
+            # The reader itself takes a unit in pieces, and finds which of its files is at fault.
+            with suppress(SlotFull, UnfitValuesError, MemoryError):
+                return through_slot(unit)
+        return reader(unit)
+
+    return rows_of
+
 
 _MANY_UNITS = 16
 

@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gputex.core.arrays import Array
+from gputex.core.arrays import EIGHT_BITS, Array
 from gputex.core.batch import ImageBatch, joined_channels
-from gputex.core.depths import EIGHT_BITS
 from gputex.features.sets import FeatureSet
 
 

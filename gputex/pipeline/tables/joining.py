@@ -7,12 +7,11 @@ from contextlib import suppress
 import numpy as np
 
 from gputex.core.arrays import Array
-from gputex.core.errors import InputError
+from gputex.core.errors import Failure, InputError
 from gputex.core.messages import argument
 from gputex.io.labels.entries import Entry, Key, Labels
-from gputex.io.names import plain
 from gputex.io.tables import Columns
-from gputex.pipeline.inputs.failures import Failure
+from gputex.io.text import plain
 from gputex.pipeline.inputs.inventory import Cohort
 from gputex.pipeline.inputs.labelling import picks_structures
 

@@ -9,16 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from gputex.core.errors import InputError
+from gputex.core.errors import Failure, InputError, NothingDone
 from gputex.core.messages import some, warn
 from gputex.io import tables
-from gputex.io.atomic import replacing_path
+from gputex.io.files import replacing_path
 from gputex.io.tables import Columns, Footer, Stretch, where_from
-from gputex.pipeline.inputs.failures import Failure, NothingDone
 from gputex.pipeline.inputs.images import PathLike
-from gputex.pipeline.running.checkpoint import Checkpoint, claim
 from gputex.pipeline.running.children import Child
-from gputex.pipeline.running.outputs import checked_output
+from gputex.pipeline.running.outputs import Checkpoint, checked_output, claim
 
 from .extraction import Extraction
 from .joining import entries_of, keys_of, unmatched

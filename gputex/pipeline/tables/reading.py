@@ -7,30 +7,25 @@ from functools import cached_property, partial
 import numpy as np
 
 from gputex.backends.registry import ON_GPU, Placement, as_task
-from gputex.core.arrays import Array
-from gputex.core.axes import Turn
+from gputex.core.arrays import EIGHT_BITS, MEDICAL, Array, depth_of
 from gputex.core.batch import ImageBatch
-from gputex.core.depths import EIGHT_BITS, MEDICAL, depth_of
-from gputex.core.errors import UnfitValuesError, UnforeseenError
+from gputex.core.errors import Failure, UnfitValuesError, UnforeseenError, cause_of
 from gputex.core.places import Place, as_columns
+from gputex.core.spacing import Turn
 from gputex.features.coverage import COVERAGE, coverage_of, is_sliver
-from gputex.features.map_room import check_tile_fits
+from gputex.features.maps import check_tile_fits
 from gputex.io.images.source import ImageSource
 from gputex.models.model import Model
 from gputex.pipeline.inputs.case import Case
-from gputex.pipeline.inputs.failures import Failure, cause_of
 from gputex.pipeline.inputs.parts import Part, Unit
-from gputex.pipeline.inputs.scene import Scene, View, open_scenes
-from gputex.pipeline.inputs.whole_files import WholeFiles
+from gputex.pipeline.inputs.scene import Scene, View, WholeFiles, open_scenes
 from gputex.pipeline.plan.plan import Plan
 from gputex.pipeline.plan.ranges import refuse_depth
 
-from .batches import Batch, Batcher
-from .digests import BLANK, StripDigest, digest_of
+from .digests import BLANK, StripDigest, digest_of, miniature_of, stretched
 from .invariance import GREY_CHANGES, TURNS, change_grey
-from .miniatures import miniature_of, stretched
 from .rows import Remarks, Rows
-from .samplers import Samples, areas, objects_in_no_tile, sampler_for, tiles_of
+from .samplers import Batch, Batcher, Samples, areas, objects_in_no_tile, sampler_for, tiles_of
 
 _WHOLE_PAGE = [Place()]
 

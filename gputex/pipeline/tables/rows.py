@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from gputex.core.arrays import Array
+from gputex.core.errors import Failure
 from gputex.core.messages import Message, marked
 from gputex.core.origin import Traits, traits_from
 from gputex.core.places import Place
-from gputex.pipeline.inputs.failures import Failure
 
 from .digests import StripDigest
 

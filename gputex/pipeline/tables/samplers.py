@@ -8,12 +8,16 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gputex.core.axes import Turn
+from gputex.backends.registry import Placement
+from gputex.core.arrays import Array
 from gputex.core.batch import Box, ImageBatch
 from gputex.core.blocks import boxes_of, lengths_of, moved, overlap, round_up, starts_of, whole_box
 from gputex.core.places import Place
 from gputex.core.regions import Region, as_labels, find_objects
+from gputex.core.spacing import Turn
+from gputex.features.batching import Stack, compute_stacks, stacks_of
 from gputex.features.common.sliding.array import tiled
+from gputex.features.sets import FeatureSet
 from gputex.io.images.source import ImageError
 from gputex.pipeline.inputs.case import Boxes, Case
 from gputex.pipeline.inputs.parts import Part, strip_rows
@@ -175,3 +179,74 @@ def areas(scene: Scene, case: Case, tile: int | None, part: Part) -> list[Box]:
         strips = part.strips(scene.shape, strip_rows(scene.source, tile))
         return [strip for strip in strips if lengths_of(strip)[0] >= tile]
     return [scene.whole]
+
+
+_BATCH_PIXELS = 1 << 22
+_GRID_PIXELS = 1 << 18
+"""The tiles of a smaller image wait for those of others."""
+
+
+def _contiguous(images: ImageBatch) -> ImageBatch:
+    return images.with_arrays(np.ascontiguousarray)
+
+
+class Batch(NamedTuple):
+    """Consecutive samples: a grid of tiles as it is, or the stacks in which separate images are computed."""
+
+    samples: int
+    pixels: ImageBatch | list[Stack]
+
+    def joined(self) -> "Batch":
+        """Return it in contiguous arrays, which leaves its receiver the least to do."""
+        if isinstance(self.pixels, ImageBatch):
+            return Batch(self.samples, _contiguous(self.pixels))
+        return Batch(
+            self.samples, [stack._replace(images=_contiguous(stack.pixels())) for stack in self.pixels]
+        )
+
+    @property
+    def pixel_bytes(self) -> int:
+        """Those of a batch that is `joined`."""
+        parts = [self.pixels] if isinstance(self.pixels, ImageBatch) else map(Stack.pixels, self.pixels)
+        return sum(part.data.nbytes for part in parts)
+
+    def features(self, features: FeatureSet, placement: Placement, lenient: bool) -> Array:
+        if isinstance(self.pixels, ImageBatch):
+            return features.compute(self.pixels, placement).reshape(self.samples, -1)
+        return compute_stacks(features, self.pixels, self.samples, placement, lenient=lenient)
+
+
+class Batcher:
+    """Passes each batch to ``take`` once it is full."""
+
+    def __init__(
+        self, features: FeatureSet, on_gpu: bool, as_regions: bool, take: Callable[[Batch], None]
+    ) -> None:
+        self._features = features
+        self._on_gpu = on_gpu
+        self._as_regions = as_regions
+        self._take = take
+        self._most_pixels = 4 * _BATCH_PIXELS if on_gpu else _BATCH_PIXELS
+        self._waiting: list[ImageBatch] = []
+        self._pixels = 0
+
+    def add(self, samples: Samples) -> None:
+        images = samples.images
+        if not images.batch_shape:
+            self._waiting.append(images)
+        elif images.data.size < _GRID_PIXELS:
+            self._waiting += [image for _, image in samples.each()]
+        else:
+            self.flush()
+            self._take(Batch(len(samples.places), images))
+            return
+        self._pixels += images.data.size
+        if self._pixels >= self._most_pixels:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._waiting:
+            stacks = stacks_of(self._features, self._waiting, self._on_gpu, self._as_regions)
+            self._take(Batch(len(self._waiting), stacks))
+        self._waiting = []
+        self._pixels = 0

@@ -1,30 +1,28 @@
-"""A Parquet table that ``extract`` wrote, as the input of a job that learns."""
+"""The Parquet tables of ``extract``: what their footers keep, and reading one as the input of a job that learns."""
 
 import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 
-from gputex.core.arrays import Array
+from gputex.core.arrays import EIGHT_BITS, Array, numbered
 from gputex.core.channels import ALL, checked_channel
-from gputex.core.depths import EIGHT_BITS
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, marked, warn
-from gputex.core.origin import traits_from
-from gputex.core.places import Place, as_columns, place_columns
+from gputex.core.origin import Traits, traits_from
+from gputex.core.places import Place, are_boxes, as_columns, place_columns
 from gputex.core.spacing import NATIVE, Resampling
-from gputex.features.blank import blank_for
-from gputex.features.coverage import COVERAGE
+from gputex.features.coverage import COVERAGE, blank_for, mostly_outside
 from gputex.features.family import Family
 from gputex.features.requests import as_feature_set
 from gputex.features.sets import FeatureSet
 from gputex.io.tables import read_parquet
 from gputex.pipeline.inputs.case import Case
-from gputex.pipeline.inputs.inventory import Cohort
+from gputex.pipeline.inputs.inventory import Cohort, Inventory
 from gputex.pipeline.plan.plan import Plan
 from gputex.pipeline.plan.recipe import Recipe
 
@@ -227,3 +225,54 @@ def read_feature_table(path: Path) -> FeatureTable:
         for name in dict.fromkeys(rows.files)
     }
     return FeatureTable(path=path, cases=cases, ndim=features.ndim, plan=plan, rows=rows)
+
+
+@dataclass
+class CoverageSummary:
+    """What a guard needs to know of a table's samples besides their features. Its footer holds this."""
+
+    rows: int = 0
+    complete: int = 0
+    outside: list[int] = field(default_factory=list)
+    """The rows that lie mostly outside the intensity range."""
+
+    slivers: list[int] = field(default_factory=list)
+    least_pixels: int | None = None
+    boxes: bool = False
+    masks: list[int] = field(default_factory=list)
+    """Each row's `Place.mask`, if a label table named the masks."""
+
+    traits: set[Traits] = field(default_factory=set)
+
+    def add(self, rows: Rows) -> None:
+        self.traits |= rows.traits
+        complete = np.isfinite(rows.features).all(axis=1)
+        self.outside += (self.rows + np.flatnonzero(complete & mostly_outside(rows.coverage))).tolist()
+        self.slivers += (self.rows + np.flatnonzero(rows.coverage["sliver"])).tolist()
+        self.boxes |= are_boxes(rows.places)
+        self.masks += rows.places["mask"].tolist() if rows.places["mask"].any() else []
+        self.rows, self.complete = self.rows + len(rows), self.complete + int(complete.sum())
+        if (usable := complete & ~rows.coverage["sliver"]).any():
+            least = int(rows.coverage["valid"][usable].min())
+            self.least_pixels = min(least, self.least_pixels or least)
+
+    def stored(self, plan: Plan, inventory: Inventory) -> dict[str, Any]:
+        """For JSON. Patients are numbered in the order in which they come."""
+        cases = inventory.cases.values()
+        with_patient = [case for case in cases if case.patient is not None]
+        numbers = numbered(case.patient for case in with_patient).tolist()
+        where_they_apply = {
+            "masks": self.masks,
+            "traits": sorted(self.traits) if any(map(any, self.traits)) else [],
+            "structures": inventory.names_structures,
+            "series": {case.name: case.series for case in cases if case.series},
+            "patients": {case.name: number for case, number in zip(with_patient, numbers, strict=True)},
+        }
+        return {
+            "depths": plan.depths,
+            "least_pixels": self.least_pixels,
+            "boxes": self.boxes,
+            "rows_outside_range": self.outside,
+            "rows_of_slivers": self.slivers,
+            **{name: value for name, value in where_they_apply.items() if value},
+        }

@@ -7,7 +7,7 @@ from gputex import cooccurrence
 from gputex.backends import registry
 from gputex.backends.backend import Backend, CpuBackend
 from gputex.features.common.pairs.array import neighbours
-from gputex.features.common.pairs.primitives import count_pairs
+from gputex.features.common.pairs.counting import count_pairs
 from tests import definitions
 from tests.samples import holed_mask, scattered
 

@@ -5,7 +5,7 @@ from scipy.stats import rankdata
 
 from gputex import ranklet_features, ranklet_transform
 from gputex.backends import registry
-from gputex.features.ranklet import compute, primitives
+from gputex.features.ranklet import compute
 from tests import definitions
 from tests.samples import DTYPES, awkward_image, holed_mask, scattered
 
@@ -77,7 +77,7 @@ def test_a_step_edge_gives_the_top_level(backend, window):
     counts = ranklet_transform(image, window, counts=True, backend=backend)
     assert_array_equal(counts[:, :, 0], [[window**4 // 4] * 2, [0, 0], [0, 0]])
     chosen = registry.create(backend)
-    (levels,) = primitives.level_planes(chosen, chosen.xp.asarray(image[None]), None, [window], [(2, 1)])
+    (levels,) = compute.level_planes(chosen, chosen.xp.asarray(image[None]), None, [window], [(2, 1)])
     assert [levels[0, k, 0, 0].item() for k in range(3)] == [20, 10, 10]
 
 

@@ -15,7 +15,7 @@ import tifffile
 
 import gputex as api
 from gputex.io import tables
-from gputex.pipeline.running import processes, slots, units
+from gputex.pipeline.running import children, processes, units
 from gputex.pipeline.running.children import Child
 from gputex.pipeline.tables.reading import UnitReader
 from tests.textures import class_folders, save, texture
@@ -69,7 +69,7 @@ def test_workers_read_and_no_pixels_are_piped(photos, tmp_path, monkeypatch, cal
 
 
 def test_a_unit_that_overflows_its_slot_is_read_here(photos, tmp_path):
-    side = int(slots.SLOT_BYTES**0.5 / 2) + 8
+    side = int(children.SLOT_BYTES**0.5 / 2) + 8
     tifffile.imwrite(photos / "fine/huge.tiff", np.zeros((side, side), np.float32), compression="zlib")
     read_here = []
 
@@ -84,13 +84,13 @@ def test_a_unit_that_overflows_its_slot_is_read_here(photos, tmp_path):
 
 
 def test_slots_are_anonymous_memory():
-    shared, pixels = slots.Slots.create(2), np.arange(1 << 20)
+    shared, pixels = children.Slots.create(2), np.arange(1 << 20)
     parcel = shared.pack(1, {"pixels": pixels})
     assert len(parcel.pickled) < 500
     assert np.array_equal(shared.unpack(parcel)["pixels"], pixels)
     assert "/memfd:gputex" in Path("/proc/self/maps").read_text()  # and so not in /dev/shm
-    with pytest.raises(slots.SlotFull):
-        shared.pack(0, np.zeros(slots.SLOT_BYTES + 1, np.uint8))
+    with pytest.raises(children.SlotFull):
+        shared.pack(0, np.zeros(children.SLOT_BYTES + 1, np.uint8))
 
 
 @pytest.mark.parametrize("mishap", ["stop", "death"])

@@ -12,7 +12,7 @@ import pytest
 import gputex as api
 from gputex.pipeline.plan import plan
 from gputex.pipeline.running import units
-from gputex.pipeline.running.checkpoint import Checkpoint, claim
+from gputex.pipeline.running.outputs import Checkpoint, claim
 from gputex.pipeline.tables.reading import UnitReader
 from tests.textures import class_folders, gputex, save, texture
 
@@ -21,7 +21,7 @@ STOPPING = """
 import os, sys
 from gputex.cli import main
 from gputex.pipeline.running import units
-from gputex.pipeline.running.checkpoint import Checkpoint
+from gputex.pipeline.running.outputs import Checkpoint
 units._MOST_FILES, save, number = 2, Checkpoint.save, int(sys.argv.pop(1))
 def save_then_stop(self, *args):
     save(self, *args)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputex.core.arrays import Array, Module
-from gputex.features.common.sums import tally
+from gputex.features.common.array import tally
 
 
 class Pairing(NamedTuple):

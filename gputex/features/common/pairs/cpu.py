@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gputex.backends.cpu.jit import helper, kernel
-from gputex.backends.cpu.scratch import kept_by_thread
+from gputex.backends.cpu.jit import helper, kept_by_thread, kernel, tally
 from gputex.backends.cpu.simd import (
     REGISTER_BYTES,
     aligned_zeros,
@@ -17,7 +16,6 @@ from gputex.backends.cpu.simd import (
     store,
     zeros_of,
 )
-from gputex.backends.cpu.tally import tally
 from gputex.core.arrays import Array
 from gputex.core.blocks import round_up
 

@@ -5,8 +5,7 @@ Of a cell's corners A B / C D, the triple (B, C, A) has a table of its own, whos
 
 import numpy as np
 
-from gputex.backends.cpu.jit import helper, kernel
-from gputex.backends.cpu.scratch import kept_by_thread
+from gputex.backends.cpu.jit import helper, kept_by_thread, kernel, tally
 from gputex.backends.cpu.simd import (
     aligned_zeros,
     eight_of,
@@ -17,7 +16,6 @@ from gputex.backends.cpu.simd import (
     register_of,
     store,
 )
-from gputex.backends.cpu.tally import tally
 from gputex.core.arrays import Array
 
 MOST_BINS = 24

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gputex.backends.cuda.launch import C_TYPES, SHARED_BYTES, WARP, Kernel
+from gputex.backends.launch import C_TYPES, SHARED_BYTES, WARP, Kernel
 from gputex.core.arrays import Array, Module
 from gputex.core.blocks import ceil_div
 

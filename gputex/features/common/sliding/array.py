@@ -7,8 +7,8 @@ import numpy as np
 
 from gputex.core.arrays import Array, Module, array_module
 from gputex.core.batch import ImageBatch
-from gputex.features.common.pairs.volumes import Offset
-from gputex.features.common.sums import tally
+from gputex.features.common.array import tally
+from gputex.features.common.pairs.counting import Offset
 
 
 def positions(size: tuple[int, ...], tile: int, stride: int) -> tuple[int, ...]:

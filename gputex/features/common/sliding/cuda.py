@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from gputex.backends.cuda.launch import INSTRUCTIONS_AT_ONCE, SHARED_BYTES, WARP, Kernel
+from gputex.backends.launch import INSTRUCTIONS_AT_ONCE, SHARED_BYTES, WARP, Kernel
 from gputex.core.arrays import Array, Module
 from gputex.core.blocks import ceil_div
 from gputex.features.common.pairs.array import as_table
-from gputex.features.common.pairs.volumes import Offset
+from gputex.features.common.pairs.counting import Offset
 
 from .array import positions, within_tile
 

@@ -5,7 +5,11 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from gputex.core.arrays import Array, in_native_order
 from gputex.core.batch import Box
+from gputex.core.blocks import ceil_div
 from gputex.core.messages import argument, marked
 from gputex.io.images.lattice import Lattice, Owner
 from gputex.io.images.source import (
@@ -17,12 +21,149 @@ from gputex.io.images.source import (
     from_interleaved,
     naming,
 )
-from gputex.io.images.stacking import SLICES, as_volume
+from gputex.io.images.stacking import SLICES, as_volume, rescaled
 
-from .datasets import read_dataset
+from .datasets import FrameValues, first_of, frame_count, pixel_bytes, read_dataset
 from .headers import Frame, Header, read_header
-from .pixels import check_frames, frame_values
 from .series import Stack, fill_space, lattice_of, pages_of, stacks_of, without_copies
+
+_COMPRESSED, _RLE = "1.2.840.10008.1.2.4.", "1.2.840.10008.1.2.5"
+_JPEG, _LOSSLESS_JPEG, _JPEG_LS = ("50", "51"), ("57", "70"), ("80", "81")
+_JPEG_2000, _JPEG_XL = ("90", "91", "201", "202", "203"), ("110", "111", "112")
+
+
+def _decompressed(data: bytes, code: str, photometric: str) -> Array:
+    """Grey, palette indices or RGB."""
+    import imagecodecs
+    from pydicom.pixels import convert_color_space
+
+    if code in _JPEG:
+        # Without markers of its own, a stream would be taken for YCbCr.
+        space = "RGB" if photometric == "RGB" and b"JFIF" not in data[:32] else None
+        return imagecodecs.jpeg8_decode(data, colorspace=space, outcolorspace=space)
+    if code in _LOSSLESS_JPEG:
+        space = "RGB" if photometric.startswith(("RGB", "YBR")) else None  # so that nothing is converted
+        samples = imagecodecs.jpeg_decode(data, colorspace=space, outcolorspace=space)
+    elif code in _JPEG_LS:
+        samples = imagecodecs.jpegls_decode(data)
+    elif code in _JPEG_2000:
+        samples = imagecodecs.jpeg2k_decode(data, numthreads=1)
+    else:
+        return imagecodecs.jpegxl_decode(data, numthreads=1)
+    return convert_color_space(samples, "YBR_FULL", "RGB") if photometric.startswith("YBR_FULL") else samples
+
+
+def _as_declared(samples: Array, dataset: Any) -> Array:
+    """JPEG and JPEG-LS have no sign, and JPEG 2000 may have the wrong one."""
+    size = max(dataset.BitsAllocated // 8, samples.dtype.itemsize)
+    is_signed = bool(dataset.get("PixelRepresentation"))
+    if (samples.dtype.kind == "i") == is_signed:
+        return samples.astype(f"{samples.dtype.kind}{size}", copy=False)
+    unused = 8 * size - dataset.get("BitsStored", 8 * size)
+    return samples.astype(f"{'i' if is_signed else 'u'}{size}") << unused >> unused
+
+
+def _bits(dataset: Any, number: int) -> Array:
+    """Frames follow each other without padding, so one may start within a byte. pydicom 3.0 then reads too few."""
+    size = dataset.Rows * dataset.Columns
+    start, skipped = divmod(number * size, 8)
+    packed = np.frombuffer(dataset.PixelData, np.uint8, ceil_div(skipped + size, 8), start)
+    return np.unpackbits(packed, bitorder="little")[skipped:][:size].reshape(dataset.Rows, dataset.Columns)
+
+
+def check_frames(dataset: Any) -> None:
+    """The pixels must be those of the declared frames, no fewer and no more."""
+    from pydicom.encaps import generate_fragments
+
+    names = [name for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData") if name in dataset]
+    if not names:
+        raise ImageError("the DICOM file is truncated, or was saved without its pixels")
+    data, count, syntax = (
+        dataset[names[0]].value or b"",
+        frame_count(dataset),
+        dataset.file_meta.TransferSyntaxUID,
+    )
+    if syntax.startswith((_COMPRESSED, _RLE)):
+        _, *starts = (fragment[:3] for fragment in generate_fragments(data))
+        held = (
+            len(starts)
+            if syntax == _RLE
+            else starts.count(starts[0])
+            if starts and len(starts) > count
+            else len(starts)
+        )
+        if held < count:
+            raise ImageError(f"the file is truncated: it claims {count:,} frames, but holds {held:,}")
+        is_too_long = held > count
+    else:  # some writers pad, but not by a frame; and frames of single bits must not be padded at all
+        spare = len(data) - count * pixel_bytes(dataset)
+        if spare < 0:
+            raise ImageError("the file is truncated: its pixels end early")
+        is_too_long = spare >= max(2, 0 if dataset.BitsAllocated == 1 else pixel_bytes(dataset))
+    if is_too_long:
+        raise ImageError(f"it holds more pixels than the {count:,} frames that it claims, or pads each frame")
+
+
+def stored_frame(dataset: Any, number: int) -> Array:
+    """(rows, columns), or (rows, columns, 3) in RGB."""
+    from pydicom.encaps import get_frame
+    from pydicom.pixels import pixel_array
+
+    syntax = dataset.file_meta.TransferSyntaxUID
+    if dataset.BitsAllocated == 1 and not syntax.is_encapsulated:
+        return _bits(dataset, number)
+    if not syntax.startswith(_COMPRESSED):
+        return in_native_order(pixel_array(dataset, index=number))
+    if (code := syntax.removeprefix(_COMPRESSED)) not in (
+        *_JPEG,
+        *_LOSSLESS_JPEG,
+        *_JPEG_LS,
+        *_JPEG_2000,
+        *_JPEG_XL,
+    ):
+        raise ImageError(f"its pixels are stored as {syntax.name}, which gputex does not decode")
+    data = get_frame(dataset.PixelData, number, number_of_frames=frame_count(dataset))
+    return _as_declared(_decompressed(data, code, dataset.PhotometricInterpretation), dataset)
+
+
+def _valid(stored: Array, dataset: Any) -> Array | None:
+    """False for the padding."""
+    kind = {"f": "Float", "d": "DoubleFloat"}.get(stored.dtype.char, "")
+    ends = [dataset.get(f"{kind}PixelPadding{name}") for name in ("Value", "RangeLimit")]
+    if ends[0] is None:
+        return None
+    # Files state these as signed or unsigned, whatever their pixels are.
+    numbers = [
+        int.from_bytes(end, "little") if isinstance(end, bytes) else end for end in ends if end is not None
+    ]
+    limits = (
+        np.array(numbers)
+        if kind
+        else np.array(numbers).astype(np.int16 if stored.dtype.kind == "i" else np.uint16)
+    )
+    return (stored < limits.min()) | (stored > limits.max())
+
+
+def _inverted(values: Array, bits: int) -> Array:
+    kind = values.dtype.kind
+    return -values if kind == "f" else ~values if kind == "i" else values.dtype.type((1 << bits) - 1) - values
+
+
+def frame_values(dataset: Any, number: int) -> tuple[Array, Array | None]:
+    """As `stored_frame`, and which pixels are valid."""
+    from pydicom.pixels import apply_color_lut, apply_modality_lut
+
+    stored, photometric = stored_frame(dataset, number), dataset.get("PhotometricInterpretation")
+    if photometric == "PALETTE COLOR":
+        return apply_color_lut(stored, dataset)[..., :3], None
+    if stored.ndim == 3:
+        return stored, None
+    valid = _valid(stored, dataset)
+    bits = dataset.get("BitsStored", 0)
+    scale = FrameValues(dataset, number).rescale()
+    if table := first_of(dataset, "ModalityLUTSequence"):
+        stored, bits, scale = apply_modality_lut(stored, dataset), table.LUTDescriptor[2], (1.0, 0.0)
+    return rescaled(_inverted(stored, bits) if photometric == "MONOCHROME1" else stored, *scale), valid
 
 
 def _picture_header(path: Path) -> Header:

@@ -1,0 +1,1 @@
+"""What learns from arrays of features: the SVM, the regressions, Tucker, the perceptron, and the guard."""

@@ -1,0 +1,90 @@
+"""A small perceptron: training it with Adam, and applying it on any array module."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from gputex.backends.backend import resident
+from gputex.core.arrays import Array, array_module
+
+from .steps import reached
+
+_HIDDEN = (48, 24)
+_BATCH, _RATE, _DECAY = 256, 0.01, 0.02
+
+
+class Perceptron(NamedTuple):
+    weights: Sequence[Array]
+    """(outputs, inputs) for each layer, in float32."""
+
+    biases: Sequence[Array]
+    """(outputs, 1)."""
+
+    def layers(self, X: Array) -> list[Array]:
+        """The inputs, which are (features, n), then each hidden layer's values, and last the classes' scores."""
+        xp, found = array_module(X), [X]
+        for weights, biases in zip(self.weights, self.biases, strict=True):
+            found.append(values := resident(xp, weights) @ found[-1])
+            values += resident(xp, biases)
+            if len(found) <= len(self.weights):
+                xp.maximum(values, 0, out=values)
+        return found
+
+    def scores(self, X: Array) -> Array:
+        return self.layers(X)[-1]
+
+
+def softmax(scores: Array) -> Array:
+    xp = array_module(scores)
+    odds = xp.exp(scores - scores.max(axis=0))
+    return odds / odds.sum(axis=0)
+
+
+def _gradients(network: Perceptron, X: Array, truth: Array) -> list[Array]:
+    """Of the mean cross-entropy, by the weights and then by the biases."""
+    *inputs, scores = network.layers(X)
+    error = (softmax(scores) - truth) / X.shape[1]
+    of_weights: list[Array] = []
+    of_biases: list[Array] = []
+    for k in reversed(range(len(inputs))):
+        of_weights.insert(0, error @ inputs[k].T)
+        of_biases.insert(0, error.sum(axis=1, keepdims=True))
+        error = (network.weights[k].T @ error) * (inputs[k] > 0) if k else error
+    return of_weights + of_biases
+
+
+def trained(X: Array, y: Array, classes: int, chances: Array, steps: int, noise: float) -> Perceptron:
+    """On (n, features) host samples, drawn with these chances. ``noise`` is added to them, in their deviations."""
+    random, sizes = np.random.default_rng(0), (X.shape[1], *_HIDDEN, classes)
+    offset, scale = X.mean(axis=0), X.std(axis=0) + 1e-4
+    X, truth = (X - offset) / scale, np.eye(classes, dtype=np.float32)
+    shapes = [(outputs, inputs) for inputs, outputs in pairwise(sizes)] + [
+        (outputs, 1) for outputs in sizes[1:]
+    ]
+    starts = [
+        random.normal(0, (2 / inputs) ** 0.5 * (inputs > 1), outputs * inputs) for outputs, inputs in shapes
+    ]
+    values = np.concatenate(starts, dtype=np.float32)
+    parts = [
+        part.reshape(shape)
+        for part, shape in zip(np.split(values, np.cumsum(list(map(len, starts)))[:-1]), shapes, strict=True)
+    ]
+    network = Perceptron(parts[: len(sizes) - 1], parts[len(sizes) - 1 :])
+
+    mean, square = np.zeros((2, len(values)), np.float32)
+    jitter = noise * random.standard_normal((16 * _BATCH, X.shape[1]), np.float32)
+    for step, drawn in enumerate(random.choice(len(X), (steps, _BATCH), p=chances / chances.sum()), 1):
+        reached(step, steps)
+        batch = X[drawn] + jitter[step * 97 % (15 * _BATCH) :][:_BATCH]
+        gradient = np.concatenate([part.ravel() for part in _gradients(network, batch.T, truth[:, y[drawn]])])
+        mean += 0.1 * (gradient - mean)
+        square += 0.01 * (gradient * gradient - square)
+        rate = _RATE * (1 - step / steps) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
+        values -= rate * (mean / (np.sqrt(square) + 1e-8) + _DECAY * values)
+
+    first = network.weights[0] / scale
+    return Perceptron(
+        [first, *network.weights[1:]], [network.biases[0] - first @ offset[:, None], *network.biases[1:]]
+    )

@@ -1,0 +1,224 @@
+"""The one-against-one RBF support vector machine."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
+
+from gputex.core.arrays import Array, array_module, to_host
+
+from .base import Classifier, checked_rows, checked_samples, checked_weights, where_the_samples_are
+from .fitted import PROBABILITIES
+from .fitted_svm import Calibration, FittedSVM, calibrated, joined_verdicts
+from .folds import held_out, some_of_each
+from .scaling import moments
+from .settings import check_svm_settings
+from .space import AnySpace, fit_space, is_worth_reducing
+from .steps import stage
+from .svm_solvers import Problem, trained_svm
+
+_ENOUGH_HELD_OUT = 1500
+_ENOUGH_TO_CALIBRATE_ON = 10_000
+"""Beyond this many samples, the models that are only for calibration learn from that many, or from a third."""
+
+
+class TextureSVC(Classifier, BaseEstimator):
+    """An RBF SVM with its own feature scaling, whose fitted state is a few plain arrays.
+
+    Parameters
+    ----------
+    C : float
+        The penalty for a sample on the wrong side of its margin.
+    gamma : float, "auto", "wide" or "scale"
+        Of the RBF kernel. "auto" is 1 / features, "wide" half of that, and "scale" "auto" divided by the variance
+        of the scaled values.
+    scaling : {"standard", "minmax", "none"}
+        Constant columns get the scale 1.
+    blocks : (features,) integers, optional
+        Columns that share a number share a scale, their pooled deviation, as the bins of a histogram should.
+    solver : {"auto", "sklearn", "cuml"}
+        "auto" takes cuML when it and a GPU are there, and the fit is long enough to repay the 9 s of its import.
+    class_weight : dict or "balanced", optional
+        Multiplies C for each class.
+    feature_weights : (features,) floats, optional
+        Multiplies each column after scaling.
+    whiten : float from 0 to 1
+        How far the directions are shrunk in which the classes vary within themselves. 0.2 suits ordinal features.
+    probability : bool
+        Offer `predict_proba`. It is calibrated on samples that are held out by group, which takes up to five more fits.
+
+    Notes
+    -----
+    Every pair of classes votes, and a tie goes to the first class. Given a CuPy array, the prediction
+    runs on its GPU.
+
+    References
+    ----------
+    .. [1] C. Cortes and V. Vapnik (1995), "Support-vector networks", Machine Learning 20(3), 273–297.
+       :DOI:`10.1007/BF00994018`
+
+    Examples
+    --------
+    >>> TextureSVC().fit([[0, 1], [1, 1], [8, 0], [9, 0]], ["a", "a", "b", "b"]).predict([[7, 0]]).tolist()
+    ['b']
+    """
+
+    def __init__(
+        self,
+        C: float = 100,
+        gamma: float | str = "auto",
+        scaling: str = "standard",
+        blocks: Any = None,
+        solver: str = "auto",
+        class_weight: Any = None,
+        feature_weights: Any = None,
+        whiten: float = 0.0,
+        probability: bool = False,
+    ) -> None:
+        self.C = C
+        self.gamma = gamma
+        self.scaling = scaling
+        self.blocks = blocks
+        self.solver = solver
+        self.class_weight = class_weight
+        self.feature_weights = feature_weights
+        self.whiten = whiten
+        self.probability = probability
+
+    @where_the_samples_are
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Train on all samples.
+
+        Parameters
+        ----------
+        X : (n, features) array
+        y : (n,) classes
+        sample_weight : (n,) floats, optional
+            A weight of 2 counts a sample twice, in the scaling too.
+        groups : (n,) array, optional
+            Samples that are held out together for the calibration, such as the tiles of one image.
+        """
+        check_svm_settings(self.get_params())
+        X, y = checked_samples(self, X, y)
+        check_classification_targets(y)
+        groups = np.arange(len(y)) if groups is None else to_host(groups)
+        check_consistent_length(y, groups)
+        weights = None if sample_weight is None else checked_weights(sample_weight, y)
+        if weights is not None and not weights.all():
+            X, y, groups, weights = (values[weights > 0] for values in (X, y, groups, weights))
+        self.classes_ = np.unique(y)
+        if len(self.classes_) < 2:
+            raise ValueError(f"a classifier needs two classes or more, but there is only one class: {y[0]}")
+        compute_class_weight(
+            self.class_weight, classes=self.classes_, y=y
+        )  # refuses weights of unknown classes
+        calibration = self._calibration(X, y, weights, groups).settings() if self.probability else {}
+        self._fitted, self.solver_ = self._trained(X, y, weights)
+        self._fitted.settings |= calibration
+        self.offset_ = self._fitted.space.offset
+        self.scale_ = self._fitted.space.scale
+        self.gamma_ = self._fitted.settings["gamma"]
+        self.support_vectors_, self.n_support_ = self._fitted.support_vectors, self._fitted.n_support
+        self.dual_coef_, self.intercept_ = self._fitted.dual_coef, self._fitted.intercept
+        return self
+
+    def problem(self, X: Array, y: Array, sample_weight: Array | None = None) -> tuple[AnySpace, Problem]:
+        """What a solver gets of these samples, and the space that they are then in."""
+        codes = np.unique(y, return_inverse=True)[1]
+        space, Z = fit_space(X, codes, self.get_params(), sample_weight)
+        weights = self.class_weights(y, np.ones(len(y)) if sample_weight is None else sample_weight)
+        gamma = self.plain_gamma(X, y)
+        if self.gamma == "scale":
+            means, variances = moments(Z, sample_weight)
+            gamma /= float(variances.sum() / X.shape[1] + means.var()) or 1
+        return space, Problem(Z, codes, weights, float(self.C), gamma)
+
+    def plain_gamma(self, X: Array, y: Array) -> float:
+        """All but "scale" need no space. A subspace does not spread new samples, so it needs no wider kernel."""
+        if not isinstance(self.gamma, str):
+            return float(self.gamma)
+        is_reduced = self.whiten and is_worth_reducing(X, len(np.unique(y)))
+        return float((0.5 if self.gamma == "wide" and not is_reduced else 1) / X.shape[1])
+
+    def class_weights(self, y: Array, weights: Array) -> Array:
+        """The samples' weights, multiplied by those of their classes."""
+        classes, codes = np.unique(y, return_inverse=True)
+        if self.class_weight == "balanced":
+            return weights * (weights.sum() / (len(classes) * np.bincount(codes, weights)))[codes]
+        return (
+            weights * np.array([(self.class_weight or {}).get(name, 1.0) for name in classes.tolist()])[codes]
+        )
+
+    def _trained(self, X: Array, y: Array, sample_weight: Array | None) -> tuple[FittedSVM, str]:
+        space, problem = self.problem(X, y, sample_weight)
+        settings = {
+            name: getattr(self, name) for name in ("C", "scaling", "blocks", "feature_weights", "whiten")
+        }
+        return trained_svm(self.solver, problem, space, np.unique(y), settings)
+
+    def class_sizes(self, y: Array, weights: Array | None = None) -> Array:
+        """As they count for the base rates: with the weights of the samples and of the classes."""
+        weighted = self.class_weights(y, np.ones(len(y)) if weights is None else weights)
+        return np.bincount(np.unique(y, return_inverse=True)[1], weighted / weighted.mean()).round(6)
+
+    def _calibration(self, X: Array, y: Array, weights: Array | None, groups: Array) -> Calibration:
+        found, truths, folds = [], [], held_out(groups, y, _ENOUGH_HELD_OUT)
+        for number, test in enumerate(folds, 1):
+            rest = np.flatnonzero(~test)
+            rest = rest[some_of_each(y[rest], max(_ENOUGH_TO_CALIBRATE_ON, len(y) // 3))]
+            test = np.flatnonzero(test)[:: test.sum() // (2 * _ENOUGH_HELD_OUT) + 1]
+            if len(learnt := np.unique(y[rest])) > 1:
+                with stage(f"calibrating, {number} of {len(folds)}"):
+                    fitted, _ = self._trained(X[rest], y[rest], None if weights is None else weights[rest])
+                found.append(fitted.decide(X[test])[0].among(self.classes_, learnt))
+                truths.append(np.searchsorted(self.classes_, y[test]))
+        if not found:
+            return Calibration()
+        return calibrated(joined_verdicts(found), np.concatenate(truths), self.class_sizes(y, weights))
+
+    def fitted(self) -> FittedSVM:
+        """The fitted state, as a model file holds it."""
+        check_is_fitted(self, "support_vectors_")
+        return self._fitted
+
+    @where_the_samples_are
+    def examine(self, X: Any) -> tuple[Array, Array]:
+        """Each row's (n, classes) scores, and its largest kernel value. Below 0.001 its class is a guess."""
+        return self.fitted().examine(checked_rows(self, X, (self.n_features_in_,)))
+
+    @where_the_samples_are
+    def decision_function(self, X: Any) -> Array:
+        """(n, classes) scores whose largest is the predicted class's: its votes, ± less than ⅓ for its margins.
+
+        With ``probability=True`` and classes of different sizes, they are the probabilities' logarithms.
+
+        For two classes there is one score, which is positive for the second class.
+        """
+        if "log_odds" in self.fitted().settings:
+            found = self.fitted().predict(checked_rows(self, X, (self.n_features_in_,)))[PROBABILITIES]
+            scores = array_module(found).log(found + 1e-300)
+        else:
+            scores = self.examine(X)[0]
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    @where_the_samples_are
+    def predict(self, X: Any) -> Array:
+        """The classes. For a CuPy array they are a CuPy array too, unless they are text."""
+        winners = self.fitted().predict(checked_rows(self, X, (self.n_features_in_,)))["prediction"]
+        if self.classes_.dtype.kind in "biuf":
+            return array_module(winners).asarray(self.classes_)[winners]
+        return self.classes_[to_host(winners)]
+
+    @available_if(lambda self: self.probability)  # type: ignore[untyped-decorator]
+    @where_the_samples_are
+    def predict_proba(self, X: Any) -> Array:
+        """(n, classes) probabilities, of which the largest is the predicted class's."""
+        fitted = self.fitted()
+        if not fitted.certainty:
+            raise NotFittedError("fit again, with probability=True")
+        return fitted.predict(checked_rows(self, X, (self.n_features_in_,)))[PROBABILITIES]

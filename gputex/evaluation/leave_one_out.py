@@ -1,0 +1,73 @@
+"""Leave-one-out as in the ranklet paper, without a fit for every sample."""
+
+from itertools import combinations
+
+import numpy as np
+from sklearn import config_context
+from sklearn.svm import SVC
+
+from gputex.core.arrays import Array
+from gputex.estimators.fitted_svm import Verdicts
+from gputex.estimators.kernels import rbf_kernel
+from gputex.estimators.steps import steps
+from gputex.estimators.svm import TextureSVC
+from gputex.estimators.svm_solvers import Problem
+
+from .validation import Classified, classified_out_of_fold
+
+
+def leave_one_out(svm: TextureSVC, variants: Array, y: Array, twins: Array | None = None) -> Classified:
+    """Each sample by the SVM trained on all other samples, with the scaling fitted once on all.
+
+    Samples that share a number in ``twins`` are left out together. Leaving a sample out changes only the class
+    pairs in which it is a support vector. Just those are refitted.
+    """
+    twins, classes = np.arange(len(y)) if twins is None else twins, np.unique(y)
+    space, problem = svm.problem(variants[0], y)
+    tests, pairs = np.array([space.place(X) for X in variants]), list(combinations(range(len(classes)), 2))
+    votes = np.zeros((*variants.shape[:2], len(classes)), np.int32)
+    values = np.empty((len(pairs), len(y)), np.float32)
+    found = steps(lambda pair: _decision_values(problem, pair, tests, twins), pairs, most_at_once=1)
+    for k, ((i, j), decisions) in enumerate(zip(pairs, found, strict=True)):
+        votes[..., i] += decisions >= 0
+        votes[..., j] += decisions < 0
+        values[k] = decisions[0]
+    winners, duels = votes.argmax(axis=2), np.zeros(votes.shape[1:])
+    for (i, j), decisions in zip(pairs, values, strict=True):
+        duels[winners[0] == i, j] = decisions[winners[0] == i]
+        duels[winners[0] == j, i] = -decisions[winners[0] == j]
+    classified = classified_out_of_fold([Verdicts(winners[0], duels)], y, twins, None)
+    return classified._replace(classes=classes[winners])
+
+
+def _decision_values(problem: Problem, pair: tuple[int, int], tests: Array, twins: Array) -> Array:
+    """(v, n), positive for the pair's first class."""
+    rows = np.flatnonzero(np.isin(problem.y, pair))
+    of_pair = problem.X[rows]
+    is_first = (problem.y[rows] == pair[0]).astype(int)
+    weights = problem.weights[rows]
+    svc, gram = SVC(C=problem.C, kernel="precomputed"), rbf_kernel(of_pair, of_pair, problem.gamma)
+
+    def fit(trained_on: Array) -> Array:
+        """Gives the support vectors."""
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            svc.fit(gram[np.ix_(trained_on, trained_on)], is_first[trained_on], weights[trained_on])
+        return trained_on[svc.support_]
+
+    def decide(samples: Array, support: Array) -> Array:
+        return rbf_kernel(samples, of_pair[support], problem.gamma) @ svc.dual_coef_[0] + svc.intercept_[0]
+
+    support = fit(np.arange(len(rows)))
+    values = np.array([decide(samples, support) for samples in tests])
+
+    def leave_out(twin: int) -> None:
+        left_out, rest = np.flatnonzero(twins == twin), np.flatnonzero(twins[rows] != twin)
+        if len(np.unique(is_first[rest])) < 2:  # a class had no other sample
+            values[:, left_out] = np.inf if is_first[rest].any() else -np.inf
+        else:
+            vectors = fit(rest)
+            for sample in left_out:
+                values[:, sample] = decide(tests[:, sample], vectors)
+
+    list(steps(leave_out, np.unique(twins[rows[support]]).tolist(), most_at_once=1))
+    return values

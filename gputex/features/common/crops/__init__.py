@@ -1,1 +1,0 @@
-"""Which crops of an image a mask leaves whole."""

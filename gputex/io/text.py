@@ -1,0 +1,29 @@
+"""Text as people type it in names, and as it stands safely in the cells of a CSV file."""
+
+import re
+import unicodedata
+
+
+def plain(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).strip("\ufeff").split()).casefold()
+
+
+def bare(name: str) -> str:
+    """A file's name without its folders."""
+    return name.rpartition("/")[2]
+
+
+def folder_of(name: str) -> str:
+    return name.rpartition("/")[0]
+
+
+_RISKY = ("=", "+", "-", "@", "'", "\t", "\r")
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+
+
+def protect(text: str) -> str:
+    return f"'{text}" if text.startswith(_RISKY) and not NUMBER.fullmatch(text) else text
+
+
+def unprotect(text: str) -> str:
+    return text[1:] if text.startswith("'") and text[1:].startswith(_RISKY) else text

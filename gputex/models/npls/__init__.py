@@ -1,1 +1,0 @@
-"""Multilinear partial least squares."""

@@ -1,0 +1,1 @@
+"""Learning to segment with a classifier of tiles, from scribbles or by clustering."""

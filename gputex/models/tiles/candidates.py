@@ -1,0 +1,174 @@
+"""Labelling a survey: a guess from scribbles or from k-means, then rounds of learning from its own sure parts."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.utils.extmath import randomized_svd
+from threadpoolctl import threadpool_limits
+
+from gputex.core.arrays import Array
+from gputex.estimators.folds import some_of_each
+from gputex.estimators.preferences import scaling_blocks
+from gputex.estimators.scaling import fit_scaling
+from gputex.estimators.svm import TextureSVC
+from gputex.features.sets import FeatureSet
+from gputex.models.votes import SPREAD, blurred, smoothed
+
+from .survey import CellFeatures
+
+SVM = {"C": 1.0, "whiten": 0.8, "solver": "sklearn", "class_weight": "balanced"}
+"""Forgiving, since some of its labels are its own mistakes."""
+
+_COMPONENTS, _CLUSTERED = 100, 40
+_ROUNDS, _SAMPLES = 3, 600
+_SURE_SPREAD, _SURE_SHARE = 1.25, 0.6
+"""A cell is sure if it has this share of the votes, when they are smoothed this much more widely than usual."""
+
+_SPREADS = (SPREAD, SPREAD / 2, SPREAD / 4)
+_TOLERABLE_LOSS = 0.05
+_BORDER_COST = 0.12
+"""The share of the pixels within a tile's width along a border that are likely to be wrong."""
+
+
+class Taught(NamedTuple):
+    """The tiles that are centred on scribbles."""
+
+    features: Array
+    classes: Array
+    points: Array
+
+
+@dataclass(frozen=True)
+class Attempt:
+    survey: CellFeatures
+    taught: Taught | None
+    votes: Array
+    """(patches, rows, columns), with -1 where a cell is not usable."""
+
+    class_count: int
+    spread: float = SPREAD
+
+    def sure(self, most: int) -> tuple[Array, Array]:
+        """About so many cells whose neighbours agree, by their numbers; and their classes."""
+        shares = smoothed(self.votes, self.class_count, self.survey.cells, _SURE_SPREAD * self.spread)[
+            self.survey.usable
+        ]
+        votes = self.votes[self.survey.usable]
+        # Smoothing gnaws at small regions, and every round would learn to take more of them. So a class's share is
+        # measured against what it reaches in the midst of its own votes.
+        for number in np.unique(votes):
+            shares[:, number] /= np.quantile(shares[votes == number, number], 0.8) ** 2
+        classes, sure = shares.argmax(axis=1), shares.max(axis=1) > _SURE_SHARE * shares.sum(axis=1)
+        if not self.taught:  # nothing else would keep a scattered cluster alive
+            scattered = ~np.isin(votes, classes[sure])
+            classes, sure = np.where(scattered, votes, classes), sure | scattered
+        numbers = np.flatnonzero(sure)
+        numbers = numbers[some_of_each(classes[numbers], max(most, 20 * self.class_count))]
+        return numbers, classes[numbers]
+
+    @cached_property
+    def _labels(self) -> Array:
+        shares = smoothed(self.votes, self.class_count, self.survey.cells, _SURE_SPREAD * self.spread)
+        return np.where(self.survey.usable, shares.argmax(axis=3), -1)
+
+    def blur_at(self, tile: int) -> float:
+        """The share of the pixels that tiles of this size are likely to get wrong along its borders."""
+        labels = self._labels
+        pairs = [(labels[:, 1:], labels[:, :-1]), (labels[:, :, 1:], labels[:, :, :-1])]
+        borders = sum(
+            np.count_nonzero((one != other) & (np.minimum(one, other) >= 0)) for one, other in pairs
+        )
+        return float(_BORDER_COST * borders * tile / self.survey.cells.stride / len(self.survey.features))
+
+    @cached_property
+    def lost(self) -> float:
+        """The share of a class's scribbles that end up in another; or that of the clusters that vanish."""
+        labels = self._labels[self.survey.usable]
+        if not self.taught:
+            return float((np.bincount(labels, minlength=self.class_count) == 0).mean())
+        classes, numbers = self.taught.classes, self.survey.numbers_at(self.taught.points)
+        missed = (numbers >= 0) & (labels[numbers] != classes)
+        return float(
+            (np.bincount(classes, missed) / np.maximum(np.bincount(classes, numbers >= 0), 1)).mean()
+        )
+
+    @cached_property
+    def expected_error(self) -> float:
+        """A guess at the share of wrong pixels. Small tiles vote noisily; large ones blur, and lose classes."""
+        noise = (self._labels != self.votes)[self.survey.usable].mean()
+        return float(noise + self.blur_at(self.survey.cells.tile) + self.lost)
+
+
+def feature_weights(features: FeatureSet, brightness: float = 0.1) -> Array:
+    """Every family gets the same variance, but intensities a share of it: lighting changes across an image."""
+    sizes = np.array([family.count for family in features.families])
+    shares = np.array([brightness if family.family == "intensity" else 1 for family in features.families])
+    return np.repeat(np.sqrt(shares / sizes * sizes.sum() / shares.sum()), sizes)
+
+
+def _reduced(features: FeatureSet, weights: Array, X: Array) -> Array:
+    """The leading principal components, with a mean variance of 1."""
+    offset, scale = fit_scaling(X, "standard", scaling_blocks(features), weights)
+    Z = ((X - offset) / scale).astype(np.float32)
+    vectors, values, _ = randomized_svd(Z, min(_COMPONENTS, *Z.shape), n_iter=2, random_state=0)
+    return (vectors * values / (np.sqrt(np.square(values).mean() / len(Z)) or 1)).astype(np.float64)
+
+
+def _on_grid(usable: Array, values: Array, elsewhere: float) -> Array:
+    grid = np.full((*usable.shape, *values.shape[1:]), elsewhere, values.dtype)
+    grid[usable] = values
+    return grid
+
+
+def _after_rounds(attempt: Attempt, Z: Array) -> Attempt:
+    """``Z`` has the survey's cells, and after them the taught tiles."""
+    usable, cells = attempt.survey.usable, len(attempt.survey.features)
+    taught = attempt.taught.classes if attempt.taught else np.empty(0, int)
+    for _ in range(_ROUNDS):
+        numbers, classes = attempt.sure(_SAMPLES)
+        svm = TextureSVC(**SVM, gamma="wide", scaling="none")  # type: ignore[arg-type]
+        votes = svm.fit(np.r_[Z[numbers], Z[cells:]], np.r_[classes, taught]).predict(Z[:cells])
+        if not attempt.taught and len(np.unique(votes)) < attempt.class_count:
+            break
+        attempt = replace(attempt, votes=_on_grid(usable, votes, -1))
+    return attempt
+
+
+def _refined(attempt: Attempt, Z: Array) -> Attempt:
+    """With less smoothing, if the usual would wipe out a class of small regions."""
+    found = []
+    for spread in _SPREADS:
+        found.append(_after_rounds(replace(attempt, spread=spread), Z))
+        if found[-1].lost <= _TOLERABLE_LOSS:
+            break
+    return min(found, key=attrgetter("expected_error"))
+
+
+def from_scribbles(survey: CellFeatures, features: FeatureSet, taught: Taught) -> Attempt:
+    cells = len(survey.features)
+    Z = _reduced(features, feature_weights(features), np.r_[survey.features, taught.features])
+    # Nearly linear, or the few overlapping tiles of a short stroke would match nothing but themselves.
+    svm = TextureSVC(gamma=0.05 / Z.shape[1], scaling="none", solver="sklearn", class_weight="balanced")
+    svm.fit(Z[cells:], taught.classes)
+    votes = _on_grid(survey.usable, svm.predict(Z[:cells]), -1)
+    return _refined(Attempt(survey, taught, votes, len(svm.classes_)), Z)
+
+
+def from_clusters(
+    survey: CellFeatures, features: FeatureSet, count: int, brightness: float
+) -> Attempt | None:
+    """None if the cells are of fewer kinds than that."""
+    Z = _reduced(features, feature_weights(features, brightness), survey.features)
+    smooth = blurred(_on_grid(survey.usable, Z[:, :_CLUSTERED], 0), survey.usable, survey.cells, SPREAD)[
+        survey.usable
+    ]
+    if len(np.unique(smooth[:, :3].round(4), axis=0)) < count:
+        return None
+    with threadpool_limits(1, "openmp"):  # its sums would depend on the threads
+        clusters = KMeans(count, n_init=5, random_state=0).fit_predict(smooth)
+    by_size = np.argsort(np.argsort(-np.bincount(clusters), kind="stable"))
+    return _refined(Attempt(survey, None, _on_grid(survey.usable, by_size[clusters], -1), count), Z)

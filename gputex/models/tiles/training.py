@@ -1,0 +1,141 @@
+"""The model that segments an image, with the tile size that suits it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from operator import attrgetter
+
+import numpy as np
+
+from gputex.backends.registry import Placement
+from gputex.core.arrays import Array
+from gputex.core.errors import InputError
+from gputex.core.messages import argument
+from gputex.estimators.guard import Known, fit_guard
+from gputex.estimators.pipelines import classifier_for
+from gputex.estimators.steps import reached, spread, stage
+from gputex.features.coverage import COVERAGE, blank_for
+from gputex.features.maps import check_tile_fits
+from gputex.features.sets import FeatureSet
+from gputex.models.canvas import Canvas, class_names, too_little_data
+from gputex.models.model import Model
+
+from .candidates import SVM, Attempt, Taught, feature_weights, from_clusters, from_scribbles
+from .survey import CellFeatures, Scribbles, describe_cells, features_at
+
+MOST_FEATURES = 10_000
+
+_TILES = (24, 32, 48, 64, 96, 128)
+_SAMPLES = 1000
+
+
+def _tiles_to_try(shape: tuple[int, ...], features: FeatureSet) -> list[int]:
+    """Those up to an eighth of the image's mean side, and at least one."""
+    least = features.smallest_side
+    fitting = [tile for tile in _TILES if tile >= least + 4 and tile <= min(shape)]
+    return (
+        [tile for tile in fitting if 64 * tile**2 <= shape[0] * shape[1]]
+        or fitting[:1]
+        or [max(least, min(*shape, 2 * least))]
+    )
+
+
+@dataclass(frozen=True)
+class Lesson:
+    canvas: Canvas
+    features: FeatureSet
+    """With their intensity ranges."""
+
+    tile: int | None
+    scribbles: Scribbles | None
+    classes: int | None
+    placement: Placement
+
+    def model(self, for_others: bool) -> Model:
+        """``for_others`` adds the confidence and the guard, which change no vote."""
+        if self.features.count > MOST_FEATURES:
+            raise InputError(
+                f"segmenting takes up to {MOST_FEATURES:,} features, and these are {self.features.count:,}; "
+                f"give fewer channels, or other {argument('features')}"
+            )
+        tiles = [self.tile] if self.tile else _tiles_to_try(self.canvas.shape, self.features)
+        check_tile_fits(self.canvas.shape, tiles[0])
+        with stage("learning"):
+            best = self._best_attempt(tiles)
+        if best is None and self.scribbles:
+            raise too_little_data(self.features, f"round some class's {argument('scribbles')}")
+        if best is None:
+            raise InputError(
+                f"the image cannot hold {self.classes} classes: each needs a tile of its own, of {tiles[0]}×{tiles[0]} "
+                f"pixels with data, that is unlike the others; give fewer {argument('classes')}"
+            )
+        return self._fitted(best, for_others)
+
+    def _best_attempt(self, tiles: Sequence[int]) -> Attempt | None:
+        """Two sizes at a time, for the sake of threads and memory, until larger ones would only blur the borders."""
+        found: list[Attempt] = []
+        for start in range(0, len(tiles), 2):
+            reached(start, len(tiles))
+            if found and found[0].blur_at(tiles[start]) > found[0].expected_error:
+                break
+            some = tiles[start : start + 2]
+            new = self._with_scribbles(some, self.scribbles) if self.scribbles else self._with_clusters(some)
+            found = sorted([*found, *filter(None, new)], key=attrgetter("expected_error"))[:1]
+        reached(len(tiles), len(tiles))
+        return next(iter(found), None)
+
+    def _with_scribbles(self, tiles: Sequence[int], scribbles: Scribbles) -> Iterator[Attempt | None]:
+        def attempt(task: tuple[CellFeatures, Array]) -> Attempt | None:
+            survey, centred = task
+            whole = np.isfinite(centred).all(axis=1)
+            taught = Taught(centred[whole], scribbles.classes[whole], scribbles.points[whole])
+            if len(np.unique(taught.classes)) < len(scribbles.values) or not len(survey.features):
+                return None
+            return from_scribbles(survey, self.features, taught)
+
+        one_of_each = scribbles.points[np.unique(scribbles.classes, return_index=True)[1]]
+        surveys = [
+            describe_cells(self.canvas, self.features, tile, one_of_each, self.placement) for tile in tiles
+        ]
+        centred = features_at(self.canvas, scribbles.points, self.features, tiles, self.placement)
+        return spread(attempt, zip(surveys, centred, strict=True))
+
+    def _with_clusters(self, tiles: Sequence[int]) -> Iterator[Attempt | None]:
+        """Nothing says whether brightness matters, so it is tried with it and without."""
+        count, kinds = self.classes or 0, {family.family == "intensity" for family in self.features.families}
+
+        def attempt(task: tuple[CellFeatures, float]) -> Attempt | None:
+            survey, brightness = task
+            whole_tiles = survey.usable.mean() * math.prod(self.canvas.shape) / survey.cells.tile**2
+            has_room = count <= min(whole_tiles, len(survey.features))
+            return from_clusters(survey, self.features, count, brightness) if has_room else None
+
+        surveys = [
+            describe_cells(self.canvas, self.features, tile, np.empty((0, 2), int), self.placement)
+            for tile in tiles
+        ]
+        if tiles[0] <= (self.tile or _TILES[0]) and not any(len(survey.features) for survey in surveys):
+            raise too_little_data(self.features)
+        return spread(attempt, product(surveys, (0.1, 1e-9)[: len(kinds)]))
+
+    def _fitted(self, attempt: Attempt, for_others: bool) -> Model:
+        (numbers, classes), tile = attempt.sure(_SAMPLES), attempt.survey.cells.tile
+        X, places = attempt.survey.features[numbers], attempt.survey.places()[numbers]
+        if attempt.taught:
+            X, classes = np.r_[X, attempt.taught.features], np.r_[classes, attempt.taught.classes]
+            places = np.r_[places, attempt.taught.points]
+        y = class_names(self.scribbles.values)[classes] if self.scribbles else classes + 1
+        # Tiles overlap, so they are held out by neighbourhood.
+        groups = np.unique(places // (2 * tile), axis=0, return_inverse=True)[1].ravel()
+        svm = classifier_for(
+            self.features, **SVM, feature_weights=feature_weights(self.features), probability=for_others
+        )
+        model = Model(self.features, svm.fit(X, y, groups=groups).fitted(), tile, smoothing=attempt.spread)
+        if not for_others:
+            return model
+        coverage = np.zeros(len(y), COVERAGE)
+        coverage["valid"] = tile * tile
+        return replace(
+            model, guard=fit_guard(Known(X, y, groups, coverage), self.features, blank_for(self.features))
+        )

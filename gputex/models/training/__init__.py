@@ -1,0 +1,1 @@
+"""From labelled images to a fitted model: its samples, their copies and groups, and the trainers."""

@@ -1,0 +1,121 @@
+"""Images with identical pixels, which would let a model be tested on what it was trained on."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gputex.core.arrays import Array, connected, numbered
+from gputex.core.messages import some, warn
+from gputex.core.places import BOX_COLUMNS
+from gputex.estimators.folds import members_of
+from gputex.estimators.preferences import family_weights, scaling_blocks
+from gputex.estimators.scaling import fit_scaling
+from gputex.features.sets import FeatureSet
+from gputex.pipeline.tables.digests import BLANK
+from gputex.pipeline.tables.rows import Rows
+
+from .near_copies import near_copies_among
+
+
+class Copies(NamedTuple):
+    pictures: Array
+    """(n,): for each sample, a number that is shared by the pages with identical pixels."""
+
+    files: list[list[str]]
+    """The sets of files that have a page in common."""
+
+    @property
+    def repeats(self) -> int:
+        """Of the files that repeat another."""
+        return sum(len(files) - 1 for files in self.files)
+
+
+def page_digests(rows: Rows) -> list[tuple[int, ...] | None]:
+    """For each sample, what its page's pixels are. None for a blank page, which is no copy of another."""
+    strips: dict[tuple[str, int], tuple[int, ...]] = defaultdict(tuple)
+    for file, page, digest in rows.strips:
+        strips[file, page] += (digest,)
+    pages = zip(rows.files.tolist(), rows.places["page"].tolist(), strict=True)
+    return [strips[page] if set(strips[page]) - {BLANK} else None for page in pages]
+
+
+def find_copies(rows: Rows) -> Copies:
+    pages = zip(page_digests(rows), rows.files.tolist(), rows.places["page"].tolist(), strict=True)
+    pictures = numbered(pixels or (file, page) for pixels, file, page in pages)
+    names, files = np.unique(rows.files, return_inverse=True)
+    sets = defaultdict(list)
+    for file, joined in sorted(set(zip(files.tolist(), connected(files, pictures).tolist(), strict=True))):
+        sets[joined].append(names[file])
+    return Copies(pictures, [members for members in sets.values() if len(members) > 1])
+
+
+def twins(rows: Rows, copies: Copies) -> Array:
+    """(n,): a number that is shared by the samples at the same place of identical pages."""
+    return numbered(
+        zip(copies.pictures.tolist(), rows.places[["object", "slice", *BOX_COLUMNS]].tolist(), strict=True)
+    )
+
+
+def name_contradictions(rows: Rows, copies: Copies, y: Array) -> None:
+    """Warn of identical images with different labels."""
+    first: dict[int, int] = {}
+    pairs: dict[str, None] = {}
+    for k, twin in enumerate(twins(rows, copies).tolist()):
+        other = first.setdefault(twin, k)
+        if other != k and rows.digests[k] == rows.digests[other] and not np.array_equal(y[k], y[other]):
+            pairs[f"{rows.files[other]} = {rows.files[k]}"] = None
+    if pairs:
+        warn(f"{len(pairs)} pairs of identical images have different labels: {some(pairs, 10)}.")
+
+
+def overlapping_boxes(rows: Rows, pictures: Array) -> Array:
+    """(n,): a number that is shared by boxes that overlap, directly or through others, on one of the ``pictures``."""
+    numbers, places = np.arange(len(rows)), rows.places
+    top, left = places["row"], places["col"]
+    bottom, right = top + places["height"], left + places["width"]
+    for picture in np.unique(pictures):
+        members = np.flatnonzero(pictures == picture)
+        for k in members:
+            meets = (
+                (top[members] < bottom[k])
+                & (top[k] < bottom[members])
+                & (left[members] < right[k])
+                & (left[k] < right[members])
+            )
+            numbers[members[np.isin(numbers[members], numbers[members[meets]])]] = numbers[k]
+    return numbers
+
+
+class NearCopies(NamedTuple):
+    pictures: Array
+    """(n,): for each sample, a number that is shared by the pages that show one thing."""
+
+    pairs: Sequence[tuple[int, int]] = ()
+    """The first samples of the pages that were matched, in different files and with different pixels."""
+
+    repeats: int = 0
+    """Of the files that are near-copies of an earlier one."""
+
+
+def find_near_copies(rows: Rows, features: FeatureSet, copies: Copies) -> NearCopies:
+    """Each page is described by the mean of its samples' features, and identical pages count once."""
+    pages = list(zip(rows.files.tolist(), rows.places["page"].tolist(), strict=True))
+    members = [of_page for of_page in members_of(copies.pictures) if pages[of_page[0]] in rows.miniatures]
+    if len(members) < 2:
+        return NearCopies(copies.pictures)
+    firsts = np.array([of_page[0] for of_page in members])
+    Z = rows.features[firsts].astype(np.float32, copy=False)
+    for k, of_page in enumerate(members):
+        if len(of_page) > 1:
+            Z[k] = rows.features[of_page].mean(axis=0)
+    offset, scale = fit_scaling(Z, "standard", scaling_blocks(features), family_weights(features))
+    Z -= offset
+    Z /= scale
+    pairs = firsts[near_copies_among([rows.miniatures[pages[k]] for k in firsts], Z)]
+    pairs = pairs[rows.files[pairs[:, 0]] != rows.files[pairs[:, 1]]]
+    ties = np.r_[np.arange(len(rows)), pairs[:, 0]], np.r_[copies.pictures, copies.pictures[pairs[:, 1]]]
+    pictures, files = connected(*ties)[: len(rows)], numbered(rows.files)
+    count = int(connected(files, copies.pictures).max() - connected(files, pictures).max())
+    return NearCopies(pictures, list(map(tuple, pairs.tolist())), count)

@@ -1,0 +1,335 @@
+"""Labelled samples: the features of a job's images, joined with their classes or targets."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from gputex.backends.registry import ON_GPU, create, requested, resolve
+from gputex.backends.threads import Result
+from gputex.core.arrays import Array, connected, to_module
+from gputex.core.errors import (
+    BackendError,
+    CardLibraryError,
+    CardMemoryError,
+    InputError,
+    KernelError,
+    NothingDone,
+)
+from gputex.core.messages import argument, dimensions, inform, some, warn
+from gputex.core.origin import Origin
+from gputex.estimators.space import MANY_SAMPLES
+from gputex.estimators.steps import watched
+from gputex.features.coverage import sliver_width
+from gputex.features.sets import FeatureSet
+from gputex.io.labels.entries import Entry
+from gputex.pipeline.plan.plan import Plan
+from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.running.backend import SECONDS_TO_LEARN, Effort, stays_on_cpu
+from gputex.pipeline.running.outputs import Checkpoint
+from gputex.pipeline.running.workers import Workers
+from gputex.pipeline.tables.extraction import Extraction
+from gputex.pipeline.tables.joining import entries_of, keys_of, unmatched
+from gputex.pipeline.tables.rows import Rows
+from gputex.pipeline.tables.stored import FeatureTable
+
+from .copies import Copies, NearCopies, find_copies, find_near_copies, name_contradictions, twins
+from .sources import Source
+
+
+@dataclass
+class Dataset:
+    rows: Rows
+    variants: Array
+    """(v, n, features): ``rows.features``, then the same under each change that was asked for."""
+
+    y: Array
+    """(n,) classes as text, or (n, targets) numbers."""
+
+    groups: Array | None
+    """(n,) text, if a column of groups was given, or a patient has several files."""
+
+    left_out: int
+    """Samples with NaN features."""
+
+    source: Source
+    plan: Plan
+    extraction: Extraction | None
+    """The way back to the pixels, unless the features came from a table."""
+
+    by_patient: bool = False
+    """Whether the groups are the files' patients."""
+
+    near_copies: NearCopies | None = None
+    """None if they were not sought."""
+
+    left_out_of_test: Mapping[str, int] = field(default_factory=dict)
+    """How many test samples were left out, by what they share with the training set."""
+
+    backend: str = "cpu"
+    """That of the job, which for a table need not be the one that computed its features."""
+
+    on_card: Array | None = None
+    """The variants on the job's GPU, while `learn` has them there."""
+
+    @property
+    def features(self) -> FeatureSet:
+        return self.plan.features
+
+    @property
+    def for_fitting(self) -> Array:
+        return self.variants if self.on_card is None else self.on_card
+
+    def learn(self, fit: Callable[["Dataset"], Result], workers: Workers) -> Result:
+        """Run a fit on these samples. Those that are learnt in a subspace go up to the job's GPU, once for all of it.
+
+        Under "auto", a fit for which the card is or becomes too full starts again on the CPU.
+        """
+        resources = workers.resources
+
+        def watched_fit(data: Dataset) -> Result:
+            return watched(partial(fit, data), workers.threads, resources.progress)
+
+        if self.variants.dtype != np.float32 or self.backend not in ON_GPU or not resources.is_local:
+            return watched_fit(self)
+        card = create(self.backend)
+        try:
+            with card.explaining_faults():
+                return watched_fit(replace(self, on_card=to_module(card.xp, self.variants)))
+        except (CardMemoryError, CardLibraryError, KernelError) as error:
+            cause = (
+                "the GPU's memory is too small for it"
+                if isinstance(error, MemoryError)
+                else error.__cause__ or error
+            )
+            if requested(resources.backend) != "auto":
+                advice = f"{argument('backend', repr('auto'))} then learns on the CPU"
+                raise BackendError(f"learning on the GPU failed: {cause}; {advice}") from error
+            inform(f"Learning on the CPU, since it failed on the GPU: {cause}.")
+        return watched_fit(replace(self, backend="cpu"))
+
+    @property
+    def origin(self) -> Origin:
+        return Origin.of(self.plan.depths, self.rows.traits)
+
+    @property
+    def group_word(self) -> str:
+        """What `group_numbers` go by."""
+        if self.groups is None:
+            return "image"
+        return "patient" if self.by_patient and not (self.shared_masks and self.source.ndim == 2) else "group"
+
+    @property
+    def shared_masks(self) -> list[str]:
+        """The names of the masks that tie files together, those that serve the most files first."""
+        uses = Counter(case.shared_mask for case in self.source.cases.values() if case.shared_mask)
+        return [name for name, _ in uses.most_common()]
+
+    def with_axes(self) -> Array:
+        """The variants as (v, n, *the features' axes)."""
+        return self.variants.reshape(*self.variants.shape[:2], *self.features.shape)
+
+    @cached_property
+    def copies(self) -> Copies:
+        return find_copies(self.rows)
+
+    def group_numbers(self) -> Array:
+        """Samples that share a number belong together: by the given groups or else by their image, and as copies."""
+        named = np.unique(self.rows.files if self.groups is None else self.groups, return_inverse=True)[1]
+        if self.near_copies and self.near_copies.pairs:
+            return connected(named, self.near_copies.pictures)
+        return connected(named, self.copies.pictures) if self.copies.files else named
+
+    def with_near_copies(self) -> "Dataset":
+        """Once they are sought, they stay in one group."""
+        if self.extraction is None:
+            inform(
+                "A table of features has no pixels, so near-copies cannot be checked; they would flatter a score. "
+                f"If several images show one specimen, give {argument('group')}, or the images themselves."
+            )
+            return self
+        found = find_near_copies(self.rows, self.features, self.copies)
+        if found.repeats:
+            examples = some(" ≈ ".join(self.rows.files[list(pair)]) for pair in found.pairs)
+            inform(
+                f"{found.repeats} of the images are near-copies of others, and stay in their fold: {examples}."
+            )
+        return replace(self, near_copies=found)
+
+    def twins(self) -> Array:
+        """Samples that share a number are the same part of identical images."""
+        return twins(self.rows, self.copies)
+
+    def take(self, which: Array) -> "Dataset":
+        groups = None if self.groups is None else self.groups[which]
+        return replace(
+            self, rows=self.rows.take(which), variants=self.variants[:, which], y=self.y[which], groups=groups
+        )
+
+
+def _usable_octaves(features: FeatureSet, X: Array) -> list[int]:
+    """For each family, those that no sample is too small for, of the samples that fit its full size."""
+    counts, start = [], 0
+    for family in features.families:
+        of_family = X[:, start : (start := start + family.count)].reshape(len(X), family.octaves, -1)
+        finite = np.isfinite(of_family).all(axis=2)
+        counts.append(max(1, int(finite[finite[:, 0]].all(axis=0).cumprod().sum())))
+    return counts
+
+
+def _without_slivers(coverage: Array, y: Array, tile: int) -> Array:
+    """Which samples are none. A sliver's features are not those of its texture, and would teach a model wrongly."""
+    thin, why = coverage["sliver"], f"nowhere {sliver_width(tile)} pixels wide"
+    lost: Array = np.setdiff1d(y, y[~thin]) if y.ndim == 1 else []
+    if len(lost) or 2 * coverage["valid"][thin].sum() > coverage["valid"].sum():
+        which = f"the masks of {some(lost)} leave only" if len(lost) else "the masks mostly leave"
+        raise InputError(
+            f"{which} slivers of their tiles, {why}. To learn from strokes, use gputex segment with "
+            f"{argument('scribbles')}; to take small objects whole, leave out {argument('tile')}"
+        )
+    if thin.any():
+        warn(
+            f"Left out {thin.sum()} of {len(thin)} samples: their masks leave slivers of their tiles, {why}."
+        )
+    return ~thin
+
+
+def _name_split_patients(files: Array, patients: Sequence[str], groups: Sequence[str]) -> None:
+    group_of = dict(zip(patients, groups, strict=True))
+    pairs = zip(files, patients, groups, strict=True)
+    if apart := sorted({file for file, patient, group in pairs if group != group_of[patient]}):
+        warn(
+            f"{argument('group')} puts {len(apart)} images into other groups than the rest of their patients' images, "
+            f"which flatters the result unless their IDs are placeholders or their masks templates: {some(apart)}."
+        )
+
+
+def _size_needed(features: FeatureSet) -> str:
+    if features.ndim == 2:
+        return f"these {argument('features')} need {dimensions([features.smallest_side] * 2)}"
+    return (
+        f"these {argument('features')} need objects about {features.smallest_side} voxels across. "
+        f"Give a finer {argument('spacing')}, or features for small objects: ibsi, glcm or intensity"
+    )
+
+
+def _rows_of(
+    source: Source,
+    recipe: Recipe,
+    workers: Workers,
+    checkpoint: Checkpoint | None,
+    origin: Origin,
+    in_single: Callable[[FeatureSet], bool],
+    for_training: bool,
+) -> tuple[Rows, Plan, Extraction | None]:
+    if isinstance(source, FeatureTable):
+        extraction, plan, stream = None, source.plan, iter([source.rows])
+    else:
+        extraction = Extraction.prepare(source, recipe, workers, origin, to_learn=for_training)
+        plan, stream = extraction.plan, extraction.stream(checkpoint)
+    parts: list[Rows] = []
+    count = narrowed = 0
+    for rows in stream:
+        parts.append(rows)
+        count += len(rows)
+        if count > MANY_SAMPLES and in_single(plan.features):
+            parts[narrowed:] = [
+                replace(part, features=part.features.astype(np.float32)) for part in parts[narrowed:]
+            ]
+            narrowed = len(parts)
+    return Rows.joined(parts), plan, extraction
+
+
+def _groups(source: Source, files: Array, entries: Sequence[Entry]) -> tuple[Array | None, bool]:
+    """Each sample's group, if there are any; and whether these are the patients."""
+    patients = source.patient_groups(files)
+    if entries[0].group is None:
+        return (np.array(patients), True) if patients else (None, False)
+    given = [str(entry.group) for entry in entries]
+    if patients:
+        _name_split_patients(files, patients, given)
+    return np.array(given), False
+
+
+def _backend_for_table(features: Array, workers: Workers) -> str:
+    """Return the job's backend, without trying a GPU that it would have no use for."""
+    if features.dtype != np.float32 or stays_on_cpu(
+        workers, lambda: Effort(features.size * SECONDS_TO_LEARN)
+    ):
+        return "cpu"
+    return resolve(workers.resources.backend) if workers.resources.is_local else "cpu"
+
+
+def load_dataset(
+    source: Source,
+    recipe: Recipe,
+    workers: Workers,
+    *,
+    variants: Sequence[str] = (),
+    checkpoint: Checkpoint | None = None,
+    origin: Origin = Origin(),
+    spare_octaves: bool = False,
+    for_training: bool = False,
+    in_single: Callable[[FeatureSet], bool] = lambda _: False,
+) -> Dataset:
+    """Compute or read the features, and keep the samples that have a label and no NaN.
+
+    With ``spare_octaves``, a coarse octave is given up rather than a sample that is too small for it.
+    ``for_training`` leaves out the slivers that masks cut from tiles.
+    ``in_single`` says whether many samples of some features may be held in single precision.
+    """
+    rows, plan, extraction = _rows_of(source, recipe, workers, checkpoint, origin, in_single, for_training)
+    rows.failures = sorted([*source.failures, *rows.failures])
+    if not len(rows):
+        raise NothingDone(rows.failures)
+    changed = [extraction.rows(variant=variant).features for variant in variants if extraction]
+    if any(features.shape != rows.features.shape for features in changed):
+        raise InputError("some samples cannot be tested under every change: turned, they are too small")
+    stack = np.stack([rows.features, *changed], dtype=rows.features.dtype) if changed else rows.features[None]
+    keys = keys_of(rows, source.place_columns)
+    rows.failures = sorted(rows.failures + unmatched(source, set(keys), rows.failures))
+    entries = (
+        entries_of(keys, source) if source.is_labelled or source.table else [Entry(0, "", None)] * len(rows)
+    )
+    listed = np.array([entry is not None for entry in entries])
+    if not listed.any():
+        raise NothingDone(rows.failures)
+    if for_training and plan.tile:
+        values = np.array([entry.value for entry in entries if entry])
+        listed[listed.copy()] = _without_slivers(rows.coverage[listed], values, plan.tile)
+    if spare_octaves and not np.isfinite(stack).all():
+        plan, stack = plan.reduced(_usable_octaves(plan.features, stack[0, listed]), stack)
+    keep = listed & np.isfinite(stack).all(axis=(0, 2))
+    if left_out := int(listed.sum() - keep.sum()):
+        cause = plan.features.cause_of_nan
+        warn(f"Left out {left_out} of {listed.sum()} samples: their regions are {cause} for these features.")
+    if not keep.any():
+        raise NothingDone(
+            rows.failures,
+            f"no sample has enough pixels inside its mask or box; {_size_needed(plan.features)}",
+        )
+    if not keep.all():
+        rows, stack = rows.take(keep), stack[:, keep]
+    kept = [entry for entry, wanted in zip(entries, keep, strict=True) if entry and wanted]
+    y = np.array([entry.value for entry in kept])
+    groups, by_patient = _groups(source, rows.files, kept)
+    data = Dataset(
+        replace(rows, features=stack[0]),
+        stack,
+        y,
+        groups,
+        left_out,
+        source,
+        plan,
+        extraction,
+        by_patient=by_patient,
+        backend=plan.backend if extraction else _backend_for_table(stack, workers),
+    )
+    if source.is_labelled and data.copies.files:
+        sets = some(" = ".join(files) for files in data.copies.files)
+        same = "pixels" if extraction else "features"
+        inform(f"{data.copies.repeats} of the images are copies of others, with identical {same}: {sets}.")
+        name_contradictions(data.rows, data.copies, data.y)
+    return data

@@ -1,0 +1,104 @@
+"""Where a job that learns gets its samples: from images, or from a table of their features."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+
+from gputex.core.errors import InputError, NothingDone
+from gputex.core.messages import argument, inform, some
+from gputex.io import tables
+from gputex.io.labels.lookup import Lookup, Slices, stored_slice_finder
+from gputex.models.canvas import counts_of
+from gputex.pipeline.inputs.case import Case
+from gputex.pipeline.inputs.discovery import by_name, discover
+from gputex.pipeline.inputs.images import Images, Paths, as_images
+from gputex.pipeline.inputs.inventory import Inventory
+from gputex.pipeline.inputs.labelling import read_table, with_folder_classes, with_table_labels
+from gputex.pipeline.inputs.parts import Part, strip_rows
+from gputex.pipeline.inputs.scene import View, open_scenes
+from gputex.pipeline.inputs.search import Selection
+from gputex.pipeline.plan.plan import ndim_asked
+from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.tables.stored import FeatureTable, read_feature_table
+
+Source: TypeAlias = Inventory | FeatureTable
+
+
+def labelled_source(images: Images | Paths, recipe: Recipe, ndim: int | None = None) -> Source:
+    images = as_images(images)
+    source: Source
+    if Path(images.root).suffix.lower() in tables.SUFFIXES and Path(images.root).is_file():
+        source = _labelled_table(images, recipe)
+    else:
+        source = discover(
+            images, need="needed", tiled=recipe.tile is not None, ndim=ndim or ndim_asked(recipe)
+        ).checked()
+        if source.table is None and source.ndim == 2 and not any("/" in name for name in source.cases):
+            _check_masks_are_no_classes(list(source.cases.values()))
+    if not source.is_labelled:
+        raise NothingDone(
+            source.failures,
+            f"the images in {images.root} have no classes: put them into one sub-folder per class, list them with "
+            f"{argument('labels')}, or give {argument('tile')} to make each file a class",
+        )
+    return source
+
+
+def _values_of_mask(case: Case) -> set[int]:
+    with suppress(ValueError, OSError), open_scenes(case, View(0), Part(0, 1)) as scenes:  # it is named later
+        scene = next(scenes)
+        if scene.objects:
+            strips = Part().strips(scene.shape, strip_rows(scene.source, 1))
+            return {value for strip in strips for value in counts_of(scene.objects.labels(strip))} - {0}
+    return set()
+
+
+def _check_masks_are_no_classes(cases: Sequence[Case]) -> None:
+    """In a flat folder the files' names are the classes, which is not what the owner of labelled images means."""
+    values = [_values_of_mask(case) for case in cases[:8] if case.masks]
+    advice = f"To learn the classes that masks show, use gputex segment with {argument('labelled')}"
+    found = set[int]().union(*values)
+    recur = 2 * sum(map(len, values)) > len(found) * len(values)
+    if 1 < len(found) <= 32 and recur:
+        raise InputError(
+            f"the masks' values, {some(sorted(found))}, look like classes, but {argument('masks')} only says "
+            f"which pixels count, and each file's name would be its class. {advice}; if the files are the "
+            f"classes, give {argument('mask_threshold', 1)}"
+        )
+    if values:
+        inform(f"Each file's name is its class, and its mask only says which pixels count. {advice}.")
+
+
+def _labelled_table(images: Images, recipe: Recipe) -> FeatureTable:
+    if (path := Path(images.root)).suffix.lower() == ".csv":
+        raise InputError(
+            f"{path} is a CSV table. Features are taken only from the Parquet tables of extract, which keep their "
+            f"settings; a table of labels goes with {argument('labels')}"
+        )
+    for name in ("masks", "structures", "slices"):
+        if getattr(images, name):
+            raise InputError(
+                f"a table's features are computed already, so {argument(name)} can change nothing"
+            )
+    stored, selection = read_feature_table(path).for_recipe(recipe), Selection.of(images)
+    selection.warn_of_idle_patterns(stored.cases)
+    cases = [case for case in stored.cases.values() if selection.picks(case.name)]
+    if images.labels is None and not (images.label or images.targets or images.group):
+        cases, failures = with_folder_classes(cases, "needed", stored.plan.tile is not None)
+        return replace(stored, cases=by_name(cases), failures=failures)
+    rows = stored.rows
+    lookup = Lookup.in_stored(
+        path, stored.known_names(), bool(rows.places["mask"].any()), bool(rows.structures)
+    )
+    slices = Slices(
+        stored_slice_finder(case.series for case in stored.cases.values()), are_pages=stored.ndim == 2
+    )
+    # Without a label table, the labels are among the columns that extract kept.
+    table = read_table(
+        replace(images, labels=path if images.labels is None else images.labels),
+        lookup._replace(slices=slices),
+        "needed",
+    )
+    return replace(stored, cases=by_name(with_table_labels(cases, table)), table=table)

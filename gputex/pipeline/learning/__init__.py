@@ -1,1 +1,0 @@
-"""Data sets, copies, folds, and the tasks of predicting classes or numbers."""

@@ -1,1 +1,0 @@
-"""From images and what is painted on them to label files, areas and scores."""

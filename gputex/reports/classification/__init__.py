@@ -1,1 +1,0 @@
-"""What a classification shows, as text and as a page."""

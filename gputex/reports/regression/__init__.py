@@ -1,1 +1,0 @@
-"""What a regression shows, as text and as a page."""

@@ -1,0 +1,84 @@
+"""Models under another camera."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
+
+import gputex as api
+from gputex.models import conditions
+from tests.textures import class_folders, gputex, rows, save, texture
+
+
+def grains(random, size):
+    """Sharp grains of about this size."""
+    field = ndimage.gaussian_filter(random.normal(size=(96, 96)), size)
+    return (100 + 40 * (field > 0) + 12 * field / field.std() + random.normal(0, 1, field.shape)).astype(
+        np.uint8
+    )
+
+
+def blurred(image):
+    return ndimage.gaussian_filter(image, 1)
+
+
+@pytest.fixture
+def alloys(tmp_path, random):
+    for size in (2, 5):
+        for k in range(12):
+            save(tmp_path / f"alloys/{size}/{k}.tiff", grains(random, size))
+    return tmp_path / "alloys"
+
+
+def test_a_classifier_names_the_condition_and_stays_right(alloys, tmp_path, random):
+    gputex("train", alloys, "-o", tmp_path / "model")
+    for size in (2, 5):
+        save(tmp_path / f"new/{size}-as trained.png", image := grains(random, size))
+        save(tmp_path / f"new/{size}-blurred.png", blurred(image))
+        save(tmp_path / f"new/{size}-noisy.png", (image + random.normal(0, 8, image.shape)).astype(np.uint8))
+    gputex("predict", tmp_path / "model", tmp_path / "new", "-o", tmp_path / "p.csv")
+    for row in rows(tmp_path / "p.csv"):
+        assert row["file"] == f"{row['prediction']}-{row['condition']}.png"
+
+    gputex("train", alloys, "--no-degraded-copies", "-o", tmp_path / "model")
+    gputex("predict", tmp_path / "model", tmp_path / "new", "-o", tmp_path / "p.csv")
+    assert "condition" not in rows(tmp_path / "p.csv")[0]
+
+
+@pytest.mark.parametrize("regressor", ["kernel", "npls"])
+def test_a_regression_stays_right(tmp_path, random, regressor):
+    sizes = np.linspace(1.5, 5, 24)
+    lines = [
+        f"{save(tmp_path / f'{k}.png', grains(random, size)).name},{size}" for k, size in enumerate(sizes)
+    ]
+    (tmp_path / "l.csv").write_text("\n".join(["file,size", *lines]))
+    images = api.Images(tmp_path, labels=tmp_path / "l.csv", targets=["size"])
+    api.train(images, tmp_path / "model", api.Recipe(api.AMTFeatures(2, (1, 2, 4, 8))), regressor=regressor)
+    found = api.load_model(tmp_path / "model").predict_columns(
+        [blurred(grains(random, size)) for size in (2, 3)]
+    )
+    assert_allclose(found["prediction"], (2, 3), rtol=0.2)
+    assert "as trained" not in found["condition"]
+
+
+def test_classes_that_differ_by_focus_alone_are_still_told_apart(tmp_path, random):
+    for k in range(24):
+        save(tmp_path / f"sharp/{k}.png", texture(random, 1))
+        save(tmp_path / f"soft/{k}.png", blurred(texture(random, 1)))
+    assert api.evaluate(tmp_path).accuracy == 1
+
+
+def test_copies_never_cross_a_fold(tmp_path, random, calls_of):
+    fits = calls_of(conditions, "fit_guard")
+    result = api.evaluate(class_folders(tmp_path, random, count=5))
+    groups = result.training.group_numbers()
+    unseen = sorted(tuple(np.setdiff1d(groups, known.groups)) for known, *_ in fits)
+    assert unseen == sorted(tuple(groups[result.folds == fold]) for fold in range(5))
+
+
+def test_a_gpu_revises_the_answers_as_the_cpu_does(alloys, tmp_path, random, real_cupy):
+    model = api.train(alloys, tmp_path / "model", resources=api.Resources("cpu")).model
+    X = api.ordinal_features([grains(random, 2), blurred(grains(random, 5))], backend="cpu")
+    on_card = model.examine(real_cupy.asarray(X))
+    assert_allclose(on_card, model.examine(X), atol=1e-4)
+    assert_array_equal(on_card[:, -1], [0, 1])
