@@ -53,38 +53,38 @@ def _odds(log_odds: tuple[float, ...]) -> Array:
     return np.exp(log_odds)
 
 
-class Verdicts(NamedTuple):
+class Decisions(NamedTuple):
     winners: Array
     """(n,) indices of the classes with the most votes."""
 
-    duels: Array
+    margins: Array
     """(n, classes): the winner's decision value against each class; infinite against one that was not learnt."""
 
-    def take(self, which: Array) -> "Verdicts":
-        return Verdicts(self.winners[which], self.duels[which])
+    def take(self, which: Array) -> "Decisions":
+        return Decisions(self.winners[which], self.margins[which])
 
-    def among(self, classes: Array, learnt: Array) -> "Verdicts":
+    def among(self, classes: Array, learnt: Array) -> "Decisions":
         """On the host, for sorted ``classes``, of which the model has ``learnt`` some."""
         places: Array = np.searchsorted(classes, learnt)
-        duels = np.full((len(self.duels), len(classes)), np.inf)
-        duels[:, places] = to_host(self.duels)
-        return Verdicts(places[to_host(self.winners)], duels)
+        duels = np.full((len(self.margins), len(classes)), np.inf)
+        duels[:, places] = to_host(self.margins)
+        return Decisions(places[to_host(self.winners)], duels)
 
     def probabilities(self, calibration: Calibration) -> Array:
         """A class's odds against the winner fall with the winner's lead over it, which counts as at least a little."""
-        xp = array_module(self.duels)
-        is_winner = xp.arange(self.duels.shape[1]) == self.winners[:, None]
-        odds = xp.where(is_winner, 1.0, xp.exp(xp.minimum(self.duels / -calibration.temperature, -1e-6)))
+        xp = array_module(self.margins)
+        is_winner = xp.arange(self.margins.shape[1]) == self.winners[:, None]
+        odds = xp.where(is_winner, 1.0, xp.exp(xp.minimum(self.margins / -calibration.temperature, -1e-6)))
         if calibration.log_odds:
             odds *= resident(xp, _odds(calibration.log_odds))
         return odds / odds.sum(axis=1, keepdims=True)
 
 
-def joined_verdicts(parts: list[Verdicts]) -> Verdicts:
-    return Verdicts(*map(np.concatenate, zip(*parts, strict=True)))
+def joined_decisions(parts: list[Decisions]) -> Decisions:
+    return Decisions(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def calibrated(unseen: Verdicts, truth: Array, sizes: Array | None = None) -> Calibration:
+def calibrated(unseen: Decisions, truth: Array, sizes: Array | None = None) -> Calibration:
     """That at which the winner's probability best foretells being right, for samples that their model has not seen.
 
     ``sizes`` are those of the classes, if their base rates are to count: fully where the duels tell nothing, and the
@@ -93,7 +93,7 @@ def calibrated(unseen: Verdicts, truth: Array, sizes: Array | None = None) -> Ca
     """
     from scipy.optimize import minimize
 
-    telling = np.flatnonzero(np.isfinite(unseen.duels[np.arange(len(truth)), truth]))
+    telling = np.flatnonzero(np.isfinite(unseen.margins[np.arange(len(truth)), truth]))
     if not len(telling):
         return Calibration()
     telling = telling[:: len(telling) // _MOST_SAMPLES + 1]
@@ -222,10 +222,10 @@ class FittedSVM(Fitted):
 
     def predict(self, X: Array) -> dict[str, Array]:
         located = self.space.locate(X)
-        verdicts, nearest = self.decide_at(located[0])
-        found = {"prediction": verdicts.winners, UNFAMILIAR: nearest < LEAST_KERNEL, LOCATED: located}
+        decisions, nearest = self.decide_at(located[0])
+        found = {"prediction": decisions.winners, UNFAMILIAR: nearest < LEAST_KERNEL, LOCATED: located}
         if self.certainty:
-            found[PROBABILITIES] = verdicts.probabilities(self._calibration)
+            found[PROBABILITIES] = decisions.probabilities(self._calibration)
             found[CONFIDENCE.column] = found[PROBABILITIES].max(axis=1)
             if self._calibration.log_odds:
                 found["prediction"] = found[PROBABILITIES].argmax(axis=1)
@@ -237,19 +237,19 @@ class FittedSVM(Fitted):
     def in_words(self) -> str:
         return f"{len(self.classes)} classes"
 
-    def decide(self, X: Array) -> tuple[Verdicts, Array]:
+    def decide(self, X: Array) -> tuple[Decisions, Array]:
         """For finite rows; and each one's largest kernel value."""
         return self.decide_at(self.space.place(X))
 
-    def decide_at(self, X: Array) -> tuple[Verdicts, Array]:
+    def decide_at(self, X: Array) -> tuple[Decisions, Array]:
         """The same, for rows that are in its space already."""
         xp, k = array_module(X), len(self.n_support)
         only_needed = xp is np and k > _FEW_CLASSES and self.n_support.all()
-        found, nearest = Verdicts(xp.empty(len(X), np.int64), xp.empty((len(X), k))), xp.empty(len(X))
+        found, nearest = Decisions(xp.empty(len(X), np.int64), xp.empty((len(X), k))), xp.empty(len(X))
 
         def decide_block(rows: slice, kernel: Array) -> None:
             nearest[rows] = kernel.max(axis=1)
-            found.winners[rows], found.duels[rows] = (
+            found.winners[rows], found.margins[rows] = (
                 winners(partial(self._some_duels, kernel), self._owners[kernel.argmax(axis=1)], k)
                 if only_needed
                 else most_voted.where_first_lies(*self._halves(kernel))

@@ -32,7 +32,7 @@ _Limits: TypeAlias = tuple[AnySpace, Array, float, Array | None]
 """The last four fields of a `Guard`."""
 
 
-class Known(NamedTuple):
+class TrainingRows(NamedTuple):
     """Training samples."""
 
     X: Array
@@ -42,8 +42,8 @@ class Known(NamedTuple):
     groups: Array
     coverage: Array
 
-    def take(self, which: Array) -> "Known":
-        return Known(*(values[which] for values in self))
+    def take(self, which: Array) -> "TrainingRows":
+        return TrainingRows(*(values[which] for values in self))
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,7 @@ class Guard:
         return far
 
 
-def stray_blanks(known: Known, blank: Blank) -> Array:
+def stray_blanks(known: TrainingRows, blank: Blank) -> Array:
     """Which samples are blank in a class where that is not usual."""
     is_blank, codes = to_host(blank.matches(known.X)), np.unique(known.classes, return_inverse=True)[1]
     blanks, sizes = np.bincount(codes, is_blank), np.bincount(codes)
@@ -167,18 +167,18 @@ def _nearest(tested: tuple[Array, Array], references: tuple[Array, Array]) -> Ar
     return np.concatenate([[], *map(to_host, nearest)])
 
 
-def _tested(known: Known, test: Array) -> Array:
+def _tested(known: TrainingRows, test: Array) -> Array:
     return test & np.isin(known.classes, known.classes[~test])
 
 
-def _distances(known: Known, settings: Mapping[str, Any], test: Array) -> Array:
+def _distances(known: TrainingRows, settings: Mapping[str, Any], test: Array) -> Array:
     """From held-out samples of known classes to the nearest of the others, as shares of the total variance."""
     space, Z = fit_space(known.X[~test], known.classes[~test], settings)
     distances = _nearest(space.locate(known.X[_tested(known, test)]), (Z, np.zeros(len(Z))))
     return distances / (moments(Z)[1].sum() or np.inf)
 
 
-def _in_own_space(known: Known, settings: Mapping[str, Any], folds: list[Array]) -> _Limits:
+def _in_own_space(known: TrainingRows, settings: Mapping[str, Any], folds: list[Array]) -> _Limits:
     """Few samples shape their space, so it is fitted anew without those that are held out."""
     known = known._replace(X=to_host(known.X).astype(np.float64, copy=False))
     distances = np.concatenate([[], *steps(partial(_distances, known, settings), folds)])
@@ -189,7 +189,7 @@ def _in_own_space(known: Known, settings: Mapping[str, Any], folds: list[Array])
     return space, Z, reach_of(distances, known.classes) * float(moments(Z)[1].sum()), None
 
 
-def _in_subspace(known: Known, space: Subspace, folds: list[Array]) -> _Limits:
+def _in_subspace(known: TrainingRows, space: Subspace, folds: list[Array]) -> _Limits:
     Z, outside = space.locate(known.X)
 
     def held_out_distances(test: Array) -> Array:
@@ -222,7 +222,9 @@ def _needed_pixels(least: int, features: FeatureSet) -> int:
     return math.ceil(least * min(max(0.4 + 0.6 * margin, 0.5), 0.75))
 
 
-def fit_guard(known: Known, features: FeatureSet, blank: Blank, of_model: AnySpace | None = None) -> Guard:
+def fit_guard(
+    known: TrainingRows, features: FeatureSet, blank: Blank, of_model: AnySpace | None = None
+) -> Guard:
     """If the model that learnt from these samples has a subspace, the guard shares it."""
     regular = np.flatnonzero(~stray_blanks(known, blank))
     coverage = known.coverage[regular]

@@ -14,7 +14,7 @@ from gputex.core.arrays import Array, array_module, to_host
 
 from .base import Classifier, checked_rows, checked_samples, checked_weights, where_the_samples_are
 from .fitted import PROBABILITIES
-from .fitted_svm import Calibration, FittedSVM, calibrated, joined_verdicts
+from .fitted_svm import Calibration, FittedSVM, calibrated, joined_decisions
 from .folds import held_out, some_of_each
 from .scaling import moments
 from .settings import check_svm_settings
@@ -179,7 +179,7 @@ class TextureSVC(Classifier, BaseEstimator):
                 truths.append(np.searchsorted(self.classes_, y[test]))
         if not found:
             return Calibration()
-        return calibrated(joined_verdicts(found), np.concatenate(truths), self.class_sizes(y, weights))
+        return calibrated(joined_decisions(found), np.concatenate(truths), self.class_sizes(y, weights))
 
     def fitted(self) -> FittedSVM:
         """The fitted state, as a model file holds it."""

@@ -7,7 +7,7 @@ from sklearn import config_context
 from sklearn.svm import SVC
 
 from gputex.core.arrays import Array
-from gputex.estimators.fitted_svm import Verdicts
+from gputex.estimators.fitted_svm import Decisions
 from gputex.estimators.kernels import rbf_kernel
 from gputex.estimators.steps import steps
 from gputex.estimators.svm import TextureSVC
@@ -36,7 +36,7 @@ def leave_one_out(svm: TextureSVC, variants: Array, y: Array, twins: Array | Non
     for (i, j), decisions in zip(pairs, values, strict=True):
         duels[winners[0] == i, j] = decisions[winners[0] == i]
         duels[winners[0] == j, i] = -decisions[winners[0] == j]
-    classified = classified_out_of_fold([Verdicts(winners[0], duels)], y, twins, None)
+    classified = classified_out_of_fold([Decisions(winners[0], duels)], y, twins, None)
     return classified._replace(classes=classes[winners])
 
 

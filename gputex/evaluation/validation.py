@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 from gputex.core.arrays import Array, to_host
 from gputex.estimators.fitted import PROBABILITIES
-from gputex.estimators.fitted_svm import Verdicts, calibrated
+from gputex.estimators.fitted_svm import Decisions, calibrated
 from gputex.estimators.folds import merged_folds
 from gputex.estimators.scaling import is_constant
 from gputex.estimators.space import AnySpace, Subspace, fit_space
@@ -44,7 +44,7 @@ def classify(fitted: TextureSVC, variants: Array) -> Classified:
 
 
 def classified_out_of_fold(
-    variants: Sequence[Verdicts], y: Array, folds: Array, sizes_of: Callable[[Array], Array] | None
+    variants: Sequence[Decisions], y: Array, folds: Array, sizes_of: Callable[[Array], Array] | None
 ) -> Classified:
     """Each sample's likeliest class, as the other folds calibrate it. ``sizes_of`` gives the base rates of some."""
     classes, truth = np.unique(y, return_inverse=True)
@@ -55,7 +55,7 @@ def classified_out_of_fold(
             sizes[np.unique(truth[~held_out])] = sizes_of(y[~held_out])
         calibration = calibrated(variants[0].take(~held_out), truth[~held_out], sizes)
         probabilities[:, held_out] = [
-            verdicts.take(held_out).probabilities(calibration) for verdicts in variants
+            decisions.take(held_out).probabilities(calibration) for decisions in variants
         ]
     return Classified(classes[probabilities.argmax(axis=2)], probabilities)
 
@@ -72,19 +72,19 @@ def predict_folds(
     ``tuned`` gives the classifier to use, from the booleans that mark its training samples.
     """
     classes, numbers = np.unique(y), np.unique(folds).tolist()
-    verdicts = [Verdicts(np.empty(len(y), int), np.empty((len(y), len(classes)))) for _ in variants]
+    decisions = [Decisions(np.empty(len(y), int), np.empty((len(y), len(classes)))) for _ in variants]
     spaces: list[AnySpace | None] = [None] * len(numbers)
 
     def predict_fold(fold: int) -> None:
         test = folds == fold
         if len(learnt := np.unique(y[~test])) == 1:
-            found = [Verdicts(np.zeros(test.sum(), int), np.zeros((test.sum(), 1)))] * len(variants)
+            found = [Decisions(np.zeros(test.sum(), int), np.zeros((test.sum(), 1)))] * len(variants)
         else:
             chosen = clone(tuned(~test) if tuned else svm).set_params(probability=False)
             fitted = chosen.fit(variants[0][~test], y[~test]).fitted()
             found = [fitted.decide(X[test])[0] for X in variants]
             spaces[numbers.index(fold)] = fitted.space if isinstance(fitted.space, Subspace) else None
-        for (winners, duels), of_fold in zip(verdicts, found, strict=True):
+        for (winners, duels), of_fold in zip(decisions, found, strict=True):
             winners[test], duels[test] = of_fold.among(classes, learnt)
 
     if len(y) <= 2 * BUNDLE_ROWS and not tuned:
@@ -93,7 +93,7 @@ def predict_folds(
         for count, fold in enumerate(numbers, 1):
             with stage(f"fold {count} of {len(numbers)}"):
                 predict_fold(fold)
-    return classified_out_of_fold(verdicts, y, folds, svm.class_sizes)._replace(spaces=spaces)
+    return classified_out_of_fold(decisions, y, folds, svm.class_sizes)._replace(spaces=spaces)
 
 
 def tune(svm: TextureSVC, X: Array, y: Array, folds: Array) -> tuple[dict[str, float], float]:

@@ -19,7 +19,7 @@ from gputex.models.files import file_of, load_model, write_model
 from gputex.models.model import Model
 from gputex.models.painted import find_painted
 from gputex.models.pixels.model import PixelModel
-from gputex.models.segmenting import Segmenter, Teacher, asks_for_tiles, check_one_way
+from gputex.models.segmenting import Segmenter, SegmenterTrainer, asks_for_tiles, check_one_way
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.images import Images, PathLike, Paths, as_images
 from gputex.pipeline.inputs.inventory import Inventory
@@ -140,9 +140,9 @@ class _Job:
         if not self.painted and len(cases) > 1:
             inform(f"The classes are those found in {names[0]}.")
         pages = [OnePage.chosen(cases[name], page) for name in names]
-        teacher = Teacher(pages, self.painted, self.is_dense, self.classes, self.recipe, workers)
-        model = teacher.model(for_others)
-        stand_ins = teacher.stand_ins(model) if self.truths else []
+        trainer = SegmenterTrainer(pages, self.painted, self.is_dense, self.classes, self.recipe, workers)
+        model = trainer.model(for_others)
+        stand_ins = trainer.stand_ins(model) if self.truths else []
         recipe = Recipe(value_range=self.recipe.value_range)
         return ImageLabelling(model, recipe, self.guard and len(cases) > 1, stand_ins)
 

@@ -11,9 +11,9 @@ from gputex.backends.backend import resident
 from gputex.core.answers import Cause, Output
 from gputex.core.arrays import Array, array_module, to_host
 from gputex.estimators.fitted import PROBABILITIES, FittedRidge
-from gputex.estimators.fitted_svm import Calibration, FittedSVM, Verdicts, calibrated, joined_verdicts
+from gputex.estimators.fitted_svm import Calibration, Decisions, FittedSVM, calibrated, joined_decisions
 from gputex.estimators.folds import held_out, some_of_each
-from gputex.estimators.guard import Guard, Known, fit_guard, stray_blanks
+from gputex.estimators.guard import Guard, TrainingRows, fit_guard, stray_blanks
 from gputex.estimators.preferences import classifier_weights, has_histograms, scaling_blocks, space_settings
 from gputex.estimators.space import ArrayLoader, Subspace, fit_space
 from gputex.estimators.steps import steps
@@ -28,8 +28,8 @@ MOST_CAUTION = 4.0
 
 def leads_of(gate: FittedSVM, X: Array) -> tuple[Array, Array]:
     """Each row's likeliest condition, and its lead over "as trained"."""
-    verdicts = gate.decide(X)[0]
-    return verdicts.winners, verdicts.duels[:, 0] * (verdicts.winners > 0)
+    decisions = gate.decide(X)[0]
+    return decisions.winners, decisions.margins[:, 0] * (decisions.winners > 0)
 
 
 def _prefixed(load: ArrayLoader, prefix: str, name: str, *shape: int | None, **options: bool) -> Array:
@@ -81,8 +81,8 @@ class Conditions:
     def _answers(self, X: Array, places: Array, conditions: Array) -> dict[str, Array]:
         if isinstance(self.fallback, FittedRidge):
             return self.fallback.predict(X)
-        xp, verdicts = array_module(X), self.fallback.decide_at(places)[0]
-        each = xp.stack([verdicts.probabilities(calibration) for calibration in self.calibrations])
+        xp, decisions = array_module(X), self.fallback.decide_at(places)[0]
+        each = xp.stack([decisions.probabilities(calibration) for calibration in self.calibrations])
         return {PROBABILITIES: each[conditions, xp.arange(len(X))]}
 
     def header(self) -> dict[str, Any]:
@@ -200,14 +200,14 @@ def _calibrations(
     """The fallback's, and the share of held-out clean samples that it gets wrong."""
     classes, truth = np.unique(y, return_inverse=True)
 
-    def of_fold(test: Array) -> Verdicts:
+    def of_fold(test: Array) -> Decisions:
         learnt, codes = np.unique(y[~test], return_inverse=True)
-        verdicts = Verdicts(np.zeros(test.sum(), int), np.zeros((test.sum(), 1)))
+        decisions = Decisions(np.zeros(test.sum(), int), np.zeros((test.sum(), 1)))
         if len(learnt) > 1:
-            verdicts = _svm(copies.X[~test], codes, learnt, features).decide(copies.X[test])[0]
-        return verdicts.among(classes, learnt)
+            decisions = _svm(copies.X[~test], codes, learnt, features).decide(copies.X[test])[0]
+        return decisions.among(classes, learnt)
 
-    unseen = joined_verdicts(list(steps(of_fold, folds)))
+    unseen = joined_decisions(list(steps(of_fold, folds)))
     tested = np.concatenate(list(map(np.flatnonzero, folds)))
     truth, in_each = truth[tested], [copies.conditions[tested] == k for k in range(len(CONDITIONS))]
     mistakes = float((unseen.winners != truth)[in_each[0]].mean())
@@ -226,12 +226,12 @@ class Truth(NamedTuple):
 
 
 def learn_conditions(
-    copies: Degraded, known: Known, truth: Truth, learnt: Array, features: FeatureSet, blank: Blank
+    copies: Degraded, known: TrainingRows, truth: Truth, learnt: Array, features: FeatureSet, blank: Blank
 ) -> Conditions | None:
     """From the originals that ``learnt`` marks. None if too few have copies, or if some class has none."""
     learnt = learnt & ~stray_blanks(known, blank)
     copies = copies.of(learnt)
-    originals = Known(copies.X, *(values[copies.samples] for values in known[1:]))
+    originals = TrainingRows(copies.X, *(values[copies.samples] for values in known[1:]))
     y, kinds = truth.y[copies.samples], originals.classes
     folds = [
         test

@@ -148,12 +148,14 @@ def segment(
         placement = asked._replace(asked=asked.backend)
 
         def with_tiles() -> Model:
-            from gputex.models.tiles.training import Lesson
+            from gputex.models.tiles.training import TileTrainer
 
             ranged = _with_ranges(chosen, batch)
             strokes = None if paint is None else find_scribbles(canvas, paint.__getitem__)
             tried = placement._replace(backend=tried_backend(ranged, asked.backend))
-            return Lesson(canvas, ranged, tile and int(tile), strokes, classes, tried).model(for_others=False)
+            return TileTrainer(canvas, ranged, tile and int(tile), strokes, classes, tried).model(
+                for_others=False
+            )
 
         def learnt() -> Segmenter:
             if (

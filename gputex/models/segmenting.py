@@ -15,7 +15,7 @@ from gputex.core.origin import Origin, Traits
 from gputex.estimators.steps import steps, watched
 from gputex.models.pixels.model import MOST_CHANNELS, PixelLabeller, PixelModel
 from gputex.models.pixels.ranking import digest_of_sample, sample_of
-from gputex.models.pixels.training import PixelLesson, survey
+from gputex.models.pixels.training import PixelTrainer, survey
 from gputex.models.tiles.survey import find_scribbles
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.parts import Part, Unit
@@ -68,8 +68,8 @@ def learn(
 ) -> Segmenter:
     """A model that decides pixel by pixel, unless the strokes call for one of tiles."""
     surveys = list(steps(partial(survey, is_dense=is_dense), examples))
-    lesson = PixelLesson(surveys, is_dense, shares_ranks, placement)
-    return with_tiles() if lesson.suits_tiles() else lesson.model()
+    trainer = PixelTrainer(surveys, is_dense, shares_ranks, placement)
+    return with_tiles() if trainer.suits_tiles() else trainer.model()
 
 
 def check_labelled(model: Segmenter, labelled: int, without_vote: int) -> None:
@@ -89,7 +89,7 @@ def asks_for_tiles(recipe: Recipe) -> bool:
 
 
 @dataclass(frozen=True)
-class Teacher:
+class SegmenterTrainer:
     images: Sequence[OnePage]
     """Those to learn from."""
 
@@ -166,7 +166,7 @@ class Teacher:
         return traits, all(are_measured)
 
     def _of_tiles(self, image: OnePage, for_others: bool) -> Model:
-        from gputex.models.tiles.training import Lesson
+        from gputex.models.tiles.training import TileTrainer
 
         plan, scribbles = settle(self._outline, self.workers.backend_for), None
         if self.painted:
@@ -175,7 +175,7 @@ class Teacher:
         with image.opened(plan.view) as scene:
             canvas, placement = canvas_of(scene), self._placement(plan.backend)
             return replace(
-                Lesson(canvas, plan.features, plan.tile, scribbles, self.classes, placement).model(
+                TileTrainer(canvas, plan.features, plan.tile, scribbles, self.classes, placement).model(
                     for_others
                 ),
                 channel=plan.channel,

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gputex as api
 from gputex.core.answers import Cause
-from gputex.estimators.fitted_svm import Verdicts
+from gputex.estimators.fitted_svm import Decisions
 from gputex.evaluation.validation import classified_out_of_fold
 from tests.textures import class_folders, save
 
@@ -22,9 +22,9 @@ def test_a_folds_guard_has_not_seen_it(tmp_path, random):
 def test_a_folds_confidence_does_not_depend_on_its_own_labels(random):
     y, folds = np.arange(200) % 2, np.arange(200) // 40
     winners = np.where(random.random(200) < 0.9, y, 1 - y)
-    verdicts = Verdicts(winners, (np.arange(2) != winners[:, None]) * random.uniform(0.2, 2, (200, 1)))
+    decisions = Decisions(winners, (np.arange(2) != winners[:, None]) * random.uniform(0.2, 2, (200, 1)))
     honest, with_wrong_fold = (
-        classified_out_of_fold([verdicts], labels, folds, None).probabilities[0]
+        classified_out_of_fold([decisions], labels, folds, None).probabilities[0]
         for labels in (y, np.where(folds == 0, 1 - y, y))
     )
     assert_allclose(with_wrong_fold[folds == 0], honest[folds == 0])

@@ -39,7 +39,7 @@ def test_the_rounds_mend_a_poor_first_guess(random):
     usable, columns = np.ones((1, 40, 40), bool), np.tile(np.arange(40), 40)
     Z = np.c_[columns // 20 * 2 + columns / 20, np.zeros(1600)] + random.normal(0, 0.4, (1600, 2))
     cells = survey.CellFeatures(Cells(24), [np.s_[0:40, 0:40]], usable, Z)
-    guess = candidates.Attempt(cells, None, (columns >= 29).astype(int).reshape(usable.shape), 2)
+    guess = candidates.Candidate(cells, None, (columns >= 29).astype(int).reshape(usable.shape), 2)
     assert (candidates._after_rounds(guess, Z).votes.ravel() != (columns >= 20)).mean() < 0.005
 
 

@@ -17,7 +17,7 @@ from gputex.models.canvas import Canvas
 from gputex.models.pixels.array import Planes
 from gputex.models.pixels.features import describe, feature_count, filtered, in_box
 from gputex.models.pixels.model import PixelLabeller
-from gputex.models.pixels.training import PixelLesson, survey
+from gputex.models.pixels.training import PixelTrainer, survey
 from tests.textures import micrograph, strokes_on, texture
 
 
@@ -84,7 +84,7 @@ def test_a_model_gives_the_same_labels_on_every_backend(random, backend):
     canvas, paint = Canvas(image.shape, ImageBatch.of_planes(image).cropped), strokes_on(truth)
     surveyed = survey(lambda: nullcontext((canvas, paint.__getitem__)), False)
     labeller = PixelLabeller(
-        PixelLesson([surveyed], False, False, Placement("cpu")).model(), image.shape, surveyed.sample
+        PixelTrainer([surveyed], False, False, Placement("cpu")).model(), image.shape, surveyed.sample
     )
     found, expected = (
         labeller(np.s_[0:64, 0:80], ImageBatch.of_planes(image), Placement(name))
@@ -99,7 +99,7 @@ def test_the_second_network_mends_what_the_first_makes_of_noise(random):
     image = ImageBatch.of_planes(truth + random.normal(0, 2, truth.shape))
     canvas = Canvas((192, 192), image.cropped)
     surveyed = survey(lambda: nullcontext((canvas, truth.__getitem__)), True)
-    model = PixelLesson([surveyed], True, True, Placement("cpu")).model()
+    model = PixelTrainer([surveyed], True, True, Placement("cpu")).model()
     first, second = model.networks
 
     def errors(*networks):

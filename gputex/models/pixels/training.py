@@ -103,7 +103,7 @@ class _Points(NamedTuple):
     """A number for each part of an image. Points in different ones have little in common."""
 
 
-class PixelLesson:
+class PixelTrainer:
     def __init__(
         self, surveys: Sequence[Survey], is_dense: bool, shares_ranks: bool, placement: Placement
     ) -> None:

@@ -34,7 +34,7 @@ _BORDER_COST = 0.12
 """The share of the pixels within a tile's width along a border that are likely to be wrong."""
 
 
-class Taught(NamedTuple):
+class ScribbledTiles(NamedTuple):
     """The tiles that are centred on scribbles."""
 
     features: Array
@@ -43,9 +43,9 @@ class Taught(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Candidate:
     survey: CellFeatures
-    taught: Taught | None
+    scribbled: ScribbledTiles | None
     votes: Array
     """(patches, rows, columns), with -1 where a cell is not usable."""
 
@@ -63,7 +63,7 @@ class Attempt:
         for number in np.unique(votes):
             shares[:, number] /= np.quantile(shares[votes == number, number], 0.8) ** 2
         classes, sure = shares.argmax(axis=1), shares.max(axis=1) > _SURE_SHARE * shares.sum(axis=1)
-        if not self.taught:  # nothing else would keep a scattered cluster alive
+        if not self.scribbled:  # nothing else would keep a scattered cluster alive
             scattered = ~np.isin(votes, classes[sure])
             classes, sure = np.where(scattered, votes, classes), sure | scattered
         numbers = np.flatnonzero(sure)
@@ -88,9 +88,9 @@ class Attempt:
     def lost(self) -> float:
         """The share of a class's scribbles that end up in another; or that of the clusters that vanish."""
         labels = self._labels[self.survey.usable]
-        if not self.taught:
+        if not self.scribbled:
             return float((np.bincount(labels, minlength=self.class_count) == 0).mean())
-        classes, numbers = self.taught.classes, self.survey.numbers_at(self.taught.points)
+        classes, numbers = self.scribbled.classes, self.survey.numbers_at(self.scribbled.points)
         missed = (numbers >= 0) & (labels[numbers] != classes)
         return float(
             (np.bincount(classes, missed) / np.maximum(np.bincount(classes, numbers >= 0), 1)).mean()
@@ -124,43 +124,43 @@ def _on_grid(usable: Array, values: Array, elsewhere: float) -> Array:
     return grid
 
 
-def _after_rounds(attempt: Attempt, Z: Array) -> Attempt:
-    """``Z`` has the survey's cells, and after them the taught tiles."""
-    usable, cells = attempt.survey.usable, len(attempt.survey.features)
-    taught = attempt.taught.classes if attempt.taught else np.empty(0, int)
+def _after_rounds(candidate: Candidate, Z: Array) -> Candidate:
+    """``Z`` has the survey's cells, and after them the scribbled tiles."""
+    usable, cells = candidate.survey.usable, len(candidate.survey.features)
+    scribbled = candidate.scribbled.classes if candidate.scribbled else np.empty(0, int)
     for _ in range(_ROUNDS):
-        numbers, classes = attempt.sure(_SAMPLES)
+        numbers, classes = candidate.sure(_SAMPLES)
         svm = TextureSVC(**SVM, gamma="wide", scaling="none")  # type: ignore[arg-type]
-        votes = svm.fit(np.r_[Z[numbers], Z[cells:]], np.r_[classes, taught]).predict(Z[:cells])
-        if not attempt.taught and len(np.unique(votes)) < attempt.class_count:
+        votes = svm.fit(np.r_[Z[numbers], Z[cells:]], np.r_[classes, scribbled]).predict(Z[:cells])
+        if not candidate.scribbled and len(np.unique(votes)) < candidate.class_count:
             break
-        attempt = replace(attempt, votes=_on_grid(usable, votes, -1))
-    return attempt
+        candidate = replace(candidate, votes=_on_grid(usable, votes, -1))
+    return candidate
 
 
-def _refined(attempt: Attempt, Z: Array) -> Attempt:
+def _refined(candidate: Candidate, Z: Array) -> Candidate:
     """With less smoothing, if the usual would wipe out a class of small regions."""
     found = []
     for spread in _SPREADS:
-        found.append(_after_rounds(replace(attempt, spread=spread), Z))
+        found.append(_after_rounds(replace(candidate, spread=spread), Z))
         if found[-1].lost <= _TOLERABLE_LOSS:
             break
     return min(found, key=attrgetter("expected_error"))
 
 
-def from_scribbles(survey: CellFeatures, features: FeatureSet, taught: Taught) -> Attempt:
+def from_scribbles(survey: CellFeatures, features: FeatureSet, scribbled: ScribbledTiles) -> Candidate:
     cells = len(survey.features)
-    Z = _reduced(features, feature_weights(features), np.r_[survey.features, taught.features])
+    Z = _reduced(features, feature_weights(features), np.r_[survey.features, scribbled.features])
     # Nearly linear, or the few overlapping tiles of a short stroke would match nothing but themselves.
     svm = TextureSVC(gamma=0.05 / Z.shape[1], scaling="none", solver="sklearn", class_weight="balanced")
-    svm.fit(Z[cells:], taught.classes)
+    svm.fit(Z[cells:], scribbled.classes)
     votes = _on_grid(survey.usable, svm.predict(Z[:cells]), -1)
-    return _refined(Attempt(survey, taught, votes, len(svm.classes_)), Z)
+    return _refined(Candidate(survey, scribbled, votes, len(svm.classes_)), Z)
 
 
 def from_clusters(
     survey: CellFeatures, features: FeatureSet, count: int, brightness: float
-) -> Attempt | None:
+) -> Candidate | None:
     """None if the cells are of fewer kinds than that."""
     Z = _reduced(features, feature_weights(features, brightness), survey.features)
     smooth = blurred(_on_grid(survey.usable, Z[:, :_CLUSTERED], 0), survey.usable, survey.cells, SPREAD)[
@@ -171,4 +171,4 @@ def from_clusters(
     with threadpool_limits(1, "openmp"):  # its sums would depend on the threads
         clusters = KMeans(count, n_init=5, random_state=0).fit_predict(smooth)
     by_size = np.argsort(np.argsort(-np.bincount(clusters), kind="stable"))
-    return _refined(Attempt(survey, None, _on_grid(survey.usable, by_size[clusters], -1), count), Z)
+    return _refined(Candidate(survey, None, _on_grid(survey.usable, by_size[clusters], -1), count), Z)

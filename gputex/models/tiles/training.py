@@ -12,7 +12,7 @@ from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
-from gputex.estimators.guard import Known, fit_guard
+from gputex.estimators.guard import TrainingRows, fit_guard
 from gputex.estimators.pipelines import classifier_for
 from gputex.estimators.steps import reached, spread, stage
 from gputex.features.coverage import COVERAGE, blank_for
@@ -21,7 +21,7 @@ from gputex.features.sets import FeatureSet
 from gputex.models.canvas import Canvas, class_names, too_little_data
 from gputex.models.model import Model
 
-from .candidates import SVM, Attempt, Taught, feature_weights, from_clusters, from_scribbles
+from .candidates import SVM, Candidate, ScribbledTiles, feature_weights, from_clusters, from_scribbles
 from .survey import CellFeatures, Scribbles, describe_cells, features_at
 
 MOST_FEATURES = 10_000
@@ -42,7 +42,7 @@ def _tiles_to_try(shape: tuple[int, ...], features: FeatureSet) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TileTrainer:
     canvas: Canvas
     features: FeatureSet
     """With their intensity ranges."""
@@ -62,7 +62,7 @@ class Lesson:
         tiles = [self.tile] if self.tile else _tiles_to_try(self.canvas.shape, self.features)
         check_tile_fits(self.canvas.shape, tiles[0])
         with stage("learning"):
-            best = self._best_attempt(tiles)
+            best = self._best_candidate(tiles)
         if best is None and self.scribbles:
             raise too_little_data(self.features, f"round some class's {argument('scribbles')}")
         if best is None:
@@ -72,9 +72,9 @@ class Lesson:
             )
         return self._fitted(best, for_others)
 
-    def _best_attempt(self, tiles: Sequence[int]) -> Attempt | None:
+    def _best_candidate(self, tiles: Sequence[int]) -> Candidate | None:
         """Two sizes at a time, for the sake of threads and memory, until larger ones would only blur the borders."""
-        found: list[Attempt] = []
+        found: list[Candidate] = []
         for start in range(0, len(tiles), 2):
             reached(start, len(tiles))
             if found and found[0].blur_at(tiles[start]) > found[0].expected_error:
@@ -85,27 +85,27 @@ class Lesson:
         reached(len(tiles), len(tiles))
         return next(iter(found), None)
 
-    def _with_scribbles(self, tiles: Sequence[int], scribbles: Scribbles) -> Iterator[Attempt | None]:
-        def attempt(task: tuple[CellFeatures, Array]) -> Attempt | None:
+    def _with_scribbles(self, tiles: Sequence[int], scribbles: Scribbles) -> Iterator[Candidate | None]:
+        def candidate(task: tuple[CellFeatures, Array]) -> Candidate | None:
             survey, centred = task
             whole = np.isfinite(centred).all(axis=1)
-            taught = Taught(centred[whole], scribbles.classes[whole], scribbles.points[whole])
-            if len(np.unique(taught.classes)) < len(scribbles.values) or not len(survey.features):
+            scribbled = ScribbledTiles(centred[whole], scribbles.classes[whole], scribbles.points[whole])
+            if len(np.unique(scribbled.classes)) < len(scribbles.values) or not len(survey.features):
                 return None
-            return from_scribbles(survey, self.features, taught)
+            return from_scribbles(survey, self.features, scribbled)
 
         one_of_each = scribbles.points[np.unique(scribbles.classes, return_index=True)[1]]
         surveys = [
             describe_cells(self.canvas, self.features, tile, one_of_each, self.placement) for tile in tiles
         ]
         centred = features_at(self.canvas, scribbles.points, self.features, tiles, self.placement)
-        return spread(attempt, zip(surveys, centred, strict=True))
+        return spread(candidate, zip(surveys, centred, strict=True))
 
-    def _with_clusters(self, tiles: Sequence[int]) -> Iterator[Attempt | None]:
+    def _with_clusters(self, tiles: Sequence[int]) -> Iterator[Candidate | None]:
         """Nothing says whether brightness matters, so it is tried with it and without."""
         count, kinds = self.classes or 0, {family.family == "intensity" for family in self.features.families}
 
-        def attempt(task: tuple[CellFeatures, float]) -> Attempt | None:
+        def candidate(task: tuple[CellFeatures, float]) -> Candidate | None:
             survey, brightness = task
             whole_tiles = survey.usable.mean() * math.prod(self.canvas.shape) / survey.cells.tile**2
             has_room = count <= min(whole_tiles, len(survey.features))
@@ -117,25 +117,26 @@ class Lesson:
         ]
         if tiles[0] <= (self.tile or _TILES[0]) and not any(len(survey.features) for survey in surveys):
             raise too_little_data(self.features)
-        return spread(attempt, product(surveys, (0.1, 1e-9)[: len(kinds)]))
+        return spread(candidate, product(surveys, (0.1, 1e-9)[: len(kinds)]))
 
-    def _fitted(self, attempt: Attempt, for_others: bool) -> Model:
-        (numbers, classes), tile = attempt.sure(_SAMPLES), attempt.survey.cells.tile
-        X, places = attempt.survey.features[numbers], attempt.survey.places()[numbers]
-        if attempt.taught:
-            X, classes = np.r_[X, attempt.taught.features], np.r_[classes, attempt.taught.classes]
-            places = np.r_[places, attempt.taught.points]
+    def _fitted(self, candidate: Candidate, for_others: bool) -> Model:
+        (numbers, classes), tile = candidate.sure(_SAMPLES), candidate.survey.cells.tile
+        X, places = candidate.survey.features[numbers], candidate.survey.places()[numbers]
+        if candidate.scribbled:
+            X, classes = np.r_[X, candidate.scribbled.features], np.r_[classes, candidate.scribbled.classes]
+            places = np.r_[places, candidate.scribbled.points]
         y = class_names(self.scribbles.values)[classes] if self.scribbles else classes + 1
         # Tiles overlap, so they are held out by neighbourhood.
         groups = np.unique(places // (2 * tile), axis=0, return_inverse=True)[1].ravel()
         svm = classifier_for(
             self.features, **SVM, feature_weights=feature_weights(self.features), probability=for_others
         )
-        model = Model(self.features, svm.fit(X, y, groups=groups).fitted(), tile, smoothing=attempt.spread)
+        model = Model(self.features, svm.fit(X, y, groups=groups).fitted(), tile, smoothing=candidate.spread)
         if not for_others:
             return model
         coverage = np.zeros(len(y), COVERAGE)
         coverage["valid"] = tile * tile
         return replace(
-            model, guard=fit_guard(Known(X, y, groups, coverage), self.features, blank_for(self.features))
+            model,
+            guard=fit_guard(TrainingRows(X, y, groups, coverage), self.features, blank_for(self.features)),
         )

@@ -22,7 +22,7 @@ from gputex.core.errors import Failure, InputError, NothingDone
 from gputex.core.messages import argument, inform, some, warn
 from gputex.estimators.fitted import PROBABILITIES, Fitted, per_target
 from gputex.estimators.folds import assign_folds, merged_folds
-from gputex.estimators.guard import Guard, Known, fit_guard, stray_blanks
+from gputex.estimators.guard import Guard, TrainingRows, fit_guard, stray_blanks
 from gputex.estimators.kernels import row_blocks, squared_distances
 from gputex.estimators.preferences import family_weights, has_histograms, is_one_spectrum, scaling_blocks
 from gputex.estimators.scaling import fit_scaling, is_constant
@@ -88,7 +88,7 @@ class Guarding:
         sizes_of: Callable[[Array], Array | None],
     ) -> None:
         self._copies, self._truth = copies, Truth(data.y, data.source.targets, sizes_of)
-        self._known = Known(data.for_fitting[0], classes, groups, data.rows.coverage)
+        self._known = TrainingRows(data.for_fitting[0], classes, groups, data.rows.coverage)
         self._features, self._blank = data.features, blank_for(data.features)
         if len(blanks := np.flatnonzero(stray_blanks(self._known, self._blank))):
             names = some((data.rows.where(k) for k in blanks.tolist()), 10)
@@ -229,7 +229,7 @@ class Evaluation(ABC):
 
 
 @dataclass(frozen=True)
-class Task(ABC):
+class Trainer(ABC):
     source: Source
     recipe: Recipe
     settings: Mapping[str, Any]
@@ -508,7 +508,7 @@ class Classification(Evaluation):
         }
 
 
-class Classes(Task):
+class Classes(Trainer):
     def _full_recipe(self, workers: Workers | None) -> Recipe:
         return self.recipe.with_default(FOR_CLASSES)
 
@@ -777,7 +777,7 @@ class Regression(Evaluation):
         }
 
 
-class Numbers(Task):
+class Numbers(Trainer):
     def _check_learnable(self, data: Dataset) -> None:
         if is_constant(data.y).any():
             raise NothingDone(data.rows.failures, "a target is constant, so there is nothing to predict")
@@ -872,7 +872,7 @@ def _folds(data: Dataset, cv: int | str, seed: int) -> Folding:
     return grouped_folds(data, groups, strata, cv, seed)
 
 
-REGRESSORS: dict[str, type[Task]] = {"kernel": KernelNumbers, "npls": MultiwayNumbers}
+REGRESSORS: dict[str, type[Trainer]] = {"kernel": KernelNumbers, "npls": MultiwayNumbers}
 
 
 def _usual_regressor(source: Source, recipe: Recipe, settings: Mapping[str, Any]) -> str:
@@ -890,7 +890,7 @@ def task_for(
     tune: bool,
     seed: int,
     backend: str,
-) -> Task:
+) -> Trainer:
     """Numbers if the label table has targets, and otherwise classes."""
     if not isinstance(settings, Mapping | None):
         raise InputError(f"model must be a dict of the estimator's settings, not {settings!r}")
