@@ -1,1 +1,1 @@
-"""What learns from arrays of features: the SVM, the regressions, Tucker, the perceptron, and the guard."""
+"""The estimators that learn from arrays of features: the SVM, the regressions, Tucker, the perceptron and the guard."""

@@ -1,4 +1,4 @@
-"""What lets the estimators take CuPy arrays. They predict, and learn large problems, where the samples are."""
+"""Input checks and mixins that let the estimators predict, and learn large problems, where the samples lie."""
 
 import math
 from collections.abc import Callable
@@ -18,7 +18,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def where_the_samples_are(method: Method) -> Method:
-    """For a method of ``X``: it runs with the GPU that holds those as the current one."""
+    """Decorate a method that takes ``X``, so that it runs with the GPU that holds ``X`` as the current one."""
 
     @wraps(method)
     def there(self: Any, X: Any, *args: Any, **keywords: Any) -> Any:
@@ -28,10 +28,9 @@ def where_the_samples_are(method: Method) -> Method:
     return cast(Method, there)
 
 
-def checked_weights(sample_weight: Any, y: Array) -> Array:
-    weights = check_array(
-        to_host(sample_weight), ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-    )
+def checked_weights(sample_weight: Any, y: np.ndarray) -> Array:
+    weights = to_host(sample_weight)
+    weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.shape != (len(y),) or weights.min() < 0 or not weights.any():
         raise ValueError(f"sample_weight needs {len(y)} weights, none negative and not all zero")
     return weights
@@ -42,7 +41,7 @@ def _is_finite(X: Array) -> bool:
 
 
 def checked_samples(estimator: Any, X: Any, y: Any, **demands: Any) -> tuple[Array, Array]:
-    """Training samples as finite floats, which stay on their GPU; and ``y`` on the host."""
+    """Return the training samples as finite floats, which stay on their GPU, and ``y`` on the host."""
     if array_module(X) is np or X.ndim != 2 or X.dtype not in (np.float32, np.float64):
         X, y = validate_data(estimator, to_host(X), to_host(y), dtype=(np.float64, np.float32), **demands)
         return X, y
@@ -52,13 +51,12 @@ def checked_samples(estimator: Any, X: Any, y: Any, **demands: Any) -> tuple[Arr
 
 
 def checked_rows(estimator: Any, X: Any, shape: tuple[int, ...]) -> Array:
-    """New samples of this shape each, as finite float64."""
+    """Return new samples as float64, after checking that each is finite and has this shape."""
     xp = array_module(X)
-    X = (
-        validate_data(estimator, X, dtype=np.float64, allow_nd=len(shape) > 1, reset=False)
-        if xp is np
-        else as_float64(X)
-    )
+    if xp is np:
+        X = validate_data(estimator, X, dtype=np.float64, allow_nd=len(shape) > 1, reset=False)
+    else:
+        X = as_float64(X)
     if X.shape[1:] != shape:
         raise ValueError(f"each sample must have the shape {shape}, as in training, not {X.shape[1:]}")
     if xp is not np and not _is_finite(X):
@@ -68,13 +66,12 @@ def checked_rows(estimator: Any, X: Any, shape: tuple[int, ...]) -> Array:
 
 class Classifier(ClassifierMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the samples that get their own class."""
-        return float(
-            accuracy_score(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight))
-        )
+        """Return the share of the samples that get their own class."""
+        accuracy = accuracy_score(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight))
+        return float(accuracy)
 
 
 class Regressor(RegressorMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², averaged over the targets."""
+        """Return R², averaged over the targets."""
         return float(r2_score(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight)))

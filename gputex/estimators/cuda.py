@@ -1,4 +1,4 @@
-"""The launchers for the fused steps."""
+"""The launchers of the CUDA kernels for the steps that fused.py defines."""
 
 from pathlib import Path
 from typing import Any

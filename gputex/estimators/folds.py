@@ -5,19 +5,19 @@ import numpy as np
 from gputex.core.arrays import Array
 
 
-def members_of(numbers: Array) -> list[Array]:
-    """The indices of the samples that have the number 0, then 1, and so on."""
+def members_of(numbers: np.ndarray) -> list[np.ndarray]:
+    """Return the indices of the samples that have the number 0, then of those that have 1, and so on."""
     return np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
 
 
-def merged_folds(folds: Array) -> list[Array]:
-    """Which samples each fold tests, with folds joined so that there are five at most."""
+def merged_folds(folds: Array) -> list[np.ndarray]:
+    """Return a mask of the samples that each fold tests, with folds joined so that there are five at most."""
     parts = folds % 5
     return [parts == part for part in np.unique(parts)]
 
 
-def assign_folds(groups: Array, folds: int, seed: int, classes: Array | None = None) -> Array:
-    """Each sample's fold. No group is split, and each class is spread as evenly as its groups allow.
+def assign_folds(groups: np.ndarray, folds: int, seed: int, classes: np.ndarray | None = None) -> np.ndarray:
+    """Return each sample's fold. No group is split, and each class is spread as evenly as its groups allow.
 
     The groups are shuffled and then dealt out, largest first: each goes to the fold that has least of its
     classes, and among those to the smallest. There are fewer folds if there are fewer groups.
@@ -34,16 +34,15 @@ def assign_folds(groups: Array, folds: int, seed: int, classes: Array | None = N
     fold_of = np.empty(len(sizes), int)
     for g in shuffled[np.argsort(-sizes[shuffled], kind="stable")].tolist():
         of_members = [held[k] for k in kinds[g]]
-        fold = fold_of[g] = min(
-            zip(map(sum, zip(*of_members, strict=True)), load, range(folds), strict=True)
-        )[2]
+        alike = map(sum, zip(*of_members, strict=True))
+        fold = fold_of[g] = min(zip(alike, load, range(folds), strict=True))[2]
         for of_class in of_members:
             of_class[fold] += 1
         load[fold] += len(of_members)
     return fold_of[group]
 
 
-def contiguous_regions(pages: Array, rows: Array, columns: Array, count: int) -> Array:
+def contiguous_regions(pages: np.ndarray, rows: np.ndarray, columns: np.ndarray, count: int) -> np.ndarray:
     """Number an image's samples into ``count`` regions of equal size: stretches of a path that snakes down it."""
     line = np.unique(np.stack([pages, rows]), axis=1, return_inverse=True)[1].ravel()
     order = np.lexsort((np.where(line % 2, -columns, columns), line))
@@ -52,8 +51,8 @@ def contiguous_regions(pages: Array, rows: Array, columns: Array, count: int) ->
     return regions
 
 
-def some_of_each(classes: Array, most: int) -> Array:
-    """The sorted indices of about ``most`` samples, chosen at random; small classes keep all of theirs."""
+def some_of_each(classes: np.ndarray, most: int) -> np.ndarray:
+    """Return the sorted indices of about ``most`` samples, chosen at random; small classes keep all of theirs."""
     if len(classes) <= most:
         return np.arange(len(classes))
     _, codes, sizes = np.unique(classes, return_inverse=True, return_counts=True)
@@ -63,8 +62,8 @@ def some_of_each(classes: Array, most: int) -> Array:
     return np.sort(by_class[turn <= np.partition(turn, most)[most]])
 
 
-def held_out(groups: Array, classes: Array | None, enough: int) -> list[Array]:
-    """Which samples each of five folds tests; or each of fewer, once that makes ``enough``. None for one group."""
+def held_out(groups: np.ndarray, classes: np.ndarray | None, enough: int) -> list[np.ndarray]:
+    """Return the test masks of five folds, or of fewer once they hold ``enough`` samples. One group gives no fold."""
     folds = assign_folds(groups, 5, 0, classes)
     needed = int(np.searchsorted(np.cumsum(np.bincount(folds)), enough)) + 1
     return [folds == fold for fold in range(min(needed, folds.max() + 1))] if folds.any() else []

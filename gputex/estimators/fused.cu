@@ -1,4 +1,4 @@
-// The steps of array.py. REAL is float or double.
+// The steps of fused.py. REAL is float or double.
 #include "common.cuh"
 
 constexpr int THREADS = 256, WARPS = THREADS / WARP;
@@ -36,7 +36,7 @@ distances_from_products(REAL* __restrict__ products, int columns, const REAL* __
     *value = gamma == 0 ? distance : exp(-gamma * distance);
 }
 
-__device__ __forceinline__ REAL pair_value(const REAL* halves, const REAL* intercepts, int k, int own, int other) {
+__device__ __forceinline__ REAL pair_margin(const REAL* halves, const REAL* intercepts, int k, int own, int other) {
     return (halves[own * k + other] + halves[other * k + own] + intercepts[own * k + other]) * ((other > own) - (other < own));
 }
 
@@ -51,12 +51,12 @@ most_voted(const REAL* __restrict__ halves, const REAL* __restrict__ intercepts,
     for (int own = lane; own < k; own += WARP) {
         int defeats = k;
         for (int other = 0; other < k; ++other) {
-            const REAL value = pair_value(halves, intercepts, k, own, other);
+            const REAL value = pair_margin(halves, intercepts, k, own, other);
             defeats -= value > 0 || (value == 0 && own < other);
         }
         best = min(best, k * defeats + own);
     }
     best = warp_least(best) % k;
     if (lane == 0) winners[row] = best;
-    for (int other = lane; other < k; other += WARP) values[(i64)row * k + other] = pair_value(halves, intercepts, k, best, other);
+    for (int other = lane; other < k; other += WARP) values[(i64)row * k + other] = pair_margin(halves, intercepts, k, best, other);
 }

@@ -29,8 +29,8 @@ def distances_from_products(
     return products
 
 
-def pair_values(xp: Module, halves: Array, intercepts: Array) -> Array:
-    """Return the (n, k, k) decision values of each class against each other one, which are positive for the first.
+def pair_margins(xp: Module, halves: Array, intercepts: Array) -> Array:
+    """Return the (n, k, k) margins of all class pairs: decision values that are positive for the first class.
 
     ``halves`` has what the support vectors of the first class add, and ``intercepts`` is (k, k) and symmetric.
     """
@@ -38,14 +38,14 @@ def pair_values(xp: Module, halves: Array, intercepts: Array) -> Array:
     return (halves + halves.swapaxes(1, 2) + intercepts) * xp.sign(index - index[:, None])
 
 
-def votes_of(xp: Module, values: Array) -> Array:
-    """Return the (n, k) pairs that each class wins. At exactly 0 the earlier class wins."""
-    index = xp.arange(values.shape[1])
-    return ((values > 0) | ((values == 0) & (index[:, None] < index))).sum(axis=2)
+def votes_of(xp: Module, margins: Array) -> Array:
+    """Return the (n, k) numbers of pairs that each class wins. At a margin of exactly 0 the earlier class wins."""
+    index = xp.arange(margins.shape[1])
+    return ((margins > 0) | ((margins == 0) & (index[:, None] < index))).sum(axis=2)
 
 
 def most_voted(xp: Module, halves: Array, intercepts: Array) -> tuple[Array, Array]:
-    """Return each row's class with the most votes, the first among equals; and its (n, k) `pair_values`."""
-    values = pair_values(xp, halves, intercepts)
-    best = votes_of(xp, values).argmax(axis=1)
-    return best, values[xp.arange(len(values)), best]
+    """Return each row's class with the most votes, the first among equals; and its (n, k) `pair_margins`."""
+    margins = pair_margins(xp, halves, intercepts)
+    best = votes_of(xp, margins).argmax(axis=1)
+    return best, margins[xp.arange(len(margins)), best]

@@ -1,4 +1,4 @@
-"""What a model of any kind knows of its training samples, so that it can tell those that it cannot judge."""
+"""The guard: what a model of any kind keeps of its training samples, to tell the samples that it cannot judge."""
 
 import math
 from collections.abc import Mapping
@@ -22,67 +22,63 @@ from .scaling import moments
 from .space import AnySpace, ArrayLoader, Subspace, fit_space, is_worth_reducing, restored_space
 from .steps import steps
 
-MOST_REFERENCES = 4000
+_MOST_REFERENCES = 4000
 _ENOUGH_HELD_OUT = 750
 _FIRST_REFERENCES = 64
 _WHITEN = 0.1
 
-
-_Limits: TypeAlias = tuple[AnySpace, Array, float, Array | None]
+_Limits: TypeAlias = tuple[AnySpace, np.ndarray, float, np.ndarray | None]
 """The last four fields of a `Guard`."""
 
 
 class TrainingRows(NamedTuple):
-    """Training samples."""
+    """The features of the training samples, with the class, the group and the coverage of each."""
 
     X: Array
-    classes: Array
-    """All the same for a regression."""
+    classes: np.ndarray
+    """For a regression, all samples have the same class."""
 
-    groups: Array
-    coverage: Array
+    groups: np.ndarray
+    coverage: np.ndarray
 
-    def take(self, which: Array) -> "TrainingRows":
+    def take(self, which: np.ndarray) -> "TrainingRows":
         return TrainingRows(*(values[which] for values in self))
 
 
 @dataclass(frozen=True)
 class Guard:
     least_pixels: int
-    """Those of the smallest training sample."""
+    """The smallest training sample had this many pixels."""
 
     needed_pixels: int
-    """A sample with fewer is too small."""
+    """A sample with fewer pixels is too small."""
 
     checks_range: bool
-    """Not if the training samples themselves often lay outside."""
+    """Samples mostly outside the range of grey values are withheld, unless training samples often were so too."""
 
     blank: Blank
     space: AnySpace
-    """Its own, or the very `Subspace` of its model."""
+    """Distances are measured in this space: the guard's own, or the very `Subspace` of its model."""
 
-    references: Array
-    """Training samples in that space, in random order. With none, no sample is too far."""
+    references: np.ndarray
+    """These are training samples in that space, in random order. With none, no sample is too far."""
 
     reach: float
-    """The largest squared distance from the nearest of them at which a sample is familiar."""
+    """A sample is familiar up to this squared distance from the nearest reference."""
 
-    outside: Array | None = None
-    """For a subspace, the references' squared distances from it. What lies outside it adds to every distance."""
+    outside: np.ndarray | None = None
+    """For a subspace, these are the references' squared distances from it, which add to every distance."""
 
     @classmethod
     def restored(cls, header: Mapping[str, Any], count: int, load: ArrayLoader, of_model: Any) -> Self:
-        columns, reach = load("blank_columns", None, whole=True), header["reach"]
-        if not (
-            isinstance(reach, float) and 0 <= reach < math.inf and ((columns >= 0) & (columns < count)).all()
-        ):
+        columns = load("blank_columns", None, whole=True)
+        reach = header["reach"]
+        are_columns = ((columns >= 0) & (columns < count)).all()
+        if not (isinstance(reach, float) and 0 <= reach < math.inf and are_columns):
             raise ValueError("its guard is impossible")
-        is_shared = header.get("space") == "shared"
-        space = (
-            of_model
-            if is_shared
-            else restored_space(load, count, whitened=header["whitened"], reduced="space" in header)
-        )
+        space = of_model
+        if header.get("space") != "shared":
+            space = restored_space(load, count, whitened=header["whitened"], reduced="space" in header)
         references = load("references", None, space.dimensions)
         return cls(
             whole_number(header["least_pixels"], "its smallest sample", 0, 1 << 62),
@@ -96,38 +92,32 @@ class Guard:
         )
 
     def header(self, of_model: AnySpace | None) -> dict[str, Any]:
-        limits = {
-            name: getattr(self, name) for name in ("least_pixels", "needed_pixels", "checks_range", "reach")
-        }
+        names = ("least_pixels", "needed_pixels", "checks_range", "reach")
+        limits = {name: getattr(self, name) for name in names}
         reduced = {} if self.outside is None else {"space": "shared" if self.space is of_model else "reduced"}
         return {**limits, "whitened": "whitening" in self.space.arrays(), **reduced}
 
-    def arrays(self, of_model: AnySpace | None) -> dict[str, Array]:
+    def arrays(self, of_model: AnySpace | None) -> dict[str, np.ndarray]:
         blank = {"blank_columns": self.blank.columns, "blank_values": self.blank.values}
         outside = {} if self.outside is None else {"outside": self.outside}
-        return {
-            **({} if self.space is of_model else self.space.arrays()),
-            "references": self.references,
-            **blank,
-            **outside,
-        }
+        space = {} if self.space is of_model else self.space.arrays()
+        return {**space, "references": self.references, **blank, **outside}
 
-    def causes(self, X: Array, coverage: Array) -> Array:
-        """A `Cause` for each finite row, on the host."""
+    def causes(self, X: Array, coverage: np.ndarray) -> np.ndarray:
+        """Return a `Cause` for each finite row, on the host."""
         return self.causes_with_coverage(to_host(self.causes_by_features(X)), coverage)
 
     def causes_by_features(self, X: Array, located: tuple[Array, Array] | None = None) -> Array:
-        """For finite rows of any array module. ``located`` is what its space makes of them, if that is known."""
+        """Return the `Cause` of each finite row of any array module. ``located`` is ``space.locate(X)``, if known."""
         xp = array_module(X)
         far = xp.zeros(len(X), bool)
         if len(self.references):
             for rows in row_blocks(len(X), X.shape[1] + len(self.references) // 2, xp):
-                far[rows] = self._beyond_reach(
-                    *((part[rows] for part in located) if located else self.space.locate(X[rows]))
-                )
+                block = [part[rows] for part in located] if located else self.space.locate(X[rows])
+                far[rows] = self._beyond_reach(*block)
         return xp.where(self.blank.matches(X), Cause.BLANK.value, far * Cause.UNFAMILIAR.value)
 
-    def causes_with_coverage(self, by_features: Array, coverage: Array) -> Array:
+    def causes_with_coverage(self, by_features: np.ndarray, coverage: np.ndarray) -> np.ndarray:
         causes = np.where(mostly_outside(coverage) & self.checks_range, Cause.OUT_OF_RANGE, by_features)
         causes = np.where(coverage["valid"] < self.needed_pixels, Cause.SMALL, causes)
         return np.where(coverage["other_origin"], Cause.OTHER_ORIGIN, causes)
@@ -137,49 +127,53 @@ class Guard:
         return squared_norms(self.references) + (0 if self.outside is None else self.outside)
 
     def _beyond_reach(self, Z: Array, outside: Array) -> Array:
-        """One near reference is enough, and most samples meet one among the first few. A GPU takes all at once."""
+        """Return a mask of the samples near no reference. The host tries a few first, as most meet one there."""
         xp = array_module(Z)
-        references, norms = resident(xp, self.references), resident(xp, self._norms)
+        references = resident(xp, self.references)
+        norms = resident(xp, self._norms)
         if xp is not np:
             return ~(squared_distances(Z, references, norms).min(axis=1) + outside <= self.reach)
-        far, start = np.ones(len(Z), bool), 0
+        far = np.ones(len(Z), bool)
+        start = 0
         while far.any() and start < len(references):
             some = slice(start, start := max(2 * start, _FIRST_REFERENCES))
-            far[far.copy()] = ~(
-                squared_distances(Z[far], references[some], norms[some]).min(axis=1) + outside[far]
-                <= self.reach
-            )
+            nearest = squared_distances(Z[far], references[some], norms[some]).min(axis=1) + outside[far]
+            far[far.copy()] = ~(nearest <= self.reach)
         return far
 
 
 def stray_blanks(known: TrainingRows, blank: Blank) -> Array:
-    """Which samples are blank in a class where that is not usual."""
-    is_blank, codes = to_host(blank.matches(known.X)), np.unique(known.classes, return_inverse=True)[1]
-    blanks, sizes = np.bincount(codes, is_blank), np.bincount(codes)
+    """Return a mask of the samples that are blank in a class where that is not usual."""
+    is_blank = to_host(blank.matches(known.X))
+    codes = np.unique(known.classes, return_inverse=True)[1]
+    blanks = np.bincount(codes, is_blank)
+    sizes = np.bincount(codes)
     return is_blank & ~((blanks == sizes) | ((blanks >= 3) & (10 * blanks >= sizes)))[codes]
 
 
-def _nearest(tested: tuple[Array, Array], references: tuple[Array, Array]) -> Array:
-    """The squared distances from located samples to the nearest of others, on the host."""
-    (places, outside), (Z, norms) = tested, (references[0], squared_norms(references[0]) + references[1])
+def _nearest(tested: tuple[Array, Array], references: tuple[Array, Array]) -> np.ndarray:
+    """Return the squared distance from each located sample to the nearest located reference, on the host."""
+    places, outside = tested
+    Z = references[0]
+    norms = squared_norms(Z) + references[1]
     blocks = row_blocks(len(places), len(Z), array_module(Z))
     nearest = (squared_distances(places[rows], Z, norms).min(axis=1) + outside[rows] for rows in blocks)
     return np.concatenate([[], *map(to_host, nearest)])
 
 
-def _tested(known: TrainingRows, test: Array) -> Array:
+def _tested(known: TrainingRows, test: np.ndarray) -> Array:
     return test & np.isin(known.classes, known.classes[~test])
 
 
-def _distances(known: TrainingRows, settings: Mapping[str, Any], test: Array) -> Array:
-    """From held-out samples of known classes to the nearest of the others, as shares of the total variance."""
+def _distances(known: TrainingRows, settings: Mapping[str, Any], test: np.ndarray) -> Array:
+    """Return how far held-out samples of known classes lie from the nearest other, as shares of the total variance."""
     space, Z = fit_space(known.X[~test], known.classes[~test], settings)
     distances = _nearest(space.locate(known.X[_tested(known, test)]), (Z, np.zeros(len(Z))))
     return distances / (moments(Z)[1].sum() or np.inf)
 
 
-def _in_own_space(known: TrainingRows, settings: Mapping[str, Any], folds: list[Array]) -> _Limits:
-    """Few samples shape their space, so it is fitted anew without those that are held out."""
+def _in_own_space(known: TrainingRows, settings: Mapping[str, Any], folds: list[np.ndarray]) -> _Limits:
+    """Fit a space and a reach. Few samples shape their space, so it is fitted anew without those that are held out."""
     known = known._replace(X=to_host(known.X).astype(np.float64, copy=False))
     distances = np.concatenate([[], *steps(partial(_distances, known, settings), folds)])
     distances = distances[distances > 1e-9]  # a twin says nothing of how far new samples lie
@@ -189,10 +183,10 @@ def _in_own_space(known: TrainingRows, settings: Mapping[str, Any], folds: list[
     return space, Z, reach_of(distances, known.classes) * float(moments(Z)[1].sum()), None
 
 
-def _in_subspace(known: TrainingRows, space: Subspace, folds: list[Array]) -> _Limits:
+def _in_subspace(known: TrainingRows, space: Subspace, folds: list[np.ndarray]) -> _Limits:
     Z, outside = space.locate(known.X)
 
-    def held_out_distances(test: Array) -> Array:
+    def held_out_distances(test: np.ndarray) -> np.ndarray:
         tested = _tested(known, test)
         return _nearest((Z[tested], outside[tested]), (Z[~test], outside[~test]))
 
@@ -201,48 +195,42 @@ def _in_subspace(known: TrainingRows, space: Subspace, folds: list[Array]) -> _L
     return space, Z, reach_of(distances, known.classes) if len(distances) else 0.0, outside
 
 
-def reach_of(distances: Array, classes: Array) -> float:
-    """Well beyond nearly all of them, whatever a few outliers do, and generous where there are few.
+def reach_of(distances: np.ndarray, classes: np.ndarray) -> float:
+    """Return a reach well beyond nearly all the distances, whatever a few outliers do, and generous if they are few.
 
     Without classes, the samples fill one range and not several islands, and new ones stray further.
     """
-    usual, rare = np.quantile(distances, 0.95, method="higher"), np.quantile(distances, 0.995, method="lower")
-    return float(
-        max(2.4 * usual, 1.5 * rare)
-        * (1 + 2 / len(distances))
-        * (1.4 if (classes == classes[0]).all() else 1)
-    )
+    usual = np.quantile(distances, 0.95, method="higher")
+    rare = np.quantile(distances, 0.995, method="lower")
+    for_regression = 1.4 if (classes == classes[0]).all() else 1
+    return float(max(2.4 * usual, 1.5 * rare) * (1 + 2 / len(distances)) * for_regression)
 
 
 def _needed_pixels(least: int, features: FeatureSet) -> int:
-    """Half; or up to three quarters where the features' margins take most of a sample, and a cut leaves little."""
-    margin = (features.at_full_size.smallest_side - 1) / max(
-        math.sqrt(least) if features.ndim == 2 else math.cbrt(least), 1
-    )
-    return math.ceil(least * min(max(0.4 + 0.6 * margin, 0.5), 0.75))
+    """Return half of ``least``, or up to three quarters where the features' borders leave little of a cut sample."""
+    side = math.sqrt(least) if features.ndim == 2 else math.cbrt(least)
+    border = (features.at_full_size.smallest_side - 1) / max(side, 1)
+    return math.ceil(least * min(max(0.4 + 0.6 * border, 0.5), 0.75))
 
 
 def fit_guard(
     known: TrainingRows, features: FeatureSet, blank: Blank, of_model: AnySpace | None = None
 ) -> Guard:
-    """If the model that learnt from these samples has a subspace, the guard shares it."""
+    """Fit a guard to training samples. If the model that learnt from them has a subspace, the guard shares it."""
     regular = np.flatnonzero(~stray_blanks(known, blank))
     coverage = known.coverage[regular]
-    chosen = regular[some_of_each(known.classes[regular], MOST_REFERENCES)]
+    chosen = regular[some_of_each(known.classes[regular], _MOST_REFERENCES)]
     known = known.take(np.random.default_rng(0).permutation(chosen))
     settings = {**space_settings(features), "scaling": "standard", "whiten": _WHITEN}
     folds = held_out(known.groups, known.classes, _ENOUGH_HELD_OUT)
     if not isinstance(of_model, Subspace) and is_worth_reducing(known.X, len(np.unique(known.classes))):
         of_model = fit_space(known.X, known.classes, settings)[0]
-    least, outside = int(coverage["valid"].min()), mostly_outside(coverage)
-    return Guard(
-        least,
-        _needed_pixels(least, features),
-        bool(outside.mean() <= 0.05 or outside.sum() == 1),
-        NOTHING_BLANK if to_host(blank.matches(known.X)).any() else blank,
-        *(
-            _in_subspace(known, of_model, folds)
-            if isinstance(of_model, Subspace)
-            else _in_own_space(known, settings, folds)
-        ),
-    )
+    least = int(coverage["valid"].min())
+    outside = mostly_outside(coverage)
+    checks_range = bool(outside.mean() <= 0.05 or outside.sum() == 1)
+    blank = NOTHING_BLANK if to_host(blank.matches(known.X)).any() else blank
+    if isinstance(of_model, Subspace):
+        limits = _in_subspace(known, of_model, folds)
+    else:
+        limits = _in_own_space(known, settings, folds)
+    return Guard(least, _needed_pixels(least, features), checks_range, blank, *limits)

@@ -10,6 +10,8 @@ from gputex.core.arrays import Array, Module, array_module
 
 from . import cuda, fused
 
+_BLOCK_VALUES = 1 << 21
+
 
 def _probe_gaps(run: Callable[..., Array], xp: Module, dtype: str) -> list[Array]:
     features = noise((11, 70), 9, dtype)
@@ -41,11 +43,8 @@ distances_from_products = _by_dtype(
 most_voted = _by_dtype(fused.most_voted, cuda=cuda.most_voted, probe=_probe_votes)
 
 
-_BLOCK_VALUES = 1 << 21
-
-
 def row_blocks(rows: int, values_each: int, xp: Module = np) -> Iterator[slice]:
-    """So many rows at a time that their values take some 16 MB; or on a GPU, where launches count, eight times that."""
+    """Return slices of rows whose values take some 16 MB each; or on a GPU, where launches count, eight times that."""
     step = max(1, (_BLOCK_VALUES if xp is np else 8 * _BLOCK_VALUES) // max(values_each, 1))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
@@ -55,7 +54,7 @@ def squared_norms(A: Array) -> Array:
 
 
 def squared_distances(A: Array, B: Array, norms: Array | None = None) -> Array:
-    """From each row of A to each of B, whose `squared_norms` may be given."""
+    """Return the squared distance from each row of A to each row of B, whose `squared_norms` may be given."""
     return _from_products(A, B, norms, 0.0)
 
 

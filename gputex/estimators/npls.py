@@ -5,12 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import (
-    BaseEstimator,
-    ClassNamePrefixFeaturesOutMixin,
-    MultiOutputMixin,
-    TransformerMixin,
-)
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, MultiOutputMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
@@ -25,29 +20,29 @@ from .scaling import fit_scaling, is_constant
 from .settings import check_npls_settings
 from .tucker import numpy_tensorly, signs_of_largest, training_samples
 
-MOST_AUTO_COMPONENTS = 10
+_MOST_AUTO_COMPONENTS = 10
 
 
 class _Components(NamedTuple):
     """A fit to centred, scaled data. The first k components alone are the fit with k."""
 
-    loadings: list[Array]
-    rotation: Array
-    """(features, components): from flattened samples to their scores."""
+    loadings: list[np.ndarray]
+    rotation: np.ndarray
+    """This (features, components) matrix takes flattened samples to their scores."""
 
-    scores: Array
+    scores: np.ndarray
 
 
-def _outer(vectors: list[Array]) -> Array:
-    """The flattened outer product."""
-    product: Array = np.ones(1)
+def _outer(vectors: list[np.ndarray]) -> np.ndarray:
+    """Return the flattened outer product."""
+    product: np.ndarray = np.ones(1)
     for vector in vectors:
         product = (product[:, None] * vector).ravel()
     return product
 
 
-def _next_loadings(X: Array, Y: Array) -> list[Array]:
-    """The unit vector for each axis of X whose outer product covaries most with Y."""
+def _next_loadings(X: np.ndarray, Y: np.ndarray) -> list[np.ndarray]:
+    """Return a unit vector for each axis of X, such that their outer product covaries most with Y."""
     # TensorLy starts from the first target and has an absolute tolerance. So it gets data of unit size, with
     # the targets turned so that the first is the best start.
     covariance = X.reshape(len(X), -1).T @ Y
@@ -60,7 +55,7 @@ def _next_loadings(X: Array, Y: Array) -> list[Array]:
     return [vector * signs_of_largest(vector[:, None]) for vector in loadings]
 
 
-def _converged(covariance: Array, vectors: list[Array]) -> list[Array]:
+def _converged(covariance: np.ndarray, vectors: list[np.ndarray]) -> list[np.ndarray]:
     """Finish TensorLy's power iteration. It watches the targets' scores alone, which never move for one target."""
     for _ in range(20_000):
         change = 0.0
@@ -71,24 +66,23 @@ def _converged(covariance: Array, vectors: list[Array]) -> list[Array]:
             change = max(change, np.abs(vectors[axis] - old).max())
         if change < 1e-13:
             return vectors
-    warnings.warn(
-        "an N-PLS component did not converge: two directions fit equally well", ConvergenceWarning, 5
-    )
+    message = "an N-PLS component did not converge: two directions fit equally well"
+    warnings.warn(message, ConvergenceWarning, 5)
     return vectors
 
 
-def _fit_components(X: Array, Y: Array, count: int) -> _Components:
-    """Up to ``count`` components: fewer if nothing is left that X could explain."""
+def _fit_components(X: np.ndarray, Y: np.ndarray, count: int) -> _Components:
+    """Fit up to ``count`` components: fewer if nothing is left that X could explain."""
     flat = X.reshape(len(X), -1)
     weights = rotation = np.empty((flat.shape[1], 0))
     loadings: list[list[Array]] = []
-    residual, negligible = Y, 1e-12 * np.linalg.norm(flat) * np.linalg.norm(Y)
+    residual = Y
+    negligible = 1e-12 * np.linalg.norm(flat) * np.linalg.norm(Y)
     while len(loadings) < count and np.linalg.norm(flat.T @ residual) > negligible:
         loadings.append(_next_loadings(X, residual))
         weight = _outer(loadings[-1])
-        rotation = np.column_stack(
-            [rotation, weight - rotation @ (weights.T @ weight)]
-        )  # as if X were deflated
+        as_if_deflated = weight - rotation @ (weights.T @ weight)
+        rotation = np.column_stack([rotation, as_if_deflated])
         weights = np.column_stack([weights, weight])
         basis = np.linalg.qr(flat @ rotation)[0]
         residual = Y - basis @ (basis.T @ Y)
@@ -163,9 +157,8 @@ class NPLS(ClassNamePrefixFeaturesOutMixin, MultiOutputMixin, Regressor, Transfo
         most = min(len(X) - 1, X[0].size)
         if self.n_components == "auto":
             groups = np.arange(len(X)) if groups is None else np.asarray(groups)
-            self.cv_errors_ = self.errors_by_components(
-                X, Y, assign_folds(groups, 5, 0), min(most, MOST_AUTO_COMPONENTS)
-            )
+            folds = assign_folds(groups, 5, 0)
+            self.cv_errors_ = self.errors_by_components(X, Y, folds, min(most, _MOST_AUTO_COMPONENTS))
             count = int(self.cv_errors_.argmin()) + 1
         else:
             count = int(self.n_components)
@@ -175,7 +168,8 @@ class NPLS(ClassNamePrefixFeaturesOutMixin, MultiOutputMixin, Regressor, Transfo
                 )
 
         (mean, scale), (target_mean, target_scale) = self._scalings(X, Y)
-        scaled, targets = (X - mean) / scale, (Y - target_mean) / target_scale
+        scaled = (X - mean) / scale
+        targets = (Y - target_mean) / target_scale
         self.loadings_, rotation, self.scores_ = _fit_components(scaled, targets, count)
         self.n_components_ = self._n_features_out = rotation.shape[1]
         if self.n_components_ == 0:
@@ -185,14 +179,15 @@ class NPLS(ClassNamePrefixFeaturesOutMixin, MultiOutputMixin, Regressor, Transfo
             ((basis.T @ data) ** 2).sum(axis=1) / (data**2).sum()
             for data in (scaled.reshape(len(X), -1), targets)
         )
-        self.mean_, self.rotation_ = mean, rotation / scale.reshape(-1, 1)
+        self.mean_ = mean
+        self.rotation_ = rotation / scale.reshape(-1, 1)
         coefficients = self.rotation_ @ np.linalg.lstsq(self.scores_, Y - target_mean)[0]
         self.coef_ = coefficients.T.reshape(*y.shape[1:], *mean.shape)
         self.target_mean_ = target_mean.reshape(y.shape[1:])
         return self
 
     def fitted(self, targets: Sequence[str] = ()) -> FittedNPLS:
-        """The fitted state, as a model file holds it."""
+        """Return the fitted state, as a model file holds it."""
         check_is_fitted(self, "coef_")
         settings = {name: getattr(self, name) for name in ("scale", "blocks", "feature_weights")}
         arrays = (self.mean_, self.coef_, self.target_mean_, self.rotation_)
@@ -200,35 +195,35 @@ class NPLS(ClassNamePrefixFeaturesOutMixin, MultiOutputMixin, Regressor, Transfo
 
     @where_the_samples_are
     def predict(self, X: Any) -> Array:
-        """(n,) or (n, targets), as y was."""
+        """Return the (n,) or (n, targets) predictions, in the shape that y had."""
         values = self.fitted().regress(checked_rows(self, X, self.mean_.shape))
         return values.reshape(len(values), *self.target_mean_.shape)
 
     def transform(self, X: Any) -> Array:
-        """The samples' (n, components) scores."""
+        """Return the samples' (n, components) scores."""
         check_is_fitted(self, "rotation_")
         centred = checked_rows(self, to_host(X), self.mean_.shape) - self.mean_
         return centred.reshape(len(centred), -1) @ self.rotation_
 
-    def errors_by_components(self, X: Array, Y: Array, folds: Array, most: int) -> Array:
-        """The RMSE over the given folds with 1 to ``most`` components; with ``scale``, in the targets' deviations."""
+    def errors_by_components(self, X: np.ndarray, Y: np.ndarray, folds: np.ndarray, most: int) -> Array:
+        """Return the RMSE over the folds with 1 to ``most`` components; with ``scale``, in the targets' deviations."""
         if folds.max() == 0:
             raise ValueError(
                 "choosing the number of components needs at least two groups; give a number instead"
             )
-        squares, unit = np.zeros(most), self._scalings(X, Y)[1][1]
+        squares = np.zeros(most)
+        unit = self._scalings(X, Y)[1][1]
         for test in (folds == fold for fold in np.unique(folds)):
             (mean, scale), (target_mean, target_scale) = self._scalings(X[~test], Y[~test])
-            _, rotation, scores = _fit_components(
-                (X[~test] - mean) / scale, (Y[~test] - target_mean) / target_scale, most
-            )
+            centred = Y[~test] - target_mean
+            _, rotation, scores = _fit_components((X[~test] - mean) / scale, centred / target_scale, most)
             held_out = ((X[test] - mean) / scale).reshape(test.sum(), -1) @ rotation
             for k in range(1, most + 1):
-                fitted = held_out[:, :k] @ np.linalg.lstsq(scores[:, :k], Y[~test] - target_mean)[0]
+                fitted = held_out[:, :k] @ np.linalg.lstsq(scores[:, :k], centred)[0]
                 squares[k - 1] += (((fitted + target_mean - Y[test]) / unit) ** 2).sum()
         return np.sqrt(squares / Y.size)
 
-    def _scalings(self, X: Array, Y: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    def _scalings(self, X: np.ndarray, Y: np.ndarray) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
         scaling = "standard" if self.scale else "none"
         flat = X.reshape(len(X), -1)
         scale = fit_scaling(flat, scaling, self.blocks, self.feature_weights)[1].reshape(X.shape[1:])

@@ -12,19 +12,22 @@ from gputex.core.arrays import Array, array_module
 from .steps import reached
 
 _HIDDEN = (48, 24)
-_BATCH, _RATE, _DECAY = 256, 0.01, 0.02
+_BATCH = 256
+_RATE = 0.01
+_DECAY = 0.02
 
 
 class Perceptron(NamedTuple):
-    weights: Sequence[Array]
-    """(outputs, inputs) for each layer, in float32."""
+    weights: Sequence[np.ndarray]
+    """Each layer has (outputs, inputs) weights, in float32."""
 
-    biases: Sequence[Array]
-    """(outputs, 1)."""
+    biases: Sequence[np.ndarray]
+    """Each layer has (outputs, 1) biases."""
 
     def layers(self, X: Array) -> list[Array]:
-        """The inputs, which are (features, n), then each hidden layer's values, and last the classes' scores."""
-        xp, found = array_module(X), [X]
+        """Return the (features, n) inputs, then each hidden layer's values, and last the classes' scores."""
+        xp = array_module(X)
+        found = [X]
         for weights, biases in zip(self.weights, self.biases, strict=True):
             found.append(values := resident(xp, weights) @ found[-1])
             values += resident(xp, biases)
@@ -42,12 +45,12 @@ def softmax(scores: Array) -> Array:
     return odds / odds.sum(axis=0)
 
 
-def _gradients(network: Perceptron, X: Array, truth: Array) -> list[Array]:
-    """Of the mean cross-entropy, by the weights and then by the biases."""
+def _gradients(network: Perceptron, X: np.ndarray, truth: np.ndarray) -> list[np.ndarray]:
+    """Return the gradients of the mean cross-entropy, by the weights and then by the biases."""
     *inputs, scores = network.layers(X)
     error = (softmax(scores) - truth) / X.shape[1]
-    of_weights: list[Array] = []
-    of_biases: list[Array] = []
+    of_weights: list[np.ndarray] = []
+    of_biases: list[np.ndarray] = []
     for k in reversed(range(len(inputs))):
         of_weights.insert(0, error @ inputs[k].T)
         of_biases.insert(0, error.sum(axis=1, keepdims=True))
@@ -55,22 +58,21 @@ def _gradients(network: Perceptron, X: Array, truth: Array) -> list[Array]:
     return of_weights + of_biases
 
 
-def trained(X: Array, y: Array, classes: int, chances: Array, steps: int, noise: float) -> Perceptron:
-    """On (n, features) host samples, drawn with these chances. ``noise`` is added to them, in their deviations."""
-    random, sizes = np.random.default_rng(0), (X.shape[1], *_HIDDEN, classes)
+def trained(
+    X: np.ndarray, y: Array, classes: int, chances: np.ndarray, steps: int, noise: float
+) -> Perceptron:
+    """Train on (n, features) host samples, drawn with these chances, and with ``noise`` added in their deviations."""
+    random = np.random.default_rng(0)
+    sizes = (X.shape[1], *_HIDDEN, classes)
     offset, scale = X.mean(axis=0), X.std(axis=0) + 1e-4
-    X, truth = (X - offset) / scale, np.eye(classes, dtype=np.float32)
-    shapes = [(outputs, inputs) for inputs, outputs in pairwise(sizes)] + [
-        (outputs, 1) for outputs in sizes[1:]
-    ]
-    starts = [
-        random.normal(0, (2 / inputs) ** 0.5 * (inputs > 1), outputs * inputs) for outputs, inputs in shapes
-    ]
+    X = (X - offset) / scale
+    truth = np.eye(classes, dtype=np.float32)
+    shapes = [(outputs, inputs) for inputs, outputs in pairwise(sizes)]
+    shapes += [(outputs, 1) for outputs in sizes[1:]]
+    starts = [random.normal(0, (2 / n_in) ** 0.5 * (n_in > 1), n_out * n_in) for n_out, n_in in shapes]
     values = np.concatenate(starts, dtype=np.float32)
-    parts = [
-        part.reshape(shape)
-        for part, shape in zip(np.split(values, np.cumsum(list(map(len, starts)))[:-1]), shapes, strict=True)
-    ]
+    views = np.split(values, np.cumsum(list(map(len, starts)))[:-1])
+    parts = [view.reshape(shape) for view, shape in zip(views, shapes, strict=True)]
     network = Perceptron(parts[: len(sizes) - 1], parts[len(sizes) - 1 :])
 
     mean, square = np.zeros((2, len(values)), np.float32)
@@ -85,6 +87,5 @@ def trained(X: Array, y: Array, classes: int, chances: Array, steps: int, noise:
         values -= rate * (mean / (np.sqrt(square) + 1e-8) + _DECAY * values)
 
     first = network.weights[0] / scale
-    return Perceptron(
-        [first, *network.weights[1:]], [network.biases[0] - first @ offset[:, None], *network.biases[1:]]
-    )
+    first_bias = network.biases[0] - first @ offset[:, None]
+    return Perceptron([first, *network.weights[1:]], [first_bias, *network.biases[1:]])

@@ -12,17 +12,17 @@ _COARSER_HISTOGRAM = 0.3
 
 
 def has_histograms(features: FeatureSet) -> bool:
-    """Classifiers gain from whitening such features."""
+    """Return whether any family is a histogram. Classifiers gain from whitening such features."""
     return any(family.is_histogram for family in features.families)
 
 
 def is_one_spectrum(features: FeatureSet) -> bool:
-    """The entries of an AMT spectrum share one unit, so a regression can take them as they are."""
+    """Return whether the features are one AMT spectrum, whose entries share a unit and so need no scaling."""
     return features.alone is not None and features.alone.family == "amt"
 
 
-def scaling_blocks(features: FeatureSet) -> Array | None:
-    """An integer for each feature, shared by those that are scaled together; None if none are."""
+def scaling_blocks(features: FeatureSet) -> np.ndarray | None:
+    """Return an integer for each feature, shared by those that are scaled together; or None if none are."""
     parts = [family for family in features.families for _ in range(family.octaves)]
     if len(parts) == 1 and not parts[0].is_histogram:
         return None
@@ -33,23 +33,23 @@ def scaling_blocks(features: FeatureSet) -> Array | None:
     return np.concatenate(blocks)
 
 
-def family_weights(features: FeatureSet) -> Array | None:
-    """A factor for each scaled feature that gives every family the same total variance."""
+def family_weights(features: FeatureSet) -> np.ndarray | None:
+    """Return a factor for each scaled feature that gives every family the same total variance; None for one family."""
     sizes = np.array([family.count for family in features.families])
     return None if features.alone else np.repeat(np.sqrt(sizes.mean() / sizes), sizes)
 
 
 def space_settings(features: FeatureSet) -> dict[str, Any]:
-    """For an estimator: histograms are scaled as blocks, and families get equal weight."""
+    """Return the settings with which an estimator scales histograms as blocks, and gives families equal weight."""
     return {"blocks": scaling_blocks(features), "feature_weights": family_weights(features)}
 
 
-def _octave_weights(family: Family) -> Array:
+def _octave_weights(family: Family) -> np.ndarray:
     return (_COARSER_HISTOGRAM if family.is_histogram else 1.0) ** np.arange(family.octaves)
 
 
 def whitening_for(features: FeatureSet, usual: float) -> float:
-    """The share that whitens as strongly as the usual one would without the coarser octaves.
+    """Return the share that whitens as strongly as the usual one would without the coarser octaves.
 
     Those weigh little, and so lower the mean variance against which the whitening is measured.
     """
@@ -58,7 +58,7 @@ def whitening_for(features: FeatureSet, usual: float) -> float:
 
 
 def classifier_weights(features: FeatureSet) -> Array | None:
-    """`family_weights` for a classifier, in which a histogram weighs less the coarser and noisier its octave is."""
+    """Return the `family_weights` for a classifier: a histogram weighs less the coarser and noisier its octave is."""
     weights = family_weights(features)
     if not any(family.is_histogram and family.octaves > 1 for family in features.families):
         return weights

@@ -22,21 +22,35 @@ from .settings import check_ridge_settings
 from .space import Subspace, fit_space
 from .steps import steps
 
+MOST_EXACT = 1000
+"""The settings are chosen on at most this many samples."""
+
+MOST_CENTRES = 2000
 _MOST_RESIDUALS = 5000
+_INTERVAL_LEVEL = 0.9
+_ENOUGH_GROUPS = 10
+_ALPHAS = 10.0 ** np.arange(-4, 1.5, 0.5)
+_GAMMAS = 4.0 ** np.arange(-3, 3)
+"""These are divided by the features' total variance."""
 
 
 class Ridge(NamedTuple):
-    coefficients: Array
-    """(centres, targets)."""
+    coefficients: np.ndarray
+    """There is a row for each centre, and a column for each target."""
 
-    residuals: Array
-    """(samples, targets), each from a fit without the sample's group."""
+    residuals: np.ndarray
+    """These (samples, targets) errors each come from a fit without the sample's group."""
 
 
 def exact_ridges(
-    Z: Array, T: Array, weights: Array, groups: Array, gamma: float, alphas: Sequence[float]
+    Z: np.ndarray,
+    T: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray,
+    gamma: float,
+    alphas: Sequence[float],
 ) -> Iterator[Ridge]:
-    """One for each alpha, with every sample as a centre.
+    """Yield a fit for each alpha, with every sample as a centre.
 
     With G = (K + α·I)⁻¹ and c = G·T, a group's residuals without it are (its block of G)⁻¹ · its part of c.
     The weights' roots multiply both sides of K, and T.
@@ -56,18 +70,23 @@ def exact_ridges(
 
 
 def ridge_on_centres(
-    Z: Array, T: Array, weights: Array, folds: Array, centres: Array, gamma: float, alphas: Array
+    Z: np.ndarray,
+    T: np.ndarray,
+    weights: np.ndarray,
+    folds: np.ndarray,
+    centres: np.ndarray,
+    gamma: float,
+    alphas: np.ndarray,
 ) -> Ridge:
-    """Nyström's approximation, in time that is linear in the samples. Each target has its own alpha.
+    """Fit by Nyström's approximation, in time that is linear in the samples. Each target has its own alpha.
 
     The normal equations are summed for each fold, so that the fit without a fold costs only a solve.
     """
     factor = cholesky(rbf_kernel(centres, centres, gamma) + 1 + 1e-9 * np.eye(len(centres)), lower=True)
 
     def embedded(rows: Array) -> Array:
-        return solve_triangular(
-            factor, rbf_kernel(centres, Z[rows], gamma) + 1, lower=True, check_finite=False
-        )
+        kernel = rbf_kernel(centres, Z[rows], gamma) + 1
+        return solve_triangular(factor, kernel, lower=True, check_finite=False)
 
     def sums_of(rows: Array) -> Array:
         F = embedded(rows) * (roots := np.sqrt(weights[rows]))
@@ -76,17 +95,16 @@ def ridge_on_centres(
     def solved(sums: Array) -> Array:
         gram, right = np.hsplit(sums, [len(centres)])
         pairs = zip(alphas, right.T, strict=True)
-        return np.stack(
-            [solve(gram + alpha * np.eye(len(gram)), targets, assume_a="pos") for alpha, targets in pairs],
-            axis=1,
-        )
+        columns = [solve(gram + alpha * np.eye(len(gram)), side, assume_a="pos") for alpha, side in pairs]
+        return np.stack(columns, axis=1)
 
     members = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
     blocks = [of_fold[rows] for of_fold in members for rows in row_blocks(len(of_fold), len(centres))]
     by_fold = np.zeros((len(members), len(centres), len(centres) + T.shape[1]))
     for rows, sums in zip(blocks, steps(sums_of, blocks, most_at_once=8), strict=True):
         by_fold[folds[rows[0]]] += sums
-    total, step = by_fold.sum(axis=0), len(Z) // _MOST_RESIDUALS + 1
+    total = by_fold.sum(axis=0)
+    step = len(Z) // _MOST_RESIDUALS + 1
     residuals = [
         T[rows[::step]] - embedded(rows[::step]).T @ solved(total - sums)
         for rows, sums in zip(members, by_fold, strict=True)
@@ -94,49 +112,36 @@ def ridge_on_centres(
     return Ridge(solve_triangular(factor.T, solved(total)), np.concatenate(residuals))
 
 
-INTERVAL_LEVEL = 0.9
-MOST_EXACT = 1000
-"""Samples on which the settings are chosen."""
-
-MOST_CENTRES = 2000
-_ENOUGH_GROUPS = 10
-_GAMMAS = 4.0 ** np.arange(-3, 3)
-"""Over the features' total variance."""
-
-_ALPHAS = 10.0 ** np.arange(-4, 1.5, 0.5)
-
-
 class _Choice(NamedTuple):
-    """The best for one gamma, with an entry for each target."""
+    """The best settings for one gamma, with an entry for each target."""
 
     gamma: float
-    losses: Array
-    alphas: Array
-    logs: Array
+    losses: np.ndarray
+    alphas: np.ndarray
+    logs: np.ndarray
     ridge: Ridge
 
 
-def _transformed(Y: Array, logs: Array) -> Array:
+def _transformed(Y: np.ndarray, logs: np.ndarray) -> np.ndarray:
     return np.where(logs, np.log(np.where(logs, Y, 1)), Y)
 
 
-def _groups_to_leave_out(given: Any, Z: Array) -> Array:
-    """Without two groups or more, each sample is one, together with its exact repeats."""
+def _groups_to_leave_out(given: Any, Z: np.ndarray) -> Array:
+    """Return the given groups if there are two or more. Otherwise each sample is a group, with its exact repeats."""
     if given is not None and len(np.unique(given)) > 1:
         return np.asarray(given)
     repeats = numbered(row.tobytes() for row in Z)
     return repeats if repeats.any() else np.arange(len(Z))
 
 
-def _half_width(residuals: Array, groups: int) -> Array:
-    """A quantile of the errors' sizes. Few groups cannot show what one in ten does, so Student's t is asked too."""
+def _half_width(residuals: np.ndarray, groups: int) -> Array:
+    """Return a quantile of the errors' sizes. Few groups cannot show the worst tenth, so Student's t may raise it."""
     sizes = np.sort(np.abs(residuals), axis=0)
-    quantile = sizes[min(math.ceil(INTERVAL_LEVEL * (len(sizes) + 1)), len(sizes)) - 1]
+    quantile = sizes[min(math.ceil(_INTERVAL_LEVEL * (len(sizes) + 1)), len(sizes)) - 1]
     if groups >= _ENOUGH_GROUPS:
         return quantile
-    return np.maximum(
-        quantile, stdtrit(groups - 1, (1 + INTERVAL_LEVEL) / 2) * np.sqrt((residuals**2).mean(axis=0))
-    )
+    deviation = np.sqrt((residuals**2).mean(axis=0))
+    return np.maximum(quantile, stdtrit(groups - 1, (1 + _INTERVAL_LEVEL) / 2) * deviation)
 
 
 class TextureRegressor(MultiOutputMixin, Regressor, BaseEstimator):
@@ -220,49 +225,48 @@ class TextureRegressor(MultiOutputMixin, Regressor, BaseEstimator):
                 for values in (to_host(X), y, groups, given)
             )
         weights = np.ones(len(y)) if given is None else given
-        Y, (space, Z) = y.reshape(len(y), -1).astype(np.float64), fit_space(X, None, self.get_params(), given)
-        Z, some = to_host(Z).astype(np.float64, copy=False), some_of_each(np.zeros(len(Y)), MOST_EXACT)
+        Y = y.reshape(len(y), -1).astype(np.float64)
+        space, Z = fit_space(X, None, self.get_params(), given)
+        Z = to_host(Z).astype(np.float64, copy=False)
+        some = some_of_each(np.zeros(len(Y)), MOST_EXACT)
         groups = _groups_to_leave_out(groups, Z)
         self.gamma_, _, self.alpha_, self.log_, ridge = self._choose(
             Z[some], Y[some], groups[some], weights[some], (Y > 0).all(axis=0)
         )
-        T, centres = _transformed(Y, self.log_), Z
+        T = _transformed(Y, self.log_)
+        centres = Z
         mean = np.average(T, axis=0, weights=given)
         if len(some) < len(Y):
             centres = Z[some_of_each(np.zeros(len(Y)), MOST_CENTRES)]
-            ridge = ridge_on_centres(
-                Z, T - mean, weights, assign_folds(groups, 5, 0), centres, self.gamma_, self.alpha_
-            )
+            folds = assign_folds(groups, 5, 0)
+            ridge = ridge_on_centres(Z, T - mean, weights, folds, centres, self.gamma_, self.alpha_)
         half_width = _half_width(ridge.residuals, len(np.unique(groups)))
-        settings = {
-            **self.get_params(),
-            "gamma": self.gamma_,
-            "alpha": self.alpha_,
-            "log": self.log_.tolist(),
-            **({"dimensions": space.dimensions} if isinstance(space, Subspace) else {}),
-        }
+        settings = self.get_params() | {"gamma": self.gamma_, "alpha": self.alpha_, "log": self.log_.tolist()}
+        if isinstance(space, Subspace):
+            settings["dimensions"] = space.dimensions
         intercept = mean + ridge.coefficients.sum(axis=0)
         self._fitted = FittedRidge(settings, space, centres, ridge.coefficients, intercept, half_width)
         self._target_shape = y.shape[1:]
         return self
 
-    def _choose(self, Z: Array, Y: Array, groups: Array, weights: Array, positive: Array) -> _Choice:
+    def _choose(
+        self, Z: np.ndarray, Y: np.ndarray, groups: np.ndarray, weights: np.ndarray, positive: np.ndarray
+    ) -> _Choice:
         if self.log not in ("auto", False) and not positive.all():
             raise ValueError("log=True needs positive targets")
-        forms = np.array(
-            [positive & log for log in ((False, True) if self.log == "auto" else (bool(self.log),))]
-        )
+        tried = (False, True) if self.log == "auto" else (bool(self.log),)
+        forms = np.array([positive & log for log in tried])
         T = np.hstack([_transformed(Y, logs) for logs in forms])
         # Times the geometric mean, an error of the logarithm compares with a plain one, as in Box and Cox's likelihood.
-        mean, targets = np.average(T, axis=0, weights=weights), np.arange(Y.shape[1])
+        mean = np.average(T, axis=0, weights=weights)
+        targets = np.arange(Y.shape[1])
         units = np.where(forms.ravel(), mean, 0)
         alphas = _ALPHAS if self.alpha == "auto" else np.array([self.alpha], float)
 
         def best_for(gamma: float) -> _Choice:
             ridges = np.array(list(exact_ridges(Z, T - mean, weights, groups, gamma, alphas.tolist())))
-            losses = (
-                np.log(np.average(ridges[:, 1] ** 2, axis=1, weights=weights) + 1e-300) + 2 * units
-            ).reshape(-1, len(targets))
+            squares = np.average(ridges[:, 1] ** 2, axis=1, weights=weights)
+            losses = (np.log(squares + 1e-300) + 2 * units).reshape(-1, len(targets))
             alpha, form = np.divmod(losses.argmin(axis=0), len(forms))
             ridge = Ridge(*(ridges[alpha, part, :, form * len(targets) + targets].T for part in range(2)))
             return _Choice(gamma, losses.min(axis=0), alphas[alpha], forms[form, targets], ridge)
@@ -270,18 +274,14 @@ class TextureRegressor(MultiOutputMixin, Regressor, BaseEstimator):
         means, variances = moments(Z, weights)
         if self.gamma == "auto":
             gammas = (_GAMMAS / (variances.sum() or 1)).tolist()
+        elif self.gamma == "scale":
+            gammas = [float(1 / (variances.sum() + len(means) * means.var() or 1))]
         else:
-            gammas = [
-                float(
-                    1 / (variances.sum() + len(means) * means.var() or 1)
-                    if self.gamma == "scale"
-                    else self.gamma
-                )
-            ]
+            gammas = [float(self.gamma)]
         return min(steps(best_for, gammas), key=lambda choice: choice.losses.sum())
 
     def fitted(self, targets: Sequence[str] = ()) -> FittedRidge:
-        """The fitted state, as a model file holds it."""
+        """Return the fitted state, as a model file holds it."""
         check_is_fitted(self, "gamma_")
         return replace(self._fitted, targets=tuple(targets))
 
@@ -292,10 +292,10 @@ class TextureRegressor(MultiOutputMixin, Regressor, BaseEstimator):
         return [values.reshape(len(values), *self._target_shape) for values in found]
 
     def predict(self, X: Any) -> Array:
-        """(n,) or (n, targets), as y was."""
+        """Return the (n,) or (n, targets) predictions, in the shape that y had."""
         return self._regress(X)[0]
 
     def predict_interval(self, X: Any) -> tuple[Array, Array]:
-        """The low and the high ends of 90 % intervals, each in the shape of `predict`."""
+        """Return the low and the high ends of 90 % intervals, each in the shape of `predict`."""
         _, low, high = self._regress(X)
         return low, high

@@ -18,12 +18,12 @@ class ForEachChannel(tuple[Any, ...]):
 
 
 def is_constant(X: Array) -> Array:
-    """Which columns vary by no more than rounding does. Scaling those up would turn noise into signal."""
+    """Return a mask of the columns that vary by no more than rounding. Scaling them up would turn noise into signal."""
     low, high = to_host(X.min(axis=0)), to_host(X.max(axis=0))
     return high - low <= 1e-12 * np.maximum(np.abs(low), np.abs(high))
 
 
-def _per_column(values: Any, name: str, columns: int) -> Array:
+def _per_column(values: Any, name: str, columns: int) -> np.ndarray:
     array = np.asarray(values)
     if isinstance(values, ForEachChannel):
         array = np.tile(array, columns // len(array))
@@ -34,10 +34,12 @@ def _per_column(values: Any, name: str, columns: int) -> Array:
     return array
 
 
-def moments(X: Array, sample_weight: Array | None = None) -> tuple[Array, Array]:
-    """Each column's mean and variance on the host, without a copy of X, which may lie on a GPU."""
-    xp, weights = array_module(X), np.ones(len(X)) if sample_weight is None else sample_weight
-    factors, blocks = xp.asarray(weights, X.dtype), list(row_blocks(len(X), 4 * X.shape[1], xp))
+def moments(X: Array, sample_weight: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean and variance on the host, without a copy of X, which may lie on a GPU."""
+    xp = array_module(X)
+    weights = np.ones(len(X)) if sample_weight is None else sample_weight
+    factors = xp.asarray(weights, X.dtype)
+    blocks = list(row_blocks(len(X), 4 * X.shape[1], xp))
 
     def total(terms: Callable[[Array], Array]) -> Array:
         parts = spread(lambda rows: (factors[rows] @ terms(X[rows])).astype(np.float64), blocks)
@@ -50,9 +52,9 @@ def moments(X: Array, sample_weight: Array | None = None) -> tuple[Array, Array]
 
 
 def fit_scaling(
-    X: Array, scaling: str, blocks: Any = None, weights: Any = None, sample_weight: Array | None = None
-) -> tuple[Array, Array]:
-    """The offset and scale of each column, for (X − offset) / scale.
+    X: Array, scaling: str, blocks: Any = None, weights: Any = None, sample_weight: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the offset and the scale of each column, for (X − offset) / scale.
 
     Columns that share a number in ``blocks`` share a scale: their pooled deviation, or their largest range.
     Each scaled column is then multiplied by its entry in ``weights``.
@@ -67,10 +69,12 @@ def fit_scaling(
         offset, variance = moments(X, sample_weight)
         pooled = np.sqrt(np.bincount(block, variance * ~is_constant(X)) / np.bincount(block))
     elif scaling == "minmax":
-        offset, pooled = to_host(X.min(axis=0)).astype(np.float64), np.zeros(columns)
+        offset = to_host(X.min(axis=0)).astype(np.float64)
+        pooled = np.zeros(columns)
         np.maximum.at(pooled, block, (to_host(X.max(axis=0)) - offset) * ~is_constant(X))
     else:
-        offset, pooled = np.zeros(columns), np.ones(columns)
+        offset = np.zeros(columns)
+        pooled = np.ones(columns)
     scale = np.where(pooled > 0, pooled, 1.0)[block]
     if weights is not None:
         weights = _per_column(weights, "weights", columns)

@@ -19,10 +19,10 @@ from gputex.core.messages import argument
 from .scaling import SCALINGS
 
 Check: TypeAlias = Callable[[Any, str], object]
-"""Takes a value and what to call it, and raises if it is wrong."""
+"""A check takes a value and what to call it, and raises if the value is wrong."""
 
 
-def check_settings(settings: Mapping[str, Any], checks: Mapping[str, Check], estimator: str) -> None:
+def _check_settings(settings: Mapping[str, Any], checks: Mapping[str, Check], estimator: str) -> None:
     for name, value in settings.items():
         if name not in checks:
             near = get_close_matches(str(name), list(checks), 1)
@@ -31,7 +31,7 @@ def check_settings(settings: Mapping[str, Any], checks: Mapping[str, Check], est
         checks[name](value, argument(name))
 
 
-def positive(value: Any, name: str) -> None:
+def _positive(value: Any, name: str) -> None:
     if not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise InputError(f"{name} must be a positive number, not {value!r}")
 
@@ -41,17 +41,17 @@ def share(value: Any, name: str) -> None:
         raise InputError(f"{name} must be a number from 0 to 1, not {value!r}")
 
 
-def or_word(check: Check, *words: str) -> Check:
+def _or_word(check: Check, *words: str) -> Check:
     return lambda value, name: (isinstance(value, str) and value in words) or check(value, name)
 
 
-def one_for_each_feature(value: Any, name: str) -> None:
+def _one_for_each_feature(value: Any, name: str) -> None:
     if value is not None and np.ndim(value) != 1:
         raise InputError(f"{name} needs one entry for each feature, not {value!r}")
 
 
 def cuml_problem() -> str | None:
-    """Why cuML cannot train here, found without using a GPU or importing it, which takes seconds."""
+    """Return why cuML cannot train here, or None. It neither uses a GPU nor imports cuML, which takes seconds."""
     if find_spec("cuml") is None:
         return 'cuML is not installed; install the extra for your driver, such as pip install ".[cuml13]"'
     return driver_problem()
@@ -62,9 +62,8 @@ def with_solver_for(backend: str, settings: Mapping[str, Any]) -> Mapping[str, A
     if (name := requested(backend)) in ("auto", *ON_GPU):
         return settings
     if settings.get("solver") == "cuml":
-        raise InputError(
-            f"{argument('solver', repr('cuml'))} needs a GPU, so it cannot go with {argument('backend', repr(name))}"
-        )
+        solver = argument("solver", repr("cuml"))
+        raise InputError(f"{solver} needs a GPU, so it cannot go with {argument('backend', repr(name))}")
     return {**settings, "solver": "sklearn"} if settings.get("solver", "auto") == "auto" else settings
 
 
@@ -78,47 +77,47 @@ def _class_weights(value: Any, name: str) -> None:
     if value is not None and not isinstance(value, Mapping):
         raise InputError(f'{name} must be None, "balanced" or a dict from classes to weights, not {value!r}')
     for weight in (value or {}).values():
-        positive(weight, f"each of {name}")
+        _positive(weight, f"each of {name}")
 
 
 _SVM_CHECKS: dict[str, Check] = {
-    "C": positive,
-    "gamma": or_word(positive, "auto", "wide", "scale"),
+    "C": _positive,
+    "gamma": _or_word(_positive, "auto", "wide", "scale"),
     "scaling": partial(one_of, choices=SCALINGS),
-    "blocks": one_for_each_feature,
+    "blocks": _one_for_each_feature,
     "solver": _usable_solver,
-    "class_weight": or_word(_class_weights, "balanced"),
-    "feature_weights": one_for_each_feature,
+    "class_weight": _or_word(_class_weights, "balanced"),
+    "feature_weights": _one_for_each_feature,
     "whiten": share,
     "probability": truth_value,
 }
 
 
 def check_svm_settings(settings: Mapping[str, Any]) -> None:
-    check_settings(settings, _SVM_CHECKS, "the SVM, which predicts classes,")
+    _check_settings(settings, _SVM_CHECKS, "the SVM, which predicts classes,")
 
 
 _RIDGE_CHECKS: dict[str, Check] = {
-    "gamma": or_word(positive, "auto", "scale"),
-    "alpha": or_word(positive, "auto"),
-    "log": or_word(truth_value, "auto"),
+    "gamma": _or_word(_positive, "auto", "scale"),
+    "alpha": _or_word(_positive, "auto"),
+    "log": _or_word(truth_value, "auto"),
     "scaling": partial(one_of, choices=SCALINGS),
-    "blocks": one_for_each_feature,
-    "feature_weights": one_for_each_feature,
+    "blocks": _one_for_each_feature,
+    "feature_weights": _one_for_each_feature,
 }
 
 
 def check_ridge_settings(settings: Mapping[str, Any]) -> None:
-    check_settings(settings, _RIDGE_CHECKS, "kernel regression, which predicts numbers,")
+    _check_settings(settings, _RIDGE_CHECKS, "kernel regression, which predicts numbers,")
 
 
 _NPLS_CHECKS: dict[str, Check] = {
-    "n_components": or_word(lambda value, name: whole_number(value, f'{name}, if not "auto",', 1), "auto"),
+    "n_components": _or_word(lambda value, name: whole_number(value, f'{name}, if not "auto",', 1), "auto"),
     "scale": truth_value,
-    "blocks": one_for_each_feature,
-    "feature_weights": one_for_each_feature,
+    "blocks": _one_for_each_feature,
+    "feature_weights": _one_for_each_feature,
 }
 
 
 def check_npls_settings(settings: Mapping[str, Any]) -> None:
-    check_settings(settings, _NPLS_CHECKS, "N-PLS, which predicts numbers,")
+    _check_settings(settings, _NPLS_CHECKS, "N-PLS, which predicts numbers,")

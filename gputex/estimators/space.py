@@ -1,4 +1,4 @@
-"""The space in which a model measures distances: its features scaled, and perhaps whitened."""
+"""The spaces in which a model measures distances: its features scaled, and perhaps whitened or reduced."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -15,47 +15,45 @@ from .kernels import row_blocks, squared_norms
 from .scaling import fit_scaling, moments
 from .steps import spread
 
-# A space of a few hundred dimensions, in which many samples of many features are learnt far faster.
-#
-# It spans the class means and the directions in which the classes vary most. In any other direction the classes differ
-# by little but noise, which adds much the same to every distance.
-
 ArrayLoader: TypeAlias = Callable[..., Array]
 """``load(name, *shape)`` gives a stored array of finite floats, or with ``whole=True`` of integers.
 
-A length of None is any.
+A length of None matches any length.
 """
 
-
 DIRECTIONS = 256
-"""Besides those between the class means."""
+"""A subspace has this many directions besides those between the class means."""
 
 MANY_SAMPLES = 2000
 _SKETCHED = 3000
-"""The samples from which the directions are found."""
+"""The directions are found from about this many samples."""
 
 
 def is_worth_reducing(X: Array, classes: int, directions: int | None = None) -> bool:
-    """Given a number of ``directions``, few samples are reduced too."""
-    return bool(
-        (directions or len(X) > MANY_SAMPLES) and X.shape[1] >= 2 * (classes + (directions or DIRECTIONS))
-    )
+    """Return whether there are enough samples and features for a `Subspace`. With ``directions``, few samples do."""
+    has_samples = directions or len(X) > MANY_SAMPLES
+    return bool(has_samples and X.shape[1] >= 2 * (classes + (directions or DIRECTIONS)))
 
 
 @dataclass(frozen=True)
 class Subspace:
-    """With z = (x − offset) / scale, a sample lies at (z · basis) · stretch. All is done in single precision."""
+    """A space of a few hundred dimensions, in which many samples of many features are learnt far faster.
 
-    offset: Array
-    scale: Array
-    basis: Array
-    """(features, dimensions), orthonormal."""
+    It spans the class means and the directions in which the classes vary most. In any other direction the classes
+    differ by little but noise, which adds much the same to every distance.
+    With z = (x − offset) / scale, a sample lies at (z · basis) · stretch. All is done in single precision.
+    """
 
-    stretch: Array
-    """A factor for each dimension; and last, one for what lies outside them."""
+    offset: np.ndarray
+    scale: np.ndarray
+    basis: np.ndarray
+    """The columns of this (features, dimensions) matrix are orthonormal."""
+
+    stretch: np.ndarray
+    """There is a factor for each dimension, and last one for what lies outside them."""
 
     @classmethod
-    def restored(cls, load: ArrayLoader, offset: Array, scale: Array) -> Self:
+    def restored(cls, load: ArrayLoader, offset: np.ndarray, scale: np.ndarray) -> Self:
         basis = load("basis", len(scale), None).astype(np.float32, copy=False)
         return cls(offset, scale, basis, load("stretch", basis.shape[1] + 1))
 
@@ -63,11 +61,11 @@ class Subspace:
     def dimensions(self) -> int:
         return int(self.basis.shape[1])
 
-    def arrays(self) -> dict[str, Array]:
+    def arrays(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in ("offset", "scale", "basis", "stretch")}
 
     @cached_property
-    def _single(self) -> list[Array]:
+    def _single(self) -> list[np.ndarray]:
         return [values.astype(np.float32) for values in (self.offset, 1 / self.scale, self.stretch)]
 
     def scaled(self, X: Array) -> Array:
@@ -78,11 +76,13 @@ class Subspace:
         return Z
 
     def locate(self, X: Array, with_outside: bool = True) -> tuple[Array, Array]:
-        """For (n, features) of any array module: their places, and their squared distances from the subspace."""
+        """Return the places of (n, features) of any array module, and their squared distances from the subspace."""
         xp = array_module(X)
-        basis, stretch = resident(xp, self.basis), resident(xp, self._single[2])
+        basis = resident(xp, self.basis)
+        stretch = resident(xp, self._single[2])
         of_outside = float(self._single[2][-1] ** 2)
-        places, outside = xp.empty((len(X), self.dimensions), np.float32), xp.empty(len(X), np.float32)
+        places = xp.empty((len(X), self.dimensions), np.float32)
+        outside = xp.empty(len(X), np.float32)
 
         def locate_block(rows: slice) -> None:
             Z = self.scaled(X[rows])
@@ -99,49 +99,57 @@ class Subspace:
 
 
 @lru_cache(maxsize=2)
-def _random_start(features: int, count: int) -> Array:
+def _random_start(features: int, count: int) -> np.ndarray:
     return np.random.default_rng(0).standard_normal((features, count), np.float32)
 
 
-def _main_directions(residuals: Array, count: int) -> Array:
-    """(features, count) on the host, whose span is close to that of the leading eigenvectors."""
+def _main_directions(residuals: Array, count: int) -> np.ndarray:
+    """Return (features, count) directions on the host, whose span is close to that of the leading eigenvectors."""
     xp = array_module(residuals)
 
     def scattered(columns: Array) -> Array:
         return to_host(residuals.T @ (residuals @ xp.asarray(columns)))
 
-    return np.hstack(
-        list(spread(scattered, np.array_split(_random_start(residuals.shape[1], count), 4, axis=1)))
-    )
+    starts = np.array_split(_random_start(residuals.shape[1], count), 4, axis=1)
+    return np.hstack(list(spread(scattered, starts)))
 
 
-def fit_subspace(
-    X: Array, codes: Array, weights: Array, offset: Array, scale: Array, share: float, directions: int | None
+def _fit_subspace(
+    X: Array,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    offset: np.ndarray,
+    scale: np.ndarray,
+    share: float,
+    directions: int | None,
 ) -> tuple[Subspace, Array]:
-    """The subspace, and the samples in it, whitened as `fit_space` describes. ``X`` may lie on a GPU."""
+    """Return the subspace, and the samples in it, whitened as `fit_space` describes. ``X`` may lie on a GPU."""
     from scipy.linalg import qr
 
-    xp, count, weights = array_module(X), X.shape[1], weights / weights.sum()
-    members, shares = members_of(codes), np.bincount(codes, weights)
+    xp = array_module(X)
+    count = X.shape[1]
+    weights = weights / weights.sum()
+    members = members_of(codes)
+    shares = np.bincount(codes, weights)
     sums = spread(lambda rows: xp.asarray(weights[rows], X.dtype) @ X[xp.asarray(rows)], members)
     means = (to_host(xp.stack(list(sums))) / shares[:, None] - offset) / scale
-    sketched, unit = some_of_each(codes, _SKETCHED), Subspace(offset, scale, np.empty((count, 0)), np.ones(1))
+    sketched = some_of_each(codes, _SKETCHED)
+    unit = Subspace(offset, scale, np.empty((count, 0)), np.ones(1))
     residuals = unit.scaled(X[xp.asarray(sketched)])
     residuals -= xp.asarray(means, np.float32)[xp.asarray(codes[sketched])]
     # The means themselves add up to nothing, so rounding would decide their last direction.
     between_means = (means[1:] - means[0]).T
-    basis = qr(
-        np.hstack([_main_directions(residuals, directions or DIRECTIONS), between_means], dtype=np.float32),
-        mode="economic",
-        check_finite=False,
-    )[0]
-    del residuals
+    spanning = [_main_directions(residuals, directions or DIRECTIONS), between_means]
+    basis = qr(np.hstack(spanning, dtype=np.float32), mode="economic", check_finite=False)[0]
+    del residuals, spanning
 
     places, outside = Subspace(offset, scale, basis, np.ones(basis.shape[1] + 1)).locate(X)
-    centres, on_card = means @ basis, xp.asarray(np.sqrt(weights), np.float32)[:, None]
-    within = (places - xp.asarray(centres, np.float32)[xp.asarray(codes)]) * on_card
+    centres = means @ basis
+    root_weights = xp.asarray(np.sqrt(weights), np.float32)[:, None]
+    within = (places - xp.asarray(centres, np.float32)[xp.asarray(codes)]) * root_weights
     values, vectors = np.linalg.eigh(to_host(within.T @ within).astype(np.float64))
-    values, rest = np.maximum(values, 0), float(weights @ to_host(outside))
+    values = np.maximum(values, 0)
+    rest = float(weights @ to_host(outside))
     between = shares @ np.square((centres - shares @ centres) @ vectors)
 
     mean_value = (values.sum() + rest) / count or 1
@@ -157,40 +165,38 @@ def fit_subspace(
 class Space:
     """With z = (x − offset) / scale, a sample lies at z − (z · whiteningᵀ) · whitening."""
 
-    offset: Array
-    scale: Array
-    whitening: Array
-    """(rank, features): directions in which classes vary within themselves, whose lengths say how far they shrink."""
+    offset: np.ndarray
+    scale: np.ndarray
+    whitening: np.ndarray
+    """Classes vary within themselves along these (rank, features) rows, whose lengths say how far that shrinks."""
 
     @property
     def dimensions(self) -> int:
         return len(self.scale)
 
-    def arrays(self) -> dict[str, Array]:
-        return {
-            "offset": self.offset,
-            "scale": self.scale,
-            **({"whitening": self.whitening} if self.whitening.size else {}),
-        }
+    def arrays(self) -> dict[str, np.ndarray]:
+        whitening = {"whitening": self.whitening} if self.whitening.size else {}
+        return {"offset": self.offset, "scale": self.scale, **whitening}
 
     @cached_property
     def _matrix(self) -> Array:
         return np.eye(len(self.scale)) - self.whitening.T @ self.whitening
 
     def place(self, X: Array) -> Array:
-        """(n, features) of any array module."""
+        """Return the places in this space of (n, features) of any array module."""
         xp = array_module(X)
         Z = X - resident(xp, self.offset)
         Z /= resident(xp, self.scale)
         return self.whiten(Z)
 
     def locate(self, X: Array) -> tuple[Array, Array]:
-        """As `Subspace.locate`. Nothing lies outside this space."""
+        """Return the samples' places and, as nothing lies outside this space, zeros: see `Subspace.locate`."""
         return self.place(X), array_module(X).zeros(len(X))
 
     def whiten(self, Z: Array) -> Array:
-        """Scaled samples, in place."""
-        xp, (rank, count) = array_module(Z), self.whitening.shape
+        """Whiten scaled samples in place, and return them."""
+        xp = array_module(Z)
+        rank, count = self.whitening.shape
         if rank:
             at_once = 2 * rank > count
             matrix = resident(xp, self._matrix if at_once else self.whitening)
@@ -214,11 +220,9 @@ def restored_space(load: ArrayLoader, count: int, *, whitened: bool, reduced: bo
     return Space(offset, scale, load("whitening", None, count) if whitened else np.empty((0, count)))
 
 
-def _spread_within(Z: Array, classes: Array, weights: Array) -> tuple[Array, Array]:
-    """The positive eigenvalues of the pooled within-class scatter, and its (rank, features) eigenvectors."""
-    means = np.array(
-        [np.average(Z[members], axis=0, weights=weights[members]) for members in members_of(classes)]
-    )
+def _scatter_within(Z: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positive eigenvalues of the pooled within-class scatter, and its (rank, features) eigenvectors."""
+    means = np.array([np.average(Z[rows], axis=0, weights=weights[rows]) for rows in members_of(classes)])
 
     def residuals(rows: slice) -> Array:
         return (Z[rows] - means[classes[rows]]) * np.sqrt(weights[rows, None])
@@ -239,12 +243,12 @@ def _spread_within(Z: Array, classes: Array, weights: Array) -> tuple[Array, Arr
 
 def fit_space(
     X: Array,
-    classes: Array | None,
+    classes: np.ndarray | None,
     settings: Mapping[str, Any],
-    sample_weight: Array | None = None,
+    sample_weight: np.ndarray | None = None,
     directions: int | None = None,
 ) -> tuple[AnySpace, Array]:
-    """The space, and the samples in it. ``settings`` has ``scaling``, ``blocks``, ``feature_weights`` and ``whiten``.
+    """Return a space and the samples in it, by the settings scaling, blocks, feature_weights and whiten.
 
     With S the pooled within-class covariance and w = ``whiten``, the scaled features are multiplied by
     (w·S + (1 − w)·mean eigenvalue·I)^−½, and then brought back to their former total variance.
@@ -252,23 +256,24 @@ def fit_space(
     With a number of ``directions``, so does a small one.
     """
     codes = np.zeros(len(X), int) if classes is None else np.unique(classes, return_inverse=True)[1]
-    weights, share = np.ones(len(X)) if sample_weight is None else sample_weight, settings.get("whiten", 0)
+    weights = np.ones(len(X)) if sample_weight is None else sample_weight
+    share = settings.get("whiten", 0)
     is_reduced = (share or classes is None) and is_worth_reducing(X, codes.max() + 1, directions)
     X = X if is_reduced else to_host(X).astype(np.float64, copy=False)
-    offset, scale = fit_scaling(
-        X, settings["scaling"], settings["blocks"], settings["feature_weights"], sample_weight
-    )
+    scaling = settings["scaling"]
+    offset, scale = fit_scaling(X, scaling, settings["blocks"], settings["feature_weights"], sample_weight)
     if is_reduced:
-        return fit_subspace(X, codes, weights, offset, scale, share, directions)
+        return _fit_subspace(X, codes, weights, offset, scale, share, directions)
     space = Space(offset, scale, np.empty((0, len(scale))))
     Z = space.place(X)
     if not share:
         return space, Z
-    values, vectors = _spread_within(Z, codes, weights)
+    values, vectors = _scatter_within(Z, codes, weights)
     if not len(values):
         return space, Z
     shrunk_to = (1 + share * values / (max(1 - share, 1e-6) * values.sum() / len(scale))) ** -0.5
-    whitening, before = vectors * np.sqrt(1 - shrunk_to[:, None]), moments(Z, sample_weight)[1].sum()
+    whitening = vectors * np.sqrt(1 - shrunk_to[:, None])
+    before = moments(Z, sample_weight)[1].sum()
     Space(offset, scale, whitening).whiten(Z)
     gain = np.sqrt(before / moments(Z, sample_weight)[1].sum())
     Z *= gain

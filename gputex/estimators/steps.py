@@ -19,7 +19,7 @@ class _Watch(NamedTuple):
     report: Report | None = None
     stage: str = "fitting"
     threads: int | None = None
-    """None: as many as BLAS has. Otherwise BLAS is known to be held to one."""
+    """Steps may use this many threads, and BLAS is held to one. With None, they use as many as BLAS has."""
 
 
 _UNWATCHED = _Watch(threading.Event())
@@ -44,7 +44,7 @@ def _watching(**changes: Any) -> Iterator[None]:
 
 
 def stage(name: str) -> Any:
-    """A context in which progress is reported under this name."""
+    """Return a context in which progress is reported under this name."""
     return _watching(stage=name)
 
 
@@ -59,7 +59,7 @@ def reached(done: int, total: int) -> None:
 
 @contextmanager
 def _threads(count: int, **changes: Any) -> Iterator[Callable[..., Future[Any]]]:
-    """Gives a ``submit``. On leaving, nobody waits: what still runs ends at its next step."""
+    """Yield a ``submit`` for a pool of threads. On leaving, nobody waits: what still runs ends at its next step."""
     pool = ThreadPoolExecutor(count)
 
     def submit(work: Callable[[Task], Result], task: Task) -> Future[Result]:
@@ -88,23 +88,20 @@ def watched(fit: Callable[[], Result], threads: int, report: Report | None) -> R
 def steps(
     work: Callable[[Task], Result], tasks: Sequence[Task], most_at_once: int = 4096
 ) -> Iterator[Result]:
-    """``work`` on every task, with the results in order, and each reported as progress."""
+    """Run ``work`` on every task, yield the results in order, and report each as progress."""
     threads = min(len(tasks), most_at_once)
     if threads > 1:
-        threads = min(
-            threads,
-            _watch.get().threads or max((library["num_threads"] for library in _blas().info()), default=1),
-        )
+        allowed = _watch.get().threads or max((blas["num_threads"] for blas in _blas().info()), default=1)
+        threads = min(threads, allowed)
     reached(0, len(tasks))
-    for done, result in enumerate(
-        _side_by_side(work, tasks, threads) if threads > 1 else _in_turn(work, tasks), 1
-    ):
+    results = _side_by_side(work, tasks, threads) if threads > 1 else _in_turn(work, tasks)
+    for done, result in enumerate(results, 1):
         reached(done, len(tasks))
         yield result
 
 
 def spread(work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
-    """For matrix products that are too short to report. Outside a watched fit, BLAS spreads them itself."""
+    """Run matrix products too short to report on a watched fit's threads. Outside one, BLAS spreads them itself."""
     listed = list(tasks)
     threads = min(len(listed), _watch.get().threads or 1)
     return _side_by_side(work, listed, threads) if threads > 1 else map(work, listed)

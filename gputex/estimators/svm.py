@@ -114,21 +114,23 @@ class TextureSVC(Classifier, BaseEstimator):
         self.classes_ = np.unique(y)
         if len(self.classes_) < 2:
             raise ValueError(f"a classifier needs two classes or more, but there is only one class: {y[0]}")
-        compute_class_weight(
-            self.class_weight, classes=self.classes_, y=y
-        )  # refuses weights of unknown classes
+        compute_class_weight(self.class_weight, classes=self.classes_, y=y)  # refuses unknown classes
         calibration = self._calibration(X, y, weights, groups).settings() if self.probability else {}
         self._fitted, self.solver_ = self._trained(X, y, weights)
         self._fitted.settings |= calibration
         self.offset_ = self._fitted.space.offset
         self.scale_ = self._fitted.space.scale
         self.gamma_ = self._fitted.settings["gamma"]
-        self.support_vectors_, self.n_support_ = self._fitted.support_vectors, self._fitted.n_support
-        self.dual_coef_, self.intercept_ = self._fitted.dual_coef, self._fitted.intercept
+        self.support_vectors_ = self._fitted.support_vectors
+        self.n_support_ = self._fitted.n_support
+        self.dual_coef_ = self._fitted.dual_coef
+        self.intercept_ = self._fitted.intercept
         return self
 
-    def problem(self, X: Array, y: Array, sample_weight: Array | None = None) -> tuple[AnySpace, Problem]:
-        """What a solver gets of these samples, and the space that they are then in."""
+    def problem(
+        self, X: Array, y: np.ndarray, sample_weight: np.ndarray | None = None
+    ) -> tuple[AnySpace, Problem]:
+        """Fit a space to these samples, and return it with the problem that a solver gets."""
         codes = np.unique(y, return_inverse=True)[1]
         space, Z = fit_space(X, codes, self.get_params(), sample_weight)
         weights = self.class_weights(y, np.ones(len(y)) if sample_weight is None else sample_weight)
@@ -138,36 +140,38 @@ class TextureSVC(Classifier, BaseEstimator):
             gamma /= float(variances.sum() / X.shape[1] + means.var()) or 1
         return space, Problem(Z, codes, weights, float(self.C), gamma)
 
-    def plain_gamma(self, X: Array, y: Array) -> float:
-        """All but "scale" need no space. A subspace does not spread new samples, so it needs no wider kernel."""
+    def plain_gamma(self, X: Array, y: np.ndarray) -> float:
+        """Return gamma, before "scale" divides it. A subspace does not spread new samples, so it is never "wide"."""
         if not isinstance(self.gamma, str):
             return float(self.gamma)
         is_reduced = self.whiten and is_worth_reducing(X, len(np.unique(y)))
         return float((0.5 if self.gamma == "wide" and not is_reduced else 1) / X.shape[1])
 
-    def class_weights(self, y: Array, weights: Array) -> Array:
-        """The samples' weights, multiplied by those of their classes."""
+    def class_weights(self, y: np.ndarray, weights: np.ndarray) -> Array:
+        """Return the samples' weights, multiplied by those of their classes."""
         classes, codes = np.unique(y, return_inverse=True)
         if self.class_weight == "balanced":
             return weights * (weights.sum() / (len(classes) * np.bincount(codes, weights)))[codes]
-        return (
-            weights * np.array([(self.class_weight or {}).get(name, 1.0) for name in classes.tolist()])[codes]
-        )
+        of_classes = np.array([(self.class_weight or {}).get(name, 1.0) for name in classes.tolist()])
+        return weights * of_classes[codes]
 
-    def _trained(self, X: Array, y: Array, sample_weight: Array | None) -> tuple[FittedSVM, str]:
+    def _trained(self, X: Array, y: np.ndarray, sample_weight: np.ndarray | None) -> tuple[FittedSVM, str]:
         space, problem = self.problem(X, y, sample_weight)
-        settings = {
-            name: getattr(self, name) for name in ("C", "scaling", "blocks", "feature_weights", "whiten")
-        }
+        names = ("C", "scaling", "blocks", "feature_weights", "whiten")
+        settings = {name: getattr(self, name) for name in names}
         return trained_svm(self.solver, problem, space, np.unique(y), settings)
 
-    def class_sizes(self, y: Array, weights: Array | None = None) -> Array:
-        """As they count for the base rates: with the weights of the samples and of the classes."""
+    def class_sizes(self, y: np.ndarray, weights: np.ndarray | None = None) -> Array:
+        """Return the classes' sizes as they count for the base rates: with the weights of samples and of classes."""
         weighted = self.class_weights(y, np.ones(len(y)) if weights is None else weights)
         return np.bincount(np.unique(y, return_inverse=True)[1], weighted / weighted.mean()).round(6)
 
-    def _calibration(self, X: Array, y: Array, weights: Array | None, groups: Array) -> Calibration:
-        found, truths, folds = [], [], held_out(groups, y, _ENOUGH_HELD_OUT)
+    def _calibration(
+        self, X: Array, y: np.ndarray, weights: np.ndarray | None, groups: np.ndarray
+    ) -> Calibration:
+        found = []
+        truths = []
+        folds = held_out(groups, y, _ENOUGH_HELD_OUT)
         for number, test in enumerate(folds, 1):
             rest = np.flatnonzero(~test)
             rest = rest[some_of_each(y[rest], max(_ENOUGH_TO_CALIBRATE_ON, len(y) // 3))]
@@ -182,18 +186,18 @@ class TextureSVC(Classifier, BaseEstimator):
         return calibrated(joined_decisions(found), np.concatenate(truths), self.class_sizes(y, weights))
 
     def fitted(self) -> FittedSVM:
-        """The fitted state, as a model file holds it."""
+        """Return the fitted state, as a model file holds it."""
         check_is_fitted(self, "support_vectors_")
         return self._fitted
 
     @where_the_samples_are
     def examine(self, X: Any) -> tuple[Array, Array]:
-        """Each row's (n, classes) scores, and its largest kernel value. Below 0.001 its class is a guess."""
+        """Return each row's (n, classes) scores, and its largest kernel value. Below 0.001 its class is a guess."""
         return self.fitted().examine(checked_rows(self, X, (self.n_features_in_,)))
 
     @where_the_samples_are
     def decision_function(self, X: Any) -> Array:
-        """(n, classes) scores whose largest is the predicted class's: its votes, ± less than ⅓ for its margins.
+        """Return (n, classes) scores, largest for the predicted class: its votes, ± less than ⅓ for its margins.
 
         With ``probability=True`` and classes of different sizes, they are the probabilities' logarithms.
 
@@ -208,7 +212,7 @@ class TextureSVC(Classifier, BaseEstimator):
 
     @where_the_samples_are
     def predict(self, X: Any) -> Array:
-        """The classes. For a CuPy array they are a CuPy array too, unless they are text."""
+        """Return the classes. For a CuPy array they are a CuPy array too, unless they are text."""
         winners = self.fitted().predict(checked_rows(self, X, (self.n_features_in_,)))["prediction"]
         if self.classes_.dtype.kind in "biuf":
             return array_module(winners).asarray(self.classes_)[winners]
@@ -217,7 +221,7 @@ class TextureSVC(Classifier, BaseEstimator):
     @available_if(lambda self: self.probability)  # type: ignore[untyped-decorator]
     @where_the_samples_are
     def predict_proba(self, X: Any) -> Array:
-        """(n, classes) probabilities, of which the largest is the predicted class's."""
+        """Return (n, classes) probabilities, of which the largest is the predicted class's."""
         fitted = self.fitted()
         if not fitted.certainty:
             raise NotFittedError("fit again, with probability=True")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import CancelledError
 from importlib import import_module
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn import config_context
@@ -22,22 +22,43 @@ from .settings import cuml_problem
 from .space import AnySpace, Subspace
 from .steps import spread, steps
 
+BUNDLE_ROWS = 1024
+"""Small classes go to libsvm together, up to this many samples, which spares a call for each of their pairs."""
+
+MOST_ROWS = 4096
+"""A kernel matrix of up to this many rows is held whole."""
+
+_MATRIX_BYTES = 1 << 29
+"""The kernel matrices of all threads together may take this much."""
+
+_PAIR_ROWS_FOR_CUML = 4000
+"""cuML pays from this mean size of a class pair. It fits them one by one, and small ones more slowly than libsvm."""
+
+SECONDS_FOR_CUML = 60
+"""Importing cuML takes 9 s. Only a fit that would take one core this long repays that on a machine of several."""
+
+_Pair: TypeAlias = tuple[int, int]
+_MOST_CACHE_MIB = 1024.0
+_trusted: set[type] = set()
+_one_fit = threading.Lock()
+"""Each cuML fit reserves its whole kernel cache on the card, so folds take turns."""
+
 
 class Problem(NamedTuple):
     X: Array
-    """In the model's space, on the host or on a GPU."""
+    """The samples lie in the model's space, on the host or on a GPU."""
 
-    y: Array
-    """The classes 0, 1, …, each of which occurs."""
+    y: np.ndarray
+    """The classes are numbered 0, 1, …, and each of them occurs."""
 
-    weights: Array
-    """Of each sample, which multiplies C."""
+    weights: np.ndarray
+    """Each sample's weight multiplies C."""
 
     C: float
     gamma: float
 
     def for_large_kernels(self) -> "Problem":
-        """In single precision, which is twice as fast, if its kernel is then as exact as libsvm's own cache of it.
+        """Return the problem in float32, which is twice as fast, if its kernel stays as exact as libsvm's own cache.
 
         That holds near the origin, where scaled samples lie at the usual gamma.
         """
@@ -50,13 +71,13 @@ class Problem(NamedTuple):
 
 
 class Solution(NamedTuple):
-    """Solvers fill it pair by pair. `FittedSVM` says what the numbers mean."""
+    """The dual coefficients and the intercepts, which solvers fill pair by pair. `FittedSVM` says what they mean."""
 
-    coefficients: Array
-    """(classes, samples)."""
+    coefficients: np.ndarray
+    """There is a row for each class, and a column for each sample."""
 
-    intercepts: Array
-    """(classes, classes), above the diagonal."""
+    intercepts: np.ndarray
+    """They lie above the diagonal of a (classes, classes) matrix."""
 
     @classmethod
     def empty(cls, problem: Problem) -> "Solution":
@@ -64,24 +85,16 @@ class Solution(NamedTuple):
         return cls(np.zeros((k, len(problem.y))), np.zeros((k, k)))
 
     def set_pair(
-        self, pair: tuple[int, int], rows: Array, is_first: Array, dual: Array, intercept: float
+        self, pair: _Pair, rows: np.ndarray, is_first: np.ndarray, dual: np.ndarray, intercept: float
     ) -> None:
-        self.coefficients[np.where(is_first, pair[1], pair[0]), rows], self.intercepts[pair] = dual, intercept
+        self.coefficients[np.where(is_first, pair[1], pair[0]), rows] = dual
+        self.intercepts[pair] = intercept
 
 
-BUNDLE_ROWS = 1024
-"""Small classes go to libsvm together, up to this many samples, which spares a call for each of their pairs."""
-
-MOST_ROWS = 4096
-"""Of a kernel matrix that is held whole."""
-
-_MATRIX_BYTES = 1 << 29
-"""For those of all threads."""
-
-
-def _bundles(y: Array) -> list[Array]:
-    """The rows of neighbouring classes."""
-    bundle_of, rows = [-1], BUNDLE_ROWS
+def _bundles(y: np.ndarray) -> list[np.ndarray]:
+    """Return the rows of each bundle: neighbouring classes of `BUNDLE_ROWS` samples at most, or one larger class."""
+    bundle_of = [-1]
+    rows = BUNDLE_ROWS
     for size in np.bincount(y).tolist():
         is_new = rows + size > BUNDLE_ROWS
         bundle_of.append(bundle_of[-1] + is_new)
@@ -90,11 +103,12 @@ def _bundles(y: Array) -> list[Array]:
     return [np.flatnonzero(numbers == number) for number in range(bundle_of[-1] + 1)]
 
 
-def _fit(problem: Problem, rows: Array, kernel: Array) -> tuple[Array, Array, Array, Array]:
-    """The classes of these rows, the support vectors, their (classes, vectors) coefficients, and the intercepts."""
+def _fit(problem: Problem, rows: np.ndarray, kernel: Array) -> tuple[Array, Array, Array, Array]:
+    """Fit these rows. Return their classes, support vectors, (classes, vectors) coefficients, and intercepts."""
     with config_context(assume_finite=True, skip_parameter_validation=True):
         svc = SVC(C=problem.C, kernel="precomputed").fit(kernel, problem.y[rows], problem.weights[rows])
-    support, sign = rows[svc.support_], -1 if len(svc.classes_) == 2 else 1  # it turns a binary problem round
+    support = rows[svc.support_]
+    sign = -1 if len(svc.classes_) == 2 else 1  # it turns a binary problem round
     # libsvm leaves out the row of a vector's own class.
     coefficients = np.zeros((len(svc.classes_), len(support)))
     coefficients.T[problem.y[support, None] != svc.classes_] = sign * svc.dual_coef_.T.ravel()
@@ -103,7 +117,8 @@ def _fit(problem: Problem, rows: Array, kernel: Array) -> tuple[Array, Array, Ar
 
 def with_libsvm(problem: Problem) -> Solution:
     problem = problem.for_large_kernels() if len(problem.y) > MOST_ROWS else problem
-    X, solution = problem.X, Solution.empty(problem)
+    X = problem.X
+    solution = Solution.empty(problem)
     bundles = _bundles(problem.y)
     pairs = list(combinations(range(len(bundles)), 2))
     sizes = {pair: len(bundles[pair[0]]) + len(bundles[pair[1]]) for pair in pairs}
@@ -118,14 +133,14 @@ def with_libsvm(problem: Problem) -> Solution:
         solution.intercepts[tuple(classes[side] for side in np.triu_indices(len(classes), 1))] = intercepts
 
     kept = list(spread(lambda rows: within(rows) if len(rows) <= 2 * BUNDLE_ROWS else None, bundles))
-
     samples_of = [X[rows] for rows in bundles]
 
-    def fit_pair(pair: tuple[int, int]) -> tuple[Array, Array, Array, Array]:
+    def fit_pair(pair: _Pair) -> tuple[Array, Array, Array, Array]:
         first, second = (bundles[k] for k in pair)
         upper, lower = (within(bundles[k]) if kept[k] is None else kept[k] for k in pair)
         between = to_host(rbf_kernel(samples_of[pair[0]], samples_of[pair[1]], problem.gamma))
-        kernel, split = np.empty((sizes[pair],) * 2), len(first)
+        kernel = np.empty((sizes[pair],) * 2)
+        split = len(first)
         kernel[:split, :split], kernel[:split, split:] = upper, between
         kernel[split:, :split], kernel[split:, split:] = between.T, lower
         return _fit(problem, np.concatenate([first, second]), kernel)
@@ -137,17 +152,14 @@ def with_libsvm(problem: Problem) -> Solution:
         if np.ptp(problem.y[rows]) and not any(number in pair for pair in held):
             store(*_fit(problem, rows, kept[number]))
 
-    def solve_large(pair: tuple[int, int]) -> None:
+    def solve_large(pair: _Pair) -> None:
         from .svm_working_sets import solve_pair
 
         rows = np.flatnonzero(np.isin(problem.y, pair))
-        is_first, samples = problem.y[rows] == pair[0], X if len(rows) == len(X) else X[rows]
-        solution.set_pair(
-            pair,
-            rows,
-            is_first,
-            *solve_pair(samples, is_first, problem.C * problem.weights[rows], problem.gamma),
-        )
+        is_first = problem.y[rows] == pair[0]
+        samples = X if len(rows) == len(X) else X[rows]
+        dual, intercept = solve_pair(samples, is_first, problem.C * problem.weights[rows], problem.gamma)
+        solution.set_pair(pair, rows, is_first, dual, intercept)
 
     large = [
         (i, j)
@@ -160,22 +172,8 @@ def with_libsvm(problem: Problem) -> Solution:
     return solution
 
 
-_PAIR_ROWS_FOR_CUML = 4000
-"""The least mean size of a class pair. cuML fits them one by one, and small ones more slowly than libsvm does."""
-
-SECONDS_FOR_CUML = 60
-"""Importing cuML takes 9 s. Only a fit that would take one core this long repays that on a machine of several."""
-
-_MOST_CACHE_MIB = 1024.0
-
-_one_fit = threading.Lock()
-"""Each fit reserves its whole kernel cache on the card, so folds take turns."""
-
-_trusted: set[type] = set()
-
-
 def _repays_cuml(problem: Problem) -> bool:
-    """It goes by the problem alone, so that the model does not depend on the cores or on what has been imported."""
+    """Return whether cuML pays, by the problem alone: the model must not depend on the cores or on earlier imports."""
     sizes = np.bincount(problem.y)
     pair_rows = np.add.outer(sizes, sizes)[np.triu_indices(len(sizes), 1)]
     # One core takes 0.13 s for 5,400 samples of 265 dimensions.
@@ -184,15 +182,11 @@ def _repays_cuml(problem: Problem) -> bool:
 
 
 def solve(solver: str, problem: Problem) -> tuple[Solution, str]:
-    """Also names the solver used."""
+    """Return the solution, and the name of the solver that found it."""
     if solver == "cuml":
         return _with_cuml(problem), "cuml"
-    if (
-        solver == "auto"
-        and _repays_cuml(problem)
-        and requested("auto") in ("auto", *ON_GPU)
-        and not cuml_problem()
-    ):
+    is_worth_it = solver == "auto" and _repays_cuml(problem)
+    if is_worth_it and requested("auto") in ("auto", *ON_GPU) and not cuml_problem():
         try:
             return _with_cuml(problem), "cuml"
         except BackendError as error:
@@ -201,7 +195,7 @@ def solve(solver: str, problem: Problem) -> tuple[Solution, str]:
 
 
 def _import_cuml() -> Any:
-    """Its SVC. The import gives CuPy an allocator without a pool, which would slow down all later features."""
+    """Return cuML's SVC, and restore CuPy's allocator: the import sets one without a pool, which slows features."""
     cuda = import_module("cupy").cuda
     allocator = cuda.get_allocator()
     try:
@@ -222,23 +216,24 @@ def _with_cuml(problem: Problem) -> Solution:
 
 
 def _fit_pairs(binary: Any, problem: Problem) -> Solution:
-    """One binary fit for each pair: cuML's multiclass SVC gives no arrays, and breaks ties its own way."""
-    (X, y, weights, C, gamma), solution = problem, Solution.empty(problem)
+    """Fit each class pair by itself: cuML's multiclass SVC gives no arrays, and breaks ties its own way."""
+    X, y, weights, C, gamma = problem
+    solution = Solution.empty(problem)
     cupy = import_module("cupy")
     X = to_module(cupy, X)  # once for all pairs, if it is not there already
 
-    def fit_pair(pair: tuple[int, int]) -> None:
+    def fit_pair(pair: _Pair) -> None:
         rows = np.flatnonzero(np.isin(y, pair))
         cache = min(_MOST_CACHE_MIB, 8 * len(rows) ** 2 / 2**20 + 1)
         svc = binary(C=C, kernel="rbf", gamma=gamma, cache_size=cache, output_type="numpy")
         samples = X[cupy.asarray(rows)].astype(np.float64, copy=False)
         svc.fit(samples, (y[rows] == pair[0]).astype(np.int32), sample_weight=weights[rows])
-        support, dual, intercept = rows[svc.support_], svc.dual_coef_[0], float(svc.intercept_[0])
+        support = rows[svc.support_]
+        dual = svc.dual_coef_[0]
+        intercept = float(svc.intercept_[0])
         if binary not in _trusted:
-            some, vectors = (
-                to_host(samples[:: len(rows) // 256 + 1]),
-                to_host(samples[cupy.asarray(svc.support_)]),
-            )
+            some = to_host(samples[:: len(rows) // 256 + 1])
+            vectors = to_host(samples[cupy.asarray(svc.support_)])
             _check_arrays(svc, some, vectors, dual, intercept, gamma)
             _trusted.add(binary)
         solution.set_pair(pair, support, y[support] == pair[0], dual, intercept)
@@ -247,7 +242,9 @@ def _fit_pairs(binary: Any, problem: Problem) -> Solution:
     return solution
 
 
-def _check_arrays(svc: Any, X: Array, vectors: Array, dual: Array, intercept: float, gamma: float) -> None:
+def _check_arrays(
+    svc: Any, X: np.ndarray, vectors: np.ndarray, dual: np.ndarray, intercept: float, gamma: float
+) -> None:
     ours = rbf_kernel(X, vectors, gamma) @ dual + intercept
     if not np.allclose(ours, np.ravel(svc.decision_function(X)), rtol=1e-6, atol=1e-6):
         raise BackendError("this cuML's fitted arrays do not reproduce its own decision values")
@@ -256,16 +253,15 @@ def _check_arrays(svc: Any, X: Array, vectors: Array, dual: Array, intercept: fl
 def trained_svm(
     solver: str, problem: Problem, space: AnySpace, classes: Iterable[object], settings: Mapping[str, Any]
 ) -> tuple[FittedSVM, str]:
-    """Also names the solver used. ``settings`` are those that are stored beside gamma."""
+    """Return the fitted SVM, and the name of the solver used. ``settings`` are those that are stored beside gamma."""
     (coefficients, intercepts), solver = solve(solver, problem)
     support = np.flatnonzero(coefficients.any(axis=0))
     support = support[np.argsort(problem.y[support], kind="stable")]
     reduced = {"dimensions": space.dimensions} if isinstance(space, Subspace) else {}
     whiten = settings["whiten"] if reduced or "whitening" in space.arrays() else 0.0
+    others = {name: value for name, value in settings.items() if name != "whiten"}
     fitted = FittedSVM(
-        {name: value for name, value in settings.items() if name != "whiten"}
-        | {"gamma": problem.gamma, "whiten": whiten}
-        | reduced,
+        {**others, "gamma": problem.gamma, "whiten": whiten, **reduced},
         space,
         to_host(problem.X[support]),
         np.bincount(problem.y[support], minlength=len(intercepts)),

@@ -43,18 +43,23 @@ def _improve(K: Array, beta: Array, errors: Array, lows: Array, highs: Array, en
 
 
 def _effect(X: Array, norms: Array, gamma: float, vectors: Array, change: Array) -> Array:
-    """Of a change in some β on every sample's decision value."""
-    blocks, change = row_blocks(len(X), 2 * len(vectors), array_module(X)), array_module(X).asarray(change)
-    return np.concatenate(
-        list(spread(lambda rows: to_host(change @ rbf_kernel(vectors, X[rows], gamma, norms[rows])), blocks))
-    )
+    """Return the effect of a change in the β of some vectors on every sample's margin."""
+    xp = array_module(X)
+    blocks = row_blocks(len(X), 2 * len(vectors), xp)
+    change = xp.asarray(change)
+    parts = spread(lambda rows: to_host(change @ rbf_kernel(vectors, X[rows], gamma, norms[rows])), blocks)
+    return np.concatenate(list(parts))
 
 
-def solve_pair(X: Array, is_first: Array, bounds: Array, gamma: float) -> tuple[Array, float]:
-    """Each sample's coefficient, within ± its bound, and the intercept."""
+def solve_pair(X: Array, is_first: np.ndarray, bounds: np.ndarray, gamma: float) -> tuple[np.ndarray, float]:
+    """Return each sample's coefficient, within ± its bound, and the intercept."""
     lows, highs = np.where(is_first, 0, -bounds), np.where(is_first, bounds, 0)
-    beta, errors, norms = np.zeros(len(X)), np.where(is_first, 1.0, -1.0), squared_norms(X)
-    shuffled, recent, progress = np.random.default_rng(0).permutation(len(X)), np.empty(0, int), 0
+    beta = np.zeros(len(X))
+    errors = np.where(is_first, 1.0, -1.0)
+    norms = squared_norms(X)
+    shuffled = np.random.default_rng(0).permutation(len(X))
+    recent = np.empty(0, int)
+    progress = 0
     while True:
         rising, falling = np.where(beta < highs, errors, -np.inf), np.where(beta > lows, errors, np.inf)
         if (gap := rising.max() - falling.min()) < _TOLERANCE:
@@ -62,15 +67,15 @@ def solve_pair(X: Array, is_first: Array, bounds: Array, gamma: float) -> tuple[
         progress = max(progress, int(99 * math.log(gap / 2) / math.log(_TOLERANCE / 2)))
         reached(progress, 100)
         # The worst on each side, and as many from the last round, without which the solution would zigzag.
-        worst = [
-            shuffled[np.argsort(side[shuffled], kind="stable")[: _SIZE // 4]] for side in (-rising, falling)
-        ]
+        sides = (-rising[shuffled], falling[shuffled])
+        worst = [shuffled[np.argsort(side, kind="stable")[: _SIZE // 4]] for side in sides]
         chosen = np.unique(np.concatenate([*worst, recent]))
         improved = beta[chosen]
         vectors = X[chosen]
         K = to_host(rbf_kernel(vectors, vectors, gamma)).astype(np.float64)
         _improve(K, improved, errors[chosen], lows[chosen], highs[chosen], max(gap / 10, _TOLERANCE / 2))
-        change, beta[chosen] = improved - beta[chosen], improved
+        change = improved - beta[chosen]
+        beta[chosen] = improved
         errors -= _effect(X, norms, gamma, vectors[change != 0], change[change != 0])
         free = (lows[chosen] < improved) & (improved < highs[chosen])
         recent = chosen[np.lexsort((-np.abs(change), ~free))[: _SIZE // 2]]

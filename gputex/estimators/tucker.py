@@ -19,18 +19,18 @@ from .scaling import is_constant
 
 
 def training_samples(estimator: Any, X: Any) -> Array:
-    """X as finite float64, which TensorLy needs: it gives other results for integers."""
+    """Return X as finite float64, which TensorLy needs: it gives other results for integers."""
     return validate_data(estimator, to_host(X), dtype=np.float64, allow_nd=True, ensure_min_samples=2)
 
 
 def numpy_tensorly() -> AbstractContextManager[None]:
-    """TensorLy on NumPy in this thread, whatever the program has chosen for itself."""
+    """Return a context in which TensorLy uses NumPy in this thread, whatever the program has chosen for itself."""
     context: AbstractContextManager[None] = tensorly.backend_context("numpy", local_threadsafe=True)
     return context
 
 
-def signs_of_largest(vectors: Array) -> Array:
-    """For each column, the sign that makes its largest entry positive."""
+def signs_of_largest(vectors: np.ndarray) -> np.ndarray:
+    """Return for each column the sign that makes its largest entry positive."""
     largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])]
     return np.where(largest < 0, -1.0, 1.0)
 
@@ -91,7 +91,8 @@ class Tucker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             )
         left, values, right = left[:, : ranks[0]], values[: ranks[0]], right[: ranks[0]]
         signs = signs_of_largest(right.T)
-        self.scores_, self.core_ = left * signs, ((signs * values)[:, None] * right).reshape(ranks)
+        self.scores_ = left * signs
+        self.core_ = ((signs * values)[:, None] * right).reshape(ranks)
         self.explained_variance_ratio_ = (values / size) ** 2
         self.explained_variance_ = float(self.explained_variance_ratio_.sum())
         self._n_features_out = ranks[0]
@@ -100,21 +101,18 @@ class Tucker(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Array:
         check_is_fitted(self, "core_")
         core = self.core_.reshape(len(self.core_), -1)  # its rows are orthogonal
-        return (
-            self._project(checked_rows(self, to_host(X), self.mean_.shape) - self.mean_)
-            @ core.T
-            / (core * core).sum(axis=1)
-        )
+        centred = checked_rows(self, to_host(X), self.mean_.shape) - self.mean_
+        return self._project(centred) @ core.T / (core * core).sum(axis=1)
 
     def inverse_transform(self, X: Any) -> Array:
-        """The samples that scores stand for."""
+        """Return the samples that these scores stand for."""
         check_is_fitted(self, "core_")
         samples = np.tensordot(to_host(X), self.core_, 1)
         for loading in self.loadings_:
             samples = np.tensordot(samples, loading, (1, 1))
         return samples + self.mean_
 
-    def _project(self, centred: Array) -> Array:
+    def _project(self, centred: np.ndarray) -> np.ndarray:
         for loading in self.loadings_:
             centred = np.tensordot(centred, loading, (1, 0))
         return centred.reshape(len(centred), -1)

@@ -18,7 +18,7 @@ def test_scikit_learn_conventions(estimator, check):
 
 @pytest.fixture
 def three_way(random):
-    """Three trilinear components with a little noise, and a target made of their scores."""
+    """Return three trilinear components with a little noise, and a target made of their scores."""
     scores = random.normal(size=(60, 3))
     X = np.einsum("nk,ak,bk->nab", scores, random.normal(size=(5, 3)), random.normal(size=(8, 3)))
     return X + 0.01 * random.normal(size=X.shape) + 4, scores @ [1, -2, 0.5] + 10
@@ -30,9 +30,8 @@ def test_tucker_recovers_low_rank_data(three_way):
     assert_allclose(model.scores_.T @ model.scores_, np.eye(3), atol=1e-12)
     assert_allclose(model.transform(X[:40]), model.scores_, atol=1e-12)
     assert_allclose(model.inverse_transform(model.transform(X[40:])), X[40:], atol=0.05)
-    lost = ((model.inverse_transform(model.scores_) - X[:40]) ** 2).sum() / (
-        (X[:40] - model.mean_) ** 2
-    ).sum()
+    residuals = model.inverse_transform(model.scores_) - X[:40]
+    lost = (residuals**2).sum() / ((X[:40] - model.mean_) ** 2).sum()
     assert_allclose(model.explained_variance_, 1 - lost)
     assert [loading.shape for loading in model.loadings_] == [(5, 3), (8, 3)]
     assert all((loading.max(axis=0) > -loading.min(axis=0)).all() for loading in model.loadings_)
@@ -40,11 +39,11 @@ def test_tucker_recovers_low_rank_data(three_way):
 
 def test_tucker_on_two_axes_is_pca(random):
     X = random.integers(256, size=(30, 6), dtype=np.uint8)
-    ours, pca = Tucker(3).fit(X), PCA(3).fit(X.astype(float))
+    ours = Tucker(3).fit(X)
+    pca = PCA(3).fit(X.astype(float))
     assert_allclose(ours.explained_variance_ratio_, pca.explained_variance_ratio_)
-    assert_allclose(
-        np.abs(ours.scores_ * pca.singular_values_), np.abs(pca.transform(X.astype(float))), atol=1e-8
-    )
+    expected = np.abs(pca.transform(X.astype(float)))
+    assert_allclose(np.abs(ours.scores_ * pca.singular_values_), expected, atol=1e-8)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +80,8 @@ def test_npls_on_two_axes_is_pls(random, targets, scale):
 
 def test_npls_on_three_axes_is_tensorlys(three_way):
     X, y = three_way
-    ours, theirs = NPLS(4).fit(X, y), CP_PLSR(4, tol=1e-12, n_iter_max=5000).fit(X, y)
+    ours = NPLS(4).fit(X, y)
+    theirs = CP_PLSR(4, tol=1e-12, n_iter_max=5000).fit(X, y)
     assert_allclose(ours.predict(X), theirs.predict(X).ravel(), atol=1e-8)
     assert_allclose(np.abs(ours.scores_), np.abs(theirs.X_factors[0]), atol=1e-7)
     assert_allclose(ours.transform(X), ours.scores_, atol=1e-10)
@@ -139,8 +139,8 @@ def test_npls_mistakes_are_named(three_way):
 
 def test_npls_predicts_the_salt_in_bros_bread(shared):
     data = loadmat(shared / "data" / "nway" / "brod.mat")
-    X, salt = data["X"].reshape(10, 11, 8, order="F"), data["salt"].ravel()
-    errors = -cross_val_score(
-        NPLS(2), X, salt, cv=KFold(5, shuffle=True, random_state=0), scoring="neg_mean_squared_error"
-    )
+    X = data["X"].reshape(10, 11, 8, order="F")
+    salt = data["salt"].ravel()
+    folds = KFold(5, shuffle=True, random_state=0)
+    errors = -cross_val_score(NPLS(2), X, salt, cv=folds, scoring="neg_mean_squared_error")
     assert errors.mean() < 0.2 * salt.var()

@@ -29,9 +29,8 @@ from tests.textures import class_folders
 def test_prediction_through_cupy(cupy, text):
     X, y, test = blobs(4)
     model = TextureSVC().fit(cupy.asarray(X), y.astype(str) if text else cupy.asarray(y))
-    assert_allclose(
-        model.decision_function(cupy.asarray(test)).get(), model.decision_function(test), atol=1e-9
-    )
+    scores = model.decision_function(cupy.asarray(test))
+    assert_allclose(scores.get(), model.decision_function(test), atol=1e-9)
     predicted = model.predict(cupy.asarray(test))
     assert_array_equal(predicted if text else predicted.get(), model.predict(test))
 
@@ -82,10 +81,8 @@ def test_auto_takes_cuml_only_where_it_repays_its_import(cuml, monkeypatch, clas
 
 def test_a_cpu_backend_never_calls_cuml(cuml, monkeypatch, calls_of, tmp_path, random):
     make_cuml_pay(monkeypatch)
-    photos, fits = (
-        class_folders(tmp_path / "photos", random, 3, (32, 32), ".tiff"),
-        calls_of(svm_solvers, "_with_cuml"),
-    )
+    photos = class_folders(tmp_path / "photos", random, 3, (32, 32), ".tiff")
+    fits = calls_of(svm_solvers, "_with_cuml")
     on_cpu = gputex.Resources("cpu")
     gputex.train(photos, tmp_path / "m.gputex", degraded_copies=False, resources=on_cpu)
     gputex.evaluate(photos, degraded_copies=False, resources=on_cpu)
@@ -137,7 +134,8 @@ def test_estimators_learn_from_and_answer_for_device_arrays(request, cupy, name,
 
 def test_a_models_arrays_go_up_once(counting, cupy):
     X, y, test = blobs(14)
-    model, test = TextureSVC(whiten=0.2, probability=True).fit(X, y), cupy.asarray(test)
+    model = TextureSVC(whiten=0.2, probability=True).fit(X, y)
+    test = cupy.asarray(test)
     assert_allclose(model.predict_proba(test).get(), model.predict_proba(test.get()), atol=1e-9)
     with counting() as counts:
         model.fitted().predict(test)
@@ -156,9 +154,8 @@ def test_auto_falls_back_when_cuml_cannot_fit(cuml, monkeypatch, error):
     with pytest.raises(BackendError, match=type(error).__name__):
         TextureSVC(solver="cuml").fit(X, y)
     with pytest.warns(UserWarning, match="Falling back"):
-        assert_array_equal(
-            TextureSVC().fit(X, y).predict(test), TextureSVC(solver="sklearn").fit(X, y).predict(test)
-        )
+        model = TextureSVC().fit(X, y)
+    assert_array_equal(model.predict(test), TextureSVC(solver="sklearn").fit(X, y).predict(test))
 
 
 def test_importing_cuml_leaves_cupy_its_memory_pool(cuml, real_cupy, monkeypatch):
@@ -171,12 +168,15 @@ def test_importing_cuml_leaves_cupy_its_memory_pool(cuml, real_cupy, monkeypatch
     monkeypatch.setitem(sys.modules, "cuml.svm", Swapping())
     TextureSVC(solver="cuml").fit(*blobs(2)[:2])
     pool = real_cupy.get_default_memory_pool()
-    before, held = pool.used_bytes(), real_cupy.empty(1 << 20, np.uint8)
+    before = pool.used_bytes()
+    held = real_cupy.empty(1 << 20, np.uint8)
     assert pool.used_bytes() >= before + held.nbytes
 
 
 def test_folds_take_turns_with_a_cache_that_fits_their_pairs(cuml, monkeypatch):
-    fitting, reserved, real = threading.Lock(), [], cuml_stand_in.SVC.fit
+    fitting = threading.Lock()
+    reserved = []
+    real = cuml_stand_in.SVC.fit
 
     def fit(self, *args, **options):
         assert fitting.acquire(blocking=False)
@@ -193,7 +193,8 @@ def test_folds_take_turns_with_a_cache_that_fits_their_pairs(cuml, monkeypatch):
 
 
 def test_cuml_trains_on_the_card_that_a_job_reserves(cuml, two_cards, monkeypatch):
-    used, real = set(), cuml_stand_in.SVC.fit
+    used = set()
+    real = cuml_stand_in.SVC.fit
     monkeypatch.setattr(
         cuml_stand_in.SVC,
         "fit",

@@ -42,7 +42,9 @@ def test_steps_keep_their_order_and_report_only_the_outermost():
 
 
 def test_an_interrupted_fit_takes_no_further_step():
-    taken, heard, ended = [], threading.Event(), threading.Event()
+    taken = []
+    heard = threading.Event()
+    ended = threading.Event()
 
     def interrupt(k):
         taken.append(k)

@@ -17,9 +17,10 @@ SETTINGS = {"scaling": "standard", "blocks": None, "feature_weights": None, "whi
 
 
 def noisy_classes(random, count, features=600):
-    """Classes that differ little, and vary much along 20 directions."""
+    """Return samples of classes that differ little, and vary much along 20 directions."""
     shared = np.random.default_rng(0)
-    means, ways = shared.normal(0, 0.12, (4, features)), shared.normal(0, 0.5, (20, features))
+    means = shared.normal(0, 0.12, (4, features))
+    ways = shared.normal(0, 0.5, (20, features))
     y = np.arange(count) % 4
     return means[y] + random.normal(size=(count, 20)) @ ways + random.normal(size=(count, features)), y
 
@@ -37,7 +38,8 @@ def test_distances_are_those_of_the_whole_whitened_space(random, monkeypatch):
 
 
 def test_a_subspace_loses_no_accuracy_and_threads_change_no_bit(random, monkeypatch):
-    (X, y), test = noisy_classes(random, 2400), noisy_classes(random, 3000)
+    X, y = noisy_classes(random, 2400)
+    test = noisy_classes(random, 3000)
     one, two = (watched(lambda: api.TextureSVC(whiten=0.5, gamma="wide").fit(X, y), n, None) for n in (1, 2))
     assert_array_equal(one.dual_coef_, two.dual_coef_)
     monkeypatch.setattr("gputex.estimators.space.MANY_SAMPLES", 10**6)
@@ -71,7 +73,8 @@ def test_a_reduced_model_and_its_guard_survive_their_file(tmp_path, random, many
 
 @pytest.mark.gpu
 def test_training_on_the_card_predicts_as_on_the_host(real_cupy, random, many):
-    (X, y), test = noisy_classes(random, 120, 530), noisy_classes(random, 40, 530)[0]
+    X, y = noisy_classes(random, 120, 530)
+    test = noisy_classes(random, 40, 530)[0]
     on_host, on_card = (
         api.TextureSVC(whiten=0.5, solver="sklearn").fit(xp.asarray(X, "f4"), y) for xp in (np, real_cupy)
     )
@@ -81,37 +84,31 @@ def test_training_on_the_card_predicts_as_on_the_host(real_cupy, random, many):
 
 @pytest.mark.gpu
 def test_a_jobs_features_go_up_once(real_cupy, tmp_path, random, many, calls_of):
-    api.extract(
-        class_folders(tmp_path / "photos", random, 10),
-        table := tmp_path / "t.parquet",
-        api.Recipe("ordinal", 32),
-        resources=api.Resources("cpu"),
-    )
+    photos = class_folders(tmp_path / "photos", random, 10)
+    table = tmp_path / "t.parquet"
+    api.extract(photos, table, api.Recipe("ordinal", 32), resources=api.Resources("cpu"))
     uploads = calls_of(real_cupy, "asarray")
     on_card = api.train(table, tmp_path / "card.gputex", resources=api.Resources("cuda")).model
-    assert [
-        array.shape
-        for array, *_ in uploads
-        if isinstance(array, np.ndarray) and array.shape[-1:] == (936,) and array.size > 936 * 30
-    ] == [(1, 120, 936)]
+    from_host = [array for array, *_ in uploads if isinstance(array, np.ndarray)]
+    large = [array.shape for array in from_host if array.shape[-1:] == (936,) and array.size > 936 * 30]
+    assert large == [(1, 120, 936)]
     on_host = api.train(table, tmp_path / "host.gputex", resources=api.Resources("cpu")).model
-    X = np.random.default_rng(0).permutation(
-        api.ordinal_features([texture(random, 0.5 + k / 5, (32, 32)) for k in range(9)], backend="cpu")
-    )
+    images = [texture(random, 0.5 + k / 5, (32, 32)) for k in range(9)]
+    X = np.random.default_rng(0).permutation(api.ordinal_features(images, backend="cpu"))
     assert_allclose(*(model.fitted.predict(X)["probabilities"] for model in (on_card, on_host)), atol=0.02)
 
 
 @pytest.mark.parametrize("exact", [1000, 20])
 def test_a_regressions_weight_of_two_counts_a_sample_twice(random, monkeypatch, exact):
     monkeypatch.setattr("gputex.estimators.ridge.MOST_EXACT", exact)
-    X, weights, test = random.normal(size=(60, 3)), random.integers(0, 3, 60), random.normal(size=(9, 3))
-    y, twice = np.sin(X).sum(axis=1) + random.normal(0, 0.3, 60), np.repeat(np.arange(60), weights)
+    X = random.normal(size=(60, 3))
+    weights = random.integers(0, 3, 60)
+    test = random.normal(size=(9, 3))
+    y = np.sin(X).sum(axis=1) + random.normal(0, 0.3, 60)
+    twice = np.repeat(np.arange(60), weights)
     weighted = api.TextureRegressor(0.3, 0.5).fit(X, y, sample_weight=weights)
-    assert_allclose(
-        weighted.predict(test),
-        api.TextureRegressor(0.3, 0.5).fit(X[twice], y[twice]).predict(test),
-        atol=1e-5,
-    )
+    repeated = api.TextureRegressor(0.3, 0.5).fit(X[twice], y[twice])
+    assert_allclose(weighted.predict(test), repeated.predict(test), atol=1e-5)
 
 
 def test_coarser_octaves_of_histograms_weigh_less():

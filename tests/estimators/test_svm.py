@@ -39,7 +39,9 @@ def test_predictions_equal_libsvms(classes, scaling, scaler, class_weight):
 
 @pytest.mark.parametrize("classes", [6, 30])
 def test_scores_agree_with_predictions_when_votes_tie(random, classes):
-    X, y, test = random.random((200, 2)), random.integers(classes, size=200), random.random((3000, 2))
+    X = random.random((200, 2))
+    y = random.integers(classes, size=200)
+    test = random.random((3000, 2))
     calibrated = TextureSVC(gamma=5, probability=True).fit(X, y)
     assert_array_equal(calibrated.predict_proba(test).argmax(axis=1), calibrated.predict(test))
     assert_array_equal(calibrated.decision_function(test).argmax(axis=1), calibrated.predict(test))
@@ -58,33 +60,35 @@ def test_every_way_to_cut_the_kernel_matrix_gives_libsvms_model(monkeypatch, cal
     monkeypatch.setattr(svm_solvers, "BUNDLE_ROWS", bundle)
     monkeypatch.setattr(svm_solvers, "MOST_ROWS", most)
     monkeypatch.setattr(svm_working_sets, "_SIZE", 32)
-    held, large = calls_of(svm_solvers, "_fit"), calls_of(svm_working_sets, "_improve")
+    held = calls_of(svm_solvers, "_fit")
+    large = calls_of(svm_working_sets, "_improve")
     X, y = make_blobs([10, 20, 15, 90, 5, 70], 4, cluster_std=5, random_state=0)
-    X, test, weights = (X - X.mean(axis=0)) / 8, random.normal(size=(200, 4)), random.uniform(0.5, 2, len(y))
+    X = (X - X.mean(axis=0)) / 8
+    test = random.normal(size=(200, 4))
+    weights = random.uniform(0.5, 2, len(y))
     ours = TextureSVC(C=5, gamma="scale", scaling="none").fit(X, y, weights)
     assert len(held) + len(large) > 1 and bool(large) == (most < 160)
     assert all(len(kernel) <= 32 for kernel, *_ in large)
     theirs = SVC(C=5, gamma=ours.gamma_, tol=1e-7, decision_function_shape="ovo").fit(X, y, weights)
     expected = np.zeros((200, 6, 6))
     expected[(slice(None), *np.triu_indices(6, 1))] = theirs.decision_function(test)
-    winners, duels = ours.fitted().decide(test)[0]
-    assert_allclose(
-        duels, (expected - expected.swapaxes(1, 2))[np.arange(200), winners], atol=0.01
-    )  # tolerance 1e-3
+    winners, margins = ours.fitted().decide(test)[0]
+    expected = (expected - expected.swapaxes(1, 2))[np.arange(200), winners]
+    assert_allclose(margins, expected, atol=0.01)  # the solver's tolerance is 1e-3
 
 
 def test_gamma_scale_is_scikit_learns():
     X, y, test = blobs(3)
-    assert_array_equal(
-        TextureSVC(C=1, gamma="scale", scaling="none").fit(X, y).predict(test), SVC().fit(X, y).predict(test)
-    )
+    ours = TextureSVC(C=1, gamma="scale", scaling="none").fit(X, y)
+    assert_array_equal(ours.predict(test), SVC().fit(X, y).predict(test))
 
 
 @pytest.mark.parametrize(
     "settings", [{}, {"whiten": 0.3, "gamma": "scale", "class_weight": "balanced"}], ids=str
 )
 def test_a_weight_counts_a_sample_so_many_times(random, settings):
-    (X, y, test), times = blobs(2), random.integers(4, size=240)
+    X, y, test = blobs(2)
+    times = random.integers(4, size=240)
     weighted = TextureSVC(C=1, **settings).fit(X, y, times)
     repeated = TextureSVC(C=1, **settings).fit(X.repeat(times, axis=0), y.repeat(times))
     assert_allclose(weighted.scale_, repeated.scale_)
@@ -106,7 +110,8 @@ def test_confidence_is_calibrated_by_group(random):
     X, y = make_blobs(5200, 5, centers=4, cluster_std=6, random_state=1)
     copies = X[:1200].repeat(2, axis=0) + random.normal(0, 0.01, (2400, 5))
     model = TextureSVC(probability=True).fit(copies, y[:1200].repeat(2), groups=np.arange(2400) // 2)
-    probabilities, right = model.predict_proba(X[1200:]), model.predict(X[1200:]) == y[1200:]
+    probabilities = model.predict_proba(X[1200:])
+    right = model.predict(X[1200:]) == y[1200:]
     assert_allclose(probabilities.sum(axis=1), 1)
     assert_allclose(probabilities.max(axis=1).mean(), right.mean(), atol=0.04)
     assert right.mean() < 0.9
