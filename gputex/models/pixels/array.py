@@ -11,7 +11,7 @@ from gputex.core.batch import Box
 from gputex.core.blocks import ceil_div, lengths_of, moved
 
 SHAPES, TERMS, POOLED = 4, 7, 5
-"""The planes for a channel in each of the two results of `local_shapes`, and in that of `pooled_shapes`."""
+"""A channel has so many planes in the two results of `local_shapes`, and in that of `pooled_shapes`."""
 
 
 class Planes(NamedTuple):
@@ -19,10 +19,10 @@ class Planes(NamedTuple):
 
     level: int
     values: Array
-    """(n, rows, columns) float32."""
+    """They are (n, rows, columns) float32."""
 
     corner: tuple[int, ...] = (0, 0)
-    """Where they start, in the pixels of the whole image. It is a multiple of 2 ** level."""
+    """The planes start at this pixel of the whole image. It is a multiple of 2 ** level."""
 
     def cells_in(self, box: Box) -> tuple[Box, tuple[int, ...]]:
         """Return the cells that a box of the whole image meets, and the corner of those."""
@@ -31,27 +31,24 @@ class Planes(NamedTuple):
             slice(max(part.start >> self.level, 0), min(ceil_div(part.stop, 1 << self.level), length))
             for part, length in zip(inner, self.values.shape[1:], strict=True)
         )
-        return cells, tuple(
-            start + (part.start << self.level) for start, part in zip(self.corner, cells, strict=True)
-        )
+        corner = (start + (part.start << self.level) for start, part in zip(self.corner, cells, strict=True))
+        return cells, tuple(corner)
 
     def cropped(self, box: Box) -> "Planes":
         cells, corner = self.cells_in(box)
         return Planes(self.level, self.values[(slice(None), *cells)], corner)
 
 
-def filtered(xp: Module, planes: Array, down: Array, across: Array, step: int) -> Array:
-    """Correlated with the host's taps down and across, which are equally many, at every ``step``-th pixel.
+def filtered(xp: Module, planes: Array, down: np.ndarray, across: np.ndarray, step: int) -> Array:
+    """Correlate the planes with the host's taps down and across, which are equally many, at every ``step``-th pixel.
 
     The taps are centred on a pixel; or with a step of 2 and an even number of them, between two.
     """
     for axis, taps in ((1, down), (2, across)):
         length = planes.shape[axis]
         firsts = np.arange(ceil_div(length, step)) * step - (len(taps) - 1) // 2
-        lines = (
-            xp.take(planes, xp.asarray(np.clip(firsts + k, 0, length - 1)), axis=axis)
-            for k in range(len(taps))
-        )
+        places = (xp.asarray(np.clip(firsts + k, 0, length - 1)) for k in range(len(taps)))
+        lines = (xp.take(planes, place, axis=axis) for place in places)
         planes = sum(line * tap for line, tap in zip(lines, taps, strict=True))
     return planes
 
@@ -73,7 +70,9 @@ def shapes_by(
     laplacian = xp.add(xx, yy, out=shapes[2])
     bend = xp.sqrt(split * split + 4 * xy * xy, out=shapes[3])
     if with_terms:
-        terms[0], terms[1], terms[3] = slope, bend, laplacian
+        terms[0] = slope
+        terms[1] = bend
+        terms[3] = laplacian
         xp.abs(laplacian, out=terms[2])
         xp.multiply(x, y, out=terms[6])
     size = planes.shape[1:]
@@ -98,8 +97,10 @@ def pooled_shapes(xp: Module, terms: Array) -> Array:
 
 
 @lru_cache(maxsize=1024)
-def neighbours_of(start: int, stop: int, factor: int, length: int) -> tuple[Array, Array, Array]:
-    """For each enlarged pixel along an axis: the coarse ones before and after it, and the weight of the second."""
+def neighbours_of(
+    start: int, stop: int, factor: int, length: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return for each enlarged pixel of an axis the coarse ones before and after it, and the weight of the second."""
     places = (np.arange(start, stop) + 0.5) / factor - 0.5
     before = np.floor(places).astype(np.int32)
     return before.clip(0, length - 1), (before + 1).clip(0, length - 1), (places - before).astype(np.float32)
@@ -108,9 +109,8 @@ def neighbours_of(start: int, stop: int, factor: int, length: int) -> tuple[Arra
 def enlarged(xp: Module, planes: Array, factor: int, box: Box, out: Array) -> Array:
     """Fill contiguous ``out`` with a box of the planes, enlarged linearly by a power of two."""
     for axis, part in enumerate(box, 1):
-        before, after, weights = map(
-            xp.asarray, neighbours_of(part.start, part.stop, factor, planes.shape[axis])
-        )
+        neighbours = neighbours_of(part.start, part.stop, factor, planes.shape[axis])
+        before, after, weights = map(xp.asarray, neighbours)
         first, second = xp.take(planes, before, axis=axis), xp.take(planes, after, axis=axis)
         planes = first + (second - first) * (weights[:, None] if axis == 1 else weights)
     out[...] = planes
@@ -137,7 +137,8 @@ def at_points(xp: Module, features: Sequence[Planes], points: np.ndarray) -> Arr
     found = []
     for level, values, corner in features:
         places = (points - corner + 0.5) / (1 << level) - 0.5
-        before, last = np.floor(places).astype(int), np.subtract(values.shape[1:], 1)
+        before = np.floor(places).astype(int)
+        last = np.subtract(values.shape[1:], 1)
         (top, left), (bottom, right) = (xp.asarray((before + k).clip(0, last).T) for k in (0, 1))
         down, across = xp.asarray((places - before).astype(np.float32).T)
         upper, lower = (

@@ -1,4 +1,4 @@
-"""The filters of array.py, a row at a time."""
+"""The Numba versions of the filters of array.py, which work a row at a time."""
 
 from functools import partial
 
@@ -22,7 +22,7 @@ def _add(source: Array, tap: float, is_first: bool, target: Array) -> None:
 def _filter(
     planes: Array, down: Array, across: Array, step: int, line: Array, phases: Array, out: Array
 ) -> None:
-    """``line`` has room for the taps beyond both ends. ``phases`` takes every ``step``-th of it, from each start."""
+    """Filter into ``out``. ``line`` has room for the taps beyond its ends; ``phases`` takes its even and odd pixels."""
     (n, height, width), reach = planes.shape, (len(down) - 1) // 2
     for i in range(n):
         for y in range(out.shape[1]):
@@ -40,7 +40,7 @@ def _filter(
                 _add(phases[k & 1, k >> 1 :] if step == 2 else line[k:], across[k], k == 0, out[i, y])
 
 
-def filtered(planes: Array, down: Array, across: Array, step: int) -> Array:
+def filtered(planes: np.ndarray, down: np.ndarray, across: np.ndarray, step: int) -> np.ndarray:
     n, height, width = planes.shape
     out = np.empty((n, ceil_div(height, step), ceil_div(width, step)), np.float32)
     room = width // 2 + len(across)
@@ -72,7 +72,7 @@ def _enlarge(
                 row[x] = first[x] + (second[x] - first[x]) * weight
 
 
-def enlarged(planes: Array, factor: int, box: Box, out: Array) -> Array:
+def enlarged(planes: np.ndarray, factor: int, box: Box, out: np.ndarray) -> np.ndarray:
     if factor == 1:
         out[...] = planes[(slice(None), *box)]
         return out

@@ -1,4 +1,4 @@
-"""The launchers for the filters."""
+"""The launchers of the CUDA kernels for the filters of array.py."""
 
 import math
 from collections.abc import Sequence
@@ -33,51 +33,28 @@ def _warp_rows(lines: int, columns: int) -> int:
     return ceil_div(lines, _ROWS_OF_WARPS[1]) * ceil_div(columns, WARP)
 
 
-def filtered(cupy: Module, planes: Array, down: Array, across: Array, step: int) -> Array:
+def filtered(cupy: Module, planes: Array, down: np.ndarray, across: np.ndarray, step: int) -> Array:
     n, height, width = planes.shape
     rows, columns = ceil_div(height, step), ceil_div(width, step)
     out = cupy.empty((n, rows, columns), np.float32)
     taps = resident(cupy, _lasting(down.tobytes() + across.tobytes()))
     blocks = _warp_rows(n * rows, columns)
-    _FILTER(
-        cupy,
-        blocks,
-        _ROWS_OF_WARPS,
-        planes,
-        height,
-        width,
-        taps,
-        len(down),
-        step,
-        n * rows,
-        rows,
-        columns,
-        out,
-    )
+    sizes = (len(down), step, n * rows, rows, columns)
+    _FILTER(cupy, blocks, _ROWS_OF_WARPS, planes, height, width, taps, *sizes, out)
     return out
 
 
 def local_shapes(
-    cupy: Module, planes: Array, cells: Box, taps: Array, with_terms: bool
+    cupy: Module, planes: Array, cells: Box, taps: np.ndarray, with_terms: bool
 ) -> tuple[Array, Array]:
-    n, (rows, columns) = len(planes), lengths_of(cells)
+    n = len(planes)
+    rows, columns = lengths_of(cells)
     shapes = cupy.empty((SHAPES * n, rows, columns), np.float32)
     terms = cupy.empty((TERMS * n * with_terms, rows, columns), np.float32)
-    _SHAPES(
-        cupy,
-        _warp_rows(n * rows, columns),
-        _ROWS_OF_WARPS,
-        planes,
-        *planes.shape,
-        *starts_of(cells),
-        rows,
-        columns,
-        resident(cupy, _lasting(taps.tobytes())),
-        taps.shape[1],
-        int(with_terms),
-        shapes,
-        terms,
-    )
+    blocks = _warp_rows(n * rows, columns)
+    source = (planes, *planes.shape, *starts_of(cells), rows, columns)
+    filters = (resident(cupy, _lasting(taps.tobytes())), taps.shape[1])
+    _SHAPES(cupy, blocks, _ROWS_OF_WARPS, *source, *filters, int(with_terms), shapes, terms)
     return shapes, terms
 
 
@@ -89,7 +66,7 @@ def pooled_shapes(cupy: Module, terms: Array) -> Array:
 
 
 def _gathered(cupy: Module, features: Sequence[Planes], count: int, box: Box, points: Array) -> Array:
-    """The planes are views of many arrays, so the kernel gets a table of where they lie."""
+    """Return the features of a box or of points. The planes are views of many arrays, so the kernel gets a table."""
     table = [
         (values.data.ptr, *values.shape, *(stride // 4 for stride in values.strides), level, *corner)
         for level, values, corner in features

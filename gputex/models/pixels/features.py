@@ -18,26 +18,45 @@ from gputex.core.blocks import round_up, starts_of
 from gputex.features.ordinal.array import FILTERS
 
 from . import array, cuda
-from .array import POOLED, SHAPES, Planes
+from .array import POOLED, SHAPES, TERMS, Planes
+
+COARSEST = 6
+"""The image is halved up to so many times."""
+
+_FINEST, _USUAL = (taps.astype(np.float32) / 1024 for taps in FILTERS[:2])
+_HALVING = np.array([1, 3, 3, 1], np.float32) / 8
+_SCALES = [
+    (0, _FINEST, (1, 3)),
+    (0, _USUAL, (2, 4)),
+    (1, _USUAL, (3, 4)),
+    (2, _USUAL, (4, 5)),
+    *((level, _USUAL, ()) for level in range(3, COARSEST + 1)),
+]
+"""Each scale has a level, its filters, and the levels at which its sizes are pooled."""
+
+_MOST_TEXTURED = 3
+"""An image with more channels than this has only the texture of their mean taken."""
 
 
 def _probe_filter(run: Callable[..., Array], xp: Module) -> list[Array]:
-    planes, taps = xp.asarray(noise((2, 9, 71), 9, np.float32)), np.arange(1, 8, dtype=np.float32) / 8
+    planes = xp.asarray(noise((2, 9, 71), 9, np.float32))
+    taps = np.arange(1, 8, dtype=np.float32) / 8
     return [run(planes, taps, -taps[::-1], 1), run(planes, taps[:4], taps[3:], 2)]
 
 
 def _probe_shapes(run: Callable[..., Array], xp: Module) -> list[Array]:
-    planes, taps = xp.asarray(noise((2, 11, 75), 9, np.float32)), noise((3, 7), 9, np.float32) / 16 - 0.25
+    planes = xp.asarray(noise((2, 11, 75), 9, np.float32))
+    taps = noise((3, 7), 9, np.float32) / 16 - 0.25
     return [*run(planes, np.s_[1:10, 3:74], taps, True), *run(planes, np.s_[0:2, 0:3], taps, False)]
 
 
 def _probe_pooled(run: Callable[..., Array], xp: Module) -> list[Array]:
-    return [run(xp.asarray(noise((2 * array.TERMS, 9, 31), 9, np.float32)))]
+    return [run(xp.asarray(noise((2 * TERMS, 9, 31), 9, np.float32)))]
 
 
-def _some_features(xp: Module) -> list[array.Planes]:
+def _some_features(xp: Module) -> list[Planes]:
     fine, coarse = (xp.asarray(noise(shape, 9, np.float32)) for shape in [(2, 30, 40), (3, 5, 7)])
-    return [array.Planes(0, fine).cropped(np.s_[3:30, 2:39]), array.Planes(2, coarse, (4, 8))]
+    return [Planes(0, fine).cropped(np.s_[3:30, 2:39]), Planes(2, coarse, (4, 8))]
 
 
 def _probe_box(run: Callable[..., Array], xp: Module) -> list[Array]:
@@ -58,26 +77,8 @@ in_box = _in_single(array.in_box, cpu=".cpu:in_box", cuda=cuda.in_box, probe=_pr
 at_points = _in_single(array.at_points, cuda=cuda.at_points, probe=_probe_points)
 
 
-COARSEST = 6
-"""The image is halved up to so many times."""
-
-_FINEST, _USUAL = (taps.astype(np.float32) / 1024 for taps in FILTERS[:2])
-_HALVING = np.array([1, 3, 3, 1], np.float32) / 8
-_SCALES = [
-    (0, _FINEST, (1, 3)),
-    (0, _USUAL, (2, 4)),
-    (1, _USUAL, (3, 4)),
-    (2, _USUAL, (4, 5)),
-    *((level, _USUAL, ()) for level in range(3, COARSEST + 1)),
-]
-"""Each one's level and filters, and the levels at which its sizes are pooled."""
-
-_MOST_TEXTURED = 3
-"""Of more channels, only the mean's texture is taken."""
-
-
 def grown(box: Box, level: int, cells: int = 7) -> Box:
-    """By so many cells of a level, to whole ones. Seven hold all that a feature at that level depends on."""
+    """Return the box grown by so many cells of a level, to whole cells. Seven hold all that a feature there needs."""
     size = 1 << level
     return tuple(
         slice(max(part.start // size - cells, 0) * size, round_up(part.stop, size) + cells * size)
@@ -85,7 +86,7 @@ def grown(box: Box, level: int, cells: int = 7) -> Box:
     )
 
 
-def _filtered(backend: Backend, planes: Array, down: Array, across: Array, step: int = 1) -> Array:
+def _filtered(backend: Backend, planes: Array, down: np.ndarray, across: np.ndarray, step: int = 1) -> Array:
     return filtered(backend, backend.xp.ascontiguousarray(planes), down, across, step)
 
 
@@ -105,13 +106,12 @@ def pyramid(backend: Backend, planes: Planes, coarsest: int) -> dict[int, Planes
 
 
 def _at_scale(
-    backend: Backend, image: Planes, box: Box, taps: Array, pooled_at: Sequence[int]
+    backend: Backend, image: Planes, box: Box, taps: np.ndarray, pooled_at: Sequence[int]
 ) -> Iterator[Planes]:
     """Give the `local_shapes` that a box needs, and their `pooled_shapes` at each of some levels."""
     cells, corner = image.cells_in(grown(box, max((image.level, *pooled_at))))
-    shapes, terms = local_shapes(
-        backend, backend.xp.ascontiguousarray(image.values), cells, taps, bool(pooled_at)
-    )
+    with_terms = bool(pooled_at)
+    shapes, terms = local_shapes(backend, backend.xp.ascontiguousarray(image.values), cells, taps, with_terms)
     yield Planes(image.level, shapes, corner)
     sizes = pyramid(backend, Planes(image.level, terms, corner), max(pooled_at, default=0))
     for level in pooled_at:
@@ -119,10 +119,9 @@ def _at_scale(
 
 
 def by_level(backend: Backend, features: Iterable[Planes], box: Box) -> list[Planes]:
-    """Return what a box needs of them, sorted by level. The host takes those of a level faster if they are joined."""
-    needed = sorted(
-        (planes.cropped(grown(box, planes.level, 2)) for planes in features), key=attrgetter("level")
-    )
+    """Return what a box needs of the features, sorted by level. On the host each level is joined, which is faster."""
+    cropped = (planes.cropped(grown(box, planes.level, 2)) for planes in features)
+    needed = sorted(cropped, key=attrgetter("level"))
     if backend.xp is not np:
         return needed
     groups = (list(group) for _, group in groupby(needed, attrgetter("level")))
@@ -130,7 +129,7 @@ def by_level(backend: Backend, features: Iterable[Planes], box: Box) -> list[Pla
 
 
 def describe(backend: Backend, image: Planes, box: Box) -> list[Planes]:
-    """The features in a box of an image whose channels have a spread of about 1. Their smoothed values come first."""
+    """Return the features in a box of an image whose channels have a spread of about 1, the smoothed values first."""
     found = []
     if len(image.values) > _MOST_TEXTURED:
         spectra = pyramid(backend, image.cropped(grown(box, 3)), 2)
@@ -148,19 +147,19 @@ def feature_count(channels: int) -> int:
 
 
 def at_half_size(backend: Backend, features: Sequence[Planes]) -> list[Planes]:
-    """As if the image had half the pixels along each axis."""
+    """Return the features as if the image had half the pixels along each axis."""
     coarser = (planes if planes.level else halved(backend, planes) for planes in features)
     return [
         Planes(level - 1, values, tuple(start // 2 for start in corner)) for level, values, corner in coarser
     ]
 
 
-def grid_in(box: Box, step: int) -> Array:
-    """(n, 2): those pixels of a box that lie on a grid over the whole image."""
+def grid_in(box: Box, step: int) -> np.ndarray:
+    """Return the (n, 2) pixels of a box that lie on a grid over the whole image."""
     lines = [np.arange(part.start + (step // 2 - part.start) % step, part.stop, step) for part in box]
     return np.stack(np.meshgrid(*lines, indexing="ij"), axis=2).reshape(-1, 2)
 
 
-def values_at(array: Array, box: Box, points: Array) -> Array:
-    """Of a host array that holds a box."""
-    return array[tuple((points - starts_of(box)).T)]
+def values_at(values: np.ndarray, box: Box, points: np.ndarray) -> Array:
+    """Return the values at (n, 2) pixels of the whole image, from a host array that holds a box of it."""
+    return values[tuple((points - starts_of(box)).T)]

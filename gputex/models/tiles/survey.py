@@ -1,4 +1,4 @@
-"""The features of enough of an image to learn its textures from: all of a small one, and patches of a large one."""
+"""Surveying an image to learn its textures: the features of its cells, or of patches of them, and of its scribbles."""
 
 import math
 from collections import Counter
@@ -10,7 +10,7 @@ import numpy as np
 
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
-from gputex.core.batch import Box, ImageBatch
+from gputex.core.batch import Box
 from gputex.core.blocks import Block, boxes_of, ceil_div
 from gputex.core.messages import argument
 from gputex.features.batching import compute_each
@@ -26,39 +26,43 @@ from gputex.models.canvas import (
     patched,
 )
 
-_MOST_CELLS, _MOST_VALUES = 6400, 1 << 24
+_MOST_CELLS = 6400
+_MOST_VALUES = 1 << 24
+_MOST_OF_A_CLASS = 150
+_MOST_IN_ALL = 1500
+_PIXELS_AT_ONCE = 1 << 23
 _PATCH = 12
-"""Cells along a patch."""
+"""A patch has this many cells along each side."""
 
 _MOST_TRIED = 2048
-"""Patches that are looked at to find enough with data."""
+"""About this many patches at most are looked at to find enough with data."""
 
 
 class CellFeatures(NamedTuple):
     cells: Cells
     patches: list[Block]
-    """Of one size."""
+    """All patches have the same size."""
 
-    usable: Array
-    """(patches, rows, columns): the cells that have data, and enough of it for all features."""
+    usable: np.ndarray
+    """This (patches, rows, columns) mask marks the cells that have data, and enough of it for all features."""
 
-    features: Array
-    """(usable cells, features)."""
+    features: np.ndarray
+    """There is a row for each usable cell."""
 
     def places(self) -> Array:
-        """(usable cells, 2): the pixel at the corner of each."""
+        """Return the (usable cells, 2) pixels at the corners of the usable cells."""
         patch, rows, columns = np.nonzero(self.usable)
         return (np.array(self.patches)[patch, :2] + np.column_stack([rows, columns])) * self.cells.stride
 
-    def numbers_at(self, points: Array) -> Array:
-        """For each of (n, 2) pixels, the number of its cell among the usable ones; -1 if it has none."""
+    def numbers_at(self, points: np.ndarray) -> np.ndarray:
+        """Return for each of (n, 2) pixels the number of its cell among the usable ones, or -1 if it has none."""
         stride = self.cells.stride
         numbers = {(y, x): k for k, (y, x) in enumerate((self.places() // stride).tolist())}
         return np.array([numbers.get((y, x), -1) for y, x in (points // stride).tolist()], int)
 
 
-def _patches(canvas: Canvas, cells: Cells, most: int, wanted: Array) -> list[Block]:
-    """Spread over the parts that have data, and round the ``wanted`` pixels."""
+def _patches(canvas: Canvas, cells: Cells, most: int, wanted: np.ndarray) -> list[Block]:
+    """Return all of a small image, or patches spread over the parts that have data and round the ``wanted`` pixels."""
     rows, columns = cells.covering(canvas.shape)
     if rows * columns <= most:
         return [Block(0, 0, rows, columns)]
@@ -71,7 +75,8 @@ def _patches(canvas: Canvas, cells: Cells, most: int, wanted: Array) -> list[Blo
     def shows_data(patch: Block) -> bool:
         return bool(has_data(cells.centres(canvas.read(cells.pixels_of(patch)))).any())
 
-    count, chosen = ceil_div(most, height * width), []
+    count = ceil_div(most, height * width)
+    chosen = []
     for tried in (count, 6 * count, _MOST_TRIED):
         down = min(max(round(math.sqrt(tried * rows / columns)), 1), tried, ceil_div(rows, height))
         tops = np.linspace(0, rows - height, down)
@@ -86,9 +91,11 @@ def _patches(canvas: Canvas, cells: Cells, most: int, wanted: Array) -> list[Blo
 
 
 def describe_cells(
-    canvas: Canvas, features: FeatureSet, tile: int, wanted: Array, placement: Placement
+    canvas: Canvas, features: FeatureSet, tile: int, wanted: np.ndarray, placement: Placement
 ) -> CellFeatures:
-    cells, usable, found = Cells(tile), [], []
+    cells = Cells(tile)
+    usable = []
+    found = []
     patches = _patches(canvas, cells, min(_MOST_CELLS, _MOST_VALUES // features.count), wanted)
     for patch in patches:
         pixels = patched(canvas.read(cells.pixels_of(patch)))
@@ -98,30 +105,28 @@ def describe_cells(
     return CellFeatures(cells, patches, np.array(usable), np.concatenate(found))
 
 
-_MOST_OF_A_CLASS, _MOST_IN_ALL = 150, 1500
-_PIXELS_AT_ONCE = 1 << 23
-
-
 class Scribbles(NamedTuple):
-    values: Array
-    """Each class's in the mask, in order."""
+    values: np.ndarray
+    """Each class has this value in the mask. They are sorted."""
 
-    points: Array
-    """(n, 2) rows and columns."""
+    points: np.ndarray
+    """These are the (n, 2) rows and columns of painted pixels."""
 
-    classes: Array
-    """(n,) indices into ``values``."""
+    classes: np.ndarray
+    """Each point has an index into ``values``."""
 
 
-def _drawn_first(lots: Array, values: Array, most: int) -> Array:
-    """The indices of the pixels with the lowest lots of each value."""
+def _drawn_first(lots: np.ndarray, values: np.ndarray, most: int) -> np.ndarray:
+    """Return the indices of the ``most`` pixels of each value that have the lowest lots."""
     order = np.lexsort((lots, values))
     return order[np.arange(len(order)) - np.searchsorted(values[order], values[order]) < most]
 
 
-def find_scribbles(canvas: Canvas, read: Callable[[Box], Array]) -> Scribbles:
-    """A fair sample of the painted pixels that have data."""
-    random, painted, option = np.random.default_rng(0), Counter[int](), argument("scribbles")
+def find_scribbles(canvas: Canvas, read: Callable[[Box], np.ndarray]) -> Scribbles:
+    """Return a fair sample of the painted pixels that have data."""
+    random = np.random.default_rng(0)
+    painted = Counter[int]()
+    option = argument("scribbles")
     points, values, lots = np.empty((0, 2), np.int64), np.empty(0, np.int64), np.empty(0)
     rows_at_once = ceil_div(_PIXELS_AT_ONCE // 4, canvas.shape[1] * canvas.pixel_weight)
     for strip in boxes_of(canvas.shape, (rows_at_once, canvas.shape[1])):
@@ -143,21 +148,19 @@ def find_scribbles(canvas: Canvas, read: Callable[[Box], Array]) -> Scribbles:
 
 
 def features_at(
-    canvas: Canvas, points: Array, features: FeatureSet, tiles: Sequence[int], placement: Placement
-) -> list[Array]:
-    """For each size, (points, features) of the whole tiles that are centred on the points."""
+    canvas: Canvas, points: np.ndarray, features: FeatureSet, tiles: Sequence[int], placement: Placement
+) -> list[np.ndarray]:
+    """Return for each tile size the (points, features) of the whole tiles that are centred on the points."""
     largest = max(tiles)
     step = ceil_div(_PIXELS_AT_ONCE, largest**2 * canvas.pixel_weight)
 
     def of_some(corners: Array) -> Iterator[Array]:
-        around: list[ImageBatch] = [
-            patched(canvas.read(np.s_[y : y + largest, x : x + largest])) for y, x in corners.tolist()
-        ]
+        boxes = (np.s_[y : y + largest, x : x + largest] for y, x in corners.tolist())
+        around = [patched(canvas.read(box)) for box in boxes]
         for tile in tiles:
             middle = slice(start := largest // 2 - tile // 2, start + tile)
             yield compute_each(features, [image.cropped((middle, middle)) for image in around], placement)
 
-    parts = [
-        list(of_some(points[start : start + step] - largest // 2)) for start in range(0, len(points), step)
-    ]
+    starts = range(0, len(points), step)
+    parts = [list(of_some(points[start : start + step] - largest // 2)) for start in starts]
     return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
