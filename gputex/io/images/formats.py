@@ -39,7 +39,7 @@ class _Format(NamedTuple):
     module: str
     function: str = "sources"
     driver: str | None = None
-    """GDAL's, if it is to read the side-car files of such an image."""
+    """The GDAL driver that reads the side-car files of such an image, if any."""
 
     @property
     def sources(self) -> Any:
@@ -48,7 +48,7 @@ class _Format(NamedTuple):
 
 @cache
 def _reader(module: str, function: str) -> Any:
-    """Its module is imported only now, so a job loads the libraries of its own files alone."""
+    """Return a reader by its name. Its module is imported only now, so a job loads only the libraries it needs."""
     return getattr(import_module(f"{__package__}.{module}"), function)
 
 
@@ -91,7 +91,7 @@ def read_plain(path: str, most_bytes: int = _MOST_PLAIN_BYTES) -> PlainPicture |
 
 
 def driver_for_bare_samples(path: Path) -> str | None:
-    """GDAL's, if a header file beside this one makes it an ENVI or ESRI raster."""
+    """Return the name of GDAL's driver if a header file beside this one makes it an ENVI or ESRI raster."""
     if (header := header_of(path)) is None or not header.is_file():
         return None
     with open_regular(header) as file:
@@ -100,7 +100,7 @@ def driver_for_bare_samples(path: Path) -> str | None:
 
 
 def _medical(path: Path, file: BinaryIO, start: bytes, assembly: Assembly) -> Iterator[ImageSource] | None:
-    """None for a file of another format."""
+    """Return the sources of a DICOM, NIfTI or NRRD file; None for a file of another format."""
     if is_dicom(path.name, start):
         return dicom.sources(path, assembly)
     if not (start.startswith(b"NRRD") or suffix_of(path.name) in NIFTI):
@@ -133,9 +133,8 @@ def _sources(
         raise ImageError(f"it is no {FORMATS} image{advice}" if start else "the file is empty")
     described = look_beside and bool(geo_side_cars(path))
     if kind.module == "tiff":
-        if not (described or first or assembly.mode == "volume") and (
-            picture := tiff_plain.plain_picture(file)
-        ):
+        may_be_plain = not (described or first or assembly.mode == "volume")
+        if may_be_plain and (picture := tiff_plain.plain_picture(file)):
             yield picture.source(path)
             return
         file.seek(0)
@@ -156,13 +155,12 @@ def _sources(
 def _check_axes(source: ImageSource, ndim: int | None) -> None:
     volume = argument("volume", True)
     if ndim == 3 and len(source.shape) == 2:
-        advice = (
-            f"its {source.colours.layers} planes are stored as channels, so save them as slices"
-            if source.colours.layers > 1
-            else "a volume needs several slices"
-            if source.lattice
-            else f"a TIFF stack is one with {volume}"
-        )
+        if source.colours.layers > 1:
+            advice = f"its {source.colours.layers} planes are stored as channels, so save them as slices"
+        elif source.lattice:
+            advice = "a volume needs several slices"
+        else:
+            advice = f"a TIFF stack is one with {volume}"
         raise ImageError(f"it holds flat pictures, but this job takes volumes; {advice}")
     if ndim == 2 and len(source.shape) == 3:
         raise ImageError(
@@ -189,7 +187,7 @@ def open_sources(
     look_beside: bool = True,
     assembly: Assembly = Assembly("slices"),
 ) -> Iterator[Iterator[ImageSource]]:
-    """The pages of a file from number ``first`` on, whose `ImageSource.bookmark` may be given.
+    """Open a file, and give its pages from number ``first`` on, whose `ImageSource.bookmark` may be given.
 
     Read a page's pixels before asking for the next. If the file has changed by the end, that is an error.
     Without ``look_beside``, it is known to have no side-car files.

@@ -17,7 +17,7 @@ import rasterio
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.windows import Window
 
-from gputex.core.arrays import Array, depth_of
+from gputex.core.arrays import depth_of
 from gputex.core.batch import Box
 
 from .source import Colours, Decoder, Georeference, ImageError, ImageSource, Stored, explained, open_regular
@@ -28,7 +28,7 @@ _opening = threading.Lock()
 
 
 def quietly_opened(name: str, *args: Any, **keywords: Any) -> Any:
-    """Many rasters have nodata or RPCs but no transform, which is no cause for rasterio's warning."""
+    """Open a raster without rasterio's warning of a missing transform, since many have only nodata or RPCs."""
     with _opening, warnings.catch_warnings():  # the filters are shared by all threads
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
         return rasterio.open(name, *args, **keywords)
@@ -36,15 +36,18 @@ def quietly_opened(name: str, *args: Any, **keywords: Any) -> Any:
 
 @dataclass(frozen=True)
 class Raster:
-    """It is opened anew for each read, so that GDAL's cache never holds more than one box."""
+    """A file that GDAL reads. It is opened anew for each read, so that GDAL's cache never holds more than one box."""
 
     name: str
     driver: str
-    """Always named: left to choose, GDAL would also open files that refer to other files and hosts."""
+    """The driver is always named: left to choose, GDAL would also open files that refer to other files and hosts."""
 
     @classmethod
     def at(cls, path: Path, driver: str, prefix: str = "") -> Self:
-        """GDAL opens a side-car mask with any driver, so one that is no TIFF could lead it to other files."""
+        """Return a file's raster. GDAL opens a side-car mask with any driver, so refuse one that is no TIFF file.
+
+        Such a mask could lead GDAL to other files.
+        """
         for side_car in [*files_of(path)[1:], *filter(Path.exists, [path.with_suffix(".prj")])]:
             with open_regular(side_car) as file:
                 if side_car.suffix.lower() == ".msk" and not re.match(rb"II[*+]\0|MM\0[*+]", file.read(4)):
@@ -53,7 +56,7 @@ class Raster:
 
     @contextmanager
     def open(self) -> Iterator[Any]:
-        """Without a list of the folder, GDAL finds side-cars only under the names that `at` has checked."""
+        """Open the dataset. GDAL may not list the folder, so it finds only the side-cars that `at` has checked."""
         with (
             rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN=True),
             quietly_opened(self.name, driver=self.driver) as dataset,
@@ -62,7 +65,8 @@ class Raster:
 
     def georeference(self) -> Georeference | None:
         with explained(), self.open() as dataset:
-            (points, points_crs), transform = dataset.gcps, _transform(dataset)
+            points, points_crs = dataset.gcps
+            transform = _transform(dataset)
             if transform is None and not points and dataset.rpcs is None:
                 return None
             crs = points_crs if points and transform is None else dataset.crs
@@ -83,22 +87,20 @@ class Raster:
         return decode
 
     def describing(self, source: ImageSource) -> ImageSource:
-        """A picture that keeps its own decoder, with the mask and the place that its side-car files give."""
+        """Return the source with the mask and the place that its side-car files give. It keeps its own decoder."""
 
         def decode(box: Box | None, channels: Sequence[int]) -> Stored:
             samples = source.decode(box, channels).samples
             with self.open() as dataset:
                 # GDAL may have one band for a picture that the decoder expands to colour.
                 bands = [min(channel, dataset.count - 1) for channel in channels]
-                valid = _valid(
-                    dataset, box and Window.from_slices(*box), samples, bands, source.colours.alphas
-                )
-                return Stored(samples, valid)
+                window = box and Window.from_slices(*box)
+                return Stored(samples, _valid(dataset, window, samples, bands, source.colours.alphas))
 
         return self.placing(replace(source, decode=decode))
 
     def placing(self, source: ImageSource, may_be_scaled: bool = True) -> ImageSource:
-        """The picture with this raster's place, spacing, scale and offset."""
+        """Return the source with this raster's place, spacing, scale and offset."""
         if may_be_scaled:
             with explained(), self.open() as dataset:
                 lines = list(zip(dataset.scales, dataset.offsets, strict=True))
@@ -117,25 +119,26 @@ def _transform(dataset: Any) -> Any:
 
 
 def _valid(
-    dataset: Any, window: Any, samples: Array, channels: Sequence[int], alphas: Sequence[int]
-) -> Array | None:
-    """Where each of the channels has data. An alpha that is read with others has none of its own."""
+    dataset: Any, window: Any, samples: np.ndarray, channels: Sequence[int], alphas: Sequence[int]
+) -> np.ndarray | None:
+    """Return where the channels have data; None for everywhere. An alpha that is read with others counts for none."""
     measured = [k for k, channel in enumerate(channels) if channel not in alphas] or range(len(channels))
-    all_flags, nodatas = dataset.mask_flag_enums, dataset.nodatavals
+    all_flags = dataset.mask_flag_enums
+    nodatas = dataset.nodatavals
     masked = [k for k in measured if not {MaskFlags.all_valid, MaskFlags.alpha} & set(all_flags[channels[k]])]
     if not masked:
         return None
     valid = np.zeros(samples.shape, bool)
     valid[list(measured)] = True
     for k in masked:
-        flags, nodata = all_flags[channels[k]], nodatas[channels[k]]
+        flags = all_flags[channels[k]]
+        nodata = nodatas[channels[k]]
         valid[k] = dataset.read_masks(channels[k] + 1, window=window) != 0
         if nodata is not None and MaskFlags.nodata not in flags:  # GDAL lets a mask replace the nodata value
             with np.errstate(over="ignore"):
                 valid[k] &= samples[k] != nodata
-    return (
-        valid[measured[0]] if all(np.array_equal(valid[k], valid[measured[0]]) for k in measured) else valid
-    )
+    first = valid[measured[0]]
+    return first if all(np.array_equal(valid[k], first) for k in measured) else valid
 
 
 def _colours(dataset: Any) -> Colours:
@@ -148,12 +151,14 @@ def _colours(dataset: Any) -> Colours:
 
 
 def source_of(path: Path, driver: str) -> ImageSource:
-    """The one picture of a format that rasterio alone reads."""
+    """Return the one picture of a file whose format only rasterio reads."""
     raster = Raster.at(path, driver)
     with raster.open() as dataset:
         if dataset.dtypes[0].startswith("complex"):
             raise ImageError("its samples are complex, and so have no grey order")
-        colours, dtype, shape = _colours(dataset), np.dtype(dataset.dtypes[0]), dataset.shape
+        colours = _colours(dataset)
+        dtype = np.dtype(dataset.dtypes[0])
+        shape = dataset.shape
         described = dataset.tags(ns="ENVI")
     if driver in ("ENVI", "EHdr"):  # GDAL would give zeros for what is missing
         size = int(described.get("header_offset", 0)) + math.prod(shape) * colours.samples * dtype.itemsize
@@ -163,7 +168,6 @@ def source_of(path: Path, driver: str) -> ImageSource:
             if is_compressed:
                 check_ends(stream)
     decode = raster.decoder(colours.alphas)
-    source = ImageSource(
-        (path,), shape, depth_of(dtype), colours, decode, windowed=True, labels=raster.labels
-    )
+    depth = depth_of(dtype)
+    source = ImageSource((path,), shape, depth, colours, decode, windowed=True, labels=raster.labels)
     return raster.placing(source)

@@ -20,7 +20,7 @@ _USUAL = {"grey": ("grey",), "rgb": RGB, "cmyk": ("cyan", "magenta", "yellow", "
 
 
 def channel_count(colours: Colours) -> int:
-    """Of those that have a number: the layers, the palette's columns, or else the samples."""
+    """Return how many channels can be picked by number: the layers, the palette's columns, or else the samples."""
     return colours.layers if colours.layers > 1 else colours.samples if colours.palette is None else 3
 
 
@@ -34,7 +34,7 @@ def _usual_names(colours: Colours) -> dict[int, str | None]:
 
 
 def channel_names(source: ImageSource) -> dict[int, str]:
-    """By number, and without alpha. One that the file does not name, or names like another, is called c0, c1, …"""
+    """Return the channels' names by number, without alpha. Unnamed ones and namesakes are called c0, c1, …"""
     names = _usual_names(source.colours)
     with explained():
         labels = source.labels()
@@ -47,8 +47,9 @@ def channel_names(source: ImageSource) -> dict[int, str]:
 
 
 def find_channels(source: ImageSource, wanted: Sequence[int | str]) -> list[int]:
-    """Their numbers. A name may have any letter case."""
-    colours, count = source.colours, channel_count(source.colours)
+    """Return the numbers of the channels that are wanted by number, or by name in any letter case."""
+    colours = source.colours
+    count = channel_count(source.colours)
     if all(isinstance(channel, int) and 0 <= channel < count for channel in wanted):
         return list(map(int, wanted))
     if wanted == RGB and source.labels is tuple and colours.palette is None and colours.model == "rgb":
@@ -70,22 +71,20 @@ def find_channels(source: ImageSource, wanted: Sequence[int | str]) -> list[int]
 
 
 def given_names(source: ImageSource, channel: Channel) -> tuple[str, ...]:
-    """For each picked channel, what the file calls it if it was picked by its number; otherwise ""."""
+    """Return the file's own name for each channel that was picked by its number, and "" for the others."""
     picked = channel if isinstance(channel, tuple) else (channel,)
     if not any(isinstance(number, int) for number in picked):
         return ()
     usual = _usual_names(source.colours)
-    names = {
+    own = {
         k: name for k, name in channel_names(source).items() if name not in (usual[k], numbered_channel(k))
     }
-    return tuple(
-        names.get(k, "") if isinstance(k, int) and not names_an_image(names.get(k, "")) else ""
-        for k in picked
-    )
+    names = (own.get(k, "") if isinstance(k, int) else "" for k in picked)
+    return tuple("" if names_an_image(name) else name for name in names)
 
 
 def by_known_names(source: ImageSource, channel: Channel, known: Sequence[str]) -> Channel:
-    """The same channels, each wherever the file keeps the one of its known name."""
+    """Return ``channel`` with each pick moved to wherever this file keeps the channel of its ``known`` name."""
     if not known:
         return channel
     numbers = {name.casefold(): k for k, name in channel_names(source).items()}
@@ -94,7 +93,7 @@ def by_known_names(source: ImageSource, channel: Channel, known: Sequence[str]) 
     return numbers.get(known[0].casefold(), channel)
 
 
-def _luma(red: Array, green: Array, blue: Array, divisor: int = 1) -> Array:
+def _luma(red: np.ndarray, green: np.ndarray, blue: np.ndarray, divisor: int = 1) -> np.ndarray:
     if divisor == 1 and np.array_equal(red, green) and np.array_equal(red, blue):
         return red
     exact = red.dtype.kind != "f" and (red.dtype.itemsize <= 4 or divisor > 1)
@@ -108,7 +107,7 @@ def _luma(red: Array, green: Array, blue: Array, divisor: int = 1) -> Array:
 
 
 def _mixed(planes: Array) -> Array:
-    """One plane as it is; or the luma of three, or of cyan, magenta, yellow and black."""
+    """Return one plane as it is; or the luma of three, or of cyan, magenta, yellow and black."""
     if len(planes) < 4:
         return planes[0] if len(planes) == 1 else _luma(*planes)
     white = int(np.iinfo(planes.dtype).max)
@@ -116,8 +115,8 @@ def _mixed(planes: Array) -> Array:
     return _luma(light[0] * light[3], light[1] * light[3], light[2] * light[3], white)
 
 
-def _mixes_exactly(planes: Array) -> bool:
-    """Whether they are true colours whose luma can wait for the backend."""
+def _mixes_exactly(planes: np.ndarray) -> bool:
+    """Return whether the planes are true colours whose luma can wait for the backend."""
     return (
         len(planes) == planes.ndim == 3
         and planes.dtype.kind in "iu"
@@ -126,8 +125,8 @@ def _mixes_exactly(planes: Array) -> bool:
     )
 
 
-def brightness(samples: Array, colours: Colours) -> Array:
-    """Samples with bright as high, and those of under 8 bits spread over 0 to 255."""
+def brightness(samples: np.ndarray, colours: Colours) -> np.ndarray:
+    """Return the samples with bright as high, and those of under 8 bits spread over 0 to 255."""
     bits = colours.bits or 8 * samples.dtype.itemsize
     if colours.min_is_white:
         kind = samples.dtype.kind
@@ -137,12 +136,12 @@ def brightness(samples: Array, colours: Colours) -> Array:
     return samples
 
 
-def _unmultiplied(grey: Array, alpha: Array) -> Array:
+def _unmultiplied(grey: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     opaque = 1 if alpha.dtype.kind == "f" else np.iinfo(alpha.dtype).max
     return grey / np.where(alpha > 0, alpha / opaque, 1) if ((alpha > 0) & (alpha < opaque)).any() else grey
 
 
-def _without_transparent(image: ImageBatch, alpha: Array) -> ImageBatch:
+def _without_transparent(image: ImageBatch, alpha: np.ndarray) -> ImageBatch:
     return image if alpha.all() else image.within(alpha != 0)
 
 
@@ -150,7 +149,7 @@ class Conversion(NamedTuple):
     """The way from the stored values of any picture of one kind to what is analysed."""
 
     stored: list[int]
-    """The samples that it needs."""
+    """The numbers of the samples that it needs."""
 
     convert: Callable[[ImageBatch], ImageBatch]
     apart: bool = False
@@ -158,10 +157,12 @@ class Conversion(NamedTuple):
 
 
 def _grey(colours: Colours, number: int | None) -> Conversion:
-    """The luma, a layer's luma, or one channel."""
-    first, palette = 0, colours.palette
+    """Return the conversion to one plane: the luma, a layer's luma, or one channel."""
+    first = 0
+    palette = colours.palette
     if colours.layers > 1 and number is not None:
-        first, number = number * colours.samples, None
+        first = number * colours.samples
+        number = None
     elif number is None and colours.layers > 1:
         colours = replace(colours, model="other")
     if number is None and colours.model == "other":
@@ -171,9 +172,7 @@ def _grey(colours: Colours, number: int | None) -> Conversion:
             f"or pick one with {argument('channel', 0)} to {count - 1}"
         )
     chosen = [number] if number is not None else colours.visible if palette is None else [0, 1, 2]
-    if (
-        palette is None and chosen[0] in colours.alphas
-    ):  # asked for by its number, it is a measurement like any other
+    if palette is None and chosen[0] in colours.alphas:  # picked by its number, alpha is a measurement too
         colours = Colours("other", colours.samples, bits=colours.bits)
 
     def convert(image: ImageBatch) -> ImageBatch:
@@ -195,13 +194,12 @@ def _grey(colours: Colours, number: int | None) -> Conversion:
             grey = _unmultiplied(grey, image.data[-1])
         return ImageBatch.of_planes(grey, image.mask, image.geometry)
 
-    return Conversion(
-        [first + k for k in (*(chosen if palette is None else [0]), *colours.alphas[:1])], convert
-    )
+    needed = (*(chosen if palette is None else [0]), *colours.alphas[:1])
+    return Conversion([first + k for k in needed], convert)
 
 
 def _several(colours: Colours, numbers: list[int]) -> Conversion:
-    """Each channel is what it would be alone, but the file is read once for all."""
+    """Return the conversion to several channels. Each is what it would be alone, but the file is read once."""
     greys = [_grey(colours, number) for number in numbers]
     stored = list(dict.fromkeys(sample for grey in greys for sample in grey.stored))
     as_stored = colours.palette is None and [grey.stored for grey in greys] == [[sample] for sample in stored]
@@ -212,7 +210,8 @@ def _several(colours: Colours, numbers: list[int]) -> Conversion:
             # Every later step is faster on separate planes, but a large page is not worth a second copy.
             planes = np.ascontiguousarray(planes) if planes.size <= 1 << 22 else planes
             return ImageBatch(planes, image.mask, image.geometry)
-        masks, channels = image.mask if image.masks_channels_apart else None, []
+        masks = image.mask if image.masks_channels_apart else None
+        channels = []
         for grey in greys:
             indices = [stored.index(sample) for sample in grey.stored]
             mask = image.mask if masks is None else masks[indices].any(axis=0)
@@ -235,6 +234,6 @@ def conversion_for(source: ImageSource, channel: Channel) -> Conversion:
 
 
 def as_grey(source: ImageSource, channel: Channel = None) -> Picture:
-    """The luma or some channels, in the file's dtype where that holds them, and masked where it is transparent."""
+    """Return the luma or some channels, in the file's dtype where that holds them, and masked where transparent."""
     stored, convert, apart = conversion_for(source, channel)
     return Picture(source, lambda box: convert(source.read(box, stored, apart=apart)))

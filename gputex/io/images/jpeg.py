@@ -18,12 +18,14 @@ _START, _END = b"\xff\xd8", b"\xff\xd9"
 _FRAMES = (0xFFC0, 0xFFC1, 0xFFC2)
 """The markers of baseline, extended and progressive pictures."""
 
-_SCAN, _EXIF_OR_XMP = 0xFFDA, 0xFFE1
+_SCAN = 0xFFDA
+_EXIF_OR_XMP = 0xFFE1
 _SKIPPED = frozenset((0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE, 0xFFE0, *range(0xFFE2, 0xFFF0)))
 """The decoder's tables, the restart interval, comments, and the other applications' segments."""
 
 _LONGEST_TABLES = 1024
-_SEGMENT_START, _FRAME_START = struct.Struct(">HH"), struct.Struct(">4xBHHB")
+_SEGMENT_START = struct.Struct(">HH")
+_FRAME_START = struct.Struct(">4xBHHB")
 
 
 @lru_cache(maxsize=16)
@@ -50,7 +52,7 @@ def _segments(file: BinaryIO) -> dict[int, bytes]:
 
 
 def _ends_well(file: BinaryIO) -> bool:
-    """Whether the file ends with the closing marker, and not within a scan's header or its tables."""
+    """Return whether the file ends with the closing marker, and not within a scan's header or its tables."""
     file.seek(max(file.seek(0, io.SEEK_END) - _LONGEST_TABLES, 0))
     tail = file.read()
     last = max(tail.rfind(b"\xff\xda"), tail.rfind(b"\xff\xc4"))
@@ -61,7 +63,8 @@ def _ends_well(file: BinaryIO) -> bool:
 def plain_picture(file: BinaryIO) -> PlainPicture | None:
     """Return a grey or colour picture of 8 bits; None for any other, and for one that may be cut short."""
     segments = _segments(file)
-    frame, metadata = segments.pop(_FRAMES[0], b""), segments.pop(_EXIF_OR_XMP, b"")
+    frame = segments.pop(_FRAMES[0], b"")
+    metadata = segments.pop(_EXIF_OR_XMP, b"")
     # The decoder would fill the rest of a truncated picture with grey.
     if list(segments) != [_SCAN] or len(frame) < _FRAME_START.size or not _ends_well(file):
         return None

@@ -23,9 +23,8 @@ def _codestream_at(data: mmap.mmap) -> int:
     at = 0
     while data[at : at + 4] != _CODESTREAM:
         length, kind, long_length = struct.unpack_from(">I4sQ", data, at)
-        at += (
-            (16 if length == 1 else 8) if kind == b"jp2c" else max(8, long_length if length == 1 else length)
-        )
+        header_size, box_size = (16, long_length) if length == 1 else (8, length)
+        at += header_size if kind == b"jp2c" else max(8, box_size)
     return at
 
 
@@ -39,13 +38,14 @@ def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
 
         yield geo.source_of(path, "JP2OpenJPEG")
         return
-    bits, signed = (precision & 0x7F) + 1, precision >> 7
+    bits = (precision & 0x7F) + 1
+    signed = precision >> 7
     if (palette := boxes.find(b"pclr")) >= 0:  # the decoder applies it
-        samples, bits = boxes[palette + 6], (boxes[palette + 7] & 0x7F) + 1
+        samples = boxes[palette + 6]
+        bits = (boxes[palette + 7] & 0x7F) + 1
     has_alpha = samples in (2, 4) and b"cdef" in boxes
     colours = Colours.plain(samples) if samples in (1, 3) or has_alpha else Colours("other", samples)
     depth = depth_of(np.dtype(f"{'i' if signed else 'u'}{1 if bits <= 8 else 2 if bits <= 16 else 4}"))
     decode = whole(lambda: imagecodecs.jpeg2k_decode(path.read_bytes(), planar=False))
-    yield ImageSource(
-        (path,), (bottom - top, right - left), depth, replace(colours, bits=None if signed else bits), decode
-    )
+    colours = replace(colours, bits=None if signed else bits)
+    yield ImageSource((path,), (bottom - top, right - left), depth, colours, decode)

@@ -1,15 +1,15 @@
 """A volume's voxels: how many there are, how large they are, and where in the world they lie."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputex.core.arrays import Array
 from gputex.core.spacing import rounded_length
 
 FROM_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
-"""From DICOM's world, which runs to the patient's left, back and head, to NIfTI's and ours; and back again."""
+"""The affine, either way, between DICOM's world (to the patient's left, back and head) and NIfTI's and ours."""
 
 _MILLIMETRES = {
     1e3: "m meter metre meters metres",
@@ -36,13 +36,13 @@ class Owner(NamedTuple):
     patient: bytes = b""
     series: bytes = b""
     world: bytes = b""
-    """Its frame of reference."""
+    """The identifier of its frame of reference."""
 
     frames: tuple[tuple[bytes, int], ...] = ()
     """For each slice, its instance and its frame's number from 1."""
 
     instances: frozenset[bytes] = frozenset()
-    """Those of its whole series or file, at every time point."""
+    """The instances of its whole series or file, at every time point."""
 
     has_several_frames: bool = False
 
@@ -52,19 +52,19 @@ class Owner(NamedTuple):
 
 class Lattice(NamedTuple):
     shape: tuple[int, ...]
-    """(z, y, x)."""
+    """The number of voxels along (z, y, x)."""
 
     spacing: tuple[float, ...] | None = None
-    """In mm, if it is known."""
+    """The mm between voxels along each axis, if known."""
 
-    affine: Array | None = None
-    """From a voxel's centre (z, y, x, 1) to mm towards the patient's right, front and head, if that is known."""
+    affine: np.ndarray | None = None
+    """The affine from a voxel's centre (z, y, x, 1) to mm towards the patient's right, front and head, if known."""
 
     owner: Owner = Owner()
     slice_numbers: tuple[int, ...] = ()
-    """Those that DICOM gives its slices, by which ImageJ stacks them."""
+    """The numbers that DICOM gives the slices, by which ImageJ stacks them."""
 
-    other_affine: Array | None = None
+    other_affine: np.ndarray | None = None
     """A NIfTI file's qform, if that contradicts its sform. Programs differ in which they follow."""
 
     sform_code: int = 1
@@ -74,8 +74,8 @@ class Lattice(NamedTuple):
     """The mm in the unit of length that its file names, if any."""
 
     @property
-    def scanner_affine(self) -> Array | None:
-        """The one that ITK follows."""
+    def scanner_affine(self) -> np.ndarray | None:
+        """The affine that says how the volume was scanned, which is the one that ITK follows."""
         return self.other_affine if self.other_affine is not None and self.sform_code > 1 else self.affine
 
     @property
@@ -92,20 +92,17 @@ class Lattice(NamedTuple):
 
 
 def known_spacing(lengths: Any) -> tuple[float, ...] | None:
-    """A spacing that lacks a length, or makes no sense, is unknown."""
+    """Return the lengths, rounded, as a spacing; None if one is missing or makes no sense."""
     known = len(lengths) and all(length is not None and 0 < length < math.inf for length in lengths)
     return tuple(map(rounded_length, lengths)) if known else None
 
 
-def lattice_from_spacing(shape: tuple[int, ...], spacing: Array) -> Lattice:
-    """A lattice with no place in the world."""
+def lattice_from_spacing(shape: tuple[int, ...], spacing: Sequence[float | None] | np.ndarray) -> Lattice:
+    """Return a lattice that has no place in the world."""
     return Lattice(shape, known_spacing(spacing))
 
 
-def lattice_from_affine(shape: tuple[int, ...], affine: Array) -> Lattice:
-    usable = np.isfinite(affine).all() and np.linalg.matrix_rank(affine[:3, :3]) == 3
-    return (
-        lattice_from_spacing(shape, np.linalg.norm(affine[:3, :3], axis=0))._replace(affine=affine)
-        if usable
-        else Lattice(shape)
-    )
+def lattice_from_affine(shape: tuple[int, ...], affine: np.ndarray) -> Lattice:
+    if not (np.isfinite(affine).all() and np.linalg.matrix_rank(affine[:3, :3]) == 3):
+        return Lattice(shape)
+    return Lattice(shape, known_spacing(np.linalg.norm(affine[:3, :3], axis=0)), affine)

@@ -15,14 +15,14 @@ from gputex.core.batch import Box
 
 from .lattice import Lattice, lattice_from_affine, lattice_from_spacing
 from .source import Colours, ImageError, ImageSource, Stored
-from .stacking import check_ends, check_page_limit, medical_depth, read_into, rescaled
+from .stacking import check_ends, check_page_limit, medical_depth, read_into, rescaled, volume_source
 
 _MILLIMETRES = {1: 1e3, 2: 1.0, 3: 1e-3}
-"""In the units that NIfTI numbers so."""
+"""The mm in each unit of length, by NIfTI's code for it."""
 
 
 def open_nifti(file: BinaryIO) -> tuple[Any, Any]:
-    """Its header, and its bytes without any compression."""
+    """Return a file's header, and a stream of its bytes without any compression."""
     import nibabel
 
     stream: Any = gzip.GzipFile(fileobj=file) if file.read(2) == b"\x1f\x8b" else file
@@ -39,7 +39,7 @@ def _lattice(header: Any, shape: tuple[int, ...]) -> Lattice:
     if not (header["sform_code"] or header["qform_code"]):
         return lattice_from_spacing(shape, np.abs(header["pixdim"][3:0:-1].astype(float)) * unit)
 
-    def ours(form: Array) -> Array:
+    def in_our_axes(form: np.ndarray) -> Array:
         affine = form[:, [2, 1, 0, 3]] * [[unit], [unit], [unit], [1]]
         if shape[0] == 1 and not affine[:3, 0].any():
             affine[:3, 0] = np.cross(affine[:3, 2], affine[:3, 1])
@@ -47,10 +47,13 @@ def _lattice(header: Any, shape: tuple[int, ...]) -> Lattice:
 
     header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1
     header["pixdim"][1:4] = np.abs(header["pixdim"][1:4])
-    best = ours(header.get_best_affine())
+    best = in_our_axes(header.get_best_affine())
     with suppress(ValueError):  # a quaternion that is no rotation
-        if header["qform_code"] and not np.allclose(qform := ours(header.get_qform()), best, atol=0.01):
-            sform, scanned = lattice_from_affine(shape, best), lattice_from_affine(shape, qform)
+        if header["qform_code"] and not np.allclose(
+            qform := in_our_axes(header.get_qform()), best, atol=0.01
+        ):
+            sform = lattice_from_affine(shape, best)
+            scanned = lattice_from_affine(shape, qform)
             code = int(header["sform_code"])
             spacing = scanned.spacing if code > 1 and scanned.spacing else sform.spacing
             return sform._replace(spacing=spacing, other_affine=scanned.affine, sform_code=code)
@@ -58,10 +61,12 @@ def _lattice(header: Any, shape: tuple[int, ...]) -> Lattice:
 
 
 def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
-    """The fourth axis makes pages, and the fifth channels."""
+    """Yield a volume for each step along the fourth axis. The fifth axis makes channels."""
     header, stream = open_nifti(file)
     width, height, depth, times, *rest = [*map(int, header.get_data_shape()), 1, 1, 1]
-    dtype, bands, lattice = header.get_data_dtype(), math.prod(rest), _lattice(header, (depth, height, width))
+    dtype = header.get_data_dtype()
+    bands = math.prod(rest)
+    lattice = _lattice(header, (depth, height, width))
     if (dtype.kind not in "iuf" and not dtype.names) or min(width, height, depth, times, bands) < 1:
         raise ImageError(f"it holds no real numbers, but {dtype} of the shape {header.get_data_shape()}")
     check_page_limit(times, bands)
@@ -80,17 +85,8 @@ def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
         samples = np.stack([samples[0][dtype.names[k]] for k in channels]) if dtype.names else samples
         return Stored(rescaled(samples, *scale))
 
-    colours = (
-        Colours.plain(len(dtype.names)) if dtype.names else Colours("other" if bands > 1 else "grey", bands)
-    )
+    colours = Colours("other" if bands > 1 else "grey", bands)
+    colours = Colours.plain(len(dtype.names)) if dtype.names else colours
     bits = medical_depth(dtype[0] if dtype.names else dtype, scale != (1, 0))
     for time in range(times):
-        yield ImageSource(
-            (path,),
-            lattice.shape,
-            bits,
-            colours,
-            partial(decode, time),
-            lattice=lambda: lattice,
-            in_volume=(time, 0),
-        )
+        yield volume_source(path, lattice, bits, colours, partial(decode, time), time)

@@ -14,16 +14,16 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from gputex.core.arrays import EIGHT_BITS, MEDICAL, Array, in_native_order
+from gputex.core.arrays import EIGHT_BITS, MEDICAL, in_native_order
 from gputex.core.batch import Box
 
 from .lattice import FROM_LPS, Lattice, in_millimetres, lattice_from_affine, lattice_from_spacing
 from .source import Colours, ImageError, ImageSource, Stored, check_pixel_limit, open_regular
-from .stacking import check_ends, check_page_limit, read_into
+from .stacking import check_ends, check_page_limit, read_into, volume_source
 
 _WORLDS = {"right-anterior-superior": np.eye(4), "ras": np.eye(4)}
 _WORLDS |= dict.fromkeys(["left-anterior-superior", "las"], np.diag([-1.0, 1.0, 1.0, 1.0]))
-"""The others are taken for DICOM's, as ITK does."""
+"""The affine from each named space to ours. Any other space is taken for DICOM's, as ITK does."""
 
 _OF_SPACE = ("domain", "space", "???", "none")
 _OF_PAGES = (*_OF_SPACE, "time", "list")
@@ -35,7 +35,7 @@ _STREAMS: dict[str, Callable[[BinaryIO], Any]] = {
 
 
 def _decoded(line: bytes) -> str:
-    """pynrrd would drop all but ASCII, and takes no space within a vector."""
+    """Return a header line as text. pynrrd would drop all but ASCII, and takes no space within a vector."""
     text = line.decode(errors="replace")
     if re.match(r"data ?file: *(LIST|\S*%\S* +-?\d+ +-?\d+)", text):
         raise ImageError("its voxels lie in several files; save it as one")
@@ -61,37 +61,35 @@ def _data_path(path: Path, header: dict[str, Any]) -> Path | None:
 
 
 def data_file(path: Path) -> Path | None:
-    """The one that a detached header names."""
+    """Return the data file that a detached header names; None for any other file."""
     with suppress(OSError, ValueError), open_regular(path) as file:
         return _data_path(path, read_header(file))
     return None
 
 
 def _dtype(header: dict[str, Any]) -> np.dtype[Any]:
-    """pynrrd knows the many names of each type, but tells them only by reading."""
+    """Return the dtype of the voxels. pynrrd knows the many names of each type, but tells them only by reading."""
     import nrrd
 
-    one_voxel = {
-        "dimension": 1,
-        "sizes": np.ones(1, int),
-        "encoding": "raw",
-        "endian": header.get("endian", "little"),
-    }
+    endian = header.get("endian", "little")
+    one_voxel = {"dimension": 1, "sizes": np.ones(1, int), "encoding": "raw", "endian": endian}
     dtype: np.dtype[Any] = nrrd.read_data({"type": header["type"], **one_voxel}, io.BytesIO(bytes(8))).dtype
     return dtype
 
 
-def _read_voxels(file: BinaryIO, header: dict[str, Any]) -> Array:
-    """In their stored order. pynrrd would inflate any amount, and skip bytes both before and after that."""
+def _read_voxels(file: BinaryIO, header: dict[str, Any]) -> np.ndarray:
+    """Return the voxels in stored order. pynrrd would inflate any amount, and skip bytes before and after that."""
     lines, skipped = (header.get(f"{unit} skip", header.get(f"{unit}skip", 0)) for unit in ("line", "byte"))
-    encoding, count = header["encoding"].lower(), math.prod(header["sizes"].tolist())
+    encoding = header["encoding"].lower()
+    count = math.prod(header["sizes"].tolist())
     if lines < 0 or not all(file.readline(1 << 16) for _ in range(lines)):
         raise ImageError("the file is truncated: it ends within the lines that it says to skip")
     if encoding in ("ascii", "text", "txt") and not skipped:
         return np.fromfile(file, _dtype(header), count, " ")
     if encoding not in _STREAMS or (skipped < 0 and encoding != "raw"):
         raise ImageError("its encoding is not read; save it as raw, gzip or bzip2, without a byte skip")
-    stream, voxels = _STREAMS[encoding](file), np.empty(count, _dtype(header))
+    stream = _STREAMS[encoding](file)
+    voxels = np.empty(count, _dtype(header))
     start = stream.tell() + skipped if skipped >= 0 else max(file.seek(0, os.SEEK_END) - voxels.nbytes, 0)
     read_into(stream, start, voxels)
     check_ends(stream)
@@ -99,7 +97,7 @@ def _read_voxels(file: BinaryIO, header: dict[str, Any]) -> Array:
 
 
 def _axes_of_space(header: dict[str, Any]) -> list[int]:
-    """Up to three, x first."""
+    """Return the numbers of up to three axes that run through space, x first."""
     kinds = [kind.lower() for kind in header.get("kinds", ["domain"] * header["dimension"])]
     directions = header.get("space directions", np.zeros((len(kinds), 1)))
     return [k for k, kind in enumerate(kinds) if kind in _OF_SPACE and np.isfinite(directions[k]).all()][:3]
@@ -114,45 +112,42 @@ def _lattice(header: dict[str, Any], axes: list[int]) -> Lattice:
     shape = (1, *(int(header["sizes"][k]) for k in axes[::-1]))[-3:]
     unit = _unit(header, axes) or 1.0
     if "space directions" not in header:
-        return lattice_from_spacing(
-            shape,
-            [1.0, *np.abs(header["spacings"][axes[::-1]]) * unit][-3:] if "spacings" in header else [None],
-        )
-    affine, directions = np.eye(4), header["space directions"][axes[::-1], :3].T * unit
+        if "spacings" not in header:
+            return Lattice(shape)
+        return lattice_from_spacing(shape, [1.0, *np.abs(header["spacings"][axes[::-1]]) * unit][-3:])
+    affine = np.eye(4)
+    directions = header["space directions"][axes[::-1], :3].T * unit
     affine[:3, :3] = 0
     affine[: len(directions), 3 - len(axes) : 3] = directions
-    affine[: len(directions), 3] = (
-        np.nan_to_num(header.get("space origin", np.zeros(3))[: len(directions)]) * unit
-    )
+    origin = header.get("space origin", np.zeros(3))[: len(directions)]
+    affine[: len(directions), 3] = np.nan_to_num(origin) * unit
     if len(axes) == 2:
         normal = np.cross(affine[:3, 2], affine[:3, 1])
         affine[:3, 0] = normal / (np.linalg.norm(normal) or 1)
-    return lattice_from_affine(
-        shape, _WORLDS.get(header.get("space", "").lower().removesuffix("-time"), FROM_LPS) @ affine
-    )
+    world = header.get("space", "").lower().removesuffix("-time")
+    return lattice_from_affine(shape, _WORLDS.get(world, FROM_LPS) @ affine)
 
 
 def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
-    """An axis of time, or a list, makes pages. Any other that is not of space makes channels."""
+    """Yield a volume for each step along the axes of time or lists. Any other axis beside space makes channels."""
     header = read_header(file)
-    space, sizes, start = _axes_of_space(header), header["sizes"].tolist(), file.tell()
+    space = _axes_of_space(header)
+    sizes = header["sizes"].tolist()
+    start = file.tell()
     if len(space) < 2:
         raise ImageError("it has fewer than two axes of space")
-    kinds = {
-        k: header.get("kinds", ["list"] * len(sizes))[k].lower() for k in range(len(sizes)) if k not in space
-    }
+    all_kinds = header.get("kinds", ["list"] * len(sizes))
+    kinds = {k: all_kinds[k].lower() for k in range(len(sizes)) if k not in space}
     of_pages = [k for k, kind in kinds.items() if kind in _OF_PAGES]
-    of_channels, lattice = (
-        [k for k in kinds if k not in of_pages],
-        _lattice(header, space)._replace(unit=_unit(header, space)),
-    )
+    of_channels = [k for k in kinds if k not in of_pages]
+    lattice = _lattice(header, space)._replace(unit=_unit(header, space))
     pages, bands = (math.prod(sizes[k] for k in axes) for axes in (of_pages, of_channels))
     check_page_limit(pages, bands)
     check_pixel_limit((pages, *lattice.shape) if pages > 1 else lattice.shape)  # all are decoded together
     data = _data_path(path, header)
 
     @cache
-    def voxels() -> Array:
+    def voxels() -> np.ndarray:
         file.seek(start)
         with open_regular(data) if data else nullcontext(file) as opened:
             stored = _read_voxels(opened, header).reshape(sizes, order="F")
@@ -166,12 +161,4 @@ def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
     colours = Colours.plain(bands) if is_colour or bands == 1 else Colours("other", bands)
     depth = EIGHT_BITS if header["type"] in ("uchar", "unsigned char", "uint8", "uint8_t") else MEDICAL
     for page in range(pages):
-        yield ImageSource(
-            (path,),
-            lattice.shape,
-            depth,
-            colours,
-            partial(decode, page),
-            lattice=lambda: lattice,
-            in_volume=(page, 0),
-        )
+        yield volume_source(path, lattice, depth, colours, partial(decode, page), page)

@@ -14,11 +14,11 @@ from .source import ORIENTATION_TAG, ImageError, ImageSource, PlainPicture, chec
 
 _PALETTE = 3
 _SAMPLES = {0: 1, 2: 3, 4: 2, 6: 4}
-"""By the header's colour type."""
+"""The samples of a pixel, by the header's colour type."""
 
 
 def _chunks(data: bytes) -> dict[bytes, slice]:
-    """Where the first chunk of each kind has its content."""
+    """Return where the first chunk of each kind has its content."""
     found: dict[bytes, slice] = {}
     at = 8
     while b"IEND" not in found:
@@ -31,7 +31,7 @@ def _chunks(data: bytes) -> dict[bytes, slice]:
 
 
 def plain_picture(file: BinaryIO) -> PlainPicture | None:
-    """Return None for an animation, and for a picture with a palette."""
+    """Return the picture of a PNG file; None for an animation, and for a picture with a palette."""
     file.seek(0)
     data = file.read()
     width, height, bits, kind = struct.unpack_from(">IIBB", data, 16)
@@ -50,11 +50,8 @@ def plain_picture(file: BinaryIO) -> PlainPicture | None:
         orientation = int(exif.get(ORIENTATION_TAG, 1))
     # The decoder turns a transparent colour into an alpha channel.
     samples = _SAMPLES[kind] + (b"tRNS" in chunks and kind in (0, 2))
-    return PlainPicture(
-        photograph_kind("16-bit" if bits == 16 else EIGHT_BITS, samples, orientation),
-        (height, width),
-        partial(imagecodecs.png_decode, data),
-    )
+    described = photograph_kind("16-bit" if bits == 16 else EIGHT_BITS, samples, orientation)
+    return PlainPicture(described, (height, width), partial(imagecodecs.png_decode, data))
 
 
 def sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:

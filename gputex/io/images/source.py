@@ -21,6 +21,9 @@ from gputex.core.spacing import axes_of
 
 from .lattice import Lattice, known_spacing
 
+ORIENTATION_TAG = 274
+MOST_PIXELS = 1 << 30
+
 ColourModel: TypeAlias = Literal["grey", "rgb", "cmyk", "other"]
 
 
@@ -28,7 +31,7 @@ ColourModel: TypeAlias = Literal["grey", "rgb", "cmyk", "other"]
 class Colours:
     model: ColourModel
     samples: int
-    """Stored for each pixel, alpha included."""
+    """The number of samples that are stored for each pixel, alpha included."""
 
     alphas: tuple[int, ...] = ()
     """Which of the samples are alpha. The first of these says what is transparent."""
@@ -36,36 +39,36 @@ class Colours:
     premultiplied: bool = False
     """Whether the colours are stored multiplied by the alpha."""
 
-    palette: Array | None = None
-    """(entries, 3), or (entries, 4) with alpha: the first sample is an index into it."""
+    palette: np.ndarray | None = None
+    """A table of (entries, 3) colours, or (entries, 4) with alpha, into which the first sample is an index."""
 
     min_is_white: bool = False
     bits: int | None = None
-    """Of a sample, where the dtype may have more."""
+    """The bits of a sample, where the dtype may have more."""
 
     may_be_pages: bool = False
     """Whether its colours may be the 3 or 4 pages of an array, which tifffile stores as RGB unless it is told."""
 
     layers: int = 1
-    """Pictures like this that lie one after another along the channels, as those of ImageJ and OME files do."""
+    """The number of such pictures that follow each other along the channels, as in ImageJ and OME files."""
 
     @classmethod
     def plain(cls, samples: int) -> Self:
-        """Grey, grey + alpha, RGB or RGBA."""
+        """Return the colours of 1 to 4 samples: grey, grey with alpha, RGB or RGBA."""
         return cls("grey" if samples < 3 else "rgb", samples, () if samples % 2 else (samples - 1,))
 
     @property
     def visible(self) -> list[int]:
-        """The samples that are no alpha."""
+        """The numbers of the samples that are not alpha."""
         return [k for k in range(self.samples) if k not in self.alphas]
 
 
 class Georeference(NamedTuple):
     transform: Any
-    """An ``Affine`` from a pixel's corner (column, row), or None."""
+    """The ``Affine`` that takes a pixel's corner (column, row) to its place in the world, or None."""
 
     crs: Any
-    """That of the transform, or else of the control points."""
+    """The coordinate reference system of the transform, or else of the control points."""
 
     control_points: Sequence[Any]
     rpcs: Any
@@ -73,7 +76,7 @@ class Georeference(NamedTuple):
     """Whether its file calls a pixel a point and not an area. The transform is for the corner either way."""
 
     def has_grid_of(self, other: "Georeference", shape: Sequence[int]) -> bool:
-        """Whether pictures of this shape lie pixel on pixel, to a tenth of one. Without transforms, they may."""
+        """Return whether pictures of this shape coincide to a tenth of a pixel; True if a transform is missing."""
         if self.transform is None or other.transform is None:
             return True
         corners = [(0, 0), (shape[1], 0), (0, shape[0])]
@@ -81,7 +84,10 @@ class Georeference(NamedTuple):
         return max(misses) <= 0.1 and not (self.crs and other.crs and self.crs != other.crs)
 
     def resampled(self, to_old: Any) -> "Georeference | None":
-        """``to_old`` takes the centre (row, column, 1) of a new pixel to the old ones. Only a transform is kept."""
+        """Return the georeference of a resampled picture. Only a transform is kept, so without one there is none.
+
+        ``to_old`` takes the centre (row, column, 1) of a new pixel to the old ones.
+        """
         if self.transform is None:
             return None
         (down, _, top), (_, across, left) = to_old[:2].tolist()
@@ -89,16 +95,12 @@ class Georeference(NamedTuple):
         return self._replace(transform=self.transform * step, rpcs=None)
 
     def spacing(self) -> tuple[float, ...]:
-        """The mm between rows and between columns, if it lies on a projected map. Degrees are no lengths."""
+        """Return the mm between rows and between columns; () without a projected map, as degrees are no lengths."""
         if self.transform is None or not (self.crs and self.crs.is_projected):
             return ()
         a, b, _, d, e, _ = self.transform[:6]
         millimetres = 1000 * self.crs.linear_units_factor[1]
         return math.hypot(b, e) * millimetres, math.hypot(a, d) * millimetres
-
-
-ORIENTATION_TAG = 274
-MOST_PIXELS = 1 << 30
 
 
 class ImageError(InputError):
@@ -112,40 +114,40 @@ class Assembly(NamedTuple):
     """With "volume" a TIFF or NumPy stack is one too; with "slices" every volume is taken as pages."""
 
     ndim: int | None = 2
-    """What every page must have, if it matters."""
+    """The number of axes that every page must have, if it matters."""
 
     series: tuple[Path, ...] = ()
     """All the files of a DICOM series; or an NRRD header and its data."""
 
 
 class Stored(NamedTuple):
-    """What a decoder gives."""
+    """The pixels that a decoder gives, before they are turned upright or grey."""
 
-    samples: Array
-    """(channels, *space), in any layout and byte order."""
+    samples: np.ndarray
+    """The (channels, *space) values, in any memory layout and byte order."""
 
     valid: Array | None = None
-    """(*space), or that for each channel: false where the file says that there are no data. Alpha plays no part."""
+    """A (*space) mask, or one for each channel, that is false where the file marks no data. Alpha plays no part."""
 
 
 Decoder: TypeAlias = Callable[[Box | None, Sequence[int]], Stored]
-"""Gives some channels. It gets a box only if its source is ``windowed``."""
+"""A function that decodes the given channels. It gets a box only if its source is ``windowed``."""
 
 
-def from_interleaved(samples: Array, channels: Sequence[int]) -> Array:
-    """(channels, H, W) from (H, W) or (H, W, all channels); a view where the channels are consecutive."""
+def from_interleaved(samples: np.ndarray, channels: Sequence[int]) -> np.ndarray:
+    """Return (channels, H, W) from (H, W) or (H, W, all channels); as a view if the channels are consecutive."""
     planes = samples[None] if samples.ndim == 2 else samples.transpose(2, 0, 1)
     consecutive = list(channels) == list(range(channels[0], channels[-1] + 1))
     return planes[channels[0] : channels[-1] + 1] if consecutive else planes[list(channels)]
 
 
-def whole(decode: Callable[[], Array]) -> Decoder:
-    """The decoder of a format that gives all its interleaved samples at once."""
+def whole(decode: Callable[[], np.ndarray]) -> Decoder:
+    """Return the decoder of a format that gives all its interleaved samples at once."""
     return lambda _, channels: Stored(from_interleaved(decode(), channels))
 
 
 class explained(ContextDecorator):
-    """Round a call of a decoder. Each has its own kinds of error for a bad file.
+    """Turns whatever a decoder raises for a bad file into an `ImageError`. ``quoting=False`` hides quoted values.
 
     It is a class because a file passes through several, and those of `contextmanager` take five times as long.
     """
@@ -168,7 +170,7 @@ class explained(ContextDecorator):
 
 @contextmanager
 def naming(subject: str) -> Iterator[None]:
-    """Says which file a fault is of."""
+    """Put ``subject`` before the message of any `ImageError`, to say which file is at fault."""
     try:
         yield
     except ImageError as error:
@@ -189,19 +191,19 @@ class ImageSource:
     """Whether the decoder can give a box without the rest."""
 
     georeference: Callable[[], Georeference | None] = lambda: None
-    """Looks up its place in the world, which few jobs need."""
+    """A function that looks up the picture's place in the world, which few jobs need."""
 
     stored_spacing: Callable[[], Sequence[float | None]] = tuple
-    """Looks up the mm between the rows, and between the columns, of a flat picture. Dots per inch are no spacing."""
+    """A function that looks up a flat picture's mm between rows and between columns. Dots per inch do not count."""
 
     labels: Callable[[], Sequence[str | None]] = tuple
-    """Looks up what the file calls its layers, or else its samples."""
+    """A function that looks up what the file calls its layers, or else its samples."""
 
     bookmark: int = 0
-    """If not 0, lets `open_sources` start at this picture without reading those before it."""
+    """A position, or 0, from which `open_sources` can start at this picture without reading those before it."""
 
     lattice: Callable[[], Lattice] | None = None
-    """Gives that of a volume; of the volume that this is a slice of; or of a medical picture, one voxel deep."""
+    """A function that gives the lattice of a volume, of a slice's volume, or of a medical picture one voxel deep."""
 
     in_volume: tuple[int, int] = (0, 0)
     """That volume's number in the file, and this slice's in the volume."""
@@ -221,11 +223,11 @@ class ImageSource:
 
     @property
     def samples(self) -> int:
-        """Stored for each pixel."""
+        """The number of samples that are stored for each pixel, in all layers."""
         return self.colours.layers * self.colours.samples
 
     def spacing(self) -> tuple[float, ...] | None:
-        """In mm along each axis of the upright picture or of the volume; None if the file does not say."""
+        """Return the mm along each axis of the upright picture or of the volume; None if the file does not say."""
         if len(self.stored_shape) == 3:
             return self.lattice().spacing if self.lattice else None
         with explained():
@@ -234,7 +236,7 @@ class ImageSource:
 
     @property
     def axes(self) -> str | None:
-        """Of a volume with a place in the world."""
+        """The nearest anatomical directions of the axes, for a volume with a place in the world."""
         return axes_of(self.lattice().affine) if self.lattice else None
 
     @property
@@ -245,7 +247,7 @@ class ImageSource:
     def read(
         self, box: Box | None = None, channels: Sequence[int] | None = None, *, apart: bool = False
     ) -> ImageBatch:
-        """The stored values, upright, as one image.
+        """Return the stored values, upright, as one image.
 
         It is masked where none of the channels that are read has data; or with ``apart``, each where it has none.
         """
@@ -254,22 +256,18 @@ class ImageSource:
         with explained():
             samples, valid = self.decode(box if self.streams else None, wanted)
         valid = valid if valid is None or valid.ndim < samples.ndim or apart else valid.any(axis=0)
-        image = ImageBatch(
-            samples, None if valid is None or valid.all() else valid, unit_geometry(len(self.shape))
-        )
+        mask = None if valid is None or valid.all() else valid
+        image = ImageBatch(samples, mask, unit_geometry(len(self.shape)))
         if box and self.streams:
             return image
         if image.size != self.stored_shape:
             raise ImageError("the file is damaged: its pixels do not have the size that its header gives")
-        image = (
-            image
-            if self.orientation == 1
-            else image.with_arrays(partial(upright, orientation=self.orientation))
-        )
+        if self.orientation != 1:
+            image = image.with_arrays(partial(upright, orientation=self.orientation))
         return image.cropped(box) if box else image
 
     def within_bounds(self, box: Box | None) -> Box | None:
-        """The box with all its ends given; None for the whole picture."""
+        """Return the box with all its ends given and inside the picture; None for the whole picture."""
         if box is None:
             return None
         box = tuple(slice(*part.indices(length)[:2]) for part, length in zip(box, self.shape, strict=True))
@@ -293,7 +291,7 @@ def check_pixel_limit(shape: tuple[int, ...]) -> None:
 
 
 def check_bands_are_not_last(pages: int, height: int, width: int) -> None:
-    """A stack of very narrow pages is an array of (height, width, bands) that was saved without saying so."""
+    """Refuse a stack of very narrow pages: it is an array of (height, width, bands), saved without saying so."""
     times = 2 if width <= 16 or pages == height else 8
     if pages > 1 and (width == 1 or min(pages, height) >= times * width + 2):
         raise ImageError(
@@ -303,13 +301,14 @@ def check_bands_are_not_last(pages: int, height: int, width: int) -> None:
 
 
 class Picture:
-    """A source as some use needs it, such as grey or as objects.
+    """A source whose values are converted for some use, such as to grey or to the numbers of objects.
 
     It keeps the box that it decoded last, and cuts later boxes from that where it can.
     """
 
     def __init__(self, source: ImageSource, convert: Callable[[Box | None], ImageBatch]) -> None:
-        self.source, self._convert = source, convert
+        self.source = source
+        self._convert = convert
         self._held: tuple[Box, ImageBatch] | None = None
 
     @property
@@ -317,7 +316,8 @@ class Picture:
         return self.source.shape
 
     def read(self, box: Box | None = None) -> ImageBatch:
-        part, whole_page = self.source.within_bounds(box), whole_box(self.shape)
+        part = self.source.within_bounds(box)
+        whole_page = whole_box(self.shape)
         box = part or whole_page
         if self._held is None or overlap(box, self._held[0]) != box:
             self.forget()
@@ -327,7 +327,7 @@ class Picture:
         return image if box == held_box else image.cropped(relative_to(box, held_box))
 
     def changed(self, change: Callable[[ImageBatch], ImageBatch]) -> "Picture":
-        """After a change that needs the whole picture."""
+        """Return this picture with a change applied that needs the whole of it."""
         return Picture(replace(self.source, windowed=False), lambda _: change(self._convert(None)))
 
     def forget(self) -> None:
@@ -336,37 +336,35 @@ class Picture:
 
 
 def open_regular(path: Path) -> BinaryIO:
-    """A pipe or a device could block for ever, or never end."""
+    """Open a file for reading, but refuse a pipe or a device, which could block for ever or never end."""
     if not stat.S_ISREG(path.stat().st_mode):
         raise ImageError(f"{path.name} is no regular file")
     return path.open("rb")
 
 
-# Files that hold one picture in their format's most usual way. A job's files are mostly of a few such kinds.
-#
-# What a header means is worked out once for each kind. For a further file, only its size and its pixels are read.
-
-
 def _window(
     decode: Callable[[], np.ndarray], held: list[np.ndarray], box: Box | None, channels: Sequence[int]
 ) -> Stored:
-    """The picture is small, so all its windows are cut from one decoding."""
+    """Decode a box of a small picture. All its boxes are cut from one decoding, which ``held`` keeps."""
     held += [] if held else [decode()]
     return Stored(from_interleaved(held[0][box or ()], channels))
 
 
 class PlainPicture(NamedTuple):
+    """The one picture of a file that is stored in its format's most usual way.
+
+    A job's files are mostly of a few kinds, so what a header means is worked out once for each kind.
+    """
+
     kind: ImageSource
-    """Describes all but its file, its size and its pixels. Files of one kind share this very object."""
+    """A source that describes all but the file, the size and the pixels. Files of one kind share this object."""
 
     stored_shape: tuple[int, ...]
     decode: Callable[[], np.ndarray]
-    """Gives (H, W) or (H, W, samples), for as long as the file is open."""
+    """A function that gives (H, W) or (H, W, samples), for as long as the file is open."""
 
     def source(self, path: Path) -> ImageSource:
-        decode = whole(self.decode)
-        if self.kind.windowed:
-            decode = partial(_window, self.decode, [])
+        decode = partial(_window, self.decode, []) if self.kind.windowed else whole(self.decode)
         return replace(self.kind, files=(path,), stored_shape=self.stored_shape, decode=decode)
 
 

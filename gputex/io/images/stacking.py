@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,18 @@ from gputex.core.batch import Box
 from gputex.core.messages import argument
 
 from .lattice import Lattice, lattice_from_spacing
-from .source import ImageError, ImageSource, Stored
+from .source import Colours, Decoder, ImageError, ImageSource, Stored
 
 SLICES = argument("slices", True)
 
 _MOST_TILT = 1.0
-"""Degrees. It changes the distances between neighbours by under 1 %."""
+"""The tilt in degrees that is tolerated. It changes the distances between neighbours by under 1 %."""
+
+_MOST_PAGES = 1 << 16
+"""The most time points, or channels, that one file may have."""
+
+_PIECE = 1 << 24
+_TRAILING_BYTES = 1 << 12
 
 
 def medical_depth(dtype: np.dtype[np.generic], is_rescaled: bool) -> str:
@@ -25,7 +32,7 @@ def medical_depth(dtype: np.dtype[np.generic], is_rescaled: bool) -> str:
 
 
 def rescaled(stored: Array, slope: float, intercept: float) -> Array:
-    """Exactly; as integers if they are, so that a CT volume takes no more memory than its file does."""
+    """Return ``stored * slope + intercept`` exactly; as integers if it can, so that a CT volume stays small."""
     if (slope, intercept) == (1, 0):
         return in_native_order(stored)
     if stored.dtype.kind != "f" and slope.is_integer() and intercept.is_integer():
@@ -39,23 +46,31 @@ def rescaled(stored: Array, slope: float, intercept: float) -> Array:
 
 
 def calibrated(source: ImageSource, lines: Sequence[tuple[float, float]]) -> ImageSource:
-    """With a slope and an intercept for each of its samples, which lead from stored values to measured ones."""
+    """Return the source with measured values, given a slope and an intercept for each of its samples."""
     if all(line == (1, 0) for line in lines):
         return source
 
     def decode(box: Box | None, channels: Sequence[int]) -> Stored:
         samples, valid = source.decode(box, channels)
-        return Stored(
-            np.stack([rescaled(plane, *lines[k]) for plane, k in zip(samples, channels, strict=True)]), valid
-        )
+        planes = [rescaled(plane, *lines[k]) for plane, k in zip(samples, channels, strict=True)]
+        return Stored(np.stack(planes), valid)
 
     return replace(source, decode=decode, depth=MEDICAL, colours=replace(source.colours, bits=None))
+
+
+def volume_source(
+    path: Path, lattice: Lattice, depth: str, colours: Colours, decode: Decoder, number: int
+) -> ImageSource:
+    """Return the source of the volume with this number in a NIfTI or NRRD file."""
+    shape = lattice.shape
+    return ImageSource((path,), shape, depth, colours, decode, lattice=lambda: lattice, in_volume=(number, 0))
 
 
 def _decode_pages(
     pages: Sequence[ImageSource], lattice: Lattice, _: Box | None, channels: Sequence[int]
 ) -> Stored:
-    samples, valid = np.empty(0, bool), None
+    samples = np.empty(0, bool)
+    valid = None
     for k, page in enumerate(pages):
         image = page.read(None, channels, apart=True)
         dtype = np.promote_types(samples.dtype, image.data.dtype)
@@ -87,16 +102,14 @@ def as_volume(pages: Sequence[ImageSource], lattice: Lattice, number: int) -> Im
 
 
 def stack_of(pages: Sequence[ImageSource], spacing: Sequence[float | None], number: int) -> ImageSource:
-    """The volume of a stack that has no place in the world. A single page stays as it is."""
-    return (
-        as_volume(pages, lattice_from_spacing((len(pages), *pages[0].shape), spacing), number)
-        if pages[1:]
-        else pages[0]
-    )
+    """Return the volume of a stack that has no place in the world. A single page stays as it is."""
+    if not pages[1:]:
+        return pages[0]
+    return as_volume(pages, lattice_from_spacing((len(pages), *pages[0].shape), spacing), number)
 
 
 def as_slices(volume: ImageSource) -> Iterator[ImageSource]:
-    """They share one decoding."""
+    """Yield the slices of a volume as pictures, which share one decoding."""
     decoded: dict[tuple[int, ...], Stored] = {}
 
     def decode(k: int, _: Box | None, channels: Sequence[int]) -> Stored:
@@ -123,20 +136,13 @@ def check_untilted(volume: ImageSource) -> None:
         )
 
 
-MOST_PAGES = 1 << 16
-"""Time points, or channels, in one file."""
-
-_PIECE = 1 << 24
-_TRAILING_BYTES = 1 << 12
-
-
 def check_page_limit(*counts: int) -> None:
-    if not 0 < min(counts) <= max(counts) <= MOST_PAGES:
+    if not 0 < min(counts) <= max(counts) <= _MOST_PAGES:
         count = max(counts) if min(counts) > 0 else 0
-        raise ImageError(f"it claims {count:,} time points or channels; the limit is 1 to {MOST_PAGES:,}")
+        raise ImageError(f"it claims {count:,} time points or channels; the limit is 1 to {_MOST_PAGES:,}")
 
 
-def read_into(stream: Any, at: int, out: Array) -> None:
+def read_into(stream: Any, at: int, out: np.ndarray) -> None:
     if stream.tell() != at:  # a compressed stream would start over
         stream.seek(at)
     target = out.reshape(-1).view(np.uint8)
@@ -146,6 +152,6 @@ def read_into(stream: Any, at: int, out: Array) -> None:
 
 
 def check_ends(stream: Any) -> None:
-    """After the last voxel. Reaching the end of a compressed stream also tests its checksum."""
+    """Refuse a stream that goes on far beyond its last voxel. Reaching its end also tests any checksum."""
     if len(stream.read(_TRAILING_BYTES + 1)) > _TRAILING_BYTES:
         raise ImageError("it holds far more data than its header says, or inflates past that size")

@@ -10,7 +10,9 @@ TIFF = (
     *(".svs", ".ndpi", ".scn", ".qptiff", ".bif", ".ptif", ".ptiff"),  # slides
 )
 JPEG = (".jpg", ".jpeg", ".jpe", ".jfif")
-NIFTI, NRRD, DICOM = (".nii", ".nii.gz"), (".nrrd", ".nhdr"), (".dcm", ".dicom", ".dic", ".ima")
+NIFTI = (".nii", ".nii.gz")
+NRRD = (".nrrd", ".nhdr")
+DICOM = (".dcm", ".dicom", ".dic", ".ima")
 READABLE = frozenset(
     (
         *NIFTI,
@@ -24,7 +26,7 @@ READABLE = frozenset(
     )
 )
 WITH_HEADER = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".flt", ".raw", ".bin", ".envi")
-"""Bare samples, which a ``.hdr`` file beside them describes."""
+"""The suffixes of files of bare samples, which a ``.hdr`` file beside them describes."""
 
 FORMATS = (
     "PNG, TIFF, JPEG, JPEG 2000, AVIF, BMP, GIF, PNM, WebP, Sun raster, ENVI, NumPy, DICOM, NIfTI or NRRD"
@@ -52,11 +54,15 @@ _UNREADABLE = {
 _UNREADABLE_BY_SUFFIX = {
     suffix: name for name, suffixes in _UNREADABLE.items() for suffix in suffixes.split()
 }
+_SIDE_CAR_ENDINGS = (
+    *(".aux.xml", ".msk", ".ovr", ".rpb", "_rpc.txt", ".hdr", ".prj"),
+    *(".wld", ".tfw", ".pgw", ".jgw", ".j2w"),  # world files
+)
 SIGNATURE_BYTES = 132
 
 
 def suffix_of(name: str) -> str:
-    """Return it in lower case. A name that only starts with a dot has none."""
+    """Return a name's suffix in lower case. A name that only starts with a dot has none."""
     stem, _, ending = name.rpartition(".")
     if not stem or stem[-1] == "/" or "/" in ending:
         return ""
@@ -70,7 +76,7 @@ def names_an_image(name: str) -> bool:
 
 
 def why_unreadable(name: str, start: bytes) -> str | None:
-    """For a file of an image format that gputex does not read, by its name and its first `SIGNATURE_BYTES`."""
+    """Return advice if a file's name or first `SIGNATURE_BYTES` show an image format that gputex does not read."""
     kind = "HEIF" if start[4:12] in (b"ftypheic", b"ftypheix") else _UNREADABLE_BY_SUFFIX.get(suffix_of(name))
     advice = "NIfTI or NRRD" if kind in ("MetaImage", "Analyze or ERDAS") else "TIFF or PNG"
     return kind and f"gputex does not read {kind} files; convert it to {advice}"
@@ -83,7 +89,10 @@ def start_of(path: Path) -> bytes:
 
 
 def is_dicom(name: str, start: bytes) -> bool:
-    """Such files often have no suffix. Some are TIFF files as well, and old ones begin with their first group."""
+    """Return whether a file is DICOM, by its name and its first bytes.
+
+    Such files often have no suffix. Some are TIFF files as well, and old ones begin with their first group.
+    """
     suffix = suffix_of(name)
     if start[128:132] == b"DICM":
         return suffix not in TIFF
@@ -95,7 +104,7 @@ def is_dicom(name: str, start: bytes) -> bool:
 
 
 def is_dicom_file(folder: Path, name: str) -> bool:
-    """One with the suffix of another format is not opened for the answer."""
+    """Return whether a file is DICOM. One with the suffix of another format is not opened for the answer."""
     suffix = suffix_of(name)
     if suffix in READABLE and suffix not in DICOM:
         return False
@@ -103,60 +112,43 @@ def is_dicom_file(folder: Path, name: str) -> bool:
 
 
 def stem_of(name: str) -> str:
-    """A name without its suffix, but with its folders."""
+    """Return a name without its suffix, but with its folders."""
     return name[: len(name) - len(suffix_of(name))]
 
 
-_SUFFIXES = (
-    ".aux.xml",
-    ".msk",
-    ".ovr",
-    ".wld",
-    ".rpb",
-    "_rpc.txt",
-    ".hdr",
-    ".prj",
-    ".tfw",
-    ".pgw",
-    ".jgw",
-    ".j2w",
-)
-
-
 def is_side_car(name: str) -> bool:
-    return name.lower().endswith(_SUFFIXES)
+    return name.lower().endswith(_SIDE_CAR_ENDINGS)
 
 
 def _existing(stem: str, endings: Iterable[str]) -> list[Path]:
-    """Looking for a few names is quicker than listing a large folder."""
+    """Return the files with this stem and one of these endings. That is quicker than listing a large folder."""
     names = (stem + spelling for ending in endings for spelling in (ending, ending.upper()))
     return [Path(name) for name in names if os.access(name, os.F_OK)]
 
 
 def geo_side_cars(path: Path) -> list[Path]:
-    """Those that GDAL reads: masks, placement, world files and RPCs."""
+    """Return the side-car files of an image that GDAL reads: masks, placement, world files and RPCs."""
     stem, suffix = os.path.splitext(path)  # noqa: PTH122
     world = [f"{suffix[:2]}{suffix[-1]}w".lower(), f"{suffix}w".lower()] if suffix else []
-    return _existing(stem + suffix, (".aux.xml", ".msk")) + _existing(
-        stem, (*world, ".wld", ".rpb", "_rpc.txt")
-    )
+    after_suffix = _existing(stem + suffix, (".aux.xml", ".msk"))
+    return after_suffix + _existing(stem, (*world, ".wld", ".rpb", "_rpc.txt"))
 
 
 def header_of(path: Path) -> Path | None:
-    """The ``.hdr`` file of bare samples."""
+    """Return the ``.hdr`` file that describes a file of bare samples, if there is one."""
     if suffix_of(path.name) not in WITH_HEADER:
         return None
     return next(iter(_existing(str(path.with_suffix("")), [".hdr"]) + _existing(str(path), [".hdr"])), None)
 
 
 def files_of(path: Path) -> list[Path]:
-    """All that determine an image's pixels and its place."""
+    """Return all the files that determine an image's pixels and its place, the image itself first."""
     header = header_of(path)
     return [path, *geo_side_cars(path), *([header] if header else [])]
 
 
 def has_side_cars(folder: Path) -> bool:
-    """Whether any file in a folder might be one. Where none is, a job saves itself a dozen lookups for each image."""
+    """Return whether any file in a folder might be a side-car. If none is, a job saves a dozen lookups per image."""
     try:
         return any(is_side_car(name) or name[-1] in "wW" for name in os.listdir(folder))  # noqa: PTH208
     except OSError:

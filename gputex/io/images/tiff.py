@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 _ONE_FILE = {"is_mmstack": False, "is_ndtiff": False}
-"""As these kinds, a file would stand for all others of its acquisition."""
+"""Keywords that keep tifffile from taking a file for all the others of its acquisition."""
 
 
 def sources(
@@ -77,7 +77,7 @@ def lone_page(file: BinaryIO) -> tuple[ImageSource, Any] | None:
 
 
 def _imagej_calibration(described: Mapping[str, Any]) -> tuple[float, float]:
-    """ImageJ stores signed and rescaled values as unsigned ones, with a straight line that leads back."""
+    """Return the slope and intercept that undo how ImageJ stores signed and rescaled values as unsigned ones."""
     if "cf" not in described:
         return 1.0, 0.0
     if described["cf"] != 0:
@@ -90,15 +90,16 @@ def _gdal_metadata(tiff: Any) -> str:
 
 
 def is_from_imagej(path: Path) -> bool:
-    """Itself: tifffile writes its format too, always as version 1.11a."""
+    """Return whether ImageJ itself wrote a file. tifffile writes its format too, but always as version 1.11a."""
     with suppress(tifffile.TiffFileError), tifffile.TiffFile(path) as tiff:
         return str((tiff.imagej_metadata or {}).get("ImageJ", "1.11a")) != "1.11a"
     return False
 
 
 def _check_complete(tiff: Any) -> None:
-    """tifffile only logs a broken chain of pages, and gives those before the break."""
-    file, layout = tiff.filehandle, tiff.tiff
+    """Refuse a broken chain of pages. tifffile only logs it, and gives the pages before the break."""
+    file = tiff.filehandle
+    layout = tiff.tiff
     if len(tiff.pages):
         file.seek(tiff.pages.next_page_offset)
         link = file.read(layout.offsetsize)
@@ -108,7 +109,7 @@ def _check_complete(tiff: Any) -> None:
 
 
 def _is_georeferenced(tiff: Any) -> bool:
-    """Or has any of GDAL's ways to mark pixels without data."""
+    """Return whether a file has a place in the world, or any of GDAL's ways to mark pixels without data."""
     first = tiff.pages.first
     return bool(
         has_geo_tags(first)
@@ -131,13 +132,11 @@ def _with_tifffile(plane: Plane) -> Decoder:
 
 
 def _layered(decoders: Sequence[Decoder], samples: int) -> Decoder:
-    """One decoder for the channels of several pages."""
+    """Return one decoder for the channels of several pages."""
 
     def decode(box: Box | None, channels: Sequence[int]) -> Stored:
         by_layer = groupby(channels, lambda channel: channel // samples)
-        parts = [
-            decoders[layer](box, [channel % samples for channel in of_layer]) for layer, of_layer in by_layer
-        ]
+        parts = [decoders[layer](box, [k % samples for k in of_layer]) for layer, of_layer in by_layer]
         if len(parts) == 1:
             return parts[0]
         masks = [
@@ -152,7 +151,8 @@ def _layered(decoders: Sequence[Decoder], samples: int) -> Decoder:
 def _source(path: Path, layout: PictureLayout, for_gdal: bool, is_scaled: bool) -> ImageSource:
     tags, planes, bookmark, labels, _, spacing = layout
     check_samples(tags)
-    colours, orientation = colours_of(tags, len(planes)), int(tags.tags.valueof(ORIENTATION_TAG, 1))
+    colours = colours_of(tags, len(planes))
+    orientation = int(tags.tags.valueof(ORIENTATION_TAG, 1))
     rasters = [
         _raster(path, tags, plane.directory) if for_gdal and plane.directory is not None else None
         for plane in planes
@@ -161,6 +161,8 @@ def _source(path: Path, layout: PictureLayout, for_gdal: bool, is_scaled: bool) 
         raster.decoder(colours.alphas) if raster else _with_tifffile(plane)
         for plane, raster in zip(planes, rasters, strict=True)
     ]
+    if len(planes) <= 1:
+        labels = partial(sample_labels, tags, rasters[0].labels if rasters[0] else labels)
     shown = tags if colours.palette is None else colours.palette
     source = ImageSource(
         (path,),
@@ -170,9 +172,7 @@ def _source(path: Path, layout: PictureLayout, for_gdal: bool, is_scaled: bool) 
         _layered(decoders, colours.samples),
         orientation,
         windowed=has_windows(tags),
-        labels=labels
-        if len(planes) > 1
-        else partial(sample_labels, tags, rasters[0].labels if rasters[0] else labels),
+        labels=labels,
         bookmark=bookmark,
         stored_spacing=lambda: spacing()[1:],
     )

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+import numpy as np
 import tifffile
 from tifffile import PHOTOMETRIC
 
-from gputex.core.arrays import Array
 from gputex.core.channels import RGB
 
 from .lattice import in_millimetres
@@ -19,12 +19,12 @@ from .suffixes import TIFF, suffix_of
 GDAL_METADATA = 42112
 
 _POSITION = re.compile(r"\b[czt]:\d+/\d+")
-"""Bio-Formats labels a plane with its place in the stack."""
+"""The label that Bio-Formats gives a plane: its place in the stack."""
 
 
 @lru_cache(1)
 def _ome_images(description: str) -> list[ElementTree.Element]:
-    """A plate has a series for every field, and all share one long description."""
+    """Return the images of an OME description. A plate's many series share one long description, hence the cache."""
     return ElementTree.fromstring(description).findall("{*}Image")
 
 
@@ -36,14 +36,12 @@ def _ome_image(series: Any) -> ElementTree.Element:
 
 
 def _of_ome(series: Any) -> list[str | None]:
-    return [
-        channel.get("Name") or channel.get("Fluor")
-        for channel in _ome_image(series).iterfind("{*}Pixels/{*}Channel")
-    ]
+    channels = _ome_image(series).iterfind("{*}Pixels/{*}Channel")
+    return [channel.get("Name") or channel.get("Fluor") for channel in channels]
 
 
-def _of_imagej(series: Any, frames: Array) -> list[str | None]:
-    """Each plane has a label, which names a channel only if it is the same throughout the stack."""
+def _of_imagej(series: Any, frames: np.ndarray) -> list[str | None]:
+    """Return the channels' names. A plane's label names a channel only if it is the same throughout the stack."""
     labels = series.parent.imagej_metadata.get("Labels", [])
     if isinstance(labels, str) or len(labels) not in (frames.size, frames.shape[1]) or frames.shape[1] == 1:
         return []
@@ -56,8 +54,8 @@ def _of_qpi(page: Any) -> str | None:
     return described.findtext("Biomarker") or described.findtext("Name")
 
 
-def series_labels(series: Any, frames: Array) -> list[str | None]:
-    """``frames`` is (pictures, layers): the number of each plane in the series."""
+def series_labels(series: Any, frames: np.ndarray) -> list[str | None]:
+    """Return the names of a series' layers. ``frames`` has the (pictures, layers) numbers of its planes."""
     if series.kind == "ome":
         return _of_ome(series)
     if series.kind == "imagej":
@@ -66,7 +64,7 @@ def series_labels(series: Any, frames: Array) -> list[str | None]:
 
 
 def sample_labels(tags: Any, described: Callable[[], Sequence[str | None]]) -> list[str | None]:
-    """For the samples of one page. What is not ``described`` may be in GDAL's tag, or be colours with further bands."""
+    """Return the names of a page's samples: as ``described``, or else from GDAL's tag, or else those of colours."""
     labels = dict(enumerate(RGB)) if tags.photometric == PHOTOMETRIC.RGB else {}
     if text := tags.tags.valueof(GDAL_METADATA):
         items = ElementTree.fromstring(text).iterfind("Item[@role='description'][@sample]")
@@ -77,14 +75,15 @@ def sample_labels(tags: Any, described: Callable[[], Sequence[str | None]]) -> l
 
 
 def series_spacing(series: Any) -> list[float | None]:
-    """(z, y, x) in mm, with None for what is unknown."""
+    """Return the (z, y, x) spacing of a series in mm, with None for what is unknown."""
     if series.kind == "ome":
         pixels = next(_ome_image(series).iterfind("{*}Pixels"))
         sizes = [
             (pixels.get(f"PhysicalSize{axis}"), pixels.get(f"PhysicalSize{axis}Unit", "µm")) for axis in "ZYX"
         ]
     elif series.kind == "imagej":
-        described, (across, down) = series.parent.imagej_metadata, series.keyframe.resolution
+        described = series.parent.imagej_metadata
+        across, down = series.keyframe.resolution
         unit = described.get("unit", "")
         sizes = [(described.get("spacing", int("Z" in series.axes)), described.get("zunit", unit))]
         sizes += [(down and 1 / down, described.get("yunit", unit)), (across and 1 / across, unit)]
@@ -96,12 +95,12 @@ def series_spacing(series: Any) -> list[float | None]:
 
 
 def _companion(path: Path, root: ElementTree.Element) -> ElementTree.Element:
-    """The description that a file leaves to another beside it, if it does and that one is there."""
+    """Return the description that a file leaves to another beside it, if that one is there; otherwise ``root``."""
     pointer = root.find("{*}BinaryOnly")
-    other = (
-        None if pointer is None else path.with_name(Path(pointer.get("MetadataFile", "")).name or path.name)
-    )
-    if other is None or not other.is_file():
+    if pointer is None:
+        return root
+    other = path.with_name(Path(pointer.get("MetadataFile", "")).name or path.name)
+    if not other.is_file():
         return root
     if suffix_of(other.name) not in TIFF:
         return ElementTree.parse(other).getroot()
@@ -110,14 +109,15 @@ def _companion(path: Path, root: ElementTree.Element) -> ElementTree.Element:
 
 
 def own_description(path: Path, text: str) -> str | None:
-    """The OME-XML without the planes of other files; None if it names no files.
+    """Return the OME-XML without the planes of other files; None if it names no files.
 
     Left to itself, tifffile opens every linked file and gives all their planes for each.
     """
     if "FileName" not in text and "BinaryOnly" not in text:
         return None
     root = ElementTree.fromstring(text)
-    own_id, root = root.get("UUID"), _companion(path, root)
+    own_id = root.get("UUID")
+    root = _companion(path, root)
     links = [
         (pixels, planes, link)
         for pixels in root.iterfind(".//{*}Pixels")

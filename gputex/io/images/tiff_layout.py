@@ -10,7 +10,6 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from gputex.core.arrays import Array
 from gputex.core.batch import Box
 
 from .source import ImageError, check_bands_are_not_last
@@ -26,8 +25,8 @@ _NO_SAMPLE = re.compile(r"(.* - )?(label|macro|thumbnail|overview|preview|map)([
 class Plane(NamedTuple):
     """The samples that one page holds, or would if it had a directory of its own."""
 
-    read: Callable[[Box | None], Array]
-    """Gives (H, W, samples)."""
+    read: Callable[[Box | None], np.ndarray]
+    """A function that gives the (H, W, samples) values, whole or within a box."""
 
     directory: int | None = None
     """Where its directory lies in the file, if it has one to itself."""
@@ -36,19 +35,19 @@ class Plane(NamedTuple):
 class PictureLayout(NamedTuple):
     tags: Any
     planes: Sequence[Plane]
-    """One for each of its layers."""
+    """The plane of each of the picture's layers."""
 
     bookmark: int = 0
     labels: Callable[[], Sequence[str | None]] = tuple
     stack: tuple[int, ...] = ()
-    """Shared by the slices of one volume."""
+    """A key that the slices of one volume share."""
 
     spacing: Callable[[], Sequence[float | None]] = lambda: [None]
-    """Looks up the mm between slices, rows and columns."""
+    """A function that looks up the mm between slices, rows and columns."""
 
 
 def layouts(tiff: Any, bookmark: int, partial_series: bool, as_volumes: bool) -> Iterator[PictureLayout]:
-    """With ``partial_series``, planes that a stack lacks are in other files."""
+    """Yield the layout of each picture. With ``partial_series``, planes that a stack lacks are in other files."""
     if not (has_series(tiff) or (as_volumes and tiff.is_shaped)):
         yield from _page_by_page(tiff, bookmark)
         return
@@ -57,13 +56,13 @@ def layouts(tiff: Any, bookmark: int, partial_series: bool, as_volumes: bool) ->
 
 
 def has_series(tiff: Any) -> bool:
-    """Working out series reads every directory, so it is done only where they say more than the pages do."""
+    """Return whether a file's series say more than its pages do. Working them out reads every directory."""
     described = tiff.pages.first.shaped_description or ""
     says_more = re.search(r'"truncated": true|"axes": "[^"]*C', described)
     return bool(says_more or any(getattr(tiff, f"is_{kind}", False) for kind in _IN_SERIES))
 
 
-def _check_upright(tags: Any, pages: int) -> None:
+def _check_bands(tags: Any, pages: int) -> None:
     if tags.samplesperpixel == 1:
         check_bands_are_not_last(pages, tags.imagelength, tags.imagewidth)
 
@@ -73,22 +72,19 @@ def _directories(tiff: Any) -> Iterator[Any]:
 
 
 def _page_by_page(tiff: Any, bookmark: int) -> Iterator[PictureLayout]:
-    _check_upright(tiff.pages.first, len(tiff.pages))
+    _check_bands(tiff.pages.first, len(tiff.pages))
     previous = None
     sizes = cache(lambda: Counter(tags.shape for tags in _directories(tiff) if not tags.is_mask))
     has_full_size = cache(lambda: any(not (tags.is_reduced or tags.is_mask) for tags in _directories(tiff)))
 
     def is_level(tags: Any, larger: Any) -> bool:
-        """No level has more pages than the picture that it reduces."""
+        """Return whether a page reduces a larger one. No level has more pages than the picture that it reduces."""
         return is_level_of(tags, larger) and sizes()[tags.shape] <= sizes()[larger.shape]
 
     for index in range(bookmark, len(tiff.pages)):
         tags = tiff.pages.get(index)
-        if (
-            tags.is_mask
-            or (tags.is_reduced and (index or has_full_size()))
-            or (previous is not None and is_level(tags, previous))
-        ):
+        is_no_picture = tags.is_mask or (tags.is_reduced and (index or has_full_size()))
+        if is_no_picture or (previous is not None and is_level(tags, previous)):
             continue
         previous = tags
         for depth in range(tags.imagedepth):
@@ -97,7 +93,7 @@ def _page_by_page(tiff: Any, bookmark: int) -> Iterator[PictureLayout]:
 
 
 def _whole_slide_views(tiff: Any) -> set[str | None]:
-    """A Leica file tells its macro image only by its covering all of the collection."""
+    """Return the names of a Leica file's macro images, which only their covering the whole collection tells."""
     return {
         image.get("name")
         for collection in ElementTree.fromstring(tiff.scn_metadata).iterfind("{*}collection")
@@ -107,7 +103,7 @@ def _whole_slide_views(tiff: Any) -> set[str | None]:
 
 
 def _sample_series(tiff: Any) -> list[Any]:
-    """Without thumbnails, labels and the levels of pyramids."""
+    """Return the series that show the specimen, without thumbnails, labels and the levels of pyramids."""
     if tiff.series[0].kind in _SLIDES:
         return [max(tiff.series, key=lambda series: series.name == "Baseline")]
     overviews = _whole_slide_views(tiff) if tiff.is_scn else set()
@@ -125,22 +121,21 @@ def _sample_series(tiff: Any) -> list[Any]:
     return kept or list(tiff.series[:1])
 
 
-def _frames(series: Any) -> tuple[Array, Array]:
-    """(pictures, layers): the number of each plane in the series; and (pictures,): that of each one's volume."""
+def _frames(series: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (pictures, layers) numbers of the planes in a series, and the number of each picture's volume."""
     tags = series.keyframe
     count = series.size // (tags.size // tags.imagedepth)
-    _check_upright(tags, count)
+    _check_bands(tags, count)
     axes = next(k for k in range(series.ndim + 1) if math.prod(series.shape[:k]) == count)
     if {"X", "Y"} & set(series.axes[:axes]):
-        raise ImageError(
-            f"its axes are {series.axes}, so its pages are no pictures; save it with Y and X last"
-        )
-    frames, channel_axis = np.arange(count).reshape(series.shape[:axes]), series.axes[:axes].find("C")
+        advice = "save it with Y and X last"
+        raise ImageError(f"its axes are {series.axes}, so its pages are no pictures; {advice}")
+    frames = np.arange(count).reshape(series.shape[:axes])
+    channel_axis = series.axes[:axes].find("C")
     frames = frames[..., None] if channel_axis < 0 else np.moveaxis(frames, channel_axis, -1)
     others = series.axes[:axes].replace("C", "")
-    volumes = (
-        frames.min(axis=(others.index("Z") if "Z" in others else -2, -1), keepdims=True) if others else frames
-    )
+    depth_axis = others.index("Z") if "Z" in others else -2
+    volumes = frames.min(axis=(depth_axis, -1), keepdims=True) if others else frames
     return frames.reshape(-1, frames.shape[-1]), np.broadcast_to(volumes, frames.shape)[..., 0].ravel()
 
 
@@ -148,31 +143,28 @@ def _of_series(series: Any, number: int, partial_series: bool) -> Iterator[Pictu
     tags = series.keyframe
     mapped = cache(lambda: series.asarray(out="memmap").reshape(-1, tags.shaped[0], *tags.shaped[2:]))
 
-    def from_block(frame: int, box: Box | None) -> Array:
+    def from_block(frame: int, box: Box | None) -> np.ndarray:
         return np.array(interleaved(mapped()[frame][(slice(None), *(box or ()))]))
 
     def plane(frame: int) -> Plane | None:
         if series.is_truncated:  # only the first plane has a directory, and the others follow its pixels
             return Plane(partial(from_block, frame))
-        page, depth = series[frame // tags.imagedepth], frame % tags.imagedepth
+        page = series[frame // tags.imagedepth]
+        depth = frame % tags.imagedepth
         if page is None and not partial_series:
             raise ImageError(f"plane {frame} of the stack is missing")
-        return (
-            None
-            if page is None
-            else Plane(partial(samples_of, page, depth), page.offset if tags.imagedepth == 1 else None)
-        )
+        if page is None:
+            return None
+        return Plane(partial(samples_of, page, depth), page.offset if tags.imagedepth == 1 else None)
 
     every_frame, volumes = _frames(series)
     labels = cache(lambda: series_labels(series, every_frame))
     spacing = cache(lambda: series_spacing(series))
 
     def labels_of(layers: list[int]) -> Sequence[str | None]:
-        return (
-            labels()
-            if len(layers) == every_frame.shape[1]
-            else [label for k, label in enumerate(labels()) if k in layers]
-        )
+        if len(layers) == every_frame.shape[1]:
+            return labels()
+        return [label for k, label in enumerate(labels()) if k in layers]
 
     for frames, volume in zip(every_frame.tolist(), volumes.tolist(), strict=True):
         if planes := [found for frame in frames if (found := plane(frame))]:

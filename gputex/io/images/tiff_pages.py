@@ -10,15 +10,18 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from gputex.core.arrays import Array
 from gputex.core.batch import Box
-from gputex.core.blocks import ceil_div
+from gputex.core.blocks import ceil_div, lengths_of
 
 from .source import MOST_PIXELS, ColourModel, Colours, ImageError
 
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG)
+_LARGEST_SEGMENT = 1 << 24
+_GEO_TAGS = (33550, 33922, 34264, 34735, 42113, 50844)
+"""The tags of the pixel scale, tie points, transformation, GeoTIFF's keys, GDAL's nodata value, and RPCs."""
 
 
 def _palette(tags: Any) -> Array:
-    """The colour table as (entries, 3), in 8 bits if that is what its 16 hold."""
+    """Return the colour table as (entries, 3), in 8 bits if that is all that its 16 hold."""
     table = tags.colormap.T
     for step in (257, 256, 1):
         if not (table % step).any() and table.max() // step < 256:
@@ -37,16 +40,13 @@ def _colour_model(tags: Any, visible: int) -> ColourModel:
     return "cmyk" if kind == PHOTOMETRIC.SEPARATED and visible == 4 and tags.dtype.kind == "u" else "other"
 
 
-_GEO_TAGS = (33550, 33922, 34264, 34735, 42113, 50844)
-"""Pixel scale, tie points, transformation, GeoTIFF's keys, GDAL's nodata value, and RPCs."""
-
-
 def has_geo_tags(tags: Any) -> bool:
     return any(code in tags.parent.pages.first.tags for code in _GEO_TAGS)
 
 
 def colours_of(tags: Any, layers: int) -> Colours:
-    samples, extra = tags.samplesperpixel, tags.extrasamples
+    samples = tags.samplesperpixel
+    extra = tags.extrasamples
     alphas = tuple(k for k, kind in enumerate(extra, samples - len(extra)) if kind != EXTRASAMPLE.UNSPECIFIED)
     if tags.photometric == PHOTOMETRIC.RGB and samples == 4 and not extra:
         alphas = (3,)
@@ -76,64 +76,56 @@ def check_samples(tags: Any) -> None:
 
 
 def is_level_of(tags: Any, larger: Any) -> bool:
-    """Whether a page is a level of a pyramid that its writer did not mark: tiled, and half the size or less."""
+    """Return whether a page is a level of a pyramid that its writer did not mark: tiled, and at most half the size."""
     factor = round(larger.imagewidth / tags.imagewidth)
     sizes = [(larger.imagelength, tags.imagelength), (larger.imagewidth, tags.imagewidth)]
     in_proportion = factor >= 2 and all(abs(large / factor - small) <= 1 for large, small in sizes)
     return bool(in_proportion and larger.is_tiled and tags.is_tiled and tags.dtype == larger.dtype)
 
 
-_LARGEST_SEGMENT = 1 << 24
-
-
 def has_windows(tags: Any) -> bool:
-    """False for a page that is compressed in one piece, or nearly so."""
+    """Return whether a box can be read alone, which it cannot from a page that is compressed in (nearly) one piece."""
     return bool(tags.imagedepth == 1 and (tags.is_final or math.prod(_segment(tags)) <= _LARGEST_SEGMENT))
 
 
 def _segment(tags: Any) -> tuple[int, int]:
-    return (
-        (tags.tilelength, tags.tilewidth)
-        if tags.is_tiled
-        else (tags.rowsperstrip or tags.imagelength, tags.imagewidth)
-    )
+    if tags.is_tiled:
+        return tags.tilelength, tags.tilewidth
+    return tags.rowsperstrip or tags.imagelength, tags.imagewidth
 
 
-def samples_of(page: Any, plane: int, window: Box | None) -> Array:
-    """(H, W, samples)."""
-    tags, file = page.keyframe, page.parent.filehandle
+def samples_of(page: Any, plane: int, window: Box | None) -> np.ndarray:
+    """Return the (H, W, samples) values of one plane of a page, whole or within a window."""
+    tags = page.keyframe
+    file = page.parent.filehandle
     if (np.add(page.dataoffsets, page.databytecounts, dtype=np.int64) > file.size).any():
         raise ImageError("the file is truncated: its pixels end early")
     if window is None:
         samples = page.asarray(maxworkers=1).reshape(tags.shaped)[:, plane]
     elif tags.is_final:  # stored as it is, in one piece
-        stored = file.memmap_array(
-            tags.dtype.newbyteorder(page.parent.byteorder), tags.shaped, page.dataoffsets[0]
-        )
+        dtype = tags.dtype.newbyteorder(page.parent.byteorder)
+        stored = file.memmap_array(dtype, tags.shaped, page.dataoffsets[0])
         samples = np.array(stored[:, 0, window[0], window[1]])
     else:
         samples = _from_segments(page, *window)
     return interleaved(samples)
 
 
-def interleaved(samples: Array) -> Array:
-    """(H, W, samples) from (separate samples, H, W, contiguous samples)."""
+def interleaved(samples: np.ndarray) -> np.ndarray:
+    """Return (H, W, samples) from tifffile's (separate samples, H, W, contiguous samples)."""
     return np.moveaxis(samples, 0, 2).reshape(*samples.shape[1:3], -1)
 
 
-def _from_segments(page: Any, rows: slice, columns: slice) -> Array:
-    tags, file = page.keyframe, page.parent.filehandle
+def _from_segments(page: Any, rows: slice, columns: slice) -> np.ndarray:
+    tags = page.keyframe
+    file = page.parent.filehandle
     separate, _, height, width, together = tags.shaped
     tall, wide = _segment(tags)
     down, across = ceil_div(height, tall), ceil_div(width, wide)
-    out = np.full(
-        (separate, rows.stop - rows.start, columns.stop - columns.start, together), tags.nodata, tags.dtype
-    )
-    touched = (
-        range(rows.start // tall, ceil_div(rows.stop, tall)),
-        range(columns.start // wide, ceil_div(columns.stop, wide)),
-    )
-    for sample, i, j in product(range(separate), *touched):
+    out = np.full((separate, *lengths_of((rows, columns)), together), tags.nodata, tags.dtype)
+    segment_rows = range(rows.start // tall, ceil_div(rows.stop, tall))
+    segment_columns = range(columns.start // wide, ceil_div(columns.stop, wide))
+    for sample, i, j in product(range(separate), segment_rows, segment_columns):
         index = (sample * down + i) * across + j
         if page.databytecounts[index]:  # a sparse file leaves out its empty segments
             file.seek(page.dataoffsets[index])

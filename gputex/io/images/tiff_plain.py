@@ -14,37 +14,14 @@ from .source import ImageSource, PlainPicture
 
 _BYTE_ORDERS = {b"II*\0": "<", b"MM\0*": ">"}
 _STRIP_OFFSETS, _STRIP_SIZES = 273, 279
-_YCBCR, _UNCOMPRESSED = 6, 1
+_YCBCR = 6
+_UNCOMPRESSED = 1
 _FOR_PEOPLE = frozenset((269, 285, 306, 315, 316, 33432, 34675))
 """The names of the document and the page, the date, the artist, the computer, the copyright and the colour profile."""
 
-_DESCRIBING = frozenset(
-    (
-        254,
-        256,
-        257,
-        258,
-        259,
-        262,
-        266,
-        270,
-        274,
-        277,
-        278,
-        282,
-        283,
-        284,
-        296,
-        297,
-        305,
-        317,
-        318,
-        319,
-        338,
-        339,
-    )
-)
-"""TIFF 6's tags for the size, the samples, the compression and the resolution; the description, and the software."""
+_OF_PIXELS = (254, 256, 257, 258, 259, 262, 266, 274, 277, 278, 284, 317, 318, 319, 338, 339)
+_DESCRIBING = frozenset((*_OF_PIXELS, 282, 283, 296, 297, 270, 305))
+"""TIFF 6's tags for the size, samples and compression; the resolution, page number, description and software."""
 
 _TYPE_SIZES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 7: 1}
 _WHOLE_TYPES = {3: "H", 4: "I"}
@@ -55,7 +32,7 @@ _MOST_KINDS = 64
 
 class _Directory(NamedTuple):
     meaning: Hashable
-    """All that it says, except where the strips lie and the notes for people."""
+    """All that the directory says, except where the strips lie and the notes for people."""
 
     offsets: tuple[int, ...]
     sizes: tuple[int, ...]
@@ -66,14 +43,14 @@ class _Kind(NamedTuple):
     decode_strip: Callable[[bytes, int], Any]
     strips: int
     least_bytes: int
-    """Those that the strips must hold together."""
+    """The bytes that the strips must hold together."""
 
 
 _kinds: dict[Hashable, _Kind | None] = {}
 
 
 def _only_directory(file: BinaryIO) -> _Directory | None:
-    """Return None if the file has further directories, or tags other than those listed above."""
+    """Return a file's directory; None if it has further ones, or tags other than those listed above."""
     file.seek(0)
     if not (order := _BYTE_ORDERS.get(file.read(4))):
         return None
@@ -81,7 +58,8 @@ def _only_directory(file: BinaryIO) -> _Directory | None:
     entries = file.read(12 * struct.unpack(f"{order}H", file.read(2))[0])
     if file.read(4) != bytes(4):
         return None
-    meaning, strips = [], {}
+    meaning = []
+    strips = {}
     for tag, data_type, count, value in struct.iter_unpack(f"{order}HHI4s", entries):
         if tag in _FOR_PEOPLE:
             continue
@@ -114,7 +92,7 @@ def _kind_of(file: BinaryIO) -> _Kind | None:
 
 
 def plain_picture(file: BinaryIO) -> PlainPicture | None:
-    """Return None for any file that tifffile must read itself, as a damaged one."""
+    """Return the picture of a small, plain TIFF file; None for any that tifffile must read, such as a damaged one."""
     try:
         if not (directory := _only_directory(file)):
             return None

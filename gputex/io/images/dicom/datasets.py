@@ -10,7 +10,6 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from gputex.core.arrays import Array
 from gputex.io.images.source import ImageError
 
 _DEFLATED = b"1.2.840.10008.1.2.1.99"
@@ -21,7 +20,7 @@ _PHILIPS_SCALE = (0x2005, 0x0E, "Philips MR Imaging DD 001")
 
 
 def _check_inflation(file: BinaryIO) -> None:
-    """pydicom inflates a deflated file whole, however large that makes it."""
+    """Refuse a deflated file that inflates past its stated size. pydicom would inflate it whole, however large."""
     from pydicom.filereader import read_dataset as parse
 
     if _DEFLATED not in (start := file.read(1024)) or start[128:132] != b"DICM":
@@ -44,13 +43,11 @@ def frame_count(dataset: Any) -> int:
 
 
 def pixel_bytes(dataset: Any) -> float:
-    """Of one frame that is not compressed."""
-    samples = (
-        2 if dataset.get("PhotometricInterpretation") == "YBR_FULL_422" else dataset.get("SamplesPerPixel", 1)
-    )
-    return float(
-        dataset.get("Rows", 0) * dataset.get("Columns", 0) * samples * dataset.get("BitsAllocated", 0) / 8
-    )
+    """Return the bytes that one frame takes without compression."""
+    is_subsampled = dataset.get("PhotometricInterpretation") == "YBR_FULL_422"
+    samples = 2 if is_subsampled else dataset.get("SamplesPerPixel", 1)
+    pixels = dataset.get("Rows", 0) * dataset.get("Columns", 0)
+    return float(pixels * samples * dataset.get("BitsAllocated", 0) / 8)
 
 
 def read_dataset(path: Path, *, pixels: bool) -> Any:
@@ -63,28 +60,27 @@ def read_dataset(path: Path, *, pixels: bool) -> Any:
         dataset = pydicom.dcmread(file, force=True, stop_before_pixels=not pixels)
     if not dataset.file_meta.get("TransferSyntaxUID"):  # old files begin with their first group
         implicit, little = dataset.original_encoding
-        dataset.file_meta.TransferSyntaxUID = "1.2.840.10008.1.2" + (
-            "" if implicit else ".1" if little else ".2"
-        )
+        variant = "" if implicit else ".1" if little else ".2"
+        dataset.file_meta.TransferSyntaxUID = "1.2.840.10008.1.2" + variant
     if not re.fullmatch(r"[\d.]{1,64}", str(dataset.file_meta.TransferSyntaxUID)):
         raise ImageError("its DICOM header is damaged")
     return dataset
 
 
 def raw(dataset: Any, keyword: str | int) -> bytes:
-    """An attribute's bytes, which costs no parsing."""
+    """Return an attribute's bytes, which costs no parsing."""
     element = dataset.get_item(keyword)
     value = (element and element.value) or b""
     return (value if isinstance(value, bytes) else str(value).encode()).strip(b" \0")
 
 
 def first_of(dataset: Any, keyword: str) -> Any:
-    """The first item of a sequence, or nothing."""
+    """Return the first item of a sequence; an empty one if there is none."""
     return (dataset.get(keyword) or [{}])[0]
 
 
 class FrameValues:
-    """An enhanced file keeps a frame's attributes in its own functional groups, or in the shared ones."""
+    """The attributes of one frame. An enhanced file keeps them in the frame's functional groups, or in shared ones."""
 
     def __init__(self, dataset: Any, number: int) -> None:
         per_frame = dataset.get("PerFrameFunctionalGroupsSequence") or ()
@@ -100,26 +96,23 @@ class FrameValues:
                 return value
         return default
 
-    def numbers(self, group: str, keyword: str, *shape: int) -> Array | None:
+    def numbers(self, group: str, keyword: str, *shape: int) -> np.ndarray | None:
         values = np.array(self.get(group, keyword, ()), float)
         return values.reshape(shape) if values.size == np.prod(shape) and np.isfinite(values).all() else None
 
     def items(self, group: str) -> list[Any]:
-        """All those of a sequence."""
-        return next(
-            (list(found) for holder in [*self._groups, self._dataset] if (found := holder.get(group))), []
-        )
+        """Return all the items of a sequence, from the first place that has it."""
+        holders = [*self._groups, self._dataset]
+        return next((list(found) for holder in holders if (found := holder.get(group))), [])
 
     def rescale(self) -> tuple[float, float]:
-        """The slope and the intercept that lead from stored values to the measured ones."""
-        group, dose = "PixelValueTransformationSequence", float(self._dataset.get("DoseGridScaling") or 1)
-        slope, intercept = (
-            float(self.get(group, "RescaleSlope") or 1),
-            float(self.get(group, "RescaleIntercept", 0)),
-        )
-        if self.get(group, "RescaleType", "US").upper() in ("US", "NORMALIZED") and (
-            scale := self._philips_scale()
-        ):
+        """Return the slope and the intercept that lead from stored values to the measured ones."""
+        group = "PixelValueTransformationSequence"
+        dose = float(self._dataset.get("DoseGridScaling") or 1)
+        slope = float(self.get(group, "RescaleSlope") or 1)
+        intercept = float(self.get(group, "RescaleIntercept", 0))
+        has_no_unit = self.get(group, "RescaleType", "US").upper() in ("US", "NORMALIZED")
+        if has_no_unit and (scale := self._philips_scale()):
             return 1 / scale, intercept / (slope * scale)
         lines = [
             (item.get("RealWorldValueSlope"), item.get("RealWorldValueIntercept"))
@@ -133,7 +126,7 @@ class FrameValues:
         raise ImageError("it has a real-world value map that gputex does not apply; convert it to NIfTI")
 
     def _philips_scale(self) -> float | None:
-        """Philips scales each MR series for display, and keeps the factor that undoes this in a private field."""
+        """Return the factor, from a private field, that undoes how Philips scales an MR series for display."""
         private = self._groups[0].get(0x2005140F)
         for holder in [*(private.value[:1] if private and private.VR == "SQ" else ()), self._dataset]:
             if 0x2005100E in holder:

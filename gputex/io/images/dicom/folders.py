@@ -18,12 +18,12 @@ from .series import Stack, are_parts, copy_key, fill_space, find_series
 
 
 def _pattern(name: str) -> str:
-    """A file's name without its serial number or identifier."""
+    """Return a file's name without its serial number or identifier."""
     return re.sub(r"[\da-f.-]*\d[\da-f.-]*", "0", posixpath.basename(name).lower())
 
 
 class DicomFiles:
-    """Reads each header under a folder at most once. All names are relative to that folder."""
+    """The DICOM files under a folder, each of whose headers is read at most once. Names are relative to the folder."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -31,13 +31,12 @@ class DicomFiles:
         self._series: dict[str, dict[str, tuple[str, ...]]] = {}
 
     def header(self, name: str) -> Header | None:
-        """None for another kind of file, and for a damaged one: reading it will name the cause."""
+        """Return a file's header; None for another kind of file, or a damaged one, whose reading names the cause."""
         if name not in self._headers:
             self._headers[name] = None
             with suppress(ImageError):
-                self._headers[name] = (
-                    read_header(self.folder / name) if is_dicom_file(self.folder, name) else None
-                )
+                if is_dicom_file(self.folder, name):
+                    self._headers[name] = read_header(self.folder / name)
         return self._headers[name]
 
     def headers_read(self) -> list[Header]:
@@ -47,14 +46,14 @@ class DicomFiles:
         return bool((header := self.header(name)) and header.kind == "structures")
 
     def series_of(self, name: str) -> tuple[str, ...]:
-        """The files of a slice's series, in the order of its pages. Empty for any other file."""
+        """Return the files of a slice's series, in the order of its pages; none for any other file."""
         header = self.header(name)
         if header is None or not header.may_be_slice:
             return ()
         return self._series_in(posixpath.dirname(name)).get(name, ())
 
     def originals(self, series: Iterable[str]) -> dict[str, str]:
-        """For each file of a series, the one that is read: itself, unless it is a copy."""
+        """Return, for each file of a series, the one that is read: itself, unless it is a copy."""
         firsts: dict[object, str] = {}
         return {
             name: firsts.setdefault(copy_key(header) if (header := self.header(name)) else name, name)
@@ -62,16 +61,15 @@ class DicomFiles:
         }
 
     def first_slice(self, name: str) -> str:
-        """The name by which a file's rows go."""
+        """Return the name by which a file's rows go: that of the first slice of its series, or else its own."""
         return (self.series_of(name) or [name])[0]
 
     def series_under(self, directory: str) -> str | None:
-        """The first slice of the one series in a folder and its sub-folders; or else its one DICOM image."""
+        """Return the first slice of the one series in a folder and its sub-folders; or else its one DICOM image."""
         folders = [self._name(Path(folder)) for folder, _, _ in os.walk(self.folder / directory)]
         found = {files[0] for folder in folders for files in self._series_in(folder).values()}
-        found = found or {
-            self._name(header.path) for folder in folders for header in self._pictures_in(folder)
-        }
+        if not found:
+            found = {self._name(header.path) for folder in folders for header in self._pictures_in(folder)}
         if len(found) > 1:
             raise InputError(
                 f"{self.folder / directory} holds {len(found)} DICOM series or images; name a slice of one"
@@ -79,7 +77,7 @@ class DicomFiles:
         return next(iter(found), None)
 
     def parted(self, names: Iterable[str]) -> list[list[str]]:
-        """The volumes among these that seem parts of one, as when a disc's folders hold only so many files."""
+        """Return the groups of volumes that seem parts of one, as when a disc's folders hold only so many files."""
         by_series = defaultdict(list)
         for name in names:
             if (header := self.header(name)) and header.series and header.frames:
@@ -104,18 +102,12 @@ class DicomFiles:
         return [posixpath.join(directory, name) for name in names]
 
     def _pictures_in(self, directory: str) -> list[Header]:
-        return [
-            header
-            for header in map(self.header, self._names_in(directory))
-            if header and header.kind == "pictures"
-        ]
+        headers = map(self.header, self._names_in(directory))
+        return [header for header in headers if header and header.kind == "pictures"]
 
     def _unreadable_in(self, directory: str) -> list[str]:
-        return [
-            name
-            for name in self._names_in(directory)
-            if not self.header(name) and (self.folder / name).is_file()
-        ]
+        names = self._names_in(directory)
+        return [name for name in names if not self.header(name) and (self.folder / name).is_file()]
 
     def _series_in(self, directory: str) -> dict[str, tuple[str, ...]]:
         if directory not in self._series:

@@ -13,13 +13,13 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from gputex.core.arrays import MEDICAL, Array
+from gputex.core.arrays import MEDICAL
 from gputex.io.images.source import Colours, ImageError, explained
 from gputex.io.images.stacking import medical_depth
 
 from .datasets import FrameValues, first_of, frame_count, pixel_bytes, raw, read_dataset
 
-STORAGE = "1.2.840.10008.5.1.4.1.1."
+_STORAGE = "1.2.840.10008.5.1.4.1.1."
 
 _CLASSES = {
     "radiographs and mammograms": "1 1.1 1.1.1 1.2 1.2.1 1.3 1.3.1",
@@ -37,7 +37,7 @@ _CLASSES = {
 }
 """The storage classes of PS3.4, table B.5-1, whose frames are plain pictures."""
 
-_UNDERSTOOD = {STORAGE + number for numbers in _CLASSES.values() for number in numbers.split()}
+_UNDERSTOOD = {_STORAGE + number for numbers in _CLASSES.values() for number in numbers.split()}
 
 _BESIDE_SLICES = {
     "EnergyWindowVector": "energy windows",
@@ -50,9 +50,29 @@ _BESIDE_SLICES = {
 }
 """The other dimensions that PS3.3 C.8.4.8 allows the frames of nuclear medicine."""
 
+_OTHER_MARKS = (
+    *(0x00180082, 0x00181314),  # inversion time and flip angle
+    *(0x0019100C, 0x0019100E),  # Siemens
+    *(0x001910BB, 0x001910BC, 0x001910BD, 0x00431039),  # GE
+    *(0x20011003, 0x20011008, 0x200510B0, 0x200510B1, 0x200510B2),  # Philips
+)
+"""Further tags that tell volumes apart. The makers' private ones hold b-values, gradients and phases."""
 
-def is_tomogram(dataset: Any) -> bool:
-    """Of nuclear medicine, whose frames have no positions of their own."""
+_DIMENSIONS_OF_PLACE = (0x00200032, 0x00209057, 0x00209128)
+"""The tags of the position, the number in the stack, and the time point."""
+
+_SLICE_CLASSES = {b"1.2.840.10008.5.1.4.1.1." + number for number in (b"2", b"4", b"128")}
+"""The storage classes of CT, MR and PET images, for which the standard demands a position."""
+
+_SECONDARY_CAPTURE = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.7(\.\d)?")
+_MOST_FRAMES = 1 << 20
+_GREY = Colours.plain(1)
+_CENTIMETRES = 3
+"""The code of centimetres among the units of an ultrasound region."""
+
+
+def _is_tomogram(dataset: Any) -> bool:
+    """Return whether a file is a tomogram of nuclear medicine, whose frames have no positions of their own."""
     return "DetectorInformationSequence" in dataset and "RECON" in str(dataset.get("ImageType"))
 
 
@@ -60,8 +80,8 @@ def _numbers(value: Any) -> list[int]:
     return [] if value is None else [value] if isinstance(value, int) else list(value)
 
 
-def why_refused(dataset: Any, kind: str) -> str:
-    """Empty for a file that is understood. ``kind`` is its storage class, which old files lack."""
+def _why_refused(dataset: Any, kind: str) -> str:
+    """Return why a file is not read, or "" if it is. ``kind`` is its storage class, which old files lack."""
     from pydicom.uid import UID
 
     if kind and kind not in _UNDERSTOOD:
@@ -75,7 +95,7 @@ def why_refused(dataset: Any, kind: str) -> str:
         return "its frames are the tiles of a slide; convert it to TIFF"
     if "MOSAIC" in str(dataset.get("ImageType")):
         return "it is a mosaic of slices; convert it to NIfTI"
-    if is_tomogram(dataset):
+    if _is_tomogram(dataset):
         for keyword, name in _BESIDE_SLICES.items():
             if len(set(_numbers(dataset.get(keyword)))) > 1:
                 return f"its frames hold several {name}; save a volume for each"
@@ -84,44 +104,17 @@ def why_refused(dataset: Any, kind: str) -> str:
     return ""
 
 
-_MOST_FRAMES = 1 << 20
-_OTHER_MARKS: tuple[int, ...] = (
-    0x00180082,
-    0x00181314,
-    0x0019100C,
-    0x0019100E,
-    0x001910BB,
-    0x001910BC,
-    0x001910BD,
-    0x00431039,
-)
-_OTHER_MARKS += (0x20011003, 0x20011008, 0x200510B0, 0x200510B1, 0x200510B2)
-"""Inversion time and flip angle; and where Siemens, GE and Philips keep b-values, gradients and phases."""
-
-_DIMENSIONS_OF_PLACE = (0x00200032, 0x00209057, 0x00209128)
-"""The position, the number in the stack, and the time point."""
-
-
-_SLICE_CLASSES = {b"1.2.840.10008.5.1.4.1.1." + number for number in (b"2", b"4", b"128")}
-"""CT, MR and PET images, for which the standard demands a position."""
-
-_SECONDARY_CAPTURE = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.7(\.\d)?")
-
-_CENTIMETRES = 3
-"""The number of that unit in an ultrasound region."""
-
-
 class Frame(NamedTuple):
     file: Path
     number: int
-    position: Array | None
-    """Of its first pixel's centre, in DICOM's world."""
+    position: np.ndarray | None
+    """The position of its first pixel's centre, in DICOM's world."""
 
-    orientation: Array | None
-    """(2, 3): the directions along a row, and along a column."""
+    orientation: np.ndarray | None
+    """The (2, 3) directions along a row, and along a column."""
 
-    spacing: Array | None
-    """Between rows, and between columns."""
+    spacing: np.ndarray | None
+    """The mm between rows, and between columns."""
 
     thickness: float
     marks: tuple[object, ...]
@@ -135,9 +128,6 @@ class Frame(NamedTuple):
     """The time of day of its acquisition, for time points that nothing else tells apart."""
 
 
-_GREY = Colours.plain(1)
-
-
 @dataclass(frozen=True)
 class Header:
     path: Path
@@ -146,7 +136,7 @@ class Header:
     series: bytes = b""
     instance: bytes = b""
     world: bytes = b""
-    """Its frame of reference."""
+    """The identifier of its frame of reference."""
 
     drawn_on: frozenset[bytes] = frozenset()
     drawn_in: frozenset[bytes] = frozenset()
@@ -171,46 +161,45 @@ class Header:
 
     @property
     def may_be_slice(self) -> bool:
-        """Of a series of several files."""
+        """Whether the file may be one slice of a series of several files."""
         if len(self.frames) != 1 or self.is_localiser:
             return False
         return self.needs_position or self.frames[0].position is not None
 
 
-def _place(dataset: Any, values: FrameValues, number: int) -> tuple[Array | None, Array | None]:
-    """Doses and nuclear medicine place their first frame, and give the others' distances from it."""
-    values = (
-        FrameValues(first_of(dataset, "DetectorInformationSequence"), 0) if is_tomogram(dataset) else values
-    )
+def _place(dataset: Any, values: FrameValues, number: int) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Return a frame's position and orientation. Doses and nuclear medicine count from those of their first frame."""
+    if _is_tomogram(dataset):
+        values = FrameValues(first_of(dataset, "DetectorInformationSequence"), 0)
     position = values.numbers("PlanePositionSequence", "ImagePositionPatient", 3)
     orientation = values.numbers("PlaneOrientationSequence", "ImageOrientationPatient", 2, 3)
     if position is None or orientation is None or not np.cross(*orientation).any():
         return None, None
     if number and (offsets := dataset.get("GridFrameOffsetVector")):
         return position + (offsets[number] - offsets[0]) * np.cross(*orientation), orientation
-    step = (dataset.get("SpacingBetweenSlices") or 0) if is_tomogram(dataset) else 0
+    step = (dataset.get("SpacingBetweenSlices") or 0) if _is_tomogram(dataset) else 0
     return position + number * step * np.cross(*orientation), orientation
 
 
 def _gradient(values: FrameValues) -> list[float]:
     holder = first_of((values.items("MRDiffusionSequence") or [{}])[0], "DiffusionGradientDirectionSequence")
-    direction = holder.get("DiffusionGradientOrientation") or values.get(
-        "", "DiffusionGradientOrientation", ()
-    )
+    keyword = "DiffusionGradientOrientation"
+    direction = holder.get(keyword) or values.get("", keyword, ())
     return [round(part, 2) + 0.0 for part in direction]
 
 
 def _other_dimensions(dataset: Any, values: FrameValues) -> list[int]:
-    """An enhanced file's own indices for a frame, along whichever dimensions it has besides space and time."""
+    """Return an enhanced file's own indices for a frame, along its dimensions other than space and time."""
     pointers = [item.get("DimensionIndexPointer") for item in dataset.get("DimensionIndexSequence") or ()]
-    indices = (
-        np.ravel(values.get("FrameContentSequence", "DimensionIndexValues", ())).tolist() if pointers else []
-    )
+    if not pointers:
+        return []
+    indices = np.ravel(values.get("FrameContentSequence", "DimensionIndexValues", ())).tolist()
     return [k for pointer, k in zip(pointers, indices, strict=False) if pointer not in _DIMENSIONS_OF_PLACE]
 
 
 def _frame(path: Path, dataset: Any, number: int, alone: bool) -> Frame:
-    values, measures = FrameValues(dataset, number), "PixelMeasuresSequence"
+    values = FrameValues(dataset, number)
+    measures = "PixelMeasuresSequence"
     marks = (
         (
             values.get("", "EchoNumbers"),
@@ -226,23 +215,15 @@ def _frame(path: Path, dataset: Any, number: int, alone: bool) -> Frame:
         [raw(dataset, tag) for tag in _OTHER_MARKS if tag in dataset],
         _other_dimensions(dataset, values),
     )
-    return Frame(
-        path,
-        number,
-        *_place(dataset, values, number),
-        values.numbers(measures, "PixelSpacing", 2),
-        abs(
-            float(values.get(measures, "SpacingBetweenSlices") or values.get(measures, "SliceThickness") or 1)
-        ),
-        tuple(map(str, marks)),
-        int(
-            values.get("FrameContentSequence", "TemporalPositionIndex")
-            or dataset.get("TemporalPositionIdentifier")
-            or 0
-        ),
-        int(dataset.get("InstanceNumber") or 0) if alone else number,
-        str(values.get("", "AcquisitionTime", "")),
-    )
+    place = _place(dataset, values, number)
+    spacing = values.numbers(measures, "PixelSpacing", 2)
+    stated = values.get(measures, "SpacingBetweenSlices") or values.get(measures, "SliceThickness")
+    thickness = abs(float(stated or 1))
+    time_index = values.get("FrameContentSequence", "TemporalPositionIndex")
+    time = int(time_index or dataset.get("TemporalPositionIdentifier") or 0)
+    order = int(dataset.get("InstanceNumber") or 0) if alone else number
+    clock = str(values.get("", "AcquisitionTime", ""))
+    return Frame(path, number, *place, spacing, thickness, tuple(map(str, marks)), time, order, clock)
 
 
 def frames_of(path: Path, dataset: Any) -> list[Frame]:
@@ -258,11 +239,10 @@ def frames_of(path: Path, dataset: Any) -> list[Frame]:
 
 
 def _quantity(dataset: Any) -> str:
-    """Only the standard's own terms are kept, since a damaged value could hold anything."""
+    """Return the modality and the unit. Only the standard's terms are kept, as a damaged value could hold anything."""
     terms = (raw(dataset, keyword).decode("latin-1") for keyword in ("Modality", "Units", "DoseUnits"))
-    return " ".join(
-        term for term in terms if re.fullmatch(r"[A-Z0-9]{2,10}", term) and term not in ("OT", "SC")
-    )
+    standard = (term for term in terms if re.fullmatch(r"[A-Z0-9]{2,10}", term))
+    return " ".join(term for term in standard if term not in ("OT", "SC"))
 
 
 def _series_drawn_on(dataset: Any) -> frozenset[bytes]:
@@ -275,9 +255,8 @@ def _series_drawn_on(dataset: Any) -> frozenset[bytes]:
 
 def _colours_and_depth(dataset: Any) -> tuple[Colours, str]:
     if dataset.get("PhotometricInterpretation") == "PALETTE COLOR":
-        return Colours.plain(3), medical_depth(
-            np.dtype(f"u{dataset.RedPaletteColorLookupTableDescriptor[2] // 8}"), False
-        )
+        dtype = np.dtype(f"u{dataset.RedPaletteColorLookupTableDescriptor[2] // 8}")
+        return Colours.plain(3), medical_depth(dtype, False)
     is_byte = dataset.get("BitsAllocated") == 8 and not dataset.get("PixelRepresentation")
     changed = is_byte and (FrameValues(dataset, 0).rescale() != (1, 0) or "ModalityLUTSequence" in dataset)
     if (samples := dataset.get("SamplesPerPixel", 1)) not in (1, 3):
@@ -286,7 +265,7 @@ def _colours_and_depth(dataset: Any) -> tuple[Colours, str]:
 
 
 def _flat_spacing(dataset: Any) -> tuple[float, ...]:
-    """That of a radiograph's detector, or of the ultrasound regions that show tissue, if these all agree."""
+    """Return the spacing at a radiograph's detector, or that of the ultrasound regions of tissue if all agree."""
     if (at_detector := FrameValues(dataset, 0).numbers("", "ImagerPixelSpacing", 2)) is not None:
         return tuple(at_detector.tolist())
     spacings = {
@@ -298,9 +277,8 @@ def _flat_spacing(dataset: Any) -> tuple[float, ...]:
 
 
 def _storage_class(dataset: Any) -> str:
-    return (raw(dataset, "SOPClassUID") or raw(dataset.file_meta, "MediaStorageSOPClassUID")).decode(
-        "latin-1"
-    )
+    uid = raw(dataset, "SOPClassUID") or raw(dataset.file_meta, "MediaStorageSOPClassUID")
+    return uid.decode("latin-1")
 
 
 def _is_meant_to_hold_pictures(dataset: Any) -> bool:
@@ -331,17 +309,16 @@ def _parsed_header(path: Path) -> Header:
         dataset = read_dataset(path, pixels=False)
         world = raw(dataset, "FrameOfReferenceUID")
         if "StructureSetROISequence" in dataset or "SegmentSequence" in dataset:
-            worlds = (
-                raw(item, "FrameOfReferenceUID")
-                for item in dataset.get("ReferencedFrameOfReferenceSequence", ())
-            )
-            named, patient = frozenset([world, *worlds]) - {b""}, raw(dataset, "PatientID")
+            referenced = dataset.get("ReferencedFrameOfReferenceSequence", ())
+            worlds = (raw(item, "FrameOfReferenceUID") for item in referenced)
+            named = frozenset([world, *worlds]) - {b""}
+            patient = raw(dataset, "PatientID")
             return Header(path, "structures", patient, drawn_on=_series_drawn_on(dataset), drawn_in=named)
         if not (dataset.get("Rows") and dataset.get("Columns")) or "SpectroscopyData" in dataset:
             if _is_meant_to_hold_pictures(dataset):
                 raise ImageError("the DICOM file is truncated: it ends before its picture")
             return Header(path, "other")
-        if refusal := why_refused(dataset, _storage_class(dataset)):
+        if refusal := _why_refused(dataset, _storage_class(dataset)):
             return Header(path, "pictures", series=raw(dataset, "SeriesInstanceUID"), refusal=refusal)
         colours, depth = _colours_and_depth(dataset)
         return Header(

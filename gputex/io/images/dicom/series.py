@@ -19,16 +19,16 @@ Stack: TypeAlias = list[Frame]
 """The slices of one volume."""
 
 _SLACK = 0.1
-"""Of a voxel: how far a position may be from where it should be, since files round them."""
+"""The share of a voxel by which a position may be off, since files round them."""
 
 _TURN = 0.01
 """How far the direction cosines of parallel slices may differ."""
 
 _OFF_ROUND = 0.381966
-"""Keeps the borders between places away from round numbers, which files may store a little high or low."""
+"""An offset that keeps the borders between places off round numbers, which files may store a little high or low."""
 
 _KIND_MARKS = 2
-"""So many of a frame's marks say what it shows: its echo and its kind of image."""
+"""The number of a frame's first marks that say what it shows: its echo and its kind of image."""
 
 
 def _where(frame: Frame) -> Hashable:
@@ -39,7 +39,7 @@ def _where(frame: Frame) -> Hashable:
 
 
 def fill_space(frames: Sequence[Frame]) -> bool:
-    """Whether they all have positions, and not the same one."""
+    """Return whether the frames all have positions, and not all the same one."""
     places = set(map(_where, frames))
     return len(places) > 1 and None not in places
 
@@ -52,7 +52,7 @@ def _grouped(frames: Iterable[Frame], mark: Callable[[Frame], Hashable]) -> list
 
 
 def _interleave(first: Stack, second: Stack) -> bool:
-    """Whether two stacks of parallel slices lie between each other for most of the shorter one's length."""
+    """Return whether two stacks of parallel slices lie between each other for most of the shorter one's length."""
     if not (first[1:] and second[1:] and _are_parallel(first[0], second[0])):
         return False
     normal = np.cross(*np.asarray(first[0].orientation))
@@ -61,7 +61,7 @@ def _interleave(first: Stack, second: Stack) -> bool:
 
 
 def _told_apart(frames: Stack, mark: Callable[[Frame], Hashable]) -> list[Stack]:
-    """By a mark, if that gives volumes of much the same space. One that changes along a volume does not."""
+    """Split frames by a mark if that gives volumes of much the same space, unlike a mark that changes along one."""
     groups = _grouped(frames, mark)
     places = [set(map(_where, group)) for group in groups]
     repeat = all(2 * len(a & b) > min(len(a), len(b)) > 1 for a, b in combinations(places, 2))
@@ -69,7 +69,7 @@ def _told_apart(frames: Stack, mark: Callable[[Frame], Hashable]) -> list[Stack]
 
 
 def _volumes(frames: Stack) -> list[Stack]:
-    """Echoes, phases and the like apart."""
+    """Split frames into the volumes of each echo, phase and the like."""
     groups = [frames]
     for k in range(len(frames[0].marks)):
         groups = [part for group in groups for part in _told_apart(group, lambda frame: frame.marks[k])]  # noqa: B023
@@ -77,18 +77,14 @@ def _volumes(frames: Stack) -> list[Stack]:
 
 
 def _time_points(frames: Stack) -> list[Stack]:
-    """As the files number them; or else, if all places recur equally often, in the order of the instances."""
+    """Split frames into time points: as numbered, or else, if all places recur equally often, by their instances."""
     frames = sorted(frames, key=lambda frame: (frame.time, frame.order, frame.clock))
     if len(timed := _told_apart(frames, lambda frame: frame.time)) > 1:
         return timed
     by_place = _grouped(frames, _where)
-    if (
-        len(
-            {len(group) for group in by_place}
-            | {len({(frame.order, frame.clock) for frame in group}) for group in by_place}
-        )
-        > 1
-    ):
+    sizes = {len(group) for group in by_place}
+    distinct_times = {len({(frame.order, frame.clock) for frame in group}) for group in by_place}
+    if len(sizes | distinct_times) > 1:
         return [frames]
     return [list(stack) for stack in zip(*by_place, strict=True)]
 
@@ -100,7 +96,7 @@ def _by_position(stack: Stack) -> Stack:
 
 
 def stacks_of(frames: Stack) -> list[Stack]:
-    """The pages of one file or series whose frames `fill_space`."""
+    """Return the stacks, each sorted by position, of one file or series whose frames `fill_space`."""
     frames = sorted(frames, key=lambda frame: frame.order)
     if len({frame.time for frame in frames}) > 1 and len(timed := _time_points(frames)) > 1:
         volumes = [volume for stack in timed for volume in _volumes(stack)]
@@ -110,13 +106,13 @@ def stacks_of(frames: Stack) -> list[Stack]:
 
 
 def pages_of(frames: Stack) -> list[Stack]:
-    """The stacks of a series, and after them each slice that has lost its position."""
+    """Return the stacks of a series, and after them each slice that has lost its position."""
     placed = [frame for frame in frames if frame.position is not None]
     return stacks_of(placed) + [[frame] for frame in frames if frame.position is None]
 
 
 def copy_key(header: Header) -> Hashable:
-    """What the files of a slice that was saved twice share."""
+    """Return a key that the files of a slice share if it was saved twice."""
     first = header.frames[0]
     return header.instance, _where(first), first.marks, first.time, first.order
 
@@ -135,8 +131,12 @@ def _are_parallel(first: Frame, second: Frame) -> bool:
 
 
 def _is_misfit(picture: Header, first: Header, places: set[Hashable]) -> bool:
-    """A slice of the series that has lost its position, or has another size. At an end it would leave no gap."""
-    frame, other = picture.frames[0], first.frames[0]
+    """Return whether a picture is a slice of the series that has lost its position, or has another size.
+
+    At an end of the series, its absence would leave no gap.
+    """
+    frame = picture.frames[0]
+    other = first.frames[0]
     if frame.marks[:_KIND_MARKS] != other.marks[:_KIND_MARKS]:
         return False
     if frame.position is None:
@@ -145,14 +145,15 @@ def _is_misfit(picture: Header, first: Header, places: set[Hashable]) -> bool:
 
 
 def find_series(headers: Iterable[Header]) -> list[list[Path]]:
-    """The files of each series in a folder: its slices in order, then copies. Single pictures are in none."""
+    """Return the files of each series in a folder: its slices in order, then copies. Single pictures are in none."""
     alike: dict[Hashable, Stack] = defaultdict(list)
     by_path = {header.path: header for header in headers if header.kind == "pictures" and header.series}
     for header in by_path.values():
         if header.may_be_slice:
             frame = header.frames[0]
             alike[header.series, header.patient, header.shape, frame.position is None].append(frame)
-    found, strays = [], defaultdict(list)
+    found = []
+    strays = defaultdict(list)
     for frame in (frame for frames in alike.values() if not fill_space(frames) for frame in frames):
         strays[by_path[frame.file].series, by_path[frame.file].patient].append(by_path[frame.file])
     for frames in filter(fill_space, alike.values()):
@@ -161,30 +162,23 @@ def find_series(headers: Iterable[Header]) -> list[list[Path]]:
         is_timed = len(_told_apart(frames, lambda frame: frame.time)) > 1
         is_one = is_timed and len(_volumes([frame for frame in frames if frame.time == first_time])) == 1
         for volume in [frames] if is_one else _volumes(frames):
-            distinct = [
-                header.frames[0] for header in without_copies(by_path[frame.file] for frame in volume)
-            ]
-            first, places = by_path[distinct[0].file], set(map(_where, distinct))
-            misfits = [
-                stray for stray in strays[first.series, first.patient] if _is_misfit(stray, first, places)
-            ]
+            originals = without_copies(by_path[frame.file] for frame in volume)
+            distinct = [header.frames[0] for header in originals]
+            first = by_path[distinct[0].file]
+            places = set(map(_where, distinct))
+            of_series = strays[first.series, first.patient]
+            misfits = [stray for stray in of_series if _is_misfit(stray, first, places)]
             pages = pages_of([*distinct, *(header.frames[0] for header in without_copies(misfits))])
             in_order = (frame.file for stack in pages for frame in stack)
-            found.append(
-                list(
-                    dict.fromkeys(
-                        [*in_order, *(frame.file for frame in volume), *(header.path for header in misfits)]
-                    )
-                )
-            )
+            files = [*in_order, *(frame.file for frame in volume), *(header.path for header in misfits)]
+            found.append(list(dict.fromkeys(files)))
     return found
 
 
 def are_parts(first: Stack, second: Stack) -> bool:
-    """Of one volume: whether these two of a series show the same kind of thing, at other places."""
-    if first[0].marks[:_KIND_MARKS] != second[0].marks[:_KIND_MARKS] or not _are_parallel(
-        first[0], second[0]
-    ):
+    """Return whether two stacks of a series are parts of one volume: the same kind of thing, at other places."""
+    is_same_kind = first[0].marks[:_KIND_MARKS] == second[0].marks[:_KIND_MARKS]
+    if not (is_same_kind and _are_parallel(first[0], second[0])):
         return False
     return set(map(_where, first)).isdisjoint(map(_where, second))
 
@@ -208,7 +202,7 @@ def _check_alike(stack: Stack) -> None:
 
 
 def _even_step(stack: Stack) -> Array:
-    """From each slice to the next."""
+    """Return the vector from each slice to the next, and refuse slices that are unevenly spaced."""
     positions = np.array([frame.position for frame in stack])
     step = (positions[-1] - positions[0]) / (len(stack) - 1)
     expected = positions[0] + np.arange(len(stack))[:, None] * step
@@ -222,14 +216,16 @@ def _even_step(stack: Stack) -> Array:
 
 
 def lattice_of(stack: Stack, shape: tuple[int, int]) -> Lattice:
-    """An `ImageError` says why they lie on none."""
-    first, size = stack[0], (len(stack), *shape)
+    """Return the lattice on which a stack's slices lie, or raise an `ImageError` that says why there is none."""
+    first = stack[0]
+    size = (len(stack), *shape)
     if first.position is None or first.orientation is None:
         return Lattice(size)
     _check_alike(stack)
     step = _even_step(stack) if len(stack) > 1 else first.thickness * np.cross(*first.orientation)
     if first.spacing is None:
         return Lattice(size)
-    affine, (across, down) = np.eye(4), first.orientation
+    affine = np.eye(4)
+    across, down = first.orientation
     affine[:3] = np.column_stack([step, down * first.spacing[0], across * first.spacing[1], first.position])
     return lattice_from_affine(size, FROM_LPS @ affine)

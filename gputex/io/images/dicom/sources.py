@@ -27,13 +27,18 @@ from .datasets import FrameValues, first_of, frame_count, pixel_bytes, read_data
 from .headers import Frame, Header, read_header
 from .series import Stack, fill_space, lattice_of, pages_of, stacks_of, without_copies
 
-_COMPRESSED, _RLE = "1.2.840.10008.1.2.4.", "1.2.840.10008.1.2.5"
-_JPEG, _LOSSLESS_JPEG, _JPEG_LS = ("50", "51"), ("57", "70"), ("80", "81")
-_JPEG_2000, _JPEG_XL = ("90", "91", "201", "202", "203"), ("110", "111", "112")
+_COMPRESSED = "1.2.840.10008.1.2.4."
+_RLE = "1.2.840.10008.1.2.5"
+_JPEG = ("50", "51")
+_LOSSLESS_JPEG = ("57", "70")
+_JPEG_LS = ("80", "81")
+_JPEG_2000 = ("90", "91", "201", "202", "203")
+_JPEG_XL = ("110", "111", "112")
+_DECODED = (*_JPEG, *_LOSSLESS_JPEG, *_JPEG_LS, *_JPEG_2000, *_JPEG_XL)
 
 
-def _decompressed(data: bytes, code: str, photometric: str) -> Array:
-    """Grey, palette indices or RGB."""
+def _decompressed(data: bytes, code: str, photometric: str) -> np.ndarray:
+    """Return a compressed frame as grey values, palette indices or RGB."""
     import imagecodecs
     from pydicom.pixels import convert_color_space
 
@@ -53,8 +58,8 @@ def _decompressed(data: bytes, code: str, photometric: str) -> Array:
     return convert_color_space(samples, "YBR_FULL", "RGB") if photometric.startswith("YBR_FULL") else samples
 
 
-def _as_declared(samples: Array, dataset: Any) -> Array:
-    """JPEG and JPEG-LS have no sign, and JPEG 2000 may have the wrong one."""
+def _as_declared(samples: np.ndarray, dataset: Any) -> Array:
+    """Return the samples with the header's size and sign. JPEG and JPEG-LS have no sign, and JPEG 2000's may err."""
     size = max(dataset.BitsAllocated // 8, samples.dtype.itemsize)
     is_signed = bool(dataset.get("PixelRepresentation"))
     if (samples.dtype.kind == "i") == is_signed:
@@ -63,8 +68,8 @@ def _as_declared(samples: Array, dataset: Any) -> Array:
     return samples.astype(f"{'i' if is_signed else 'u'}{size}") << unused >> unused
 
 
-def _bits(dataset: Any, number: int) -> Array:
-    """Frames follow each other without padding, so one may start within a byte. pydicom 3.0 then reads too few."""
+def _bits(dataset: Any, number: int) -> np.ndarray:
+    """Return a frame of single bits. It may start within a byte, and then pydicom 3.0 reads too few."""
     size = dataset.Rows * dataset.Columns
     start, skipped = divmod(number * size, 8)
     packed = np.frombuffer(dataset.PixelData, np.uint8, ceil_div(skipped + size, 8), start)
@@ -72,26 +77,20 @@ def _bits(dataset: Any, number: int) -> Array:
 
 
 def check_frames(dataset: Any) -> None:
-    """The pixels must be those of the declared frames, no fewer and no more."""
+    """Refuse a file whose pixels are fewer or more than those of the frames that it declares."""
     from pydicom.encaps import generate_fragments
 
     names = [name for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData") if name in dataset]
     if not names:
         raise ImageError("the DICOM file is truncated, or was saved without its pixels")
-    data, count, syntax = (
-        dataset[names[0]].value or b"",
-        frame_count(dataset),
-        dataset.file_meta.TransferSyntaxUID,
-    )
+    data = dataset[names[0]].value or b""
+    count = frame_count(dataset)
+    syntax = dataset.file_meta.TransferSyntaxUID
     if syntax.startswith((_COMPRESSED, _RLE)):
         _, *starts = (fragment[:3] for fragment in generate_fragments(data))
-        held = (
-            len(starts)
-            if syntax == _RLE
-            else starts.count(starts[0])
-            if starts and len(starts) > count
-            else len(starts)
-        )
+        held = len(starts)
+        if syntax != _RLE and starts and held > count:  # a frame may have several fragments
+            held = starts.count(starts[0])
         if held < count:
             raise ImageError(f"the file is truncated: it claims {count:,} frames, but holds {held:,}")
         is_too_long = held > count
@@ -105,7 +104,7 @@ def check_frames(dataset: Any) -> None:
 
 
 def stored_frame(dataset: Any, number: int) -> Array:
-    """(rows, columns), or (rows, columns, 3) in RGB."""
+    """Return a frame's stored values as (rows, columns), or as (rows, columns, 3) in RGB."""
     from pydicom.encaps import get_frame
     from pydicom.pixels import pixel_array
 
@@ -114,46 +113,37 @@ def stored_frame(dataset: Any, number: int) -> Array:
         return _bits(dataset, number)
     if not syntax.startswith(_COMPRESSED):
         return in_native_order(pixel_array(dataset, index=number))
-    if (code := syntax.removeprefix(_COMPRESSED)) not in (
-        *_JPEG,
-        *_LOSSLESS_JPEG,
-        *_JPEG_LS,
-        *_JPEG_2000,
-        *_JPEG_XL,
-    ):
+    if (code := syntax.removeprefix(_COMPRESSED)) not in _DECODED:
         raise ImageError(f"its pixels are stored as {syntax.name}, which gputex does not decode")
     data = get_frame(dataset.PixelData, number, number_of_frames=frame_count(dataset))
     return _as_declared(_decompressed(data, code, dataset.PhotometricInterpretation), dataset)
 
 
-def _valid(stored: Array, dataset: Any) -> Array | None:
-    """False for the padding."""
+def _valid(stored: np.ndarray, dataset: Any) -> Array | None:
+    """Return a mask that is false for the padding; None if the file declares no padding."""
     kind = {"f": "Float", "d": "DoubleFloat"}.get(stored.dtype.char, "")
     ends = [dataset.get(f"{kind}PixelPadding{name}") for name in ("Value", "RangeLimit")]
     if ends[0] is None:
         return None
     # Files state these as signed or unsigned, whatever their pixels are.
-    numbers = [
-        int.from_bytes(end, "little") if isinstance(end, bytes) else end for end in ends if end is not None
-    ]
-    limits = (
-        np.array(numbers)
-        if kind
-        else np.array(numbers).astype(np.int16 if stored.dtype.kind == "i" else np.uint16)
-    )
+    given = (end for end in ends if end is not None)
+    limits = np.array([int.from_bytes(end, "little") if isinstance(end, bytes) else end for end in given])
+    if not kind:
+        limits = limits.astype(np.int16 if stored.dtype.kind == "i" else np.uint16)
     return (stored < limits.min()) | (stored > limits.max())
 
 
-def _inverted(values: Array, bits: int) -> Array:
+def _inverted(values: np.ndarray, bits: int) -> np.ndarray:
     kind = values.dtype.kind
     return -values if kind == "f" else ~values if kind == "i" else values.dtype.type((1 << bits) - 1) - values
 
 
-def frame_values(dataset: Any, number: int) -> tuple[Array, Array | None]:
-    """As `stored_frame`, and which pixels are valid."""
+def _frame_values(dataset: Any, number: int) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return a frame's measured values, shaped as by `stored_frame`, and which of its pixels are valid."""
     from pydicom.pixels import apply_color_lut, apply_modality_lut
 
-    stored, photometric = stored_frame(dataset, number), dataset.get("PhotometricInterpretation")
+    stored = stored_frame(dataset, number)
+    photometric = dataset.get("PhotometricInterpretation")
     if photometric == "PALETTE COLOR":
         return apply_color_lut(stored, dataset)[..., :3], None
     if stored.ndim == 3:
@@ -162,7 +152,9 @@ def frame_values(dataset: Any, number: int) -> tuple[Array, Array | None]:
     bits = dataset.get("BitsStored", 0)
     scale = FrameValues(dataset, number).rescale()
     if table := first_of(dataset, "ModalityLUTSequence"):
-        stored, bits, scale = apply_modality_lut(stored, dataset), table.LUTDescriptor[2], (1.0, 0.0)
+        stored = apply_modality_lut(stored, dataset)
+        bits = table.LUTDescriptor[2]
+        scale = (1.0, 0.0)
     return rescaled(_inverted(stored, bits) if photometric == "MONOCHROME1" else stored, *scale), valid
 
 
@@ -190,16 +182,14 @@ def _with_pixels(path: Path) -> Any:
 def _lattice(stack: Stack, headers: Mapping[Path, Header], instances: frozenset[bytes]) -> Lattice:
     first = headers[stack[0].file]
     frames = tuple((headers[frame.file].instance, frame.number + 1) for frame in stack)
-    owner = Owner(
-        first.patient, first.series, first.world, frames, instances, len(headers) > 1 or len(first.frames) > 1
-    )
-    return lattice_of(stack, first.shape)._replace(
-        owner=owner, slice_numbers=tuple(frame.order for frame in stack)
-    )
+    has_several_frames = len(headers) > 1 or len(first.frames) > 1
+    owner = Owner(first.patient, first.series, first.world, frames, instances, has_several_frames)
+    numbers = tuple(frame.order for frame in stack)
+    return lattice_of(stack, first.shape)._replace(owner=owner, slice_numbers=numbers)
 
 
 def _stacks(frames: Stack, assembly: Assembly) -> list[Stack]:
-    """Each makes a volume, or if it has one frame a picture."""
+    """Group frames into stacks, each of which makes a volume, or a picture if it has one frame."""
     if not assembly.series:
         return stacks_of(frames) if fill_space(frames) else [[frame] for frame in frames]
     if assembly.mode != "slices" and (lost := [frame for frame in frames if frame.position is None]):
@@ -208,7 +198,7 @@ def _stacks(frames: Stack, assembly: Assembly) -> list[Stack]:
 
 
 def sources(path: Path, assembly: Assembly) -> Iterator[ImageSource]:
-    """Frames with positions in space make volumes. Any others, such as those of a cine loop, are pages."""
+    """Yield a volume for each stack of frames with positions, and a page for any other frame, as of a cine loop."""
     read = map(_slice_header, assembly.series) if assembly.series else [_picture_header(path)]
     headers = {header.path: header for header in without_copies(read)}
     frames = [frame for header in headers.values() for frame in header.frames]
@@ -218,32 +208,29 @@ def sources(path: Path, assembly: Assembly) -> Iterator[ImageSource]:
     def decode(frame: Frame, _: Box | None, channels: Sequence[int]) -> Stored:
         try:
             with explained(quoting=False):
-                values, valid = frame_values(dataset_of(frame.file), frame.number)
+                values, valid = _frame_values(dataset_of(frame.file), frame.number)
         except ImageError as error:
             which = f"its slice {frame.file.name}: " if assembly.series else ""
             raise ImageError(which + marked(error)) from error
         return Stored(from_interleaved(values, channels), valid)
 
     for number, stack in enumerate(_stacks(frames, assembly)):
-        lattice, pages = cache(partial(_lattice, stack, headers, instances)), []
+        lattice = cache(partial(_lattice, stack, headers, instances))
+        pages = []
         for k, frame in enumerate(stack):
             header = headers[frame.file]
-            pages.append(
-                ImageSource(
-                    (path,),
-                    header.shape,
-                    header.depth,
-                    header.colours,
-                    partial(decode, frame),
-                    stored_spacing=partial(
-                        list, header.flat_spacing if frame.spacing is None else frame.spacing
-                    ),
-                    lattice=lattice,
-                    in_volume=(number, k),
-                    slice_files=(frame.file,),
-                    quantity=header.quantity,
-                )
+            page = ImageSource(
+                (path,),
+                header.shape,
+                header.depth,
+                header.colours,
+                partial(decode, frame),
+                stored_spacing=partial(list, header.flat_spacing if frame.spacing is None else frame.spacing),
+                lattice=lattice,
+                in_volume=(number, k),
+                slice_files=(frame.file,),
+                quantity=header.quantity,
             )
-        yield from (
-            pages if assembly.mode == "slices" or len(pages) == 1 else [as_volume(pages, lattice(), number)]
-        )
+            pages.append(page)
+        stays_flat = assembly.mode == "slices" or len(pages) == 1
+        yield from pages if stays_flat else [as_volume(pages, lattice(), number)]
