@@ -27,16 +27,16 @@ class Labels:
 
     entries: dict[Key, Entry]
     keys: Mapping[int, Key] = field(default_factory=dict)
-    """Those of all rows, by their numbers."""
+    """The key of each row, by the row's number."""
 
     others: Sequence[tuple[str, Mapping[int, str]]] = ()
-    """If it is not labelled, each of its further columns: the header, and the cells by row."""
+    """For a table that is not labelled, each of its further columns: the header, and the cells by row."""
 
     masks: Mapping[str, Mapping[int, Path]] = field(default_factory=dict)
-    """If it has a column of masks, each file's by their `Place.mask`."""
+    """For a table with a column of masks, each file's masks by their `Place.mask`."""
 
     mask_cells: Mapping[int, str] = field(default_factory=dict)
-    """How it names them, by the same numbers."""
+    """The cells that name the masks, by their `Place.mask`."""
 
     idle: Collection[str] = ()
     """Columns of whole numbers that pick no samples, though their names suggest it."""
@@ -51,7 +51,7 @@ class Labels:
     """The number of rows that were left out, by the reason."""
 
     labelled: bool = True
-    """Otherwise the table only lists the samples, and every value is empty."""
+    """Whether the table has classes or targets. If not, it only lists the samples, and every value is empty."""
 
     path: Path = Path()
     targets: tuple[str, ...] = ()
@@ -61,7 +61,7 @@ class Labels:
         return "height" in self.places
 
     def boxes(self) -> dict[str, list[Place]]:
-        """Each file's boxes, one for each of its rows."""
+        """Return each file's boxes, one for each of its rows."""
         found = defaultdict(list)
         for file, place in self.keys.values() if self.has_boxes else ():
             found[file].append(Place(**dict(zip(self.places, place, strict=True))))

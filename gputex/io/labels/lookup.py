@@ -17,6 +17,10 @@ from gputex.io.masks.volumes import is_one_picture, names_its_structures
 from .sheets import is_frame, path_of
 from .table import refuse
 
+_Value = TypeVar("_Value")
+
+_ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")  # how our tables spell a name that is not UTF-8
+
 
 class NamedSlice(NamedTuple):
     name: str
@@ -24,57 +28,47 @@ class NamedSlice(NamedTuple):
 
 
 class Slices(NamedTuple):
-    """What a job can make of them."""
+    """What a job can make of the single DICOM slices that a label table names."""
 
     named: Callable[[str], NamedSlice | None] = lambda _: None
-    """By a cell."""
+    """A function that finds the slice that a cell names, if it names one."""
 
     may_stand_alone: bool = False
-    """Whether it reads files, and is not bound to volumes."""
+    """Whether the job reads files, and is not bound to volumes."""
 
     are_pages: bool = False
-    """Whether it takes volumes as pages."""
+    """Whether the job takes the slices of volumes as pages."""
 
     def standing_alone(
         self, cells: Mapping[int, str], places: Mapping[str, Mapping[int, Any]], masks: Mapping[int, Path]
     ) -> dict[int, str]:
-        """The slices with a flat mask, or with a box and no mask. They are flat images, by their own names."""
+        """Return, by row, the slices that count as flat images: those with a flat mask, or with a box and no mask."""
         if not self.may_stand_alone or "slice" in places or any(places.get("page", {}).values()):
             return {}
-        named = {
-            row: found.name
-            for row in (masks or places.get("height", {}))
-            if (found := self.named(cells[row]))
-        }
+        rows = masks or places.get("height", {})
+        named = {row: found.name for row in rows if (found := self.named(cells[row]))}
         return {row: name for row, name in named.items() if not masks or is_one_picture(masks[row])}
 
     def pages(
         self, cells: Mapping[int, str], files: Mapping[int, str], given: Mapping[int, int]
     ) -> dict[int, int]:
-        """Of these rows, if they name several slices of one series, or say that each file is its own page 0."""
+        """Return each row's page, if the rows name several slices of one series, or call each file its own page 0."""
         if not self.are_pages or any(given.values()):
             return {}
         named = {row: found for row in files if (found := self.named(cells[row]))}
         if not given:
-            if len({named_slice.name for named_slice in named.values()}) <= len(
-                {files[row] for row in named}
-            ):
+            if len({found.name for found in named.values()}) <= len({files[row] for row in named}):
                 return {}
-            others = (row for row in files if row not in named)
+            others = {row: file for row, file in files.items() if row not in named}
             whole = [
-                row for row in others if self.named(files[row]) or suffix_of(files[row]) in (*NIFTI, *NRRD)
+                row for row, file in others.items() if self.named(file) or suffix_of(file) in NIFTI + NRRD
             ]
             refuse([f"row {row}: it names a whole volume, and other rows single slices" for row in whole])
         return {row: named_slice.page for row, named_slice in named.items()}
 
 
-Known = TypeVar("Known")
-
-_ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")  # how our tables spell a name that is not UTF-8
-
-
 def _spellings(cell: str) -> Iterator[str]:
-    """What a cell may mean, however its slashes, spaces and accents are written."""
+    """Yield the names that a cell may mean, however its slashes, spaces and accents are written."""
     unescaped = _ESCAPED_BYTE.sub(lambda found: chr(int(found[1], 16)), cell)
     for text in (cell, unescaped, cell.strip(), cell.strip().replace("\\", "/")):
         if text and "\0" not in text and len(text) < 1024:
@@ -86,8 +80,8 @@ def _name_in(folder: Path, cell: str) -> str | None:
     return next((Path(os.path.relpath(path, folder)).as_posix() for path in found), None)
 
 
-def image_named(files: DicomFiles, cell: str) -> str | None:
-    """The name of a file in the folder. Any slice of a DICOM series, and its folder, stand for its first slice."""
+def _image_named(files: DicomFiles, cell: str) -> str | None:
+    """Return the name of the file that a cell means. A DICOM series' slices and folder stand for its first slice."""
     if (name := _name_in(files.folder, cell)) is None:
         return None
     return files.first_slice(name) if (files.folder / name).is_file() else files.series_under(name)
@@ -109,25 +103,24 @@ def slice_finder(files: DicomFiles) -> Callable[[str], NamedSlice | None]:
 
 
 def stored_slice_finder(series: Iterable[Sequence[str]]) -> Callable[[str], NamedSlice | None]:
-    """The same from the series that a table of features lists."""
-    return partial(
-        known_as, {name: NamedSlice(name, k) for slices in series for k, name in enumerate(slices)}
-    )
+    """Return a finder like that of `slice_finder`, for the series that a table of features lists."""
+    known = {name: NamedSlice(name, k) for slices in series for k, name in enumerate(slices)}
+    return partial(_known_as, known)
 
 
-def known_as(known: Mapping[str, Known], cell: str) -> Known | None:
-    """As `image_named`, but without looking at any folder, from all the names that each file goes by."""
+def _known_as(known: Mapping[str, _Value], cell: str) -> _Value | None:
+    """Return what ``known`` has for any spelling of a cell, without looking at a folder."""
     return next((known[name] for name in map(posixpath.normpath, _spellings(cell)) if name in known), None)
 
 
-def mask_named(folders: Sequence[Path], cell: str) -> Path | None:
-    """In the first of the folders that has it."""
+def _mask_named(folders: Sequence[Path], cell: str) -> Path | None:
+    """Return the path of the mask that a cell names, in the first of the folders that has it."""
     paths = (folder / name for folder in folders for name in _spellings(cell))
     return next((path.absolute() for path in paths if os.path.isfile(path)), None)  # noqa: PTH113
 
 
 def mask_number(cell: str) -> int:
-    """A `Place.mask` that any table which names the mask alike gives it."""
+    """Return a mask's `Place.mask`, which is the same in every table that names the mask alike."""
     name = posixpath.normpath(unicodedata.normalize("NFC", cell.strip().replace("\\", "/")))
     return int.from_bytes(hashlib.sha256(name.encode(errors="surrogatepass")).digest()[:6]) + 1
 
@@ -138,7 +131,7 @@ class Lookup(NamedTuple):
     folder: Path
     image: Callable[[str], str | None]
     mask: Callable[[str], Path | None] | None
-    """None if masks play no part."""
+    """A function that finds the mask that a cell names; None if masks play no part."""
 
     has_structures: Callable[[Iterable[Path]], bool]
     """Whether the job's objects have names, given the masks that the table lists."""
@@ -149,7 +142,7 @@ class Lookup(NamedTuple):
     def among(
         files: DicomFiles, table: Any, mask_folder: Path | None = None, masks: Sequence[str] = ()
     ) -> "Lookup":
-        """A mask's path starts at the folder of masks, at that of the images, or at the table's."""
+        """Return the lookup among files. A mask's path starts at the folder of the masks, the images or the table."""
         folders = list(filter(None, (mask_folder, files.folder, path_of(table).parent)))
 
         def has_structures(listed: Iterable[Path]) -> bool:
@@ -157,16 +150,15 @@ class Lookup(NamedTuple):
             return any(map(names_its_structures, list(listed) or in_folder))
 
         def image(cell: str) -> str | None:
-            found = image_named(files, cell)
+            found = _image_named(files, cell)
             if found is None and is_frame(table) and cell:  # a program's paths start at its current folder
-                return image_named(files, str(Path(cell).absolute()))
+                return _image_named(files, str(Path(cell).absolute()))
             return found
 
-        return Lookup(files.folder, cache(image), cache(partial(mask_named, folders)), has_structures)
+        return Lookup(files.folder, cache(image), cache(partial(_mask_named, folders)), has_structures)
 
     @staticmethod
     def in_stored(table: Path, known: Mapping[str, str], with_masks: bool, with_structures: bool) -> "Lookup":
-        """For a table of features, whose files need not be there any more."""
-        return Lookup(
-            table, partial(known_as, known), Path if with_masks else None, lambda _: with_structures
-        )
+        """Return the lookup in a table of features, whose files need not be there any more."""
+        mask = Path if with_masks else None
+        return Lookup(table, partial(_known_as, known), mask, lambda _: with_structures)

@@ -23,13 +23,24 @@ from .table import SKIP_ADVICE, Table, find_header, refuse
 Need: TypeAlias = Literal["needed", "welcome", "optional", "ignored"]
 """What a job makes of labels. If they are optional, a table need not even make clear which column has them."""
 
+_Located = TypeVar("_Located")
 
-class Roles(NamedTuple):
+_DECIMAL = re.compile(r"-?\d*[.,]?\d+")
+_OTHER_BOXES = [
+    {"x", "y", "width", "height"},
+    {"x", "y", "w", "h"},
+    {"row", "col", "h", "w"},
+    {"xmin", "ymin"},
+    {"row", "column", "height", "width"},
+]
+
+
+class _UsedColumns(NamedTuple):
     """The headers of the columns that a job uses."""
 
     file: str
     values: Sequence[str]
-    """The one of classes, or those of targets."""
+    """The header of the column of classes, or those of the targets."""
 
     numeric: bool
     guessed: bool
@@ -42,8 +53,8 @@ class Roles(NamedTuple):
         return [plain(name) for name in (self.file, *self.values, self.group) if name]
 
 
-def structure_column(table: Table, taken: Sequence[str], mask: str | None, lookup: Lookup) -> str | None:
-    """One that picks objects by their names. Where masks give none, it is a column like any other."""
+def _structure_column(table: Table, taken: Sequence[str], mask: str | None, lookup: Lookup) -> str | None:
+    """Return the column that picks objects by name. Where masks give no names, it is a column like any other."""
     named = [name for name in ("object", "structure") if name in table.others(taken)]
     if not named or "object" in table.place_columns(taken):
         return None
@@ -51,7 +62,7 @@ def structure_column(table: Table, taken: Sequence[str], mask: str | None, looku
     return named[0] if lookup.has_structures(filter(None, listed)) else None
 
 
-def choose_columns(
+def _choose_columns(
     table: Table,
     file: str,
     no_labels: Sequence[str | None],
@@ -59,34 +70,19 @@ def choose_columns(
     targets: Sequence[str],
     group: str | None,
     need: Need,
-) -> Roles:
+) -> _UsedColumns:
     if need == "ignored":
-        return Roles(file, [], False, False, None)
-    columns = Roles(file, [label] if label else targets, bool(targets), not (label or targets), group)
+        return _UsedColumns(file, [], False, False, None)
+    columns = _UsedColumns(file, [label] if label else targets, bool(targets), not (label or targets), group)
     if not columns.guessed:
         return columns
     boxes = BOX_COLUMNS if table.has_boxes(columns.taken) else ()
     taken = [*filter(None, no_labels), *columns.taken, *boxes, *table.place_columns([*columns.taken, *boxes])]
-    if (need == "welcome" and not table.others(taken)) or (
-        need == "optional" and len(table.label_columns(taken)) != 1
-    ):
+    if need == "welcome" and not table.others(taken):
+        return columns
+    if need == "optional" and len(table.label_columns(taken)) != 1:
         return columns
     return columns._replace(values=[table.label_column(taken)], guessed=need != "optional")
-
-
-_DECIMAL = re.compile(r"-?\d*[.,]?\d+")
-
-
-_OTHER_BOXES = [
-    {"x", "y", "width", "height"},
-    {"x", "y", "w", "h"},
-    {"row", "col", "h", "w"},
-    {"xmin", "ymin"},
-    {"row", "column", "height", "width"},
-]
-
-
-Located = TypeVar("Located")
 
 
 def read_labels(
@@ -117,23 +113,27 @@ def read_labels(
         table = Table(sheet, header)
         taken = [plain(name) for name in (file, *named)]
         mask = table.mask_column(taken, lookup.mask or names_an_image)
-        structure = structure_column(table, taken, mask, lookup)
-        columns = choose_columns(table, file, [mask, structure], label, targets, group, need)
+        structure = _structure_column(table, taken, mask, lookup)
+        columns = _choose_columns(table, file, [mask, structure], label, targets, group, need)
         if not table.has_boxes(columns.taken) and any(names <= set(table.headers) for names in _OTHER_BOXES):
             warn(f"{path} gives no boxes. For those, call the columns {', '.join(BOX_COLUMNS)}.")
         skipped = _drop_unusable_rows(table, columns, mask, structure, lookup, skip_missing)
         labels = _labels(table, columns, mask, structure, lookup)
-        return replace(
-            labels, skipped=skipped, labelled=bool(columns.values), path=Path(path), targets=tuple(targets)
-        )
+        labelled = bool(columns.values)
+        return replace(labels, skipped=skipped, labelled=labelled, path=Path(path), targets=tuple(targets))
     except ValueError as error:
         raise InputError(f"{path}: {marked(error)}") from None
 
 
 def _drop_unusable_rows(
-    table: Table, columns: Roles, mask: str | None, structure: str | None, lookup: Lookup, skip_missing: bool
+    table: Table,
+    columns: _UsedColumns,
+    mask: str | None,
+    structure: str | None,
+    lookup: Lookup,
+    skip_missing: bool,
 ) -> dict[str, int]:
-    """Gives the number of rows that were left out, by the reason."""
+    """Drop the rows that cannot be used, and return how many there were for each reason."""
     skipped = {"have a note and no prediction": table.drop(_withheld_predictions(table, columns.values))}
     if skip_missing:
         finders: dict[str, Callable[[str], object]] = {columns.file: lookup.image}
@@ -150,23 +150,26 @@ def _drop_unusable_rows(
 
 
 def _entries(keys: Mapping[int, Key], listed: Iterable[Entry], advice: str) -> dict[Key, Entry]:
-    """The first entry for each sample. A later row may repeat it, but not contradict it."""
+    """Return the first entry for each sample. A later row may repeat it, but not contradict it."""
     entries: dict[Key, Entry] = {}
     conflicts = []
     for entry in listed:
-        first, file = entries.setdefault(keys[entry.row], entry), keys[entry.row][0]
+        first = entries.setdefault(keys[entry.row], entry)
+        file = keys[entry.row][0]
         for was, now in [(first.value, entry.value), (first.group, entry.group)]:
             if was != now:
-                conflicts.append(
-                    f"row {entry.row}: {file} is listed with {now!r}, but in row {first.row} with {was!r}"
-                )
+                earlier = f"in row {first.row} with {was!r}"
+                conflicts.append(f"row {entry.row}: {file} is listed with {now!r}, but {earlier}")
     refuse(conflicts, advice)
     return entries
 
 
-def _labels(table: Table, columns: Roles, mask: str | None, structure: str | None, lookup: Lookup) -> Labels:
+def _labels(
+    table: Table, columns: _UsedColumns, mask: str | None, structure: str | None, lookup: Lookup
+) -> Labels:
     boxes = table.has_boxes(columns.taken)
-    files, values = _files(table, columns.file, lookup.image, lookup.folder), _values(table, columns)
+    files = _files(table, columns.file, lookup.image, lookup.folder)
+    values = _values(table, columns)
     groups = table.filled(columns.group) if columns.group else {}
     spellings: dict[str, str] = {}
     groups = {row: spellings.setdefault(without_zero_decimals(group), group) for row, group in groups.items()}
@@ -195,24 +198,19 @@ def _labels(table: Table, columns: Roles, mask: str | None, structure: str | Non
             masks[files[row]][places["mask"][row]] = path
     keys = {row: (file, tuple(numbers[row] for numbers in places.values())) for row, file in files.items()}
     repeated = len(set(keys.values())) < len(keys) and not (alone or lookup.slices.are_pages)
-    names_slices = repeated and any(map(lookup.slices.named, file_cells.values()))
-    advice = (
-        f". Any slice stands for its series, unless {argument('slices', True)} is given"
-        if names_slices
-        else ""
-    )
+    advice = ""
+    if repeated and any(map(lookup.slices.named, file_cells.values())):
+        advice = f". Any slice stands for its series, unless {argument('slices', True)} is given"
     entries = _entries(keys, (Entry(row, values[row], groups.get(row)) for row in files), advice)
     unused = table.others([*columns.taken, *places])
-    idle = [
-        name for name in ("slice", "structure") if unused.count(name) == 1 and table.holds_whole_numbers(name)
-    ]
-    return Labels(
-        tuple(places), entries, keys, others, dict(masks), mask_cells, idle, set(alone.values()), typed
-    )
+    suggestive = (name for name in ("slice", "structure") if unused.count(name) == 1)
+    idle = list(filter(table.holds_whole_numbers, suggestive))
+    single_slices = set(alone.values())
+    return Labels(tuple(places), entries, keys, others, dict(masks), mask_cells, idle, single_slices, typed)
 
 
 def _check_no_image_is_its_mask(folder: Path, files: Mapping[int, str], masks: Mapping[int, Path]) -> None:
-    """A mask that is named like its image, and missing, would make an object of each grey value."""
+    """Refuse an image that was found in place of its missing mask, which would make an object of each grey value."""
     rows = [row for row, mask in masks.items() if mask.samefile(folder / files[row])]
     refuse(
         [f"row {row}: the mask of {files[row]} is that image itself" for row in rows],
@@ -221,30 +219,30 @@ def _check_no_image_is_its_mask(folder: Path, files: Mapping[int, str], masks: M
 
 
 def _withheld_predictions(table: Table, names: Sequence[str]) -> list[int]:
-    """The rows of a table from ``predict`` that have a note in place of a value."""
+    """Return the rows of a table from ``predict`` that have a note in place of a value."""
     if not names or not {"note", *PLACE_COLUMNS} <= set(table.headers):
         return []
-    notes, values = table.column("note"), table.column(names[0])
+    notes = table.column("note")
+    values = table.column(names[0])
     return [row for row in table.rows if notes[row] and not values[row]]
 
 
 def _files(
-    table: Table, name: str, located: Callable[[str], Located | None], folder: Path
-) -> dict[int, Located]:
-    """Each row's file."""
+    table: Table, name: str, located: Callable[[str], _Located | None], folder: Path
+) -> dict[int, _Located]:
+    """Return the file that each row names in a column, and refuse the rows whose file is not there."""
     table.filled(name)
     cells = table.column(name, strip=False)
     first_rows = {cell: row for row, cell in reversed(cells.items())}
     found = {cell: file for cell in first_rows if (file := located(cell))}
     missing = sorted((row, cell.strip()) for cell, row in first_rows.items() if cell not in found)
-    advice = (
-        SKIP_ADVICE if found else ". The table's paths must start at the folder that is given as the input"
-    )
+    wrong_folder = ". The table's paths must start at the folder that is given as the input"
+    advice = SKIP_ADVICE if found else wrong_folder
     refuse([f"row {row}: there is no file {cell} in {folder}" for row, cell in missing], advice)
     return {row: found[cell] for row, cell in cells.items()}
 
 
-def _values(table: Table, columns: Roles) -> Mapping[int, str | tuple[float, ...]]:
+def _values(table: Table, columns: _UsedColumns) -> Mapping[int, str | tuple[float, ...]]:
     texts = [table.filled(name) for name in columns.values] or [dict.fromkeys(table.rows, "")]
     if columns.numeric:
         numbers = [parse_column(cells, table.delimiter) for cells in texts]
@@ -259,7 +257,7 @@ def _values(table: Table, columns: Roles) -> Mapping[int, str | tuple[float, ...
 
 
 def _are_measurements(cells: Sequence[str]) -> bool:
-    """Many different numbers, not all of them whole."""
+    """Return whether the cells are many different numbers, not all of them whole."""
     distinct = set(cells)
     many = len(distinct) > max(9, len(cells) // 2)
     return many and all(map(_DECIMAL.fullmatch, distinct)) and not all(map(str.isdecimal, distinct))

@@ -12,6 +12,9 @@ from typing import Any, NamedTuple
 
 from gputex.io.text import NUMBER, unprotect
 
+WHOLE = re.compile(r"(-?\d+)(?:[.,]00?)?")
+_THOUSANDS_GAP = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
+
 
 class Sheet(NamedTuple):
     rows: list[list[str]]
@@ -40,10 +43,8 @@ def _parquet(path: Path) -> Iterator[Sheet]:
     import pyarrow.parquet
 
     table = pyarrow.parquet.ParquetFile(path).read()  # unlike read_table, it takes columns that share a name
-    columns = (
-        [name, *map(_text, cells.to_pylist())]
-        for name, cells in zip(table.column_names, table.columns, strict=True)
-    )
+    named = zip(table.column_names, table.columns, strict=True)
+    columns = ([name, *map(_text, cells.to_pylist())] for name, cells in named)
     yield Sheet([list(row) for row in zip(*columns, strict=True)])
 
 
@@ -58,7 +59,8 @@ def _delimited(path: Path) -> Iterator[Sheet]:
             f'{path}, row {line}: the text is in some other encoding than UTF-8; save it as "CSV UTF-8" or xlsx'
         ) from None
     for delimiter in ",;\t|":
-        rows, fault = [], None
+        rows = []
+        fault = None
         try:
             for row in csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True):
                 rows.append([unprotect(cell) for cell in row])
@@ -68,7 +70,7 @@ def _delimited(path: Path) -> Iterator[Sheet]:
 
 
 def _frame(frame: Any) -> Iterator[Sheet]:
-    """An index counts as a column, unless it only numbers the rows."""
+    """Yield a DataFrame's cells. Its index counts as a column, unless it only numbers the rows."""
     if any(frame.index.names) or frame.index.dtype.kind not in "iu":
         names = [name or "file" if frame.index.nlevels == 1 else name for name in frame.index.names]
         frame = frame.rename_axis(names).reset_index(drop=set(names) <= set(frame.columns))
@@ -89,7 +91,7 @@ def path_of(table: Any) -> Path:
 
 
 def readings(table: Any) -> Iterator[Sheet]:
-    """A workbook's sheets, the active one first; or a text file split at each usual delimiter."""
+    """Return each way to read a table: a workbook's sheets, the active one first, or text split at each delimiter."""
     if is_frame(table):
         return _frame(table)
     path = path_of(table)
@@ -99,18 +101,14 @@ def readings(table: Any) -> Iterator[Sheet]:
     return {".xlsx": _workbook, ".xlsm": _workbook, ".parquet": _parquet}.get(suffix, _delimited)(path)
 
 
-_SPACING = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
-WHOLE = re.compile(r"(-?\d+)(?:[.,]00?)?")
-
-
 def without_zero_decimals(cell: str) -> str:
     """Return a whole number without its decimals, and any other cell as it is. pandas may write 3 as 3.0."""
     return found[1] if (found := WHOLE.fullmatch(cell)) else cell
 
 
-def _read(text: str, point: str) -> float | None:
-    """The value if ``point`` is the decimal mark, and the other mark groups thousands."""
-    text = _SPACING.sub("", text).replace("−", "-")
+def _number(text: str, point: str) -> float | None:
+    """Return the number in a text if ``point`` is the decimal mark and the other mark groups thousands; or None."""
+    text = _THOUSANDS_GAP.sub("", text).replace("−", "-")
     grouping = "," if point == "." else "."
     if re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}(\{grouping}\d{{3}})+(\{point}\d*)?", text):
         text = text.replace(grouping, "")
@@ -120,17 +118,17 @@ def _read(text: str, point: str) -> float | None:
 
 
 def parse_column(cells: dict[int, str], delimiter: str | None) -> dict[int, float]:
-    """The numbers by row. One decimal mark must serve the whole column; where both could, that is an error.
+    """Return the numbers by row. One decimal mark must serve the whole column; where both could, that is an error.
 
     The exceptions are the plain cases: only points, or only commas in a file with semicolons.
     """
-    readings = {point: {row: _read(text, point) for row, text in cells.items()} for point in ".,"}
+    by_point = {point: {row: _number(text, point) for row, text in cells.items()} for point in ".,"}
     for row, text in cells.items():
-        if readings["."][row] is None and readings[","][row] is None:
+        if by_point["."][row] is None and by_point[","][row] is None:
             raise ValueError(f"row {row}: {text!r} is not a number")
     whole = {
         point: {row: value for row, value in values.items() if value is not None}
-        for point, values in readings.items()
+        for point, values in by_point.items()
         if None not in values.values()
     }
     marks = {mark for text in cells.values() for mark in ".," if mark in text}

@@ -22,8 +22,6 @@ _MASK_HEADER = re.compile(r"(mask|segmentation)[-_. ]?(file)?[-_. ]?(name|path)?
 _NO_VALUE = re.compile(r"[-+]?nan|#(n/a|div/0!|value!|ref!|name\?|num!|null!)", re.IGNORECASE)
 _ROWS_LOOKED_AT = 100
 _LABEL_HEADERS = ("label", "class", "prediction")
-
-
 SKIP_ADVICE = f". {argument('skip_missing', True)} leaves such rows out"
 
 
@@ -39,7 +37,7 @@ def _cells(rows: Sequence[Sequence[str]], column: int) -> list[str]:
 
 
 def _image_columns(rows: Sequence[Sequence[str]], width: int) -> list[int]:
-    """Those in which most cells name images."""
+    """Return the columns in which most cells name images."""
     columns = [_cells(rows, k) for k in range(width)]
     return [k for k, cells in enumerate(columns) if 2 * sum(map(names_an_image, cells)) > len(cells)]
 
@@ -47,19 +45,16 @@ def _image_columns(rows: Sequence[Sequence[str]], width: int) -> list[int]:
 def _file_column(
     sheet: Sheet, index: int, by_content: bool, least: int, is_there: Callable[[str], object]
 ) -> str | None:
-    """If this row is a header: the column that is named for files, or else the only one whose cells name images."""
+    """Return the column of files if this row is a header: one named for files, or the only one that names images."""
     headers = [plain(cell) for cell in sheet.rows[index]]
-    named = [name for name in _FILE_HEADERS if name in headers] or list(
-        filter(_LIKE_A_FILE_HEADER.fullmatch, headers)
-    )
+    named = [name for name in _FILE_HEADERS if name in headers]
+    named = named or list(filter(_LIKE_A_FILE_HEADER.fullmatch, headers))
     unnamed_index = headers[:1] == [""] and headers.count("") == 1  # as pandas writes it
     if sum(map(bool, headers)) + unnamed_index < least or not (named or by_content):
         return None
-    with_images = [
-        headers[k]
-        for k in _image_columns(sheet.rows[index + 1 : index + _ROWS_LOOKED_AT], len(headers))
-        if not _MASK_HEADER.fullmatch(headers[k])
-    ]
+    rows = sheet.rows[index + 1 : index + _ROWS_LOOKED_AT]
+    image_headers = (headers[k] for k in _image_columns(rows, len(headers)))
+    with_images = [name for name in image_headers if not _MASK_HEADER.fullmatch(name)]
     following = next((row for row in sheet.rows[index + 1 :] if "".join(row).strip()), [])
     if not named and not any(names_an_image(cell.strip()) for cell in following):  # a title, not the header
         return None
@@ -68,7 +63,6 @@ def _file_column(
     only = with_images if len(with_images) == 1 and (with_images[0] or unnamed_index) else []
     found = [name for name in named if name in with_images]
     if only and not found:  # DICOM series and their slices need no suffix
-        rows = sheet.rows[index + 1 : index + _ROWS_LOOKED_AT]
         found = [name for name in named if any(map(is_there, _cells(rows, headers.index(name))))]
     return next(iter(found or only or named), None)
 
@@ -76,7 +70,7 @@ def _file_column(
 def find_header(
     source: Any, wanted: Sequence[str], is_there: Callable[[str], object], files_suffice: bool
 ) -> Header:
-    """The first row with a column of files, those ``wanted``, and unless ``files_suffice`` at least one other."""
+    """Return the first row with a column of files, those ``wanted``, and unless ``files_suffice`` one other."""
     path = path_of(source)
     sheets: list[Sheet] = []
     nearest: list[str] = []
@@ -133,32 +127,26 @@ class Table:
             raise InputError(f"there are two columns named {name!r}")
         at = self.headers.index(plain(name))
         cells = {number: row[at] if at < len(row) else "" for number, row in self.rows.items()}
-        return (
-            {n: unicodedata.normalize("NFC", cell.strip()) for n, cell in cells.items()} if strip else cells
-        )
+        if not strip:
+            return cells
+        return {n: unicodedata.normalize("NFC", cell.strip()) for n, cell in cells.items()}
 
     def empty(self, name: str) -> list[int]:
-        """The rows without a value. A spreadsheet's error and NaN are none."""
+        """Return the rows without a value in a column. A spreadsheet's error and NaN are no values."""
         return [row for row, cell in self.column(name).items() if not cell or _NO_VALUE.fullmatch(cell)]
 
     def filled(self, name: str) -> dict[int, str]:
         cells = self.column(name)
-        faults = [
-            f"row {n}: {name} is empty" + (f" (it holds {cells[n]})" if cells[n] else "")
-            for n in self.empty(name)
-        ]
-        refuse(faults, SKIP_ADVICE)
-        refuse(
-            [
-                f"row {n}: {name} runs over several lines; is a quotation mark left open?"
-                for n, cell in cells.items()
-                if "\n" in cell and self.delimiter and self.delimiter in cell
-            ]
+        held = {n: f" (it holds {cells[n]})" if cells[n] else "" for n in self.empty(name)}
+        refuse([f"row {n}: {name} is empty{text}" for n, text in held.items()], SKIP_ADVICE)
+        broken = (
+            n for n, cell in cells.items() if "\n" in cell and self.delimiter and self.delimiter in cell
         )
+        refuse([f"row {n}: {name} runs over several lines; is a quotation mark left open?" for n in broken])
         return cells
 
     def other_columns(self, taken: Sequence[str]) -> list[tuple[str, dict[int, str]]]:
-        """Each with its header as it was typed."""
+        """Return the columns that are not taken, each as its typed header and its cells by row."""
         return [
             (typed, {number: row[at].strip() if at < len(row) else "" for number, row in self.rows.items()})
             for at, typed in enumerate(self.typed_headers)
@@ -169,7 +157,7 @@ class Table:
         return [header for header in self.headers if header and header not in taken]
 
     def label_columns(self, taken: Sequence[str]) -> list[str]:
-        """The only other column, or else those that are named for labels."""
+        """Return the columns that may hold labels: the only other one, or else those that are named for labels."""
         others = self.others(taken)
         return others if len(others) == 1 else [header for header in others if header in _LABEL_HEADERS]
 
@@ -184,7 +172,7 @@ class Table:
         return named[0]
 
     def mask_column(self, taken: Sequence[str], is_there: Callable[[str], object]) -> str | None:
-        """One that is named for masks, if most of its cells name files."""
+        """Return the first column that is named for masks and in which most cells name files, if any."""
         for name in filter(_MASK_HEADER.fullmatch, self.others(taken)):
             cells = list(filter(None, self.column(name).values()))[:_ROWS_LOOKED_AT]
             if 2 * sum(bool(names_an_image(cell) or is_there(cell)) for cell in cells) > len(cells):
@@ -192,21 +180,18 @@ class Table:
         return None
 
     def has_boxes(self, taken: Sequence[str]) -> bool:
-        """Not if its rows are letters, as those of wells are."""
+        """Return whether the table has the columns of boxes. Rows that are letters, as of wells, make no boxes."""
         named = all(name in self.headers and name not in taken for name in BOX_COLUMNS)
         return named and not "".join(self.column("row").values()).isalpha()
 
     def boxes(self, taken: Sequence[str]) -> dict[str, dict[int, int]]:
-        """As `places`, and with the four columns of boxes."""
+        """Return the numbers by row in the columns of `places`, and in the four columns of boxes."""
         found = self.places([*taken, *BOX_COLUMNS])
         for name in BOX_COLUMNS:
-            cells, least = self.filled(name), int(name in ("height", "width"))
+            cells = self.filled(name)
+            least = int(name in ("height", "width"))
             numbers = parse_column(cells, self.delimiter)
-            wrong = [
-                row
-                for row, number in numbers.items()
-                if not (number.is_integer() and least <= number <= LONGEST)
-            ]
+            wrong = [row for row, n in numbers.items() if not (n.is_integer() and least <= n <= LONGEST)]
             refuse(
                 [f"row {row}: {name} is {cells[row]}" for row in wrong],
                 f". A box's {name} is a whole number of pixels, from {least}",
@@ -215,28 +200,27 @@ class Table:
         return found
 
     def holds_whole_numbers(self, name: str) -> bool:
-        """In at least half of the cells that have a value. Beside empty ones, pandas writes 2 as 2.0."""
+        """Return whether at least half of a column's values are whole. Beside empty cells, pandas writes 2 as 2.0."""
         empty = set(self.empty(name))
         cells = [cell for row, cell in self.column(name).items() if row not in empty]
         return 2 * sum(bool(WHOLE.fullmatch(cell)) for cell in cells) >= len(cells) > 0
 
     def place_columns(self, taken: Sequence[str]) -> list[str]:
-        """Those that tell a file's samples apart."""
+        """Return the columns that tell a file's samples apart."""
         # On their own, "row" and "col" more likely name a well than a tile.
-        names: Sequence[str] = (
-            PLACE_COLUMNS if set(PLACE_COLUMNS) <= set(self.headers) else ("page", "object")
-        )
-        # Only where our tables have it, since many others have a column of that name.
+        has_all = set(PLACE_COLUMNS) <= set(self.headers)
+        names: Sequence[str] = PLACE_COLUMNS if has_all else ("page", "object")
+        # "slice" counts only where our own tables have it, since many others have a column of that name.
         names = VOLUME_COLUMNS if " ".join(VOLUME_COLUMNS) in " ".join(self.headers) else names
         return [name for name in names if name in self.others(taken) and self.holds_whole_numbers(name)]
 
     def places(self, taken: Sequence[str]) -> dict[str, dict[int, int]]:
         columns = {name: self.filled(name) for name in self.place_columns(taken)}
         for name, cells in columns.items():
-            wrong = (row for row, cell in cells.items() if not WHOLE.fullmatch(cell))
-            refuse(
-                [f"row {row}: {name} is {cells[row]}" for row in wrong], ". That column needs whole numbers"
-            )
+            faults = [
+                f"row {row}: {name} is {cell}" for row, cell in cells.items() if not WHOLE.fullmatch(cell)
+            ]
+            refuse(faults, ". That column needs whole numbers")
         return {
             name: {row: int(without_zero_decimals(cell)) for row, cell in cells.items()}
             for name, cells in columns.items()

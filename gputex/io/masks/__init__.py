@@ -1,1 +1,1 @@
-"""Masks and label images: finding the one that belongs to an image, and reading its objects."""
+"""Masks and label images: reading their objects, and placing those on the pixels or voxels of an image."""

@@ -19,10 +19,10 @@ _COLUMN = "A label table's column mask can name them"
 
 class MaskChoice(NamedTuple):
     candidates: tuple[Path, ...]
-    """There should be one."""
+    """The files that may be the image's mask. There should be exactly one."""
 
     nearest: str | None = None
-    """Where there is none, the mask with the most similar name."""
+    """The mask with the most similar name, where there is no candidate."""
 
     orientation: str | None = None
     """Whether it was drawn on the "upright" or on the "stored" pixels of a turned image, if the user has said."""
@@ -37,13 +37,13 @@ class MaskChoice(NamedTuple):
     """If each candidate is that of one slice of a DICOM series, the name of that slice's file."""
 
     threshold: float | None = None
-    """With one, the mask has a single object: its pixels of this value or more."""
+    """The value from which on a pixel belongs to the mask's single object, if the user has given one."""
 
     by_colour: bool = False
     """Whether its numbers are the colours that it shows, even if it has only greys, or a palette."""
 
     nodata: int = 0
-    """The number of its pixels that have no data."""
+    """The object number that the mask's pixels without data get."""
 
     def the_mask(self) -> Path:
         if not self.candidates:
@@ -64,7 +64,7 @@ class MaskChoice(NamedTuple):
 def checked_wishes(
     orientation: str | None, structures: Iterable[object], threshold: float | None
 ) -> MaskChoice:
-    """What a user says of all masks."""
+    """Check what a user says of all masks, and return it as a choice without candidates."""
     if orientation is not None:
         one_of(orientation, argument("mask_orientation"), ("upright", "stored"))
     if threshold is not None and not (isinstance(threshold, Real) and 0 < threshold < math.inf):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, filterfalse
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,17 +25,17 @@ from .objects import thresholded
 from .structures import joined, objects_on, wanted_among
 
 _CONTOUR_SLACK = 0.25
-"""Of the distance between slices: how far a contour may lie from its slice. Planning systems round coarsely."""
+"""The share of the slices' distance by which a contour may lie off its slice. Planning systems round coarsely."""
 
 _CLOSED = {"CLOSED_PLANAR", "CLOSEDPLANAR_XOR", "INTERPOLATED_PLANAR"}
 _ENCLOSING_NOTHING = {"POINT", "OPEN_PLANAR", "OPEN_NONPLANAR"}
 
 _ON_CENTRE = 0.02
-"""Of a voxel: a contour whose points all lie so near to centres was traced along them."""
+"""A contour whose points all lie within this share of a voxel from centres was traced along them."""
 
 
 def _slices_named(references: Iterable[Any], image: Lattice, is_its_series: bool) -> list[int] | None:
-    """The image's slices among the frames that something was drawn on. None if only its coordinates can tell."""
+    """Return the image's slices among the frames that something was drawn on; None if only coordinates can tell."""
     named = [
         (raw(item, "ReferencedSOPInstanceUID"), item.get("ReferencedFrameNumber")) for item in references
     ]
@@ -55,7 +55,7 @@ def _check_drawn_on_it(references: Iterable[Any], image: Lattice, is_its_series:
 
 
 def _check_not_striped(name: str, planes: Iterable[int], is_its_series: bool) -> None:
-    """On its own series, two planes that lie apart may be two small objects."""
+    """Refuse a structure that skips slices. On its own series, two planes apart may be two small objects."""
     gaps = np.diff(sorted(set(planes)))
     if len(gaps) > is_its_series and gaps.min() > 1:
         raise ImageError(
@@ -70,9 +70,9 @@ def _sources_of(values: FrameValues) -> list[Any]:
 
 
 def _on_image(
-    frame: Frame, values: Array, image: Lattice, slices: list[int] | None
-) -> list[tuple[int, Box, Array]]:
-    """The objects of a segmentation's frame: by its position, or without one on the slices that it names."""
+    frame: Frame, values: np.ndarray, image: Lattice, slices: list[int] | None
+) -> list[tuple[int, Box, np.ndarray]]:
+    """Return the objects of a segmentation's frame, placed by its position or else on the slices that it names."""
     plane = lattice_of([frame], values.shape[1:])
     if plane.affine is not None and image.affine is not None:
         if slices is None and image.shape[0] > 1 and frame.thickness > 1.5 * max(image.spacing_or_ones[0], 1):
@@ -90,11 +90,9 @@ def _segments(
     path: Path, dataset: Any, image: Lattice, choice: MaskChoice, is_its_series: bool
 ) -> list[Region]:
     names = {int(item.SegmentNumber): str(item.get("SegmentLabel", "")) for item in dataset.SegmentSequence}
-    names, kind, parts = (
-        wanted_among(names, choice.structures),
-        dataset.get("SegmentationType"),
-        defaultdict(list),
-    )
+    names = wanted_among(names, choice.structures)
+    kind = dataset.get("SegmentationType")
+    parts = defaultdict(list)
     if "TotalPixelMatrixRows" in dataset:
         raise ImageError("its frames are the tiles of a slide; convert it to TIFF")
     check_pixel_limit((dataset.Rows, dataset.Columns))
@@ -120,8 +118,8 @@ def _segments(
     return [joined(number, name, parts[number]) for number, name in sorted(names.items()) if number]
 
 
-def _centres_between(starts: Array, ends: Array, shape: Array) -> Array:
-    """Those on an outline that was traced from pixel to pixel, as along the edge of a mask; none for any other."""
+def _centres_between(starts: np.ndarray, ends: np.ndarray, shape: np.ndarray) -> Array:
+    """Return the pixel centres on an outline that was traced from pixel to pixel; none for any other outline."""
     if (starts != np.rint(starts)).any() or (starts < 0).any() or (starts >= shape).any():
         return np.empty((0, 2), int)
     ways = (ends - starts).astype(int)
@@ -131,44 +129,39 @@ def _centres_between(starts: Array, ends: Array, shape: Array) -> Array:
     return starts[edges].astype(int) + ways[edges] // steps[edges, None] * taken[:, None]
 
 
-def _filled(polygons: Sequence[Array], shape: Array) -> Array:
-    """The pixels whose centres lie in an odd number of (row, column) polygons, so that holes stay holes."""
-    starts, ends = (
-        np.concatenate(polygons),
-        np.concatenate([np.roll(polygon, -1, axis=0) for polygon in polygons]),
-    )
+def _filled(polygons: Sequence[np.ndarray], shape: np.ndarray) -> np.ndarray:
+    """Return the pixels whose centres lie in an odd number of (row, column) polygons, so that holes stay holes."""
+    starts = np.concatenate(polygons)
+    ends = np.concatenate([np.roll(polygon, -1, axis=0) for polygon in polygons])
     tops, bottoms = np.ceil(np.sort([starts[:, 0], ends[:, 0]], axis=0).clip(0, shape[0])).astype(int)
     edges = np.repeat(np.arange(len(starts)), bottoms - tops)
     rows = tops[edges] + np.arange(len(edges)) - np.searchsorted(edges, edges)
     (y, x), (dy, dx) = starts[edges].T, (ends - starts)[edges].T
     crossings = np.zeros((shape[0], shape[1] + 1), bool)
-    np.logical_xor.at(
-        crossings, (rows, np.ceil((x + (rows - y) * dx / dy).clip(0, shape[1])).astype(int)), True
-    )
+    columns = np.ceil((x + (rows - y) * dx / dy).clip(0, shape[1])).astype(int)
+    np.logical_xor.at(crossings, (rows, columns), True)
     inside = np.logical_xor.accumulate(crossings, axis=1)[:, :-1]
     on_outline = _centres_between(starts, ends, shape)
     inside[*on_outline.T] = True
     return inside
 
 
-def _without_holes(polygons: Sequence[Array], shape: Array) -> Array:
-    """The union of polygons, in which one that lies wholly within the others is a hole."""
+def _union_with_holes(polygons: Sequence[np.ndarray], shape: np.ndarray) -> np.ndarray:
+    """Return the union of polygons, in which one that lies wholly within the others is a hole."""
     if not polygons[1:]:
         return _filled(polygons, shape)
-    areas = [
-        _filled([polygon], shape) for polygon in {polygon.tobytes(): polygon for polygon in polygons}.values()
-    ]
+    distinct = {polygon.tobytes(): polygon for polygon in polygons}
+    areas = [_filled([polygon], shape) for polygon in distinct.values()]
     inside = np.zeros(shape, bool)
     for area in sorted(areas, key=np.count_nonzero, reverse=True):
         inside = inside | area if (area & ~inside).any() else inside ^ area
-    inside[
-        *np.concatenate([_centres_between(ends, np.roll(ends, -1, axis=0), shape) for ends in polygons]).T
-    ] = True
+    on_outlines = [_centres_between(ends, np.roll(ends, -1, axis=0), shape) for ends in polygons]
+    inside[*np.concatenate(on_outlines).T] = True
     return inside
 
 
-def _points(contour: Any) -> Array:
-    """(n, 3). A very long contour has no type, and so is left as text."""
+def _points(contour: Any) -> np.ndarray:
+    """Return a contour's (n, 3) points. A very long contour has no type, and so is left as text."""
     data = contour.ContourData
     points = np.array(data.strip(b" \0").split(b"\\") if isinstance(data, bytes) else data, float)
     if len(points) != 3 * int(contour.get("NumberOfContourPoints") or len(points) // 3):
@@ -178,7 +171,7 @@ def _points(contour: Any) -> Array:
 
 def _contoured(
     name: str, contours: Sequence[Any], image: Lattice, is_its_series: bool
-) -> list[tuple[Box, Array]]:
+) -> list[tuple[Box, np.ndarray]]:
     kinds = {contour.get("ContourGeometricType") for contour in contours}
     if kinds <= _ENCLOSING_NOTHING:
         return []
@@ -188,7 +181,8 @@ def _contoured(
         )
     if image.affine is None:
         raise ImageError("contours need an image with a place in the world")
-    to_voxels, by_slice = np.linalg.inv(FROM_LPS @ image.affine)[:3], defaultdict(list)
+    to_voxels = np.linalg.inv(FROM_LPS @ image.affine)[:3]
+    by_slice = defaultdict(list)
     outlines = [_points(contour) @ to_voxels[:, :3].T + to_voxels[:, 3] for contour in contours]
     axis = int(np.max([np.ptp(points, axis=0) for points in outlines], axis=0).argmin())
     for points in outlines:
@@ -199,24 +193,21 @@ def _contoured(
         is_traced = np.abs((flat := np.delete(points, axis, axis=1)) - np.rint(flat)).max() < _ON_CENTRE
         by_slice[number].append(np.rint(flat) if is_traced else flat)
     _check_not_striped(name, by_slice, is_its_series)
-    plane, parts = np.delete(image.shape, axis), []
-    fill = _filled if "CLOSEDPLANAR_XOR" in kinds else _without_holes
+    plane = np.delete(image.shape, axis)
+    parts = []
+    fill = _filled if "CLOSEDPLANAR_XOR" in kinds else _union_with_holes
     corners = np.concatenate([polygon for polygons in by_slice.values() for polygon in polygons])
     if (corners.max(axis=0) < -0.5).any() or (corners.min(axis=0) > plane - 0.5).any():
         raise ImageError(f"its structure {name} misses its image")
     for number, polygons in by_slice.items():
         if box := bounding_box(inside := fill(polygons, plane)):
-            parts.append(
-                (
-                    (*box[:axis], slice(number, number + 1), *box[axis:]),
-                    np.expand_dims(inside[box], axis).copy(),
-                )
-            )
+            in_volume = (*box[:axis], slice(number, number + 1), *box[axis:])
+            parts.append((in_volume, np.expand_dims(inside[box], axis).copy()))
     return parts
 
 
 def _check_whole(dataset: Any) -> None:
-    """pydicom gives what there is of a file that breaks off."""
+    """Refuse a structure set that breaks off, of which pydicom would give what there is."""
     elements = map(dataset.get_item, dataset.keys())
     lengths = ((getattr(element, "length", 0), element.value) for element in elements)
     is_cut = any(isinstance(value, bytes) and len(value) < length < 0xFFFFFFFF for length, value in lengths)
@@ -225,17 +216,15 @@ def _check_whole(dataset: Any) -> None:
 
 
 def _contours(dataset: Any, image: Lattice, wanted: Sequence[str], is_its_series: bool) -> list[Region]:
-    """A structure of points or open lines encloses nothing, and is empty, as is one that was never drawn."""
+    """Return the regions of a structure set. One of points or open lines is empty, as is one that was never drawn."""
     _check_whole(dataset)
     drawn: dict[int, list[Any]] = defaultdict(list)
     for item in dataset.ROIContourSequence:
         listed = item.get("ContourSequence") or ()
         drawn[int(item.ReferencedROINumber)] += [contour for contour in listed if "ContourData" in contour]
-    worlds = {
-        int(item.ROINumber): raw(item, "ReferencedFrameOfReferenceUID")
-        for item in dataset.StructureSetROISequence
-    }
-    names = {int(item.ROINumber): str(item.get("ROIName", "")) for item in dataset.StructureSetROISequence}
+    structures = {int(item.ROINumber): item for item in dataset.StructureSetROISequence}
+    worlds = {number: raw(item, "ReferencedFrameOfReferenceUID") for number, item in structures.items()}
+    names = {number: str(item.get("ROIName", "")) for number, item in structures.items()}
     if len(set(worlds.values()) - {b""}) > 1:
         names = {number: name for number, name in names.items() if worlds[number] == image.owner.world}
     names = wanted_among(dict(sorted(names.items())), wanted)
@@ -244,22 +233,16 @@ def _contours(dataset: Any, image: Lattice, wanted: Sequence[str], is_its_series
     }
     _check_drawn_on_it(chain.from_iterable(references.values()), image, is_its_series)
 
-    def is_of_another_page(contour: Any) -> bool:
-        """One that names no image of the job goes by its coordinates, and fails if those miss."""
-        return _slices_named(references[id(contour)], image, is_its_series=False) == []
-
-    return [
-        joined(
-            number,
-            name,
-            _contoured(name, list(filterfalse(is_of_another_page, drawn[number])), image, is_its_series),
-        )
-        for number, name in names.items()
-    ]
+    regions = []
+    for number, name in names.items():
+        # Leave out those of other pages. One that names no image of the job goes by its coordinates, or fails.
+        own = [c for c in drawn[number] if _slices_named(references[id(c)], image, is_its_series=False) != []]
+        regions.append(joined(number, name, _contoured(name, own, image, is_its_series)))
+    return regions
 
 
 def _check_owner(mask: Header, image: Owner) -> None:
-    """Coordinates mean nothing on another patient, or in another frame of reference, though they may well fit."""
+    """Refuse a mask of another patient or frame of reference, whose coordinates mean nothing even if they fit."""
     if mask.patient and image.patient and mask.patient != image.patient:
         raise ImageError("it was drawn on another series, of another patient")
     if mask.drawn_in and image.world and image.world not in mask.drawn_in:
@@ -267,8 +250,9 @@ def _check_owner(mask: Header, image: Owner) -> None:
 
 
 def structure_reader(path: Path, choice: MaskChoice) -> Callable[[Lattice], list[Region]]:
-    """Gives the structures on each volume or picture that it is asked for. The file is read once."""
-    header, dataset = read_header(path), read_dataset(path, pixels=True)
+    """Return a function that gives the structures on any volume or picture. The file is read once."""
+    header = read_header(path)
+    dataset = read_dataset(path, pixels=True)
 
     def structures_on(image: Lattice) -> list[Region]:
         if not (is_its_series := image.owner.series in header.drawn_on):

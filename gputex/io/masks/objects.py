@@ -1,4 +1,4 @@
-"""From a mask's stored values to the numbers of its objects."""
+"""From a mask's stored values to the numbers of its objects. A mask whose edges were smoothed is refused."""
 
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -17,63 +17,66 @@ from gputex.io.images.source import ImageError, ImageSource, Picture
 
 from .choice import CUT_ADVICE
 
-# Telling a mask whose edges were smoothed from one that has many objects.
-#
-# Smoothing leaves values that are nowhere more than a thread wide, on a slope from one flat value to another. Small
-# objects are thin too, but stand out from both their neighbours, and so do most pixels of a random mask. An outline
-# that was drawn on purpose keeps one value all along. JPEG leaves a scatter of values just off the two that were meant.
-
+_STRIP_PIXELS = 1 << 23
 _LEAST_PIXELS = 8
 _CENTRE = np.s_[..., 1:-1, 1:-1]
 _NEIGHBOURS = [(np.s_[..., :-2, 1:-1], np.s_[..., 2:, 1:-1]), (np.s_[..., 1:-1, :-2], np.s_[..., 1:-1, 2:])]
 
 
-def _on_a_slope(planes: Array, places: tuple[Array, ...]) -> Array:
-    """Whether each of these inner pixels lies, in every channel, between its neighbours along both axes."""
-    centre, between = planes[_CENTRE][(..., *places)], []
+def _on_a_slope(planes: np.ndarray, places: tuple[Array, ...]) -> Array:
+    """Return whether each of these inner pixels lies, in every channel, between its neighbours along both axes."""
+    centre = planes[_CENTRE][(..., *places)]
+    between = []
     for one, other in _NEIGHBOURS:
         before, after = planes[one][(..., *places)], planes[other][(..., *places)]
-        between.append(
-            ((np.minimum(before, after) <= centre) & (centre <= np.maximum(before, after))).all(axis=0)
-        )
+        is_between = (np.minimum(before, after) <= centre) & (centre <= np.maximum(before, after))
+        between.append(is_between.all(axis=0))
     return between[0] & between[1]
 
 
-def _lone(keys: Array, rows: Array, columns: Array) -> int:
-    """How many of these inner pixels share their value with none of their eight neighbours."""
+def _lone(keys: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> int:
+    """Return how many of these inner pixels share their value with none of their eight neighbours."""
     around = [keys[rows + down, columns + across] for down, across in np.ndindex(3, 3)]
     return int(np.count_nonzero(np.equal(around, around[4]).sum(axis=0) == 1))
 
 
-def _is_ringing(plane: Array, alone: tuple[Array, ...]) -> bool:
+def _is_ringing(plane: np.ndarray, alone: tuple[np.ndarray, ...]) -> bool:
+    """Return whether the lone pixels are the scatter that JPEG leaves just off the two values that were meant."""
     scattered = np.unique(plane[_CENTRE][alone])
     if len(scattered) < 4 or plane.dtype != np.uint8:
         return False
-    top, counts = int(plane.max()), np.bincount(plane.ravel())
+    top = int(plane.max())
+    counts = np.bincount(plane.ravel())
     low, high = scattered < top / 2, scattered > top / 2
     strays = plane.size - counts[: top // 2].max(initial=0) - counts[top // 2 :].max()
     in_two_clusters = min(low.sum(), high.sum()) >= 2 and not counts[top * 2 // 5 : top * 3 // 5].any()
     return bool(top >= 64 and in_two_clusters and len(alone[0]) > strays / 4)
 
 
-def _enlargement(keys: Array) -> int:
-    """The small factor by which a mask's pixels were repeated, if they were."""
+def _enlargement(keys: np.ndarray) -> int:
+    """Return the small factor by which a mask's pixels were repeated; 1 if they were not."""
     edges = [np.flatnonzero((side[1:] != side[:-1]).any(axis=1)) for side in (keys, keys.T)]
     factor = int(np.gcd.reduce(np.concatenate([np.diff(places) for places in edges])))
     return factor if 1 < factor <= 4 else 1
 
 
-def soft_values(planes: Array, keys: Array) -> int:
-    """How many values make up a soft edge; 0 if there is none.
+def _soft_values(planes: np.ndarray, keys: np.ndarray) -> int:
+    """Return how many values make up a soft edge; 0 if there is none.
+
+    Smoothing leaves values that are nowhere more than a thread wide, on a slope from one flat value to another.
+    Small objects are thin too, but stand out from both their neighbours, as do most pixels of a random mask. An
+    outline that was drawn on purpose keeps one value all along.
 
     ``planes`` is (channels, H, W) as the mask looks, and ``keys`` (H, W) has a number for each of its colours.
     """
     if (top := keys.max(initial=0)) and np.count_nonzero(keys) == np.count_nonzero(keys == top):
         return 0  # one object on its background, as most masks have
     step = _enlargement(keys)
-    planes, keys = planes[:, ::step, ::step], keys[::step, ::step]
+    planes = planes[:, ::step, ::step]
+    keys = keys[::step, ::step]
     (up, down), (left, right) = ([keys[side] != keys[_CENTRE] for side in sides] for sides in _NEIGHBOURS)
-    on_edge, alone = up | down | left | right, np.nonzero(up & down | left & right)
+    on_edge = up | down | left | right
+    alone = np.nonzero(up & down | left & right)
     if len(alone[0]) < _LEAST_PIXELS:
         return 0
     if _is_ringing(planes[0], alone):
@@ -91,38 +94,37 @@ def soft_values(planes: Array, keys: Array) -> int:
     return values if values > 1 and len(rows) >= enough else 0
 
 
-_STRIP_PIXELS = 1 << 23
-
-
 class _Paint(NamedTuple):
-    """What only the whole of a mask can tell."""
+    """How a mask was painted, which only the whole of it can tell."""
 
     in_colour: bool = False
     transparent: int = 0
     black: int = 0
     other: int = 0
-    """Numbers of pixels; the last two are opaque."""
+    """The opaque pixels that are not black. ``transparent`` and ``black`` count the rest."""
 
     def black_is_paint(self, first_label: bool) -> bool:
-        """On a transparent layer it is, unless it is the background of other paint: the larger one, or a label 0."""
-        return self.transparent > 0 and (
-            self.other == 0 or (self.black <= self.transparent and not first_label)
-        )
+        """Return whether black is an object. On a transparent layer it is, unless it is other paint's background.
+
+        It is such a background if it is larger than the transparent part, or is the label 0.
+        """
+        is_background = self.other != 0 and (self.black > self.transparent or first_label)
+        return self.transparent > 0 and not is_background
 
 
 class _Look(NamedTuple):
-    colours: Array
-    """(1 or 3, H, W); or the indices of a palette that is only for display."""
+    colours: np.ndarray
+    """The (1 or 3, H, W) colours; or the indices of a palette that is only for display."""
 
-    alpha: Array | None
-    shown: Array
-    """(channels, H, W) as it is seen, alpha included."""
+    alpha: np.ndarray | None
+    shown: np.ndarray
+    """The (channels, H, W) picture as it is seen, alpha included."""
 
-    valid: Array | None
+    valid: np.ndarray | None
 
 
-def _is_for_display(palette: Array) -> bool:
-    """Whether a palette has a colour, used or not, or is an inverted ramp. Plain greys stand for themselves."""
+def _is_for_display(palette: np.ndarray) -> bool:
+    """Return whether a palette has a colour, used or not, or is an inverted ramp. Plain greys stand for themselves."""
     if (palette[:, 1:3] != palette[:, :1]).any():
         return True
     greys = np.append(np.trim_zeros(palette[:, 0], "b"), 0) / np.iinfo(palette.dtype).max
@@ -130,19 +132,20 @@ def _is_for_display(palette: Array) -> bool:
 
 
 def _look(source: ImageSource, box: Box | None) -> _Look:
-    image, colours = source.read(box), source.colours
+    image = source.read(box)
+    colours = source.colours
     stored = image.data.view(np.uint8) if image.data.dtype == bool else image.data
     stored = stored.astype(stored.dtype.newbyteorder("="), copy=False)
     alpha = stored[colours.alphas[0]] if colours.alphas else None
     if colours.palette is None:
         # Min-is-white is an inverted ramp too, except in plain black and white.
-        values = shown = (
-            brightness(stored[colours.visible], colours) if colours.bits == 1 else stored[colours.visible]
-        )
+        visible = stored[colours.visible]
+        values = shown = brightness(visible, colours) if colours.bits == 1 else visible
     else:
         shown = np.stack([column[stored[0]] for column in colours.palette.T])
         values = stored[:1] if _is_for_display(colours.palette) else shown[:1]
-        shown, alpha = shown[:3], shown[3] if len(shown) == 4 else alpha
+        alpha = shown[3] if len(shown) == 4 else alpha
+        shown = shown[:3]
     return _Look(values, alpha, shown if alpha is None else np.concatenate([shown, alpha[None]]), image.mask)
 
 
@@ -156,18 +159,17 @@ def _paint_of(look: _Look) -> _Paint:
 
 @lru_cache(maxsize=8)
 def _paint_of_large(path: Path, page: int, version: Stamp) -> _Paint:
-    """In strips, and once for all the parts of a job."""
+    """Return how a large mask was painted. It is read in strips, and once for all the parts of a job."""
     with open_sources(path, page) as sources:
         source = next(sources)
         step = ceil_div(_STRIP_PIXELS, source.shape[1])
-        strips = [
-            _paint_of(_look(source, np.s_[top : top + step, :])) for top in range(0, source.shape[0], step)
-        ]
+        tops = range(0, source.shape[0], step)
+        strips = [_paint_of(_look(source, np.s_[top : top + step, :])) for top in tops]
     in_colour, transparent, black, other = map(sum, zip(*strips, strict=True))
     return _Paint(bool(in_colour), transparent, black, other)
 
 
-def whole_numbers(values: Array, slack: float = 0) -> Array:
+def whole_numbers(values: np.ndarray, slack: float = 0) -> Array:
     values = np.nan_to_num(values, nan=0)
     rounded = np.rint(values)
     if np.abs(values - rounded).max() > slack or np.abs(values).max() > np.float64(2**53):
@@ -177,8 +179,8 @@ def whole_numbers(values: Array, slack: float = 0) -> Array:
     return rounded.astype(np.int64)
 
 
-def _packed(planes: Array) -> Array:
-    """One number for each colour, such as 0xRRGGBB."""
+def _packed(planes: np.ndarray) -> Array:
+    """Return one number for each pixel's colour, such as 0xRRGGBB."""
     if planes.dtype not in (np.uint8, np.uint16):
         raise ImageError(f"its colours are {depth_of(planes.dtype)}; save it as 8-bit colour, or as grey")
     bits = 8 * planes.dtype.itemsize
@@ -196,25 +198,24 @@ def _numbers(look: _Look, paint: _Paint, labelled: bool) -> Array:
         return values
     if paint.black_is_paint(labelled):  # it gets a number that no colour has
         black = np.int64(1 << (24 if look.colours.dtype.itemsize == 1 else 48))
-        values = np.where(
-            (values == 0) & (True if look.valid is None else look.valid), black, values.astype(np.int64)
-        )
+        is_black = (values == 0) & (True if look.valid is None else look.valid)
+        values = np.where(is_black, black, values.astype(np.int64))
     return np.where(look.alpha != 0, values, 0)
 
 
-def _refuse_soft_edges(look: _Look, numbers: Array) -> None:
+def _refuse_soft_edges(look: _Look, numbers: np.ndarray) -> None:
     keys = numbers
     if look.alpha is not None and look.alpha.dtype.kind == "u":
         keys = numbers.astype(np.int64) * 65537 + np.where(numbers != 0, look.alpha, 0)
-    if count := soft_values(look.shown, keys):
+    if count := _soft_values(look.shown, keys):
         raise ImageError(
             f"it has a soft edge, whose {count} values would each become an object; {CUT_ADVICE}, "
             "or export it again without anti-aliasing, smooth resizing or JPEG compression"
         )
 
 
-def thresholded(values: Array, threshold: float, full: float | None = None) -> Array:
-    """1 from the threshold on, and else 0. A threshold below 1 is a share of the full scale: 1, 255 or 65535."""
+def thresholded(values: np.ndarray, threshold: float, full: float | None = None) -> np.ndarray:
+    """Return 1 from the threshold on, else 0. A threshold below 1 is a share of the full scale: 1, 255 or 65535."""
     if threshold < 1:
         top = np.nanmax(values, initial=0)
         threshold *= full or next((scale for scale in (1, 255, 65535) if top < 1.5 * scale), top)
@@ -222,7 +223,7 @@ def thresholded(values: Array, threshold: float, full: float | None = None) -> A
 
 
 def _cut(source: ImageSource, threshold: float, _: Box | None) -> ImageBatch:
-    """Paint on a transparent layer goes by its opacity, and any other by its brightest colour."""
+    """Threshold a mask: paint on a transparent layer by its opacity, and any other by its brightest colour."""
     look = _look(source, None)
     is_layer = look.alpha is not None and not look.alpha.all()
     inside = thresholded(look.shown[-1] if is_layer else look.colours.max(axis=0), threshold)
@@ -235,7 +236,7 @@ def _without_data(look: _Look) -> Array:
 
 
 def colours_of(source: ImageSource) -> dict[int, int]:
-    """The colour that each number of a mask shows, as 0xRRGGBB. Empty for a plain grey file."""
+    """Return the colour that each number of a mask shows, as 0xRRGGBB; nothing for a plain grey file."""
     if source.colours.palette is None and source.colours.model != "rgb":
         return {}
     numbers, shown = (as_objects(source, by_colour=way).read().planes for way in (False, True))
@@ -255,7 +256,7 @@ def as_objects(
     by_colour: bool = False,
     nodata: int = 0,
 ) -> Picture:
-    """The objects' numbers, of which 0 is outside. ``page`` is the source's number in its file.
+    """Return a mask as its objects' numbers, with 0 outside them. ``page`` is the source's number in its file.
 
     The other arguments are those of a `MaskChoice`.
     """
@@ -270,22 +271,22 @@ def as_objects(
         )
     if threshold is not None:
         return Picture(replace(source, windowed=False), partial(_cut, source, threshold))
-    is_plain = colours.samples == 1 and (colours.palette is None or bool(colours.palette[:, 3:].all()))
-    labelled = (
-        colours.palette is not None and _is_for_display(colours.palette) and not colours.palette[0, :3].any()
-    )
+    palette = colours.palette
+    is_plain = colours.samples == 1 and (palette is None or bool(palette[:, 3:].all()))
+    labelled = palette is not None and _is_for_display(palette) and not palette[0, :3].any()
 
     def convert(box: Box | None) -> ImageBatch:
-        look, path = _look(source, box), source.files[0]
-        paint = (
-            _Paint()
-            if is_plain
-            else _paint_of(look)
-            if box is None
-            else _paint_of_large(path, page, stamp(path))
-        )
+        look = _look(source, box)
+        path = source.files[0]
+        if is_plain:
+            paint = _Paint()
+        elif box is None:
+            paint = _paint_of(look)
+        else:
+            paint = _paint_of_large(path, page, stamp(path))
         if by_colour:
-            look, paint = _as_shown(look), paint._replace(in_colour=True)
+            look = _as_shown(look)
+            paint = paint._replace(in_colour=True)
         numbers = _numbers(look, paint, labelled)
         _refuse_soft_edges(look, numbers)
         if nodata and (missing := _without_data(look)).any():

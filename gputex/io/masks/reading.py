@@ -31,14 +31,14 @@ _STORED = argument("mask_orientation", '"stored"')
 class Objects(NamedTuple):
     """What a mask has on one page or volume of its image."""
 
-    labels: Callable[[Box], Array]
-    """Gives the objects' numbers in a box, with 0 outside them."""
+    labels: Callable[[Box], np.ndarray]
+    """A function that gives the objects' numbers in a box, with 0 outside them."""
 
     listed: Sequence[Region] | None = None
     """The objects themselves, if they were read one by one. Only then can they overlap or be empty."""
 
     names: Mapping[int, str] = MappingProxyType({})
-    """For a mask from which structures can be picked: those of its whole volume, with "" for no name."""
+    """The names of the whole volume's structures, with "" for no name, if structures can be picked from the mask."""
 
     is_idle: bool = False
     """Whether this is an empty slice of a volume that has objects elsewhere, so that it needs no row."""
@@ -48,29 +48,27 @@ class Objects(NamedTuple):
 
     @staticmethod
     def of(regions: Sequence[Region]) -> "Objects":
-        return Objects(
-            partial(as_labels, regions), regions, {region.number: region.name for region in regions}
-        )
+        names = {region.number: region.name for region in regions}
+        return Objects(partial(as_labels, regions), regions, names)
 
     def regions(self, area: Box) -> Iterator[Region]:
-        """The objects in a part of a flat image, or in a whole volume, by their numbers."""
+        """Yield the objects in a part of a flat image, or in a whole volume, in the order of their numbers."""
         if self.listed is not None:
             yield from self.listed
             return
         labels = self.labels(area)
         for number, box in find_objects(labels):
-            yield Region(
-                number, self.names.get(number, ""), moved(box, starts_of(area)), labels[box] == number
-            )
+            name = self.names.get(number, "")
+            yield Region(number, name, moved(box, starts_of(area)), labels[box] == number)
 
 
 MaskReader: TypeAlias = Callable[[int, ImageSource], Objects]
-"""From a page's number and its picture to its objects. The pages are asked for in order."""
+"""A function from a page's number and its picture to its objects. The pages are asked for in order."""
 
 
 @contextmanager
 def _naming(mask: Path) -> Iterator[None]:
-    """So that a fault of the mask is not taken for one of its image."""
+    """Name the mask in any error, so that its fault is not taken for one of its image."""
     try:
         with naming(f"its mask {mask.name}"):
             yield
@@ -79,34 +77,28 @@ def _naming(mask: Path) -> Iterator[None]:
 
 
 def _turned_like(image: ImageSource, mask: ImageSource, choice: MaskChoice) -> tuple[ImageSource, bool]:
-    """The mask as it lies on the upright image, and whether it would fit the stored pixels as well."""
-    is_open = 1 < image.orientation <= 8 and mask.orientation == 1
-    if is_open and choice.orientation == "stored":
+    """Return the mask as it lies on the upright image, and whether it would fit the stored pixels as well."""
+    is_in_doubt = 1 < image.orientation <= 8 and mask.orientation == 1
+    if is_in_doubt and choice.orientation == "stored":
         mask = replace(mask, orientation=image.orientation)
-    fits_stored = is_open and mask.stored_shape == image.stored_shape
+    fits_stored = is_in_doubt and mask.stored_shape == image.stored_shape
     if mask.shape != image.shape:
-        advice = (
-            f". It is turned by its EXIF tag; if the mask was drawn without that, give {_STORED}"
-            * fits_stored
-        )
+        advice = f". It is turned by its EXIF tag; if the mask was drawn without that, give {_STORED}"
         raise ImageError(
             f"its mask {choice.the_mask().name} has {dimensions(mask.shape)} pixels, "
-            f"but it has {dimensions(image.shape)}{advice}"
+            f"but it has {dimensions(image.shape)}{advice if fits_stored else ''}"
         )
     return mask, fits_stored and choice.orientation is None
 
 
 def _check_same_ground(image: ImageSource, mask: ImageSource) -> None:
-    if (
-        (theirs := mask.georeference())
-        and (ours := image.georeference())
-        and not ours.has_grid_of(theirs, image.shape)
-    ):
+    theirs = mask.georeference()
+    if theirs and (ours := image.georeference()) and not ours.has_grid_of(theirs, image.shape):
         raise ImageError("it lies on another grid or map projection than its image; warp it to the image's")
 
 
 def _from_pictures(choice: MaskChoice, pages: Pages, page_count: Callable[[], int] | None) -> MaskReader:
-    """A mask with a page for each of its image's, or with a single page that serves them all."""
+    """Return the reader of a mask with a page for each of its image's, or with a single page that serves all."""
     with _naming(path := choice.the_mask()):
         if choice.structures:
             raise ImageError(f"{argument('structures')} is for the masks of volumes, and for DICOM masks")
@@ -148,13 +140,11 @@ def _lattice(image: ImageSource) -> Lattice:
 
 
 def _on_slice(volume: Objects, k: int, shape: tuple[int, ...], path: Path) -> Objects:
-    """The objects of a volume on one of its slices."""
-    regions, labels = volume.listed or (), volume.labels((slice(k, k + 1), *whole_box(shape)))[0]
-    on_it = [
-        region.inside[k - region.box[0].start]
-        for region in regions
-        if region.box[0].start <= k < region.box[0].stop
-    ]
+    """Return the objects of a volume on its slice ``k``."""
+    regions = volume.listed or ()
+    labels = volume.labels((slice(k, k + 1), *whole_box(shape)))[0]
+    crossing = (region for region in regions if region.box[0].start <= k < region.box[0].stop)
+    on_it = [region.inside[k - region.box[0].start] for region in crossing]
     if sum(map(np.count_nonzero, on_it)) > np.count_nonzero(labels):
         raise ImageError(
             f"the structures of its mask {path.name} overlap, which only a volume's may; "
@@ -167,50 +157,46 @@ def _on_slice(volume: Objects, k: int, shape: tuple[int, ...], path: Path) -> Ob
 def _from_structures(
     choice: MaskChoice, first: ImageSource, page_count: Callable[[], int] | None, stack: ExitStack
 ) -> MaskReader:
-    """One file for a volume, mostly with a place in the world. A single volume serves every time point."""
-    path, depth = choice.the_mask(), _lattice(first).shape[0]
+    """Return the reader of one file that masks a volume. A mask of a single volume serves every time point."""
+    path = choice.the_mask()
+    depth = _lattice(first).shape[0]
     with _naming(path):
-        volumes, read = volumes_in(path, depth), structure_reader(choice, stack)
+        volumes = volumes_in(path, depth)
+        read = structure_reader(choice, stack)
         names_frames = is_dicom_mask(path)
-    if (
-        page_count
-        and volumes > 1
-        and volumes != (count := page_count() // (1 if len(first.shape) == 3 else depth))
-    ):
+    pages_per_volume = 1 if len(first.shape) == 3 else depth
+    if page_count and volumes > 1 and volumes != (count := page_count() // pages_per_volume):
         raise ImageError(f"its mask {path.name} has {volumes} volumes, but it has {count}")
     latest: dict[object, Objects] = {}
 
     def objects_on_page(_: int, image: ImageSource) -> Objects:
-        lattice, number = _lattice(image), image.in_volume[0] * (volumes > 1)
+        lattice = _lattice(image)
+        number = image.in_volume[0] * (volumes > 1)
         place = np.append(lattice.shape, () if lattice.affine is None else lattice.affine).tobytes()
         key = number, place, lattice.owner.frames if names_frames else ()
         if key not in latest:
             latest.clear()
             with _naming(path):
                 latest[key] = Objects.of(read(number, lattice))
-        return (
-            latest[key]
-            if len(image.shape) == 3
-            else _on_slice(latest[key], image.in_volume[1], image.shape, path)
-        )
+        if len(image.shape) == 3:
+            return latest[key]
+        return _on_slice(latest[key], image.in_volume[1], image.shape, path)
 
     return objects_on_page
 
 
 def _from_slice_pictures(choice: MaskChoice) -> MaskReader:
-    """Flat masks, each of one slice of a DICOM series. A slice without one is empty."""
+    """Return the reader of flat masks, each of one slice of a DICOM series. A slice without one is empty."""
     by_slice = defaultdict(list)
     for name, path in zip(choice.of_slices, choice.candidates, strict=True):
         by_slice[name].append(path)
     wanted = [int(number) for number in choice.structures if number.isdecimal()]
 
-    def plane(name: str, shape: tuple[int, ...]) -> Array:
+    def plane(name: str, shape: tuple[int, ...]) -> np.ndarray:
         if name not in by_slice:
             return np.zeros(shape, np.uint8)
-        with (
-            _naming(path := choice._replace(candidates=tuple(by_slice[name])).the_mask()),
-            open_sources(path) as sources,
-        ):
+        path = choice._replace(candidates=tuple(by_slice[name])).the_mask()
+        with _naming(path), open_sources(path) as sources:
             labels = as_objects(first_and_all(sources)[0], 0, choice.threshold).read().planes
             if labels.shape != shape or next(sources, None):
                 raise ImageError(
@@ -237,14 +223,16 @@ def _from_slice_pictures(choice: MaskChoice) -> MaskReader:
 def open_mask(
     choice: MaskChoice, first: ImageSource, page_count: Callable[[], int] | None, *, look_beside: bool = True
 ) -> Iterator[MaskReader]:
-    """``first`` is the first page that will be asked for. With ``page_count``, the mask must have as many or one."""
+    """Open a mask, and give the reader of its objects. ``first`` is the first page that will be asked for.
+
+    With ``page_count``, the mask must have as many pages, or one.
+    """
     if choice.of_slices:
         yield _from_slice_pictures(choice)
         return
     with _naming(path := choice.the_mask()):
-        is_placed = (
-            len(first.shape) == 3 or is_dicom_mask(path) or bool(first.lattice and has_place_in_world(path))
-        )
+        is_volume = len(first.shape) == 3
+        is_placed = is_volume or is_dicom_mask(path) or bool(first.lattice and has_place_in_world(path))
     with ExitStack() as stack:
         if is_placed:
             yield _from_structures(choice, first, page_count, stack)

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from gputex.core.arrays import Array
 from gputex.core.batch import Box
 from gputex.core.messages import argument
 from gputex.core.regions import Region
@@ -37,12 +36,12 @@ def has_place_in_world(path: Path) -> bool:
 
 
 def may_be_flat(name: str) -> bool:
-    """By its suffix."""
+    """Return whether a file's suffix is that of a format of flat pictures."""
     return suffix_of(name) in READABLE and suffix_of(name) not in (*NIFTI, *NRRD, *DICOM)
 
 
 def is_one_picture(path: Path) -> bool:
-    """A damaged file may be, and will fail with its cause."""
+    """Return whether a file holds one flat picture. A damaged file counts as one, and will fail with its cause."""
     if not may_be_flat(path.name):
         return False
     with suppress(ImageError, OSError), open_sources(path) as sources:
@@ -50,27 +49,22 @@ def is_one_picture(path: Path) -> bool:
     return True
 
 
-def slicer_segments(path: Path) -> dict[tuple[int, int], str]:
-    """The names that 3D Slicer gives the segments of an NRRD file, by their layer and their value."""
+def _slicer_segments(path: Path) -> dict[tuple[int, int], str]:
+    """Return the names that 3D Slicer gives the segments of an NRRD file, by their layer and their value."""
     if suffix_of(path.name) not in NRRD:
         return {}
     with explained(), open_regular(path) as file:
         header = nrrd.read_header(file)
-        numbers = sorted(
-            int(found[1]) for key in header if (found := re.fullmatch(r"Segment(\d+)_Name", key))
-        )
-        places = [
-            (
-                int(header.get(f"Segment{k}_Layer", k * (header["dimension"] > 3))),
-                int(header.get(f"Segment{k}_LabelValue", 1)),
-            )
-            for k in numbers
-        ]
-    return {place: header[f"Segment{k}_Name"] for place, k in zip(places, numbers, strict=True)}
+        names = (re.fullmatch(r"Segment(\d+)_Name", key) for key in header)
+        places = {}
+        for k in sorted(int(found[1]) for found in names if found):
+            layer = int(header.get(f"Segment{k}_Layer", k * (header["dimension"] > 3)))
+            places[k] = layer, int(header.get(f"Segment{k}_LabelValue", 1))
+    return {place: header[f"Segment{k}_Name"] for k, place in places.items()}
 
 
-def _layers(source: ImageSource, choice: MaskChoice, are_segments: bool) -> tuple[Array, Lattice]:
-    """(layers, z, y, x). ITK stores the layers of a Slicer segmentation as channels."""
+def _layers(source: ImageSource, choice: MaskChoice, are_segments: bool) -> tuple[np.ndarray, Lattice]:
+    """Return a mask's (layers, z, y, x) values and its lattice. ITK stores a segmentation's layers as channels."""
     if (source.samples > 1 and not are_segments) or source.lattice is None:
         raise ImageError(
             f"it has {source.samples} channels; save just one, with a number of its own for each object"
@@ -79,8 +73,8 @@ def _layers(source: ImageSource, choice: MaskChoice, are_segments: bool) -> tupl
     return values if choice.threshold is None else thresholded(values, choice.threshold), source.lattice()
 
 
-def _in_order_of_image(values: Array, path: Path, image: Lattice, orientation: str | None) -> Array:
-    """Slices that have no place follow a series' positions, or with "stored" and from ImageJ its numbers."""
+def _in_order_of_image(values: np.ndarray, path: Path, image: Lattice, orientation: str | None) -> np.ndarray:
+    """Return unplaced slices in the image's order. With "stored", or from ImageJ, they follow its slice numbers."""
     from gputex.io.images.tiff import is_from_imagej
 
     numbers = image.slice_numbers
@@ -97,11 +91,13 @@ def _in_order_of_image(values: Array, path: Path, image: Lattice, orientation: s
 
 
 def _check_rows_run_down(path: Path, mask: Lattice, image: Lattice, orientation: str | None) -> None:
-    """dcm2niix flips the rows of a DICOM picture that has no place. ITK does not, and says so by its axes."""
-    is_open = (
-        image.affine is None and image.owner.frames and suffix_of(path.name) in NIFTI and not orientation
-    )
-    if is_open and (mask.affine is None or mask.affine[0, 2] >= 0 or mask.affine[1, 1] >= 0):
+    """Refuse a NIfTI mask of an unplaced DICOM picture if its rows may be flipped, as dcm2niix leaves them.
+
+    ITK does not flip them, and says so by its axes.
+    """
+    is_unplaced_dicom = image.affine is None and image.owner.frames
+    is_in_doubt = is_unplaced_dicom and suffix_of(path.name) in NIFTI and not orientation
+    if is_in_doubt and (mask.affine is None or mask.affine[0, 2] >= 0 or mask.affine[1, 1] >= 0):
         raise ImageError(
             "it may have been drawn on a copy with flipped rows, as dcm2niix makes; use that copy as the image, or "
             f"give {argument('mask_orientation', repr('stored'))} if it lies pixel on pixel"
@@ -109,8 +105,8 @@ def _check_rows_run_down(path: Path, mask: Lattice, image: Lattice, orientation:
 
 
 def volumes_in(path: Path, depth: int) -> int:
-    """For how many volumes of an image this mask has objects of their own."""
-    if is_dicom_mask(path) or slicer_segments(path):
+    """Return for how many volumes of an image a mask has objects of their own."""
+    if is_dicom_mask(path) or _slicer_segments(path):
         return 1
     pages = count_pages(path, Assembly(ndim=None))
     if has_place_in_world(path) or pages == 1:
@@ -132,7 +128,8 @@ class Pages:
 
     def get(self, number: int) -> ImageSource | None:
         if self._latest is None or number < self._latest[0]:
-            self._pages, self._latest = self._open(), None
+            self._pages = self._open()
+            self._latest = None
         if self._latest is None or number > self._latest[0]:
             self._latest = next((page for page in self._pages if page[0] == number), None)
         return self._latest and self._latest[1]
@@ -144,7 +141,7 @@ class Pages:
 
 
 def _regions(
-    layers: Sequence[Iterable[tuple[int, Box, Array]]],
+    layers: Sequence[Iterable[tuple[int, Box, np.ndarray]]],
     segments: Mapping[tuple[int, int], str],
     wanted: Sequence[str],
 ) -> list[Region]:
@@ -160,17 +157,18 @@ def _regions(
 
 
 def structure_reader(choice: MaskChoice, stack: ExitStack) -> Callable[[int, Lattice], list[Region]]:
-    """From the number of one of the mask's volumes, and its image, to its objects. ``stack`` closes the file."""
+    """Return a function that gives a mask volume's objects on an image's lattice. ``stack`` closes the file."""
     if is_dicom_mask(path := choice.the_mask()):
         stack.enter_context(unchanged(path))
         with explained(quoting=False):
             structures_on = explained(quoting=False)(dicom.structure_reader(path, choice))
         return lambda _, image: structures_on(image)
-    segments, pages = slicer_segments(path), Pages(path, stack, assembly=Assembly(ndim=None))
+    segments = _slicer_segments(path)
+    pages = Pages(path, stack, assembly=Assembly(ndim=None))
     count = cache(lambda: count_pages(path, Assembly(ndim=None)))
 
-    def stacked(number: int, depth: int) -> tuple[Array, Lattice]:
-        """From flat pictures. A single one serves every slice."""
+    def stacked(number: int, depth: int) -> tuple[np.ndarray, Lattice]:
+        """Return one volume of the mask from its flat pictures. A single picture serves every slice."""
         numbers = [0] if count() == 1 else range(number * depth, (number + 1) * depth)
         planes = [as_objects(pages[k], k, choice.threshold).read().planes for k in numbers]
         if len({plane.shape for plane in planes}) > 1:
@@ -180,18 +178,14 @@ def structure_reader(choice: MaskChoice, stack: ExitStack) -> Callable[[int, Lat
     def read(number: int, image: Lattice) -> list[Region]:
         layers = []
         for k in range(count()) if segments else [number]:
-            stored, mask = (
-                _layers(pages[k], choice, bool(segments))
-                if has_place_in_world(path)
-                else stacked(k, image.shape[0])
-            )
+            if has_place_in_world(path):
+                stored, mask = _layers(pages[k], choice, bool(segments))
+            else:
+                stored, mask = stacked(k, image.shape[0])
             _check_rows_run_down(path, mask, image, choice.orientation)
             for values in stored:
-                values = (
-                    _in_order_of_image(values, path, image, choice.orientation)
-                    if mask.affine is None
-                    else values
-                )
+                if mask.affine is None:
+                    values = _in_order_of_image(values, path, image, choice.orientation)
                 layers.append(list(objects_on(image, np.broadcast_to(values, mask.shape), mask)))
         return _regions(layers, segments, choice.structures)
 
@@ -199,7 +193,7 @@ def structure_reader(choice: MaskChoice, stack: ExitStack) -> Callable[[int, Lat
 
 
 def names_its_structures(path: Path) -> bool:
-    """A damaged file does not, and will fail with its cause."""
+    """Return whether a mask has names for its objects. A damaged file has none, and will fail with its cause."""
     with suppress(ImageError):
-        return is_dicom_mask(path) or bool(slicer_segments(path))
+        return is_dicom_mask(path) or bool(_slicer_segments(path))
     return False
