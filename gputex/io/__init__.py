@@ -1,1 +1,1 @@
-"""Images, label tables, result tables and model files."""
+"""Reading images, masks and label tables, and writing result tables and maps."""

@@ -9,10 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
+Stamp: TypeAlias = tuple[int, int] | None
+
+_READING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+"""The flags with which a file is read. Without O_NONBLOCK, a pipe would block when it is opened."""
+
 
 @contextmanager
 def replacing_path(path: Path, scratch: Path | None = None, *, durable: bool = True) -> Iterator[Path]:
-    """A name in ``scratch``, or beside ``path``, for a file that becomes ``path`` if the block ends well."""
+    """Give a temporary path, in ``scratch`` or beside ``path``, whose file becomes ``path`` if the block succeeds."""
     target = Path(os.path.realpath(path))
     start = f".gputex-{zlib.crc32(os.fsencode(target.name)):08x}"
     temporary = (scratch or target.parent) / f"{start}-{secrets.token_hex(8)}.tmp"
@@ -36,23 +41,17 @@ def replacing_path(path: Path, scratch: Path | None = None, *, durable: bool = T
 
 @contextmanager
 def replacing(path: Path, scratch: Path | None = None, *, durable: bool = True) -> Iterator[BinaryIO]:
-    """The same, as an open file."""
+    """Give an open temporary file that becomes ``path`` if the block succeeds."""
     with replacing_path(path, scratch, durable=durable) as temporary, temporary.open("x+b") as file:
         yield file
 
 
-Stamp: TypeAlias = tuple[int, int] | None
-
-_READING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
-"""A pipe would otherwise block when it is opened."""
-
-
 class FileChanged(OSError):
-    """Not a fault of its contents, so another try may succeed."""
+    """A file changed while it was read. That is no fault of its contents, so another try may succeed."""
 
 
 def stamp(path: str | Path) -> Stamp:
-    """None for a file that is not there. It is the same on every machine that shares the file."""
+    """Return a file's size and time of change, the same on every machine that shares it; None if it is not there."""
     try:
         status = os.stat(path)  # noqa: PTH116
     except OSError:

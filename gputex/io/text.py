@@ -3,13 +3,17 @@
 import re
 import unicodedata
 
+_RISKY = ("=", "+", "-", "@", "'", "\t", "\r")
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+
 
 def plain(name: str) -> str:
+    """Return a name in the form in which names are compared: without letter case, odd spaces or Unicode variants."""
     return " ".join(unicodedata.normalize("NFKC", name).strip("\ufeff").split()).casefold()
 
 
 def bare(name: str) -> str:
-    """A file's name without its folders."""
+    """Return a file's name without its folders."""
     return name.rpartition("/")[2]
 
 
@@ -17,11 +21,8 @@ def folder_of(name: str) -> str:
     return name.rpartition("/")[0]
 
 
-_RISKY = ("=", "+", "-", "@", "'", "\t", "\r")
-NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-
-
 def protect(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet could take for a formula."""
     return f"'{text}" if text.startswith(_RISKY) and not NUMBER.fullmatch(text) else text
 
 

@@ -1,1 +1,1 @@
-"""Maps as TIFF files, with one module for each way of writing them."""
+"""Maps as TIFF, NIfTI or NRRD files, with one module for each way of writing them."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import rasterio
 import tifffile
 from rasterio.control import GroundControlPoint
@@ -14,7 +15,6 @@ from rasterio.rpc import RPC
 from rasterio.transform import Affine
 from rasterio.windows import Window
 
-from gputex.core.arrays import Array
 from gputex.core.blocks import boxes_of
 from gputex.io.images.geo import quietly_opened
 from gputex.io.images.source import Georeference
@@ -24,8 +24,8 @@ from .layout import SOFTWARE, MapWriter, printable_name
 _CACHE_BYTES = 64 << 20
 
 
-def placement(image: Georeference, tile: int, stride: int) -> dict[str, Any]:
-    """rasterio's keywords for a map whose pixels are a stride apart, each centred on its tile."""
+def _placement(image: Georeference, tile: int, stride: int) -> dict[str, Any]:
+    """Return rasterio's keywords that place a map whose pixels are a stride apart, each centred on its tile."""
     corner = (tile - stride) / 2  # of the map, in the image's pixels
     keywords: dict[str, Any] = {"crs": image.crs}
     if image.transform is not None:
@@ -51,13 +51,11 @@ def placement(image: Georeference, tile: int, stride: int) -> dict[str, Any]:
 
 
 def _check_complete(path: Path) -> None:
-    """GDAL writes its last blocks on closing, and only logs it if the disk is full by then."""
+    """Raise an OSError if a map is cut short. GDAL writes its last blocks on closing, and only logs a full disk."""
     with suppress(tifffile.TiffFileError, IndexError), tifffile.TiffFile(path) as tiff:
         page = tiff.pages.first
-        if all(
-            0 < count <= tiff.filehandle.size - at
-            for at, count in zip(page.dataoffsets, page.databytecounts, strict=True)
-        ):
+        segments = zip(page.dataoffsets, page.databytecounts, strict=True)
+        if all(0 < count <= tiff.filehandle.size - at for at, count in segments):
             return
     raise OSError(errno.EIO, "the map could not be written whole; is the disk full?")
 
@@ -66,23 +64,19 @@ def _check_complete(path: Path) -> None:
 class GeoWriter(MapWriter):
     image: Georeference
 
-    def write(self, path: Path, blocks: Iterator[Array]) -> None:
+    def write(self, path: Path, blocks: Iterator[np.ndarray]) -> None:
         layout = self.layout
         with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), self._created(path) as dataset:
             dataset.update_tags(TIFFTAG_IMAGEDESCRIPTION=self.description, TIFFTAG_SOFTWARE=SOFTWARE)
             if self.image.is_point:
                 dataset.update_tags(AREA_OR_POINT="Point")
             dataset.descriptions = tuple(map(printable_name, layout.bands))
-            dataset.update_tags(
-                1, **{f"CLASS_{k}": printable_name(name) for k, name in layout.numbered_classes}
-            )
+            classes = {f"CLASS_{k}": printable_name(name) for k, name in layout.numbered_classes}
+            dataset.update_tags(1, **classes)
             if layout.labels:
                 dataset.write_colormap(1, dict(enumerate(map(tuple, layout.colour_table.tolist()))))
-            boxes = (
-                layout.blocks()
-                if layout.is_tiled
-                else boxes_of(layout.shape, (layout.strip_rows, layout.shape[1]))
-            )
+            strip = (layout.strip_rows, layout.shape[1])
+            boxes = layout.blocks() if layout.is_tiled else boxes_of(layout.shape, strip)
             for box, values in zip(boxes, blocks if layout.is_tiled else layout.strips(blocks), strict=True):
                 dataset.write(values.transpose(2, 0, 1), window=Window.from_slices(*box))
         _check_complete(path)
@@ -104,5 +98,5 @@ class GeoWriter(MapWriter):
             bigtiff="yes" if layout.needs_bigtiff else "no",
             blockysize=layout.side if layout.is_tiled else layout.strip_rows,
             **({"tiled": True, "blockxsize": layout.side} if layout.is_tiled else {}),
-            **placement(self.image, *self.tile_and_stride),
+            **_placement(self.image, *self.tile_and_stride),
         )

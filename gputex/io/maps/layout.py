@@ -17,37 +17,36 @@ from gputex.core.arrays import Array
 from gputex.core.batch import Box
 from gputex.core.blocks import boxes_of, ceil_div
 
-_FIRST = "1f77b4 ff7f0e 2ca02c d62728 9467bd 8c564b e377c2 7f7f7f bcbd22 17becf"
-"""The ten that Matplotlib's plots start with."""
+SOFTWARE = "gputex"
+"""The text in every map's Software tag, by which a search of a folder knows it."""
+
+_FIRST_COLOURS = "1f77b4 ff7f0e 2ca02c d62728 9467bd 8c564b e377c2 7f7f7f bcbd22 17becf"
+"""The ten colours that Matplotlib's plots start with."""
 
 
 def class_colours(count: int) -> Array:
-    """(count, 3) in 8 bits, as far apart as their number allows."""
+    """Return (count, 3) colours in 8 bits, as far apart as their number allows."""
     if count <= 10:
-        return np.frombuffer(bytes.fromhex(_FIRST), np.uint8).reshape(-1, 3)[:count]
+        return np.frombuffer(bytes.fromhex(_FIRST_COLOURS), np.uint8).reshape(-1, 3)[:count]
     spread = [hsv_to_rgb(k * 0.618034 % 1, 0.9 - 0.3 * (k % 2), 0.95 - 0.18 * (k % 3)) for k in range(count)]
     return np.round(255 * np.array(spread)).astype(np.uint8)
 
 
 def colours_for(classes: Sequence[str]) -> Array:
-    """Classes that were painted in colours, and are named #rrggbb after them, keep those."""
+    """Return the classes' colours. Those that were painted in colours, and are named #rrggbb after them, keep them."""
     if all(re.fullmatch("#[0-9a-f]{6}", name) for name in classes):
         return np.frombuffer(bytes.fromhex("".join(name[1:] for name in classes)), np.uint8).reshape(-1, 3)
     return class_colours(len(classes))
-
-
-SOFTWARE = "gputex"
-"""In every map's Software tag, by which a search of a folder knows it."""
 
 
 class Layout(NamedTuple):
     shape: tuple[int, ...]
     bands: Sequence[str]
     classes: Sequence[str]
-    """Empty for a map of values."""
+    """The names of the classes; empty for a map of values."""
 
     side: int
-    """Of the blocks in which it is computed, which are the tiles of a tiled file."""
+    """The side of the blocks in which the map is computed, which are the tiles of a tiled file."""
 
     labels: Sequence[int] = ()
     """For a segmentation, the number that stands for each class. A map counts its classes from 0."""
@@ -64,21 +63,21 @@ class Layout(NamedTuple):
 
     @property
     def nodata(self) -> float:
-        """For a segmentation 0, or if that is a class, the largest number that is none."""
+        """The value that marks no data. A segmentation has 0, or if that is a class the largest number that is none."""
         if self.labels:
             return next(k for k in (0, *range(np.iinfo(self.dtype).max, 0, -1)) if k not in self.labels)
         return np.iinfo(self.dtype).max if self.classes else np.nan
 
     @property
-    def colour_table(self) -> Array:
-        """(values, 3) in 8 bits, for a segmentation."""
+    def colour_table(self) -> np.ndarray:
+        """The (values, 3) colours of a segmentation, in 8 bits."""
         table = np.zeros((np.iinfo(self.dtype).max + 1, 3), np.uint8)
         table[list(self.labels)] = colours_for(self.classes)
         return table
 
     @property
     def is_tiled(self) -> bool:
-        """A single band is in strips, since ImageJ opens no tiles."""
+        """Whether the file is in tiles. A single band is in strips, since ImageJ opens no tiles."""
         return len(self.bands) > 1
 
     @property
@@ -88,26 +87,26 @@ class Layout(NamedTuple):
     def blocks(self) -> list[Box]:
         return boxes_of(self.shape, (self.side,) * len(self.shape))
 
-    def stored(self, values: Array) -> Array:
-        """(rows, columns, bands) values, in which the class -1 is none, as the file has them."""
+    def stored(self, values: np.ndarray) -> Array:
+        """Return (rows, columns, bands) values as the file stores them. The class -1 becomes nodata."""
         if self.labels:
             return np.array([*self.labels, self.nodata], self.dtype)[values]
         return (np.where(values < 0, self.nodata, values) if self.classes else values).astype(self.dtype)
 
     @property
     def strip_rows(self) -> int:
-        """ImageJ misreads the lengths of exactly two short strips, so those make one."""
+        """The rows of a strip. ImageJ misreads the lengths of exactly two short strips, so those make one."""
         return self.shape[0] if self.shape[0] <= 2 * self.side else self.side
 
-    def strips(self, blocks: Iterator[Array]) -> Iterator[Array]:
-        """The blocks, joined into strips."""
+    def strips(self, blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        """Yield the blocks, joined into strips."""
         across, down = ceil_div(self.shape[1], self.side), ceil_div(self.strip_rows, self.side)
         for _ in range(0, self.shape[0], self.strip_rows):
             yield np.concatenate([np.concatenate(list(islice(blocks, across)), axis=1) for _ in range(down)])
 
 
 def printable_name(name: str) -> str:
-    """For XML, which has no way to write control characters."""
+    """Return a name with spaces for its control characters, which XML has no way to write."""
     return "".join(c if c.isprintable() else " " for c in name)
 
 
@@ -119,28 +118,22 @@ class MapWriter(ABC):
     @property
     def description(self) -> str:
         labels = {"labels": list(self.layout.labels)} if self.layout.labels else {}
-        return json.dumps(
-            {
-                "bands": list(self.layout.bands),
-                "classes": list(self.layout.classes),
-                **labels,
-                **self.settings,
-            }
-        )
+        names = {"bands": list(self.layout.bands), "classes": list(self.layout.classes)}
+        return json.dumps({**names, **labels, **self.settings})
 
     @property
     def tile_and_stride(self) -> tuple[int, int]:
-        """They say where the map's pixels lie on the image's."""
+        """The tile and the stride, which say where the map's pixels lie on the image's."""
         return (1, 1) if self.settings.get("full_size") else (self.settings["tile"], self.settings["stride"])
 
     def blocks(self) -> Sequence[Box]:
-        """The blocks that `write` takes, in order."""
+        """Return the blocks that `write` takes, in order."""
         return self.layout.blocks()
 
-    def encoder(self) -> Callable[[Array], Any]:
-        """What a worker does to a block's values before `write` gets them."""
+    def encoder(self) -> Callable[[np.ndarray], Any]:
+        """Return the function that a worker applies to a block's values before `write` gets them."""
         return self.layout.stored
 
     @abstractmethod
     def write(self, path: Path, blocks: Iterator[Any]) -> None:
-        """``blocks`` has the encoded values of each of `blocks`."""
+        """Write the map from the encoded values of each of its `blocks`."""

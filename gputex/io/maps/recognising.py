@@ -18,12 +18,13 @@ _TIFF_LAYOUTS = {
         (b"MM\0+", ">", "8xQ", "Q", "H2xQ8s"),
     ]
 }
-"""By a file's first bytes: its header, the count of a directory's entries, and an entry."""
+"""The forms of a file's header, of the count of a directory's entries, and of an entry, by its first bytes."""
 
 
 def _is_own_tiff(file: BinaryIO) -> bool:
-    """Every TIFF file of a job is asked, so this reads the one tag itself, in a tenth of tifffile's time."""
-    start, own = file.read(512), f"{SOFTWARE}\0".encode()
+    """Return whether gputex wrote a TIFF file. All of a job's are asked, and tifffile would take ten times as long."""
+    start = file.read(512)
+    own = f"{SOFTWARE}\0".encode()
 
     def read(offset: int, length: int) -> bytes:
         if offset + length <= len(start):
@@ -34,9 +35,8 @@ def _is_own_tiff(file: BinaryIO) -> bool:
     header, count, entry = _TIFF_LAYOUTS[start[:4]]
     (directory,) = header.unpack_from(start)
     (entries,) = count.unpack(read(directory, count.size))
-    for tag, length, value in entry.iter_unpack(
-        read(directory + count.size, min(entries, 4096) * entry.size)
-    ):
+    listed = read(directory + count.size, min(entries, 4096) * entry.size)
+    for tag, length, value in entry.iter_unpack(listed):
         if tag == _SOFTWARE_TAG and length == len(own):
             # Only BigTIFF has room for the text in the entry itself.
             return bool((read(value, length) if isinstance(value, int) else value[:length]) == own)
@@ -44,7 +44,7 @@ def _is_own_tiff(file: BinaryIO) -> bool:
 
 
 def is_own_output(folder: Path, name: str) -> bool:
-    """Whether a file is a map, or the picture of one."""
+    """Return whether a file is one of gputex's maps, or the picture of one."""
     lower = name.lower()
     if lower.endswith(volumes.SUFFIXES):
         return volumes.is_volume_map(folder / name)

@@ -10,20 +10,21 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
-from gputex.core.arrays import Array
 from gputex.core.messages import warn
 from gputex.io.images.source import Georeference
 
 from .layout import SOFTWARE, Layout, MapWriter, printable_name
 
-_GDAL_METADATA, _GDAL_NODATA = 42112, 42113
+LAYOUTS = ("tiled", "imagej")
+_GDAL_METADATA = 42112
+_GDAL_NODATA = 42113
 
 
-def _compressed(values: Array) -> bytes:
+def _compressed(values: np.ndarray) -> bytes:
     return bytes(tifffile.TIFF.COMPRESSORS[tifffile.COMPRESSION.ADOBE_DEFLATE](values.tobytes(), level=1))
 
 
-def _compressed_tile(layout: Layout, values: Array) -> bytes:
+def _compressed_tile(layout: Layout, values: np.ndarray) -> bytes:
     tile = np.full((layout.side, layout.side, len(layout.bands)), layout.nodata, layout.dtype)
     tile[: values.shape[0], : values.shape[1]] = layout.stored(values)
     return _compressed(tile)
@@ -42,11 +43,11 @@ def _gdal_metadata(layout: Layout) -> bytes:
 
 
 @dataclass(frozen=True)
-class PlainWriter(MapWriter):
+class _PlainWriter(MapWriter):
     spacing: tuple[float, ...] | None = None
-    """Of its pixels in mm, if it is to keep that."""
+    """The mm between the map's pixels, if the file is to state them."""
 
-    def encoder(self) -> Callable[[Array], Any]:
+    def encoder(self) -> Callable[[np.ndarray], Any]:
         return partial(_compressed_tile, self.layout) if self.layout.is_tiled else self.layout.stored
 
     def write(self, path: Path, blocks: Iterator[Any]) -> None:
@@ -61,10 +62,8 @@ class PlainWriter(MapWriter):
         tags = [(_GDAL_METADATA, _gdal_metadata(layout)), (_GDAL_NODATA, str(layout.nodata).encode())]
         if self.spacing:
             unit, size = ("micron", 1e-3) if max(self.spacing) < 0.1 else ("mm", 1)
-            arrangement |= {
-                "resolution": [size / length for length in self.spacing[::-1]],
-                "resolutionunit": "none",
-            }
+            arrangement["resolution"] = [size / length for length in self.spacing[::-1]]
+            arrangement["resolutionunit"] = "none"
         with (
             path.open("wb") as file,
             tifffile.TiffWriter(file, bigtiff=layout.needs_bigtiff, byteorder="<") as tiff,
@@ -83,9 +82,10 @@ class PlainWriter(MapWriter):
                 tiff.overwrite_description(f"ImageJ=1.11a\nimages=1\nunit={unit}\n")
 
 
-class ImageJWriter(MapWriter):
-    def write(self, path: Path, blocks: Iterator[Array]) -> None:
-        layout, (height, width) = self.layout, self.layout.shape
+class _ImageJWriter(MapWriter):
+    def write(self, path: Path, blocks: Iterator[np.ndarray]) -> None:
+        layout = self.layout
+        height, width = self.layout.shape
         about = {"axes": "CYX", "mode": "grayscale", "Labels": list(layout.bands), "Info": self.description}
         with path.open("wb") as file:
             # This writes all but the pixels. Above 4 GB, ImageJ wants just the first directory.
@@ -103,13 +103,9 @@ class ImageJWriter(MapWriter):
             for (rows, columns), values in zip(layout.blocks(), blocks, strict=True):
                 for band, plane in enumerate(np.ascontiguousarray(values.transpose(2, 0, 1))):
                     for row, line in enumerate(plane, rows.start):
-                        file.seek(
-                            start + ((band * height + row) * width + columns.start) * layout.dtype.itemsize
-                        )
+                        pixel = (band * height + row) * width + columns.start
+                        file.seek(start + pixel * layout.dtype.itemsize)
                         file.write(line)
-
-
-LAYOUTS = ("tiled", "imagej")
 
 
 def writer_for(
@@ -122,9 +118,9 @@ def writer_for(
     if style == "imagej" and len(layout.bands) > 1:
         if image is not None:
             warn("An ImageJ stack cannot hold the image's place in the world, so this map has none.")
-        return ImageJWriter(layout, settings)
+        return _ImageJWriter(layout, settings)
     if image is None:
-        return PlainWriter(layout, settings, spacing)
+        return _PlainWriter(layout, settings, spacing)
     from .geo import GeoWriter
 
     return GeoWriter(layout, settings, image)

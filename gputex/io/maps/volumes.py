@@ -11,7 +11,6 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from gputex.core.arrays import Array
 from gputex.core.batch import Box
 from gputex.core.blocks import enclosing, lengths_of, relative_to
 from gputex.io.images import nrrd
@@ -25,7 +24,7 @@ SUFFIXES = (".nii", ".nii.gz", ".nrrd")
 
 
 def _write_nifti_header(
-    file: Any, layout: Layout, sform: Array, qform: Array, code: int, description: str
+    file: Any, layout: Layout, sform: np.ndarray, qform: np.ndarray, code: int, description: str
 ) -> None:
     import nibabel
 
@@ -41,15 +40,13 @@ def _write_nifti_header(
     header.write_to(file)
 
 
-def _nrrd_header(layout: Layout, affine: Array, unit: float, description: str) -> bytes:
-    """By hand, since pynrrd writes only whole arrays."""
-    *steps, origin = (
-        "({!r},{!r},{!r})".format(*column) for column in (FROM_LPS @ affine / unit)[:3].T.tolist()
-    )
+def _nrrd_header(layout: Layout, affine: np.ndarray, unit: float, description: str) -> bytes:
+    """Return a map's NRRD header. It is made here since pynrrd writes only whole arrays."""
+    columns = (FROM_LPS @ affine / unit)[:3].T.tolist()
+    *steps, origin = ("({!r},{!r},{!r})".format(*column) for column in columns)
     bands = [("list", "none", len(layout.bands))] if len(layout.bands) > 1 else []
-    kinds, directions, sizes = zip(
-        *zip(["domain"] * 3, steps, layout.shape[::-1], strict=True), *bands, strict=True
-    )
+    space = zip(["domain"] * 3, steps, layout.shape[::-1], strict=True)
+    kinds, directions, sizes = zip(*space, *bands, strict=True)
     fields = {
         "type": "float" if layout.dtype.kind == "f" else layout.dtype.name,
         "dimension": len(sizes),
@@ -62,14 +59,8 @@ def _nrrd_header(layout: Layout, affine: Array, unit: float, description: str) -
         "space origin": origin,
         **({"space units": " ".join([f'"{unit_name(unit)}"'] * 3)} if unit != 1 else {}),
     }
-    lines = [
-        "NRRD0004",
-        *(f"{name}: {value}" for name, value in fields.items()),
-        f"{SOFTWARE}:={description}",
-        "",
-        "",
-    ]
-    return "\n".join(lines).encode()
+    lines = "".join(f"{name}: {value}\n" for name, value in fields.items())
+    return f"NRRD0004\n{lines}{SOFTWARE}:={description}\n\n".encode()
 
 
 def _compressing(file: BinaryIO) -> Any:
@@ -83,17 +74,18 @@ class VolumeWriter(MapWriter):
     """The voxels that the map's positions count. It has an affine, and a unit only if an NRRD map is to keep that."""
 
     wanted_blocks: Sequence[Box]
-    """The rest of the map is nodata."""
+    """The blocks that are computed. The rest of the map is nodata."""
 
     def blocks(self) -> Sequence[Box]:
         return self.wanted_blocks
 
-    def write(self, path: Path, blocks: Iterator[Array]) -> None:
-        """The blocks gather in a file beside ``path``, since these formats want one band after another."""
-        layout, held = self.layout, enclosing(self.wanted_blocks or [(slice(0, 1),) * 3])
+    def write(self, path: Path, blocks: Iterator[np.ndarray]) -> None:
+        """Write the map. Its blocks first gather in a file beside ``path``, as these formats want band after band."""
+        layout = self.layout
+        held = enclosing(self.wanted_blocks or [(slice(0, 1),) * 3])
         empty = np.full(layout.shape[1:], layout.nodata, layout.dtype)
 
-        def slices_of(band: Array) -> Iterator[Array]:
+        def slices_of(band: np.ndarray) -> Iterator[np.ndarray]:
             plane = empty.copy()
             for z in range(layout.shape[0]):
                 if is_held := held[0].start <= z < held[0].stop:
@@ -107,21 +99,19 @@ class VolumeWriter(MapWriter):
                 bands[(slice(None), *relative_to(box, held))] = np.moveaxis(values, -1, 0)
             self._write_slices(path, (plane for band in bands for plane in slices_of(band)))
 
-    def _write_slices(self, path: Path, slices: Iterable[Array]) -> None:
+    def _write_slices(self, path: Path, slices: Iterable[np.ndarray]) -> None:
         tile, stride = self.tile_and_stride
         to_voxels = np.diag([stride] * 3 + [1.0])
         to_voxels[:3, 3] = (tile - 1) / 2  # a value sits at its tile's centre
-        sform, qform = (
-            (affine @ to_voxels)[:, [2, 1, 0, 3]] for affine in (self.image.affine, self.image.scanner_affine)
-        )
+        affines = self.image.affine, self.image.scanner_affine
+        sform, qform = ((affine @ to_voxels)[:, [2, 1, 0, 3]] for affine in affines)
         with path.open("wb") as file:
             if self.suffix == ".nrrd":
                 file.write(_nrrd_header(self.layout, qform, self.image.unit or 1, self.description))
             with nullcontext(file) if self.suffix == ".nii" else _compressing(file) as stream:
                 if self.suffix != ".nrrd":
-                    _write_nifti_header(
-                        stream, self.layout, sform, qform, self.image.sform_code, self.description
-                    )
+                    code = self.image.sform_code
+                    _write_nifti_header(stream, self.layout, sform, qform, code, self.description)
                 for plane in slices:
                     stream.write(plane.data)
 
