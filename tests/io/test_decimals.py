@@ -8,22 +8,11 @@ from gputex.io.tables import joined_rows
 def test_every_float_is_written_as_repr_writes_it(random, missing):
     any_bits = random.integers(1 << 64, size=20_000, dtype=np.uint64).view(np.float64)
     powers = 10.0 ** np.arange(-20, 25)
-    edges = [
-        0,
-        -0.0,
-        np.inf,
-        -np.inf,
-        np.nan,
-        5e-324,
-        *powers,
-        *np.nextafter(powers, 0),
-        *np.nextafter(powers, np.inf),
-    ]
+    edges = [0, -0.0, np.inf, -np.inf, np.nan, 5e-324]
+    edges += [*powers, *np.nextafter(powers, 0), *np.nextafter(powers, np.inf)]
     usual = random.normal(size=40_000) * 10.0 ** random.integers(-6, 18, 40_000)
-    values = np.resize(
-        np.concatenate([edges, any_bits, usual, usual.round(), usual.round(3), np.negative(edges)]),
-        (1500, 97),
-    )
+    every_kind = np.concatenate([edges, any_bits, usual, usual.round(), usual.round(3), np.negative(edges)])
+    values = np.resize(every_kind, (1500, 97))
     expected = [
         ",".join(missing if value != value else repr(value) for value in row).encode()
         for row in values.tolist()

@@ -33,7 +33,7 @@ def volume(random):
 
 @pytest.fixture
 def run(tmp_path):
-    """The plain means of the rows of the folder "in", under the masks of the folder "masks"; or what was said."""
+    """Give a function that returns the means of the folder "in" under the folder "masks"; or else what was said."""
 
     def run(*options, status=0):
         masks = ["--masks", tmp_path / "masks"] if (tmp_path / "masks").exists() else []
@@ -47,9 +47,8 @@ def run(tmp_path):
 
 def save_raster(path, band, driver="GTiff", change=lambda dataset: None, **place):
     path.parent.mkdir(exist_ok=True)
-    with rasterio.open(
-        path, "w", driver, *band.shape[::-1], 1, dtype=band.dtype, **GROUND | place
-    ) as dataset:
+    profile = {"dtype": band.dtype, **GROUND, **place}
+    with rasterio.open(path, "w", driver, *band.shape[::-1], 1, **profile) as dataset:
         dataset.write(band, 1)
         change(dataset)
     return path
@@ -62,14 +61,8 @@ def save_tomogram(path, volume, **attributes):
         "ImageType": ["ORIGINAL", "PRIMARY", "RECON TOMO"],
         "PixelSpacing": [1, 1],
     }
-    return save_dicom(
-        path,
-        volume,
-        **described,
-        SpacingBetweenSlices=1,
-        DetectorInformationSequence=[detector],
-        **attributes,
-    )
+    described |= {"SpacingBetweenSlices": 1, "DetectorInformationSequence": [detector]}
+    return save_dicom(path, volume, **described, **attributes)
 
 
 def source(path, **frame):
@@ -77,7 +70,7 @@ def source(path, **frame):
 
 
 def save_segmentation(path, series, frames, thickness=1, padded=False, **attributes):
-    """Each frame is its pixels, its height or None, and the image that it names or None."""
+    """Write a DICOM segmentation. Each frame is its pixels, its height or None, and the image it names or None."""
     groups = []
     for _, z, named in frames:
         groups.append(item(SegmentIdentificationSequence=[item(ReferencedSegmentNumber=1)]))
@@ -98,17 +91,13 @@ def save_segmentation(path, series, frames, thickness=1, padded=False, **attribu
         "SliceThickness": thickness,
     }
     if "MaximumFractionalValue" not in attributes:
-        described |= {
-            "BitsAllocated": 1,
-            "BitsStored": 1,
-            "HighBit": 0,
-            "PixelData": bits + bytes(len(bits) % 2),
-        }
+        described |= {"BitsAllocated": 1, "BitsStored": 1, "HighBit": 0}
+        described["PixelData"] = bits + bytes(len(bits) % 2)
     return save_dicom(path, pixels, **described | attributes)
 
 
 def save_contours(path, structures, series=("1.2.3",)):
-    """Each structure is its name, its frame of reference, and its contours, each with its type."""
+    """Write a structure set. Each structure is its name, its frame of reference, and its contours with their types."""
     drawn_on = item(RTReferencedSeriesSequence=[item(SeriesInstanceUID=uid) for uid in series])
     numbered = list(enumerate(structures, 1))
     return save_dicom(
@@ -165,9 +154,8 @@ def test_dicom_that_is_not_understood_is_refused_by_name(tmp_path, run, volume, 
 
 
 def test_gated_frames_are_refused(tmp_path, run, volume):
-    save_tomogram(
-        tmp_path / "in/a.dcm", volume, TimeSlotVector=[1] * 6 + [2] * 6, SliceVector=[*range(1, 7)] * 2
-    )
+    gated = {"TimeSlotVector": [1] * 6 + [2] * 6, "SliceVector": [*range(1, 7)] * 2}
+    save_tomogram(tmp_path / "in/a.dcm", volume, **gated)
     assert "gated time slots" in run(status=2)
 
 
@@ -175,9 +163,8 @@ def test_gated_frames_are_refused(tmp_path, run, volume):
 def test_compressed_frames_are_counted(tmp_path, run, volume, held, cause):
     import imagecodecs
 
-    dataset = pydicom.dcmread(
-        path := save_dicom(tmp_path / "in/a.dcm", pixels := volume[:2].astype(np.uint16))
-    )
+    pixels = volume[:2].astype(np.uint16)
+    dataset = pydicom.dcmread(path := save_dicom(tmp_path / "in/a.dcm", pixels))
     dataset.PixelData = encapsulate([imagecodecs.jpegls_encode(pixels[0])] * held)
     dataset.file_meta.TransferSyntaxUID = JPEGLSLossless
     dataset.save_as(path)
@@ -252,13 +239,8 @@ def test_a_segmentation_follows_the_frames_of_a_loop(tmp_path, run, volume):
 def test_a_segmentation_follows_the_phases_of_a_series(tmp_path, run, volume):
     frames = []
     for k in (1, 2):
-        slices = save_series(
-            tmp_path / "in",
-            volume * k,
-            prefix=f"{k}-",
-            SeriesInstanceUID="1.2.3",
-            TemporalPositionIdentifier=k,
-        )
+        phase = {"SeriesInstanceUID": "1.2.3", "TemporalPositionIdentifier": k}
+        slices = save_series(tmp_path / "in", volume * k, prefix=f"{k}-", **phase)
         frames += [(patch(4, 6 + k), z, source(slices[z])) for z in range(1, 11)]
     save_segmentation(tmp_path / "masks/s.dcm", "1.2.3", frames)
     assert_allclose(run(), [k * volume[1:11, 4 : 6 + k, 4 : 6 + k].mean() for k in (1, 2)])
@@ -295,12 +277,9 @@ def test_a_fractional_segmentation_needs_a_threshold(tmp_path, run, series, volu
 def test_every_kind_of_contour_counts_or_is_named(tmp_path, run, series, volume):
     ring = np.linspace(0, 2 * np.pi, 4000, endpoint=False)
     long = np.c_[7 + 3.2 * np.cos(ring), 7 + 3.2 * np.sin(ring), np.full(4000, 5)].round(6).ravel().tolist()
+    interpolated = box_contours(heights=[1, 10]) + box_contours("INTERPOLATED_PLANAR", range(2, 10))
     structures = [
-        (
-            "interpolated",
-            "",
-            box_contours(heights=[1, 10]) + box_contours("INTERPOLATED_PLANAR", range(2, 10)),
-        ),
+        ("interpolated", "", interpolated),
         ("long", "", [("CLOSED_PLANAR", long)]),
         ("crossing", "", [("CLOSED_PLANAR", square(low, low + 6, 5)) for low in (1.5, 4.5)]),
         ("hole", "", [("CLOSED_PLANAR", square(1.5, 11.5, 5)), ("CLOSED_PLANAR", square(3.5, 9.5, 5))]),
@@ -345,10 +324,8 @@ def test_a_structure_lies_only_in_its_own_frame_of_reference(tmp_path, run, volu
 
 
 def test_an_exact_name_wins_over_its_namesake(tmp_path, run, series, volume):
-    save_contours(
-        tmp_path / "masks/r.dcm",
-        [(name, "", box_contours(heights=[z])) for z, name in [(1, "gtv"), (2, "GTV")]],
-    )
+    namesakes = [(name, "", box_contours(heights=[z])) for z, name in [(1, "gtv"), (2, "GTV")]]
+    save_contours(tmp_path / "masks/r.dcm", namesakes)
     (tmp_path / "l.csv").write_text(f"file,structure\n{series[0].name},GTV")
     for options in (["--structure", "GTV"], ["--labels", tmp_path / "l.csv"]):
         assert_allclose(run(*options), [volume[2, 4:10, 4:10].mean()])
@@ -370,11 +347,8 @@ def test_scales_offsets_and_calibrations_of_flat_images(tmp_path, run, volume):
 
 def test_a_rasters_colour_table_is_for_display(tmp_path, run, volume):
     ramp = {k: (255 - k, k, 0) for k in range(256)}
-    save_raster(
-        tmp_path / "in/a.tif",
-        band := volume[0].astype(np.uint8),
-        change=lambda file: file.write_colormap(1, ramp),
-    )
+    band = volume[0].astype(np.uint8)
+    save_raster(tmp_path / "in/a.tif", band, change=lambda file: file.write_colormap(1, ramp))
     assert_allclose(run(), [band.mean()])
 
 
@@ -483,7 +457,8 @@ def test_maps_lie_on_their_images_in_simpleitk(tmp_path, volume, kind, suffix):
     api.map_image(
         path, output := tmp_path / f"map{suffix}", api.Recipe("intensity", 5), stride=3, full_size=True
     )
-    image, mapped = sitk.ReadImage(path), sitk.ReadImage(output)
+    image = sitk.ReadImage(path)
+    mapped = sitk.ReadImage(output)
     assert_allclose(
         [mapped.GetOrigin()[:3], mapped.GetSpacing()[:3]], [image.GetOrigin(), image.GetSpacing()]
     )
@@ -492,14 +467,8 @@ def test_maps_lie_on_their_images_in_simpleitk(tmp_path, volume, kind, suffix):
 
 
 def nrrd_bytes(*fields, sizes="16 14 12", data=b""):
-    lines = [
-        "NRRD0004",
-        "type: short",
-        f"dimension: {len(sizes.split())}",
-        f"sizes: {sizes}",
-        "endian: little",
-    ]
-    return "\n".join([*lines, *fields, "", ""]).encode() + data
+    lines = ["NRRD0004", "type: short", f"dimension: {len(sizes.split())}", f"sizes: {sizes}"]
+    return "\n".join([*lines, "endian: little", *fields, "", ""]).encode() + data
 
 
 def test_skipped_and_trailing_bytes(tmp_path, run, volume):
@@ -570,10 +539,8 @@ def test_soft_masks_are_cut_at_a_value_or_a_share(tmp_path, run, volume):
     from scipy.ndimage import gaussian_filter
 
     save(tmp_path / "in/a.png", plane := np.kron(volume[0], np.ones((4, 4))).astype(np.uint16))
-    save(
-        tmp_path / "masks/a.png",
-        soft := gaussian_filter(255 * (np.hypot(*(np.indices(plane.shape) - 30)) < 20).astype(np.uint8), 0.7),
-    )
+    disc = np.hypot(*(np.indices(plane.shape) - 30)) < 20
+    save(tmp_path / "masks/a.png", soft := gaussian_filter(255 * disc.astype(np.uint8), 0.7))
     assert "--mask-threshold" in run(status=2)
     for threshold in (128, 0.5):
         assert_allclose(run("--mask-threshold", threshold), [plane[soft >= 128].mean()])

@@ -23,44 +23,26 @@ JAR = Path("/usr/share/java/ij.jar")
 def in_imagej(paths, *options):
     if not (JAR.exists() and shutil.which("javac")):
         pytest.skip("needs a JDK and Debian's libij-java")
-    command = [
-        "java",
-        "-Djava.awt.headless=true",
-        *options,
-        "-cp",
-        JAR,
-        Path(__file__).with_name("OpenInImageJ.java"),
-        *paths,
-    ]
+    program = Path(__file__).with_name("OpenInImageJ.java")
+    command = ["java", "-Djava.awt.headless=true", *options, "-cp", JAR, program, *paths]
     return [line.split() for line in subprocess.check_output(command, text=True).splitlines()]
 
 
 @pytest.fixture
 def maps(tmp_path, random, monkeypatch, calls_of):
-    """One of classes, the same of a georeferenced image, and a stack of features; each of several blocks."""
+    """Make a map of classes, the same for a georeferenced image, and a stack of features, each of several blocks."""
     monkeypatch.setattr(map_grid, "_BLOCK_PIXELS", 32)
     blocks = calls_of(writing, "_computed")
     pixels = np.hstack([texture(random, 2.5, (70, 50)), texture(random, 0.5, (70, 50))])
-    plain, placed = save(tmp_path / "a.png", pixels), write(tmp_path / "b.tif", pixels[None], **PLACED)
+    plain = save(tmp_path / "a.png", pixels)
+    placed = write(tmp_path / "b.tif", pixels[None], **PLACED)
     gputex("train", class_folders(tmp_path / "photos", random), "--tile", 32, "-o", tmp_path / "model")
     paths = [tmp_path / f"{name}.tif" for name in ("plain", "placed", "stack")]
     for image, path in zip((plain, placed), paths, strict=False):
         gputex("map", image, "--model", tmp_path / "model", "--stride", 2, "-o", path)
     assert len(blocks) > 2
-    gputex(
-        "map",
-        plain,
-        "--features",
-        "intensity",
-        "--tile",
-        32,
-        "--stride",
-        2,
-        "--layout",
-        "imagej",
-        "-o",
-        paths[2],
-    )
+    options = ["--features", "intensity", "--tile", 32, "--stride", 2, "--layout", "imagej"]
+    gputex("map", plain, *options, "-o", paths[2])
     return paths, api.feature_map(pixels, "intensity", tile=32, stride=2).astype(np.float32)
 
 
@@ -79,9 +61,11 @@ def test_imagej_opens_them(maps):
 
 
 def test_imagej_opens_one_band_of_values_in_any_number_of_strips(tmp_path, random):
-    paths, expected = [], []
+    paths = []
+    expected = []
     for rows, placed in product((9, 20, 40), (False, True)):
-        layout, values = Layout((rows, 10), ["Ra"], [], 16), random.random((rows, 10, 1))
+        layout = Layout((rows, 10), ["Ra"], [], 16)
+        values = random.random((rows, 10, 1))
         where = Georeference(PLACED["transform"], None, [], None, False) if placed else None
         writer = writer_for(layout, {"tile": 3, "stride": 1}, "tiled", where, None)
         paths.append(tmp_path / f"{rows}-{placed}.tif")

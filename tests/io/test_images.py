@@ -20,7 +20,8 @@ from tests.textures import save
 
 def test_every_copy_of_one_picture_orders_its_pixels_alike(shared):
     folder = shared / "data" / "formats" / "same-picture"
-    expected, names = rankdata(read_image(folder / "clean.png")), find_images(folder).names
+    expected = rankdata(read_image(folder / "clean.png"))
+    names = find_images(folder).names
     assert len(names) == 22
     for name in names:
         for page in read_image(folder / name).reshape(-1, 72, 96):
@@ -44,17 +45,16 @@ def test_the_format_collections_agree_with_pillow(shared):
                 read_image(path)
             continue
         with open_sources(path) as pages, Image.open(path) as image:
-            page, upright = next(pages), ImageOps.exif_transpose(image)
+            page = next(pages)
+            upright = ImageOps.exif_transpose(image)
             ours = masked_array((grey := as_grey(page).read()).planes, grey.mask).astype(float)
             assert ours.shape == page.shape
         if upright.mode.startswith(("I", "F")):
             expected = np.asarray(upright, float)
         else:
             rgba = np.asarray(upright.convert("RGBA"))
-            expected, ours = (
-                rgba[..., :3] @ [0.299, 0.587, 0.114],
-                ours / (257 if page.depth == "16-bit" else 1),
-            )
+            expected = rgba[..., :3] @ [0.299, 0.587, 0.114]
+            ours = ours / (257 if page.depth == "16-bit" else 1)
             if path.name != "tbbn0g04.png":
                 assert_array_equal(np.ma.getmaskarray(ours), rgba[..., 3] == 0, path.name)
         expected = PILLOW_DIFFERS.get(path.name, np.asarray)(np.round(expected, 9))
@@ -85,11 +85,9 @@ def test_twelve_bit_pgm_keeps_its_values(tmp_path, magic):
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize("suffix", ["png", "tif", "webp"])
 def test_orientation(tmp_path, random, orientation, suffix):
-    pixels, exif, path = (
-        random.integers(256, size=(5, 8), dtype=np.uint8),
-        Image.Exif(),
-        tmp_path / f"a.{suffix}",
-    )
+    pixels = random.integers(256, size=(5, 8), dtype=np.uint8)
+    exif = Image.Exif()
+    path = tmp_path / f"a.{suffix}"
     exif[274] = orientation
     Image.fromarray(pixels).save(path, exif=exif, lossless=True)
     turned = Image.fromarray(pixels)
@@ -128,7 +126,8 @@ def test_stacks_and_overviews(tmp_path, random):
 
 
 def test_transparent_and_nodata_pixels_are_masked(tmp_path, random):
-    grey, alpha = random.integers(1, 256, size=(6, 7), dtype=np.uint8), np.tri(6, 7, dtype=np.uint8) * 9
+    grey = random.integers(1, 256, size=(6, 7), dtype=np.uint8)
+    alpha = np.tri(6, 7, dtype=np.uint8) * 9
     save(tmp_path / "alpha.png", np.dstack([grey, alpha]))
     tifffile.imwrite(tmp_path / "alpha.tif", np.dstack([grey] * 3 + [alpha]), extrasamples=["unassalpha"])
     tifffile.imwrite(
@@ -161,15 +160,10 @@ def test_cmyk(tmp_path, random):
     ids=str,
 )
 def test_windows_equal_the_whole(tmp_path, random, layout):
-    rgb = random.integers(256, size=(70, 90, 3)).astype(
-        np.uint8 if layout.get("compression") == "jpeg" else np.uint16
-    )
-    tifffile.imwrite(
-        tmp_path / "a.tif",
-        np.moveaxis(rgb, 2, 0) if "planarconfig" in layout else rgb,
-        photometric="rgb",
-        **layout,
-    )
+    dtype = np.uint8 if layout.get("compression") == "jpeg" else np.uint16
+    rgb = random.integers(256, size=(70, 90, 3)).astype(dtype)
+    stored = np.moveaxis(rgb, 2, 0) if "planarconfig" in layout else rgb
+    tifffile.imwrite(tmp_path / "a.tif", stored, photometric="rgb", **layout)
     whole = read_image(tmp_path / "a.tif")
     with open_sources(tmp_path / "a.tif") as pages:
         page = next(pages)
@@ -198,7 +192,8 @@ def test_a_stack_that_lost_its_last_pages_is_refused(tmp_path, random, options):
 
 
 def test_an_oversized_image_is_refused_from_its_header(tmp_path):
-    small, side = np.zeros((1, 1), np.uint8), 40_000
+    small = np.zeros((1, 1), np.uint8)
+    side = 40_000
     png = bytearray(imagecodecs.png_encode(small))
     png[16:24] = struct.pack(">II", side, side)
     png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))

@@ -43,7 +43,7 @@ def write_palette(path, indices, palette, **options):
 
 
 def random_labels(random, most):
-    """Blocks of random sizes, down to single pixels."""
+    """Return labels in blocks of a random size, down to single pixels."""
     side = random.choice([1, 2, 5, 9])
     shape = random.integers(33, 60, 2)
     return np.kron(random.integers(most + 1, size=shape), np.ones((side, side), int))[: shape[0], : shape[1]]
@@ -51,8 +51,10 @@ def random_labels(random, most):
 
 def test_the_colours_of_a_large_mask_are_looked_at_in_strips(tmp_path, monkeypatch, calls_of):
     monkeypatch.setattr(objects, "_STRIP_PIXELS", 500)
-    strips, painted = calls_of(objects, "_paint_of"), np.zeros((64, 48, 3), np.uint8)
-    painted[:16], painted[60:, :, 0] = 80, 255
+    strips = calls_of(objects, "_paint_of")
+    painted = np.zeros((64, 48, 3), np.uint8)
+    painted[:16] = 80
+    painted[60:, :, 0] = 255
     tifffile.imwrite(tmp_path / "a.tif", painted, tile=(16, 16))
     assert np.unique(read(tmp_path / "a.tif")).tolist() == [0, 0x505050, 0xFF0000]
     assert len(strips) > 1
@@ -63,9 +65,8 @@ def test_random_masks_give_what_was_stored(tmp_path, seed, monkeypatch):
     monkeypatch.setattr(objects, "_STRIP_PIXELS", 500)
     random = np.random.default_rng(seed)
     labels = expected = random_labels(random, random.choice([1, 3, 200]))
-    layout = [{}, {"tile": (16, 16)}, {"rowsperstrip": 5, "compression": "zlib"}, {"byteorder": ">"}][
-        random.integers(4)
-    ]
+    layouts = [{}, {"tile": (16, 16)}, {"rowsperstrip": 5, "compression": "zlib"}, {"byteorder": ">"}]
+    layout = layouts[random.integers(4)]
     path = tmp_path / f"a.{random.choice(['png', 'tif', 'gif', 'bmp'])}"
     options = layout if path.suffix == ".tif" else {}
     if seed % 6 == 0:
@@ -73,27 +74,21 @@ def test_random_masks_give_what_was_stored(tmp_path, seed, monkeypatch):
     elif seed % 6 == 1:
         write_palette(path, labels, RAMP[::-1], **options)
     elif seed % 6 == 2:
-        dtype, shown = random.choice(["u1", "u2", "i4", "f4"]), random.choice(["minisblack", "miniswhite"])
+        dtype = random.choice(["u1", "u2", "i4", "f4"])
+        shown = random.choice(["minisblack", "miniswhite"])
         tifffile.imwrite(path := path.with_suffix(".tif"), labels.astype(dtype), photometric=shown, **layout)
     elif seed % 6 == 3:
         expected = np.r_[0, random.integers(1, 1 << 24, size=200)][labels]
         expected[:16] = 0x505050 * (labels[:16] > 0)  # a strip that shows no colour
         rgb = (expected[..., None] >> np.array([16, 8, 0]) & 255).astype(np.uint8)
-        tifffile.imwrite(path, rgb, **layout) if path.suffix == ".tif" else save(
-            path := path.with_suffix(".png"), rgb
-        )
+        if path.suffix == ".tif":
+            tifffile.imwrite(path, rgb, **layout)
+        else:
+            save(path := path.with_suffix(".png"), rgb)
     elif seed % 6 == 4:
-        profile = {
-            "count": 1,
-            "dtype": "uint16",
-            "nodata": 1,
-            "tiled": True,
-            "blockxsize": 16,
-            "blockysize": 16,
-        }
-        with rasterio.open(
-            path := path.with_suffix(".tif"), "w", "GTiff", *labels.shape[::-1], **profile
-        ) as out:
+        profile = {"dtype": "uint16", "nodata": 1, "tiled": True, "blockxsize": 16, "blockysize": 16}
+        path = path.with_suffix(".tif")
+        with rasterio.open(path, "w", "GTiff", *labels.shape[::-1], 1, **profile) as out:
             out.write(labels.astype(np.uint16), 1)
         expected = labels * (labels != 1)
     else:
@@ -169,18 +164,8 @@ def test_thin_and_crowded_objects_are_no_soft_edge(tmp_path, random):
 
 
 def extracted(tmp_path, images, masks, *options, status=0):
-    result = gputex(
-        "extract",
-        images,
-        "--masks",
-        masks,
-        "--features",
-        "intensity",
-        "-o",
-        tmp_path / "t.csv",
-        *options,
-        status=status,
-    )
+    job = ["extract", images, "--masks", masks, "--features", "intensity", "-o", tmp_path / "t.csv"]
+    result = gputex(*job, *options, status=status)
     found = rows(tmp_path / "t.csv") if status < 2 else []
     return {row["file"]: int(row["object"]) for row in found}, result.stderr
 
@@ -215,7 +200,8 @@ def test_masks_beside_their_images(tmp_path, random):
 
 
 def test_pages_and_channels(tmp_path, random):
-    image, two = save(tmp_path / "a.png", texture(random, 1)), np.stack([DISC, ~DISC]).astype(np.uint8)
+    image = save(tmp_path / "a.png", texture(random, 1))
+    two = np.stack([DISC, ~DISC]).astype(np.uint8)
     (masks := tmp_path / "masks").mkdir()
     tifffile.imwrite(masks / "a.tif", two)
     assert "has 2 pages, but it has 1" in extracted(tmp_path, image, masks, status=2)[1]
@@ -229,8 +215,11 @@ def test_pages_and_channels(tmp_path, random):
 
 @pytest.mark.parametrize(("orientation", "shape"), [(3, (40, 64)), (6, (64, 64)), (8, (40, 64))])
 def test_a_mask_drawn_on_the_stored_pixels(tmp_path, random, orientation, shape):
-    stored, exif, mask = texture(random, 1, shape), Image.Exif(), np.zeros(shape, np.uint8)
-    exif[274], mask[:9, :20] = orientation, 1
+    stored = texture(random, 1, shape)
+    exif = Image.Exif()
+    mask = np.zeros(shape, np.uint8)
+    exif[274] = orientation
+    mask[:9, :20] = 1
     Image.fromarray(stored).save(tmp_path / "a.png", exif=exif)
     masks = save(tmp_path / "masks/a.png", mask).parent
 
@@ -280,7 +269,8 @@ def test_membranes_and_thin_layers_are_objects(tmp_path):
 def test_label_0_stays_background_beside_a_transparent_void(tmp_path):
     labels = np.where(DISC, 1, np.where(np.tri(64, k=40), 255, 0))
     palette = np.zeros((256, 3), np.uint8)
-    palette[1], palette[255] = (128, 0, 0), (224, 224, 192)
+    palette[1] = (128, 0, 0)
+    palette[255] = (224, 224, 192)
     assert_array_equal(read(write_palette(tmp_path / "a.png", labels, palette, transparency=255)), DISC)
 
 

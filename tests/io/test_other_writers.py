@@ -32,7 +32,8 @@ def inside():
 def test_no_damage_to_a_header_makes_it_quoted(tmp_path, random):
     extra = {"PatientID": "PID7731", "ImageType": ["ORIGINAL"], "SpecificCharacterSet": "ISO_IR 100"}
     path = save_series(tmp_path, tissue(random, shape=(1, 32, 32)), **extra)[0]
-    data, said = path.read_bytes(), []
+    data = path.read_bytes()
+    said = []
     for at in range(132, len(data) - 2048):
         for value in (2, 120):
             path.write_bytes(data[:at] + bytes([value]) + data[at + 1 :])
@@ -68,7 +69,8 @@ def test_contours_that_are_traced_through_edge_voxels_keep_them(tmp_path, random
 
 @pytest.mark.parametrize("shift", [2.0, 2.5])
 def test_a_mask_may_follow_either_form_of_its_image(tmp_path, random, inside, shift):
-    moved, image = ras(), nibabel.Nifti1Image(tissue(random).T, ras())
+    moved = ras()
+    image = nibabel.Nifti1Image(tissue(random).T, ras())
     moved[2, 3] = shift
     image.set_qform(moved, 1)
     nibabel.save(image, tmp_path / "a.nii")
@@ -87,7 +89,8 @@ def test_a_mask_may_follow_either_form_of_its_image(tmp_path, random, inside, sh
 
 def test_labels_that_nibabel_scaled_are_whole_again(tmp_path, random, inside):
     image = nibabel.load(path := save_nifti(tmp_path / "a.nii", tissue(random)))
-    inside[9], inside[10] = 2, 7
+    inside[9] = 2
+    inside[10] = 7
     for values, name in [
         (inside.astype(float), "m.nii"),
         (ndimage.gaussian_filter(inside * 1.0, 1), "soft.nii"),
@@ -110,7 +113,8 @@ def test_an_nrrd_header_is_utf8_and_may_have_spaces_in_its_vectors(tmp_path, ins
 
 @pytest.mark.parametrize("mark", ["EchoNumbers", "AcquisitionTime"])
 def test_volumes_are_told_apart_at_positions_that_are_rounded_either_way(tmp_path, random, mark):
-    volumes, first = [tissue(random), tissue(random)], []
+    volumes = [tissue(random), tissue(random)]
+    first = []
     for number, (volume, error) in enumerate(zip(volumes, (-1e-5, 1e-5), strict=True), 1):
 
         def place(k, error=error):

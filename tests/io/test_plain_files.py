@@ -86,7 +86,7 @@ def test_a_tiff_that_says_more_is_left_to_the_full_reader(tmp_path, random, opti
 
 
 def write_mixture(folder, random):
-    """Many kinds side by side, each whole and damaged in several ways."""
+    """Write files of many kinds side by side, each whole and cut short in several places."""
     savers = [lambda file, a, o=options: Image.fromarray(a).save(file, "JPEG", **o) for options in JPEGS]
     savers += [lambda file, a, o=options: tifffile.imwrite(file, a, **o) for options in TIFFS]
     savers += [
@@ -103,9 +103,8 @@ def write_mixture(folder, random):
         for k, kept in enumerate([1, 1, 0.05, 0.6, 0.99]):
             write(file := io.BytesIO(), colours(random))
             suffix = {b"\xff": "jpg", b"\x89": "png"}.get(file.getvalue()[:1], "tif")
-            (folder / f"{number}-{k}.{suffix}").write_bytes(
-                file.getvalue()[: int(kept * len(file.getvalue()))]
-            )
+            content = file.getvalue()
+            (folder / f"{number}-{k}.{suffix}").write_bytes(content[: int(kept * len(content))])
 
 
 @pytest.mark.parametrize(

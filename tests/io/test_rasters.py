@@ -36,13 +36,10 @@ def test_random_rasters_give_what_was_stored(tmp_path, seed):
     random = np.random.default_rng(seed)
     marking = ["nodata", "inner mask", "side mask", "both", "ENVI", "LERC"][seed % 6]
     dtype = "f4" if marking == "LERC" else random.choice(["u1", "u2", "i2", "f4", "f8"])
-    bands = random.integers(1, 200, size=(random.choice([1, 2, 5]), *random.integers(20, 70, 2))).astype(
-        dtype
-    )
-    valid, nodata = (
-        random.random(bands.shape[1:]) > 0.2,
-        np.nan if marking == "LERC" else 0 if dtype[0] == "u" else -9999,
-    )
+    shape = random.choice([1, 2, 5]), *random.integers(20, 70, 2)
+    bands = random.integers(1, 200, size=shape).astype(dtype)
+    valid = random.random(bands.shape[1:]) > 0.2
+    nodata = np.nan if marking == "LERC" else 0 if dtype[0] == "u" else -9999
     by_value = valid | (random.random(valid.shape) < 0.5) if marking == "both" else valid
     profile = {
         "interleave": random.choice(["pixel", "band"]),
@@ -51,24 +48,16 @@ def test_random_rasters_give_what_was_stored(tmp_path, seed):
     }
     profile |= {"tiled": True, "blockxsize": 16, "blockysize": 32} if random.random() < 0.5 else {}
     if "mask" not in marking:
-        bands[:, ~by_value], profile["nodata"] = nodata, nodata
+        bands[:, ~by_value] = nodata
+        profile["nodata"] = nodata
     mask = valid | ~by_value if marking == "both" else valid if "mask" in marking else None
     with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=marking != "side mask"):
         if marking == "ENVI":
-            path = write(
-                tmp_path / "a.img",
-                bands,
-                "ENVI",
-                nodata=nodata,
-                interleave=random.choice(["bil", "bip", "bsq"]),
-            )
+            interleave = random.choice(["bil", "bip", "bsq"])
+            path = write(tmp_path / "a.img", bands, "ENVI", nodata=nodata, interleave=interleave)
         else:
-            path = write(
-                tmp_path / "a.tif",
-                bands,
-                mask=mask,
-                **profile | ({"compress": "lerc"} if marking == "LERC" else {}),
-            )
+            profile |= {"compress": "lerc"} if marking == "LERC" else {}
+            path = write(tmp_path / "a.tif", bands, mask=mask, **profile)
     channel = int(random.integers(len(bands)))
     assert_array_equal(
         read_image(path, channel=channel).astype(float).filled(-1), np.where(valid, bands[channel], -1.0)
@@ -117,20 +106,9 @@ def test_a_truncated_envi_file_is_refused(tmp_path):
 
 
 def mapped(path, *options):
-    gputex(
-        "map",
-        path,
-        "--features",
-        "intensity",
-        "--tile",
-        15,
-        "--stride",
-        4,
-        "-o",
-        path.with_name("map.tif"),
-        *options,
-    )
-    return rasterio.open(path.with_name("map.tif"))
+    output = path.with_name("map.tif")
+    gputex("map", path, "--features", "intensity", "--tile", 15, "--stride", 4, "-o", output, *options)
+    return rasterio.open(output)
 
 
 @pytest.mark.parametrize("where", ["tags", "points", "aux.xml", "world file", "ENVI", "JPEG 2000"])

@@ -43,7 +43,8 @@ def test_the_ct_phantom_is_the_same_as_dicom_and_as_nifti(medical, tmp_path, ran
     slices = sorted((phantom / "dicom" / "image").iterdir())
     for path, name in zip(slices, random.permutation(len(slices)), strict=True):
         shutil.copy(path, tmp_path / str(name))
-    series, nifti = read_volume(tmp_path), read_volume(phantom / "nifti" / "image" / "phantom.nii.gz")
+    series = read_volume(tmp_path)
+    nifti = read_volume(phantom / "nifti" / "image" / "phantom.nii.gz")
     assert_array_equal(series.data, nifti.data)
     assert series.spacing == nifti.spacing == (3, 0.977, 0.977)
     assert_allclose(series.affine, nifti.affine, atol=1e-6)
@@ -63,7 +64,8 @@ def test_a_segmentation_equals_its_nrrd_twin(medical):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_single_files_equal_pydicom_or_their_uncompressed_twins(medical):
-    folder, compared = medical / "dicom" / "single", 0
+    folder = medical / "dicom" / "single"
+    compared = 0
     for path in sorted(folder.iterdir()):
         dataset = pydicom.dcmread(folder / path.name.replace("_jpeg_ls_lossless", ""))
         try:
@@ -74,7 +76,7 @@ def test_single_files_equal_pydicom_or_their_uncompressed_twins(medical):
             expected = apply_color_lut(expected, dataset)
         elif (
             path.stem == "eCT_Supplemental"
-        ):  # its frames run downwards, and its rescale is in a functional group
+        ):  # its frames run downwards, and a functional group has its rescale
             expected = expected[::-1].astype(int) - 1024
         elif dataset.PhotometricInterpretation == "MONOCHROME1":
             expected = 2**dataset.BitsStored - 1 - expected
@@ -133,14 +135,16 @@ def test_each_slice_has_its_own_rescale(tmp_path, random):
         tmp_path, volume, (2, 0.5, 0.7), each=lambda k: {"RescaleSlope": 1 + k / 4, "RescaleIntercept": -k}
     )
     shutil.copy(slices[3], tmp_path / "a copy")
-    found, k = read_volume(slices[5]), np.arange(12)[:, None, None]
+    found = read_volume(slices[5])
+    k = np.arange(12)[:, None, None]
     assert_array_equal(found.data, volume * (1 + k / 4) - k)
     assert found.spacing == (2, 0.5, 0.7)
     assert_allclose(found.affine[:, [2, 1, 0, 3]], ras((2, 0.5, 0.7)))
 
 
 def test_an_enhanced_file_is_sorted_and_a_cine_loop_is_pages(tmp_path, random):
-    volume, order = tissue(random, shape=(4, 6, 7)), [2, 0, 3, 1]
+    volume = tissue(random, shape=(4, 6, 7))
+    order = [2, 0, 3, 1]
     frames = [
         item(
             PlanePositionSequence=[item(ImagePositionPatient=[0, 0, 3 * k])],
@@ -218,7 +222,8 @@ def test_an_irregular_series_fails_with_its_cause(tmp_path, random, each, cause)
 
 
 def test_a_job_parses_each_header_once_and_sees_a_change(tmp_path, random, calls_of):
-    slices, parsed = save_series(tmp_path / "in", tissue(random)), calls_of(headers, "_parsed_header")
+    slices = save_series(tmp_path / "in", tissue(random))
+    parsed = calls_of(headers, "_parsed_header")
     gputex.extract(tmp_path / "in", tmp_path / "t.csv", gputex.Recipe("glcm"))
     assert len(parsed) == len(slices)
     held = headers.read_header(slices[0])
@@ -235,14 +240,16 @@ def test_a_truncated_slice_is_named(tmp_path, random):
 
 def test_nifti_files_equal_nibabel(medical):
     for path in (medical / "volumes" / "nibabel").iterdir():
-        found, expected = read_volume(path), nibabel.load(path)
+        found = read_volume(path)
+        expected = nibabel.load(path)
         assert_allclose(found.data, expected.get_fdata().T, rtol=1e-15)
         assert_allclose(found.affine[:, [2, 1, 0, 3]], expected.affine)
 
 
 @pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.nrrd", "a.nhdr"])
 def test_a_volume_comes_back_and_a_cut_one_fails(tmp_path, random, name, monkeypatch):
-    affine, volume = ras((3, 2, 1))[:, [1, 2, 0, 3]] + np.outer([5, 6, 7, 0], [0, 0, 0, 1]), tissue(random)
+    affine = ras((3, 2, 1))[:, [1, 2, 0, 3]] + np.outer([5, 6, 7, 0], [0, 0, 0, 1])
+    volume = tissue(random)
     path = (save_nifti if "nii" in name else save_nrrd)(tmp_path / name, volume, affine)
     assert_array_equal(read_volume(path).data, volume)
     assert_allclose(read_volume(path).affine[:, [2, 1, 0, 3]], affine)
@@ -274,7 +281,8 @@ def test_tiff_stacks_bring_their_spacing_and_time_points(tmp_path, random):
 @pytest.fixture
 def labels():
     labels = np.zeros((12, 14, 16), np.uint8)
-    labels[2:5, 3:9, 4:6], labels[6, 7:11, 8:15] = 1, 5
+    labels[2:5, 3:9, 4:6] = 1
+    labels[6, 7:11, 8:15] = 5
     return labels
 
 
@@ -286,9 +294,8 @@ def volume(tmp_path, random):
 @pytest.mark.parametrize("seed", range(8))
 def test_a_flipped_permuted_or_cropped_mask_is_the_same(tmp_path, volume, labels, seed):
     random = np.random.default_rng(seed)
-    image = nibabel.Nifti1Image(labels.T.astype(["f4", "u1", "i2"][seed % 3]), ras((3, 2, 1))).slicer[
-        3:, 1:12, 2:8
-    ]
+    dtype = ["f4", "u1", "i2"][seed % 3]
+    image = nibabel.Nifti1Image(labels.T.astype(dtype), ras((3, 2, 1))).slicer[3:, 1:12, 2:8]
     image = image.as_reoriented(np.column_stack([random.permutation(3), random.choice([-1, 1], 3)]))
     affine = image.affine + np.outer([0.04, -0.04, 0.1, 0], [0, 0, 0, 1])
     save = [
@@ -331,8 +338,10 @@ def test_contours_keep_their_holes_and_names(tmp_path, random, caplog):
     path = save_structure_set(
         tmp_path / "rs", "1.2", {"Ring": ring, "Cap": [square(0.5, 4.5, 3)], "Far": [square(1, 4, 40)]}
     )
-    expected, volume = np.zeros((12, 14, 16), int), read_volume(tmp_path / "ct")
-    expected[2:4, 2:10, 2:10], expected[2:4, 4:7, 4:7] = 1, 0
+    expected = np.zeros((12, 14, 16), int)
+    volume = read_volume(tmp_path / "ct")
+    expected[2:4, 2:10, 2:10] = 1
+    expected[2:4, 4:7, 4:7] = 0
     assert_array_equal(read_mask(path, like=volume, structure="ring"), expected)
     assert read_mask(path, like=volume, structure=2).sum() == 2 * 16
     for structure, cause in [
@@ -382,11 +391,9 @@ def test_whole_numbers_are_rounded_again_and_padding_does_not_bleed(random, orde
     data = tissue(random)
     exact = Volume(data + 0.5, (2, 1, 1)).resampled(0.7, order).data - 0.5
     for dtype in (np.int16, np.float32):
-        assert (
-            np.abs(Volume(data.astype(dtype), (2, 1, 1)).resampled(0.7, order).data - exact).max()
-            <= 0.5 + 1e-9
-        )
-        assert (Volume(data.astype(dtype), (2, 1, 1)).resampled(0.7, order).data % 1 == 0).all()
+        rounded = Volume(data.astype(dtype), (2, 1, 1)).resampled(0.7, order).data
+        assert np.abs(rounded - exact).max() <= 0.5 + 1e-9
+        assert (rounded % 1 == 0).all()
     padded = np.ma.masked_less(np.where(np.indices(data.shape)[2] < 3, -3000, 40), 0)
     assert set(Volume(padded, (1, 1, 1)).resampled(0.7, order).data.ravel().tolist()) == {None, 40}
 

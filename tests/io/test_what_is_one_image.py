@@ -33,7 +33,7 @@ def id_of(name):
 
 
 def ome_xml(images, own, axis="Z"):
-    """``images`` lists the (file, page) of each plane of each image."""
+    """Return an OME description, for which ``images`` lists the (file, page) of each plane of each image."""
     text = ""
     for k, planes in enumerate(images):
         sizes = " ".join(f'Size{a}="{len(planes) if a == axis else 1}"' for a in "CZT")
@@ -97,11 +97,8 @@ def test_a_slide_is_one_image(tmp_path, random, kind):
 
 @pytest.mark.parametrize("kind", ["shaped", "qptiff"])
 def test_channels_stored_as_pages(tmp_path, stack, kind):
-    about = (
-        {"metadata": {"axes": "CYX"}}
-        if kind == "shaped"
-        else {"metadata": None, "software": "PerkinElmer-QPI"}
-    )
+    qptiff = {"metadata": None, "software": "PerkinElmer-QPI"}
+    about = {"metadata": {"axes": "CYX"}} if kind == "shaped" else qptiff
     tifffile.imwrite(tmp_path / "a.tif", stack, photometric="minisblack", **about)
     with pytest.raises(ValueError, match="3 bands"):
         read_image(tmp_path / "a.tif")
@@ -128,7 +125,7 @@ def test_a_last_axis_of_bands_never_makes_a_stack(tmp_path, random, options, ban
         assert f"(40, 50, {bands})" in str(error)
 
 
-def test_nor_in_an_array_or_its_file(tmp_path, stack):
+def test_a_last_axis_of_one_band_makes_no_stack_in_an_array_or_its_file(tmp_path, stack):
     np.save(tmp_path / "a.npy", stack[0, ..., None])
     assert_array_equal(read_image(tmp_path / "a.npy"), stack[0])
     with pytest.raises(ValueError, match="channel axis"):
@@ -140,7 +137,8 @@ def test_nor_in_an_array_or_its_file(tmp_path, stack):
 @pytest.mark.parametrize("suffix", ["jp2", "j2k", "avif", "npy"])
 def test_further_formats_keep_their_values(tmp_path, random, suffix, bits, samples):
     pixels = random.integers(1, 1 << bits, size=(20, 30, samples), dtype=np.uint8 if bits == 8 else np.uint16)
-    path, stored = tmp_path / f"a.{suffix}", pixels.squeeze()
+    path = tmp_path / f"a.{suffix}"
+    stored = pixels.squeeze()
     if suffix == "npy":
         np.save(path, stored)
     elif suffix == "avif":
