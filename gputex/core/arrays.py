@@ -12,14 +12,18 @@ Array: TypeAlias = Any
 """A NumPy or a CuPy array."""
 
 Module: TypeAlias = Any
-"""``numpy`` or ``cupy``."""
+"""The module ``numpy`` or ``cupy``."""
+
+EIGHT_BITS = "8-bit"
+MEDICAL = "medical"
+"""The depth of DICOM, NIfTI and NRRD files over 8 bits. Their values have a unit, so their stored type says nothing."""
 
 _MOST_PINNED = 1 << 20
 """``cupy.asarray`` copies through pinned memory, which it rounds up and never gives back. More bytes go up directly."""
 
 
 def array_module(array: object) -> Module:
-    """The module that ``array`` belongs to. CuPy is never imported for the answer."""
+    """Return the module that ``array`` belongs to. CuPy is never imported for the answer."""
     cupy = sys.modules.get("cupy")
     return cupy if cupy is not None and isinstance(array, getattr(cupy, "ndarray", ())) else np
 
@@ -32,7 +36,7 @@ def to_host(array: Array) -> Array:
 
 
 def to_module(xp: Module, array: Array) -> Array:
-    """``array`` as an array of ``xp``, copied only if it lives elsewhere."""
+    """Return ``array`` as an array of ``xp``, copied only if it lives elsewhere."""
     if xp is np:
         return to_host(array)
     # A copy from card to card would not wait for the stream that writes the array.
@@ -52,8 +56,9 @@ def in_native_order(array: Array) -> Array:
 
 
 def as_float64(array: Array) -> Array:
-    """Exactly. A GPU would turn float32 denormals into 0, so those are rebuilt from their bits."""
-    xp, wide = array_module(array), array.astype(np.float64, copy=False)
+    """Convert to float64 exactly. A GPU would turn float32 denormals into 0, so those are rebuilt from their bits."""
+    xp = array_module(array)
+    wide = array.astype(np.float64, copy=False)
     if xp is np or array.dtype != np.float32:
         return wide
     bits = xp.ascontiguousarray(array).view(np.int32)
@@ -71,12 +76,12 @@ def count_in_rows(flags: Array) -> Array:
 
 
 def on_device_of(array: Array) -> AbstractContextManager[object]:
-    """Makes the GPU that holds ``array`` the current one, if any does."""
+    """Return a context in which the GPU that holds ``array``, if any does, is the current one."""
     return nullcontext() if array_module(array) is np else array.device
 
 
-def bounding_box(inside: Array) -> tuple[slice, ...] | None:
-    """Of the true elements of a host array; None if there are none."""
+def bounding_box(inside: np.ndarray) -> tuple[slice, ...] | None:
+    """Return the smallest box that holds all true elements, or None if there are none."""
     box: tuple[slice, ...] = ()
     for axis in range(inside.ndim):
         used = np.flatnonzero(inside[box].any(axis=tuple(k for k in range(inside.ndim) if k != axis)))
@@ -86,16 +91,10 @@ def bounding_box(inside: Array) -> tuple[slice, ...] | None:
     return box
 
 
-def middle_of_largest(values: Array) -> int:
-    """Of the places at which a host vector has its maximum."""
+def middle_of_largest(values: np.ndarray) -> int:
+    """Return the middle one of the indices at which a vector has its maximum."""
     places = np.flatnonzero(values == values.max())
     return int(places[len(places) // 2])
-
-
-EIGHT_BITS = "8-bit"
-
-MEDICAL = "medical"
-"""Of the deeper DICOM, NIfTI and NRRD files. Their values have a unit, so the type that stores them says nothing."""
 
 
 def depth_of(dtype: np.dtype[np.generic]) -> str:
@@ -104,14 +103,14 @@ def depth_of(dtype: np.dtype[np.generic]) -> str:
     return f"{'signed ' if dtype.kind == 'i' else ''}{8 * dtype.itemsize}-bit"
 
 
-def numbered(keys: Iterable[Hashable]) -> Array:
-    """A number for each key, in the order in which they first occur."""
+def numbered(keys: Iterable[Hashable]) -> np.ndarray:
+    """Return a number for each key. Equal keys share one, and they count from 0 in the order of first occurrence."""
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
 
 
-def connected(first: Array, second: Array) -> Array:
-    """Numbers from 0 that join whatever either numbering joins, in the order of ``first``."""
+def connected(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return group numbers from 0 that join whatever either numbering joins, in the order of ``first``."""
     from scipy.sparse import coo_array, csgraph
 
     offset = int(first.max()) + 1

@@ -31,11 +31,11 @@ class Geometry:
         return Geometry(tuple(factor * length for length in self.spacing))
 
 
-PLAIN_PIXELS = Geometry()
+_PLAIN_PIXELS = Geometry()
 
 
 def unit_geometry(ndim: int) -> Geometry:
-    return PLAIN_PIXELS if ndim == 2 else Geometry((1.0,) * ndim)
+    return _PLAIN_PIXELS if ndim == 2 else Geometry((1.0,) * ndim)
 
 
 @dataclass(frozen=True)
@@ -46,29 +46,29 @@ class ImageBatch:
     """
 
     data: Array
-    """(*batch, channels, *space)."""
+    """The pixels, as (*batch, channels, *space)."""
 
     mask: Array | None = None
-    """(*batch, *space), or in the data's shape if the channels differ. It lies with the data; non-zero is inside."""
+    """Non-zero is inside. It is (*batch, *space), or the data's shape if channels differ, and lies with the data."""
 
-    geometry: Geometry = PLAIN_PIXELS
+    geometry: Geometry = _PLAIN_PIXELS
 
     as_luma: bool = False
     """Whether the channels are red, green and blue that stand for their luma. They are mixed where it is needed."""
 
     @classmethod
-    def of_planes(cls, planes: Array, mask: Array | None = None, geometry: Geometry = PLAIN_PIXELS) -> Self:
-        """Images of one channel from (*batch, *space)."""
+    def of_planes(cls, planes: Array, mask: Array | None = None, geometry: Geometry = _PLAIN_PIXELS) -> Self:
+        """Return images of one channel from a (*batch, *space) array."""
         return cls(planes[(..., None, *_everything(geometry.ndim))], mask, geometry)
 
     @property
     def planes(self) -> Array:
-        """(*batch, *space): the luma, or else the first channel."""
+        """The luma, or else the first channel, as (*batch, *space)."""
         return luma_of(self.data) if self.as_luma else self.data[(..., 0, *_everything(self.geometry.ndim))]
 
     @property
     def channel_planes(self) -> Array:
-        """(channels, *space) of a single image, in which a luma is one channel."""
+        """The pixels of a single image as (channels, *space), in which a luma is one channel."""
         return self.planes[None] if self.as_luma else self.data
 
     @property
@@ -105,7 +105,7 @@ class ImageBatch:
         return planes[(..., None, *_everything(self.geometry.ndim))]
 
     def channel(self, place: int) -> "ImageBatch":
-        """A view of one."""
+        """Return a view of one channel, with that channel's mask."""
         if self.channel_count == 1 and not self.masks_channels_apart:
             return self
         index = (..., place, *_everything(self.geometry.ndim))
@@ -116,7 +116,7 @@ class ImageBatch:
         return [self.channel(place) for place in range(self.channel_count)]
 
     def channels_as_images(self) -> "ImageBatch":
-        """A view in which the channels are the last axis of the batch."""
+        """Return a view in which the channels are the last axis of the batch."""
         return ImageBatch.of_planes(self.data, self.channel_masks, self.geometry)
 
     def cropped(self, box: Box) -> "ImageBatch":
@@ -124,26 +124,25 @@ class ImageBatch:
         return ImageBatch(self.data[(..., *box)], mask, self.geometry, self.as_luma)
 
     def within(self, inside: Array) -> "ImageBatch":
-        """The same images, masked also where the booleans ``inside`` are false."""
+        """Return these images with their mask narrowed to where the booleans ``inside`` are true."""
         inside = self._with_channel_axis(inside) if self.masks_channels_apart else inside
-        return ImageBatch(
-            self.data, inside if self.mask is None else inside & (self.mask != 0), self.geometry, self.as_luma
-        )
+        mask = inside if self.mask is None else inside & (self.mask != 0)
+        return ImageBatch(self.data, mask, self.geometry, self.as_luma)
 
     def with_arrays(self, change: Callable[[Array], Array]) -> "ImageBatch":
-        """``change`` applied to the data and to the mask."""
+        """Return these images with ``change`` applied to the data and to the mask."""
         mask = None if self.mask is None else change(self.mask)
         return ImageBatch(change(self.data), mask, self.geometry, self.as_luma)
 
     def turned(self, turn: Turn) -> "ImageBatch":
-        """A view with its axes of space permuted and flipped, and with its spacing in the new order."""
+        """Return a view with the axes of space permuted and flipped, and with the spacing in the new order."""
         if not turn.order:
             return self
         spacing = tuple(self.geometry.spacing[axis] for axis in turn.order)
         return replace(self.with_arrays(turn), geometry=Geometry(spacing))
 
     def on(self, xp: Module) -> "ImageBatch":
-        """On the host or on the current GPU. Long doubles, which no GPU has, stay on the host."""
+        """Return these images on the host or on the current GPU. Long doubles, which no GPU has, stay on the host."""
         if self.data.dtype.itemsize > 8:
             return self
         return self.with_arrays(lambda array: to_module(xp, in_native_order(array)))
@@ -159,11 +158,12 @@ def _everything(axes: int) -> Box:
 
 
 def stacked(images: Sequence[ImageBatch], size: tuple[int, ...]) -> ImageBatch:
-    """Single images of one `ImageBatch.layout` as a batch of this size. Smaller ones are padded with masked pixels.
+    """Return single images of one `ImageBatch.layout` as a batch of this size, padded with masked pixels.
 
     If the images differ in their spacing, the batch has none.
     """
-    first, xp = images[0], images[0].xp
+    first = images[0]
+    xp = first.xp
     shape = (len(first.data), *size)
     if len(images) == 1 and first.size == size:
         return first.with_arrays(lambda array: array[None])
@@ -179,12 +179,13 @@ def stacked(images: Sequence[ImageBatch], size: tuple[int, ...]) -> ImageBatch:
     mask = xp.zeros((len(images), *(shape if apart else size)), bool)
     for k, image in enumerate(images):
         index = (k, ..., *map(slice, image.size))
-        data[index], mask[index] = image.data, True if image.mask is None else image.mask
+        data[index] = image.data
+        mask[index] = True if image.mask is None else image.mask
     return ImageBatch(data, mask, geometry, first.as_luma)
 
 
 def with_nan(images: ImageBatch) -> Array:
-    """The planes as float64, with NaN under the mask: for pictures. Of several channels, their mean."""
+    """Return float64 planes for a picture, with NaN outside the mask. Several channels give their mean."""
     if images.channel_count > 1 or images.masks_channels_apart:
         return sum(map(with_nan, images.each_channel())) / images.channel_count
     planes = images.planes.astype(np.float64)
@@ -192,7 +193,7 @@ def with_nan(images: ImageBatch) -> Array:
 
 
 def joined_channels(channels: Sequence[ImageBatch]) -> ImageBatch:
-    """Single images of one channel each, on the host, as one image."""
+    """Join single images of one channel each, on the host, into one image with those channels."""
     masks = [channel.mask for channel in channels]
     if any(mask is not masks[0] for mask in masks):
         masks[0] = np.stack([np.ones(channels[0].size, bool) if mask is None else mask for mask in masks])
@@ -200,23 +201,21 @@ def joined_channels(channels: Sequence[ImageBatch]) -> ImageBatch:
 
 
 def fullest_slice(volume: ImageBatch) -> ImageBatch:
-    """For a picture of one volume on the host: the middle one of the slices with the most inside the mask."""
+    """Return the slice of a host volume with the most inside its mask, for a picture. Of ties, take the middle one."""
     masks = volume.channel_masks
     inside = np.ones(volume.size[0]) if masks is None else np.count_nonzero(masks, axis=(0, 2, 3))
     number = middle_of_largest(inside)
-    return replace(volume.with_arrays(lambda array: array[..., number, :, :]), geometry=PLAIN_PIXELS)
+    return replace(volume.with_arrays(lambda array: array[..., number, :, :]), geometry=_PLAIN_PIXELS)
 
 
 def read_mirrored(read: Callable[[Box], ImageBatch], shape: Sequence[int], box: Box) -> ImageBatch:
-    """A box that may reach beyond the edges of an image of this shape, which is mirrored there."""
+    """Read a box that may reach beyond the edges of an image of this shape, which is mirrored there."""
     if overlap(box, whole_box(shape)) == box:
         return read(box)
-    wrapped = [
-        np.arange(part.start, part.stop) % (2 * length) for part, length in zip(box, shape, strict=True)
-    ]
-    lines = [
-        np.minimum(places, 2 * length - 1 - places) for places, length in zip(wrapped, shape, strict=True)
-    ]
+    lines = []
+    for part, length in zip(box, shape, strict=True):
+        wrapped = np.arange(part.start, part.stop) % (2 * length)
+        lines.append(np.minimum(wrapped, 2 * length - 1 - wrapped))
     image = read(tuple(slice(int(places.min()), int(places.max()) + 1) for places in lines))
     for axis, places in enumerate(lines, -len(lines)):
         image = image.with_arrays(partial(np.take, indices=places - places.min(), axis=axis))

@@ -18,9 +18,8 @@ def checked_channel(channel: Any) -> Channel:
     if channel is None:
         return None
     listed = list(channel) if isinstance(channel, Sequence) and not isinstance(channel, str) else [channel]
-    if not listed or not all(
-        isinstance(entry, Integral | str) and not isinstance(entry, bool) for entry in listed
-    ):
+    are_valid = all(isinstance(entry, Integral | str) and not isinstance(entry, bool) for entry in listed)
+    if not listed or not are_valid:
         raise InputError(
             f"{argument('channel')} takes a number, a name, several of these or {ALL!r}, not {channel!r}"
         )
@@ -31,5 +30,5 @@ def checked_channel(channel: Any) -> Channel:
 
 
 def numbered_channel(place: int) -> str:
-    """The name of a channel that has none."""
+    """Return the name that stands in for a channel without one, such as "c0"."""
     return f"c{place}"

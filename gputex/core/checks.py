@@ -9,7 +9,7 @@ from .errors import InputError
 from .messages import argument
 
 LONGEST = 1 << 30
-"""No length in pixels can be more, since no image is."""
+"""The limit on any length in pixels. No image is longer."""
 
 Range: TypeAlias = tuple[float, float] | Literal["image"]
 

@@ -7,7 +7,7 @@ from .messages import Message, marked
 
 
 class ExplainedError(Exception):
-    """Its text may hold `argument` marks."""
+    """An error that is written for users. Its text may hold the marks of `argument`."""
 
     def __init__(self, text: str) -> None:
         super().__init__(Message(text))
@@ -24,7 +24,7 @@ class InputError(ExplainedError, ValueError):
 
 
 class UnfitValuesError(InputError):
-    """The features cannot take the values of some image in a batch. Its others may be fine."""
+    """The features cannot take the values of some image in a batch. The other images may be fine."""
 
 
 class UnforeseenError(InputError):
@@ -82,10 +82,10 @@ class NothingDone(InputError):
     def __init__(
         self, failures: Sequence[Failure], message: str = "none of the images could be used"
     ) -> None:
-        super().__init__(
-            f"{message}; {failures[0].file}: {marked(failures[0].cause)}" if failures else message
-        )
-        self.failures, self.summary = list(failures), Message(message)
+        text = f"{message}; {failures[0].file}: {marked(failures[0].cause)}" if failures else message
+        super().__init__(text)
+        self.failures = list(failures)
+        self.summary = Message(message)
 
 
 def cause_of(error: BaseException) -> str:

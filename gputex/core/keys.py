@@ -5,15 +5,16 @@ import numpy as np
 from .arrays import Array, Module
 
 LUMA_KEYS, LUMA_KEY_BITS = np.uint32, 18
-"""On a GPU, order-only pixels have this type only if they have no more bits: they are the luma of 8-bit colour."""
+"""The type and the bits of the luma of 8-bit colour. On a GPU, no other order-only pixels have this type."""
 
 
 def ordered_integers(xp: Module, images: Array) -> Array:
-    """Contiguous integers in the same order, with -0 equal to +0, and unsigned if they have up to 16 bits.
+    """Return contiguous integers in the pixels' order, with -0 equal to +0; unsigned if they have up to 16 bits.
 
     A GPU compares float32 denormals as zero; their bit patterns stay distinct. NaN gets an arbitrary number.
     """
-    images, size = xp.ascontiguousarray(images), images.dtype.itemsize
+    images = xp.ascontiguousarray(images)
+    size = images.dtype.itemsize
     if images.dtype.kind == "f":
         bits = images.view(f"i{size}")
         magnitude = bits & bits.dtype.type(np.iinfo(bits.dtype).max)
@@ -25,13 +26,13 @@ def ordered_integers(xp: Module, images: Array) -> Array:
 
 
 def lie_close(images: Array, pixels: int) -> bool:
-    """Whether these are integers on the host for which a table of all values costs no more than so many pixels do."""
+    """Return whether images are host integers so close that a table of all values costs no more than ``pixels`` do."""
     if not isinstance(images, np.ndarray) or images.dtype.kind not in "iu":
         return False
     return int(images.max()) - int(images.min()) < 4 * pixels
 
 
-def _ranks_by_table(image: Array) -> Array:
+def _ranks_by_table(image: np.ndarray) -> Array:
     places = (image - image.min()).astype(np.intp)
     present = np.zeros(places.max() + 1, bool)
     present[places] = True
@@ -42,7 +43,7 @@ def _ranks_by_table(image: Array) -> Array:
 
 
 def dense_ranks(xp: Module, images: Array) -> Array:
-    """For each image of (n, *space), the number of distinct values below each pixel."""
+    """Return, for each pixel of (n, *space) images, the number of distinct values below it in its image."""
     flat = images.reshape(len(images), -1)
     n, pixels = flat.shape
     order = xp.argsort(flat, axis=1) + xp.arange(n)[:, None] * pixels
@@ -56,7 +57,7 @@ def dense_ranks(xp: Module, images: Array) -> Array:
 
 
 def order_keys(xp: Module, images: Array) -> Array:
-    """Contiguous uint8, uint16 or uint32 keys for (n, *space) images. NaN gets an arbitrary key."""
+    """Return contiguous uint8, uint16 or uint32 keys for (n, *space) images. NaN gets an arbitrary key."""
     integers = ordered_integers(xp, images)
     if integers.dtype.itemsize <= 2:
         return integers
@@ -66,7 +67,6 @@ def order_keys(xp: Module, images: Array) -> Array:
 
 
 def window_keys(xp: Module, images: Array) -> Array:
-    """As `order_keys`, for a `Chunk`'s pixels. Those that are `LUMA_KEYS` on a GPU are small enough as they are."""
-    return (
-        xp.ascontiguousarray(images) if xp is not np and images.dtype == LUMA_KEYS else order_keys(xp, images)
-    )
+    """Return the `order_keys` of a `Chunk`'s pixels. `LUMA_KEYS` on a GPU are small enough as they are."""
+    is_luma = xp is not np and images.dtype == LUMA_KEYS
+    return xp.ascontiguousarray(images) if is_luma else order_keys(xp, images)

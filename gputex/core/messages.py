@@ -12,16 +12,16 @@ _MARKED = re.compile("\0([\\w.]+)(?:=([^\0]*))?\0")
 _log = logging.getLogger("gputex")
 
 Spelling: TypeAlias = Callable[[str, str | None], str]
-"""From an argument's name, and its value as Python writes it, to the text for both."""
+"""A function from an argument's name, and its value as Python writes it, to the text for both."""
 
 
 def argument(name: str, value: object = None) -> str:
-    """For the text of a `Message`. A family's setting is named as "amt.mode"."""
+    """Return an argument's name, and any value, marked for a `Message`. A family's setting is named as "amt.mode"."""
     return f"\0{name}\0" if value is None else f"\0{name}={value}\0"
 
 
 def marked(text: object) -> str:
-    """A message or an error with its marks, so that it can become part of another."""
+    """Return the text of a message or an error with its marks, so that it can become part of another."""
     inner = text.args[0] if isinstance(text, Exception) and text.args else text
     return inner.marked if isinstance(inner, Message) else str(text)
 
@@ -35,7 +35,7 @@ def _in_python(name: str, value: str | None) -> str:
 
 
 class Message(str):
-    """Plain text with Python's names, which remembers where they stand."""
+    """Text that names arguments as Python does. Its ``marked`` version remembers where they stand."""
 
     marked: str
 
@@ -54,7 +54,7 @@ def warn(text: str) -> None:
 
 
 def some(names: Iterable[object], most: int = 5) -> str:
-    """The first few, and how many more there are."""
+    """Return the first few names as text, and how many more there are."""
     listed = list(map(str, names))
     return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
 
@@ -64,9 +64,6 @@ def dimensions(size: Iterable[object]) -> str:
 
 
 def sized(size: Sequence[int]) -> str:
-    """Such as "an image of 3×4 pixels"."""
-    return (
-        f"an image of {dimensions(size)} pixels"
-        if len(size) == 2
-        else f"a volume of {dimensions(size)} voxels"
-    )
+    """Return a size in words, such as "an image of 3×4 pixels"."""
+    kind, unit = ("an image", "pixels") if len(size) == 2 else ("a volume", "voxels")
+    return f"{kind} of {dimensions(size)} {unit}"

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Array
 from .batch import Box
 from .blocks import lengths_of, overlap, relative_to
 
@@ -14,22 +13,22 @@ class Region(NamedTuple):
     number: int
     name: str
     box: Box
-    inside: Array
-    """Booleans in the shape of that box. Regions may overlap."""
+    inside: np.ndarray
+    """Booleans in the shape of the box, which are true in the object. Regions may overlap."""
 
     @property
     def is_empty(self) -> bool:
-        """Its box is tight, so one of several voxels holds some."""
+        """Whether the region has no pixels. Its box is tight, so a box of several pixels always holds some."""
         return bool(self.inside.size == 1 and not self.inside.any())
 
     @staticmethod
     def empty(ndim: int, number: int = 0, name: str = "") -> "Region":
-        """An object without pixels."""
+        """Return a region without pixels."""
         return Region(number, name, (slice(0, 1),) * ndim, np.zeros((1,) * ndim, bool))
 
 
-def as_labels(regions: Sequence[Region], box: Box) -> Array:
-    """The regions' numbers in a box. Where they overlap, the last one counts."""
+def as_labels(regions: Sequence[Region], box: Box) -> np.ndarray:
+    """Return a label image of a box, with each region's number. Where regions overlap, the last one counts."""
     numbers = [region.number for region in regions] or [0]
     labels = np.zeros(lengths_of(box), np.result_type(*map(np.min_scalar_type, (min(numbers), max(numbers)))))
     for region in regions:
@@ -38,8 +37,8 @@ def as_labels(regions: Sequence[Region], box: Box) -> Array:
     return labels
 
 
-def find_objects(labels: Array) -> Iterator[tuple[int, Box]]:
-    """The non-zero values of a host array of integers, in order, each with its bounding box."""
+def find_objects(labels: np.ndarray) -> Iterator[tuple[int, Box]]:
+    """Yield each non-zero value of an array of integers with its bounding box, from the lowest value up."""
     from scipy import ndimage
 
     values = None

@@ -18,14 +18,14 @@ from .errors import InputError
 @dataclass(frozen=True)
 class Setting:
     help: str
-    """Whole sentences, which hold for Python and for the command line alike."""
+    """What the setting does, in whole sentences that hold for Python and for the command line alike."""
 
     def check(self, value: Any, name: str) -> Any:
-        """The value in its plain form, or an `InputError` that calls it ``name``."""
+        """Return the value in its plain form, or raise an `InputError` that calls it ``name``."""
         raise NotImplementedError
 
     def in_python(self) -> str:
-        """Its type and limits, for a docstring."""
+        """Return the setting's type and limits, as a docstring gives them."""
         raise NotImplementedError
 
 
@@ -38,27 +38,24 @@ class WholeNumber(Setting):
     lowest: int
     highest: int | None = None
     none_means: str | None = None
-    """If None is allowed too, a word for it."""
+    """A word for what None stands for, if None is allowed too."""
 
     def check(self, value: Any, name: str) -> int | None:
-        return (
-            None
-            if value is None and self.none_means
-            else whole_number(value, name, self.lowest, self.highest)
-        )
+        if value is None and self.none_means:
+            return None
+        return whole_number(value, name, self.lowest, self.highest)
 
     def limits(self) -> str:
         return _limits(self.lowest, self.highest)
 
     def in_python(self) -> str:
-        return f"int {self.limits()}" + {None: "", "none": ", or None"}.get(
-            self.none_means, f", or None for {self.none_means}"
-        )
+        or_none = {None: "", "none": ", or None"}.get(self.none_means, f", or None for {self.none_means}")
+        return f"int {self.limits()}{or_none}"
 
 
 @dataclass(frozen=True)
 class WholeNumbers(Setting):
-    """One number or several."""
+    """A setting that takes one whole number or several."""
 
     singular: str
     lowest: int
@@ -80,9 +77,8 @@ class WholeNumbers(Setting):
         return _limits(self.lowest, self.highest)
 
     def in_python(self) -> str:
-        return f"sequence of int {self.limits()}" + (
-            f"; by default {self.unless_given}" if self.unless_given else ""
-        )
+        default = f"; by default {self.unless_given}" if self.unless_given else ""
+        return f"sequence of int {self.limits()}{default}"
 
 
 def _is_number(value: Any) -> bool:
@@ -91,7 +87,7 @@ def _is_number(value: Any) -> bool:
 
 @dataclass(frozen=True)
 class PositiveNumber(Setting):
-    """Or None."""
+    """A setting that takes a positive number, or None."""
 
     def check(self, value: Any, name: str) -> float | None:
         if value is not None and not (_is_number(value) and 0 < value < math.inf):
@@ -104,15 +100,14 @@ class PositiveNumber(Setting):
 
 @dataclass(frozen=True)
 class Interval(Setting):
-    """Or None. An open end is given as None or as infinite, and kept as None, which JSON has."""
+    """A setting that takes (low, high) or None. An open end, None or infinite, is kept as None, which JSON has."""
 
     def check(self, value: Any, name: str) -> tuple[float | None, ...] | None:
         if value is None:
             return None
         given = list(value) if isinstance(value, Iterable) else []
-        ends = [
-            bound if end is None else end for end, bound in zip(given, (-math.inf, math.inf), strict=False)
-        ]
+        open_ends = (-math.inf, math.inf)
+        ends = [bound if end is None else end for end, bound in zip(given, open_ends, strict=False)]
         if len(given) != 2 or not all(map(_is_number, ends)) or not ends[0] < ends[1]:
             raise InputError(f"{name} must be two numbers, the lower first, not {value!r}")
         return tuple(float(end) if math.isfinite(end) else None for end in ends)
@@ -152,7 +147,7 @@ class ValueRange(Setting):
 
 
 def declared(kind: type) -> dict[str, Setting]:
-    """The settings of a dataclass, by name, in the order of its signature."""
+    """Return the settings of a dataclass by name, in the order of its signature."""
     return _declared(kind)
 
 

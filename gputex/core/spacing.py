@@ -1,4 +1,8 @@
-"""The size of a pixel or voxel, and the axes of a volume, at which a job and its model take images."""
+"""The size of a pixel or voxel, and the axes of a volume, at which a job and its model take images.
+
+A volume's axes say where in the patient it points. They are three letters, for z, y and x: towards the right or
+left, anterior or posterior, superior or inferior.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,17 +15,18 @@ from .checks import one_of
 from .errors import InputError
 from .messages import argument, dimensions
 
-# Where in the patient a volume's axes point, and turning its voxels so that they point as another's do.
-#
-# Axes are three letters, for z, y and x: towards the right or left, anterior or posterior, superior or inferior.
+NATIVE = "native"
+ORDERS = {"linear": 1, "cubic": 3}
+TOLERANCE = 0.1
+"""Two lengths are alike if the larger exceeds the smaller by no more than this share."""
 
 _LETTERS = "RLAPSI"
 AXIAL = "SPL"
-"""As DICOM stores a usual scan."""
+"""The axes in which DICOM stores a usual scan."""
 
 
 def axes_of(affine: Any) -> str | None:
-    """The nearest, for an oblique volume. None if it has no place in the world."""
+    """Return the axes of a volume with this affine, the nearest ones if it is oblique; None without an affine."""
     if affine is None:
         return None
     cosines = affine[:3, :3] / (affine[:3, :3] ** 2).sum(axis=0) ** 0.5
@@ -29,13 +34,8 @@ def axes_of(affine: Any) -> str | None:
     return "".join(_LETTERS[2 * along + int(cosines[along, k] < 0)] for k, along in enumerate(nearest))
 
 
-def _lines(axes: str) -> list[int]:
+def _world_axes(axes: str) -> list[int]:
     return [_LETTERS.find(letter) // 2 for letter in axes]
-
-
-def check_axes(axes: Any) -> None:
-    if not isinstance(axes, str) or sorted(_lines(axes)) != [0, 1, 2]:
-        raise InputError(f"{axes!r} are no axes of a volume")
 
 
 @dataclass(frozen=True)
@@ -49,42 +49,36 @@ class Turn:
 
     @staticmethod
     def between(stored: str | None, wanted: str | None) -> "Turn":
-        """From the axes that a volume has to those that are wanted. If either is unknown, nothing is turned."""
+        """Return the turn from a volume's stored axes to the wanted ones. If either is unknown, nothing is turned."""
         if not stored or not wanted:
             return Turn()
-        order = tuple(_lines(stored).index(line) for line in _lines(wanted))
+        order = tuple(_world_axes(stored).index(axis) for axis in _world_axes(wanted))
         return Turn(order, tuple(stored[k] != letter for k, letter in zip(order, wanted, strict=True)))
 
     @staticmethod
     def quarters(count: int, ndim: int) -> "Turn":
-        """Anticlockwise in the plane of rows and columns, as ``numpy.rot90`` turns."""
-        leading, (rows, columns) = tuple(range(ndim - 2)), (ndim - 2, ndim - 1)
+        """Return so many quarter turns, anticlockwise in the plane of rows and columns, as in ``numpy.rot90``."""
+        *leading, rows, columns = range(ndim)
         order = (*leading, columns, rows) if count % 2 else (*leading, rows, columns)
         return Turn(order, (*(False for _ in leading), count % 4 in (1, 2), count % 4 in (2, 3)))
 
     def __call__(self, array: Any, first: int | None = None) -> Any:
-        """A view of an array whose axes of space begin at ``first``, or else are its last."""
+        """Return a turned view of an array whose axes of space begin at ``first``, or else are its last."""
         if not self.order:
             return array
         first = array.ndim - len(self.order) if first is None else first
         after = range(first + len(self.order), array.ndim)
         array = array.transpose(*range(first), *(first + axis for axis in self.order), *after)
-        return array[
-            (slice(None),) * first + tuple(slice(None, None, -1 if flip else 1) for flip in self.flipped)
-        ]
+        flips = tuple(slice(None, None, -1 if flip else 1) for flip in self.flipped)
+        return array[(slice(None),) * first + flips]
 
     def back(self) -> "Turn":
         order = tuple(self.order.index(axis) for axis in range(len(self.order)))
         return Turn(order, tuple(self.flipped[axis] for axis in order))
 
 
-NATIVE = "native"
-ORDERS = {"linear": 1, "cubic": 3}
-TOLERANCE = 0.1
-
-
 def rounded_length(length: float) -> float:
-    """To the six digits that every format keeps, so that a volume has one grid whichever it is saved in."""
+    """Round to the six digits that every format keeps, so that a volume has one grid whichever it is saved in."""
     return float(f"{length:.6g}")
 
 
@@ -105,7 +99,7 @@ def geometric_mean(lengths: Sequence[float]) -> float:
 @dataclass(frozen=True)
 class Resampling:
     size: float | None = None
-    """Of a voxel's sides in mm; None to take every volume as it is."""
+    """The length of a voxel's sides in mm; None to take every volume as it is."""
 
     interpolation: str = "linear"
     tolerant: bool = False
@@ -115,17 +109,18 @@ class Resampling:
     """Whether the distance between slices stays."""
 
     axes: str | None = None
-    """Those to which every sample is turned, for features that tell directions apart."""
+    """The axes to which every sample is turned, for features that tell directions apart."""
 
     def __post_init__(self) -> None:
         one_of(self.interpolation, argument("interpolation"), tuple(ORDERS))
         if self.size is not None:
             checked_length(self.size)
-        if self.axes is not None:
-            check_axes(self.axes)
+        are_axes = isinstance(self.axes, str) and sorted(_world_axes(self.axes)) == [0, 1, 2]
+        if self.axes is not None and not are_axes:
+            raise InputError(f"{self.axes!r} are no axes of a volume")
 
     def target(self, spacing: tuple[float, ...]) -> tuple[float, ...]:
-        """The spacing that a volume of this one gets."""
+        """Return the spacing to which a volume of this spacing is resampled."""
         if self.size is None:
             return spacing
         if self.tolerant and are_alike(spacing) and are_alike([geometric_mean(spacing), self.size]):
@@ -133,16 +128,13 @@ class Resampling:
         return (spacing[0] if self.in_slices else self.size, *[self.size] * (len(spacing) - 1))
 
     def is_like(self, other: "Resampling") -> bool:
-        """Whether the features of two jobs can be compared."""
+        """Return whether features computed under this resampling and under the other can be compared."""
         if self.size and other.size and self.tolerant and other.tolerant:
             return are_alike([self.size, other.size])
-        return (self.size, self.size and self.interpolation) == (
-            other.size,
-            other.size and other.interpolation,
-        )
+        return self.size == other.size and (not self.size or self.interpolation == other.interpolation)
 
     def description(self) -> dict[str, Any]:
-        """For JSON."""
+        """Return the settings to store as JSON."""
         axes = {"axes": self.axes} if self.axes else {}
         if self.size is None:
             return {"spacing": NATIVE, **axes}
@@ -156,12 +148,13 @@ class Resampling:
 
     @staticmethod
     def described_in(settings: Mapping[str, Any]) -> "Resampling | None":
-        """None for flat images that are taken as they are."""
+        """Read a stored `description`. Return None for flat images that are taken as they are."""
         if "spacing" not in settings:
             return None
         if settings["spacing"] == NATIVE:
             return Resampling(axes=settings.get("axes"))
-        tolerant, in_slices = (name in settings for name in ("spacing_tolerance", "spacing_in_slices"))
+        tolerant = "spacing_tolerance" in settings
+        in_slices = "spacing_in_slices" in settings
         size = checked_length(settings["spacing"])
         return Resampling(size, settings["interpolation"], tolerant, in_slices, settings.get("axes"))
 

@@ -26,7 +26,6 @@ def test_the_geometry_says_which_axes_are_space():
 
 
 def test_padding_is_masked():
-    batch = stacked(
-        [ImageBatch.of_planes(np.ones((1, 2))), ImageBatch.of_planes(np.ones((2, 2)), np.eye(2) > 0)], (2, 2)
-    )
+    images = [ImageBatch.of_planes(np.ones((1, 2))), ImageBatch.of_planes(np.ones((2, 2)), np.eye(2) > 0)]
+    batch = stacked(images, (2, 2))
     assert batch.mask.tolist() == [[[True, True], [False, False]], [[True, False], [False, True]]]

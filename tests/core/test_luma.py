@@ -29,17 +29,15 @@ def test_one_other_value_anywhere_rules_them_out(stray):
 @pytest.mark.parametrize("dtype", ["u1", "u2", "i2"])
 def test_colours_give_the_features_of_their_luma(backend, random, dtype):
     limits = np.iinfo(dtype)
-    colours = random.integers(limits.min, limits.max, (2, 24, 26, 3), dtype, endpoint=True).transpose(
-        0, 3, 1, 2
-    )
+    interleaved = random.integers(limits.min, limits.max, (2, 24, 26, 3), dtype, endpoint=True)
+    colours = interleaved.transpose(0, 3, 1, 2)
     mask = np.add.outer(np.arange(24), np.arange(26)) > np.array([[[1]], [[-1]]])
     families = ["ordinal", gputex.RankletFeatures((4,)), "glcm", "intensity"]
     features = as_feature_set(families).with_range((limits.min, limits.max))
-    late, early = ImageBatch(colours, mask, as_luma=True), ImageBatch.of_planes(luma(colours), mask)
+    late = ImageBatch(colours, mask, as_luma=True)
+    early = ImageBatch.of_planes(luma(colours), mask)
     assert_array_equal(late.planes, early.planes)
-    assert_array_equal(
-        features.compute(late, Placement(backend)), features.compute(early, Placement(backend))
-    )
+    assert_array_equal(*(features.compute(batch, Placement(backend)) for batch in (late, early)))
     maps = [
         map_features(batch.with_arrays(lambda array: array[0]), features, 20, 3, Placement(backend))
         for batch in (late, early)
