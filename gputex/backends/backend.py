@@ -12,9 +12,12 @@ from gputex.core.luma import luma_of
 
 from .threads import Result, Task, run_tasks, usable
 
+_copies: dict[tuple[int, int], Array] = {}
+_uploading = threading.Lock()
+
 
 class Backend:
-    """``numpy``: the plain array code. All arrays that a backend works on are arrays of its ``xp``."""
+    """The ``numpy`` backend, which runs the plain array code. A backend works only on arrays of its ``xp``."""
 
     name = "numpy"
     xp: Module = np
@@ -33,7 +36,7 @@ class Backend:
         return luma_of(colours, in_thousandths=in_thousandths)
 
     def parallelism(self) -> int:
-        """How many tasks `spread` would run at once."""
+        """Return how many tasks `spread` would run at once."""
         return usable(self.threads)
 
     def spread(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
@@ -45,15 +48,15 @@ class Backend:
         return self.spread(work, tasks)
 
     def on_a_stream(self) -> AbstractContextManager[object]:
-        """Round work that begins and ends in host memory, so that it overlaps that of other threads."""
+        """Return a context for work that begins and ends in host memory, so that it overlaps other threads' work."""
         return nullcontext()
 
-    def turn(self, alone: bool) -> AbstractContextManager[object]:
-        """Round the computing of one chunk, so that not too many hold memory at once; or with ``alone``, no other."""
+    def chunk_slot(self, alone: bool) -> AbstractContextManager[object]:
+        """Return a context that limits how many chunks hold memory at once. With ``alone``, it admits no other."""
         return nullcontext()
 
     def explaining_faults(self) -> AbstractContextManager[object]:
-        """Raises `KernelError` if a kernel does not compile or load, and `CardMemoryError` if the card is full."""
+        """Return a context that turns a GPU's faults into `KernelError`, `CardMemoryError` or `CardLibraryError`."""
         return nullcontext()
 
 
@@ -67,16 +70,12 @@ class CpuBackend(Backend):
 
 
 def items_at_once(xp: Module) -> int:
-    """How many values the array code takes in one step, such as the keys of one segmented sort."""
+    """Return how many values the array code takes in one step, such as the keys of one segmented sort."""
     return 1 << 17 if xp is np else 1 << 23
 
 
-_copies: dict[tuple[int, int], Array] = {}
-_uploading = threading.Lock()
-
-
-def resident(xp: Module, array: Array) -> Array:
-    """A host array that never changes, as an array of ``xp`` on the current card."""
+def resident(xp: Module, array: np.ndarray) -> Array:
+    """Return a host array that never changes as an array of ``xp``. It goes up to each card only once."""
     if xp is np:
         return array
     key = (id(array), xp.cuda.Device().id)

@@ -26,39 +26,38 @@ def _explained(error: Exception) -> str:
         return NO_CUPY
     if isinstance(error, PermissionError):
         return f"CuPy cannot write its cache ({error}); set CUPY_CACHE_DIR to a writable folder"
-    return (
-        f"CuPy cannot use a GPU ({str(error).strip()}); it needs an NVIDIA driver that fits its CUDA version"
-    )
+    cause = str(error).strip()
+    return f"CuPy cannot use a GPU ({cause}); it needs an NVIDIA driver that fits its CUDA version"
 
 
-def _counted() -> int:
+def _device_count() -> int:
     return int(import_module("cupy").cuda.runtime.getDeviceCount())
 
 
 def is_cupy_installed() -> bool:
-    """Found without importing it, which takes most of a second."""
+    """Return whether CuPy is installed, without importing it, which takes most of a second."""
     return sys.modules["cupy"] is not None if "cupy" in sys.modules else find_spec("cupy") is not None
 
 
 def card_count() -> int:
-    return 0 if driver_problem() else _counted()
+    return 0 if driver_problem() else _device_count()
 
 
 @cache
 def driver_problem() -> str | None:
-    """Why there is no GPU, found without using one."""
+    """Return why there is no GPU, or None if there is one. No GPU is used to find out."""
     try:
         version = import_module("cupy").__version__
         if tuple(map(int, version.split(".")[:2])) < (14, 1):
             return f"CuPy {version} sorts wrongly when memory is short; install 14.1 or later"
-        return None if _counted() else "CuPy finds no GPU"
+        return None if _device_count() else "CuPy finds no GPU"
     except Exception as error:  # the driver and the loader each raise their own
         return _explained(error)
 
 
 @cache
 def gpu_problem() -> str | None:
-    """Why no kernel can run, found by running one."""
+    """Try to run a kernel, and return why none can run; None if it runs."""
     if why := driver_problem():
         return why
     try:
@@ -75,7 +74,7 @@ def _use(card: int) -> None:
 
 
 def on_this_gpu(work: Callable[[Task], Result]) -> Callable[[Task], Result]:
-    """``work``, for a thread of our own, on the GPU that this thread has chosen: a new one starts on the first."""
+    """Wrap ``work`` so that it runs on the GPU that this thread has chosen. A new thread starts on the first GPU."""
     if sys.modules.get("cupy") is None or _reserved.get() is not None or driver_problem():
         return work
     card = import_module("cupy").cuda.Device().id
@@ -89,7 +88,7 @@ def on_this_gpu(work: Callable[[Task], Result]) -> Callable[[Task], Result]:
 
 @contextmanager
 def reserving(card: int) -> Iterator[None]:
-    """While other processes compute the features, this one leaves the GPUs alone until `use_reserved_card`."""
+    """Keep this process off the GPUs, while others compute the features, until it calls `use_reserved_card`."""
     token = _reserved.set(card)
     try:
         yield

@@ -30,27 +30,26 @@ class Chunk:
     """Some images of a batch. They go up to the backend once and as they are, however many methods ask for them."""
 
     def __init__(self, backend: Backend, data: Array, mask: Array | None, as_luma: bool) -> None:
-        """``data`` is (n, *space), or with ``as_luma`` (n, 3, H, W)."""
+        """Upload ``data``, which is (n, *space), or with ``as_luma`` (n, 3, H, W)."""
         xp = self._xp = backend.xp
         self._backend = backend
         self._as_luma = as_luma
         self._original = to_host(data) if xp is np else data
-        self._mask = (
-            None if mask is None else self._unless_everywhere(mask if mask.dtype == bool else mask != 0)
-        )
+        if mask is not None:
+            mask = self._unless_everywhere(mask if mask.dtype == bool else mask != 0)
+        self._mask = mask
         self._is_long = data.dtype.itemsize > 8  # long double, which no kernel takes
         self._uploaded: Array = None if self._is_long else to_module(xp, in_native_order(self._original))
         self._prepared: dict[bool, tuple[Array, Array | None]] = {}
 
     def pixels(self, order_only: bool) -> tuple[Array, Array | None]:
-        """Contiguous (n, *space) planes and their mask, which is None if all is known to be inside.
+        """Return contiguous (n, *space) planes and their mask, which is None if all is known to be inside.
 
         NaN is outside. So is infinity, except for a method that depends on the pixels' order only.
         """
         dtype = self._original.dtype
-        order_only &= (
-            self._as_luma or dtype.kind == "f" or dtype.type is LUMA_KEYS
-        )  # others need only one version
+        # Pixels of any other type need only one version.
+        order_only &= self._as_luma or dtype.kind == "f" or dtype.type is LUMA_KEYS
         if order_only not in self._prepared:
             planes, usable = self._by_order() if order_only else self._by_value()
             mask = usable if self._mask is None else self._mask if usable is None else usable & self._mask
@@ -58,7 +57,10 @@ class Chunk:
         return self._prepared[order_only]
 
     def _unless_everywhere(self, mask: Array) -> Array | None:
-        """One that is on a GPU already is not looked at, since the host would have to wait for the answer."""
+        """Return the mask on the backend, or None if it is all true.
+
+        A mask that is on a GPU already is not looked at, since the host would have to wait for the answer.
+        """
         mask = to_host(mask) if self._xp is np else mask
         if array_module(mask) is np and mask.all():
             return None
@@ -84,14 +86,10 @@ class Chunk:
         if self._original.dtype.type is LUMA_KEYS:
             return self._uploaded if xp is np else (self._uploaded ^ np.uint32(1 << 31)).view(np.int32), None
         if self._is_long:  # float64 would merge some values
-            return to_module(xp, dense_ranks(np, self._original)), self._unless_everywhere(
-                ~np.isnan(self._original)
-            )
-        if (
-            xp is np
-            and self._uploaded.dtype == np.float64
-            and (whole := thousandths_of(self._uploaded)) is not None
-        ):
+            ranks = to_module(xp, dense_ranks(np, self._original))
+            return ranks, self._unless_everywhere(~np.isnan(self._original))
+        may_be_luma = xp is np and self._uploaded.dtype == np.float64
+        if may_be_luma and (whole := thousandths_of(self._uploaded)) is not None:
             return whole, None
         return self._uploaded, self._usable(lambda planes: ~xp.isnan(planes))
 
@@ -102,17 +100,18 @@ class Chunk:
 
 
 Work: TypeAlias = Callable[[Backend, Chunk], Array]
-"""Gives (n, ...) results."""
+"""A function from a chunk of n images to their (n, ...) results."""
 
 
 def _take(array: Array, start: int, stop: int, axes: int) -> Array:
-    """Items ``start`` to ``stop`` of an array whose last ``axes`` make one item, never copying the others."""
+    """Return items ``start`` to ``stop`` of an array whose last ``axes`` make one item, never copying the others."""
     array = array[tuple(0 if length == 1 else slice(None) for length in array.shape[:-axes])]
     if array.ndim == axes:
         return array[None]
     if array.ndim == axes + 1:
         return array[start:stop]
-    numbers, indices = array_module(array).arange(start, stop), []
+    numbers = array_module(array).arange(start, stop)
+    indices = []
     for length in array.shape[-axes - 1 :: -1]:
         indices.append(numbers % length)
         numbers = numbers // length
@@ -146,13 +145,12 @@ def _run_on(backend: Backend, batch: ImageBatch, work: Work, cost: int, home: Mo
         results[0][start:stop] = found
 
     def run_chunk(span: tuple[int, int]) -> None:
-        waiting = [
-            (*span, False)
-        ]  # a recursive closure would be a reference cycle, and keep the images alive
+        # A recursive closure would be a reference cycle, and keep the images alive.
+        waiting = [(*span, False)]
         while waiting:
             start, stop, alone = waiting.pop()
             try:
-                with backend.turn(alone):
+                with backend.chunk_slot(alone):
                     keep(start, stop, to_module(home, work(backend, _chunk(backend, batch, start, stop))))
             except MemoryError:
                 if alone:
@@ -178,13 +176,12 @@ def _run_on(backend: Backend, batch: ImageBatch, work: Work, cost: int, home: Mo
 def run(
     batch: ImageBatch, work: Work, placement: Placement, overhead: int = 0, pixel_cost: float = 1
 ) -> Array:
-    """(planes, ...): ``work`` on each channel of each image, or on its luma.
+    """Return the (planes, ...) results of ``work`` on each channel of each image, or on its luma.
 
     ``overhead`` is the memory that a plane needs whatever its size, in pixels' worth (some 32 bytes each).
     Work that needs less for each pixel gives its share of that as ``pixel_cost``, and gets larger chunks.
     """
     cost = math.ceil(math.prod(batch.size) * pixel_cost) + overhead
+    home = placement.home_for(batch)
     with on_device_of(batch.data):
-        return with_backend(
-            placement, lambda backend: _run_on(backend, batch, work, cost, placement.home_for(batch))
-        )
+        return with_backend(placement, lambda backend: _run_on(backend, batch, work, cost, home))

@@ -22,9 +22,9 @@ _STREAMS = 3
 
 class _Card(NamedTuple):
     streams: Iterator[Any]
-    turns: threading.Semaphore
+    slots: threading.Semaphore
     queue: threading.Lock
-    """Held while a thread collects its turns, so that two never wait for each other's."""
+    """Held while a thread collects its slots, so that two never wait for each other's."""
 
     memory: int
 
@@ -33,12 +33,8 @@ class _Card(NamedTuple):
 def _card(cupy: Module, device: int) -> _Card:
     # CuPy pools memory per stream, so new streams for each call would strand what the old ones held.
     streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(_STREAMS)]
-    return _Card(
-        itertools.cycle(streams),
-        threading.Semaphore(_STREAMS),
-        threading.Lock(),
-        cupy.cuda.Device().mem_info[1],
-    )
+    memory = cupy.cuda.Device().mem_info[1]
+    return _Card(itertools.cycle(streams), threading.Semaphore(_STREAMS), threading.Lock(), memory)
 
 
 class CupyBackend(Backend):
@@ -56,7 +52,7 @@ class CupyBackend(Backend):
         return [work(task) for task in tasks]
 
     def spread_uploads(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-        """Each thread has a stream, so that one's copies overlap another's kernels."""
+        """Run the tasks on threads that each have a stream, so that one's copies overlap another's kernels."""
 
         def on_a_stream(task: Task) -> Result:
             with self.on_a_stream():
@@ -68,12 +64,12 @@ class CupyBackend(Backend):
         return next(_card(self.xp, self.xp.cuda.Device().id).streams)
 
     @contextmanager
-    def turn(self, alone: bool) -> Iterator[None]:
+    def chunk_slot(self, alone: bool) -> Iterator[None]:
         card = _card(self.xp, self.xp.cuda.Device().id)
-        with ExitStack() as turns:
+        with ExitStack() as slots:
             with card.queue:
                 for _ in range(_STREAMS if alone else 1):
-                    turns.enter_context(card.turns)
+                    slots.enter_context(card.slots)
             yield
 
     @contextmanager
@@ -105,5 +101,5 @@ class CudaBackend(CupyBackend):
 
     @property
     def chunk_pixels(self) -> int:  # type: ignore[override]
-        """They grow with the card's memory from 8 GB to 32, so that the host has fewer chunks to launch."""
+        """Chunks grow with the card's memory from 8 GB to 32, so that the host has fewer to launch."""
         return min(max(_card(self.xp, self.xp.cuda.Device().id).memory // 2048, 1 << 22), 1 << 24)

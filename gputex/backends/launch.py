@@ -14,7 +14,7 @@ SHARED_BYTES = 48 * 1024
 """The shared memory that a block may have on every card."""
 
 INSTRUCTIONS_AT_ONCE = 1 << 35
-"""Summed over a launch's threads: some 20 ms on a small card. One that drives a display is reset after seconds."""
+"""A launch's budget over all threads: some 20 ms on a small card. One that drives a display resets after seconds."""
 
 C_TYPES = {
     "uint8": "u8",
@@ -47,7 +47,7 @@ class Kernel(NamedTuple):
     def in_pieces(
         self, cupy: Module, blocks: int, cost: int, threads: tuple[int, ...], *args: Any, shared: int = 0
     ) -> None:
-        """In several launches, if need be, for blocks of about ``cost`` instructions each.
+        """Launch blocks of about ``cost`` instructions each, in several launches if one would take too long.
 
         The kernel's first argument is the number of its launch's first block.
         """

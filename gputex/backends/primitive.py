@@ -15,16 +15,21 @@ from gputex.core.errors import KernelError
 from .backend import Backend
 from .gpu import CudaBackend
 
+CheckCase: TypeAlias = tuple[Any, ...]
 
-def noise(shape: tuple[int, ...], below: int, dtype: Any) -> Array:
-    """Random whole numbers, half of them 0, 1 or the largest, so that ties and extremes occur."""
+_verdicts: dict[tuple[int, "Primitive", CheckCase], str | None] = {}
+_checking = threading.Lock()
+
+
+def noise(shape: tuple[int, ...], below: int, dtype: Any) -> np.ndarray:
+    """Return random whole numbers, half of them 0, 1 or the largest, so that ties and extremes occur."""
     random = np.random.default_rng(0)
     extremes = random.choice([0, min(1, below - 1), below - 1], shape)
     return np.where(random.random(shape) < 0.5, random.integers(below, size=shape), extremes).astype(dtype)
 
 
-def agree(found: Array, expected: Array, tolerance: float = 1e-9) -> bool:
-    """Whether integers are equal, and floats are within ``tolerance``."""
+def agree(found: Array, expected: np.ndarray, tolerance: float = 1e-9) -> bool:
+    """Return whether shapes and types are the same, integers are equal, and floats are within ``tolerance``."""
     found = to_host(found)
     if found.shape != expected.shape or found.dtype != expected.dtype:
         return False
@@ -33,34 +38,28 @@ def agree(found: Array, expected: Array, tolerance: float = 1e-9) -> bool:
     return bool(np.allclose(found, expected, rtol=tolerance, atol=tolerance, equal_nan=True))
 
 
-CheckCase: TypeAlias = tuple[Any, ...]
-
-_verdicts: dict[tuple[int, "Primitive", CheckCase], str | None] = {}
-_checking = threading.Lock()
-
-
 @dataclass(frozen=True, eq=False)
 class Primitive:
-    """Called as ``primitive(backend, *args)``, it runs the backend's own version, or else the definition."""
+    """One step of a method. ``primitive(backend, *args)`` runs the backend's own version, or else the definition."""
 
     definition: Callable[..., Array]
-    """``definition(xp, *args)``, for NumPy and CuPy alike."""
+    """The array code, called as ``definition(xp, *args)`` for NumPy and CuPy alike."""
 
     _: KW_ONLY
     probe: Callable[..., list[Array]]
     """``probe(run, xp, *case)`` calls ``run(*args)`` on small fixed arrays of ``xp``, and gives the results."""
 
     cpu: str | None = None
-    """Where ``cpu(*args)`` is, such as ".cpu:counts" beside the definition. A name, so that Numba loads late."""
+    """Where ``cpu(*args)`` is, such as ".cpu:counts" beside the definition. It is a name, so Numba loads late."""
 
     cuda: Callable[..., Array] | None = None
-    """``cuda(cupy, *args)``."""
+    """The launcher of the CUDA kernel, called as ``cuda(cupy, *args)``."""
 
     case_of: Callable[..., CheckCase] = lambda *args: ()
-    """From a call's arguments to the case whose probe launches the same specialisation of the CUDA kernel."""
+    """Maps a call's arguments to the case whose probe launches the same specialisation of the CUDA kernel."""
 
     cases: Sequence[CheckCase] = ((),)
-    """Those that the tests and the sanitizers go through."""
+    """The cases that the tests and the sanitizers go through."""
 
     tolerance: float = 1e-9
 
@@ -84,7 +83,7 @@ class Primitive:
         return partial(self.cuda if backend.name == "cuda" and self.cuda else self.definition, backend.xp)
 
     def find_fault(self, backend: Backend, case: CheckCase) -> str | None:
-        """How the backend's version fails the probe; None if it passes."""
+        """Return, in words, how the backend's version fails the probe; None if it passes."""
         expected = self.probe(self.version(Backend()), np, *case)
         try:
             found = self.probe(self.version(backend), backend.xp, *case)

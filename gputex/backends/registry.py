@@ -45,7 +45,7 @@ class Placement(NamedTuple):
         return self.home or images.xp
 
     def or_else(self, other: "Placement") -> "Placement":
-        """With the other's choice wherever this one leaves it open."""
+        """Return this placement with the other's choice wherever this one leaves it open."""
         return self._replace(
             backend=other.backend if self.backend == "auto" else self.backend,
             n_jobs=other.n_jobs if self.n_jobs is None else self.n_jobs,
@@ -62,7 +62,7 @@ def _numba_problem() -> str | None:
 
 
 def problem(name: str) -> str | None:
-    """Why a backend cannot run and what to do about it; None if it can."""
+    """Return why a backend cannot run and what to do about it; None if it can run."""
     return None if name == "numpy" else _numba_problem() if name == "cpu" else cards.gpu_problem()
 
 
@@ -74,7 +74,8 @@ def say_once(message: str) -> None:
 def requested(name: str) -> str:
     source = argument("backend")
     if name == "auto":
-        name, source = os.environ.get("GPUTEX_BACKEND") or "auto", "GPUTEX_BACKEND"
+        source = "GPUTEX_BACKEND"
+        name = os.environ.get(source) or "auto"
     if name not in ("auto", *NAMES):
         raise InputError(f"{source} must be one of auto, {', '.join(NAMES)}, not {name!r}")
     return name
@@ -85,7 +86,7 @@ def _host_backend() -> str:
 
 
 def resolve(name: str = "auto") -> str:
-    """The name of the backend that ``name`` stands for on this machine."""
+    """Return the name of the backend that ``name`` stands for on this machine."""
     name = requested(name)
     if name != "auto":
         if why := problem(name):

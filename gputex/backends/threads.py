@@ -20,7 +20,7 @@ _local = threading.local()
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """Threads for ``n_jobs``: None or -1 is every core that affinity and container quota allow."""
+    """Return the threads for ``n_jobs``. None or -1 means every core that affinity and container quota allow."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise InputError(f"{argument('n_jobs')} must be a non-zero whole number, not {n_jobs!r}")
     if n_jobs is not None and n_jobs > 0:
@@ -30,7 +30,7 @@ def thread_count(n_jobs: int | None) -> int:
 
 @cache
 def _cores(process: int) -> int:
-    """Counted once in each process, since reading a container's quota takes longer than a small image does."""
+    """Count the cores once in each process, since reading a container's quota takes longer than a small image."""
     from joblib import cpu_count
 
     return int(cpu_count())
@@ -41,12 +41,12 @@ def _mark_worker() -> None:
 
 
 def usable(threads: int) -> int:
-    """A call from within a task starts no more threads."""
+    """Return how many of these threads a call may use. From within a task, it starts no more."""
     return 1 if threads == 1 or getattr(_local, "worker", False) else threads
 
 
 def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> list[Result]:
-    """``work`` on every task, results in order."""
+    """Call ``work`` on every task, and return the results in the tasks' order."""
     if len(tasks) <= 1 or usable(threads) == 1:
         return list(map(work, tasks))
     with ThreadPoolExecutor(min(threads, len(tasks)), initializer=_mark_worker) as pool:
@@ -54,7 +54,7 @@ def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], threads: in
 
 
 def in_order(submit: Callable[[Task], Any], tasks: Iterable[Task], ahead: Callable[[], int]) -> Iterator[Any]:
-    """The futures' results in the tasks' order. Few are ever held, so memory does not grow with the job."""
+    """Submit tasks and yield their results in order. Few futures are held, so memory does not grow with the job."""
     pending: deque[Any] = deque()
     try:
         for task in tasks:
@@ -71,7 +71,7 @@ def in_order(submit: Callable[[Task], Any], tasks: Iterable[Task], ahead: Callab
 def mapped(
     work: Callable[[Task], Result], tasks: Iterable[Task], threads: int, ahead: int
 ) -> Iterator[Result]:
-    """As `in_order`, on threads of its own. If it is left early, nobody waits for what still runs."""
+    """Yield ``work`` of each task in order, from new threads. If it is left early, nobody waits for what still runs."""
     pool = ThreadPoolExecutor(threads)
     try:
         yield from in_order(lambda task: pool.submit(work, task), tasks, lambda: ahead)
@@ -80,7 +80,7 @@ def mapped(
 
 
 def one_blas_thread() -> Any:
-    """A context for threads that each multiply matrices: they do not crowd the cores, and no sum depends on them."""
+    """Return a context that limits BLAS to one thread, so that ours do not crowd the cores and no sum varies."""
     from threadpoolctl import threadpool_limits
 
     return threadpool_limits(1, "blas")

@@ -25,12 +25,11 @@ def main():
             fault = primitive.find_fault(CpuBackend(), case)
             assert fault is None, (primitive.name, case, fault)
     planes = noise((2, 70, 71), 22, "u1")
-    assert agree(
-        *(count_pairs(backend, planes, neighbours(69, 70), 22) for backend in (CpuBackend(), Backend()))
-    )
+    backends = (CpuBackend(), Backend())
+    assert agree(*(count_pairs(backend, planes, neighbours(69, 70), 22) for backend in backends))
 
     bytes_ = noise((1, 36, 40), 256, "u1")
-    assert agree(*(signed_counts(backend, bytes_, 34) for backend in (CpuBackend(), Backend())))
+    assert agree(*(signed_counts(backend, bytes_, 34) for backend in backends))
 
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()

@@ -19,7 +19,8 @@ GLCM = gputex.GLCMFeatures(levels=4)
 
 
 def test_host_images_with_a_mask_that_the_card_is_still_writing(real_cupy, random, monkeypatch):
-    images, mask = random.integers(256, size=(4, 8, 8), dtype=np.uint8), random.random((4, 8, 8)) > 0.1
+    images = random.integers(256, size=(4, 8, 8), dtype=np.uint8)
+    mask = random.random((4, 8, 8)) > 0.1
     monkeypatch.setattr(type(registry.create("cuda")), "chunk_pixels", 100)
     with real_cupy.cuda.Stream(non_blocking=True):
         found = gputex.glcm_features(images, levels=4, mask=real_cupy.asarray(mask) * 2, n_jobs=2)
@@ -56,13 +57,13 @@ def test_a_list_from_both_cards_joins_its_first(two_cards, random):
 
 
 def test_threads_stay_on_the_callers_card(two_cards, random, monkeypatch):
-    used, upload, train = set(), two_cards.asarray, gputex.TextureSVC.fit
+    used = set()
 
     def noting(function):
         return lambda *args: used.add(two_cards.cuda.Device().id) or function(*args)
 
-    monkeypatch.setattr(two_cards, "asarray", noting(upload))
-    monkeypatch.setattr(gputex.TextureSVC, "fit", noting(train))
+    monkeypatch.setattr(two_cards, "asarray", noting(two_cards.asarray))
+    monkeypatch.setattr(gputex.TextureSVC, "fit", noting(gputex.TextureSVC.fit))
     monkeypatch.setattr(type(registry.create("cuda")), "chunk_pixels", 100)
     with two_cards.cuda.Device(1):
         gputex.glcm_features(random.random((3, 6, 6)), levels=4, n_jobs=2)
@@ -72,8 +73,9 @@ def test_threads_stay_on_the_callers_card(two_cards, random, monkeypatch):
 
 
 def test_a_thread_never_goes_back_to_the_first_card(two_cards, monkeypatch):
-    """That would open a context there."""
-    entered, real = [], two_cards.cuda.Device
+    """Going back to the first card would open a context there."""
+    entered = []
+    real = two_cards.cuda.Device
 
     class Noting(real):
         def __enter__(self):
@@ -90,11 +92,10 @@ def test_a_thread_never_goes_back_to_the_first_card(two_cards, monkeypatch):
 
 @pytest.mark.parametrize(("image_there", "out_there"), [(True, False), (False, True)])
 def test_a_map_fills_an_array_on_the_other_side(cupy, random, image_there, out_there):
-    image, out = random.random((12, 12)), cupy.empty((3, 3, 52)) if out_there else np.empty((3, 3, 52))
-    assert (
-        gputex.feature_map(cupy.asarray(image) if image_there else image, GLCM, tile=8, stride=2, out=out)
-        is out
-    )
+    image = random.random((12, 12))
+    out = cupy.empty((3, 3, 52)) if out_there else np.empty((3, 3, 52))
+    given = cupy.asarray(image) if image_there else image
+    assert gputex.feature_map(given, GLCM, tile=8, stride=2, out=out) is out
     assert_array_equal(to_host(out), gputex.feature_map(image, GLCM, tile=8, stride=2))
 
 
@@ -103,9 +104,8 @@ def test_maps_of_a_device_image_by_other_transformers(cupy, random):
     means = SimpleNamespace(transform=lambda tiles: tiles.mean(axis=(1, 2)))
     for features in (means, make_pipeline(GLCM, StandardScaler()).fit(random.random((5, 8, 8)))):
         found = gputex.feature_map(cupy.asarray(image), features, tile=8, stride=2, mask=mask)
-        assert_allclose(
-            found.get(), gputex.feature_map(image, features, tile=8, stride=2, mask=mask), atol=1e-9
-        )
+        expected = gputex.feature_map(image, features, tile=8, stride=2, mask=mask)
+        assert_allclose(found.get(), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -122,15 +122,15 @@ def test_maps_of_a_device_image_by_other_transformers(cupy, random):
 def test_float32_denormals_keep_their_values(backend, random, work):
     steps = random.integers(-99, 99, (12, 12))
     found = work((steps * 2.0**-149).astype(np.float32), value_range="image", backend=backend)
-    assert_allclose(
-        found, work(steps * 2.0**-149, value_range="image", backend="numpy"), rtol=1e-4, atol=1e-4
-    )
+    expected = work(steps * 2.0**-149, value_range="image", backend="numpy")
+    assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
 
 
 @pytest.fixture
 def short_launches(cupy, monkeypatch):
-    """The number of blocks in each launch, by kernel, under a limit that these small images pass."""
-    launches, real = {}, launch.Kernel.__call__
+    """Record the number of blocks in each launch, by kernel, under a limit that these small images exceed."""
+    launches = {}
+    real = launch.Kernel.__call__
 
     def noting(kernel, cupy, blocks, *args, **options):
         launches.setdefault(kernel.name, []).append(blocks)

@@ -49,15 +49,12 @@ def test_nothing_comes_down_from_a_device_array(counted, cupy, random):
 
 def test_colour_goes_up_as_bytes(counted, random):
     colours = random.integers(256, size=(2, 3, 32, 32), dtype=np.uint8)
-    features, batch = (
-        as_feature_set(["ordinal", "glcm"]).with_range((0, 255)),
-        ImageBatch(colours, as_luma=True),
-    )
+    features = as_feature_set(["ordinal", "glcm"]).with_range((0, 255))
+    batch = ImageBatch(colours, as_luma=True)
     assert counted(lambda: features.compute(batch, Placement("cuda"))).upload_bytes < 1.1 * colours.nbytes
     luma = ImageBatch.of_planes(np.einsum("ncyx,c->nyx", colours.astype(int), [299, 587, 114]) / 1000)
-    assert_allclose(
-        features.compute(batch, Placement("cuda")), features.compute(luma, Placement("numpy")), atol=1e-9
-    )
+    found = features.compute(batch, Placement("cuda"))
+    assert_allclose(found, features.compute(luma, Placement("numpy")), atol=1e-9)
 
 
 def test_a_maps_tiles_are_cut_on_the_card(counted, random):

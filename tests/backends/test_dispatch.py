@@ -33,7 +33,8 @@ def test_device_arrays_stay_on_the_device(backend, cupy, random):
 
 def test_a_batch_is_halved_when_memory_runs_out(backend, random, monkeypatch):
     images = random.random((7, 8, 8))
-    expected, real = ranklet_features(images, (2,), backend=backend), ranklet.features
+    expected = ranklet_features(images, (2,), backend=backend)
+    real = ranklet.features
 
     def limited(chosen, chunk, *args):
         if len(chunk) > 2:
@@ -88,7 +89,9 @@ def test_a_cupy_that_may_sort_wrongly_is_not_used(cupy, monkeypatch):
 
 
 def test_a_sample_is_tried_alone_before_the_card_counts_as_too_small(cupy, random, monkeypatch):
-    images, real, failures = random.random((1, 8, 8)), ranklet.features, [MemoryError()]
+    images = random.random((1, 8, 8))
+    real = ranklet.features
+    failures = [MemoryError()]
 
     def crowded_out_once(*args):
         if failures:
@@ -139,11 +142,8 @@ def test_freshly_compiled_kernels_give_the_same_bits_as_cached_ones(tmp_path):
         results += [gputex.feature_map(image, features, tile=20, stride=5, mask=image > 2)]
         print([hashlib.sha256(result.tobytes()).hexdigest() for result in results])
     """
-    run = partial(
-        subprocess.check_output,
-        [sys.executable, "-c", script],
-        env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)},
-    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    run = partial(subprocess.check_output, [sys.executable, "-c", script], env=environment)
     assert run() == run()
 
 
@@ -167,11 +167,7 @@ def test_one_of_cupys_own_kernels_fails_to_compile(real_cupy, random, monkeypatc
 
 
 def test_cpu_kernels_suit_other_processors(tmp_path):
-    command, environment = (
-        [sys.executable, "-m", "tests.backends.other_processor"],
-        {"NUMBA_CACHE_DIR": str(tmp_path)},
-    )
-    compiled = subprocess.check_output(
-        command, env=os.environ | environment, cwd=ROOT.parent, text=True
-    ).split()
+    command = [sys.executable, "-m", "tests.backends.other_processor"]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    compiled = subprocess.check_output(command, env=environment, cwd=ROOT.parent, text=True).split()
     assert {"sweep", "count_small_images", "filter_and_count", "_count"} <= set(compiled)

@@ -10,7 +10,7 @@ SOURCES = list({(kernel.file, kernel.options()): kernel for kernel in KERNELS}.v
 
 
 def compile_with_nvrtc(kernel, architecture):
-    """The cubin and the assembler's report, with the options that CuPy uses."""
+    """Compile a kernel with the options that CuPy uses, and return the cubin and the assembler's report."""
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
     _, program = nvrtc.nvrtcCreateProgram(kernel.file.read_bytes(), kernel.file.name.encode(), 0, [], [])
     flags = [*kernel.options(), "-ftz=true", f"-arch={architecture}", "--ptxas-options=-v", "--no-cache"]

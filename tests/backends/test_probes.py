@@ -32,7 +32,7 @@ def test_cuda_kernel_passes_its_probe(exact_allocations, primitive, case):
 
 @pytest.mark.parametrize(("primitive", "case"), PROBES)
 def test_a_probe_belongs_to_its_own_case(primitive, case):
-    """Otherwise a first-use check would try another specialisation than the one about to run."""
+    """If it did not, a first-use check would try another specialisation than the one about to run."""
     seen = set()
     primitive.probe(
         lambda *args: seen.add(primitive.case_of(*args)) or primitive.definition(np, *args), np, *case

@@ -21,7 +21,9 @@ extern "C" __global__ void __launch_bounds__(64) reverse(int* data, int limit) {
 
 
 def test_a_launch_is_checked():
-    kernel, data, all_ = cupy.RawKernel(SOURCE, "reverse"), cupy.arange(64, dtype=np.int32), np.int32(64)
+    kernel = cupy.RawKernel(SOURCE, "reverse")
+    data = cupy.arange(64, dtype=np.int32)
+    all_ = np.int32(64)
     kernel((1,), (64,), (data, all_))
     assert data.get().tolist() == list(range(63, -1, -1))
     for args in [(data, 64), (data.get(), all_), (data.astype(np.int64), all_), (data[::2], all_), (data,)]:
@@ -41,7 +43,9 @@ def test_device_arrays_do_not_mix_with_host_arrays():
         lambda: host + device,
         lambda: np.asarray(device),
         lambda: cupy.sqrt(host),
+        lambda: device[host],
+        lambda: host.__setitem__(slice(None), device),
     ]
-    for mistake in [*mistakes, lambda: device[host], lambda: host.__setitem__(slice(None), device)]:
+    for mistake in mistakes:
         with pytest.raises(TypeError):
             mistake()

@@ -9,7 +9,6 @@ import numba
 import numpy as np
 from numba.core import event
 
-from gputex.core.arrays import Array
 from gputex.core.messages import inform
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -29,12 +28,12 @@ def kernel(function: Function) -> Function:
 
 
 def helper(function: Function) -> Function:
-    """A part of a kernel, inlined into it."""
+    """Compile a part of a kernel, which is inlined into it."""
     return _compile(function, forceinline=True)
 
 
 def finite(function: Function) -> Function:
-    """A kernel that meets no NaN, so that its minima and maxima are single instructions.
+    """Compile a kernel that meets no NaN, so that its minima and maxima are single instructions.
 
     No kernel may reorder or fuse float operations. Numba optimises a function anew inside each caller, and which
     copy runs depends on whether it came from the cache, so the last bit would change from one run to the next.
@@ -47,12 +46,12 @@ class _Announcer(event.Listener):
 
     said = False
 
-    def on_start(self, happening: Any) -> None:
-        if not self.said and happening.data["dispatcher"].py_func.__module__.startswith("gputex."):
+    def on_start(self, compilation: Any) -> None:
+        if not self.said and compilation.data["dispatcher"].py_func.__module__.startswith("gputex."):
             self.said = True
             inform("Compiling CPU kernels for this machine; later runs reuse them.")
 
-    def on_end(self, happening: Any) -> None:
+    def on_end(self, compilation: Any) -> None:
         pass
 
 
@@ -73,7 +72,7 @@ def kept_by_thread(make: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @helper
-def tally(cells: Array, length: int, table: Array) -> None:
+def tally(cells: np.ndarray, length: int, table: np.ndarray) -> None:
     """Add 1 to the flat ``table`` at each of the first ``length`` unsigned cells."""
     one = np.uint64(1)  # an unsigned index needs no test for its sign
     for quad in range(length // 4):
@@ -93,7 +92,7 @@ _LN2 = float(np.log(2))
 
 @helper
 def log(x: float) -> float:
-    """ln x to float64 precision for a positive normal x; finite at 0, so that 0·log(0) is 0.
+    """Return ln x to float64 precision for a positive normal x. It is finite at 0, so that 0·log(0) is 0.
 
     x = 2ᵉ·m with m within a factor √2 of 1, and ln m = 2·atanh(z) for z = (m − 1)/(m + 1).
     As |z| < 0.172, the series' eleventh term is below 2⁻⁵⁵ of its first.

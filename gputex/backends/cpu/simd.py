@@ -1,4 +1,10 @@
-"""Explicit vectors for Numba: of integers, and of floats that are summed in a fixed order."""
+"""Explicit vectors for Numba: of integers, and of floats that are summed in a fixed order.
+
+Numba widens small integers to 64 bits, which wrecks vector code. A ``Vector`` keeps its lanes' width:
+``+``, ``-`` and ``*`` wrap around, ``>>`` keeps the sign, and ``>`` gives 1 or 0 in each lane. The narrower of two
+vectors is first sign-extended, and an integer stands for a vector full of it.
+Arrays are addressed by flat index from their first element, with no bounds check.
+"""
 
 import math
 import operator
@@ -16,19 +22,12 @@ from gputex.core.arrays import Array
 
 from .jit import helper
 
-# Explicit integer vectors for Numba.
-#
-# Numba widens small integers to 64 bits, which wrecks vector code. A ``Vector`` keeps its lanes' width:
-# ``+``, ``-`` and ``*`` wrap around, ``>>`` keeps the sign, and ``>`` gives 1 or 0 in each lane. The narrower of two
-# vectors is first sign-extended, and an integer stands for a vector full of it.
-# Arrays are addressed by flat index from their first element, with no bounds check.
-
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 REGISTER_BYTES = 64 if "+avx512bw" in _FEATURES else 32
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Scratch that starts on a cache line."""
+    """Return an array of zeros that starts on a cache line, as scratch for a kernel."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
     start = -raw.__array_interface__["data"][0] % 64
@@ -37,7 +36,8 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
 
 class Vector(types.Type):
     def __init__(self, bits: int, lanes: int) -> None:
-        self.bits, self.lanes = bits, lanes
+        self.bits = bits
+        self.lanes = lanes
         super().__init__(f"Vector({lanes} x i{bits})")
 
     @property
@@ -53,8 +53,8 @@ class _VectorModel(models.PrimitiveModel):
 register_model(Vector)(_VectorModel)
 
 
-def primitive(typer: Callable[..., tuple[Any, Callable[..., Any]]]) -> Any:
-    """Numba's ``intrinsic``: ``typer`` gives the signature and the function that writes the LLVM code."""
+def _intrinsic(typer: Callable[..., tuple[Any, Callable[..., Any]]]) -> Any:
+    """Make a Numba ``intrinsic``. ``typer`` returns the signature and the function that writes the LLVM code."""
     return intrinsic(prefer_literal=True)(typer)
 
 
@@ -71,13 +71,12 @@ def _resize(builder: Any, value: Any, to: Vector, signed: bool = True) -> Any:
 
 
 def shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
-    return builder.shuffle_vector(
-        first, second, ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks)
-    )
+    indices = ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks)
+    return builder.shuffle_vector(first, second, indices)
 
 
 def _call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
-    """One of LLVM's own functions, whose name ends in the type of its operands."""
+    """Call one of LLVM's own functions, whose name ends in the type of its operands."""
     kind = operands[0].type
     signature = ir.FunctionType(result, [kind] * len(operands))
     full_name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
@@ -90,40 +89,40 @@ def _splat(builder: Any, number: Any, vector: Vector) -> Any:
     return shuffle(builder, first, first, [0] * vector.lanes)
 
 
-@primitive
+@_intrinsic
 def register_of(typing: Any, array: Any) -> Any:
-    """A register full of zeros of the array's width."""
+    """Return a register full of zeros, in lanes as wide as the array's elements."""
     vector = Vector(array.dtype.bitwidth, 8 * REGISTER_BYTES // array.dtype.bitwidth)
     return vector(array), lambda *_: ir.Constant(vector.llvm, None)
 
 
-@primitive
+@_intrinsic
 def eight_of(typing: Any, array: Any) -> Any:
-    """Eight zeros of the array's width, whatever the registers hold."""
+    """Return eight zeros as wide as the array's elements, whatever the registers hold."""
     vector = Vector(array.dtype.bitwidth, 8)
     return vector(array), lambda *_: ir.Constant(vector.llvm, None)
 
 
-@primitive
+@_intrinsic
 def zeros_of(typing: Any, array: Any, like: Vector) -> Any:
-    """Zeros of the array's width, in as many lanes as ``like`` has."""
+    """Return zeros as wide as the array's elements, in as many lanes as ``like`` has."""
     vector = Vector(array.dtype.bitwidth, like.lanes)
     return vector(array, like), lambda *_: ir.Constant(vector.llvm, None)
 
 
-@primitive
+@_intrinsic
 def lane_count(typing: Any, vector: Vector) -> Any:
     return types.intp(vector), lambda context, *_: context.get_constant(types.intp, vector.lanes)
 
 
-@primitive
+@_intrinsic
 def splat(typing: Any, like: Vector, number: Any) -> Any:
     return like(like, types.int64), lambda _, builder, __, args: _splat(builder, args[1], like)
 
 
-@primitive
+@_intrinsic
 def load(typing: Any, like: Vector, array: Any, index: Any) -> Any:
-    """Consecutive elements, converted to the type of ``like``."""
+    """Load consecutive elements from ``index`` on, converted to the type of ``like``."""
 
     def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         stored = Vector(array.dtype.bitwidth, like.lanes)
@@ -133,7 +132,7 @@ def load(typing: Any, like: Vector, array: Any, index: Any) -> Any:
     return like(like, array, types.intp), write
 
 
-@primitive
+@_intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Vector) -> Any:
     def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
         stored = Vector(array.dtype.bitwidth, vector.lanes)
@@ -143,9 +142,9 @@ def store(typing: Any, array: Any, index: Any, vector: Vector) -> Any:
     return types.void(array, types.intp, vector), write
 
 
-@primitive
+@_intrinsic
 def load_alone(typing: Any, array: Any, index: Any) -> Any:
-    """One element, in a way that keeps its loop scalar: gather instructions are slower than separate loads."""
+    """Load one element in a way that keeps its loop scalar: gather instructions are slower than separate loads."""
 
     def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
@@ -154,9 +153,9 @@ def load_alone(typing: Any, array: Any, index: Any) -> Any:
     return array.dtype(array, types.intp), write
 
 
-@primitive
+@_intrinsic
 def opaque(typing: Any, number: Any) -> Any:
-    """The number, hidden from the optimiser. A short loop that ends by it is not unrolled, which would cost more."""
+    """Return the number, hidden from the optimiser, so that a short loop that it ends is not unrolled at a loss."""
 
     def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.asm(ir.FunctionType(args[0].type, [args[0].type]), "", "=r,0", args, False)
@@ -164,20 +163,20 @@ def opaque(typing: Any, number: Any) -> Any:
     return types.intp(types.intp), write
 
 
-@primitive
+@_intrinsic
 def count_bits(typing: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
-@primitive
+@_intrinsic
 def lowest_bit(typing: Any, word: Any) -> Any:
-    """Its number; 64 if none is set."""
+    """Return the position of the word's lowest set bit; 64 if none is set."""
     return types.uint64(types.uint64), lambda _, builder, __, args: builder.cttz(args[0], ir.IntType(1)(0))
 
 
-@primitive
+@_intrinsic
 def lane_bits(typing: Any, vector: Vector) -> Any:
-    """A bit for each lane, which is set unless the lane is 0."""
+    """Return a word with a bit for each lane, which is set unless the lane is 0."""
 
     def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         bits = builder.icmp_unsigned("!=", args[0], ir.Constant(vector.llvm, None))
@@ -186,9 +185,9 @@ def lane_bits(typing: Any, vector: Vector) -> Any:
     return types.uint64(vector), write
 
 
-@primitive
+@_intrinsic
 def running_sum(typing: Any, vector: Vector) -> Any:
-    """Each lane plus all the lanes before it."""
+    """Return a vector in which each lane has all the lanes before it added to it."""
 
     def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value, lanes = args[0], vector.lanes
@@ -200,7 +199,7 @@ def running_sum(typing: Any, vector: Vector) -> Any:
     return vector(vector), write
 
 
-@primitive
+@_intrinsic
 def splat_last(typing: Any, vector: Vector) -> Any:
     picks = [vector.lanes - 1] * vector.lanes
     return vector(vector), lambda _, builder, __, args: shuffle(builder, args[0], args[0], picks)
@@ -214,16 +213,16 @@ def _across(name: str) -> Any:
 
         return types.int64(vector), write
 
-    return primitive(typer)
+    return _intrinsic(typer)
 
 
 # These two read their lanes as unsigned.
 lane_sum, lane_maximum = _across("add"), _across("umax")
 
 
-@primitive
+@_intrinsic
 def paired_products(typing: Any, x: Vector, y: Vector) -> Any:
-    """Half as many lanes of twice the width, each the sum of the products of two neighbouring lanes."""
+    """Return half as many lanes of twice the width, each the sum of the products of two neighbouring lanes."""
     wide, result = Vector(2 * x.bits, x.lanes), Vector(2 * x.bits, x.lanes // 2)
 
     def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -235,9 +234,9 @@ def paired_products(typing: Any, x: Vector, y: Vector) -> Any:
     return result(x, y), write
 
 
-@primitive
+@_intrinsic
 def square_root(typing: Any, vector: Vector) -> Any:
-    """⌊√x⌋ as float32 gives it, which is the same on every machine."""
+    """Return ⌊√x⌋ in each lane as float32 gives it, which is the same on every machine."""
 
     def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         floats = builder.sitofp(args[0], ir.VectorType(ir.FloatType(), vector.lanes))
@@ -246,9 +245,9 @@ def square_root(typing: Any, vector: Vector) -> Any:
     return vector(vector), write
 
 
-@primitive
+@_intrinsic
 def regrouped(typing: Any, vector: Vector, bits: Any) -> Any:
-    """The same register, as lanes of a constant number of bits."""
+    """Return the same register, read as lanes of a constant number of bits."""
     if not isinstance(bits, types.IntegerLiteral):
         return None
     other = Vector(bits.literal_value, vector.bits * vector.lanes // bits.literal_value)
@@ -297,7 +296,7 @@ minimum, maximum = _named("umin"), _named("umax")
 saturating_add, saturating_sub = _named("uadd.sat"), _named("usub.sat")
 signed_maximum = _named("smax")
 equal = _named("==")
-"""−1 in the lanes that are, and 0 in the others."""
+"""Gives −1 in the lanes where two vectors are equal, and 0 in the others."""
 
 for _function, _instruction in [
     (operator.add, "add"),
@@ -313,7 +312,7 @@ for _function, _instruction in [
 
 
 @helper
-def copy(source: Array, start: int, target: Array, at: int, length: int) -> None:
+def copy(source: np.ndarray, start: int, target: np.ndarray, at: int, length: int) -> None:
     """Copy flat elements by whole vectors, the last of which overlaps the one before."""
     vector = register_of(target)
     lanes = lane_count(vector)
@@ -327,7 +326,7 @@ def copy(source: Array, start: int, target: Array, at: int, length: int) -> None
 
 
 def _ordered_sum(context: Any, builder: Any, kind: Any, arrays: Any, length: Any) -> Any:
-    """Lane by lane and then across, in float64. ``length`` is a multiple of 16."""
+    """Write the code that sums lane by lane and then across, in float64. ``length`` is a multiple of 16."""
     stored, wide = ir.VectorType(context.get_value_type(kind.dtype), 16), ir.VectorType(ir.DoubleType(), 16)
     starts = [
         builder.bitcast(context.make_array(kind)(context, builder, a).data, stored.as_pointer())
@@ -344,23 +343,23 @@ def _ordered_sum(context: Any, builder: Any, kind: Any, arrays: Any, length: Any
     return builder.extract_element(value, ir.IntType(32)(0))
 
 
-@primitive
+@_intrinsic
 def sum_floats(typing: Any, terms: Any, length: Any) -> Any:
-    """Of float32 terms."""
+    """Return the float64 sum of ``length`` float32 terms, in a fixed order. ``length`` is a multiple of 16."""
     return types.float64(terms, types.intp), lambda c, builder, _, args: _ordered_sum(
         c, builder, terms, args[:1], args[1]
     )
 
 
-@primitive
+@_intrinsic
 def dot(typing: Any, x: Any, y: Any, length: Any) -> Any:
-    """Of float64 terms."""
+    """Return the sum of ``length`` float64 products, in a fixed order. ``length`` is a multiple of 16."""
     return types.float64(x, x, types.intp), lambda c, builder, _, args: _ordered_sum(
         c, builder, x, args[:2], args[2]
     )
 
 
-@primitive
+@_intrinsic
 def add_floats(typing: Any, terms: Any, index: Any, sums: Any) -> Any:
     """Add a register of float32 terms, from ``index`` on, to as many float64 sums."""
 
