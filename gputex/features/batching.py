@@ -8,7 +8,6 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gputex.backends import registry
 from gputex.backends.registry import ON_GPU, Placement, resolve
 from gputex.backends.threads import run_tasks, thread_count
 from gputex.core.arrays import Array
@@ -18,18 +17,19 @@ from gputex.core.blocks import round_up
 from .family import Family
 from .sets import FeatureSet
 
-STACK_PIXELS = 1 << 26
+_STACK_PIXELS = 1 << 26
 """The most pixels of separate images that are copied into one stack."""
 
 _PIXELS_PER_GPU_CALL = 1 << 20
-"""A GPU could compute about so many in the time that the host takes to launch a batch."""
+"""A GPU could compute about so many pixels in the time that the host takes to launch a batch."""
 
 Size: TypeAlias = tuple[int, ...]
 
 
-def _classes_of(sizes: Array, counts: Array, cost_of_batch: int) -> Iterator[Array]:
+def _classes_of(sizes: np.ndarray, counts: np.ndarray, cost_of_batch: int) -> Iterator[np.ndarray]:
     """Split (n, axes) sizes along one axis, again and again, while that saves more padding than a batch costs."""
-    best, parts = cost_of_batch, None
+    best = cost_of_batch
+    parts = None
     for order in np.argsort(sizes, axis=0, kind="stable").T if len(sizes) > 1 else ():
         rising, falling = (
             np.maximum.accumulate(sizes[way]).prod(axis=1) * counts[way].cumsum()
@@ -37,7 +37,8 @@ def _classes_of(sizes: Array, counts: Array, cost_of_batch: int) -> Iterator[Arr
         )
         savings = rising[-1] - rising[:-1] - falling[-2::-1]
         if savings.max() > best:
-            best, parts = savings.max(), np.split(order, [savings.argmax() + 1])
+            best = savings.max()
+            parts = np.split(order, [savings.argmax() + 1])
     if parts is None:
         yield sizes
     for part in parts or ():
@@ -45,7 +46,7 @@ def _classes_of(sizes: Array, counts: Array, cost_of_batch: int) -> Iterator[Arr
 
 
 def size_classes(sizes: Counter[Size], cost_of_batch: int) -> dict[Size, Size]:
-    """The size to which each is padded. The cost is in pixels. A size that is worth a batch of its own keeps it."""
+    """Return the size to which each is padded. The cost is in pixels. A size worth a batch of its own is kept."""
     padded = {size: size for size in sizes}
     rare = [size for size, count in sizes.items() if count * math.prod(size) < 4 * cost_of_batch]
     if len(rare) > 1:
@@ -55,7 +56,7 @@ def size_classes(sizes: Counter[Size], cost_of_batch: int) -> dict[Size, Size]:
 
 
 def _rounded(length: int, on_gpu: bool) -> int:
-    """Up to a multiple of 8, or of an eighth of the length or less; for a GPU, to a power of two up to 256."""
+    """Round up to a multiple of 8, or of an eighth of the length or less; for a GPU, to a power of two up to 256."""
     if on_gpu and length <= 256:
         return 1 << (length - 1).bit_length()
     return round_up(length, max(8, 1 << max(length.bit_length() - 4, 0)))
@@ -64,13 +65,11 @@ def _rounded(length: int, on_gpu: bool) -> int:
 def _padding(
     features: FeatureSet, sizes: Counter[Size], on_gpu: bool, as_regions: bool
 ) -> Callable[[Family, Size], Size]:
-    """Gives the size at which a family takes an image."""
-    classes, fits = cache(lambda cost: size_classes(sizes, cost)), cache(features.fits)
-    share_an_upload = (
-        on_gpu
-        and as_regions
-        and any(family.ignores_padding() and not family.pads_to_the_bit() for family in features.families)
-    )
+    """Return a function that gives the size to which an image is padded for a family."""
+    classes = cache(lambda cost: size_classes(sizes, cost))
+    fits = cache(features.fits)
+    inexact = (family.ignores_padding() and not family.pads_to_the_bit() for family in features.families)
+    share_an_upload = on_gpu and as_regions and any(inexact)
 
     def padded(family: Family, size: Size) -> Size:
         if not family.ignores_padding() or not (as_regions or fits(size)):
@@ -88,11 +87,11 @@ class Stack(NamedTuple):
     """Images that some of the families take together, at one size."""
 
     images: ImageBatch | list[ImageBatch]
-    """Single ones, or all of them `stacked` already."""
+    """The single images, or one batch if they are `stacked` already."""
 
     size: Size
     rows: np.ndarray
-    """The places of their features among those of all images."""
+    """The rows that their features take among those of all images."""
 
     families: tuple[int, ...]
 
@@ -103,7 +102,7 @@ class Stack(NamedTuple):
 def stacks_of(
     features: FeatureSet, images: Sequence[ImageBatch], on_gpu: bool, as_regions: bool
 ) -> list[Stack]:
-    """Sort single images into stacks. ``as_regions``, a family gets none that it cannot take."""
+    """Sort single images into stacks. With ``as_regions``, a family gets no image that is too small for it."""
     by_kind = defaultdict(list)
     for k, image in enumerate(images):
         spacing = features.uses_spacing and image.geometry.spacing
@@ -115,7 +114,8 @@ def stacks_of(
 
     alike: dict[tuple[Size, tuple[int, ...], object], list[int]] = defaultdict(list)
     for (*_, spacing), members in by_kind.items():
-        first, by_size = images[members[0]], defaultdict(list)
+        first = images[members[0]]
+        by_size = defaultdict(list)
         for k, family in enumerate(features.families):
             size = padded(family, first.size)
             if not as_regions or family.fits(size):
@@ -124,7 +124,7 @@ def stacks_of(
             alike[size, tuple(taking), (first.layout, spacing)] += members
     stacks = []
     for (size, families, _), members in alike.items():
-        step = max(1, STACK_PIXELS // (images[members[0]].channel_count * math.prod(size)))
+        step = max(1, _STACK_PIXELS // (images[members[0]].channel_count * math.prod(size)))
         for start in range(0, len(members), step):
             rows = sorted(members[start : start + step])
             stacks.append(Stack([images[k] for k in rows], size, np.array(rows), families))
@@ -147,7 +147,8 @@ def compute_stacks(
     out = xp.full((count, features.count), np.nan)
 
     def fill(stack: Stack) -> None:
-        values, rows = computed(stack), xp.asarray(stack.rows)
+        values = computed(stack)
+        rows = xp.asarray(stack.rows)
         if len(stack.families) == len(features.families):
             out[rows] = values
         else:
@@ -168,9 +169,9 @@ def compute_each(
     lenient: bool = False,
     as_regions: bool = False,
 ) -> Array:
-    """(images, features) for single images of any sizes. For ``lenient``, see `FeatureSet.compute_leniently`.
+    """Return (images, features) for single images of any sizes. For ``lenient``, see `FeatureSet.compute_leniently`.
 
-    ``as_regions`` they are masked bounding boxes, which get NaN for the features that they are too small for.
+    With ``as_regions`` they are masked bounding boxes, which get NaN for the features that they are too small for.
     """
     stacks = stacks_of(features, images, resolve(placement.backend) in ON_GPU, as_regions)
     placement = placement._replace(home=placement.home_for(images[0]))
@@ -178,14 +179,11 @@ def compute_each(
 
 
 def tried_backend(features: FeatureSet, backend: str) -> str:
-    """The backend that this process will use. CUDA kernels are tried first, so that no job changes over midway."""
-    if registry.resolve(backend) == "cuda":
+    """Return the backend that this process will use. CUDA kernels are tried first, so that no job changes midway."""
+    if resolve(backend) == "cuda":
         for family in features.by_channel[0].families:
-            blank = ImageBatch(
-                np.ones((1, *(family.smallest_side,) * family.ndim), np.uint8),
-                None,
-                unit_geometry(family.ndim),
-            )
+            ones = np.ones((1, *(family.smallest_side,) * family.ndim), np.uint8)
+            blank = ImageBatch(ones, None, unit_geometry(family.ndim))
             masked = blank.with_arrays(np.uint16).within(np.indices(blank.size).sum(axis=0) > 0)
             compute_each(FeatureSet((family,)), [blank, masked], Placement(backend, 1))
-    return registry.resolve(backend)
+    return resolve(backend)

@@ -12,8 +12,8 @@ from gputex.backends.registry import Placement
 from gputex.core.arrays import Array, array_module, as_float64, to_host
 from gputex.core.batch import ImageBatch, unit_geometry
 from gputex.core.blocks import ceil_div
-from gputex.features.common.array import whole_crops
 
+from .common.array import whole_crops
 from .common.sliding.array import positions
 from .sets import FeatureSet
 
@@ -21,8 +21,9 @@ COVERAGE = np.dtype([("valid", np.int64), ("outside", np.int64), ("sliver", bool
 
 
 def _valid_and_outside(batch: ImageBatch, features: FeatureSet) -> tuple[Array | None, Array | None]:
-    """Booleans for each pixel; None where all are valid, or none can be outside."""
-    dtype, valid = batch.data.dtype, None if batch.mask is None else batch.mask != 0
+    """Return masks of the valid and of the out-of-range pixels; None if all are valid, or none can be outside."""
+    dtype = batch.data.dtype
+    valid = None if batch.mask is None else batch.mask != 0
     if dtype.kind == "f":
         valid = batch.planes == batch.planes if valid is None else valid & (batch.planes == batch.planes)
     low, high = next((span for span in features.ranges if isinstance(span, tuple)), (-np.inf, np.inf))
@@ -40,13 +41,12 @@ def _all_valid(area: int) -> np.ndarray:
 
 def _counted(
     batch: ImageBatch, features: FeatureSet, samples: int, area: int, count: Callable[[Array], Array]
-) -> Array:
-    """``count`` gives each sample's number of true pixels. Of several channels, the worst counts."""
+) -> np.ndarray:
+    """Return each sample's `COVERAGE`, that of its worst channel. ``count`` gives each one's number of true pixels."""
     found = _all_valid(area).repeat(samples)
-    is_within_range = (
-        features.spans_all_bytes if batch.data.dtype == np.uint8 else not features.has_fixed_range
-    )
-    if batch.data.dtype.kind != "f" and is_within_range and not batch.masks_channels_apart:
+    dtype = batch.data.dtype
+    is_within_range = features.spans_all_bytes if dtype == np.uint8 else not features.has_fixed_range
+    if dtype.kind != "f" and is_within_range and not batch.masks_channels_apart:
         if batch.mask is not None:
             found["valid"] = to_host(count(batch.mask != 0)).ravel()
         return found
@@ -59,8 +59,8 @@ def _counted(
     return found
 
 
-def coverage_of(batch: ImageBatch, features: FeatureSet) -> Array:
-    """(images,) `COVERAGE` on the host."""
+def coverage_of(batch: ImageBatch, features: FeatureSet) -> np.ndarray:
+    """Return the `COVERAGE` of each image of a batch, as a vector on the host."""
     size = batch.size
 
     def count(pixels: Array) -> Array:
@@ -69,19 +69,18 @@ def coverage_of(batch: ImageBatch, features: FeatureSet) -> Array:
     return _counted(batch, features, math.prod(batch.batch_shape), math.prod(size), count)
 
 
-def _tile_sums(pixels: Array, tile: int, stride: int) -> Array:
+def _tile_sums(pixels: np.ndarray, tile: int, stride: int) -> np.ndarray:
     for _ in range(pixels.ndim):
         up_to = np.insert(np.cumsum(pixels, axis=0, dtype=np.int64), 0, 0, axis=0)
         pixels = np.moveaxis(up_to[tile::stride] - up_to[:-tile:stride], 0, -1)
     return pixels
 
 
-def coverage_of_tiles(image: ImageBatch, features: FeatureSet, tile: int, stride: int) -> Array:
-    """(positions,) `COVERAGE` for the map of one image on the host."""
+def coverage_of_tiles(image: ImageBatch, features: FeatureSet, tile: int, stride: int) -> np.ndarray:
+    """Return the `COVERAGE` of each tile of the map of one image on the host, as a vector."""
     tiles = math.prod(positions(image.size, tile, stride))
-    return _counted(
-        image, features, tiles, tile ** len(image.size), lambda pixels: _tile_sums(pixels, tile, stride)
-    )
+    area = tile ** len(image.size)
+    return _counted(image, features, tiles, area, lambda pixels: _tile_sums(pixels, tile, stride))
 
 
 def sliver_width(tile: int) -> int:
@@ -89,7 +88,7 @@ def sliver_width(tile: int) -> int:
 
 
 def is_sliver(tile: ImageBatch) -> bool:
-    """Whether what the mask leaves of one tile on the host is nowhere wide enough to show a texture."""
+    """Return whether what the mask leaves of one tile on the host is nowhere wide enough to show a texture."""
     inside = None if tile.mask is None else np.all(tile.channel_masks, axis=0, keepdims=True)
     return not (inside is None or inside.all() or whole_crops(inside, sliver_width(tile.size[0])).any())
 
@@ -101,11 +100,11 @@ def mostly_outside(coverage: Array) -> Array:
 class Blank(NamedTuple):
     """The features that all images of one value share, whichever it is."""
 
-    columns: Array
-    values: Array
+    columns: np.ndarray
+    values: np.ndarray
 
     def matches(self, X: Array) -> Array:
-        """For each row. Without columns, none does."""
+        """Return a mask of the rows that have these values. Without columns, no row has."""
         xp = array_module(X)
         found = xp.zeros(len(X), bool)
         if len(self.columns):
@@ -129,11 +128,7 @@ def blank_for(features: FeatureSet) -> Blank:
     shape = (len(features.by_channel), *(side,) * features.ndim)
     # The two differ in their spacing too, so that no feature of a sample's size counts.
     geometry = unit_geometry(features.ndim)
-    dark, light = (
-        full_size.compute(
-            ImageBatch(np.full(shape, value, np.uint8), None, geometry.scaled(value)), Placement("numpy", 1)
-        )
-        for value in (40, 200)
-    )
+    images = (ImageBatch(np.full(shape, grey, np.uint8), None, geometry.scaled(grey)) for grey in (40, 200))
+    dark, light = (full_size.compute(image, Placement("numpy", 1)) for image in images)
     shared = np.abs(dark - light) < 1e-12
     return Blank(features.columns_of([1] * len(features.families))[shared], dark[shared])

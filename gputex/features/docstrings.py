@@ -33,13 +33,12 @@ n_jobs : int, optional
 
 
 def _entry(name: str, setting: Setting) -> str:
-    return f"{name} : {setting.in_python()}\n" + textwrap.fill(
-        setting.help, 110, initial_indent="    ", subsequent_indent="    "
-    )
+    description = textwrap.fill(setting.help, 110, initial_indent="    ", subsequent_indent="    ")
+    return f"{name} : {setting.in_python()}\n{description}"
 
 
 def documented(settings: type[FamilySettings] | None = None) -> Callable[[Documented], Documented]:
-    """Replace $mask and the other shared parts; and with a family's settings, $settings and $references."""
+    """Return a decorator that fills in $mask and the other shared parts; with settings, $settings and $references."""
     parts = {**_SHARED, "octaves": _entry("octaves", OCTAVES), "ndim": _entry("ndim", NDIM)}
     if settings:
         parts["settings"] = "\n".join(_entry(*item) for item in declared(settings).items())

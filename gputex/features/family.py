@@ -30,7 +30,7 @@ def _passes(check: Callable[[tuple[int, ...]], None], size: tuple[int, ...]) -> 
 
 class NamedChannel(NamedTuple):
     place: int
-    """Among an image's channels."""
+    """The channel's index among an image's channels."""
 
     name: str
 
@@ -46,7 +46,7 @@ class Family(FamilySettings):
     """Whether the features depend on the pixels' order alone. Infinite pixels then count."""
 
     refuses_small_images: ClassVar[bool] = True
-    """Otherwise a function gives NaN for an image that fails `check_size`, which only jobs refuse."""
+    """Whether a function raises for an image that fails `check_size`. If not it gives NaN, and only jobs refuse."""
 
     is_histogram: ClassVar[bool] = False
     """Whether its features of one octave are the bins of histograms, which are comparable only on one scale."""
@@ -58,16 +58,16 @@ class Family(FamilySettings):
     """Whether an image of one value lacks some of its features, however large it is."""
 
     cpu_nanoseconds: ClassVar[float] = 20
-    """About what a pixel takes on one core."""
+    """About how long a pixel takes on one core."""
 
     launches: ClassVar[int] = 20
     """About how many kernels a GPU runs for a batch."""
 
     tolerance: ClassVar[float] = 1e-9
-    """To which the backends agree."""
+    """The tolerance within which the backends agree."""
 
     channel: NamedChannel | None = field(default=None, kw_only=True)
-    """The one that it describes, if images have several."""
+    """The channel that it describes, if images have several."""
 
     def __post_init__(self) -> None:
         vars(self)["octaves"] = OCTAVES.check(self.octaves, argument("octaves"))
@@ -82,7 +82,7 @@ class Family(FamilySettings):
         vars(self)[name] = value
 
     def with_range(self, value_range: Range) -> Self:
-        """A copy with a ``value_range`` that is checked already."""
+        """Return a copy with this ``value_range``, which must be checked already."""
         return self._changed(value_range=value_range)
 
     def for_channel(self, channel: NamedChannel | None) -> Self:
@@ -94,11 +94,11 @@ class Family(FamilySettings):
         return changed
 
     def axes(self) -> dict[str, list[str]]:
-        """The name and the labels of each axis of one image's features."""
+        """Return the name and the labels of each axis of one image's features."""
         raise NotImplementedError
 
     def compute(self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry) -> Array:
-        """(n, *shape) float64 for contiguous (n, *space) images of the backend's module."""
+        """Return (n, *shape) float64 features for contiguous (n, *space) images of the backend's module."""
         raise NotImplementedError
 
     def check_size(self, size: tuple[int, ...]) -> None:
@@ -108,44 +108,44 @@ class Family(FamilySettings):
         """Raise an `UnfitValuesError` if an image of this size is too large."""
 
     def overhead(self) -> int:
-        """The memory that `compute` needs for an image whatever its size, in pixels' worth."""
+        """Return the memory that `compute` needs for an image whatever its size, in pixels' worth."""
         return 0
 
     def slides(self, tile: int, stride: int) -> bool:
-        """Whether `slide` is faster for such a map than computing each tile."""
+        """Return whether `slide` is faster for such a map than computing each tile."""
         return False
 
     def slide(self, backend: Backend, images: Array, mask: Array | None, tile: int, stride: int) -> Array:
-        """(1, *positions, *shape): the map of one (1, *space) block, sharing work between overlapping tiles."""
+        """Return the (1, *positions, *shape) map of a (1, *space) block, sharing work between overlapping tiles."""
         raise NotImplementedError
 
     def ignores_padding(self) -> bool:
-        """Whether adding masked rows and columns to an image leaves its features as they are."""
+        """Return whether adding masked rows and columns to an image leaves its features as they are."""
         return True
 
     def pads_to_the_bit(self) -> bool:
-        """Whether not even their rounding depends on how many are added."""
+        """Return whether not even the features' rounding depends on how much masked padding is added."""
         return True
 
     @property
     def pixels_per_call(self) -> int:
-        """Those that a core could compute in the time that one more batch costs, which is some 100 µs."""
+        """The pixels that a core could compute in the time that one more batch costs, which is some 100 µs."""
         return int(100_000 / self.cpu_nanoseconds)
 
     def cause_of_nan(self) -> str:
-        """What a region is, for which a feature is NaN."""
+        """Return the words that explain a NaN feature, to complete "the region is …"."""
         return "too small"
 
     def goes_by_slices(self) -> bool:
-        """Whether it never looks from one slice of a volume to the next, so that their distance does not matter."""
+        """Return whether the method never looks from one slice to the next, so that their distance is irrelevant."""
         return False
 
     def has_directions(self) -> bool:
-        """Whether its features of a volume depend on which way that is turned."""
+        """Return whether the features of a volume depend on which way it is turned."""
         return False
 
     def takes_signals(self) -> bool:
-        """Whether a 1-D array is taken as an image of one row."""
+        """Return whether a 1-D array is taken as an image of one row."""
         return False
 
     def axes_with_octaves(self) -> dict[str, list[str]]:
@@ -154,7 +154,7 @@ class Family(FamilySettings):
     def compute_octaves(
         self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry
     ) -> list[Array]:
-        """(n, features) for each octave."""
+        """Return an (n, features) array for each octave."""
         sizes = each_octave(backend.xp, images, mask, self.octaves, self.order_only)
         return [
             self.compute(backend, *reduced, geometry.scaled(1 << octave)).reshape(len(images), -1)
@@ -162,7 +162,7 @@ class Family(FamilySettings):
         ]
 
     def check_octaves(self, size: tuple[int, ...]) -> None:
-        """`check_size` for all of them."""
+        """Raise a ValueError if an image of this size is too small at any of the octaves."""
         self.check_size(size)
         for octave in range(1, self.octaves):
             halved = tuple(length >> octave for length in size)
@@ -186,27 +186,24 @@ class Family(FamilySettings):
     @cached_property
     def smallest_side(self) -> int:
         """The side of the smallest square or cube that is large enough."""
-        sides = (1 << k for k in range(16))
-        enough = next((side for side in sides if self.fits((side,) * self.ndim)), 0)
+
+        def fits(side: int) -> bool:
+            return side > 0 and self.fits((side,) * self.ndim)
+
+        enough = next(filter(fits, (1 << k for k in range(16))), 0)
         if not enough:
             self.check_octaves((1 << 15,) * self.ndim)
-        return bisect.bisect_left(
-            range(enough), True, lo=enough // 2, key=lambda side: side > 0 and self.fits((side,) * self.ndim)
-        )
+        return bisect.bisect_left(range(enough), True, lo=enough // 2, key=fits)
 
     def facts(self) -> dict[str, Any]:
-        """What a standard asks authors to report besides the settings, in types that JSON has."""
+        """Return what a standard asks authors to report besides the settings, in types that JSON has."""
         return {}
 
     def description(self) -> dict[str, Any]:
-        """What determines the features' values, in types that JSON has."""
+        """Return the settings that determine the features' values, in types that JSON has."""
         chosen = {name: getattr(self, name) for name in sorted(declared(type(self)))}
         plain = {name: list(value) if isinstance(value, tuple) else value for name, value in chosen.items()}
         octaves = {"octaves": self.octaves} if self.octaves > 1 else {}
-        return {
-            "family": self.family,
-            **plain,
-            **octaves,
-            **({"ndim": self.ndim} if self.ndim > 2 else {}),
-            **({"channel": self.channel.name} if self.channel else {}),
-        }
+        ndim = {"ndim": self.ndim} if self.ndim > 2 else {}
+        channel = {"channel": self.channel.name} if self.channel else {}
+        return {"family": self.family, **plain, **octaves, **ndim, **channel}

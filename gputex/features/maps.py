@@ -37,6 +37,14 @@ from .requests import (
 )
 from .sets import FeatureSet, side_by_side
 
+_BLOCK_VALUES = 1 << 21
+_BLOCK_SIDE = {2: 1024, 3: 128}
+_UPLOADED_SIDE = {2: 4096, 3: 256}
+"""Pixels along the part of an image that goes up to a GPU at once. Its tiles are cut there."""
+
+_SMALL_MAP = 1 << 29
+"""A map of up to so many bytes is allocated without asking how many are free."""
+
 
 def check_tile_fits(size: tuple[int, ...], tile: int) -> None:
     if tile > min(size):
@@ -44,7 +52,7 @@ def check_tile_fits(size: tuple[int, ...], tile: int) -> None:
 
 
 def check_map(size: tuple[int, ...], tile: int, stride: int) -> tuple[int, ...]:
-    """The map's shape."""
+    """Check that the tile and the stride suit an image of this size, and return the map's shape."""
     whole_number(stride, argument("stride"), 1, LONGEST)
     check_tile_fits(size, whole_number(tile, argument("tile"), 1, LONGEST))
     return positions(size, tile, stride)
@@ -64,46 +72,35 @@ def check_room(size: tuple[int, ...], tile: int, stride: int, each: int, room: i
         )
 
 
-def free_memory(xp: Any) -> int:
+def _free_memory(xp: Any) -> int:
     if xp is not np:
         return int(xp.cuda.runtime.memGetInfo()[0] + xp.get_default_memory_pool().free_bytes())
     import psutil
 
-    limits = [  # a container's
-        Path("/sys/fs/cgroup/memory.max"),
-        Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
-    ]
+    cgroup = Path("/sys/fs/cgroup")  # a container's limit is here
+    limits = [cgroup / "memory.max", cgroup / "memory/memory.limit_in_bytes"]
     texts = [path.read_text().strip() for path in limits if path.exists()]
     return min([int(psutil.virtual_memory().available), *(int(text) for text in texts if text.isdecimal())])
 
 
-_BLOCK_VALUES = 1 << 21
-_BLOCK_SIDE = {2: 1024, 3: 128}
-_UPLOADED_SIDE = {2: 4096, 3: 256}
-"""Pixels along the part of an image that goes up to a GPU at once. Its tiles are cut there."""
-
-_SMALL_MAP = 1 << 29
-"""Bytes that are taken without asking how many are free."""
-
-
 class _Mapping(NamedTuple):
     compute: Callable[[ImageBatch, Placement], Array]
-    """From a block's pixels to its (*positions, values_each) map."""
+    """A function from a block's pixels to its (*positions, values_each) map."""
 
     values_each: int
     side: int
     """The most positions along a block."""
 
     placement: Placement | None
-    """None for a transformer of another make, which takes the tiles where they are, on one thread."""
+    """Where it runs; None for a transformer of another make, which takes the tiles where they are, on one thread."""
 
 
 def pixels_of(block: Box, tile: int, stride: int) -> Box:
-    """The part of the image that a block of the map depends on."""
+    """Return the box of the image that a block of the map depends on."""
     return tuple(slice(part.start * stride, (part.stop - 1) * stride + tile) for part in block)
 
 
-def _slid(
+def _sliding_map(
     families: Sequence[Family], block: ImageBatch, tile: int, stride: int, placement: Placement
 ) -> Array:
     def work(backend: Backend, chunk: Chunk) -> Array:
@@ -122,25 +119,24 @@ def _map_block(
     slides = [family.octaves == 1 and family.slides(tile, stride) for family in features.families]
     sliding = tuple(compress(features.families, slides))
     others = tuple(family for family in features.families if family not in sliding)
-    parts = [_slid(sliding, block, tile, stride, placement)] if sliding else []
+    parts = [_sliding_map(sliding, block, tile, stride, placement)] if sliding else []
     if others:
         parts.append(FeatureSet(others).compute(tiled(block, tile, stride), placement))
     if len(parts) == 1:
         return parts[0]
-    computed_as = np.argsort(
-        ~np.repeat(slides, [family.count for family in features.families]), kind="stable"
-    )
+    is_slid = np.repeat(slides, [family.count for family in features.families])
+    computed_as = np.argsort(~is_slid, kind="stable")
     xp = placement.home_for(block)
     return xp.take(side_by_side(parts), xp.asarray(np.argsort(computed_as)), axis=features.ndim)
 
 
 def _channel_by_channel(mappings: Sequence[_Mapping]) -> _Mapping:
     def compute(block: ImageBatch, placement: Placement) -> Array:
-        return side_by_side(
-            [mapping.compute(block.channel(k), placement) for k, mapping in enumerate(mappings)]
-        )
+        maps = [mapping.compute(block.channel(k), placement) for k, mapping in enumerate(mappings)]
+        return side_by_side(maps)
 
-    first, count = mappings[0], sum(mapping.values_each for mapping in mappings)
+    first = mappings[0]
+    count = sum(mapping.values_each for mapping in mappings)
     return _Mapping(compute, count, int(first.side / math.sqrt(len(mappings))), first.placement)
 
 
@@ -150,33 +146,32 @@ def _feature_set(features: Any, batch: ImageBatch) -> FeatureSet:
 
 
 def _of_families(features: Any, batch: ImageBatch, tile: int, stride: int, placement: Placement) -> _Mapping:
-    ndim, chosen = batch.geometry.ndim, _feature_set(features, batch)
+    ndim = batch.geometry.ndim
+    chosen = _feature_set(features, batch)
+    placement = placement_of(features, placement)
     if chosen.channels:
         pairs = zip(chosen.by_channel, batch.each_channel(), strict=True)
-        placement = placement_of(features, placement)
-        return _channel_by_channel(
-            [_of_families(of_channel, channel, tile, stride, placement) for of_channel, channel in pairs]
-        )
+        each = [_of_families(of_channel, channel, tile, stride, placement) for of_channel, channel in pairs]
+        return _channel_by_channel(each)
     if "image" in chosen.ranges:
         chosen = chosen.with_ranges({"image": widened(*extremes(batch))})
     chosen.check_size((tile,) * ndim)
     side = min(int((_BLOCK_VALUES // chosen.count) ** (1 / ndim)), _BLOCK_SIDE[ndim] // stride)
-    return _Mapping(
-        partial(_map_block, chosen, tile, stride), chosen.count, side, placement_of(features, placement)
-    )
+    return _Mapping(partial(_map_block, chosen, tile, stride), chosen.count, side, placement)
 
 
 def _where_usable(transform: Callable[[Array], Any], inputs: Array, usable: Array, count: int) -> Array:
-    """(*positions, count): ``transform`` of the inputs at the usable positions, and NaN at the others."""
+    """Return (*positions, count): ``transform`` of the inputs at the usable positions, and NaN at the others."""
     values = np.full((*usable.shape, count), np.nan)
     if usable.any():
         values[usable] = np.reshape(to_host(transform(inputs[usable])), (-1, count))
     return values
 
 
-def _pipeline(pipeline: Any, batch: ImageBatch, tile: int, stride: int, placement: Placement) -> _Mapping:
-    """One that starts with gputex's features. The later steps see only the positions that have all of those."""
-    first, rest = _of_families(pipeline[0], batch, tile, stride, placement), pipeline[1:]
+def _of_pipeline(pipeline: Any, batch: ImageBatch, tile: int, stride: int, placement: Placement) -> _Mapping:
+    """Map a pipeline that starts with gputex's features. Later steps see only the positions that have them all."""
+    first = _of_families(pipeline[0], batch, tile, stride, placement)
+    rest = pipeline[1:]
     shape = (first.values_each,) if pipeline[0].flatten else pipeline[0].feature_shape()
     count = np.size(rest.transform(np.zeros((1, *shape))))
 
@@ -188,24 +183,20 @@ def _pipeline(pipeline: Any, batch: ImageBatch, tile: int, stride: int, placemen
     return first._replace(compute=compute, values_each=count)
 
 
-def _foreign(transformer: Any, batch: ImageBatch, tile: int, stride: int) -> _Mapping:
-    """Any object with a ``transform`` that takes a stack. With a mask that is a masked array, and so on the host."""
-    xp, size = batch.xp if batch.mask is None else np, (tile,) * batch.geometry.ndim
+def _of_foreign_transformer(transformer: Any, batch: ImageBatch, tile: int, stride: int) -> _Mapping:
+    """Map any object whose ``transform`` takes a stack. With a mask it gets a masked array, and so on the host."""
+    xp = batch.xp if batch.mask is None else np
+    size = (tile,) * batch.geometry.ndim
     count = np.size(transformer.transform(xp.zeros((1, *size), batch.data.dtype)))
 
     def compute(block: ImageBatch, _: Placement) -> Array:
         view = tiled(block if xp is block.xp else block.on(np), tile, stride)
         if view.mask is None:
-            return as_array(transformer.transform(view.planes.reshape(-1, *size))).reshape(
-                *view.batch_shape, count
-            )
+            values = transformer.transform(view.planes.reshape(-1, *size))
+            return as_array(values).reshape(*view.batch_shape, count)
         inside = view.mask != 0
-        return _where_usable(
-            transformer.transform,
-            np.ma.MaskedArray(view.planes, ~inside),
-            inside.any(axis=tuple(range(-len(size), 0))),
-            count,
-        )
+        usable = inside.any(axis=tuple(range(-len(size), 0)))
+        return _where_usable(transformer.transform, np.ma.MaskedArray(view.planes, ~inside), usable, count)
 
     return _Mapping(compute, count, 2 * _BLOCK_SIDE[len(size)] // tile, None)
 
@@ -231,38 +222,41 @@ def _mapping(features: Any, batch: ImageBatch, tile: int, stride: int, placement
     if is_request(features):
         return _of_families(features, batch, tile, stride, placement)
     if len(getattr(features, "steps", ())) > 1 and isinstance(features[0], OwnTransformer):
-        return _pipeline(features, batch, tile, stride, placement)
-    return _foreign(features, batch, tile, stride)
+        return _of_pipeline(features, batch, tile, stride, placement)
+    return _of_foreign_transformer(features, batch, tile, stride)
 
 
 def _positions_inside(batch: ImageBatch, tile: int, stride: int) -> Box | None:
-    """The box of those whose tiles reach into the mask, if any do. A mask on a GPU is not looked at."""
+    """Return the box of the positions whose tiles reach into the mask, or None. A mask on a GPU is not looked at."""
     shape = positions(batch.size, tile, stride)
     if batch.mask is None or batch.xp is not np:
         return whole_box(shape)
     box = bounding_box(batch.mask.any(axis=0) if batch.masks_channels_apart else batch.mask)
-    reaching = [
-        slice(ceil_div(part.start - tile + 1, stride), ceil_div(part.stop, stride)) for part in box or ()
-    ]
-    return overlap(reaching, whole_box(shape)) if box else None
+    if box is None:
+        return None
+    reaching = [slice(ceil_div(part.start - tile + 1, stride), ceil_div(part.stop, stride)) for part in box]
+    return overlap(reaching, whole_box(shape))
 
 
 def _fill(out: Array, batch: ImageBatch, mapping: _Mapping, tile: int, stride: int, backend: Backend) -> None:
-    ndim, home, side = batch.geometry.ndim, array_module(out), max(mapping.side, 1)
+    ndim = batch.geometry.ndim
+    home = array_module(out)
+    side = max(mapping.side, 1)
     if (wanted := _positions_inside(batch, tile, stride)) != whole_box(out.shape[:ndim]):
         out[...] = np.nan
         if wanted is None:
             return
-        out, batch = out[wanted], batch.cropped(pixels_of(wanted, tile, stride))
+        out = out[wanted]
+        batch = batch.cropped(pixels_of(wanted, tile, stride))
     placement = Placement(backend.name, 1, home)  # the threads take parts
 
     def fill_part(part: Box) -> None:
-        pixels, target = batch.cropped(pixels_of(part, tile, stride)), out[part]
+        target = out[part]
+        pixels = batch.cropped(pixels_of(part, tile, stride))
         pixels = pixels.on(backend.xp) if mapping.placement and pixels.xp is not backend.xp else pixels
         for block in boxes_of(lengths_of(part), (side,) * ndim):
-            values = to_module(
-                home, mapping.compute(pixels.cropped(pixels_of(block, tile, stride)), placement)
-            )
+            block_pixels = pixels.cropped(pixels_of(block, tile, stride))
+            values = to_module(home, mapping.compute(block_pixels, placement))
             target[block] = values.reshape(*values.shape[:ndim], *out.shape[ndim:])
 
     most = side if backend.xp is np else max(side, _UPLOADED_SIDE[ndim] // stride)
@@ -285,27 +279,20 @@ def map_features(
     apart: bool = False,
     columns: Sequence[str] | None = None,
 ) -> Array:
-    """`feature_map` of one checked image. With ``apart``, the channels are the last axis but one."""
+    """Return the `feature_map` of one checked image. With ``apart``, the channels are the last axis but one."""
     map_shape = check_map(batch.size, tile, stride)
     mapping_of = _mapping if columns is None else partial(_of_columns, columns)
     tile, stride = int(tile), int(stride)
     with on_device_of(out if batch.xp is np else batch.data):
-        mappings = [
-            mapping_of(features, image, tile, stride, placement)
-            for image in (batch.each_channel() if apart else [batch])
-        ]
-        mapping, home = _channel_by_channel(mappings) if apart else mappings[0], placement.home_for(batch)
+        images = batch.each_channel() if apart else [batch]
+        mappings = [mapping_of(features, image, tile, stride, placement) for image in images]
+        mapping = _channel_by_channel(mappings) if apart else mappings[0]
+        home = placement.home_for(batch)
         shape = (*map_shape, *([len(mappings)] if apart else []), mappings[0].values_each)
         if out is None:
             if 8 * math.prod(shape) > _SMALL_MAP:
-                check_room(
-                    batch.size,
-                    tile,
-                    stride,
-                    8 * mapping.values_each,
-                    free_memory(home),
-                    "in memory (or pass out=)",
-                )
+                where = "in memory (or pass out=)"
+                check_room(batch.size, tile, stride, 8 * mapping.values_each, _free_memory(home), where)
             out = home.empty(shape, np.float64)
         elif out.shape != shape or out.dtype.kind != "f":
             raise ValueError(f"out must hold floats of the shape {shape}, not {out.dtype} of {out.shape}")

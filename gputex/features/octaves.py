@@ -14,12 +14,12 @@ _STRIP_PIXELS = 1 << 22
 
 
 def octave_names(count: int) -> list[str]:
-    """By how much each octave is reduced."""
+    """Return the octaves' names, which say by how much each is reduced: x1, x2, x4 and so on."""
     return [f"x{1 << octave}" for octave in range(count)]
 
 
 def _diagonals(array: Array) -> list[tuple[Array, Array]]:
-    """The opposite corners of each whole block. In a flat image, sums in this order survive turns and flips."""
+    """Return the opposite corners of each whole block. In a flat image, sums in this order survive turns and flips."""
 
     def corner(starts: tuple[int, ...]) -> Array:
         parts = zip(starts, array.shape[1:], strict=True)
@@ -31,7 +31,8 @@ def _diagonals(array: Array) -> list[tuple[Array, Array]]:
 
 def _ranks(xp: Module, images: Array, mask: Array | None) -> Array:
     tall = images.reshape(len(images), -1, images.shape[-1])
-    height, step = tall.shape[1], max(1, _STRIP_PIXELS // tall.shape[2])
+    _, height, width = tall.shape
+    step = max(1, _STRIP_PIXELS // width)
     strips = [range(top, min(top + step, height)) for top in range(0, height, step)]
     ranks = Ranks(xp, tall, None if mask is None else mask.reshape(tall.shape), strips)
     balances = ranks.balances.astype(np.int32 if images[0].size < 1 << 31 else np.int64)
@@ -41,7 +42,7 @@ def _ranks(xp: Module, images: Array, mask: Array | None) -> Array:
 def each_octave(
     xp: Module, images: Array, mask: Array | None, count: int, order_only: bool
 ) -> Iterator[tuple[Array, Array | None]]:
-    """Contiguous (n, *space) images and their mask, from full size down. A coarse pixel is inside if all its parts are.
+    """Yield contiguous (n, *space) images and masks, from full size down. A coarse pixel is inside if all parts are.
 
     With ``order_only`` the coarse images are exact sums of the full image's ranks, which no grey map can change.
     """
@@ -55,9 +56,8 @@ def each_octave(
         return corner.astype(np.int64) if order_only else corner.astype(np.float64) / 2 ** (corner.ndim - 1)
 
     for _ in range(count - 1):
-        images = xp.ascontiguousarray(
-            reduce(operator.add, (term(a) + term(b) for a, b in _diagonals(images)))
-        )
+        sums = (term(a) + term(b) for a, b in _diagonals(images))
+        images = xp.ascontiguousarray(reduce(operator.add, sums))
         if mask is not None:
             mask = xp.ascontiguousarray(reduce(operator.and_, (a & b for a, b in _diagonals(mask))))
         yield images, mask

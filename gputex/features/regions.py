@@ -34,12 +34,13 @@ def _region_features(
             f"labels must be integers of the shape {batch.size}, not {labels.dtype} of {labels.shape}"
         )
     labels = labels.astype(np.uint8) if labels.dtype.kind == "b" else in_native_order(labels)
-    xp, objects = batch.xp, list(find_objects(labels))
+    xp = batch.xp
+    objects = list(find_objects(labels))
+    if not objects:
+        return xp.empty(0, np.int64), xp.empty((0, chosen.count))
     labels = to_module(xp, labels)
     regions = [batch.cropped(box).within(labels[box] == value) for value, box in objects]
-    values = (
-        compute_each(chosen, regions, placement, as_regions=True) if regions else xp.empty((0, chosen.count))
-    )
+    values = compute_each(chosen, regions, placement, as_regions=True)
     return xp.asarray([value for value, _ in objects], np.int64), values
 
 
@@ -90,8 +91,7 @@ def region_features(
     has_channels = channel_axis is not None or channel_axis_of(features) is not None
     chosen = for_numbered_channels(each, batch.channel_count) if has_channels else each
     labels = laid_like(labels, image, *axes_for(features, channel_axis, ndim))
+    placement = placement_of(features, Placement(backend, n_jobs))
     with on_device_of(batch.data):
-        ids, values = _region_features(
-            batch, labels, chosen, placement_of(features, Placement(backend, n_jobs))
-        )
+        ids, values = _region_features(batch, labels, chosen, placement)
     return ids, values if channel_axis is None else values.reshape(len(ids), batch.channel_count, each.count)

@@ -28,7 +28,7 @@ class OwnTransformer:
     n_jobs: int | None
 
     def feature_set(self) -> FeatureSet:
-        """What it computes for a channel with its present settings, which this checks."""
+        """Check the present settings, and return the features that they give for one channel."""
         raise NotImplementedError
 
     def placement(self) -> Placement:
@@ -55,7 +55,7 @@ def as_feature_set(features: Any) -> FeatureSet:
 
 
 def placement_of(features: Any, given: Placement) -> Placement:
-    """Whatever ``given`` leaves open is chosen by the first transformer that has a choice of its own."""
+    """Return ``given``, with whatever it leaves open chosen by the first transformer that has a choice of its own."""
     if isinstance(features, OwnTransformer):
         return given.or_else(features.placement())
     for item in features if isinstance(features, list | tuple) else ():
@@ -64,13 +64,13 @@ def placement_of(features: Any, given: Placement) -> Placement:
 
 
 def ndim_of(features: Any) -> int:
-    """The largest of the transformers among ``features``."""
+    """Return the largest ``ndim`` of the transformers among ``features``, or 2 if there are none."""
     parts = features if isinstance(features, list | tuple) else getattr(features, "families", ())
     return max([3 if getattr(features, "ndim", 2) == 3 else 2, *map(ndim_of, parts)])
 
 
 def channel_axis_of(features: Any) -> int | None:
-    """That of the transformers among ``features``, counted from the end."""
+    """Return the channel axis of the transformers among ``features``, counted from the end; None if they have none."""
     parts = features if isinstance(features, list | tuple) else getattr(features, "families", ())
     axes = {channel_axis_of(part) for part in parts}
     if isinstance(features, OwnTransformer):
@@ -83,7 +83,8 @@ def channel_axis_of(features: Any) -> int | None:
 def axes_for(features: Any, channel_axis: int | None, ndim: int) -> tuple[int | None, int]:
     """Return the channels' axis and the number of axes of space: as given, or as the transformers declare them."""
     first = features[0] if getattr(features, "steps", None) else features
-    declared_axis, ndim = channel_axis_of(first), max(NDIM.check(ndim, "ndim") or 2, ndim_of(first))
+    declared_axis = channel_axis_of(first)
+    ndim = max(NDIM.check(ndim, "ndim") or 2, ndim_of(first))
     if declared_axis is not None and channel_axis is not None:
         raise ValueError("give channel_axis either here or to the transformer, not to both")
     return channel_axis if declared_axis is None else declared_axis, ndim
@@ -106,18 +107,17 @@ def compute_family(
     *,
     flat: bool = False,
 ) -> Array:
-    """What a family's public function gives: (..., *shape), or ``flat`` (..., features)."""
+    """Return what a family's public function gives: (..., *shape), or with ``flat`` (..., features)."""
     batch = to_planes(images, mask, channel_axis, family.ndim)
     values = FeatureSet((family,)).compute(batch, placement)
     return values if flat else values.reshape((*batch.batch_shape, *family.shape))
 
 
 def as_samples(features: FeatureSet, samples: Any, channel_axis: int | None) -> ImageBatch | list[ImageBatch]:
-    """An (n, *space) stack as one batch, or each of a list of images of any sizes."""
+    """Return an (n, *space) stack as one batch, or a list of images of any sizes as a list of single images."""
     if is_list(samples):
-        return listed_images(
-            samples, all(family.takes_signals() for family in features.families), channel_axis, features.ndim
-        )
+        signals = all(family.takes_signals() for family in features.families)
+        return listed_images(samples, signals, channel_axis, features.ndim)
     batch = to_batch(samples, None, channel_axis, features.ndim)
     if len(batch.batch_shape) != 1:
         raise InputError(
@@ -141,7 +141,7 @@ def compute_samples(
     *,
     lenient: bool = False,
 ) -> Array:
-    """(n, features). See `FeatureSet.compute_leniently`."""
+    """Return the (n, features) of a batch or a list of images. For ``lenient``, see `FeatureSet.compute_leniently`."""
     with on_device_of((samples[0] if isinstance(samples, list) else samples).data):
         if isinstance(samples, list):
             return compute_each(features, samples, placement, lenient=lenient)

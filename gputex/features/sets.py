@@ -31,7 +31,7 @@ _SMALL_VOLUME = 1 << 18
 @dataclass(frozen=True)
 class FeatureSet:
     families: tuple[Family, ...]
-    """For images of several channels, those of the first channel, then those of the second, and so on."""
+    """The families in column order. With several channels, all of the first come before those of the second."""
 
     @property
     def ndim(self) -> int:
@@ -43,15 +43,14 @@ class FeatureSet:
         return FeatureSet(tuple(replace(family, ndim=ndim) for family in self.families))
 
     def for_channels(self, names: Sequence[str]) -> "FeatureSet":
-        """These families for each channel."""
+        """Return a set that repeats these families for each of the named channels."""
         channels = (NamedChannel(*channel) for channel in enumerate(names))
-        return FeatureSet(
-            tuple(family.for_channel(channel) for channel in channels for family in self.families)
-        )
+        families = (family.for_channel(channel) for channel in channels for family in self.families)
+        return FeatureSet(tuple(families))
 
     @cached_property
     def channels(self) -> list[NamedChannel]:
-        """None for images of one channel."""
+        """The channels that the families describe. The list is empty for images of one channel."""
         return list(dict.fromkeys(family.channel for family in self.families if family.channel))
 
     @cached_property
@@ -65,22 +64,18 @@ class FeatureSet:
     def with_channel_ranges(
         self, replaced: Range | None, spans: Iterable[tuple[float, float]]
     ) -> "FeatureSet":
-        """A copy in which one ``value_range`` is replaced by a range of its own in each channel."""
-        sets = [
-            features.with_ranges({replaced: span})
-            for features, span in zip(self.by_channel, spans, strict=True)
-        ]
+        """Return a copy in which the ``value_range`` ``replaced`` becomes a range of its own in each channel."""
         channels: Sequence[NamedChannel | None] = self.channels or [None]
-        pairs = zip(channels, sets, strict=True)
-        return FeatureSet(
-            tuple(family.for_channel(channel) for channel, features in pairs for family in features.families)
-        )
+        families: list[Family] = []
+        for channel, of_channel, span in zip(channels, self.by_channel, spans, strict=True):
+            ranged = of_channel.with_ranges({replaced: span})
+            families += [family.for_channel(channel) for family in ranged.families]
+        return FeatureSet(tuple(families))
 
     @cached_property
     def _is_alike_for_all_channels(self) -> bool:
-        return all(
-            of_channel.description() == self.by_channel[0].description() for of_channel in self.by_channel
-        )
+        first = self.by_channel[0].description()
+        return all(of_channel.description() == first for of_channel in self.by_channel)
 
     @cached_property
     def names(self) -> list[str]:
@@ -92,9 +87,11 @@ class FeatureSet:
             channel = f"{family.channel.name}_" if family.channel else ""
             prefixes = [channel, *(f"{channel}{octave}_" for octave in octave_names(family.octaves)[1:])]
             for prefix, *labels in product(prefixes, *family.axes().values()):
-                name, number = "_".join([prefix + family.family, *labels]), max(2, seen[kind])
+                name = "_".join([prefix + family.family, *labels])
+                number = max(2, seen[kind])
                 while name in names:
-                    name, number = "_".join([f"{prefix}{family.family}{number}", *labels]), number + 1
+                    name = "_".join([f"{prefix}{family.family}{number}", *labels])
+                    number += 1
                 names[name] = None
         return list(names)
 
@@ -104,14 +101,14 @@ class FeatureSet:
 
     @cached_property
     def alone(self) -> Family | None:
-        """Its family, if it has just one for each channel, and that gives them all the same features."""
-        first, count = self.families[0], len(self.by_channel)
+        """The set's only family, if it has just one for each channel and they all give the same features."""
+        first = self.families[0]
         alike = all((family.family, family.shape) == (first.family, first.shape) for family in self.families)
-        return first if alike and len(self.families) == count else None
+        return first if alike and len(self.families) == len(self.by_channel) else None
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one image's features. Only a family on its own has several axes."""
+        """The shape of one image's features. Only a family on its own has several axes."""
         channels = (len(self.channels),) if self.channels else ()
         return (*channels, *self.alone.shape) if self.alone else (self.count,)
 
@@ -131,13 +128,13 @@ class FeatureSet:
     def cause_of_nan(self) -> str:
         return max((family.cause_of_nan() for family in self.families), key=len)
 
-    def nan_notes(self, features: Array) -> Array:
-        """For each row, why it holds NaN."""
+    def nan_notes(self, features: np.ndarray) -> np.ndarray:
+        """Return, for each row, a note on why it holds NaN; "" if it holds none."""
         missing = np.isnan(features)
         return self.notes_for(np.where(missing.any(axis=1), missing.argmax(axis=1), -1))
 
-    def notes_for(self, first_nan: Array) -> Array:
-        """The same from the first feature that each row lacks, or -1."""
+    def notes_for(self, first_nan: np.ndarray) -> np.ndarray:
+        """Return the `nan_notes` of rows from the index of each one's first NaN, which is -1 if it has none."""
         notes = np.full(len(first_nan), "", object)
         ends = np.cumsum([family.count for family in self.families])
         for k in np.flatnonzero(first_nan >= 0):
@@ -155,29 +152,23 @@ class FeatureSet:
             raise InputError("at least one family of features is needed")
         names = [described.pop("channel", None) for described in settings]
         places = {name: place for place, name in enumerate(dict.fromkeys(names))}
-        if any(names) and (
-            not all(isinstance(name, str) for name in names) or names != sorted(names, key=places.__getitem__)
-        ):
+        are_texts = all(isinstance(name, str) for name in names)
+        if any(names) and not (are_texts and names == sorted(names, key=places.__getitem__)):
             raise InputError("the families are not listed channel by channel")
         channels = (name and NamedChannel(places[name], name) for name in names)
         if len({described.get("ndim") for described in settings}) > 1:
             raise InputError("some of the families are for volumes, and some are not")
         pairs = zip(settings, channels, strict=True)
-        return cls(
-            tuple(
-                family_class(described.pop("family"))(**described, channel=channel)
-                for described, channel in pairs
-            )
-        )
+        families = (family_class(given.pop("family"))(**given, channel=channel) for given, channel in pairs)
+        return cls(tuple(families))
 
     def check_size(self, size: tuple[int, ...]) -> None:
         for family in self.families:
             family.check_octaves(size)
 
     def checked_for_tile(self, tile: int | None) -> Self:
-        if tile is not None and not self.fits(
-            (whole_number(tile, argument("tile"), 1, LONGEST),) * self.ndim
-        ):
+        side = None if tile is None else whole_number(tile, argument("tile"), 1, LONGEST)
+        if side is not None and not self.fits((side,) * self.ndim):
             raise InputError(
                 f"a tile of {tile} pixels is too small for these features, which need {self.smallest_side}; "
                 f"give a larger {argument('tile')}, or other features, windows, scales or octaves"
@@ -203,11 +194,11 @@ class FeatureSet:
 
     @cached_property
     def spans_all_bytes(self) -> bool:
-        """Whether no 8-bit value lies outside any of its ranges."""
+        """Whether no 8-bit value lies outside any of the families' fixed ranges."""
         return all(span[0] <= 0 and span[1] >= 255 for span in self.ranges if isinstance(span, tuple))
 
     def with_ranges(self, changes: Mapping[Range | None, Range]) -> "FeatureSet":
-        """A copy in which each ``value_range`` that is a key of ``changes`` is replaced."""
+        """Return a copy in which each ``value_range`` that is a key of ``changes`` is replaced."""
 
         def changed(family: Family) -> Family:
             if isinstance(family, RangedSettings) and family.value_range in changes:
@@ -217,41 +208,38 @@ class FeatureSet:
         return FeatureSet(tuple(map(changed, self.families)))
 
     def with_range(self, value_range: Any) -> "FeatureSet":
-        """A copy in which a range that a user gives, if any, replaces every family's own."""
+        """Return a copy in which a range that a user gives, if any, replaces every family's own."""
         given = checked_range(value_range)
         return self.with_ranges(dict.fromkeys(self.ranges, given)) if given else self
 
     def with_octaves(self, octaves: Sequence[int]) -> "FeatureSet":
-        """A copy with this many for each family."""
+        """Return a copy with these numbers of octaves, one for each family."""
         pairs = zip(self.families, octaves, strict=True)
         return FeatureSet(tuple(replace(family, octaves=count) for family, count in pairs))
 
-    def columns_of(self, octaves: Sequence[int]) -> Array:
-        """The columns that remain with only this many octaves of each family, or with none."""
+    def columns_of(self, octaves: Sequence[int]) -> np.ndarray:
+        """Return the columns that remain when each family keeps only so many octaves. 0 leaves a family out."""
         starts = np.cumsum([0, *(family.count for family in self.families)])
-        kept = [
-            family.count // family.octaves * count
-            for family, count in zip(self.families, octaves, strict=True)
-        ]
+        pairs = zip(self.families, octaves, strict=True)
+        kept = [family.count // family.octaves * count for family, count in pairs]
         return np.concatenate([start + np.arange(count) for start, count in zip(starts, kept, strict=False)])
 
     def reduced(self, octaves: Sequence[int], X: Array) -> tuple["FeatureSet", Array]:
-        """The set with only this many octaves of each family, or with none; and those columns of (..., features)."""
+        """Return the set with only so many octaves of each family (0 drops it), and those columns of ``X``."""
         if list(octaves) == [family.octaves for family in self.families]:
             return self, X
-        remaining = FeatureSet(tuple(compress(self.families, octaves))).with_octaves(
-            list(filter(None, octaves))
-        )
-        return remaining, X.take(self.columns_of(octaves), axis=-1)
+        remaining = FeatureSet(tuple(compress(self.families, octaves)))
+        return remaining.with_octaves(list(filter(None, octaves))), X.take(self.columns_of(octaves), axis=-1)
 
     @cached_property
-    def owners(self) -> Array:
+    def owners(self) -> np.ndarray:
         """For each column, the index of its family."""
         return np.repeat(np.arange(len(self.families)), [family.count for family in self.families])
 
     def choosing(self, columns: str | Sequence[str]) -> tuple["FeatureSet", np.ndarray, list[str]]:
-        """For names or patterns such as "glcm_*_contrast": the families that are needed, and those columns' places
-        among theirs, with their names.
+        """Select columns by their names, or by patterns such as "glcm_*_contrast".
+
+        Return the families that are needed, the columns' places among theirs, and the columns' names.
         """
         wanted: dict[int, str] = {}
         for pattern in [columns] if isinstance(columns, str) else columns:
@@ -273,14 +261,14 @@ class FeatureSet:
 
     @cached_property
     def at_full_size(self) -> "FeatureSet":
-        """With one octave of each family."""
+        """The same set with only the first octave of each family."""
         return self.with_octaves([1] * len(self.families))
 
     def with_default_range(self, batch: ImageBatch) -> "FeatureSet":
         return self.with_ranges({None: default_range(batch)}) if None in self.ranges else self
 
     def compute(self, batch: ImageBatch, placement: Placement) -> Array:
-        """(*batch, features)."""
+        """Return the features of a batch of images, as (*batch, features)."""
         if self.channels:
             return self._compute_channels(batch, placement)
         for family in self.families:
@@ -302,30 +290,29 @@ class FeatureSet:
         return values.reshape((*batch.batch_shape, -1))
 
     def _without_empty_space(self, batch: ImageBatch) -> ImageBatch:
-        """So that a small object in a large volume on the host costs what its box does."""
+        """Crop a large volume on the host to its mask, so that a small object in it costs what its box does."""
         movable = all(family.ignores_padding() and family.octaves == 1 for family in self.families)
         is_large = math.prod(batch.size) > _SMALL_VOLUME and math.prod(batch.batch_shape) == 1
         if not (movable and is_large) or batch.mask is None or batch.xp is not np:
             return batch
-        box, side = bounding_box(batch.mask.reshape(batch.size)) or (slice(0, 1),) * 3, self.smallest_side
-        starts = (
-            max(min(part.start, length - side), 0) for part, length in zip(box, batch.size, strict=True)
-        )
-        return batch.cropped(
-            tuple(slice(start, max(part.stop, start + side)) for start, part in zip(starts, box, strict=True))
-        )
+        box = bounding_box(batch.mask.reshape(batch.size)) or (slice(0, 1),) * 3
+        side = self.smallest_side
+        enlarged = []
+        for part, length in zip(box, batch.size, strict=True):
+            start = max(min(part.start, length - side), 0)
+            enlarged.append(slice(start, max(part.stop, start + side)))
+        return batch.cropped(tuple(enlarged))
 
     def _compute_channels(self, batch: ImageBatch, placement: Placement) -> Array:
         if self._is_alike_for_all_channels and len(self.channels) == batch.channel_count:
             values = self.by_channel[0].compute(batch.channels_as_images(), placement)
             return values.reshape((*batch.batch_shape, -1))
         pairs = zip(self.channels, self.by_channel, strict=True)
-        return side_by_side(
-            [of_channel.compute(batch.channel(channel.place), placement) for channel, of_channel in pairs]
-        )
+        parts = [of_channel.compute(batch.channel(channel.place), placement) for channel, of_channel in pairs]
+        return side_by_side(parts)
 
     def compute_leniently(self, batch: ImageBatch, placement: Placement) -> Array:
-        """As `compute`, but with NaN for the coarse octaves that the images are too small for."""
+        """Return what `compute` does, but with NaN for the coarse octaves that the images are too small for."""
         if self.fits(batch.size) or not self.at_full_size.fits(batch.size):
             return self.compute(batch, placement)
         octaves = [

@@ -24,30 +24,30 @@ class FamilySettings:
     """Declares a family's settings, as `gputex.core.settings` describes. The family and its transformer inherit it."""
 
     family: ClassVar[str]
-    """Its folder's name, by which users ask for it and with which its columns begin."""
+    """The name of the family's folder, by which users ask for it and with which its columns begin."""
 
     title: ClassVar[str]
     references: ClassVar[str] = ""
-    """For the docstrings: the papers that define it, each with its year and DOI."""
+    """The papers that define the method, each with its year and DOI, for the docstrings."""
 
     position: ClassVar[int] = 100
     """Families are listed by this, and then by name."""
 
     octaves: int = field(default=1, kw_only=True)
-    """See `OCTAVES`. Transformers have it; functions do not."""
+    """The number of sizes, as `OCTAVES` describes it. Transformers take it; functions do not."""
 
     ndim: int = field(default=2, kw_only=True)
-    """See `NDIM`."""
+    """The number of axes of space, as `NDIM` describes it."""
 
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
-        """From those of a function's arguments, or of an object's attributes, that are fields of this class."""
+        """Build the settings from those of a function's arguments, or an object's attributes, that are its fields."""
         return cls(**{field.name: arguments[field.name] for field in fields(cls) if field.name in arguments})
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class RangedSettings(FamilySettings):
-    """For features that depend on the intensities themselves, and so on their range."""
+    """The settings of features that depend on the intensities themselves, and so on their range."""
 
     value_range: Annotated[
         Any,
@@ -59,7 +59,7 @@ class RangedSettings(FamilySettings):
 
 
 def _class_in(name: str, file: str) -> Any:
-    """The one public class that a family's file defines."""
+    """Return the one public class that a family's file defines."""
     module = import_module(f"{__package__}.{name}.{file}")
     (found,) = (
         value
@@ -71,16 +71,12 @@ def _class_in(name: str, file: str) -> Any:
 
 @cache
 def all_settings() -> dict[str, type[FamilySettings]]:
-    """By the family's name. This loads neither NumPy nor any method."""
+    """Return each family's class of settings, by the family's name. This loads neither NumPy nor any method."""
     found = [_class_in(path.parent.name, "settings") for path in Path(__file__).parent.glob("*/settings.py")]
     return {kind.family: kind for kind in sorted(found, key=lambda kind: (kind.position, kind.family))}
 
 
-def _known(name: str) -> str:
+def family_class(name: str) -> Any:
     if name not in all_settings():
         raise InputError(f"{argument('features')} must be among {', '.join(all_settings())}, not {name!r}")
-    return name
-
-
-def family_class(name: str) -> Any:
-    return _class_in(_known(name), "family")
+    return _class_in(name, "family")

@@ -54,20 +54,22 @@ class Transformer(TransformerMixin, BaseEstimator, OwnTransformer):
         y : optional
             Ignored.
         """
-        features, axis = self.feature_set(), channel_axis_of(self)
+        features = self.feature_set()
+        axis = channel_axis_of(self)
         if axis is not None and X is not None:
             self.n_channels_ = channels_in(as_samples(features, X, axis))
         return self
 
     def transform(self, X: Any) -> Array:
-        """(n, features), or with ``flatten=False`` the features with their axes.
+        """Return the (n, features) of the images, or with ``flatten=False`` the features with their axes.
 
         Parameters
         ----------
         X : (n, H, W) array, or with ``ndim=3`` (n, D, H, W); or a list of images of any sizes
             Masked arrays bring their own masks.
         """
-        features, axis = self.feature_set(), channel_axis_of(self)
+        features = self.feature_set()
+        axis = channel_axis_of(self)
         samples = as_samples(features, X, axis)
         if axis is not None:
             if (count := channels_in(samples)) != getattr(self, "n_channels_", count):
@@ -77,11 +79,11 @@ class Transformer(TransformerMixin, BaseEstimator, OwnTransformer):
         return values if self.flatten else values.reshape(len(values), *features.shape)
 
     def feature_names(self) -> list[str]:
-        """The name of each column, as in the tables that ``extract`` writes."""
+        """Return the name of each column, as in the tables that ``extract`` writes."""
         return self._for_all_channels().names
 
     def feature_shape(self) -> tuple[int, ...]:
-        """The shape of one image's features with ``flatten=False``."""
+        """Return the shape of one image's features with ``flatten=False``."""
         return self._for_all_channels().shape
 
     def _for_all_channels(self) -> FeatureSet:
@@ -93,8 +95,8 @@ class Transformer(TransformerMixin, BaseEstimator, OwnTransformer):
             )
         return for_numbered_channels(self.feature_set(), self.n_channels_)
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """`feature_names` as an array.
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return `feature_names` as an array.
 
         Parameters
         ----------
@@ -114,7 +116,7 @@ class Transformer(TransformerMixin, BaseEstimator, OwnTransformer):
 
 @dataclass(eq=False, repr=False)
 class FamilyTransformer(FamilySettings, Transformer):
-    """That of one family, whose settings it inherits too."""
+    """The transformer of one family, whose settings it inherits too."""
 
     def feature_set(self) -> FeatureSet:
         return FeatureSet((family_class(self.family).from_arguments(vars(self)),))
@@ -134,25 +136,19 @@ class CombinedFeatures(Transformer):
 
 
 def as_transformer(features: Any, channel_axis: int | None = None, ndim: int = 2) -> Transformer:
-    """A new, flattening transformer for whatever users pass as ``features``."""
+    """Return a new, flattening transformer for whatever users pass as ``features``."""
     if isinstance(features, Transformer) and ndim in (2, ndim_of(features)):
         given = {} if channel_axis is None else {"channel_axis": channel_axis}
         return cast(Transformer, clone(features).set_params(flatten=True, **given))
     chosen = as_feature_set(features) if ndim == 2 else as_feature_set(features).with_ndim(ndim)
-    classes = {
-        kind.family: kind for kind in FamilyTransformer.__subclasses__() if kind.__module__ == __name__
-    }
+    kinds = FamilyTransformer.__subclasses__()
+    classes = {kind.family: kind for kind in kinds if kind.__module__ == __name__}
     parts = [classes[family.family].from_arguments(vars(family)) for family in chosen.families]
     transformer = parts[0] if len(parts) == 1 else CombinedFeatures(parts)
     placement = placement_of(features, Placement())
-    return cast(
-        Transformer,
-        transformer.set_params(
-            backend=placement.backend,
-            n_jobs=placement.n_jobs,
-            channel_axis=channel_axis_of(features) if channel_axis is None else channel_axis,
-        ),
-    )
+    axis = channel_axis_of(features) if channel_axis is None else channel_axis
+    transformer.set_params(backend=placement.backend, n_jobs=placement.n_jobs, channel_axis=axis)
+    return transformer
 
 
 @documented(AMTSettings)
@@ -341,7 +337,7 @@ class RankletFeatures(RankletSettings, FamilyTransformer):
 
     @property  # type: ignore[misc]
     def windows(self) -> Sequence[int] | None:
-        """Those that were given, or else the usual ones for ``ndim``."""
+        """The windows that were given, or else the usual ones for ``ndim``."""
         given: Sequence[int] | None = vars(self)["windows"]
         return usual_windows(self.ndim) if given is None else given
 
@@ -350,7 +346,7 @@ class RankletFeatures(RankletSettings, FamilyTransformer):
         self.__dict__["windows"] = given
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """As they were given, so that a clone's usual windows still follow its ``ndim``.
+        """Return the parameters as they were given, so that a clone's usual windows still follow its ``ndim``.
 
         Parameters
         ----------

@@ -7,6 +7,9 @@ import numpy as np
 from gputex.core.arrays import Array, Module, count_in_rows
 from gputex.core.keys import dense_ranks, order_keys
 
+_PIECE = 1 << 16
+"""Pixels of an image that are turned into float64 at once."""
+
 
 def ordered_sum(xp: Module, terms: Array) -> Array:
     """Sum the last axis by halving it. A library's reduction may pick its order by the array's shape."""
@@ -20,12 +23,12 @@ def ordered_sum(xp: Module, terms: Array) -> Array:
 
 
 def p_log_p(xp: Module, p: Array) -> Array:
-    """p·ln p, which is 0 at 0."""
+    """Return p·ln p, which is 0 at 0."""
     return p * xp.log(xp.where(p > 0, p, 1.0))
 
 
 def tally(xp: Module, values: Array, length: int) -> Array:
-    """How often each of 0 to ``length`` − 1 occurs, as int64."""
+    """Return how often each of 0 to ``length`` − 1 occurs among the values, as int64."""
     if xp is np:
         return np.bincount(values.ravel(), minlength=length)
     counts = xp.zeros(length, np.uint64)  # CuPy's bincount makes the host wait twice
@@ -34,7 +37,7 @@ def tally(xp: Module, values: Array, length: int) -> Array:
 
 
 def sum_before_zeros(xp: Module, terms: Array) -> Array:
-    """As `ordered_sum`, in an order in which further zeros at the end change no bit."""
+    """Sum the last axis as `ordered_sum` does, but in an order in which further zeros at the end change no bit."""
     half = 1 << max((terms.shape[-1] - 1).bit_length() - 1, 0)
     folded = terms[..., :half].copy()
     folded[..., : terms.shape[-1] - half] += terms[..., half:]
@@ -42,41 +45,41 @@ def sum_before_zeros(xp: Module, terms: Array) -> Array:
 
 
 class Ranks:
-    """Of (n, H, W) images, among the pixels inside the mask. They are counted and looked up in strips of rows."""
+    """The ranks in (n, H, W) images, among the pixels inside the mask. They are counted and looked up in strips."""
 
     def __init__(self, xp: Module, images: Array, mask: Array | None, strips: list[range]) -> None:
-        n, keys = len(images), order_keys(xp, images)
+        n = len(images)
+        keys = order_keys(xp, images)
         bins = 1 << 8 * keys.dtype.itemsize if images.dtype.itemsize <= 2 else keys[0].size
         if bins > 8 * keys[0].size and keys.dtype == np.uint16:  # cheaper than counting 65,536 values
-            keys, bins = dense_ranks(xp, keys), keys[0].size
+            keys = dense_ranks(xp, keys)
+            bins = keys[0].size
         if xp is np:  # on a GPU, the host would have to wait for this
             bins = int(keys.max()) + 1
-        self._xp, self._keys, self._starts = xp, keys, xp.arange(n)[:, None, None] * bins
+        self._xp = xp
+        self._keys = keys
+        self._starts = xp.arange(n)[:, None, None] * bins
         self._strips = [slice(strip.start, strip.stop) for strip in strips]
         counts = xp.zeros(n * bins + 1, np.int64)
         for strip in self._strips if bins <= 1 << 16 else [slice(None)]:
             cells = keys[:, strip] + self._starts
-            counts += tally(
-                xp, cells if mask is None else xp.where(mask[:, strip], cells, n * bins), len(counts)
-            )
+            if mask is not None:  # the pixels outside go to one last cell
+                cells = xp.where(mask[:, strip], cells, n * bins)
+            counts += tally(xp, cells, len(counts))
         counts = counts[:-1].reshape(n, bins)
         up_to = xp.cumsum(counts, axis=1)
         self.pixels = up_to[:, -1:]
         self.balances = 2 * up_to - counts - self.pixels
-        """(n, values): the pixels below each value, less those above it."""
+        """For each image and each value, the number of pixels below that value less the number above it."""
 
     def per_pixel(self, table: Array) -> Array:
-        """(n, H, W) from a table in the shape of `balances`."""
+        """Return (n, H, W): each pixel's entry in a table of the shape of `balances`."""
         parts = [self._xp.take(table.ravel(), self._keys[:, strip] + self._starts) for strip in self._strips]
         return self._xp.concatenate(parts, axis=1)
 
 
-_PIECE = 1 << 16
-"""Pixels of an image that are turned into float64 at once."""
-
-
 class SortedValues:
-    """Every result has a row for each image, and is float64."""
+    """Each image's values inside its mask, sorted. Every result has a row for each image, and is float64."""
 
     def __init__(self, xp: Module, images: Array, mask: Array | None) -> None:
         values = (images.view(np.uint8) if images.dtype == bool else images).reshape(len(images), -1)
@@ -86,36 +89,35 @@ class SortedValues:
             values = xp.where(mask.reshape(values.shape), values, values.dtype.type(limits.max))
             self.counts = count_in_rows(mask)[:, None]
         # NumPy's stable sort of narrow integers is a radix sort.
-        self.ordered = xp.sort(
-            values, axis=1, kind="stable" if values.dtype.itemsize <= 2 and values.dtype.kind != "f" else None
-        )
-        self._xp, self._is_masked = xp, mask is not None
+        is_narrow = values.dtype.itemsize <= 2 and values.dtype.kind != "f"
+        self.ordered = xp.sort(values, axis=1, kind="stable" if is_narrow else None)
+        self._xp = xp
+        self._is_masked = mask is not None
         self.last = xp.maximum(self.counts - 1, 0)
 
     def at(self, ranks: Array) -> Array:
-        """The values with these ranks, from 0. An empty mask gives zeros."""
+        """Return the values with these ranks, which count from 0. An empty mask gives zeros."""
         values = self.ordered[self._xp.arange(len(ranks))[:, None], ranks].astype(np.float64)
         return self._xp.where(self.counts > 0, values, 0.0)
 
     def around(self, percentiles: Sequence[int]) -> tuple[Array, Array, Array]:
-        """The values below and above each percentile, and how far it lies from the one to the other."""
+        """Return the values below and above each percentile, and how far it lies from the one to the other."""
         hundredths = self.last * self._xp.asarray(percentiles)
         ranks = hundredths // 100
         return self.at(ranks), self.at(self._xp.minimum(ranks + 1, self.last)), hundredths % 100 / 100
 
     def pieces(self, filling: Array) -> Iterator[Array]:
-        """All values, in new arrays of a bounded size, with ``filling`` in place of those outside the mask."""
+        """Yield all values in new arrays of a bounded size, with ``filling`` in place of those outside the mask."""
         for start in range(0, self.ordered.shape[1], _PIECE):
             piece = self.ordered[:, start : start + _PIECE].astype(np.float64)
             if self._is_masked:
-                piece = self._xp.where(
-                    self._xp.arange(start, start + piece.shape[1]) < self.counts, piece, filling
-                )
+                inside = self._xp.arange(start, start + piece.shape[1]) < self.counts
+                piece = self._xp.where(inside, piece, filling)
             yield piece
 
 
 def whole_crops(mask: Array, window: int) -> Array:
-    """Which crops of an (n, *space) mask lie wholly inside it."""
+    """Return booleans that say which crops of an (n, *space) mask, by their first pixel, lie wholly inside it."""
     covered = 1
     while covered < window:
         step = min(covered, window - covered)

@@ -14,11 +14,13 @@ _RUNS, _SIDES = KERNELS = [
 
 
 def square_sides(cupy: Module, mask: Array | None, most: int) -> Array:
-    """(n, H, W) uint16: the largest whole crop that starts at each pixel, up to ``most``. A dummy without a mask."""
+    """Return the uint16 side of the largest whole crop from each pixel, up to ``most``; a dummy without a mask."""
     if mask is None:
         return cupy.empty(1, np.uint16)
-    runs, sides = cupy.empty(mask.shape, np.uint16), cupy.empty(mask.shape, np.uint16)
-    blocks, pixels = ceil_div(mask.size, 256), np.int64(mask.size)
+    runs = cupy.empty(mask.shape, np.uint16)
+    sides = cupy.empty(mask.shape, np.uint16)
+    blocks = ceil_div(mask.size, 256)
+    pixels = np.int64(mask.size)
     _RUNS(cupy, blocks, (256,), mask, pixels, mask.shape[2], most, runs)
     _SIDES(cupy, blocks, (256,), runs, pixels, *mask.shape[1:], sides)
     return sides

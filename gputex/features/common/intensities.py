@@ -14,20 +14,22 @@ def _pieces(flat: Array) -> list[tuple[slice, slice]]:
 
 
 def own_ranges(xp: Module, images: Array, mask: Array | None) -> Array:
-    """(n, 2): each image's lowest and highest value inside its mask; (inf, -inf) if there is none."""
+    """Return (n, 2): each image's lowest and highest value inside its mask, or (inf, -inf) if it has none."""
     flat = images.reshape(len(images), -1)
     if mask is None:
         return xp.stack([flat.min(axis=1), flat.max(axis=1)], axis=1).astype(np.float64)
-    lows, highs, mask = np.inf, -np.inf, mask.reshape(flat.shape)
+    lows, highs = np.inf, -np.inf
+    mask = mask.reshape(flat.shape)
     for piece in _pieces(flat):
-        inside, values = mask[piece], flat[piece].astype(np.float64)
+        inside = mask[piece]
+        values = flat[piece].astype(np.float64)
         lows = xp.minimum(lows, xp.where(inside, values, np.inf).min(axis=1))
         highs = xp.maximum(highs, xp.where(inside, values, -np.inf).max(axis=1))
     return xp.stack([lows, highs], axis=1)
 
 
 def lows_and_spans(xp: Module, images: Array, mask: Array | None, value_range: Range) -> tuple[Array, Array]:
-    """For each image, the bottom of the range and its width, which is infinite for an empty range."""
+    """Return, for each image, the bottom of the range and its width, which is infinite for an empty range."""
     if value_range != "image":
         low, high = value_range
         return xp.full(len(images), low, np.float64), xp.full(len(images), high - low, np.float64)
@@ -36,12 +38,13 @@ def lows_and_spans(xp: Module, images: Array, mask: Array | None, value_range: R
 
 
 def quantise(xp: Module, images: Array, mask: Array | None, levels: int, value_range: Range) -> Array:
-    """uint8 levels: ⌊(x − low)·levels / (high − low)⌋, clipped. Multiplying first keeps whole numbers exact."""
+    """Return uint8 levels ⌊(x − low)·levels / (high − low)⌋, clipped. Multiplying first keeps whole numbers exact."""
     if images.dtype == np.uint8 and value_range != "image":
         table = quantise(xp, xp.arange(256)[None, None], None, levels, value_range)
         return xp.take(table.ravel(), images)
     lows, spans = (values[:, None] for values in lows_and_spans(xp, images, mask, value_range))
-    flat, parts = images.reshape(len(images), -1), []
+    flat = images.reshape(len(images), -1)
+    parts = []
     for piece in _pieces(flat):
         x = flat[piece].astype(np.float64)
         x = x if mask is None else xp.where(mask.reshape(flat.shape)[piece], x, lows)

@@ -21,7 +21,7 @@ class Pairing(NamedTuple):
     columns: int
 
     def strip(self, top: int, bottom: int) -> "Pairing":
-        """The part that rows ``top`` to ``bottom`` of the two rectangles make."""
+        """Return the pairing of only the rows ``top`` to ``bottom`` of the two rectangles."""
         rows = min(bottom, self.rows) - top
         if rows <= 0:
             return NO_PAIRS
@@ -33,7 +33,7 @@ NO_PAIRS = Pairing(0, 0, 0, 0, 0, 0)
 
 @lru_cache(maxsize=1024)
 def at_offset(height: int, width: int, dy: int, dx: int) -> Pairing:
-    """Every pixel p of a plane with p + (dy, dx), where that lies in the plane too."""
+    """Return the pairing of every pixel p of a plane with p + (dy, dx), where that lies in the plane too."""
     if abs(dy) >= height or abs(dx) >= width:
         return NO_PAIRS
     return Pairing(max(0, -dy), max(0, -dx), max(0, dy), max(0, dx), height - abs(dy), width - abs(dx))
@@ -41,7 +41,7 @@ def at_offset(height: int, width: int, dy: int, dx: int) -> Pairing:
 
 @lru_cache(maxsize=1024)
 def neighbours(rows: int, columns: int) -> tuple[Pairing, ...]:
-    """The pairs at 0°, 45°, 90° and 135° in each 2×2 cell of a (rows + 1, columns + 1) plane.
+    """Return the pairings at 0°, 45°, 90° and 135° in each 2×2 cell of a (rows + 1, columns + 1) plane.
 
     Every pair of neighbours belongs to one cell, so the counts of adjoining blocks add up.
     """
@@ -50,7 +50,7 @@ def neighbours(rows: int, columns: int) -> tuple[Pairing, ...]:
 
 
 def pair_counts(xp: Module, planes: Array, pairings: Sequence[Pairing], bins: int) -> Array:
-    """(n, pairings, bins, bins) int64 counts for (n, H, W) planes whose values are below ``bins``."""
+    """Return (n, pairings, bins, bins) int64 counts for (n, H, W) planes whose values are below ``bins``."""
     n = len(planes)
     counts = xp.zeros((n, len(pairings), bins, bins), np.int64)
     plane_rows = xp.arange(n)[:, None, None] * bins
@@ -64,6 +64,6 @@ def pair_counts(xp: Module, planes: Array, pairings: Sequence[Pairing], bins: in
 
 
 @lru_cache(maxsize=1024)
-def as_table(pairings: tuple[tuple[int, ...], ...]) -> Array:
-    """For the kernels."""
+def as_table(pairings: tuple[tuple[int, ...], ...]) -> np.ndarray:
+    """Return the pairings as the kernels take them: an int32 array with a row for each."""
     return np.array(pairings, np.int32)

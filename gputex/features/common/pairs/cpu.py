@@ -1,7 +1,6 @@
-"""Counting pairs of levels."""
+"""The CPU kernel that counts pairs of levels."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -32,7 +31,7 @@ are therefore kept four times over, and used in turn."""
 def _write_cells(
     planes: Array, first: int, second: int, length: int, bins: int, turns: Array, cells: Array, at: int
 ) -> None:
-    """``turns`` says where each lane's copy of the table starts."""
+    """Write the table's cell for each of ``length`` pairs. ``turns`` says where each lane's copy of it starts."""
     like = register_of(cells)
     lanes, copies = lane_count(like), load(like, turns, 0)
     if length < lanes:
@@ -50,7 +49,7 @@ def _write_cells(
 
 @helper
 def _empty_into(tables: Array, copies: int, out: Array, at: int) -> None:
-    """This writes whole vectors, so it leaves zeros just beyond its own matrix."""
+    """Move the sum of the copies to ``out``. Whole vectors are written, which leaves zeros just beyond the matrix."""
     zero, size = zeros_of(tables, register_of(out)), len(tables) // copies
     for cell in range(0, out.shape[2], lane_count(zero)):
         total = load(zero, tables, cell)
@@ -94,7 +93,7 @@ def _count(
 
 
 @kept_by_thread
-def _scratch(bins: int) -> tuple[Any, ...]:
+def _scratch(bins: int) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
     copies = _COPIES if bins <= 48 else 1
     cells = aligned_zeros((2 * _CELLS_AT_ONCE,), np.uint16 if bins <= 256 else np.uint32)
     size = round_up(bins * bins, 16) + 16  # copies that lay a whole page apart would pass for one address
@@ -102,20 +101,13 @@ def _scratch(bins: int) -> tuple[Any, ...]:
     return copies, turns, cells, aligned_zeros((copies * size,), np.int32)
 
 
-def pair_counts(planes: Array, pairings: Sequence[Pairing], bins: int) -> Array:
-    n, rows, columns = len(planes), planes.shape[1] - 1, planes.shape[2] - 1
+def pair_counts(planes: np.ndarray, pairings: Sequence[Pairing], bins: int) -> np.ndarray:
+    n = len(planes)
+    rows, columns = planes.shape[1] - 1, planes.shape[2] - 1
     if bins <= MOST_BINS and rows * columns >= LEAST_CELLS and pairings == neighbours(rows, columns):
         return neighbour_counts(planes, bins)
     out = np.empty(n * len(pairings) * bins * bins + REGISTER_BYTES, np.int64)[:-REGISTER_BYTES]
     copies, turns, cells, tables = _scratch(bins)
-    _count(
-        planes,
-        as_table(tuple(pairings)),
-        bins,
-        copies,
-        turns,
-        cells,
-        tables,
-        out.reshape(n, len(pairings), -1),
-    )
+    matrices = out.reshape(n, len(pairings), -1)
+    _count(planes, as_table(tuple(pairings)), bins, copies, turns, cells, tables, matrices)
     return out.reshape(n, len(pairings), bins, bins)

@@ -1,4 +1,4 @@
-"""The four pairs of `neighbours` in two increments.
+"""The CPU kernel that counts the four pairs of `neighbours` in two increments.
 
 Of a cell's corners A B / C D, the triple (B, C, A) has a table of its own, whose margins are three of the matrices.
 """
@@ -20,7 +20,7 @@ from gputex.core.arrays import Array
 
 MOST_BINS = 24
 LEAST_CELLS = 1 << 12
-"""For fewer, summing the table would cost more than it saves."""
+"""In a plane of fewer 2×2 cells, summing the table would cost more than it saves."""
 
 _SQUARE = MOST_BINS * MOST_BINS
 _TRIPLES = MOST_BINS * _SQUARE
@@ -68,7 +68,7 @@ def _empty_into(table: Array, margins: Array, out: Array) -> None:
 
 @kernel
 def _count(planes: Array, turns: Array, cells: Array, table: Array, margins: Array, out: Array) -> None:
-    """A plane is taken as one long row. The cells that this wraps round its edge are then taken off again."""
+    """Count each plane as one long row, and then take off the cells that this wraps round its edge."""
     (n, height, width), lanes = planes.shape, lane_count(register_of(cells))
     flat, length = planes.flat, (height - 1) * width - 1
     for i in range(n):
@@ -91,7 +91,7 @@ def _count(planes: Array, turns: Array, cells: Array, table: Array, margins: Arr
 
 
 @kept_by_thread
-def _scratch() -> tuple[Array, ...]:
+def _scratch() -> tuple[np.ndarray, ...]:
     return (
         (_TRIPLES + np.arange(32) % _COPIES * _SQUARE).astype(np.uint16),
         aligned_zeros((2 * _AT_ONCE,), np.uint16),
@@ -100,7 +100,7 @@ def _scratch() -> tuple[Array, ...]:
     )
 
 
-def neighbour_counts(planes: Array, bins: int) -> Array:
+def neighbour_counts(planes: np.ndarray, bins: int) -> np.ndarray:
     turns, cells, table, margins = _scratch()
     _count(planes, turns, cells, table, margins, out := np.empty((len(planes), 4, bins, bins), np.int64))
     return out

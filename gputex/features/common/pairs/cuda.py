@@ -34,22 +34,8 @@ def pair_counts(
     slabs = max(1, ceil_div(max(pairing.rows for pairing in pairings), slab_rows))
     shared = fits_shared(bins)
     table = cupy.asarray(as_table(tuple(pairings)))
-    _COUNT[C_TYPES[planes.dtype.name], shared](
-        cupy,
-        n * len(pairings) * slabs,
-        (WARP, 8),
-        *(
-            planes,
-            height,
-            width,
-            table,
-            len(pairings),
-            slabs,
-            slab_rows,
-            bins,
-            int(merged),
-            out.view(np.uint64),
-        ),
-        shared=4 * bins * bins * shared,
-    )
+    kernel = _COUNT[C_TYPES[planes.dtype.name], shared]
+    blocks = n * len(pairings) * slabs
+    arguments = (planes, height, width, table, len(pairings), slabs, slab_rows, bins, int(merged))
+    kernel(cupy, blocks, (WARP, 8), *arguments, out.view(np.uint64), shared=4 * bins * bins * shared)
     return out

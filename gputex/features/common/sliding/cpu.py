@@ -11,14 +11,14 @@ from gputex.backends.cpu.simd import opaque
 from gputex.core.arrays import Array
 
 
-def with_slices_last(cells: Array, ndim: int) -> Array:
-    """(..., D, H, W) cells as the kernels take them: (..., H, W, D) for a volume, and otherwise (..., H, W)."""
+def with_slices_last(cells: np.ndarray, ndim: int) -> np.ndarray:
+    """Return (..., D, H, W) cells as the kernels take them: (..., H, W, D) for a volume, or else (..., H, W)."""
     return cells[..., 0, :, :] if ndim == 2 else np.ascontiguousarray(np.moveaxis(cells, -3, -1))
 
 
 @helper
 def _add_pixel(cells: Array, y: int, x: int, slices: tuple[int, int], histogram: Array, sign: int) -> None:
-    """In a volume, the voxels there from the first of ``slices`` up to the second."""
+    """Add ``sign`` to the histogram for the pixel (y, x); in a volume, for its voxels in the range ``slices``."""
     if cells.ndim == 2:
         histogram[cells[np.uint64(y), np.uint64(x)]] += sign
     else:

@@ -21,7 +21,7 @@ _SPARE_BLOCKS = 1024
 
 
 def sliding_kernel(method: Path, level: str, in_shared: bool, defines: tuple[str, ...] = ()) -> Kernel:
-    """The kernel for the method whose folder holds ``summary.cuh``, on planes of the C type ``level``."""
+    """Return the kernel for the method whose folder holds ``summary.cuh``, on planes of the C type ``level``."""
     variant = (f"LEVEL={level}", f"IN_SHARED={int(in_shared)}")
     return Kernel(Path(__file__).with_name("sliding.cu"), "slide", (*defines, *variant), headers=method)
 
@@ -41,14 +41,16 @@ def slide(
     statistics: int,
     table: Array,
 ) -> Array:
-    """Each of several ``planes`` takes all the offsets; a single one gives one set of statistics for each.
+    """Return a (*positions, groups, statistics) map. ``table`` is passed on to the method's summary.
 
-    ``table`` is for the method's summary.
+    Each of several ``planes`` is a group that takes all the offsets. Of a single plane, each offset is a group.
     """
     ndim = len(offsets[0])
     groups, kinds = (len(planes), len(offsets)) if planes.ndim > ndim else (len(offsets), 1)
-    size, shape = planes.shape[-ndim:], positions(planes.shape[-ndim:], tile, stride)
-    cells, runs = kinds * bins * bins, groups * math.prod(shape[:-1]) * ceil_div(shape[-1], _RUN)
+    size = planes.shape[-ndim:]
+    shape = positions(size, tile, stride)
+    cells = kinds * bins * bins
+    runs = groups * math.prod(shape[:-1]) * ceil_div(shape[-1], _RUN)
     shared = fits_shared(cells)
     cost = 30 * kinds * tile ** (ndim - 1) * (tile + 2 * _RUN * stride) + 100 * _RUN * cells
     at_once = max(1, INSTRUCTIONS_AT_ONCE // cost)
@@ -56,21 +58,9 @@ def slide(
     spare = cupy.empty(1 if shared else blocks * cells, np.int32)
     pairings = cupy.asarray(as_table(within_tile(tile, offsets)))
     out = cupy.empty((*shape, groups, statistics), np.float64)
-    arguments = (
-        planes,
-        *(1, *size)[-3:],
-        pairings,
-        groups,
-        bins,
-        stride,
-        *shape[-2:],
-        _RUN,
-        table,
-        spare,
-        out,
-    )
+    volume_size = (1, *size)[-3:]
+    arguments = (planes, *volume_size, pairings, groups, bins, stride, *shape[-2:], _RUN, table, spare, out)
     for first in range(0, runs, at_once):
-        kernel(
-            cupy, blocks, (WARP,), first, min(first + at_once, runs), *arguments, shared=4 * cells * shared
-        )
+        stop = min(first + at_once, runs)
+        kernel(cupy, blocks, (WARP,), first, stop, *arguments, shared=4 * cells * shared)
     return out
