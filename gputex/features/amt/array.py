@@ -22,7 +22,7 @@ class Triple(NamedTuple):
     columns: int
     scale: int
     key: int
-    """Seeds its draws: the bits of a uint64."""
+    """These bits of a uint64 seed the triple's draws."""
 
     period: int
     gap: int
@@ -30,34 +30,35 @@ class Triple(NamedTuple):
 
 
 def mix(state: Array, counter: Array) -> Array:
-    """Output number ``counter``, from 0, of SplitMix64. Saved models depend on it: it must never change."""
+    """Return SplitMix64's output number ``counter``, from 0. Saved models depend on it: it must never change."""
     z = state + (counter + np.uint64(1)) * GOLDEN
     z = (z ^ (z >> np.uint64(30))) * MIX_1
     z = (z ^ (z >> np.uint64(27))) * MIX_2
     return z ^ (z >> np.uint64(31))
 
 
-def draw(xp: Module, keys: Array, samples: int, counts: Array) -> Array:
-    """(..., samples) indices below ``counts``: the hash's top half as a fraction of the count."""
+def _draw(xp: Module, keys: Array, samples: int, counts: Array) -> Array:
+    """Draw (..., samples) indices below ``counts``, taking the top half of each hash as a fraction of the count."""
     half = np.uint64(32)
     fraction = mix(keys.astype(np.uint64)[..., None], xp.arange(samples, dtype=np.uint64)) >> half
     return ((fraction * counts.astype(np.uint64)[..., None]) >> half).astype(np.int64)
 
 
 def draw_valid(xp: Module, valid: Array, key: int, samples: int) -> Array:
-    """(n, samples) positions among the true entries of each row of ``valid``; 0 for a row with none."""
+    """Draw (n, samples) positions among the true entries of each row of ``valid``; 0 for a row with none."""
     counts = valid.sum(axis=1)
     places = xp.concatenate([xp.flatnonzero(valid) % valid.shape[1], xp.zeros(1, np.int64)])
-    nth = draw(xp, xp.full(1, key, np.int64), samples, counts)
+    nth = _draw(xp, xp.full(1, key, np.int64), samples, counts)
     return places[(xp.cumsum(counts) - counts)[:, None] + nth] * (counts > 0)[:, None]
 
 
 def totals(xp: Module, angles: Array, gaps: Array, valid: Array | None) -> Array:
-    """(..., 3): the sums over the last axis of the angles, of the gaps, and of 1."""
+    """Return (..., 3) sums over the last axis: of the valid angles, of their gaps, and of 1 for each."""
     if valid is None:
         count = xp.full(angles.shape[:-1], float(angles.shape[-1]))
     else:
-        angles, gaps = xp.where(valid, angles, 0.0), xp.where(valid, gaps, 0.0)
+        angles = xp.where(valid, angles, 0.0)
+        gaps = xp.where(valid, gaps, 0.0)
         count = xp.broadcast_to(valid, angles.shape).sum(axis=-1).astype(np.float64)
     return xp.stack([ordered_sum(xp, angles), ordered_sum(xp, gaps), count], axis=-1)
 
@@ -67,20 +68,19 @@ def _row_starts(triple: Triple, rows: Array, width: int) -> Array:
 
 
 def _groups(
-    xp: Module, table: Array, width: int, mask: Array | None, samples: int, step: int
+    xp: Module, table: np.ndarray, width: int, mask: Array | None, samples: int, step: int
 ) -> Iterator[tuple[slice, Array, Array | None]]:
-    """Some triples at a time: their rows, their (1 or n, triples, origins) origins, and which of those count."""
+    """Yield groups of triples: their rows of the table, their (1 or n, triples, origins) origins, and which count."""
     if samples and mask is None:
         for start in range(0, len(table), step):
             some = Triple._make(xp.asarray(table[start : start + step]).T[:, :, None])
-            nth = draw(xp, xp.ravel(some.key), samples, xp.ravel(some.rows * some.columns))
+            nth = _draw(xp, xp.ravel(some.key), samples, xp.ravel(some.rows * some.columns))
             origins = _row_starts(some, nth // some.columns, width) + nth % some.columns
             yield slice(start, start + step), origins[None], None
         return
     for k, triple in enumerate(map(Triple._make, table.tolist())):
-        origins = (
-            _row_starts(triple, xp.arange(triple.rows)[:, None], width) + xp.arange(triple.columns)
-        ).ravel()
+        row_starts = _row_starts(triple, xp.arange(triple.rows)[:, None], width)
+        origins = (row_starts + xp.arange(triple.columns)).ravel()
         if mask is None:
             yield slice(k, k + 1), origins[None, None], None
             continue
@@ -93,20 +93,20 @@ def _groups(
 
 
 def angle_sums(
-    xp: Module, images: Array, mask: Array | None, gains: Array, table: Array, samples: int
+    xp: Module, images: Array, mask: Array | None, gains: Array, table: np.ndarray, samples: int
 ) -> Array:
-    """(n, triples, 3): Σ α in degrees, Σ |a − b| and the number of terms. ``samples`` = 0 takes every origin.
+    """Return (n, triples, 3): Σ α in degrees, Σ |a − b| and the number of terms. ``samples`` = 0 takes every origin.
 
     α = |atan((a − o)/s) − atan((b − o)/s)|, where each image's intensities are multiplied by its gain.
     """
     n, height, width = images.shape
-    flat, gains = images.ravel().astype(np.float64), gains[:, None, None]
+    flat = images.ravel().astype(np.float64)
+    gains = gains[:, None, None]
     starts = xp.arange(n)[:, None, None] * (height * width)
     inside = None if mask is None or bool(mask.all()) else mask.reshape(n, -1)
     out = xp.empty((n, len(table), 3), np.float64)
-    for rows, origins, valid in _groups(
-        xp, table, width, inside, samples, items_at_once(xp) // (n * samples + 1) + 1
-    ):
+    step = items_at_once(xp) // (n * samples + 1) + 1
+    for rows, origins, valid in _groups(xp, table, width, inside, samples, step):
         to_a, to_b, _, _, _, scale, *_ = xp.asarray(table[rows]).T[:, :, None]
         at = starts + origins
         o, a, b = flat[at], flat[at + to_a], flat[at + to_b]

@@ -1,4 +1,4 @@
-"""Sums of angles over triples of pixels.
+"""Sums of angles over triples of pixels on the CPU, and the draws of their origins.
 
 With u = (a − o)/s and v = (b − o)/s, |atan u − atan v| = atan2(|u − v|, 1 + uv): one arctangent, not two.
 Pixels are gathered into short buffers, over which that runs in float32 vectors. Differences are taken before
@@ -33,7 +33,21 @@ from gputex.core.blocks import ceil_div
 from .array import GOLDEN, MIX_1, MIX_2
 
 _ALL = np.uint64(2**64 - 1)
-NONE = 2**32 - 1
+_NO_ORIGIN = 2**32 - 1
+_BUFFER = 1024
+_MOST_ORIGINS = 1 << 18
+"""At most this many origins are held at once."""
+
+_LANES = REGISTER_BYTES // 4
+_MOST_INTERLEAVED = 1 << 17
+"""For images of more pixels, the lanes of a small batch would cost more memory and time than they save."""
+
+_LIMIT = np.float32(1e18)  # slopes beyond it are upright anyway, and its square is finite
+_ATAN = (
+    *map(np.float32, (57.2957785, -19.0984232, 11.4544989, -8.13473892, 6.08387823)),
+    *map(np.float32, (-4.27246309, 2.41430798, -0.901334177, 0.158496369)),
+)
+"""This polynomial in t² gives atan(t)/t to 10⁻⁶ degrees. It is interpolated at Chebyshev points of 0..1."""
 
 
 @helper
@@ -55,7 +69,7 @@ def _draw(key: int, number: int, count: int) -> int:
 
 
 @kernel
-def draw_any(width: int, triple: Array, start: int, origins: Array) -> None:
+def _draw_any(width: int, triple: Array, start: int, origins: Array) -> None:
     """Fill ``origins`` with the draws from number ``start`` on."""
     _, _, first, rows, columns, _, key, period, gap = triple
     per_column, per_slice = 1 / columns, 1 / (period * columns)
@@ -72,8 +86,8 @@ def draw_any(width: int, triple: Array, start: int, origins: Array) -> None:
         origins[i] = first + nth + int((nth + 0.5) * per_column) * (width - columns)
 
 
-def packed(mask: Array) -> Array:
-    """(words, H): each row of an (H, W) mask as 64-bit words and a spare one, with the rows side by side."""
+def _packed(mask: np.ndarray) -> np.ndarray:
+    """Return an (H, W) mask as (words, H): each row as 64-bit words and a spare one, with the rows side by side."""
     words = np.zeros((len(mask), mask.shape[1] // 64 + 2), "<u8")
     words.view(np.uint8)[:, : ceil_div(mask.shape[1], 8)] = np.packbits(mask, axis=1, bitorder="little")
     return np.ascontiguousarray(words.T)
@@ -81,7 +95,7 @@ def packed(mask: Array) -> Array:
 
 @helper
 def _words_from(mask: Array, width: int, at: int) -> Any:
-    """What `_word` needs to give the 64 pixels from ``at`` on, in that row and in those below it."""
+    """Return what `_word` needs to give the 64 pixels from ``at`` on, in that row and in those below it."""
     y, x = at // width, at % width
     return mask[x >> 6, y:], mask[(x >> 6) + 1, y:], np.uint64(x & 63)
 
@@ -104,7 +118,7 @@ def _nth_bit(word: Array, nth: int) -> int:
 
 @helper
 def _find_valid(mask: Array, width: int, triple: Array, valid: Array) -> None:
-    """For each word of columns in turn, and each row of the box, the origins whose triple lies in the mask."""
+    """Set a bit of ``valid`` for each origin whose triple lies in the mask, by word of columns and then by row."""
     to_a, to_b, first, rows, columns, _, _, period, gap = triple
     for x in range(0, columns, 64):
         kept = _ALL >> np.uint64(max(x + 64 - columns, 0))
@@ -119,8 +133,9 @@ def _find_valid(mask: Array, width: int, triple: Array, valid: Array) -> None:
 
 @helper
 def _list_words(width: int, triple: Array, words: Array) -> tuple[int, int]:
-    """The words that are not 0 in the order of their pixels, each with its place and the origins before it; and for
-    every 64th origin its word. Gives the number of origins, and the most words that 64 of them span.
+    """List the words that are not 0 in the order of their pixels, each with its place and the origins before it.
+
+    Index the word of every 64th origin. Return the number of origins, and the most words that 64 of them span.
     """
     _, _, first, rows, columns, _, _, period, gap = triple
     valid, listed, places, before, index = words[0], words[1], words[2], words[3], words[4]
@@ -144,7 +159,7 @@ def _list_words(width: int, triple: Array, words: Array) -> tuple[int, int]:
 
 
 @kernel
-def hash_draws(table: Array, start: int, fractions: Array) -> None:
+def _hash_draws(table: Array, start: int, fractions: Array) -> None:
     """Fill (triples, draws) with the hashes from number ``start`` on, which are the same for every mask."""
     for k in range(len(table)):
         key, row = table[k, 6], fractions[k]
@@ -153,21 +168,22 @@ def hash_draws(table: Array, start: int, fractions: Array) -> None:
 
 
 @kernel
-def draw_valid(mask: Array, width: int, table: Array, fractions: Array, words: Array, origins: Array) -> None:
-    """Fill (triples, draws) with origins whose triple lies in a `packed` mask. A row starts with NONE if none does."""
+def _draw_valid(
+    mask: Array, width: int, table: Array, fractions: Array, words: Array, origins: Array
+) -> None:
+    """Fill (triples, draws) with origins whose triple lies in a `_packed` mask; or start a row with `_NO_ORIGIN`."""
     listed, places, before, index, nths, found = words[1], words[2], words[3], words[4], words[5], words[6]
     for t in range(len(table)):
         _find_valid(mask, width, table[t], words[0])
         (count, span), drawn, hashes = _list_words(width, table[t], words), origins[t], fractions[t]
         if count == 0:
-            drawn[0] = NONE
+            drawn[0] = _NO_ORIGIN
             continue
         for i in range(len(drawn)):
             nths[i] = _share(hashes[i], count)
             found[i] = index[np.uint64(nths[i] >> 6)]
-        while (
-            span > 1
-        ):  # all the binary searches take each step together, so that none waits for its own loads
+        # All the binary searches take each step together, so that none waits for its own loads.
+        while span > 1:
             half = span >> 1
             for i in range(len(drawn)):
                 k = load_alone(found, i)
@@ -180,37 +196,9 @@ def draw_valid(mask: Array, width: int, table: Array, fractions: Array, words: A
             drawn[i] += _nth_bit(np.uint64(found[i]), nths[i])
 
 
-_BUFFER = 1024
-_MOST_ORIGINS = 1 << 18
-"""That are held at once."""
-
-_LANES = REGISTER_BYTES // 4
-_MOST_INTERLEAVED = 1 << 17
-"""Pixels of an image; beyond them, the lanes of a small batch would cost more memory and time than they save."""
-
-_LIMIT = np.float32(1e18)  # slopes beyond it are upright anyway, and its square is finite
-_ATAN = tuple(
-    map(
-        np.float32,
-        (
-            57.2957785,
-            -19.0984232,
-            11.4544989,
-            -8.13473892,
-            6.08387823,
-            -4.27246309,
-            2.41430798,
-            -0.901334177,
-            0.158496369,
-        ),
-    )
-)
-"""atan(t)/t in degrees as a polynomial in t², interpolated at Chebyshev points of 0..1; good to 10⁻⁶ degrees."""
-
-
 @finite
 def _measure(points: Array, length: int, gain: Array, scale: int, terms: Array) -> None:
-    """Each triple's angle and gap. ``gain`` has an entry for each, and its type is that of the differences."""
+    """Fill ``terms`` with each triple's angle and gap. ``gain`` has an entry for each, in the differences' type."""
     real, f32 = gain.dtype.type, np.float32
     per_scale = f32(1 / scale)
     for i in range(length):
@@ -263,14 +251,14 @@ def _sampled_in_lanes(
     scratch: tuple[Array, ...],
     out: Array,
 ) -> None:
-    """``pixels`` is (pixels, lanes) and ``out`` (triples, 2, lanes); the first is copied as unsigned integers."""
+    """Add sampled triples to ``out`` (triples, 2, lanes), copying ``pixels`` (pixels, lanes) as unsigned integers."""
     bits, terms, origins = scratch
     row, pitch = zeros_of(pixels, register_of(origins)), bits.shape[1]
     for k in range(len(table)):
         to_a, to_b, sums = table[k, 0] * _LANES, table[k, 1] * _LANES, out[k]
         for start in range(0, samples, _BUFFER // _LANES):
             length = min(_BUFFER // _LANES, samples - start)
-            draw_any(width, table[k], start, origins[:length])
+            _draw_any(width, table[k], start, origins[:length])
             for i in range(length):
                 at = np.int64(origins[i]) * _LANES
                 store(bits, i * _LANES, load(row, pixels, at))
@@ -286,7 +274,7 @@ def _sampled_in_lanes(
 def _add_drawn(
     image: Array, triple: Array, drawn: Array, gain: Array, points: Array, terms: Array, out: Array
 ) -> None:
-    # They wrap, and need no test for a negative index.
+    # As unsigned numbers the offsets wrap, and need no test for a negative index.
     to_a, to_b = np.uint64(triple[0]), np.uint64(triple[1])
     for i in range(len(drawn)):
         at = np.uint64(load_alone(drawn, i))
@@ -298,12 +286,12 @@ def _add_drawn(
 def _sampled(
     image: Array, width: int, gain: Array, table: Array, samples: int, scratch: tuple[Array, ...], out: Array
 ) -> None:
-    """For one image without a mask."""
+    """Add the sampled triples of one image without a mask to ``out``."""
     points, terms, origins = scratch
     for k in range(len(table)):
         for start in range(0, samples, _BUFFER):
             drawn = origins[: min(_BUFFER, samples - start)]
-            draw_any(width, table[k], start, drawn)
+            _draw_any(width, table[k], start, drawn)
             _add_drawn(image, table[k], drawn, gain, points, terms, out[k])
 
 
@@ -311,36 +299,38 @@ def _sampled(
 def _at_origins(
     image: Array, gain: Array, table: Array, origins: Array, scratch: tuple[Array, ...], out: Array
 ) -> None:
-    """For one image, at those of `draw_valid`."""
+    """Add the triples of one image to ``out``, at the origins that `_draw_valid` drew."""
     for k in range(len(table)):
-        for start in range(0, origins.shape[1] if origins[k, 0] != NONE else 0, _BUFFER):
+        for start in range(0, origins.shape[1] if origins[k, 0] != _NO_ORIGIN else 0, _BUFFER):
             _add_drawn(
                 image, table[k], origins[k, start : start + _BUFFER], gain, scratch[0], scratch[1], out[k]
             )
 
 
 def _sampled_under_masks(
-    images: Array,
-    mask: Array,
-    members: Array,
-    gains: Array,
-    table: Array,
+    images: np.ndarray,
+    mask: np.ndarray,
+    members: np.ndarray,
+    gains: np.ndarray,
+    table: np.ndarray,
     samples: int,
-    scratch: tuple[Array, ...],
-    out: Array,
+    scratch: tuple[np.ndarray, ...],
+    out: np.ndarray,
 ) -> None:
-    """Images whose masks are the same, one after the other, share their origins."""
+    """Add the sampled triples of masked images to ``out``. Successive images with equal masks share their origins."""
     _, height, width = images.shape
-    at_once, gain = min(samples, _MOST_ORIGINS), scratch[-1]
+    at_once = min(samples, _MOST_ORIGINS)
+    gain = scratch[-1]
     words = np.empty((7, max(at_once, height * (width // 64 + 1) + 128)), np.int64)
     step = _MOST_ORIGINS // at_once
     for first, start in product(range(0, len(table), step), range(0, samples, at_once)):
-        some, drawn_for = table[first : first + step], None
+        some = table[first : first + step]
+        drawn_for = None
         fractions, origins = np.empty((2, len(some), min(at_once, samples - start)), np.uint32)
-        hash_draws(some, start, fractions)
+        _hash_draws(some, start, fractions)
         for i in members:
             if drawn_for is None or not np.array_equal(drawn_for, mask[i]):
-                draw_valid(packed(drawn_for := mask[i]), width, some, fractions, words, origins)
+                _draw_valid(_packed(drawn_for := mask[i]), width, some, fractions, words, origins)
             gain[:] = gains[i]
             _at_origins(images[i].ravel(), gain, some, origins, scratch[:2], out[i, first : first + step])
 
@@ -349,7 +339,7 @@ def _sampled_under_masks(
 def _every_origin(
     image: Array, mask: Array, width: int, gain: Array, table: Array, scratch: tuple[Array, ...], out: Array
 ) -> None:
-    """For one image. ``mask`` is empty if it has none."""
+    """Add the triples at every origin of one image to ``out``. ``mask`` is empty if the image has none."""
     points, terms, _ = scratch
     for k in range(len(table)):
         to_a, to_b, first, rows, columns, scale, _, period, gap = table[k]
@@ -378,14 +368,18 @@ def _every_origin(
         _add(points, held, gain, scale, terms, out[k])
 
 
-def angle_sums(images: Array, mask: Array | None, gains: Array, table: Array, samples: int) -> Array:
+def angle_sums(
+    images: np.ndarray, mask: np.ndarray | None, gains: np.ndarray, table: np.ndarray, samples: int
+) -> np.ndarray:
     n, height, width = images.shape
-    flat, out = images.reshape(n, -1), np.zeros((n, len(table), 3))
-    whole = np.ones(n, bool) if mask is None else mask.all(axis=(1, 2))
+    flat = images.reshape(n, -1)
+    out = np.zeros((n, len(table), 3))
+    whole: Array = np.ones(n, bool) if mask is None else mask.all(axis=(1, 2))
     gain = aligned_zeros((_BUFFER,), np.float64 if images.dtype == np.float64 else np.float32)
     points = aligned_zeros((3, _BUFFER + 64), images.dtype)
     terms = aligned_zeros((2, _BUFFER + 16), np.float32)
-    origins, bits = aligned_zeros((_BUFFER,), np.uint32), f"u{images.dtype.itemsize}"
+    origins = aligned_zeros((_BUFFER,), np.uint32)
+    bits = f"u{images.dtype.itemsize}"
 
     interleaved = whole & bool(samples and height * width <= _MOST_INTERLEAVED)
     for members in (np.flatnonzero(interleaved)[k : k + _LANES] for k in range(0, interleaved.sum(), _LANES)):
@@ -393,14 +387,13 @@ def angle_sums(images: Array, mask: Array | None, gains: Array, table: Array, sa
         sums = np.zeros((len(table), 2, _LANES))
         _interleave(flat, members, pixels)
         gain.reshape(-1, _LANES)[:, : len(members)] = gains[members]
-        _sampled_in_lanes(
-            pixels.view(bits), width, gain, table, samples, points, (points.view(bits), terms, origins), sums
-        )
-        out[members, :, :2], out[members, :, 2] = sums.transpose(2, 0, 1)[: len(members)], samples
-    if samples and not whole.all():
-        _sampled_under_masks(
-            images, mask, np.flatnonzero(~whole), gains, table, samples, (points, terms, gain), out
-        )
+        as_bits = (points.view(bits), terms, origins)
+        _sampled_in_lanes(pixels.view(bits), width, gain, table, samples, points, as_bits, sums)
+        out[members, :, :2] = sums.transpose(2, 0, 1)[: len(members)]
+        out[members, :, 2] = samples
+    if samples and mask is not None and not whole.all():
+        masked = np.flatnonzero(~whole)
+        _sampled_under_masks(images, mask, masked, gains, table, samples, (points, terms, gain), out)
     for i in np.flatnonzero(whole & ~interleaved if samples else ~interleaved):
         gain[:] = gains[i]
         if samples:

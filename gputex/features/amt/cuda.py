@@ -14,7 +14,7 @@ from gputex.features.common.array import ordered_sum
 from .array import Triple
 
 SLAB = 1 << 16
-"""The most origins, or samples, that one warp takes."""
+"""One warp takes at most this many origins, or samples."""
 
 _MOST_TASKS = 1 << 22
 _WARPS = 4
@@ -31,43 +31,38 @@ def _kernel(name: str, pixel: str, masked: bool, stacked: bool) -> Kernel:
     return Kernel(Path(__file__).with_name("angles.cu"), name, defines)
 
 
-_SUMS = {
-    kind: _kernel("angle_sums", *kind)
-    for kind in product(("u8", "u16", "double"), (False, True), (False, True))
-}
-_VALID = {(pixel, stacked): _kernel("valid_origins", pixel, True, stacked) for pixel, _, stacked in _SUMS}
+_KINDS = list(product(("u8", "u16", "double"), (False, True), (False, True)))
+_SUMS = {kind: _kernel("angle_sums", *kind) for kind in _KINDS}
+_VALID = {(pixel, stacked): _kernel("valid_origins", pixel, True, stacked) for pixel, _, stacked in _KINDS}
 KERNELS = [*_SUMS.values(), *_VALID.values()]
 
 
-def has_gaps(table: Array) -> bool:
+def has_gaps(table: np.ndarray) -> bool:
     return bool(table[:, Triple._fields.index("gap")].any())
 
 
 def angle_sums(
-    cupy: Module, images: Array, mask: Array | None, gains: Array, table: Array, samples: int
+    cupy: Module, images: Array, mask: Array | None, gains: Array, table: np.ndarray, samples: int
 ) -> Array:
-    (n, height, width), pixel = images.shape, C_TYPES[images.dtype.name]
+    n, height, width = images.shape
+    pixel = C_TYPES[images.dtype.name]
     stacked = has_gaps(table)
     origins = int((table[:, 3] * table[:, 4]).max()) if mask is not None or not samples else 0
-    # As a power of two, so that a further mask in the batch, which adds empty slabs, changes no sum.
+    # Their number is a power of two, so that a further mask in the batch, which adds empty slabs, changes no sum.
     slabs = 1 << ((max(origins, samples, 1) - 1) // SLAB).bit_length()
     cost = 100 * _WARPS * (min(origins, SLAB) + (min(samples, SLAB) if mask is None else samples) + WARP)
-    masks, whole = (
-        (cupy.empty(1, bool),) * 2 if mask is None else (mask, count_in_rows(mask) == height * width)
-    )
+    masks = cupy.empty(1, bool) if mask is None else mask
+    whole = masks if mask is None else count_in_rows(mask) == height * width
 
-    def sums_of(triples: Array) -> Array:
+    def sums_of(triples: np.ndarray) -> Array:
         blocks = ceil_div(n * len(triples) * slabs, _WARPS)
-        of_triples = (
-            resident(cupy, table) if triples is table else cupy.asarray(triples),
-            len(triples),
-            slabs,
-        )
-        size, valid = (n, height * width, width), cupy.empty((n, len(triples), slabs), np.int64)
+        on_card = resident(cupy, table) if triples is table else cupy.asarray(triples)
+        of_triples = (on_card, len(triples), slabs)
+        size = (n, height * width, width)
+        valid = cupy.empty((n, len(triples), slabs), np.int64)
         if mask is not None and samples and slabs > 1:
-            _VALID[pixel, stacked].in_pieces(
-                cupy, blocks, cost, (WARP, _WARPS), masks, *size, *of_triples, valid
-            )
+            count_valid = _VALID[pixel, stacked]
+            count_valid.in_pieces(cupy, blocks, cost, (WARP, _WARPS), masks, *size, *of_triples, valid)
             valid = cupy.cumsum(valid, axis=2)
         out = cupy.empty((n, len(triples), slabs, 3), np.float64)
         arguments = (images, masks, whole, *size, gains, *of_triples, samples, valid, out)
@@ -77,6 +72,5 @@ def angle_sums(
     step = max(1, _MOST_TASKS // (n * slabs))
     if step >= len(table):
         return sums_of(table)
-    return cupy.concatenate(
-        [sums_of(table[start : start + step]) for start in range(0, len(table), step)], axis=1
-    )
+    parts = [sums_of(table[start : start + step]) for start in range(0, len(table), step)]
+    return cupy.concatenate(parts, axis=1)

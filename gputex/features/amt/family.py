@@ -26,13 +26,14 @@ from gputex.features.family import Family
 from gputex.features.inputs import as_array
 from gputex.features.requests import compute_family
 
-from . import array, cuda, sampling
-from .sampling import angles, canvas, margins, triple_table
+from . import array, cuda
+from .sampling import angles, canvas, circle_sums, largest_scale, margins, triple_table
 from .settings import AMTSettings
 
 
 def _probe(run: Callable[..., Array], xp: Module, dtype: str, masked: bool, stacked: bool) -> list[Array]:
-    images, gains = xp.asarray(noise((2, 13, 14), 256, dtype)), xp.full(2, 255 / 999)
+    images = xp.asarray(noise((2, 13, 14), 256, dtype))
+    gains = xp.full(2, 255 / 999)
     mask = xp.asarray(noise((2, 13, 14), 9, np.uint8) > 0) if masked else None
     settings = AMTSettings(2, (1,), ndim=3) if stacked else AMTSettings(2, (1, 5), directions=3)
     table = triple_table(settings, (3, 4, 14) if stacked else (13, 14))
@@ -52,44 +53,42 @@ angle_sums = Primitive(
 """The images are contiguous uint8, uint16 or float64, and the table stays on the host."""
 
 
-def _mirrored(backend: Backend, array: Array, widths: tuple[int, ...]) -> Array:
+def _mirrored(xp: Module, values: Array, widths: tuple[int, ...]) -> Array:
     for axis, margin in enumerate(widths, 1):
         if margin:
-            index = backend.xp.asarray(np.pad(np.arange(array.shape[axis]), margin, "reflect"))
-            array = backend.xp.take(array, index, axis=axis)
-    return array
+            index = xp.asarray(np.pad(np.arange(values.shape[axis]), margin, "reflect"))
+            values = xp.take(values, index, axis=axis)
+    return values
 
 
-def spectra(backend: Backend, images: Array, mask: Array | None, settings: AMTSettings) -> Array:
-    """(n, 2, angles, scales): MA and MY; NaN where no triple fits the mask."""
-    xp, n = backend.xp, len(images)
+def _spectra(backend: Backend, images: Array, mask: Array | None, settings: AMTSettings) -> Array:
+    """Return MA and MY as (n, 2, angles, scales), with NaN where no triple fits the mask."""
+    xp = backend.xp
+    n = len(images)
     gains = 255 / lows_and_spans(xp, images, mask, settings.value_range)[1]
-    if (
-        images.dtype == np.int16 and settings.ndim == 3
-    ):  # only differences matter, and this takes no more memory
-        images = ordered_integers(xp, images)
+    if images.dtype == np.int16 and settings.ndim == 3:
+        images = ordered_integers(xp, images)  # only differences matter, and this takes no more memory
     elif images.dtype not in (np.uint8, np.uint16):
         images = images.astype(np.float64, copy=False)
         images = images if mask is None else xp.where(mask, images, 0.0)
     lengths = canvas(settings, images.shape[1:])
 
-    def laid_out(array: Array) -> Array:
-        """A volume's slices stand one below the other."""
-        array = _mirrored(backend, array.reshape(n, *lengths), margins(settings))
-        return xp.ascontiguousarray(array).reshape(n, -1, array.shape[-1])
+    def laid_out(values: Array) -> Array:
+        """Return the canvas with its border, a volume's slices standing one below the other."""
+        values = _mirrored(xp, values.reshape(n, *lengths), margins(settings))
+        return xp.ascontiguousarray(values).reshape(n, -1, values.shape[-1])
 
-    images, mask = laid_out(images), None if mask is None else laid_out(mask)
+    images = laid_out(images)
+    mask = None if mask is None else laid_out(mask)
     table = triple_table(settings, lengths)
     curves, betas = angles(settings)[0].shape
     samples = ceil_div(settings.samples or 0, betas)
     if settings.geometry == "circle":
-        sums = sampling.angle_sums(xp, images, mask, gains, table, samples)
+        sums = circle_sums(xp, images, mask, gains, table, samples)
     else:
-        laborious = n * len(table) * (samples if samples and mask is None else images[0].size) > 1 << 22
-        count = min(backend.parallelism(), len(table)) if laborious else 1
-        pieces = (
-            np.array_split(table, count) if count > 1 else [table]
-        )  # a GPU keeps its copy of the very table
+        worth_spreading = n * len(table) * (samples if samples and mask is None else images[0].size) > 1 << 22
+        count = min(backend.parallelism(), len(table)) if worth_spreading else 1
+        pieces = np.array_split(table, count) if count > 1 else [table]  # a GPU keeps its copy of this object
         parts = backend.spread(lambda piece: angle_sums(backend, images, mask, gains, piece, samples), pieces)
         sums = parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=1)
 
@@ -162,11 +161,12 @@ def amt(
 
 @lru_cache(maxsize=256)
 def _size_fault(family: "AngleMeasure", size: tuple[int, ...]) -> str | None:
-    scale, largest = max(family.scales), sampling.largest_scale(family, size)
+    scale = max(family.scales)
+    largest = largest_scale(family, size)
     if scale > largest:
         advice = f"the largest that fits is {largest}" if largest > 0 else "no scale fits"
         return f"{sized(size)} is too small for the scale {scale}; {advice}"
-    axes = zip(sampling.canvas(family, size), sampling.margins(family), strict=True)
+    axes = zip(canvas(family, size), margins(family), strict=True)
     if math.prod(length + 2 * margin for length, margin in axes) >= 1 << 31:
         return "AMT takes images of fewer than 2³¹ pixels, the reflected border included"
     return None
@@ -174,7 +174,7 @@ def _size_fault(family: "AngleMeasure", size: tuple[int, ...]) -> str | None:
 
 @dataclass(unsafe_hash=True)
 class AngleMeasure(AMTSettings, Family):
-    """Equal settings hash alike, so that they share their cached table of triples."""
+    """The AMT family. Equal settings hash alike, so that they share their cached table of triples."""
 
     tolerance = 1e-4
     launches = 25
@@ -185,15 +185,13 @@ class AngleMeasure(AMTSettings, Family):
             circle = argument("amt.geometry", '"circle"')
             raise InputError(f"{circle} follows a curve, so it needs {argument('amt.mode', 0)}")
         if self.ndim == 3 and self.mode in (1, 2) and self.directions != AMTSettings.directions:
-            raise InputError(
-                f"Modes 1 and 2 go along a volume's 13 axes; leave out {argument('amt.directions')}"
-            )
+            directions = argument("amt.directions")
+            raise InputError(f"Modes 1 and 2 go along a volume's 13 axes; leave out {directions}")
 
     def axes(self) -> dict[str, list[str]]:
-        beta, gamma = (angles[:, 0] for angles in sampling.angles(self))
-        along = (
-            [f"axis{name}" for name in DIRECTION_NAMES[3]] if self.ndim == 3 else [f"beta{b:g}" for b in beta]
-        )
+        beta, gamma = (degrees[:, 0] for degrees in angles(self))
+        of_volume = [f"axis{name}" for name in DIRECTION_NAMES[3]]
+        along = of_volume if self.ndim == 3 else [f"beta{b:g}" for b in beta]
         names = {2: along, 3: [f"gamma{g:g}" for g in gamma]}
         return {
             "measure": ["ma", "my"],
@@ -218,7 +216,7 @@ class AngleMeasure(AMTSettings, Family):
         return self.mode == 0
 
     def overhead(self) -> int:
-        return np.size(sampling.angles(self)[0]) * len(self.scales) + (self.samples or 0)
+        return np.size(angles(self)[0]) * len(self.scales) + (self.samples or 0)
 
     def compute(self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry) -> Array:
-        return spectra(backend, images, mask, self)
+        return _spectra(backend, images, mask, self)

@@ -1,4 +1,4 @@
-"""Where the points O, A and B of the angle measure lie."""
+"""Where the points O, A and B of the angle measure lie, and the sums of angles for Andrle's circle."""
 
 import math
 from functools import lru_cache
@@ -12,16 +12,16 @@ from .array import Triple, draw_valid, mix, totals
 from .settings import AMTSettings
 
 _PLANES = [(1, 2), (0, 2), (0, 1)]
-"""The axes that serve as down and across in each family of a volume's planes."""
+"""These axes serve as down and across in each family of a volume's planes."""
 
 
 def _on_axes(settings: AMTSettings) -> bool:
-    """Whether A and B lie on a volume's 13 axes."""
+    """Return whether A and B lie on a volume's 13 axes."""
     return settings.ndim == 3 and settings.mode in (1, 2)
 
 
-def angles(settings: AMTSettings) -> tuple[Array, Array]:
-    """β and γ in degrees, both (angles, β averaged over).
+def angles(settings: AMTSettings) -> tuple[np.ndarray, np.ndarray]:
+    """Return β and γ in degrees, both as (angles, β averaged over).
 
     In a volume, β is the number of an axis; or in Mode 3 it goes round once for each family of planes.
     """
@@ -40,7 +40,7 @@ def angles(settings: AMTSettings) -> tuple[Array, Array]:
 
 
 def _unit_vectors(settings: AMTSettings) -> Array:
-    """(axes of the canvas, A and B, angles, β)."""
+    """Return the unit vectors from O, as (axes of the canvas, A and B, angles, β)."""
     beta, gamma = angles(settings)
     if _on_axes(settings):
         to_a = np.array(DIRECTIONS[3]).T[:, beta]
@@ -55,8 +55,8 @@ def _unit_vectors(settings: AMTSettings) -> Array:
     return unit
 
 
-def offsets(settings: AMTSettings, scales: Array) -> Array:
-    """(axes of the canvas, A and B, angles, scales, β)."""
+def _offsets(settings: AMTSettings, scales: np.ndarray) -> Array:
+    """Return the steps from O in whole pixels, as (axes of the canvas, A and B, angles, scales, β)."""
     unit = _unit_vectors(settings)[:, :, :, None, :]
     if settings.step == "chessboard":
         unit /= np.abs(unit).max(axis=0)
@@ -65,34 +65,35 @@ def offsets(settings: AMTSettings, scales: Array) -> Array:
 
 
 def canvas(settings: AMTSettings, size: tuple[int, ...]) -> tuple[int, ...]:
+    """Return the shape in which triples are placed: the image's own, or in Mode 0 one long row."""
     return (1, math.prod(size)) if settings.mode == 0 else size
 
 
 def margins(settings: AMTSettings) -> tuple[int, ...]:
-    """What a reflected border adds at each end of the canvas's axes."""
+    """Return the pixels that a reflected border adds at each end of the canvas's axes."""
     margin = max(settings.scales) * (settings.border == "reflect")
     return (0, margin) if settings.mode == 0 else (margin,) * settings.ndim
 
 
 def largest_scale(settings: AMTSettings, size: tuple[int, ...]) -> int:
-    """The largest scale that an image of this size can take."""
+    """Return the largest scale that an image of this size can take."""
     lengths = canvas(settings, size)
     if settings.border == "reflect":
         return (lengths[1] if settings.mode == 0 else min(lengths)) - 2
     low, high = 0, lengths[-1]
     while low < high:
-        reach = offsets(settings, np.array([middle := (low + high + 1) // 2]))
-        spans = (np.maximum(reach.max(axis=1), 0) - np.minimum(reach.min(axis=1), 0)).reshape(
-            len(lengths), -1
-        )
+        middle = (low + high + 1) // 2
+        reach = _offsets(settings, np.array([middle])).reshape(len(lengths), 2, -1)
+        spans = np.maximum(reach.max(axis=1), 0) - np.minimum(reach.min(axis=1), 0)
         low, high = (middle, high) if (spans.max(axis=1) < lengths).all() else (low, middle - 1)
     return low
 
 
 @lru_cache(maxsize=64)
-def triple_table(settings: AMTSettings, lengths: tuple[int, ...]) -> Array:
-    """One `Triple` a row, by angle, scale and β, for a canvas. With a reflected border it is for the padded one."""
-    reach, scale = offsets(settings, np.array(settings.scales)), np.array(settings.scales)[:, None]
+def triple_table(settings: AMTSettings, lengths: tuple[int, ...]) -> np.ndarray:
+    """Return one `Triple` a row, by angle, scale and β, for a canvas with its reflected border, if it has one."""
+    reach = _offsets(settings, np.array(settings.scales))
+    scale = np.array(settings.scales)[:, None]
     size, margin = (np.array(values)[:, None, None, None] for values in (lengths, margins(settings)))
     if settings.border == "reflect":
         starts, counts = margin, size
@@ -118,7 +119,7 @@ def triple_table(settings: AMTSettings, lengths: tuple[int, ...]) -> Array:
 
 
 def _crossing(xp: Module, curve: Array, origins: Array, direction: int, s: int) -> tuple[Array, Array]:
-    """Where the curve first lies at distance s from each origin: how far along, and how far up."""
+    """Return where the curve first lies at distance s from each origin: how far along, and how far up."""
     level = curve[origins]
     found = xp.zeros(origins.shape, bool)
     steps, before, after = (xp.zeros(origins.shape) for _ in range(3))
@@ -130,15 +131,20 @@ def _crossing(xp: Module, curve: Array, origins: Array, direction: int, s: int) 
         found |= (k + 1) ** 2 + rise * rise >= s * s
     # Solve (steps + t)² + (before + t·slope)² = s² for t in 0..1.
     slope = after - before
-    a, b, c = 1 + slope * slope, steps + before * slope, steps * steps + before * before - s * s
+    a = 1 + slope * slope
+    b = steps + before * slope
+    c = steps * steps + before * before - s * s
     t = (xp.sqrt(b * b - a * c) - b) / a
     return steps + t, before + t * slope
 
 
-def angle_sums(
-    xp: Module, signals: Array, mask: Array | None, gains: Array, table: Array, samples: int
+def circle_sums(
+    xp: Module, signals: Array, mask: Array | None, gains: Array, table: np.ndarray, samples: int
 ) -> Array:
-    """As `amt.angle_sums` for (n, 1, length) signals. An origin counts if all samples within s of it are inside."""
+    """Return `array.angle_sums` for Andrle's circle on (n, 1, length) signals.
+
+    An origin counts if all samples within s of it are inside the mask.
+    """
     n, _, length = signals.shape
     curve = (signals[:, 0].astype(np.float64) * gains[:, None]).ravel()
     holes = xp.zeros((n, length + 1), np.int64)
@@ -146,10 +152,12 @@ def angle_sums(
         holes[:, 1:] = xp.cumsum(~mask[:, 0], axis=1)
     out = xp.empty((n, len(table), 3), np.float64)
     for k, triple in enumerate(map(Triple._make, table.tolist())):
-        s, origins = triple.scale, triple.first + xp.arange(triple.columns)
+        s = triple.scale
+        origins = triple.first + xp.arange(triple.columns)
         valid = holes[:, origins + s + 1] == holes[:, origins - s]
         if samples:
-            origins, valid = origins[draw_valid(xp, valid, triple.key, samples)], valid.any(axis=1)[:, None]
+            origins = origins[draw_valid(xp, valid, triple.key, samples)]
+            valid = valid.any(axis=1)[:, None]
         origins = origins + xp.arange(n)[:, None] * length
         (xa, ya), (xb, yb) = (_crossing(xp, curve, origins, direction, s) for direction in (1, -1))
         turn = xp.abs(xp.arctan2(ya, xa) + xp.arctan2(yb, xb)) * (180 / np.pi)

@@ -26,10 +26,10 @@ def test_the_papers_sinusoid():
 def test_the_papers_six_textures(shared, mode):
     album = shared / "data" / "brodatz"
     with (album / "amt6.csv").open() as table:
-        images = np.array(
-            [gputex.read_image(album / row["file"])[:256, :256] for row in csv.DictReader(table)]
-        )
-    tiles, texture = images.reshape(6, 4, 64, 4, 64).swapaxes(2, 3).reshape(96, 64, 64), np.arange(96) // 16
+        paths = [album / row["file"] for row in csv.DictReader(table)]
+    images = np.array([gputex.read_image(path)[:256, :256] for path in paths])
+    tiles = images.reshape(6, 4, 64, 4, 64).swapaxes(2, 3).reshape(96, 64, 64)
+    texture = np.arange(96) // 16
     right = []
     for seed in range(5):
         scores = gputex.Tucker(4).fit_transform(amt(tiles, mode, range(1, 51), border="reflect", seed=seed))
@@ -47,9 +47,8 @@ def test_sampling_converges_on_every_origin(random):
 
 def test_a_list_of_signals(random):
     signals = [random.random(100), random.random(70)]
-    assert_array_equal(
-        AMTFeatures(0, flatten=False).transform(signals), [amt(signal, 0) for signal in signals]
-    )
+    found = AMTFeatures(0, flatten=False).transform(signals)
+    assert_array_equal(found, [amt(signal, 0) for signal in signals])
 
 
 @pytest.mark.parametrize(
@@ -76,10 +75,9 @@ def test_mistakes_are_named(settings, cause):
 def test_a_range_is_never_guessed(method, random):
     twelve_bits = random.integers(3, 4000, size=(20, 20), dtype=np.uint16)
     low, high = int(twelve_bits.min()), int(twelve_bits.max())
+    advice = rf'from {low} to {high}\. Pass value_range=\(low, high\), or .*"image"'
     for image in (twelve_bits, twelve_bits.astype(float)):
-        with pytest.raises(
-            ValueError, match=rf'from {low} to {high}\. Pass value_range=\(low, high\), or .*"image"'
-        ):
+        with pytest.raises(ValueError, match=advice):
             method(image)
     assert_array_equal(method(twelve_bits, value_range="image"), method(twelve_bits, value_range=(low, high)))
     unit = np.ma.MaskedArray(twelve_bits / 2000, twelve_bits > 2000)

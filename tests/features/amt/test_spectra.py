@@ -24,7 +24,8 @@ def test_reference_values(backend, reference, name):
 @pytest.mark.parametrize("seed", range(24))
 def test_spectra_equal_the_definition(backend, seed):
     random = np.random.default_rng(seed)
-    shape, mode = tuple(random.integers(9, 15, 2)), seed % 4
+    shape = tuple(random.integers(9, 15, 2))
+    mode = seed % 4
     settings = {
         "samples": [None, 37, 100][seed % 3],
         "seed": int(random.integers(2**63)) * 2,
@@ -42,9 +43,8 @@ def test_spectra_equal_the_definition(backend, seed):
     grey = random.integers(256, size=shape)
     mask = holed_mask(random, shape, random.choice([0, 0.3, 0.8]))
     image = scattered(random, (low + gain * grey).astype(dtype))
-    spectra = amt(
-        image, mode, [4, 1], value_range=(low, low + 255 * gain), mask=mask, backend=backend, **settings
-    )
+    value_range = (low, low + 255 * gain)
+    spectra = amt(image, mode, [4, 1], value_range=value_range, mask=mask, backend=backend, **settings)
     assert_close(spectra, definitions.amt(grey, mode, [4, 1], mask, **settings))
 
 
@@ -61,13 +61,12 @@ def test_long_masked_rows_and_many_samples(backend, random, samples):
 def test_cpu_with_many_images_and_with_a_large_one(random):
     for shape in [(37, 9, 9), (1, 400, 400)]:
         images = random.integers(4096, size=shape, dtype=np.uint16)
-        assert_close(
-            *(amt(images, 3, [1, 4], value_range="image", backend=name) for name in ("cpu", "numpy"))
-        )
+        found, expected = (amt(images, 3, [1, 4], value_range="image", backend=b) for b in ("cpu", "numpy"))
+        assert_close(found, expected)
 
 
 def test_the_draws_are_frozen():
-    """Saved models depend on them. The first number is SplitMix64's published first output for the seed 0."""
+    """Saved models depend on the draws. The first number is SplitMix64's published first output for the seed 0."""
     assert definitions.splitmix(0, 0) == 0xE220A8397B1DCDAF
     squares = np.arange(1000.0) ** 2  # MY = 4·s·origin tells which origin was drawn
     origins = [
@@ -97,7 +96,8 @@ def test_every_single_angle_is_accurate(backend):
 
 
 def test_an_empty_mask_gives_nan_and_a_flat_image_zero(backend):
-    images, mask = np.full((2, 9, 9), 7.0), np.array([False, True])[:, None, None]
+    images = np.full((2, 9, 9), 7.0)
+    mask = np.array([False, True])[:, None, None]
     spectra = amt(images, 1, [2], samples=8, value_range="image", mask=mask, backend=backend)
     assert_array_equal(spectra.reshape(2, 2), [[np.nan, np.nan], [0, 0]])
 
@@ -108,13 +108,12 @@ def test_circle_on_a_line_and_a_triangle_wave(backend, samples):
     # On a line of slope 3/4 the curve does not turn, and A and B are 2·s·(3/5) apart in height.
     assert_allclose(amt(np.arange(40) * 0.75, 0, [1, 5], **circle)[:, 0], [[0, 0], [1.2, 6]], atol=1e-12)
     # Every sample of this zigzag is a corner between the slopes 2 and -2.
-    assert_allclose(
-        amt(np.arange(40) % 2 * 2.0, 0, [1], **circle).ravel(), [2 * np.degrees(np.arctan(2)), 0], atol=1e-12
-    )
+    zigzag = np.arange(40) % 2 * 2.0
+    assert_allclose(amt(zigzag, 0, [1], **circle).ravel(), [2 * np.degrees(np.arctan(2)), 0], atol=1e-12)
 
 
 def test_circle_round_a_corner(backend):
-    """One period of a wave of slope ±1 at s = 2: origins at a corner, beside it, and on a straight stretch."""
+    """At s = 2, a period of a wave of slope ±1 has origins at a corner, beside it, and on a straight stretch."""
     wave = np.abs(np.arange(12) % 8 - 4.0)
     # Beside a corner, the far point is at (1 + t, t − 1) with 2 + 2t² = 4: t = 1, so the curve turns by 45°.
     expected = (2 * 90 + 4 * 45 + 2 * 0) / 8
