@@ -1,4 +1,4 @@
-"""The statistics of grey-level co-occurrence matrices."""
+"""Grey levels, the statistics of their co-occurrence matrices, and maps of those."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ NAMES = {
 }
 
 N_LOG_N = np.arange(4096) * np.log2(np.maximum(np.arange(4096), 1))
-"""n·log₂ n, for the kernels."""
+"""The kernels look up n·log₂ n in this table."""
 
 
 def _entropy(xp: Module, p: Array) -> Array:
@@ -29,14 +29,14 @@ def _entropy(xp: Module, p: Array) -> Array:
 
 
 def by_sum(xp: Module, counts: Array) -> Array:
-    """(m, 2L − 1): the counts by i + j. Read in rows one cell shorter, a padded matrix is sheared."""
+    """Return the (m, 2L − 1) counts by i + j. Read in rows one cell shorter, a padded matrix is sheared."""
     m, levels, _ = counts.shape
     padded = xp.concatenate([counts, xp.zeros(counts.shape, counts.dtype)], axis=2).reshape(m, -1)
     return padded[:, :-levels].reshape(m, levels, 2 * levels - 1).sum(axis=1)
 
 
 def by_gap(xp: Module, counts: Array) -> tuple[Array, Array]:
-    """(m, L) twice: the counts with i − j = k and with j − i = k. The diagonal is in the first only."""
+    """Return the (m, L) counts with i − j = k, and those with j − i = k. The diagonal is in the first only."""
     levels = counts.shape[1]
     diagonals = by_sum(xp, counts[:, :, ::-1])
     return diagonals[:, levels - 1 :], diagonals[:, levels - 1 :: -1] * (xp.arange(levels) > 0)
@@ -47,12 +47,16 @@ def _haralick(xp: Module, counts: Array) -> list[Array]:
     counts = counts + counts.swapaxes(1, 2)
     marginal = counts.sum(axis=2)
     total = xp.maximum(marginal.sum(axis=1, keepdims=True), 1).astype(np.float64)
-    k, k2 = xp.arange(levels), xp.arange(2 * levels - 1)
-    p, px = counts.reshape(m, -1) / total, marginal / total
-    sums, gaps = by_sum(xp, counts) / total, xp.add(*by_gap(xp, counts)) / total
+    k = xp.arange(levels)
+    k2 = xp.arange(2 * levels - 1)
+    p = counts.reshape(m, -1) / total
+    px = marginal / total
+    sums = by_sum(xp, counts) / total
+    gaps = xp.add(*by_gap(xp, counts)) / total
 
     mean = (marginal * k).sum(axis=1, keepdims=True) / total
-    variance, contrast = ordered_sum(xp, px * (k - mean) ** 2), ordered_sum(xp, gaps * (k * k))
+    variance = ordered_sum(xp, px * (k - mean) ** 2)
+    contrast = ordered_sum(xp, gaps * (k * k))
     mean_gap = ordered_sum(xp, gaps * k)[:, None]
     # Both information measures follow from the mutual information. Taken from ratios of whole numbers, it is
     # exactly 0 for independent levels, where the root in imc2 would magnify rounding errors.
@@ -92,7 +96,7 @@ def _moments(xp: Module, counts: Array) -> list[Array]:
 
 
 def statistics(xp: Module, counts: Array, kind: str) -> Array:
-    """(m, statistics) from (m, L, L) unsymmetrised counts; NaN for a matrix without pairs."""
+    """Return (m, statistics) from (m, L, L) unsymmetrised counts, with NaN for a matrix without pairs."""
     values = xp.stack((_haralick if kind == "haralick" else _moments)(xp, counts), axis=1)
     return xp.where(counts.reshape(len(counts), -1).any(axis=1)[:, None], values, np.nan)
 
@@ -100,7 +104,7 @@ def statistics(xp: Module, counts: Array, kind: str) -> Array:
 def statistics_map(
     xp: Module, plane: Array, offsets: Sequence[Offset], levels: int, tile: int, stride: int, kind: str
 ) -> Array:
-    """(*positions, offsets, statistics) for a contiguous image or volume in which ``levels`` marks a masked pixel."""
+    """Return (*positions, offsets, statistics) for a contiguous image or volume whose masked pixels hold ``levels``."""
 
     def summarise(batch: Array) -> Array:
         counts = xp.ascontiguousarray(pair_counts_in(xp, batch, offsets, levels + 1)[..., :levels, :levels])
@@ -111,7 +115,7 @@ def statistics_map(
 
 
 def marked(xp: Module, images: Array, mask: Array | None, levels: int, bins: int) -> Array:
-    """Levels in the narrowest type for ``bins`` values, with ``levels`` itself under the mask."""
+    """Return the levels in the narrowest type for ``bins`` values, with ``levels`` itself at the masked pixels."""
     dtype = np.uint8 if bins <= 256 else np.uint16
     if mask is None:
         return images.astype(dtype, copy=False)
@@ -122,5 +126,5 @@ def marked(xp: Module, images: Array, mask: Array | None, levels: int, bins: int
 def grey_levels(
     xp: Module, images: Array, mask: Array | None, levels: int, bins: int, value_range: Range
 ) -> Array:
-    """Quantised, and `marked`."""
+    """Quantise the images, and mark their masked pixels as `marked` does."""
     return marked(xp, quantise(xp, images, mask, levels, value_range), mask, levels, bins)

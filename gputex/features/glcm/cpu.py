@@ -1,4 +1,7 @@
-"""Grey levels, the statistics of co-occurrence matrices and maps of them on the CPU, as array.py defines them."""
+"""Grey levels, the statistics of co-occurrence matrices and maps of them on the CPU, as array.py defines them.
+
+Only the levels that occur are visited, which matters for the sparse matrices of small tiles.
+"""
 
 from collections.abc import Sequence
 
@@ -16,28 +19,25 @@ from gputex.features.common.sliding.cpu import add_box, move_box, with_slices_la
 from . import array
 from .array import N_LOG_N, NAMES
 
-# The statistics of co-occurrence matrices, as array.py defines them.
-#
-# Only the levels that occur are visited, which matters for the sparse matrices of small tiles.
-
 HARALICK, _MOMENTS = range(2)
-SUMMARIES = {"haralick": HARALICK, "moments": _MOMENTS}
+_SUMMARIES = {"haralick": HARALICK, "moments": _MOMENTS}
+_EVERYWHERE = np.empty((1, 0), bool)
 
 
-def scratch_for(levels: int) -> tuple[Array, Array]:
-    """Room for the levels in use, and for three histograms."""
+def scratch_for(levels: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return room for the levels in use, and for three histograms."""
     return np.zeros(levels, np.int64), np.zeros((3, 2 * levels), np.int64)
 
 
 @helper
 def times_log(count: int) -> float:
-    """n·log₂ n."""
+    """Return n·log₂ n for a count n."""
     return float(N_LOG_N[np.uint64(count)] if count < len(N_LOG_N) else count * np.log2(count))
 
 
 @helper
 def entropy_of(n_log_n: float, total: int) -> float:
-    """From Σ n·log n over counts that add up to ``total``."""
+    """Return the entropy in bits from Σ n·log₂ n over counts that add up to ``total``."""
     return (times_log(total) - n_log_n) / total
 
 
@@ -52,7 +52,7 @@ def _spread_and_entropy(counts: Array, centre: float, total: int) -> tuple[float
 
 @kernel
 def _small_information(matrix: Array, used: Array, marginal: Array, total: int) -> tuple[float, float]:
-    """The mutual information and the levels' entropy from ratios, for when differences of sums are too coarse."""
+    """Return the mutual information and the levels' entropy from ratios, where differences of sums are too coarse."""
     shared = marginal_entropy = 0.0
     for i in used:
         marginal_entropy += marginal[i] * np.log2(total / marginal[i])
@@ -152,9 +152,10 @@ def _moments(matrix: Array, used: Array, histograms: Array, out: Array) -> None:
 
 @kernel
 def summarise(matrix: Array, summary: int, scratch: tuple[Array, Array], out: Array) -> int:
-    """One of `SUMMARIES` of a matrix, which may have a spare row and column; and the number of levels in use.
+    """Fill ``out`` with one of `_SUMMARIES` of a matrix, and return the number of levels in use.
 
-    After Haralick's, the scratch's histograms hold the symmetric counts by level, by sum and by gap, for those in use.
+    The matrix may have a spare row and column. After Haralick's summary, the scratch's histograms hold the symmetric
+    counts by level, by sum and by gap, for the levels in use.
     """
     used, histograms = scratch
     count = _marginal(matrix, len(used), histograms[0], used)
@@ -173,13 +174,10 @@ def _summarise_all(counts: Array, summary: int, scratch: tuple[Array, Array], ou
         summarise(counts[m], summary, scratch, out[m])
 
 
-def statistics(counts: Array, kind: str) -> Array:
+def statistics(counts: np.ndarray, kind: str) -> np.ndarray:
     out = np.empty((len(counts), len(NAMES[kind])))
-    _summarise_all(counts, SUMMARIES[kind], scratch_for(counts.shape[1]), out)
+    _summarise_all(counts, _SUMMARIES[kind], scratch_for(counts.shape[1]), out)
     return out
-
-
-_EVERYWHERE = np.empty((1, 0), bool)
 
 
 @helper
@@ -192,7 +190,7 @@ def _level(value: float, low: float, span: float, levels: int) -> int:
 def _quantise(
     images: Array, masks: Array, lows: Array, spans: Array, levels: int, table: Array, out: Array
 ) -> None:
-    """Bytes go through a table, unless that is empty."""
+    """Fill ``out`` with grey levels, or ``levels`` where masked. Bytes go through ``table``, unless that is empty."""
     for image in range(len(images)):
         values, inside, row = images[image], masks[min(image, len(masks) - 1)], out[image]
         low, span = lows[image], spans[image]
@@ -208,20 +206,17 @@ def _quantise(
             row[i] = row[i] if inside[i] else levels
 
 
-def grey_levels(images: Array, mask: Array | None, levels: int, bins: int, value_range: Range) -> Array:
+def grey_levels(
+    images: np.ndarray, mask: np.ndarray | None, levels: int, bins: int, value_range: Range
+) -> Array:
     if images.dtype in (np.float16, np.bool_):
         return array.grey_levels(np, images, mask, levels, bins, value_range)
-    n, out = len(images), np.empty(images.shape, np.uint8 if bins <= 256 else np.uint16)
+    n = len(images)
+    out = np.empty(images.shape, np.uint8 if bins <= 256 else np.uint16)
     masks = _EVERYWHERE if mask is None else mask.reshape(n, -1)
     table = np.empty(256 * (images.dtype == np.uint8), np.uint8)
-    _quantise(
-        images.reshape(n, -1),
-        masks,
-        *lows_and_spans(np, images, mask, value_range),
-        levels,
-        table,
-        out.reshape(n, -1),
-    )
+    lows, spans = lows_and_spans(np, images, mask, value_range)
+    _quantise(images.reshape(n, -1), masks, lows, spans, levels, table, out.reshape(n, -1))
     return out
 
 
@@ -248,21 +243,15 @@ def _slide(
 
 
 def statistics_map(
-    plane: Array, offsets: Sequence[Offset], levels: int, tile: int, stride: int, kind: str
-) -> Array:
-    shape, bins = positions(plane.shape, tile, stride), levels + 1
+    plane: np.ndarray, offsets: Sequence[Offset], levels: int, tile: int, stride: int, kind: str
+) -> np.ndarray:
+    shape = positions(plane.shape, tile, stride)
+    bins = levels + 1
     out = np.empty((len(offsets), *(1, *shape)[-3:], len(NAMES[kind])))
-    matrix, scratch = aligned_zeros((bins, bins), np.int32), scratch_for(levels)
+    matrix = aligned_zeros((bins, bins), np.int32)
+    scratch = scratch_for(levels)
     for offset, pairing, values in zip(offsets, within_tile(tile, offsets), out, strict=True):
         first, second = paired(plane.reshape(-1, *plane.shape[-2:]), offset)
-        cells = np.multiply(first, bins, dtype=np.uint32) + second
-        _slide(
-            with_slices_last(cells, plane.ndim),
-            tuple(pairing[-3:]),
-            stride,
-            matrix,
-            SUMMARIES[kind],
-            scratch,
-            values,
-        )
+        cells = with_slices_last(np.multiply(first, bins, dtype=np.uint32) + second, plane.ndim)
+        _slide(cells, tuple(pairing[-3:]), stride, matrix, _SUMMARIES[kind], scratch, values)
     return np.moveaxis(out.reshape(len(offsets), *shape, -1), 0, -2)

@@ -26,17 +26,9 @@ KERNELS = [*_STATISTICS.values(), *_SLIDE.values()]
 
 
 def statistics(cupy: Module, counts: Array, kind: str) -> Array:
-    out = cupy.empty((len(counts), len(NAMES[kind])), np.float64)
-    _STATISTICS[kind](
-        cupy,
-        ceil_div(len(counts), 4),
-        (WARP, 4),
-        counts,
-        len(counts),
-        counts.shape[1],
-        resident(cupy, N_LOG_N),
-        out,
-    )
+    m, levels, _ = counts.shape
+    out = cupy.empty((m, len(NAMES[kind])), np.float64)
+    _STATISTICS[kind](cupy, ceil_div(m, 4), (WARP, 4), counts, m, levels, resident(cupy, N_LOG_N), out)
     return out
 
 
@@ -44,6 +36,5 @@ def statistics_map(
     cupy: Module, plane: Array, offsets: Sequence[Offset], levels: int, tile: int, stride: int, kind: str
 ) -> Array:
     kernel = _SLIDE[kind, C_TYPES[plane.dtype.name], fits_shared((levels + 1) ** 2)]
-    return slide(
-        cupy, kernel, plane, offsets, levels + 1, tile, stride, len(NAMES[kind]), resident(cupy, N_LOG_N)
-    )
+    n_log_n = resident(cupy, N_LOG_N)
+    return slide(cupy, kernel, plane, offsets, levels + 1, tile, stride, len(NAMES[kind]), n_log_n)

@@ -36,6 +36,8 @@ from . import array, cuda
 from .array import NAMES, marked
 from .settings import GLCMSettings
 
+_MOST_LEVELS = 4096
+
 
 def _probe_statistics(run: Callable[..., Array], xp: Module, kind: str) -> list[Array]:
     counts = noise((5, 40, 40), 9, np.int64)
@@ -46,14 +48,12 @@ def _probe_statistics(run: Callable[..., Array], xp: Module, kind: str) -> list[
 
 def _probe_map(run: Callable[..., Array], xp: Module, levels: int, kind: str) -> list[Array]:
     volume = xp.asarray(noise((5, 9, 11), levels + 1, np.min_scalar_type(levels)))
-    return [
-        run(volume[0], [(0, 1), (-2, 2)], levels, 7, 2, kind),
-        run(volume, [(1, -1, 0)], levels, 4, 5, kind),
-    ]
+    flat = run(volume[0], [(0, 1), (-2, 2)], levels, 7, 2, kind)
+    return [flat, run(volume, [(1, -1, 0)], levels, 4, 5, kind)]
 
 
 def _map_case(plane: Array, offsets: object, levels: int, tile: int, stride: int, kind: str) -> CheckCase:
-    """The counts are in shared memory or not, and the plane has 8 bits or 16."""
+    """Return the probe's case, which says whether the counts fit shared memory and the plane has 8 bits or 16."""
     return 8 if fits_shared((levels + 1) ** 2) else 128 if levels < 256 else 256, kind
 
 
@@ -63,7 +63,7 @@ statistics = Primitive(
     cuda=cuda.statistics,
     probe=_probe_statistics,
     case_of=lambda counts, kind: (kind,),
-    cases=[(kind,) for kind in array.NAMES],
+    cases=[(kind,) for kind in NAMES],
 )
 statistics_map = Primitive(
     array.statistics_map,
@@ -71,7 +71,7 @@ statistics_map = Primitive(
     cuda=cuda.statistics_map,
     probe=_probe_map,
     case_of=_map_case,
-    cases=list(product((8, 128, 256), array.NAMES)),
+    cases=list(product((8, 128, 256), NAMES)),
 )
 
 grey_levels = Primitive(
@@ -82,25 +82,19 @@ grey_levels = Primitive(
 
 
 def _bins(images: Array, mask: Array | None, levels: int) -> int:
-    """Pairs that do not count go to one more row and column."""
+    """Return the side of a matrix. Pairs that do not count go to one more row and column."""
     return levels + (mask is not None or images.ndim == 4)
 
 
-def counts(
-    backend: Backend, images: Array, mask: Array | None, offsets: Sequence[Offset], levels: int
-) -> Array:
-    """(n, offsets, levels, levels) int64 for images that hold valid levels inside the mask."""
-    bins = _bins(images, mask, levels)
-    return _counts(backend, marked(backend.xp, images, mask, levels, bins), offsets, levels, bins)
-
-
 def _counts(backend: Backend, images: Array, offsets: Sequence[Offset], levels: int, bins: int) -> Array:
-    xp, planes = backend.xp, images
+    """Return the (n, offsets, levels, levels) int64 counts of pairs in `marked` images."""
+    xp = backend.xp
     if images.ndim == 4:
         gap = max(abs(dy) if abs(dy) < images.shape[2] else 0 for _, dy, _ in offsets)
         pairings = stacked_pairings(images.shape[1:], gap, offsets)
-        planes = framed(xp, planes, (gap, 0), levels).reshape(len(images), -1, images.shape[3])
+        planes = framed(xp, images, (gap, 0), levels).reshape(len(images), -1, images.shape[3])
     else:
+        planes = images
         pairings = [at_offset(*images.shape[1:], *offset) for offset in offsets]
     n, height, width = planes.shape
 
@@ -117,33 +111,6 @@ def _counts(backend: Backend, images: Array, offsets: Sequence[Offset], levels: 
 
     backend.spread(count_strip, range(0, height, rows))
     return total[..., :levels, :levels]
-
-
-def directions(settings: GLCMSettings) -> list[Offset]:
-    """The offsets for each distance."""
-    return [
-        tuple(d * step for step in direction)
-        for d in settings.distances
-        for direction in DIRECTIONS[settings.ndim]
-    ]
-
-
-def features(backend: Backend, images: Array, mask: Array | None, settings: GLCMSettings) -> Array:
-    """(n, distances, directions, statistics)."""
-    xp, levels, bins = backend.xp, settings.levels, _bins(images, mask, settings.levels)
-    planes = grey_levels(backend, images, mask, levels, bins, settings.value_range)
-    matrices = xp.ascontiguousarray(_counts(backend, planes, directions(settings), levels, bins))
-    values = statistics(backend, matrices.reshape(-1, levels, levels), settings.statistics)
-    return values.reshape(len(images), len(settings.distances), len(DIRECTIONS[settings.ndim]), -1)
-
-
-def feature_map(
-    backend: Backend, images: Array, mask: Array | None, settings: GLCMSettings, tile: int, stride: int
-) -> Array:
-    """(1, *positions, distances · directions, statistics) for one (1, *space) block."""
-    levels, kind = settings.levels, settings.statistics
-    plane = grey_levels(backend, images, mask, levels, levels + 1, settings.value_range)[0]
-    return statistics_map(backend, plane, directions(settings), levels, tile, stride, kind)[None]
 
 
 @documented(GLCMSettings)
@@ -188,9 +155,8 @@ def glcm_features(
     >>> glcm_features(stripes, levels=2, backend="numpy")[0, :, 1].tolist()  # contrast
     [1.0, 1.0, 0.0, 1.0]
     """
-    return compute_family(
-        GreyCooccurrence.from_arguments(locals()), images, mask, Placement(backend, n_jobs), channel_axis
-    )
+    family = GreyCooccurrence.from_arguments(locals())
+    return compute_family(family, images, mask, Placement(backend, n_jobs), channel_axis)
 
 
 @dataclass(eq=False)
@@ -217,16 +183,24 @@ class GreyCooccurrence(GLCMSettings, Family):
         return len(self.distances) * len(DIRECTIONS[self.ndim]) * self.levels**2 // 4
 
     def compute(self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry) -> Array:
-        return features(backend, images, mask, self)
+        levels = self.levels
+        bins = _bins(images, mask, levels)
+        planes = grey_levels(backend, images, mask, levels, bins, self.value_range)
+        matrices = backend.xp.ascontiguousarray(_counts(backend, planes, self._offsets(), levels, bins))
+        values = statistics(backend, matrices.reshape(-1, levels, levels), self.statistics)
+        return values.reshape(len(images), len(self.distances), len(DIRECTIONS[self.ndim]), -1)
 
     def slides(self, tile: int, stride: int) -> bool:
         return worth_sliding(tile, stride, self.ndim)
 
     def slide(self, backend: Backend, images: Array, mask: Array | None, tile: int, stride: int) -> Array:
-        return feature_map(backend, images, mask, self, tile, stride)
+        plane = grey_levels(backend, images, mask, self.levels, self.levels + 1, self.value_range)[0]
+        values = statistics_map(backend, plane, self._offsets(), self.levels, tile, stride, self.statistics)
+        return values[None]
 
-
-MOST_LEVELS = 4096
+    def _offsets(self) -> list[Offset]:
+        """Return the offset of each direction, for each distance in turn."""
+        return [tuple(d * step for step in unit) for d in self.distances for unit in DIRECTIONS[self.ndim]]
 
 
 @documented(GLCMSettings)
@@ -273,13 +247,11 @@ def cooccurrence(
     >>> cooccurrence([[0, 0, 1, 1, 1]], [(0, 1)], 2, backend="numpy").tolist()
     [[[1, 1], [0, 2]]]
     """
-    levels = whole_number(levels, "levels", 1, MOST_LEVELS)
-    batch, shifts = to_planes(images, mask, channel_axis, ndim), np.asarray(offsets, object)
-    if (
-        shifts.ndim != 2
-        or shifts.shape[1] != ndim
-        or not all(isinstance(d, int | np.integer) for d in shifts.flat)
-    ):
+    levels = whole_number(levels, "levels", 1, _MOST_LEVELS)
+    batch = to_planes(images, mask, channel_axis, ndim)
+    shifts = np.asarray(offsets, object)
+    has_shape = shifts.ndim == 2 and shifts.shape[1] == ndim
+    if not has_shape or not all(isinstance(d, int | np.integer) for d in shifts.flat):
         form, example = ("(dy, dx) pairs", (0, 1)) if ndim == 2 else ("(dz, dy, dx) triples", (0, 0, 1))
         raise ValueError(f"offsets must be {form} of whole numbers, such as [{example}], not {offsets!r}")
     if not len(shifts):
@@ -289,7 +261,8 @@ def cooccurrence(
     def work(backend: Backend, chunk: Chunk) -> Array:
         images, mask = chunk.pixels(order_only=False)
         _check_levels(backend.xp, images, mask, levels)
-        found = counts(backend, images, mask, pairs, levels)
+        bins = _bins(images, mask, levels)
+        found = _counts(backend, marked(backend.xp, images, mask, levels, bins), pairs, levels, bins)
         return found + found.swapaxes(2, 3) if symmetric else found
 
     overhead = len(pairs) * levels * levels // 4

@@ -23,9 +23,8 @@ def test_counts_equal_the_definition(backend, random, levels, dtype, masked):
     mask = holed_mask(random, (9, 70), 0.2) if masked else None
     counts = cooccurrence(images, OFFSETS, levels, mask=mask, backend=backend)
     assert counts.dtype == np.int64
-    assert_array_equal(
-        counts, [[definitions.cooccurrence(x, o, levels, mask) for o in OFFSETS] for x in images]
-    )
+    expected = [[definitions.cooccurrence(x, o, levels, mask) for o in OFFSETS] for x in images]
+    assert_array_equal(counts, expected)
 
 
 @pytest.mark.parametrize("symmetric", [False, True])
@@ -57,11 +56,8 @@ def test_a_bad_level_is_refused_unless_masked(backend, value, cause):
     ("shape", "bins"), [((65, 65), 22), ((2, 5000), 24), ((4200, 2), 3), ((90, 113), 22)]
 )
 def test_cpu_counts_all_neighbours_at_once(random, shape, bins):
-    planes, pairings = (
-        random.integers(bins, size=(3, *shape), dtype=np.uint8),
-        neighbours(shape[0] - 1, shape[1] - 1),
-    )
+    planes = random.integers(bins, size=(3, *shape), dtype=np.uint8)
+    pairings = neighbours(shape[0] - 1, shape[1] - 1)
     planes[1] = bins - 1
-    assert_array_equal(
-        count_pairs(CpuBackend(), planes, pairings, bins), count_pairs(Backend(), planes, pairings, bins)
-    )
+    expected = count_pairs(Backend(), planes, pairings, bins)
+    assert_array_equal(count_pairs(CpuBackend(), planes, pairings, bins), expected)

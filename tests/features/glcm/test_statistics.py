@@ -9,9 +9,8 @@ from tests.samples import holed_mask
 
 
 def matrices(quantised, d, levels, mask=None):
-    return [
-        definitions.cooccurrence(quantised, o, levels, mask) for o in [(0, d), (-d, d), (-d, 0), (-d, -d)]
-    ]
+    offsets = [(0, d), (-d, d), (-d, 0), (-d, -d)]
+    return [definitions.cooccurrence(quantised, offset, levels, mask) for offset in offsets]
 
 
 def smooth(random, shape):
@@ -23,7 +22,8 @@ def smooth(random, shape):
 @pytest.mark.parametrize("holes", [0, 0.2])
 def test_haralick_statistics_equal_mahotas(backend, random, levels, holes):
     texture = pytest.importorskip("mahotas.features.texture")
-    image, mask = smooth(random, (20, 25)), holed_mask(random, (20, 25), holes)
+    image = smooth(random, (20, 25))
+    mask = holed_mask(random, (20, 25), holes)
     quantised = np.minimum(image.astype(int) * levels // 255, levels - 1)
     expected = [
         texture.haralick_features(
@@ -59,9 +59,8 @@ def test_flat_images_and_directions_without_pairs(backend):
 
 
 def test_independent_levels_share_exactly_no_information(backend):
-    row = np.array(
-        [[0, 0, 0, 0, 0, 1, 1, 0, 1, 0]], bool
-    )  # its symmetric matrix is the product (2, 1)×(2, 1)
+    # This row's symmetric matrix is the product (2, 1)×(2, 1).
+    row = np.array([[0, 0, 0, 0, 0, 1, 1, 0, 1, 0]], bool)
     assert glcm_features(row, levels=2, backend=backend)[0, 0, 11:].tolist() == [0, 0]
 
 
