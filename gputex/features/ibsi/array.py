@@ -18,30 +18,25 @@ MOST_COARSENESS = 1e6
 
 
 def size_statistics(xp: Module, counts: Array, sizes: Array, voxels: Array) -> Array:
-    """(m, 17) for (m, levels + 1, columns) counts whose columns stand for (m, columns) sizes; NaN without any."""
-    i, j = xp.maximum(xp.arange(counts.shape[1]), 1.0), sizes.astype(np.float64)
+    """Return (m, 17) for (m, levels + 1, columns) counts whose columns stand for (m, columns) sizes; NaN if empty."""
+    i = xp.maximum(xp.arange(counts.shape[1]), 1.0)
+    j = sizes.astype(np.float64)
     found = counts.sum(axis=(1, 2))
     total = xp.maximum(found, 1).astype(np.float64)
     p = counts / total[:, None, None]
     by_level = counts.sum(2) / total[:, None]
     by_size = counts.sum(1) / total[:, None]
     squares = (j * j)[:, None]
-    small, large, entropy, energy = ordered_sum(
-        xp, xp.stack([p / squares, p * squares, p_log_p(xp, p), p * p])
-    )
+    by_cell = xp.stack([p / squares, p * squares, p_log_p(xp, p), p * p])
+    small, large, entropy, energy = ordered_sum(xp, by_cell)
     emphases = [terms * weight for terms in (by_level, small, large) for weight in (1 / (i * i), i * i)]
     terms = [small, large, *emphases, by_level * by_level, by_level * i, entropy, energy]
     *emphases, level_squares, mean_level, entropy, energy = ordered_sum(xp, xp.stack(terms))
     size_squares, mean_size = ordered_sum(xp, xp.stack([by_size * by_size, by_size * j]))
     values = [
         *emphases,
-        *(
-            level_squares * total,
-            level_squares,
-            size_squares * total,
-            size_squares,
-            total / xp.maximum(voxels, 1),
-        ),
+        *(level_squares * total, level_squares, size_squares * total, size_squares),
+        total / xp.maximum(voxels, 1),
         ordered_sum(xp, by_level * (i - mean_level[:, None]) ** 2),
         ordered_sum(xp, by_size * (j - mean_size[:, None]) ** 2),
         0.0 - entropy / np.log(2),
@@ -51,38 +46,40 @@ def size_statistics(xp: Module, counts: Array, sizes: Array, voxels: Array) -> A
 
 
 def _pair_statistics(xp: Module, counts: Array, tops: Array) -> Array:
-    """(m, 23) for (m, levels, levels) unsymmetrised counts of the levels from 1."""
-    haralick, levels = glcm.statistics(xp, counts, "haralick"), counts.shape[1]
+    """Return (m, 23) statistics of (m, levels, levels) unsymmetrised counts of the levels from 1."""
+    haralick = glcm.statistics(xp, counts, "haralick")
+    levels = counts.shape[1]
     haralick[:, HARALICK.index("sum_average")] += 2
     contrast, variance, twice_mean = (
         haralick[:, HARALICK.index(name)] for name in ("contrast", "variance", "sum_average")
     )
     for name in NEED_VARIANCE:
         haralick[:, HARALICK.index(name)] += xp.where(variance > 0, 0.0, np.nan)
-    total, k = xp.maximum(counts.sum(axis=(1, 2)), 1)[:, None], xp.arange(levels) + xp.zeros((len(counts), 1))
-    weights = [
-        k,
-        1 / (1 + k),
-        1 / (1 + k / tops[:, None]),
-        1 / (1 + (k / tops[:, None]) ** 2),
-        (k > 0) / xp.maximum(k * k, 1),
-    ]
+    total = xp.maximum(counts.sum(axis=(1, 2)), 1)[:, None]
+    k = xp.arange(levels) + xp.zeros((len(counts), 1))
+    relative = k / tops[:, None]
+    weights = [k, 1 / (1 + k), 1 / (1 + relative), 1 / (1 + relative**2), (k > 0) / xp.maximum(k * k, 1)]
     by_gap = ordered_sum(xp, xp.stack(weights) * (xp.add(*glcm.by_gap(xp, counts)) / total))
     off = xp.arange(2, 2 * levels + 1) - twice_mean[:, None]
     clusters = ordered_sum(xp, xp.stack([off**3, off**4]) * (glcm.by_sum(xp, counts) / total))
-    largest, mean = (counts + counts.swapaxes(1, 2)).max(axis=(1, 2)) / (2 * total[:, 0]), twice_mean / 2
+    largest = (counts + counts.swapaxes(1, 2)).max(axis=(1, 2)) / (2 * total[:, 0])
+    mean = twice_mean / 2
     further = xp.stack([largest, mean, *by_gap, variance - contrast / 2 + mean * mean, *clusters], axis=1)
     return xp.concatenate([haralick, xp.where(xp.isnan(mean)[:, None], np.nan, further)], axis=1)
 
 
 def _tone_statistics(xp: Module, counts: Counts) -> Array:
-    """(items, 5). Only voxels with a neighbour count."""
+    """Return the (items, 5) statistics of grey tone differences. Only voxels with a neighbour count."""
     n = counts.dependence.sum(axis=2) - counts.tones[:, :, 0]
     each = xp.arange(NEIGHBOURS)
     s = ordered_sum(xp, counts.tones * (each > 0) / xp.maximum(each, 1))
-    voxels, used, i = n.sum(axis=1), (n > 0).sum(axis=1), xp.arange(n.shape[1])
+    voxels = n.sum(axis=1)
+    used = (n > 0).sum(axis=1)
+    i = xp.arange(n.shape[1])
     total = xp.maximum(voxels, 1).astype(np.float64)
-    p, gaps, both = n / total[:, None], xp.abs(i[:, None] - i), (n > 0)[:, :, None] & (n > 0)[:, None]
+    p = n / total[:, None]
+    gaps = xp.abs(i[:, None] - i)
+    both = (n > 0)[:, :, None] & (n > 0)[:, None]
     pairs = [
         p[:, :, None] * p[:, None] * gaps**2,
         xp.abs((i * n)[:, :, None] - (i * n)[:, None]) / total[:, None, None],
@@ -102,7 +99,7 @@ def _tone_statistics(xp: Module, counts: Counts) -> Array:
 
 
 def _zone_matrices(xp: Module, levels: Array, zones: Array, sizes: Array, rows: int) -> tuple[Array, Array]:
-    """As `size_statistics` takes them, with a column only for each size that an item has."""
+    """Return counts and sizes as `size_statistics` takes them, with a column only for each size that an item has."""
     items, each = len(levels), levels[0].size
     keys, key_of = xp.unique(zones // each * each + sizes[zones], return_inverse=True)
     column = xp.arange(len(keys)) - xp.searchsorted(keys, keys // each * each)
@@ -114,25 +111,28 @@ def _zone_matrices(xp: Module, levels: Array, zones: Array, sizes: Array, rows: 
 
 
 def pairings_for(shape: tuple[int, ...], ndim: int) -> list[Pairing]:
-    """For each item as one tall plane, in which the frame already parts the slices."""
+    """Return each direction's pairing in an item taken as one tall plane, whose slices the frame already parts."""
     return stacked_pairings(shape[1:], 0, [(0, *direction)[-3:] for direction in BY_CONTACT[ndim]])
 
 
 def _some_items(
     xp: Module, levels: Array, region: Array, tops: Array, ndim: int, merged: bool, rows: int
 ) -> Array:
-    items, pairings = len(levels), pairings_for(levels.shape, ndim)
+    items = len(levels)
+    pairings = pairings_for(levels.shape, ndim)
     out = xp.full((items, 1 if merged else len(pairings), STATISTICS), np.nan)
     planes = levels.reshape(items, -1, levels.shape[3])
     pairs = pair_counts(xp, planes, pairings, rows)[:, :, 1:, 1:]
     pairs = xp.ascontiguousarray(pairs.sum(axis=1) if merged else pairs).reshape(-1, rows - 1, rows - 1)
-    each_top, step = xp.repeat(tops, out.shape[1]), max(1, 8 * items_at_once(xp) // rows**2)
+    each_top = xp.repeat(tops, out.shape[1])
+    step = max(1, 8 * items_at_once(xp) // rows**2)
     parts = (slice(start, start + step) for start in range(0, len(pairs), step))
     found = [_pair_statistics(xp, pairs[part], each_top[part]) for part in parts]
     out[:, :, :RUNS] = xp.concatenate(found).reshape(items, -1, RUNS)
 
     counts = count(xp, levels, region, ndim, merged, rows)
-    voxels, zones = counts.dependence.sum(axis=(1, 2)), xp.flatnonzero(counts.zone_sizes)
+    voxels = counts.dependence.sum(axis=(1, 2))
+    zones = xp.flatnonzero(counts.zone_sizes)
 
     def of_sizes_from_one(matrices: Array, covered: Array) -> Array:
         sizes = xp.arange(1, matrices.shape[2] + 1) + xp.zeros((len(matrices), 1), np.int64)
@@ -141,11 +141,9 @@ def _some_items(
     in_runs = xp.repeat(voxels, out.shape[1]) * (len(pairings) if merged else 1)
     runs = counts.runs.reshape(-1, *counts.runs.shape[2:])
     out[:, :, RUNS:ZONES] = of_sizes_from_one(runs, in_runs).reshape(items, out.shape[1], -1)
-    for matrix, sizes in [
-        (slice(ZONES, DISTANCES), counts.zone_sizes),
-        (slice(DISTANCES, DEPENDENCE), counts.zone_distances),
-    ]:
-        out[:, 0, matrix] = size_statistics(xp, *_zone_matrices(xp, levels, zones, sizes, rows), voxels)
+    by_zone = [(ZONES, DISTANCES, counts.zone_sizes), (DISTANCES, DEPENDENCE, counts.zone_distances)]
+    for start, stop, sizes in by_zone:
+        out[:, 0, start:stop] = size_statistics(xp, *_zone_matrices(xp, levels, zones, sizes, rows), voxels)
     out[:, 0, DEPENDENCE:TONE] = of_sizes_from_one(counts.dependence, voxels)
     out[:, 0, TONE:] = _tone_statistics(xp, counts)
     return out
@@ -155,17 +153,18 @@ def matrix_statistics(
     xp: Module,
     levels: Array,
     region: Array,
-    tops: Array,
+    tops: np.ndarray,
     ndim: int,
     merged: bool,
     of_items: Callable[..., Array] = _some_items,
 ) -> Array:
-    """(items, directions or 1, STATISTICS) for framed levels; NaN for an empty matrix.
+    """Return (items, directions or 1, STATISTICS) for framed levels, with NaN for an empty matrix.
 
-    Those that have no direction go with the first. ``tops`` is on the host, and has each item's number of levels.
-    Items go together only if their matrices have one size, so that no result depends on the others.
+    Statistics without a direction go with the first. ``tops`` has each item's number of levels. Items go together only
+    if their matrices have one size, so that no result depends on the others.
     """
-    directions, sizes = len(BY_CONTACT[ndim]), np.array([power_of_two(max(top, 2)) for top in tops.tolist()])
+    directions = len(BY_CONTACT[ndim])
+    sizes = np.array([power_of_two(max(top, 2)) for top in tops.tolist()])
     out = xp.empty((len(levels), 1 if merged else directions, STATISTICS), np.float64)
     for size in np.unique(sizes).tolist():
         members = np.flatnonzero(sizes == size)

@@ -1,7 +1,7 @@
-"""Counting runs, zones and neighbours in framed levels, taken as one long row in which a direction is a distance.
+"""Quantising images into framed levels, and counting their runs, zones and neighbours.
 
-The levels are (items, D, H, W). An item whose directions lie within its slices has no frame along D, and its slices'
-matrices are merged by being counted together.
+The levels are (items, D, H, W), taken as one long row in which a direction is a distance. An item whose directions lie
+within its slices has no frame along D, and its slices' matrices are merged by being counted together.
 """
 
 import math
@@ -17,58 +17,53 @@ from gputex.features.common.pairs.counting import FORWARD, Offset
 from .settings import MOST_LEVELS
 
 NEIGHBOURS = 32
-"""Room for the numbers 0 to 26."""
+"""An axis of this length has room for 0 to 26 neighbours."""
 
 
 class Counts(NamedTuple):
     runs: Array
-    """(items, directions or 1, levels + 1, lengths from 1)."""
+    """The runs are counted as (items, directions or 1, levels + 1, lengths from 1)."""
 
     dependence: Array
-    """(items, levels + 1, NEIGHBOURS): the voxels by their number of neighbours of the same level."""
+    """The voxels are counted as (items, levels + 1, NEIGHBOURS), by their number of neighbours of the same level."""
 
     tones: Array
-    """The same shape: by the number of neighbours, the sum of |level · number − their levels|. For 0, the voxels."""
+    """In the same shape, |level · k − their levels| is summed over voxels with k neighbours; k = 0 counts voxels."""
 
     zone_sizes: Array
-    """For each voxel: if it is the first of its zone, that zone's size, and otherwise 0."""
+    """The first voxel of a zone holds that zone's size, and every other voxel 0."""
 
     zone_distances: Array
-    """For those first voxels, the fewest steps along the axes that lead from the zone out of the region."""
+    """Those first voxels hold the fewest steps along the axes that lead from the zone out of the region."""
 
 
 def _neighbours_touched(direction: Offset) -> int:
-    return sum(
-        max(abs(a - b) for a, b in zip(direction, other, strict=True)) == 1
-        for other in FORWARD[len(direction)]
-    )
+    others = FORWARD[len(direction)]
+    return sum(max(abs(a - b) for a, b in zip(direction, other, strict=True)) == 1 for other in others)
 
 
 BY_CONTACT = {ndim: sorted(directions, key=_neighbours_touched) for ndim, directions in FORWARD.items()}
-"""The directions, those last whose neighbours touch the most others. Then fewer links need following."""
+"""The directions whose neighbours touch the most others come last, so that fewer links need following."""
 
 
 def axis_steps(shape: tuple[int, ...], ndim: int) -> list[int]:
-    """Along the row, for x, y and perhaps z."""
+    """Return the distance along the row of one step in x, y and, for a volume, z."""
     return [math.prod(shape[len(shape) - axis :]) for axis in range(ndim)]
 
 
 def offsets_for(shape: tuple[int, ...], ndim: int) -> list[int]:
-    """Those of the directions, all positive."""
+    """Return each direction's distance along the row. All are positive."""
     steps = axis_steps(shape, ndim)[::-1]
-    return [
-        sum(along * step for along, step in zip(direction, steps, strict=True))
-        for direction in BY_CONTACT[ndim]
-    ]
+    return [sum(a * b for a, b in zip(direction, steps, strict=True)) for direction in BY_CONTACT[ndim]]
 
 
 def power_of_two(least: int) -> int:
-    """As the length of an axis, further zeros then change no bit of an `ordered_sum` over it."""
+    """Round up to a power of two. On an axis of that length, further zeros change no bit of an `ordered_sum`."""
     return 1 << (max(least, 1) - 1).bit_length()
 
 
 def _run_lengths(xp: Module, flat: Array, offset: int, longest: int) -> Array:
-    """At each run's first voxel, and 0 at the others. Each round doubles how far a voxel has looked ahead."""
+    """Return each run's length at its first voxel, and 0 elsewhere. Each round doubles how far a voxel looks ahead."""
     continues = (flat == xp.roll(flat, -offset)) & (flat > 0)
     ahead = continues.astype(np.int32)
     for span in (1 << k for k in range(longest.bit_length())):
@@ -86,7 +81,7 @@ def _edge_distances(xp: Module, region: Array, ndim: int) -> Array:
 
 
 def _first_of_zone(xp: Module, flat: Array, offsets: list[int]) -> Array:
-    """For each voxel. Linked zones join the earlier one until no link is left between two."""
+    """Return the first voxel of each voxel's zone. Linked zones join the earlier one until no link is left."""
     first = xp.arange(len(flat), dtype=np.int32)
     for offset in offsets:
         links = xp.flatnonzero((flat[:-offset] == flat[offset:]) & (flat[offset:] > 0))
@@ -99,10 +94,16 @@ def _first_of_zone(xp: Module, flat: Array, offsets: list[int]) -> Array:
 
 
 def count(xp: Module, levels: Array, region: Array, ndim: int, merged: bool, rows: int) -> Counts:
-    """``region`` is non-zero inside the mask, dropped values included. The levels are below ``rows``."""
-    items, flat, offsets = len(levels), levels.ravel().astype(np.int32), offsets_for(levels.shape, ndim)
+    """Count the runs, neighbours and zones of levels that are below ``rows``.
+
+    ``region`` is non-zero inside the mask, dropped values included.
+    """
+    items = len(levels)
+    flat = levels.ravel().astype(np.int32)
+    offsets = offsets_for(levels.shape, ndim)
     inside = xp.flatnonzero(flat)
-    row, longest = inside // levels[0].size * rows + flat[inside], power_of_two(max(levels.shape[-ndim:]) - 2)
+    row = inside // levels[0].size * rows + flat[inside]
+    longest = power_of_two(max(levels.shape[-ndim:]) - 2)
 
     runs = xp.zeros((items, 1 if merged else len(offsets), rows, longest), np.int64)
     for k, offset in enumerate(offsets):
@@ -110,32 +111,29 @@ def count(xp: Module, levels: Array, region: Array, ndim: int, merged: bool, row
         found = tally(xp, (row * longest + lengths - 1)[lengths > 0], items * rows * longest)
         runs[:, k * (not merged)] += found.reshape(items, rows, longest)
 
-    centres, (same, present, total) = flat[inside], xp.zeros((3, len(inside)), np.int32)
+    centres = flat[inside]
+    same, present, total = xp.zeros((3, len(inside)), np.int32)
     for other in (flat[inside + sign * offset] for offset in offsets for sign in (1, -1)):
-        same, present, total = same + (other == centres), present + (other > 0), total + other
-    tones, shape = xp.zeros(items * rows * NEIGHBOURS, np.uint64), (items, rows, NEIGHBOURS)
-    xp.add.at(
-        tones,
-        row * NEIGHBOURS + present,
-        (xp.abs(centres * present - total) + (present == 0)).astype(np.uint64),
-    )
+        same += other == centres
+        present += other > 0
+        total += other
+    shape = (items, rows, NEIGHBOURS)
+    tones = xp.zeros(math.prod(shape), np.uint64)
+    differences = xp.abs(centres * present - total) + (present == 0)
+    xp.add.at(tones, row * NEIGHBOURS + present, differences.astype(np.uint64))
     dependence = tally(xp, row * NEIGHBOURS + same, len(tones))
 
-    zones, distances = _first_of_zone(xp, flat, offsets)[inside], _edge_distances(xp, region, ndim)
+    zones = _first_of_zone(xp, flat, offsets)[inside]
+    distances = _edge_distances(xp, region, ndim)
     xp.minimum.at(distances, zones, distances[inside])
-    return Counts(
-        runs,
-        dependence.reshape(shape),
-        tones.view(np.int64).reshape(shape),
-        tally(xp, zones, len(flat)),
-        distances,
-    )
+    sizes = tally(xp, zones, len(flat))
+    return Counts(runs, dependence.reshape(shape), tones.view(np.int64).reshape(shape), sizes, distances)
 
 
 def kept_voxels(
     xp: Module, images: Array, mask: Array | None, keep_range: Any, outliers: float | None
 ) -> Array | None:
-    """The mask, less the values outside the range, and then less the outliers among the rest."""
+    """Return the mask, less the values outside the range, and then less the outliers among the rest."""
     for end, keeps in zip(keep_range or (), (xp.greater_equal, xp.less_equal), strict=False):
         if end is not None:
             mask = keeps(images, np.float64(end)) & (True if mask is None else mask)
@@ -156,7 +154,7 @@ def empty_frame(xp: Module, shape: tuple[int, ...], ndim: int) -> Array:
 
 
 def in_frame(xp: Module, values: Array, ndim: int) -> Array:
-    """(n, D, H, W) as uint16, with a 0 at both ends of each of the last ``ndim`` axes."""
+    """Return (n, D, H, W) values as uint16, with a 0 at both ends of each of the last ``ndim`` axes."""
     out = empty_frame(xp, values.shape, ndim)
     out[(..., *(slice(1, -1),) * ndim)] = values
     return out
@@ -165,7 +163,7 @@ def in_frame(xp: Module, values: Array, ndim: int) -> Array:
 def framed_levels(
     xp: Module, images: Array, kept: Array | None, ndim: int, count: int, low: float, width: float
 ) -> Array:
-    """`in_frame`: ``count`` levels between each image's extremes; or if that is 0, levels of a width from ``low``.
+    """Return, `in_frame`, ``count`` levels between each image's extremes; or for 0, levels of a width from ``low``.
 
     What is not kept has the level 0, and whatever passes the limit has the first level beyond it.
     """
@@ -173,9 +171,8 @@ def framed_levels(
     with np.errstate(all="ignore"):
         if count:
             lows, highs = (ends[:, None, None, None] for ends in own_ranges(xp, images, kept).T)
-            levels = xp.where(
-                values < highs, xp.minimum(count * (values - lows) / (highs - lows), count - 1), count - 1
-            )
+            levels = xp.minimum(count * (values - lows) / (highs - lows), count - 1)
+            levels = xp.where(values < highs, levels, count - 1)
         else:
             levels = xp.minimum((values - low) / width, MOST_LEVELS)
         levels = xp.floor(levels) + 1

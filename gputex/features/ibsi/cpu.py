@@ -1,4 +1,4 @@
-"""The matrices of each item in turn, counted and summarised while they are in the cache."""
+"""Framed levels on the CPU, and each item's matrices, counted and summarised while they are in the cache."""
 
 import math
 import threading
@@ -18,15 +18,16 @@ from .names import DEPENDENCE, DISTANCES, RUNS, STATISTICS, TONE, ZONES
 from .settings import MOST_LEVELS
 
 _BEYOND = 64
-"""Voxels that a vector may reach past an item."""
+"""A vector may reach this many voxels past an item."""
 
 _LARGEST_KEPT = 1 << 19
-"""Cells of the tables that a thread keeps for its next call."""
+"""A thread keeps its tables for the next call if they have at most this many cells."""
 
-_latest, _NO_REGIONS = threading.local(), np.empty(0, np.uint16)
+_latest = threading.local()
+_NO_REGIONS = np.empty(0, np.uint16)
 
 _COPIES = 4
-"""Of a small table that all directions share, since increments of one address wait for each other."""
+"""A small table that all directions share has this many copies, since increments of one address wait in turn."""
 
 
 @kernel
@@ -49,7 +50,10 @@ def _merge_pairs(pairs: Array, matrices: int, triples: Array) -> None:
 def _add_short_runs(
     runs: Array, pairs: Array, by_level: Array, top: int, longest: int, directions: int
 ) -> None:
-    """A run of k voxels holds k − 1 pairs of equal levels, and every voxel is in one run for each direction."""
+    """Fill in the runs of one and two voxels, which follow from the pairs and the longer runs.
+
+    A run of k voxels holds k − 1 pairs of equal levels, and every voxel is in one run for each direction.
+    """
     for i in range(1, top + 1):
         row, links, voxels = runs[i], pairs[i, i], by_level[i] * directions
         for k in range(2, longest):
@@ -61,9 +65,9 @@ def _add_short_runs(
 def _zone_counts(
     levels: Array, zones: Array, values: Array, columns: Array, sizes: Array, table: Array
 ) -> int:
-    """By level and by value, with a column only for each value that occurs.
+    """Count zones by level and by value, with a column only for each value that occurs. Return how many do.
 
-    ``columns`` remembers those of the values below its length, and is left at zero. The few others are sought.
+    ``columns`` remembers the column of each value below its length, and is left at zero. The few others are sought.
     """
     count = 0
     for zone in zones:
@@ -121,7 +125,10 @@ def _all_items(
     tables: Any,
     scratch: Any,
 ) -> None:
-    """An item's places count from ``margin`` voxels before it. ``regions`` is empty if they are those of the levels."""
+    """Fill ``out`` with the statistics of each item, whose places count from ``margin`` voxels before it.
+
+    ``regions`` is empty if they are those of the levels.
+    """
     size, margin, row, plane = layout
     for item in range(len(out)):
         item_levels = levels[item * size :]
@@ -136,9 +143,10 @@ def _all_items(
             )
 
 
-def _directions(shape: tuple[int, ...], ndim: int, rows: int, tables: int) -> tuple[Array, ...]:
-    """For `count_item`: the offsets; by their bits, the same, and the bits of those apart; and their tables' bases."""
-    offsets, by_bit = np.array(offsets_for(shape, ndim)), np.array(BY_CONTACT[ndim][::-1])
+def _directions(shape: tuple[int, ...], ndim: int, rows: int, tables: int) -> tuple[np.ndarray, ...]:
+    """Return for `count_item` the offsets; by bit, the offsets and the bits of those apart; and the tables' bases."""
+    offsets = np.array(offsets_for(shape, ndim))
+    by_bit = np.array(BY_CONTACT[ndim][::-1])
     apart = (np.abs(by_bit[:, None] - by_bit).max(axis=2) > 1) @ (1 << np.arange(len(offsets)))
     bases = np.repeat(np.arange(len(offsets)) % tables * rows * rows, 32)
     backs, apart = (np.pad(table, (0, 16 - len(table))).astype(np.uint64) for table in (offsets[::-1], apart))
@@ -146,77 +154,77 @@ def _directions(shape: tuple[int, ...], ndim: int, rows: int, tables: int) -> tu
 
 
 class _Workspace:
-    """All that the kernels need for items of one shape. They leave it as they found it, so it can serve again."""
+    """Holds all that the kernels need for items of one shape. They leave it as they found it, so it serves again."""
 
     def __init__(self, shape: tuple[int, ...], ndim: int, rows: int, merged: bool) -> None:
-        size, steps, count = math.prod(shape), axis_steps(shape, ndim), len(BY_CONTACT[ndim])
-        self.key, self.margin, self.matrices = (shape, ndim, rows, merged), sum(steps), 1 if merged else count
-        in_triples = merged and rows**3 <= min(
-            1 << 16, size * ndim // 4
-        )  # or summing them costs more than it saves
+        size = math.prod(shape)
+        steps = axis_steps(shape, ndim)
+        count = len(BY_CONTACT[ndim])
+        self.key = (shape, ndim, rows, merged)
+        self.margin = sum(steps)
+        self.matrices = 1 if merged else count
+        # Summing a larger table of triples costs more than it saves.
+        in_triples = merged and rows**3 <= min(1 << 16, size * ndim // 4)
         copies = count if not merged else 1 if in_triples or rows > 48 else _COPIES
-        most = max(
-            *shape[-ndim:], math.isqrt(2 * size) + 2, NEIGHBOURS
-        )  # k different sizes take k(k + 1)/2 voxels
+        # k different sizes take k(k + 1)/2 voxels.
+        most = max(*shape[-ndim:], math.isqrt(2 * size) + 2, NEIGHBOURS)
         counts = np.int32 if 2 * size * count < 1 << 31 else np.int64
-        directions = _directions(shape, ndim, rows, copies)
-        tables = (
+        self._directions = _directions(shape, ndim, rows, copies)
+        self._tables = (
             np.zeros((copies, rows, rows), counts),
             np.zeros((rows * in_triples,) * 3, counts),
             np.zeros((self.matrices, rows, most), counts),
             np.zeros((rows, NEIGHBOURS), counts),
             np.zeros((rows, NEIGHBOURS), np.int64),
         )
-        notes = np.empty((NOTES, ROOM), np.uint16), np.empty((count + 1, ROOM), directions[-1].dtype)
+        notes = np.empty((NOTES, ROOM), np.uint16), np.empty((count + 1, ROOM), self._directions[-1].dtype)
         counting = (*notes, np.empty(ROOM, np.uint32), tuple(np.empty((3, ROOM), np.uint32)))
         columns = np.zeros(size // 32 + most, np.int32), np.arange(1.0, most + 1), np.empty(most)
-        summing = (
-            np.empty(rows, np.int64),
-            *columns,
-            scratch_for(rows),
-            (np.empty((3, rows)), np.empty((2, most))),
-        )
-        self._size, self._directions, self._tables = size, directions, tables
-        self._layout, self._scratch = (size, self.margin, steps[1], steps[-1]), (counting, summing)
+        sums = np.empty((3, rows)), np.empty((2, most))
+        self._scratch = counting, (np.empty(rows, np.int64), *columns, scratch_for(rows), sums)
+        self._size = size
+        self._layout = (size, self.margin, steps[1], steps[-1])
         self.is_small = (copies + self.matrices) * rows * max(rows, most) <= _LARGEST_KEPT
 
     def arguments(self) -> tuple[Any, ...]:
-        """What grows with the voxels is not kept. As one block, the allocator hands it back without page faults."""
+        """Return the arguments of `_all_items` from ``layout`` on.
+
+        What grows with the voxels is not kept. As one block, the allocator hands it back without page faults.
+        """
         room = self.margin + self._size + _BEYOND
         parents, sizes, firsts, ends, nearest = np.empty((5, room + room % 2), np.uint32)
         parts = parents, sizes, nearest.view(np.uint16)[:room], firsts
         return self._layout, self._directions, ends.reshape(-1, 2), parts, self._tables, self._scratch
 
-    def padded(self, levels: Array) -> Array:
+    def padded(self, levels: np.ndarray) -> np.ndarray:
         row = np.empty(self.margin + levels.size + _BEYOND, np.uint16)
-        row[: self.margin], row[self.margin : -_BEYOND], row[-_BEYOND:] = 0, levels.ravel(), 0
+        row[: self.margin] = row[-_BEYOND:] = 0
+        row[self.margin : -_BEYOND] = levels.ravel()
         return row
 
 
-def matrix_statistics(levels: Array, region: Array, tops: Array, ndim: int, merged: bool) -> Array:
-    key, space = (levels.shape[1:], ndim, int(tops.max()) + 1, merged), vars(_latest).pop("space", None)
+def matrix_statistics(
+    levels: np.ndarray, region: np.ndarray, tops: np.ndarray, ndim: int, merged: bool
+) -> np.ndarray:
+    key = (levels.shape[1:], ndim, int(tops.max()) + 1, merged)
+    space = vars(_latest).pop("space", None)
     space = space if space and space.key == key else _Workspace(*key)
     out = np.full((len(levels), space.matrices, STATISTICS), np.nan)
-    _all_items(
-        space.padded(levels),
-        _NO_REGIONS if region is levels else space.padded(region),
-        tops,
-        out,
-        *space.arguments(),
-    )
+    regions = _NO_REGIONS if region is levels else space.padded(region)
+    _all_items(space.padded(levels), regions, tops, out, *space.arguments())
     if space.is_small:
         _latest.space = space
     return out
 
 
 @helper
-def _turned(value: Any, flip: Any, like: Array) -> Any:
+def _flipped(value: Any, flip: Any, like: Array) -> Any:
     return like.dtype.type(value ^ flip) if value < 0 else value
 
 
 @kernel
 def _extremes(values: Array, kept: Array, flip: Any, out: Array) -> None:
-    """(images, 2) for integers; or for the bits of floats, which ``flip`` brings into order.
+    """Fill (images, 2) with the extremes of integers; or of the bits of floats, which ``flip`` brings into order.
 
     The first value that is kept stands in for those that are not, which lets this run in vectors.
     """
@@ -224,19 +232,19 @@ def _extremes(values: Array, kept: Array, flip: Any, out: Array) -> None:
         image_values, inside, first = values[image], kept[image], 0
         while first < len(inside) - 1 and not inside[first]:
             first += 1
-        low = high = usual = _turned(image_values[first], flip, image_values)
+        low = high = usual = _flipped(image_values[first], flip, image_values)
         for i in range(len(image_values)):
-            stored = _turned(image_values[i], flip, image_values)
+            stored = _flipped(image_values[i], flip, image_values)
             value = stored if inside[i] else usual
             low, high = min(low, value), max(high, value)
-        out[image, 0], out[image, 1] = _turned(low, flip, image_values), _turned(high, flip, image_values)
+        out[image, 0], out[image, 1] = _flipped(low, flip, image_values), _flipped(high, flip, image_values)
 
 
 @kernel
 def _quantise(
     values: Array, kept: Array, ends: Array, count: int, low: float, width: float, line: Array, out: Array
 ) -> None:
-    """``values`` and ``kept`` have a row for each image, and ``line`` is scratch for one of its slices."""
+    """Fill ``out`` with framed levels. ``values`` and ``kept`` have a row for each image; ``line`` holds a slice."""
     (n, depth, height, pitch), pixels = out.shape, len(line)
     for image in range(n):
         factor, last, high, slices = 1.0, float(MOST_LEVELS), np.inf, values.shape[1] // pixels
@@ -256,20 +264,17 @@ def _quantise(
 
 
 def framed_levels(
-    images: Array, kept: Array | None, ndim: int, count: int, low: float, width: float
+    images: np.ndarray, kept: np.ndarray | None, ndim: int, count: int, low: float, width: float
 ) -> Array:
     values = images.reshape(len(images), -1)
     values = values.astype(np.float32) if values.dtype in (np.float16, bool) else values
     inside = np.ones(values.shape, bool) if kept is None else kept.reshape(values.shape)
     out = empty_frame(np, images.shape, ndim)
-    ends, is_float = np.zeros((len(values), 2), values.dtype), values.dtype.kind == "f"
+    ends = np.zeros((len(values), 2), values.dtype)
+    is_float = values.dtype.kind == "f"
     if count:
         whole = np.dtype(f"i{values.dtype.itemsize}") if is_float else values.dtype
-        _extremes(
-            values.view(whole),
-            inside,
-            whole.type(is_float * ((1 << 8 * whole.itemsize - 1) - 1)),
-            ends.view(whole),
-        )
+        flip = whole.type(is_float * ((1 << 8 * whole.itemsize - 1) - 1))
+        _extremes(values.view(whole), inside, flip, ends.view(whole))
     _quantise(values, inside, ends, count, low, width, np.empty(images[0, 0].size, np.uint16), out)
     return out

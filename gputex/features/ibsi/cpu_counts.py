@@ -27,15 +27,25 @@ from gputex.core.arrays import Array
 
 from .array_counts import NEIGHBOURS
 
-LANE_NUMBERS = np.arange(64, dtype=np.uint16)
+_LANE_NUMBERS = np.arange(64, dtype=np.uint16)
 
 _FAR = 1 << 15
 """No voxel is further from the edge, since an item has fewer than 2³¹."""
 
+_AT_ONCE = 512
+ROOM = _AT_ONCE + 32
+"""Each row of notes has this length."""
+
+# The rows of notes: three for the neighbourhood's tables, and two with a bit for each direction, the last one lowest.
+_DEPENDENCE_CELL, _TONE_CELL, _TONE_DIFFERENCE, _LINKED, _ENDS_LONG_RUN = range(5)
+NOTES = 5
+
+_u = np.uint64
+
 
 @kernel
 def find_segments(levels: Array, first: int, size: int, ends: Array) -> int:
-    """Fill ``ends`` with the start and the stop of each, and give their number."""
+    """Fill ``ends`` with the start and the stop of each segment of non-zero levels, and return their number."""
     zero, one, count, before = register_of(levels), np.uint64(1), 0, np.uint64(0)
     for at in range(first, first + size, 64):
         inside = np.uint64(0)
@@ -51,13 +61,13 @@ def find_segments(levels: Array, first: int, size: int, ends: Array) -> int:
 
 @kernel
 def edge_distances(segments: Array, row: int, plane: int, out: Array) -> None:
-    """The fewest steps along the axes out of the segments. ``plane`` may be ``row``.
+    """Fill ``out`` with the fewest steps along the axes that lead out of the segments. ``plane`` may be ``row``.
 
     The way along x is known from a segment's ends; then come those from the rows and slices before it, and after it.
     Lanes beyond a segment write zeros the first time, where no distance is known yet, and true bounds the second time.
     """
     zero = register_of(out)
-    lanes, numbers = lane_count(zero), load(zero, LANE_NUMBERS, 0)
+    lanes, numbers = lane_count(zero), load(zero, _LANE_NUMBERS, 0)
     out[:] = 0
     for k in range(len(segments)):
         start, stop = int(segments[k, 0]), int(segments[k, 1])
@@ -74,23 +84,11 @@ def edge_distances(segments: Array, row: int, plane: int, out: Array) -> None:
             store(out, at, minimum(load(zero, out, at), through))
 
 
-AT_ONCE = 512
-ROOM = AT_ONCE + 32
-"""Of each row of notes."""
-
-
-# The rows of notes: three for the neighbourhood's tables, and two with a bit for each direction, the last one lowest.
-DEPENDENCE_CELL, TONE_CELL, TONE_DIFFERENCE, LINKED, ENDS_LONG_RUN = range(5)
-NOTES = 5
-
-_u = np.uint64
-
-
 @helper
 def _note(
     levels: Array, at: int, offsets: Array, bases: Array, pitch: int, notes: Array, cells: Array, held: int
 ) -> None:
-    """For one vector of voxels. ``cells`` gets each direction's pair in the table at its base, and last their row."""
+    """Write a vector of voxels' notes; and in ``cells``, each direction's pair from its base on, then their row."""
     zero = register_of(levels)
     centres, wide = load(zero, levels, at), zeros_of(cells, zero)
     row = load(wide, levels, at) * pitch
@@ -108,20 +106,20 @@ def _note(
     store(cells, len(offsets) * ROOM + held, row)
     present = absent + 2 * len(offsets)
     expected = centres * present
-    store(notes, DEPENDENCE_CELL * ROOM + held, centres * NEIGHBOURS + same)
-    store(notes, TONE_CELL * ROOM + held, centres * NEIGHBOURS + present)
+    store(notes, _DEPENDENCE_CELL * ROOM + held, centres * NEIGHBOURS + same)
+    store(notes, _TONE_CELL * ROOM + held, centres * NEIGHBOURS + present)
     store(
         notes,
-        TONE_DIFFERENCE * ROOM + held,
+        _TONE_DIFFERENCE * ROOM + held,
         maximum(expected, total) - minimum(expected, total) - equal(present, 0),
     )
-    store(notes, LINKED * ROOM + held, linked)
-    store(notes, ENDS_LONG_RUN * ROOM + held, ends)
+    store(notes, _LINKED * ROOM + held, linked)
+    store(notes, _ENDS_LONG_RUN * ROOM + held, ends)
 
 
 @kernel
 def _tally_pairs(cells: Array, held: int, pairs: Array, triples: Array) -> None:
-    """If there is a table of (own level, one neighbour's, another's), one increment serves two directions."""
+    """Count the pairs. With a table of (own level, one neighbour's, another's), one increment serves two directions."""
     single, own_rows = 0, cells[-1]
     if triples.size:
         for single in range(2, len(cells), 2):
@@ -137,7 +135,7 @@ def _tally_pairs(cells: Array, held: int, pairs: Array, triples: Array) -> None:
 def _count_long_runs(
     levels: Array, places: Array, ends: Array, backs: Array, waiting: Array, runs: Array, longest: int
 ) -> int:
-    """Add those of three voxels or more to (matrices, levels, lengths from 1). The others follow from the pairs."""
+    """Add the runs of three voxels or more to (matrices, levels, lengths from 1). The others follow from the pairs."""
     count = _u(0)
     for i in range(len(places)):
         waiting[count] = i
@@ -159,14 +157,14 @@ def _count_long_runs(
 
 @helper
 def _smaller(a: Any, b: Any) -> Any:
-    """The compiler would make a branch of ``min``."""
+    """Return the smaller number without the branch that the compiler would make of ``min``."""
     gap = np.int64(b) - np.int64(a)
     return _u(np.int64(a) + (gap & opaque(gap >> 63)))
 
 
 @helper
 def _first_part(parents: Array, part: Array) -> Array:
-    """Of a part's zone. It is nearly always within two steps, so only the test for more is a branch."""
+    """Return the first part of a part's zone. That is nearly always within two steps, which take no branch."""
     first = parents[parents[part]]
     while parents[first] != first:
         parents[first] = parents[parents[first]]
@@ -213,12 +211,15 @@ def _grow_zones(
 def count_item(
     levels: Array, segments: Array, directions: Any, parts: Any, tables: Any, scratch: Any
 ) -> tuple[int, int]:
-    """Gives the number of the zones' parts, and a length that no run passes. Places are those in ``levels``."""
+    """Fill the tables and the zones' parts; return the number of parts, and a length that no run passes.
+
+    Places are those in ``levels``.
+    """
     offsets, backs, apart, bases = directions
     pairs, triples, runs, dependence, tones = tables
     notes, cells, places, waiting = scratch
     lanes = lane_count(register_of(levels))
-    numbers = load(zeros_of(places, register_of(levels)), LANE_NUMBERS, 0)
+    numbers = load(zeros_of(places, register_of(levels)), _LANE_NUMBERS, 0)
     held = found = 0
     longest = 2
     for k in range(len(segments)):
@@ -229,23 +230,23 @@ def count_item(
             store(parts[0], at, numbers + at)
             store(parts[1], at, numbers - numbers)
             held += min(lanes, stop - at)
-            if held < AT_ONCE and (k + 1 < len(segments) or at + lanes < stop):
+            if held < _AT_ONCE and (k + 1 < len(segments) or at + lanes < stop):
                 continue
             _tally_pairs(cells, held, pairs, triples)
-            tally(notes[DEPENDENCE_CELL], held, dependence.flat)
+            tally(notes[_DEPENDENCE_CELL], held, dependence.flat)
             for i in range(held):
-                tones.flat[notes[TONE_CELL, _u(i)]] += notes[TONE_DIFFERENCE, _u(i)]
+                tones.flat[notes[_TONE_CELL, _u(i)]] += notes[_TONE_DIFFERENCE, _u(i)]
             longest = _count_long_runs(
-                levels, places[:held], notes[ENDS_LONG_RUN], backs, waiting[0], runs, longest
+                levels, places[:held], notes[_ENDS_LONG_RUN], backs, waiting[0], runs, longest
             )
-            found = _grow_zones(places[:held], notes[LINKED], backs, apart, parts, waiting, found)
+            found = _grow_zones(places[:held], notes[_LINKED], backs, apart, parts, waiting, found)
             held = 0
     return found, longest
 
 
 @kernel
 def gather_zones(parts: Any, found: int) -> int:
-    """Add each part to its zone's first, and list only those."""
+    """Add each part to its zone's first part, list only the first parts, and return their number."""
     (parents, sizes, nearest, firsts), count = parts, _u(0)
     for part in firsts[:found]:
         first = parents[part] = parents[parents[part]]

@@ -69,7 +69,7 @@ def _spread_and_squares(counts: Array, values: Array, total: float) -> tuple[flo
 def size_statistics(
     counts: Array, top: int, sizes: Array, voxels: int, scratch: tuple[Array, Array], out: Array
 ) -> None:
-    """``counts`` has a column for each of the float ``sizes``. The scratch is (2, levels + 1) and (2, columns)."""
+    """Fill ``out`` from counts with a column for each float size. The scratch is (2, levels + 1) and (2, columns)."""
     by_level, levels = scratch[0][0, : top + 1], scratch[0][1]
     by_size, per_square = scratch[1][0, : len(sizes)], scratch[1][1]
     for k in range(len(sizes)):
@@ -103,7 +103,7 @@ def size_statistics(
 
 @kernel
 def tone_statistics(tones: Array, by_level: Array, top: int, scratch: Array, out: Array) -> None:
-    """``by_level`` has the number of all voxels. The scratch is (3, levels + 1)."""
+    """Fill ``out`` with the five tone statistics. ``by_level`` counts all voxels; the scratch is (3, levels + 1)."""
     (levels, n, weighted), used = (scratch[0], scratch[1], scratch[2]), 0
     total = summed = all_weighted = 0.0
     for i in range(1, top + 1):

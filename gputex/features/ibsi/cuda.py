@@ -19,7 +19,8 @@ from .names import RUNS, STATISTICS, TONE, ZONES
 from .settings import MOST_LEVELS
 
 _HERE = Path(__file__).parent
-_SLAB, _SHORT_RUNS = 2048, 4
+_SLAB = 2048
+_SHORT_RUNS = 4
 _PLACES = ("SUMMARY=HARALICK", f"STATISTICS={STATISTICS}", f"RUNS={RUNS}", f"ZONES={ZONES}", f"TONE={TONE}")
 _EXTREMES, _LEVELS = (Kernel(_HERE / "levels.cu", name) for name in ("find_extremes", "frame_levels"))
 _VISIT, _EDGES, _GATHER, _MARK, _ZONES = (
@@ -36,20 +37,18 @@ KERNELS = [_EXTREMES, _LEVELS, _VISIT, _EDGES, _GATHER, _MARK, _ZONES, _PAIRS, _
 def framed_levels(
     cupy: Module, images: Array, kept: Array | None, ndim: int, count: int, low: float, width: float
 ) -> Array:
-    n, pixels, out = len(images), images[0].size, empty_frame(cupy, images.shape, ndim)
-    inputs = (
-        images.astype(np.float64, copy=False),
-        int(kept is not None),
-        cupy.empty(1, bool) if kept is None else kept,
-    )
+    n = len(images)
+    pixels = images[0].size
+    out = empty_frame(cupy, images.shape, ndim)
+    masking = (0, cupy.empty(1, bool)) if kept is None else (1, kept)
+    inputs = (images.astype(np.float64, copy=False), *masking)
     parts = min(ceil_div(pixels, _SLAB), 1024)
     extremes = cupy.empty((n, parts, 2), np.float64)
     if count:
         _EXTREMES(cupy, n * parts, (WARP,), *inputs, pixels, parts, extremes)
     levels = (extremes, parts, count, np.float64(low), np.float64(width), MOST_LEVELS)
-    _LEVELS(
-        cupy, n * ceil_div(pixels, _SLAB), (256,), *inputs, *images.shape[1:], int(ndim == 3), *levels, out
-    )
+    blocks = n * ceil_div(pixels, _SLAB)
+    _LEVELS(cupy, blocks, (256,), *inputs, *images.shape[1:], int(ndim == 3), *levels, out)
     return out
 
 
@@ -62,61 +61,40 @@ class _Visited(NamedTuple):
 
 
 def _visited(cupy: Module, levels: Array, region: Array, ndim: int, matrices: int, rows: int) -> _Visited:
-    items, each, offsets = len(levels), levels[0].size, offsets_for(levels.shape, ndim)
+    items = len(levels)
+    each = levels[0].size
+    offsets = offsets_for(levels.shape, ndim)
     longest = power_of_two(max(levels.shape[-ndim:]) - 2)
     row_bytes = 4 * (2 * NEIGHBOURS + matrices * _SHORT_RUNS)
     dependence, tones = cupy.zeros((2, items, rows, NEIGHBOURS), np.uint64)
     runs = cupy.zeros((items, matrices, rows, longest), np.uint64)
     held = min(rows, SHARED_BYTES // 2 // row_bytes)
-    found = _Visited(
-        runs, dependence, tones, cupy.zeros(levels.size, np.int32), cupy.empty(levels.size, np.int32)
-    )
-    inputs = (
-        levels,
-        region,
-        each,
-        cupy.asarray(np.array(offsets, np.int32)),
-        len(offsets),
-        matrices,
-        rows,
-        longest,
-        held,
-    )
-    blocks, cost = items * ceil_div(each, _SLAB), _SLAB * 100 * len(offsets)
+    zones = cupy.zeros(levels.size, np.int32)
+    found = _Visited(runs, dependence, tones, zones, cupy.empty(levels.size, np.int32))
+    on_card = cupy.asarray(np.array(offsets, np.int32))
+    inputs = (levels, region, each, on_card, len(offsets), matrices, rows, longest, held)
+    blocks = items * ceil_div(each, _SLAB)
+    cost = _SLAB * 100 * len(offsets)
     _VISIT.in_pieces(cupy, blocks, cost, (256,), *inputs, *found, shared=held * row_bytes)
     for step, length in zip(axis_steps(levels.shape, ndim), levels.shape[::-1], strict=False):
-        _EDGES(
-            cupy,
-            ceil_div(levels.size // length, 256),
-            (256,),
-            found.distances,
-            levels.size // length,
-            length,
-            step,
-        )
+        lines = levels.size // length
+        _EDGES(cupy, ceil_div(lines, 256), (256,), found.distances, lines, length, step)
     return found
 
 
 def _zone_matrices(cupy: Module, levels: Array, visited: _Visited) -> tuple[Array, Array, Array]:
-    """By size, with the sizes that its columns stand for; and by distance."""
-    (items, _, rows, longest), each = visited.runs.shape, levels[0].size
+    """Return the zones' counts by size, the sizes that their columns stand for, and the counts by distance."""
+    items, _, rows, longest = visited.runs.shape
+    each = levels[0].size
     columns = math.isqrt(2 * each) + 1  # k different sizes take k(k + 1)/2 voxels
-    grid, (sizes, occurs) = (ceil_div(levels.size, 256), (256,)), cupy.zeros((2, levels.size), np.int32)
+    grid = (ceil_div(levels.size, 256), (256,))
+    sizes, occurs = cupy.zeros((2, levels.size), np.int32)
     _GATHER(cupy, *grid, levels, levels.size, visited.zones, visited.distances, sizes)
     _MARK(cupy, *grid, sizes, levels.size, each, occurs)
     by_size, by_distance = (cupy.zeros((items, rows, length), np.uint64) for length in (columns, longest))
     stood_for = cupy.zeros((items, columns), np.int32)
-    inputs = (
-        levels,
-        sizes,
-        visited.distances,
-        cupy.cumsum(occurs, dtype=np.int32),
-        levels.size,
-        each,
-        rows,
-        columns,
-        longest,
-    )
+    size_numbers = cupy.cumsum(occurs, dtype=np.int32)
+    inputs = (levels, sizes, visited.distances, size_numbers, levels.size, each, rows, columns, longest)
     _ZONES(cupy, *grid, *inputs, by_size, stood_for, by_distance)
     return by_size.view(np.int64), stood_for, by_distance.view(np.int64)
 
@@ -124,21 +102,18 @@ def _zone_matrices(cupy: Module, levels: Array, visited: _Visited) -> tuple[Arra
 def _some_items(
     cupy: Module, levels: Array, region: Array, tops: Array, ndim: int, merged: bool, rows: int
 ) -> Array:
-    items, pairings = len(levels), array.pairings_for(levels.shape, ndim)
+    items = len(levels)
+    pairings = array.pairings_for(levels.shape, ndim)
     matrices = 1 if merged else len(pairings)
-    out = (
-        cupy.empty((items, 1, STATISTICS), np.float64)
-        if merged
-        else cupy.full((items, matrices, STATISTICS), np.nan)
-    )
+    shape = (items, matrices, STATISTICS)
+    out = cupy.empty(shape, np.float64) if merged else cupy.full(shape, np.nan)
     scratch = cupy.empty((items, max(matrices, 2), rows), np.float64)
     pairs = pair_counts(cupy, levels.reshape(items, -1, levels.shape[3]), pairings, rows, merged)
-    _PAIRS(
-        cupy, items * matrices, (WARP,), pairs, matrices, rows, tops, resident(cupy, N_LOG_N), scratch, out
-    )
+    n_log_n = resident(cupy, N_LOG_N)
+    _PAIRS(cupy, items * matrices, (WARP,), pairs, matrices, rows, tops, n_log_n, scratch, out)
 
     visited = _visited(cupy, levels, region, ndim, matrices, rows)
-    (runs, dependence, tones) = (counts.view(np.int64) for counts in visited[:3])
+    runs, dependence, tones = (counts.view(np.int64) for counts in visited[:3])
     zones = _zone_matrices(cupy, levels, visited)
     lengths = (len(pairings), matrices, rows, zones[0].shape[2], runs.shape[3])
     _SIZES(cupy, items * (matrices + 3), (WARP,), runs, *zones, dependence, *lengths, out)
@@ -147,6 +122,6 @@ def _some_items(
 
 
 def matrix_statistics(
-    cupy: Module, levels: Array, region: Array, tops: Array, ndim: int, merged: bool
+    cupy: Module, levels: Array, region: Array, tops: np.ndarray, ndim: int, merged: bool
 ) -> Array:
     return array.matrix_statistics(cupy, levels, region, tops, ndim, merged, _some_items)

@@ -26,6 +26,17 @@ from .array_counts import in_frame, kept_voxels, power_of_two
 from .names import PLACES
 from .settings import MOST_LEVELS, IBSISettings
 
+_ORDER = np.array(list(PLACES.values()))
+_IDENTIFIERS = {
+    "2d-averaged": ("BTW3", "8QNN"),
+    "2d-merged": ("SUJT", "8QNN"),
+    "2.5d-averaged": ("JJUI", "62GR"),
+    "2.5d-merged": ("ZW7Z", "62GR"),
+    "averaged": ("ITBB", "KOBO"),
+    "merged": ("IAZD", "KOBO"),
+}
+"""The standard gives each aggregation two identifiers: for the matrices that have directions, and for the others."""
+
 
 def _probe_levels(run: Callable[..., Array], xp: Module) -> list[Array]:
     images = xp.asarray(noise((2, 3, 4, 5), 99, np.uint8))
@@ -38,20 +49,16 @@ def _probe_levels(run: Callable[..., Array], xp: Module) -> list[Array]:
 
 
 def _probe_matrices(run: Callable[..., Array], xp: Module, top: int) -> list[Array]:
-    values, found = noise((2, 3, 5, 6), top + 1, np.uint16), []
+    values = noise((2, 3, 5, 6), top + 1, np.uint16)
+    found = []
     for ndim in (2, 3):
-        levels, region = (
-            array_counts.in_frame(xp, xp.asarray(plane), ndim) for plane in (values, values + 1)
-        )
+        levels, region = (in_frame(xp, xp.asarray(plane), ndim) for plane in (values, values + 1))
         found.append(run(levels, region, np.array([top, top]), ndim, ndim == 3))
     return found
 
 
 framed_levels = Primitive(
-    array_counts.framed_levels,
-    cpu=".cpu:framed_levels",
-    cuda=cuda.framed_levels,
-    probe=_probe_levels,
+    array_counts.framed_levels, cpu=".cpu:framed_levels", cuda=cuda.framed_levels, probe=_probe_levels
 )
 
 matrix_statistics = Primitive(
@@ -62,9 +69,6 @@ matrix_statistics = Primitive(
     case_of=lambda levels, region, tops, *_: (4 if fits_shared(power_of_two(int(tops.max())) + 1) else 65,),
     cases=[(4,), (65,)],
 )
-
-
-_ORDER = np.array(list(PLACES.values()))
 
 
 def _check_values_are_levels(xp: Module, images: Array, kept: Array | None) -> None:
@@ -78,8 +82,8 @@ def _check_values_are_levels(xp: Module, images: Array, kept: Array | None) -> N
 
 def _levels(
     backend: Backend, images: Array, kept: Array | None, ndim: int, settings: IBSISettings
-) -> tuple[Array, Array]:
-    """Framed; and on the host, each image's number of levels."""
+) -> tuple[Array, np.ndarray]:
+    """Return the framed levels, and on the host each image's number of levels."""
     if settings.levels and not settings.bin_width:
         levels = framed_levels(backend, images, kept, ndim, settings.levels, 0.0, 1.0)
         return levels, np.full(len(images), settings.levels)
@@ -97,39 +101,34 @@ def _levels(
 
 
 def _averaged(xp: Module, values: Array) -> Array:
-    """(n, statistics) from (n, matrices, statistics), over the matrices for which each is defined."""
+    """Average (n, matrices, statistics) to (n, statistics), over the matrices for which each is defined."""
     if values.shape[1] == 1:
         return values[:, 0]
     defined = ~xp.isnan(values)
-    sums, counts = ordered_sum(xp, xp.where(defined, values, 0.0).swapaxes(1, 2)), defined.sum(axis=1)
+    sums = ordered_sum(xp, xp.where(defined, values, 0.0).swapaxes(1, 2))
+    counts = defined.sum(axis=1)
     return sums / xp.where(counts > 0, counts, np.nan)
 
 
-def features(backend: Backend, images: Array, mask: Array | None, settings: IBSISettings) -> Array:
-    """(n, 95)."""
-    xp, n, (taken, _, directions) = backend.xp, len(images), settings.aggregation.rpartition("-")
-    ndim, shape = 2 if taken else settings.ndim, (n, -1, *images.shape[-2:])
-    images, mask = images.reshape(shape), None if mask is None else mask.reshape(shape)
+def _features(backend: Backend, images: Array, mask: Array | None, settings: IBSISettings) -> Array:
+    """Return the (n, 95) features in the standard's order."""
+    xp = backend.xp
+    n = len(images)
+    slicing, _, directions = settings.aggregation.rpartition("-")
+    ndim = 2 if slicing else settings.ndim
+    shape = (n, -1, *images.shape[-2:])
+    images = images.reshape(shape)
+    mask = None if mask is None else mask.reshape(shape)
     kept = kept_voxels(xp, images, mask, settings.keep_range, settings.outliers)
     levels, tops = _levels(backend, images, kept, ndim, settings)
-    if taken == "2d":
-        levels, tops = levels.reshape(-1, 1, *levels.shape[2:]), np.repeat(tops, images.shape[1])
+    if slicing == "2d":
+        levels = levels.reshape(-1, 1, *levels.shape[2:])
+        tops = np.repeat(tops, images.shape[1])
     # Distances are measured to the edge of the mask as it was before any value was dropped.
     whole = None if kept is mask else xp.ones(images.shape, bool) if mask is None else mask
     region = levels if whole is None else in_frame(xp, whole, ndim).reshape(levels.shape)
     values = matrix_statistics(backend, levels, region, tops, ndim, directions == "merged")
     return xp.take(_averaged(xp, values.reshape(n, -1, values.shape[2])), resident(xp, _ORDER), axis=1)
-
-
-_IDENTIFIERS = {
-    "2d-averaged": ("BTW3", "8QNN"),
-    "2d-merged": ("SUJT", "8QNN"),
-    "2.5d-averaged": ("JJUI", "62GR"),
-    "2.5d-merged": ("ZW7Z", "62GR"),
-    "averaged": ("ITBB", "KOBO"),
-    "merged": ("IAZD", "KOBO"),
-}
-"""The standard's for each aggregation: of the matrices that have directions, and of the others."""
 
 
 @documented(IBSISettings)
@@ -175,9 +174,8 @@ def ibsi_features(
     >>> ibsi_features([[1, 1, 2], [1, 3, 2]], levels=None, backend="numpy")[41:43].round(3).tolist()  # zone sizes
     [0.454, 4.667]
     """
-    return compute_family(
-        IBSI.from_arguments(locals()), images, mask, Placement(backend, n_jobs), channel_axis
-    )
+    family = IBSI.from_arguments(locals())
+    return compute_family(family, images, mask, Placement(backend, n_jobs), channel_axis)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -195,7 +193,8 @@ class IBSI(IBSISettings, Family):
             )
 
     def _check_width(self, width: float) -> None:
-        (low, high), name = self.keep_range or (None, None), argument("ibsi.bin_width")
+        low, high = self.keep_range or (None, None)
+        name = argument("ibsi.bin_width")
         if self.levels not in (None, IBSISettings.levels):
             raise InputError(f"give either {argument('ibsi.levels')} or {name}")
         if low is None:
@@ -226,28 +225,25 @@ class IBSI(IBSISettings, Family):
         return "-" in self.aggregation
 
     def compute(self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry) -> Array:
-        return features(backend, images, mask, self)
+        return _features(backend, images, mask, self)
 
     def compute_octaves(
         self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry
     ) -> list[Array]:
-        """Values are dropped at full size, so that they take no part in the coarser means."""
+        """Compute each octave. Values are dropped at full size, so that they take no part in the coarser means."""
         found = [self.compute(backend, images, mask, geometry)]
         if self.octaves > 1:
             kept = kept_voxels(backend.xp, images, mask, self.keep_range, self.outliers)
             _, *coarse = each_octave(backend.xp, images, kept, self.octaves, self.order_only)
-            found += [features(backend, *reduced, self._changed(outliers=None)) for reduced in coarse]
+            found += [_features(backend, *reduced, self._changed(outliers=None)) for reduced in coarse]
         return found
 
     def facts(self) -> dict[str, Any]:
         aggregation = self.aggregation if self.ndim == 3 else f"2d-{self.aggregation.rpartition('-')[2]}"
+        without_width = "fixed bin number" if self.levels else "none"
         facts = {
             "aggregation": " and ".join(_IDENTIFIERS[aggregation]),
-            "discretisation": "fixed bin size"
-            if self.bin_width
-            else "fixed bin number"
-            if self.levels
-            else "none",
+            "discretisation": "fixed bin size" if self.bin_width else without_width,
             "neighbours": "Chebyshev distance 1, unweighted",
             "co-occurrence": "symmetric",
             "zone distance": "Manhattan, to the edge of the mask before any value was dropped",

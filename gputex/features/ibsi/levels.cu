@@ -1,4 +1,4 @@
-// The framed levels of array_levels.py. images and, if masked, kept: (n, pixels).
+// The framed levels of array_counts.py. images and, if masked, kept: (n, pixels).
 #include "common.cuh"
 
 constexpr int SLAB = 2048;

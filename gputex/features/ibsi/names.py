@@ -5,30 +5,21 @@ from gputex.features.glcm.array import NAMES as GLCM_NAMES
 HARALICK = GLCM_NAMES["haralick"]
 
 NEED_VARIANCE = ("correlation", "imc1")
-"""With a single level these are 0 / 0, to which the standard gives no value."""
+"""With a single level these statistics are 0 / 0, to which the standard gives no value."""
 
 FURTHER = (
     *("joint_max", "joint_avg", "diff_avg", "inv_diff", "inv_diff_norm", "inv_diff_mom_norm", "inv_var"),
     *("auto_corr", "clust_shade", "clust_prom"),
 )
-"""The statistics of a co-occurrence matrix besides Haralick's."""
+"""A co-occurrence matrix has these statistics besides Haralick's."""
 
 _OF_PAIRS = {
     **{"joint_max": "joint_max", "joint_avg": "joint_avg", "joint_var": "variance", "joint_entr": "entropy"},
     **{"diff_avg": "diff_avg", "diff_var": "difference_variance", "diff_entr": "difference_entropy"},
     **{"sum_avg": "sum_average", "sum_var": "sum_variance", "sum_entr": "sum_entropy", "energy": "asm"},
-    **{
-        "contrast": "contrast",
-        "dissimilarity": "diff_avg",
-        "inv_diff": "inv_diff",
-        "inv_diff_norm": "inv_diff_norm",
-    },
-    **{
-        "inv_diff_mom": "idm",
-        "inv_diff_mom_norm": "inv_diff_mom_norm",
-        "inv_var": "inv_var",
-        "corr": "correlation",
-    },
+    **{"contrast": "contrast", "dissimilarity": "diff_avg", "inv_diff": "inv_diff"},
+    **{"inv_diff_norm": "inv_diff_norm", "inv_diff_mom": "idm", "inv_diff_mom_norm": "inv_diff_mom_norm"},
+    **{"inv_var": "inv_var", "corr": "correlation"},
     **{"auto_corr": "auto_corr", "clust_tend": "sum_variance", "clust_shade": "clust_shade"},
     **{"clust_prom": "clust_prom", "info_corr1": "imc1", "info_corr2": "imc2"},
 }
@@ -63,4 +54,4 @@ PLACES = {
     **{f"ngt_{tag}": TONE + k for k, tag in enumerate(TONES)},
     **_by_size("ngl", DEPENDENCE),
 }
-"""In the standard's order."""
+"""Each feature, in the standard's order, has this place among the computed statistics."""

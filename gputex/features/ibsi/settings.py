@@ -7,7 +7,7 @@ from gputex.core.settings import Interval, OneOf, PositiveNumber, WholeNumber
 from gputex.features.settings import FamilySettings
 
 MOST_LEVELS = 2000
-"""So that a level and a number of neighbours fit 16 bits together."""
+"""With this limit, a level and a number of neighbours fit 16 bits together."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 
 def to_levels(image, mask, levels=32, bin_width=None, keep_range=None, outliers=None):
-    """The level of each voxel that is kept, by its place."""
+    """Return the level of each voxel that is kept, by its place."""
     values = {tuple(point): float(image[tuple(point)]) for point in np.argwhere(mask).tolist()}
     if keep_range:
         values = {point: x for point, x in values.items() if keep_range[0] <= x <= keep_range[1]}
@@ -57,32 +57,20 @@ def pair_features(levels, steps, top):
     def mean(term):
         return sum(share * term(i, j) for (i, j), share in p.items())
 
-    mu, gap, hxy, hx = (
-        mean(lambda i, j: i),
-        mean(lambda i, j: abs(i - j)),
-        entropy(p.values()),
-        entropy(pi.values()),
-    )
-    variance, varied = mean(lambda i, j: (i - mu) ** 2), len(pi) > 1
-    hxy1, hxy2 = (
-        mean(lambda i, j: -math.log2(pi[i] * pi[j])),
-        entropy(a * b for a, b in product(pi.values(), repeat=2)),
-    )
+    mu = mean(lambda i, j: i)
+    gap = mean(lambda i, j: abs(i - j))
+    hxy = entropy(p.values())
+    hx = entropy(pi.values())
+    variance = mean(lambda i, j: (i - mu) ** 2)
+    varied = len(pi) > 1
+    hxy1 = mean(lambda i, j: -math.log2(pi[i] * pi[j]))
+    hxy2 = entropy(a * b for a, b in product(pi.values(), repeat=2))
     return [
-        *(
-            max(p.values()),
-            mu,
-            variance,
-            hxy,
-            gap,
-            mean(lambda i, j: (abs(i - j) - gap) ** 2),
-            entropy(gaps.values()),
-        ),
-        *(
-            mean(lambda i, j: i + j),
-            sum(share * (k - 2 * mu) ** 2 for k, share in sums.items()),
-            entropy(sums.values()),
-        ),
+        *(max(p.values()), mu, variance, hxy),
+        *(gap, mean(lambda i, j: (abs(i - j) - gap) ** 2), entropy(gaps.values())),
+        mean(lambda i, j: i + j),
+        sum(share * (k - 2 * mu) ** 2 for k, share in sums.items()),
+        entropy(sums.values()),
         *(sum(share**2 for share in p.values()), mean(lambda i, j: (i - j) ** 2), gap),
         *(mean(lambda i, j, by=by, n=n: 1 / (1 + (abs(i - j) / by) ** n)) for n in (1, 2) for by in (1, top)),
         mean(lambda i, j: 1 / (i - j) ** 2 if i != j else 0),
@@ -95,10 +83,12 @@ def pair_features(levels, steps, top):
 
 
 def size_features(entries, voxels):
-    """From a (level, size) for each run, zone or voxel."""
+    """Return the 17 statistics of entries that give a (level, size) for each run, zone or voxel."""
     if not entries:
         return [np.nan] * 17
-    n, (i, j), cells = len(entries), np.array(entries, float).T, np.array(list(Counter(entries).values()))
+    n = len(entries)
+    i, j = np.array(entries, float).T
+    cells = np.array(list(Counter(entries).values()))
     powers = [(0, -2), (0, 2), (-2, 0), (2, 0), (-2, -2), (2, -2), (-2, 2), (2, 2)]
     squares = [sum(count**2 for count in Counter(own.tolist()).values()) for own in (i, j)]
     return [
@@ -141,17 +131,14 @@ def tone_features(levels, neighbours):
             s[level] += abs(level - np.mean(neighbours[point]))
     if not n:
         return [np.nan] * 5
-    p, pairs = {i: count / n.total() for i, count in n.items()}, list(product(n, repeat=2))
-    weighted, unevenness = (
-        sum(p[i] * s[i] for i in p),
-        sum(abs(i * n[i] - j * n[j]) for i, j in pairs) / n.total(),
-    )
+    p = {i: count / n.total() for i, count in n.items()}
+    pairs = list(product(n, repeat=2))
+    weighted = sum(p[i] * s[i] for i in p)
+    unevenness = sum(abs(i * n[i] - j * n[j]) for i, j in pairs) / n.total()
+    spread = sum(p[i] * p[j] * (i - j) ** 2 for i, j in pairs)
     return [
         min(1 / weighted, 1e6) if weighted else 1e6,
-        sum(p[i] * p[j] * (i - j) ** 2 for i, j in pairs)
-        / max(len(p) * (len(p) - 1), 1)
-        * s.total()
-        / n.total(),
+        spread / max(len(p) * (len(p) - 1), 1) * s.total() / n.total(),
         0 if len(p) == 1 else weighted / unevenness if unevenness else np.nan,
         sum(abs(i - j) * (p[i] * s[i] + p[j] * s[j]) / (p[i] + p[j]) for i, j in pairs) / n.total(),
         sum((p[i] + p[j]) * (i - j) ** 2 for i, j in pairs) / s.total() if s.total() else 0,
@@ -166,13 +153,12 @@ def undirected_features(levels, mask, around, in_slices):
     distances = [
         (levels[zone[0]], min(edge_distance(point, mask, in_slices) for point in zone)) for zone in found
     ]
+    dependences = [(level, 1 + neighbours[point].count(level)) for point, level in levels.items()]
     return [
         *size_features([(levels[zone[0]], len(zone)) for zone in found], len(levels))[:16],
         *size_features(distances, len(levels))[:16],
         *tone_features(levels, neighbours),
-        *size_features(
-            [(level, 1 + neighbours[point].count(level)) for point, level in levels.items()], len(levels)
-        ),
+        *size_features(dependences, len(levels)),
     ]
 
 
@@ -181,14 +167,13 @@ def mean_of_defined(rows):
 
 
 def features(image, mask, aggregation="merged", **settings):
-    """For a volume; or for a flat image, as one slice."""
+    """Return the 95 features of a volume, or of a flat image taken as one slice."""
     in_slices = "-" in aggregation or image.ndim == 2
     image, mask = (own.reshape(-1, *own.shape[-2:]) for own in (image, mask))
     levels = to_levels(image, mask, **settings)
     top = max(levels.values(), default=1)
-    around = [
-        step for step in product((0,) if in_slices else (-1, 0, 1), (-1, 0, 1), (-1, 0, 1)) if any(step)
-    ]
+    block = product((0,) if in_slices else (-1, 0, 1), (-1, 0, 1), (-1, 0, 1))
+    around = [step for step in block if any(step)]
     steps = [step for step in around if step > (0, 0, 0)]
     slices = [{point: level for point, level in levels.items() if point[0] == z} for z in range(len(image))]
     items = slices if aggregation.startswith("2d") else [levels]

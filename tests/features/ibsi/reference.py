@@ -10,7 +10,7 @@ AGGREGATIONS = {
     "2.5d-averaged": ("2_5D_avg", "2_5D"),
     "2.5d-merged": ("2_5D_comb", "2_5D"),
 }
-"""The endings of their tags."""
+"""The tags of each aggregation have these endings."""
 
 
 def reference_rows(shared, dataset):
@@ -19,7 +19,7 @@ def reference_rows(shared, dataset):
 
 
 def by_tag(found):
-    """From each aggregation's features by their names."""
+    """Return the values by the standard's tags, from each aggregation's features by their names."""
     return {
         f"{name}_{ending}": value
         for aggregation, values in found.items()
@@ -29,7 +29,7 @@ def by_tag(found):
 
 
 def misses(rows, found):
-    """The standard's values have three significant figures, so ours are rounded alike."""
+    """List the values beyond tolerance. The standard's have three significant figures, so ours are rounded alike."""
     values = by_tag(found)
     return [
         (row["tag"], values[row["tag"]], row["value"])

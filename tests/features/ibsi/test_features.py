@@ -56,23 +56,18 @@ def test_the_digital_phantom_meets_the_standard(backend, shared):
 
 def test_long_winding_zones_are_one(backend):
     image = np.ones((21, 40), np.uint8)
-    image[1::4, 2:], image[3::4, :-2] = 2, 2
+    image[1::4, 2:] = image[3::4, :-2] = 2
     found = named(ibsi_features(image, levels=None, backend=backend))
     assert found["szm_z_perc"] * image.size == pytest.approx(11)
-    assert_allclose(
-        list(found.values()), definitions.features(image, image > 0, levels=None), rtol=1e-9, atol=1e-9
-    )
+    expected = definitions.features(image, image > 0, levels=None)
+    assert_allclose(list(found.values()), expected, rtol=1e-9, atol=1e-9)
 
 
 @pytest.mark.parametrize("aggregation", ["merged", "2d-averaged"])
 def test_the_cpu_equals_numpy_on_a_larger_volume(random, aggregation):
     volume = ndimage.gaussian_filter(random.normal(size=(20, 40, 45)), 2)
-    settings = {
-        "mask": ndimage.gaussian_filter(volume, 3) > -0.02,
-        "aggregation": aggregation,
-        "levels": 300,
-        "ndim": 3,
-    }
+    mask = ndimage.gaussian_filter(volume, 3) > -0.02
+    settings = {"mask": mask, "aggregation": aggregation, "levels": 300, "ndim": 3}
     for changes in ({}, {"levels": 5}):
         found, expected = (
             ibsi_features(volume, backend=name, **settings | changes) for name in ("cpu", "numpy")
@@ -88,7 +83,7 @@ def test_no_other_image_of_the_batch_changes_a_bit(backend, random):
 
 def test_degenerate_regions_give_the_standards_value_or_nan(backend):
     masks = np.zeros((4, 3, 5, 6), bool)
-    masks[1, 1, 2, 2], masks[2], masks[3, 1] = True, True, True
+    masks[1, 1, 2, 2] = masks[2] = masks[3, 1] = True
     volumes = np.where(np.arange(4)[:, None, None, None] == 3, np.indices((3, 5, 6))[2], 7)
     empty, voxel, flat, one_slice = map(
         named, ibsi_features(volumes, mask=masks, aggregation="averaged", ndim=3, backend=backend)
@@ -97,17 +92,14 @@ def test_degenerate_regions_give_the_standards_value_or_nan(backend):
     assert {name[:2] for name, value in voxel.items() if np.isnan(value)} == {"cm", "ng"}
     assert voxel["szm_z_perc"] == voxel["rlm_sre"] == voxel["ngl_dc_energy"] == 1
     assert [name for name, value in flat.items() if np.isnan(value)] == ["cm_corr", "cm_info_corr1"]
-    assert [flat[f"ngt_{name}"] for name in ("coarseness", "contrast", "busyness", "strength")] == [
-        1e6,
-        0,
-        0,
-        0,
-    ]
+    tones = [flat[f"ngt_{name}"] for name in ("coarseness", "contrast", "busyness", "strength")]
+    assert tones == [1e6, 0, 0, 0]
     assert np.isfinite(list(one_slice.values())).all() and one_slice["dzm_lde"] == pytest.approx(1)
 
 
 def test_maps_regions_and_models_take_it(random):
-    image, labels = random.random((20, 24)), np.kron([[1, 0], [0, 2]], np.ones((10, 12), int))
+    image = random.random((20, 24))
+    labels = np.kron([[1, 0], [0, 2]], np.ones((10, 12), int))
     assert_allclose(feature_map(image, "ibsi", tile=10, stride=2)[5, 6], ibsi_features(image[10:, 12:22]))
     assert_allclose(region_features(image, labels, "ibsi")[1][1], ibsi_features(image[10:, 12:]))
     X = np.stack([ndimage.gaussian_filter(random.random((20, 20)), blur) for blur in (0.3, 1.5) * 6])
@@ -134,7 +126,8 @@ def test_refusals_name_their_cause(settings, message):
 
 @pytest.mark.parametrize("dropping", [{"keep_range": (-5, 5)}, {"outliers": 3}])
 def test_dropped_values_take_no_part_in_the_octaves(random, backend, dropping):
-    volume, bright = random.uniform(-1, 1, (1, 12, 12, 12)), random.random((1, 12, 12, 12)) < 0.03
+    volume = random.uniform(-1, 1, (1, 12, 12, 12))
+    bright = random.random((1, 12, 12, 12)) < 0.03
     volume[bright] = 20
     found = IBSIFeatures(octaves=2, ndim=3, backend=backend, **dropping).transform(volume)
     masked = IBSIFeatures(octaves=2, ndim=3, backend=backend).transform(np.ma.array(volume, mask=bright))
@@ -142,7 +135,7 @@ def test_dropped_values_take_no_part_in_the_octaves(random, backend, dropping):
 
 
 def test_nan_in_a_mask_is_outside(random):
-    image, inside = random.normal(size=(9, 9)), random.random((9, 9)) < 0.7
-    assert_array_equal(
-        ibsi_features(image, mask=np.where(inside, -0.5, np.nan)), ibsi_features(image, mask=inside)
-    )
+    image = random.normal(size=(9, 9))
+    inside = random.random((9, 9)) < 0.7
+    found = ibsi_features(image, mask=np.where(inside, -0.5, np.nan))
+    assert_array_equal(found, ibsi_features(image, mask=inside))
