@@ -14,18 +14,19 @@ NAMES = (
 
 
 def _ratio(xp: Module, top: Array, bottom: Array) -> Array:
-    """0 where the top is 0, as for a region of one value. Otherwise NaN where the bottom is."""
+    """Divide, giving 0 where the top is 0, as for a region of one value, and otherwise NaN where the bottom is 0."""
     return xp.where(top == 0, 0.0, top / xp.where(bottom == 0, np.nan, bottom))
 
 
 def moment_sums(xp: Module, values: SortedValues, p10: Array, median: Array, p90: Array) -> Array:
-    """(9, n, 1): the mean, and the number of values from ``p10`` to ``p90``; then the sums of the distance from the
-    median, of the square, of the distance from the mean and its next three powers, and of the central values'
-    distance from their own mean.
+    """Return (9, n, 1): the mean, the number of central values (from ``p10`` to ``p90``), and seven sums.
+
+    They are the sums of the distance from the median, of the square, of the distance from the mean and its next three
+    powers, and of the central values' distance from their own mean.
     """
 
     def sums(terms: Callable[[Array], Sequence[Array]]) -> Array:
-        """The pixels outside the mask are NaN, and add nothing."""
+        """Sum each of the terms over the values. The pixels outside the mask are NaN, and add nothing."""
         pieces = (xp.where(x == x, xp.stack(terms(x)), 0.0) for x in values.pieces(np.nan))
         return sum(sum_before_zeros(xp, piece)[:, :, None] for piece in pieces)
 
@@ -38,7 +39,8 @@ def moment_sums(xp: Module, values: SortedValues, p10: Array, median: Array, p90
     central_mean = median + central_shift / xp.maximum(central, 1)
 
     def second_terms(x: Array) -> list[Array]:
-        away, robust = x - mean, ((p10 <= x) & (x <= p90)) * abs(x - central_mean)
+        away = x - mean
+        robust = ((p10 <= x) & (x <= p90)) * abs(x - central_mean)
         square = away * away
         return [abs(away), square, square * away, square * square, robust]
 
@@ -48,7 +50,7 @@ def moment_sums(xp: Module, values: SortedValues, p10: Array, median: Array, p90
 def statistics(
     xp: Module, images: Array, mask: Array | None, pixel_size: float, sums_of: Callable[..., Array]
 ) -> Array:
-    """(n, 19); NaN for an empty mask. ``sums_of`` is a backend's `moment_sums`."""
+    """Return the (n, 19) statistics, which are NaN for an empty mask. ``sums_of`` is a backend's `moment_sums`."""
     values = SortedValues(xp, images, mask)
     count = values.last + 1.0
     below, above, fractions = values.around((0, 10, 25, 50, 75, 90, 100))

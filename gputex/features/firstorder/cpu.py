@@ -32,13 +32,9 @@ def _sum(ordered: Array, counts: Array, levels: Array, out: Array) -> None:
             out[k, image, 0] = total
 
 
-def moment_sums(values: SortedValues, p10: Array, median: Array, p90: Array) -> Array:
+def moment_sums(values: SortedValues, p10: np.ndarray, median: np.ndarray, p90: np.ndarray) -> Array:
     if values.ordered.dtype == np.float16:
         return array.moment_sums(np, values, p10, median, p90)
-    _sum(
-        values.ordered,
-        values.counts.ravel(),
-        np.hstack([p10, median, p90]),
-        out := np.empty((9, len(median), 1)),
-    )
+    out = np.empty((9, len(median), 1))
+    _sum(values.ordered, values.counts.ravel(), np.hstack([p10, median, p90]), out)
     return out

@@ -19,7 +19,6 @@ from gputex.features.family import Family
 from gputex.features.requests import compute_family
 
 from . import array
-from .array import NAMES, statistics
 from .settings import FirstOrderSettings
 
 
@@ -66,9 +65,8 @@ def firstorder_features(
     >>> firstorder_features([[0, 1], [3, 4]], backend="numpy")[[0, 1, -1]].tolist()
     [2.0, 2.5, 4.0]
     """
-    return compute_family(
-        FirstOrder.from_arguments(locals()), images, mask, Placement(backend, n_jobs), channel_axis
-    )
+    family = FirstOrder.from_arguments(locals())
+    return compute_family(family, images, mask, Placement(backend, n_jobs), channel_axis)
 
 
 @dataclass(eq=False)
@@ -78,12 +76,11 @@ class FirstOrder(FirstOrderSettings, Family):
     launches = 160
 
     def axes(self) -> dict[str, list[str]]:
-        return {"statistic": list(NAMES)}
+        return {"statistic": list(array.NAMES)}
 
     def cause_of_nan(self) -> str:
         return "empty, or centred on 0"
 
     def compute(self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry) -> Array:
-        return statistics(
-            backend.xp, images, mask, math.prod(geometry.spacing), partial(moment_sums, backend)
-        )
+        pixel_size = math.prod(geometry.spacing)
+        return array.statistics(backend.xp, images, mask, pixel_size, partial(moment_sums, backend))

@@ -12,14 +12,15 @@ NAMES = ("mean", "std", *(f"p{percentile}" for percentile in PERCENTILES))
 
 
 def statistics(xp: Module, images: Array, mask: Array | None, value_range: Range) -> Array:
-    """(n, 7); NaN for an empty mask."""
+    """Return the (n, 7) statistics in the order of `NAMES`, which are NaN for an empty mask."""
     values = SortedValues(xp, images, mask)
     lows, spans = (ends[:, None] for ends in lows_and_spans(xp, images, mask, value_range))
     below, above, fractions = values.around(PERCENTILES)
     percentiles = (below - lows) / spans + (above - below) / spans * fractions
 
     # The median lies within one deviation of the mean, so sums about it lose nothing when they are subtracted.
-    middle, sums, squares = values.at(values.last // 2), 0.0, 0.0
+    middle = values.at(values.last // 2)
+    sums = squares = 0.0
     for piece in values.pieces(middle):
         piece -= middle
         piece /= spans

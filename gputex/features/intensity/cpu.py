@@ -15,12 +15,12 @@ from . import array
 _PERCENTILES = array.PERCENTILES
 _EVERYWHERE = np.empty((1, 0), np.uint8)
 _COPIES = 4
-"""Of the first table, since increments of one address wait for each other."""
+"""The table of high bytes has this many copies, since increments of one address wait for each other."""
 
 
 @helper
 def _find(counts: Array, rank: int) -> tuple[int, int]:
-    """The cell that holds this rank, and the rank within it."""
+    """Return the cell that holds this rank, and the rank within it."""
     cell = 0
     while rank >= counts[cell]:
         rank, cell = rank - counts[cell], cell + 1
@@ -43,7 +43,10 @@ def _count_high_bytes(keys: Array, inside: Array, coarse: Array) -> None:
 
 @helper
 def _add_low_bytes(keys: Array, inside: Array, rows: Array, fine: Array, found: Array) -> None:
-    """``found`` has high bytes, and ranks within them. Each of those gets a row of ``fine``; all others share row 0."""
+    """Turn the high bytes in ``found``, and the ranks within them, into whole keys.
+
+    Each of those bytes gets a row of ``fine``; all others share row 0.
+    """
     rows[:], fine[:], cells = 0, 0, fine.flat
     for k in range(len(found)):
         rows[found[k, 0]] = k + 1
@@ -59,7 +62,7 @@ def _add_low_bytes(keys: Array, inside: Array, rows: Array, fine: Array, found: 
 
 @helper
 def _moments(keys: Array, inside: Array, counts: Array, middle: int) -> tuple[int, int]:
-    """The sums of the distances from ``middle``, and of their squares."""
+    """Return the sums of the distances from ``middle``, and of their squares."""
     total = squares = 0
     if keys.itemsize == 1:
         for key in range(256):
@@ -102,20 +105,18 @@ def _summarise(
 
 
 @kept_by_thread
-def _scratch() -> tuple[Array, ...]:
+def _scratch() -> tuple[np.ndarray, ...]:
     wanted = 2 * len(_PERCENTILES)
-    tables = (
-        np.empty((_COPIES, 256), np.int64),
-        np.empty(256, np.uint8),
-        np.empty((1 + wanted, 256), np.int32),
-    )
-    return *tables, np.empty((wanted, 2), np.int64)
+    coarse = np.empty((_COPIES, 256), np.int64)
+    fine = np.empty((1 + wanted, 256), np.int32)
+    return coarse, np.empty(256, np.uint8), fine, np.empty((wanted, 2), np.int64)
 
 
-def statistics(images: Array, mask: Array | None, value_range: Range) -> Array:
+def statistics(images: np.ndarray, mask: np.ndarray | None, value_range: Range) -> Array:
     if images.dtype.kind == "f" or images.dtype.itemsize > 2 or images[0].size >= 1 << 31:
         return array.statistics(np, images, mask, value_range)
-    n, (lows, spans) = len(images), lows_and_spans(np, images, mask, value_range)
+    n = len(images)
+    lows, spans = lows_and_spans(np, images, mask, value_range)
     lows = lows - (np.iinfo(images.dtype).min if images.dtype.kind == "i" else 0)
     masks = _EVERYWHERE if mask is None else mask.view(np.uint8).reshape(n, -1)
     out = np.empty((n, len(array.NAMES)))

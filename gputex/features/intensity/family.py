@@ -15,7 +15,6 @@ from gputex.features.family import Family
 from gputex.features.requests import compute_family
 
 from . import array
-from .array import NAMES
 from .settings import IntensitySettings
 
 statistics = Primitive(
@@ -66,9 +65,8 @@ def intensity_features(
     >>> intensity_features([[0, 1], [3, 4]], value_range=(0, 10), backend="numpy").round(2).tolist()
     [0.2, 0.16, 0.03, 0.09, 0.2, 0.31, 0.37]
     """
-    return compute_family(
-        Intensities.from_arguments(locals()), images, mask, Placement(backend, n_jobs), channel_axis
-    )
+    family = Intensities.from_arguments(locals())
+    return compute_family(family, images, mask, Placement(backend, n_jobs), channel_axis)
 
 
 @dataclass(eq=False)
@@ -77,7 +75,7 @@ class Intensities(IntensitySettings, Family):
     launches = 90
 
     def axes(self) -> dict[str, list[str]]:
-        return {"statistic": list(NAMES)}
+        return {"statistic": list(array.NAMES)}
 
     def compute(self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry) -> Array:
         return statistics(backend, images, mask, self.value_range)
