@@ -13,13 +13,13 @@ from gputex.core.arrays import Array, Module
 from gputex.features.common.array import Ranks, tally, whole_crops
 
 SCALES = {0.7: 2, 1.2: 3, 2.1: 6, 3.6: 9}
-"""The standard deviation of each Gaussian, and the radius at which it is cut off."""
+"""Each Gaussian has this standard deviation, and is cut off at this radius."""
 
 SHIFT = 18
 """Ranks of up to ±2¹⁰ pass two filters of 2¹⁰ each. After this shift, 4096 is the distance from median to extreme."""
 
 HISTOGRAMS = {"scales": 12 * 12, "form": 15 * 8, "height": 12 * 4}
-"""The joint histograms of each scale but the last, and their bins."""
+"""Each scale but the last has these joint histograms, with so many bins."""
 
 BINS = sum(HISTOGRAMS.values())
 
@@ -31,11 +31,12 @@ SLOPE, BEND, ENERGY, SHAPE_3, SHAPE_4, FORM_15, HEIGHT_12 = range(7)
 
 
 def filters(sigma: float) -> Array:
-    """(3, 2·radius + 1) int32: a Gaussian, and its first and second derivatives times σ and σ², all times 1024."""
+    """Return (3, 2·radius + 1) int32 taps: a Gaussian, and its first two derivatives times σ and σ², all times 1024."""
     x = np.arange(-SCALES[sigma], SCALES[sigma] + 1)
     smooth = np.exp(-0.5 * (x / sigma) ** 2)
     smooth /= smooth.sum()
-    first, second = x * smooth, (x * x - (x * x * smooth).sum()) * smooth
+    first = x * smooth
+    second = (x * x - (x * x * smooth).sum()) * smooth
     exact = [smooth, first * sigma / (first * x).sum(), second * 2 * sigma**2 / (second * x * x).sum()]
     taps = np.rint(1024 * np.array(exact)).astype(np.int32)
     taps[:, SCALES[sigma]] += (1024, 0, 0) - taps.sum(axis=1)
@@ -52,22 +53,21 @@ def strips_of(height: int, width: int, pixels: int) -> list[range]:
 
 
 def centred_ranks(xp: Module, images: Array, mask: Array | None, strips: list[range]) -> Array:
-    """int16: 1024·(pixels below − pixels above) / pixels, rounded towards 0, among those inside the mask."""
+    """Return int16 ranks among the pixels in the mask: 1024·(those below − those above) / all, rounded towards 0."""
     ranks = Ranks(xp, images, mask, strips)
     sizes = 1024 * xp.abs(ranks.balances) // xp.maximum(ranks.pixels, 1)
     return ranks.per_pixel((xp.sign(ranks.balances) * sizes).astype(np.int16))
 
 
-def _filtered(image: Array, taps: Array, axis: int) -> Array:
+def _filtered(image: Array, taps: np.ndarray, axis: int) -> Array:
     length = image.shape[axis] - len(taps) + 1
-    shifted = (
-        image[:, k : k + length] if axis == 1 else image[:, :, k : k + length] for k in range(len(taps))
-    )
+    before = (slice(None),) * axis
+    shifted = (image[(*before, slice(k, k + length))] for k in range(len(taps)))
     return sum(part * np.int32(tap) for part, tap in zip(shifted, taps, strict=True))
 
 
-def jets(xp: Module, ranks: Array, taps: Array) -> Array:
-    """(n, 7, H − 2·radius, W − 2·radius) int16 sizes and codes from the derivatives at one scale."""
+def jets(xp: Module, ranks: Array, taps: np.ndarray) -> Array:
+    """Return (n, 7, H − 2·radius, W − 2·radius) int16 sizes and codes from the derivatives at one scale."""
     down = [_filtered(ranks.astype(np.int32), row, 1) for row in taps]
     sums = (_filtered(down[i], taps[j], 2) for i, j in [(0, 0), (0, 1), (1, 0), (0, 2), (1, 1), (2, 0)])
     height, x, y, xx, xy, yy = (xp.sign(values) * (xp.abs(values) >> SHIFT) for values in sums)
@@ -78,9 +78,13 @@ def jets(xp: Module, ranks: Array, taps: Array) -> Array:
     def passed(*tests: Array) -> Array:
         return sum(test.astype(np.int16) for test in tests)
 
-    laplacian, split, twist = xx + yy, xx - yy, 2 * xy
-    slope_squared, bend_squared = x * x + y * y, split * split + twist * twist
-    slope, bend = root(slope_squared), root(bend_squared)
+    laplacian = xx + yy
+    split = xx - yy
+    twist = 2 * xy
+    slope_squared = x * x + y * y
+    bend_squared = split * split + twist * twist
+    slope = root(slope_squared)
+    bend = root(bend_squared)
     energy = root(slope_squared + (bend_squared + laplacian * laplacian) // 2)
     # along / both = cos 2φ, where φ is the angle between the gradient and the axis of greatest curvature.
     along = split.astype(np.int64) * (x * x - y * y) + twist.astype(np.int64) * (2 * x * y)
@@ -105,8 +109,9 @@ class _Scale(NamedTuple):
     valid: Array
 
 
-def _scale(xp: Module, ranks: Array, mask: Array | None, strip: range, taps: Array) -> _Scale:
-    (n, height, width), radius = ranks.shape, taps.shape[1] // 2
+def _scale(xp: Module, ranks: Array, mask: Array | None, strip: range, taps: np.ndarray) -> _Scale:
+    n, height, width = ranks.shape
+    radius = taps.shape[1] // 2
     scale = _Scale(xp.zeros((n, 7, len(strip), width), np.int16), xp.zeros((n, len(strip), width), bool))
     top, bottom = max(strip.start, radius), min(strip.stop, height - radius)
     if top < bottom:
@@ -118,7 +123,7 @@ def _scale(xp: Module, ranks: Array, mask: Array | None, strip: range, taps: Arr
 
 
 def _totals(xp: Module, scales: list[_Scale]) -> Array:
-    """(scales, n, 4): the sums of the three sizes, and the number of pixels."""
+    """Return (scales, n, 4): the sums of the three sizes, and the number of pixels."""
     terms = (
         xp.concatenate([scale.jets[:, : ENERGY + 1] * scale.valid[:, None], scale.valid[:, None]], axis=1)
         for scale in scales
@@ -127,7 +132,7 @@ def _totals(xp: Module, scales: list[_Scale]) -> Array:
 
 
 def _counts(xp: Module, scales: list[_Scale], means: Array) -> Array:
-    """(n, scales − 1, BINS)."""
+    """Return the (n, scales − 1, BINS) counts of the joint histograms."""
     n = means.shape[1]
 
     def histogram(codes: Array, valid: Array, name: str) -> Array:
@@ -135,14 +140,9 @@ def _counts(xp: Module, scales: list[_Scale], means: Array) -> Array:
         cells = xp.where(valid, codes + xp.arange(n)[:, None, None] * bins, n * bins)
         return tally(xp, cells, n * bins + 1)[:-1].reshape(n, bins)
 
-    large = [
-        (scale.jets[:, : ENERGY + 1] > means[k, :, :, None, None]).view(np.uint8)
-        for k, scale in enumerate(scales)
-    ]
-    kinds = [
-        scale.jets[:, SHAPE_3] + 3 * large[k][:, BEND] + 6 * large[k][:, SLOPE]
-        for k, scale in enumerate(scales)
-    ]
+    sizes = [scale.jets[:, : ENERGY + 1] for scale in scales]
+    large = [(own > means[k, :, :, None, None]).view(np.uint8) for k, own in enumerate(sizes)]
+    kinds = [scales[k].jets[:, SHAPE_3] + 3 * own[:, BEND] + 6 * own[:, SLOPE] for k, own in enumerate(large)]
     found = []
     for k, (planes, valid) in enumerate(scales[:-1]):
         found += [
@@ -154,12 +154,12 @@ def _counts(xp: Module, scales: list[_Scale], means: Array) -> Array:
 
 
 def means_of(xp: Module, totals: Array) -> Array:
-    """(..., 3) from (..., 4), rounded down."""
+    """Return the (..., 3) mean sizes, rounded down, from (..., 4) sums of sizes and numbers of pixels."""
     return totals[..., :3] // xp.maximum(totals[..., 3:], 1)
 
 
 def _shares(xp: Module, counts: Array) -> Array:
-    """The weighted square roots of the histograms' shares; NaN for an empty histogram."""
+    """Return the weighted square roots of the histograms' shares, with NaN for an empty histogram."""
     ends = np.cumsum([0, *HISTOGRAMS.values()]).tolist()
     found = []
     for bins in (counts[..., start:stop] for start, stop in pairwise(ends)):
@@ -169,7 +169,7 @@ def _shares(xp: Module, counts: Array) -> Array:
 
 
 def features(xp: Module, images: Array, mask: Array | None, at_once: int, threads: int) -> Array:
-    """(n, scales − 1, BINS), working on about ``at_once`` pixels of an image at a time."""
+    """Return the (n, scales − 1, BINS) features, working on about ``at_once`` pixels of an image at a time."""
     strips = strips_of(images.shape[1], images.shape[2], at_once)
     ranks = centred_ranks(xp, images, mask, strips)
     # The codes need the means over the whole image. A large one is filtered twice rather than kept.
@@ -178,7 +178,6 @@ def features(xp: Module, images: Array, mask: Array | None, at_once: int, thread
     def scales(strip: range) -> list[_Scale]:
         return kept or [_scale(xp, ranks, mask, strip, taps) for taps in FILTERS]
 
-    means = means_of(xp, sum(run_tasks(lambda strip: _totals(xp, scales(strip)), strips, threads))).astype(
-        np.int16
-    )
+    totals = sum(run_tasks(lambda strip: _totals(xp, scales(strip)), strips, threads))
+    means = means_of(xp, totals).astype(np.int16)
     return _shares(xp, sum(run_tasks(lambda strip: _counts(xp, scales(strip), means), strips, threads)))

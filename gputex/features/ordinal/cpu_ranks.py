@@ -12,7 +12,7 @@ from gputex.core.blocks import ceil_div
 from gputex.core.keys import ordered_integers
 
 _EDGES = 4096
-"""Room for the 2,049 ranks' lowest keys, as a power of two."""
+"""This power of two has room for the lowest key of each of the 2,049 ranks."""
 
 _EVERYWHERE = np.empty((0, 0), bool)
 
@@ -65,7 +65,7 @@ def _mark_and_rank(
     ranks: Array,
     out: Array,
 ) -> None:
-    """Each key that occurs in a flat image sets a bit, so the bits below it number it among those that occur.
+    """Rank flat images into ``out``. Each key sets a bit, so the bits below it number it among those that occur.
 
     That leaves no more numbers to count than there are pixels, however wide the keys' range is.
     """
@@ -106,7 +106,7 @@ def _mark_and_rank(
 
 @kernel
 def _find_edges(ordered: Array, edges: Array, ranks: Array) -> None:
-    """Each rank that occurs among sorted keys, and its lowest key. The last pair fills the rest."""
+    """List each rank that occurs among sorted keys, and its lowest key. The last pair fills the rest."""
     found = start = 0
     for stop in range(1, len(ordered) + 1):
         if stop == len(ordered) or ordered[stop] != ordered[start]:
@@ -120,7 +120,7 @@ def _find_edges(ordered: Array, edges: Array, ranks: Array) -> None:
 
 @kernel
 def _search(keys: Array, edges: Array, ranks: Array, places: Array, out: Array) -> None:
-    """A binary search for many keys in step, so that none waits for its own last load."""
+    """Look up each key's rank, by binary searches that go in step so that none waits for its own last load."""
     for y in range(len(keys)):
         for start in range(0, keys.shape[1], len(places)):
             some, row, step = keys[y, start : start + len(places)], out[y, start:], np.uint32(_EDGES // 2)
@@ -138,12 +138,14 @@ def _strips(height: int, threads: int) -> list[slice]:
     return [slice(top, min(top + step, height)) for top in range(0, height, step)]
 
 
-def _by_counting(keys: Array, mask: Array | None, low: int, high: int, threads: int, out: Array) -> None:
+def _by_counting(
+    keys: np.ndarray, mask: np.ndarray | None, low: int, high: int, threads: int, out: np.ndarray
+) -> None:
     lowest = np.array([low], keys.dtype)
     strips = _strips(keys.shape[1], threads)
     shape = (len(keys), high - low + 1)
 
-    def count(rows: slice) -> Array:
+    def count(rows: slice) -> np.ndarray:
         counts = np.zeros(shape, np.int32)
         inside = _EVERYWHERE if mask is None else mask[:, rows].reshape(len(keys), -1)
         _count(keys[:, rows].reshape(len(keys), -1), inside, lowest, counts)
@@ -154,32 +156,24 @@ def _by_counting(keys: Array, mask: Array | None, low: int, high: int, threads: 
     run_tasks(lambda rows: _look_up(keys, rows.start, rows.stop, lowest, ranks, out), strips, threads)
 
 
-def _by_marking(keys: Array, mask: Array | None, span: int, out: Array) -> None:
-    pixels, words = keys[0].size, span // 64 + 1
-    _mark_and_rank(
-        keys.reshape(len(keys), -1),
-        _EVERYWHERE if mask is None else mask.reshape(len(keys), -1),
-        np.empty(words, np.uint64),
-        np.empty(words, np.uint32),
-        np.empty(pixels, np.uint32),
-        np.empty(pixels, np.int32),
-        np.empty(pixels, np.int16),
-        out,
-    )
+def _by_marking(keys: np.ndarray, mask: np.ndarray | None, span: int, out: np.ndarray) -> None:
+    n, pixels = len(keys), keys[0].size
+    inside = _EVERYWHERE if mask is None else mask.reshape(n, -1)
+    words, before = (np.empty(span // 64 + 1, dtype) for dtype in (np.uint64, np.uint32))
+    places, counts, ranks = (np.empty(pixels, dtype) for dtype in (np.uint32, np.int32, np.int16))
+    _mark_and_rank(keys.reshape(n, -1), inside, words, before, places, counts, ranks, out)
 
 
-def _by_sorting(keys: Array, mask: Array | None, threads: int, out: Array) -> None:
-    edges, ranks = np.zeros(_EDGES, keys.dtype), np.zeros(_EDGES, np.int16)
+def _by_sorting(keys: np.ndarray, mask: np.ndarray | None, threads: int, out: np.ndarray) -> None:
+    edges = np.zeros(_EDGES, keys.dtype)
+    ranks = np.zeros(_EDGES, np.int16)
     _find_edges(np.sort(keys.ravel() if mask is None else keys[mask]), edges, ranks)
-    run_tasks(
-        lambda rows: _search(keys[rows], edges, ranks, np.empty(256, np.uint32), out[rows]),
-        _strips(len(keys), threads),
-        threads,
-    )
+    strips = _strips(len(keys), threads)
+    run_tasks(lambda y: _search(keys[y], edges, ranks, np.empty(256, np.uint32), out[y]), strips, threads)
 
 
-def centred_ranks(images: Array, mask: Array | None, threads: int, out: Array) -> None:
-    """Fill the start of each row of ``out``, which is contiguous int16. Several threads take only one image."""
+def centred_ranks(images: np.ndarray, mask: np.ndarray | None, threads: int, out: np.ndarray) -> None:
+    """Write the ranks to the start of each row of the contiguous int16 ``out``. Several threads take only one image."""
     keys = ordered_integers(np, images)
     low, high = (0, 255) if keys.dtype == np.uint8 else (int(keys.min()), int(keys.max()))
     if high - low < 4 * min(keys[0].size, 1 << 20):
@@ -188,8 +182,7 @@ def centred_ranks(images: Array, mask: Array | None, threads: int, out: Array) -
     if high - low < 256 * keys[0].size and keys[0].size <= 1 << 20:
         _by_marking(keys, mask, high - low, out)
         return
-    keys = (
-        keys.astype(np.int32) if keys.dtype.itemsize <= 2 else keys
-    )  # NumPy sorts these with vector instructions
+    if keys.dtype.itemsize <= 2:
+        keys = keys.astype(np.int32)  # NumPy sorts these with vector instructions
     for k in range(len(keys)):
         _by_sorting(keys[k], None if mask is None else mask[k], threads, out[k])

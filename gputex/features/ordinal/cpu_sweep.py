@@ -30,26 +30,27 @@ from .array import FILTERS, HISTOGRAMS, RADII, SHIFT
 
 LONGEST_RUN = 512
 MARGIN = 16
-"""Room before a run, in the rows of scratch."""
+"""The rows of scratch have this much room before a run."""
 
 LINE = LONGEST_RUN + 3 * MARGIN
 
 CODES = 15 * 12 * 4
-"""Of form, height and shape together."""
+"""Form, height and shape together have this many codes."""
 
 _RADII = np.array(RADII)
 _TAPS = np.array(
     [np.pad(taps[:, r:].T, ((0, RADII[-1] - r), (0, 0))) for taps, r in zip(FILTERS, RADII, strict=True)],
     order="C",
 )
-"""(scales, distance from the centre, 3)."""
+"""The taps lie as (scales, distance from the centre, 3)."""
 
-_FORM_START, _HEIGHT_START = HISTOGRAMS["scales"], HISTOGRAMS["scales"] + HISTOGRAMS["form"]
+_FORM_START = HISTOGRAMS["scales"]
+_HEIGHT_START = HISTOGRAMS["scales"] + HISTOGRAMS["form"]
 
 
 @helper
 def _filtered(source: Array, centre: int, step: int, scale: int) -> Any:
-    """The three filters on a vector of places. They are even, odd and even, so each pair of taps is folded."""
+    """Apply the three filters to a vector of places. They are even, odd and even, so each pair of taps is folded."""
     like = register_of(_TAPS)
     middle = load(like, source, centre)
     smooth, first, second = middle * _TAPS[scale, 0, 0], like, middle * _TAPS[scale, 0, 2]
@@ -70,7 +71,7 @@ def _store_three(rows: Array, row: int, at: int, vectors: Any) -> None:
 
 @kernel
 def _filter_down(ranks: Array, first: int, pitch: int, start: int, stop: int, down: Array) -> None:
-    """The scales are written out, so that their taps are constants and they share their loads."""
+    """Filter down the columns. The scales are written out, so that their taps are constants and they share loads."""
     for at in range(start, stop, lane_count(register_of(down))):
         finest, fine = _filtered(ranks, first + at, pitch, 0), _filtered(ranks, first + at, pitch, 1)
         coarse, coarsest = _filtered(ranks, first + at, pitch, 2), _filtered(ranks, first + at, pitch, 3)
@@ -96,7 +97,7 @@ def _across_at(scale: int, down: Array, start: int, stop: int, sums: Array) -> N
 
 @kernel
 def _filter_across(scale: int, down: Array, start: int, stop: int, sums: Array) -> None:
-    """The rows of ``sums`` get the height, x, xx, y, xy and yy."""
+    """Filter along the row at one scale. The rows of ``sums`` get the height, x, xx, y, xy and yy."""
     if scale == 0:
         _across_at(0, down, start, stop, sums)
     elif scale == 1:
@@ -109,7 +110,7 @@ def _filter_across(scale: int, down: Array, start: int, stop: int, sums: Array) 
 
 @helper
 def _product(p: Any, q: Any, shift: int) -> Any:
-    """In 64 bits: of the even lanes if ``shift`` is 32, and of the odd ones if it is 0."""
+    """Multiply in 64 bits the even lanes if ``shift`` is 32, and the odd ones if it is 0."""
     return (regrouped(p, 64) << shift >> 32) * (regrouped(q, 64) << shift >> 32)
 
 
@@ -283,7 +284,7 @@ def filter_and_count(
     cells: Array,
     tables: Array,
 ) -> None:
-    """One run at a time, so that its jets never leave the cache."""
+    """Filter and, unless ``steps`` is 0, count one run at a time, so that its jets never leave the cache."""
     for number in range(len(runs)):
         filter_runs(ranks, pitch, width, clearance, runs[number : number + 1], down, sums, jets, totals)
         if steps:
@@ -306,7 +307,7 @@ def count_small_images(
     tables: Array,
     counts: Array,
 ) -> None:
-    """Each image's jets wait for its means. ``clearance`` has a row for each image, or one for all."""
+    """Count each image, keeping its jets until its means are known. ``clearance`` has a row each, or one for all."""
     totals, means, zeros = sizes[0], sizes[1], sizes[2]
     for image in range(len(counts)):
         image_clearance = clearance[min(image, len(clearance) - 1)]

@@ -16,7 +16,7 @@ from gputex.features.common.cuda import square_sides
 from .array import BINS, FILTERS, RADII, SCALES, WEIGHTS, strips_of
 
 _SLAB = 1 << 13
-"""The pixels that one block ranks or counts."""
+"""One block ranks or counts this many pixels."""
 
 
 def _listed(name: str, values: Iterable[Any]) -> str:
@@ -44,15 +44,8 @@ _DENSE = {
     ]
     for dtype in _KEY_BITS
 }
-KERNELS = [
-    _JETS,
-    _COUNTS,
-    _SHARES,
-    _COUNT_BYTES,
-    _RANK_BYTES,
-    *_RANK_SORTED.values(),
-    *chain(*_DENSE.values()),
-]
+KERNELS = [_JETS, _COUNTS, _SHARES, _COUNT_BYTES, _RANK_BYTES]
+KERNELS += [*_RANK_SORTED.values(), *chain(*_DENSE.values())]
 
 
 def key_type(dtype: np.dtype[Any]) -> str:
@@ -60,14 +53,18 @@ def key_type(dtype: np.dtype[Any]) -> str:
 
 
 def _rank_short_keys(cupy: Module, keys: Array, masking: tuple[int, Array], ranks: Array) -> None:
-    n, pixels, values = len(keys), keys[0].size, 1 << _KEY_BITS[keys.dtype.name]
+    n = len(keys)
+    pixels = keys[0].size
+    values = 1 << _KEY_BITS[keys.dtype.name]
     mark, number, count, rank, look_up = _DENSE[keys.dtype.name]
     by_slab = (n * ceil_div(pixels, _SLAB), (256,))
     by_image = (n, (256,))
     words = values // 32
     room = min(pixels, values)
-    bits, counts = cupy.zeros((n, words), np.int32), cupy.zeros((n, room), np.int32)
-    before, distinct = cupy.empty((n, words), np.int32), cupy.empty(n, np.int32)
+    bits = cupy.zeros((n, words), np.int32)
+    counts = cupy.zeros((n, room), np.int32)
+    before = cupy.empty((n, words), np.int32)
+    distinct = cupy.empty(n, np.int32)
     mark(cupy, *by_slab, keys, pixels, words, bits)
     number(cupy, *by_image, bits, words, before, distinct)
     count(cupy, *by_slab, keys, pixels, words, bits, before, room, *masking, counts)
@@ -76,7 +73,8 @@ def _rank_short_keys(cupy: Module, keys: Array, masking: tuple[int, Array], rank
 
 
 def _ranks(cupy: Module, images: Array, mask: Array | None) -> Array:
-    keys, ranks = ordered_integers(cupy, images), cupy.empty(images.shape, np.int16)
+    keys = ordered_integers(cupy, images)
+    ranks = cupy.empty(images.shape, np.int16)
     n, pixels = len(images), images[0].size
     grid = (n * ceil_div(pixels, _SLAB), (256,))
     masking = (0, cupy.empty(1, bool)) if mask is None else (1, mask)
@@ -97,27 +95,16 @@ def _ranks(cupy: Module, images: Array, mask: Array | None) -> Array:
 
 def features(cupy: Module, images: Array, mask: Array | None, at_once: int, threads: int) -> Array:
     n, height, width = images.shape
-    ranks, sides = _ranks(cupy, images, mask), square_sides(cupy, mask, 2 * RADII[-1] + 1)
+    ranks = _ranks(cupy, images, mask)
+    sides = square_sides(cupy, mask, 2 * RADII[-1] + 1)
     totals = cupy.zeros((n, len(SCALES), 4), np.uint64)
     counts = cupy.zeros((n, len(WEIGHTS), BINS), np.uint64)
 
     def jets_of(strip: range, sums: Array) -> Array:
         jets = cupy.empty((n, len(SCALES), len(strip), width), np.int64)
         blocks = n * len(SCALES) * ceil_div(len(strip), 8) * ceil_div(width, WARP)
-        _JETS(
-            cupy,
-            blocks,
-            (WARP, 8),
-            ranks,
-            int(mask is not None),
-            sides,
-            height,
-            width,
-            strip.start,
-            len(strip),
-            jets,
-            sums,
-        )
+        place = (height, width, strip.start, len(strip))
+        _JETS(cupy, blocks, (WARP, 8), ranks, int(mask is not None), sides, *place, jets, sums)
         return jets
 
     def count(jets: Array) -> None:

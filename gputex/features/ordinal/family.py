@@ -24,14 +24,20 @@ from . import array, cuda
 from .array import HISTOGRAMS, SCALES
 from .settings import OrdinalSettings
 
+_SMALLEST_SIDE = 2 * max(SCALES.values()) + 1
+_MOST_RANKED = (1 << 31) - (1 << 16)
+"""The kernels count an image's pixels in 32 bits, and round that number up to whole blocks."""
+
+_BIN_NAMES = [f"{name}_{k}" for name, bins in HISTOGRAMS.items() for k in range(bins)]
+
 
 def _probe(run: Callable[..., Array], xp: Module, dtype: str, masked: bool) -> list[Array]:
-    images, mask = noise((2, 40, 45), 256 if dtype == "uint8" else 1 << 16, dtype), np.ones((2, 40, 45), bool)
+    images = noise((2, 40, 45), 256 if dtype == "uint8" else 1 << 16, dtype)
+    mask = np.ones((2, 40, 45), bool)
     images[1] = np.sort(images[1], axis=0)  # for the codes of smooth places
     mask[0, 3, 7] = mask[1, 30:, 35:] = False
-    return [
-        run(xp.asarray(images), xp.asarray(mask) if masked else None, at_once, 1) for at_once in (1, 4096)
-    ]
+    inside = xp.asarray(mask) if masked else None
+    return [run(xp.asarray(images), inside, at_once, 1) for at_once in (1, 4096)]
 
 
 features = Primitive(
@@ -49,23 +55,25 @@ features = Primitive(
 """The images and the mask are contiguous."""
 
 
-# A volume's three families of slices as one flat image, so that their ranks, means and histograms are pooled.
-#
-# Each voxel is in it three times, which leaves its share of smaller and of larger voxels as it is.
-
-
-def mosaic_size(size: Sequence[int]) -> tuple[int, int]:
-    """Each slice has its longer side across, and is followed by a masked row."""
+def _mosaic_size(size: Sequence[int]) -> tuple[int, int]:
+    """Return the size of a volume's `_mosaic`. Each slice has its longer side across, and a masked row after it."""
     short, middle, long = sorted(size)
     return short * (middle + 1) + middle * (short + 1) + long * (short + 1), long
 
 
-def all_slices(xp: Module, volumes: Array, mask: Array | None) -> tuple[Array, Array]:
-    """(n, H, W) images in the same order as the (n, D, H, W) volumes, and their mask."""
-    keys, n = ordered_integers(xp, volumes), len(volumes)
+def _mosaic(xp: Module, volumes: Array, mask: Array | None) -> tuple[Array, Array]:
+    """Return each volume's three families of slices as one flat image of keys in the same order, and its mask.
+
+    That pools their ranks, means and histograms. Each voxel is in it three times, which leaves its share of smaller and
+    of larger voxels as it is.
+    """
+    keys = ordered_integers(xp, volumes)
+    n = len(volumes)
     short, middle, long = (1 + int(axis) for axis in np.argsort(volumes.shape[1:], kind="stable"))
-    shape = (n, *mosaic_size(volumes.shape[1:]))
-    images, inside, top = xp.zeros(shape, keys.dtype), xp.zeros(shape, bool), 0
+    shape = (n, *_mosaic_size(volumes.shape[1:]))
+    images = xp.zeros(shape, keys.dtype)
+    inside = xp.zeros(shape, bool)
+    top = 0
     for axes in [(0, short, middle, long), (0, middle, short, long), (0, long, short, middle)]:
         _, slices, rows, columns = (volumes.shape[axis] for axis in axes)
         stacked_rows = slice(top, top := top + slices * (rows + 1))
@@ -73,13 +81,6 @@ def all_slices(xp: Module, volumes: Array, mask: Array | None) -> tuple[Array, A
             view = target[:, stacked_rows].reshape(n, slices, rows + 1, -1)
             view[:, :, :rows, :columns] = True if source is None else source.transpose(axes)
     return images, inside
-
-
-SMALLEST_SIDE = 2 * max(SCALES.values()) + 1
-_MOST_RANKED = (1 << 31) - (1 << 16)
-"""The kernels count an image's pixels in 32 bits, and round that number up to whole blocks."""
-
-_BIN_NAMES = [f"{name}_{k}" for name, bins in HISTOGRAMS.items() for k in range(bins)]
 
 
 @documented(OrdinalSettings)
@@ -127,9 +128,8 @@ def ordinal_features(
     >>> features.shape, np.array_equal(features, ordinal_features(np.exp(image.T), backend="numpy"))
     ((936,), True)
     """
-    return compute_family(
-        Ordinal(ndim=ndim), images, mask, Placement(backend, n_jobs), channel_axis, flat=True
-    )
+    family = Ordinal(ndim=ndim)
+    return compute_family(family, images, mask, Placement(backend, n_jobs), channel_axis, flat=True)
 
 
 @dataclass(eq=False)
@@ -141,13 +141,12 @@ class Ordinal(OrdinalSettings, Family):
         return {"scale": [f"{sigma:g}" for sigma in SCALES][:-1], "bin": _BIN_NAMES}
 
     def check_size(self, size: tuple[int, ...]) -> None:
-        if sorted(size)[-2] < SMALLEST_SIDE:
-            raise ValueError(
-                f"{sized(size)} is too small for ordinal features, which need {SMALLEST_SIDE}×{SMALLEST_SIDE}"
-            )
+        if sorted(size)[-2] < _SMALLEST_SIDE:
+            needed = f"{_SMALLEST_SIDE}×{_SMALLEST_SIDE}"
+            raise ValueError(f"{sized(size)} is too small for ordinal features, which need {needed}")
 
     def check_limit(self, size: tuple[int, ...]) -> None:
-        if math.prod(mosaic_size(size) if len(size) == 3 else size) > _MOST_RANKED:
+        if math.prod(_mosaic_size(size) if len(size) == 3 else size) > _MOST_RANKED:
             raise UnfitValuesError(
                 f"{sized(size)} is too large for ordinal features, which take 2.1 billion pixels, or volumes of "
                 "about 700 million voxels; cut it into tiles"
@@ -158,5 +157,5 @@ class Ordinal(OrdinalSettings, Family):
 
     def compute(self, backend: Backend, images: Array, mask: Array | None, geometry: Geometry) -> Array:
         if self.ndim == 3:
-            images, mask = all_slices(backend.xp, images, mask)
+            images, mask = _mosaic(backend.xp, images, mask)
         return features(backend, images, mask, 2 * backend.chunk_pixels, backend.parallelism())

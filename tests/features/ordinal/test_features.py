@@ -16,7 +16,7 @@ FILTERS = [filters(sigma).astype(np.int64) for sigma in SCALES]
 
 
 def test_the_filters_are_frozen_gaussian_derivatives():
-    """Saved models depend on them."""
+    """Saved models depend on these taps."""
     assert [taps[:, taps.shape[1] // 2 :].tolist() for taps in FILTERS] == [
         [[584, 210, 10], [0, 302, 28], [-582, 220, 71]],
         [[342, 241, 85, 15], [0, 207, 146, 39], [-390, -78, 180, 93]],
@@ -38,7 +38,8 @@ def test_the_filters_are_frozen_gaussian_derivatives():
 )
 def test_features_equal_the_definition(backend, random, dtype, holes):
     shape = (22, 55) if dtype == "u1" else (24, 21)
-    image, mask = scattered(random, awkward_image(random, shape, dtype)), holed_mask(random, shape, holes)
+    image = scattered(random, awkward_image(random, shape, dtype))
+    mask = holed_mask(random, shape, holes)
     expected = definitions.ordinal_features(image, mask, FILTERS)
     assert_allclose(ordinal_features(image, mask=mask, backend=backend), expected, rtol=0, atol=1e-15)
 
@@ -52,29 +53,23 @@ def test_the_largest_responses_do_not_overflow(backend):
         # A few pixels at each end of the order, in a crowd at its middle, have ranks near ±1024.
         patterns = np.sign([*worst, *np.negative(worst)]).astype(np.int8)
         images = np.pad(patterns, ((0, 0), (9, 60), (9, 60)))
-        assert_array_equal(
-            ordinal_features(images, backend=backend), ordinal_features(images[:, ::-1], backend="numpy")
-        )
+        found = ordinal_features(images, backend=backend)
+        assert_array_equal(found, ordinal_features(images[:, ::-1], backend="numpy"))
 
 
 def test_exact_invariances_and_independence_of_the_batch(backend, random):
     image = np.rint(ndimage.gaussian_filter(random.normal(size=(26, 26)), 1) * 8).astype(int) + 20
     image[:8, :8] = 20  # flat parts have no direction
-    changed = [
-        *(np.rot90(image, k) for k in (1, 2, 3)),
-        image.T,
-        image[::-1],
-        np.cumsum(random.random(50) + 1e-9)[image],
-    ]
-    assert_array_equal(
-        ordinal_features(np.array(changed, float), backend=backend),
-        [ordinal_features(image, backend=backend)] * 6,
-    )
+    grey_map = np.cumsum(random.random(50) + 1e-9)
+    changed = [*(np.rot90(image, k) for k in (1, 2, 3)), image.T, image[::-1], grey_map[image]]
+    found = ordinal_features(np.array(changed, float), backend=backend)
+    assert_array_equal(found, [ordinal_features(image, backend=backend)] * 6)
 
 
 @pytest.mark.parametrize("height", [73, 76, 80, 100])
 def test_strips_of_a_large_image_leave_no_seam(backend, random, monkeypatch, height):
-    image, mask = random.random((height, 20)), holed_mask(random, (height, 20), 0.001)
+    image = random.random((height, 20))
+    mask = holed_mask(random, (height, 20), 0.001)
     whole = ordinal_features(image, mask=mask, backend="numpy")
     monkeypatch.setattr(type(registry.create(backend)), "chunk_pixels", 1)
     assert_array_equal(ordinal_features(image, mask=mask, backend=backend), whole)
@@ -91,7 +86,9 @@ def test_cpu_is_exact_however_well_it_guesses_a_large_images_means(random, monke
     from gputex.features.ordinal import cpu
 
     image = ndimage.gaussian_filter(random.normal(size=(60, 1100)), 1.5)
-    mask, means, sweeps = holed_mask(random, image.shape, 0.0005), cpu.means_of, []
+    mask = holed_mask(random, image.shape, 0.0005)
+    means = cpu.means_of
+    sweeps = []
 
     def guessed_first(xp, totals):
         sweeps.append(totals)
@@ -99,9 +96,8 @@ def test_cpu_is_exact_however_well_it_guesses_a_large_images_means(random, monke
 
     monkeypatch.setattr(cpu, "_sample", lambda runs, *_: runs)
     monkeypatch.setattr(cpu, "means_of", guessed_first)
-    assert_array_equal(
-        cpu.features(image[None], mask[None], 1, 2), array.features(np, image[None], mask[None], 1 << 20, 1)
-    )
+    found = cpu.features(image[None], mask[None], 1, 2)
+    assert_array_equal(found, array.features(np, image[None], mask[None], 1 << 20, 1))
     assert len(sweeps) == (2 if -7 <= error <= 8 else 3)
 
 
@@ -111,11 +107,9 @@ def test_cpu_ranks_equal_the_definition(random, dtype):
     for shape in [(3, 19, 19), (1, 520, 520)]:
         spread = awkward_image(random, shape, dtype)
         for images in (spread, (spread > 0).astype(dtype), np.full(shape, spread.flat[0])):
-            mask = random.random(shape) < random.choice([0, 0.5, 1])
-            expected = ordinal_features(images, mask=mask | (np.arange(shape[2]) < 20), backend="numpy")
-            assert_array_equal(
-                ordinal_features(images, mask=mask | (np.arange(shape[2]) < 20), backend="cpu"), expected
-            )
+            mask = (random.random(shape) < random.choice([0, 0.5, 1])) | (np.arange(shape[2]) < 20)
+            expected = ordinal_features(images, mask=mask, backend="numpy")
+            assert_array_equal(ordinal_features(images, mask=mask, backend="cpu"), expected)
         assert np.isnan(ordinal_features(spread, mask=np.zeros(shape), backend="cpu")).all()
 
 
@@ -126,13 +120,13 @@ def test_any_rotation_changes_little():
     disc = np.hypot(*(np.indices((200, 200)) - 99.5)) < 95
     grass, gravel = skimage.data.grass()[:200, :200], skimage.data.gravel()[:200, :200]
     between = np.linalg.norm(middle(grass, 0) - middle(gravel, 0))
-    assert (
-        max(np.linalg.norm(middle(grass, 0) - middle(grass, angle)) for angle in (10, 30, 45)) < between / 3
-    )
+    moved = [np.linalg.norm(middle(grass, 0) - middle(grass, angle)) for angle in (10, 30, 45)]
+    assert max(moved) < between / 3
 
 
 def test_maps_and_regions(backend, random):
-    image, labels = random.random((24, 30)), np.ones((24, 30), int)
+    image = random.random((24, 30))
+    labels = np.ones((24, 30), int)
     labels[:, 22:] = 2
     expected = OrdinalFeatures(backend=backend).transform([image[4:, 8:28], image[:, :22]])
     assert_array_equal(feature_map(image, "ordinal", tile=20, stride=4, backend=backend)[1, 2], expected[0])
