@@ -1,4 +1,4 @@
-"""Ranklet planes and features of images of any size, from a backend's primitives."""
+"""The ranklet primitives, and from them the coefficients and features of flat images of any size."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -20,12 +20,12 @@ from .array import LEVELS, OUTSIDE, pair_total
 from .settings import WINDOWS
 
 _UNTILED = cuda.LARGEST_TILED_WINDOW + 2
+_LARGEST_16_BIT_WINDOW = 64
 
 
-def _keys(xp: Module, window: int, packed: bool) -> Array:
-    return xp.asarray(
-        noise((2, window + 8, window + 33), *((256, np.uint8) if packed else (1 << 22, np.uint32)))
-    )
+def _probe_keys(xp: Module, window: int, packed: bool) -> Array:
+    below, dtype = (256, np.uint8) if packed else (1 << 22, np.uint32)
+    return xp.asarray(noise((2, window + 8, window + 33), below, dtype))
 
 
 def _case(keys: Array, windows: Sequence[int]) -> CheckCase:
@@ -33,7 +33,8 @@ def _case(keys: Array, windows: Sequence[int]) -> CheckCase:
 
 
 def _probe_levels(run: Callable[..., Array], xp: Module, windows: Sequence[int], packed: bool) -> list[Array]:
-    keys, shapes = _keys(xp, max(windows), packed), [(10, 35)] * len(windows)
+    keys = _probe_keys(xp, max(windows), packed)
+    shapes = [(10, 35)] * len(windows)
     mask = np.ones(keys.shape, bool)
     mask[0, 2, 5] = mask[1, -3, -4] = False
     return [*run(keys, None, windows, shapes), *run(keys, xp.asarray(mask), windows, shapes)]
@@ -48,7 +49,8 @@ def _probe_volumes(run: Callable[..., Array], xp: Module, *windows: int) -> list
 
 def _probe_statistics(run: Callable[..., Array], xp: Module, ndim: int) -> list[Array]:
     planes = noise((5, *(6,) * ndim), LEVELS + 1, np.uint8)
-    planes[1], planes[2] = 7, OUTSIDE
+    planes[1] = 7
+    planes[2] = OUTSIDE
     return [run(xp.asarray(pair_counts_in(np, planes, DIRECTIONS[ndim], LEVELS + 1)))]
 
 
@@ -56,7 +58,7 @@ signed_counts = Primitive(
     array.signed_counts,
     cpu=".cpu:signed_counts",
     cuda=cuda.counts,
-    probe=lambda run, xp, windows, packed: [run(_keys(xp, windows[0], packed), windows[0])],
+    probe=lambda run, xp, windows, packed: [run(_probe_keys(xp, windows[0], packed), windows[0])],
     case_of=lambda keys, window: _case(keys, [window]),
     cases=[((2,), False), ((2,), True), ((_UNTILED,), False), ((_UNTILED,), True)],
 )
@@ -79,7 +81,7 @@ level_volumes = Primitive(
     case_of=lambda keys, mask, windows: tuple(windows),
     cases=[(2, 4)],
 )
-"""The same holds, and the mask is contiguous."""
+"""The keys are below 2²², and the mask is contiguous."""
 
 level_planes = Primitive(
     array.level_planes,
@@ -114,11 +116,8 @@ mean_of_orientations = Primitive(
 )
 
 
-_LARGEST_16_BIT_WINDOW = 64
-
-
 def _largest_block(backend: Backend, images: Array, window: int) -> tuple[int, int]:
-    """The most rows and columns of pixels to transform at once: well above ``window``."""
+    """Return the most rows and columns of pixels to transform at once, which are well above ``window``."""
     if backend.xp is not np:
         return 2048, 2048  # keys stay below 2²², where the CUDA kernel's float32 comparison is exact
     if backend.name != "cpu":
@@ -130,21 +129,20 @@ def _largest_block(backend: Backend, images: Array, window: int) -> tuple[int, i
 
 
 def _blocks(backend: Backend, images: Array, window: int, margin: int) -> list[Block]:
-    """Blocks of this window's crops, each of which needs ``margin`` more pixels than it has crops."""
+    """Cut this window's crops into blocks, each of which needs ``margin`` more pixels than it has crops."""
     height, width = images.shape[1:]
     most_rows, most_columns = _largest_block(backend, images, margin)
     rows, columns = height - window + 1, width - window + 1
     down = 1 if height <= most_rows else ceil_div(rows, most_rows - margin)
     across = columns if width <= most_columns else most_columns - margin
     # Every thread gets a block, as long as that leaves them tall beside their margins.
-    down = max(
-        down, min(ceil_div(backend.parallelism(), ceil_div(columns, across)), rows // max(128, 4 * margin))
-    )
+    for_threads = ceil_div(backend.parallelism(), ceil_div(columns, across))
+    down = max(down, min(for_threads, rows // max(128, 4 * margin)))
     return cut(rows, columns, ceil_div(rows, down), across)
 
 
 def _with_keys(backend: Backend, images: Array, block: Block, margin: int) -> Iterator[tuple[Block, Array]]:
-    """The block; or on the CPU, if that gives keys of 16 bits, its upper and lower part."""
+    """Yield the block with its keys. On the CPU it is halved, top from bottom, if that gives keys of 16 bits."""
     keys = window_keys(backend.xp, images[(slice(None), *block.grown(margin))])
     if keys.dtype == np.uint32 and backend.name == "cpu" and margin <= _LARGEST_16_BIT_WINDOW:
         middle = (block.top + block.bottom) // 2
@@ -155,7 +153,7 @@ def _with_keys(backend: Backend, images: Array, block: Block, margin: int) -> It
 
 
 def transform(backend: Backend, images: Array, mask: Array | None, window: int, counts: bool) -> Array:
-    """Coefficients, NaN where masked; or signed counts, 0 where masked."""
+    """Return the coefficients, NaN where masked; or the signed counts, 0 where masked."""
     xp = backend.xp
     n, height, width = images.shape
     out = xp.empty((n, 3, height - window + 1, width - window + 1), np.int32 if counts else np.float32)
@@ -175,23 +173,24 @@ def transform(backend: Backend, images: Array, mask: Array | None, window: int, 
 
 
 def features(backend: Backend, images: Array, mask: Array | None, windows: Sequence[int]) -> Array:
-    """(n, windows, 3, 11) statistics."""
-    xp, (n, height, width) = backend.xp, images.shape
-    distinct, largest = sorted(set(windows)), max(windows)
+    """Return the (n, windows, 3, 11) statistics."""
+    xp = backend.xp
+    n, height, width = images.shape
+    distinct = sorted(set(windows))
+    largest = max(windows)
     totals: dict[int, Array] = {}
     values: dict[int, Array] = {}
     waiting = dict.fromkeys(distinct, (height - largest + 1) * (width - largest + 1))
     adding = threading.Lock()
 
     def crops(start: int, stop: int, length: int, window: int) -> int:
-        """Smaller windows have more crops, which fall to the last block."""
+        """Return a block's number of crops along an axis. Smaller windows have more, which fall to the last block."""
         return stop - start + (largest - window if stop + largest > length else 0)
 
     def count(whole: Block) -> None:
         for block, keys in _with_keys(backend, images, whole, largest):
-            inside = (
-                None if mask is None else xp.ascontiguousarray(mask[(slice(None), *block.grown(largest))])
-            )
+            pixels = (slice(None), *block.grown(largest))
+            inside = None if mask is None else xp.ascontiguousarray(mask[pixels])
             # One more row and column of crops, where the image has them, completes the block's pairs.
             shapes = [
                 (crops(block.top, block.bottom, height, w) + 1, crops(block.left, block.right, width, w) + 1)
@@ -199,9 +198,8 @@ def features(backend: Backend, images: Array, mask: Array | None, windows: Seque
             ]
             planes = level_planes(backend, keys, inside, distinct, shapes)
             for window, levels, (rows, columns) in zip(distinct, planes, shapes, strict=True):
-                found = count_pairs(
-                    backend, levels.reshape(-1, rows, columns), neighbours(rows - 1, columns - 1), LEVELS + 1
-                )
+                pairings = neighbours(rows - 1, columns - 1)
+                found = count_pairs(backend, levels.reshape(-1, rows, columns), pairings, LEVELS + 1)
                 with adding:
                     totals[window] = totals[window] + found if window in totals else found
                     waiting[window] -= (block.bottom - block.top) * (block.right - block.left)
@@ -215,8 +213,9 @@ def features(backend: Backend, images: Array, mask: Array | None, windows: Seque
 def feature_map(
     backend: Backend, images: Array, mask: Array | None, windows: Sequence[int], tile: int, stride: int
 ) -> Array:
-    """(1, rows, columns, windows, 3, 11) for one (1, H, W) block of at most 2048×2048, transformed once."""
-    keys, (height, width) = window_keys(backend.xp, images), images.shape[1:]
+    """Return the (1, rows, columns, windows, 3, 11) map of one (1, H, W) block of up to 2048×2048, transformed once."""
+    keys = window_keys(backend.xp, images)
+    height, width = images.shape[1:]
     distinct = sorted(set(windows))
     planes = level_planes(backend, keys, mask, distinct, [(height - w + 1, width - w + 1) for w in distinct])
     maps = [statistics_map(backend, planes[distinct.index(w)][0], tile - w + 1, stride) for w in windows]

@@ -19,15 +19,15 @@ from .cpu_sweep import FRACTION_BITS, SIDE, SPARE_PLACES, sweep
 from .cpu_volumes import quantise
 
 _LARGEST_SMALL_WINDOW = 14
-"""Up to this one, a corner's sums fit 8 bits and the counts 16."""
+"""Up to this window, a corner's sums fit 8 bits and the counts 16."""
 
 _LARGEST_NARROW_WINDOW = 62
 _LARGEST_SWEPT_WINDOW = 28
-"""For bytes. Beyond it, histograms are faster."""
+"""For bytes, histograms are faster than the sweep beyond this window."""
 
 
 def _lane_types(keys: np.dtype[Any], window: int) -> tuple[np.dtype[Any], np.dtype[Any], type]:
-    """The narrowest types for the keys; for sums over b, and a small window's at a corner; and for the other sums.
+    """Return the narrowest types for the keys; for sums over b, and a small window's at a corner; and for other sums.
 
     With h = window / 2, a sum over b reaches 4h − 1, a corner's sum 2h(h + 1), and a step sixteen times that.
     """
@@ -37,8 +37,8 @@ def _lane_types(keys: np.dtype[Any], window: int) -> tuple[np.dtype[Any], np.dty
 
 
 @lru_cache(maxsize=64)
-def _comparisons(windows: tuple[int, ...]) -> tuple[list[int], Array]:
-    """The b at which some window's sums end; and for each a, the numbers and the ends of those that are needed."""
+def _comparisons(windows: tuple[int, ...]) -> tuple[list[int], np.ndarray]:
+    """Return the b at which some window's sums end; and for each a, the numbers and the ends of those it needs."""
     ends = sorted({end for r in windows for end in (r // 2, r - 1)})
     stops = np.zeros((max(windows), len(ends), 2), np.int64)
     for a, row in enumerate(stops):
@@ -56,7 +56,7 @@ def _level_constants(window: int) -> tuple[int, int, int]:
 class _Workspace(NamedTuple):
     key_type: np.dtype[Any]
     starts: list[int]
-    """Of each window's planes in the output, and their end."""
+    """Each window's planes start here in the output. The last number is the end of them all."""
 
     arguments: tuple[Any, ...]
 
@@ -66,8 +66,10 @@ def _workspace(
     dtype: np.dtype[Any], size: tuple[int, ...], windows: tuple[int, ...], shapes: Shapes
 ) -> _Workspace:
     key_type, small_type, sum_type = _lane_types(dtype, max(windows))
-    (n, height, width), lanes = size, REGISTER_BYTES // small_type.itemsize
-    margin, padded = round_up(max(windows), lanes), round_up(width, lanes)
+    n, height, width = size
+    lanes = REGISTER_BYTES // small_type.itemsize
+    margin = round_up(max(windows), lanes)
+    padded = round_up(width, lanes)
     ends, stops = _comparisons(windows)
     comparing = (
         aligned_zeros((height + 1, margin + padded), key_type),
@@ -80,7 +82,7 @@ def _workspace(
     constants = [(r, ends.index(r // 2), ends.index(r - 1), *_level_constants(r)) for r in windows]
     described = np.column_stack([constants, starts[:-1], shapes])
 
-    def with_scratch(some: Array, ring_type: Any, count_type: type) -> tuple[Array, ...]:
+    def with_scratch(some: np.ndarray, ring_type: Any, count_type: type) -> tuple[np.ndarray, ...]:
         return (
             some,
             np.arange(height)[:, None] % (some[:, SIDE] // 2 + 1),
@@ -95,41 +97,35 @@ def _workspace(
     return _Workspace(key_type, starts.tolist(), (margin, comparing, small, large))
 
 
-def _swept(images: Array, windows: Sequence[int], shapes: Shapes, dtype: type) -> list[Array]:
-    """Each window's counts if ``dtype`` is int32, or its levels if it is uint8."""
-    key_type, starts, (margin, comparing, small, large) = _workspace(
-        images.dtype, images.shape, tuple(windows), tuple(shapes)
-    )
-    out: Array = np.empty(starts[-1], dtype)
-    sweep(
-        np.ascontiguousarray(images, key_type),
-        margin,
-        comparing,
-        small,
-        large,
-        np.empty(REGISTER_BYTES, dtype),
-        out,
-    )
+def _swept(images: np.ndarray, windows: Sequence[int], shapes: Shapes, dtype: type) -> list[np.ndarray]:
+    """Return each window's counts if ``dtype`` is int32, or its levels if it is uint8."""
+    key_type, starts, arguments = _workspace(images.dtype, images.shape, tuple(windows), tuple(shapes))
+    margin, comparing, small, large = arguments
+    out: np.ndarray = np.empty(starts[-1], dtype)
+    keys = np.ascontiguousarray(images, key_type)
+    sweep(keys, margin, comparing, small, large, np.empty(REGISTER_BYTES, dtype), out)
     return [out[starts[k] : starts[k + 1]].reshape(len(images), 3, *shape) for k, shape in enumerate(shapes)]
 
 
-def _takes_histograms(keys: Array, window: int) -> bool:
+def _takes_histograms(keys: np.ndarray, window: int) -> bool:
     return bool(keys.dtype == np.uint8 and window > _LARGEST_SWEPT_WINDOW)
 
 
-def signed_counts(keys: Array, window: int) -> Array:
+def signed_counts(keys: np.ndarray, window: int) -> np.ndarray:
     if _takes_histograms(keys, window):
         return cpu_histograms.signed_counts(keys, window)
     return _swept(keys, [window], [(keys.shape[1] - window + 1, keys.shape[2] - window + 1)], np.int32)[0]
 
 
-def _levels_by_histograms(keys: Array, window: int, rows: int, columns: int) -> Array:
+def _levels_by_histograms(keys: np.ndarray, window: int, rows: int, columns: int) -> Array:
     levels = quantise(signed_counts(keys[:, : rows + window - 1, : columns + window - 1], window), window)
     return framed(np, levels, (rows - levels.shape[2], columns - levels.shape[3]), OUTSIDE)
 
 
-def level_planes(keys: Array, mask: Array | None, windows: Sequence[int], shapes: Shapes) -> list[Array]:
-    planes: list[Array] = []
+def level_planes(
+    keys: np.ndarray, mask: np.ndarray | None, windows: Sequence[int], shapes: Shapes
+) -> list[np.ndarray]:
+    planes: list[np.ndarray] = []
     swept = sum(not _takes_histograms(keys, r) for r in windows)
     # A window that needs wide lanes would slow the others down, so those come in a sweep of their own.
     narrow = sum(r <= _LARGEST_NARROW_WINDOW for r in windows[:swept])
@@ -138,8 +134,6 @@ def level_planes(keys: Array, mask: Array | None, windows: Sequence[int], shapes
             planes += _swept(keys, windows[group], shapes[group], np.uint8)
     for levels, window in zip(planes, windows, strict=False):
         levels[:, :, keys.shape[1] - window + 1 :] = OUTSIDE
-    planes += [
-        _levels_by_histograms(keys, r, *shape)
-        for r, shape in zip(windows[swept:], shapes[swept:], strict=True)
-    ]
+    for window, shape in zip(windows[swept:], shapes[swept:], strict=True):
+        planes.append(_levels_by_histograms(keys, window, *shape))
     return hide_masked(np, planes, mask, windows)

@@ -32,7 +32,7 @@ _STEP = np.repeat(np.array([0, 1], np.uint8), _LEVELS)
 
 @helper
 def _slide_down(image: Array, entering: int, leaving: int, columns: Array) -> None:
-    """One row enters each column's histogram, and one leaves unless its number is negative."""
+    """Add one row to each column's histogram, and take one out unless its number is negative."""
     like = register_of(columns)
     for x in range(image.shape[1]):
         gained = _LEVELS - np.int64(image[entering, x])
@@ -55,7 +55,7 @@ def _slide_across(columns: Array, h: int, x: int, blocks: Array, before: int, at
 
 @helper
 def _compare(blocks: Array, left: int, right: int, below: int) -> Any:
-    """Sums of U between the quarters, each with its h⁴: all across, diagonals, rows, and the left column."""
+    """Return sums of U between the quarters, each with its h⁴: all across, diagonals, rows, and the left column."""
     like = register_of(blocks)
     top = falling = rising = bottom = down = paired_products(like, like)
     for v in range(0, _LEVELS, lane_count(like)):
@@ -77,7 +77,10 @@ def _compare(blocks: Array, left: int, right: int, below: int) -> Any:
 
 @kernel
 def _row_of_counts(columns: Array, h: int, blocks: Array, sums: Array, out: Array, y: int) -> None:
-    """``blocks`` is a ring of the last ones in the upper and the lower band of h rows, with an empty one after it."""
+    """Fill row y of ``out``. ``blocks`` is a ring of the last ones in both bands of h rows, then an empty one.
+
+    ``blocks`` is a ring of the last blocks in the upper and the lower band of h rows, with an empty one after it.
+    """
     width, ring = columns.shape[1] - 1, blocks.shape[0] - 1
     before, newest, left = ring * 2 * _PITCH + _FIRST, 0, ring - h - 1
     # The comparison runs a step behind, so that it reads nothing that is still being stored.
@@ -110,13 +113,13 @@ def _transform(images: Array, h: int, columns: Array, blocks: Array, sums: Array
 
 
 @kept_by_thread
-def _scratch(width: int, h: int) -> tuple[Array, ...]:
+def _scratch(width: int, h: int) -> tuple[np.ndarray, ...]:
     blocks = aligned_zeros((h + 3, 2, _PITCH), np.int16)
     blocks[:, :, _FIRST + _LEVELS] = h * h
     return aligned_zeros((2, width + 1, _LEVELS), np.uint8), blocks, np.empty((4, width), np.uint32)
 
 
-def signed_counts(images: Array, window: int) -> Array:
+def signed_counts(images: np.ndarray, window: int) -> np.ndarray:
     n, height, width = images.shape
     out = np.empty((n, 3, height - window + 1, width - window + 1), np.int32)
     columns, blocks, sums = _scratch(width, window // 2)

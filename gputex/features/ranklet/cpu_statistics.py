@@ -1,4 +1,4 @@
-"""The eleven ranklet statistics. The matrix is symmetric, so only one triangle of it is kept."""
+"""The eleven ranklet statistics, and maps of them. The matrix is symmetric, so only one triangle of it is kept."""
 
 import numpy as np
 
@@ -11,27 +11,28 @@ from gputex.features.common.sliding.cpu import add_box, move_box, with_slices_la
 from .array import LEVELS, NAMES, OUTSIDE, cell_weights, sliding_offsets
 
 CELLS = 256
-"""The triangle's 231 cells, padded with zeros to whole vectors."""
+"""The triangle's 231 cells are padded with zeros to whole vectors."""
+
+_PANEL = 64
+"""The histograms of this many columns of a map are kept at once; they fit the second-level cache."""
 
 _I, _J = np.tril_indices(LEVELS)
 _WEIGHTS = np.zeros((8, CELLS))
 _WEIGHTS[:7, : len(_I)] = cell_weights()[:, _I, _J]
-_WEIGHTS[7, : len(_I)] = np.where(
-    _I == _J, 1.0, 0.5
-)  # the share of a cell's mass on each side of the diagonal
+_WEIGHTS[7, : len(_I)] = np.where(_I == _J, 1.0, 0.5)  # a cell's share on each side of the diagonal
 
 
 @kept_by_thread
-def scratch() -> Array:
-    """For `summarise`: the weights of the statistics from ``ce`` on, two of which it fills in, and the masses."""
+def _scratch() -> Array:
+    """Return rows for `_summarise`: the weights of the statistics from ``ce`` on (it fills in two), and the masses."""
     rows = aligned_zeros((10, CELLS), np.float64)
     rows[2:9] = _WEIGHTS[:7]
     return rows
 
 
 @kernel
-def summarise(histogram: Array, triangles: Array, rows: Array, out: Array) -> None:
-    """The statistics of one plane, from its histogram and each direction's unordered pair counts."""
+def _summarise(histogram: Array, triangles: Array, rows: Array, out: Array) -> None:
+    """Fill ``out`` with the statistics of one plane, from its histogram and each direction's unordered pair counts."""
     masses, directions = rows[9], 0
     for c in range(CELLS):
         masses[c] = 0
@@ -83,27 +84,23 @@ def _summarise_all(counts: Array, histogram: Array, triangles: Array, rows: Arra
                     triangles[k, cell + j] = matrix[i, j] + matrix[j, i]
                 triangles[k, cell + i] = matrix[i, i]
                 cell += i + 1
-        summarise(histogram, triangles, rows, out[plane])
+        _summarise(histogram, triangles, rows, out[plane])
 
 
 @kept_by_thread
-def _room_for(directions: int) -> tuple[Array, ...]:
-    return np.zeros(LEVELS, np.int64), np.zeros((directions, CELLS), np.int64), scratch()
+def _room_for(directions: int) -> tuple[np.ndarray, ...]:
+    return np.zeros(LEVELS, np.int64), np.zeros((directions, CELLS), np.int64), _scratch()
 
 
-def statistics(counts: Array) -> Array:
+def statistics(counts: np.ndarray) -> np.ndarray:
     histogram, triangles, rows = _room_for(counts.shape[1])
     _summarise_all(counts, histogram, triangles, rows, out := np.empty((len(counts), len(NAMES))))
     return out
 
 
-_PANEL = 64
-"""Columns of the map whose histograms are kept at once; they fit the second-level cache."""
-
-
 @kernel
 def _unordered_cells(plane: Array, pairings: Array, cells: Array) -> None:
-    """Each pair's cell in the triangle, or the spare one after it; and for the last pairing, the levels themselves."""
+    """Write each pair's cell in the triangle, or the spare one after it; and for the last pairing, the levels."""
     depth, height, width = plane.shape
     for k in range(len(pairings)):
         z0, y0, x0, z1, y1, x1, _, _, _ = pairings[k]
@@ -127,7 +124,7 @@ def _slide(
     weights: Array,
     out: Array,
 ) -> None:
-    """One slice of the map, whose tiles start in the slice ``front``. Boxes are large, so histograms slide both ways.
+    """Fill the map's slice whose tiles start in the slice ``front``. Boxes are large, so histograms slide both ways.
 
     ``held`` has those of one row of the map. ``change``, what they gain from one row to the next, is itself the
     histogram of two strips, and slides along the row by their four corners.
@@ -163,7 +160,7 @@ def _slide(
                 for k in range(last):
                     _add_cells(change[k], column[k], CELLS)
                 _add_cells(change[last], column[last], 32)
-                summarise(column[last, :LEVELS], column[:last], weights, out[i, j])
+                _summarise(column[last, :LEVELS], column[:last], weights, out[i, j])
 
 
 @helper
@@ -173,8 +170,9 @@ def _add_cells(change: Array, counts: Array, length: int) -> None:
         store(counts, cell, load(like, counts, cell) + load(like, change, cell))
 
 
-def statistics_map(planes: Array, side: int, stride: int) -> Array:
-    ndim, shape = planes.ndim - 1, positions(planes.shape[1:], side, stride)
+def statistics_map(planes: np.ndarray, side: int, stride: int) -> np.ndarray:
+    ndim = planes.ndim - 1
+    shape = positions(planes.shape[1:], side, stride)
     out = np.empty((len(planes), *(1, *shape)[-3:], len(NAMES)))
     pairings = np.array(within_tile(side, sliding_offsets(ndim)))
     planes = planes.reshape(len(planes), -1, *planes.shape[-2:])
@@ -183,6 +181,6 @@ def statistics_map(planes: Array, side: int, stride: int) -> Array:
     for plane, values in zip(planes, out, strict=True):
         _unordered_cells(plane, pairings, cells)
         laid_out = with_slices_last(cells, ndim)
-        for z, of_slice in enumerate(values):
-            _slide(laid_out, pairings, z * stride, stride, histograms[0], histograms[1:], scratch(), of_slice)
+        for z, layer in enumerate(values):
+            _slide(laid_out, pairings, z * stride, stride, histograms[0], histograms[1:], _scratch(), layer)
     return np.moveaxis(out.reshape(len(planes), *shape, -1), 0, -2)

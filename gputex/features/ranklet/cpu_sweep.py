@@ -48,7 +48,7 @@ SPARE_PLACES = 6
 def _compare(
     keys: Array, y: int, at: int, depth: int, stops: Array, missing: Array, multiples: Array, table: Array
 ) -> None:
-    """``table[a, k]``: LR and TB, each at the left and the right corner, summed over b up to the k-th end.
+    """Fill ``table[a, k]`` with LR and TB, each at the left and the right corner, summed over b up to the k-th end.
 
     ``stops[a]`` lists the k that are needed, each with its end, up to a 0. clamp(x, y − 1, y + 1) = y + sgn(x − y),
     which is three instructions with the addition; the y's are taken off afterwards, and the lanes may wrap meanwhile.
@@ -56,9 +56,8 @@ def _compare(
     """
     zero, lower = register_of(keys), keys[y]
     lanes, across, margin = lane_count(zero), lane_count(register_of(table)), len(missing) // 2
-    u = u_low = u_high = load(
-        zero, lower, at
-    )  # at a = 0 both diagonals are one pair, so this one adds nothing
+    # At a = 0 both diagonals are one pair, so this one adds nothing.
+    u = u_low = u_high = load(zero, lower, at)
     for k in range(stops.shape[1]):
         store(multiples, k * lanes, u * stops[0, k, 1])
     for a in range(depth):
@@ -115,7 +114,7 @@ def _load_quad(like: Any, array: Array, at: int, step: int) -> Any:
 
 @helper
 def _store_quad(array: Array, at: int, quad: Any) -> None:
-    """Each vector gets a register's room, even where narrowing leaves it less."""
+    """Store four vectors. Each gets a register's room, even where narrowing leaves it less."""
     step = lane_count(register_of(array))
     store(array, at, quad[0])
     store(array, at + step, quad[1])
@@ -146,7 +145,7 @@ def _add_rows(table: Array, at: int, to_all: int, ring: Array, slot: int, stop: 
 
 @helper
 def _changes(wide: Any, ring: Array, places: Any, at: int) -> Any:
-    """What the crops gain from the row before by the rectangles that are inside, on the same side, and split."""
+    """Return what the crops gain from the row before by the rectangles that are inside, on the same side, and split."""
     bottom = 8 * lane_count(wide)
     above, near = load(wide, ring, places[0] + at), load(wide, ring, places[0] + bottom + at)
     leaving, below = load(wide, ring, places[1] + at), load(wide, ring, places[1] + bottom + at)
@@ -156,7 +155,7 @@ def _changes(wide: Any, ring: Array, places: Any, at: int) -> Any:
 
 @helper
 def _write_steps(ring: Array, places: Any, steps: Array, at: int) -> None:
-    """For each orientation, what takes effect where a column leaves a crop, crosses its middle and enters it."""
+    """Write each orientation's steps: what counts where a column leaves a crop, crosses its middle and enters it."""
     wide = vertical = diagonal = zeros_of(steps, register_of(ring))
     lanes, line = lane_count(wide), steps.shape[1]
     for right in range(2):
@@ -176,7 +175,7 @@ def _write_steps(ring: Array, places: Any, steps: Array, at: int) -> None:
 
 @helper
 def _levels(counts: Any, fourth: int, shift: int, slope: int) -> Any:
-    """10 + sgn(S)·⌊(5|S| + h⁴) / 2h⁴⌋. An estimate from the top bits may be one short, which its remainder tells."""
+    """Return 10 + sgn(S)·⌊(5|S| + h⁴) / 2h⁴⌋. An estimate from the top bits may be one short; its remainder tells."""
     size = signed_maximum(counts, 0 - counts)
     away = ((size >> shift) * slope + (1 << FRACTION_BITS - 1)) >> FRACTION_BITS
     away += 5 * size - 2 * fourth * away > fourth - 1
@@ -202,7 +201,7 @@ def _step_across(steps: Array, at: int, r: int, columns: Array, counts: Array, r
 def _steps_down(
     table: Array, windows: Array, y: int, turns: Array, ring: Array, x: int, steps: Array, margin: int
 ) -> None:
-    """The change from the crops that end on row y − 1 to those that end on row y, for one vector of columns.
+    """Write the change from the crops that end on row y − 1 to those that end on row y, for one vector of columns.
 
     A place in ``ring`` is two quads, for near and for far b. A window has r places for the top corners of the last
     rows, by near and far a; then the complete sums at the top and at the bottom corners, over far a for the last two
@@ -276,7 +275,7 @@ def _steps_across(
 
 @kernel
 def sweep(images: Array, margin: int, comparing: Any, small: Any, large: Any, row: Array, out: Array) -> None:
-    """``small`` and ``large`` each hold some windows, their turns, and their ring, steps and columns."""
+    """Transform images into ``out``. ``small`` and ``large`` each hold windows, turns, a ring, steps and columns."""
     keys, stops, missing, multiples, table = comparing
     (n, height, width), across = images.shape, lane_count(register_of(table))
     for i in range(n):

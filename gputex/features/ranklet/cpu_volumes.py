@@ -1,4 +1,8 @@
-"""The ranklet transform of volumes without sorting, as eighths.py describes it. A vector lane owns a voxel."""
+"""The ranklet transform of volumes without sorting; docs/methods.md derives it. A vector lane owns a voxel.
+
+The balance of a voxel p in a crop is Σ sgn(p − q) over that crop's voxels q. The pairs within T cancel, so S is the sum
+of the balances in T, which is four of the crop's eighths.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -25,7 +29,7 @@ from gputex.core.arrays import Array
 from .array import as_one_row, finished_levels, margin_for, pair_total, parts_in_t, shape_of_counts
 
 _LARGEST_16_BIT_WINDOW = 8
-"""Up to this one, an eighth's sum fits 16 bits."""
+"""Up to this window, an eighth's sum fits 16 bits."""
 
 _IN_T = np.array([parts_in_t(k, 3) for k in range(1, 8)])
 
@@ -48,7 +52,7 @@ def _compare(keys: Array, at: int, places: Array, r: int, low: Any, high: Any, s
 
 @helper
 def _slide_across(keys: Array, at: int, places: Array, r: int, low: Any, high: Any, sums: Array) -> None:
-    """Move those sums on by one voxel, to end at ``at``."""
+    """Move the sums of `_compare` on by one voxel, to end at ``at``."""
     for k in range(len(places)):
         place, target = at + places[k], k * lane_count(low)
         entering = minimum(maximum(load(low, keys, place), low), high)
@@ -58,7 +62,7 @@ def _slide_across(keys: Array, at: int, places: Array, r: int, low: Any, high: A
 
 @helper
 def _slide_down(zero: Any, sums: Array, r: int, out: Array) -> None:
-    """(2r − 1, r) sums over r neighbouring rows, from (2r − 1, 2r − 1)."""
+    """Fill ``out`` with (2r − 1, r) sums over r neighbouring rows of the (2r − 1, 2r − 1) ``sums``."""
     lanes, side = lane_count(zero), 2 * r - 1
     for z in range(side):
         at, target, total = z * side * lanes, z * r * lanes, zero
@@ -133,19 +137,18 @@ def _combine(eighths: Array, margin: int, size: Any, in_t: Array, out: Array) ->
                         row[x] = first[x] + second[x] + third[x] + fourth[x]
 
 
-def signed_counts(keys: Array, window: int) -> Array:
+def signed_counts(keys: np.ndarray, window: int) -> np.ndarray:
     _, _, height, width = keys.shape
     key_type = np.uint32 if keys.dtype.itemsize > 2 else np.uint16
     sum_type = np.int16 if key_type is np.uint16 and window <= _LARGEST_16_BIT_WINDOW else np.int32
-    margin, side, lanes = margin_for(keys.shape, window) + REGISTER_BYTES, 2 * window - 1, REGISTER_BYTES
+    margin = margin_for(keys.shape, window) + REGISTER_BYTES
+    side = 2 * window - 1
+    lanes = REGISTER_BYTES // np.dtype(key_type).itemsize
     z, y = np.mgrid[1 - window : window, 1 - window : window]
-    lanes //= np.dtype(key_type).itemsize
-    scratch = (
-        aligned_zeros((side * side * lanes,), key_type),
-        aligned_zeros((side * window * lanes,), key_type),
-    )
+    scratch = tuple(aligned_zeros((side * rows * lanes,), key_type) for rows in (side, window))
     eighths = np.zeros((8, (keys.size + 2 * margin) | 32), sum_type)
-    row, steps = as_one_row(np, keys, margin, key_type), (width, height * width)
+    row = as_one_row(np, keys, margin, key_type)
+    steps = (width, height * width)
     _sum_eighths(row, margin, window, steps, ((z * height + y) * width).ravel(), scratch, eighths)
     out = np.empty(shape_of_counts(keys.shape, window), np.int32)
     _combine(eighths, margin - REGISTER_BYTES, keys.shape[1:], _IN_T, out)
@@ -154,17 +157,17 @@ def signed_counts(keys: Array, window: int) -> Array:
 
 @kernel
 def _quantise(counts: Array, total: float, out: Array) -> None:
-    """All terms are exact in float64, and a correctly rounded quotient of these never crosses a whole number."""
+    """Fill ``out`` with levels. All terms are exact in float64, and their rounded quotient crosses no whole number."""
     for i in range(len(counts)):
         away = np.int32((20.0 * abs(np.float64(counts[i])) + total) / (2 * total))
         out[i] = 10 - away if counts[i] < 0 else 10 + away
 
 
-def quantise(counts: Array, window: int) -> Array:
+def quantise(counts: np.ndarray, window: int) -> np.ndarray:
     out = np.empty(counts.shape, np.uint8)
     _quantise(counts.ravel(), float(pair_total(window, counts.ndim - 2)), out.ravel())
     return out
 
 
-def level_volumes(keys: Array, mask: Array | None, windows: Sequence[int]) -> list[Array]:
+def level_volumes(keys: np.ndarray, mask: np.ndarray | None, windows: Sequence[int]) -> list[np.ndarray]:
     return [finished_levels(np, quantise(signed_counts(keys, r), r), mask, r) for r in windows]

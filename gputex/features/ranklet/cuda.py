@@ -20,22 +20,22 @@ LARGEST_TILED_WINDOW = 32
 """Up to this window the kernel is unrolled, with a row of keys in registers and a tile in shared memory."""
 
 _MOST_HELD = 60
-"""The keys and sums for which a thread of that kernel has registers."""
+"""A thread of that kernel has registers for this many keys and sums."""
 
 _HERE = Path(__file__).parent
 _TILE = (WARP, 8)
 _HISTOGRAMS_AT_ONCE = 1 << 19
-"""Of columns, which take 256 bytes each."""
+"""This many histograms of columns, of 256 bytes each, are held at once."""
 
 
 def _held(windows: Sequence[int]) -> int:
-    """A row of keys, two sums for each segment of it, and four for each window that is half done."""
+    """Count what a thread holds: a row of keys, two sums for each segment of it, and four for each half-done window."""
     ends = {end for r in windows for end in (r // 2, r - 1)}
     return max(ends) + 2 * len(ends) + 4 * max(sum(r // 2 <= a < r - 1 for r in windows) for a in ends)
 
 
-def sharing_groups(windows: Sequence[int]) -> list[list[int]]:
-    """The increasing windows, in as few kernels as have the registers for them."""
+def _sharing_groups(windows: Sequence[int]) -> list[list[int]]:
+    """Group the increasing windows into as few kernels as have the registers for them."""
     groups: list[list[int]] = []
     for window in reversed(windows):
         if groups and _held([window, *groups[0]]) <= _MOST_HELD:
@@ -51,27 +51,22 @@ def steps_kernel(windows: Sequence[int], packed: bool) -> Kernel:
 
 
 def _volume_kernels(window: int) -> list[Kernel]:
-    return [
-        Kernel(_HERE / "eighths.cu", name, (f"R={window}",))
-        for name in ("sum_eighths", "eighths_to_counts", "eighths_to_levels")
-    ]
+    names = ("sum_eighths", "eighths_to_counts", "eighths_to_levels")
+    return [Kernel(_HERE / "eighths.cu", name, (f"R={window}",)) for name in names]
 
 
 _LARGE_STEPS = Kernel(_HERE / "large_steps.cu", "ranklet_large_steps")
 _SCAN_DOWN = Kernel(_HERE / "scan.cu", "scan_down")
 _TO_COUNTS = Kernel(_HERE / "scan.cu", "scan_to_counts")
 _TO_LEVELS = Kernel(_HERE / "scan.cu", "scan_to_levels")
-_COLUMNS, _HISTOGRAM_STEPS = (
-    Kernel(_HERE / "histograms.cu", name) for name in ("column_histograms", "histogram_steps")
-)
+_COLUMNS = Kernel(_HERE / "histograms.cu", "column_histograms")
+_HISTOGRAM_STEPS = Kernel(_HERE / "histograms.cu", "histogram_steps")
 _MEAN = Kernel(_HERE / "mean.cu", "mean_of_orientations")
-_STATISTICS = {
-    count: Kernel(_HERE / "statistics.cu", "ranklet_statistics", (f"DIRECTIONS={count}",))
-    for count in (4, 13)
-}
-_SLIDE = {count: sliding_kernel(_HERE, "u8", True, (f"DIRECTIONS={count}",)) for count in (4, 13)}
-# Of the sets of windows: the smallest, the default, and two that need many registers.
-_SETS = [(2,), WINDOWS, sharing_groups(range(2, 33, 2))[-1], (2, 6, 10, 14, 22, 32)]
+_DEFINES = {count: (f"DIRECTIONS={count}",) for count in (4, 13)}
+_STATISTICS = {k: Kernel(_HERE / "statistics.cu", "ranklet_statistics", _DEFINES[k]) for k in _DEFINES}
+_SLIDE = {k: sliding_kernel(_HERE, "u8", True, _DEFINES[k]) for k in _DEFINES}
+# These sets of windows are compiled in the tests: the smallest, the default, and two that need many registers.
+_SETS = [(2,), WINDOWS, _sharing_groups(range(2, 33, 2))[-1], (2, 6, 10, 14, 22, 32)]
 KERNELS = [
     *(steps_kernel(windows, packed) for windows in _SETS for packed in (False, True)),
     *(_LARGE_STEPS, _SCAN_DOWN, _TO_COUNTS, _TO_LEVELS, _COLUMNS, _HISTOGRAM_STEPS, _MEAN),
@@ -82,38 +77,38 @@ KERNELS = [
 
 
 def _steps_by_histograms(cupy: Module, keys: Array, window: int) -> Array:
-    (n, height, width), h = keys.shape, window // 2
+    n, height, width = keys.shape
+    h = window // 2
     steps = cupy.empty((n, 3, height - window + 1, width - window + 1), np.int32)
     images_at_once = max(1, _HISTOGRAMS_AT_ONCE // (height * width))
     rows_at_once = max(h, _HISTOGRAMS_AT_ONCE // width - h)
     for first, top in product(range(0, n, images_at_once), range(0, steps.shape[2], rows_at_once)):
-        some, rows = keys[first : first + images_at_once], min(rows_at_once, steps.shape[2] - top)
+        some = keys[first : first + images_at_once]
+        rows = min(rows_at_once, steps.shape[2] - top)
         columns = cupy.empty((len(some), rows + h, width, 64), np.uint32)
         _COLUMNS(cupy, len(some) * width, (64,), some, height, width, h, top, rows + h, columns)
         warps = len(some) * rows * ceil_div(steps.shape[3], 128)
-        _HISTOGRAM_STEPS(
-            cupy, warps, (WARP,), columns.view(np.uint64), width, h, top, rows, steps.shape[2], steps[first:]
-        )
+        place = (width, h, top, rows, steps.shape[2])
+        _HISTOGRAM_STEPS(cupy, warps, (WARP,), columns.view(np.uint64), *place, steps[first:])
     return steps
 
 
 def _steps(cupy: Module, keys: Array, windows: Sequence[int]) -> Iterator[Array]:
-    """For each of the increasing windows, its (n, 3, rows, columns) counts, each less the one to its left."""
+    """Yield the (n, 3, rows, columns) counts of each of the increasing windows, each count less the one to its left."""
     n, height, width = keys.shape
-    tiles, packed = n * ceil_div(height, _TILE[1]) * ceil_div(width, _TILE[0]), keys.dtype == np.uint8
+    tiles = n * ceil_div(height, _TILE[1]) * ceil_div(width, _TILE[0])
+    packed = keys.dtype == np.uint8
     tiled = [window for window in windows if window <= LARGEST_TILED_WINDOW]
     floats = None if packed else keys.astype(np.float32)
-    for group in sharing_groups(tiled):
+    for group in _sharing_groups(tiled):
         shapes = [(n, 3, height - window + 1, width - window + 1) for window in group]
         starts = [0, *accumulate(map(math.prod, shapes))]
-        steps, mirrors = cupy.zeros(starts[-1], np.int32), 2 if packed else 4
-        steps_kernel(group, packed)(
-            cupy, mirrors * tiles, _TILE, keys if packed else floats, n, height, width, steps
-        )
-        yield from (
-            _summed_down(cupy, steps[starts[k] : starts[k + 1]].reshape(shape))
-            for k, shape in enumerate(shapes)
-        )
+        steps = cupy.zeros(starts[-1], np.int32)
+        mirrors = 2 if packed else 4
+        kernel = steps_kernel(group, packed)
+        kernel(cupy, mirrors * tiles, _TILE, keys if packed else floats, n, height, width, steps)
+        for k, shape in enumerate(shapes):
+            yield _summed_down(cupy, steps[starts[k] : starts[k + 1]].reshape(shape))
     for window in windows[len(tiled) :]:
         if packed:
             yield _steps_by_histograms(cupy, keys, window)
@@ -138,11 +133,13 @@ def counts(cupy: Module, keys: Array, window: int) -> Array:
 
 
 def _eighths(cupy: Module, keys: Array, windows: Sequence[int]) -> Iterator[tuple[Array, ...]]:
-    """For each window, the first arguments of the kernels that combine them."""
-    (_, _, height, width), margin = keys.shape, margin_for(keys.shape, max(windows))
+    """Sum each window's eighths, and yield the first arguments of the kernels that combine them."""
+    _, _, height, width = keys.shape
+    margin = margin_for(keys.shape, max(windows))
     row = as_one_row(cupy, keys, margin, np.float32)
     for window in windows:
-        eighths, blocks = cupy.zeros((8, margin + keys.size), np.int32), ceil_div(keys.size, 128) * window
+        eighths = cupy.zeros((8, margin + keys.size), np.int32)
+        blocks = ceil_div(keys.size, 128) * window
         arguments = (row, margin, keys.size, width, height * width, eighths)
         _volume_kernels(window)[0].in_pieces(cupy, blocks, 2048 * window**3, (128,), *arguments)
         yield eighths, margin, *keys.shape
@@ -150,9 +147,8 @@ def _eighths(cupy: Module, keys: Array, windows: Sequence[int]) -> Iterator[tupl
 
 def volume_counts(cupy: Module, keys: Array, window: int) -> Array:
     out = cupy.empty(shape_of_counts(keys.shape, window), np.int32)
-    _volume_kernels(window)[1](
-        cupy, ceil_div(out.size // 7, 256), (256,), *next(_eighths(cupy, keys, [window])), out
-    )
+    arguments = next(_eighths(cupy, keys, [window]))
+    _volume_kernels(window)[1](cupy, ceil_div(out.size // 7, 256), (256,), *arguments, out)
     return out
 
 
@@ -162,16 +158,16 @@ def level_volumes(cupy: Module, keys: Array, mask: Array | None, windows: Sequen
     for window, arguments in zip(windows, _eighths(cupy, keys, windows), strict=True):
         *others, rows, columns = shape_of_counts(keys.shape, window)
         volumes.append(out := cupy.empty((*others, rows + 1, columns + 1), np.uint8))
-        _volume_kernels(window)[2](
-            cupy, ceil_div(out.size // 7, 256), (256,), *arguments, int(mask is not None), sides, out
-        )
+        to_levels = _volume_kernels(window)[2]
+        to_levels(cupy, ceil_div(out.size // 7, 256), (256,), *arguments, int(mask is not None), sides, out)
     return volumes
 
 
 def level_planes(
     cupy: Module, keys: Array, mask: Array | None, windows: Sequence[int], shapes: Shapes
 ) -> list[Array]:
-    (n, height, width), sides = keys.shape, square_sides(cupy, mask, max(windows))
+    n, height, width = keys.shape
+    sides = square_sides(cupy, mask, max(windows))
     planes = [cupy.empty((n, 3, *shape), np.uint8) for shape in shapes]
     for window, steps, out in zip(windows, _steps(cupy, keys, windows), planes, strict=True):
         lines = 3 * n * out.shape[2]
@@ -188,7 +184,8 @@ def statistics(cupy: Module, pairs: Array) -> Array:
 
 def statistics_map(cupy: Module, planes: Array, side: int, stride: int) -> Array:
     offsets = sliding_offsets(planes.ndim - 1)
-    kernel, no_table = _SLIDE[len(offsets) - 1], cupy.empty(1, np.float64)
+    no_table = cupy.empty(1, np.float64)
+    kernel = _SLIDE[len(offsets) - 1]
     return slide(cupy, kernel, planes, offsets, LEVELS + 1, side, stride, len(NAMES), no_table)
 
 

@@ -1,4 +1,4 @@
-// The ranklet transform of volumes without sorting, as eighths.py describes it. R is the window.
+// The ranklet transform of volumes without sorting, as docs/methods.md derives it. R is the window.
 #include "common.cuh"
 
 constexpr int SIDE = 2 * R - 1;

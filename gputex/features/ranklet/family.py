@@ -147,9 +147,8 @@ def ranklet_features(
     >>> features.shape, np.allclose(features, ranklet_features(np.rot90(image) ** 2, backend="numpy"))
     ((77,), True)
     """
-    return compute_family(
-        Ranklets.from_arguments(locals()), images, mask, Placement(backend, n_jobs), channel_axis, flat=True
-    )
+    family = Ranklets.from_arguments(locals())
+    return compute_family(family, images, mask, Placement(backend, n_jobs), channel_axis, flat=True)
 
 
 @dataclass(eq=False)
@@ -165,7 +164,7 @@ class Ranklets(RankletSettings, Family):
 
     @property
     def sides(self) -> Sequence[int]:
-        """The windows, or else the usual ones."""
+        """Return the windows that were given, or else the usual ones."""
         return self.windows or usual_windows(self.ndim)
 
     def description(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-// The eleven statistics of a quantised ranklet plane, as array_statistics.py defines them.
+// The eleven statistics of a quantised ranklet plane, as array.py defines them.
 // The launcher defines DIRECTIONS: 4, or 13 in a volume.
 #pragma once
 #include "common.cuh"

@@ -36,10 +36,10 @@ def test_counts_equal_a_direct_pair_count(backend, dtype):
 def test_masked_results_equal_the_definition(backend, seed):
     random = np.random.default_rng(seed)
     shape = tuple(random.integers(7, 20, 2))
-    image, mask = awkward_image(random, shape, random.choice(DTYPES)), holed_mask(random, shape, 0.02 * seed)
-    features = ranklet_features(
-        image, (2, 4, 6), average=False, mask=scattered(random, mask), backend=backend
-    )
+    image = awkward_image(random, shape, random.choice(DTYPES))
+    mask = holed_mask(random, shape, 0.02 * seed)
+    strided = scattered(random, mask)
+    features = ranklet_features(image, (2, 4, 6), average=False, mask=strided, backend=backend)
     assert_allclose(features, definitions.ranklet_features(image, (2, 4, 6), mask).ravel(), atol=1e-9)
     expected = np.where(definitions.whole_crops(mask, 4), definitions.ranklet_counts(image, 4) / 64, np.nan)
     assert_array_equal(ranklet_transform(image, 4, mask=mask, backend=backend), expected.astype(np.float32))
@@ -49,9 +49,8 @@ def by_midranks(image, window):
     crops = np.lib.stride_tricks.sliding_window_view(image, (window, window))
     ranks = rankdata(crops.reshape(*crops.shape[:2], -1), axis=-1)
     y, x = np.indices((window, window)).reshape(2, -1) < window // 2
-    return np.array(
-        [2 * ranks[..., half].sum(-1) - window**2 * (window**2 + 1) // 2 for half in (x, y, x == y)]
-    )
+    all_ranks = window**2 * (window**2 + 1) // 2
+    return np.array([2 * ranks[..., half].sum(-1) - all_ranks for half in (x, y, x == y)])
 
 
 @pytest.mark.parametrize("window", [*range(2, 36, 2), 62, 64, 126, 128])
@@ -82,7 +81,8 @@ def test_a_step_edge_gives_the_top_level(backend, window):
 
 
 def test_blocks_of_a_large_image_leave_no_seam(backend, random, monkeypatch):
-    image, mask = random.random((41, 47)), holed_mask(random, (41, 47), 0.005)
+    image = random.random((41, 47))
+    mask = holed_mask(random, (41, 47), 0.005)
     features = ranklet_features(image, (2, 6), mask=mask, backend=backend)
     monkeypatch.setattr(compute, "_largest_block", lambda *_: (20, 24))
     assert_array_equal(ranklet_features(image, (2, 6), mask=mask, backend=backend), features)
@@ -128,9 +128,8 @@ def test_windows_that_share_comparisons_give_what_each_gives_alone(backend, rand
     image = awkward_image(random, (max(windows) + 3, 70), dtype)
     mask = np.add.outer(np.arange(len(image)), np.arange(70)) > 3
     alone = [ranklet_features(image, (window,), mask=mask, backend="numpy") for window in windows]
-    assert_allclose(
-        ranklet_features(image, windows, mask=mask, backend=backend), np.ravel(alone), rtol=0, atol=1e-9
-    )
+    together = ranklet_features(image, windows, mask=mask, backend=backend)
+    assert_allclose(together, np.ravel(alone), rtol=0, atol=1e-9)
 
 
 def test_cpu_with_windows_of_both_lane_widths(random):
@@ -141,14 +140,11 @@ def test_cpu_with_windows_of_both_lane_widths(random):
 
 @pytest.mark.parametrize("values", [300, 255_001])
 def test_cpu_on_luma_with_few_or_many_values(random, values):
-    """Blocks with over 65,536 of them are split."""
+    """Blocks with over 65,536 distinct values are split."""
     image = random.integers(values, size=(530, 600)) / 1000
     assert_array_equal(ranklet_transform(image, 4, counts=True, backend="cpu"), by_midranks(image, 4))
-    assert_allclose(
-        ranklet_features(image, (2, 4), backend="cpu"),
-        ranklet_features(image + np.pi, (2, 4), backend="numpy"),
-        atol=1e-9,
-    )
+    found = ranklet_features(image, (2, 4), backend="cpu")
+    assert_allclose(found, ranklet_features(image + np.pi, (2, 4), backend="numpy"), atol=1e-9)
 
 
 def test_invariances(backend, random):
