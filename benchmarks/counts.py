@@ -16,6 +16,7 @@ from gputex.core.batch import ImageBatch
 from gputex.features.requests import as_feature_set
 from gputex.models.canvas import Canvas
 from gputex.models.pixels.model import PixelLabeller
+from gputex.models.pixels.ranking import own_tables
 from gputex.models.pixels.training import PixelTrainer, survey
 
 from .common import duration, objects, table, tiles, volumes
@@ -99,7 +100,7 @@ def _segmenting() -> Callable[[], object]:
     canvas, strokes = Canvas(image.shape, ImageBatch.of_planes(image).cropped), np.uint8(1) + (image > 128)
     surveyed = survey(lambda: nullcontext((canvas, strokes.__getitem__)), is_dense=True)
     model = PixelTrainer([surveyed], True, False, Placement("cpu")).model()
-    labeller = PixelLabeller(model, image.shape, surveyed.sample)
+    labeller = PixelLabeller(model, image.shape, own_tables(surveyed.sample))
     return partial(labeller, np.s_[0:128, 0:128], ImageBatch.of_planes(image), Placement("cuda"))
 
 

@@ -14,7 +14,7 @@ from unittest import mock
 import cupy
 import numpy as np
 
-from gputex.backends.gpu import CupyBackend
+from gputex.backends.backend import CupyBackend
 from gputex.backends.launch import Kernel
 
 from .common import duration, processor

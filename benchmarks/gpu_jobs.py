@@ -15,7 +15,6 @@ import tifffile
 from scipy import ndimage
 
 import gputex
-from gputex.models.model import Model
 
 from .common import photographs, tiles
 from .gpu_work import Sizes, Work
@@ -42,13 +41,15 @@ def _write_classes(folder: Path, sizes: Sizes) -> int:
     return 3 * sizes.files_a_class * sizes.tiles_across_a_file**2
 
 
-def _held_out_answers(tile: int, model: Model) -> np.ndarray:
+def _held_out_answers(tile: int, model: gputex.ImageClassifier) -> np.ndarray:
     """Return a model's probabilities on the photographs' lower halves. Its arrays may be turned, so they say less."""
     corners = [(top, left) for top in range(256, 513 - tile, 64) for left in range(0, 513 - tile, 64)]
     unseen = [
         photo[top : top + tile, left : left + tile] for photo in photographs()[:3] for top, left in corners
     ]
-    return model.fitted.predict(gputex.ordinal_features(np.array(unseen), backend="cpu"))["probabilities"]
+    return model.stored().fitted.predict(gputex.ordinal_features(np.array(unseen), backend="cpu"))[
+        "probabilities"
+    ]
 
 
 def _table_values(path: Path) -> np.ndarray:
@@ -90,7 +91,7 @@ def _on_tiles(sizes: Sizes, scratch: Path) -> Iterator[Work]:
     photos, recipe = scratch / "photos", gputex.Recipe("ordinal", sizes.tile_of_jobs)
     count, model = _write_classes(photos, sizes), scratch / "cpu.gputex"
 
-    def train(backend: str) -> Model:
+    def train(backend: str) -> gputex.ImageClassifier:
         return gputex.train(
             photos, scratch / f"{backend}.gputex", recipe, resources=gputex.Resources(backend)
         ).model

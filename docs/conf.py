@@ -91,8 +91,6 @@ def _python_reference(page: str) -> str:
     """Under each heading, in place of its list of names, their docstrings."""
 
     def described(name: str) -> str:
-        if name == "Model":
-            return ".. autoclass:: gputex.models.model.Model()\n   :members: predict, predict_columns\n"
         public = getattr(gputex, name)
         if not isinstance(public, type):
             return f".. autofunction:: gputex.{name}\n"

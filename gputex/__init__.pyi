@@ -36,11 +36,14 @@ from .jobs.extract import extract as extract
 from .jobs.inspect import inspect as inspect
 from .jobs.map import map_image as map_image
 from .jobs.predict import predict as predict
+from .jobs.segment import segment as segment
 from .jobs.segment import segment_folder as segment_folder
 from .jobs.segment import segment_image as segment_image
 from .jobs.train import train as train
 from .models.files import load_model as load_model
-from .models.segmenter import segment as segment
+from .models.predictors import ImageClassifier as ImageClassifier
+from .models.predictors import ImageRegressor as ImageRegressor
+from .models.segmenter import ImageSegmenter as ImageSegmenter
 from .pipeline.inputs.images import Images as Images
 from .pipeline.plan.recipe import Recipe as Recipe
 from .pipeline.running.resources import Resources as Resources

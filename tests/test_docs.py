@@ -33,7 +33,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 def test_the_reference_lists_every_name():
     lists = (ROOT / "docs/api.md").read_text("utf-8").partition("\n## ")[2]
-    assert sorted(re.findall(r"`(\w+)`", lists)) == sorted([*api.__all__, "Model"])
+    assert sorted(re.findall(r"`(\w+)`", lists)) == sorted(api.__all__)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

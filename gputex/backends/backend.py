@@ -1,15 +1,22 @@
-"""The backends that run on the host. A `Primitive` picks its version by the backend's name."""
+"""The four backends: two on the host, and two on a GPU. A `Primitive` picks its version by the name of one."""
 
+import itertools
 import threading
 import weakref
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gputex.core.arrays import Array, Module, to_module
-from gputex.core.luma import luma_of
+from gputex.core.batch import luma_of
+from gputex.core.errors import CardLibraryError, CardMemoryError, KernelError
+from gputex.core.messages import argument
 
+from .cards import on_this_gpu
 from .threads import Result, Task, run_tasks, usable
 
 _copies: dict[tuple[int, int], Array] = {}
@@ -32,7 +39,7 @@ class Backend:
         self.threads = threads
 
     def luma_of(self, colours: Array, *, in_thousandths: bool = False) -> Array:
-        """Return the (n, H, W) luma of (n, 3, H, W) colours, as `gputex.core.luma` defines it."""
+        """Return the (n, H, W) luma of (n, 3, H, W) colours, as `gputex.core.batch` defines it."""
         return luma_of(colours, in_thousandths=in_thousandths)
 
     def parallelism(self) -> int:
@@ -86,3 +93,92 @@ def resident(xp: Module, array: np.ndarray) -> Array:
             _copies[key] = copy
             weakref.finalize(array, _copies.pop, key)
     return _copies[key]
+
+
+_STREAMS = 3
+"""One batch can go up while a second is computed and a third comes down."""
+
+
+class _Card(NamedTuple):
+    streams: Iterator[Any]
+    slots: threading.Semaphore
+    queue: threading.Lock
+    """Held while a thread collects its slots, so that two never wait for each other's."""
+
+    memory: int
+
+
+@cache
+def _card(cupy: Module, device: int) -> _Card:
+    # CuPy pools memory per stream, so new streams for each call would strand what the old ones held.
+    streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(_STREAMS)]
+    memory = cupy.cuda.Device().mem_info[1]
+    return _Card(itertools.cycle(streams), threading.Semaphore(_STREAMS), threading.Lock(), memory)
+
+
+class CupyBackend(Backend):
+    name = "cupy"
+    chunk_pixels = 1 << 20
+
+    def __init__(self, threads: int = 1) -> None:
+        super().__init__(threads)
+        self.xp = import_module("cupy")
+
+    def parallelism(self) -> int:
+        return 1
+
+    def spread(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        return [work(task) for task in tasks]
+
+    def spread_uploads(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        """Run the tasks on threads that each have a stream, so that one's copies overlap another's kernels."""
+
+        def on_a_stream(task: Task) -> Result:
+            with self.on_a_stream():
+                return work(task)
+
+        return run_tasks(on_this_gpu(on_a_stream), tasks, min(self.threads, _STREAMS))
+
+    def on_a_stream(self) -> Any:
+        return next(_card(self.xp, self.xp.cuda.Device().id).streams)
+
+    @contextmanager
+    def chunk_slot(self, alone: bool) -> Iterator[None]:
+        card = _card(self.xp, self.xp.cuda.Device().id)
+        with ExitStack() as slots:
+            with card.queue:
+                for _ in range(_STREAMS if alone else 1):
+                    slots.enter_context(card.slots)
+            yield
+
+    @contextmanager
+    def explaining_faults(self) -> Iterator[None]:
+        cuda = self.xp.cuda
+        try:
+            yield
+        except (cuda.compiler.CompileException, cuda.nvrtc.NVRTCError, cuda.driver.CUDADriverError) as error:
+            raise KernelError(
+                f"one of CuPy's kernels does not compile or run on this card: {error}"
+            ) from error
+        except CardMemoryError:
+            raise
+        except MemoryError as error:
+            raise CardMemoryError(
+                f"a sample does not fit the GPU's memory; {argument('backend', repr('auto'))} gives those to the CPU"
+            ) from error
+        except Exception as error:
+            if type(error).__name__ != "CUBLASError":  # naming the class would load the library
+                raise
+            raise CardLibraryError(
+                f"the GPU cannot multiply matrices ({error}); {argument('backend', repr('auto'))} then uses the CPU"
+            ) from error
+
+
+class CudaBackend(CupyBackend):
+    name = "cuda"
+    checks_kernels = True
+
+    @property
+    def chunk_pixels(self) -> int:  # type: ignore[override]
+        """Chunks grow with the card's memory from 8 GB to 32, so that the host has fewer to launch."""
+        return min(max(_card(self.xp, self.xp.cuda.Device().id).memory // 2048, 1 << 22), 1 << 24)

@@ -17,10 +17,9 @@ from gputex.core.arrays import (
     to_host,
     to_module,
 )
-from gputex.core.batch import ImageBatch
+from gputex.core.batch import ImageBatch, thousandths_of
 from gputex.core.blocks import ceil_div, round_up
 from gputex.core.keys import LUMA_KEYS, dense_ranks
-from gputex.core.luma import thousandths_of
 
 from .backend import Backend
 from .registry import Placement, with_backend

@@ -12,8 +12,7 @@ import numpy as np
 from gputex.core.arrays import Array, array_module, to_host
 from gputex.core.errors import KernelError
 
-from .backend import Backend
-from .gpu import CudaBackend
+from .backend import Backend, CudaBackend
 
 CheckCase: TypeAlias = tuple[Any, ...]
 

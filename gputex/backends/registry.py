@@ -15,15 +15,10 @@ from gputex.core.errors import BackendError, CardLibraryError, CardMemoryError, 
 from gputex.core.messages import argument
 
 from . import cards
-from .backend import Backend
+from .backend import Backend, CpuBackend, CudaBackend, CupyBackend
 from .threads import Result, thread_count
 
-_CLASSES = {
-    "numpy": ("backend", "Backend"),
-    "cpu": ("backend", "CpuBackend"),
-    "cupy": ("gpu", "CupyBackend"),
-    "cuda": ("gpu", "CudaBackend"),
-}
+_CLASSES = {kind.name: kind for kind in (Backend, CpuBackend, CupyBackend, CudaBackend)}
 NAMES = tuple(_CLASSES)
 ON_GPU = ("cupy", "cuda")
 
@@ -101,15 +96,8 @@ def resolve(name: str = "auto") -> str:
     return fallback
 
 
-@cache
-def _class_of(name: str) -> type[Backend]:
-    module, class_name = _CLASSES[name]
-    kind: type[Backend] = getattr(import_module(f".{module}", __package__), class_name)
-    return kind
-
-
 def create(name: str = "auto", n_jobs: int | None = None) -> Backend:
-    return _class_of(resolve(name))(thread_count(n_jobs))
+    return _CLASSES[resolve(name)](thread_count(n_jobs))
 
 
 def with_backend(placement: Placement, work: Callable[[Backend], Result]) -> Result:

@@ -114,7 +114,7 @@ def train_command(
         seed=seed,
         resources=machine.resources(),
     )
-    say(f"Wrote {output}: {model.fitted.in_words()}, from {samples} samples.")
+    say(f"Wrote {output}: {model.stored().for_samples().fitted.in_words()}, from {samples} samples.")
     finish(failures)
 
 

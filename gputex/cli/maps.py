@@ -74,9 +74,7 @@ def map_command(
     if mapped.has_confidence:
         say(f"Wrote {confidence_file(output)}.")
     if picture:
-        from gputex.reports.overlay import write_overlay
-
-        write_overlay(mapped, picture)
+        mapped.write_overlay(picture)
         say(f"Wrote {picture_file(output)}.")
 
 

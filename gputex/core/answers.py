@@ -1,12 +1,12 @@
-"""Why a model withholds an answer."""
+"""What a model says of a sample, and why it may withhold that."""
 
-from collections.abc import Mapping
+from collections import Counter
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Array
 from .messages import argument, warn
 
 
@@ -27,8 +27,8 @@ class Output(NamedTuple):
         """The value where there is no prediction."""
         return -1 if self.classes else np.nan
 
-    def readable(self, values: Array) -> Array:
-        """Classes by their names, and "" for none."""
+    def readable(self, values: np.ndarray) -> np.ndarray:
+        """Return the values with classes by their names, and "" for none."""
         return np.array([*self.classes, ""])[values] if self.classes else values
 
 
@@ -43,7 +43,7 @@ class Cause(IntEnum):
     UNFAMILIAR = 4
     OTHER_ORIGIN = 5
     UNSURE = 6
-    """The only one that is not the guard's."""
+    """This is the only cause that the guard does not give."""
 
 
 NOTES = {
@@ -66,15 +66,48 @@ _SENTENCES = {
 }
 
 
-def warn_of_withheld(
-    counts: Mapping[Cause, int], answered_outside: int, total: int, what: str = "samples"
-) -> None:
-    """``answered_outside`` counts those that got an answer although they lie outside the intensity range."""
-    for cause, sentence in _SENTENCES.items():
-        if counts.get(cause):
-            warn(f"Left out {counts[cause]} of {total} {what}: {sentence}.")
-    if answered_outside:
-        warn(
-            f"In {answered_outside} of {total} {what}, most pixels lie outside the model's intensity range, so their "
-            f"answers may be far off. If they were saved with another gain, give their {argument('value_range')}."
-        )
+@dataclass
+class Tally:
+    """Counts of what became of some samples."""
+
+    withheld: Counter[Cause] = field(default_factory=Counter)
+    incomplete: int = 0
+    """The number of samples whose features hold NaN."""
+
+    answered_outside: int = 0
+    """The number of samples that got an answer, although they lie mostly outside the intensity range."""
+
+    def add(self, other: "Tally") -> None:
+        self.withheld += other.withheld
+        self.incomplete += other.incomplete
+        self.answered_outside += other.answered_outside
+
+    def warn(self, total: int, cause_of_nan: str) -> None:
+        """Log a warning for each reason why some of ``total`` samples got no answer."""
+        if self.incomplete:
+            warn(
+                f"Left out {self.incomplete} of {total} samples: their regions are {cause_of_nan} for the features."
+            )
+        self.warn_of_withheld(total, "samples")
+
+    def warn_of_withheld(self, total: int, what: str) -> None:
+        for cause, sentence in _SENTENCES.items():
+            if self.withheld[cause]:
+                warn(f"Left out {self.withheld[cause]} of {total} {what}: {sentence}.")
+        if self.answered_outside:
+            warn(
+                f"In {self.answered_outside} of {total} {what}, most pixels lie outside the model's intensity range, "
+                "so their answers may be far off. If they were saved with another gain, "
+                f"give their {argument('value_range')}."
+            )
+
+
+class Predictions(NamedTuple):
+    values: dict[str, np.ndarray]
+    """An array for each output, with its `Output.nothing` where there is no prediction."""
+
+    causes: np.ndarray
+    first_nan: np.ndarray
+    """The number of the first feature that each row lacks, or -1."""
+
+    tally: Tally

@@ -43,9 +43,9 @@ class Fitted(ABC):
     targets: tuple[str, ...] = ()
 
     @classmethod
-    @abstractmethod
     def restored(cls, header: Mapping[str, Any], shape: tuple[int, ...], load: ArrayLoader) -> Self:
-        """From a model file, for features of this shape. Raises a ValueError if its parts do not fit."""
+        """Read it from a model file, for features of this shape. Raise a ValueError if its parts do not fit."""
+        raise NotImplementedError
 
     @property
     @abstractmethod
@@ -60,13 +60,14 @@ class Fitted(ABC):
     def predict(self, X: Array) -> dict[str, Array]:
         """(n,) values for each of both kinds of output, from finite (n, features) of any array module."""
 
-    def as_array(self, columns: Mapping[str, Array]) -> Array:
-        """What `Model.predict` makes of the readable outputs."""
-        return np.stack([columns[output.column] for output in self.outputs], axis=1)
+    @property
+    def shared_space(self) -> Any:
+        """The space in which it measures distances, if it has one. Its guard may use that too."""
+        return getattr(self, "space", None)
 
-    @abstractmethod
     def in_words(self) -> str:
-        """What was learnt, in a few words."""
+        """Say in a few words what was learnt."""
+        raise NotImplementedError
 
     def arrays(self) -> dict[str, Array]:
         """Those that a model file holds."""

@@ -235,9 +235,6 @@ class FittedSVM(Fitted):
                 found["prediction"] = found[PROBABILITIES].argmax(axis=1)
         return found
 
-    def as_array(self, columns: Mapping[str, Array]) -> Array:
-        return columns["prediction"]
-
     def in_words(self) -> str:
         return f"{len(self.classes)} classes"
 

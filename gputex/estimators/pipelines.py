@@ -1,13 +1,16 @@
-"""The estimators that the commands use, set up for given features."""
+"""Estimators that are set up for given features, the search for an SVM's settings, and pipelines for scikit-learn."""
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import product
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
+from gputex.core.arrays import Array, to_host
 from gputex.features.requests import OwnTransformer, channel_axis_of, ndim_of
 from gputex.features.sets import FeatureSet
 from gputex.features.transformers import as_transformer
@@ -15,7 +18,10 @@ from gputex.features.transformers import as_transformer
 from .preferences import classifier_weights, has_histograms, is_one_spectrum, space_settings, whitening_for
 from .ridge import TextureRegressor
 from .scaling import ForEachChannel
+from .space import fit_space
+from .steps import steps
 from .svm import TextureSVC
+from .svm_solvers import BUNDLE_ROWS
 
 if TYPE_CHECKING:
     from .npls import NPLS
@@ -115,7 +121,9 @@ class TexturePipeline(Pipeline):
 def make_classifier(
     features: Any, *, channel_axis: int | None = None, ndim: int = 2, **settings: Any
 ) -> Pipeline:
-    """The pipeline from images to classes that the commands use.
+    """A scikit-learn pipeline of features and an SVM, as a part for pipelines of your own.
+
+    It has no guard and learns from no degraded copies. The model that the commands use is `ImageClassifier`.
 
     Parameters
     ----------
@@ -146,7 +154,9 @@ def make_classifier(
 def make_regressor(
     features: Any, *, channel_axis: int | None = None, ndim: int = 2, **settings: Any
 ) -> Pipeline:
-    """The pipeline from images to numbers that the commands use.
+    """A scikit-learn pipeline of features and kernel regression, as a part for pipelines of your own.
+
+    It has no guard and learns from no degraded copies. The model that the commands use is `ImageRegressor`.
 
     Parameters
     ----------
@@ -173,3 +183,34 @@ def make_regressor(
     transformer = as_transformer(features, channel_axis, ndim)
     regressor = regressor_for(transformer.feature_set(), channel_axis_of(transformer) is not None, **settings)
     return TexturePipeline([("features", transformer), ("regressor", regressor)], fixed=tuple(settings))
+
+
+def tune(svm: TextureSVC, X: Array, y: Array, folds: Array) -> tuple[dict[str, float], float]:
+    """The C and gamma, on a grid round the model's own, that are right most often; and their accuracy.
+
+    Among equals, those nearest the model's own win.
+    """
+    gamma = svm.problem(X, y)[1].gamma if svm.gamma == "scale" else svm.plain_gamma(X, y)
+    moves = sorted(product(range(-2, 2), range(-3, 2)), key=lambda move: abs(move[0]) + abs(move[1]))
+    grid = [{"C": svm.C * 10.0**c, "gamma": gamma * 4.0**g} for c, g in moves]
+    bare = TextureSVC(scaling="none", solver=svm.solver)
+
+    def count_right(test: Array) -> Array:
+        """The fold's space is fitted once for all the grid."""
+        if len(np.unique(y[~test])) < 2:
+            return np.zeros(len(grid), int)
+        space, Z = fit_space(X[~test], y[~test], svm.get_params())
+        tested, weights = space.place(X[test]), svm.class_weights(y[~test], np.ones(len(Z)))
+
+        def at(point: dict[str, float]) -> int:
+            return int(
+                (
+                    to_host(clone(bare).set_params(**point).fit(Z, y[~test], weights).predict(tested))
+                    == y[test]
+                ).sum()
+            )
+
+        return np.array(list(steps(at, grid, 1 if len(Z) > 2 * BUNDLE_ROWS else len(grid))))
+
+    right = np.sum([count_right(folds == fold) for fold in np.unique(folds)], axis=0)
+    return grid[int(right.argmax())], float(right.max() / len(y))

@@ -1,11 +1,11 @@
 """The one-against-one RBF support vector machine."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
@@ -114,7 +114,9 @@ class TextureSVC(Classifier, BaseEstimator):
         self.classes_ = np.unique(y)
         if len(self.classes_) < 2:
             raise ValueError(f"a classifier needs two classes or more, but there is only one class: {y[0]}")
-        compute_class_weight(self.class_weight, classes=self.classes_, y=y)  # refuses unknown classes
+        weighted = set(self.class_weight) if isinstance(self.class_weight, Mapping) else set()
+        if set(self.classes_.tolist()) - weighted and (unknown := weighted - set(self.classes_.tolist())):
+            raise ValueError(f"class_weight names {unknown.pop()!r}, which is none of the classes")
         calibration = self._calibration(X, y, weights, groups).settings() if self.probability else {}
         self._fitted, self.solver_ = self._trained(X, y, weights)
         self._fitted.settings |= calibration

@@ -13,12 +13,13 @@ from gputex.estimators.steps import steps
 from gputex.estimators.svm import TextureSVC
 from gputex.estimators.svm_solvers import Problem
 
-from .validation import Classified, classified_out_of_fold
 
+def leave_one_out(
+    svm: TextureSVC, variants: Array, y: Array, twins: Array | None = None
+) -> tuple[np.ndarray, Decisions]:
+    """Classify each sample by the SVM of all other samples, with the scaling fitted once on all.
 
-def leave_one_out(svm: TextureSVC, variants: Array, y: Array, twins: Array | None = None) -> Classified:
-    """Each sample by the SVM trained on all other samples, with the scaling fitted once on all.
-
+    Return the (v, n) classes, and the decisions for the first variant.
     Samples that share a number in ``twins`` are left out together. Leaving a sample out changes only the class
     pairs in which it is a support vector. Just those are refitted.
     """
@@ -32,12 +33,11 @@ def leave_one_out(svm: TextureSVC, variants: Array, y: Array, twins: Array | Non
         votes[..., i] += decisions >= 0
         votes[..., j] += decisions < 0
         values[k] = decisions[0]
-    winners, duels = votes.argmax(axis=2), np.zeros(votes.shape[1:])
+    winners, margins = votes.argmax(axis=2), np.zeros(votes.shape[1:])
     for (i, j), decisions in zip(pairs, values, strict=True):
-        duels[winners[0] == i, j] = decisions[winners[0] == i]
-        duels[winners[0] == j, i] = -decisions[winners[0] == j]
-    classified = classified_out_of_fold([Decisions(winners[0], duels)], y, twins, None)
-    return classified._replace(classes=classes[winners])
+        margins[winners[0] == i, j] = decisions[winners[0] == i]
+        margins[winners[0] == j, i] = -decisions[winners[0] == j]
+    return classes[winners], Decisions(winners[0], margins)
 
 
 def _decision_values(problem: Problem, pair: tuple[int, int], tests: Array, twins: Array) -> Array:

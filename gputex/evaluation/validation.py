@@ -1,77 +1,114 @@
-"""Classifying samples with SVMs that have not seen them.
+"""Testing a model on samples that it has not seen: on a test set, or in each fold of a cross-validation.
 
-``variants`` is always (v, n, ...): the features of the same n samples under v conditions. Models are
-trained on the first and tested on all.
+``variants`` is always (v, n, ...): the features of the same n samples under v changes. Models are trained on the
+first and tested on all.
 """
 
-from collections.abc import Callable, Sequence
-from itertools import product
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from sklearn.base import clone
 
-from gputex.core.arrays import Array, to_host
-from gputex.estimators.fitted import PROBABILITIES
+from gputex.core.answers import CONFIDENCE, Output
+from gputex.core.arrays import Array, array_module
+from gputex.core.errors import InputError
+from gputex.estimators.fitted import PROBABILITIES, Fitted, interval_outputs, per_target
 from gputex.estimators.fitted_svm import Decisions, calibrated
-from gputex.estimators.folds import merged_folds
+from gputex.estimators.folds import assign_folds, merged_folds
 from gputex.estimators.scaling import is_constant
-from gputex.estimators.space import AnySpace, Subspace, fit_space
+from gputex.estimators.space import AnySpace, Subspace
 from gputex.estimators.steps import stage, steps
 from gputex.estimators.svm import TextureSVC
 from gputex.estimators.svm_solvers import BUNDLE_ROWS
+from gputex.models.conditions import Degraded
+from gputex.models.model import Model
+from gputex.models.training.dataset import Dataset
+from gputex.models.training.folds import (
+    Folding,
+    folds_for_numbers,
+    leaves_one_sample_out,
+    one_sample_out,
+    stratified_folds,
+)
+from gputex.models.training.safeguards import Safeguards
+from gputex.models.training.trainers import ClassTrainer, Trainer
+
+from .leave_one_out import leave_one_out
+from .results import Classification, Evaluation, Regression
+
+Columns: TypeAlias = dict[str, np.ndarray]
+"""By the names of a model's outputs, (v, n) values."""
+
+
+@dataclass
+class _Replay(Fitted):
+    """It stands in a fold's `Model` for the estimator that has already answered for that fold's samples.
+
+    So no sample is put to an estimator twice, and the estimators of a hundred folds need not all be held until their
+    confidence can be calibrated.
+    """
+
+    found: Columns
+    _outputs: tuple[Output, ...]
+    _certainty: tuple[Output, ...]
+    space: AnySpace | None = None
+    classes: tuple[str, ...] = ()
+    variant: int = 0
+
+    @property
+    def outputs(self) -> tuple[Output, ...]:
+        return self._outputs
+
+    @property
+    def certainty(self) -> tuple[Output, ...]:
+        return self._certainty
+
+    def predict(self, X: Array) -> dict[str, Array]:
+        return {name: array_module(X).array(values[self.variant]) for name, values in self.found.items()}
 
 
 class Classified(NamedTuple):
-    classes: Array
+    classes: np.ndarray
     """(v, n)."""
 
-    probabilities: Array
-    """(v, n, classes that were learnt)."""
+    probabilities: np.ndarray
+    """(v, n, classes)."""
 
     spaces: Sequence[AnySpace | None] = ()
-    """That of each fold's model, or of the only one, for a guard to share."""
-
-
-def classify(fitted: TextureSVC, variants: Array) -> Classified:
-    """With an SVM that gives probabilities."""
-    model = fitted.fitted()
-    found = [model.predict(X) for X in variants]
-    classes = np.array([fitted.classes_[to_host(columns["prediction"])] for columns in found])
-    return Classified(
-        classes, np.array([to_host(columns[PROBABILITIES]) for columns in found]), [model.space]
-    )
+    """That of each fold's SVM, for its guard to share."""
 
 
 def classified_out_of_fold(
-    variants: Sequence[Decisions], y: Array, folds: Array, sizes_of: Callable[[Array], Array] | None
+    variants: Sequence[Decisions], y: np.ndarray, folds: np.ndarray, sizes_of: Callable[[Array], Array] | None
 ) -> Classified:
-    """Each sample's likeliest class, as the other folds calibrate it. ``sizes_of`` gives the base rates of some."""
+    """Calibrate each fold's decisions on those of the others. ``sizes_of`` gives the base rates of some samples."""
     classes, truth = np.unique(y, return_inverse=True)
     probabilities = np.empty((len(variants), len(y), len(classes)))
-    for held_out in merged_folds(folds):
+    for test in merged_folds(folds):
         sizes = np.zeros(len(classes))
-        if sizes_of and not held_out.all():
-            sizes[np.unique(truth[~held_out])] = sizes_of(y[~held_out])
-        calibration = calibrated(variants[0].take(~held_out), truth[~held_out], sizes)
-        probabilities[:, held_out] = [
-            decisions.take(held_out).probabilities(calibration) for decisions in variants
-        ]
+        if sizes_of and not test.all():
+            sizes[np.unique(truth[~test])] = sizes_of(y[~test])
+        calibration = calibrated(variants[0].take(~test), truth[~test], sizes)
+        probabilities[:, test] = [decisions.take(test).probabilities(calibration) for decisions in variants]
     return Classified(classes[probabilities.argmax(axis=2)], probabilities)
 
 
 def predict_folds(
     svm: TextureSVC,
     variants: Array,
-    y: Array,
-    folds: Array,
+    y: np.ndarray,
+    folds: np.ndarray,
     tuned: Callable[[Array], TextureSVC] | None = None,
 ) -> Classified:
-    """Each sample by a classifier that was fitted, scaling included, on the other folds.
+    """Classify each sample by an SVM that was fitted, scaling included, on the other folds.
 
-    ``tuned`` gives the classifier to use, from the booleans that mark its training samples.
+    ``tuned`` gives the SVM to use, from the booleans that mark its training samples.
     """
-    classes, numbers = np.unique(y), np.unique(folds).tolist()
+    classes = np.unique(y)
+    numbers = np.unique(folds).tolist()
     decisions = [Decisions(np.empty(len(y), int), np.empty((len(y), len(classes)))) for _ in variants]
     spaces: list[AnySpace | None] = [None] * len(numbers)
 
@@ -83,9 +120,10 @@ def predict_folds(
             chosen = clone(tuned(~test) if tuned else svm).set_params(probability=False)
             fitted = chosen.fit(variants[0][~test], y[~test]).fitted()
             found = [fitted.decide(X[test])[0] for X in variants]
-            spaces[numbers.index(fold)] = fitted.space if isinstance(fitted.space, Subspace) else None
-        for (winners, duels), of_fold in zip(decisions, found, strict=True):
-            winners[test], duels[test] = of_fold.among(classes, learnt)
+            if isinstance(fitted.space, Subspace) and len(numbers) <= 5:
+                spaces[numbers.index(fold)] = fitted.space
+        for (winners, margins), of_fold in zip(decisions, found, strict=True):
+            winners[test], margins[test] = of_fold.among(classes, learnt)
 
     if len(y) <= 2 * BUNDLE_ROWS and not tuned:
         list(steps(predict_fold, numbers))
@@ -96,67 +134,159 @@ def predict_folds(
     return classified_out_of_fold(decisions, y, folds, svm.class_sizes)._replace(spaces=spaces)
 
 
-def tune(svm: TextureSVC, X: Array, y: Array, folds: Array) -> tuple[dict[str, float], float]:
-    """The C and gamma, on a grid round the model's own, that are right most often; and their accuracy.
+def _classes_out_of_fold(
+    trainer: ClassTrainer, data: Dataset, cv: int | str
+) -> tuple[Folding, Any, list[_Replay]]:
+    """Return the folds, the SVM as it was set up, and what it answered in each of the `merged_folds`."""
+    if leaves_one_sample_out(data, cv):
+        folding = one_sample_out(data, ", and the scaling is fitted once on all samples")
+        svm = trainer.estimator(data, whiten=0.0)
+        winners, decisions = leave_one_out(svm, data.variants, data.y, folding.folds)
+        found = classified_out_of_fold([decisions] * len(winners), data.y, folding.folds, None)._replace(
+            classes=winners
+        )
+    else:
+        folding = stratified_folds(data, cv, trainer.seed)
+        svm = trainer.estimator(data)
 
-    Among equals, those nearest the model's own win.
-    """
-    gamma = svm.problem(X, y)[1].gamma if svm.gamma == "scale" else svm.plain_gamma(X, y)
-    moves = sorted(product(range(-2, 2), range(-3, 2)), key=lambda move: abs(move[0]) + abs(move[1]))
-    grid = [{"C": svm.C * 10.0**c, "gamma": gamma * 4.0**g} for c, g in moves]
-    bare = TextureSVC(scaling="none", solver=svm.solver)
+        def tuned(training: np.ndarray) -> TextureSVC:
+            folds = assign_folds(folding.groups[training], 5, trainer.seed, data.y[training])
+            return trainer.tuned(data, training, folds)[0]
 
-    def count_right(test: Array) -> Array:
-        """The fold's space is fitted once for all the grid."""
-        if len(np.unique(y[~test])) < 2:
-            return np.zeros(len(grid), int)
-        space, Z = fit_space(X[~test], y[~test], svm.get_params())
-        tested, weights = space.place(X[test]), svm.class_weights(y[~test], np.ones(len(Z)))
-
-        def at(point: dict[str, float]) -> int:
-            return int(
-                (
-                    to_host(clone(bare).set_params(**point).fit(Z, y[~test], weights).predict(tested))
-                    == y[test]
-                ).sum()
-            )
-
-        return np.array(list(steps(at, grid, 1 if len(Z) > 2 * BUNDLE_ROWS else len(grid))))
-
-    right = np.sum([count_right(folds == fold) for fold in np.unique(folds)], axis=0)
-    return grid[int(right.argmax())], float(right.max() / len(y))
-
-
-class Regressed(NamedTuple):
-    values: Array
-    """(v, n, targets), for the features of the same samples under v conditions."""
-
-    intervals: Array | None
-    """(2, n, targets) under the first, if the estimator gives any."""
+        found = predict_folds(svm, data.for_fitting, data.y, folding.folds, tuned if trainer.tune else None)
+    replays = []
+    for number, test in enumerate(merged_folds(folding.folds)):
+        is_one_fold = np.ptp(folding.folds[test]) == 0 and not test.all()
+        learnt = np.unique(data.y[~test] if is_one_fold else data.y)
+        probabilities = found.probabilities[:, test][..., np.isin(np.unique(data.y), learnt)]
+        answers = {
+            "prediction": np.searchsorted(learnt, found.classes[:, test]),
+            PROBABILITIES: probabilities,
+        }
+        answers[CONFIDENCE.column] = probabilities.max(axis=2)
+        names = tuple(learnt.tolist())
+        space = found.spaces[number] if found.spaces else None
+        replays.append(_Replay(answers, (Output("prediction", "class", names),), (CONFIDENCE,), space, names))
+    sentence = folding.sentence + " C and gamma were tuned inside each fold too." * trainer.tune
+    return folding._replace(sentence=sentence), svm, replays
 
 
-def _gives_intervals(estimator: Any) -> bool:
-    return hasattr(estimator, "predict_interval")
+def _numbers_out_of_fold(
+    trainer: Trainer, data: Dataset, cv: int | str
+) -> tuple[Folding, Any, list[_Replay]]:
+    """Return the folds, the regressor as it was set up, and what it answered in each of the `merged_folds`."""
+    estimator = trainer.estimator(data)
+    folding = folds_for_numbers(data, cv, trainer.seed)
+    targets = data.source.targets
+    outputs = per_target("prediction", targets)
+    certainty = interval_outputs(targets) if hasattr(estimator, "predict_interval") else ()
+    found = {output.column: np.empty(data.variants.shape[:2]) for output in (*outputs, *certainty)}
+
+    def predict_fold(fold: int) -> None:
+        test = folding.folds == fold
+        if is_constant(y := data.y[~test]).all():
+            for output in (*outputs, *certainty):
+                found[output.column][:, test] = y[0, targets.index(output.band)]
+            return
+        samples = trainer.samples(data)
+        fitted = trainer.fitted(clone(estimator).fit(samples[0][~test], y, groups=folding.groups[~test]))
+        for variant, X in enumerate(data.variants):
+            for name, values in fitted.predict(X[test]).items():
+                found[name][variant, test] = values
+
+    list(steps(predict_fold, np.unique(folding.folds).tolist(), most_at_once=1))
+    in_each = (
+        {name: values[:, test] for name, values in found.items()} for test in merged_folds(folding.folds)
+    )
+    return folding, estimator, [_Replay(answers, outputs, certainty) for answers in in_each]
 
 
-def regress(fitted: Any, variants: Array) -> Regressed:
-    intervals = np.array(fitted.predict_interval(variants[0])) if _gives_intervals(fitted) else None
-    return Regressed(np.array([fitted.predict(X) for X in variants]), intervals)
+def _answers(models: Iterable[Model], variants: Array, coverage: np.ndarray) -> tuple[Columns, np.ndarray]:
+    """Return all that a model for each variant predicts, withheld or not; and why the first would withhold a sample."""
+    columns = defaultdict(list)
+    causes = []
+    for model, X in zip(models, variants, strict=False):
+        model = model.asking(probabilities=bool(model.classes))
+        findings = model.examine(X)
+        values = model.values_in(findings)
+        causes.append(model.conclude(findings, coverage).causes)
+        for output in model.outputs:
+            columns[output.column].append(output.readable(values[output.column]))
+    return {name: np.array(values) for name, values in columns.items()}, causes[0]
 
 
-def regress_folds(estimator: Any, variants: Array, y: Array, folds: Array, groups: Array) -> Regressed:
-    """Each sample by an estimator that was fitted, its own choices included, on the other folds."""
+def _joined(
+    parts: Sequence[tuple[Columns, np.ndarray]], tests: Sequence[np.ndarray]
+) -> tuple[Columns, np.ndarray]:
+    """Put the folds' `_answers` in the order of the samples. A class that a fold did not learn has no probability."""
+    order = np.argsort(np.concatenate(list(map(np.flatnonzero, tests))))
+    names = {
+        name
+        for columns, _ in parts
+        for name in columns
+        if name.startswith("p_") or all(name in other for other, _ in parts)
+    }
+    variants = len(next(iter(parts[0][0].values())))
+    joined = {
+        name: np.hstack([columns.get(name, np.zeros((variants, len(causes)))) for columns, causes in parts])[
+            :, order
+        ]
+        for name in names
+    }
+    return joined, np.concatenate([causes for _, causes in parts])[order]
 
-    def regress_fold(fold: int) -> Regressed:
-        test = folds == fold
-        if is_constant(y[~test]).all():
-            return Regressed(y[~test][0], y[~test][0])
-        return regress(
-            clone(estimator).fit(variants[0][~test], y[~test], groups=groups[~test]), variants[:, test]
+
+def _in_each_fold(
+    safeguards: Safeguards, data: Dataset, folds: np.ndarray, replays: Sequence[_Replay]
+) -> tuple[Columns, np.ndarray]:
+    """Make each fold's model from the other folds, as `train` makes one, and return what those models predict."""
+    tests = merged_folds(folds)
+    with stage("guard"):
+        guards = list(
+            steps(lambda k: safeguards.guard(replays[k].space, ~tests[k]), range(len(tests)), most_at_once=2)
         )
 
-    values, intervals = np.empty((len(variants), *y.shape)), np.empty((2, *y.shape))
-    numbers = np.unique(folds).tolist()
-    for fold, found in zip(numbers, steps(regress_fold, numbers, most_at_once=1), strict=True):
-        values[:, folds == fold], intervals[:, folds == fold] = found
-    return Regressed(values, intervals if _gives_intervals(estimator) else None)
+    def answers_in(fold: int) -> tuple[Columns, np.ndarray]:
+        test = tests[fold]
+        model = safeguards.model(replays[fold], guards[fold], ~test)
+        models = (replace(model, fitted=replace(replays[fold], variant=k)) for k in range(len(data.variants)))
+        return _answers(models, [X[test] for X in data.for_fitting], data.rows.coverage[test])
+
+    with stage("degraded copies"):
+        return _joined(list(steps(answers_in, range(len(tests)))), tests)
+
+
+def cross_validate(trainer: Trainer, data: Dataset, copies: Degraded | None, cv: int | str) -> Evaluation:
+    """Predict each sample by a model that has learnt from the other folds alone."""
+    safeguards = trainer.safeguards(data, copies)
+    if data.source.targets:
+        folding, estimator, replays = _numbers_out_of_fold(trainer, data, cv)
+        answers = _in_each_fold(safeguards, data, folding.folds, replays)
+        return Regression(folding.sentence, data, data, estimator, folding.folds, *answers)
+    folding, estimator, replays = _classes_out_of_fold(cast(ClassTrainer, trainer), data, cv)
+    answers = _in_each_fold(safeguards, data, folding.folds, replays)
+    return Classification(
+        folding.sentence, data, data, estimator, folding.folds, *answers, groups=folding.groups
+    )
+
+
+def validate_on(trainer: Trainer, training: Dataset, copies: Degraded | None, tested: Dataset) -> Evaluation:
+    """Predict a test set by the very model that `train` would save."""
+    sentence = f"Trained on {len(training.y)} samples and tested on {len(tested.y)} from the test set."
+    for reason, count in tested.left_out_of_test.items():
+        sentence += f" Another {count} {reason}, and were left out."
+    sentence += "" if training.source.targets else _remark_on_unseen(training.y, tested.y)
+    model, estimator = trainer.fit(training, copies)
+    answers = _answers([model] * len(tested.variants), tested.variants, tested.rows.coverage)
+    return (Regression if training.source.targets else Classification)(
+        sentence, training, tested, estimator, None, *answers
+    )
+
+
+def _remark_on_unseen(trained: np.ndarray, tested: np.ndarray) -> str:
+    unseen = np.setdiff1d(tested, trained)
+    if len(unseen) == len(np.unique(tested)):
+        raise InputError(f"no class of the test set occurs in training: {unseen[0]}, for one, does not")
+    if not len(unseen):
+        return ""
+    return f" {len(unseen)} of its classes, such as {unseen[0]}, are not in training and count as wrong."

@@ -11,6 +11,7 @@ from gputex.core.batch import ImageBatch, unit_geometry
 from gputex.core.checks import whole_number
 
 from .foreign import is_pillow_image, laid_like, unwrapped
+from .ranges import EightBitLuma
 from .settings import NDIM
 
 SHAPES = {2: "height, width", 3: "depth, height, width"}
@@ -29,7 +30,7 @@ def as_array(
     images: Any, channel_axis: int | None = None, ndim: int = 2, *, holds_labels: bool = False
 ) -> Array:
     """Return a NumPy, masked or CuPy array. A list keeps its images' masks. See `unwrapped` for the rest."""
-    if type(images) is np.ndarray:
+    if type(images) in (np.ndarray, EightBitLuma):
         return images
     images = unwrapped(images, channel_axis, ndim, holds_labels=holds_labels)
     if array_module(images) is not np or isinstance(images, np.ma.MaskedArray):

@@ -1,17 +1,33 @@
 """Intensity ranges: the one rule for them, and how they are measured over many pixels."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gputex.backends.chunks import run
 from gputex.backends.registry import Placement
-from gputex.core.arrays import Array, to_host
+from gputex.core.arrays import EIGHT_BITS, Array, depth_of, to_host
 from gputex.core.batch import ImageBatch
 from gputex.core.checks import Range
 
 from .common.intensities import own_ranges
+
+
+class EightBitLuma(np.ndarray):
+    """The float luma of 8-bit colour, whose type says that it runs from 0 to 255.
+
+    Its views and copies keep that type. What is computed from it is a plain array, whose range is unknown.
+    """
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else np.asarray(array)
+
+
+def depth_in(pixels: Array) -> str:
+    """Return the depth of the file that an array stands for."""
+    is_luma = isinstance(pixels, EightBitLuma) and pixels.dtype.kind == "f"
+    return EIGHT_BITS if is_luma else depth_of(pixels.dtype)
 
 
 def extremes(batch: ImageBatch) -> tuple[float, float]:
@@ -31,6 +47,8 @@ def default_range(batch: ImageBatch) -> Range:
     low, high = extremes(batch)
     if dtype.kind == "f" and low >= 0 and high <= 1:
         return 0.0, 1.0
+    if depth_in(batch.data) == EIGHT_BITS and low >= 0 and high <= 255:
+        return 0.0, 255.0
     raise ValueError(
         f"the intensity range of {dtype.name} images cannot be guessed; these run from {low:g} to {high:g}. "
         'Pass value_range=(low, high), or value_range="image" to use each image\'s own range'

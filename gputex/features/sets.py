@@ -20,8 +20,7 @@ from gputex.core.checks import LONGEST, Range, checked_range, whole_number
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, some
 
-from .family import Family, NamedChannel
-from .octaves import octave_names
+from .family import Family, NamedChannel, octave_names
 from .ranges import default_range
 from .settings import RangedSettings, family_class
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from gputex.core.arrays import Array
+from gputex.core.arrays import EIGHT_BITS, Array
 from gputex.core.batch import ImageBatch
 from gputex.core.blocks import whole_box
-from gputex.core.channels import ALL, checked_channel
+from gputex.core.channels import ALL, Channel, checked_channel
 from gputex.core.checks import one_of
 from gputex.core.errors import InputError
 from gputex.core.messages import some, warn
@@ -21,11 +21,12 @@ from gputex.core.regions import Region, as_labels
 from gputex.core.regridding import Regridding, holds_whole_numbers
 from gputex.core.spacing import checked_length
 from gputex.features.inputs import as_array, to_batch
+from gputex.features.ranges import EightBitLuma
 from gputex.io.images.dicom.folders import DicomFiles
 from gputex.io.images.formats import first_and_all, open_sources
 from gputex.io.images.grey import as_grey
 from gputex.io.images.lattice import Lattice, Owner
-from gputex.io.images.source import Assembly, ImageError, naming
+from gputex.io.images.source import Assembly, ImageError, ImageSource, naming
 from gputex.io.masks.choice import MaskChoice, checked_wishes
 from gputex.io.masks.objects import as_objects
 from gputex.io.masks.volumes import has_place_in_world, is_dicom_mask, structure_reader, volumes_in
@@ -48,8 +49,8 @@ def read_image(
     Returns
     -------
     (H, W) array, or (pages, H, W) for a stack
-        In the file's own dtype, except that colour becomes unrounded float64 luma. A masked array if the
-        file has fully transparent, nodata or padding pixels.
+        In the file's own dtype, except that colour becomes unrounded float64 luma, which remembers a depth of
+        8 bits. A masked array if the file has fully transparent, nodata or padding pixels.
 
     Raises
     ------
@@ -59,20 +60,26 @@ def read_image(
     chosen, with_axis = checked_channel(channel), channel == ALL or isinstance(channel, list | tuple | range)
     with naming(os.fspath(path)):
         with open_sources(path) as sources:
-            pages = [as_grey(source, chosen).read() for source in sources]
-        if len({(page.size, page.channel_count) for page in pages}) != 1:
+            pages = [_as_read(source, chosen, with_axis) for source in sources]
+        if len({page.shape for page in pages}) != 1:
             raise ImageError(f"its {len(pages)} pages do not have one size; the commands take such files")
-    arrays = [
-        _with_channels_last(page) if with_axis else masked_array(page.planes, page.mask) for page in pages
-    ]
-    return as_array(arrays) if len(pages) > 1 else arrays[0]
+    return as_array(pages) if len(pages) > 1 else pages[0]
 
 
-def masked_array(values: Array, inside: Array | None) -> Array:
+def _as_read(source: ImageSource, channel: Channel, with_axis: bool) -> np.ndarray:
+    page = as_grey(source, channel).read()
+    if with_axis:
+        return _with_channels_last(page)
+    planes = page.planes
+    is_luma = source.depth == EIGHT_BITS and planes.dtype.kind == "f"
+    return masked_array(planes.view(EightBitLuma) if is_luma else planes, page.mask)
+
+
+def masked_array(values: np.ndarray, inside: np.ndarray | None) -> np.ndarray:
     return values if inside is None else np.ma.MaskedArray(values, ~inside)
 
 
-def _with_channels_last(image: ImageBatch) -> Array:
+def _with_channels_last(image: ImageBatch) -> np.ndarray:
     planes = image.planes[None] if image.as_luma else np.require(image.data, requirements="W")
     return masked_array(planes, image.channel_masks).transpose(1, 2, 0)
 

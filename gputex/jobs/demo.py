@@ -8,7 +8,7 @@ import numpy as np
 import skimage.data
 
 from gputex.core.arrays import Array
-from gputex.models.training.trainers import Evaluation
+from gputex.evaluation.results import Evaluation
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.running.outputs import checked_output
 from gputex.pipeline.running.resources import Resources

@@ -10,20 +10,18 @@ from typing import Any
 import numpy as np
 
 from gputex.core.answers import NOTES
-from gputex.core.arrays import Array
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, inform, warn
 from gputex.core.spacing import NATIVE
-from gputex.estimators.folds import merged_folds
-from gputex.estimators.steps import stage, steps
 from gputex.evaluation.overlap import without_training_samples
+from gputex.evaluation.results import Evaluation
 from gputex.io import tables
 from gputex.io.files import replacing
 from gputex.io.tables import Columns, where_from
 from gputex.models.training.dataset import Dataset, load_dataset
-from gputex.models.training.groups import check_cv, leaves_one_sample_out
+from gputex.models.training.folds import check_cv, leaves_one_sample_out
 from gputex.models.training.sources import Source, labelled_source
-from gputex.models.training.trainers import Evaluation, task_for
+from gputex.models.training.trainers import trainer_for
 from gputex.pipeline.inputs.images import Images, PathLike, Paths, as_images
 from gputex.pipeline.plan.recipe import Recipe, as_recipe
 from gputex.pipeline.running.outputs import checked_output
@@ -91,51 +89,53 @@ def evaluate(
     check_cv(cv)
     recipe = as_recipe(recipe).spelt_out()
     source = labelled_source(images, recipe)
-    task = task_for(source, recipe, model, regressor, tune, seed, resources.backend)
+    trainer = trainer_for(
+        source, recipe, model, backend=resources.backend, regressor=regressor, tune=tune, seed=seed
+    )
     variants = VARIANTS if invariance else ()
     test_source = None if test is None else _test_source(test, recipe, source, as_images(images).group)
-    if test_source is None:
-        task.check_protocol(cv)
+    if test_source is None and cv == "loo":
+        _check_leaves_nothing_in(source, tune, model or {})
     if invariance and isinstance(test_source or source, FeatureTable):
         raise InputError(f"{argument('invariance')} needs the images, not a table of their features")
     inputs = chain(source.inputs(), test_source.inputs() if test_source else ())
     table = None if predictions is None else checked_output(predictions, tables.SUFFIXES, inputs)
     with start_workers(resources) as workers:
-        training = task.load(workers, () if test_source else variants)
+        training = trainer.load(workers, () if test_source else variants)
         if training.rows.in_colour:
             inform(
                 f"These are colour images, and only their luma counts; {argument('colour', True)} uses the colours too."
             )
         is_papers = test_source is None and leaves_one_sample_out(training, cv)
-        training, copies = task.with_copies(
+        training, copies = trainer.with_copies(
             training, workers, near=near_copies and not is_papers, degraded=degraded_copies and not is_papers
         )
         tested = test_source and _test_set(test_source, training, recipe, workers, variants)
 
-    def assess(training: Dataset) -> Evaluation:
-        guarding = task.guarding(training, copies)
-        if tested:
-            result = task.test(training, tested)
-            result.causes = guarding.guard(*result.spaces).causes(tested.rows.features, tested.rows.coverage)
-            splits: list[tuple[Array, Array]] = [(None, np.arange(len(tested.y)))]
-        else:
-            result = task.cross_validate(training, cv)
-            result.causes = guarding.withheld_out_of_fold(result.folds, result.spaces)
-            splits = [(~test, np.flatnonzero(test)) for test in merged_folds(result.folds)]
-        with stage("degraded copies"):
-            learnt = (
-                steps(lambda split: guarding.conditions(split[0]), splits) if copies else [None] * len(splits)
-            )
-            for conditions, (_, rows) in zip(learnt, splits, strict=True):
-                if conditions:
-                    result.answer_for_degraded(conditions, rows)
-        return result
+    from gputex.evaluation.validation import cross_validate, validate_on
+
+    def assess(data: Dataset) -> Evaluation:
+        return (
+            validate_on(trainer, data, copies, tested)
+            if tested
+            else cross_validate(trainer, data, copies, cv)
+        )
 
     result = training.learn(assess, workers)
     result.training.on_card = None  # the result is not to hold the card's memory
     if table:
         _write_predictions(result, table)
     return result
+
+
+def _check_leaves_nothing_in(source: Source, tune: bool, settings: Mapping[str, Any]) -> None:
+    """The ranklet paper's leave-one-out fits the space once, so nothing in that may depend on the labels."""
+    is_grouped = any(entry.group for entry in source.entries()) or source.patient_groups(source.cases)
+    if not is_grouped and (tune or settings.get("whiten")):
+        raise InputError(
+            f"{argument('tune' if tune else 'whiten')} would learn from the sample that leave-one-out tests; "
+            f"give {argument('cv')} a number of folds"
+        )
 
 
 def _test_source(test: Images | Paths, recipe: Recipe, training: Source, group: str | None) -> Source:

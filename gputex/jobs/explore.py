@@ -9,7 +9,7 @@ from gputex.core.errors import Failure, InputError
 from gputex.core.messages import argument
 from gputex.estimators.scaling import fit_scaling
 from gputex.models.training.dataset import Dataset, load_dataset
-from gputex.models.training.trainers import FOR_CLASSES, recipe_for_numbers
+from gputex.models.training.sources import FOR_CLASSES, recipe_for_numbers
 from gputex.pipeline.inputs.discovery import discover
 from gputex.pipeline.inputs.images import Images, PathLike, Paths
 from gputex.pipeline.plan.plan import ndim_asked

@@ -8,19 +8,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gputex.core.answers import CONFIDENCE, Output
-from gputex.core.checks import one_of, truth_value, whole_number
+from gputex.core.checks import one_of, truth_value
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, dimensions, some
 from gputex.core.origin import Origin
 from gputex.features.map_grid import Grid
 from gputex.features.sets import FeatureSet
-from gputex.io.files import replacing_path
+from gputex.io.files import replacing, replacing_path
 from gputex.io.images.suffixes import stem_of, suffix_of
 from gputex.io.maps.layout import Layout
+from gputex.io.maps.overlay import Overlay, write_overlay
 from gputex.io.maps.recognising import is_own_output
 from gputex.io.maps.tiff import LAYOUTS
 from gputex.io.maps.volumes import SUFFIXES as VOLUME_SUFFIXES
-from gputex.models.files import as_model, file_of
+from gputex.models.files import ModelOrPath, as_stored, file_of
 from gputex.models.model import Model
 from gputex.pipeline.inputs.discovery import discover_one
 from gputex.pipeline.inputs.images import Images, PathLike
@@ -28,7 +29,6 @@ from gputex.pipeline.inputs.parts import pixel_weight
 from gputex.pipeline.inputs.scene import Scene
 from gputex.pipeline.maps.blocks import TileMapping
 from gputex.pipeline.maps.one_scene import OnePage
-from gputex.pipeline.maps.summary import Overlay
 from gputex.pipeline.maps.writing import Sink, check_disk, grid_for, write_map, writer_of
 from gputex.pipeline.plan.plan import ndim_asked, outline, settle
 from gputex.pipeline.plan.recipe import Recipe, as_recipe
@@ -50,46 +50,20 @@ class Mapped(NamedTuple):
 
     has_confidence: bool
 
+    def write_overlay(self, path: Path) -> None:
+        """Write a picture of a model's map over its image. Of several targets it shows the first."""
+        if self.preview:
+            with replacing(path) as file:
+                write_overlay(file, self.preview, self.layout.classes, self.layout.bands[0])
+
     def __repr__(self) -> str:
         return f"<Mapped: {dimensions(self.layout.shape)} positions of {some(self.layout.bands, 3)}>"
 
 
 def _layout(scene: Scene, grid: Grid, features: FeatureSet, names: list[str], model: Model | None) -> Layout:
-    outputs = model.fitted.outputs if model else [Output(name, name) for name in names]
+    outputs = model.answers if model else [Output(name, name) for name in names]
     side = grid.block_side(features.count, len(outputs), pixel_weight(scene.source))
     return Layout(grid.shape, [output.band for output in outputs], list(outputs[0].classes), side)
-
-
-def recipe_for_map(recipe: Recipe, model: Model | None) -> tuple[Recipe, int]:
-    """With the model's own settings filled in; and the tile size."""
-    features, tile = argument("features"), argument("tile")
-    if model and (
-        recipe.features is not None
-        or recipe.octaves is not None
-        or (model.tile and recipe.tile not in (None, model.tile))
-    ):
-        raise InputError(
-            f"a model brings its own features and tile size; leave out {features}, {argument('octaves')} and {tile}"
-        )
-    recipe = recipe.for_model(model) if model else recipe.with_default("ranklet")
-    if recipe.tile is None and model:
-        raise InputError(f"give {tile}: the model was trained on whole images, objects or boxes")
-    if recipe.tile is None:
-        raise InputError(f"give {argument('model')}, or {features} and {tile}")
-    if (
-        model
-        and model.guard
-        and model.asked.guard
-        and whole_number(recipe.tile, tile, 1) ** model.features.ndim < model.guard.needed_pixels
-    ):
-        least = model.guard.least_pixels
-        side = int(least ** (1 / model.features.ndim) + 1e-9)
-        raise InputError(
-            f"a tile of {recipe.tile} is far smaller than the training samples, of {least:,} pixels or more, and its "
-            f"answers would be guesses; give {argument('tile', side)}, train on tiles of this size, or "
-            f"give {argument('guard', False)}"
-        )
-    return recipe, recipe.tile
 
 
 def confidence_file(output: PathLike) -> Path:
@@ -123,7 +97,7 @@ def map_image(
     output: PathLike,
     recipe: Recipe | str | Sequence[str] = Recipe(),
     *,
-    model: Model | PathLike | None = None,
+    model: ModelOrPath | None = None,
     stride: int = 1,
     columns: Sequence[str] | None = None,
     page: int | None = None,
@@ -170,7 +144,7 @@ def map_image(
         without a value.
     """
     one_of(layout, argument("layout"), LAYOUTS)
-    trained = as_model(model) if model else None
+    trained: Model | None = as_stored(model).for_samples() if model else None
     if trained is None and (min_confidence is not None or not guard):
         raise InputError(
             f"{argument('min_confidence')} and {argument('guard', False)} are for a {argument('model')}"
@@ -180,7 +154,12 @@ def map_image(
     trained = trained and trained.asking(guard, min_confidence)
     recipe = as_recipe(recipe)
     origin = trained.origin.for_channel(recipe.channel) if trained else Origin()
-    (recipe, tile), ndim = recipe_for_map(recipe.spelt_out(), trained), _ndim_of(output)
+    recipe = (
+        trained.recipe_for_map(recipe.spelt_out()) if trained else recipe.spelt_out().with_default("ranklet")
+    )
+    if (tile := recipe.tile) is None:
+        raise InputError(f"give {argument('model')}, or {argument('features')} and {argument('tile')}")
+    ndim = _ndim_of(output)
     if (ndim_asked(recipe) or ndim) != ndim or (ndim == 2 and isinstance(image, Images) and image.volume):
         raise InputError(
             f"the map of a volume is written as {' or '.join(VOLUME_SUFFIXES)}, and that of a flat image as .tif; "
@@ -223,9 +202,7 @@ def map_image(
                 confidence,
             )
             work = TileMapping(plan.features, trained, grid, scene.turn, places)
-            summary = write_map(
-                scene, work, sink, workers, plan.backend, stage="map", for_picture=bool(trained)
-            )
+            summary = write_map(scene, work, sink, workers, plan.backend, bool(trained))
         summary.tally.warn_of_withheld(summary.computed, "pixels" if full_size else "positions")
         preview = summary.preview(scene, grid) if trained else None
     if not beside:

@@ -1,4 +1,4 @@
-"""Dividing an image, or each of a folder's, into its classes."""
+"""Dividing an array, an image file, or each of a folder's, into its classes."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
@@ -9,17 +9,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputex.backends.registry import Placement
+from gputex.core.arrays import Array, on_device_of, to_module
+from gputex.core.channels import ALL
 from gputex.core.checks import truth_value, whole_number
 from gputex.core.errors import Failure, InputError, NothingDone
-from gputex.core.messages import argument, inform, marked, some, warn
+from gputex.core.messages import argument, inform, some, warn
 from gputex.evaluation.segments import Outcome, Scores, classes_to_match, scores_of
-from gputex.io.files import replacing
+from gputex.features.docstrings import documented
+from gputex.features.foreign import laid_like
+from gputex.features.requests import as_feature_set, axes_for, image_for, ndim_of, placement_of
+from gputex.io.files import replacing, replacing_path
 from gputex.io.maps.layout import Layout
-from gputex.models.files import file_of, load_model, write_model
-from gputex.models.model import Model
-from gputex.models.painted import find_painted
-from gputex.models.pixels.model import PixelModel
-from gputex.models.segmenting import Segmenter, SegmenterTrainer, asks_for_tiles, check_one_way
+from gputex.models.canvas import FLAT_IMAGES_ONLY
+from gputex.models.files import ModelOrPath, as_public, as_stored, file_of
+from gputex.models.image_model import ImageModel
+from gputex.models.painted import checked_paint, find_painted
+from gputex.models.segmenter import SegmenterTrainer, check_one_way
+from gputex.models.segmenting import open_to_label
+from gputex.models.stored import StoredModel
+from gputex.pipeline.inputs.arrays import source_of
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.images import Images, PathLike, Paths, as_images
 from gputex.pipeline.inputs.inventory import Inventory
@@ -35,7 +44,7 @@ from gputex.pipeline.running.resources import Resources
 from gputex.pipeline.running.starting import start_workers
 from gputex.pipeline.running.workers import Workers
 
-from .map import MAP_SUFFIXES, picture_file, recipe_for_map, remove_old_confidence
+from .map import MAP_SUFFIXES, picture_file, remove_old_confidence
 from .segment_files import ImageLabelling, Targets, label_all, targets_in, write_areas
 
 
@@ -48,13 +57,13 @@ class Segmented(NamedTuple):
     """With its unit of length, if the file says."""
 
     nodata: int
-    model: Segmenter
+    model: ImageModel
     scores: Scores | None
 
 
 class SegmentedFolder(NamedTuple):
     images: list[Outcome]
-    model: Segmenter
+    model: ImageModel
     scores: Scores | None
     failures: list[Failure]
 
@@ -72,7 +81,7 @@ class _Job:
     truths: Mapping[str, Case]
     is_dense: bool
     classes: int | None
-    trained: Segmenter | None
+    trained: StoredModel | None
     recipe: Recipe
     guard: bool
     inputs: list[PathLike | None]
@@ -83,17 +92,11 @@ class _Job:
     ) -> "_Job":
         check_one_way(**ways)
         model = ways["model"]
-        trained = load_model(model) if file_of(model) else model
+        trained = as_stored(model) if model else None
         if trained:
-            _check_suits(trained, recipe, truth_value(guard, argument("guard")))
-        if (
-            ndim_asked(recipe) == 3
-            or images.volume
-            or (isinstance(trained, Model) and trained.features.ndim == 3)
-        ):
-            raise InputError(
-                f"segment takes flat images; for a slice of a volume, give {argument('slices', True)}"
-            )
+            trained.check_can_segment(recipe, truth_value(guard, argument("guard")))
+        if ndim_asked(recipe) == 3 or images.volume:
+            raise InputError(FLAT_IMAGES_ONLY)
         paints = {"scribbles": ways["scribbles"], "labelled": ways["labelled"], "truth": truth}
         inventory, paired = find_painted(
             images, {name: path for name, path in paints.items() if path}, is_one
@@ -159,16 +162,72 @@ def _first_readable(cases: Mapping[str, Case], page: int | None) -> str:
     return next(iter(cases))
 
 
-def _check_suits(model: Segmenter, recipe: Recipe, guard: bool) -> None:
-    if not model.classes:
-        raise InputError(f"{argument('model')} takes a model of classes, and this one predicts numbers")
-    if isinstance(model, Model):
-        recipe_for_map(recipe.spelt_out(), model.asking(guard))
-    elif asks_for_tiles(recipe) or recipe.spacing is not None or recipe.interpolation is not None:
-        options = ", ".join(map(argument, ("features", "tile", "octaves", "spacing")))
-        raise InputError(
-            f"this model decides pixel by pixel, and brings its own settings; leave out {options}"
-        )
+@documented()
+def segment(
+    image: Any,
+    *,
+    scribbles: Any = None,
+    classes: int | None = None,
+    model: ModelOrPath | None = None,
+    features: Any = None,
+    tile: int | None = None,
+    mask: Any = None,
+    channel_axis: int | None = None,
+    backend: str = "auto",
+    n_jobs: int | None = None,
+) -> Array:
+    """Give every pixel of an image the class of its texture, at one go. `ImageSegmenter` keeps what it learns.
+
+    Parameters
+    ----------
+    image : (H, W) array
+        Of any real or bool dtype.
+    scribbles : (H, W) array of whole numbers, optional
+        Each value but 0 is a class. A stroke on each is enough.
+    classes : int, optional
+        Instead of scribbles, find this many classes.
+    model : path or model, optional
+        Or apply a fitted `ImageSegmenter`, an `ImageClassifier`, or the file of either.
+    features : transformer, name, or a list of them, optional
+        Describe squares by these, whatever the scribbles are like. By default ordinal features and intensities.
+    tile : int, optional
+        Describe squares of this side, whatever the scribbles are like. By default sizes from 24 to 128 are tried.
+    $mask
+    channel_axis : int, optional
+        The image's axis of channels, all of which count.
+    $placement
+
+    Returns
+    -------
+    (H, W) uint8 or uint16 array
+        Labels from 1, and 0 where the image is masked or NaN. Scribbles keep their values if those are below 65536.
+
+    Examples
+    --------
+    >>> image = np.random.default_rng(0).random((64, 128))
+    >>> image[:, 64:] = np.sin(np.arange(64))
+    >>> labels = segment(image, classes=2)
+    >>> bool(labels[32, 10] != labels[32, 110])
+    True
+    """
+    check_one_way(scribbles=scribbles, classes=classes, **({} if model is None else {"model": model}))
+    if ndim_of(features) == 3:
+        raise InputError("segment takes flat images, and these features are for volumes")
+    given = image_for(features, image, mask, channel_axis, 2)
+    scribbles = laid_like(scribbles, image, *axes_for(features, channel_axis, 2))
+    painted = {} if scribbles is None else {"the image": checked_paint(scribbles, "scribbles")}
+    page = OnePage(Case("the image", source=source_of(given, may_be_colour=model is not None)), 0)
+    recipe = Recipe(None if features is None else as_feature_set(features), tile)
+    placement = placement_of(features, Placement(backend, n_jobs))
+    with on_device_of(given.data), start_workers(Resources(placement.backend, placement.n_jobs)) as workers:
+        if model is None:
+            trainer = SegmenterTrainer([page], painted, False, classes, replace(recipe, channel=ALL), workers)
+            stored, recipe = trainer.model(for_others=False), Recipe()
+        else:
+            stored = as_stored(model)
+            stored.check_can_segment(recipe, True)
+        with open_to_label(stored, page, recipe, model is not None, workers) as opened:
+            return to_module(given.xp, opened.labels())
 
 
 def segment_image(
@@ -179,7 +238,7 @@ def segment_image(
     scribbles: PathLike | None = None,
     labelled: PathLike | None = None,
     classes: int | None = None,
-    model: Model | PixelModel | PathLike | None = None,
+    model: ModelOrPath | None = None,
     truth: PathLike | None = None,
     save_model: PathLike | None = None,
     guard: bool = True,
@@ -204,7 +263,7 @@ def segment_image(
     classes : int, optional
         Or find this many classes, with no labels.
     model : path or model, optional
-        Or apply a model that this function, `segment_folder` or `train` made.
+        Or apply a fitted `ImageSegmenter`, an `ImageClassifier`, or the file of either.
     truth : path, optional
         A mask to score the labels against. An image that the model learnt from is not scored.
     save_model : path, optional
@@ -235,16 +294,17 @@ def segment_image(
     ):
         labelling = job.labelling(page, workers, for_others=bool(save_model))
         targets = Targets(target, picture, checkpoint.folder)
-        outcome, layout = labelling(OnePage.chosen(case, page), job.truths.get(case.name), targets, workers)
-        if layout is None:
-            raise InputError(
-                f"{case.name} is withheld as {marked(outcome.note)}; {argument('guard', False)} answers all the same"
+        with replacing_path(target, checkpoint.folder) as path:
+            outcome, layout = labelling.write(
+                OnePage.chosen(case, page), job.truths.get(case.name), path, targets, workers
             )
         if model_file:
-            write_model(model_file, labelling.model)
+            labelling.model.write(model_file)
     remove_old_confidence(target, case.path)
     scores = job.scores([outcome], labelling)
-    return Segmented(layout, outcome.areas, outcome.pixel_area, outcome.nodata, labelling.model, scores)
+    return Segmented(
+        layout, outcome.areas, outcome.pixel_area, outcome.nodata, as_public(labelling.model), scores
+    )
 
 
 def segment_folder(
@@ -255,7 +315,7 @@ def segment_folder(
     scribbles: PathLike | None = None,
     labelled: PathLike | None = None,
     classes: int | None = None,
-    model: Model | PixelModel | PathLike | None = None,
+    model: ModelOrPath | None = None,
     truth: PathLike | None = None,
     save_model: PathLike | None = None,
     guard: bool = True,
@@ -279,7 +339,7 @@ def segment_folder(
     classes : int, optional
         Or find this many classes in the first image, and label all with those.
     model : path or model, optional
-        Or apply a model that this function, `segment_image` or `train` made.
+        Or apply a fitted `ImageSegmenter`, an `ImageClassifier`, or the file of either.
     truth : path, optional
         A folder of masks to score the labels against. An image that is learnt from is scored by leaving it out.
     save_model : path, optional
@@ -328,10 +388,10 @@ def segment_folder(
         with checkpoint.writing() as file:
             write_areas(file, outcomes, labelling.model.classes)
         if model_file:
-            write_model(model_file, labelling.model)
+            labelling.model.write(model_file)
     if withheld := [outcome.file for outcome in outcomes if outcome.note]:
         warn(
             f"Withheld {len(withheld)} of {len(outcomes)} images: {some(withheld)}. areas.csv says why, and "
             f"{argument('guard', False)} answers all the same."
         )
-    return SegmentedFolder(outcomes, labelling.model, job.scores(outcomes, labelling), failures)
+    return SegmentedFolder(outcomes, as_public(labelling.model), job.scores(outcomes, labelling), failures)

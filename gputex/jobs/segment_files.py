@@ -1,10 +1,9 @@
-"""Labelling one image file with a model, unless the model is not to be trusted on it."""
+"""Writing the labels and the overlay of each image file of a job, scoring them, and listing their areas."""
 
 import os
 import tempfile
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,15 +11,12 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from gputex import __version__
 from gputex.backends.threads import one_blas_thread
-from gputex.core.answers import NOTES, Cause
-from gputex.core.arrays import Array
+from gputex.core.batch import has_data
 from gputex.core.channels import RGB
 from gputex.core.errors import InputError, cause_of
 from gputex.core.messages import Message, marked
 from gputex.evaluation.segments import Outcome, confusion_of, pixel_area_of, true_classes
-from gputex.features.maps import check_tile_fits
 from gputex.io import tables
 from gputex.io.files import replacing, replacing_path
 from gputex.io.images.formats import open_sources
@@ -28,24 +24,16 @@ from gputex.io.images.grey import as_grey
 from gputex.io.images.source import naming
 from gputex.io.images.suffixes import stem_of
 from gputex.io.maps.layout import Layout
-from gputex.io.maps.overlay import write_overlay
+from gputex.io.maps.overlay import Overlay, write_overlay
 from gputex.io.maps.recognising import is_own_output
 from gputex.io.tables import Columns
-from gputex.models.canvas import has_data
-from gputex.models.files import model_digest
-from gputex.models.painted import canvas_of, open_paint
-from gputex.models.pixels.model import PixelLabeller, PixelModel
-from gputex.models.pixels.ranking import digest_of_sample, sample_of
-from gputex.models.segmenting import Labeller, Segmenter, check_labelled, label_values
-from gputex.models.votes import TileLabeller
+from gputex.models.painted import open_paint
+from gputex.models.segmenting import Withheld, open_to_label
+from gputex.models.stored import StoredModel
 from gputex.pipeline.inputs.case import Case
-from gputex.pipeline.inputs.parts import pixel_weight
 from gputex.pipeline.inputs.scene import Scene, View
-from gputex.pipeline.maps.blocks import Segmenting
 from gputex.pipeline.maps.one_scene import OnePage
-from gputex.pipeline.maps.summary import MapSummary, thinned
-from gputex.pipeline.maps.writing import Sink, grid_for, write_map, writer_of
-from gputex.pipeline.plan.plan import Plan, outline, settle
+from gputex.pipeline.maps.summary import thinned
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.running.outputs import Checkpoint, checked_output, fingerprint
 from gputex.pipeline.running.resources import Resources
@@ -59,128 +47,58 @@ class Targets(NamedTuple):
     """Where they are until they are whole; by default beside them."""
 
 
-class _Withheld(Exception):
-    """Its argument is the note."""
-
-
-class _Opened(NamedTuple):
-    """An image as one model sees it."""
-
-    scene: Scene
-    labeller: Labeller
-    plan: Plan | None
-    """For a model of tiles."""
-
-    digest: str | None
-
-
-def layout_of(model: Segmenter, shape: tuple[int, ...], side: int) -> Layout:
-    return Layout(shape, ["class"], model.classes, side, label_values(model))
-
-
-def _check_familiar(causes: Counter[Cause]) -> None:
-    """From what the guard makes of places all over an image."""
-    if 2 * causes[Cause.NONE] < causes.total():
-        worst = max((cause for cause in causes if cause), key=causes.__getitem__)
-        raise _Withheld(
-            "unfamiliar: unlike every training image" if worst is Cause.UNFAMILIAR else NOTES[worst]
-        )
-
-
 @dataclass(frozen=True)
 class ImageLabelling:
     """Everything that a worker needs besides an image's name."""
 
-    model: Segmenter
+    model: StoredModel
     recipe: Recipe
     """The user's channels, tile and range, which may replace the model's."""
 
     guard: bool
-    stand_ins: Sequence[Segmenter] = ()
+    stand_ins: Sequence[StoredModel] = ()
     """For scoring the images that the model learnt from."""
 
     true_names: Sequence[str] = ()
     """The classes of the truth, if they have other names than the model's and must be matched to them."""
 
-    def __call__(
-        self, image: OnePage, truth: Case | None, targets: Targets, workers: Workers
-    ) -> tuple[Outcome, Layout | None]:
-        """Nothing is written unless all goes well."""
-        try:
-            with replacing_path(targets.labels, targets.scratch) as path:
-                return self._labelled(image, truth, path, targets, workers)
-        except _Withheld as withheld:
-            return Outcome(image.case.name, note=Message(withheld.args[0])), None
-
-    def _labelled(
+    def write(
         self, image: OnePage, truth: Case | None, path: Path, targets: Targets, workers: Workers
     ) -> tuple[Outcome, Layout]:
-        with self._opened(self.model, image, workers) as opened:
-            scene, is_learnt = opened.scene, opened.digest in self.model.learnt_from
-            if is_guarded := self.guard and not is_learnt:
-                self._check_header(scene)
-            layout, summary = _write(opened, path, workers)
-            if is_guarded:
-                _check_familiar(summary.tally.withheld)
-            check_labelled(self.model, int(summary.class_counts.sum()), summary.tally.incomplete)
-            outcome = Outcome(
-                image.case.name, summary.class_counts.tolist(), pixel_area_of(scene.source), summary.nodata
-            )
-            picture = _picture(scene) if targets.overlay else None
-        if truth:
-            outcome.is_held_out = is_learnt
-            outcome.confusion = (
-                self._held_out_confusion(image, truth, opened.digest, path.parent, workers)
-                if is_learnt
-                else self._confusion(image, truth, path, self.model)
-            )
-        if targets.overlay:
+        """Write the labels to ``path`` and the overlay to its target, and score them. This may raise `Withheld`."""
+        with open_to_label(self.model, image, self.recipe, self.guard, workers) as page:
+            summary = page.write(path)
+            areas = summary.class_counts.tolist()
+            outcome = Outcome(image.case.name, areas, pixel_area_of(page.scene.source), summary.nodata)
+            picture = _picture(page.scene) if targets.overlay else None
+        if truth and page.is_learnt:
+            outcome.is_held_out = True
+            outcome.confusion = self._held_out_confusion(image, truth, page.digests, path.parent, workers)
+        elif truth:
+            outcome.confusion = self._confusion(image, truth, path, self.model)
+        if targets.overlay and picture is not None:
             with replacing(targets.overlay, targets.scratch, durable=False) as file:
-                write_overlay(file, picture, summary.thinned_band(), layout.classes)
-        return outcome, layout
-
-    @contextmanager
-    def _opened(self, model: Segmenter, image: OnePage, workers: Workers) -> Iterator[_Opened]:
-        origin, plan = model.origin.for_channel(self.recipe.channel), None
-        if isinstance(model, PixelModel):
-            view = View(self.recipe.channel_for(model.channel, model.channels), model.resampling, origin)
-        else:
-            outlined = outline(self.recipe.for_model(model), image.first_pass(workers.resources), origin)
-            view = (plan := settle(outlined, workers.backend_for)).view
-        with image.opened(view, guard=False) as scene:
-            sample = (
-                sample_of(canvas_of(scene)) if model.learnt_from or isinstance(model, PixelModel) else None
-            )
-            labeller: Labeller
-            if isinstance(model, PixelModel):
-                labeller = PixelLabeller(model, scene.shape, sample)
-            elif plan:
-                check_tile_fits(scene.shape, plan.tile or 1)
-                settled = replace(model, features=plan.features, tile=plan.tile).asking(self.guard)
-                labeller = TileLabeller(settled, scene.shape, pixel_weight(scene.source))
-            yield _Opened(scene, labeller, plan, None if sample is None else digest_of_sample(sample))
-
-    def _check_header(self, scene: Scene) -> None:
-        if difference := self.model.origin.for_channel(self.recipe.channel).difference_from(scene.traits):
-            raise _Withheld(f"unfamiliar: {difference}")
-        if isinstance(self.model, PixelModel) and self.model.is_too_small(scene.shape):
-            raise _Withheld("too small: far fewer pixels than the smallest training image")
+                write_overlay(file, Overlay(picture, summary.thinned_band()), page.layout.classes)
+        return outcome, page.layout
 
     def _held_out_confusion(
-        self, image: OnePage, truth: Case, digest: str | None, scratch: Path, workers: Workers
+        self, image: OnePage, truth: Case, digests: set[str], scratch: Path, workers: Workers
     ) -> list[list[int]]:
-        other = next((model for model in self.stand_ins if digest not in model.learnt_from), None)
+        """Score the image by a stand-in that has not learnt from it, if there is one."""
+        other = next((model for model in self.stand_ins if digests.isdisjoint(model.learnt_from)), None)
         if other is None:
             return []
         with tempfile.TemporaryDirectory(dir=scratch, prefix=".") as folder:
-            with self._opened(other, image, workers) as opened:
-                _write(opened, path := Path(folder, "labels.tif"), workers)
+            with open_to_label(other, image, self.recipe, False, workers) as page:
+                page.write(path := Path(folder, "labels.tif"))
             return self._confusion(image, truth, path, other)
 
-    def _confusion(self, image: OnePage, truth: Case, path: Path, labelled_by: Segmenter) -> list[list[int]]:
-        """A stand-in may lack some of the model's classes."""
+    def _confusion(
+        self, image: OnePage, truth: Case, path: Path, labelled_by: StoredModel
+    ) -> list[list[int]]:
+        """Compare a file of labels with the truth. A stand-in may lack some of the model's classes."""
         classes = self.model.classes
-        written = dict(zip(labelled_by.classes, label_values(labelled_by), strict=True))
+        written = dict(zip(labelled_by.classes, labelled_by.labels, strict=True))
         with naming(image.case.name), open_sources(path) as sources:
             labels = next(sources)
             with open_paint(truth, image.number, View(0)) as paint:
@@ -188,30 +106,16 @@ class ImageLabelling:
                 return confusion_of(labels, [written.get(name) for name in classes], paint.labels, known)
 
 
-def _write(opened: _Opened, path: Path, workers: Workers) -> tuple[Layout, MapSummary]:
-    scene, labeller, plan, _ = opened
-    layout, grid = layout_of(labeller.model, scene.source.shape, labeller.side), grid_for(scene, 1, 1, True)
-    backend = plan.backend if plan else workers.resources.backend
-    settings = (
-        plan.description()
-        if plan
-        else {"gputex": __version__, "tile": None, "channel": labeller.model.channel}
-    )
-    sink = Sink(writer_of(scene, grid, layout, {**settings, "full_size": True}, ".tif", "tiled"), path)
-    return layout, write_map(
-        scene, Segmenting(labeller, grid), sink, workers, backend, stage="segment", for_picture=True
-    )
-
-
-def _picture(scene: Scene) -> Array:
-    """In its colours if it has any, though the model may see only their luma."""
+def _picture(scene: Scene) -> np.ndarray:
+    """Return the image for an `Overlay`: in its colours if it has any, though the model may see only their luma."""
     in_colour = scene.source.colours.model == "rgb" and scene.source.colours.layers == 1
     picture = as_grey(scene.source, RGB) if in_colour else scene.picture
     image = thinned(picture.read, scene.source.shape, scene.source)
     channels = image.channel_planes
     if len(channels) not in (1, 3):
         channels = channels.mean(axis=0, keepdims=True)
-    return channels if channels.dtype == np.uint8 else np.where(has_data(image), channels, np.nan)
+    channels = channels if channels.dtype == np.uint8 else np.where(has_data(image), channels, np.nan)
+    return np.asarray(channels[0] if len(channels) == 1 else channels.transpose(1, 2, 0))
 
 
 def targets_in(folder: Path, names: Sequence[str], inputs: Sequence[object]) -> dict[str, Targets]:
@@ -247,7 +151,10 @@ class _Task(NamedTuple):
 def _outcome(labelling: ImageLabelling, page: int | None, resources: Resources, task: _Task) -> Outcome:
     case, truth, targets = task
     try:
-        outcome, _ = labelling(OnePage.chosen(case, page), truth, targets, Workers(resources))
+        with replacing_path(targets.labels, targets.scratch) as path:
+            outcome, _ = labelling.write(OnePage.chosen(case, page), truth, path, targets, Workers(resources))
+    except Withheld as withheld:
+        outcome = Outcome(case.name, note=withheld.note)
     except (ValueError, OSError, MemoryError) as error:
         if isinstance(error, OSError) and error.filename in map(str, targets):  # the next would fail as well
             raise
@@ -271,7 +178,7 @@ def label_all(
     tasks = [_Task(case.for_workers(), truths.get(name), targets[name]) for name, case in cases.items()]
     resources = Resources(workers.resources.backend, workers.threads_per_task(len(tasks)))
     work = partial(_outcome, labelling, page, resources)
-    models = list(map(model_digest, [labelling.model, *labelling.stand_ins]))
+    models = [model.digest() for model in (labelling.model, *labelling.stand_ins)]
     settings = [models, labelling.recipe, labelling.guard, labelling.true_names, page, resources.backend]
     keys = [
         fingerprint(settings, task, files=[*task.case.files(), *(task.truth.files() if task.truth else ())])

@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gputex.core.errors import Failure
-from gputex.models.files import write_model
-from gputex.models.model import Model
-from gputex.models.training.dataset import Dataset
+from gputex.models.files import as_public
+from gputex.models.image_model import ImageModel
 from gputex.models.training.sources import labelled_source
-from gputex.models.training.trainers import task_for
+from gputex.models.training.trainers import trainer_for
 from gputex.pipeline.inputs.images import Images, PathLike, Paths
 from gputex.pipeline.plan.recipe import Recipe, as_recipe
 from gputex.pipeline.running.outputs import checked_model_output, claim
@@ -17,7 +16,7 @@ from gputex.pipeline.running.starting import start_workers
 
 
 class Trained(NamedTuple):
-    model: Model
+    model: ImageModel
     samples: int
     failures: list[Failure]
 
@@ -64,33 +63,18 @@ def train(
     Returns
     -------
     Trained
-        With the ``model``, the number of ``samples`` and the ``failures``.
+        With the ``model``, an `ImageClassifier` or `ImageRegressor`; the number of ``samples`` and the ``failures``.
     """
     recipe = as_recipe(recipe).spelt_out()
     source = labelled_source(images, recipe)
-    task = task_for(source, recipe, model, regressor, tune, seed, resources.backend)
-    target = checked_model_output(output, source.inputs())
-    with claim(target) as checkpoint, start_workers(resources) as workers:
-        loaded = task.load(workers, checkpoint=checkpoint)
-        near_copies = near_copies and loaded.extraction is not None
-        loaded, copies = task.with_copies(loaded, workers, near=near_copies, degraded=degraded_copies)
-
-        def fit(data: Dataset) -> Model:
-            plan, guarding, fitted = data.plan, task.guarding(data, copies), task.fit(data)
-            guard, conditions = guarding.guard(getattr(fitted, "space", None)), guarding.conditions()
-            return Model(
-                plan.features,
-                fitted,
-                plan.tile,
-                plan.channel,
-                data.origin,
-                guard,
-                None,
-                plan.resampling,
-                conditions,
-            )
-
-        trained = loaded.learn(fit, workers)
+    trainer = trainer_for(
+        source, recipe, model, backend=resources.backend, regressor=regressor, tune=tune, seed=seed
+    )
+    with (
+        claim(checked_model_output(output, source.inputs())) as checkpoint,
+        start_workers(resources) as workers,
+    ):
+        trained, data = trainer.train(workers, checkpoint, near=near_copies, degraded=degraded_copies)
         with checkpoint.writing() as file:
-            write_model(file, trained)
-    return Trained(trained, len(loaded.y), loaded.rows.failures)
+            trained.write(file)
+    return Trained(as_public(trained), len(data.y), data.rows.failures)

@@ -3,36 +3,59 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
+from gputex.backends.registry import Placement
 from gputex.core.answers import Cause
 from gputex.core.arrays import Array
-from gputex.core.batch import Box, ImageBatch, read_mirrored, with_nan
-from gputex.core.blocks import Block, ceil_div
+from gputex.core.batch import Box, ImageBatch, has_data, read_mirrored
+from gputex.core.blocks import Block, boxes_of, ceil_div
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.features.sets import FeatureSet
+from gputex.pipeline.inputs.parts import pixel_weight
+from gputex.pipeline.inputs.scene import Scene
+
+FLAT_IMAGES_ONLY = f"segment takes flat images; for a slice of a volume, give {argument('slices', True)}"
+NO_VOTE = -2
+"""The class of a pixel with too little data round it for the features of any tile nearby."""
 
 _WIDEST_GAP = 4
+_SAMPLED = 1 << 18
+_STRIP_PIXELS = 1 << 22
 
 
-class Canvas(NamedTuple):
+@dataclass(frozen=True)
+class Canvas:
     shape: tuple[int, ...]
     read_inside: Callable[[Box], ImageBatch]
     pixel_weight: int = 1
 
+    @staticmethod
+    def of(scene: Scene) -> "Canvas":
+        return Canvas(scene.shape, scene.read_inside, pixel_weight(scene.source))
+
     def read(self, box: Box) -> ImageBatch:
+        """Read a box that may reach beyond the edges, where the image is mirrored."""
         return read_mirrored(self.read_inside, self.shape, box)
 
-
-def has_data(image: ImageBatch) -> Array:
-    """In every channel."""
-    if image.mask is None and image.data.dtype.kind != "f":
-        return np.ones(image.size, bool)
-    return ~np.isnan(with_nan(image))
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """(channels, n): the values of all pixels that have data, or of a fixed choice of them."""
+        random = np.random.default_rng(0)
+        height, width = self.shape
+        parts = []
+        for strip in boxes_of(self.shape, (ceil_div(_STRIP_PIXELS, width * self.pixel_weight), width)):
+            image = self.read_inside(strip)
+            places = np.flatnonzero(has_data(image))
+            if len(places) > (share := ceil_div(_SAMPLED * image.size[0], height)):
+                places = places[random.integers(len(places), size=share)]
+            parts.append(image.channel_planes[:, places // width, places % width].astype(np.float64))
+        return np.concatenate(parts, axis=1)
 
 
 def too_little_data(features: FeatureSet, where: str = "anywhere") -> InputError:
@@ -91,6 +114,24 @@ class Labelled(NamedTuple):
 
     causes: Counter[Cause]
     """What a guard makes of some places that are spread over it."""
+
+    probabilities: np.ndarray | None = None
+    """(classes, rows, columns), if they were asked for."""
+
+
+class Labeller(Protocol):
+    """All that a worker needs, besides its pixels, to label a block of one image."""
+
+    @property
+    def side(self) -> int:
+        """That of the blocks."""
+
+    def needed_by(self, block: Box) -> Box:
+        """Return the pixels on which the labels of a block depend."""
+
+    def __call__(
+        self, block: Box, pixels: ImageBatch, placement: Placement, with_probabilities: bool = False
+    ) -> Labelled: ...
 
 
 MOST_CLASSES = 255

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -20,6 +19,8 @@ from gputex.estimators.steps import steps
 from gputex.features.coverage import Blank
 from gputex.features.sets import FeatureSet
 
+from .stored import loader_of, with_prefix
+
 CONDITIONS = ("as trained", "blurred", "noisy", "compressed", "enlarged", "reduced")
 CONDITION = Output("condition", "condition", CONDITIONS)
 MOST_CAUTION = 4.0
@@ -30,10 +31,6 @@ def leads_of(gate: FittedSVM, X: Array) -> tuple[Array, Array]:
     """Each row's likeliest condition, and its lead over "as trained"."""
     decisions = gate.decide(X)[0]
     return decisions.winners, decisions.margins[:, 0] * (decisions.winners > 0)
-
-
-def _prefixed(load: ArrayLoader, prefix: str, name: str, *shape: int | None, **options: bool) -> Array:
-    return load(prefix + name, *shape, **options)
 
 
 @dataclass(frozen=True)
@@ -95,29 +92,28 @@ class Conditions:
         }
 
     def arrays(self) -> dict[str, Array]:
-        parts = {
-            "": {"thresholds": self.thresholds},
-            "gate_": self.gate.arrays(),
-            "fallback_": self.fallback.arrays(),
-            "guard_": self.guard.arrays(self.fallback.space),
+        return {
+            "thresholds": self.thresholds,
+            **with_prefix("gate_", self.gate.arrays()),
+            **with_prefix("fallback_", self.fallback.arrays()),
+            **with_prefix("guard_", self.guard.arrays(self.fallback.space)),
         }
-        return {prefix + name: values for prefix, arrays in parts.items() for name, values in arrays.items()}
 
     @classmethod
     def restored(cls, of_model: Mapping[str, Any], count: int, load: ArrayLoader) -> Self:
         """``of_model`` is the whole header of a model file."""
         header, classes = of_model["conditions"], of_model["classes"]
         gate = FittedSVM.restored(
-            {"estimator": header["gate"], "classes": CONDITIONS}, (count,), partial(_prefixed, load, "gate_")
+            {"estimator": header["gate"], "classes": CONDITIONS}, (count,), loader_of("gate_", load)
         )
         fallback = (FittedSVM if classes else FittedRidge).restored(
-            {**of_model, "estimator": header["fallback"]}, (count,), partial(_prefixed, load, "fallback_")
+            {**of_model, "estimator": header["fallback"]}, (count,), loader_of("fallback_", load)
         )
         calibrations = [
             Calibration.described_in(header["calibrations"][k], len(classes))
             for k in range(len(CONDITIONS) if classes else 0)
         ]
-        guard = Guard.restored(header["guard"], count, partial(_prefixed, load, "guard_"), fallback.space)
+        guard = Guard.restored(header["guard"], count, loader_of("guard_", load), fallback.space)
         if (thresholds := load("thresholds", len(CONDITIONS))).min() <= 0 or not 0 < header[
             "caution"
         ] <= MOST_CAUTION:

@@ -1,185 +1,151 @@
-"""Learning a model that segments, from image files and what is painted on them."""
+"""Labelling the pixels of one page with a model of any kind, into a file or into memory."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import TypeAlias
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
 
 from gputex.backends.registry import Placement
-from gputex.backends.threads import Result
-from gputex.core.channels import RGB
-from gputex.core.checks import whole_number
+from gputex.backends.threads import one_blas_thread
+from gputex.core.answers import NOTES, Cause, Tally
+from gputex.core.batch import Box, ImageBatch
 from gputex.core.errors import InputError
-from gputex.core.messages import argument, warn
-from gputex.core.origin import Origin, Traits
-from gputex.estimators.steps import steps, watched
-from gputex.models.pixels.model import MOST_CHANNELS, PixelLabeller, PixelModel
-from gputex.models.pixels.ranking import digest_of_sample, sample_of
-from gputex.models.pixels.training import PixelTrainer, survey
-from gputex.models.tiles.survey import find_scribbles
-from gputex.pipeline.inputs.case import Case
-from gputex.pipeline.inputs.parts import Part, Unit
+from gputex.core.messages import Message, argument, marked, warn
+from gputex.features.map_grid import Grid, picked, spanned_by
+from gputex.io.maps.layout import Layout
+from gputex.pipeline.inputs.scene import Scene
+from gputex.pipeline.maps.blocks import BlockValues
 from gputex.pipeline.maps.one_scene import OnePage
-from gputex.pipeline.plan.first_pass import FirstPass
-from gputex.pipeline.plan.plan import Outline, outline, settle
+from gputex.pipeline.maps.summary import MapSummary
+from gputex.pipeline.maps.writing import Sink, computed_blocks, grid_for, write_map, writer_of
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.running.workers import Workers
 
-from .canvas import MOST_CLASSES, Example, too_little_data
-from .model import Model
-from .painted import canvas_of, open_example, warn_of_turned_paint
-from .votes import TileLabeller
-
-_MOST_TEXTURED_CHANNELS = 8
-
-Segmenter: TypeAlias = Model | PixelModel
-Labeller: TypeAlias = TileLabeller | PixelLabeller
+from .canvas import NO_VOTE, Canvas, Labeller
+from .pixels.ranking import digests_of_sample
+from .stored import Labelling, StoredModel
 
 
-def default_features(channels: int) -> list[str]:
-    """With many bands, their spectrum says enough."""
-    return ["ordinal", "intensity"] if channels <= _MOST_TEXTURED_CHANNELS else ["intensity"]
+class Withheld(InputError):
+    """The model is not to be trusted on an image."""
 
-
-def check_one_way(**ways: object) -> None:
-    """Of saying what the classes are."""
-    if sum(way is not None for way in ways.values()) != 1:
-        raise InputError(f"give one of {', '.join(map(argument, ways))}")
-    if ways["classes"] is not None:
-        whole_number(ways["classes"], argument("classes"), 2, MOST_CLASSES)
-
-
-def label_values(model: Segmenter) -> tuple[int, ...]:
-    """A class that is a number up to 65535 is its own label, if all are. Otherwise they are counted from 1.
-
-    Only a class that was labelled as 0 keeps that label.
-    """
-    least = 0 if isinstance(model, PixelModel) else 1
-    numbers = [int(name) for name in model.classes if name.isdecimal() and least <= int(name) < 1 << 16]
-    return tuple(numbers if len(set(numbers)) == len(model.classes) else range(1, len(model.classes) + 1))
-
-
-def learn(
-    examples: Sequence[Example],
-    is_dense: bool,
-    shares_ranks: bool,
-    placement: Placement,
-    with_tiles: Callable[[], Model],
-) -> Segmenter:
-    """A model that decides pixel by pixel, unless the strokes call for one of tiles."""
-    surveys = list(steps(partial(survey, is_dense=is_dense), examples))
-    trainer = PixelTrainer(surveys, is_dense, shares_ranks, placement)
-    return with_tiles() if trainer.suits_tiles() else trainer.model()
-
-
-def check_labelled(model: Segmenter, labelled: int, without_vote: int) -> None:
-    """From the numbers of pixels with a label, and of those with data but with no label."""
-    if not labelled:
-        raise too_little_data(model.features) if isinstance(model, Model) else InputError("no pixel has data")
-    if without_vote:
-        warn(f"{without_vote} pixels got no label: the data round them are too narrow for the features.")
-
-
-_CALIBRATED = ("CT", "PT")
-_FOLDS = 5
-
-
-def asks_for_tiles(recipe: Recipe) -> bool:
-    return not (recipe.features is None and recipe.tile is None and recipe.octaves is None)
+    def __init__(self, name: str, note: str) -> None:
+        super().__init__(
+            f"{name} is withheld as {marked(note)}; {argument('guard', False)} answers all the same"
+        )
+        self.note = Message(note)
 
 
 @dataclass(frozen=True)
-class SegmenterTrainer:
-    images: Sequence[OnePage]
-    """Those to learn from."""
+class _LabelBlocks:
+    """The `BlockWork` of a segmentation. Its bands are the class, and then the probabilities if they are wanted."""
 
-    painted: Mapping[str, Case]
-    """By their names, with the paint as their mask. Empty if classes are to be found."""
+    stage: ClassVar[str] = "segment"
 
-    is_dense: bool
-    classes: int | None
-    recipe: Recipe
-    workers: Workers
+    labeller: Labeller
+    grid: Grid
+    with_probabilities: bool = False
 
-    def model(self, for_others: bool) -> Segmenter:
-        """``for_others`` says that it will meet other images than these, and so needs a guard."""
-        for image in self.images if self.painted else ():
-            warn_of_turned_paint(image, self.painted[image.case.name], self._outline.view)
-        return self._learnt(self.images, for_others)
+    def needed_by(self, block: Box) -> Box:
+        return self.labeller.needed_by(spanned_by(self.grid.centres(block)))
 
-    def stand_ins(self, model: Segmenter) -> list[Segmenter]:
-        """Models that each lack some of the images, and every copy of those. Up to five do, between them all."""
-        distinct, found = list(dict.fromkeys(model.learnt_from)), []
-        for fold in range(min(len(distinct), _FOLDS) if distinct[1:] else 0):
-            pairs = zip(self.images, model.learnt_from, strict=True)
-            others = [image for image, digest in pairs if digest not in distinct[fold::_FOLDS]]
-            try:
-                found.append(self._learnt(others, for_others=False))
-            except InputError:  # the others lack all classes but one, so this fold gets no score
-                continue
-        return found
+    def __call__(self, block: Box, pixels: ImageBatch, placement: Placement) -> BlockValues:
+        box = spanned_by(centres := self.grid.centres(block))
+        classes, causes, probabilities = self.labeller(box, pixels, placement, self.with_probabilities)
+        classes = picked(classes, centres, box)
+        bands = np.maximum(classes, -1)[..., None]
+        if probabilities is not None:
+            bands = np.dstack([bands, *picked(probabilities, centres, box)])
+        return BlockValues(bands, None, Tally(causes, int((classes == NO_VOTE).sum())))
 
-    @cached_property
-    def _outline(self) -> Outline:
-        """The default features depend on the number of channels, which the headers settle."""
-        units = [Unit((image.case,), Part(image.number, 1)) for image in self.images]
-        first_pass = FirstPass(units, Workers(self.workers.resources), not units[1:])
-        recipe = self.recipe.spelt_out()
-        channels = len(outline(recipe.with_default(default_features(1)), first_pass).features.by_channel)
-        return outline(recipe.with_default(default_features(channels)), first_pass)
 
-    def _placement(self, backend: str) -> Placement:
-        return self.workers.own_placement(backend, self.workers.threads)
+class PageToLabel:
+    """An open page, as one model sees it. Labelling it raises `Withheld` if the guard objects."""
 
-    def _watched(self, work: Callable[[], Result]) -> Result:
-        return watched(work, self.workers.threads, self.workers.resources.progress)
+    def __init__(
+        self, model: StoredModel, name: str, scene: Scene, labelling: Labelling, guard: bool, workers: Workers
+    ) -> None:
+        canvas = Canvas.of(scene)
+        self.scene = scene
+        self.digests = set(digests_of_sample(canvas.sample) if model.learnt_from else ())
+        self.is_learnt = not self.digests.isdisjoint(model.learnt_from)
+        """Whether the model learnt from this very image, which it then need not be guarded against."""
 
-    def _learnt(self, images: Sequence[OnePage], for_others: bool) -> Segmenter:
-        view, has_many_channels = self._outline.view, len(self._outline.features.by_channel) > MOST_CHANNELS
-        if not self.painted or asks_for_tiles(self.recipe) or has_many_channels:
-            if self.is_dense or images[1:]:
-                raise InputError(
-                    f"several images, or labelled ones, are learnt pixel by pixel, from up to {MOST_CHANNELS} channels "
-                    f"and without {argument('features')}, {argument('tile')} or {argument('octaves')}"
-                )
-            return self._watched(partial(self._of_tiles, images[0], for_others))
-        traits, shares_ranks = self._headers(images)
-        examples = [partial(open_example, image, self.painted[image.case.name], view) for image in images]
-        placement = self._placement(self.workers.resources.backend)
-        with_tiles = partial(self._of_tiles, images[0], for_others)
-        model = self._watched(partial(learn, examples, self.is_dense, shares_ranks, placement, with_tiles))
-        if isinstance(model, PixelModel):
-            return replace(
-                model, channel=view.channel, origin=Origin.of((), traits), resampling=view.resampling
+        self._model = model
+        self._name = name
+        self._labelling = labelling
+        self._workers = workers
+        self._is_guarded = guard and not self.is_learnt
+        self._labeller = labelling.labeller_for(canvas, self._is_guarded)
+        self._grid = grid_for(scene, 1, 1, True)
+        self.layout = Layout(scene.source.shape, ["class"], model.classes, self._labeller.side, model.labels)
+        if self._is_guarded:
+            self._check_header()
+
+    def write(self, path: Path) -> MapSummary:
+        """Write the labels as a TIFF file."""
+        settings = {**self._labelling.settings, "full_size": True}
+        sink = Sink(writer_of(self.scene, self._grid, self.layout, settings, ".tif", "tiled"), path)
+        work = _LabelBlocks(self._labeller, self._grid)
+        summary = write_map(self.scene, work, sink, self._workers, self._labelling.backend, for_picture=True)
+        self._check_labels(summary)
+        return summary
+
+    def labels(self) -> np.ndarray:
+        """Return the (H, W) labels that the file would hold."""
+        return self._in_memory(np.empty((*self.layout.shape, 1), self.layout.dtype), False)[..., 0]
+
+    def probabilities(self) -> np.ndarray:
+        """Return (H, W, classes) probabilities, which are NaN where there is no label."""
+        return self._in_memory(np.empty((*self.layout.shape, len(self.layout.classes)), np.float32), True)
+
+    def _in_memory(self, out: np.ndarray, with_probabilities: bool) -> np.ndarray:
+        def encode(bands: np.ndarray) -> np.ndarray:
+            if with_probabilities:
+                return np.where(bands[..., :1] < 0, np.float32("nan"), bands[..., 1:])
+            return np.asarray(self.layout.stored(bands))
+
+        work = _LabelBlocks(self._labeller, self._grid, with_probabilities)
+        blocks = self.layout.blocks()
+        summary = MapSummary(self.layout, for_picture=False)
+        with one_blas_thread():
+            results = computed_blocks(
+                self.scene, work, blocks, encode, summary, self._workers, self._labelling.backend
             )
-        return model
+            for block, result in zip(blocks, results, strict=True):
+                out[block] = result.stored
+        self._check_labels(summary)
+        return out
 
-    def _headers(self, images: Sequence[OnePage]) -> tuple[list[Traits], bool]:
-        """What they say of each image; and whether a value means the same in all, as it does not in a photograph."""
-        view, traits, are_measured = self._outline.view, [], []
-        has_bands = isinstance(view.channel, tuple) and set(view.channel) - set(RGB)
-        for image in images:
-            with image.opened(view) as scene:
-                traits.append(scene.traits)
-                is_on_map = scene.source.georeference() is not None
-                are_measured.append(has_bands or is_on_map or scene.source.quantity.startswith(_CALIBRATED))
-        return traits, all(are_measured)
+    def _check_header(self) -> None:
+        if difference := self._labelling.view.origin.difference_from(self.scene.traits):
+            raise Withheld(self._name, f"unfamiliar: {difference}")
+        if self._model.is_too_small(self.scene.shape):
+            raise Withheld(self._name, "too small: far fewer pixels than the smallest training image")
 
-    def _of_tiles(self, image: OnePage, for_others: bool) -> Model:
-        from gputex.models.tiles.training import TileTrainer
-
-        plan, scribbles = settle(self._outline, self.workers.backend_for), None
-        if self.painted:
-            with open_example(image, self.painted[image.case.name], plan.view) as example:
-                scribbles = find_scribbles(*example)
-        with image.opened(plan.view) as scene:
-            canvas, placement = canvas_of(scene), self._placement(plan.backend)
-            return replace(
-                TileTrainer(canvas, plan.features, plan.tile, scribbles, self.classes, placement).model(
-                    for_others
-                ),
-                channel=plan.channel,
-                resampling=plan.resampling,
-                origin=Origin.of(plan.depths, [scene.traits]),
-                learnt_from=[digest_of_sample(sample_of(canvas))] if scribbles else [],
+    def _check_labels(self, summary: MapSummary) -> None:
+        """Withhold the image if the guard doubts most of the places that it looked at; and say what got no label."""
+        causes = summary.tally.withheld
+        if self._is_guarded and 2 * causes[Cause.NONE] < causes.total():
+            worst = max((cause for cause in causes if cause), key=causes.__getitem__)
+            is_unfamiliar = worst is Cause.UNFAMILIAR
+            raise Withheld(
+                self._name, "unfamiliar: unlike every training image" if is_unfamiliar else NOTES[worst]
             )
+        if not summary.class_counts.any():
+            raise self._model.lack_of_data()
+        if without_vote := summary.tally.incomplete:
+            warn(f"{without_vote} pixels got no label: the data round them are too narrow for the features.")
+
+
+@contextmanager
+def open_to_label(
+    model: StoredModel, page: OnePage, recipe: Recipe, guard: bool, workers: Workers
+) -> Iterator[PageToLabel]:
+    """Open a page for a model. The recipe has the user's channels, tile and range, which may replace the model's."""
+    labelling = model.labelling(page, recipe, workers)
+    with page.opened(labelling.view, guard=False) as scene:
+        yield PageToLabel(model, page.case.name, scene, labelling, guard, workers)

@@ -9,17 +9,14 @@ import numpy as np
 from gputex.backends.registry import Placement, as_task
 from gputex.core.answers import Cause
 from gputex.core.arrays import Array
-from gputex.core.batch import Box, ImageBatch
+from gputex.core.batch import Box, ImageBatch, has_data
 from gputex.core.blocks import Block, ceil_div, relative_to
 from gputex.features.coverage import COVERAGE, coverage_of_tiles
 from gputex.features.map_grid import Grid
 from gputex.features.maps import map_features
+from gputex.pipeline.protocol import Predictor
 
-from .canvas import Cells, Labelled, has_data, patched
-from .model import Model
-
-NO_VOTE = -2
-"""For a pixel with too little data round it for the features of any tile nearby."""
+from .canvas import NO_VOTE, Cells, Labelled, patched
 
 SPREAD = 0.4
 """The usual deviation of the Gaussian that smooths the votes, in tiles."""
@@ -55,11 +52,15 @@ def _between_cells(shares: Array, pixels: slice, first: int, stride: int) -> Arr
 
 @dataclass(frozen=True)
 class TileLabeller:
-    """Everything that a worker needs besides a block's pixels."""
+    """The `Labeller` of a model of tiles."""
 
-    model: Model
-    """Its tile size is set."""
+    model: Predictor
+    """Its tile size is set, and it withholds nothing."""
 
+    guarded: Predictor | None
+    """The same model with its guard, if that is to judge the image."""
+
+    spread: float
     shape: tuple[int, ...]
     pixel_weight: int
 
@@ -71,10 +72,6 @@ class TileLabeller:
     @property
     def cells(self) -> Cells:
         return Cells(self.model.tile or 1)
-
-    @property
-    def spread(self) -> float:
-        return self.model.smoothing or SPREAD
 
     def needed_by(self, block: Box) -> Box:
         return self.cells.pixels_of(self._cells_round(Block.of(block)))
@@ -92,28 +89,34 @@ class TileLabeller:
 
     def _votes(self, pixels: ImageBatch, placement: Placement) -> tuple[Array, Counter[Cause]]:
         """Also what the guard makes of a few of the cells. Those at the edge of the data say nothing."""
-        model, (tile, stride) = self.model.asking(guard=False), (self.cells.tile, self.cells.stride)
+        model = self.model
+        tile, stride = self.cells.tile, self.cells.stride
 
         def votes(placement: Placement) -> tuple[Array, Counter[Cause]]:
             values = map_features(pixels, model.features, tile, stride, placement)
             findings = model.examine(values.reshape(-1, values.shape[2]))
             predictions = model.conclude(findings, np.zeros(len(findings), COVERAGE))
-            if not (self.model.guard and self.model.asked.guard):
-                return predictions.values["prediction"].reshape(values.shape[:2]), Counter()
-            few = self.model.examine(values[::4, ::4].reshape(-1, values.shape[2]))
-            checked = self.model.conclude(few, coverage_of_tiles(pixels, model.features, tile, 4 * stride))
-            causes = Counter(map(Cause, checked.causes[checked.first_nan < 0].tolist()))
-            del causes[Cause.SMALL]
+            causes = Counter[Cause]()
+            if self.guarded:
+                few = self.guarded.examine(values[::4, ::4].reshape(-1, values.shape[2]))
+                checked = self.guarded.conclude(
+                    few, coverage_of_tiles(pixels, model.features, tile, 4 * stride)
+                )
+                causes.update(map(Cause, checked.causes[checked.first_nan < 0].tolist()))
+                del causes[Cause.SMALL]
             return predictions.values["prediction"].reshape(values.shape[:2]), causes
 
         return as_task(placement, votes, stays_on_card=True)
 
-    def __call__(self, block: Box, pixels: ImageBatch, placement: Placement) -> Labelled:
-        cells, count = self.cells, len(self.model.classes)
+    def __call__(
+        self, block: Box, pixels: ImageBatch, placement: Placement, with_probabilities: bool = False
+    ) -> Labelled:
+        cells, count = self.cells, len(self.model.answers[0].classes)
         around, (rows, columns) = self._cells_round(Block.of(block)), block
         valid = has_data(pixels.cropped(relative_to(block, cells.pixels_of(around))))
         labels, best = np.full(valid.shape, NO_VOTE, np.int16), np.zeros(valid.shape, np.float32)
         causes = Counter[Cause]()
+        probabilities = np.zeros((count, *valid.shape), np.float32) if with_probabilities else None
         if valid.any():
             votes, causes = self._votes(patched(pixels), placement)
             shares = smoothed(votes, count, cells, self.spread)
@@ -122,4 +125,8 @@ class TileLabeller:
                 share = _between_cells(np.ascontiguousarray(across.T), rows, around.top, cells.stride)
                 labels[share > best] = number
                 np.maximum(best, share, out=best)
-        return Labelled(np.where(valid, labels, -1), causes)
+                if probabilities is not None:
+                    probabilities[number] = share
+        if probabilities is not None:
+            probabilities /= np.maximum(probabilities.sum(axis=0), 1e-30)
+        return Labelled(np.where(valid, labels, -1), causes, probabilities)

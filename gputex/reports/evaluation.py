@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from gputex.core.answers import Cause
+from gputex.evaluation.results import Classification, Evaluation, Regression
 from gputex.evaluation.scores import Score
-from gputex.models.training.trainers import Classification, Evaluation, Regression
 
 from .text import CHANGES, printable, table
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import jinja2
 
+from gputex.evaluation.results import Evaluation
 from gputex.io.files import replacing
 from gputex.jobs.explore import Exploration
-from gputex.models.training.trainers import Evaluation
 from gputex.pipeline.inputs.images import PathLike
 from gputex.pipeline.plan.plan import Plan
 from gputex.pipeline.running.outputs import checked_output

@@ -20,11 +20,11 @@ from gputex.core.arrays import Array
 from gputex.core.batch import ImageBatch, fullest_slice, with_nan
 from gputex.core.blocks import ceil_div
 from gputex.core.channels import RGB
+from gputex.evaluation.results import Classification, Regression
 from gputex.features.amt.family import AngleMeasure
 from gputex.features.sets import FeatureSet
 from gputex.jobs.explore import Exploration
 from gputex.models.training.dataset import Dataset
-from gputex.models.training.trainers import Classification, Regression
 
 from . import plots
 from .evaluation import (

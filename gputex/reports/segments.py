@@ -4,7 +4,6 @@ from typing import Any
 
 from gputex.evaluation.segments import Outcome
 from gputex.jobs.segment import Segmented, SegmentedFolder
-from gputex.models.segmenting import label_values
 
 from .text import table
 
@@ -15,11 +14,11 @@ def as_folder(name: str, one: Segmented) -> SegmentedFolder:
 
 def _areas(result: SegmentedFolder) -> str:
     """Of all images together. A physical area is given if they all have one unit."""
-    images, classes = [image for image in result.images if image.areas], result.model.classes
+    images, classes = [image for image in result.images if image.areas], result.model.stored().classes
     units = {image.pixel_area and image.pixel_area[1] for image in images}
     unit, total = units.pop() if len(units) == 1 else None, sum(sum(image.areas) for image in images)
     rows = []
-    for k, (label, name) in enumerate(zip(label_values(result.model), classes, strict=True)):
+    for k, (label, name) in enumerate(zip(result.model.stored().labels, classes, strict=True)):
         pixels = sum(image.areas[k] for image in images)
         area = sum(image.areas[k] * image.pixel_area[0] for image in images if image.pixel_area)
         rows.append(
@@ -47,10 +46,10 @@ def describe(result: SegmentedFolder) -> str:
 
 
 def summary(result: SegmentedFolder) -> dict[str, Any]:
-    classes = result.model.classes
+    classes = result.model.stored().classes
     return {
         "classes": classes,
-        "labels": label_values(result.model),
+        "labels": result.model.stored().labels,
         "tile": result.model.tile,
         "images": [
             {"file": image.file, "pixels": dict(zip(classes, image.areas, strict=False)), "note": image.note}

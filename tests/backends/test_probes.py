@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gputex.backends.gpu import CudaBackend
+from gputex.backends.backend import CudaBackend
 from tests.conftest import REAL_CUPY
 from tests.declarations import PRIMITIVES
 

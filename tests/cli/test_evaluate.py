@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from gputex.evaluation import validation
+from gputex.estimators import pipelines
 from gputex.jobs.evaluate import evaluate
 from gputex.pipeline.inputs.images import Images
 from gputex.pipeline.plan.recipe import Recipe
@@ -166,8 +166,8 @@ def test_the_papers_table(shared, table, total, at_least):
 
 
 def test_tuning_is_nested(photos, monkeypatch):
-    seen, real = [], validation.tune
-    monkeypatch.setattr(validation, "tune", lambda svm, X, *rest: seen.append(len(X)) or real(svm, X, *rest))
+    seen, real = [], pipelines.tune
+    monkeypatch.setattr(pipelines, "tune", lambda svm, X, *rest: seen.append(len(X)) or real(svm, X, *rest))
     result = evaluate(photos, Recipe("glcm"), cv=2, tune=True, model={"gamma": 3}, degraded_copies=False)
     assert seen == [6, 6]
     assert (

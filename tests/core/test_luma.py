@@ -4,8 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gputex
 from gputex.backends.registry import Placement
-from gputex.core.batch import ImageBatch
-from gputex.core.luma import thousandths_of
+from gputex.core.batch import ImageBatch, thousandths_of
 from gputex.features.maps import map_features
 from gputex.features.requests import as_feature_set
 

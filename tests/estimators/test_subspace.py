@@ -10,7 +10,6 @@ from scipy.spatial.distance import cdist
 import gputex as api
 from gputex.estimators.space import fit_space
 from gputex.estimators.steps import watched
-from gputex.models.files import write_model
 from tests.textures import BLURS, class_folders, texture
 
 SETTINGS = {"scaling": "standard", "blocks": None, "feature_weights": None, "whiten": 0.5}
@@ -63,8 +62,11 @@ def test_a_reduced_model_and_its_guard_survive_their_file(tmp_path, random, many
     photos = class_folders(tmp_path / "photos", random, count=5, shape=(128, 128))
     trained = api.train(photos, tmp_path / "m.gputex", api.Recipe(tile=32)).model
     model = api.load_model(tmp_path / "m.gputex")
-    assert model.guard.space is model.fitted.space and model.fitted.support_vectors.dtype == np.float32
-    write_model(again := io.BytesIO(), model)
+    assert (
+        model.stored().guard.space is model.stored().fitted.space
+        and model.stored().fitted.support_vectors.dtype == np.float32
+    )
+    model.stored().write(again := io.BytesIO())
     assert again.getvalue() == (tmp_path / "m.gputex").read_bytes()
     new = [texture(random, blur, (32, 32)) for blur in BLURS.values()]
     new += [np.tile(np.arange(32, dtype=np.uint8) // 4 % 2, (32, 1)), np.zeros((32, 32), np.uint8)]
@@ -95,7 +97,9 @@ def test_a_jobs_features_go_up_once(real_cupy, tmp_path, random, many, calls_of)
     on_host = api.train(table, tmp_path / "host.gputex", resources=api.Resources("cpu")).model
     images = [texture(random, 0.5 + k / 5, (32, 32)) for k in range(9)]
     X = np.random.default_rng(0).permutation(api.ordinal_features(images, backend="cpu"))
-    assert_allclose(*(model.fitted.predict(X)["probabilities"] for model in (on_card, on_host)), atol=0.02)
+    assert_allclose(
+        *(model.stored().fitted.predict(X)["probabilities"] for model in (on_card, on_host)), atol=0.02
+    )
 
 
 @pytest.mark.parametrize("exact", [1000, 20])

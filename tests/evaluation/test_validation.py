@@ -23,7 +23,7 @@ def test_leave_one_out_equals_refitting_everything(sizes, random):
         SVC(C=100, gamma=1 / 3).fit(scale(X[rest]), y[rest]).predict(scale(np.vstack([X[out], moved[out]])))
         for rest, out in LeaveOneOut().split(X)
     ]
-    predicted = leave_one_out(TextureSVC(), np.stack([X, moved]), y).classes
+    predicted = leave_one_out(TextureSVC(), np.stack([X, moved]), y)[0]
     assert_array_equal(predicted.T, expected)
     assert (predicted[0] != y).any()
 

@@ -192,7 +192,8 @@ def test_a_colour_model_predicts_maps_and_refuses_grey(photos, tmp_path, random)
     loaded, tile = api.load_model(model), api.read_image(photos / "cold/0.png", channel="all")[:20, :20]
     assert loaded.channel == ("red", "blue")
     assert loaded.predict([tile[..., ::2]], guard=False).tolist() == ["cold"]
-    for wrong in (tile, tile[..., 0]):
+    assert loaded.predict([tile], guard=False).tolist() == ["cold"]
+    for wrong in (np.dstack([tile, tile]), tile[..., 0]):
         with pytest.raises(ValueError, match="2 channels red, blue"):
             loaded.predict([wrong])
 

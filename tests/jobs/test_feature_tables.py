@@ -71,7 +71,7 @@ def test_a_table_without_a_footer_knows_the_size_of_its_tiles(photos, tmp_path):
         table.replace_schema_metadata({"gputex": table.schema.metadata[b"gputex"]}), tmp_path / "t.parquet"
     )
     model = api.train(tmp_path / "t.parquet", tmp_path / "model").model
-    assert (model.guard.least_pixels, model.depths) == (1600, ("8-bit",))
+    assert (model.stored().guard.least_pixels, model.stored().origin.depths) == (1600, ("8-bit",))
 
 
 @pytest.mark.parametrize(

@@ -124,7 +124,10 @@ def test_results_say_in_a_line_what_they_are(paths):
     sizes = pd.DataFrame({"file": paths, "size": range(len(paths))})
     numbers = api.Images(paths, labels=sizes, targets="size")
     for result, words in [
-        (api.train(paths, "m.gputex", "glcm", degraded_copies=False), "fine, medium, on 52 features"),
+        (
+            api.train(paths, "m.gputex", "glcm", degraded_copies=False),
+            "<ImageClassifier for coarse, fine, medium>",
+        ),
         (api.evaluate(paths, "glcm", degraded_copies=False), f"accuracy 100.00 %; {len(paths)} samples"),
         (api.evaluate(numbers, "glcm", degraded_copies=False), " for size; "),
         (api.explore(paths, "glcm"), f"{len(paths)} samples"),

@@ -192,7 +192,7 @@ def test_training_refuses_strokes_and_leaves_out_slivers(tmp_path, random, store
 
     assert "gputex segment" in train(7, 2)
     assert "Left out 12 of 24 samples" in train(39, 0)
-    assert api.load_model(tmp_path / "m.gputex").guard.least_pixels == 32 * 32
+    assert api.load_model(tmp_path / "m.gputex").stored().guard.least_pixels == 32 * 32
 
 
 def test_the_mosaic(shared):

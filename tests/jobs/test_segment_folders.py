@@ -145,7 +145,7 @@ def test_it_resumes(alloy, tmp_path, calls_of):
             alloy / "images", tmp_path, model=alloy / "m", resources=api.Resources(n_jobs=1, progress=stop)
         )
     (tmp_path / "b.tif").unlink()
-    opened = calls_of(segment_files.ImageLabelling, "__call__")
+    opened = calls_of(segment_files.ImageLabelling, "write")
     api.segment_folder(alloy / "images", tmp_path, model=alloy / "m")
     assert {call[1].case.name for call in opened} - {"more/c.png"} == {"b.png"}
     assert rows_of(tmp_path) == rows_of(alloy / "out")
@@ -177,8 +177,8 @@ def test_labels_keep_the_calibration_and_pictures_the_colours(tmp_path, random, 
     assert_array_equal(api.read_image(out / "a.tif"), tifffile.imread(out / "a.tif"))
     for row in rows_of(out):
         assert (float(row["area"]), row["unit"]) == (pytest.approx(int(row["pixels"]) * 0.00025**2), "mm²")
-    shown = np.asarray(Image.open(out / "a.overlay.png"))[:192, :192].astype(int)
-    assert np.median(abs(shown - 0.75 * red - 0.25 * class_colours(3)[truth - 1])) < 1
+    shown = np.asarray(Image.open(out / "a.overlay.png"))[:768:4, :768:4].astype(int)
+    assert np.median(abs(shown - 0.7 * red - 0.3 * class_colours(3)[truth - 1])) < 1
 
 
 def test_the_bands_of_a_scene_keep_their_meaning(tmp_path, random):

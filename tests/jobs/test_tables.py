@@ -202,7 +202,7 @@ def test_tuning_mends_a_bad_gamma(photos, tmp_path):
         "--tune",
     )
     assert "get 100.00% in grouped" in result.stderr
-    assert api.load_model(tmp_path / "model").fitted.settings["gamma"] < 1
+    assert api.load_model(tmp_path / "model").stored().fitted.settings["gamma"] < 1
 
 
 @pytest.fixture

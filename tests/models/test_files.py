@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 
 from gputex import Resources, load_model, segment_image
 from gputex.features.transformers import as_transformer
-from gputex.models.files import write_model
 
 DATA = Path(__file__).parents[1] / "data"
 FURTHER = {
@@ -34,10 +33,14 @@ def test_version_1_files_still_predict(backend, monkeypatch):
         load_model(DATA / "classifier-1.gputex"),
         load_model(DATA / "regression-1.gputex"),
     )
-    assert (classifier.tile, classifier.depths, regression.targets) == (32, ("8-bit",), ("period", "grain"))
+    assert (classifier.tile, classifier.stored().origin.depths, regression.targets) == (
+        32,
+        ("8-bit",),
+        ("period", "grain"),
+    )
     monkeypatch.setenv("GPUTEX_BACKEND", backend)
     assert classifier.predict(samples()).tolist() == expected["classes"]
-    scores = classifier.fitted.examine(as_transformer(classifier.features).transform(samples()))[0]
+    scores = classifier.stored().fitted.examine(as_transformer(classifier.features).transform(samples()))[0]
     assert_allclose(scores, expected["scores"], atol=1e-6)
     assert_allclose(regression.predict(samples()), expected["values"], atol=1e-4)
 
@@ -75,7 +78,7 @@ def test_version_3_files_of_pixels_still_segment(tmp_path, backend, name):
     tifffile.imwrite(tmp_path / "in.tif", image)
     model = load_model(DATA / f"{name}-3.gputex")
     segment_image(tmp_path / "in.tif", tmp_path / "out.tif", model=model, resources=Resources(backend))
-    assert (model.kind, bool(model.tables)) == ("pixels", name == "shared-ranks")
+    assert (model.kind, bool(model.stored().tables)) == ("pixels", name == "shared-ranks")
     assert (tifffile.imread(tmp_path / "out.tif") == truth).mean() > 0.999
 
 
@@ -95,7 +98,7 @@ def test_version_2_files_of_channels_segments_and_volumes_still_predict(backend,
         load_model(DATA / f"{name}-2.gputex"),
     )
     monkeypatch.setenv("GPUTEX_BACKEND", backend)
-    assert (model.channel, model.smoothing is not None, model.spacing) == FURTHER[name]
+    assert (model.channel, model.stored().smoothing is not None, model.spacing) == FURTHER[name]
     found = model.predict_columns(further_samples(name))
     assert list(found) == list(expected)
     for column, values in found.items():
@@ -116,13 +119,13 @@ def test_version_1_has_its_own_rule_and_no_other(caplog):
 @pytest.mark.parametrize("name", sorted(path.name for path in DATA.glob("*-[23].gputex")))
 def test_writing_loses_nothing(name):
     written = io.BytesIO()
-    write_model(written, load_model(DATA / name))
+    load_model(DATA / name).stored().write(written)
     with zipfile.ZipFile(written) as new, zipfile.ZipFile(DATA / name) as old:
         assert new.namelist() == old.namelist()
         assert all(new.read(entry) == old.read(entry) for entry in old.namelist()[1:])
-        assert json.loads(new.read("model.json")) | {"written_by": "", "version": 3} == json.loads(
-            old.read("model.json")
-        ) | {"written_by": "", "version": 3}
+        header, old_header = (json.loads(archive.read("model.json")) for archive in (new, old))
+        assert header.pop("segmenter", False) == (header["kind"] == "pixels")
+        assert header | {"written_by": "", "version": 3} == old_header | {"written_by": "", "version": 3}
 
 
 def altered(path, replaced=None, **header):
@@ -135,8 +138,8 @@ def altered(path, replaced=None, **header):
 
 
 def test_a_newer_file_is_named_as_such(tmp_path):
-    with pytest.raises(ValueError, match="format 4, from a newer gputex"):
-        load_model(altered(tmp_path / "m", version=4, features="anything"))
+    with pytest.raises(ValueError, match="format 5, from a newer gputex"):
+        load_model(altered(tmp_path / "m", version=5, features="anything"))
 
 
 @pytest.mark.parametrize(
@@ -155,12 +158,12 @@ def test_pickles_are_refused(tmp_path):
 
 def test_damage_is_refused_or_harmless(tmp_path, random):
     good, path = (DATA / "classifier-1.gputex").read_bytes(), tmp_path / "m"
-    expected, refused = load_model(DATA / "classifier-1.gputex").fitted.dual_coef, 0
+    expected, refused = load_model(DATA / "classifier-1.gputex").stored().fitted.dual_coef, 0
     for at in [*random.integers(len(good), size=100), *range(len(good) - 200, len(good))]:
         for content in (good[:at], good[:at] + bytes([good[at] ^ 0x21]) + good[at + 1 :]):
             path.write_bytes(content)
             try:
-                assert (load_model(path).fitted.dual_coef == expected).all()
+                assert (load_model(path).stored().fitted.dual_coef == expected).all()
             except ValueError as error:
                 refused += "is damaged" in str(error)
     assert refused > 400
@@ -178,9 +181,9 @@ def test_damage_is_refused_or_harmless(tmp_path, random):
 def test_a_model_states_its_kind_and_predicts_on_the_device(cupy, name, kind):
     model = load_model(DATA / name)
     X = as_transformer(model.features).set_params(backend="numpy").transform(samples())
-    there, here = model.fitted.predict(cupy.asarray(X)), model.fitted.predict(X)
+    there, here = model.stored().fitted.predict(cupy.asarray(X)), model.stored().fitted.predict(X)
     assert model.kind == kind
-    for output in model.outputs:
+    for output in model.stored().outputs:
         assert_allclose(there[output.column].get(), here[output.column], rtol=1e-9)
 
 
@@ -192,7 +195,7 @@ def npy(array, shape=None):
 
 @pytest.mark.parametrize("fault", ["huge", "float counts", "text", "huge counts", "channel", "classes"])
 def test_absurd_shapes_and_wrong_types_are_damage(tmp_path, fault):
-    fitted = load_model(DATA / "classifier-1.gputex").fitted
+    fitted = load_model(DATA / "classifier-1.gputex").stored().fitted
     huge = np.full(3, 10**14)
     replaced = {
         "huge": {"scale.npy": npy(fitted.space.scale, (10**15,))},

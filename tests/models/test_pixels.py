@@ -17,6 +17,7 @@ from gputex.models.canvas import Canvas
 from gputex.models.pixels.array import Planes
 from gputex.models.pixels.features import describe, feature_count, filtered, in_box
 from gputex.models.pixels.model import PixelLabeller
+from gputex.models.pixels.ranking import own_tables
 from gputex.models.pixels.training import PixelTrainer, survey
 from tests.textures import micrograph, strokes_on, texture
 
@@ -84,7 +85,9 @@ def test_a_model_gives_the_same_labels_on_every_backend(random, backend):
     canvas, paint = Canvas(image.shape, ImageBatch.of_planes(image).cropped), strokes_on(truth)
     surveyed = survey(lambda: nullcontext((canvas, paint.__getitem__)), False)
     labeller = PixelLabeller(
-        PixelTrainer([surveyed], False, False, Placement("cpu")).model(), image.shape, surveyed.sample
+        PixelTrainer([surveyed], False, False, Placement("cpu")).model(),
+        image.shape,
+        own_tables(surveyed.sample),
     )
     found, expected = (
         labeller(np.s_[0:64, 0:80], ImageBatch.of_planes(image), Placement(name))
@@ -103,7 +106,7 @@ def test_the_second_network_mends_what_the_first_makes_of_noise(random):
     first, second = model.networks
 
     def errors(*networks):
-        labeller = PixelLabeller(replace(model, networks=networks), (192, 192), surveyed.sample)
+        labeller = PixelLabeller(replace(model, networks=networks), (192, 192), model.tables)
         return labeller(np.s_[0:192, 0:192], image, Placement("cpu")).classes + 1 != truth
 
     assert errors(first, second).mean() < 0.9 * errors(first).mean()

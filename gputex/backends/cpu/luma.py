@@ -1,4 +1,4 @@
-"""The luma of `gputex.core.luma`, in one pass over planar or interleaved colours."""
+"""The luma of `gputex.core.batch`, in one pass over planar or interleaved colours."""
 
 import numpy as np
 

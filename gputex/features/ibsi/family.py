@@ -17,8 +17,7 @@ from gputex.core.messages import argument
 from gputex.features.common.array import ordered_sum
 from gputex.features.common.pairs.cuda import fits_shared
 from gputex.features.docstrings import documented
-from gputex.features.family import Family
-from gputex.features.octaves import each_octave
+from gputex.features.family import Family, each_octave
 from gputex.features.requests import compute_family
 
 from . import array, array_counts, cuda

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gputex.core.arrays import Array, in_native_order
-from gputex.core.batch import ImageBatch, joined_channels
+from gputex.core.batch import ImageBatch, are_all_grey, joined_channels
 from gputex.core.channels import ALL, RGB, Channel, numbered_channel
-from gputex.core.luma import are_all_grey
 from gputex.core.messages import argument, some
 
 from .source import Colours, ImageError, ImageSource, Picture, explained

@@ -3,16 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NoReturn, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from gputex import __version__
 from gputex.backends.backend import Backend, resident
 from gputex.backends.registry import Placement, with_backend
 from gputex.core.answers import Cause
 from gputex.core.arrays import Array, array_module, to_host
-from gputex.core.batch import Box, ImageBatch
+from gputex.core.batch import Box, ImageBatch, has_data
 from gputex.core.blocks import (
     boxes_of,
     ceil_div,
@@ -23,16 +24,18 @@ from gputex.core.blocks import (
     starts_of,
     whole_box,
 )
-from gputex.core.channels import Channel
 from gputex.core.checks import whole_number
 from gputex.core.errors import InputError
-from gputex.core.messages import some
-from gputex.core.origin import Origin
-from gputex.core.spacing import Resampling
+from gputex.core.messages import argument
 from gputex.estimators.kernels import squared_distances
 from gputex.estimators.perceptron import Perceptron, softmax
 from gputex.estimators.space import ArrayLoader
-from gputex.models.canvas import Labelled, has_data
+from gputex.models.canvas import Labelled
+from gputex.models.stored import Labelling, StoredModel
+from gputex.pipeline.inputs.scene import View
+from gputex.pipeline.maps.one_scene import OnePage
+from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.running.workers import Workers
 
 from .array import Planes
 from .features import (
@@ -126,7 +129,7 @@ class PixelGuard(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PixelModel:
+class PixelModel(StoredModel):
     classes: list[str]
     channels: int
     networks: Sequence[Perceptron]
@@ -139,23 +142,12 @@ class PixelModel:
     least_pixels: int
     """Those of the smallest image that it learnt from."""
 
-    learnt_from: Sequence[str]
-    """The digests of those images."""
-
-    channel: Channel = None
-    origin: Origin = field(default_factory=Origin)
-    resampling: Resampling | None = None
-    kind = "pixels"
+    kind: ClassVar[str] = "pixels"
     tile = None
+    least_label = 0
 
-    def __repr__(self) -> str:
-        return f"<Model of pixels, for {some(self.classes)}>"
-
-    def header(self) -> dict[str, Any]:
-        facts = {
-            name: getattr(self, name)
-            for name in ("kind", "classes", "channels", "least_pixels", "learnt_from")
-        }
+    def own_header(self) -> dict[str, Any]:
+        facts = {name: getattr(self, name) for name in ("kind", "classes", "channels", "least_pixels")}
         layers = [len(network.weights) for network in self.networks]
         return {**facts, "layers": layers, "shares_ranks": bool(self.tables), "usual": self.guard.usual}
 
@@ -169,7 +161,7 @@ class PixelModel:
         return found
 
     @classmethod
-    def restored(cls, header: Mapping[str, Any], load: ArrayLoader) -> Self:
+    def restored(cls, header: Mapping[str, Any], load: ArrayLoader, **shared: Any) -> Self:
         classes = header["classes"]
         channels = whole_number(header["channels"], "its channels", 1, MOST_CHANNELS)
         count, networks = feature_count(channels), []
@@ -197,12 +189,23 @@ class PixelModel:
         ):
             raise ValueError("its networks or its guard are impossible")
         least = whole_number(header["least_pixels"], "its smallest image", 1, 1 << 62)
-        return cls(classes, channels, networks, tables, guard, least, list(map(str, header["learnt_from"])))
+        return cls(classes, channels, networks, tables, guard, least, **shared)
 
-    def predict(self, *_: Any, **__: Any) -> NoReturn:
-        raise InputError("this model decides pixel by pixel; give it to segment_image or segment_folder")
+    def check_can_segment(self, recipe: Recipe, guard: bool) -> None:
+        if recipe.asks_for_tiles or recipe.spacing is not None or recipe.interpolation is not None:
+            options = ", ".join(map(argument, ("features", "tile", "octaves", "spacing")))
+            raise InputError(
+                f"this model decides pixel by pixel, and brings its own settings; leave out {options}"
+            )
 
-    predict_columns = predict
+    def labelling(self, page: OnePage, recipe: Recipe, workers: Workers) -> Labelling:
+        channel = recipe.channel_for(self.channel, self.channels)
+        return Labelling(
+            View(channel, self.resampling, self.origin.for_channel(recipe.channel)),
+            workers.resources.backend,
+            {"gputex": __version__, "tile": None, "channel": self.channel},
+            lambda canvas, _: PixelLabeller(self, canvas.shape, self.tables or own_tables(canvas.sample)),
+        )
 
     def is_too_small(self, shape: tuple[int, ...]) -> bool:
         """Ranks need a fair sample of the classes, and the coarse features need room."""
@@ -219,29 +222,36 @@ class PixelModel:
         return (2.2 if self.learnt_from[1:] else 3.75) * self.guard.usual
 
 
+@dataclass(frozen=True)
 class PixelLabeller:
-    """Everything that a worker needs besides a block's pixels."""
+    """The `Labeller` of a `PixelModel`."""
 
+    model: PixelModel
+    shape: tuple[int, ...]
+    tables: Sequence[RankTable]
     side = BLOCK_SIDE
-
-    def __init__(self, model: PixelModel, shape: tuple[int, ...], sample: Array) -> None:
-        self.model, self.shape, self.tables = model, shape, model.tables or own_tables(sample)
 
     def needed_by(self, block: Box) -> Box:
         return needed_by(block, self.shape)
 
-    def __call__(self, block: Box, pixels: ImageBatch, placement: Placement) -> Labelled:
+    def __call__(
+        self, block: Box, pixels: ImageBatch, placement: Placement, with_probabilities: bool = False
+    ) -> Labelled:
         def on_a_stream(backend: Backend) -> Labelled:
             with backend.on_a_stream():
-                return self._labelled(block, pixels, backend)
+                return self._labelled(block, pixels, backend, with_probabilities)
 
         return with_backend(placement, on_a_stream)
 
-    def _labelled(self, block: Box, pixels: ImageBatch, backend: Backend) -> Labelled:
+    def _labelled(
+        self, block: Box, pixels: ImageBatch, backend: Backend, with_probabilities: bool
+    ) -> Labelled:
         (first, *second), guard, region = self.model.networks, self.model.guard, self.needed_by(block)
         valid = has_data(pixels)
+        each_class = (len(self.model.classes), *lengths_of(block))
         if not valid[relative_to(block, region)].any():
-            return Labelled(np.full(lengths_of(block), -1, np.int16), Counter())
+            nothing = np.zeros(each_class, np.float32) if with_probabilities else None
+            return Labelled(np.full(lengths_of(block), -1, np.int16), Counter(), nothing)
         box = context_box(block, self.shape) if second else block
         features = describe(backend, ranked(backend, pixels, region, self.tables, valid), box)
         points = grid_in(block, max(math.isqrt(math.prod(self.shape) // 1000), 1))
@@ -250,6 +260,14 @@ class PixelLabeller:
             features += by_level(backend, context_of(backend, first, features, box), block)
         classes, network = backend.xp.empty(lengths_of(block), np.int16), self.model.networks[-1]
         _at_each_pixel(backend, features, block, lambda X: _likeliest(network.scores(X)), classes)
+        probabilities = None
+        if with_probabilities:
+            out = backend.xp.empty(each_class, np.float32)
+            probabilities = to_host(
+                _at_each_pixel(backend, features, block, lambda X: softmax(network.scores(X)), out)
+            )
         far = int((to_host(distances) > self.model.reach(self.shape)).sum())
         causes = Counter({Cause.NONE: len(distances) - far, Cause.UNFAMILIAR: far})
-        return Labelled(np.where(valid[relative_to(block, region)], to_host(classes), -1), causes)
+        return Labelled(
+            np.where(valid[relative_to(block, region)], to_host(classes), -1), causes, probabilities
+        )

@@ -10,26 +10,14 @@ import numpy as np
 from gputex.backends.backend import Backend, resident
 from gputex.core.arrays import Array, array_module, as_float64
 from gputex.core.batch import Box, ImageBatch
-from gputex.core.blocks import boxes_of, ceil_div, starts_of, whole_box
-from gputex.models.canvas import Canvas, has_data
+from gputex.core.blocks import starts_of, whole_box
+from gputex.pipeline.tables.digests import digest_of
 
 from .array import Planes
 from .features import in_box, pyramid, smoothed
 
-_SAMPLED, _STEPS = 1 << 18, 1024
-_STRIP_PIXELS = 1 << 22
-
-
-def sample_of(canvas: Canvas) -> Array:
-    """(channels, n): the values of all pixels that have data, or of a fixed choice of them."""
-    random, (height, width), parts = np.random.default_rng(0), canvas.shape, []
-    for strip in boxes_of(canvas.shape, (ceil_div(_STRIP_PIXELS, width * canvas.pixel_weight), width)):
-        image = canvas.read_inside(strip)
-        places = np.flatnonzero(has_data(image))
-        if len(places) > (share := ceil_div(_SAMPLED * image.size[0], height)):
-            places = places[random.integers(len(places), size=share)]
-        parts.append(image.channel_planes[:, places // width, places % width].astype(np.float64))
-    return np.concatenate(parts, axis=1)
+_STEPS = 1024
+_DIGESTED = 4096
 
 
 @dataclass(frozen=True)
@@ -75,9 +63,15 @@ def shared_tables(samples: Sequence[Array]) -> list[RankTable]:
     return list(map(RankTable.of, np.concatenate(samples, axis=1)))
 
 
-def digest_of_sample(sample: Array) -> str:
-    """By which an image is known again, whatever its gain."""
-    return hashlib.sha256(RankTable.of(sample)(sample[:, :4096]).tobytes()).hexdigest()[:16]
+def digests_of_sample(sample: np.ndarray) -> tuple[str, str]:
+    """Return the digest by which an image is known again, whatever its gain; and the one that model format 3 has.
+
+    That one covers only the top of the image.
+    """
+    table = RankTable.of(sample)
+    ranks = table(sample[:, None, :: sample.shape[1] // _DIGESTED | 1])
+    of_top = hashlib.sha256(table(sample[:, :_DIGESTED]).tobytes()).hexdigest()[:16]
+    return str(digest_of(ImageBatch(ranks))), of_top
 
 
 def _filled(backend: Backend, ranks: Array, valid: Array) -> Array:

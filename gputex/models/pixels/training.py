@@ -14,27 +14,19 @@ from gputex.backends.cards import on_this_gpu
 from gputex.backends.registry import Placement, with_backend
 from gputex.backends.threads import mapped, thread_count
 from gputex.core.arrays import Array, to_host
-from gputex.core.batch import Box, ImageBatch
+from gputex.core.batch import Box, ImageBatch, has_data
 from gputex.core.blocks import boxes_of, relative_to, starts_of
 from gputex.core.messages import argument, warn
 from gputex.estimators.folds import some_of_each
 from gputex.estimators.kernels import squared_distances
 from gputex.estimators.perceptron import Perceptron, trained
 from gputex.estimators.steps import reached, stage
-from gputex.models.canvas import (
-    NO_CLASS,
-    Example,
-    check_classes,
-    check_not_too_many,
-    class_names,
-    counts_of,
-    has_data,
-)
+from gputex.models.canvas import NO_CLASS, Example, check_classes, check_not_too_many, class_names, counts_of
 
 from .array import Planes
 from .features import at_points, describe, grid_in, values_at
 from .model import BLOCK_SIDE, PixelGuard, PixelModel, context_box, context_of, needed_by
-from .ranking import digest_of_sample, own_tables, ranked, sample_of, shared_tables
+from .ranking import digests_of_sample, own_tables, ranked, shared_tables
 
 _MOST_BLOCKS = 48
 _PAINTED_POINTS, _SPREAD_POINTS = 48_000, 20_000
@@ -78,7 +70,7 @@ def survey(example: Example, is_dense: bool) -> Survey:
         return Survey(
             example,
             canvas.shape,
-            sample_of(canvas),
+            canvas.sample,
             [found for found in blocks if found[1]],
             painted,
             strokes,
@@ -237,7 +229,7 @@ class PixelTrainer:
             self._tables,
             _guard(X[spread], points.squares[spread]) if spread.any() else _guard(X, points.squares),
             min(math.prod(found.shape) for found in self._surveys),
-            list(map(digest_of_sample, samples)),
+            learnt_from=[digests_of_sample(sample)[0] for sample in samples],
         )
 
 

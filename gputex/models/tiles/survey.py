@@ -10,21 +10,13 @@ import numpy as np
 
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
-from gputex.core.batch import Box
+from gputex.core.batch import Box, has_data
 from gputex.core.blocks import Block, boxes_of, ceil_div
 from gputex.core.messages import argument
 from gputex.features.batching import compute_each
 from gputex.features.maps import map_features
 from gputex.features.sets import FeatureSet
-from gputex.models.canvas import (
-    Canvas,
-    Cells,
-    check_classes,
-    check_not_too_many,
-    counts_of,
-    has_data,
-    patched,
-)
+from gputex.models.canvas import Canvas, Cells, check_classes, check_not_too_many, counts_of, patched
 
 _MOST_CELLS = 6400
 _MOST_VALUES = 1 << 24

@@ -45,7 +45,7 @@ class Dataset:
     variants: Array
     """(v, n, features): ``rows.features``, then the same under each change that was asked for."""
 
-    y: Array
+    y: np.ndarray
     """(n,) classes as text, or (n, targets) numbers."""
 
     groups: Array | None

@@ -1,4 +1,4 @@
-"""Where a job that learns gets its samples: from images, or from a table of their features."""
+"""Where a job that learns gets its samples, from images or from a table; and which features it takes by default."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -6,21 +6,30 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
+from gputex.core.checks import LONGEST, whole_number
 from gputex.core.errors import InputError, NothingDone
 from gputex.core.messages import argument, inform, some
+from gputex.features.amt.family import AngleMeasure
+from gputex.features.family import Family
+from gputex.features.glcm.family import GreyCooccurrence
+from gputex.features.ordinal.family import Ordinal
+from gputex.features.sets import FeatureSet
 from gputex.io import tables
 from gputex.io.labels.lookup import Lookup, Slices, stored_slice_finder
 from gputex.models.canvas import counts_of
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.discovery import by_name, discover
 from gputex.pipeline.inputs.images import Images, Paths, as_images
-from gputex.pipeline.inputs.inventory import Inventory
+from gputex.pipeline.inputs.inventory import Cohort, Inventory
 from gputex.pipeline.inputs.labelling import read_table, with_folder_classes, with_table_labels
 from gputex.pipeline.inputs.parts import Part, strip_rows
 from gputex.pipeline.inputs.scene import View, open_scenes
 from gputex.pipeline.inputs.search import Selection
+from gputex.pipeline.plan.first_pass import FirstPass
 from gputex.pipeline.plan.plan import ndim_asked
 from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.running.units import divide
+from gputex.pipeline.running.workers import Workers
 from gputex.pipeline.tables.stored import FeatureTable, read_feature_table
 
 Source: TypeAlias = Inventory | FeatureTable
@@ -102,3 +111,44 @@ def _labelled_table(images: Images, recipe: Recipe) -> FeatureTable:
         "needed",
     )
     return replace(stored, cases=by_name(with_table_labels(cases, table)), table=table)
+
+
+FOR_CLASSES = "ordinal"
+
+_SPECTRUM = AngleMeasure(2, (1, 2, 3, 5))
+_MOST_OCTAVES = 6
+_OBJECT_SIDE = 128
+"""Taken for objects and boxes, whose sizes vary. Octaves that they lack are dropped later."""
+
+_SMALLER = 0.6
+"""New images may be smaller than the training images by this factor: the guard answers down to 0.71."""
+
+
+def _octaves(family: Family, side: int) -> int:
+    return min(max((int(side * _SMALLER) // family.smallest_side).bit_length(), 1), _MOST_OCTAVES)
+
+
+def features_for(side: int) -> FeatureSet:
+    """For samples whose shorter side is at least this long. Ordinal features are left out if they do not fit."""
+    spectrum, ordinal = (replace(family, octaves=_octaves(family, side)) for family in (_SPECTRUM, Ordinal()))
+    families = (spectrum, GreyCooccurrence(octaves=spectrum.octaves), ordinal)
+    return FeatureSet(families if side >= ordinal.smallest_side else families[:2])
+
+
+def shortest_side(source: Inventory, workers: Workers) -> int:
+    """That of the whole images or objects of a job, but for those that are too small for any of the features."""
+    sides = [min(page.shape) for page in FirstPass(divide(source.cases.values(), None), workers).headers]
+    if source.ndim == 3:
+        # Resampling changes the sides, so one octave must do; and few objects hold ordinal features.
+        return min([*sides, Ordinal().smallest_side - source.has_regions])
+    side = min((side for side in sides if side >= _SPECTRUM.smallest_side), default=_OBJECT_SIDE)
+    return min(side, _OBJECT_SIDE) if source.has_regions else side
+
+
+def recipe_for_numbers(recipe: Recipe, source: Cohort, workers: Workers | None) -> Recipe:
+    """With the default features. Without ``workers`` no file is looked at."""
+    if recipe.tile is not None:
+        side = whole_number(recipe.tile, argument("tile"), 1, LONGEST)
+    else:
+        side = shortest_side(source, workers) if workers and isinstance(source, Inventory) else LONGEST
+    return replace(recipe, features=features_for(side))

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from gputex.core.messages import argument
 from gputex.core.places import Place
-from gputex.io.images.source import Assembly, ImageError
+from gputex.io.images.source import Assembly, ImageError, ImageSource
 from gputex.io.images.suffixes import files_of, suffix_of
 from gputex.io.labels.entries import Entry
 from gputex.io.masks.choice import MaskChoice
@@ -50,7 +50,7 @@ def _joined(folder: Path, name: str) -> str:
 
 
 class Case(NamedTuple):
-    """An image file or a DICOM series. It is a tuple, since a job may hold a million of them."""
+    """An image file, a DICOM series or an array. It is a tuple, since a job may hold a million of them."""
 
     name: str
     """Its path from the job's folder, as tables show it. For a series, that of its first slice."""
@@ -76,6 +76,9 @@ class Case(NamedTuple):
 
     shared_mask: str | None = None
     """The name of a mask that ties it to other cases."""
+
+    source: ImageSource | None = None
+    """The pixels of an image that is in memory, and has no file."""
 
     @property
     def path(self) -> Path:
@@ -105,6 +108,8 @@ class Case(NamedTuple):
         return Assembly(self.mode, self.ndim, tuple(self.folder / name for name in self.series))
 
     def image_files(self) -> list[str]:
+        if self.source:
+            return []
         return [_joined(self.folder, name) for name in self.series] if self.series else [self.file]
 
     def files(self) -> list[str]:

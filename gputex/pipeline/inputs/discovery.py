@@ -115,6 +115,27 @@ def discover_one(image: Images | PathLike, ndim: int = 2) -> Inventory:
     return inventory
 
 
+def discover_each(paths: Sequence[PathLike], ndim: int | None) -> tuple[Inventory, list[str]]:
+    """Take every path for an image, whatever it is called. Also return the name of each one's case, in order."""
+    files = [os.path.abspath(path) for path in paths]  # noqa: PTH100
+    dicom = DicomFiles(Path(os.path.commonpath(set(map(os.path.dirname, files)))))
+    is_volume = ndim == 3
+
+    def name_of(file: str) -> str:
+        if os.path.isdir(file):  # noqa: PTH112
+            (case,) = discover_one(file, ndim or 2).cases.values()
+            file = case.file
+        name = names_from(dicom.folder, [file])[0]
+        return dicom.first_slice(name) if is_volume else name
+
+    names = list(map(name_of, files))
+    cases = [
+        new_case(dicom, name, "volume" if is_volume else "auto", is_volume) for name in sorted(set(names))
+    ]
+    inventory = Inventory(path=dicom.folder, cases=by_name(_knowing_side_cars(cases, dicom.folder)), ndim=2)
+    return _with_ndim(inventory, dicom, ndim).checked(), names
+
+
 def by_name(cases: Iterable[Case]) -> dict[str, Case]:
     return {case.name: case for case in cases}
 

@@ -65,10 +65,12 @@ class Cohort:
     ndim: int
     table: Labels | None = None
     failures: Sequence[Failure] = ()
+    given_targets: tuple[str, ...] = ()
+    """The names of the numbers to predict, if the cases got those without a table."""
 
     @property
     def targets(self) -> tuple[str, ...]:
-        return self.table.targets if self.table else ()
+        return self.table.targets if self.table else self.given_targets
 
     @property
     def place_columns(self) -> tuple[str, ...]:

@@ -135,6 +135,9 @@ class Scene:
 @contextmanager
 def open_pages(case: Case, part: Part = Part()) -> Iterator[Iterator[ImageSource]]:
     """The headers of a case's pages. Read a page's pixels before asking for the next."""
+    if case.source:
+        yield islice([case.source], part.first, None)
+        return
     with open_sources(
         case.path, part.first, part.bookmark, look_beside=case.has_side_cars, assembly=case.assembly
     ) as sources:
@@ -146,7 +149,7 @@ def open_scenes(case: Case, view: View, part: Part = Part()) -> Iterator[Iterato
     """A scene for each page of a case, and with several masks for each of those. Every job opens its files here."""
 
     def page_count() -> int:
-        return count_pages(case.path, case.assembly)
+        return 1 if case.source else count_pages(case.path, case.assembly)
 
     def scenes(pages: Iterator[ImageSource], readers: Mapping[int, MaskReader]) -> Iterator[Scene]:
         for number, source in enumerate(pages, part.first):
@@ -177,7 +180,7 @@ def open_scenes(case: Case, view: View, part: Part = Part()) -> Iterator[Iterato
 class WholeFiles:
     def __init__(self, view: View) -> None:
         self._view = view
-        self._by_kind: dict[int, tuple[Scene, Conversion]] = {}
+        self._by_kind: dict[object, tuple[Scene, Conversion]] = {}
 
     def read(self, case: Case) -> tuple[Scene, ImageBatch] | None:
         """Return a scene that describes the file but for its size and its pixels; and the picture as it is analysed.
@@ -191,22 +194,24 @@ class WholeFiles:
         return None
 
     def _read(self, case: Case) -> tuple[Scene, ImageBatch] | None:
-        if not (picture := read_plain(case.file)):
+        if not (picture := case.source or read_plain(case.file)):
             return None
-        scene, conversion = self._by_kind.get(id(picture.kind)) or self._learn(picture.kind)
+        kind = picture if isinstance(picture, ImageSource) else picture.kind
+        key = (kind.depth, kind.samples) if case.source else id(kind)
+        scene, conversion = self._by_kind.get(key) or self._by_kind.setdefault(key, self._learn(kind))
         # A larger picture may be cut into strips, by which its copies are known, however they are stored.
-        may_have_strips = math.prod(picture.stored_shape) * pixel_weight(picture.kind) > PART_PIXELS // 2
+        may_have_strips = math.prod(picture.stored_shape) * pixel_weight(kind) > PART_PIXELS // 2
         if scene.regridding or may_have_strips:
             return None
+        if isinstance(picture, ImageSource):
+            return scene, conversion.convert(picture.read(None, conversion.stored, apart=conversion.apart))
         check_pixel_limit(picture.stored_shape)
         samples = from_interleaved(picture.decode(), conversion.stored)
         if samples.shape[1:] != picture.stored_shape:
             return None
-        image = conversion.convert(ImageBatch(upright(samples, picture.kind.orientation)))
+        image = conversion.convert(ImageBatch(upright(samples, kind.orientation)))
         return scene, replace(image, geometry=scene.geometry) if scene.traits.spacing else image
 
     def _learn(self, kind: ImageSource) -> tuple[Scene, Conversion]:
         view = self._view.for_page(kind)
-        found = Scene(0, as_grey(kind, view.channel), view), conversion_for(kind, view.channel)
-        self._by_kind[id(kind)] = found
-        return found
+        return Scene(0, as_grey(kind, view.channel), view), conversion_for(kind, view.channel)

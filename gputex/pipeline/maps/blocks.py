@@ -2,25 +2,23 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from gputex.backends.backend import resident
 from gputex.backends.registry import Placement, as_task
-from gputex.core.answers import CONFIDENCE
+from gputex.core.answers import CONFIDENCE, Tally
 from gputex.core.arrays import Array, array_module, to_host
 from gputex.core.batch import Box, ImageBatch, with_nan
 from gputex.core.blocks import relative_to
 from gputex.core.spacing import Turn
 from gputex.features.common.sliding.array import positions
 from gputex.features.coverage import coverage_of_tiles
-from gputex.features.map_grid import Grid, picked, spanned_by
+from gputex.features.map_grid import Grid, picked
 from gputex.features.maps import map_features
 from gputex.features.sets import FeatureSet
-from gputex.models.model import Model, Tally
-from gputex.models.segmenting import Labeller
-from gputex.models.votes import NO_VOTE
+from gputex.pipeline.protocol import Predictor
 
 
 class BlockValues(NamedTuple):
@@ -36,6 +34,9 @@ class BlockValues(NamedTuple):
 class BlockWork(Protocol):
     """Everything that a worker needs besides a block's pixels."""
 
+    stage: ClassVar[str]
+    """The name under which its progress is shown."""
+
     def needed_by(self, block: Box) -> Box:
         """The pixels that a block depends on. They may reach beyond the scene, which is mirrored there."""
 
@@ -46,8 +47,10 @@ class BlockWork(Protocol):
 class TileMapping:
     """The features of the tile at every position, or what a model makes of them."""
 
+    stage: ClassVar[str] = "map"
+
     features: FeatureSet
-    model: Model | None
+    model: Predictor | None
     grid: Grid
     turn: Turn
     columns: np.ndarray | None = None
@@ -91,7 +94,12 @@ class TileMapping:
         return self.turn.back()(values, 0)
 
     def _predictions(
-        self, model: Model, tiles: ImageBatch, nearest: tuple[Array, ...], hidden: Array, placement: Placement
+        self,
+        model: Predictor,
+        tiles: ImageBatch,
+        nearest: tuple[Array, ...],
+        hidden: Array,
+        placement: Placement,
     ) -> BlockValues:
         def findings(placement: Placement) -> Array:
             return model.examine(self._features(tiles, placement).reshape(-1, self.features.count))
@@ -102,25 +110,8 @@ class TileMapping:
         values, _, _, tally = model.conclude(
             as_task(placement, findings, stays_on_card=True)[chosen], coverage, hidden.ravel()
         )
-        bands = np.stack([values[output.column] for output in model.fitted.outputs], axis=1)
+        bands = np.stack([values[output.column] for output in model.answers], axis=1)
         confidence = (
             values[CONFIDENCE.column].reshape(*hidden.shape, 1) if CONFIDENCE.column in values else None
         )
         return BlockValues(bands.reshape(*hidden.shape, -1), confidence, tally)
-
-
-@dataclass(frozen=True)
-class Segmenting:
-    labeller: Labeller
-    grid: Grid
-
-    def needed_by(self, block: Box) -> Box:
-        return self.labeller.needed_by(spanned_by(self.grid.centres(block)))
-
-    def __call__(self, block: Box, pixels: ImageBatch, placement: Placement) -> BlockValues:
-        box = spanned_by(centres := self.grid.centres(block))
-        classes, causes = self.labeller(box, pixels, placement)
-        classes = picked(classes, centres, box)
-        return BlockValues(
-            np.maximum(classes, -1)[..., None], None, Tally(causes, int((classes == NO_VOTE).sum()))
-        )

@@ -3,31 +3,21 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
+from gputex.core.answers import Tally
 from gputex.core.arrays import Array, middle_of_largest
-from gputex.core.batch import Box, ImageBatch, with_nan
+from gputex.core.batch import Box, ImageBatch, has_data, with_nan
 from gputex.core.blocks import ceil_div
 from gputex.features.map_grid import Grid
 from gputex.io.images.source import ImageSource
 from gputex.io.maps.layout import Layout
-from gputex.models.canvas import has_data
-from gputex.models.model import Tally
+from gputex.io.maps.overlay import Overlay
 from gputex.pipeline.inputs.parts import Part, strip_rows
 from gputex.pipeline.inputs.scene import Scene
 
 _LONGEST_SIDE = 1200
-
-
-class Overlay(NamedTuple):
-    """The image, NaN where masked, and the map's first band; for `gputex.plot_map`. Lengths are in its pixels."""
-
-    image: Array
-    values: Array
-    tile: float
-    stride: float
 
 
 def _step_for(shape: tuple[int, ...]) -> int:

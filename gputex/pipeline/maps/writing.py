@@ -14,7 +14,7 @@ import numpy as np
 
 from gputex.backends.registry import Placement
 from gputex.backends.threads import one_blas_thread
-from gputex.core.answers import CONFIDENCE
+from gputex.core.answers import CONFIDENCE, Tally
 from gputex.core.arrays import Array, bounding_box
 from gputex.core.batch import Box, ImageBatch, read_mirrored
 from gputex.core.blocks import enclosing, lengths_of, moved, relative_to, starts_of
@@ -27,7 +27,6 @@ from gputex.io.images.suffixes import NRRD, suffix_of
 from gputex.io.maps.layout import Layout, MapWriter
 from gputex.io.maps.tiff import writer_for
 from gputex.io.maps.volumes import VolumeWriter
-from gputex.models.model import Tally
 from gputex.pipeline.inputs.parts import PART_PIXELS, pixel_weight
 from gputex.pipeline.inputs.scene import Scene
 from gputex.pipeline.running.workers import Workers
@@ -42,7 +41,7 @@ class Sink(NamedTuple):
     confidence_path: Path | None = None
 
 
-class _Encoded(NamedTuple):
+class EncodedBlock(NamedTuple):
     stored: Any
     first_band: Array
     confidence: Array | None
@@ -51,9 +50,9 @@ class _Encoded(NamedTuple):
 
 def _computed(
     work: BlockWork, encode: Callable[[Array], Any], placement: Placement, task: tuple[Box, ImageBatch]
-) -> _Encoded:
+) -> EncodedBlock:
     bands, confidence, tally = work(*task, placement)
-    return _Encoded(encode(bands), bands[..., 0].astype(np.float32), confidence, tally)
+    return EncodedBlock(encode(bands), bands[..., 0].astype(np.float32), confidence, tally)
 
 
 def _read_blocks(
@@ -72,28 +71,35 @@ def _read_blocks(
                 yield block, strip.cropped(relative_to(box, strip_box)).with_arrays(np.copy)
 
 
-def write_map(
+def computed_blocks(
     scene: Scene,
     work: BlockWork,
-    sink: Sink,
+    blocks: Sequence[Box],
+    encode: Callable[[np.ndarray], Any],
+    summary: MapSummary,
     workers: Workers,
     backend: str,
-    *,
-    stage: str,
-    for_picture: bool,
+) -> Iterator[EncodedBlock]:
+    """Yield the blocks of a map in order, as the workers compute and encode them, and add each to the summary."""
+    compute = partial(_computed, work, encode, workers.placement(backend, len(blocks)))
+    results = workers.map(compute, _read_blocks(scene, blocks, work.needed_by))
+    for block, result in zip(blocks, workers.counted(work.stage, results, [1] * len(blocks)), strict=True):
+        summary.add(block, result.first_band, result.tally)
+        yield result
+
+
+def write_map(
+    scene: Scene, work: BlockWork, sink: Sink, workers: Workers, backend: str, for_picture: bool
 ) -> MapSummary:
-    writer, blocks = sink.writer, sink.writer.blocks()
-    compute = partial(_computed, work, writer.encoder(), workers.placement(backend, len(blocks)))
-    results = workers.counted(
-        stage, workers.map(compute, _read_blocks(scene, blocks, work.needed_by)), [1] * len(blocks)
-    )
+    """Compute a map, and write it into the sink's files. ``for_picture`` keeps a thinned copy in the summary."""
+    writer = sink.writer
+    blocks = writer.blocks()
     summary = MapSummary(writer.layout, for_picture)
     # The confidence waits in a file until the classes are written.
     with one_blas_thread(), tempfile.TemporaryFile(dir=sink.path.parent) as waiting:
 
         def stored() -> Iterator[Any]:
-            for block, result in zip(blocks, results, strict=True):
-                summary.add(block, result.first_band, result.tally)
+            for result in computed_blocks(scene, work, blocks, writer.encoder(), summary, workers, backend):
                 if result.confidence is not None:
                     np.save(waiting, result.confidence.astype(np.float32))
                 yield result.stored

@@ -55,7 +55,7 @@ class PageValues(NamedTuple):
 
 
 def _may_have_spacing(case: Case) -> bool:
-    return case.has_side_cars or suffix_of(case.name) not in _WITHOUT_SPACING
+    return not case.source and (case.has_side_cars or suffix_of(case.name) not in _WITHOUT_SPACING)
 
 
 def _channels(page: ImageSource, asked: Channel) -> tuple[tuple[int, str], ...]:

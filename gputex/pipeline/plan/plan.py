@@ -45,6 +45,15 @@ class Plan:
     eight_bit_example: str | None = None
     """A file of 8 bits, if all are presumed to be like it. Each is then checked only when it is read."""
 
+    takes_small_images: bool = False
+    """Whether an image that holds no tile, but is about as large as one, is a sample. Otherwise it fails."""
+
+    def tile_for(self, shape: tuple[int, ...]) -> int | None:
+        """Return the side of the tiles into which a page of this shape is cut, or None if it stays whole."""
+        if self.tile and self.takes_small_images and min(shape) < self.tile > max(shape) // 2:
+            return None
+        return self.tile
+
     @property
     def view(self) -> View:
         return View(self.channel, self.resampling, self.origin)

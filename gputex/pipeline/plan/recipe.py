@@ -10,7 +10,7 @@ from gputex.core.messages import argument
 from gputex.core.spacing import NATIVE, Resampling
 
 if TYPE_CHECKING:
-    from gputex.models.model import Model
+    from gputex.pipeline.protocol import Predictor
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Recipe:
             self, features=["ordinal", "intensity"], channel=RGB if channel is None else channel, colour=False
         )
 
-    def for_model(self, model: "Model") -> "Recipe":
+    def for_model(self, model: "Predictor") -> "Recipe":
         """With the model's features, tile size and spacing, and its channel unless this names another."""
         if self.spacing is not None or self.interpolation is not None:
             raise InputError(f"a model brings its own {argument('spacing')} and {argument('interpolation')}")
@@ -83,6 +83,11 @@ class Recipe:
                 f"the model takes {count} channel{'s' * (count > 1)}; name as many with {argument('channel')}, or none"
             )
         return channel
+
+    @property
+    def asks_for_tiles(self) -> bool:
+        """Whether it has settings that only a model of tiles has a use for, when it segments."""
+        return not (self.features is None and self.tile is None and self.octaves is None)
 
     def with_default(self, features: str | list[str]) -> "Recipe":
         return self if self.features is not None else replace(self, features=features)

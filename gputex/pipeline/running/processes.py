@@ -105,7 +105,8 @@ class LocalProcesses(OtherProcesses):
 
 
 def has_small_files(unit: Unit, backend: str) -> bool:
-    return len(unit.cases) * (_SOONER_FOR_A_GPU if backend in ON_GPU else 1) >= _FILES_IN_A_UNIT
+    files = 0 if unit.cases[0].source else len(unit.cases)
+    return files * (_SOONER_FOR_A_GPU if backend in ON_GPU else 1) >= _FILES_IN_A_UNIT
 
 
 def may_start_processes(workers: Workers) -> bool:

@@ -67,7 +67,7 @@ def divide(cases: Iterable[Case], tile: int | None, view: View = View()) -> list
 
     for case in map(Case.for_workers, cases):
         statuses = _statuses(case)
-        size = sum([status[0] for status in statuses])
+        size = math.prod(case.source.shape) if case.source else sum([status[0] for status in statuses])
         if len(waiting) == _MOST_FILES or held + size > _MOST_BYTES:
             close_unit()
             held = 0

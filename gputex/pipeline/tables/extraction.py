@@ -18,14 +18,13 @@ from gputex.core.origin import Origin
 from gputex.core.places import Place
 from gputex.io.masks.reading import warn_of_turned, warn_of_unseen
 from gputex.io.text import plain
-from gputex.models.files import model_digest
-from gputex.models.model import Model
 from gputex.pipeline.inputs.inventory import Inventory
 from gputex.pipeline.inputs.parts import Part, Unit
 from gputex.pipeline.inputs.scene import Scene
 from gputex.pipeline.plan.first_pass import FirstPass
 from gputex.pipeline.plan.plan import Plan, checked_features, outline, settle
 from gputex.pipeline.plan.recipe import Recipe
+from gputex.pipeline.protocol import Predictor
 from gputex.pipeline.running.backend import (
     SECONDS_TO_LEARN,
     SECONDS_TO_PREDICT,
@@ -64,7 +63,7 @@ def _computed(reader: UnitReader, unit: Unit, decoded: tuple[bytes, list[Batch]]
             take(batch)
         return rows
 
-    return reader.computed(unit, read)
+    return reader.computed(read, unit.has_regions)
 
 
 def fed_by(processes: LocalProcesses, reader: UnitReader) -> Callable[[Unit], Rows]:
@@ -115,7 +114,7 @@ class Extraction:
     readers: Workers
     """The workers themselves, or processes that read for them."""
 
-    model: Model | None = None
+    model: Predictor | None = None
     """If there is one, the rows hold its findings in place of the features."""
 
     @classmethod
@@ -125,7 +124,7 @@ class Extraction:
         recipe: Recipe,
         workers: Workers,
         origin: Origin = Origin(),
-        model: Model | None = None,
+        model: Predictor | None = None,
         *,
         to_learn: bool = False,
     ) -> Self:
@@ -246,8 +245,7 @@ class Extraction:
     def _resumed(
         self, rows_of: Callable[[Unit], Rows], workers: Workers, checkpoint: Checkpoint, digesting: bool
     ) -> Iterator[_Finished]:
-        model = self.model and (model_digest(self.model), self.model.asked)
-        settings = fingerprint(self.plan.description(), digesting, model)
+        settings = fingerprint(self.plan.description(), digesting, self.model and self.model.digest())
         keys = [fingerprint(settings, unit, files=unit.other_files()) for unit in self.units]
         found = checkpoint.resume(keys, self.units, rows_of, Rows, workers)
         for unit, key, rows in zip(self.units, keys, found, strict=True):

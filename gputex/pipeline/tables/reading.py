@@ -1,6 +1,6 @@
 """Turning one unit of files into rows of features."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -15,17 +15,26 @@ from gputex.core.spacing import Turn
 from gputex.features.coverage import COVERAGE, coverage_of, is_sliver
 from gputex.features.maps import check_tile_fits
 from gputex.io.images.source import ImageSource
-from gputex.models.model import Model
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.parts import Part, Unit
 from gputex.pipeline.inputs.scene import Scene, View, WholeFiles, open_scenes
 from gputex.pipeline.plan.plan import Plan
 from gputex.pipeline.plan.ranges import refuse_depth
+from gputex.pipeline.protocol import Predictor
 
 from .digests import BLANK, StripDigest, digest_of, miniature_of, stretched
 from .invariance import GREY_CHANGES, TURNS, change_grey
 from .rows import Remarks, Rows
-from .samplers import Batch, Batcher, Samples, areas, objects_in_no_tile, sampler_for, tiles_of
+from .samplers import (
+    Batch,
+    Batcher,
+    Samples,
+    areas,
+    objects_in_no_tile,
+    sampler_for,
+    samples_of_arrays,
+    tiles_of,
+)
 
 _WHOLE_PAGE = [Place()]
 
@@ -34,6 +43,22 @@ def _is_luma(image: ImageBatch, source: ImageSource) -> bool:
     """A grey picture that is saved as colour keeps its own dtype."""
     return image.as_luma or (
         source.colours.model == "rgb" and source.depth not in (depth_of(image.data.dtype), MEDICAL)
+    )
+
+
+def _rows(
+    files: list[str], places: list[Place], coverage: bytearray, digests: list[int], remarks: Remarks
+) -> Rows:
+    """Return rows that lack their features."""
+    no_columns = np.empty((len(files), 0))
+    return Rows(
+        **vars(remarks),
+        files=np.array(files, object),
+        places=as_columns(places),
+        features=no_columns,
+        findings=no_columns,
+        digests=np.array(digests or [BLANK] * len(files), np.int64),
+        coverage=np.frombuffer(coverage, COVERAGE),
     )
 
 
@@ -49,7 +74,7 @@ class UnitReader:
     digesting: bool = False
     """Whether to note the digests and miniatures of the pixels, by which copies are found."""
 
-    model: Model | None = None
+    model: Predictor | None = None
     """If there is one, the rows hold its findings in place of the features."""
 
     lenient: bool = False
@@ -57,7 +82,7 @@ class UnitReader:
 
     def __call__(self, unit: Unit) -> Rows:
         try:
-            return self.computed(unit, partial(self.read, unit))
+            return self.computed(partial(self.read, unit), unit.has_regions)
         except (UnfitValuesError, MemoryError) as error:
             failure = Failure(unit.cases[0].name, cause_of(error))
             worth_retrying = isinstance(error, MemoryError)
@@ -65,10 +90,10 @@ class UnitReader:
             return Rows.joined([self(unit._replace(cases=(case,))) for case in unit.cases])
         return replace(self(unit._replace(cases=())), failures=[failure], worth_retrying=worth_retrying)
 
-    def computed(self, unit: Unit, read: Callable[[Callable[[Batch], None]], Rows]) -> Rows:
+    def computed(self, read: Callable[[Callable[[Batch], None]], Rows], are_regions: bool) -> Rows:
         """Return a unit's rows with their results. ``read`` is that method, or replays what it gave elsewhere."""
         features, finish = self.plan.features, self.model.examine if self.model else np.asarray
-        lenient = self.lenient and not unit.has_regions
+        lenient = self.lenient and not are_regions
 
         def compute(placement: Placement) -> Rows:
             parts: list[np.ndarray] = []
@@ -104,16 +129,23 @@ class UnitReader:
         remarks.miniatures = dict(
             zip(remarks.miniatures, stretched([*remarks.miniatures.values()]), strict=True)
         )
-        no_columns = np.empty((len(files), 0))
-        return Rows(
-            **vars(remarks),
-            files=np.array(files, object),
-            places=as_columns(places),
-            features=no_columns,
-            findings=no_columns,
-            digests=np.array(digests or [BLANK] * len(files), np.int64),
-            coverage=np.frombuffer(coverage, COVERAGE),
-        )
+        return _rows(files, places, coverage, digests, remarks)
+
+    def of_arrays(self, batches: Sequence[ImageBatch]) -> Rows:
+        """Return the rows of images in memory that need no conversion. Each one's page is its number."""
+
+        def read(take: Callable[[Batch], None]) -> Rows:
+            batcher = Batcher(self.plan.features, self.placement.backend in ON_GPU, False, take)
+            places: list[Place] = []
+            coverage = bytearray()
+            for samples in samples_of_arrays(batches, self.plan.tile_for):
+                places += samples.places
+                coverage += coverage_of(samples.images, self.plan.features).tobytes()
+                batcher.add(samples)
+            batcher.flush()
+            return _rows([""] * len(places), places, coverage, [], Remarks())
+
+        return self.computed(read, False)
 
     def _coverage(self, case: Case, scene: Scene, images: ImageBatch) -> Array:
         coverage = coverage_of(images, self.plan.features)
@@ -144,7 +176,8 @@ class UnitReader:
         if self.digesting:
             self._note_pixels(case, scene, image, remarks)
             remarks.miniatures[case.name, 0] = miniature_of(image)
-        return tiles_of(image, self.plan.tile, 0, (0, 0)) if self.plan.tile else Samples(_WHOLE_PAGE, image)
+        tile = self.plan.tile_for(image.size)
+        return tiles_of(image, tile, 0, (0, 0)) if tile else Samples(_WHOLE_PAGE, image)
 
     @cached_property
     def _view(self) -> View:
@@ -154,11 +187,12 @@ class UnitReader:
 
     def samples(self, case: Case, part: Part, remarks: Remarks) -> Iterator[tuple[Scene, Samples]]:
         """The samples of a case as they lie in its file, each with its scene."""
-        tile, digested = self.plan.tile, set()
-        sampler = sampler_for(case, tile)
+        digested = set()
         with open_scenes(case, self._view, part) as scenes:
             for scene in scenes:
                 self._admit(case, scene, scene.shape, remarks)
+                tile = self.plan.tile_for(scene.shape)
+                sampler = sampler_for(case, tile)
                 if scene.objects:
                     names = scene.objects.names.items()
                     remarks.structures |= {
@@ -180,8 +214,8 @@ class UnitReader:
         """Check that a page of this shape suits the plan, and note its traits."""
         if self.plan.eight_bit_example and scene.source.depth != EIGHT_BITS:
             refuse_depth(case.name, scene.source.depth, self.plan.eight_bit_example, self.plan.origin)
-        if self.plan.tile is not None:
-            check_tile_fits(shape, self.plan.tile)
+        if tile := self.plan.tile_for(shape):
+            check_tile_fits(shape, tile)
         elif not case.has_regions:
             (self.plan.features.at_full_size if self.lenient else self.plan.features).check_size(shape)
         remarks.traits.add(scene.traits)

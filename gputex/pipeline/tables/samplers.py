@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain, product
+from itertools import chain, count, islice, product
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
@@ -17,8 +17,10 @@ from gputex.core.regions import Region, as_labels, find_objects
 from gputex.core.spacing import Turn
 from gputex.features.batching import Stack, compute_stacks, stacks_of
 from gputex.features.common.sliding.array import tiled
+from gputex.features.maps import check_tile_fits
 from gputex.features.sets import FeatureSet
 from gputex.io.images.source import ImageError
+from gputex.pipeline.inputs.arrays import each_image
 from gputex.pipeline.inputs.case import Boxes, Case
 from gputex.pipeline.inputs.parts import Part, strip_rows
 from gputex.pipeline.inputs.scene import Scene
@@ -84,6 +86,25 @@ def tiles_of(image: ImageBatch, tile: int, page: int, start: Sequence[int]) -> S
         range(first, first + length - tile + 1, tile) for first, length in zip(start, image.size, strict=True)
     )
     return Samples([Place.at(page, 0, corner) for corner in product(*lines)], tiled(image, tile, tile))
+
+
+def samples_of_arrays(
+    batches: Sequence[ImageBatch], tile_for: Callable[[tuple[int, ...]], int | None]
+) -> Iterator[Samples]:
+    """Cut images in memory into samples, with each one's number as its page. A stack stays together if it can."""
+    pages = count()
+    for batch in batches:
+        tile = tile_for(batch.size)
+        origin = (0,) * len(batch.size)
+        if tile and set(batch.size) != {tile}:
+            check_tile_fits(batch.size, tile)
+            yield from (tiles_of(image, tile, next(pages), origin) for image in each_image([batch]))
+        elif not batch.batch_shape:
+            yield Samples([Place.at(next(pages), 0, origin)], batch)
+        else:
+            for start in range(0, len(batch.data), _STACKED_AT_ONCE):
+                part = batch.with_arrays(itemgetter(slice(start, start + _STACKED_AT_ONCE)))
+                yield Samples([Place.at(page, 0, origin) for page in islice(pages, len(part.data))], part)
 
 
 def _tiles_of_region(tile: int, scene: Scene, region: Region) -> Iterator[Samples]:
@@ -181,6 +202,7 @@ def areas(scene: Scene, case: Case, tile: int | None, part: Part) -> list[Box]:
     return [scene.whole]
 
 
+_STACKED_AT_ONCE = 1 << 14
 _BATCH_PIXELS = 1 << 22
 _GRID_PIXELS = 1 << 18
 """The tiles of a smaller image wait for those of others."""
@@ -212,7 +234,8 @@ class Batch(NamedTuple):
 
     def features(self, features: FeatureSet, placement: Placement, lenient: bool) -> Array:
         if isinstance(self.pixels, ImageBatch):
-            return features.compute(self.pixels, placement).reshape(self.samples, -1)
+            compute = features.compute_leniently if lenient else features.compute
+            return compute(self.pixels, placement).reshape(self.samples, -1)
         return compute_stacks(features, self.pixels, self.samples, placement, lenient=lenient)
 
 

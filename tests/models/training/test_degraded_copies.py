@@ -79,6 +79,6 @@ def test_copies_never_cross_a_fold(tmp_path, random, calls_of):
 def test_a_gpu_revises_the_answers_as_the_cpu_does(alloys, tmp_path, random, real_cupy):
     model = api.train(alloys, tmp_path / "model", resources=api.Resources("cpu")).model
     X = api.ordinal_features([grains(random, 2), blurred(grains(random, 5))], backend="cpu")
-    on_card = model.examine(real_cupy.asarray(X))
-    assert_allclose(on_card, model.examine(X), atol=1e-4)
+    on_card = model.stored().examine(real_cupy.asarray(X))
+    assert_allclose(on_card, model.stored().examine(X), atol=1e-4)
     assert_array_equal(on_card[:, -1], [0, 1])

@@ -46,7 +46,6 @@ class Brightest(Fitted):
     kind = "brightest"
     settings: dict = field(default_factory=dict)
     outputs = (Output("largest", "the largest"), Output("where", "its place"))
-    restored = as_array = in_words = None
 
     def predict(self, X):
         return {"largest": X.max(axis=1), "where": X.argmax(axis=1)}
@@ -54,7 +53,8 @@ class Brightest(Fitted):
 
 def test_tables_and_maps_write_whatever_outputs_a_model_has(tmp_path, random):
     image = next(class_folders(tmp_path / "photos", random, count=1).rglob("*.png"))
-    model, features = Model(as_feature_set("glcm"), Brightest(), 64), api.glcm_features(api.read_image(image))
+    model = api.ImageRegressor.holding(Model(as_feature_set("glcm"), Brightest(), 64))
+    features = api.glcm_features(api.read_image(image))
     api.predict(model, image, tmp_path / "t.csv")
     header, row = (line.split(",")[5:] for line in (tmp_path / "t.csv").read_text().splitlines())
     assert (header, row) == (

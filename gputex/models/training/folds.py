@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputex.core.arrays import Array, connected
+from gputex.core.blocks import ceil_div
 from gputex.core.checks import LONGEST, whole_number
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, some
@@ -120,3 +121,41 @@ def inner_groups(data: Dataset, kinds: Array) -> Array:
     if (data.groups is not None or data.near_copies) and len(untestable) == len(np.unique(kinds)):
         return inner_groups(replace(data, groups=None, near_copies=None), kinds)
     return groups
+
+
+def stratified_folds(data: Dataset, cv: int | str, seed: int) -> Folding:
+    unit = data.group_word
+    groups, split, untestable = regions_of_lone_images(data, data.y, fold_count(data.group_numbers(), cv))
+    if len(untestable) == len(np.unique(data.y)):
+        advice = (
+            f"add {unit}s{remark_on_patients(data)}"
+            if unit != "image"
+            else f"add images, or cut them up with a smaller {argument('tile')}{remark_on_patients(data)}"
+        )
+        raise InputError(f"every class has a single {unit}, so none can be both learnt and tested; {advice}")
+    remarks = ""
+    if split:
+        remarks += (
+            f" Where a class has a single image ({some(split)}), that image is split into contiguous "
+            "regions instead, which is more optimistic than a test on other images."
+        )
+    if untestable:
+        remarks += (
+            f" A class with a single {unit} ({some(untestable)}) is never in training when it is tested, "
+            "so it counts as wrong."
+        )
+    return grouped_folds(data, groups, data.y, cv, seed, remarks)
+
+
+def folds_for_numbers(data: Dataset, cv: int | str, seed: int) -> Folding:
+    groups = data.group_numbers()
+    if leaves_one_sample_out(data, cv):
+        if groups.max() < data.twins().max():
+            return one_sample_out(data)
+        return Folding(
+            f"Leave-one-out, with everything fitted anew each time.{remark_on_copies(data)}", groups, groups
+        )
+    # Each stretch of the first target's range is spread over the folds.
+    stretches = ceil_div(groups.max() + 1, fold_count(groups, cv))
+    strata = data.y[:, 0].argsort(kind="stable").argsort() * stretches // len(groups)
+    return grouped_folds(data, groups, strata, cv, seed)
