@@ -6,7 +6,7 @@ import os
 import zipfile
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -21,15 +21,17 @@ from .image_model import ImageModel
 from .model import ESTIMATORS, Model
 from .pixels.model import PixelModel
 from .predictors import ImageClassifier, ImageRegressor
-from .segmenter import ImageSegmenter
 from .stored import FORMAT, HEADER_NAME, VERSION, StoredModel
+
+if TYPE_CHECKING:
+    from .segmenter import ImageSegmenter
 
 KINDS: dict[str, type[StoredModel]] = {**dict.fromkeys(ESTIMATORS, Model), PixelModel.kind: PixelModel}
 
 ModelOrPath: TypeAlias = ImageModel | PathLike
 
 
-def load_model(path: PathLike) -> ImageClassifier | ImageRegressor | ImageSegmenter:
+def load_model(path: PathLike) -> "ImageClassifier | ImageRegressor | ImageSegmenter":
     """Open a model that ``train``, ``segment`` or a model's ``save`` wrote. Nothing in the file is ever run.
 
     Parameters
@@ -105,9 +107,11 @@ def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> StoredModel:
     )
 
 
-def as_public(model: StoredModel) -> ImageClassifier | ImageRegressor | ImageSegmenter:
+def as_public(model: StoredModel) -> "ImageClassifier | ImageRegressor | ImageSegmenter":
     """Return the public model that holds a stored one."""
     if model.is_segmenter:
+        from .segmenter import ImageSegmenter  # it loads the writers of maps, which predict need not wait for
+
         return ImageSegmenter.holding(model)
     return ImageClassifier.holding(model) if model.classes else ImageRegressor.holding(model)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -21,8 +21,9 @@ from gputex.pipeline.running.starting import start_workers
 from .image_model import ImageModel, is_path, listed_if_paths, with_shared_parameters
 from .model import Model
 from .predicting import IMAGE, columns_for
-from .training.sources import Source, labelled_source
-from .training.trainers import trainer_for
+
+if TYPE_CHECKING:  # applying a model need not wait for all that training imports
+    from .training.sources import Source
 
 
 def _one_for_each(values: Any, count: int, name: str, most_axes: int = 1) -> np.ndarray:
@@ -65,8 +66,10 @@ class _Predictor(ImageModel):
         """Return each image's `Entry.value`, the names of the targets, and the `Model.answer_type`."""
         raise NotImplementedError
 
-    def _source(self, images: Any, labels: Any, groups: Any, recipe: Recipe) -> tuple[Source, str]:
+    def _source(self, images: Any, labels: Any, groups: Any, recipe: Recipe) -> tuple["Source", str]:
         """Return the labelled images, and the `Model.answer_type`."""
+        from .training.sources import labelled_source
+
         ndim = 3 if self.volume else ndim_asked(recipe)
         if labels is None and groups is None and (isinstance(images, Images) or listed_if_paths(images)[1]):
             return labelled_source(images, recipe, ndim), ""
@@ -95,7 +98,9 @@ class _Predictor(ImageModel):
         cases = {name: case._replace(labels={(): entries[name]}) for name, case in inventory.cases.items()}
         return replace(inventory, cases=cases, given_targets=targets), answer_type
 
-    def _fit(self, source: Source, answer_type: str, settings: Mapping[str, Any], **choices: Any) -> Self:
+    def _fit(self, source: "Source", answer_type: str, settings: Mapping[str, Any], **choices: Any) -> Self:
+        from .training.trainers import trainer_for
+
         given = {name: value for name, value in settings.items() if value is not None}
         trainer = trainer_for(source, self._recipe(), given, backend=self.backend, **choices)
         with start_workers(self._resources()) as workers:

@@ -1,8 +1,9 @@
 """The picture of a segmentation or of a model's map: its image, tinted and outlined by class, above a legend."""
 
 from collections.abc import Sequence
-from importlib.metadata import distribution
+from importlib.util import find_spec
 from itertools import pairwise
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -72,6 +73,12 @@ def _tinted(shown: np.ndarray, classes: np.ndarray, colours: np.ndarray) -> Imag
     return Image.composite(Image.fromarray(colours.take(classes, axis=0)), image, Image.fromarray(opacity))
 
 
+def _font() -> ImageFont.FreeTypeFont:
+    """Return the font that comes with Matplotlib, without importing that. Pillow's own has only Latin letters."""
+    folder = Path(str(getattr(find_spec("matplotlib"), "origin", ""))).parent
+    return ImageFont.truetype(folder / "mpl-data/fonts/ttf/DejaVuSans.ttf", 14)
+
+
 def write_overlay(file: BinaryIO, overlay: Overlay, names: Sequence[str], band: str = "") -> None:
     """Write the picture as a PNG. Without the ``names`` of classes, the values are the numbers of a ``band``."""
     classes, colours = overlay.values, colours_for(names) if names else _LOW_TO_HIGH.reshape(-1, 3)
@@ -82,10 +89,7 @@ def write_overlay(file: BinaryIO, overlay: Overlay, names: Sequence[str], band: 
     legend = [(names[k], tuple(colours[k].tolist())) for k in np.unique(classes[classes >= 0]).astype(int)]
     legend += [("uncoloured: no prediction", (255, 255, 255))] * bool((classes < 0).any())
 
-    # Pillow's own font has only Latin letters.
-    font = ImageFont.truetype(
-        str(distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf")), 14
-    )
+    font = _font()
     width = max(tinted.width, _LEAST_WIDTH)
     x, y = 6, tinted.height + 6
     entries = []

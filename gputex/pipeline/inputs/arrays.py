@@ -12,7 +12,7 @@ from gputex.core.channels import Channel
 from gputex.core.errors import InputError
 from gputex.core.messages import some
 from gputex.features.foreign import is_pillow_image
-from gputex.features.inputs import SHAPES, as_array, axis_in_sample, is_list, one_image, to_batch
+from gputex.features.inputs import SHAPES, as_array, axis_in_sample, is_list, to_batch
 from gputex.features.ranges import depth_in
 from gputex.io.images.grey import as_grey, find_channels
 from gputex.io.images.source import Colours, ImageError, ImageSource, Stored
@@ -30,15 +30,16 @@ def _without_booleans(images: ImageBatch) -> ImageBatch:
 
 def image_of(array: Any, channel_axis: int, ndim: int) -> ImageBatch:
     """Check one image. It has channels if it has one axis more than its space."""
-    axis = -1 if is_pillow_image(array) else axis_in_sample(channel_axis, ndim)
     if not hasattr(array, "ndim"):
+        channel_axis = -1 if is_pillow_image(array) else channel_axis
         array = as_array(array)
     if array.ndim not in (ndim, ndim + 1):
         raise InputError(
             f"an image must have the shape ({SHAPES[ndim]}), or one more axis of channels, "
             f"and not {tuple(array.shape)}"
         )
-    return _without_booleans(one_image(array, None, axis if array.ndim > ndim else None, ndim))
+    axis = axis_in_sample(channel_axis, ndim) if array.ndim > ndim else None
+    return _without_booleans(to_batch(array, None, axis, ndim))
 
 
 def batches_of(arrays: Any, channel_axis: int, ndim: int) -> list[ImageBatch]:

@@ -50,9 +50,8 @@ class Plan:
 
     def tile_for(self, shape: tuple[int, ...]) -> int | None:
         """Return the side of the tiles into which a page of this shape is cut, or None if it stays whole."""
-        if self.tile and self.takes_small_images and min(shape) < self.tile > max(shape) // 2:
-            return None
-        return self.tile
+        is_small = self.tile and min(shape) < self.tile and max(shape) < 2 * self.tile
+        return None if is_small and self.takes_small_images else self.tile
 
     @property
     def view(self) -> View:

@@ -6,7 +6,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from gputex.backends.registry import ON_GPU, Placement, as_task
+from gputex.backends.registry import ON_GPU, Placement, as_task, resolve
+from gputex.backends.threads import thread_count
 from gputex.core.arrays import EIGHT_BITS, MEDICAL, Array, depth_of
 from gputex.core.batch import ImageBatch
 from gputex.core.errors import Failure, UnfitValuesError, UnforeseenError, cause_of
@@ -135,7 +136,8 @@ class UnitReader:
         """Return the rows of images in memory that need no conversion. Each one's page is its number."""
 
         def read(take: Callable[[Batch], None]) -> Rows:
-            batcher = Batcher(self.plan.features, self.placement.backend in ON_GPU, False, take)
+            on_gpu = resolve(self.placement.backend) in ON_GPU
+            batcher = Batcher(self.plan.features, on_gpu, False, take, thread_count(self.placement.n_jobs))
             places: list[Place] = []
             coverage = bytearray()
             for samples in samples_of_arrays(batches, self.plan.tile_for):

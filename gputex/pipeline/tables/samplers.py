@@ -243,13 +243,18 @@ class Batcher:
     """Passes each batch to ``take`` once it is full."""
 
     def __init__(
-        self, features: FeatureSet, on_gpu: bool, as_regions: bool, take: Callable[[Batch], None]
+        self,
+        features: FeatureSet,
+        on_gpu: bool,
+        as_regions: bool,
+        take: Callable[[Batch], None],
+        threads: int = 1,
     ) -> None:
         self._features = features
         self._on_gpu = on_gpu
         self._as_regions = as_regions
         self._take = take
-        self._most_pixels = 4 * _BATCH_PIXELS if on_gpu else _BATCH_PIXELS
+        self._most_pixels = _BATCH_PIXELS * max(4 * on_gpu, threads)
         self._waiting: list[ImageBatch] = []
         self._pixels = 0
 
