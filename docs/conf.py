@@ -33,8 +33,8 @@ numpydoc_show_class_members = False
 extlinks = {"doi": ("https://doi.org/%s", "doi:%s")}
 
 _METHODS = (
-    "fit, transform, fit_transform, predict, predict_proba, predict_interval, decision_function, feature_names, "
-    "resampled"
+    "fit, transform, fit_transform, predict, predict_proba, predict_columns, predict_interval, decision_function, "
+    "feature_names, resampled, save"
 )
 
 
