@@ -22,7 +22,7 @@ class Boxes:
     """The boxes that a label table lists for one file."""
 
     by_page: Mapping[tuple[int, int], Sequence[Place]]
-    """By their page and their `Place.mask`."""
+    """The boxes, keyed by their page and their `Place.mask`."""
 
     names_pages: bool
     """Whether the table has a column of pages."""
@@ -44,7 +44,7 @@ class Boxes:
 
 
 def _joined(folder: Path, name: str) -> str:
-    """Only a name that starts with a separator or has a drive needs the slower `os.path.join`."""
+    """Join a folder and a name. Only a name with a leading separator or a drive needs the slower `os.path.join`."""
     is_relative = name[0] not in "/\\" and ":" not in name
     return f"{folder}{os.sep}{name}" if is_relative else os.path.join(folder, name)  # noqa: PTH118
 
@@ -65,11 +65,11 @@ class Case(NamedTuple):
     """Whether any of the job's folders holds a side-car file. Otherwise none is looked for."""
 
     masks: tuple[MaskChoice, ...] = ()
-    """Several only if a label table lists them."""
+    """Its masks. There are several only if a label table lists them."""
 
     boxes: Boxes | None = None
     labels: Mapping[tuple[Any, ...], Entry] | None = None
-    """By the values in the columns that tell its samples apart. With no such column, the one key is empty."""
+    """Its entries, keyed by the columns that tell its samples apart. With no such column, the one key is empty."""
 
     patient: object = None
     """What it shares with the cases that must stay in its fold. It is only ever compared, and never shown."""
@@ -113,14 +113,14 @@ class Case(NamedTuple):
         return [_joined(self.folder, name) for name in self.series] if self.series else [self.file]
 
     def files(self) -> list[str]:
-        """The paths of all files that its rows depend on."""
+        """Return the paths of all files that its rows depend on."""
         paths = self.image_files()
         for mask in self.masks:
             paths += map(str, mask.candidates)
         return [str(file) for path in paths for file in files_of(Path(path))] if self.has_side_cars else paths
 
     def for_workers(self) -> "Case":
-        """Without its labels and its patient, which change no feature."""
+        """Return the case without its labels and its patient, which change no feature."""
         if self.labels is None and self.patient is None:
             return self
         return self._replace(labels=None, patient=None, shared_mask=None)

@@ -16,38 +16,13 @@ from gputex.io.labels.reading import Need
 from gputex.io.masks.choice import MaskChoice, checked_wishes
 from gputex.io.text import folder_of, plain
 
+from . import labelling, series
 from .case import Case, Mode
 from .images import Images, PathLike, Paths, as_images
 from .inventory import Inventory, Reason
-from .labelling import (
-    check_no_columns,
-    check_table_suits_job,
-    picks_structures,
-    read_table,
-    with_folder_classes,
-    with_listed_structures,
-    with_table_labels,
-)
 from .pairing import Pairing, with_paired_masks, with_shared_masks
 from .roles import ambiguous_names, masks_among_images, sort_files
-from .search import (
-    Found,
-    Selection,
-    check_classes_are_plain,
-    find_images,
-    folder_for,
-    found_among,
-    names_from,
-)
-from .series import (
-    mixed_units,
-    mixture_of,
-    mode_of,
-    new_case,
-    scouts_among,
-    stored_ndim,
-    warn_of_parted_series,
-)
+from .search import Found, Selection, check_class_folders, find_images, folder_for, found_among, names_from
 
 
 def discover(
@@ -58,19 +33,18 @@ def discover(
     ndim: int | None = None,
     not_images: Sequence[PathLike] = (),
 ) -> Inventory:
-    """The cases, and what became of every other file. A job goes on with `Inventory.checked`.
+    """Return the cases, and what became of every other file. A job goes on with `Inventory.checked`.
 
     ``need`` says what the job makes of labels, and ``tiled`` whether it cuts tiles. ``ndim`` is that of a model or of
     the features, if they have a say; otherwise the files' headers decide. ``not_images`` are folders of further masks.
     """
     images = as_images(images)
-    mode, classes_are_folders = mode_of(images, ndim), need == "needed" and images.labels is None
+    mode = series.mode_of(images, ndim)
+    classes_are_folders = need == "needed" and images.labels is None
     mask_paths = [Path(path) for path in (images.masks, *not_images) if path]
-    path = (
-        folder_for(images, mask_paths, classes_are_folders and not tiled)
-        if images.listed
-        else Path(images.root)
-    )
+    path = Path(images.root)
+    if images.listed:
+        path = folder_for(images, mask_paths, classes_are_folders and not tiled)
     dicom = DicomFiles((path if path.is_dir() else find_images(path).folder).absolute())
     masks_at = cache(partial(_masks_at, dicom.folder))  # each folder is searched once
     masks = _search_masks(images, masks_at)
@@ -78,33 +52,34 @@ def discover(
     names = [path.name] if path.is_file() else names_from(path, images.listed)
     names = names if need == "ignored" else sorted(names)  # what is learnt must not depend on a list's order
     if images.labels is None:
-        check_no_columns(images)
+        labelling.check_no_columns(images)
         searched = mask_paths if path.is_dir() else ()
         known_masks = {name for at in searched for name in _masks_apart(at, dicom.folder, masks_at)}
         inventory = _from_search(images, names, dicom, mode, ndim, known_masks)
     else:
         inventory = _from_table(images, names, dicom, masks, mode, need)
     if images.listed and classes_are_folders:
-        check_classes_are_plain(path, list(inventory.cases))
+        check_class_folders(path, list(inventory.cases))
     inventory = _with_ndim(inventory, dicom, ndim)
     inventory = _with_masks(inventory, images, dicom, masks)
-    cases, failures = list(inventory.cases.values()), list[Failure]()
+    cases = list(inventory.cases.values())
+    failures: list[Failure] = []
     if inventory.table is None:
-        cases, failures = with_folder_classes(cases, need, tiled)
+        cases, failures = labelling.with_folder_classes(cases, need, tiled)
     elif cases:
-        check_table_suits_job(inventory.table, cases[0], tiled)
+        labelling.check_table_suits_job(inventory.table, cases[0], tiled)
     return replace(
         inventory,
-        cases=by_name(with_shared_masks(_knowing_side_cars(cases, dicom.folder))),
+        cases=by_name(with_shared_masks(_with_side_car_flag(cases, dicom.folder))),
         failures=sorted([*inventory.failures, *failures]),
-        ambiguities=[*inventory.ambiguities, *mixed_units(dicom, inventory.cases)],
+        ambiguities=[*inventory.ambiguities, *series.mixed_units(dicom, inventory.cases)],
         structures_asked=frozenset(map(plain, map(str, images.structures))),
         dicom_headers=dicom.headers_read(),
     )
 
 
 def discover_one(image: Images | PathLike, ndim: int = 2) -> Inventory:
-    """For a job on one file, or on a folder that holds one DICOM series."""
+    """Return the checked inventory of a job on one file, or on a folder that holds one DICOM series."""
     image = replace(as_images(image), labels=None, label=None, targets=(), group=None)
     is_folder = not image.listed and Path(image.root).is_dir()
     if is_folder and not ((ndim == 3 or image.slices) and DicomFiles(Path(image.root)).series_under("")):
@@ -120,6 +95,7 @@ def discover_each(paths: Sequence[PathLike], ndim: int | None) -> tuple[Inventor
     files = [os.path.abspath(path) for path in paths]  # noqa: PTH100
     dicom = DicomFiles(Path(os.path.commonpath(set(map(os.path.dirname, files)))))
     is_volume = ndim == 3
+    mode: Mode = "volume" if is_volume else "auto"
 
     def name_of(file: str) -> str:
         if os.path.isdir(file):  # noqa: PTH112
@@ -129,10 +105,8 @@ def discover_each(paths: Sequence[PathLike], ndim: int | None) -> tuple[Inventor
         return dicom.first_slice(name) if is_volume else name
 
     names = list(map(name_of, files))
-    cases = [
-        new_case(dicom, name, "volume" if is_volume else "auto", is_volume) for name in sorted(set(names))
-    ]
-    inventory = Inventory(path=dicom.folder, cases=by_name(_knowing_side_cars(cases, dicom.folder)), ndim=2)
+    cases = [series.new_case(dicom, name, mode, is_volume) for name in sorted(set(names))]
+    inventory = Inventory(path=dicom.folder, cases=by_name(_with_side_car_flag(cases, dicom.folder)), ndim=2)
     return _with_ndim(inventory, dicom, ndim).checked(), names
 
 
@@ -155,13 +129,13 @@ def _search_masks(images: Images, masks_at: Callable[[Path], Found]) -> Found | 
 
 
 def _seen_from(folder: Path, other: Path, names: Iterable[str]) -> list[str]:
-    """The names of files in the ``other`` folder, as paths from ``folder``."""
+    """Return the names of files in the ``other`` folder as paths from ``folder``."""
     way = Path(os.path.relpath(os.path.realpath(other), os.path.realpath(folder))).as_posix()
     return [posixpath.normpath(f"{way}/{name}") for name in names]
 
 
 def _masks_apart(path: Path, folder: Path, masks_at: Callable[[Path], Found]) -> list[str]:
-    """The masks there, as paths from the images' folder. A folder that holds the images too has none apart."""
+    """Return the masks at ``path`` as paths from the images' folder; but none if ``path`` holds the images too."""
     if not path.exists() or (path.is_dir() and folder.resolve().is_relative_to(path.resolve())):
         return []
     found = masks_at(path.absolute())
@@ -172,48 +146,47 @@ def _from_search(
     images: Images, named: list[str], dicom: DicomFiles, mode: Mode, ndim: int | None, known_masks: set[str]
 ) -> Inventory:
     """Search the folder, unless files are ``named``. A named slice is a picture, unless its volume is asked for."""
-    selection, with_series = Selection.of(images), mode == "volume" or not named
+    wants_volumes = mode == "volume"
+    with_series = wants_volumes or not named
     if named and not images.listed:
         name = dicom.first_slice(named[0]) if with_series else named[0]
-        return Inventory(path=dicom.folder, cases=by_name([new_case(dicom, name, mode, with_series)]), ndim=2)
-    found = (
-        found_among(dicom.folder, named) if named else find_images(Path(images.root), stacks=mode == "volume")
-    )
-    selection.warn_of_idle_patterns(
-        [*found.names, *found.others, *(failure.file for failure in found.failures)]
-    )
+        case = series.new_case(dicom, name, mode, with_series)
+        return Inventory(path=dicom.folder, cases=by_name([case]), ndim=2)
+    root = Path(images.root)
+    found = found_among(dicom.folder, named) if named else find_images(root, stacks=wants_volumes)
+    selection = Selection.of(images)
+    selection.warn_of_idle_patterns([*found.names, *found.others, *(name for name, _ in found.failures)])
     names, passed_over = sort_files(found, known_masks, selection, dicom)
     names = list(dict.fromkeys(map(dicom.first_slice, names))) if with_series else names
     names = names if named else sorted(names)
-    cases = [new_case(dicom, name, mode, with_series) for name in names]
+    cases = [series.new_case(dicom, name, mode, with_series) for name in names]
     if ndim != 2:
-        passed_over |= dict.fromkeys(scouts_among(dicom, cases), Reason.SCOUT)
+        passed_over |= dict.fromkeys(series.scouts_among(dicom, cases), Reason.SCOUT)
     passed_over |= {name: Reason.NOT_PICKED for name, _ in found.failures if not selection.picks(name)}
     for name in (name for case in cases for name in case.series):
         passed_over.pop(name, None)
+    cases = [case for case in cases if case.name not in passed_over]
     return Inventory(
         path=dicom.folder,
-        cases=by_name(case for case in cases if case.name not in passed_over),
+        cases=by_name(cases),
         ndim=2,
         failures=[failure for failure in found.failures if failure.file not in passed_over],
         passed_over=passed_over,
-        ambiguities=ambiguous_names([case.name for case in cases if case.name not in passed_over], selection),
+        ambiguities=ambiguous_names([case.name for case in cases], selection),
     )
 
 
 def _from_table(
     images: Images, names: list[str], dicom: DicomFiles, masks: Found | None, mode: Mode, need: Need
 ) -> Inventory:
-    """A label table names its files, so no folder is searched. If there are ``names``, they pick among those."""
+    """Take the files that a label table lists, and search no folder. If there are ``names``, they pick among those."""
     lookup = Lookup.among(dicom, images.labels, *((masks.folder, masks.names) if masks else ()))
     slices = Slices(slice_finder(dicom), may_stand_alone=mode != "volume", are_pages=mode == "slices")
-    table, selection = read_table(images, lookup._replace(slices=slices), need), Selection.of(images)
+    table = labelling.read_table(images, lookup._replace(slices=slices), need)
+    selection = Selection.of(images)
     selection.warn_of_idle_patterns(table.files)
-    cases = [
-        new_case(dicom, name, mode, name not in table.single_slices)
-        for name in table.files
-        if selection.picks(name)
-    ]
+    picked = filter(selection.picks, table.files)
+    cases = [series.new_case(dicom, name, mode, name not in table.single_slices) for name in picked]
     if names:
         by_file = {name: case for case in cases for name in (*case.series, case.name)}
         if unlisted := [name for name in names if name not in by_file]:
@@ -221,7 +194,7 @@ def _from_table(
         cases = [by_file[name] for name in names]
     return Inventory(
         path=dicom.folder,
-        cases=by_name(with_table_labels(cases, table)),
+        cases=by_name(labelling.with_table_labels(cases, table)),
         ndim=2,
         table=table,
         passed_over={name: Reason.NOT_PICKED for name in table.files if not selection.picks(name)},
@@ -229,18 +202,16 @@ def _from_table(
 
 
 def _with_ndim(inventory: Inventory, dicom: DicomFiles, ndim: int | None) -> Inventory:
-    """Unless an option or a model has decided, the files must agree."""
-    stored = {} if ndim else {name: stored_ndim(dicom, case) for name, case in inventory.cases.items()}
+    """Settle whether the job takes volumes. Unless an option or a model has decided, the files must agree."""
+    cases = inventory.cases
+    stored = {} if ndim else {name: series.stored_ndim(dicom, case) for name, case in cases.items()}
     ndim = ndim or (3 if 3 in stored.values() else 2)
     if ndim == 2:
         return inventory
-    warn_of_parted_series(dicom, inventory.cases)
-    return replace(
-        inventory,
-        cases=by_name(case._replace(ndim=stored.get(name) or 3) for name, case in inventory.cases.items()),
-        ndim=3,
-        ambiguities=[*inventory.ambiguities, *filter(None, [mixture_of(stored)])],
-    )
+    series.warn_of_parted_series(dicom, cases)
+    cases = {name: case._replace(ndim=stored.get(name) or 3) for name, case in cases.items()}
+    ambiguities = [*inventory.ambiguities, *series.mixed_ndims(stored)]
+    return replace(inventory, cases=cases, ndim=3, ambiguities=ambiguities)
 
 
 def _with_masks(inventory: Inventory, images: Images, dicom: DicomFiles, masks: Found | None) -> Inventory:
@@ -251,35 +222,30 @@ def _with_masks(inventory: Inventory, images: Images, dicom: DicomFiles, masks: 
             name: tuple(wishes._replace(candidates=(path,), key=key) for key, path in paths.items())
             for name, paths in table.masks.items()
         }
-        inventory = replace(
-            inventory,
-            cases=by_name(case._replace(masks=listed[name]) for name, case in inventory.cases.items()),
-        )
+        cases = {name: case._replace(masks=listed[name]) for name, case in inventory.cases.items()}
+        inventory = replace(inventory, cases=cases)
     elif masks and inventory.cases:
         inventory = _with_found_masks(inventory, images, dicom, masks, wishes)
     elif (wishes.structures or wishes.threshold) and inventory.cases:
         option = argument("structures" if wishes.structures else "mask_threshold")
         raise InputError(f"{option} picks among the objects of masks; give {argument('masks')}")
-    if table and picks_structures(table, inventory.ndim):
-        return replace(
-            inventory, cases=by_name(with_listed_structures(case, table) for case in inventory.cases.values())
-        )
+    if table and labelling.picks_structures(table, inventory.ndim):
+        cases = by_name(labelling.with_listed_structures(case, table) for case in inventory.cases.values())
+        return replace(inventory, cases=cases)
     return inventory
 
 
 def _with_found_masks(
     inventory: Inventory, images: Images, dicom: DicomFiles, found: Found, wishes: MaskChoice
 ) -> Inventory:
-    cases, is_file = list(inventory.cases.values()), Path(str(images.masks)).is_file()
+    cases = list(inventory.cases.values())
+    is_file = Path(str(images.masks)).is_file()
     if is_file and len(cases) > 1:
         raise InputError(
             f"{argument('masks')} takes a folder where there are several images, and {images.masks} is none"
         )
-    image_files = set(
-        _seen_from(
-            found.folder, dicom.folder, (name for case in cases for name in case.series or [case.name])
-        )
-    )
+    image_names = (name for case in cases for name in case.series or [case.name])
+    image_files = set(_seen_from(found.folder, dicom.folder, image_names))
     mask_files = dicom if found.folder.samefile(dicom.folder) else DicomFiles(found.folder)
     if mask_files is dicom and not is_file:
         names = masks_among_images(found.names, image_files, dicom)
@@ -299,10 +265,9 @@ def _with_found_masks(
     return replace(inventory, cases=by_name(cases), passed_over=passed_over)
 
 
-def _knowing_side_cars(cases: list[Case], folder: Path) -> list[Case]:
-    """Where no folder has any, a job saves itself a dozen lookups for each file."""
+def _with_side_car_flag(cases: list[Case], folder: Path) -> list[Case]:
+    """Mark the cases if any of their folders has a side-car. If none has, a job saves a dozen lookups for each file."""
     folders = {folder / name for name in {folder_of(case.name) for case in cases}}
     folders |= {path.parent for case in cases for mask in case.masks for path in mask.candidates}
-    return (
-        [case._replace(has_side_cars=True) for case in cases] if any(map(has_side_cars, folders)) else cases
-    )
+    has_any = any(map(has_side_cars, folders))
+    return [case._replace(has_side_cars=True) for case in cases] if has_any else cases

@@ -15,7 +15,7 @@ Paths: TypeAlias = PathLike | Iterable[PathLike]
 
 
 def _checked_list(paths: Any) -> tuple[str, ...]:
-    """Return the paths as absolute ones."""
+    """Check a list of paths, and return them as absolute ones."""
     listed = list(paths) if isinstance(paths, Iterable) and not hasattr(paths, "columns") else [paths]
     for path in listed:
         if not isinstance(path, str | os.PathLike):

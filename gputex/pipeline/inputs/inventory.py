@@ -21,7 +21,7 @@ SEE_INSPECT = "gputex inspect shows what each file is taken for"
 
 
 class Reason(Enum):
-    """Why files are passed over: in words for one, and for several if a job names them."""
+    """Why files are passed over. Each reason is worded for one file, and for several if a job warns of them."""
 
     NOT_PICKED = f"{argument('include')} or {argument('exclude')} leaves it out", None
     NO_IMAGE = "it is no image", None
@@ -41,7 +41,8 @@ class Reason(Enum):
     SCOUT = "it is a DICOM scout or screen capture", "DICOM scouts and screen captures beside the volumes"
 
     def __init__(self, for_one: str, for_several: str | None) -> None:
-        self.for_one, self.for_several = for_one, for_several
+        self.for_one = for_one
+        self.for_several = for_several
 
 
 class Ambiguity(NamedTuple):
@@ -49,7 +50,7 @@ class Ambiguity(NamedTuple):
 
     files: Collection[str]
     message: str
-    """It names the options that settle it."""
+    """The error's text, which names the options that settle it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +61,7 @@ class Cohort:
     """The folder of the images, or the table of their features."""
 
     cases: Mapping[str, Case]
-    """By their names, in order."""
+    """The cases in order, keyed by their names."""
 
     ndim: int
     table: Labels | None = None
@@ -85,29 +86,29 @@ class Cohort:
         return (entry for case in self.cases.values() for entry in (case.labels or {}).values())
 
     def patient_groups(self, names: Iterable[str]) -> list[str] | None:
-        """For each of these cases, the first one of its patient, or else itself. None if no patient has several."""
+        """Return for each case the first one of its patient, or else itself; or None if no patient has several."""
         firsts: dict[object, str] = {None: ""}
         listed = list(names)
-        patients = (self.cases[name].patient if name in self.cases else None for name in listed)
-        groups = [
-            firsts.setdefault(patient, name) or name for name, patient in zip(listed, patients, strict=True)
-        ]
+        groups = []
+        for name in listed:
+            patient = self.cases[name].patient if name in self.cases else None
+            groups.append(firsts.setdefault(patient, name) or name)
         return None if groups == listed else groups
 
     def inputs(self) -> Iterator[PathLike]:
-        """Every file that the job reads, or lists as a failure. No output may replace one."""
+        """Yield every file that the job reads, or lists as a failure. No output may replace one."""
         yield from [self.path, self.table.path] if self.table else [self.path]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Inventory(Cohort):
-    """What `discover` finds."""
+    """The cases that `discover` finds, and what became of every other file."""
 
     passed_over: Mapping[str, Reason] = field(default_factory=dict)
     ambiguities: Sequence[Ambiguity] = ()
     structures_asked: frozenset[str] = frozenset()
     dicom_headers: Sequence[object] = field(default=(), repr=False)
-    """Held so that the job need not parse them again."""
+    """The headers that were parsed, which are held so that the job need not parse them again."""
 
     @property
     def has_boxes(self) -> bool:
@@ -129,16 +130,16 @@ class Inventory(Cohort):
         yield from (self.path / failure.file for failure in self.failures)
 
     def checked(self) -> Self:
-        """Itself, once it has named what is passed over, and is known to hold cases and no ambiguity."""
+        """Tell the user what is passed over, and return the inventory. Raise if it has an ambiguity or no cases."""
         if self.ambiguities:
             raise InputError(f"{self.ambiguities[0].message}. {SEE_INSPECT}")
-        self._name_passed_over()
+        self._report_passed_over()
         if not self.cases:
             what = "picked" if Reason.NOT_PICKED in self.passed_over.values() else FORMATS
             raise NothingDone(self.failures, f"there are no {what} images in {self.path}. {SEE_INSPECT}")
         return self
 
-    def _name_passed_over(self) -> None:
+    def _report_passed_over(self) -> None:
         by_reason = defaultdict(list)
         for name, reason in sorted(self.passed_over.items()):
             by_reason[reason].append(name)
@@ -146,9 +147,8 @@ class Inventory(Cohort):
             if reason.for_several and (names := by_reason[reason]):
                 warn(f"Passed over {len(names)} {reason.for_several}: {some(names)}.")
         if names := by_reason[Reason.NOT_PICKED]:
-            inform(
-                f"Passed over {len(names)} files that {argument('include')} or {argument('exclude')} leaves out."
-            )
+            options = f"{argument('include')} or {argument('exclude')}"
+            inform(f"Passed over {len(names)} files that {options} leaves out.")
         if names := by_reason[Reason.NO_IMAGE]:
             suffixes = Counter(
                 suffix if suffix[1:].isalnum() and not suffix[1:].isdigit() else ""

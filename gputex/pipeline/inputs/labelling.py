@@ -40,7 +40,7 @@ def check_no_columns(images: Images) -> None:
 
 
 def with_table_labels(cases: Iterable[Case], table: Labels) -> list[Case]:
-    """Each case with its entries, and with its boxes if the table has any."""
+    """Return each case with its entries, and with its boxes if the table has any."""
     entries: dict[str, dict[tuple[Any, ...], Entry]] = defaultdict(dict)
     for (name, place), entry in table.entries.items():
         entries[name][place] = entry
@@ -49,7 +49,7 @@ def with_table_labels(cases: Iterable[Case], table: Labels) -> list[Case]:
 
 
 def _classes_from_names(names: Sequence[str], tiled: bool) -> dict[str, str]:
-    """Each file's sub-folder; in a flat folder that is cut into tiles, its own name."""
+    """Return each file's class: its sub-folder, or in a flat folder that is cut into tiles, its own name."""
     classes = {name: name.partition("/")[0] for name in names if "/" in name}
     if not classes and tiled:
         stems = Counter(PurePosixPath(name).stem for name in names)
@@ -58,37 +58,27 @@ def _classes_from_names(names: Sequence[str], tiled: bool) -> dict[str, str]:
 
 
 def with_folder_classes(cases: list[Case], need: Need, tiled: bool) -> tuple[list[Case], list[Failure]]:
-    """The cases with the classes that their names give; and those that lack one, if classes are needed."""
+    """Return the cases with the classes that their names give. If classes are needed, those without one fail."""
     classes = {} if need == "ignored" else _classes_from_names([case.name for case in cases], tiled)
     if not classes or (need != "needed" and len(classes) < len(cases)):
         return cases, []
-    return (
-        [
-            case._replace(labels={(): Entry(0, classes[case.name], None)})
-            for case in cases
-            if case.name in classes
-        ],
-        [
-            Failure(case.name, "it lies in none of the classes' sub-folders")
-            for case in cases
-            if case.name not in classes
-        ],
-    )
+    entries = {name: Entry(0, label, None) for name, label in classes.items()}
+    labelled = [case._replace(labels={(): entries[case.name]}) for case in cases if case.name in classes]
+    cause = "it lies in none of the classes' sub-folders"
+    return labelled, [Failure(case.name, cause) for case in cases if case.name not in classes]
 
 
 def picks_structures(table: Labels, ndim: int) -> bool:
     """Whether a table lists whole objects that are read one by one: those of volumes, or those with names."""
-    return "row" not in table.places and (
-        "structure" in table.places or (ndim == 3 and "object" in table.places)
-    )
+    lists_objects = "structure" in table.places or (ndim == 3 and "object" in table.places)
+    return lists_objects and "row" not in table.places
 
 
 def with_listed_structures(case: Case, table: Labels) -> Case:
-    """So that only the structures that the table lists are read. The object 0 of an empty mask is none."""
+    """Limit a case's mask to the structures that the table lists. The object 0 of an empty mask is no structure."""
     at = table.places.index("structure" if "structure" in table.places else "object")
-    cells = (
-        table.structure_cells.get(entry.row, str(place[at])) for place, entry in (case.labels or {}).items()
-    )
+    entries = (case.labels or {}).items()
+    cells = (table.structure_cells.get(entry.row, str(place[at])) for place, entry in entries)
     listed = tuple(dict.fromkeys(cells))
     if len(case.masks) != 1 or case.masks[0].structures or "0" in listed:
         return case
@@ -96,7 +86,7 @@ def with_listed_structures(case: Case, table: Labels) -> Case:
 
 
 def check_table_suits_job(table: Labels, case: Case, tiled: bool) -> None:
-    """``case`` is any of the job's."""
+    """Refuse a table whose boxes or columns do not fit the job's samples. ``case`` is any of the job's."""
     if table.has_boxes and tiled:
         raise InputError(f"each box of {table.path} is a sample as it is; leave out {argument('tile')}")
     if table.has_boxes and case.ndim == 3:

@@ -15,7 +15,7 @@ _WORDS = (
     r"|scribbles?|rois?|anno|annot|annotations?|instances?|objects|object[-_ ]identities)"
 )
 _IN_EVERY_WORD = re.compile("mask|seg|label|lbl|gt|truth|scribble|roi|anno|instance|object")
-_FURTHER = frozenset((".ome", *READABLE))
+_IMAGE_SUFFIXES = frozenset((".ome", *READABLE))
 _IMAGE_ENDING = re.compile(r"(?<=[^/])[-_. ](?:image|img)$", re.IGNORECASE)
 _ENDING = re.compile(rf"(.+?)[-_. ]{_WORDS}", re.IGNORECASE)
 _MODALITY = re.compile(r"(.*[^/])[-_](?:000\d|[a-z][a-z0-9]*)", re.IGNORECASE)
@@ -26,40 +26,43 @@ _MASK_FOLDER = re.compile(
     r"(?:masks?|seg|segmentations?|labels|gt|ground[-_ ]?truth|annotations?)(?:class|object|tr|ts)?",
     re.IGNORECASE,
 )
-_WORD = re.compile(rf"(?:.*[-_. ])?{_WORDS}(?:class|object|tr|ts)?(?:[-_. ].*)?", re.IGNORECASE)
+_DOUBTFUL_FOLDER = re.compile(rf"(?:.*[-_. ])?{_WORDS}(?:class|object|tr|ts)?(?:[-_. ].*)?", re.IGNORECASE)
+
+_NEARBY = 8
+"""The number of masks on each side of a name, in sorted order, among which the most similar is sought."""
 
 
 def without_suffixes(name: str) -> str:
-    """Without any image suffix, of which there may be several, as in ``a.ome.tif`` and ``a.jpg.png``."""
-    while suffix_of(name) in _FURTHER:
+    """Strip a name of its image suffixes. There may be several, as in ``a.ome.tif`` and ``a.jpg.png``."""
+    while suffix_of(name) in _IMAGE_SUFFIXES:
         name = stem_of(name)
     return name
 
 
-def core_of(stem: str) -> str:
-    """A stem without further suffixes, and without an ending such as _image."""
-    return _IMAGE_ENDING.sub("", without_suffixes(stem))
+def core_of(name: str) -> str:
+    """Return a file's stem without further suffixes, and without an ending such as _image."""
+    return _IMAGE_ENDING.sub("", without_suffixes(stem_of(name)))
 
 
 def image_stem(name: str) -> str | None:
-    """The core of the image's stem, if this name marks a mask as in ``a_mask.png`` or ``mask_a.png``."""
-    folder, slash, base = core_of(stem_of(name)).rpartition("/")
+    """Return the `core_of` a mask's image, if the name marks a mask as in ``a_mask.png`` or ``mask_a.png``."""
+    folder, slash, base = core_of(name).rpartition("/")
     found = _ENDING.fullmatch(base) or _BEGINNING.fullmatch(base)
-    return found and core_of(folder + slash + found[1])
+    return found and _IMAGE_ENDING.sub("", without_suffixes(folder + slash + found[1]))
 
 
-def case_of(name: str) -> str | None:
-    """The stem without a modality, as in ``case_0001.nii`` and ``case_flair.nii``."""
-    found = _MODALITY.fullmatch(core_of(stem_of(name)))
+def case_stem(name: str) -> str | None:
+    """Return the stem without its modality, if it has one as in ``case_0001.nii`` and ``case_flair.nii``."""
+    found = _MODALITY.fullmatch(core_of(name))
     return found and found[1]
 
 
 def is_only_called_mask(name: str) -> bool:
-    return bool(re.fullmatch(_WORDS, bare(core_of(stem_of(name))).removesuffix(".seg"), re.IGNORECASE))
+    return bool(re.fullmatch(_WORDS, bare(core_of(name)).removesuffix(".seg"), re.IGNORECASE))
 
 
 def marked_stem(name: str) -> str | None:
-    """As `image_stem`, but also for a further mask of the same image, such as ``a_mask_1.png``."""
+    """Return the `image_stem`, also for a numbered mask of the image, such as ``a_mask_1.png``."""
     if not _IN_EVERY_WORD.search(bare(name).casefold()):  # which settles it for most names at once
         return None
     return image_stem(name) or image_stem(_NUMBERED.sub("", stem_of(name)) + suffix_of(name))
@@ -70,13 +73,9 @@ def is_mask_folder(folder: str) -> bool:
     return bool(_MASK_FOLDER.fullmatch(folder))
 
 
-def speaks_of_masks(folder: str) -> bool:
+def may_be_mask_folder(folder: str) -> bool:
     """Whether a folder's name could mean masks, as "roi" and "with_mask" could. They could also name a class."""
-    return bool(_WORD.fullmatch(folder))
-
-
-_NEARBY = 8
-"""Masks on each side of a name, in sorted order, among which the most similar is sought."""
+    return bool(_DOUBTFUL_FOLDER.fullmatch(folder))
 
 
 def _matches(
@@ -86,7 +85,7 @@ def _matches(
     key_of_mask: Callable[[str], str],
     at_top: bool,
 ) -> dict[str, list[str]]:
-    """A mask has the image's path. It may also lie at the top of its folder, if no other image has that stem."""
+    """Return each image's masks: those with its path, or else those at the top, if no other image has that stem."""
     by_key = defaultdict(list)
     for mask in masks:
         by_key[key_of_mask(mask)].append(mask)
@@ -99,36 +98,27 @@ def _matches(
 
 
 def masks_by_stem(masks: Sequence[str], images: Sequence[str], at_top: bool = True) -> dict[str, list[str]]:
-    """One with the image's own stem wins over one with an ending such as _mask."""
+    """Return each image's masks. One with the image's own stem wins over one with an ending such as _mask."""
     if not images:
         return {}
     exact = _matches(images, masks, stem_of, stem_of, at_top)
     spare = sorted(set(masks) - {mask for found in exact.values() for mask in found})
-
-    def core(name: str) -> str:
-        return core_of(stem_of(name))
-
-    similar = (
-        _matches(images, spare, core, core, at_top),
-        _matches(images, spare, core, lambda mask: image_stem(mask) or "", at_top),
-    )
-    return {image: exact[image] or similar[0][image] or similar[1][image] for image in images}
+    by_core = _matches(images, spare, core_of, core_of, at_top)
+    by_mark = _matches(images, spare, core_of, lambda mask: image_stem(mask) or "", at_top)
+    return {image: exact[image] or by_core[image] or by_mark[image] for image in images}
 
 
 def nearest_finder(masks: Sequence[str]) -> Callable[[str], str | None]:
-    """Gives the mask whose name is most like an image's, for the message about an image that has none."""
-    orders = [
-        (key, sorted((key(mask), mask) for mask in masks))
-        for key in (stem_of, lambda name: stem_of(name)[::-1])
-    ]
+    """Return a function that finds the mask whose name is most like an image's, for the message that it has none."""
+    keys = (stem_of, lambda name: stem_of(name)[::-1])
+    orders = [(key, sorted((key(mask), mask) for mask in masks)) for key in keys]
 
     def nearest(image: str) -> str | None:
         nearby: dict[str, str] = {}
         for key, ordered in orders:
             at = bisect.bisect(ordered, (key(image),))
-            nearby |= {
-                stem_of(mask).lower(): mask for _, mask in ordered[max(at - _NEARBY, 0) : at + _NEARBY]
-            }
+            neighbours = ordered[max(at - _NEARBY, 0) : at + _NEARBY]
+            nearby |= {stem_of(mask).lower(): mask for _, mask in neighbours}
         return next((nearby[stem] for stem in get_close_matches(stem_of(image).lower(), nearby, 1, 0)), None)
 
     return nearest

@@ -17,7 +17,7 @@ from gputex.io.masks.volumes import is_one_picture, may_be_flat
 from gputex.io.text import bare, folder_of
 
 from .case import Case
-from .mask_names import case_of, core_of, image_stem, is_only_called_mask, masks_by_stem, nearest_finder
+from .mask_names import case_stem, core_of, image_stem, is_only_called_mask, masks_by_stem, nearest_finder
 
 Pairs: TypeAlias = dict[str, list[str]]
 """The masks of some cases, by the cases' names."""
@@ -25,7 +25,7 @@ Pairs: TypeAlias = dict[str, list[str]]
 
 @dataclass
 class Pairing:
-    """What the rules see."""
+    """The cases and the masks of a job, as the rules see them."""
 
     cases: Sequence[Case]
     dicom: DicomFiles
@@ -35,7 +35,7 @@ class Pairing:
     """Whether the user gave the mask's own file, and not a folder."""
 
     pairs: Pairs = field(default_factory=dict)
-    """What the earlier rules gave."""
+    """The masks that the earlier rules gave."""
 
     slice_of: dict[str, list[str]] = field(default_factory=dict)
     """For a series with a mask for each slice, the slice that each of its masks is named after."""
@@ -50,6 +50,7 @@ class Pairing:
 
 
 def _referring(job: Pairing, cases: Iterable[Case]) -> Pairs:
+    """Return the DICOM structures that refer to each case's series, or else to its frame of reference."""
     headers = {case.name: header for case in cases if (header := job.dicom.header(case.name))}
     by_identifier = defaultdict(list)
     for mask in job.masks if headers else ():
@@ -67,7 +68,7 @@ def structures_of_series(job: Pairing) -> Pairs:
 
 
 def _named_after_dicom_files(masks: Sequence[str], names: Sequence[str]) -> Pairs:
-    """Flat masks may lie at the top of their folder only if no two files have one name."""
+    """Return each DICOM file's flat masks. They may lie at their folder's top only if no two files share a name."""
     # What follows the last dot of a file that is named by its identifier is no suffix.
     keys = {name: name if suffix_of(name) in DICOM else f"{name}.dcm" for name in names}
     at_top = len(set(map(bare, names))) == len(names)
@@ -89,21 +90,22 @@ def pictures_of_slices(job: Pairing) -> Pairs:
         masks = [mask for name in originals for mask in found[name]]
         if masks[1:] or not is_of_whole_series(masks[0], case.name):
             pairs[case.name] = masks
-            job.slice_of[case.name] = [
-                bare(original) for name, original in originals.items() for _ in found[name]
-            ]
+            slices = [original for name, original in originals.items() for _ in found[name]]
+            job.slice_of[case.name] = list(map(bare, slices))
     return pairs
 
 
 def _case_stems(case: Case) -> list[str]:
-    """The names that a volume's case may go by, the likeliest first."""
+    """Return the names that a volume's case may go by, the likeliest first."""
     folders = [str(folder) for folder in PurePosixPath(case.name).parents]
-    return (folders[:-1] or folders) if case.is_series else [*filter(None, [case_of(case.name)]), folders[0]]
+    if case.is_series:
+        return folders[:-1] or folders
+    return [*filter(None, [case_stem(case.name)]), folders[0]]
 
 
 def _differs_by_a_number(mask: str, case: Case) -> bool:
-    named = bare(image_stem(mask) or core_of(stem_of(mask)))
-    stems = {bare(stem) for stem in (core_of(stem_of(case.name)), *_case_stems(case))}
+    named = bare(image_stem(mask) or core_of(mask))
+    stems = {bare(stem) for stem in (core_of(case.name), *_case_stems(case))}
     return named not in stems and re.sub(r"\d+", "0", named) in {re.sub(r"\d+", "0", stem) for stem in stems}
 
 
@@ -130,13 +132,14 @@ def whole_dicom_name(job: Pairing) -> Pairs:
 
 
 def structures_of_pictures(job: Pairing) -> Pairs:
-    """As `structures_of_series`, for single files. It comes after their names, since a series may have many."""
+    """A single DICOM file takes the structures that refer to it. Names go first, since a series may have many."""
     return _referring(job, job.unpaired)
 
 
 def same_case(job: Pairing) -> Pairs:
     """``case_0001.nii`` and ``case/imaging.nii`` take ``case.nii`` or ``case/mask.nii``, if one patient does."""
-    stems = {case.name: _case_stems(case) for case in job.unpaired if case.is_volume}
+    volumes = [case for case in job.unpaired if case.is_volume]
+    stems = {case.name: _case_stems(case) for case in volumes}
 
     def matching(masks: Sequence[str], at_top: bool) -> Pairs:
         names = {f"{stem}.nii": stem for listed in stems.values() for stem in listed}
@@ -149,10 +152,9 @@ def same_case(job: Pairing) -> Pairs:
     taken = {mask for found in (*pairs.values(), *job.pairs.values()) for mask in found}
     at_top = matching([mask for mask in job.masks if mask not in taken], at_top=True)
     patients = defaultdict(set)
-    for case in (case for case in job.unpaired if case.is_volume):
-        pairs[case.name] = pairs[case.name] or sorted(
-            {mask for stem in stems[case.name] for mask in at_top[stem]}
-        )
+    for case in volumes:
+        if not pairs[case.name]:
+            pairs[case.name] = sorted({mask for stem in stems[case.name] for mask in at_top[stem]})
         for mask in pairs[case.name] if case.patient else ():
             patients[mask].add(case.patient)
     return {name: [mask for mask in found if len(patients[mask]) <= 1] for name, found in pairs.items()}
@@ -170,7 +172,7 @@ RULES = (
 
 
 def with_paired_masks(job: Pairing, wishes: MaskChoice) -> tuple[list[Case], list[str]]:
-    """The cases, each with its mask or the lack of one; and the masks that none took."""
+    """Return the cases, each with its mask or the lack of one; and the masks that none took."""
     for rule in RULES:
         if job.unpaired:
             job.pairs = {name: masks for name, masks in rule(job).items() if masks} | job.pairs
@@ -187,18 +189,14 @@ def with_paired_masks(job: Pairing, wishes: MaskChoice) -> tuple[list[Case], lis
 
 
 def with_shared_masks(cases: Sequence[Case]) -> Sequence[Case]:
-    """Each case that shares a mask gets the patient of all that are tied to it, by masks or by patient IDs."""
+    """Give one patient to all the cases that are tied together, by shared masks or by patient IDs."""
     users = defaultdict(set)
     for number, case in enumerate(cases):
         for mask in case.masks:
             if len(mask.candidates) == 1:
                 users[os.path.normpath(mask.candidates[0])].add(number)
-    shared = [
-        (number, path)
-        for path, numbers in sorted(users.items())
-        if len(numbers) > 1
-        for number in sorted(numbers)
-    ]
+    shared_paths = sorted(path for path, numbers in users.items() if len(numbers) > 1)
+    shared = [(number, path) for path in shared_paths for number in sorted(users[path])]
     if not shared:
         return cases
     # Patient IDs come first, so that a group goes by one of them if it has any.
@@ -209,6 +207,6 @@ def with_shared_masks(cases: Sequence[Case]) -> Sequence[Case]:
         number: patient_of.setdefault(group, tie) for (number, tie), group in zip(ties, groups, strict=True)
     }
     masks = {number: Path(path).name for number, path in shared}
-    example = some((cases[number].name for number, path in shared if path == shared[0][1]), 3)
+    example = some((cases[number].name for number, path in shared if path == shared_paths[0]), 3)
     inform(f"Files that share a mask stay in one fold, such as {example}; {argument('group')} replaces that.")
     return [case._replace(patient=patients.get(k), shared_mask=masks.get(k)) for k, case in enumerate(cases)]

@@ -1,7 +1,8 @@
 """The pieces in which files are read: some pages, some rows of a page, or several whole files."""
 
 import math
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -28,14 +29,14 @@ class Part(NamedTuple):
     bottom: int | None = None
 
     def strips(self, shape: tuple[int, ...], step: int) -> list[Box]:
-        """Its rows of a page of this shape, or the slices of a volume, ``step`` at a time."""
+        """Return boxes for its rows of a page of this shape, or for the slices of a volume, ``step`` at a time."""
         stop = min(self.bottom or shape[0], shape[0])
         across = whole_box(shape[1:])
         return [(slice(top, min(top + step, stop)), *across) for top in range(self.top, stop, step)]
 
 
 def pixel_weight(page: ImageSource) -> int:
-    """A pixel of many bands counts as that many, since a file may give them only all together."""
+    """Return how many pixels one counts as. Each of many bands counts, since a file may give them only together."""
     return page.samples if page.samples > 4 else 1
 
 
@@ -44,33 +45,39 @@ def strip_rows(page: ImageSource, tile: int) -> int:
 
 
 def parts_of(path: Path, tile: int | None, is_resampled: Callable[[ImageSource], object]) -> Iterator[Part]:
-    """A flat file's pages in runs of a bounded size. With a ``tile``, a large page is divided into strips too."""
+    """Yield a flat file's pages in runs of a bounded size. With a ``tile``, divide a large page into strips too."""
     held: Part | None = None
     pixels = 0
     with open_sources(path) as pages:
         for number, page in enumerate(pages):
             height, width = page.shape
-            in_strips = (
-                tile is not None
-                and page.streams
-                and height > strip_rows(page, tile)
-                and not is_resampled(page)
-            )
+            rows = strip_rows(page, tile) if tile is not None and page.streams else height
+            in_strips = height > rows and not is_resampled(page)
             if held and (in_strips or pixels >= PART_PIXELS):
                 yield held._replace(pages=number - held.first)
                 held = None
             if in_strips and tile:
-                rows = strip_rows(page, tile)
-                yield from (
-                    Part(number, 1, page.bookmark, top, top + rows)
-                    for top in range(0, height - tile + 1, rows)
-                )
+                for top in range(0, height - tile + 1, rows):
+                    yield Part(number, 1, page.bookmark, top, top + rows)
             elif held:
                 pixels += height * width * pixel_weight(page)
             else:
-                held, pixels = Part(number, None, page.bookmark), height * width * pixel_weight(page)
+                held = Part(number, None, page.bookmark)
+                pixels = height * width * pixel_weight(page)
     if held:
         yield held
+
+
+def statuses_of(paths: Iterable[str | Path]) -> list[tuple[int, int, int]]:
+    """Return each file's size and two times, which change if it is written or replaced. A missing file has none."""
+    found = []
+    for path in paths:
+        try:
+            status = os.stat(path)  # noqa: PTH116
+        except OSError:
+            continue
+        found.append((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return found
 
 
 class Unit(NamedTuple):
@@ -82,7 +89,7 @@ class Unit(NamedTuple):
     """For a part, the stamps of its files when the case was divided. All parts must see the same."""
 
     state: str = ""
-    """Changes whenever one of its image files is written or replaced, as seen when the job was divided."""
+    """A digest that changes whenever one of its image files is written or replaced. It dates from the job's start."""
 
     @property
     def split_case(self) -> str | None:
@@ -102,7 +109,7 @@ class Unit(NamedTuple):
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:
-        """Round the reading of a part. A change explains any other error, so it replaces that."""
+        """Raise if a part's files have changed once it is read. A change explains any other error, and replaces it."""
         try:
             yield
         finally:

@@ -1,11 +1,11 @@
 """What each file of a folder is, by its name, its header and the options. No pixel is looked at."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from gputex.core.messages import argument
 from gputex.io.images.dicom.folders import DicomFiles
-from gputex.io.images.suffixes import NIFTI, NRRD, stem_of, suffix_of
+from gputex.io.images.suffixes import NIFTI, NRRD, suffix_of
 from gputex.io.maps.recognising import is_own_output
 from gputex.io.text import bare, folder_of
 
@@ -15,35 +15,32 @@ from .mask_names import (
     is_mask_folder,
     is_only_called_mask,
     marked_stem,
-    speaks_of_masks,
+    may_be_mask_folder,
     without_suffixes,
 )
 from .search import Found, Selection
 
 
-def _folders(name: str) -> list[str]:
-    return name.split("/")[:-1]
+def _is_called_or_filed_as_mask(name: str) -> bool:
+    return is_only_called_mask(name) or any(map(is_mask_folder, name.split("/")[:-1]))
 
 
 def _core(name: str) -> str:
-    return bare(core_of(stem_of(name)))
+    return bare(core_of(name))
 
 
 def _folders_of_partners(names: Collection[str], is_named: Callable[[str], bool]) -> dict[str, str]:
-    """The files below folders with such a name, each with that name, if some share a stem with a file elsewhere."""
-    folder_names = {
-        folder: next(filter(is_named, folder.split("/")), None) for folder in set(map(folder_of, names))
-    }
+    """Map files to the folder above them that ``is_named`` accepts, if any file there has a namesake elsewhere."""
+    folders = set(map(folder_of, names))
+    folder_names = {folder: next(filter(is_named, folder.split("/")), None) for folder in folders}
     inside = {name: folder for name in names if (folder := folder_names[folder_of(name)])}
     stems = {_core(name) for name in names if name not in inside} if inside else set()
-    paired = {
-        folder for name, folder in inside.items() if {_core(name), bare(marked_stem(name) or "")} & stems
-    }
+    paired = {inside[name] for name in inside if {_core(name), bare(marked_stem(name) or "")} & stems}
     return {name: folder for name, folder in inside.items() if folder in paired}
 
 
-def named_as_masks(names: Collection[str]) -> set[str]:
-    """The files whose names say that they are masks of the others.
+def _named_as_masks(names: Collection[str]) -> set[str]:
+    """Return the files whose names say that they are masks of the others.
 
     These are ``a_mask.png`` if there is an image ``a``, all in a folder such as ``masks`` whose stems recur outside
     it, and any NIfTI or NRRD file that is called a mask.
@@ -54,21 +51,14 @@ def named_as_masks(names: Collection[str]) -> set[str]:
     return {
         *(name for name, stem in marked.items() if stem in stems),
         *_folders_of_partners(names, is_mask_folder),
-        *(
-            name
-            for name in volumes
-            if name in marked or is_only_called_mask(name) or any(map(is_mask_folder, _folders(name)))
-        ),
+        *(name for name in volumes if name in marked or _is_called_or_filed_as_mask(name)),
     }
 
 
 def sort_files(
     found: Found, masks: Collection[str], selection: Selection, dicom: DicomFiles
 ) -> tuple[list[str], dict[str, Reason]]:
-    """The names of a folder's images, and why the other files are passed over.
-
-    ``masks`` are those that are known to be the job's masks.
-    """
+    """Return a folder's images, and why the other files are passed over. The job's known ``masks`` are in neither."""
     passed_over = dict.fromkeys(found.links, Reason.LINK) | dict.fromkeys(found.side_cars, Reason.SIDE_CAR)
     passed_over |= dict.fromkeys(found.others, Reason.NO_IMAGE)
     pictures = []
@@ -83,13 +73,13 @@ def sort_files(
             passed_over[name] = Reason.OWN_OUTPUT
         else:
             pictures.append(name)
-    named = named_as_masks(found.names).intersection(pictures)
+    named = _named_as_masks(found.names).intersection(pictures)
     if len(named) < len(pictures):  # where there is nothing else, they are the images
         passed_over |= {name: Reason.MASK for name in named if not dicom.series_of(name)}
     return [name for name in pictures if name not in passed_over], passed_over
 
 
-def _differing_only_in_suffix(names: Sequence[str], selection: Selection) -> Ambiguity | None:
+def _differing_only_in_suffix(names: Sequence[str], selection: Selection) -> Iterator[Ambiguity]:
     by_stem = defaultdict(list)
     for name in names:
         by_stem[without_suffixes(name)].append(name)
@@ -99,9 +89,9 @@ def _differing_only_in_suffix(names: Sequence[str], selection: Selection) -> Amb
         if files[1:] and not all(selection.spells_out(name, suffix_of(name)) for name in files)
     ]
     if not twins:
-        return None
+        return
     example = argument("include", repr(f"*{suffix_of(twins[0][0])}"))
-    return Ambiguity(
+    yield Ambiguity(
         {name for files in twins for name in files},
         f"{sum(map(len, twins))} files differ only in their suffix, such as {' and '.join(twins[0])}, so some may be "
         f"masks or copies of the others. Say which are the images, as with {example}; if the rest are their masks, "
@@ -109,13 +99,13 @@ def _differing_only_in_suffix(names: Sequence[str], selection: Selection) -> Amb
     )
 
 
-def _in_doubtful_folders(names: Sequence[str], selection: Selection) -> Ambiguity | None:
-    inside = _folders_of_partners(names, speaks_of_masks)
+def _in_doubtful_folders(names: Sequence[str], selection: Selection) -> Iterator[Ambiguity]:
+    inside = _folders_of_partners(names, may_be_mask_folder)
     doubtful = {name: folder for name, folder in inside.items() if not selection.spells_out(name, folder)}
     if not doubtful:
-        return None
+        return
     folder = next(iter(doubtful.values()))
-    return Ambiguity(
+    yield Ambiguity(
         doubtful,
         f"the files in {folder} are named like images elsewhere, so they may be their masks. If so, give that folder "
         f"with {argument('masks')}, or {argument('exclude', repr(folder))}; if they are images, give "
@@ -124,15 +114,14 @@ def _in_doubtful_folders(names: Sequence[str], selection: Selection) -> Ambiguit
 
 
 def ambiguous_names(names: Sequence[str], selection: Selection) -> list[Ambiguity]:
-    """What the names of a folder's images leave open."""
-    return list(
-        filter(None, [_differing_only_in_suffix(names, selection), _in_doubtful_folders(names, selection)])
-    )
+    """Return the doubts that the names of a folder's images leave about what they are."""
+    return [*_differing_only_in_suffix(names, selection), *_in_doubtful_folders(names, selection)]
 
 
 def masks_among_images(names: Sequence[str], images: Collection[str], dicom: DicomFiles) -> list[str]:
-    """The masks in a folder that holds the images too: named as masks, named like an image, or DICOM structures."""
-    named, stems = named_as_masks(names), set(map(without_suffixes, images))
+    """Return the masks in the images' own folder: those named as masks or like an image, and DICOM structures."""
+    named = _named_as_masks(names)
+    stems = set(map(without_suffixes, images))
     return [
         name
         for name in names

@@ -32,7 +32,7 @@ from .case import Case
 from .parts import PART_PIXELS, Part, pixel_weight
 
 _MOST_COARSENING = 100
-"""A spacing so many times a volume's own was meant in another unit."""
+"""A spacing that is more than so many times a file's own was meant in another unit."""
 
 
 class View(NamedTuple):
@@ -41,10 +41,10 @@ class View(NamedTuple):
     channel: Channel = None
     resampling: Resampling | None = None
     origin: Origin = Origin()
-    """That of a model's training files, to whose spacing and channels a page is brought."""
+    """The origin of a model's training files, to whose spacing and channels a page is brought."""
 
     change: Callable[[str, ImageBatch], ImageBatch] | None = None
-    """Alters a whole page of the given depth, as a test of invariance does."""
+    """A function that alters a whole page of the given depth, as a test of invariance does."""
 
     @property
     def may_resample(self) -> bool:
@@ -55,8 +55,9 @@ class View(NamedTuple):
         return self._replace(channel=by_known_names(source, self.channel, self.origin.channel_names))
 
     def regridding(self, source: ImageSource) -> Regridding | None:
-        """None if the pixels stay as they are."""
-        resampling, spacing = self.resampling or Resampling(), source.spacing() if self.may_resample else None
+        """Return how a page is resampled, or None if its pixels stay as they are."""
+        resampling = self.resampling or Resampling()
+        spacing = source.spacing() if self.may_resample else None
         if resampling.size and spacing is None:
             raise ImageError(
                 f"it does not say how large its {'voxels' if source.shape[2:] else 'pixels'} are, so it cannot be "
@@ -76,24 +77,23 @@ class View(NamedTuple):
 
 
 class Scene:
-    """Boxes count the resampled pixels, along the axes in which the file stores them."""
+    """A page or a volume as a job sees it. Boxes count the resampled pixels, along the file's own axes."""
 
     def __init__(
         self, page: int, picture: Picture, view: View, objects: Objects | None = None, mask_key: int = 0
     ) -> None:
-        self.page, self.picture, self.mask_key = page, picture, mask_key
-        self.source, resampling = picture.source, view.resampling
+        self.page = page
+        self.picture = picture
+        self.mask_key = mask_key
+        self.source = picture.source
         spacing = self.source.spacing()
         self.traits = Traits(self.source.quantity, spacing or (), given_names(self.source, view.channel))
-        self.regridding = view.regridding(self.source)
-        self.shape = self.regridding.shape if self.regridding else self.source.shape
-        self.geometry = Geometry(
-            self.regridding.spacing if self.regridding else spacing or (1.0,) * len(self.shape)
-        )
-        self.turn = (
-            Turn.between(self.source.axes, resampling.axes) if resampling and resampling.axes else Turn()
-        )
-        """What its samples need, so that a direction means the same in all of a job's volumes."""
+        self.regridding = grid = view.regridding(self.source)
+        self.shape = grid.shape if grid else self.source.shape
+        self.geometry = Geometry(grid.spacing if grid else spacing or (1.0,) * len(self.shape))
+        axes = view.resampling.axes if view.resampling else None
+        self.turn = Turn.between(self.source.axes, axes) if axes else Turn()
+        """The turn that its samples need, so that a direction means the same in all of a job's volumes."""
 
         self.objects = objects and self._resampled(objects)
         self._holds_whole_numbers: bool | None = None
@@ -107,7 +107,7 @@ class Scene:
         return whole_box(self.shape)
 
     def read(self, box: Box) -> ImageBatch:
-        """The pixels of a box, masked only where the file has no data. No more than the box is resampled."""
+        """Return the pixels of a box, masked only where the file has no data. No more than the box is resampled."""
         if self.regridding is None:
             image = self.picture.read(box)
             return image if image.geometry == self.geometry else replace(image, geometry=self.geometry)
@@ -117,11 +117,11 @@ class Scene:
         return self.regridding.values(stored, box, self._holds_whole_numbers)
 
     def read_inside(self, box: Box) -> ImageBatch:
-        """The same, masked also outside the objects of its mask."""
+        """Return the pixels of a box, masked where the file has no data and outside the objects of its mask."""
         return self.read(box).within(self.objects.labels(box) != 0) if self.objects else self.read(box)
 
     def decode(self, area: Box) -> ImageBatch:
-        """The stored pixels behind an area. They are kept, so that boxes within it cost no further decoding."""
+        """Return the stored pixels behind an area. They are kept, so that boxes within it cost no further decoding."""
         return self.picture.read(None if self.regridding else area)
 
     def _resampled(self, objects: Objects) -> Objects:
@@ -134,7 +134,7 @@ class Scene:
 
 @contextmanager
 def open_pages(case: Case, part: Part = Part()) -> Iterator[Iterator[ImageSource]]:
-    """The headers of a case's pages. Read a page's pixels before asking for the next."""
+    """Open a case, and give the headers of its pages. Read a page's pixels before asking for the next."""
     if case.source:
         yield islice([case.source], part.first, None)
         return
@@ -146,7 +146,7 @@ def open_pages(case: Case, part: Part = Part()) -> Iterator[Iterator[ImageSource
 
 @contextmanager
 def open_scenes(case: Case, view: View, part: Part = Part()) -> Iterator[Iterator[Scene]]:
-    """A scene for each page of a case, and with several masks for each of those. Every job opens its files here."""
+    """Give a scene for each page of a case, and for each of its masks. Every job opens its files here."""
 
     def page_count() -> int:
         return 1 if case.source else count_pages(case.path, case.assembly)
@@ -165,12 +165,10 @@ def open_scenes(case: Case, view: View, part: Part = Part()) -> Iterator[Iterato
     with open_pages(case, part) as sources, ExitStack() as stack:
         first, pages = first_and_all(sources)
         is_start = part.top == 0 and (part.first == 0 or part == Part(part.first, 1))
-        masks = (
-            open_mask(mask, first, page_count if is_start else None, look_beside=case.has_side_cars)
-            for mask in case.masks
-        )
+        count = page_count if is_start else None
         readers = {
-            mask.key: stack.enter_context(opening) for mask, opening in zip(case.masks, masks, strict=True)
+            mask.key: stack.enter_context(open_mask(mask, first, count, look_beside=case.has_side_cars))
+            for mask in case.masks
         }
         if case.boxes and part.first == 0:
             case.boxes.check_pages(page_count())
@@ -178,6 +176,8 @@ def open_scenes(case: Case, view: View, part: Part = Part()) -> Iterator[Iterato
 
 
 class WholeFiles:
+    """A quick reader of small, plain pictures. Those of one kind share a scene, which is worked out only once."""
+
     def __init__(self, view: View) -> None:
         self._view = view
         self._by_kind: dict[object, tuple[Scene, Conversion]] = {}
@@ -198,7 +198,7 @@ class WholeFiles:
             return None
         kind = picture if isinstance(picture, ImageSource) else picture.kind
         key = (kind.depth, kind.samples) if case.source else id(kind)
-        scene, conversion = self._by_kind.get(key) or self._by_kind.setdefault(key, self._learn(kind))
+        scene, conversion = self._by_kind.get(key) or self._by_kind.setdefault(key, self._prepare(kind))
         # A larger picture may be cut into strips, by which its copies are known, however they are stored.
         may_have_strips = math.prod(picture.stored_shape) * pixel_weight(kind) > PART_PIXELS // 2
         if scene.regridding or may_have_strips:
@@ -212,6 +212,6 @@ class WholeFiles:
         image = conversion.convert(ImageBatch(upright(samples, kind.orientation)))
         return scene, replace(image, geometry=scene.geometry) if scene.traits.spacing else image
 
-    def _learn(self, kind: ImageSource) -> tuple[Scene, Conversion]:
+    def _prepare(self, kind: ImageSource) -> tuple[Scene, Conversion]:
         view = self._view.for_page(kind)
         return Scene(0, as_grey(kind, view.channel), view), conversion_for(kind, view.channel)

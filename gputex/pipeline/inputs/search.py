@@ -37,6 +37,7 @@ _SYSTEM_NAMES = (
     "Thumbs.db",
     "desktop.ini",
 )
+_ROWS_LOOKED_AT = 200
 
 
 @dataclass
@@ -57,9 +58,14 @@ class Found:
     side_cars: list[str] = field(default_factory=list)
 
 
+def _is_image_by_header(name: str, path: Path) -> bool:
+    return bool(driver_for_bare_samples(path)) or is_dicom(name, start_of(path))
+
+
 class _Search:
     def __init__(self, folder: Path, masks_for: Path | None, stacks: bool) -> None:
-        self.found, self._masks_for = Found(folder), masks_for
+        self.found = Found(folder)
+        self._masks_for = masks_for
         self._most_axes = 3 if masks_for or stacks else 2
         self._root = Path(os.path.realpath(folder))
         self._visited: set[Path] = set()
@@ -67,7 +73,7 @@ class _Search:
         self._linked_files: list[str] = []
 
     def run(self) -> Found:
-        """Links are followed last, so that whatever lies in the folder itself is found under its own name."""
+        """Search the folder. Links are followed last, so that what lies in the folder is found under its own name."""
         self._walk("")
         while self._linked_folders:
             name = self._linked_folders.popleft()
@@ -113,11 +119,7 @@ class _Search:
         elif not entry.is_file():
             if entry.is_symlink() and not Path(entry).exists() and (names_an_image(name) or not suffix):
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
-        elif (
-            suffix in READABLE
-            or driver_for_bare_samples(Path(entry))
-            or is_dicom(name, start_of(Path(entry)))
-        ):
+        elif suffix in READABLE or _is_image_by_header(name, Path(entry)):
             self.found.names.append(name)
             if entry.is_symlink():
                 self._linked_files.append(name)
@@ -136,23 +138,20 @@ class _Search:
         self.found.names = list(names - set(self.found.links))
 
     def _drop_arrays_that_are_no_images(self) -> None:
-        arrays = {name for name in self.found.names if suffix_of(name) == ".npy"}
-        if arrays:
-            beside_images = self._masks_for is not None and self._masks_for.samefile(self.found.folder)
-            stems = {stem_of(name) for name in self.found.names if name not in arrays and not beside_images}
-            dropped = {
-                name
-                for name in arrays
-                if stem_of(name) in stems or not holds_planes(self.found.folder / name, self._most_axes)
-            }
-            self.found.names = [name for name in self.found.names if name not in dropped]
-            self.found.others += sorted(dropped)
+        found = self.found
+        if arrays := {name for name in found.names if suffix_of(name) == ".npy"}:
+            beside_images = self._masks_for is not None and self._masks_for.samefile(found.folder)
+            stems = {stem_of(name) for name in found.names if name not in arrays and not beside_images}
+            alone = (name for name in arrays if stem_of(name) not in stems)
+            dropped = arrays - {name for name in alone if holds_planes(found.folder / name, self._most_axes)}
+            found.names = [name for name in found.names if name not in dropped]
+            found.others += sorted(dropped)
 
 
 def find_images(source: Path, masks_for: Path | None = None, *, stacks: bool = False) -> Found:
-    """The images in a folder and its sub-folders, by sorted name; or the one file that is named.
+    """Return the images in a folder and its sub-folders, by sorted name; or the one file that is named.
 
-    If they are the masks for the images of a folder, or ``stacks`` are wanted, more arrays count.
+    If they are the masks for the images of a folder, or ``stacks`` are wanted, NumPy files with three axes count too.
     """
     if source.is_file():
         return Found(source.parent, [source.name])
@@ -173,7 +172,7 @@ def found_among(folder: Path, names: Sequence[str]) -> Found:
 
 
 def _matches(name: str, pattern: str) -> bool:
-    """A pattern fits any run of whole parts of a path, in any letter case. So a folder's name picks all below it."""
+    """Whether a pattern fits any run of whole parts of a path, in any letter case. So a folder picks all below it."""
     pattern = pattern.replace("\\", "/").removeprefix("./").replace("**/", "*/").removeprefix("*/").strip("/")
     return fnmatchcase(plain(f"/{name}/"), plain(f"*/{pattern}/*"))
 
@@ -200,9 +199,6 @@ class Selection(NamedTuple):
             for pattern in patterns:
                 if not any(_matches(name, pattern) for name in names):
                     warn(f"{argument(option, repr(pattern))} matches no file.")
-
-
-_ROWS_LOOKED_AT = 200
 
 
 def _named_in_table(table: object) -> set[str]:
@@ -237,8 +233,8 @@ def names_from(folder: Path, paths: Sequence[str]) -> list[str]:
     return [path[start:].replace(os.sep, "/") for path in paths]
 
 
-def check_classes_are_plain(folder: Path, names: Sequence[str]) -> None:
-    """A list's folder moves with any stray file. So its sub-folders count as classes only if they hold the files."""
+def check_class_folders(folder: Path, names: Sequence[str]) -> None:
+    """Refuse listed files that lie below the classes' sub-folders, since any stray file moves a list's folder."""
     if deep := next((name for name in names if name.count("/") > 1), None):
         raise InputError(
             f"the listed files do not lie in neighbouring folders, so their classes are not clear: from {folder}, "

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from gputex.core.checks import truth_value
@@ -21,7 +21,7 @@ from .inventory import Ambiguity
 
 
 def mode_of(images: Images, ndim: int | None) -> Mode:
-    """``ndim`` is that of a model or of the features, if they have a say."""
+    """Return how a job takes stacks. ``ndim`` is that of a model or of the features, if they have a say."""
     volume, slices = (truth_value(getattr(images, name), argument(name)) for name in ("volume", "slices"))
     if slices and (volume or ndim == 3):
         other = argument("volume", True) if volume else "a model or features for volumes"
@@ -32,7 +32,7 @@ def mode_of(images: Images, ndim: int | None) -> Mode:
 
 
 def stored_ndim(dicom: DicomFiles, case: Case) -> int | None:
-    """3 for a volume and 2 for a flat image, as its headers say. None if they are damaged."""
+    """Return 3 for a volume and 2 for a flat image, as its headers say; or None if they are damaged."""
     if header := dicom.header(case.name):
         return None if header.refusal else 3 if case.is_series or fill_space(header.frames) else 2
     if (suffix := suffix_of(case.name)) in (*NIFTI, *NRRD):
@@ -43,8 +43,9 @@ def stored_ndim(dicom: DicomFiles, case: Case) -> int | None:
 
 
 def new_case(dicom: DicomFiles, name: str, mode: Mode, with_series: bool) -> Case:
-    """Without ``with_series``, a DICOM slice is a picture of its own. Its patient is then at least its series."""
-    series, patient = dicom.series_of(name) if with_series else (), None
+    """Make a case. Without ``with_series``, a DICOM slice is a picture, whose patient is at least its series."""
+    series = dicom.series_of(name) if with_series else ()
+    patient = None
     if header := dicom.header(name):
         patient = header.patient or (None if with_series else dicom.folder / dicom.first_slice(name))
     elif suffix_of(name) == ".nhdr" and (data := nrrd.data_file(dicom.folder / name)):
@@ -53,19 +54,19 @@ def new_case(dicom: DicomFiles, name: str, mode: Mode, with_series: bool) -> Cas
 
 
 def scouts_among(dicom: DicomFiles, cases: Sequence[Case]) -> set[str]:
-    """The scouts and screen captures, if there are volumes beside them. Without any, they are the job's pictures."""
+    """Return the scouts and screen captures, if volumes lie beside them. Otherwise they are the job's pictures."""
     headers = {case.name: header for case in cases if not case.series and (header := dicom.header(case.name))}
     scouts = {name for name, header in headers.items() if header.is_localiser or header.is_screen_capture}
     has_volumes = scouts and any(stored_ndim(dicom, case) == 3 for case in cases if case.name not in scouts)
     return scouts if has_volumes else set()
 
 
-def mixture_of(ndims: Mapping[str, int | None]) -> Ambiguity | None:
-    """A job takes either flat images or volumes."""
+def mixed_ndims(ndims: Mapping[str, int | None]) -> Iterator[Ambiguity]:
+    """Yield an ambiguity if there are both flat images and volumes, since a job takes only one kind."""
     flat, volumes = ([name for name, ndim in ndims.items() if ndim == wanted] for wanted in (2, 3))
     if not (flat and volumes):
-        return None
-    return Ambiguity(
+        return
+    yield Ambiguity(
         {*flat, *volumes},
         f"there are {len(flat)} flat images, such as {flat[0]}, and {len(volumes)} volumes, such as {volumes[0]}; "
         f"a job takes one kind. Pick it with {argument('include')} or {argument('exclude')}, or give "
@@ -73,23 +74,21 @@ def mixture_of(ndims: Mapping[str, int | None]) -> Ambiguity | None:
     )
 
 
-def mixed_units(dicom: DicomFiles, names: Iterable[str]) -> list[Ambiguity]:
-    """Values of one modality mean the same only in one unit."""
+def mixed_units(dicom: DicomFiles, names: Iterable[str]) -> Iterator[Ambiguity]:
+    """Yield an ambiguity for each modality whose files have several units, since their values cannot be compared."""
     by_modality: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for name in names:
         if (header := dicom.header(name)) and " " in header.quantity:
             modality, unit = header.quantity.split(" ", 1)
             by_modality[modality][unit].append(name)
-    return [
-        Ambiguity(
-            {name for files in by_unit.values() for name in files},
-            f"the {modality} files have values in different units: "
-            + some(f"{files[0]} in {unit}" for unit, files in by_unit.items())
-            + f". Convert them to one, or pick some with {argument('include')}",
-        )
-        for modality, by_unit in by_modality.items()
-        if len(by_unit) > 1
-    ]
+    for modality, by_unit in by_modality.items():
+        if len(by_unit) > 1:
+            examples = some(f"{files[0]} in {unit}" for unit, files in by_unit.items())
+            yield Ambiguity(
+                {name for files in by_unit.values() for name in files},
+                f"the {modality} files have values in different units: {examples}. "
+                f"Convert them to one, or pick some with {argument('include')}",
+            )
 
 
 def warn_of_parted_series(dicom: DicomFiles, names: Iterable[str]) -> None:
