@@ -28,7 +28,7 @@ class UnitRunner(Protocol):
     def map_units(
         self, stage: str, work: Callable[[Unit], Result], units: Sequence[Unit]
     ) -> Iterator[Result]:
-        """``work`` on each unit, with its progress reported under the stage's name."""
+        """Yield the result of ``work`` on each unit, and report the progress under the stage's name."""
 
 
 class PageHeader(NamedTuple):
@@ -37,7 +37,7 @@ class PageHeader(NamedTuple):
     shape: tuple[int, ...]
     spacing: tuple[float, ...] | None
     axes: str | None
-    """Those of a volume with a place in the world."""
+    """The directions of its axes, if it is a volume with a place in the world."""
 
     channels: tuple[tuple[int, str], ...]
     """The number and the name of each channel, if several are asked for and the page has them."""
@@ -51,7 +51,7 @@ class PageValues(NamedTuple):
     """The index of the channel in the job's list of channels."""
 
     spreads: Sequence[Spread]
-    """One for each strip."""
+    """The spread of the values in each strip."""
 
 
 def _may_have_spacing(case: Case) -> bool:
@@ -84,7 +84,7 @@ def _values(view: View, under_masks: bool, case: Case, part: Part) -> Iterator[P
 
 
 def _of_unit(look: Callable[[Case, Part], Iterator[Fact]], unit: Unit) -> list[Fact]:
-    """A file that fails is passed over here. It will fail again later, and name its cause then."""
+    """Return what ``look`` finds in a unit's cases. A file that fails is passed over; it names its cause later."""
     found: list[Fact] = []
     for case in unit.cases:
         with suppress(ValueError, OSError, MemoryError):
@@ -94,7 +94,7 @@ def _of_unit(look: Callable[[Case, Part], Iterator[Fact]], unit: Unit) -> list[F
 
 @dataclass(frozen=True)
 class FirstPass:
-    """It reads the files only as far as each question needs."""
+    """Answers to questions about a job's files, which are read only as far as each question needs."""
 
     units: Sequence[Unit]
     runner: UnitRunner
@@ -112,7 +112,7 @@ class FirstPass:
         return self._each_page("headers", partial(_headers, self.channel)) if self.units else []
 
     def depths(self) -> dict[str, str]:
-        """Each depth that occurs, with a file that has it."""
+        """Return each depth that occurs, with a file that has it."""
         return {page.depth: page.file for page in self.headers}
 
     def eight_bit_example(self) -> str | None:
@@ -129,13 +129,13 @@ class FirstPass:
         return replace(self, units=[unit for unit in self.units if unit.cases[0].masks])
 
     def of_cases_with_spacing(self) -> "FirstPass":
-        """Without the photographs, whose formats have none. Most jobs then need no pass at all."""
+        """Return a pass without the photographs, whose formats have no spacing. Most jobs then read nothing."""
         units = (unit._replace(cases=tuple(filter(_may_have_spacing, unit.cases))) for unit in self.units)
         kept = [unit for unit in units if unit.cases]
         return self if kept == self.units else replace(self, units=kept)
 
     def of_few_cases(self) -> "FirstPass":
-        """A few dozen at most, from all over the job."""
+        """Return a pass over a few dozen cases at most, from all over the job."""
         spread = self.units[:: len(self.units) // 8 + 1]
         return replace(self, units=[unit._replace(cases=unit.cases[:4]) for unit in spread])
 

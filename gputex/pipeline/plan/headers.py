@@ -1,7 +1,7 @@
 """Settling what the files' headers decide for a whole job: its channels, its spacing and its axes."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -26,32 +26,28 @@ from gputex.pipeline.inputs.inventory import SEE_INSPECT
 from .first_pass import FirstPass, PageHeader
 from .recipe import Recipe
 
-_Named: TypeAlias = tuple[tuple[int, str], ...]
+_Channels: TypeAlias = tuple[tuple[int, str], ...]
 """The numbers and names of some channels."""
 
 
-def _by_file(first_pass: FirstPass) -> dict[str, _Named]:
+def _by_file(first_pass: FirstPass) -> dict[str, _Channels]:
     return {page.file: page.channels for page in first_pass.headers if page.channels}
 
 
-def _numbered_if_file_names(by_file: dict[str, _Named]) -> dict[str, _Named]:
-    """ImageJ labels merged channels with their source files' names. Those say nothing where they differ."""
+def _numbered_if_file_names(by_file: dict[str, _Channels]) -> dict[str, _Channels]:
+    """Number the channels if their names are files' names that differ, as ImageJ gives them to merged channels."""
     sets = set(map(frozenset, by_file.values()))
     if len(sets) == 1 or not all(names_an_image(name) for channels in sets for _, name in channels):
         return by_file
     return {file: tuple((k, numbered_channel(k)) for k, _ in channels) for file, channels in by_file.items()}
 
 
-def _check_one_set(by_file: Mapping[str, _Named]) -> None:
-    """For "all" to mean something, every file must have the same channels, though in any order."""
-    examples = {
-        frozenset(name.casefold() for _, name in channels): file
-        for file, channels in reversed(list(by_file.items()))
-    }
+def _check_one_set(by_file: dict[str, _Channels]) -> None:
+    """Refuse files that differ in their channels, other than in order, since "all" would then have no one meaning."""
+    examples = {frozenset(name.casefold() for _, name in by_file[file]): file for file in reversed(by_file)}
     if len(examples) > 1:
-        sets = (
-            f"{file} has {some(name for _, name in by_file[file])}" for file in sorted(examples.values())[:3]
-        )
+        files = sorted(examples.values())[:3]
+        sets = (f"{file} has {some(name for _, name in by_file[file])}" for file in files)
         raise InputError(
             f"the files differ in their channels: {'; '.join(sets)}. Give the names or numbers that you want with "
             f"{argument('channel')}, or pick the files with {argument('include')}. {SEE_INSPECT}"
@@ -61,12 +57,11 @@ def _check_one_set(by_file: Mapping[str, _Named]) -> None:
 def settle_channels(
     features: FeatureSet, asked: Channel, first_pass: FirstPass
 ) -> tuple[FeatureSet, Channel]:
-    """The features for each channel. A channel that has a name is sought by it, wherever a file keeps it."""
+    """Return the features for each channel, and the channels. One that has a name is sought by it in every file."""
     if features.channels or not (asked == ALL or isinstance(asked, tuple)):
         return features, asked
-    by_file = (
-        _by_file(first_pass.of_few_cases()) if asked == RGB else {}
-    )  # which have the same names in any file
+    # Red, green and blue have the same names in any file, so a few files will do.
+    by_file = _by_file(first_pass.of_few_cases()) if asked == RGB else {}
     by_file = by_file or _by_file(first_pass)
     if not by_file:  # every file will fail, and name its cause
         return features.for_channels(list(map(str, asked))) if isinstance(asked, tuple) else features, asked
@@ -78,9 +73,8 @@ def settle_channels(
         raise InputError(f"{argument('channel')} names {Counter(channels).most_common(1)[0][0][1]} twice")
     chosen = [number if name == numbered_channel(number) else name for number, name in channels]
     if isinstance(asked, tuple) and len(set(by_file.values())) > 1:  # numbers then stay numbers
-        chosen = [
-            given if isinstance(given, int) else named for given, named in zip(asked, chosen, strict=True)
-        ]
+        pairs = zip(asked, chosen, strict=True)
+        chosen = [given if isinstance(given, int) else named for given, named in pairs]
         numbers = [k for k, given in enumerate(asked) if isinstance(given, int)]
         if any(len({found[k] for found in by_file.values()}) > 1 for k in numbers):
             warn(
@@ -109,10 +103,10 @@ def _measured(headers: Sequence[PageHeader], interpolation: str) -> Resampling:
             inform("The files do not say how large their voxels are, so these are taken for cubes.")
         return Resampling()
     medians = np.median(spacings, axis=0).tolist()
-    size, usual = geometric_mean(medians), spacing_in_words(medians)
-    if tolerant := len(medians) == 3 and all(
-        are_alike(lengths) for lengths in [*spacings.tolist(), *spacings.T.tolist()]
-    ):
+    size = geometric_mean(medians)
+    usual = spacing_in_words(medians)
+    tolerant = len(medians) == 3 and all(map(are_alike, [*spacings.tolist(), *spacings.T.tolist()]))
+    if tolerant:
         inform(f"The voxels are all near {usual}, so they are taken as they are.")
     else:
         inform(
@@ -122,7 +116,7 @@ def _measured(headers: Sequence[PageHeader], interpolation: str) -> Resampling:
     return Resampling(size, interpolation, tolerant)
 
 
-def _name_unlike_pixels(headers: Sequence[PageHeader]) -> None:
+def _warn_of_unlike_pixels(headers: Sequence[PageHeader]) -> None:
     sides = [side for page in headers if page.spacing for side in page.spacing[1:]]
     if sides and not are_alike(sides):
         warn(
@@ -131,8 +125,8 @@ def _name_unlike_pixels(headers: Sequence[PageHeader]) -> None:
         )
 
 
-def check_spacing(recipe: Recipe) -> None:
-    """All that can be known before a file is read."""
+def _check_spacing(recipe: Recipe) -> None:
+    """Refuse a spacing or an interpolation that is known to be wrong before any file is read."""
     if recipe.spacing == NATIVE and recipe.interpolation is not None:
         raise InputError(
             f"{argument('spacing', repr(NATIVE))} resamples nothing; leave out {argument('interpolation')}"
@@ -153,10 +147,10 @@ def _usual_axes(headers: Sequence[PageHeader]) -> str | None:
     return usual
 
 
-def _voxels(recipe: Recipe, in_slices: bool, first_pass: FirstPass) -> Resampling:
+def _for_volumes(recipe: Recipe, in_slices: bool, first_pass: FirstPass) -> Resampling:
     interpolation = recipe.interpolation or "linear"
     if recipe.spacing is None and in_slices:
-        _name_unlike_pixels(first_pass.headers)
+        _warn_of_unlike_pixels(first_pass.headers)
         return Resampling()
     if recipe.spacing is None:
         return _measured(first_pass.headers, interpolation)
@@ -165,8 +159,8 @@ def _voxels(recipe: Recipe, in_slices: bool, first_pass: FirstPass) -> Resamplin
     return Resampling(checked_length(recipe.spacing), interpolation, in_slices=in_slices)
 
 
-def _pixels(recipe: Recipe, first_pass: FirstPass) -> Resampling | None:
-    """Flat images are resampled only where their sizes call for it. The map of one stays on its own grid."""
+def _for_flat_images(recipe: Recipe, first_pass: FirstPass) -> Resampling | None:
+    """Return how flat images are resampled: unasked, only if their spacings differ, and never for a map."""
     interpolation = recipe.interpolation or "linear"
     if recipe.spacing is not None:
         return None if recipe.spacing == NATIVE else Resampling(checked_length(recipe.spacing), interpolation)
@@ -176,11 +170,11 @@ def _pixels(recipe: Recipe, first_pass: FirstPass) -> Resampling | None:
 
 
 def settle_spacing(recipe: Recipe, features: FeatureSet, first_pass: FirstPass) -> Resampling | None:
-    """None for flat images that are taken as they are."""
-    check_spacing(recipe)
+    """Return how the job's files are resampled, or None for flat images that are taken as they are."""
+    _check_spacing(recipe)
     if isinstance(recipe.spacing, Resampling):
         return recipe.spacing
     if features.ndim == 2:
-        return _pixels(recipe, first_pass)
-    voxels = _voxels(recipe, _goes_by_slices(features), first_pass)
+        return _for_flat_images(recipe, first_pass)
+    voxels = _for_volumes(recipe, _goes_by_slices(features), first_pass)
     return replace(voxels, axes=_usual_axes(first_pass.headers)) if features.has_directions else voxels

@@ -24,7 +24,7 @@ from .recipe import Recipe
 @dataclass(frozen=True)
 class Plan:
     features: FeatureSet
-    """With their intensity ranges."""
+    """The features, with their intensity ranges."""
 
     tile: int | None
     channel: Channel
@@ -37,10 +37,10 @@ class Plan:
     """Whether a range came from the pixels, so that it must be stored with the result."""
 
     resampling: Resampling | None = None
-    """None for flat images that are taken as they are."""
+    """How the files are resampled, or None for flat images that are taken as they are."""
 
     origin: Origin = field(default_factory=Origin)
-    """That of the training files, if the job applies a model."""
+    """The origin of the training files, if the job applies a model."""
 
     eight_bit_example: str | None = None
     """A file of 8 bits, if all are presumed to be like it. Each is then checked only when it is read."""
@@ -58,36 +58,30 @@ class Plan:
         return View(self.channel, self.resampling, self.origin)
 
     def reduced(self, octaves: Sequence[int], X: Array) -> tuple["Plan", Array]:
-        """The plan that has only this many octaves of each family, or none; and those columns of the features."""
+        """Return the plan with only so many octaves of each family (0 drops it), and those columns of ``X``."""
         features, X = self.features.reduced(octaves, X)
         return replace(self, features=features, depths=self.depths if features.ranges else ()), X
 
     def description(self) -> dict[str, Any]:
-        """For JSON. Tables, maps and checkpoints all store this."""
-        chosen = {"features": self.features.description(), "tile": self.tile, "channel": self.channel}
-        chosen |= self.resampling.description() if self.resampling else {}
-        facts = [
-            {"family": family.family, **family.facts()}
-            for family in self.features.by_channel[0].families
-            if family.facts()
-        ]
-        return {
-            "gputex": __version__,
-            "backend": self.backend,
-            **chosen,
-            **({"reported": facts} if facts else {}),
-        }
+        """Return the plan as values for JSON. Tables, maps and checkpoints all store this."""
+        stored: dict[str, Any] = {"gputex": __version__, "backend": self.backend}
+        stored |= {"features": self.features.description(), "tile": self.tile, "channel": self.channel}
+        stored |= self.resampling.description() if self.resampling else {}
+        families = self.features.by_channel[0].families
+        if facts := [{"family": family.family, **family.facts()} for family in families if family.facts()]:
+            stored["reported"] = facts
+        return stored
 
 
 def ndim_asked(recipe: Recipe) -> int | None:
-    """The number of axes that a model's features or transformers for volumes demand. Any others follow the files."""
+    """Return the number of axes that a model's features or transformers for volumes demand, or else None."""
     if isinstance(recipe.features, FeatureSet):
         return recipe.features.ndim
     return 3 if ndim_of(recipe.features) == 3 else None
 
 
 def checked_features(recipe: Recipe, ndim: int) -> FeatureSet:
-    """The recipe's features, once its tiles are known to be large enough for them."""
+    """Return the recipe's features, after checking that its tiles are large enough for them."""
     features = as_feature_set(recipe.features).with_ndim(ndim)
     if channel_axis_of(recipe.features) is not None:
         raise InputError(
@@ -108,31 +102,20 @@ class Outline(NamedTuple):
 
 
 def outline(recipe: Recipe, first_pass: FirstPass, origin: Origin = Origin()) -> Outline:
-    """``origin`` is that of a model's training files."""
+    """Settle the channels and the spacing from the files' headers. ``origin`` is that of a model's training files."""
     features = checked_features(recipe, first_pass.ndim)
     first_pass = replace(first_pass, channel=checked_channel(recipe.channel))
     features, channel = settle_channels(features, first_pass.channel, first_pass)
-    return Outline(
-        recipe, features, View(channel, settle_spacing(recipe, features, first_pass), origin), first_pass
-    )
+    view = View(channel, settle_spacing(recipe, features, first_pass), origin)
+    return Outline(recipe, features, view, first_pass)
 
 
-def settle(
-    outlined: Outline,
-    backend_for: Callable[[FeatureSet], str],
-) -> Plan:
-    """The rest of the plan, which may need the pixels."""
+def settle(outlined: Outline, backend_for: Callable[[FeatureSet], str]) -> Plan:
+    """Complete a plan with its intensity ranges, which may need the pixels, and with its backend."""
     recipe, features, view, first_pass = outlined
     features, depths, measured, example = settle_ranges(features, recipe.value_range, view, first_pass)
     tile = recipe.tile and int(recipe.tile)
+    backend = backend_for(features)
     return Plan(
-        features,
-        tile,
-        view.channel,
-        backend_for(features),
-        depths,
-        measured,
-        view.resampling,
-        view.origin,
-        example,
+        features, tile, view.channel, backend, depths, measured, view.resampling, view.origin, example
     )

@@ -29,40 +29,31 @@ class SettledRanges(NamedTuple):
 
 
 def settle_ranges(
-    features: FeatureSet,
-    value_range: object,
-    view: View,
-    first_pass: FirstPass,
+    features: FeatureSet, value_range: object, view: View, first_pass: FirstPass
 ) -> SettledRanges:
-    """Give every family that needs a range the job's. For a map, the sample of "image" is all of it."""
+    """Give the job's range to every family that needs one. For a map, "image" means the range of the whole image."""
     if (given := checked_range(value_range)) and not features.ranges:
         raise _range_has_no_use(features)
-    features, stored = (
-        features.with_range(given),
-        view._replace(resampling=None, origin=replace(view.origin, spacings=())),
-    )
+    features = features.with_range(given)
+    stored = view._replace(resampling=None, origin=replace(view.origin, spacings=()))
     needs_depths = any(value_range != "image" for value_range in features.ranges)
     # Where any other depth would stop the job, finding that out need not cost each file a second opening.
     trained_on = view.origin.depths
-    may_presume = (
-        needs_depths
-        and not given
-        and (trained_on == (EIGHT_BITS,) if trained_on else None in features.ranges)
-    )
+    others_would_fail = trained_on == (EIGHT_BITS,) if trained_on else None in features.ranges
+    may_presume = needs_depths and not given and others_would_fail
     example = first_pass.eight_bit_example() if may_presume else None
     depths = {EIGHT_BITS: example} if example else first_pass.depths() if needs_depths else {}
     if not given:
-        _check_trained_depths(depths, view.origin.depths)
+        _check_trained_depths(depths, trained_on)
     elif given != "image":
         _warn_if_ill_fitting(given, first_pass.of_few_cases().values(stored))
     measured = None in features.ranges and any(depth != EIGHT_BITS for depth in depths)
     if None in features.ranges:
         _check_one_depth(depths)
-        features = (
-            _with_measured_ranges(features, stored, first_pass)
-            if measured
-            else features.with_ranges({None: (0.0, 255.0)})
-        )
+        if measured:
+            features = _with_measured_ranges(features, stored, first_pass)
+        else:
+            features = features.with_ranges({None: (0.0, 255.0)})
     if first_pass.is_for_map and "image" in features.ranges:
         pages = first_pass.values(view, under_masks=True)
         spans = (widened(*extremes_of(_spreads(pages, k))) for k in range(len(features.by_channel)))
@@ -120,14 +111,13 @@ def _spreads(pages: Iterable[PageValues], channel: int) -> list[Spread]:
     return [spread for page in pages if page.channel == channel for spread in page.spreads]
 
 
-def _caution(span: tuple[float, float], pages: Sequence[PageValues], channel: int) -> str:
-    """What to warn of about a channel's measured range, if anything."""
+def _caution(span: tuple[float, float], pages: Sequence[PageValues]) -> str:
+    """Return the warning about the range that was measured from one channel's pages, or "" if there is none."""
     by_file: dict[str, list[Spread]] = defaultdict(list)
     for page in pages:
-        by_file[page.file] += _spreads([page], channel)
-    extremes = {
-        file: ends for file, spreads in by_file.items() if (ends := extremes_of(spreads))[0] <= ends[1]
-    }
+        by_file[page.file] += page.spreads
+    extremes = {file: extremes_of(spreads) for file, spreads in by_file.items()}
+    extremes = {file: (low, high) for file, (low, high) in extremes.items() if low <= high}
     if not extremes:
         return ""
     lows, highs = np.array(list(extremes.values())).T
@@ -157,13 +147,10 @@ def _with_measured_ranges(features: FeatureSet, view: View, first_pass: FirstPas
         for k in range(len(names))
     ]
     if any(spread.low <= spread.high for page in pages for spread in page.spreads):
-        ranges = some(
-            (f"{low!r} to {high!r}{name}" for (low, high), name in zip(spans, names, strict=True)), 12
-        )
+        each = (f"{low!r} to {high!r}{name}" for (low, high), name in zip(spans, names, strict=True))
+        ranges = some(each, 12)
         inform(f"The intensity range of these files is {ranges}; {argument('value_range')} replaces it.")
-    cautions = [
-        (name, caution) for k, name in enumerate(names) if (caution := _caution(spans[k], by_channel[k], k))
-    ]
+    cautions = [(name, text) for k, name in enumerate(names) if (text := _caution(spans[k], by_channel[k]))]
     for name, caution in cautions[:3]:
         warn(f"Range{name}: {caution}" if name else caution)
     if cautions[3:]:

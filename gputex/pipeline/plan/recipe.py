@@ -49,7 +49,7 @@ class Recipe:
     interpolation: str | None = None
 
     def spelt_out(self) -> "Recipe":
-        """With its channels checked, and ``colour`` replaced by what it stands for."""
+        """Return the recipe with its channels checked, and with ``colour`` replaced by what it stands for."""
         channel = checked_channel(self.channel)
         if not self.colour:
             return replace(self, channel=channel)
@@ -58,12 +58,11 @@ class Recipe:
                 f"{argument('colour', True)} brings its own features; for others on every channel, "
                 f"give {argument('channel', repr(ALL))} instead"
             )
-        return replace(
-            self, features=["ordinal", "intensity"], channel=RGB if channel is None else channel, colour=False
-        )
+        channel = RGB if channel is None else channel
+        return replace(self, features=["ordinal", "intensity"], channel=channel, colour=False)
 
     def for_model(self, model: "Predictor") -> "Recipe":
-        """With the model's features, tile size and spacing, and its channel unless this names another."""
+        """Return the recipe with the model's features, tile size and spacing, and by default with its channel."""
         if self.spacing is not None or self.interpolation is not None:
             raise InputError(f"a model brings its own {argument('spacing')} and {argument('interpolation')}")
         return replace(
@@ -75,7 +74,7 @@ class Recipe:
         )
 
     def channel_for(self, learnt: Channel, count: int) -> Channel:
-        """The channels for a model that learnt from so many: its own, unless this names others."""
+        """Return the ``count`` channels for a model: those that it ``learnt`` from, unless the recipe names others."""
         channel = checked_channel(self.channel)
         channel = learnt if channel is None or (channel == ALL and count > 1) else channel
         if channel == ALL or (len(channel) if isinstance(channel, tuple) else 1) != count:
@@ -86,7 +85,7 @@ class Recipe:
 
     @property
     def asks_for_tiles(self) -> bool:
-        """Whether it has settings that only a model of tiles has a use for, when it segments."""
+        """Whether it has settings that, in segmenting, only a model of tiles can use."""
         return not (self.features is None and self.tile is None and self.octaves is None)
 
     def with_default(self, features: str | list[str]) -> "Recipe":
