@@ -19,36 +19,38 @@ from .units import UNITS_FOR_A_GPU
 from .workers import Workers
 
 SECONDS_TO_START = 1.2
-"""To import CuPy, open the card, load the compiled kernels and check them."""
+"""The time to import CuPy, open the card, load the compiled kernels and check them."""
 
 _SECONDS_PER_LAUNCH = 25e-6
-"""Of the host's time, its Python included. Threads do not share that among them."""
+"""The host's time for one launch, its Python included. Threads do not share that among them."""
 
 _SECONDS_TO_UPLOAD_A_PIXEL = 0.2e-9
 _CORES_IN_A_CARD = 100
 """About how many cores it takes to compute features as fast as a modest card."""
 
-_SECONDS_TO_READ_A_FILE, _SECONDS_TO_READ_A_PIXEL = 40e-6, 4e-9
+_SECONDS_TO_READ_A_FILE = 40e-6
+_SECONDS_TO_READ_A_PIXEL = 4e-9
 _BLOCK_PIXELS = 1 << 20
 _BATCHES_OF_REGIONS = 3
 _SHARE_IN_REGIONS = 0.25
-"""Of a file's pixels, in the boxes of its objects."""
+"""The share of a file's pixels that is presumed to lie in the boxes of its objects."""
 
-SECONDS_TO_PREDICT, SECONDS_TO_LEARN = 20e-9, 100e-9
-"""Of one core, for each feature of each sample: the matrix products that a card can take over."""
+# One core's time for each feature of each sample, in the matrix products that a card can take over.
+SECONDS_TO_PREDICT = 20e-9
+SECONDS_TO_LEARN = 100e-9
 
 
 class Effort(NamedTuple):
     """An estimate of a job's work, in seconds of one core."""
 
     computing: float
-    """What a card can take over."""
+    """The work that a card can take over."""
 
     reading: float = 0
-    """What the cores share in any case, while the card computes."""
+    """The work that the cores share in any case, while the card computes."""
 
     driving: float = 0
-    """What one core must add to launch the card's kernels and to copy its data."""
+    """The work that one core must add to launch the card's kernels and to copy its data."""
 
     def repays_a_gpu(self, threads: int) -> bool:
         on_gpu = max(self.reading / threads, self.driving, self.computing / _CORES_IN_A_CARD)
@@ -56,15 +58,13 @@ class Effort(NamedTuple):
 
 
 def _seconds_a_pixel(features: FeatureSet) -> float:
-    """A workstation's core takes about half of what the families state."""
+    """Estimate one core's time for a pixel. A workstation's core takes about half of what the families state."""
     return sum(family.cpu_nanoseconds for family in features.families) * (features.ndim - 1) ** 2 * 0.5e-9
 
 
 def _seconds_to_launch(features: FeatureSet) -> float:
-    return (
-        sum(family.launches * family.octaves for family in features.by_channel[0].families)
-        * _SECONDS_PER_LAUNCH
-    )
+    launches = sum(family.launches * family.octaves for family in features.by_channel[0].families)
+    return launches * _SECONDS_PER_LAUNCH
 
 
 def _amounts(first_pass: FirstPass) -> tuple[int, float, float]:
@@ -82,17 +82,16 @@ def effort_of_rows(
     first_pass: FirstPass, tile: int | None, seconds_a_value: float, features: FeatureSet
 ) -> Effort:
     """Estimate a job that makes a row of each sample, and then spends some time on each of its values."""
-    units, (files, pixels, pages) = first_pass.units, _amounts(first_pass)
+    units = first_pass.units
+    files, pixels, pages = _amounts(first_pass)
     samples = pixels / tile**features.ndim if tile else pages
     batches = math.ceil(sum(1 / UNITS_FOR_A_GPU if unit.cases[1:] else 1 for unit in units))
     in_regions = any(unit.cases[0].has_regions for unit in units)
     sampled = pixels * (_SHARE_IN_REGIONS if in_regions else 1)
-    return Effort(
-        sampled * _seconds_a_pixel(features) + samples * features.count * seconds_a_value,
-        files * _SECONDS_TO_READ_A_FILE + pixels * _SECONDS_TO_READ_A_PIXEL,
-        batches * _seconds_to_launch(features) * (_BATCHES_OF_REGIONS if in_regions else 1)
-        + sampled * _SECONDS_TO_UPLOAD_A_PIXEL,
-    )
+    computing = sampled * _seconds_a_pixel(features) + samples * features.count * seconds_a_value
+    reading = files * _SECONDS_TO_READ_A_FILE + pixels * _SECONDS_TO_READ_A_PIXEL
+    launching = batches * _seconds_to_launch(features) * (_BATCHES_OF_REGIONS if in_regions else 1)
+    return Effort(computing, reading, launching + sampled * _SECONDS_TO_UPLOAD_A_PIXEL)
 
 
 def effort_of_map(
@@ -115,15 +114,10 @@ def effort_of_segmenting(first_pass: FirstPass) -> Effort:
     return Effort(pixels * 300e-9, pixels * 60e-9, blocks * 100 * _SECONDS_PER_LAUNCH)
 
 
-def _is_choice_open(workers: Workers) -> bool:
-    """Whether a local job under "auto" may have a GPU to choose."""
-    is_open = requested(workers.resources.backend) == "auto" and workers.resources.is_local
-    return is_open and is_cupy_installed()
-
-
 def stays_on_cpu(workers: Workers, effort: Callable[[], Effort]) -> bool:
     """Whether "auto" keeps this job off the GPU. If so, the user is told."""
-    if not _is_choice_open(workers) or effort().repays_a_gpu(workers.threads) or problem("cpu"):
+    is_open = requested(workers.resources.backend) == "auto" and workers.resources.is_local
+    if not (is_open and is_cupy_installed()) or effort().repays_a_gpu(workers.threads) or problem("cpu"):
         return False
     inform(
         "Using the CPU, since a GPU would not repay its start on this job; "

@@ -1,4 +1,4 @@
-"""Child processes that do what they are sent, and end with their parent."""
+"""Child processes that do what they are sent and end with their parent, and the memory that they share with it."""
 
 import mmap
 import os
@@ -15,6 +15,9 @@ from typing import Any, NamedTuple
 from gputex.core.blocks import round_up
 from gputex.core.errors import BackendError
 
+SLOT_BYTES = 1 << 26
+_ALIGNMENT = 64
+
 
 def _end_with(parent: int) -> None:
     while os.getppid() == parent:
@@ -23,7 +26,7 @@ def _end_with(parent: int) -> None:
 
 
 def _send(connection: Any, item: object) -> None:
-    """Its arrays go as they lie, which spares this process a copy."""
+    """Send an item. Its arrays go apart from its pickle, which spares this process a copy."""
     buffers: list[pickle.PickleBuffer] = []
     connection.send((pickle.dumps(item, 5, buffer_callback=buffers.append), len(buffers)))
     for buffer in buffers:
@@ -69,7 +72,7 @@ def _holding_back_interrupts() -> Iterator[None]:
 
 
 class Child:
-    """It takes tasks from any thread, one after another. Starting it does not import the user's script again."""
+    """A process that takes tasks from any thread, one after another. It does not import the user's script again."""
 
     def __init__(self, setting_up: Callable[[], object] = tuple) -> None:
         from joblib.externals.loky.backend import get_context
@@ -135,16 +138,7 @@ def _explaining_death() -> Iterator[None]:
         ) from error
 
 
-# Memory in which a child process leaves arrays for its parent, so that they are neither pickled nor piped.
-#
-# It is an anonymous file. That takes no room in /dev/shm, of which Docker gives 64 MB, and it is gone once the last
-# process has ended, however that happens. Only the pages that were written use memory.
-
-SLOT_BYTES = 1 << 26
-_ALIGNMENT = 64
-
-
-class Parcel(NamedTuple):
+class _Parcel(NamedTuple):
     """A pickle whose arrays lie in a slot."""
 
     pickled: bytes
@@ -156,7 +150,12 @@ class SlotFull(Exception):
 
 
 class Slots:
-    """A child gets them among the arguments with which it is started."""
+    """Memory in which child processes leave arrays for their parent, so that these are neither pickled nor piped.
+
+    It is an anonymous file. That takes no room in /dev/shm, of which Docker gives 64 MB, and it is gone once the last
+    process has ended, however that happens. Only the pages that were written use memory. A child gets the slots among
+    the arguments with which it is started.
+    """
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
@@ -164,7 +163,7 @@ class Slots:
 
     @staticmethod
     def create(count: int) -> "Slots | None":
-        """Return None on a system that has no anonymous files, or too little address space."""
+        """Return so many slots, or None on a system that has no anonymous files or too little address space."""
         try:
             descriptor = os.memfd_create("gputex")
             os.ftruncate(descriptor, count * SLOT_BYTES)
@@ -178,10 +177,11 @@ class Slots:
     def __del__(self) -> None:
         os.close(self._descriptor)
 
-    def pack(self, slot: int, value: object) -> Parcel:
+    def pack(self, slot: int, value: object) -> _Parcel:
         buffers: list[pickle.PickleBuffer] = []
         pickled = pickle.dumps(value, 5, buffer_callback=buffers.append)
-        spans, start = [], slot * SLOT_BYTES
+        spans = []
+        start = slot * SLOT_BYTES
         for buffer in buffers:
             stop = start + buffer.raw().nbytes
             if stop > (slot + 1) * SLOT_BYTES:
@@ -189,13 +189,12 @@ class Slots:
             self._memory[start:stop] = buffer.raw()
             spans.append((start, stop))
             start = round_up(stop, _ALIGNMENT)
-        return Parcel(pickled, spans)
+        return _Parcel(pickled, spans)
 
-    def unpack(self, parcel: Parcel) -> Any:
-        """Return the value. Its arrays are views, which last until their slot is packed again."""
-        return pickle.loads(
-            parcel.pickled, buffers=[self._memory[start:stop] for start, stop in parcel.spans]
-        )
+    def unpack(self, parcel: _Parcel) -> Any:
+        """Return a parcel's value. Its arrays are views, which last until their slot is packed again."""
+        buffers = [self._memory[start:stop] for start, stop in parcel.spans]
+        return pickle.loads(parcel.pickled, buffers=buffers)
 
 
 def _inherited(descriptor: Any) -> Slots:

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 from gputex import __version__
@@ -27,12 +28,12 @@ except ImportError as error:
         f'{argument("scheduler")} and {argument("gpus")} need Dask: pip install ".[dask]"'
     ) from error
 
-_PATIENCE = 120
-"""Seconds to wait for a first worker."""
+_TIMEOUT = 120
+"""The seconds that a job waits for its first worker."""
 
 
 def visible_gpus() -> list[str]:
-    """Each GPU as CUDA_VISIBLE_DEVICES names it."""
+    """Return each GPU's name, as CUDA_VISIBLE_DEVICES takes it."""
     if why := cards.driver_problem():
         raise BackendError(f"{argument('gpus')} needs a GPU: {why}")
     count = cards.card_count()
@@ -53,11 +54,8 @@ def _chosen_gpus(gpus: str) -> dict[int, str]:
 
 def _gpu_cluster(devices: list[str], n_jobs: int | None) -> Any:
     # Several threads for each GPU, so that reading files overlaps its work.
-    shared = {
-        "nthreads": max(1, thread_count(n_jobs) // len(devices)),
-        "memory_limit": 0,
-        "silence_logs": logging.ERROR,
-    }
+    threads = max(1, thread_count(n_jobs) // len(devices))
+    shared = {"nthreads": threads, "memory_limit": 0, "silence_logs": logging.ERROR}
     # Whoever reaches a cluster can run code on it, so this one has keys that no other user of the machine has.
     private = {
         "host": "127.0.0.1",
@@ -65,15 +63,10 @@ def _gpu_cluster(devices: list[str], n_jobs: int | None) -> Any:
         "dashboard_address": "127.0.0.1:0",
         "security": distributed.Security.temporary(),
     }
+    options = {device: {**shared, **private, "env": {"CUDA_VISIBLE_DEVICES": device}} for device in devices}
     return distributed.SpecCluster(
         scheduler={"cls": distributed.Scheduler, "options": private},
-        workers={
-            device: {
-                "cls": distributed.Nanny,
-                "options": {**shared, **private, "env": {"CUDA_VISIBLE_DEVICES": device}},
-            }
-            for device in devices
-        },
+        workers={device: {"cls": distributed.Nanny, "options": options[device]} for device in devices},
         security=private["security"],
         silence_logs=logging.ERROR,
     )
@@ -81,7 +74,7 @@ def _gpu_cluster(devices: list[str], n_jobs: int | None) -> Any:
 
 @contextmanager
 def connect(resources: Resources) -> Iterator[Any]:
-    """A client with at least one worker. One that the caller brought is left open."""
+    """Give a Dask client with at least one worker. One that the caller brought is left open."""
     if resources.scheduler is not None and resources.gpus is not None:
         raise InputError(f"give either {argument('scheduler')} or {argument('gpus')}")
     with ExitStack() as stack:
@@ -96,9 +89,9 @@ def connect(resources: Resources) -> Iterator[Any]:
             # An adaptive cluster starts a worker only for a task, and keeps it while the result is held.
             first_task = client.submit(os.getpid, pure=False)
             with _cluster_errors():
-                first_task.result(timeout=_PATIENCE)
+                first_task.result(timeout=_TIMEOUT)
         except TimeoutError:
-            raise BackendError(f"no worker joined the Dask scheduler within {_PATIENCE} seconds") from None
+            raise BackendError(f"no worker joined the Dask scheduler within {_TIMEOUT} seconds") from None
         if resources.gpus is not None and max(client.run(cards.card_count).values()) > 1:
             raise BackendError(
                 f"the workers of {argument('gpus')} import your script, which uses a GPU before each has its own; "
@@ -107,7 +100,7 @@ def connect(resources: Resources) -> Iterator[Any]:
         yield client
 
 
-def _introduce(features: FeatureSet, backend: str) -> tuple[str, str]:
+def _version_and_backend(features: FeatureSet, backend: str) -> tuple[str, str]:
     return __version__, tried_backend(features, backend)
 
 
@@ -125,17 +118,9 @@ class ClusterWorkers(OtherProcesses):
         self.client = client
 
     def backend_for(self, features: FeatureSet) -> str:
-        asked = [
-            self.client.submit(
-                _introduce,
-                features,
-                self.resources.backend,
-                workers=worker and [worker],
-                allow_other_workers=True,
-                pure=False,
-            )
-            for worker in list(self.client.nthreads()) or [None]
-        ]
+        ask = partial(self.client.submit, _version_and_backend, features, self.resources.backend, pure=False)
+        addresses = list(self.client.nthreads()) or [None]
+        asked = [ask(workers=address and [address], allow_other_workers=True) for address in addresses]
         with _cluster_errors():
             answers = set(self.client.gather(asked))
         if len(answers) != 1 or next(iter(answers))[0] != __version__:
@@ -150,13 +135,12 @@ class ClusterWorkers(OtherProcesses):
             return 3 * max(2, sum(self.client.nthreads().values()))
 
         with _cluster_errors():
-            # As a task's result, it goes to each worker once with the model that it may hold, and can be made again.
+            # As a task's result, the work goes to each worker once with any model in it, and can be made again.
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
                 shared = self.client.submit(pickle.loads, pickle.dumps(work), pure=False)
-            yield from in_order(
-                lambda task: self.client.submit(_checked, __version__, shared, task, pure=False), tasks, ahead
-            )
+            submit = partial(self.client.submit, _checked, __version__, shared, pure=False)
+            yield from in_order(submit, tasks, ahead)
 
 
 @contextmanager

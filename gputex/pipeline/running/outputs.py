@@ -16,13 +16,13 @@ import filelock
 import numpy as np
 
 from gputex.backends.threads import Task
-from gputex.core.arrays import Array
 from gputex.core.errors import InputError, UnforeseenError
 from gputex.core.messages import inform
 from gputex.io import tables
 from gputex.io.files import replacing
 from gputex.io.images.suffixes import READABLE, suffix_of
 from gputex.pipeline.inputs.images import PathLike
+from gputex.pipeline.inputs.parts import statuses_of
 
 from .workers import Workers
 
@@ -60,16 +60,12 @@ def checked_model_output(output: PathLike, inputs: Iterable[PathLike | None]) ->
 
 
 def fingerprint(*parts: object, files: Iterable[str | Path] = ()) -> str:
-    """A name that changes with ``parts``, and whenever one of the files is written or replaced."""
-    stamps = []
-    for path in files:
-        with suppress(OSError):
-            status = os.stat(path)  # noqa: PTH116
-            stamps.append((str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    """Return a name that changes with ``parts``, and whenever one of the files is written or replaced."""
+    stamps = [(str(path), *status) for path in files for status in statuses_of([path])]
     return hashlib.sha256(json.dumps([parts, stamps], default=str).encode()).hexdigest()[:32]
 
 
-def _write_npz(file: BinaryIO, arrays: dict[str, Array]) -> None:
+def _write_npz(file: BinaryIO, arrays: dict[str, np.ndarray]) -> None:
     """Write what `numpy.savez` does, without its copy of each array."""
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
@@ -85,34 +81,36 @@ class Storable(Protocol):
     @property
     def worth_retrying(self) -> bool: ...
 
-    def to_arrays(self) -> dict[str, Array]: ...
+    def to_arrays(self) -> dict[str, np.ndarray]: ...
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, Array]) -> Self: ...
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self: ...
 
 
 Kept = TypeVar("Kept", bound=Storable)
 
 
 class Checkpoint:
+    """A hidden folder beside an output, which keeps the finished units so that a job can resume."""
+
     def __init__(self, output: Path) -> None:
         self.output = output
-        self.resumed = self._closed = False
+        self.resumed = False
+        self._closed = False
         self._saving = threading.Condition()
         self._savers = 0
         target = Path(os.path.realpath(output))
         name = os.fsencode(target.name)  # the limit on a name counts bytes
-        short = (
-            target.name if len(name) <= 200 else f"{target.name[:40]}-{hashlib.sha256(name).hexdigest()[:16]}"
-        )
+        digest = hashlib.sha256(name).hexdigest()[:16]
+        short = target.name if len(name) <= 200 else f"{target.name[:40]}-{digest}"
         self.folder = target.with_name(f".{short}.gputex")
 
     def writing(self) -> AbstractContextManager[BinaryIO]:
-        """The output, which appears only when this block ends well."""
+        """Open the output, which appears only if the block succeeds."""
         return replacing(self.output, self.folder)
 
     def save(self, key: str, rows: Storable) -> None:
-        """From any thread. Rows that are worth retrying are not kept, and neither are any once the job has ended."""
+        """Store a unit's rows, from any thread; but not if they are worth retrying, or if the job has ended."""
         with self._saving:
             if rows.worth_retrying or self._closed:
                 return
@@ -139,7 +137,7 @@ class Checkpoint:
             return None
 
     def reload(self, key: str, kind: type[Kept]) -> Kept:
-        """Rows that are known to have been saved."""
+        """Return rows that are known to have been saved, and raise if they are gone."""
         if (rows := self.load(key, kind)) is None:
             raise InputError("the job's hidden folder was changed while it ran; run it again")
         return rows
@@ -152,8 +150,9 @@ class Checkpoint:
         kind: type[Kept],
         workers: Workers,
     ) -> Iterator[Kept]:
-        """Each task's rows: those stored under its key, or else new ones, which are stored as they come."""
-        stored, self.resumed = self._keep_only(set(keys)), True
+        """Yield each task's rows: those stored under its key, or else new ones, which are stored as they come."""
+        stored = self._keep_only(set(keys))
+        self.resumed = True
         if stored:
             inform(f"Resuming: {len(stored)} of {len(keys)} batches were already done.")
 
@@ -168,7 +167,7 @@ class Checkpoint:
             yield next(compute([k])) if rows is None else rows
 
     def _keep_only(self, wanted: set[str]) -> set[str]:
-        """Delete the units of other settings or files, and give the keys of the rest."""
+        """Delete the units of other settings or files, and return the keys of the rest."""
         for path in self.folder.glob("*.npz"):
             if path.stem not in wanted:
                 path.unlink()
@@ -177,7 +176,7 @@ class Checkpoint:
 
 @contextmanager
 def claim(output: Path) -> Iterator[Checkpoint]:
-    """Sole use of an output. The checkpoint outlives the block only if it holds units that a rerun can use."""
+    """Lock an output, and give its checkpoint. That outlives the block only if it holds units that a rerun can use."""
     checkpoint = Checkpoint(output)
     checkpoint.folder.mkdir(exist_ok=True)
     lock = filelock.FileLock(checkpoint.folder / "lock")

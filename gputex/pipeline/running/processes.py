@@ -22,7 +22,7 @@ _FILES_FOR_A_PROCESS = 16_000
 """Processes take a second to start. They repay it once they relieve the first core of so many files."""
 
 _FILES_IN_A_UNIT = 64
-"""The units of larger files have fewer, and threads serve those well."""
+"""A unit with so many files has small ones. The units of larger files have fewer, and threads serve those well."""
 
 _SOONER_FOR_A_GPU = 16
 """By this factor fewer files will do on a GPU: its readers need no kernels, and they start while CuPy does."""
@@ -44,7 +44,7 @@ def _packed(work: Callable[[Any], object], numbered: tuple[int, Any]) -> object:
 
 
 class LocalProcesses(OtherProcesses):
-    """They start at their first use, and again after `end`."""
+    """Worker processes on this machine. They start at their first use, and again after `end`."""
 
     def __init__(self, workers: Workers, count: int, *, with_slots: bool) -> None:
         super().__init__(workers.resources)

@@ -2,13 +2,12 @@
 
 import hashlib
 import math
-import os
 from collections.abc import Iterable, Sequence
 
 from gputex.io.files import stamp
 from gputex.io.images.suffixes import TIFF, WITH_HEADER, suffix_of
 from gputex.pipeline.inputs.case import Case
-from gputex.pipeline.inputs.parts import Unit, parts_of
+from gputex.pipeline.inputs.parts import Unit, parts_of, statuses_of
 from gputex.pipeline.inputs.scene import View
 from gputex.pipeline.plan.first_pass import FirstPass
 
@@ -21,13 +20,12 @@ _PIXELS_FOR_A_GPU = 1 << 22
 
 
 def _may_stream(case: Case) -> bool:
-    return (
-        case.ndim == 2 and not case.series and suffix_of(case.name) in (*TIFF, *WITH_HEADER, ".npy", ".jp2")
-    )
+    suffixes = (*TIFF, *WITH_HEADER, ".npy", ".jp2")
+    return case.ndim == 2 and not case.series and suffix_of(case.name) in suffixes
 
 
 def _split(case: Case, tile: int | None, view: View) -> list[Unit]:
-    """Nothing if the case is read in one piece."""
+    """Return a unit for each part of a case, or none if it is read in one piece."""
     try:
         parts = list(parts_of(case.path, tile, view.regridding))
     except (ValueError, OSError):  # reading it will fail too, and name the cause
@@ -36,24 +34,12 @@ def _split(case: Case, tile: int | None, view: View) -> list[Unit]:
     return [Unit((case,), part, versions) for part in parts] if parts[1:] else []
 
 
-def _statuses(case: Case) -> list[tuple[int, int, int]]:
-    """Return the size and the two times of each of its image files. One that is gone fails later."""
-    found = []
-    for path in case.image_files():
-        try:
-            status = os.stat(path)  # noqa: PTH116
-        except OSError:
-            continue
-        found.append((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-    return found
-
-
 def _digest(statuses: object) -> str:
     return hashlib.sha256(repr(statuses).encode()).hexdigest()
 
 
 def divide(cases: Iterable[Case], tile: int | None, view: View = View()) -> list[Unit]:
-    """Small files share a unit. Large ones that can be read in parts are split; with a ``tile``, their pages too."""
+    """Return the units of a job. Small files share one; large ones are split, and with a ``tile`` their pages too."""
     units: list[Unit] = []
     waiting: list[Case] = []
     waiting_statuses: list[object] = []
@@ -66,7 +52,7 @@ def divide(cases: Iterable[Case], tile: int | None, view: View = View()) -> list
         waiting_statuses.clear()
 
     for case in map(Case.for_workers, cases):
-        statuses = _statuses(case)
+        statuses = statuses_of(case.image_files())
         size = math.prod(case.source.shape) if case.source else sum([status[0] for status in statuses])
         if len(waiting) == _MOST_FILES or held + size > _MOST_BYTES:
             close_unit()

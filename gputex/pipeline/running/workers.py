@@ -16,7 +16,7 @@ from .resources import Resources
 
 
 class Workers:
-    """Threads of this process."""
+    """Threads of this process that run a job's tasks. Subclasses run them elsewhere."""
 
     def __init__(self, resources: Resources) -> None:
         self.resources = resources
@@ -31,11 +31,11 @@ class Workers:
         return ceil_div(self.threads, tasks)
 
     def placement(self, backend: str, tasks: int) -> Placement:
-        """Where each of so many tasks runs, on the backend that the job has settled on."""
+        """Return where each of so many tasks runs, on the backend that the job has settled on."""
         return Placement(backend, self.threads_per_task(max(tasks, 1)), asked=self.resources.backend)
 
     def own_placement(self, backend: str, threads: int) -> Placement:
-        """For work that the job's own process does. Beside a cluster, that process may have no GPU."""
+        """Return where the work of the job's own process runs. Beside a cluster, that process may have no GPU."""
         return Placement(backend if self.resources.is_local else "cpu", threads, asked=self.resources.backend)
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
@@ -44,7 +44,7 @@ class Workers:
     def map_and_keep(
         self, work: Callable[[Task], Result], tasks: Sequence[Task], keep: Callable[[int, Result], None]
     ) -> Iterator[Result]:
-        """``keep`` gets each task's number and result first, in this process."""
+        """Yield each task's result in order, once ``keep`` has got its number and result in this process."""
 
         def work_and_keep(number: int) -> Result:
             keep(number, result := work(tasks[number]))
@@ -53,8 +53,9 @@ class Workers:
         return self.map(work_and_keep, range(len(tasks)))
 
     def counted(self, stage: str, results: Iterable[Result], sizes: Sequence[int]) -> Iterator[Result]:
-        """The results, each reported as this much progress when it is taken."""
-        report, total = self.resources.progress or (lambda *_: None), sum(sizes)
+        """Yield the results, and report each one's size as progress when it is taken."""
+        report = self.resources.progress or (lambda *_: None)
+        total = sum(sizes)
         report(stage, 0, total)
         for result, done in zip(results, accumulate(sizes), strict=True):
             report(stage, done, total)
