@@ -57,20 +57,8 @@ def test_own_outputs_are_passed_over(photos, tmp_path):
     image = photos / "fine/0.png"
     gputex("map", image, "--model", tmp_path / "model", "--stride", 16, "-o", photos / "fine/classes.tif")
     for layout in ("tiled", "imagej"):
-        gputex(
-            "map",
-            image,
-            "--features",
-            "ordinal",
-            "--tile",
-            32,
-            "--stride",
-            16,
-            "--layout",
-            layout,
-            "-o",
-            photos / f"{layout}.tif",
-        )
+        options = ["--features", "ordinal", "--tile", 32, "--stride", 16, "--layout", layout]
+        gputex("map", image, *options, "-o", photos / f"{layout}.tif")
     files, said = extract(photos)
     assert len(files) == 12
     assert (
@@ -165,21 +153,18 @@ def test_a_file_that_changes_while_it_is_read_fails(photos, random, monkeypatch,
 
 
 def test_no_output_replaces_an_input_or_a_read_only_file(photos, tmp_path):
-    masks, before = tmp_path / "masks", (photos / "fine/0.png").read_bytes()
+    masks = tmp_path / "masks"
+    before = (photos / "fine/0.png").read_bytes()
     for path in photos.rglob("*.png"):
         save(masks / path.relative_to(photos), DISC)
     (tmp_path / "image.csv").symlink_to(photos / "fine/0.png")
     (tmp_path / "mask.csv").hardlink_to(masks / "fine/0.png")
     (tmp_path / "image.html").symlink_to(photos / "fine/0.png")
     for name in ("image.csv", "mask.csv"):
-        assert (
-            "one of the inputs"
-            in gputex("extract", photos, "--masks", masks, "-o", tmp_path / name, status=2).stderr
-        )
-    assert (
-        "one of the inputs"
-        in gputex("evaluate", photos, "--report", tmp_path / "image.html", status=2).stderr
-    )
+        said = gputex("extract", photos, "--masks", masks, "-o", tmp_path / name, status=2).stderr
+        assert "one of the inputs" in said
+    said = gputex("evaluate", photos, "--report", tmp_path / "image.html", status=2).stderr
+    assert "one of the inputs" in said
     assert (photos / "fine/0.png").read_bytes() == before
     (tmp_path / "t.csv").touch(0o444)
     assert "read-only" in extract(photos, status=2)[1]
@@ -199,7 +184,8 @@ def test_the_longest_names(photos, tmp_path, name):
 
 def test_absurd_arguments_end_with_a_message(photos, tmp_path):
     (tmp_path / "loop.tif").symlink_to("loop.tif")
-    args, huge = ["map", photos / "fine/0.png", "--features", "glcm"], 10**20
+    args = ["map", photos / "fine/0.png", "--features", "glcm"]
+    huge = 10**20
     assert "symbolic links" in gputex(*args, "--tile", 8, "-o", tmp_path / "loop.tif", status=2).stderr
     for options in (
         ["--tile", huge],

@@ -44,12 +44,11 @@ def test_long_tails_and_sparse_images_keep_their_extremes(tmp_path, random, capl
 
 
 def test_what_the_masks_select_is_no_outlier(tmp_path, random):
-    image, mask = random.random((200, 200)), np.zeros((200, 200), np.uint8)
-    image[:10, :10], mask[:10, :10] = 500 + 400 * random.random((10, 10)), 1
-    save(tmp_path / "masks/0.png", mask)
-    assert_allclose(
-        measured(write(tmp_path / "in", [image]), tmp_path / "masks"), (image.min(), image.max()), rtol=1e-6
-    )
+    image = random.random((200, 200))
+    image[:10, :10] = 500 + 400 * random.random((10, 10))
+    save(tmp_path / "masks/0.png", (image >= 500).astype(np.uint8))
+    found = measured(write(tmp_path / "in", [image]), tmp_path / "masks")
+    assert_allclose(found, (image.min(), image.max()), rtol=1e-6)
 
 
 @pytest.mark.parametrize("value_range", [None, "image"])

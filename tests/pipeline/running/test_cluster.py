@@ -13,6 +13,8 @@ from tests.textures import class_folders, gputex, save, texture
 
 distributed = pytest.importorskip("distributed")
 
+LOOPBACK = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+
 
 @pytest.fixture
 def photos(tmp_path, random, monkeypatch):
@@ -28,14 +30,8 @@ def test_tables_equal_local_ones_even_if_a_worker_dies(photos, tmp_path, random)
     scan = save(tmp_path / "scan.png", texture(random, 1, (64, 2400)))
     options = ["--features", "ranklet", "--features", "glcm", "--tile", 32, "--backend", "cpu"]
     gputex("extract", photos, "-o", tmp_path / "local.csv", *options)
-    settings = {
-        "n_workers": 2,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-    }
     with (
-        distributed.LocalCluster(**settings, silence_logs=50) as cluster,
+        distributed.LocalCluster(n_workers=2, **LOOPBACK, silence_logs=50) as cluster,
         distributed.Client(cluster) as client,
     ):
         gputex(
@@ -86,13 +82,7 @@ def test_each_gpu_gets_its_own_worker(photos, tmp_path, monkeypatch):
 
 
 def test_an_adaptive_cluster_that_starts_with_no_workers(photos, tmp_path):
-    settings = {
-        "n_workers": 0,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-    }
-    with distributed.LocalCluster(**settings, silence_logs=50) as cluster:
+    with distributed.LocalCluster(n_workers=0, **LOOPBACK, silence_logs=50) as cluster:
         cluster.adapt(minimum=0, maximum=1, interval="100 ms")
         resources = api.Resources("numpy", scheduler=cluster.scheduler_address)
         assert api.extract(photos, tmp_path / "t.csv", api.Recipe("glcm"), resources=resources).rows == 30

@@ -29,7 +29,7 @@ def on_gpu(threads, progress=None):
 
 @pytest.fixture
 def photos(cupy, tmp_path, random, monkeypatch):
-    """They count as very many, and make seven units."""
+    """Return a folder of photographs that count as very many, and make seven units."""
     monkeypatch.setattr(units, "_MOST_FILES", 2)
     monkeypatch.setattr(units, "UNITS_FOR_A_GPU", 2)
     monkeypatch.setattr(processes, "_FILES_FOR_A_PROCESS", 4)
@@ -59,8 +59,10 @@ def test_workers_read_and_no_pixels_are_piped(photos, tmp_path, monkeypatch, cal
             done = api.extract(images, output, recipe, resources=on_gpu(threads))
         return output.read_bytes(), done.failures
 
-    alone, read_here = run(1), calls_of(UnitReader, "read")
-    written_here, received = calls_of(tables, "write"), calls_of(Connection, "_recv")
+    alone = run(1)
+    read_here = calls_of(UnitReader, "read")
+    written_here = calls_of(tables, "write")
+    received = calls_of(Connection, "_recv")
     assert run(2) == alone
     assert not read_here
     assert not written_here
@@ -84,7 +86,8 @@ def test_a_unit_that_overflows_its_slot_is_read_here(photos, tmp_path):
 
 
 def test_slots_are_anonymous_memory():
-    shared, pixels = children.Slots.create(2), np.arange(1 << 20)
+    shared = children.Slots.create(2)
+    pixels = np.arange(1 << 20)
     parcel = shared.pack(1, {"pixels": pixels})
     assert len(parcel.pickled) < 500
     assert np.array_equal(shared.unpack(parcel)["pixels"], pixels)

@@ -40,13 +40,15 @@ def photos(tmp_path, random, monkeypatch):
 
 @pytest.fixture
 def computed(monkeypatch):
-    """The files whose features this process computes."""
-    files, real = [], UnitReader.__call__
-    monkeypatch.setattr(
-        UnitReader,
-        "__call__",
-        lambda self, unit: files.extend(case.name for case in unit.cases) or real(self, unit),
-    )
+    """Return a list that gathers the files whose features this process computes."""
+    files = []
+    real = UnitReader.__call__
+
+    def noting(self, unit):
+        files.extend(case.name for case in unit.cases)
+        return real(self, unit)
+
+    monkeypatch.setattr(UnitReader, "__call__", noting)
     return files
 
 
@@ -59,23 +61,22 @@ def computed(monkeypatch):
     ],
 )
 def test_a_stopped_job_resumes_to_the_same_bytes(photos, tmp_path, computed, stop, command, name):
-    output, undisturbed = tmp_path / name, tmp_path / f"undisturbed-{name}"
+    output = tmp_path / name
+    undisturbed = tmp_path / f"undisturbed-{name}"
     output.write_text("earlier")
     args = [command, photos, "--backend", "cpu", "--tile", "32", "-o"]
     stopped = subprocess.run(
         [sys.executable, "-c", STOPPING, str(int(stop)), *args, output],
         capture_output=True,
         text=True,
-        preexec_fn=lambda: signal.signal(
-            signal.SIGINT, signal.default_int_handler
-        ),  # a background shell ignores it
+        # A background shell ignores Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     )
     assert stopped.returncode == (-stop if stop == signal.SIGKILL else 128 + stop), stopped.stderr
     assert "Traceback" not in stopped.stderr
     assert output.read_text() == "earlier"
-    done = int(
-        re.search(r"Resuming: ([3-6]) of 6", gputex(*args, output).stderr)[1]
-    )  # other threads may get further
+    said = gputex(*args, output).stderr
+    done = int(re.search(r"Resuming: ([3-6]) of 6", said)[1])  # other threads may get further
     assert len(computed) == 12 - 2 * done
     gputex(*args, undisturbed, "--jobs", 1)
     assert output.read_bytes() == undisturbed.read_bytes()
@@ -122,9 +123,8 @@ def test_what_changed_is_recomputed(
 
 def test_a_second_run_on_one_output_is_refused(photos, tmp_path):
     with claim(tmp_path / "t.csv"):
-        assert (
-            "another run is writing" in gputex("extract", photos, "-o", tmp_path / "t.csv", status=2).stderr
-        )
+        said = gputex("extract", photos, "-o", tmp_path / "t.csv", status=2).stderr
+    assert "another run is writing" in said
     assert api.extract(photos, tmp_path / "t.csv").rows == 12
 
 
@@ -135,9 +135,8 @@ def test_progress_counts_up_to_the_total(photos, tmp_path):
 
 
 def test_a_slip_in_resuming_costs_nothing(photos, stopped_by_a_full_disk, computed):
-    assert (
-        "resume" not in gputex("extract", photos, "-o", stopped_by_a_full_disk, "--tile", 3, status=2).stderr
-    )
+    said = gputex("extract", photos, "-o", stopped_by_a_full_disk, "--tile", 3, status=2).stderr
+    assert "resume" not in said
     gputex("extract", photos, "-o", stopped_by_a_full_disk)
     assert not computed
 
