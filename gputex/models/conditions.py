@@ -1,4 +1,8 @@
-"""What a model has learnt from degraded copies of its samples: to tell them, and to answer for them."""
+"""What a model learns from degraded copies of its samples: to tell their conditions apart, and to answer for them.
+
+One model of all copies together, the fallback, is robust but worse on clean samples. So an SVM, the gate, tells the
+conditions apart, and the fallback has a say only as far as a sample seems more degraded than held-out clean ones do.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,12 +27,18 @@ from .stored import loader_of, with_prefix
 
 CONDITIONS = ("as trained", "blurred", "noisy", "compressed", "enlarged", "reduced")
 CONDITION = Output("condition", "condition", CONDITIONS)
-MOST_CAUTION = 4.0
-"""With this the fallback never outweighs the model, as suits classes that differ by focus alone."""
+_MOST_CAUTION = 4.0
+"""At this caution the fallback never outweighs the model, as suits classes that differ by focus alone."""
+
+_ENOUGH_HELD_OUT = 500
+_DIRECTIONS = 128
+_LEAST_LEAD = 0.3
+_LEAST_SAMPLES = 6
+_MOST_OTHERS = 2000
 
 
-def leads_of(gate: FittedSVM, X: Array) -> tuple[Array, Array]:
-    """Each row's likeliest condition, and its lead over "as trained"."""
+def _leads_of(gate: FittedSVM, X: Array) -> tuple[Array, Array]:
+    """Return each row's likeliest condition, and its lead over "as trained"."""
     decisions = gate.decide(X)[0]
     return decisions.winners, decisions.margins[:, 0] * (decisions.winners > 0)
 
@@ -36,33 +46,33 @@ def leads_of(gate: FittedSVM, X: Array) -> tuple[Array, Array]:
 @dataclass(frozen=True)
 class Conditions:
     gate: FittedSVM
-    """Its classes are the conditions."""
+    """This SVM's classes are the conditions."""
 
-    thresholds: Array
-    """For each condition, the lead from which a sample is taken to be in it."""
+    thresholds: np.ndarray
+    """A sample is taken to be in a condition once its lead passes that condition's threshold."""
 
     caution: float
-    """The multiple of that threshold at which the fallback weighs as much as the model."""
+    """At this multiple of the threshold, the fallback weighs as much as the model."""
 
     fallback: FittedSVM | FittedRidge
-    """It has learnt from the copies in all conditions together."""
+    """This estimator has learnt from the copies in all conditions together."""
 
     calibrations: Sequence[Calibration]
-    """Of a fallback for classes, one for each condition."""
+    """A fallback for classes has one calibration for each condition; one for numbers has none."""
 
     guard: Guard
-    """That of the fallback."""
+    """This guard judges the samples for which the fallback weighs more than the model."""
 
     def revise(self, X: Array, found: dict[str, Array], causes: Array) -> Array:
-        """Each finite row's condition. A model's probabilities or numbers in ``found`` are changed in place.
+        """Return each finite row's condition, and change a model's probabilities or numbers in ``found`` in place.
 
         They move towards the fallback's as the gate's lead grows. Where the fallback weighs more, its guard gives the
         ``causes``. A GPU answers for all rows, rather than wait to hear which need it.
         """
         xp = array_module(X)
-        likeliest, leads = leads_of(self.gate, X)
+        likeliest, leads = _leads_of(self.gate, X)
         evidence = leads / resident(xp, self.thresholds)[likeliest] * (causes != Cause.BLANK.value)
-        weights = xp.clip(evidence / (2 * self.caution), 0, 1 - 0.55 * (self.caution / MOST_CAUTION) ** 2)
+        weights = xp.clip(evidence / (2 * self.caution), 0, 1 - 0.55 * (self.caution / _MOST_CAUTION) ** 2)
         rows = np.flatnonzero(weights) if xp is np else slice(None)
         if len(X := X[rows]):
             located = self.fallback.space.locate(X)
@@ -78,7 +88,8 @@ class Conditions:
     def _answers(self, X: Array, places: Array, conditions: Array) -> dict[str, Array]:
         if isinstance(self.fallback, FittedRidge):
             return self.fallback.predict(X)
-        xp, decisions = array_module(X), self.fallback.decide_at(places)[0]
+        xp = array_module(X)
+        decisions = self.fallback.decide_at(places)[0]
         each = xp.stack([decisions.probabilities(calibration) for calibration in self.calibrations])
         return {PROBABILITIES: each[conditions, xp.arange(len(X))]}
 
@@ -100,103 +111,86 @@ class Conditions:
         }
 
     @classmethod
-    def restored(cls, of_model: Mapping[str, Any], count: int, load: ArrayLoader) -> Self:
-        """``of_model`` is the whole header of a model file."""
-        header, classes = of_model["conditions"], of_model["classes"]
-        gate = FittedSVM.restored(
-            {"estimator": header["gate"], "classes": CONDITIONS}, (count,), loader_of("gate_", load)
-        )
-        fallback = (FittedSVM if classes else FittedRidge).restored(
-            {**of_model, "estimator": header["fallback"]}, (count,), loader_of("fallback_", load)
-        )
+    def restored(cls, model_header: Mapping[str, Any], count: int, load: ArrayLoader) -> Self:
+        """Read the conditions of a model of ``count`` features, given the whole header of its file."""
+        header = model_header["conditions"]
+        classes = model_header["classes"]
+        gate_header = {"estimator": header["gate"], "classes": CONDITIONS}
+        gate = FittedSVM.restored(gate_header, (count,), loader_of("gate_", load))
+        kind = FittedSVM if classes else FittedRidge
+        fallback_header = {**model_header, "estimator": header["fallback"]}
+        fallback = kind.restored(fallback_header, (count,), loader_of("fallback_", load))
         calibrations = [
             Calibration.described_in(header["calibrations"][k], len(classes))
             for k in range(len(CONDITIONS) if classes else 0)
         ]
         guard = Guard.restored(header["guard"], count, loader_of("guard_", load), fallback.space)
-        if (thresholds := load("thresholds", len(CONDITIONS))).min() <= 0 or not 0 < header[
-            "caution"
-        ] <= MOST_CAUTION:
+        thresholds = load("thresholds", len(CONDITIONS))
+        if thresholds.min() <= 0 or not 0 < header["caution"] <= _MOST_CAUTION:
             raise ValueError("its thresholds are impossible")
         return cls(gate, thresholds, header["caution"], fallback, calibrations, guard)
-
-
-# Learning `Conditions` from degraded copies.
-#
-# One model of all copies together is robust, but worse on clean samples. So an SVM, the gate, tells the conditions
-# apart, and that model has a say only as far as a sample seems more degraded than held-out clean ones do.
-
-_ENOUGH_HELD_OUT = 500
-_DIRECTIONS = 128
-_LEAST_LEAD = 0.3
-_LEAST_SAMPLES = 6
-_MOST_OTHERS = 2000
 
 
 class Degraded(NamedTuple):
     """Copies of training samples, with the samples themselves in the condition 0."""
 
-    samples: Array
-    """The index of each one's original."""
+    samples: np.ndarray
+    """Each copy has the index of its original."""
 
-    conditions: Array
-    X: Array
+    conditions: np.ndarray
+    X: np.ndarray
 
-    def of(self, originals: Array) -> "Degraded":
-        """Those of the samples that these booleans mark."""
+    def of(self, originals: np.ndarray) -> "Degraded":
+        """Return the copies of the samples that the mask ``originals`` marks."""
         return Degraded(*(values[originals[self.samples]] for values in self))
 
 
-def _svm(X: Array, codes: Array, names: Array, features: FeatureSet) -> FittedSVM:
+def _svm(X: np.ndarray, codes: np.ndarray, names: Any, features: FeatureSet) -> FittedSVM:
     from gputex.estimators.svm_solvers import Problem, trained_svm
 
     whiten = 0.5 if has_histograms(features) else 0.2
     settings = {"scaling": "standard", "blocks": scaling_blocks(features), "whiten": whiten}
-    space, Z = fit_space(
-        X, codes, {**settings, "feature_weights": classifier_weights(features)}, None, _DIRECTIONS
-    )
+    settings["feature_weights"] = classifier_weights(features)
+    space, Z = fit_space(X, codes, settings, None, _DIRECTIONS)
     problem = Problem(Z, codes, np.ones(len(X)), 30.0, 0.5 / X.shape[1])
     return trained_svm("sklearn", problem, space, names, {"whiten": whiten})[0]
 
 
 def _regression(
-    copies: Degraded, y: Array, groups: Array, features: FeatureSet, targets: Sequence[str]
+    copies: Degraded, y: np.ndarray, groups: np.ndarray, features: FeatureSet, targets: Sequence[str]
 ) -> FittedRidge:
     from gputex.estimators.ridge import TextureRegressor
 
-    space, Z = fit_space(
-        copies.X, None, {**space_settings(features), "scaling": "standard"}, None, _DIRECTIONS
-    )
-    fitted = (
-        TextureRegressor(scaling="none").fit(Z.astype(np.float64), y, groups=groups).fitted(tuple(targets))
-    )
+    settings = {**space_settings(features), "scaling": "standard"}
+    space, Z = fit_space(copies.X, None, settings, None, _DIRECTIONS)
+    regressor = TextureRegressor(scaling="none").fit(Z.astype(np.float64), y, groups=groups)
+    fitted = regressor.fitted(tuple(targets))
     reduced = {"dimensions": space.dimensions} if isinstance(space, Subspace) else {}
     return replace(fitted, space=space, settings=fitted.settings | reduced)
 
 
 def _thresholds(
-    copies: Degraded, folds: list[Array], gate: FittedSVM, others: Array, features: FeatureSet
+    copies: Degraded, folds: list[np.ndarray], gate: FittedSVM, others: np.ndarray, features: FeatureSet
 ) -> Array:
-    """Leads that few clean samples reach which the gate has not seen: held-out ones, and ``others`` without copies."""
+    """Return leads that few clean samples reach if new to the gate: held-out ones, or ``others`` without copies."""
 
-    def of_fold(test: Array) -> tuple[Array, Array]:
-        blind = _svm(copies.X[~test], copies.conditions[~test], CONDITIONS, features)
-        return leads_of(blind, copies.X[test & (copies.conditions == 0)])
+    def of_fold(test: np.ndarray) -> tuple[Array, Array]:
+        fold_gate = _svm(copies.X[~test], copies.conditions[~test], CONDITIONS, features)
+        return _leads_of(fold_gate, copies.X[test & (copies.conditions == 0)])
 
-    found = [leads_of(gate, others)] if len(others) >= _ENOUGH_HELD_OUT else steps(of_fold, folds)
+    found = [_leads_of(gate, others)] if len(others) >= _ENOUGH_HELD_OUT else steps(of_fold, folds)
     likeliest, leads = map(np.concatenate, zip(*found, strict=True))
-    return np.maximum(
-        [np.quantile(leads * (likeliest == k), 0.97) for k in range(len(CONDITIONS))], _LEAST_LEAD
-    )
+    rare_leads = [np.quantile(leads * (likeliest == k), 0.97) for k in range(len(CONDITIONS))]
+    return np.maximum(rare_leads, _LEAST_LEAD)
 
 
 def _calibrations(
-    copies: Degraded, y: Array, folds: list[Array], features: FeatureSet, sizes: Array
+    copies: Degraded, y: np.ndarray, folds: list[np.ndarray], features: FeatureSet, sizes: np.ndarray | None
 ) -> tuple[list[Calibration], float]:
-    """The fallback's, and the share of held-out clean samples that it gets wrong."""
+    """Return the fallback's calibrations, and the share of held-out clean samples that it gets wrong."""
     classes, truth = np.unique(y, return_inverse=True)
 
-    def of_fold(test: Array) -> Decisions:
+    def of_fold(test: np.ndarray) -> Decisions:
         learnt, codes = np.unique(y[~test], return_inverse=True)
         decisions = Decisions(np.zeros(test.sum(), int), np.zeros((test.sum(), 1)))
         if len(learnt) > 1:
@@ -205,7 +199,8 @@ def _calibrations(
 
     unseen = joined_decisions(list(steps(of_fold, folds)))
     tested = np.concatenate(list(map(np.flatnonzero, folds)))
-    truth, in_each = truth[tested], [copies.conditions[tested] == k for k in range(len(CONDITIONS))]
+    truth = truth[tested]
+    in_each = [copies.conditions[tested] == k for k in range(len(CONDITIONS))]
     mistakes = float((unseen.winners != truth)[in_each[0]].mean())
     return [calibrated(unseen.take(which), truth[which], sizes) for which in in_each], mistakes
 
@@ -213,29 +208,26 @@ def _calibrations(
 class Truth(NamedTuple):
     """What is to be learnt of the training samples."""
 
-    y: Array
-    """(n,) classes, or (n, targets) numbers."""
+    y: np.ndarray
+    """These are (n,) classes, or (n, targets) numbers."""
 
     targets: Sequence[str]
-    class_sizes: Callable[[Array], Array | None]
-    """The base rates of some samples' classes."""
+    class_sizes: Callable[[np.ndarray], np.ndarray | None]
+    """Given some samples' classes, this returns their base rates, or None if those do not count."""
 
 
 def learn_conditions(
     copies: Degraded, known: TrainingRows, truth: Truth, learnt: Array, features: FeatureSet, blank: Blank
 ) -> Conditions | None:
-    """From the originals that ``learnt`` marks. None if too few have copies, or if some class has none."""
+    """Learn from the copies of the samples that ``learnt`` marks. Return None if too few have any, or a class none."""
     learnt = learnt & ~stray_blanks(known, blank)
     copies = copies.of(learnt)
-    originals = TrainingRows(copies.X, *(values[copies.samples] for values in known[1:]))
-    y, kinds = truth.y[copies.samples], originals.classes
-    folds = [
-        test
-        for test in held_out(originals.groups, kinds, _ENOUGH_HELD_OUT)
-        if len(np.unique(copies.conditions[~test])) == len(CONDITIONS)
-    ]
-    has_all = np.isin(known.classes[learnt], kinds).all() and (y != y[:1]).any(axis=0).all()
-    if not (folds and has_all) or len(np.unique(copies.samples)) < _LEAST_SAMPLES:
+    rows = TrainingRows(copies.X, *(values[copies.samples] for values in known[1:]))
+    y = truth.y[copies.samples]
+    tests = held_out(rows.groups, rows.classes, _ENOUGH_HELD_OUT)
+    folds = [test for test in tests if len(np.unique(copies.conditions[~test])) == len(CONDITIONS)]
+    is_learnable = np.isin(known.classes[learnt], rows.classes).all() and (y != y[:1]).any(axis=0).all()
+    if not (folds and is_learnable) or len(np.unique(copies.samples)) < _LEAST_SAMPLES:
         return None
 
     fallback: FittedSVM | FittedRidge
@@ -243,21 +235,16 @@ def learn_conditions(
     caution = 1.0
     if truth.targets:
         gate = _svm(copies.X, copies.conditions, CONDITIONS, features)
-        fallback = _regression(copies, y, originals.groups, features, truth.targets)
+        fallback = _regression(copies, y, rows.groups, features, truth.targets)
     else:
-        tasks = [(CONDITIONS, copies.conditions), np.unique(y, return_inverse=True)]
-        gate, fallback = steps(lambda task: _svm(copies.X, task[1], task[0], features), tasks)
+        classes, codes = np.unique(y, return_inverse=True)
+        labellings: list[tuple[np.ndarray, Any]] = [(copies.conditions, CONDITIONS), (codes, classes)]
+        gate, fallback = steps(lambda labelling: _svm(copies.X, *labelling, features), labellings)
         calibrations, mistakes = _calibrations(copies, y, folds, features, truth.class_sizes(truth.y[learnt]))
         # Where degrading turns one class into another, the fallback is poor, and needs far more evidence.
-        caution = min(0.2 + 18 * mistakes, MOST_CAUTION)
+        caution = min(0.2 + 18 * mistakes, _MOST_CAUTION)
     others = np.setdiff1d(np.flatnonzero(learnt), copies.samples)
     others = others[some_of_each(known.classes[others], _MOST_OTHERS)]
     thresholds = _thresholds(copies, folds, gate, to_host(known.X[others]), features)
-    return Conditions(
-        gate,
-        thresholds,
-        caution,
-        fallback,
-        calibrations,
-        fit_guard(originals, features, blank, fallback.space),
-    )
+    guard = fit_guard(rows, features, blank, fallback.space)
+    return Conditions(gate, thresholds, caution, fallback, calibrations, guard)

@@ -1,4 +1,4 @@
-"""Images with identical pixels, which would let a model be tested on what it was trained on."""
+"""Finding copies and near-copies of images, which would let a model be tested on what it was trained on."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputex.core.arrays import Array, connected, numbered
+from gputex.core.arrays import connected, numbered
 from gputex.core.messages import some, warn
 from gputex.core.places import BOX_COLUMNS
 from gputex.estimators.folds import members_of
@@ -20,20 +20,20 @@ from .near_copies import near_copies_among
 
 
 class Copies(NamedTuple):
-    pictures: Array
-    """(n,): for each sample, a number that is shared by the pages with identical pixels."""
+    pictures: np.ndarray
+    """Each sample has a number, which is shared by the samples of all pages with identical pixels."""
 
     files: list[list[str]]
-    """The sets of files that have a page in common."""
+    """Each of these lists holds files that are joined by pages which they have in common."""
 
     @property
     def repeats(self) -> int:
-        """Of the files that repeat another."""
+        """Return how many files repeat another."""
         return sum(len(files) - 1 for files in self.files)
 
 
 def page_digests(rows: Rows) -> list[tuple[int, ...] | None]:
-    """For each sample, what its page's pixels are. None for a blank page, which is no copy of another."""
+    """Return the digests of each sample's page; or None for a blank page, which is no copy of another."""
     strips: dict[tuple[str, int], tuple[int, ...]] = defaultdict(tuple)
     for file, page, digest in rows.strips:
         strips[file, page] += (digest,)
@@ -51,14 +51,13 @@ def find_copies(rows: Rows) -> Copies:
     return Copies(pictures, [members for members in sets.values() if len(members) > 1])
 
 
-def twins(rows: Rows, copies: Copies) -> Array:
-    """(n,): a number that is shared by the samples at the same place of identical pages."""
-    return numbered(
-        zip(copies.pictures.tolist(), rows.places[["object", "slice", *BOX_COLUMNS]].tolist(), strict=True)
-    )
+def twins(rows: Rows, copies: Copies) -> np.ndarray:
+    """Return a number for each sample, which is shared by the samples at the same place of identical pages."""
+    places = rows.places[["object", "slice", *BOX_COLUMNS]].tolist()
+    return numbered(zip(copies.pictures.tolist(), places, strict=True))
 
 
-def name_contradictions(rows: Rows, copies: Copies, y: Array) -> None:
+def warn_of_contradictions(rows: Rows, copies: Copies, y: np.ndarray) -> None:
     """Warn of identical images with different labels."""
     first: dict[int, int] = {}
     pairs: dict[str, None] = {}
@@ -70,37 +69,34 @@ def name_contradictions(rows: Rows, copies: Copies, y: Array) -> None:
         warn(f"{len(pairs)} pairs of identical images have different labels: {some(pairs, 10)}.")
 
 
-def overlapping_boxes(rows: Rows, pictures: Array) -> Array:
-    """(n,): a number that is shared by boxes that overlap, directly or through others, on one of the ``pictures``."""
-    numbers, places = np.arange(len(rows)), rows.places
-    top, left = places["row"], places["col"]
-    bottom, right = top + places["height"], left + places["width"]
+def overlapping_boxes(rows: Rows, pictures: np.ndarray) -> np.ndarray:
+    """Return a number for each box, shared by those that overlap on one of the ``pictures``, also through others."""
+    numbers = np.arange(len(rows))
+    top, left = rows.places["row"], rows.places["col"]
+    bottom, right = top + rows.places["height"], left + rows.places["width"]
     for picture in np.unique(pictures):
         members = np.flatnonzero(pictures == picture)
         for k in members:
-            meets = (
-                (top[members] < bottom[k])
-                & (top[k] < bottom[members])
-                & (left[members] < right[k])
-                & (left[k] < right[members])
-            )
-            numbers[members[np.isin(numbers[members], numbers[members[meets]])]] = numbers[k]
+            share_rows = (top[members] < bottom[k]) & (top[k] < bottom[members])
+            share_columns = (left[members] < right[k]) & (left[k] < right[members])
+            met = members[share_rows & share_columns]
+            numbers[members[np.isin(numbers[members], numbers[met])]] = numbers[k]
     return numbers
 
 
 class NearCopies(NamedTuple):
-    pictures: Array
-    """(n,): for each sample, a number that is shared by the pages that show one thing."""
+    pictures: np.ndarray
+    """Each sample has a number, which is shared by the samples of all pages that show one thing."""
 
     pairs: Sequence[tuple[int, int]] = ()
-    """The first samples of the pages that were matched, in different files and with different pixels."""
+    """These are the first samples of the matched pages, which are in different files and have different pixels."""
 
     repeats: int = 0
-    """Of the files that are near-copies of an earlier one."""
+    """This many files are near-copies of an earlier one."""
 
 
 def find_near_copies(rows: Rows, features: FeatureSet, copies: Copies) -> NearCopies:
-    """Each page is described by the mean of its samples' features, and identical pages count once."""
+    """Find the pages that show one thing. Its samples' mean features describe each; identical ones count once."""
     pages = list(zip(rows.files.tolist(), rows.places["page"].tolist(), strict=True))
     members = [of_page for of_page in members_of(copies.pictures) if pages[of_page[0]] in rows.miniatures]
     if len(members) < 2:
@@ -116,6 +112,7 @@ def find_near_copies(rows: Rows, features: FeatureSet, copies: Copies) -> NearCo
     pairs = firsts[near_copies_among([rows.miniatures[pages[k]] for k in firsts], Z)]
     pairs = pairs[rows.files[pairs[:, 0]] != rows.files[pairs[:, 1]]]
     ties = np.r_[np.arange(len(rows)), pairs[:, 0]], np.r_[copies.pictures, copies.pictures[pairs[:, 1]]]
-    pictures, files = connected(*ties)[: len(rows)], numbered(rows.files)
+    pictures = connected(*ties)[: len(rows)]
+    files = numbered(rows.files)
     count = int(connected(files, copies.pictures).max() - connected(files, pictures).max())
     return NearCopies(pictures, list(map(tuple, pairs.tolist())), count)

@@ -1,7 +1,7 @@
 """Labelled samples: the features of a job's images, joined with their classes or targets."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -35,44 +35,44 @@ from gputex.pipeline.tables.joining import entries_of, keys_of, unmatched
 from gputex.pipeline.tables.rows import Rows
 from gputex.pipeline.tables.stored import FeatureTable
 
-from .copies import Copies, NearCopies, find_copies, find_near_copies, name_contradictions, twins
+from .copies import Copies, NearCopies, find_copies, find_near_copies, twins, warn_of_contradictions
 from .sources import Source
 
 
 @dataclass
 class Dataset:
     rows: Rows
-    variants: Array
-    """(v, n, features): ``rows.features``, then the same under each change that was asked for."""
+    variants: np.ndarray
+    """These (v, n, features) are ``rows.features``, and then the features under each change that was asked for."""
 
     y: np.ndarray
-    """(n,) classes as text, or (n, targets) numbers."""
+    """These are (n,) classes as text, or (n, targets) numbers."""
 
-    groups: Array | None
-    """(n,) text, if a column of groups was given, or a patient has several files."""
+    groups: np.ndarray | None
+    """Each sample has a group, as text, if a column of groups was given or a patient has several files."""
 
     left_out: int
-    """Samples with NaN features."""
+    """This many samples were left out for having NaN features."""
 
     source: Source
     plan: Plan
     extraction: Extraction | None
-    """The way back to the pixels, unless the features came from a table."""
+    """This leads back to the pixels. It is None if the features came from a table."""
 
     by_patient: bool = False
     """Whether the groups are the files' patients."""
 
     near_copies: NearCopies | None = None
-    """None if they were not sought."""
+    """This is None if near-copies were not sought."""
 
     left_out_of_test: Mapping[str, int] = field(default_factory=dict)
-    """How many test samples were left out, by what they share with the training set."""
+    """This counts the test samples that were left out, by what they share with the training set."""
 
     backend: str = "cpu"
-    """That of the job, which for a table need not be the one that computed its features."""
+    """This is the job's backend, which for a table need not be the one that computed its features."""
 
     on_card: Array | None = None
-    """The variants on the job's GPU, while `learn` has them there."""
+    """These are the variants on the job's GPU, while `learn` has them there."""
 
     @property
     def features(self) -> FeatureSet:
@@ -99,11 +99,8 @@ class Dataset:
             with card.explaining_faults():
                 return watched_fit(replace(self, on_card=to_module(card.xp, self.variants)))
         except (CardMemoryError, CardLibraryError, KernelError) as error:
-            cause = (
-                "the GPU's memory is too small for it"
-                if isinstance(error, MemoryError)
-                else error.__cause__ or error
-            )
+            is_full = isinstance(error, MemoryError)
+            cause = "the GPU's memory is too small for it" if is_full else error.__cause__ or error
             if requested(resources.backend) != "auto":
                 advice = f"{argument('backend', repr('auto'))} then learns on the CPU"
                 raise BackendError(f"learning on the GPU failed: {cause}; {advice}") from error
@@ -116,34 +113,34 @@ class Dataset:
 
     @property
     def group_word(self) -> str:
-        """What `group_numbers` go by."""
+        """Return the word for what `group_numbers` keeps together: "image", "patient" or "group"."""
         if self.groups is None:
             return "image"
         return "patient" if self.by_patient and not (self.shared_masks and self.source.ndim == 2) else "group"
 
     @property
     def shared_masks(self) -> list[str]:
-        """The names of the masks that tie files together, those that serve the most files first."""
+        """Return the names of the masks that tie files together, first those that serve the most files."""
         uses = Counter(case.shared_mask for case in self.source.cases.values() if case.shared_mask)
         return [name for name, _ in uses.most_common()]
 
-    def with_axes(self) -> Array:
-        """The variants as (v, n, *the features' axes)."""
+    def with_axes(self) -> np.ndarray:
+        """Return the variants in the shape (v, n, *the features' axes)."""
         return self.variants.reshape(*self.variants.shape[:2], *self.features.shape)
 
     @cached_property
     def copies(self) -> Copies:
         return find_copies(self.rows)
 
-    def group_numbers(self) -> Array:
-        """Samples that share a number belong together: by the given groups or else by their image, and as copies."""
+    def group_numbers(self) -> np.ndarray:
+        """Return each sample's group number: by the given groups or else by its image, with all copies joined."""
         named = np.unique(self.rows.files if self.groups is None else self.groups, return_inverse=True)[1]
         if self.near_copies and self.near_copies.pairs:
             return connected(named, self.near_copies.pictures)
         return connected(named, self.copies.pictures) if self.copies.files else named
 
     def with_near_copies(self) -> "Dataset":
-        """Once they are sought, they stay in one group."""
+        """Return the data set with its near-copies found, so that `group_numbers` keeps them together."""
         if self.extraction is None:
             inform(
                 "A table of features has no pixels, so near-copies cannot be checked; they would flatter a score. "
@@ -151,27 +148,25 @@ class Dataset:
             )
             return self
         found = find_near_copies(self.rows, self.features, self.copies)
-        if found.repeats:
+        if count := found.repeats:
             examples = some(" ≈ ".join(self.rows.files[list(pair)]) for pair in found.pairs)
-            inform(
-                f"{found.repeats} of the images are near-copies of others, and stay in their fold: {examples}."
-            )
+            inform(f"{count} of the images are near-copies of others, and stay in their fold: {examples}.")
         return replace(self, near_copies=found)
 
-    def twins(self) -> Array:
-        """Samples that share a number are the same part of identical images."""
+    def twins(self) -> np.ndarray:
+        """Return a number for each sample, shared by those that are the same part of identical images."""
         return twins(self.rows, self.copies)
 
-    def take(self, which: Array) -> "Dataset":
+    def take(self, which: np.ndarray) -> "Dataset":
         groups = None if self.groups is None else self.groups[which]
-        return replace(
-            self, rows=self.rows.take(which), variants=self.variants[:, which], y=self.y[which], groups=groups
-        )
+        rows = self.rows.take(which)
+        return replace(self, rows=rows, variants=self.variants[:, which], y=self.y[which], groups=groups)
 
 
-def _usable_octaves(features: FeatureSet, X: Array) -> list[int]:
-    """For each family, those that no sample is too small for, of the samples that fit its full size."""
-    counts, start = [], 0
+def _usable_octaves(features: FeatureSet, X: np.ndarray) -> list[int]:
+    """Count for each family the octaves that no sample is too small for, of the samples that fit its first."""
+    counts = []
+    start = 0
     for family in features.families:
         of_family = X[:, start : (start := start + family.count)].reshape(len(X), family.octaves, -1)
         finite = np.isfinite(of_family).all(axis=2)
@@ -179,24 +174,23 @@ def _usable_octaves(features: FeatureSet, X: Array) -> list[int]:
     return counts
 
 
-def _without_slivers(coverage: Array, y: Array, tile: int) -> Array:
-    """Which samples are none. A sliver's features are not those of its texture, and would teach a model wrongly."""
-    thin, why = coverage["sliver"], f"nowhere {sliver_width(tile)} pixels wide"
+def _without_slivers(coverage: np.ndarray, y: np.ndarray, tile: int) -> Array:
+    """Return a mask of the samples that are no slivers, whose features would misrepresent their texture to a model."""
+    thin = coverage["sliver"]
+    slivers = f"slivers of their tiles, nowhere {sliver_width(tile)} pixels wide"
     lost: Array = np.setdiff1d(y, y[~thin]) if y.ndim == 1 else []
     if len(lost) or 2 * coverage["valid"][thin].sum() > coverage["valid"].sum():
         which = f"the masks of {some(lost)} leave only" if len(lost) else "the masks mostly leave"
         raise InputError(
-            f"{which} slivers of their tiles, {why}. To learn from strokes, use gputex segment with "
+            f"{which} {slivers}. To learn from strokes, use gputex segment with "
             f"{argument('scribbles')}; to take small objects whole, leave out {argument('tile')}"
         )
     if thin.any():
-        warn(
-            f"Left out {thin.sum()} of {len(thin)} samples: their masks leave slivers of their tiles, {why}."
-        )
+        warn(f"Left out {thin.sum()} of {len(thin)} samples: their masks leave {slivers}.")
     return ~thin
 
 
-def _name_split_patients(files: Array, patients: Sequence[str], groups: Sequence[str]) -> None:
+def _warn_of_split_patients(files: np.ndarray, patients: Sequence[str], groups: Sequence[str]) -> None:
     group_of = dict(zip(patients, groups, strict=True))
     pairs = zip(files, patients, groups, strict=True)
     if apart := sorted({file for file, patient, group in pairs if group != group_of[patient]}):
@@ -215,49 +209,36 @@ def _size_needed(features: FeatureSet) -> str:
     )
 
 
-def _rows_of(
-    source: Source,
-    recipe: Recipe,
-    workers: Workers,
-    checkpoint: Checkpoint | None,
-    origin: Origin,
-    in_single: Callable[[FeatureSet], bool],
-    for_training: bool,
-) -> tuple[Rows, Plan, Extraction | None]:
-    if isinstance(source, FeatureTable):
-        extraction, plan, stream = None, source.plan, iter([source.rows])
-    else:
-        extraction = Extraction.prepare(source, recipe, workers, origin, to_learn=for_training)
-        plan, stream = extraction.plan, extraction.stream(checkpoint)
+def _collected(stream: Iterable[Rows], features: FeatureSet, in_single: Callable[[FeatureSet], bool]) -> Rows:
+    """Join the rows of a stream. Once they are many, they are held in single precision if ``in_single`` allows it."""
     parts: list[Rows] = []
     count = narrowed = 0
     for rows in stream:
         parts.append(rows)
         count += len(rows)
-        if count > MANY_SAMPLES and in_single(plan.features):
+        if count > MANY_SAMPLES and in_single(features):
             parts[narrowed:] = [
                 replace(part, features=part.features.astype(np.float32)) for part in parts[narrowed:]
             ]
             narrowed = len(parts)
-    return Rows.joined(parts), plan, extraction
+    return Rows.joined(parts)
 
 
-def _groups(source: Source, files: Array, entries: Sequence[Entry]) -> tuple[Array | None, bool]:
-    """Each sample's group, if there are any; and whether these are the patients."""
+def _groups(source: Source, files: np.ndarray, entries: Sequence[Entry]) -> tuple[np.ndarray | None, bool]:
+    """Return each sample's group, or None if there are no groups; and whether the groups are the patients."""
     patients = source.patient_groups(files)
     if entries[0].group is None:
         return (np.array(patients), True) if patients else (None, False)
     given = [str(entry.group) for entry in entries]
     if patients:
-        _name_split_patients(files, patients, given)
+        _warn_of_split_patients(files, patients, given)
     return np.array(given), False
 
 
-def _backend_for_table(features: Array, workers: Workers) -> str:
+def _backend_for_table(features: np.ndarray, workers: Workers) -> str:
     """Return the job's backend, without trying a GPU that it would have no use for."""
-    if features.dtype != np.float32 or stays_on_cpu(
-        workers, lambda: Effort(features.size * SECONDS_TO_LEARN)
-    ):
+    seconds = features.size * SECONDS_TO_LEARN
+    if features.dtype != np.float32 or stays_on_cpu(workers, lambda: Effort(seconds)):
         return "cpu"
     return resolve(workers.resources.backend) if workers.resources.is_local else "cpu"
 
@@ -280,7 +261,14 @@ def load_dataset(
     ``for_training`` leaves out the slivers that masks cut from tiles.
     ``in_single`` says whether many samples of some features may be held in single precision.
     """
-    rows, plan, extraction = _rows_of(source, recipe, workers, checkpoint, origin, in_single, for_training)
+    if isinstance(source, FeatureTable):
+        extraction = None
+        plan = source.plan
+        rows = _collected([source.rows], plan.features, in_single)
+    else:
+        extraction = Extraction.prepare(source, recipe, workers, origin, to_learn=for_training)
+        plan = extraction.plan
+        rows = _collected(extraction.stream(checkpoint), plan.features, in_single)
     rows.failures = sorted([*source.failures, *rows.failures])
     if not len(rows):
         raise NothingDone(rows.failures)
@@ -290,9 +278,8 @@ def load_dataset(
     stack = np.stack([rows.features, *changed], dtype=rows.features.dtype) if changed else rows.features[None]
     keys = keys_of(rows, source.place_columns)
     rows.failures = sorted(rows.failures + unmatched(source, set(keys), rows.failures))
-    entries = (
-        entries_of(keys, source) if source.is_labelled or source.table else [Entry(0, "", None)] * len(rows)
-    )
+    has_entries = source.is_labelled or source.table
+    entries = entries_of(keys, source) if has_entries else [Entry(0, "", None)] * len(rows)
     listed = np.array([entry is not None for entry in entries])
     if not listed.any():
         raise NothingDone(rows.failures)
@@ -306,30 +293,20 @@ def load_dataset(
         cause = plan.features.cause_of_nan
         warn(f"Left out {left_out} of {listed.sum()} samples: their regions are {cause} for these features.")
     if not keep.any():
-        raise NothingDone(
-            rows.failures,
-            f"no sample has enough pixels inside its mask or box; {_size_needed(plan.features)}",
-        )
+        message = f"no sample has enough pixels inside its mask or box; {_size_needed(plan.features)}"
+        raise NothingDone(rows.failures, message)
     if not keep.all():
-        rows, stack = rows.take(keep), stack[:, keep]
+        rows = rows.take(keep)
+        stack = stack[:, keep]
     kept = [entry for entry, wanted in zip(entries, keep, strict=True) if entry and wanted]
     y = np.array([entry.value for entry in kept])
     groups, by_patient = _groups(source, rows.files, kept)
-    data = Dataset(
-        replace(rows, features=stack[0]),
-        stack,
-        y,
-        groups,
-        left_out,
-        source,
-        plan,
-        extraction,
-        by_patient=by_patient,
-        backend=plan.backend if extraction else _backend_for_table(stack, workers),
-    )
+    rows = replace(rows, features=stack[0])
+    backend = plan.backend if extraction else _backend_for_table(stack, workers)
+    data = Dataset(rows, stack, y, groups, left_out, source, plan, extraction, by_patient, backend=backend)
     if source.is_labelled and data.copies.files:
         sets = some(" = ".join(files) for files in data.copies.files)
         same = "pixels" if extraction else "features"
         inform(f"{data.copies.repeats} of the images are copies of others, with identical {same}: {sets}.")
-        name_contradictions(data.rows, data.copies, data.y)
+        warn_of_contradictions(data.rows, data.copies, data.y)
     return data

@@ -21,25 +21,27 @@ from gputex.pipeline.tables.digests import digest_of
 
 from .dataset import Dataset
 
-_USUAL_SAMPLES, _MOST_SAMPLES, _OF_A_CLASS = 500, 1500, 15
+_USUAL_SAMPLES, _MOST_SAMPLES = 500, 1500
+_SAMPLES_PER_CLASS = 15
 _ENOUGH_ROUNDS = 400
 """Few samples are each degraded several times, up to about this many in all."""
 
 _LONGEST_SIDE = 1024
+_RESAMPLINGS = (Image.Resampling.BILINEAR, Image.Resampling.BICUBIC, Image.Resampling.LANCZOS)
 
 
-def _blurred(planes: Array, span: float, random: np.random.Generator) -> Array:
+def _blurred(planes: np.ndarray, span: float, random: np.random.Generator) -> Array:
     from scipy.ndimage import gaussian_filter
 
     return gaussian_filter(planes, random.uniform(0.5, 1.4), axes=(1, 2))
 
 
-def _noisy(planes: Array, span: float, random: np.random.Generator) -> Array:
+def _noisy(planes: np.ndarray, span: float, random: np.random.Generator) -> Array:
     return planes + random.standard_normal(planes.shape, np.float32) * (random.uniform(2, 9) * span / 255)
 
 
-def _compressed(planes: Array, span: float, random: np.random.Generator) -> Array:
-    """Three channels as colour, and any others each alone. A tile may lie anywhere on the JPEG's blocks."""
+def _compressed(planes: np.ndarray, span: float, random: np.random.Generator) -> Array:
+    """Save as a JPEG: three channels as colour, any others each alone. A tile may lie anywhere on the JPEG's blocks."""
     low = 0 if span == 255 else planes.min()
     quality = int(random.integers(35, 86))
     shift = random.integers(8, size=2)
@@ -52,50 +54,44 @@ def _compressed(planes: Array, span: float, random: np.random.Generator) -> Arra
     return np.dstack(found).transpose(2, 0, 1)[:, shift[0] :, shift[1] :] * (span / 255) + low
 
 
-def _rescaled(sign: int, planes: Array, span: float, random: np.random.Generator) -> Array:
-    """It keeps its size: a part is enlarged, or the whole is reduced within its own mirror image."""
+def _rescaled(sign: int, planes: np.ndarray, span: float, random: np.random.Generator) -> np.ndarray:
+    """Rescale at the same size: enlarge a part if ``sign`` is 1, or else reduce the whole within its mirror image."""
     factor = random.uniform(1.1, 1.4) ** sign
-    (height, width), more = planes.shape[1:], [(ceil_div(length, 4),) * 2 for length in planes.shape[1:]]
-    top, left = (
-        margin + (length - length / factor) * (random.random() if sign > 0 else 0.5)
-        for (margin, _), length in zip(more, (height, width), strict=True)
-    )
+    height, width = planes.shape[1:]
+    margins = ceil_div(height, 4), ceil_div(width, 4)
+    top = margins[0] + (height - height / factor) * (random.random() if sign > 0 else 0.5)
+    left = margins[1] + (width - width / factor) * (random.random() if sign > 0 else 0.5)
     box = (left, top, left + width / factor, top + height / factor)
-    resampling = [Image.Resampling.BILINEAR, Image.Resampling.BICUBIC, Image.Resampling.LANCZOS][
-        random.integers(3)
-    ]
-    mirrored = np.pad(planes, [(0, 0), *more], "symmetric")
-    return np.stack(
-        [np.asarray(Image.fromarray(plane).resize((width, height), resampling, box)) for plane in mirrored]
-    )
+    resampling = _RESAMPLINGS[random.integers(3)]
+    mirrored = np.pad(planes, [(margin, margin) for margin in (0, *margins)], "symmetric")
+    resized = (Image.fromarray(plane).resize((width, height), resampling, box) for plane in mirrored)
+    return np.stack([np.asarray(plane) for plane in resized])
 
 
 _CHANGES = (_blurred, _noisy, _compressed, partial(_rescaled, 1), partial(_rescaled, -1))
-"""In the order of `CONDITIONS`, after its first."""
+"""The changes are in the order of `CONDITIONS`, after its first."""
 
 
 def _middle(sample: ImageBatch, features: FeatureSet) -> ImageBatch:
+    if sample.mask is not None:
+        return sample
     side = max(_LONGEST_SIDE, 2 * features.smallest_side)
     starts = (max(length - side, 0) // 2 for length in sample.size)
-    return (
-        sample.cropped(tuple(slice(start, start + side) for start in starts))
-        if sample.mask is None
-        else sample
-    )
+    return sample.cropped(tuple(slice(start, start + side) for start in starts))
 
 
 def _copies_of(features: FeatureSet, rounds: int, placement: Placement, sample: ImageBatch) -> Array:
-    """(1 + rounds · changes, features): the sample itself, and then its copies, which depend on its pixels alone."""
+    """Return a row of features for the sample, then one for each round and change. They depend on its pixels alone."""
     sample = _middle(sample, features)
-    planes, dtype = sample.data.astype(np.float32), sample.data.dtype
-    counts = np.isfinite(planes) & (True if sample.mask is None else sample.channel_masks)
-    inside = planes[counts]
-    span = (
-        255.0
-        if dtype == np.uint8
-        else float(np.ptp(np.percentile(inside[:: len(inside) // 4096 + 1], (0.5, 99.5)))) or 1.0
-    )
-    planes, random = np.where(counts, planes, inside.mean()), np.random.default_rng(abs(digest_of(sample)))
+    dtype = sample.data.dtype
+    planes = sample.data.astype(np.float32)
+    valid = np.isfinite(planes) & (True if sample.mask is None else sample.channel_masks)
+    inside = planes[valid]
+    span = 255.0
+    if dtype != np.uint8:
+        span = float(np.ptp(np.percentile(inside[:: len(inside) // 4096 + 1], (0.5, 99.5)))) or 1.0
+    planes = np.where(valid, planes, inside.mean())
+    random = np.random.default_rng(abs(digest_of(sample)))
     changed = np.stack([change(planes, span, random) for _ in range(rounds) for change in _CHANGES])
     if dtype.kind in "iu":
         changed = np.clip(np.rint(changed), np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -107,11 +103,12 @@ def _copies_of(features: FeatureSet, rounds: int, placement: Placement, sample: 
     return compute_each(features, images, placement, as_regions=True)
 
 
-def degraded_copies(data: Dataset, kinds: Array, workers: Workers, threads: int) -> Degraded | None:
-    """Of a bounded number of samples of each kind. None for volumes, and for a table, which has no pixels."""
+def degraded_copies(data: Dataset, kinds: np.ndarray, workers: Workers, threads: int) -> Degraded | None:
+    """Degrade a bounded number of samples of each kind. Return None for volumes, and for a table: it has no pixels."""
     if data.extraction is None or data.source.ndim == 3:
         return None
-    chosen = some_of_each(kinds, min(max(_USUAL_SAMPLES, _OF_A_CLASS * len(np.unique(kinds))), _MOST_SAMPLES))
+    count = min(max(_USUAL_SAMPLES, _SAMPLES_PER_CLASS * len(np.unique(kinds))), _MOST_SAMPLES)
+    chosen = some_of_each(kinds, count)
     rounds = min(max(_ENOUGH_ROUNDS // len(chosen), 1), 4)
     placement = workers.own_placement(data.plan.backend, 1)
     wanted = [(data.rows.files[k], data.rows.place(k)) for k in chosen]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputex.core.arrays import Array, connected
+from gputex.core.arrays import connected
 from gputex.core.blocks import ceil_div
 from gputex.core.checks import LONGEST, whole_number
 from gputex.core.errors import InputError
@@ -19,8 +19,8 @@ from .dataset import Dataset
 
 class Folding(NamedTuple):
     sentence: str
-    folds: Array
-    groups: Array
+    folds: np.ndarray
+    groups: np.ndarray
     """Samples that share a number are never split."""
 
 
@@ -33,20 +33,17 @@ def leaves_one_sample_out(data: Dataset, cv: int | str) -> bool:
     return cv == "loo" and data.groups is None
 
 
-def remark_on_copies(data: Dataset) -> str:
-    counts = {
-        "copies": data.copies.repeats,
-        "near-copies": data.near_copies.repeats if data.near_copies else 0,
-    }
+def _remark_on_copies(data: Dataset) -> str:
+    near = data.near_copies.repeats if data.near_copies else 0
     return "".join(
         f" {count} of the images are {kind} of others, and each stays with its original."
-        for kind, count in counts.items()
+        for kind, count in [("copies", data.copies.repeats), ("near-copies", near)]
         if count
     )
 
 
-def remark_on_patients(data: Dataset) -> str:
-    """For an error about too few groups."""
+def _hint_on_few_groups(data: Dataset) -> str:
+    """Return the end of an error about too few groups: what may have joined them, and how to undo that."""
     if data.near_copies and data.near_copies.repeats:
         return f". Near-copies count as one image, unless {argument('near_copies', False)} is given"
     if not data.by_patient:
@@ -61,63 +58,64 @@ def remark_on_patients(data: Dataset) -> str:
 def one_sample_out(data: Dataset, remark: str = "") -> Folding:
     sentence = (
         "Leave-one-out over all samples, as in the ranklet paper. "
-        f"This is optimistic: tiles of one image lie on both sides{remark}.{remark_on_copies(data)}"
+        f"This is optimistic: tiles of one image lie on both sides{remark}.{_remark_on_copies(data)}"
     )
     return Folding(sentence, data.twins(), data.group_numbers())
 
 
-def fold_count(groups: Array, cv: int | str) -> int:
+def _fold_count(groups: np.ndarray, cv: int | str) -> int:
     return int(groups.max()) + 1 if cv == "loo" else min(int(cv), len(groups))
 
 
-def grouped_folds(
-    data: Dataset, groups: Array, strata: Array, cv: int | str, seed: int, remarks: str = ""
+def _grouped_folds(
+    data: Dataset, groups: np.ndarray, strata: np.ndarray, cv: int | str, seed: int, remarks: str = ""
 ) -> Folding:
-    """Folds that split none of the groups, with each of the strata spread over them."""
-    folds = assign_folds(groups, fold_count(data.group_numbers(), cv), seed, strata)
+    """Return folds that split none of the groups, with each of the strata spread over them."""
+    folds = assign_folds(groups, _fold_count(data.group_numbers(), cv), seed, strata)
     if folds.max() == 0:
-        raise InputError(
-            f"cross-validation needs at least two {data.group_word}s, but there is one{remark_on_patients(data)}"
-        )
+        hint = _hint_on_few_groups(data)
+        raise InputError(f"cross-validation needs at least two {data.group_word}s, but there is one{hint}")
     opening = "Leave-one-group-out" if cv == "loo" else f"{folds.max() + 1}-fold"
     sentence = (
         f"{opening} cross-validation that keeps the samples of each {data.group_word} together, "
-        f"with everything fitted inside each fold.{remark_on_copies(data)}{remarks}"
+        f"with everything fitted inside each fold.{_remark_on_copies(data)}{remarks}"
     )
     return Folding(sentence, folds, groups)
 
 
-def regions_of_lone_images(data: Dataset, kinds: Array, folds: int) -> tuple[Array, list[str], list[str]]:
-    """Group numbers in which a kind's only image is cut into regions, as it could not be both learnt and tested.
+def _split_lone_images(
+    data: Dataset, kinds: np.ndarray, folds: int
+) -> tuple[np.ndarray, list[str], list[str]]:
+    """Return group numbers in which a kind's only image is cut into regions, so that it can be learnt and tested.
 
-    Also the kinds for which that was done, and those for which it could not be.
+    Also return the kinds for which that was done, and those for which it could not be.
     """
-    groups, twins, split, untestable = data.group_numbers().copy(), data.twins(), [], []
+    groups = data.group_numbers().copy()
+    twins = data.twins()
+    split, untestable = [], []
     for name in np.unique(kinds):
         members = np.flatnonzero(kinds == name)
         if np.ptp(groups[members]) > 0:
             continue
         _, first, copy_of = np.unique(twins[members], return_index=True, return_inverse=True)
-        is_near_copies = data.near_copies and len(np.unique(data.copies.pictures[members])) > len(
-            np.unique(data.near_copies.pictures[members])
-        )
+        pictures = len(np.unique(data.copies.pictures[members]))
+        is_near_copies = data.near_copies and pictures > len(np.unique(data.near_copies.pictures[members]))
         if len(first) == 1 or data.groups is not None or is_near_copies:
             untestable.append(name)
             continue
         places = data.rows.places[members[first]]
         layers = places["page"] * LONGEST + places["slice"]
-        groups[members] = (
-            groups.max() + 1 + contiguous_regions(layers, places["row"], places["col"], folds)[copy_of]
-        )
+        regions = contiguous_regions(layers, places["row"], places["col"], folds)
+        groups[members] = groups.max() + 1 + regions[copy_of]
         split.append(name)
     if split and are_boxes(data.rows.places):
         groups = connected(groups, overlapping_boxes(data.rows, data.copies.pictures))
     return groups, split, untestable
 
 
-def inner_groups(data: Dataset, kinds: Array) -> Array:
-    """Those by which a model holds samples out to learn its own limits. Some must be, even of a single group."""
-    groups, _, untestable = regions_of_lone_images(data, kinds, 5)
+def inner_groups(data: Dataset, kinds: np.ndarray) -> np.ndarray:
+    """Return the groups that a model holds out to learn its own limits. It needs some, even out of a single group."""
+    groups, _, untestable = _split_lone_images(data, kinds, 5)
     if (data.groups is not None or data.near_copies) and len(untestable) == len(np.unique(kinds)):
         return inner_groups(replace(data, groups=None, near_copies=None), kinds)
     return groups
@@ -125,13 +123,10 @@ def inner_groups(data: Dataset, kinds: Array) -> Array:
 
 def stratified_folds(data: Dataset, cv: int | str, seed: int) -> Folding:
     unit = data.group_word
-    groups, split, untestable = regions_of_lone_images(data, data.y, fold_count(data.group_numbers(), cv))
+    groups, split, untestable = _split_lone_images(data, data.y, _fold_count(data.group_numbers(), cv))
     if len(untestable) == len(np.unique(data.y)):
-        advice = (
-            f"add {unit}s{remark_on_patients(data)}"
-            if unit != "image"
-            else f"add images, or cut them up with a smaller {argument('tile')}{remark_on_patients(data)}"
-        )
+        or_tiles = f", or cut them up with a smaller {argument('tile')}" if unit == "image" else ""
+        advice = f"add {unit}s{or_tiles}{_hint_on_few_groups(data)}"
         raise InputError(f"every class has a single {unit}, so none can be both learnt and tested; {advice}")
     remarks = ""
     if split:
@@ -144,7 +139,7 @@ def stratified_folds(data: Dataset, cv: int | str, seed: int) -> Folding:
             f" A class with a single {unit} ({some(untestable)}) is never in training when it is tested, "
             "so it counts as wrong."
         )
-    return grouped_folds(data, groups, data.y, cv, seed, remarks)
+    return _grouped_folds(data, groups, data.y, cv, seed, remarks)
 
 
 def folds_for_numbers(data: Dataset, cv: int | str, seed: int) -> Folding:
@@ -152,10 +147,9 @@ def folds_for_numbers(data: Dataset, cv: int | str, seed: int) -> Folding:
     if leaves_one_sample_out(data, cv):
         if groups.max() < data.twins().max():
             return one_sample_out(data)
-        return Folding(
-            f"Leave-one-out, with everything fitted anew each time.{remark_on_copies(data)}", groups, groups
-        )
+        sentence = f"Leave-one-out, with everything fitted anew each time.{_remark_on_copies(data)}"
+        return Folding(sentence, groups, groups)
     # Each stretch of the first target's range is spread over the folds.
-    stretches = ceil_div(groups.max() + 1, fold_count(groups, cv))
+    stretches = ceil_div(groups.max() + 1, _fold_count(groups, cv))
     strata = data.y[:, 0].argsort(kind="stable").argsort() * stretches // len(groups)
-    return grouped_folds(data, groups, strata, cv, seed)
+    return _grouped_folds(data, groups, strata, cv, seed)

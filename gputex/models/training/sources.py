@@ -34,6 +34,16 @@ from gputex.pipeline.tables.stored import FeatureTable, read_feature_table
 
 Source: TypeAlias = Inventory | FeatureTable
 
+FOR_CLASSES = "ordinal"
+
+_SPECTRUM = AngleMeasure(2, (1, 2, 3, 5))
+_MOST_OCTAVES = 6
+_OBJECT_SIDE = 128
+"""This side is assumed for objects and boxes, whose sizes vary. Octaves that they lack are dropped later."""
+
+_SMALLER = 0.6
+"""New images may be smaller than the training images by this factor: the guard answers down to 0.71."""
+
 
 def labelled_source(images: Images | Paths, recipe: Recipe, ndim: int | None = None) -> Source:
     images = as_images(images)
@@ -41,9 +51,8 @@ def labelled_source(images: Images | Paths, recipe: Recipe, ndim: int | None = N
     if Path(images.root).suffix.lower() in tables.SUFFIXES and Path(images.root).is_file():
         source = _labelled_table(images, recipe)
     else:
-        source = discover(
-            images, need="needed", tiled=recipe.tile is not None, ndim=ndim or ndim_asked(recipe)
-        ).checked()
+        ndim = ndim or ndim_asked(recipe)
+        source = discover(images, need="needed", tiled=recipe.tile is not None, ndim=ndim).checked()
         if source.table is None and source.ndim == 2 and not any("/" in name for name in source.cases):
             _check_masks_are_no_classes(list(source.cases.values()))
     if not source.is_labelled:
@@ -56,7 +65,7 @@ def labelled_source(images: Images | Paths, recipe: Recipe, ndim: int | None = N
 
 
 def _values_of_mask(case: Case) -> set[int]:
-    with suppress(ValueError, OSError), open_scenes(case, View(0), Part(0, 1)) as scenes:  # it is named later
+    with suppress(ValueError, OSError), open_scenes(case, View(0), Part(0, 1)) as scenes:  # reported later
         scene = next(scenes)
         if scene.objects:
             strips = Part().strips(scene.shape, strip_rows(scene.source, 1))
@@ -65,7 +74,7 @@ def _values_of_mask(case: Case) -> set[int]:
 
 
 def _check_masks_are_no_classes(cases: Sequence[Case]) -> None:
-    """In a flat folder the files' names are the classes, which is not what the owner of labelled images means."""
+    """Refuse masks whose values look like classes. In a flat folder the files' names would be learnt instead."""
     values = [_values_of_mask(case) for case in cases[:8] if case.masks]
     advice = f"To learn the classes that masks show, use gputex segment with {argument('labelled')}"
     found = set[int]().union(*values)
@@ -88,55 +97,38 @@ def _labelled_table(images: Images, recipe: Recipe) -> FeatureTable:
         )
     for name in ("masks", "structures", "slices"):
         if getattr(images, name):
-            raise InputError(
-                f"a table's features are computed already, so {argument(name)} can change nothing"
-            )
-    stored, selection = read_feature_table(path).for_recipe(recipe), Selection.of(images)
+            option = argument(name)
+            raise InputError(f"a table's features are computed already, so {option} can change nothing")
+    stored = read_feature_table(path).for_recipe(recipe)
+    selection = Selection.of(images)
     selection.warn_of_idle_patterns(stored.cases)
     cases = [case for case in stored.cases.values() if selection.picks(case.name)]
     if images.labels is None and not (images.label or images.targets or images.group):
         cases, failures = with_folder_classes(cases, "needed", stored.plan.tile is not None)
         return replace(stored, cases=by_name(cases), failures=failures)
-    rows = stored.rows
-    lookup = Lookup.in_stored(
-        path, stored.known_names(), bool(rows.places["mask"].any()), bool(rows.structures)
-    )
-    slices = Slices(
-        stored_slice_finder(case.series for case in stored.cases.values()), are_pages=stored.ndim == 2
-    )
+    has_masks = bool(stored.rows.places["mask"].any())
+    lookup = Lookup.in_stored(path, stored.known_names(), has_masks, bool(stored.rows.structures))
+    find_slice = stored_slice_finder(case.series for case in stored.cases.values())
+    lookup = lookup._replace(slices=Slices(find_slice, are_pages=stored.ndim == 2))
     # Without a label table, the labels are among the columns that extract kept.
-    table = read_table(
-        replace(images, labels=path if images.labels is None else images.labels),
-        lookup._replace(slices=slices),
-        "needed",
-    )
+    labels = path if images.labels is None else images.labels
+    table = read_table(replace(images, labels=labels), lookup, "needed")
     return replace(stored, cases=by_name(with_table_labels(cases, table)), table=table)
-
-
-FOR_CLASSES = "ordinal"
-
-_SPECTRUM = AngleMeasure(2, (1, 2, 3, 5))
-_MOST_OCTAVES = 6
-_OBJECT_SIDE = 128
-"""Taken for objects and boxes, whose sizes vary. Octaves that they lack are dropped later."""
-
-_SMALLER = 0.6
-"""New images may be smaller than the training images by this factor: the guard answers down to 0.71."""
 
 
 def _octaves(family: Family, side: int) -> int:
     return min(max((int(side * _SMALLER) // family.smallest_side).bit_length(), 1), _MOST_OCTAVES)
 
 
-def features_for(side: int) -> FeatureSet:
-    """For samples whose shorter side is at least this long. Ordinal features are left out if they do not fit."""
+def _features_for(side: int) -> FeatureSet:
+    """Return the default features for numbers, for samples with sides this long or more; ordinal ones if they fit."""
     spectrum, ordinal = (replace(family, octaves=_octaves(family, side)) for family in (_SPECTRUM, Ordinal()))
     families = (spectrum, GreyCooccurrence(octaves=spectrum.octaves), ordinal)
     return FeatureSet(families if side >= ordinal.smallest_side else families[:2])
 
 
-def shortest_side(source: Inventory, workers: Workers) -> int:
-    """That of the whole images or objects of a job, but for those that are too small for any of the features."""
+def _shortest_side(source: Inventory, workers: Workers) -> int:
+    """Return the shortest side of a job's whole images or objects, but for those too small for any of the features."""
     sides = [min(page.shape) for page in FirstPass(divide(source.cases.values(), None), workers).headers]
     if source.ndim == 3:
         # Resampling changes the sides, so one octave must do; and few objects hold ordinal features.
@@ -146,9 +138,9 @@ def shortest_side(source: Inventory, workers: Workers) -> int:
 
 
 def recipe_for_numbers(recipe: Recipe, source: Cohort, workers: Workers | None) -> Recipe:
-    """With the default features. Without ``workers`` no file is looked at."""
+    """Return the recipe with the default features for numbers. Without ``workers`` no file is looked at."""
     if recipe.tile is not None:
         side = whole_number(recipe.tile, argument("tile"), 1, LONGEST)
     else:
-        side = shortest_side(source, workers) if workers and isinstance(source, Inventory) else LONGEST
-    return replace(recipe, features=features_for(side))
+        side = _shortest_side(source, workers) if workers and isinstance(source, Inventory) else LONGEST
+    return replace(recipe, features=_features_for(side))

@@ -68,28 +68,25 @@ def test_a_class_of_one_image_and_its_copy(tmp_path, random, monkeypatch, calls_
 
 
 def test_test_samples_that_were_trained_on_are_left_out(tmp_path, random):
-    photos, test = (
-        class_folders(tmp_path / "photos", random),
-        class_folders(tmp_path / "test", random, count=1),
-    )
+    photos = class_folders(tmp_path / "photos", random)
+    test = class_folders(tmp_path / "test", random, count=1)
     tifffile.imwrite(test / "fine/again.tif", api.read_image(photos / "fine/1.png"))
     save(test / "coarse/corner.png", api.read_image(photos / "coarse/1.png")[32:, 32:])
     result = gputex("evaluate", photos, "--test", test, "--tile", 32, "--json")
     assert "Left out 5 of 17 test samples" in result.stderr
     assert json.loads(result.stdout)["total"] == 12
-    assert (
-        "every test sample is among those that share pixels"
-        in gputex("evaluate", photos, "--test", photos, status=2).stderr
-    )
+    refused = gputex("evaluate", photos, "--test", photos, status=2)
+    assert "every test sample is among those that share pixels" in refused.stderr
 
 
 def test_other_parts_of_a_training_image_are_fine(tmp_path, random):
-    photos, (y, x) = class_folders(tmp_path / "photos", random), np.indices((64, 64))
+    photos = class_folders(tmp_path / "photos", random)
+    y, x = np.indices((64, 64))
     for path in photos.rglob("*.png"):
-        name, reach = path.relative_to(photos), path.stem == "0"
-        save(
-            tmp_path / "above" / name, (x > y).astype(np.uint8)
-        )  # the two boxes overlap, but not the objects
+        name = path.relative_to(photos)
+        reach = path.stem == "0"
+        # The two boxes overlap, but not the objects.
+        save(tmp_path / "above" / name, (x > y).astype(np.uint8))
         save(tmp_path / "below" / name, (x <= y + reach).astype(np.uint8))
     result = api.evaluate(api.Images(photos, tmp_path / "above"), test=api.Images(photos, tmp_path / "below"))
     assert not any(file.endswith("0.png") for file in result.tested.rows.files)

@@ -11,11 +11,10 @@ from tests.textures import class_folders, gputex, rows, save, texture
 
 
 def grains(random, size):
-    """Sharp grains of about this size."""
+    """Return an image of sharp grains of about this size."""
     field = ndimage.gaussian_filter(random.normal(size=(96, 96)), size)
-    return (100 + 40 * (field > 0) + 12 * field / field.std() + random.normal(0, 1, field.shape)).astype(
-        np.uint8
-    )
+    pixels = 100 + 40 * (field > 0) + 12 * field / field.std() + random.normal(0, 1, field.shape)
+    return pixels.astype(np.uint8)
 
 
 def blurred(image):
@@ -54,9 +53,8 @@ def test_a_regression_stays_right(tmp_path, random, regressor):
     (tmp_path / "l.csv").write_text("\n".join(["file,size", *lines]))
     images = api.Images(tmp_path, labels=tmp_path / "l.csv", targets=["size"])
     api.train(images, tmp_path / "model", api.Recipe(api.AMTFeatures(2, (1, 2, 4, 8))), regressor=regressor)
-    found = api.load_model(tmp_path / "model").predict_columns(
-        [blurred(grains(random, size)) for size in (2, 3)]
-    )
+    model = api.load_model(tmp_path / "model")
+    found = model.predict_columns([blurred(grains(random, size)) for size in (2, 3)])
     assert_allclose(found["prediction"], (2, 3), rtol=0.2)
     assert "as trained" not in found["condition"]
 

@@ -54,9 +54,8 @@ def test_the_command_counts_and_shows_them_unless_it_is_told_not_to(planted, tmp
     assert "36 of the images are near-copies" in result.stdout
     assert "no better than guessing" in result.stdout
     assert "One of two near-copies" in (tmp_path / "r.html").read_text("utf-8")
-    summary = json.loads(
-        gputex("evaluate", planted, "--no-degraded-copies", "--no-near-copies", "--json").stdout
-    )
+    unchecked = gputex("evaluate", planted, "--no-degraded-copies", "--no-near-copies", "--json")
+    summary = json.loads(unchecked.stdout)
     assert summary["near_copies"] is None
     assert summary["accuracy"] > 0.75
 
@@ -64,22 +63,16 @@ def test_the_command_counts_and_shows_them_unless_it_is_told_not_to(planted, tmp
 def test_tiles_of_a_periodic_texture_are_no_copies(tmp_path, random):
     y, x = np.indices((256, 256))
     for name, period in [("narrow", 7), ("wide", 12)]:
-        weave = (
-            50 * np.sin(2 * np.pi * x / period) * np.sin(2 * np.pi * y / period)
-            + texture(random, 1, y.shape) / 2
-        )
-        for k, tile in enumerate(
-            (weave + 64).astype(np.uint8).reshape(4, 64, 4, 64).swapaxes(1, 2).reshape(-1, 64, 64)
-        ):
+        waves = 50 * np.sin(2 * np.pi * x / period) * np.sin(2 * np.pi * y / period)
+        weave = (waves + texture(random, 1, y.shape) / 2 + 64).astype(np.uint8)
+        for k, tile in enumerate(weave.reshape(4, 64, 4, 64).swapaxes(1, 2).reshape(-1, 64, 64)):
             save(tmp_path / name / f"{k}.png", tile)
     assert api.evaluate(tmp_path, degraded_copies=False).near_copies == 0
 
 
 def test_a_test_set_loses_those_of_training_images(tmp_path, random):
-    photos, test = (
-        class_folders(tmp_path / "photos", random),
-        class_folders(tmp_path / "test", random, count=1),
-    )
+    photos = class_folders(tmp_path / "photos", random)
+    test = class_folders(tmp_path / "test", random, count=1)
     save(test / "fine/turned.png", np.rot90(api.read_image(photos / "fine/1.png")))
     result = api.evaluate(photos, test=test)
     assert (len(result.truth), result.near_copies) == (3, 1)
@@ -104,10 +97,9 @@ def test_a_table_says_that_it_cannot_be_checked(planted, tmp_path):
 def test_a_volume_along_other_axes_is_a_copy(tmp_path, random):
     for k in range(6):
         voxels = tissue(random, shape=(12, 14, 16))
-        save_nifti(tmp_path / "ab"[k % 2] / f"{k}.nii", voxels, ras((1, 1, 1)))
-        save_nifti(
-            tmp_path / "ab"[k % 2] / f"{k}-turned.nii", voxels.transpose(2, 0, 1)[::-1], ras((1, 1, 1))
-        )
+        folder = tmp_path / "ab"[k % 2]
+        save_nifti(folder / f"{k}.nii", voxels, ras((1, 1, 1)))
+        save_nifti(folder / f"{k}-turned.nii", voxels.transpose(2, 0, 1)[::-1], ras((1, 1, 1)))
     result = api.evaluate(tmp_path, api.Recipe("ibsi"))
     assert "6 of the images are copies" in result.protocol
     assert (result.folds[::2] == result.folds[1::2]).all()
@@ -127,7 +119,8 @@ def test_a_shared_frame_makes_no_copies_and_hides_none(tmp_path, random, frame):
         if frame == "dish":
             pixels[np.hypot(*np.indices(pixels.shape) - 64) > 50] = 0
         else:
-            pixels[104:], pixels[108:122, 8:120] = 0, writing
+            pixels[104:] = 0
+            pixels[108:122, 8:120] = writing
         save(tmp_path / f"{k // 6}/{k}.png", pixels)
     save(tmp_path / "1/again.png", saved_again(pixels))
     assert api.evaluate(tmp_path, degraded_copies=False).summary()["near_copies"] == 1
@@ -136,8 +129,7 @@ def test_a_shared_frame_makes_no_copies_and_hides_none(tmp_path, random, frame):
 @pytest.mark.parametrize("things", [1, 2, 3])
 def test_many_pictures_of_few_things_are_not_taken_for_a_frame(random, things):
     originals = [texture(random, 1, (64, 64)) for _ in range(things)]
-    pages = np.clip(
-        np.repeat(originals, 6, axis=0) / 255 + random.normal(0, 0.03, (6 * things, 64, 64)), 0, 1
-    )
+    noise = random.normal(0, 0.03, (6 * things, 64, 64))
+    pages = np.clip(np.repeat(originals, 6, axis=0) / 255 + noise, 0, 1)
     pairs = near_copies.near_copies_among(pages, pages.reshape(len(pages), -1).astype(np.float32))
     assert len(pairs) == 15 * things and (pairs[:, 0] // 6 == pairs[:, 1] // 6).all()

@@ -57,11 +57,8 @@ def test_tables_and_maps_write_whatever_outputs_a_model_has(tmp_path, random):
     features = api.glcm_features(api.read_image(image))
     api.predict(model, image, tmp_path / "t.csv")
     header, row = (line.split(",")[5:] for line in (tmp_path / "t.csv").read_text().splitlines())
-    assert (header, row) == (
-        ["largest", "where", "note"],
-        [str(features.max()), f"{features.argmax()}.0", ""],
-    )
+    assert header == ["largest", "where", "note"]
+    assert row == [str(features.max()), f"{features.argmax()}.0", ""]
     assert api.map_image(image, tmp_path / "m.tif", model=model).layout.bands == ["the largest", "its place"]
-    assert_array_equal(
-        tifffile.imread(tmp_path / "m.tif").ravel(), np.float32([features.max(), features.argmax()])
-    )
+    mapped = tifffile.imread(tmp_path / "m.tif").ravel()
+    assert_array_equal(mapped, np.float32([features.max(), features.argmax()]))
