@@ -1,8 +1,9 @@
-"""Finding the samples of a test set that share pixels with training samples."""
+"""Leaving out the samples of a test set that share pixels or groups with training samples, or are near-copies."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -24,26 +25,22 @@ from gputex.pipeline.tables.stored import digests_of
 
 _NEAR = "are near-copies of training images"
 
+_Samples: TypeAlias = dict[tuple[str, int], dict[Place, list[int]]]
+"""The indices of samples, by their file and page, and then by their place."""
 
-def _samples_by_page(
-    data: Dataset, wanted: Collection[object]
-) -> dict[object, dict[tuple[str, int], dict[Place, list[int]]]]:
-    """The samples' indices by their page's pixels, by file and page, and by place."""
-    found: dict[object, dict[tuple[str, int], dict[Place, list[int]]]] = defaultdict(
-        lambda: defaultdict(dict)
-    )
-    for k, pixels in enumerate(page_digests(data.rows)):
-        if pixels in wanted:
-            found[pixels][data.rows.files[k], data.rows.place(k).page].setdefault(
-                data.rows.place(k), []
-            ).append(k)
+
+def _samples_by_digests(data: Dataset, wanted: Collection[object]) -> dict[object, _Samples]:
+    """Return the samples of the pages that have the ``wanted`` digests, by those digests."""
+    found: dict[object, _Samples] = defaultdict(lambda: defaultdict(dict))
+    for k, digests in enumerate(page_digests(data.rows)):
+        if digests in wanted:
+            place = data.rows.place(k)
+            found[digests][data.rows.files[k], place.page].setdefault(place, []).append(k)
     return found
 
 
-def _footprints(
-    extraction: Extraction, pages: Mapping[tuple[str, int], Mapping[Place, list[int]]]
-) -> Iterator[tuple[int, Scene, Box, Array]]:
-    """Each sample's index, its scene, its box in that, and which pixels of that box it has."""
+def _footprints(extraction: Extraction, pages: _Samples) -> Iterator[tuple[int, Scene, Box, Array]]:
+    """Yield each sample's index, its scene, its box in that, and which pixels of that box it has."""
     for (file, page), places in pages.items():
         for scene, place, sample in extraction.samples(file, Part(page, 1)):
             for index in places.get(place, ()):
@@ -54,39 +51,39 @@ def _footprints(
 def _on_training_pixels(
     training: Dataset, tested: Dataset, first: Extraction, second: Extraction
 ) -> Iterator[int]:
-    """Masks and boxes on one image may or may not meet, so the shared images are read again."""
+    """Yield the test samples that meet a training sample's mask or box. The shared images are read again for that."""
     shared = set(page_digests(training.rows)) & set(page_digests(tested.rows)) - {None}
-    trained_on, tested_on = _samples_by_page(training, shared), _samples_by_page(tested, shared)
-    for pixels in shared:
-        covered: dict[object, Array] = {}
-        for _, scene, box, inside in _footprints(first, trained_on[pixels]):
+    trained_on = _samples_by_digests(training, shared)
+    tested_on = _samples_by_digests(tested, shared)
+    for digests in shared:
+        covered: dict[object, np.ndarray] = {}
+        for _, scene, box, inside in _footprints(first, trained_on[digests]):
             if (key := (scene.shape, scene.source.axes)) not in covered:
                 covered[key] = np.zeros(scene.shape, bool)
             covered[key][box] |= inside
-        for k, scene, box, inside in _footprints(second, tested_on[pixels]):
+        for k, scene, box, inside in _footprints(second, tested_on[digests]):
             key = scene.shape, scene.source.axes  # along other axes, the places cannot be compared
             if set(covered) != {key} or (covered[key][box] & inside).any():
                 yield k
 
 
 def _patients(data: Dataset) -> dict[str, object]:
-    """For those of its files that have one."""
+    """Return the patient of each file that has one."""
     cases = (data.source.cases[file] for file in set(data.rows.files))
     return {case.name: case.patient for case in cases if case.patient is not None}
 
 
-def _name_shared_patients(training: Dataset, tested: Dataset) -> None:
+def _warn_of_shared_patients(training: Dataset, tested: Dataset) -> None:
     trained_on = set(_patients(training).values())
     if files := sorted(file for file, patient in _patients(tested).items() if patient in trained_on):
-        warn(
-            f"{len(files)} test images are of patients in the training set, which flatters the result: {some(files)}."
-        )
+        finding = f"{len(files)} test images are of patients in the training set"
+        warn(f"{finding}, which flatters the result: {some(files)}.")
 
 
 def _sharing_pixels(training: Dataset, tested: Dataset) -> Array:
     first, second = training.extraction, tested.extraction
     if first and second:
-        _name_shared_patients(training, tested)
+        _warn_of_shared_patients(training, tested)
     elif _patients(training) and _patients(tested):
         warn(
             "A table keeps no patient IDs, so a patient who is in both the training and the test set goes unnoticed, "
@@ -103,45 +100,42 @@ def _sharing_pixels(training: Dataset, tested: Dataset) -> Array:
 
 
 def _near_copies_of(training: Dataset, tested: Dataset) -> Array:
-    """Those of pages that are identical to a training page are left to `_sharing_pixels`."""
+    """Return a mask of the test samples on near-copies of training pages. `_sharing_pixels` sees to exact copies."""
 
     def marked(side: str, rows: Rows) -> Rows:
-        """The two sets may have the same names."""
+        """Return the rows with ``side`` before each file's name, since the two sets may have the same names."""
         strips = [strip._replace(file=side + strip.file) for strip in rows.strips]
         miniatures = {(side + file, page): picture for (file, page), picture in rows.miniatures.items()}
         return replace(rows, files=side + rows.files, strips=strips, miniatures=miniatures)
 
-    both, count = Rows.joined([marked("0", training.rows), marked("1", tested.rows)]), len(training.y)
+    both = Rows.joined([marked("0", training.rows), marked("1", tested.rows)])
+    count = len(training.y)
     exact = find_copies(both)
     near = find_near_copies(both, training.features, exact).pictures
     return np.isin(near[count:], near[:count]) & ~np.isin(exact.pictures[count:], exact.pictures[:count])
 
 
 def without_training_samples(training: Dataset, tested: Dataset) -> Dataset:
-    """The test samples that the model has not seen in any form."""
+    """Return the test samples that the model has not seen in any form."""
     seen = {"share pixels with training samples": _sharing_pixels(training, tested)}
     if not (training.groups is None or tested.groups is None or training.by_patient or tested.by_patient):
-        own, learnt = (
-            [without_zero_decimals(str(group)) for group in groups]
-            for groups in (tested.groups, training.groups)
-        )
+        own = [without_zero_decimals(str(group)) for group in tested.groups]
+        learnt = [without_zero_decimals(str(group)) for group in training.groups]
         seen["belong to groups of the training set"] = np.isin(own, learnt)
     if training.near_copies and tested.extraction:
         seen[_NEAR] = _near_copies_of(training, tested)
-    kept, counts = np.ones(len(tested.y), bool), {}
+    kept = np.ones(len(tested.y), bool)
+    counts = {}
     for reason, which in seen.items():
         if (which := which & kept).any():
-            counts[reason], files = int(which.sum()), some(np.unique(tested.rows.files[which]))
+            counts[reason] = int(which.sum())
             kept &= ~which
             if kept.any():
+                files = some(np.unique(tested.rows.files[which]))
                 warn(f"Left out {which.sum()} of {len(which)} test samples that {reason}: {files}.")
     if not kept.any():
-        raise NothingDone(
-            tested.rows.failures, f"every test sample is among those that {' or '.join(counts)}"
-        )
-    near = len(np.unique(tested.rows.files[seen.get(_NEAR, np.zeros(len(kept), bool))]))
-    return replace(
-        tested.take(kept),
-        left_out_of_test=counts,
-        near_copies=training.near_copies and NearCopies(np.arange(kept.sum()), (), near),
-    )
+        reasons = " or ".join(counts)
+        raise NothingDone(tested.rows.failures, f"every test sample is among those that {reasons}")
+    repeats = len(np.unique(tested.rows.files[seen[_NEAR]])) if _NEAR in seen else 0
+    near_copies = training.near_copies and NearCopies(np.arange(kept.sum()), (), repeats)
+    return replace(tested.take(kept), left_out_of_test=counts, near_copies=near_copies)

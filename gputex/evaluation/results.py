@@ -21,14 +21,7 @@ from gputex.models.training.dataset import Dataset
 from gputex.pipeline.inputs.images import PathLike
 from gputex.pipeline.tables.invariance import VARIANTS
 
-from .scores import (
-    GroupResampling,
-    Score,
-    class_scores,
-    confusion,
-    number_scores,
-    regression_scores,
-)
+from .scores import GroupResampling, Score, class_scores, confusion, number_scores, regression_scores
 
 if TYPE_CHECKING:
     from gputex.estimators.npls import NPLS
@@ -39,25 +32,25 @@ class Evaluation(ABC):
     """What ``evaluate`` finds."""
 
     report: ClassVar[str]
-    """The name of the template that shows it."""
+    """This names the template that shows the evaluation."""
 
     protocol: str
     training: Dataset
     tested: Dataset
     estimator: Any
-    """Set up as it was used."""
+    """The estimator is set up as it was used."""
 
-    folds: Array | None
-    """Each tested sample's fold; None for a separate test set."""
+    folds: np.ndarray | None
+    """Each tested sample has a fold, unless there was a separate test set."""
 
     answers: dict[str, np.ndarray]
-    """The model's outputs by name, as (v, n) for the variants of the tested samples, withheld ones too."""
+    """These are the model's outputs by name, as (v, n) for the variants of the tested samples, withheld ones too."""
 
     causes: np.ndarray
-    """Why the model's guard would withhold each tested sample: a `Cause`."""
+    """Each tested sample has a `Cause`, which says why the model's guard would withhold it."""
 
     groups: np.ndarray | None = None
-    """Tested samples that share a number are not independent. By default those of the tested data set."""
+    """Tested samples that share a number are not independent. By default the tested data set's groups count."""
 
     def __repr__(self) -> str:
         counts = f"{len(self.truth):,} samples, {len(self.failures):,} failures"
@@ -72,7 +65,7 @@ class Evaluation(ABC):
         return int(np.count_nonzero(self.causes))
 
     @property
-    def truth(self) -> Array:
+    def truth(self) -> np.ndarray:
         return self.tested.y
 
     @property
@@ -80,19 +73,18 @@ class Evaluation(ABC):
         return self.predictions[0]
 
     @property
-    def changed(self) -> dict[str, Array]:
-        """The predictions under each change that ``invariance`` asked for."""
+    def changed(self) -> dict[str, np.ndarray]:
+        """Return the predictions under each change that ``invariance`` asked for."""
         return dict(zip(VARIANTS, self.predictions[1:], strict=False))
 
     @property
     def failures(self) -> list[Failure]:
-        return self.training.rows.failures + (
-            [] if self.tested is self.training else self.tested.rows.failures
-        )
+        of_test_set = [] if self.tested is self.training else self.tested.rows.failures
+        return self.training.rows.failures + of_test_set
 
     @property
     def near_copies(self) -> int | None:
-        """The tested images that are near-copies of others; None if that was not checked."""
+        """Return how many tested images are near-copies of others; None if that was not checked."""
         return self.tested.near_copies.repeats if self.tested.near_copies else None
 
     @cached_property
@@ -102,18 +94,18 @@ class Evaluation(ABC):
     @property
     @abstractmethod
     def predictions(self) -> np.ndarray:
-        """(v, n, ...): for each variant of the tested samples."""
+        """Return the (v, n, ...) predictions for each variant of the tested samples."""
 
     def inputs(self) -> Iterator[PathLike]:
         return chain(self.training.source.inputs(), self.tested.source.inputs())
 
     @abstractmethod
     def columns(self) -> dict[str, Array]:
-        """Each tested sample's truth, its prediction, and how sure that is."""
+        """Return each tested sample's truth, its prediction, and how sure that is."""
 
     @abstractmethod
     def summary(self) -> dict[str, Any]:
-        """The main figures, for JSON."""
+        """Return the main figures, for JSON."""
 
 
 @dataclass(repr=False)
@@ -126,23 +118,23 @@ class Classification(Evaluation):
 
     @cached_property
     def probabilities(self) -> np.ndarray:
-        """(n, `classes`)."""
+        """Return each tested sample's probability for each of the `classes`."""
         never_learnt = np.zeros(self.predictions.shape)
         return np.column_stack([self.answers.get(f"p_{name}", never_learnt)[0] for name in self.classes])
 
     @cached_property
-    def classes(self) -> Array:
-        """Those of the training samples."""
+    def classes(self) -> np.ndarray:
+        """Return the sorted classes of the training samples."""
         return np.unique(self.training.y)
 
     @property
     def confidence(self) -> Array:
-        """The probability of each sample's predicted class."""
+        """Return the probability of each sample's predicted class."""
         return self.probabilities.max(axis=1)
 
     @cached_property
     def scores(self) -> dict[str, Score]:
-        """Each with its 95 % interval. With two classes, the second counts as positive."""
+        """Return the scores, each with its 95 % interval. With two classes, the second counts as positive."""
         return class_scores(self.truth, self.predicted, self.classes, self.probabilities, self.resampling)
 
     def _headline(self) -> str:
@@ -150,23 +142,22 @@ class Classification(Evaluation):
 
     @property
     def beats_guessing(self) -> bool:
-        """Whether its balanced accuracy, or its AUC, is clearly above that of any rule that ignores the images."""
+        """Tell whether the balanced accuracy, or the AUC, is clearly above that of any rule that ignores the images."""
         auc = self.scores.get("auc")
         return self.scores["balanced_accuracy"].low > 1 / len(self.classes) or bool(auc and auc.low > 0.5)
 
-    def nearest_training_samples(self, tested: Array, count: int) -> Array:
-        """(tested, count) indices: by the scaled features, and never of a sample's own fold."""
-        X, features = self.training.variants[0], self.training.features
+    def nearest_training_samples(self, tested: np.ndarray, count: int) -> Array:
+        """Return (tested, count) indices of the nearest by the scaled features, never from a sample's own fold."""
+        X = self.training.variants[0]
+        features = self.training.features
         scale = fit_scaling(X, "standard", scaling_blocks(features), family_weights(features))[1]
         asked = self.tested.variants[0][tested] / scale
-        distances = np.hstack(
-            [squared_distances(asked, X[rows] / scale) for rows in row_blocks(len(X), X.shape[1])]
-        )
+        blocks = row_blocks(len(X), X.shape[1])
+        distances = np.hstack([squared_distances(asked, X[rows] / scale) for rows in blocks])
         if self.folds is not None:
             distances[self.folds[tested, None] == self.folds] = np.inf
-        return np.argsort(distances, axis=1, kind="stable")[
-            :, : min(count, np.isfinite(distances).sum(axis=1).min(initial=count))
-        ]
+        available = np.isfinite(distances).sum(axis=1).min(initial=count)
+        return np.argsort(distances, axis=1, kind="stable")[:, :available]
 
     @property
     def correct(self) -> int:
@@ -178,17 +169,17 @@ class Classification(Evaluation):
 
     @property
     def balanced_accuracy(self) -> float:
-        """The mean of the classes' recalls."""
+        """Return the mean of the classes' recalls."""
         return self.scores["balanced_accuracy"].value
 
     @property
     def baseline(self) -> float:
-        """The accuracy of always guessing the commonest class of the training samples."""
+        """Return the accuracy of always guessing the commonest class of the training samples."""
         classes, counts = np.unique(self.training.y, return_counts=True)
         return float((self.truth == classes[counts.argmax()]).mean())
 
     def after_review(self, share: float) -> tuple[float, float]:
-        """Without this share of the least confident samples: the least confidence, and the accuracy, of the rest."""
+        """Return the lowest confidence and the accuracy that remain without this share of the least sure samples."""
         rest = np.argsort(self.confidence, kind="stable")[int(share * len(self.truth)) :]
         return float(self.confidence[rest[0]]), float((self.truth == self.predicted)[rest].mean())
 
@@ -197,14 +188,14 @@ class Classification(Evaluation):
 
     @property
     def invariance(self) -> dict[str, int]:
-        """The number right under each change."""
+        """Return how many predictions are right under each change."""
         return {name: int((self.truth == predicted).sum()) for name, predicted in self.changed.items()}
 
     def confusion(self) -> tuple[list[str], Array]:
         return confusion(self.truth, self.predicted)
 
-    def worst_mistakes(self, most: int) -> Array:
-        """Those made with the most confidence, by their index."""
+    def worst_mistakes(self, most: int) -> np.ndarray:
+        """Return the indices of the mistakes that were made with the most confidence."""
         wrong = np.flatnonzero(self.truth != self.predicted)
         return wrong[np.argsort(-self.confidence[wrong], kind="stable")][:most]
 
@@ -239,60 +230,55 @@ class Regression(Evaluation):
 
     @cached_property
     def intervals(self) -> np.ndarray | None:
-        """(2, n, targets): the low and the high ends. N-PLS gives none."""
+        """Return the low and the high ends of the predictions' intervals, as (2, n, targets). N-PLS gives None."""
         has_any = per_target("low", self.targets)[0].column in self.answers
         return np.array([self._by_target("low")[0], self._by_target("high")[0]]) if has_any else None
 
     def _headline(self) -> str:
         errors = regression_scores(self.truth, self.predicted)["rmse"]
-        return "RMSE " + some(
-            f"{error:.3g} for {name}" for name, error in zip(self.targets, errors, strict=True)
-        )
+        named = zip(self.targets, errors, strict=True)
+        return "RMSE " + some(f"{error:.3g} for {name}" for name, error in named)
 
-    def scores(self, predicted: Array | None = None) -> dict[str, dict[str, float | None]]:
-        """Those of `regression_scores`, each by target; None where one is undefined."""
-        values = regression_scores(self.truth, self.predicted if predicted is None else predicted)
-        return {
-            name: {
-                target: float(v) if np.isfinite(v) else None
-                for target, v in zip(self.targets, row, strict=True)
-            }
-            for name, row in values.items()
-        }
+    def scores(self, predicted: np.ndarray | None = None) -> dict[str, dict[str, float | None]]:
+        """Return the `regression_scores`, each by target; None where one is undefined."""
+        predicted = self.predicted if predicted is None else predicted
+        found = {}
+        for name, row in regression_scores(self.truth, predicted).items():
+            values = [float(value) if np.isfinite(value) else None for value in row]
+            found[name] = dict(zip(self.targets, values, strict=True))
+        return found
 
     @cached_property
     def score_intervals(self) -> dict[str, dict[str, Score]]:
-        """By target, and then by score."""
+        """Return the scores with their 95 % intervals, by target and then by score."""
         columns = zip(self.targets, self.truth.T, self.predicted.T, strict=True)
-        return {
-            target: number_scores(truth, predicted, self.resampling) for target, truth, predicted in columns
-        }
+        return {name: number_scores(truth, predicted, self.resampling) for name, truth, predicted in columns}
 
     def held(self) -> Array | None:
-        """For each target, the share of the truths that lie in their intervals."""
+        """Return for each target the share of the truths that lie in their intervals."""
         if self.intervals is None:
             return None
         return ((self.intervals[0] <= self.truth) & (self.truth <= self.intervals[1])).mean(axis=0)
 
     def worst_cases(self, most: int) -> list[tuple[int, int]]:
-        """The samples with the largest errors, in their targets' deviations; each with that target."""
+        """Return the (sample, target) indices of the samples with the largest errors, in their targets' deviations."""
         errors = np.abs(self.predicted - self.truth) / np.maximum(self.truth.std(axis=0), 1e-300)
-        return [
-            (int(k), int(errors[k].argmax())) for k in np.argsort(-errors.max(axis=1), kind="stable")[:most]
-        ]
+        worst = np.argsort(-errors.max(axis=1), kind="stable")[:most]
+        return [(int(k), int(errors[k].argmax())) for k in worst]
 
     def refit(self) -> tuple["NPLS", Array | None]:
-        """N-PLS on all training samples; and its cross-validated error with 1, 2, … components, if they allow it."""
+        """Return N-PLS of all training samples, and its cross-validated errors with 1, 2, … components if possible."""
         from sklearn.base import clone
 
-        X, y, groups = self.training.with_axes()[0], self.training.y, self.training.group_numbers()
+        X, y = self.training.with_axes()[0], self.training.y
+        groups = self.training.group_numbers()
         npls = clone(self.estimator).fit(X, y, groups)
         if npls.n_components == "auto":
             return npls, npls.cv_errors_
+        if not groups.any():
+            return npls, None
         most = min(max(10, npls.n_components_), len(X) - 1, X[0].size)
-        return npls, npls.errors_by_components(
-            X, y, assign_folds(groups, 5, 0), most
-        ) if groups.any() else None
+        return npls, npls.errors_by_components(X, y, assign_folds(groups, 5, 0), most)
 
     def columns(self) -> dict[str, Array]:
         found = {"truth": self.truth, "prediction": self.predicted}
@@ -305,28 +291,25 @@ class Regression(Evaluation):
         }
 
     def summary(self) -> dict[str, Any]:
-        """With one target each score is a number; with several, a map from their names."""
+        """Return the main figures, for JSON. With one target each score is a number; with several, a map by target."""
 
-        def plain(predicted: Array) -> dict[str, Any]:
-            scores = self.scores(predicted)
-            return (
-                scores
-                if len(self.targets) > 1
-                else {name: row[self.targets[0]] for name, row in scores.items()}
-            )
+        def plain(by_target: dict[str, Any]) -> Any:
+            return by_target if len(self.targets) > 1 else by_target[self.targets[0]]
 
-        def ends(name: str) -> Any:
-            found = {
+        def scores_of(predicted: np.ndarray) -> dict[str, Any]:
+            return {name: plain(by_target) for name, by_target in self.scores(predicted).items()}
+
+        def ends(name: str) -> dict[str, Any]:
+            return {
                 target: list(scores[name][1:]) if np.isfinite(scores[name]).all() else None
                 for target, scores in self.score_intervals.items()
             }
-            return found if len(self.targets) > 1 else found[self.targets[0]]
 
-        changes = {name: plain(predicted) for name, predicted in self.changed.items()}
+        changes = {name: scores_of(predicted) for name, predicted in self.changed.items()}
         return {
             "protocol": self.protocol,
-            **plain(self.predicted),
-            **{f"{name}_interval": ends(name) for name in self.scores()},
+            **scores_of(self.predicted),
+            **{f"{name}_interval": plain(ends(name)) for name in self.scores()},
             "total": len(self.truth),
             "near_copies": self.near_copies,
             "withheld": self.withheld,

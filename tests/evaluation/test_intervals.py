@@ -20,7 +20,8 @@ def test_the_scores_are_scikit_learns(random, classes):
     truth = random.integers(classes, size=300)
     odds = np.exp(random.normal(size=(300, classes)) + np.eye(classes)[truth]).round(1) + 0.1
     probabilities = odds / odds.sum(axis=1, keepdims=True)
-    found, predicted = scores_of(truth, probabilities, np.arange(300)), probabilities.argmax(axis=1)
+    found = scores_of(truth, probabilities, np.arange(300))
+    predicted = probabilities.argmax(axis=1)
     auc = roc_auc_score(truth, probabilities[:, 1] if classes == 2 else probabilities, multi_class="ovr")
     assert found["auc"].value == pytest.approx(auc, abs=1e-4)
     assert found["balanced_accuracy"].value == pytest.approx(recall_score(truth, predicted, average="macro"))
@@ -32,7 +33,8 @@ def test_the_scores_are_scikit_learns(random, classes):
 
 
 def test_samples_of_one_group_count_as_one(random):
-    truth, probabilities = random.integers(2, size=40), random.dirichlet([1, 1], 40)
+    truth = random.integers(2, size=40)
+    probabilities = random.dirichlet([1, 1], 40)
     alone = scores_of(truth, probabilities, np.arange(40))
     repeated = scores_of(truth.repeat(20), probabilities.repeat(20, axis=0), np.arange(40).repeat(20))
     for name in ("accuracy", "auc"):
@@ -40,7 +42,8 @@ def test_samples_of_one_group_count_as_one(random):
 
 
 def test_an_interval_holds_the_true_error_about_19_times_in_20(random):
-    truth, resampling = np.linspace(1, 9, 150), GroupResampling(np.arange(150))
+    truth = np.linspace(1, 9, 150)
+    resampling = GroupResampling(np.arange(150))
     found = [number_scores(truth, truth + random.normal(size=150), resampling)["rmse"] for _ in range(60)]
     assert 52 <= sum(score.low < 1 < score.high for score in found) < 60
 

@@ -20,7 +20,8 @@ def test_a_folds_guard_has_not_seen_it(tmp_path, random):
 
 
 def test_a_folds_confidence_does_not_depend_on_its_own_labels(random):
-    y, folds = np.arange(200) % 2, np.arange(200) // 40
+    y = np.arange(200) % 2
+    folds = np.arange(200) // 40
     winners = np.where(random.random(200) < 0.9, y, 1 - y)
     decisions = Decisions(winners, (np.arange(2) != winners[:, None]) * random.uniform(0.2, 2, (200, 1)))
     honest, with_wrong_fold = (
