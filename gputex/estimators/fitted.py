@@ -18,17 +18,17 @@ from .settings import check_npls_settings
 from .space import AnySpace, ArrayLoader, restored_space
 
 UNFAMILIAR = "unfamiliar"
-"""The key under which `Fitted.predict` may mark the rows that a model without a guard withholds."""
+"""Under this key `Fitted.predict` may mark the rows that a model without a guard withholds."""
 
 PROBABILITIES = "probabilities"
-"""The key under which it may give (n, classes) probabilities."""
+"""Under this key `Fitted.predict` may give (n, classes) probabilities."""
 
 LOCATED = "located"
-"""The key under which it may give what its space made of the rows, for a guard that shares that."""
+"""Under this key `Fitted.predict` may give the rows as its space locates them, for a guard that shares that space."""
 
 
 def per_target(word: str, targets: Sequence[str]) -> tuple[Output, ...]:
-    """Such as "low", or "low_Ra" among several targets."""
+    """Return an output for each target, named such as "low", or "low_Ra" among several targets."""
     return tuple(Output(f"{word}_{name}" if len(targets) > 1 else word, name) for name in targets)
 
 
@@ -37,7 +37,7 @@ class Fitted(ABC):
 
     kind: ClassVar[str]
     settings: dict[str, Any]
-    """How it was trained."""
+    """These say how it was trained."""
 
     classes: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
@@ -53,16 +53,16 @@ class Fitted(ABC):
 
     @property
     def certainty(self) -> tuple[Output, ...]:
-        """Further outputs, which say how sure it is."""
+        """Return the further outputs, which say how sure a prediction is."""
         return ()
 
     @abstractmethod
     def predict(self, X: Array) -> dict[str, Array]:
-        """(n,) values for each of both kinds of output, from finite (n, features) of any array module."""
+        """Return (n,) values for the `outputs` and the `certainty`, from finite (n, features) of any array module."""
 
     @property
     def shared_space(self) -> Any:
-        """The space in which it measures distances, if it has one. Its guard may use that too."""
+        """Return the space in which it measures distances, if it has one. Its guard may use that too."""
         return getattr(self, "space", None)
 
     def in_words(self) -> str:
@@ -70,7 +70,7 @@ class Fitted(ABC):
         raise NotImplementedError
 
     def arrays(self) -> dict[str, Array]:
-        """Those that a model file holds."""
+        """Return the arrays that a model file holds."""
         values = {field.name: getattr(self, field.name) for field in fields(cast(Any, self))}
         return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 
@@ -80,39 +80,37 @@ class FittedRidge(Fitted):
     kind = "kernel"
 
     settings: dict[str, Any]
-    """How it was trained. Prediction needs "gamma", and "log" for each target."""
+    """These say how it was trained. Prediction needs "gamma", and "log" for each target."""
 
     space: AnySpace
-    centres: Array
-    """Training samples, in that space."""
+    centres: np.ndarray
+    """These are training samples in that space."""
 
-    dual_coef: Array
-    """(centres, targets). A target, or its logarithm, is Σ coefficient·kernel + intercept."""
+    dual_coef: np.ndarray
+    """With these (centres, targets) coefficients a target, or its logarithm, is Σ coefficient·kernel + intercept."""
 
-    intercept: Array
-    half_width: Array
-    """Of each target's interval, in the same terms."""
+    intercept: np.ndarray
+    half_width: np.ndarray
+    """Each target's interval reaches this far to either side of that sum."""
 
     targets: tuple[str, ...] = ()
 
     @classmethod
     def restored(cls, header: Mapping[str, Any], shape: tuple[int, ...], load: ArrayLoader) -> Self:
-        settings, targets, count = dict(header["estimator"]), tuple(header["targets"]), math.prod(shape)
-        gamma, kinds = settings["gamma"], [type(log) for log in settings["log"]]
-        if not (
-            targets and isinstance(gamma, float) and 0 < gamma < math.inf and kinds == [bool] * len(targets)
-        ):
+        settings = dict(header["estimator"])
+        targets = tuple(header["targets"])
+        gamma = settings["gamma"]
+        are_flags = [type(log) for log in settings["log"]] == [bool] * len(targets)
+        if not (targets and isinstance(gamma, float) and 0 < gamma < math.inf and are_flags):
             raise ValueError("its targets or gamma are impossible")
-        space = restored_space(load, count, whitened=False, reduced="dimensions" in settings)
+        space = restored_space(load, math.prod(shape), whitened=False, reduced="dimensions" in settings)
         centres = load("centres", None, space.dimensions)
-        arrays = (
-            load("dual_coef", len(centres), len(targets)),
-            load("intercept", len(targets)),
-            load("half_width", len(targets)),
-        )
-        if arrays[2].min() < 0:
+        dual_coef = load("dual_coef", len(centres), len(targets))
+        intercept = load("intercept", len(targets))
+        half_width = load("half_width", len(targets))
+        if half_width.min() < 0:
             raise ValueError("its intervals are impossible")
-        return cls(settings, space, centres, *arrays, targets)
+        return cls(settings, space, centres, dual_coef, intercept, half_width, targets)
 
     def arrays(self) -> dict[str, Array]:
         return {**self.space.arrays(), **super().arrays()}
@@ -134,33 +132,23 @@ class FittedRidge(Fitted):
         }
 
     def in_words(self) -> str:
-        names = [
-            f"log {name}" if log else name
-            for name, log in zip(self.targets, self.settings["log"], strict=True)
-        ]
+        pairs = zip(self.targets, self.settings["log"], strict=True)
+        names = [f"log {name}" if log else name for name, log in pairs]
         return f"kernel regression of {', '.join(names)}"
 
     def regress(self, X: Array) -> list[Array]:
-        """The (n, targets) predictions, and the low and the high ends of their intervals."""
+        """Return the (n, targets) predictions, and the low and the high ends of their intervals."""
         xp = array_module(X)
-        centres, coefficients, norms = (
-            resident(xp, array) for array in (self.centres, self.dual_coef, self._norms)
-        )
-        values, log = xp.empty((len(X), len(self.intercept))), resident(xp, self._logs)
+        centres = resident(xp, self.centres)
+        coefficients = resident(xp, self.dual_coef)
+        norms = resident(xp, self._norms)
+        values = xp.empty((len(X), len(self.intercept)))
+        log = resident(xp, self._logs)
         for rows in row_blocks(len(X), sum(centres.shape), xp):
-            values[rows] = (
-                rbf_kernel(
-                    self.space.place(X[rows]).astype(centres.dtype, copy=False),
-                    centres,
-                    self.settings["gamma"],
-                    norms,
-                )
-                @ coefficients
-            )
-        ends = (
-            values + (resident(xp, self.intercept) + side * resident(xp, self.half_width))
-            for side in (0, -1, 1)
-        )
+            Z = self.space.place(X[rows]).astype(centres.dtype, copy=False)
+            values[rows] = rbf_kernel(Z, centres, self.settings["gamma"], norms) @ coefficients
+        intercept = resident(xp, self.intercept)
+        ends = (values + (intercept + side * resident(xp, self.half_width)) for side in (0, -1, 1))
         return [xp.where(log, xp.exp(end * log), end) for end in ends]
 
     @cached_property
@@ -168,12 +156,12 @@ class FittedRidge(Fitted):
         return squared_norms(self.centres)
 
     @cached_property
-    def _logs(self) -> Array:
+    def _logs(self) -> np.ndarray:
         return np.array(self.settings["log"], bool)
 
 
 def interval_outputs(targets: tuple[str, ...]) -> tuple[Output, ...]:
-    """Low and high for the first target, then for the next."""
+    """Return the outputs "low" and "high" of the first target, then those of the next."""
     pairs = zip(per_target("low", targets), per_target("high", targets), strict=True)
     return tuple(output for pair in pairs for output in pair)
 
@@ -183,19 +171,21 @@ class FittedNPLS(Fitted):
     kind = "npls"
 
     settings: dict[str, Any]
-    mean: Array
-    coef: Array
-    target_mean: Array
-    rotation: Array
-    """(features, components): from centred samples to their scores."""
+    mean: np.ndarray
+    coef: np.ndarray
+    target_mean: np.ndarray
+    rotation: np.ndarray
+    """This (features, components) matrix turns centred samples into their scores."""
 
     targets: tuple[str, ...] = ()
 
     @classmethod
     def restored(cls, header: Mapping[str, Any], shape: tuple[int, ...], load: ArrayLoader) -> Self:
-        settings, targets = dict(header["estimator"]), tuple(header["targets"])
+        settings = dict(header["estimator"])
+        targets = tuple(header["targets"])
         check_npls_settings(settings)
-        coef, target_mean = load("coef", len(targets), *shape), load("target_mean", len(targets))
+        coef = load("coef", len(targets), *shape)
+        target_mean = load("target_mean", len(targets))
         rotation = load("rotation", math.prod(shape), settings["n_components"])
         return cls(settings, load("mean", *shape), coef, target_mean, rotation, targets)
 
@@ -210,7 +200,7 @@ class FittedNPLS(Fitted):
         return f"N-PLS with {self.settings['n_components']} components"
 
     def regress(self, X: Array) -> Array:
-        """(n, targets): Σ coef·(x − mean) + target_mean. A sample's result does not depend on the others."""
+        """Return the (n, targets) Σ coef·(x − mean) + target_mean. A sample's result does not depend on the others."""
         xp = array_module(X)
         centred = xp.ascontiguousarray(X.reshape(len(X), -1) - resident(xp, self.mean).ravel())
         sums = [(centred * row).sum(axis=1) for row in resident(xp, self.coef).reshape(-1, self.mean.size)]

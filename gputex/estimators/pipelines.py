@@ -26,15 +26,15 @@ from .svm_solvers import BUNDLE_ROWS
 if TYPE_CHECKING:
     from .npls import NPLS
 
-
-WHITEN, WHITEN_CHANNELS = 0.2, 0.5
+_WHITEN = 0.2
+_WHITEN_CHANNELS = 0.5
 """Channels repeat much of each other, which stronger whitening takes out."""
 
 
 def _space_settings(
     features: FeatureSet | None, for_each_channel: bool = False, for_classes: bool = False
 ) -> dict[str, Any]:
-    """None stands for features of other makes."""
+    """Return the default ``blocks`` and ``feature_weights``. None stands for features of other libraries."""
     settings = space_settings(features) if features else {"blocks": None, "feature_weights": None}
     if features and for_classes:
         settings["feature_weights"] = classifier_weights(features)
@@ -47,12 +47,12 @@ def _space_settings(
 def _svm_settings(
     features: FeatureSet | None, whiten: object, for_each_channel: bool = False
 ) -> dict[str, Any]:
-    """``whiten`` is the share that will be used, if that is known."""
+    """Return an SVM's defaults for these features. ``whiten`` is the share that will be used, if that is known."""
     space = _space_settings(features, for_each_channel, for_classes=True)
     if features is None or not has_histograms(features):
         return {**space, "whiten": 0.0, "gamma": "auto"}
     # Whitening spreads new samples further than the training samples, so the kernel is made wider.
-    usual = WHITEN_CHANNELS if features.channels or for_each_channel else WHITEN
+    usual = _WHITEN_CHANNELS if features.channels or for_each_channel else _WHITEN
     return {**space, "whiten": whitening_for(features, usual), "gamma": "auto" if whiten == 0 else "wide"}
 
 
@@ -67,7 +67,7 @@ def regressor_for(
 
 
 def npls_for(features: FeatureSet, **settings: Any) -> "NPLS":
-    """All features are scaled but a lone AMT spectrum, whose entries are comparable as they are."""
+    """Return N-PLS that scales all features but a lone AMT spectrum, whose entries are comparable as they are."""
     from .npls import NPLS
 
     return NPLS(**{"scale": not is_one_spectrum(features), **_space_settings(features), **settings})
@@ -89,7 +89,8 @@ class TexturePipeline(Pipeline):
         self.fixed = fixed
 
     def set_params(self, **params: Any) -> Self:
-        before, old = self._defaults(), self.steps[-1][1]
+        old_defaults = self._defaults()
+        old = self.steps[-1][1]
         if isinstance(params.get("features"), str | list | tuple) and params["features"] != "passthrough":
             first = self.steps[0][1]
             params["features"] = as_transformer(params["features"], channel_axis_of(first), ndim_of(first))
@@ -99,8 +100,8 @@ class TexturePipeline(Pipeline):
             chosen = setting in self.fixed or f"{name}__{setting}" in params
             current = getattr(estimator, setting)
             # A new estimator follows in what it leaves open, and the old one in what was the old features' default.
-            untouched = np.array_equal(current, before[setting]) if estimator is old else current is None
-            if untouched and not chosen:
+            is_open = np.array_equal(current, old_defaults[setting]) if estimator is old else current is None
+            if is_open and not chosen:
                 setattr(estimator, setting, self._defaults()[setting])
         return self
 
@@ -109,9 +110,11 @@ class TexturePipeline(Pipeline):
         return self[-1].predict_interval(self[:-1].transform(X))
 
     def _defaults(self) -> dict[str, Any]:
-        first, estimator, features, has_channels = self.steps[0][1], self.steps[-1][1], None, False
+        first, estimator = self.steps[0][1], self.steps[-1][1]
+        features = None
+        has_channels = False
         if isinstance(first, OwnTransformer) and len(self.steps) == 2:
-            with suppress(ValueError):  # a wrong setting is for `fit` to refuse
+            with suppress(ValueError):  # a wrong setting is for `fit` to refuse, and leaves both as they are
                 features, has_channels = first.feature_set(), channel_axis_of(first) is not None
         if isinstance(estimator, TextureSVC):
             return _svm_settings(features, estimator.whiten, has_channels)
@@ -185,8 +188,8 @@ def make_regressor(
     return TexturePipeline([("features", transformer), ("regressor", regressor)], fixed=tuple(settings))
 
 
-def tune(svm: TextureSVC, X: Array, y: Array, folds: Array) -> tuple[dict[str, float], float]:
-    """The C and gamma, on a grid round the model's own, that are right most often; and their accuracy.
+def tune(svm: TextureSVC, X: Array, y: np.ndarray, folds: np.ndarray) -> tuple[dict[str, float], float]:
+    """Return the C and gamma, on a grid round the model's own, that are right most often; and their accuracy.
 
     Among equals, those nearest the model's own win.
     """
@@ -195,22 +198,19 @@ def tune(svm: TextureSVC, X: Array, y: Array, folds: Array) -> tuple[dict[str, f
     grid = [{"C": svm.C * 10.0**c, "gamma": gamma * 4.0**g} for c, g in moves]
     bare = TextureSVC(scaling="none", solver=svm.solver)
 
-    def count_right(test: Array) -> Array:
-        """The fold's space is fitted once for all the grid."""
+    def count_right(test: np.ndarray) -> np.ndarray:
+        """Count a fold's right answers at each point of the grid. Its space is fitted once for all of them."""
         if len(np.unique(y[~test])) < 2:
             return np.zeros(len(grid), int)
         space, Z = fit_space(X[~test], y[~test], svm.get_params())
-        tested, weights = space.place(X[test]), svm.class_weights(y[~test], np.ones(len(Z)))
+        tested = space.place(X[test])
+        weights = svm.class_weights(y[~test], np.ones(len(Z)))
 
-        def at(point: dict[str, float]) -> int:
-            return int(
-                (
-                    to_host(clone(bare).set_params(**point).fit(Z, y[~test], weights).predict(tested))
-                    == y[test]
-                ).sum()
-            )
+        def right_at(point: dict[str, float]) -> int:
+            predicted = clone(bare).set_params(**point).fit(Z, y[~test], weights).predict(tested)
+            return int((to_host(predicted) == y[test]).sum())
 
-        return np.array(list(steps(at, grid, 1 if len(Z) > 2 * BUNDLE_ROWS else len(grid))))
+        return np.array(list(steps(right_at, grid, 1 if len(Z) > 2 * BUNDLE_ROWS else len(grid))))
 
     right = np.sum([count_right(folds == fold) for fold in np.unique(folds)], axis=0)
     return grid[int(right.argmax())], float(right.max() / len(y))

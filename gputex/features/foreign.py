@@ -31,7 +31,8 @@ def _as_shown(image: Any, with_channels: bool) -> np.ndarray:
     if image.mode not in ("P", "PA", "LA", "RGBA") and not is_keyed:
         return np.asarray(image)
     shown = np.asarray(image.convert("RGBA"))
-    values, hidden = shown[..., :3], np.dstack([shown[..., 3] == 0] * 3)
+    values = shown[..., :3]
+    hidden = np.dstack([shown[..., 3] == 0] * 3)
     is_grey_palette = image.mode[0] == "P" and not with_channels and (values == values[..., :1]).all()
     if image.mode[0] == "L" or is_grey_palette:
         values, hidden = values[..., 0], hidden[..., 0]
@@ -86,9 +87,8 @@ def laid_like(mask: Any, image: Any, channel_axis: int | None, ndim: int) -> Any
         mask = type(image)(values.filled(0) if np.ma.isMaskedArray(values) else values, dims=axes)
     _check_same_places(mask, image)
     order = [name for name in order if name != channel or name in mask.dims]
-    return _without_nodata(
-        mask.expand_dims([name for name in order if name not in mask.dims]).transpose(*order)
-    )
+    lacking = [name for name in order if name not in mask.dims]
+    return _without_nodata(mask.expand_dims(lacking).transpose(*order))
 
 
 def _without_nodata(image: Any) -> Any:
@@ -108,9 +108,8 @@ def unwrapped(image: Any, channel_axis: int | None, ndim: int, *, holds_labels: 
     Where it ``holds_labels``, a palette's indices are the labels.
     """
     if isinstance(image, str | os.PathLike):
-        raise TypeError(
-            f"{os.fspath(image)!r} is a path, but this takes arrays; gputex.read_image reads the file"
-        )
+        path = os.fspath(image)
+        raise TypeError(f"{path!r} is a path, but this takes arrays; gputex.read_image reads the file")
     if is_pillow_image(image):
         return np.asarray(image) if holds_labels else _as_shown(image, channel_axis is not None)
     if is_data_array(image):

@@ -19,11 +19,9 @@ SHAPES = {2: "height, width", 3: "depth, height, width"}
 
 def _holds_arrays(items: Any) -> bool:
     first = items[0]
-    return (
-        bool(first) and _holds_arrays(first)
-        if isinstance(first, list | tuple)
-        else getattr(first, "ndim", 0) > 0 or is_pillow_image(first) or isinstance(first, str | os.PathLike)
-    )
+    if isinstance(first, list | tuple):
+        return bool(first) and _holds_arrays(first)
+    return getattr(first, "ndim", 0) > 0 or is_pillow_image(first) or isinstance(first, str | os.PathLike)
 
 
 def as_array(
@@ -36,9 +34,9 @@ def as_array(
     if array_module(images) is not np or isinstance(images, np.ma.MaskedArray):
         return images
     if isinstance(images, list | tuple) and images and _holds_arrays(images):
-        inner_axis = (
-            channel_axis - 1 if isinstance(channel_axis, int) and channel_axis > 0 else channel_axis or None
-        )
+        inner_axis = channel_axis or None
+        if isinstance(channel_axis, int) and channel_axis > 0:
+            inner_axis = channel_axis - 1
         images = [as_array(image, inner_axis, ndim, holds_labels=holds_labels) for image in images]
         if len({np.shape(image) for image in images}) > 1:
             raise ValueError(
@@ -66,10 +64,8 @@ def _checked(images: Any, channel_axis: int | None, ndim: int) -> Array:
 
 
 def _check_no_channels(images: Array, ndim: int) -> None:
-    if ndim == 3 and (
-        images.ndim == 3 or min(images.shape[-3:-1]) < 16
-    ):  # small volumes may well be so narrow
-        return
+    if ndim == 3 and (images.ndim == 3 or min(images.shape[-3:-1]) < 16):
+        return  # small volumes may well be so narrow
     if images.ndim >= 3 and images.shape[-1] in (3, 4):
         raise ValueError(
             f"the shape {images.shape} looks like colour; convert to grey first (gputex.read_image does), "
@@ -84,14 +80,13 @@ def _check_no_channels(images: Array, ndim: int) -> None:
 
 def _checked_axis(channel_axis: Any, images: Array, ndim: int) -> int:
     if images.ndim <= ndim:
-        raise ValueError(
-            f"with channel_axis, images need {('three', 'four')[ndim - 2]} axes or more, not the shape {images.shape}"
-        )
+        least = ("three", "four")[ndim - 2]
+        raise ValueError(f"with channel_axis, images need {least} axes or more, not the shape {images.shape}")
     return whole_number(channel_axis, "channel_axis", -images.ndim, images.ndim - 1) % int(images.ndim)
 
 
 def _checked_mask(mask: Any, images: Array, axis: int | None, ndim: int) -> Array:
-    """In the images' shape, and where they are. One with fewer axes serves all channels, and has no ``axis``."""
+    """Return the mask in the images' shape and on their device. One for all channels stays without their ``axis``."""
     has_channels = axis is not None and getattr(mask, "ndim", 0) == images.ndim
     mask = as_array(mask, axis if has_channels else None, ndim, holds_labels=True)
     xp = array_module(images)
@@ -109,14 +104,14 @@ def _checked_mask(mask: Any, images: Array, axis: int | None, ndim: int) -> Arra
     try:
         return xp.broadcast_to(mask, [n for k, n in enumerate(images.shape) if not (shared and k == axis)])
     except ValueError:
-        raise ValueError(
-            f"a mask of shape {mask.shape} does not fit images of shape {images.shape}"
-        ) from None
+        message = f"a mask of shape {mask.shape} does not fit images of shape {images.shape}"
+        raise ValueError(message) from None
 
 
 def to_batch(images: Any, mask: Any = None, channel_axis: int | None = None, ndim: int = 2) -> ImageBatch:
     """Check images of shape (..., *space), or with a channel axis anywhere, and their mask. Masked arrays end here."""
-    mask, images = laid_like(mask, images, channel_axis, ndim), _checked(images, channel_axis, ndim)
+    mask = laid_like(mask, images, channel_axis, ndim)
+    images = _checked(images, channel_axis, ndim)
     axis = None if channel_axis is None else _checked_axis(channel_axis, images, ndim)
     if axis is None:
         _check_no_channels(images, ndim)
@@ -136,13 +131,13 @@ def to_batch(images: Any, mask: Any = None, channel_axis: int | None = None, ndi
 
 
 def to_planes(images: Any, mask: Any, channel_axis: int | None, ndim: int) -> ImageBatch:
-    """As `to_batch`, with the channels as the last axis of the batch."""
+    """Return what `to_batch` does, but with the channels as images along the last axis of the batch."""
     batch = to_batch(images, mask, channel_axis, ndim)
     return batch if channel_axis is None else batch.channels_as_images()
 
 
 def axis_in_sample(channel_axis: Any, ndim: int) -> int | None:
-    """A transformer's channel axis, counted from the end. It may be counted with the samples' axis, or without."""
+    """Return a transformer's channel axis counted from the end. It may be given with the samples' axis, or without."""
     if channel_axis is None:
         return None
     axis = whole_number(channel_axis, "channel_axis", -ndim - 1, ndim + 1)
@@ -165,21 +160,16 @@ def is_list(samples: Any) -> bool:
 def listed_images(
     samples: Iterable[Any], signals: bool, channel_axis: int | None, ndim: int
 ) -> list[ImageBatch]:
-    """Each image of a list on its own. With ``signals``, a 1-D array is an image of one row."""
+    """Return each image of a list as a batch of its own. With ``signals``, a 1-D array is an image of one row."""
     images = []
     for image in (as_array(sample, channel_axis, ndim) for sample in samples):
         if channel_axis is not None:
             images.append(one_image(image, None, channel_axis, ndim))
             continue
         if image.ndim != ndim and not (signals and image.ndim == 1):
-            hint = (
-                "; convert colour to grey first (gputex.read_image does), or give channel_axis; or for volumes, ndim=3"
-                if image.ndim == 3
-                else ""
-            )
-            raise ValueError(
-                f"each image of a list must have the shape ({SHAPES[ndim]}), not {image.shape}{hint}"
-            )
+            message = f"each image of a list must have the shape ({SHAPES[ndim]}), not {image.shape}"
+            hint = "convert colour to grey first (gputex.read_image does), or give channel_axis; or for volumes, ndim=3"
+            raise ValueError(f"{message}; {hint}" if image.ndim == 3 else message)
         images.append(to_batch(image[(None,) * (ndim - image.ndim)], ndim=ndim))
     if not images:
         raise ValueError("the batch is empty: there are no images in the list")

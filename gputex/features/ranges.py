@@ -13,6 +13,14 @@ from gputex.core.checks import Range
 
 from .common.intensities import own_ranges
 
+_TAIL = np.array([0, 0.001, 0.002, 0.004, 0.006, 0.01, 0.015, 0.025, 0.05, 0.1, 0.2, 0.35])
+_EDGES = np.concatenate([_TAIL, [0.5], 1 - _TAIL[::-1]])
+"""These bound the stretches of sorted pixels that one quantile stands for. They are finest where outliers are."""
+
+_MOST_SORTED = 1 << 13
+_OUTLIERS = ((0.005, 8), (0.02, 64))
+"""Outliers are this share of the pixels at each end, if without them the range is this many times narrower."""
+
 
 class EightBitLuma(np.ndarray):
     """The float luma of 8-bit colour, whose type says that it runs from 0 to 255.
@@ -31,16 +39,15 @@ def depth_in(pixels: Array) -> str:
 
 
 def extremes(batch: ImageBatch) -> tuple[float, float]:
-    """The lowest and the highest finite value inside the mask; (inf, -inf) if there is none."""
+    """Return the lowest and the highest finite value inside the mask; (inf, -inf) if there is none."""
     in_place = Placement("numpy" if batch.xp is np else "cupy", 1)
-    lows, highs = to_host(
-        run(batch, lambda backend, chunk: own_ranges(backend.xp, *chunk.pixels(False)), in_place)
-    ).T
+    ranges = run(batch, lambda backend, chunk: own_ranges(backend.xp, *chunk.pixels(False)), in_place)
+    lows, highs = to_host(ranges).T
     return float(lows.min()), float(highs.max())
 
 
 def default_range(batch: ImageBatch) -> Range:
-    """The only range that the images' dtype can mean."""
+    """Return the only range that the images' dtype can mean. Raise a ValueError if there is none."""
     dtype = batch.data.dtype
     if dtype in (np.uint8, np.bool_):
         return 0.0, 255.0 if dtype == np.uint8 else 1.0
@@ -56,30 +63,19 @@ def default_range(batch: ImageBatch) -> Range:
 
 
 def widened(low: float, high: float) -> tuple[float, float]:
-    """Extremes as a valid range, even if all pixels are equal or there are none."""
+    """Return extremes as a valid range, even if all pixels are equal or there are none."""
     return (low, high) if low < high else (low, low + max(1.0, abs(low))) if low == high else (0.0, 1.0)
-
-
-_TAIL = np.array([0, 0.001, 0.002, 0.004, 0.006, 0.01, 0.015, 0.025, 0.05, 0.1, 0.2, 0.35])
-_EDGES = np.concatenate([_TAIL, [0.5], 1 - _TAIL[::-1]])
-"""Of the stretches of sorted pixels that one number stands for. They are finest where outliers are."""
-
-_MOST_SORTED = 1 << 13
-
-
-_OUTLIERS = ((0.005, 8), (0.02, 64))
-"""Outliers are this share of the pixels at each end, if without them the range is this many times narrower."""
 
 
 class Spread(NamedTuple):
     low: float
     high: float
-    quantiles: Array
+    quantiles: np.ndarray
     pixels: int
 
 
 def spread_of(image: ImageBatch) -> Spread:
-    """That of the finite pixels inside the mask of one channel on the host."""
+    """Return the extremes, quantiles and count of the finite pixels inside the mask of one channel on the host."""
     values = image.planes.ravel() if image.mask is None else image.planes[image.mask != 0]
     count = len(values)
     if count > _MOST_SORTED:  # evenly spaced ones could all lie in a few columns
@@ -92,14 +88,14 @@ def spread_of(image: ImageBatch) -> Spread:
 
 
 def extremes_of(spreads: Sequence[Spread]) -> tuple[float, float]:
-    """The lowest and the highest value; (inf, -inf) if there is none."""
-    return min((spread.low for spread in spreads), default=np.inf), max(
-        (spread.high for spread in spreads), default=-np.inf
-    )
+    """Return the lowest and the highest value of all the spreads; (inf, -inf) if there is none."""
+    low = min((spread.low for spread in spreads), default=np.inf)
+    high = max((spread.high for spread in spreads), default=-np.inf)
+    return low, high
 
 
 def middle_range(spreads: Sequence[Spread], tail: float = _OUTLIERS[0][0]) -> tuple[float, float] | None:
-    """The range of all pixels but this share at each end; None if there are none."""
+    """Return the range of all pixels but this share at each end; None if there are no pixels."""
     if not any(spread.pixels for spread in spreads):
         return None
     values = np.concatenate([spread.quantiles for spread in spreads])
@@ -111,7 +107,7 @@ def middle_range(spreads: Sequence[Spread], tail: float = _OUTLIERS[0][0]) -> tu
 def robust_range(
     spreads: Sequence[Spread], selected: Callable[[], Sequence[Spread]] = tuple
 ) -> tuple[float, float]:
-    """The range of all pixels, unless a few of them would leave the others in a few levels.
+    """Return the range of all pixels, less any outliers that would leave the others in a few levels.
 
     Small bright objects are few pixels too, so those that masks have ``selected`` are never cut off.
     """

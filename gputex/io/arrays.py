@@ -57,7 +57,8 @@ def read_image(
     ValueError
         If the file is damaged, of an unsupported kind, or has more than 2³⁰ pixels.
     """
-    chosen, with_axis = checked_channel(channel), channel == ALL or isinstance(channel, list | tuple | range)
+    chosen = checked_channel(channel)
+    with_axis = channel == ALL or isinstance(channel, list | tuple | range)
     with naming(os.fspath(path)):
         with open_sources(path) as sources:
             pages = [_as_read(source, chosen, with_axis) for source in sources]
@@ -111,12 +112,11 @@ class Volume:
     @property
     def _lattice(self) -> Lattice:
         owner = self._made_from[0].owner if self._made_from else Owner()
-        return Lattice(
-            self.data.shape[-3:], self.spacing, self.affine, owner._replace(frames=(), instances=frozenset())
-        )
+        owner = owner._replace(frames=(), instances=frozenset())
+        return Lattice(self.data.shape[-3:], self.spacing, self.affine, owner)
 
     def resampled(self, spacing: Any, order: int = 1) -> "Volume":
-        """On a grid with the same centre, as the commands resample. Whole numbers are rounded again.
+        """Return the volume on a grid with the same centre, as the commands resample. Whole numbers are rounded again.
 
         Parameters
         ----------
@@ -129,7 +129,8 @@ class Volume:
         target = tuple(map(checked_length, [spacing] * 3 if np.ndim(spacing) == 0 else spacing))
         if len(target) != 3:
             raise InputError(f"spacing takes one length, or one for each of z, y and x; not {spacing!r}")
-        grid, pages = Regridding(self.data.shape[-3:], self.spacing, target, order), []
+        grid = Regridding(self.data.shape[-3:], self.spacing, target, order)
+        pages = []
         for page in self.data if self.data.ndim == 4 else [self.data]:
             image = to_batch(page, ndim=3)
             image = grid.values(image, grid.whole, holds_whole_numbers(image.data))
@@ -145,9 +146,8 @@ def _assembled(path: Path) -> tuple[Path, Assembly]:
     files = DicomFiles(path if path.is_dir() else path.parent)
     if (name := files.series_under("") if path.is_dir() else path.name) is None:
         raise ImageError("the folder holds no DICOM series")
-    return files.folder / name, Assembly(
-        "volume", 3, tuple(files.folder / file for file in files.series_of(name))
-    )
+    series = tuple(files.folder / file for file in files.series_of(name))
+    return files.folder / name, Assembly("volume", 3, series)
 
 
 def read_volume(path: str | os.PathLike[str], *, channel: int | str | None = None) -> Volume:
@@ -183,7 +183,8 @@ def read_volume(path: str | os.PathLike[str], *, channel: int | str | None = Non
             raise ImageError(f"its {len(pages)} volumes do not have one size; the commands take such files")
         if pages[0].channel_count > 1:
             raise InputError("read_volume takes one channel at a time")
-    arrays, stored = [masked_array(page.planes, page.mask) for page in pages], lattices[0]
+    arrays = [masked_array(page.planes, page.mask) for page in pages]
+    stored = lattices[0]
     volume = Volume(as_array(arrays) if pages[1:] else arrays[0], stored.spacing_or_ones, stored.affine)
     object.__setattr__(volume, "_made_from", (stored._replace(spacing=volume.spacing), []))
     return volume
@@ -194,13 +195,10 @@ def _structures_like(read: Callable[[Lattice], list[Region]], has_place: bool, l
     if steps and has_place:  # it may have been drawn on the new voxels
         with suppress(ImageError):
             return read(like._lattice)
-    structures = read(first)
+    regions = read(first)
     for grid in steps:
-        structures = [
-            Region(region.number, region.name, *grid.region(region.box, region.inside))
-            for region in structures
-        ]
-    return structures
+        regions = [Region(old.number, old.name, *grid.region(old.box, old.inside)) for old in regions]
+    return regions
 
 
 def _flat_mask(path: Path, like: Any, choice: MaskChoice) -> Array:
@@ -256,7 +254,9 @@ def read_mask(
     with naming(os.fspath(path)), ExitStack() as stack:
         if not isinstance(like, Volume):
             return _flat_mask(Path(path), like, choice)
-        whole, pages, read = whole_box(like.data.shape[-3:]), [], structure_reader(choice, stack)
+        whole = whole_box(like.data.shape[-3:])
+        read = structure_reader(choice, stack)
+        pages = []
         for number in range(volumes_in(Path(path), (like._made_from or [like._lattice])[0].shape[0])):
             structures = _structures_like(partial(read, number), has_place_in_world(Path(path)), like)
             pages.append(as_labels(structures, whole))
