@@ -58,6 +58,17 @@ def _axes_in_order(image: Any, channel_axis: int | None, ndim: int) -> list[Any]
     return order
 
 
+def named_channel_axis(image: Any, usual: int, ndim: int) -> int:
+    """Return the one axis of a DataArray that is not named as one of space, counted from the end; or else ``usual``."""
+    dims = image.dims if is_data_array(image) else ()
+    others = [
+        k
+        for k, name in enumerate(dims)
+        if not any(str(name).lower() in known for known in _AXES_OF_SPACE[-ndim:])
+    ]
+    return others[0] - len(dims) if len(others) == 1 else usual
+
+
 def _check_same_places(mask: Any, image: Any) -> None:
     for name in set(mask.dims) & set(mask.coords) & set(image.coords):
         own, wanted = mask[name].values, image[name].values

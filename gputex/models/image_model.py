@@ -13,10 +13,11 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from gputex.core.channels import Channel
 from gputex.core.errors import InputError
 from gputex.core.messages import some
 from gputex.io.files import replacing
-from gputex.pipeline.inputs.images import PathLike
+from gputex.pipeline.inputs.images import Images, PathLike
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.running.outputs import checked_model_output
 from gputex.pipeline.running.resources import Resources
@@ -59,6 +60,10 @@ def is_path(given: object) -> bool:
 
 def listed_if_paths(images: Any) -> tuple[Any, bool]:
     """Return paths as a list and arrays as they are, and whether they are paths. An iterator is read to its end."""
+    if isinstance(images, set | frozenset | Images) or hasattr(images, "columns"):
+        raise TypeError(
+            f"give the images in order, as a list, a stack or a Series, and not as {type(images).__name__}"
+        )
     images = [images] if is_path(images) else list(images) if isinstance(images, Iterator) else images
     if not (np.iterable(images) and is_path(next(iter(images), None))):
         return images, False
@@ -86,12 +91,8 @@ class ImageModel:
     @classmethod
     def holding(cls, stored: StoredModel) -> Self:
         """Return a fitted model whose parameters are those that the stored one settled on."""
-        spacing = stored.resampling.size if stored.resampling else None
-        model = cls(
-            getattr(stored, "features", None), tile=stored.tile, channel=stored.channel, spacing=spacing
-        )
-        model._stored = stored
-        return model
+        model = cls(getattr(stored, "features", None), tile=stored.tile)._keep(stored)
+        return model.set_params(channel=model.channel_, spacing=model.spacing_)
 
     def stored(self) -> StoredModel:
         """Return what was fitted, as plain arrays."""
@@ -109,6 +110,17 @@ class ImageModel:
     def kind(self) -> str:
         """What was fitted: "svm", "kernel", "npls" or "pixels"."""
         return self.stored().kind
+
+    @property
+    def channel_(self) -> Channel:
+        """The channels that training settled on, in the order in which an array may hold them."""
+        return self.stored().channel
+
+    @property
+    def spacing_(self) -> float | None:
+        """The side in mm to which files are resampled, and which arrays must have; None if they are not."""
+        resampling = self.stored().resampling
+        return resampling.size if resampling else None
 
     def save(self, path: PathLike) -> None:
         """Write the model file, which `load_model` and the commands open.

@@ -8,9 +8,11 @@ import numpy as np
 
 from gputex.backends.registry import Placement
 from gputex.backends.threads import one_blas_thread
+from gputex.core.answers import Cause
 from gputex.core.arrays import MEDICAL, on_device_of
 from gputex.core.batch import Geometry, ImageBatch
-from gputex.core.errors import InputError, NothingDone
+from gputex.core.errors import Failure, InputError, NothingDone
+from gputex.core.messages import argument, warn
 from gputex.core.places import VOLUME_COLUMNS
 from gputex.estimators.folds import members_of
 from gputex.features.ranges import depth_in
@@ -45,6 +47,8 @@ def columns_for(
         )
     predictions = model.conclude(rows.findings, rows.coverage)
     predictions.tally.warn(len(rows), model.features.cause_of_nan)
+    if model.asked.guard and predictions.tally.withheld.total() > predictions.tally.withheld[Cause.UNSURE]:
+        warn(f"{argument('guard', False)} answers all the same, as most of scikit-learn's scorers need.")
     numbers = rows.places["page"]
     if numbers[-1] + 1 == len(rows):
         return model.columns(predictions)
@@ -60,7 +64,8 @@ def _rows_of_files(model: Model, paths: Sequence[PathLike], value_range: Any, re
         extraction = Extraction.prepare(inventory, recipe, workers, model.origin, model)
         rows = replace(extraction, plan=replace(extraction.plan, takes_small_images=True)).rows()
     if rows.failures:
-        raise NothingDone(rows.failures, "some of the files cannot be used")
+        failures = [Failure(str(inventory.path / file), cause) for file, cause in rows.failures]
+        raise NothingDone(failures, "some of the files cannot be used")
     if rows.places["page"].any():
         raise InputError("some of the files have several pages; gputex.predict writes a row for each page")
     files, numbers = np.unique(rows.files, return_inverse=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gputex.core.arrays import to_host
 from gputex.core.channels import checked_channel
-from gputex.core.errors import InputError
+from gputex.core.errors import Failure, InputError
 from gputex.core.messages import some, warn
 from gputex.io.labels.entries import Entry
 from gputex.pipeline.inputs.arrays import batches_of, each_image, inventory_of, source_of
@@ -59,6 +59,14 @@ class _Predictor(ImageModel):
         """The names of the numbers that it predicts. A classifier has none."""
         return self._model().fitted.targets
 
+    def get_metadata_routing(self) -> Any:
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(type(self).__name__)
+        request.fit.add_request(param="groups", alias=True)
+        request.score.add_request(param="sample_weight", alias=None)
+        return request
+
     def _names_of_answers(self) -> Sequence[str]:
         return self.classes or self.targets
 
@@ -105,7 +113,7 @@ class _Predictor(ImageModel):
         trainer = trainer_for(source, self._recipe(), given, backend=self.backend, **choices)
         with start_workers(self._resources()) as workers:
             model, data = trainer.train(workers, near=self.near_copies, degraded=self.degraded_copies)
-        self.failures_ = data.rows.failures
+        self.failures_ = [Failure(str(source.path / file), cause) for file, cause in data.rows.failures]
         if self.failures_:
             causes = (f"{file} ({cause})" for file, cause in self.failures_)
             warn(f"{len(self.failures_)} images could not be learnt from: {some(causes, 3)}.")
@@ -191,10 +199,11 @@ class _Predictor(ImageModel):
         from sklearn.metrics import accuracy_score, r2_score
 
         columns = self.predict_columns(images, guard=False)
-        of_image = columns.get(IMAGE, slice(None))
+        of_image = columns.get(IMAGE, np.arange(len(columns["note"])))
+        y = _one_for_each(y, of_image[-1] + 1, "y", most_axes=2)
         weights = None if sample_weight is None else np.asarray(sample_weight)[of_image]
         metric = accuracy_score if self.classes else r2_score
-        return float(metric(np.asarray(y)[of_image], self._answers(columns), sample_weight=weights))
+        return float(metric(y[of_image], self._answers(columns), sample_weight=weights))
 
 
 @with_shared_parameters
@@ -301,7 +310,7 @@ class ImageClassifier(_Predictor):
         return answers if names.all() else np.where(names == "", min(int(classes.min()), 0) - 1, answers)
 
     def predict_proba(self, images: Any, value_range: Any = None, **options: Any) -> np.ndarray:
-        """Return (n, classes) probabilities, in the order of ``classes_``. A row that is withheld holds NaN.
+        """Return (n, classes) probabilities, in the order of ``classes_``. In a row that is withheld, all are equal.
 
         Parameters
         ----------
@@ -309,7 +318,8 @@ class ImageClassifier(_Predictor):
             As for `predict_columns`.
         """
         columns = self._one_row_each(images, value_range, probabilities=True, **options)
-        return np.column_stack([columns[f"p_{self.classes[k]}"] for k in np.argsort(self._typed_classes())])
+        ordered = [columns[f"p_{self.classes[k]}"] for k in np.argsort(self._typed_classes())]
+        return np.nan_to_num(np.column_stack(ordered), nan=1 / len(ordered))
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags

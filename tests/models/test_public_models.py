@@ -8,9 +8,11 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy import ndimage
+from sklearn import config_context
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_predict, cross_val_score
+from sklearn.pipeline import make_pipeline
 
 import gputex as api
 from tests.models.test_pixels import micrograph, strokes_on
@@ -100,7 +102,7 @@ def test_it_answers_for_blurred_images_and_withholds_foreign_ones(random, caplog
     new = [ndimage.gaussian_filter(texture(random, 2.5, (48, 48)), 1), np.zeros((48, 48), np.uint8)]
     assert model.predict(new).tolist() == ["coarse", ""]
     assert "they are blank" in caplog.text
-    assert np.isnan(model.predict_proba(new)).tolist() == [[False, False], [True, True]]
+    assert model.predict_proba(new)[1].tolist() == [0.5, 0.5] and "guard=False" in caplog.text
     assert all(model.set_params(guard=False).predict(new))
 
 
@@ -143,6 +145,27 @@ def test_they_work_inside_scikit_learn(tmp_path, random):
     assert cross_val_score(api.ImageRegressor("glcm"), surfaces, widths, cv=3).min() > 0.7
 
 
+def test_groups_reach_fit_where_metadata_are_routed(random, calls_of):
+    images, names = labelled(random)
+    fits, model = calls_of(api.ImageClassifier, "_source"), api.ImageClassifier("glcm", degraded_copies=False)
+    with config_context(enable_metadata_routing=True):
+        assert (
+            cross_val_score(make_pipeline(model), images, names, cv=2, params={"groups": np.arange(12)}).min()
+            == 1
+        )
+    assert [len(call[3]) for call in fits] == [6, 6]
+
+
+def test_images_without_an_order_and_a_wrong_count_are_refused(tmp_path, random):
+    images, names = labelled(random, 4, (64, 64))
+    with pytest.raises(TypeError, match="in order"):
+        api.ImageClassifier().fit(
+            {save(tmp_path / f"{k}.png", image) for k, image in enumerate(images)}, names
+        )
+    with pytest.raises(ValueError, match="each of the 4 images"):
+        api.ImageClassifier(tile=32, degraded_copies=False).fit(images, names).score(images[4:], names)
+
+
 def test_volumes_are_learnt_from_arrays(random):
     volumes = [
         ndimage.gaussian_filter(random.random((20, 20, 20)), width) for width in np.repeat([0.5, 2], 4)
@@ -176,7 +199,10 @@ def test_a_fitted_classifier_serves_every_job(tmp_path, random):
         (lambda images, names: (images, np.linspace(0, 1, 12)), "ImageRegressor"),
         (lambda images, names: (images, None), "together with their labels"),
         (lambda images, names: (images[0], names), r"pass a single image as \[image\]"),
-        (lambda images, names: ([np.dstack([image] * 5) for image in images], names), "5 bands"),
+        (
+            lambda images, names: ([np.dstack([image] * 5) for image in images], names),
+            "5 channels.*channel_axis=0",
+        ),
         (lambda images, names: ([images[0] / 2, *images[1:]], names), None),
     ],
 )

@@ -11,7 +11,7 @@ from gputex.core.batch import Box, ImageBatch
 from gputex.core.channels import Channel
 from gputex.core.errors import InputError
 from gputex.core.messages import some
-from gputex.features.foreign import is_pillow_image
+from gputex.features.foreign import is_data_array, is_pillow_image, named_channel_axis
 from gputex.features.inputs import SHAPES, as_array, axis_in_sample, is_list, to_batch
 from gputex.features.ranges import depth_in
 from gputex.io.images.grey import as_grey, find_channels
@@ -38,7 +38,7 @@ def image_of(array: Any, channel_axis: int, ndim: int) -> ImageBatch:
             f"an image must have the shape ({SHAPES[ndim]}), or one more axis of channels, "
             f"and not {tuple(array.shape)}"
         )
-    axis = axis_in_sample(channel_axis, ndim) if array.ndim > ndim else None
+    axis = axis_in_sample(named_channel_axis(array, channel_axis, ndim), ndim) if array.ndim > ndim else None
     return _without_booleans(to_batch(array, None, axis, ndim))
 
 
@@ -49,6 +49,7 @@ def batches_of(arrays: Any, channel_axis: int, ndim: int) -> list[ImageBatch]:
             raise InputError("the batch is empty: there are no images in the list")
         return [image_of(array, channel_axis, ndim) for array in arrays]
     axes = np.ndim(arrays)
+    arrays = as_array(arrays, None, ndim) if is_data_array(arrays) and axes == ndim + 1 else arrays
     if axes not in (ndim + 1, ndim + 2) or is_pillow_image(arrays):
         raise InputError(
             f"expected a stack (n, {SHAPES[ndim]}) or a list of images, not the shape {np.shape(arrays)}; "
@@ -109,6 +110,11 @@ def with_channels(batches: Sequence[ImageBatch], channel: Channel, count: int) -
 
 def inventory_of(sources: Sequence[ImageSource], channel: Channel) -> Inventory:
     """Return a case for each image. Their names sort in the images' order."""
+    if channel is None and sources[0].colours.model == "other":
+        raise InputError(
+            f"the images have {sources[0].samples} channels, which are neither grey nor colour. If they have their "
+            "channels first, give channel_axis=0; if they are volumes, volume=True; otherwise give channel"
+        )
     takes_all = isinstance(channel, tuple) and len(channel) == sources[0].samples
     numbers = find_channels(sources[0], channel) if takes_all and isinstance(channel, tuple) else []
     if numbers != sorted(numbers):
