@@ -1,1 +1,1 @@
-"""From scenes to samples to rows; and the tables that were stored."""
+"""Cutting scenes into samples, computing their rows of features, and writing and reading tables of those."""

@@ -1,4 +1,4 @@
-"""What copies of an image are known by: a digest of its pixels, and for near-copies a miniature."""
+"""Fingerprints by which copies are found: a digest of an image's pixels, and for near-copies a miniature."""
 
 import hashlib
 from collections.abc import Sequence
@@ -12,9 +12,12 @@ from gputex.core.batch import ImageBatch, with_nan
 BLANK = 0
 """The digest of pixels that all have one value. Blank parts of different images are no copies of each other."""
 
+SIDE = 64
+"""The height and width of a miniature."""
 
-def _narrowest(values: Array, low: float, high: float) -> Array:
-    """In a dtype that depends on the values alone."""
+
+def _narrowest(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Return the values, which lie from ``low`` to ``high``, in a dtype that depends on them alone."""
     for dtype in (np.uint8, np.uint16, np.int32):
         if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
             narrow = values.astype(dtype, order="C", copy=False)
@@ -24,8 +27,8 @@ def _narrowest(values: Array, low: float, high: float) -> Array:
     return np.ascontiguousarray(values, np.float64) + 0.0  # without -0
 
 
-def _digest_of_volume(voxels: Array, inside: Array) -> int:
-    """From the sums of its slices along each axis, over scrambled values, in an order that no turn or flip changes."""
+def _digest_of_volume(voxels: np.ndarray, inside: np.ndarray) -> int:
+    """Hash the sums of the scrambled values of each axis's slices, in an order that no turn or flip changes."""
     if not inside.size or inside.min() == inside.max():
         return BLANK
     profiles = [np.zeros(length, np.uint64) for length in voxels.shape[1:]]
@@ -41,58 +44,53 @@ def _digest_of_volume(voxels: Array, inside: Array) -> int:
     return int.from_bytes(hashlib.sha256(b"".join(canonical)).digest()[:8], signed=True)
 
 
-def _is_flat(values: Array) -> bool:
-    """Two of the values settle it for most images."""
+def _is_flat(values: np.ndarray) -> bool:
+    """Return whether all values are equal. Comparing two of them settles it for most images."""
     return not values.size or (values.flat[0] == values.flat[-1] and (values == values.flat[0]).all())
 
 
 def digest_of(image: ImageBatch) -> int:
-    """Of the pixels inside the mask, and of where they are. That of a volume is the same along any axes."""
+    """Return a digest of the pixels inside the mask and of where they are. A volume's is the same along any axes."""
     values, mask = image.channel_planes, image.channel_masks
     if values.dtype.kind == "f":
         mask = ~np.isnan(values) if mask is None else mask & ~np.isnan(values)
     if len(image.size) == 3:
-        return _digest_of_volume(
-            values if mask is None else np.where(mask, values, 0), values if mask is None else values[mask]
-        )
-    hashed, channels = hashlib.sha256(repr(values.shape).encode()), list(values)
+        voxels = values if mask is None else np.where(mask, values, 0)
+        return _digest_of_volume(voxels, values if mask is None else values[mask])
+    hashed = hashlib.sha256(repr(values.shape).encode())
+    channels = list(values)
     if mask is not None and not mask.all():
         hashed.update(np.packbits(mask).data)
-        values, channels = values[mask], [plane[inside] for plane, inside in zip(values, mask, strict=True)]
+        channels = [plane[inside] for plane, inside in zip(values, mask, strict=True)]
+        values = values[mask]
     if all(map(_is_flat, channels)):
         return BLANK
-    narrow = (
-        values if values.dtype == np.uint8 else _narrowest(values, values.min().item(), values.max().item())
-    )
-    hashed.update(np.ascontiguousarray(narrow).data)
+    if values.dtype != np.uint8:
+        values = _narrowest(values, values.min().item(), values.max().item())
+    hashed.update(np.ascontiguousarray(values).data)
     return int.from_bytes(hashed.digest()[:8], signed=True)
 
 
 class StripDigest(NamedTuple):
-    """Of a whole page; or of one of its strips, which depend on its width and the tile size alone."""
+    """The digest of a whole page, or of one of its strips, which depend on its width and the tile size alone."""
 
     file: str
     page: int
     digest: int
 
 
-SIDE = 64
-
-
 def miniature_of(page: ImageBatch) -> Array:
-    """Return (`SIDE`, `SIDE`) area means of the brightness, which are yet to be `stretched`."""
+    """Return (`SIDE`, `SIDE`) area means of a page's brightness, which are yet to be `normalised`."""
     step = max(min(page.size) // (16 * SIDE), 1)
     page = page.cropped(np.s_[::step, ::step]) if step > 1 else page
-    is_plain = page.mask is None and page.data.dtype.kind != "f"
-    if is_plain:
+    if page.mask is None and page.data.dtype.kind != "f":
         wide = np.result_type(page.data, np.float32) if len(page.data) > 1 else np.float32
         values = np.ascontiguousarray(page.data).sum(axis=0, dtype=wide)
     else:
         values = with_nan(page)
         finite = np.isfinite(values)
-        values = (
-            np.where(finite, values - values[finite].mean(), 0) if finite.any() else np.zeros(values.shape)
-        )
+        mean = values[finite].mean() if finite.any() else 0
+        values = np.where(finite, values - mean, 0)
         values = (values / (np.abs(values).max() or 1)).astype(np.float32)
     if values.shape != (SIDE, SIDE):
         from PIL import Image
@@ -101,8 +99,8 @@ def miniature_of(page: ImageBatch) -> Array:
     return values
 
 
-def stretched(miniatures: Sequence[Array]) -> Array:
-    """Return them as (n, `SIDE`, `SIDE`), each from 0 to 1. Only the order of their values matters."""
+def normalised(miniatures: Sequence[np.ndarray]) -> Array:
+    """Return the miniatures as (n, `SIDE`, `SIDE`), each from 0 to 1. Only the order of their values matters."""
     values = np.reshape(miniatures, (-1, SIDE, SIDE))
     values -= values.min(axis=(1, 2), keepdims=True)
     highest = values.max(axis=(1, 2), keepdims=True)

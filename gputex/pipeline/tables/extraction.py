@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
-from typing import NamedTuple, Self, cast
+from typing import NamedTuple, Self
 
 from gputex.backends.registry import ON_GPU, Placement, requested
 from gputex.backends.threads import Result, mapped
@@ -42,9 +42,11 @@ from .reading import UnitReader
 from .rows import Remarks, Rows
 from .samplers import Batch
 
+_MANY_UNITS = 16
+
 
 def _decoded(reader: UnitReader, unit: Unit) -> tuple[bytes, list[Batch]]:
-    """The rows are pickled by themselves, since they must outlast the slot."""
+    """Read a unit in a feeding process. Its rows are pickled apart from its batches, since they outlast the slot."""
     batches: list[Batch] = []
 
     def keep(batch: Batch) -> None:
@@ -66,11 +68,10 @@ def _computed(reader: UnitReader, unit: Unit, decoded: tuple[bytes, list[Batch]]
     return reader.computed(read, unit.has_regions)
 
 
-def fed_by(processes: LocalProcesses, reader: UnitReader) -> Callable[[Unit], Rows]:
+def _fed_by(processes: LocalProcesses, reader: UnitReader) -> Callable[[Unit], Rows]:
     """Return a function that gives the same rows as the reader, for threads to call side by side."""
-    through_slot = processes.lending(
-        partial(_decoded, replace(reader, model=None)), partial(_computed, reader)
-    )
+    decode = partial(_decoded, replace(reader, model=None))
+    through_slot = processes.lending(decode, partial(_computed, reader))
 
     def rows_of(unit: Unit) -> Rows:
         if has_small_files(unit, reader.placement.backend):
@@ -82,19 +83,17 @@ def fed_by(processes: LocalProcesses, reader: UnitReader) -> Callable[[Unit], Ro
     return rows_of
 
 
-_MANY_UNITS = 16
-
-
 class _Finished(NamedTuple):
     unit: Unit
     rows: Rows
     recall: Callable[[], Rows]
-    """Gives the rows again. With a checkpoint it reads them from there, so that they need not be held."""
+    """A function that gives the rows again. It reads them from a checkpoint, if any, so that they need not be held."""
 
 
 def _all_or_none(parts: Iterable[_Finished], threads: int) -> Iterator[Rows]:
-    """The rows of a file in several parts wait until every part is known to be good."""
-    waiting, failed = [], None
+    """Yield the rows of a file in several parts once every part is known to be good, or else its first failure."""
+    waiting = []
+    failed = None
     for part in parts:
         waiting.append(part.recall)
         if part.rows.failures and failed is None:
@@ -112,10 +111,10 @@ class Extraction:
     plan: Plan
     workers: Workers
     readers: Workers
-    """The workers themselves, or processes that read for them."""
+    """The workers that read the files: ``workers`` themselves, or processes that read for them."""
 
     model: Predictor | None = None
-    """If there is one, the rows hold its findings in place of the features."""
+    """The model to apply, if any. The rows then hold its findings in place of the features."""
 
     @classmethod
     def prepare(
@@ -150,10 +149,9 @@ class Extraction:
     @property
     def feeders(self) -> LocalProcesses | None:
         """The processes that read the files for this one's GPU, if any do."""
-        is_fed = (
-            isinstance(self.readers, LocalProcesses) and self.plan.backend in ON_GPU and self.readers.slots
-        )
-        return cast(LocalProcesses, self.readers) if is_fed else None
+        if isinstance(self.readers, LocalProcesses) and self.plan.backend in ON_GPU and self.readers.slots:
+            return self.readers
+        return None
 
     @property
     def keeps_a_gpu_busy(self) -> bool:
@@ -162,23 +160,21 @@ class Extraction:
         return is_long and self.plan.backend in ON_GPU and may_start_processes(self.workers)
 
     def stream(self, checkpoint: Checkpoint | None = None, variant: str | None = None) -> Iterator[Rows]:
-        """The rows in order. ``variant`` is one of `invariance.VARIANTS`."""
+        """Yield the rows in order. ``variant`` is one of `invariance.VARIANTS`."""
         workers = self.workers if self.plan.backend in ON_GPU else self.readers
         placement = workers.placement(self.plan.backend, len(self.units))
         digesting = self.inventory.is_labelled and not variant
         reader = UnitReader(self.plan, placement, variant, digesting, self.model, self.model is not None)
         rows_of: Callable[[Unit], Rows] = reader
         if self.feeders:
-            rows_of = fed_by(self.feeders, reader)
+            rows_of = _fed_by(self.feeders, reader)
             workers = Workers(replace(workers.resources, n_jobs=self.feeders.at_once))
-        finished = (
-            self._resumed(rows_of, workers, checkpoint, digesting)
-            if checkpoint
-            else self._computed(rows_of, workers)
-        )
-        counted = self.workers.counted(
-            variant or "features", finished, [len(unit.cases) for unit in self.units]
-        )
+        if checkpoint:
+            finished = self._resumed(rows_of, workers, checkpoint, digesting)
+        else:
+            finished = self._computed(rows_of, workers)
+        sizes = [len(unit.cases) for unit in self.units]
+        counted = self.workers.counted(variant or "features", finished, sizes)
         turned: list[str] = []
         unseen = set(self.inventory.structures_asked)
         for split_case, parts in groupby(counted, lambda part: part.unit.split_case):
@@ -187,10 +183,8 @@ class Extraction:
             ):
                 turned += rows.turned
                 if unseen:
-                    unseen -= {
-                        *map(plain, rows.structures.values()),
-                        *map(str, rows.places["object"].tolist()),
-                    }
+                    unseen -= set(map(plain, rows.structures.values()))
+                    unseen -= set(map(str, rows.places["object"].tolist()))
                 yield rows
         if isinstance(self.readers, LocalProcesses):
             self.readers.end()
@@ -203,10 +197,9 @@ class Extraction:
         return Rows.joined(list(self.stream(checkpoint, variant)))
 
     def samples(self, file: str, part: Part) -> Iterator[tuple[Scene, Place, ImageBatch]]:
-        """Read again, here and now; and not turned, so that they lie as their places say."""
-        for scene, samples in UnitReader(self.plan, Placement()).samples(
-            self.inventory.cases[file], part, Remarks()
-        ):
+        """Read the samples of part of a file again, in this thread. They are not turned, so they lie as placed."""
+        reader = UnitReader(self.plan, Placement())
+        for scene, samples in reader.samples(self.inventory.cases[file], part, Remarks()):
             yield from ((scene, place, image) for place, image in samples.each())
 
     def pictures(
@@ -216,17 +209,17 @@ class Extraction:
         stage: str | None = None,
         threads: int | None = None,
     ) -> list[Result]:
-        """``change`` of the pixels of some samples. A page that is decoded whole is read once for all of them."""
-        in_parts, together = {unit.split_case for unit in self.units}, defaultdict(set)
+        """Return ``change`` of each wanted sample's pixels. A page that is decoded whole is read only once."""
+        in_parts = {unit.split_case for unit in self.units}
+        together = defaultdict(set)
         for file, place in wanted:
             together[file, place.page, place.row if self.plan.tile and file in in_parts else None].add(place)
 
         def read(key: tuple[str, int, int | None]) -> dict[tuple[str, Place], Result]:
             file, page, _ = key
-            rows = [place.row for place in together[key]]
-            samples = self.samples(
-                file, Part(page, 1, top=min(rows), bottom=max(rows) + (self.plan.tile or 1))
-            )
+            tops = [place.row for place in together[key]]
+            bottom = max(tops) + (self.plan.tile or 1)
+            samples = self.samples(file, Part(page, 1, top=min(tops), bottom=bottom))
             found = {(file, place): change(sample) for _, place, sample in samples if place in together[key]}
             if len(found) < len(together[key]):
                 raise InputError(f"{file} has changed since it was read")

@@ -24,16 +24,16 @@ GREY_CHANGES: dict[str, Callable[[Array], Array]] = {
     "gamma": np.sqrt,
     "equalise": _equalise,
 }
-"""These act on a whole image."""
+"""The changes of grey scale, by name. Each maps the values of a whole image, from 0 to 1."""
 
 TURNS = {"rot90": 1, "rot180": 2, "rot270": 3}
-"""These act on each sample: the tiles of a turned image would be other tiles."""
+"""The numbers of quarter turns, by name. Each sample is turned: the tiles of a turned image would be other tiles."""
 
 VARIANTS = (*GREY_CHANGES, *TURNS)
 
 
 def _with_changed_grey(image: ImageBatch, name: str, value_range: tuple[float, float] | None) -> ImageBatch:
-    """The changed image, rounded back to its dtype so that levels merge as they would in a saved file."""
+    """Return the changed image, rounded back to its dtype so that levels merge as they would in a saved file."""
     pixels = image.planes.copy()
     inside = image.within(np.isfinite(pixels)).mask
     x = pixels[inside].astype(np.float64)
@@ -46,8 +46,9 @@ def _with_changed_grey(image: ImageBatch, name: str, value_range: tuple[float, f
 
 
 def change_grey(name: str, features: FeatureSet, depth: str, image: ImageBatch) -> ImageBatch:
-    """Each channel changed within its own intensity range."""
-    usual, changed = (0, 255) if depth == EIGHT_BITS else None, []
+    """Return an image with one of the `GREY_CHANGES` applied to each channel, within its own intensity range."""
+    usual = (0, 255) if depth == EIGHT_BITS else None
+    changed = []
     for channel, of_channel in zip(image.each_channel(), features.by_channel, strict=True):
         value_range = next((span for span in of_channel.ranges if isinstance(span, tuple)), usual)
         changed.append(_with_changed_grey(channel, name, value_range))

@@ -6,7 +6,6 @@ from contextlib import suppress
 
 import numpy as np
 
-from gputex.core.arrays import Array
 from gputex.core.errors import Failure, InputError
 from gputex.core.messages import argument
 from gputex.io.labels.entries import Entry, Key, Labels
@@ -19,7 +18,7 @@ from .rows import Rows
 
 
 def keys_of(rows: Rows, place_columns: Sequence[str]) -> list[Key]:
-    """What each sample goes by in a label table with these columns."""
+    """Return each sample's key in a label table that tells samples apart by these columns."""
     columns = [
         map(plain, rows.structure_names()) if name == "structure" else rows.places[name].tolist()
         for name in place_columns
@@ -28,68 +27,66 @@ def keys_of(rows: Rows, place_columns: Sequence[str]) -> list[Key]:
 
 
 def entries_of(keys: Iterable[Key], cohort: Cohort) -> list[Entry | None]:
-    """None for a sample that has no label."""
+    """Return the label table's entry for each key, or None for a sample that has no label."""
     return [
         (cohort.cases[file].labels or {}).get(place) if file in cohort.cases else None for file, place in keys
     ]
 
 
 def unmatched(cohort: Cohort, found: Collection[Key], failures: Iterable[Failure]) -> list[Failure]:
-    """A structure may be missing from one case. Any other entry without a sample means a table for other settings."""
+    """Return a failure for each structure that the label table lists but its case lacks.
+
+    Any other entry without a sample raises an error, since it means that the table was made with other settings.
+    """
     if not ((table := cohort.table) and table.places):
         return []
-    failed, lacking = {failure.file for failure in failures}, []
+    failed = {failure.file for failure in failures}
+    lacking = []
     for (file, place), entry in table.entries.items():
         if (file, place) not in found and file in cohort.cases and file not in failed:
-            where = ", ".join(
-                f"{name} {value}" for name, value in zip(table.places, place, strict=True) if name != "mask"
-            )
+            cells = zip(table.places, place, strict=True)
+            where = ", ".join(f"{name} {value}" for name, value in cells if name != "mask")
             if not picks_structures(table, cohort.ndim):
                 raise InputError(
                     f"row {entry.row} of the label table: {file} has no sample at {where or 'all in that mask'}; "
                     f"use the {argument('tile')} and {argument('masks')} that the table was made with"
                 )
-            lacking.append(
-                Failure(file, f"it has no sample at {where}, which row {entry.row} of the label table lists")
-            )
+            cause = f"it has no sample at {where}, which row {entry.row} of the label table lists"
+            lacking.append(Failure(file, cause))
     return lacking
 
 
 def mask_columns(rows: Rows, labels: Labels | None) -> list[Columns]:
-    """Which of its listed masks each sample has, since an image may have several."""
+    """Return a column with each sample's mask, if the label table lists masks, since an image may have several."""
     if not (labels and labels.mask_cells):
         return []
-    return [
-        Columns.one(
-            "mask", np.array([labels.mask_cells[key] for key in rows.places["mask"].tolist()], object)
-        )
-    ]
+    cells = [labels.mask_cells[key] for key in rows.places["mask"].tolist()]
+    return [Columns.one("mask", np.array(cells, object))]
 
 
-def _typed(cells: Sequence[str]) -> Array:
-    """Numbers if they lose nothing of what was typed, and otherwise text."""
+def _typed(cells: Sequence[str]) -> np.ndarray:
+    """Return the cells as numbers if that loses nothing of what was typed, and otherwise as text."""
     with suppress(ValueError, OverflowError):
         if all(str(int(cell)) == cell for cell in cells):
             return np.array(list(map(int, cells)), np.int64)
     with suppress(ValueError):
         numbers = np.array(list(map(float, cells)))
-        exact = all(
-            repr(number) in (cell, f"{cell}.0") for number, cell in zip(numbers.tolist(), cells, strict=True)
-        )
+        pairs = zip(numbers.tolist(), cells, strict=True)
+        exact = all(repr(number) in (cell, f"{cell}.0") for number, cell in pairs)
         if exact and np.isfinite(numbers).all() and len(set(cells)) == len(set(numbers.tolist())):
             return numbers
     return np.array(cells, object)
 
 
 class KeptColumns:
-    """A table's further columns, for samples that come in order. Boxes that it lists twice take its rows in turn."""
+    """The further columns of a label table, which `extract` copies to its output."""
 
     def __init__(self, labels: Labels, taken: Iterable[str], as_text: bool) -> None:
         self._labels = labels
         self._rows: Mapping[Key, deque[int]] = defaultdict(deque)
         for index, key in enumerate(labels.keys.values()):
             self._rows[key].append(index)
-        self._columns: dict[str, Array] = {}
+        self._columns: dict[str, np.ndarray] = {}
         names = set(map(plain, taken))
         for header, cells in labels.others:
             self._check_one_value_each(header, cells)
@@ -102,15 +99,14 @@ class KeptColumns:
     def _check_one_value_each(self, header: str, cells: Mapping[int, str]) -> None:
         for row, key in () if self._labels.has_boxes else self._labels.keys.items():
             if cells[row] != cells[first := self._labels.entries[key].row]:
-                advice = "; if those are values of its mask, call the column object" * (
-                    plain(header) == "label"
-                )
+                advice = "; if those are values of its mask, call the column object"
                 raise InputError(
                     f"rows {first} and {row} of the label table list {key[0]} "
-                    f"with different values of {header!r}{advice}"
+                    f"with different values of {header!r}{advice if plain(header) == 'label' else ''}"
                 )
 
     def of(self, rows: Rows) -> list[Columns]:
+        """Return the cells for the next samples, in order. A box that is listed twice takes its rows in turn."""
         waiting = (self._rows[key] for key in keys_of(rows, self._labels.places))
         indices = [entries.popleft() if self._labels.has_boxes else entries[0] for entries in waiting]
         return [Columns.one(name, values[indices]) for name, values in self._columns.items()]

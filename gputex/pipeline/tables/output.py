@@ -76,8 +76,10 @@ def write_table(
     written: Written,
     footer: Footer = dict,
 ) -> None:
-    """``columns_of`` gives all but each sample's file and place. ``written`` gains the rows and the failures."""
+    """Write a row for each sample to the checkpoint's output file, or else to ``written.table``.
 
+    ``columns_of`` gives all columns but the file and the place. ``written`` gains the row count and the failures.
+    """
     inventory = extraction.inventory
 
     def stretches() -> Iterator[Stretch]:
@@ -85,15 +87,16 @@ def write_table(
         found = set()
         for rows in extraction.stream(checkpoint):
             if inventory.place_columns:
-                found.update(keys := keys_of(rows, inventory.place_columns))
+                keys = keys_of(rows, inventory.place_columns)
+                found.update(keys)
                 rows = rows.take(np.array([entry is not None for entry in entries_of(keys, inventory)], bool))
             written.rows += len(rows)
             written.failures += rows.failures
             if len(rows):
-                names = (
-                    [Columns.one("structure", rows.structure_names())] if inventory.names_structures else []
-                )
-                yield [*where_from(rows.files, rows.places), *names, *columns_of(rows)]
+                columns = where_from(rows.files, rows.places)
+                if inventory.names_structures:
+                    columns.append(Columns.one("structure", rows.structure_names()))
+                yield columns + columns_of(rows)
         written.failures += unmatched(inventory, found, written.failures)
         written.failures.sort()
         if not written.rows:
@@ -122,7 +125,7 @@ def write_table(
 def _write(
     path: Path, suffix: str, settings: Mapping[str, Any], threads: int, contents: Iterator[Any]
 ) -> None:
-    """The ``contents`` are stretches of rows, and last the footer."""
+    """Write a table to a new file. The ``contents`` are stretches of rows, and last the footer."""
     footer: dict[str, Any] = {}
 
     def stretches() -> Iterator[Stretch]:

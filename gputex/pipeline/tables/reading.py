@@ -8,7 +8,7 @@ import numpy as np
 
 from gputex.backends.registry import ON_GPU, Placement, as_task, resolve
 from gputex.backends.threads import thread_count
-from gputex.core.arrays import EIGHT_BITS, MEDICAL, Array, depth_of
+from gputex.core.arrays import EIGHT_BITS, MEDICAL, depth_of
 from gputex.core.batch import ImageBatch
 from gputex.core.errors import Failure, UnfitValuesError, UnforeseenError, cause_of
 from gputex.core.places import Place, as_columns
@@ -23,7 +23,7 @@ from gputex.pipeline.plan.plan import Plan
 from gputex.pipeline.plan.ranges import refuse_depth
 from gputex.pipeline.protocol import Predictor
 
-from .digests import BLANK, StripDigest, digest_of, miniature_of, stretched
+from .digests import BLANK, StripDigest, digest_of, miniature_of, normalised
 from .invariance import GREY_CHANGES, TURNS, change_grey
 from .rows import Remarks, Rows
 from .samplers import (
@@ -41,16 +41,15 @@ _WHOLE_PAGE = [Place()]
 
 
 def _is_luma(image: ImageBatch, source: ImageSource) -> bool:
-    """A grey picture that is saved as colour keeps its own dtype."""
+    """Return whether an image is the luma of a colour picture. A grey one that is saved as colour keeps its dtype."""
     return image.as_luma or (
         source.colours.model == "rgb" and source.depth not in (depth_of(image.data.dtype), MEDICAL)
     )
 
 
-def _rows(
+def _rows_without_features(
     files: list[str], places: list[Place], coverage: bytearray, digests: list[int], remarks: Remarks
 ) -> Rows:
-    """Return rows that lack their features."""
     no_columns = np.empty((len(files), 0))
     return Rows(
         **vars(remarks),
@@ -65,18 +64,18 @@ def _rows(
 
 @dataclass(frozen=True)
 class UnitReader:
-    """Everything that a worker needs besides its unit."""
+    """A function from a unit of files to its rows, which holds everything else that a worker needs."""
 
     plan: Plan
     placement: Placement
     variant: str | None = None
-    """One of `invariance.VARIANTS`."""
+    """The change to apply to the pixels, if any: one of `invariance.VARIANTS`."""
 
     digesting: bool = False
     """Whether to note the digests and miniatures of the pixels, by which copies are found."""
 
     model: Predictor | None = None
-    """If there is one, the rows hold its findings in place of the features."""
+    """The model to apply, if any. The rows then hold its findings in place of the features."""
 
     lenient: bool = False
     """Whether an image that is too small only for the coarse octaves gets NaN for those, and does not fail."""
@@ -92,8 +91,9 @@ class UnitReader:
         return replace(self(unit._replace(cases=())), failures=[failure], worth_retrying=worth_retrying)
 
     def computed(self, read: Callable[[Callable[[Batch], None]], Rows], are_regions: bool) -> Rows:
-        """Return a unit's rows with their results. ``read`` is that method, or replays what it gave elsewhere."""
-        features, finish = self.plan.features, self.model.examine if self.model else np.asarray
+        """Return a unit's rows with their results. ``read`` is `UnitReader.read`, or replays what that gave."""
+        features = self.plan.features
+        finish = self.model.examine if self.model else np.asarray
         lenient = self.lenient and not are_regions
 
         def compute(placement: Placement) -> Rows:
@@ -108,7 +108,8 @@ class UnitReader:
 
     def read(self, unit: Unit, take: Callable[[Batch], None]) -> Rows:
         """Pass a unit's samples to ``take``, and return their rows, which lack the features."""
-        plan, remarks = self.plan, Remarks()
+        plan = self.plan
+        remarks = Remarks()
         batcher = Batcher(plan.features, self.placement.backend in ON_GPU, unit.has_regions, take)
         are_pages = not (plan.tile or plan.resampling or unit.has_regions)
         files: list[str] = []
@@ -127,10 +128,9 @@ class UnitReader:
                 samples = samples.turned(Turn.quarters(TURNS[self.variant], case.ndim))
             batcher.add(samples)
         batcher.flush()
-        remarks.miniatures = dict(
-            zip(remarks.miniatures, stretched([*remarks.miniatures.values()]), strict=True)
-        )
-        return _rows(files, places, coverage, digests, remarks)
+        miniatures = normalised([*remarks.miniatures.values()])
+        remarks.miniatures = dict(zip(remarks.miniatures, miniatures, strict=True))
+        return _rows_without_features(files, places, coverage, digests, remarks)
 
     def of_arrays(self, batches: Sequence[ImageBatch]) -> Rows:
         """Return the rows of images in memory that need no conversion. Each one's page is its number."""
@@ -145,11 +145,11 @@ class UnitReader:
                 coverage += coverage_of(samples.images, self.plan.features).tobytes()
                 batcher.add(samples)
             batcher.flush()
-            return _rows([""] * len(places), places, coverage, [], Remarks())
+            return _rows_without_features([""] * len(places), places, coverage, [], Remarks())
 
         return self.computed(read, False)
 
-    def _coverage(self, case: Case, scene: Scene, images: ImageBatch) -> Array:
+    def _coverage(self, case: Case, scene: Scene, images: ImageBatch) -> np.ndarray:
         coverage = coverage_of(images, self.plan.features)
         if self.plan.origin.difference_from(scene.traits):
             coverage["other_origin"] = True
@@ -188,7 +188,7 @@ class UnitReader:
         return self.plan.view
 
     def samples(self, case: Case, part: Part, remarks: Remarks) -> Iterator[tuple[Scene, Samples]]:
-        """The samples of a case as they lie in its file, each with its scene."""
+        """Yield the samples of a case as they lie in its file, each with its scene."""
         digested = set()
         with open_scenes(case, self._view, part) as scenes:
             for scene in scenes:
@@ -196,10 +196,9 @@ class UnitReader:
                 tile = self.plan.tile_for(scene.shape)
                 sampler = sampler_for(case, tile)
                 if scene.objects:
-                    names = scene.objects.names.items()
-                    remarks.structures |= {
-                        (case.name, scene.mask_key, number): name for number, name in names if name
-                    }
+                    for number, name in scene.objects.names.items():
+                        if name:
+                            remarks.structures[case.name, scene.mask_key, number] = name
                     remarks.turned += [case.name] * scene.objects.fits_both_ways
                 for area in areas(scene, case, tile, part):
                     if self.digesting and (key := (scene.page, area[0].start)) not in digested:

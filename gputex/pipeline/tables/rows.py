@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from gputex.core.arrays import Array
 from gputex.core.errors import Failure
 from gputex.core.messages import Message, marked
 from gputex.core.origin import Traits, traits_from
@@ -21,7 +20,7 @@ _COLUMNS = ("places", "features", "findings", "digests", "coverage")
 
 @dataclass
 class Remarks:
-    """What reading some files noticed besides their samples."""
+    """What was noticed while some files were read, besides their samples."""
 
     failures: list[Failure] = field(default_factory=list)
     strips: list[StripDigest] = field(default_factory=list)
@@ -31,8 +30,8 @@ class Remarks:
     structures: dict[tuple[str, int, int], str] = field(default_factory=dict)
     """The names of objects, by their file, `Place.mask` and number."""
 
-    miniatures: dict[tuple[str, int], Array] = field(default_factory=dict)
-    """By file and page, where they were asked for."""
+    miniatures: dict[tuple[str, int], np.ndarray] = field(default_factory=dict)
+    """The pages' miniatures by file and page, if they were asked for."""
 
     traits: set[Traits] = field(default_factory=set)
     in_colour: bool = False
@@ -54,23 +53,23 @@ class Remarks:
 
 @dataclass(kw_only=True)
 class Rows(Remarks):
-    files: Array
-    """(n,) names, as Python strings."""
+    files: np.ndarray
+    """The (n,) names of the samples' files, as Python strings."""
 
-    places: Array
-    """(n,) with a field for each column of `Place`."""
+    places: np.ndarray
+    """The (n,) places of the samples, with a field for each column of `Place`."""
 
-    features: Array
-    """(n, features); or no columns if a model has examined them, since they then never leave the worker."""
+    features: np.ndarray
+    """The (n, features) values. There are no columns if a model has examined them: they never leave the worker."""
 
-    findings: Array
-    """(n, findings) from `Model.examine`; or no columns without a model."""
+    findings: np.ndarray
+    """The (n, findings) results of `Model.examine`. There are no columns without a model."""
 
-    digests: Array
-    """(n,) of the samples' pixels, where they were asked for."""
+    digests: np.ndarray
+    """The (n,) digests of the samples' pixels, which are `BLANK` unless they were asked for."""
 
-    coverage: Array
-    """(n,) `COVERAGE`."""
+    coverage: np.ndarray
+    """The (n,) `COVERAGE` records, which count each sample's valid and out-of-range pixels."""
 
     def __len__(self) -> int:
         return len(self.files)
@@ -79,34 +78,29 @@ class Rows(Remarks):
         return Place(*self.places[index].item())
 
     def where(self, index: int) -> str:
-        """A sample's file and place, for people."""
+        """Return a sample's file and place in words."""
         place = self.place(index)._replace(slice=max(self.places["slice"][index], 0), mask=0)._asdict()
         return ", ".join([self.files[index], *(f"{name} {value}" for name, value in place.items() if value)])
 
-    def structure_names(self) -> Array:
+    def structure_names(self) -> np.ndarray:
         keys = zip(self.files, self.places["mask"].tolist(), self.places["object"].tolist(), strict=True)
         return np.array([self.structures.get(key, "") for key in keys], object)
 
-    def take(self, which: Array) -> "Rows":
+    def take(self, which: np.ndarray) -> "Rows":
         return replace(self, **{name: getattr(self, name)[which] for name in ("files", *_COLUMNS)})
 
     def without_failed_files(self) -> "Rows":
-        """A file gives all of its rows or none."""
+        """Return the rows of the files that did not fail, since a file gives all of its rows or none."""
         failed = {failure.file for failure in self.failures}
         return self.take(np.array([file not in failed for file in self.files], bool)) if failed else self
 
-    def to_arrays(self) -> dict[str, Array]:
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        files = self.files.tolist()
         failures = [(file, marked(cause)) for file, cause in self.failures]
-        texts = [
-            self.files.tolist(),
-            failures,
-            self.strips,
-            self.turned,
-            list(self.structures.items()),
-            list(self.miniatures),
-            sorted(self.traits),
-            self.in_colour,
-        ]
+        structures = list(self.structures.items())
+        pages = list(self.miniatures)
+        traits = sorted(self.traits)
+        texts = [files, failures, self.strips, self.turned, structures, pages, traits, self.in_colour]
         return {
             "texts": np.frombuffer(json.dumps(texts).encode(), np.uint8),
             "miniatures": np.array(list(self.miniatures.values())),
@@ -114,10 +108,9 @@ class Rows(Remarks):
         }
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, Array]) -> Self:
-        files, failures, strips, turned, structures, pages, traits, in_colour = json.loads(
-            arrays["texts"].tobytes()
-        )
+    def from_arrays(cls, arrays: dict[str, Any]) -> Self:
+        texts = json.loads(arrays["texts"].tobytes())
+        files, failures, strips, turned, structures, pages, traits, in_colour = texts
         return cls(
             [Failure(file, Message(cause)) for file, cause in failures],
             [StripDigest(*strip) for strip in strips],

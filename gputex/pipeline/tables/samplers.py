@@ -1,4 +1,4 @@
-"""Cutting a scene into samples: whole, as tiles, as objects or as boxes. Each way serves any number of axes."""
+"""Cutting a scene of any number of axes into samples (whole, tiles, objects or boxes), and batching those."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -25,6 +25,11 @@ from gputex.pipeline.inputs.case import Boxes, Case
 from gputex.pipeline.inputs.parts import Part, strip_rows
 from gputex.pipeline.inputs.scene import Scene
 
+_STACKED_AT_ONCE = 1 << 14
+_BATCH_PIXELS = 1 << 22
+_GRID_PIXELS = 1 << 18
+"""The tiles of an image with fewer pixels than this wait to be batched with those of others."""
+
 
 class Samples(NamedTuple):
     """One sample; or the tiles of a strip as a view with their positions as batch axes, which saves Python's time."""
@@ -41,39 +46,40 @@ class Samples(NamedTuple):
 
 
 Sampler: TypeAlias = Callable[[Scene, Box], Iterator[Samples]]
-"""Gives the samples in one of a scene's `areas`."""
+"""A function that yields the samples in one of a scene's `areas`."""
 
 
-def _one(scene: Scene, number: int, corner: Sequence[int], image: ImageBatch) -> Samples:
-    """The sample of an object. It is a copy, since a view would keep the whole page in memory."""
+def _object_sample(scene: Scene, number: int, corner: Sequence[int], image: ImageBatch) -> Samples:
+    """Return the sample of an object. It is a copy, since a view would keep the whole page in memory."""
     return Samples([Place.at(scene.page, number, corner, scene.mask_key)], image.with_arrays(np.copy))
 
 
-def _nothing(scene: Scene, number: int, corner: Sequence[int]) -> Samples:
-    """A sample without pixels, whose row of NaN keeps an object from vanishing."""
+def _empty_sample(scene: Scene, number: int, corner: Sequence[int]) -> Samples:
+    """Return a sample without pixels, whose row of NaN keeps an object from vanishing."""
     empty = Region.empty(scene.ndim)
-    return _one(scene, number, corner, scene.read(empty.box).within(empty.inside))
+    return _object_sample(scene, number, corner, scene.read(empty.box).within(empty.inside))
 
 
-def whole(scene: Scene, area: Box) -> Iterator[Samples]:
+def _whole(scene: Scene, area: Box) -> Iterator[Samples]:
     image = scene.read(area)
     scene.picture.forget()  # what was resampled needs no memory while the features are computed
     yield Samples([Place.at(scene.page, 0, starts_of(area))], image)
 
 
-def objects(scene: Scene, area: Box) -> Iterator[Samples]:
-    """Each object's bounding box. An empty mask gives a row of NaN, so that its image does not vanish."""
-    for region in _regions_or_nothing(scene, area):
-        yield _one(scene, region.number, starts_of(region.box), scene.read(region.box).within(region.inside))
+def _objects(scene: Scene, area: Box) -> Iterator[Samples]:
+    """Yield each object in its bounding box. An empty mask gives a row of NaN, so that its image does not vanish."""
+    for region in _regions_or_empty(scene, area):
+        image = scene.read(region.box).within(region.inside)
+        yield _object_sample(scene, region.number, starts_of(region.box), image)
 
 
-def _regions_or_nothing(scene: Scene, area: Box) -> Iterator[Region]:
+def _regions_or_empty(scene: Scene, area: Box) -> Iterator[Region]:
     regions = scene.objects.regions(area) if scene.objects else iter(())
     return chain([next(regions, None) or Region.empty(scene.ndim)], regions)
 
 
-def tiles(tile: int, scene: Scene, area: Box) -> Iterator[Samples]:
-    """Every whole tile. Of a scene that is resampled, only one layer of them is held at a time."""
+def _tiles(tile: int, scene: Scene, area: Box) -> Iterator[Samples]:
+    """Yield every whole tile. Of a scene that is resampled, only one layer of them is held at a time."""
     step = tile if scene.regridding else lengths_of(area)[0]
     for top in range(area[0].start, area[0].stop - tile + 1, step):
         layer = (slice(top, min(top + step, area[0].stop)), *area[1:])
@@ -82,9 +88,8 @@ def tiles(tile: int, scene: Scene, area: Box) -> Iterator[Samples]:
 
 def tiles_of(image: ImageBatch, tile: int, page: int, start: Sequence[int]) -> Samples:
     """Return every whole tile of an image whose first pixel lies at ``start`` on its page."""
-    lines = (
-        range(first, first + length - tile + 1, tile) for first, length in zip(start, image.size, strict=True)
-    )
+    spans = zip(start, image.size, strict=True)
+    lines = (range(first, first + length - tile + 1, tile) for first, length in spans)
     return Samples([Place.at(page, 0, corner) for corner in product(*lines)], tiled(image, tile, tile))
 
 
@@ -114,31 +119,33 @@ def _tiles_of_region(tile: int, scene: Scene, region: Region) -> Iterator[Sample
     )
     if min(lengths_of(box)) <= 0:
         return
-    inside, image = as_labels([region._replace(number=1)], box) != 0, scene.read(box)
+    inside = as_labels([region._replace(number=1)], box) != 0
+    image = scene.read(box)
     for part in boxes_of(lengths_of(box), (tile,) * scene.ndim):
         if inside[part].any():
-            yield _one(
-                scene,
-                region.number,
-                starts_of(moved(part, starts_of(box))),
-                image.cropped(part).within(inside[part]),
-            )
+            corner = starts_of(moved(part, starts_of(box)))
+            yield _object_sample(scene, region.number, corner, image.cropped(part).within(inside[part]))
 
 
-def tiles_of_objects(tile: int, scene: Scene, area: Box) -> Iterator[Samples]:
-    """Each object's part of every whole tile that it reaches into."""
+def _tiles_of_objects(tile: int, scene: Scene, area: Box) -> Iterator[Samples]:
+    """Return each object's part of every whole tile that it reaches into."""
 
     def of_region(region: Region) -> list[Samples]:
         found = list(_tiles_of_region(tile, scene, region))
-        return found if found or scene.ndim == 2 else [_nothing(scene, region.number, starts_of(region.box))]
+        if not found and scene.ndim != 2:
+            return [_empty_sample(scene, region.number, starts_of(region.box))]
+        return found
 
-    found = chain.from_iterable(map(of_region, _regions_or_nothing(scene, area)))
+    found = chain.from_iterable(map(of_region, _regions_or_empty(scene, area)))
     # Tables list a flat image tile by tile, which lets it be read in strips, and a volume object by object.
     return iter(sorted(found, key=lambda samples: samples.places[0].corner)) if scene.ndim == 2 else found
 
 
 def objects_in_no_tile(tile: int, scene: Scene) -> Iterator[Samples]:
-    """Those of a flat image that lie only in its margins; or that its mask is empty. No single strip can tell."""
+    """Yield an empty sample for each object that lies only in a flat image's margins, or for an empty mask.
+
+    This looks at the whole mask, since no single strip can tell.
+    """
     if scene.objects is None or scene.objects.is_idle:
         return
     height, width = (length // tile * tile for length in scene.shape)
@@ -146,19 +153,17 @@ def objects_in_no_tile(tile: int, scene: Scene) -> Iterator[Samples]:
     tiled_numbers = set()
     for strip in Part().strips(scene.shape, strip_rows(scene.source, 1)):
         labels = scene.objects.labels(strip)
-        tiled_numbers |= {
-            number for number, _ in find_objects(labels[: max(height - strip[0].start, 0), :width])
-        }
-        corners = {
-            number: starts_of(moved(box, starts_of(strip))) for number, box in find_objects(labels)
-        } | corners
+        in_tiles = labels[: max(height - strip[0].start, 0), :width]
+        tiled_numbers |= {number for number, _ in find_objects(in_tiles)}
+        for number, box in find_objects(labels):
+            corners.setdefault(number, starts_of(moved(box, starts_of(strip))))
     for number, corner in sorted(corners.items()) or [(0, (0, 0))]:
         if number not in tiled_numbers:
-            yield _nothing(scene, number, corner)
+            yield _empty_sample(scene, number, corner)
 
 
-def boxes(listed: Boxes, scene: Scene, area: Box) -> Iterator[Samples]:
-    """Each box of a label table. Under a mask, it keeps the pixels of its object, or else those of all."""
+def _boxes(listed: Boxes, scene: Scene, area: Box) -> Iterator[Samples]:
+    """Yield each box of a label table. Under a mask, a box keeps the pixels of its object, or else those of all."""
     for place in listed.by_page.get((scene.page, scene.mask_key), ()):
         if overlap(place.box, whole_box(scene.source.shape)) != place.box:
             raise ImageError(
@@ -166,11 +171,9 @@ def boxes(listed: Boxes, scene: Scene, area: Box) -> Iterator[Samples]:
                 f"leaves the image, of height {scene.source.shape[0]} and width {scene.source.shape[1]}; "
                 "row and col are its top left pixel, counted from 0"
             )
-        box = (
-            scene.regridding.region(place.box, np.ones(lengths_of(place.box), bool))[0]
-            if scene.regridding
-            else place.box
-        )
+        box = place.box
+        if scene.regridding:
+            box = scene.regridding.region(box, np.ones(lengths_of(box), bool))[0]
         image = scene.read(box)
         if scene.objects:
             labels = scene.objects.labels(box)
@@ -180,32 +183,26 @@ def boxes(listed: Boxes, scene: Scene, area: Box) -> Iterator[Samples]:
 
 def sampler_for(case: Case, tile: int | None) -> Sampler:
     if case.boxes:
-        return partial(boxes, case.boxes)
+        return partial(_boxes, case.boxes)
     if tile:
-        return partial(tiles_of_objects if case.masks else tiles, tile)
-    return objects if case.masks else whole
+        return partial(_tiles_of_objects if case.masks else _tiles, tile)
+    return _objects if case.masks else _whole
 
 
 def areas(scene: Scene, case: Case, tile: int | None, part: Part) -> list[Box]:
-    """The pieces in which a scene is decoded, and by whose pixels its copies are known. None if it has no samples."""
+    """Return the pieces in which a scene is decoded and digested. The list is empty if the scene has no samples."""
     if case.boxes:  # for a few boxes in a very large page, its middle strip will do
-        rows, middle = strip_rows(scene.source, 1), scene.shape[0] // 2
-        strip = (
-            (slice(middle - rows, middle + 1), scene.whole[1]) if scene.shape[0] > 8 * rows else scene.whole
-        )
-        return [strip] if (scene.page, scene.mask_key) in case.boxes.by_page else []
+        rows = strip_rows(scene.source, 1)
+        middle = scene.shape[0] // 2
+        strip = (slice(middle - rows, middle + 1), scene.whole[1])
+        area = strip if scene.shape[0] > 8 * rows else scene.whole
+        return [area] if (scene.page, scene.mask_key) in case.boxes.by_page else []
     if scene.objects and scene.objects.is_idle:
         return []
     if tile and scene.ndim == 2 and not scene.regridding:
         strips = part.strips(scene.shape, strip_rows(scene.source, tile))
         return [strip for strip in strips if lengths_of(strip)[0] >= tile]
     return [scene.whole]
-
-
-_STACKED_AT_ONCE = 1 << 14
-_BATCH_PIXELS = 1 << 22
-_GRID_PIXELS = 1 << 18
-"""The tiles of a smaller image wait for those of others."""
 
 
 def _contiguous(images: ImageBatch) -> ImageBatch:
@@ -219,16 +216,15 @@ class Batch(NamedTuple):
     pixels: ImageBatch | list[Stack]
 
     def joined(self) -> "Batch":
-        """Return it in contiguous arrays, which leaves its receiver the least to do."""
+        """Return the batch in contiguous arrays, which leaves its receiver the least to do."""
         if isinstance(self.pixels, ImageBatch):
             return Batch(self.samples, _contiguous(self.pixels))
-        return Batch(
-            self.samples, [stack._replace(images=_contiguous(stack.pixels())) for stack in self.pixels]
-        )
+        stacks = [stack._replace(images=_contiguous(stack.pixels())) for stack in self.pixels]
+        return Batch(self.samples, stacks)
 
     @property
     def pixel_bytes(self) -> int:
-        """Those of a batch that is `joined`."""
+        """The size of the pixels of a batch that is `joined`."""
         parts = [self.pixels] if isinstance(self.pixels, ImageBatch) else map(Stack.pixels, self.pixels)
         return sum(part.data.nbytes for part in parts)
 
@@ -240,7 +236,7 @@ class Batch(NamedTuple):
 
 
 class Batcher:
-    """Passes each batch to ``take`` once it is full."""
+    """A collector of samples, which passes each batch to ``take`` once it is full."""
 
     def __init__(
         self,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gputex.core.arrays import EIGHT_BITS, Array, numbered
+from gputex.core.arrays import EIGHT_BITS, numbered
 from gputex.core.channels import ALL, checked_channel
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, marked, warn
@@ -30,15 +30,15 @@ from .digests import BLANK, StripDigest
 from .rows import Rows
 
 
-def digests_of(features: FeatureSet, X: Array) -> Array:
-    """Without the pixels, samples with identical features count as copies."""
+def digests_of(features: FeatureSet, X: np.ndarray) -> np.ndarray:
+    """Return a digest of each row. Where the pixels are unknown, samples with identical features count as copies."""
     hashes = b"".join(hashlib.sha256(row.tobytes()).digest()[:8] for row in X)
     return np.where(blank_for(features).matches(X), BLANK, np.frombuffer(hashes, np.int64))
 
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureTable(Cohort):
-    """Its cases have names, labels and patients, but no files to read."""
+    """A table that `extract` wrote. Its cases have names, labels and patients, but no files to read."""
 
     plan: Plan
     rows: Rows
@@ -48,7 +48,7 @@ class FeatureTable(Cohort):
         return replace(self, plan=plan, rows=replace(self.rows, features=X))
 
     def known_names(self) -> dict[str, str]:
-        """Each case by its own name, by those of its slices, and by the folders that it has to itself."""
+        """Map every name of a case to its main one. Its slices count, and the folders that it has to itself."""
         medical = (case.name for case in self.cases.values() if case.series or case.patient is not None)
         folders = [(str(folder), name) for name in medical for folder in PurePosixPath(name).parents]
         uses = Counter(folder for folder, _ in folders)
@@ -56,12 +56,12 @@ class FeatureTable(Cohort):
         return known | {file: case.name for case in self.cases.values() for file in (case.name, *case.series)}
 
     def for_recipe(self, recipe: Recipe) -> "FeatureTable":
-        """With those of its families and octaves that the recipe asks for. Nothing else can be changed any more."""
-        stored, ranges = self.plan.features, self.plan.features.ranges
+        """Return the table with the families and octaves that a recipe asks for. No other setting can change now."""
+        stored = self.plan.features
         fixed: dict[str, list[Any]] = {
             "tile": [self.plan.tile],
             "channel": [self.plan.channel, *([ALL] if stored.channels else [])],
-            "value_range": ranges,
+            "value_range": stored.ranges,
             "spacing": [self.plan.description().get("spacing", NATIVE)],
             "interpolation": [self.plan.description().get("interpolation")],
         }
@@ -75,26 +75,26 @@ class FeatureTable(Cohort):
             octaves = [0] * len(octaves)
             asked = recipe.features if isinstance(recipe.features, list | tuple) else [recipe.features]
             for family in as_feature_set(recipe.features).with_ndim(stored.ndim).families:
-                place = self._place_of(family, by_name=family.family in asked)
-                for k in range(place, len(octaves), len(stored.by_channel[0].families)):
-                    octaves[k] = recipe.octaves or (
-                        family.octaves if family.octaves > 1 else stored.families[k].octaves
-                    )
+                first = self._index_of(family, by_name=family.family in asked)
+                for k in range(first, len(octaves), len(stored.by_channel[0].families)):
+                    default = family.octaves if family.octaves > 1 else stored.families[k].octaves
+                    octaves[k] = recipe.octaves or default
         if any(count > family.octaves for count, family in zip(octaves, stored.families, strict=True)):
             raise InputError(f"{self.path} has fewer {argument('octaves')} than that")
         return self._reduced(octaves)
 
     def matching(self, plan: Plan) -> "FeatureTable":
-        """With exactly the features of a plan, as a test set must have."""
+        """Return the table with exactly the features of a plan, as a test set must have."""
         stored = self.plan.features
-        octaves, held = [0] * len(stored.families), stored.at_full_size.description()
-        for family, wanted in zip(
-            plan.features.families, plan.features.at_full_size.description(), strict=True
-        ):
+        octaves = [0] * len(stored.families)
+        held = stored.at_full_size.description()
+        described = plan.features.at_full_size.description()
+        for family, wanted in zip(plan.features.families, described, strict=True):
             if wanted in held:
                 k = held.index(wanted)
                 octaves[k] = min(family.octaves, stored.families[k].octaves)
-        features = (reduced := self._reduced(octaves)).plan.features
+        reduced = self._reduced(octaves)
+        features = reduced.plan.features
         is_alike = (self.plan.tile, self.plan.channel) == (plan.tile, plan.channel)
         if not is_alike or features.description() != plan.features.description():
             raise InputError(
@@ -112,14 +112,14 @@ class FeatureTable(Cohort):
             )
         return replace(reduced, plan=plan)
 
-    def _place_of(self, wanted: Family, by_name: bool) -> int:
-        """A family that is only named stands for the table's own of that kind."""
-        open_settings = {"octaves": None} | (
-            {} if getattr(wanted, "value_range", None) else {"value_range": None}
-        )
+    def _index_of(self, wanted: Family, by_name: bool) -> int:
+        """Return the index of a family in the table. One that is only named stands for the table's of that kind."""
+        ignored = {"octaves": None}
+        if not getattr(wanted, "value_range", None):
+            ignored["value_range"] = None
         families = self.plan.features.by_channel[0].families
-        described = [family.description() | open_settings for family in families]
-        if (asked := wanted.description() | open_settings) in described:
+        described = [family.description() | ignored for family in families]
+        if (asked := wanted.description() | ignored) in described:
             return described.index(asked)
         kinds = [family.family for family in families]
         if kinds.count(wanted.family) != 1:
@@ -128,9 +128,7 @@ class FeatureTable(Cohort):
             )
         if not by_name:
             held = described[kinds.index(wanted.family)]
-            others = (
-                f"{name} {held.get(name)}" for name in held | asked if held.get(name) != asked.get(name)
-            )
+            others = [f"{key} {held.get(key)}" for key in held | asked if held.get(key) != asked.get(key)]
             raise InputError(
                 f"{self.path} holds no {wanted.family} features with these settings, but with {', '.join(others)}; "
                 "name only the family, or extract again"
@@ -148,11 +146,12 @@ def _rows(table: Any, features: FeatureSet, least_pixels: int, footer: Mapping[s
     places = as_columns([Place()] * len(files))
     for name, column in (head | {"mask": footer.get("masks", 0)}).items():
         places[name] = column
-    X, start = np.empty((len(files), features.count)), 0
+    X = np.empty((len(files), features.count))
+    start = 0
     for batch in table.iter_batches(4096, columns=features.names):
-        X[start : (start := start + len(batch))] = np.array(
-            [column.to_numpy(zero_copy_only=False) for column in batch.columns]
-        ).T
+        columns = [column.to_numpy(zero_copy_only=False) for column in batch.columns]
+        X[start : start + len(batch)] = np.array(columns).T
+        start += len(batch)
     coverage = np.zeros(len(X), COVERAGE)
     coverage["valid"] = least_pixels
     coverage["outside"][np.isin(np.arange(len(X)), footer.get("rows_outside_range", []))] = least_pixels
@@ -160,12 +159,10 @@ def _rows(table: Any, features: FeatureSet, least_pixels: int, footer: Mapping[s
     digests = digests_of(features, X)
     strips = list(map(StripDigest, files, head["page"], digests.tolist()))
     names = table.read(["structure"])["structure"].to_pylist() if footer.get("structures") else []
-    structures = dict(
-        zip(zip(files, places["mask"].tolist(), head["object"], strict=True), names, strict=False)
-    )
+    keys = zip(files, places["mask"].tolist(), head["object"], strict=True)
     return Rows(
         strips=strips,
-        structures=structures,
+        structures=dict(zip(keys, names, strict=False)),
         traits=traits_from(footer.get("traits", ())),
         files=files,
         places=places,
@@ -177,7 +174,7 @@ def _rows(table: Any, features: FeatureSet, least_pixels: int, footer: Mapping[s
 
 
 def _depths(features: FeatureSet, footer: Mapping[str, Any]) -> tuple[str, ...]:
-    """Those of the table's files. Without a footer, only the range of 8 bits tells."""
+    """Return the depths of the table's files. Without a footer, only a range of 8 bits tells them."""
     if footer or not any(isinstance(span, tuple) for span in features.ranges):
         return tuple(footer.get("depths", ()))
     if (0, 255) in features.ranges:
@@ -186,45 +183,38 @@ def _depths(features: FeatureSet, footer: Mapping[str, Any]) -> tuple[str, ...]:
     return ()
 
 
+def _plan_and_rows(table: Any, settings: dict[str, Any], footer: Mapping[str, Any]) -> tuple[Plan, Rows]:
+    if not settings:
+        raise ValueError("it lacks the settings, which some programs drop when they save a table again")
+    features = FeatureSet.from_description(settings["features"])
+    columns = set(table.schema_arrow.names)
+    for name in ("file", *_place_columns(features, footer), *features.names):
+        if name not in columns:
+            raise ValueError(f"it has no column {name}")
+    least_pixels = footer.get("least_pixels")
+    if not least_pixels:  # a table without a footer still tells the size of tiles that have no masks
+        least_pixels = 0 if "note" in columns else (settings["tile"] or 0) ** features.ndim
+    rows = _rows(table, features, least_pixels, footer)
+    channel = checked_channel(settings["channel"])
+    depths = _depths(features, footer)
+    resampling = Resampling.described_in(settings)
+    return Plan(features, settings["tile"], channel, settings["backend"], depths, False, resampling), rows
+
+
 def read_feature_table(path: Path) -> FeatureTable:
     try:
         table, settings, footer = read_parquet(path)
         with table:
-            if not settings:
-                raise ValueError(
-                    "it lacks the settings, which some programs drop when they save a table again"
-                )
-            features = FeatureSet.from_description(settings["features"])
-            columns = set(table.schema_arrow.names)
-            if missing := [
-                name
-                for name in ("file", *_place_columns(features, footer), *features.names)
-                if name not in columns
-            ]:
-                raise ValueError(f"it has no column {missing[0]}")
-            # A table without a footer still tells the size of its samples if they are tiles without masks.
-            least_pixels = footer.get("least_pixels") or (
-                0 if "note" in columns else (settings["tile"] or 0) ** features.ndim
-            )
-            rows = _rows(table, features, least_pixels, footer)
-            channel, depths = checked_channel(settings["channel"]), _depths(features, footer)
-            plan = Plan(
-                features,
-                settings["tile"],
-                channel,
-                settings["backend"],
-                depths,
-                False,
-                Resampling.described_in(settings),
-            )
+            plan, rows = _plan_and_rows(table, settings, footer)
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is no table of features as extract writes them: {marked(error)}") from error
-    series, patients = footer.get("series", {}), footer.get("patients", {})
+    series = footer.get("series", {})
+    patients = footer.get("patients", {})
     cases = {
         name: Case(name, series=tuple(series.get(name, ())), patient=patients.get(name))
         for name in dict.fromkeys(rows.files)
     }
-    return FeatureTable(path=path, cases=cases, ndim=features.ndim, plan=plan, rows=rows)
+    return FeatureTable(path=path, cases=cases, ndim=plan.features.ndim, plan=plan, rows=rows)
 
 
 @dataclass
@@ -251,13 +241,14 @@ class CoverageSummary:
         self.slivers += (self.rows + np.flatnonzero(rows.coverage["sliver"])).tolist()
         self.boxes |= are_boxes(rows.places)
         self.masks += rows.places["mask"].tolist() if rows.places["mask"].any() else []
-        self.rows, self.complete = self.rows + len(rows), self.complete + int(complete.sum())
+        self.rows += len(rows)
+        self.complete += int(complete.sum())
         if (usable := complete & ~rows.coverage["sliver"]).any():
             least = int(rows.coverage["valid"][usable].min())
             self.least_pixels = min(least, self.least_pixels or least)
 
     def stored(self, plan: Plan, inventory: Inventory) -> dict[str, Any]:
-        """For JSON. Patients are numbered in the order in which they come."""
+        """Return the table's footer, for JSON. Patients are numbered in the order in which they come."""
         cases = inventory.cases.values()
         with_patient = [case for case in cases if case.patient is not None]
         numbers = numbered(case.patient for case in with_patient).tolist()
