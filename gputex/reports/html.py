@@ -29,10 +29,8 @@ _TEMPLATES.filters["printable"] = text.printable
 
 def _in_words(value: object) -> str:
     if isinstance(value, Mapping):
-        return (
-            "; ".join(f"{str(name).replace('_', ' ')} {_in_words(item)}" for name, item in value.items())
-            or "none"
-        )
+        items = (f"{str(name).replace('_', ' ')} {_in_words(item)}" for name, item in value.items())
+        return "; ".join(items) or "none"
     if isinstance(value, list | tuple):
         return ", ".join(map(_in_words, value))
     if value is None or isinstance(value, bool):
@@ -42,17 +40,12 @@ def _in_words(value: object) -> str:
 
 def _settings(plan: Plan, estimator: Any) -> list[tuple[str, str]]:
     settings = plan.description()
-    chosen = {
-        k: v
-        for k, v in estimator.get_params().items()
-        if k not in ("blocks", "feature_weights", "probability")
-    }
+    families = settings["features"]
+    hidden = ("blocks", "feature_weights", "probability")
+    chosen = {name: value for name, value in estimator.get_params().items() if name not in hidden}
     libraries = [f"{name} {version(name)}" for name in ("numpy", "numba", "scikit-learn", "tensorly")]
     rows = [
-        *(
-            (f"{family.pop('family')} features", family or "they have no settings")
-            for family in settings.pop("features")
-        ),
+        *((f"{family.pop('family')} features", family or "they have no settings") for family in families),
         *((name, settings[name]) for name in ("tile", "channel", "backend")),
         (type(estimator).__name__, chosen),
         ("versions", [f"gputex {settings['gputex']}", f"Python {platform.python_version()}", *libraries]),

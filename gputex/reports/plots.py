@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from gputex.io.maps import layout
 
 from .text import printable
 
+_MARKERS = "os^DvP<X>*h"
 _WIDER_FONTS = (
     "Noto Sans CJK JP",
     "Noto Sans CJK SC",
@@ -31,22 +33,20 @@ _WIDER_FONTS = (
 
 
 @cache
-def plain() -> dict[str, Any]:
-    """Keywords for text that is never read as mathematics, with a font for Chinese and Japanese if one is installed."""
+def _plain_text() -> dict[str, Any]:
+    """Return keywords for text that is never read as mathematics, with a Chinese or Japanese font if there is one."""
     installed = {font.name for font in font_manager.fontManager.ttflist}
-    return {
-        "parse_math": False,
-        "fontfamily": ["sans-serif", *(name for name in _WIDER_FONTS if name in installed)],
-    }
+    wider = [name for name in _WIDER_FONTS if name in installed]
+    return {"parse_math": False, "fontfamily": ["sans-serif", *wider]}
 
 
-def short(name: object, most: int = 28) -> str:
-    """Both ends of a long name, since either may be what tells it apart."""
+def _shortened(name: object, most: int = 28) -> str:
+    """Shorten a long name to its two ends, since either may be what tells it apart."""
     text = printable(name)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
-def axis_or_new(ax: Axes | None) -> Axes:
+def _axis_or_new(ax: Axes | None) -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
@@ -55,15 +55,15 @@ def axis_or_new(ax: Axes | None) -> Axes:
 
 
 def class_colours(count: int) -> Array:
-    """(count, 3) colours from 0 to 1, as far apart as their number allows."""
+    """Return (count, 3) colours from 0 to 1, as far apart as their number allows."""
     return layout.class_colours(count) / 255
 
 
-def add_legend(ax: Axes, handles: Sequence[Any], names: Sequence[object]) -> None:
-    """To the right of the axis, in as many columns as it takes."""
+def _add_legend(ax: Axes, handles: Sequence[Any], names: Sequence[object]) -> None:
+    """Add a legend to the right of the axis, in as many columns as it takes."""
     legend = ax.legend(
         handles,
-        [f" {short(name)}" for name in names],  # the space keeps a name that starts with _ in the legend
+        [f" {_shortened(name)}" for name in names],  # the space keeps a name that starts with _ in the legend
         loc="upper left",
         bbox_to_anchor=(1.01, 1),
         frameon=False,
@@ -72,21 +72,18 @@ def add_legend(ax: Axes, handles: Sequence[Any], names: Sequence[object]) -> Non
         handletextpad=0.2,
     )
     for text in legend.get_texts():
-        text.update(plain())
+        text.update(_plain_text())
 
 
 def legend_columns(entries: int) -> int:
     return 1 if entries <= 20 else ceil_div(entries, 28)
 
 
-def stretched(image: Array) -> Array:
-    """A masked array from 0 to 1 for display, with the extreme percent at each end clipped."""
+def stretched(image: np.ndarray) -> Array:
+    """Return an image as a masked array from 0 to 1 for display, with the extreme percent at each end clipped."""
     values = np.ma.masked_invalid(np.ma.asarray(image, np.float64))
     low, high = np.percentile(values.compressed(), [1, 99]) if values.count() else (0, 0)
     return np.ma.clip((values - low) / (high - low), 0, 1) if high > low else values * 0 + 0.5
-
-
-_MARKERS = "os^DvP<X>*h"
 
 
 def plot_ranklets(image: Array, windows: Sequence[int] = (4, 8, 14, 26), *, ax: Axes | None = None) -> Axes:
@@ -105,16 +102,17 @@ def plot_ranklets(image: Array, windows: Sequence[int] = (4, 8, 14, 26), *, ax: 
     -------
     matplotlib.axes.Axes
     """
-    ax, image = axis_or_new(ax), as_array(image)
+    ax = _axis_or_new(ax)
+    image = as_array(image)
     height, width = one_image(image, None, None, 2).size
     pitch_y, pitch_x = height + max(2, height // 25), width + max(2, width // 25)
-    mosaic = np.full((3, pitch_y, len(windows), pitch_x), np.nan)
+    mosaic: np.ndarray = np.full((3, pitch_y, len(windows), pitch_x), np.nan)
     for k, window in enumerate(windows):
-        planes, margin = to_host(ranklet_transform(image, window)), window // 2
+        planes = to_host(ranklet_transform(image, window))
+        margin = window // 2
         mosaic[:, margin : margin + planes.shape[1], k, margin : margin + planes.shape[2]] = planes
-    shown = ax.imshow(
-        mosaic.reshape(3 * pitch_y, -1), cmap="RdBu_r", vmin=-1, vmax=1, interpolation="nearest"
-    )
+    mosaic = mosaic.reshape(3 * pitch_y, -1)
+    shown = ax.imshow(mosaic, cmap="RdBu_r", vmin=-1, vmax=1, interpolation="nearest")
     ax.set_xticks(np.arange(len(windows)) * pitch_x + width / 2, [f"window {window}" for window in windows])
     ax.set_yticks(np.arange(3) * pitch_y + height / 2, ORIENTATIONS[2], rotation=90, va="center")
     ax.tick_params(length=0)
@@ -155,7 +153,8 @@ def plot_amt(
         raise ValueError(
             'plot_amt takes spectra of the shape ([n,] 2, angles, scales), and the measure "ma" or "my"'
         )
-    ax, curves = axis_or_new(ax), spectra[..., int(measure == "my"), :, :]
+    ax = _axis_or_new(ax)
+    curves = spectra[..., int(measure == "my"), :, :]
     curves = curves.mean(axis=1) if curves.ndim == 3 else curves
     x = np.arange(1, curves.shape[1] + 1) if scales is None else scales
     labels = list(range(len(curves)) if names is None else names)
@@ -163,25 +162,23 @@ def plot_amt(
         raise ValueError(f"there are {len(curves)} curves, but {len(labels)} names")
     colours = dict(zip(dict.fromkeys(labels), class_colours(len(set(labels))), strict=True))
     lines = {label: ax.plot(x, y, color=colours[label])[0] for y, label in zip(curves, labels, strict=True)}
-    ax.set(
-        xlabel="scale (pixels)", ylabel="mean angle MA (degrees)" if measure == "ma" else "mean difference MY"
-    )
+    ax.set_xlabel("scale (pixels)")
+    ax.set_ylabel("mean angle MA (degrees)" if measure == "ma" else "mean difference MY")
     if names is not None:
-        add_legend(ax, list(lines.values()), list(lines))
+        _add_legend(ax, list(lines.values()), list(lines))
     return ax
 
 
 def plot_profiles(features: Array, means: Array, names: Sequence[object], *, ax: Axes | None = None) -> Axes:
-    """Mean feature vectors, in standard deviations of all ``features`` from their mean."""
-    ax, flat = axis_or_new(ax), features.reshape(len(features), -1)
+    """Plot mean feature vectors, in standard deviations of all ``features`` from their mean."""
+    ax = _axis_or_new(ax)
+    flat = features.reshape(len(features), -1)
     offset, scale = fit_scaling(flat, "standard")
     profiles = (means.reshape(len(means), -1) - offset) / scale
-    lines = [
-        ax.plot(y, color=colour, linewidth=1)[0]
-        for y, colour in zip(profiles, class_colours(len(means)), strict=True)
-    ]
+    colours = class_colours(len(means))
+    lines = [ax.plot(y, color=colour, linewidth=1)[0] for y, colour in zip(profiles, colours, strict=True)]
     ax.set(xlabel="feature", ylabel="standard deviations from the mean")
-    add_legend(ax, lines, names)
+    _add_legend(ax, lines, names)
     return ax
 
 
@@ -193,7 +190,7 @@ def plot_scores(
     Parameters
     ----------
     model : Tucker or NPLS
-        A fitted one.
+        A fitted model.
     labels : (n,) array, optional
         Colours the points by class; or by value, if they are floats.
     components : (int, int)
@@ -205,10 +202,13 @@ def plot_scores(
     -------
     matplotlib.axes.Axes
     """
-    ax, scores, shares = axis_or_new(ax), model.scores_, model.explained_variance_ratio_
+    ax = _axis_or_new(ax)
+    scores, shares = model.scores_, model.explained_variance_ratio_
     names = [f"score {k + 1} ({share:.1%} of the variance)" for k, share in enumerate(shares)]
     if scores.shape[1] == 1:
-        scores, names, components = np.c_[np.arange(len(scores)), scores], ["sample", *names], (0, 1)
+        scores = np.c_[np.arange(len(scores)), scores]
+        names = ["sample", *names]
+        components = (0, 1)
     x, y = scores[:, components].T
     style: dict[str, Any] = {"s": 24 if len(x) < 500 else 8, "linewidths": 0, "rasterized": len(x) > 2000}
     if labels is None:
@@ -217,17 +217,11 @@ def plot_scores(
         ax.figure.colorbar(ax.scatter(x, y, c=labels, **style), ax=ax)
     else:
         classes = np.unique(labels)
-        points = [
-            ax.scatter(
-                x[labels == name],
-                y[labels == name],
-                color=colour,
-                marker=_MARKERS[k % len(_MARKERS)],
-                **style,
-            )
-            for k, (name, colour) in enumerate(zip(classes, class_colours(len(classes)), strict=True))
-        ]
-        add_legend(ax, points, classes.tolist())
+        points = []
+        for name, colour, marker in zip(classes, class_colours(len(classes)), cycle(_MARKERS)):
+            members = labels == name
+            points.append(ax.scatter(x[members], y[members], color=colour, marker=marker, **style))
+        _add_legend(ax, points, classes.tolist())
     ax.set(xlabel=names[components[0]], ylabel=names[components[1]])
     return ax
 
@@ -240,9 +234,9 @@ def plot_loadings(
     Parameters
     ----------
     model : Tucker or NPLS
-        A fitted one.
+        A fitted model.
     axis : int
-        Of one sample, from 0.
+        The axis of one sample, from 0.
     labels : sequence, optional
         Names the entries of that axis.
     ax : matplotlib.axes.Axes, optional
@@ -252,25 +246,19 @@ def plot_loadings(
     -------
     matplotlib.axes.Axes
     """
-    ax, loadings = axis_or_new(ax), model.loadings_[axis]
+    ax = _axis_or_new(ax)
+    loadings = model.loadings_[axis]
     colours = class_colours(loadings.shape[1])
-    lines = [
-        ax.plot(y, color=c, marker="o" if len(y) <= 16 else "")[0]
-        for y, c in zip(loadings.T, colours, strict=True)
-    ]
+    marker = "o" if len(loadings) <= 16 else ""
+    lines = [ax.plot(y, color=c, marker=marker)[0] for y, c in zip(loadings.T, colours, strict=True)]
     ax.axhline(0, color="0.8", linewidth=0.8, zorder=0)
     if labels is not None:
         step = ceil_div(len(labels), 16)
-        ax.set_xticks(
-            range(0, len(labels), step),
-            [short(label) for label in labels[::step]],
-            rotation=60,
-            ha="right",
-            rotation_mode="anchor",
-            **plain(),
-        )
+        ticks = range(0, len(labels), step)
+        names = [_shortened(label) for label in labels[::step]]
+        ax.set_xticks(ticks, names, rotation=60, ha="right", rotation_mode="anchor", **_plain_text())
     ax.set(ylabel="loading")
-    add_legend(ax, lines, range(1, len(lines) + 1))
+    _add_legend(ax, lines, range(1, len(lines) + 1))
     return ax
 
 
@@ -288,21 +276,20 @@ def plot_confusion(truth: Any, predicted: Any, *, ax: Axes | None = None) -> Axe
     -------
     matplotlib.axes.Axes
     """
-    ax = axis_or_new(ax)
+    ax = _axis_or_new(ax)
     classes, matrix = confusion(np.asarray(truth), np.asarray(predicted))
     shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
     ax.imshow(shares, cmap="Blues", norm=PowerNorm(0.4, 0, 1), interpolation="none")
-    names, size = [short(name) for name in classes], 9 if len(classes) <= 30 else 6
-    ax.set_xticks(range(len(names)), names, rotation=90, fontsize=size, **plain())
-    ax.set_yticks(range(len(names)), names, fontsize=size, **plain())
+    names = [_shortened(name) for name in classes]
+    size = 9 if len(classes) <= 30 else 6
+    ax.set_xticks(range(len(names)), names, rotation=90, fontsize=size, **_plain_text())
+    ax.set_yticks(range(len(names)), names, fontsize=size, **_plain_text())
     for i, j in zip(*matrix.nonzero(), strict=True):
         colour = "white" if shares[i, j] > 0.25 else "black"
-        ax.text(
-            float(j), float(i), str(matrix[i, j]), ha="center", va="center", fontsize=size - 1, color=colour
-        )
-    for edge in (
-        np.arange(5, len(classes) if len(classes) > 15 else 0, 5) - 0.5
-    ):  # to lead the eye to the names
+        count = str(matrix[i, j])
+        ax.text(float(j), float(i), count, ha="center", va="center", fontsize=size - 1, color=colour)
+    edges = np.arange(5, len(classes), 5) - 0.5 if len(classes) > 15 else ()
+    for edge in edges:  # to lead the eye to the names
         ax.axhline(edge, color="0.8", linewidth=0.5)
         ax.axvline(edge, color="0.8", linewidth=0.5)
     ax.set(xlabel="predicted class", ylabel="true class")
@@ -317,7 +304,7 @@ def plot_regression(
     Parameters
     ----------
     measured, predicted : (n,) arrays
-        Of one target.
+        The values of one target.
     residuals : bool
         Show the residuals against the predicted values instead.
     ax : matplotlib.axes.Axes, optional
@@ -327,20 +314,16 @@ def plot_regression(
     -------
     matplotlib.axes.Axes
     """
-    ax, measured, predicted = axis_or_new(ax), np.ravel(measured), np.ravel(predicted)
+    ax = _axis_or_new(ax)
+    measured, predicted = np.ravel(measured), np.ravel(predicted)
     x, y = (predicted, measured - predicted) if residuals else (measured, predicted)
     ax.scatter(x, y, s=20, linewidths=0, rasterized=len(x) > 2000)
-    ax.axline(
-        (x.mean(), 0 if residuals else x.mean()),
-        slope=0 if residuals else 1,
-        color="0.6",
-        linewidth=1,
-        zorder=0,
-    )
-    ax.set(
-        xlabel="predicted" if residuals else "measured",
-        ylabel="measured − predicted" if residuals else "predicted",
-    )
+    if residuals:
+        ax.axline((x.mean(), 0), slope=0, color="0.6", linewidth=1, zorder=0)
+        ax.set(xlabel="predicted", ylabel="measured − predicted")
+    else:
+        ax.axline((x.mean(), x.mean()), slope=1, color="0.6", linewidth=1, zorder=0)
+        ax.set(xlabel="measured", ylabel="predicted")
     return ax
 
 
@@ -375,7 +358,9 @@ def plot_map(
     -------
     matplotlib.axes.Axes
     """
-    ax, image, values = axis_or_new(ax), to_host(as_array(image)), to_host(as_array(values))
+    ax = _axis_or_new(ax)
+    image = to_host(as_array(image))
+    values = to_host(as_array(values))
     height, width = one_image(image, None, None, 2).size
     ax.imshow(stretched(image), cmap="gray", vmin=0, vmax=1, extent=(0, width, height, 0))
     edge = (tile - stride) / 2
@@ -383,19 +368,18 @@ def plot_map(
     style: dict[str, Any] = {"extent": extent, "alpha": 0.5, "interpolation": "nearest"}
     if classes is None:
         bar = ax.figure.colorbar(ax.imshow(np.ma.masked_invalid(values), **style), ax=ax, shrink=0.8)
-        bar.set_label(short(name, 60), **plain())
+        bar.set_label(_shortened(name, 60), **_plain_text())
     else:
         colours = class_colours(len(classes))
         shown = np.ma.masked_outside(values, 0, len(classes) - 1)
         ax.imshow(shown, cmap=ListedColormap(colours), vmin=-0.5, vmax=len(classes) - 0.5, **style)
         present = np.unique(shown.compressed()).astype(int)
         handles = [Patch(color=colours[k], alpha=0.7) for k in present]
-        unknown = [Patch(facecolor="none", edgecolor="0.4")] if np.ma.is_masked(shown) else []
-        add_legend(
-            ax,
-            handles + unknown,
-            [classes[k] for k in present] + ["uncoloured: no prediction"] * len(unknown),
-        )
+        names = [classes[k] for k in present]
+        if np.ma.is_masked(shown):
+            handles.append(Patch(facecolor="none", edgecolor="0.4"))
+            names.append("uncoloured: no prediction")
+        _add_legend(ax, handles, names)
     ax.set(xlim=(0, width), ylim=(height, 0))
     ax.set_axis_off()
     return ax

@@ -13,14 +13,14 @@ CHANGES = {
 
 
 def printable(text: object) -> str:
-    """Text in which nothing can act on a terminal: control characters are spelt out."""
+    """Return text in which nothing can act on a terminal: control characters are spelt out."""
     return "".join(
         c if c.isprintable() or c in "\xa0\u3000" else c.encode("unicode_escape").decode() for c in str(text)
     )
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]], left: int = 1) -> str:
-    """Aligned columns, the first ``left`` of them flush left."""
+    """Lay out rows in aligned columns, the first ``left`` of them flush left and the others flush right."""
     from rich.cells import cell_len
 
     lines = [[printable(cell) for cell in row] for row in (header, *rows)]

@@ -72,12 +72,8 @@ def test_the_worst_mistake_is_read_again(photos):
     top, left = rows.place(worst).row, rows.place(worst).col
     assert result.truth[worst] != result.predicted[worst]
     expected = api.read_image(photos / rows.files[worst])[top : top + 32, left : left + 32]
-    assert_array_equal(
-        result.tested.extraction.pictures([(rows.files[worst], rows.place(worst))], lambda own: own.planes)[
-            0
-        ],
-        expected,
-    )
+    (found,) = result.tested.extraction.pictures([(rows.files[worst], rows.place(worst))], lambda own: own)
+    assert_array_equal(found.planes, expected)
 
 
 @pytest.mark.parametrize("features", ["amt", "glcm"])
