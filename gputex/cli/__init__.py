@@ -1,4 +1,4 @@
-"""Arguments in, messages out. Heavy modules are imported inside the commands, so that help is instant."""
+"""The command line. Heavy modules are imported inside the commands, so that help is instant."""
 
 import gc
 import io
@@ -18,9 +18,8 @@ def main() -> None:
     try:
         app(prog_name="gputex")
     except SystemExit as end:
-        if (
-            isinstance(end.code, int) and end.code > 128
-        ):  # stopped and cleaned up: wait for no solver's thread
+        if isinstance(end.code, int) and end.code > 128:
+            # The job was stopped and has cleaned up, so wait for no solver's thread.
             sys.stdout.flush()
             os._exit(end.code)
         gc.freeze()  # or Python would search all the libraries' objects for garbage on its way out

@@ -18,7 +18,7 @@ from .options import MachineOptions, output_option, with_option_groups
 from .tables import extract_command, inspect_command, predict_command
 
 
-class SingleValues(TyperCommand):
+class _NoRepeatedOptions(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _, _, given = self.make_parser(ctx).parse_args(list(args))
         for parameter, count in Counter(given).items():
@@ -43,9 +43,8 @@ def demo_command(
     result = demo(folder, machine.resources())
     print(f"Brick, grass and gravel in tiles of {RECIPE.tile} pixels: ranklet features and an SVM.")
     print(describe(result))
-    print(
-        f"\nA mosaic of the test halves, segmented by the same model: {text.printable(folder / 'map.overlay.png')}"
-    )
+    overlay = text.printable(folder / "map.overlay.png")
+    print(f"\nA mosaic of the test halves, segmented by the same model: {overlay}")
 
 
 def doctor_command() -> None:
@@ -67,7 +66,8 @@ for command in (
     *(demo_command, doctor_command, inspect_command, evaluate_command, extract_command),
     *(train_command, predict_command, explore_command, map_command, segment_command),
 ):
-    app.command(command.__name__.removesuffix("_command"), cls=SingleValues)(with_option_groups(command))
+    name = command.__name__.removesuffix("_command")
+    app.command(name, cls=_NoRepeatedOptions)(with_option_groups(command))
 
 
 def _print_version(wanted: bool) -> None:

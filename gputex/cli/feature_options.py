@@ -19,7 +19,7 @@ from gputex.features.settings import OCTAVES, all_settings, family_class
 from gputex.pipeline.plan.recipe import Recipe
 
 from .messages import option_for
-from .options import OptionGroup, option, two_numbers, whole_numbers
+from .options import OptionGroup, flag, option, two_numbers, whole_numbers
 
 
 class _Option(NamedTuple):
@@ -33,21 +33,19 @@ class _Option(NamedTuple):
         return option_for(f"{self.family}.{self.name}")
 
     def parameter(self) -> inspect.Parameter:
-        panel, setting = all_settings()[self.family].title, self.setting
+        panel = all_settings()[self.family].title
+        setting = self.setting
         if isinstance(setting, Flag):
             text = f"Do not {setting.help[0].lower()}{setting.help[1:]}" if self.default else setting.help
-            annotation: Any = Annotated[bool, option(panel, text, None, self.spelling)]
+            annotation: Any = Annotated[bool, flag(panel, text, self.spelling)]
         else:
             metavar, limits = _form(setting)
-            usual = getattr(setting, "unless_given", None) or (
-                self.default is not None and _typed(self.default)
-            )
+            usual = getattr(setting, "unless_given", None) or _typed(self.default)
             text = " ".join(filter(None, (setting.help, limits, f"Default: {usual}." if usual else "")))
             annotation = Annotated[str | None, option(panel, text, metavar, self.spelling)]
         unset = False if isinstance(setting, Flag) else None
-        return inspect.Parameter(
-            f"{self.family}_{self.name}", inspect.Parameter.KEYWORD_ONLY, default=unset, annotation=annotation
-        )
+        name = f"{self.family}_{self.name}"
+        return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=unset, annotation=annotation)
 
     def value(self, given: Any) -> Any:
         setting = self.setting
@@ -72,13 +70,12 @@ class _Option(NamedTuple):
 
 
 def _form(setting: Setting) -> tuple[str, str]:
-    """The placeholder for its value, and its limits as a sentence."""
+    """Return the placeholder for a setting's value, and its limits as a sentence."""
     if isinstance(setting, WholeNumbers):
         return "LIST", f"Each {setting.limits()}."
     if isinstance(setting, WholeNumber):
-        return "N", setting.limits().capitalize() + (
-            f", or {setting.none_means}." if setting.none_means else "."
-        )
+        other = f", or {setting.none_means}" if setting.none_means else ""
+        return "N", f"{setting.limits().capitalize()}{other}."
     if isinstance(setting, OneOf):
         return "NAME", f"One of {', '.join(setting.choices)}."
     if isinstance(setting, Interval | PositiveNumber):
@@ -88,7 +85,7 @@ def _form(setting: Setting) -> tuple[str, str]:
 
 def _typed(value: Any) -> str:
     if not isinstance(value, tuple):
-        return str(value)
+        return "" if value is None else str(value)
     unbroken = len(value) > 2 and value == tuple(range(value[0], value[-1] + 1))
     return f"{value[0]}-{value[-1]}" if unbroken else ",".join(map(str, value))
 
@@ -108,7 +105,7 @@ class FamilyOptions(OptionGroup):
         self._given = {key: value for key, value in given.items() if value not in (None, False)}
 
     def settings(self) -> dict[str, dict[str, Any]]:
-        """For each family of which an option was given, the settings that were."""
+        """Return the settings that were given as options, by family. A family without any is left out."""
         found: dict[str, dict[str, Any]] = {}
         for key, given in self._given.items():
             entry = _OPTIONS[key]
@@ -130,9 +127,7 @@ class PixelOptions(OptionGroup):
     ] = None
 
     def chosen_channel(self) -> list[int | str] | None:
-        return (
-            [int(given) if given.isdecimal() else given for given in self.channel] if self.channel else None
-        )
+        return [int(given) if given.isdecimal() else given for given in self.channel or ()] or None
 
     def range(self) -> tuple[float, float] | str | None:
         if self.value_range in (None, "image"):
@@ -149,7 +144,7 @@ class FeatureOptions(OptionGroup):
     tile: Annotated[int | None, option("Features", "Cut images into N×N tiles.", "N")] = None
     octaves: Annotated[int | None, option("Features", OCTAVES.help, "N")] = None
     colour: Annotated[
-        bool, option("Features", "Ordinal features and intensities of red, green and blue.", None, "--colour")
+        bool, flag("Features", "Ordinal features and intensities of red, green and blue.", "--colour")
     ] = False
     spacing: Annotated[
         str | None,
@@ -160,7 +155,7 @@ class FeatureOptions(OptionGroup):
     families: FamilyOptions
 
     def recipe(self) -> Recipe:
-        """Without --features, the families whose options were given; without those, the job's own choice."""
+        """Return the recipe. Without --features, its families are those whose options were given, if any were."""
         settings = self.families.settings()
         names = list(dict.fromkeys(name for entry in self.features or settings for name in entry.split(",")))
         kinds = {name: family_class(name) for name in names}
@@ -181,13 +176,10 @@ class FeatureOptions(OptionGroup):
         )
 
     def _chosen_spacing(self) -> float | str | None:
+        text = self.spacing
         try:
-            return (
-                self.spacing
-                if self.spacing in (None, "native")
-                else float(str(self.spacing).removesuffix("mm"))
-            )
+            return text if text is None or text == "native" else float(text.removesuffix("mm"))
         except ValueError:
             raise ValueError(
-                f"--spacing takes one length in mm, such as 1.5, or native; not {self.spacing!r}"
+                f"--spacing takes one length in mm, such as 1.5, or native; not {text!r}"
             ) from None

@@ -10,21 +10,25 @@ import typer
 from .feature_options import FeatureOptions
 from .messages import finish, say, spelt_failures
 from .options import (
-    HTML,
     Input,
-    LabelledInput,
     LabelOptions,
     MachineOptions,
     ModelOptions,
-    Seed,
+    flag,
     option,
     output_option,
     whole_numbers,
 )
 
+_HTML = (".html", ".htm")
+_Seed = Annotated[int, option("Protocol", "Shuffles the folds.", "N")]
+_LabelledInput = Annotated[
+    Path, typer.Argument(metavar="INPUT", help="An image, a folder, or a Parquet table that extract wrote.")
+]
+
 
 def evaluate_command(
-    source: LabelledInput,
+    source: _LabelledInput,
     labelling: LabelOptions,
     measuring: FeatureOptions,
     modelling: ModelOptions,
@@ -40,9 +44,9 @@ def evaluate_command(
     ] = None,
     test_masks: Annotated[Path | None, option("Protocol", "Their masks.", "DIR")] = None,
     invariance: Annotated[
-        bool, option("Protocol", "Also test changed and turned samples.", None, "--invariance")
+        bool, flag("Protocol", "Also test changed and turned samples.", "--invariance")
     ] = False,
-    seed: Seed = 0,
+    seed: _Seed = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     report: Annotated[
         Path | None, typer.Option(help="Also write an HTML report.", metavar="FILE.html")
@@ -60,15 +64,13 @@ def evaluate_command(
         raise ValueError("give either --cv, or --test and perhaps --test-labels and --test-masks")
     if test and labelling.table.masking.masks and not test_masks:
         raise ValueError("with --masks, the test images need theirs too: give --test-masks")
-    page = report and checked_output(report, HTML, [source, labelling.table.labels, test, test_labels])
+    page = report and checked_output(report, _HTML, [source, labelling.table.labels, test, test_labels])
+    test_labels = test_labels or labelling.table.labels
     result = evaluate(
         labelling.images(source),
         measuring.recipe(),
         cv=int(cv) if cv and cv.isdecimal() else (cv or 5),
-        test=test
-        and replace(
-            labelling.images(test), labels=test_labels or labelling.table.labels, masks=test_masks, group=None
-        ),
+        test=test and replace(labelling.images(test), labels=test_labels, masks=test_masks, group=None),
         invariance=invariance,
         seed=seed,
         model=modelling.settings(bool(labelling.target)),
@@ -91,13 +93,13 @@ def evaluate_command(
 
 
 def train_command(
-    source: LabelledInput,
+    source: _LabelledInput,
     output: Annotated[Path, output_option("The model file to write.", "MODEL")],
     labelling: LabelOptions,
     measuring: FeatureOptions,
     modelling: ModelOptions,
     machine: MachineOptions,
-    seed: Seed = 0,
+    seed: _Seed = 0,
 ) -> None:
     """Train a classifier or a regression on all labelled images, and save it."""
     from gputex.jobs.train import train
@@ -133,7 +135,7 @@ def explore_command(
     from gputex.pipeline.running.outputs import checked_output
     from gputex.reports.html import write_page
 
-    page = checked_output(output, HTML, [source, labelling.table.labels])
+    page = checked_output(output, _HTML, [source, labelling.table.labels])
     ranks = whole_numbers(rank, "--rank")
     chosen = ranks[0] if ranks and len(ranks) == 1 else ranks
     found = explore(labelling.images(source), measuring.recipe(), rank=chosen, resources=machine.resources())

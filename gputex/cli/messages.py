@@ -33,12 +33,12 @@ _OPTIONS = {
 
 
 def option_for(name: str) -> str:
-    """The option for an argument such as "tile", or for a family's setting such as "amt.mode"."""
+    """Return the option for an argument such as "tile", or for a family's setting such as "amt.mode"."""
     return _OPTIONS.get(name) or "--" + re.sub(r"[._]", "-", name)
 
 
 def _as_typed(value: str) -> str:
-    """A value in Python's spelling, such as (0, 255) or "image", as it is typed in a shell."""
+    """Return a value that is in Python's spelling, such as (0, 255) or "image", as it is typed in a shell."""
     try:
         plain = ast.literal_eval(value)
     except (ValueError, SyntaxError):  # a placeholder, such as (low, high)
@@ -70,8 +70,8 @@ class _Handler(logging.Handler):
             say(record.msg)
 
 
-class Progress:
-    """A bar with the time left on a terminal; in a log, a plain line every ten seconds."""
+class _Progress:
+    """A display of progress: on a terminal a bar with the time left, and in a log a plain line every ten seconds."""
 
     def __init__(self) -> None:
         self._bar: Any = None
@@ -82,7 +82,8 @@ class Progress:
         now = time.monotonic()
         if stage != self._stage or done == 0:
             self.close()
-            self._stage, self._start = stage, now
+            self._stage = stage
+            self._start = now
         if sys.stderr.isatty():
             self._draw(done, total)
         elif 0 < done < total and now - self._said >= 10:
@@ -108,18 +109,18 @@ class Progress:
             self._bar = None
 
 
-progress = Progress()
+progress = _Progress()
 
 
 def finish(failures: Sequence[tuple[str, str]]) -> None:
     """List the inputs that failed; if any did, the exit status is 1."""
-    _list(failures)
+    _list_failures(failures)
     if failures:
         say(f"Finished, but {len(failures)} of the inputs failed.")
         raise typer.Exit(1)
 
 
-def _list(failures: Sequence[tuple[str, str]]) -> None:
+def _list_failures(failures: Sequence[tuple[str, str]]) -> None:
     for file, cause in failures:
         say(f"failed: {file}: {marked(cause)}")
 
@@ -133,11 +134,9 @@ def _describe(error: Exception) -> str:
         return f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, ModuleNotFoundError):
         return f"this needs the module {error.name}, which is not installed"
-    return (
-        f"out of memory: {marked(error)}"
-        if isinstance(error, MemoryError)
-        else marked(getattr(error, "summary", error))
-    )
+    if isinstance(error, MemoryError):
+        return f"out of memory: {marked(error)}"
+    return marked(getattr(error, "summary", error))
 
 
 @contextmanager
@@ -154,7 +153,7 @@ def reporting() -> Iterator[None]:
             yield
     except (ValueError, OSError, MemoryError, ModuleNotFoundError, BackendError) as error:
         progress.close()
-        _list(getattr(error, "failures", []))
+        _list_failures(getattr(error, "failures", []))
         say(f"error: {_describe(error)}")
         raise typer.Exit(2) from None
     except KeyboardInterrupt as stop:

@@ -17,7 +17,7 @@ from .messages import progress, reporting
 
 
 class OptionGroup:
-    """The parameters of its signature are options, or further groups."""
+    """A base for classes that bundle options. Each parameter of one's signature is an option or a further group."""
 
 
 def _flat_parameters(target: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -31,13 +31,10 @@ def _flat_parameters(target: Callable[..., Any]) -> list[inspect.Parameter]:
 
 
 def _call(target: Callable[..., Any], values: dict[str, Any]) -> Any:
-    parameters = inspect.signature(target).parameters
-    return target(
-        **{
-            name: values[name] if name in values else _call(p.annotation, values)
-            for name, p in parameters.items()
-        }
-    )
+    """Call a command or a group with the values of its options, building the groups that it takes."""
+    parameters = inspect.signature(target).parameters.values()
+    given = {p.name: values[p.name] if p.name in values else _call(p.annotation, values) for p in parameters}
+    return target(**given)
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -53,27 +50,27 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def leave_options_to(app: typer.Typer, args: Sequence[str]) -> None:
-    """Typer would build every option of every command, though only a command that is named can need them."""
+    """Strip the options from the commands that ``args`` do not name, or Typer would build them all."""
     for command in app.registered_commands:
         if command.callback and command.name not in args:
             command.help = command.callback.__doc__
             command.callback = lambda: None
 
 
-Input = Annotated[
-    Path, typer.Argument(metavar="INPUT", help="An image, or a folder, which is searched recursively.")
-]
-LabelledInput = Annotated[
-    Path, typer.Argument(metavar="INPUT", help="An image, a folder, or a Parquet table that extract wrote.")
-]
-
-
 def option(panel: str, help: str, metavar: str | None = None, *names: str) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel)
 
 
+def flag(panel: str, help: str, name: str) -> Any:
+    return option(panel, help, None, name)
+
+
+def output_option(help: str, metavar: str) -> Any:
+    return typer.Option("--output", "-o", help=help, metavar=metavar)
+
+
 def whole_numbers(text: str | None, name: str) -> tuple[int, ...] | None:
-    """Numbers such as "4,6,8" or "1-30"."""
+    """Parse the value of an option that takes numbers such as "4,6,8" or "1-30"."""
     if text is None:
         return None
     try:
@@ -93,14 +90,12 @@ def two_numbers(text: str, name: str, example: str) -> tuple[float, float]:
     return low, high
 
 
-NoGuard = Annotated[
-    bool, option("Model", "Answer even for what is unlike the training images.", None, "--no-guard")
+Input = Annotated[
+    Path, typer.Argument(metavar="INPUT", help="An image, or a folder, which is searched recursively.")
 ]
-Seed = Annotated[int, option("Protocol", "Shuffles the folds.", "N")]
-
-
-def output_option(help: str, metavar: str) -> Any:
-    return typer.Option("--output", "-o", help=help, metavar=metavar)
+OneImage = Annotated[Path, typer.Argument(metavar="IMAGE", help="One image file.")]
+PageNumber = Annotated[int | None, option("Images", "The page of a stack, from 0.", "N")]
+NoGuard = Annotated[bool, flag("Model", "Answer even for what is unlike the training images.", "--no-guard")]
 
 
 @dataclass
@@ -113,7 +108,6 @@ class MaskOptions(OptionGroup):
         str | None,
         option("Images", "upright (default), or stored: masks ignore the EXIF turn of their images.", "NAME"),
     ] = None
-
     mask_threshold: Annotated[
         float | None,
         option("Images", "Cut soft masks at this value; below 1, a share of their full scale.", "X"),
@@ -123,12 +117,9 @@ class MaskOptions(OptionGroup):
         option("Volumes", "Take only the mask's object of this name or number. Repeatable.", "NAME"),
     ] = None
     volume: Annotated[
-        bool,
-        option("Volumes", "Take TIFF stacks as volumes, and a DICOM slice as its series.", None, "--volume"),
+        bool, flag("Volumes", "Take TIFF stacks as volumes, and a DICOM slice as its series.", "--volume")
     ] = False
-    slices: Annotated[
-        bool, option("Volumes", "Take the slices of any volume as pages.", None, "--slices")
-    ] = False
+    slices: Annotated[bool, flag("Volumes", "Take the slices of any volume as pages.", "--slices")] = False
 
     def images(self, path: Path) -> Images:
         return Images(
@@ -164,7 +155,7 @@ class TableOptions(OptionGroup):
         Path | None, option("Labels", "A CSV or xlsx table of the files or boxes to use.", "TABLE")
     ] = None
     skip_missing: Annotated[
-        bool, option("Labels", "Leave out rows without a file or a value.", None, "--skip-missing")
+        bool, flag("Labels", "Leave out rows without a file or a value.", "--skip-missing")
     ] = False
 
     def images(self, path: Path) -> Images:
@@ -196,7 +187,7 @@ class ModelOptions(OptionGroup):
     ] = None
     scaling: Annotated[str | None, option("Model", "standard, minmax or none.", "NAME")] = None
     solver: Annotated[str | None, option("Model", "auto (default), sklearn or cuml.", "NAME")] = None
-    balanced: Annotated[bool, option("Model", "Weigh classes by their rarity.", None, "--balanced")] = False
+    balanced: Annotated[bool, flag("Model", "Weigh classes by their rarity.", "--balanced")] = False
     components: Annotated[str | None, option("Model", "For N-PLS: a number, or auto (default).", "N")] = None
     whiten: Annotated[
         float | None,
@@ -209,18 +200,12 @@ class ModelOptions(OptionGroup):
     regressor: Annotated[
         str | None, option("Model", "kernel or npls. Default: kernel, except for AMT features alone.", "NAME")
     ] = None
-    tune: Annotated[bool, option("Model", "Search C and γ by grouped cross-validation.", None, "--tune")] = (
-        False
-    )
-
+    tune: Annotated[bool, flag("Model", "Search C and γ by grouped cross-validation.", "--tune")] = False
     no_near_copies: Annotated[
-        bool, option("Protocol", "Let near-copies fall into different folds.", None, "--no-near-copies")
+        bool, flag("Protocol", "Let near-copies fall into different folds.", "--no-near-copies")
     ] = False
     no_degraded_copies: Annotated[
-        bool,
-        option(
-            "Model", "Do not learn from blurred, noisy or compressed copies.", None, "--no-degraded-copies"
-        ),
+        bool, flag("Model", "Do not learn from blurred, noisy or compressed copies.", "--no-degraded-copies")
     ] = False
 
     def settings(self, regression: bool) -> dict[str, Any]:
@@ -230,15 +215,12 @@ class ModelOptions(OptionGroup):
             raise ValueError("--C, --solver, --balanced and --whiten are for the SVM, and not for regression")
         if self.components and (not regression or self.regressor == "kernel"):
             raise ValueError("--components is for regression by N-PLS, which needs --target")
-        numbers = {
+        settings = svm | {
             "gamma": _number(self.gamma, float, "--gamma", "wide", "scale"),
             "n_components": _number(self.components, int, "--components"),
+            "scaling": self.scaling,
         }
-        return {
-            name: value
-            for name, value in {**svm, **numbers, "scaling": self.scaling}.items()
-            if value is not None
-        }
+        return {name: value for name, value in settings.items() if value is not None}
 
 
 def _number(text: str | None, kind: type, name: str, *words: str) -> Any:
@@ -267,9 +249,3 @@ class MachineOptions(OptionGroup):
 
     def resources(self) -> Resources:
         return Resources(self.backend, self.jobs, self.scheduler, self.gpus, progress)
-
-
-Table = Annotated[Path, output_option("The .csv or .parquet file to write; - prints CSV.", "TABLE")]
-OneImage = Annotated[Path, typer.Argument(metavar="IMAGE", help="One image file.")]
-PageNumber = Annotated[int | None, option("Images", "The page of a stack, from 0.", "N")]
-HTML = (".html", ".htm")

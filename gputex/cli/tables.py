@@ -18,27 +18,19 @@ from gputex.reports import text
 
 from .feature_options import FeatureOptions, PixelOptions
 from .messages import finish, progress, say, with_options
-from .options import (
-    GuardOptions,
-    Input,
-    LabelOptions,
-    MachineOptions,
-    Table,
-    TableOptions,
-    option,
-    output_option,
-)
+from .options import GuardOptions, Input, LabelOptions, MachineOptions, TableOptions, flag, output_option
 
 _STANDARD_OUTPUT = Path("-")
+_Table = Annotated[Path, output_option("The .csv or .parquet file to write; - prints CSV.", "TABLE")]
 
 
-def table_name(output: Path) -> str:
+def _table_name(output: Path) -> str:
     return "standard output" if output == _STANDARD_OUTPUT else str(output)
 
 
 @contextmanager
-def table_file(output: Path) -> Iterator[Path]:
-    """The file for a job to write. One for standard output is CSV, and is printed once it is whole."""
+def _table_file(output: Path) -> Iterator[Path]:
+    """Give the file for a job to write. One for standard output is CSV, and is printed once it is whole."""
     if output != _STANDARD_OUTPUT:
         yield output
         return
@@ -62,53 +54,51 @@ def inspect_command(
     """Show what each file is taken for, without computing anything."""
     from gputex.jobs.inspect import COLUMNS, inspect
 
-    with table_file(output) if output else nullcontext() as path:
+    with _table_file(output) if output else nullcontext() as path:
         rows = inspect(labelling.images(source), path, resources=Resources(progress=progress))
     if output:
-        say(f"Wrote {table_name(output)}.")
+        say(f"Wrote {_table_name(output)}.")
     else:  # the longest cells come last, and an ambiguity is explained once
         lines = [
             (*row[:2], *row[3:], "" if row.role == "ambiguous" else with_options(row.detail)) for row in rows
         ]
         print(text.table([*COLUMNS[:2], *COLUMNS[3:], COLUMNS[2]], lines, left=len(COLUMNS)))
-    say(
-        ", ".join(f"{role}: {count}" for role, count in Counter(row.role for row in rows).most_common()) + "."
-    )
+    roles = Counter(row.role for row in rows)
+    say(", ".join(f"{role}: {count}" for role, count in roles.most_common()) + ".")
     for message in dict.fromkeys(row.detail for row in rows if row.role == "ambiguous"):
         say(f"A job would stop: {marked(message)}.")
-    if any(row.role in ("failure", "ambiguous") for row in rows):
+    if roles["failure"] or roles["ambiguous"]:
         raise typer.Exit(1)
 
 
 def extract_command(
-    source: Input, output: Table, measuring: FeatureOptions, machine: MachineOptions, listing: TableOptions
+    source: Input, output: _Table, measuring: FeatureOptions, machine: MachineOptions, listing: TableOptions
 ) -> None:
     """Write a table of features. After a stop, the same command resumes."""
     from gputex.jobs.extract import extract
 
-    with table_file(output) as path:
+    with _table_file(output) as path:
         written = extract(listing.images(source), path, measuring.recipe(), resources=machine.resources())
-    say(f"Wrote {written.rows} rows to {table_name(output)}.")
+    say(f"Wrote {written.rows} rows to {_table_name(output)}.")
     finish(written.failures)
 
 
 def predict_command(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that train wrote.")],
     source: Input,
-    output: Table,
+    output: _Table,
     pixels: PixelOptions,
     machine: MachineOptions,
     listing: TableOptions,
     guarding: GuardOptions,
-    probabilities: Annotated[
-        bool, option("Model", "Add a column for each class.", None, "--probabilities")
-    ] = False,
+    probabilities: Annotated[bool, flag("Model", "Add a column for each class.", "--probabilities")] = False,
 ) -> None:
     """Write a table of a model's predictions. After a stop, the same command resumes."""
     from gputex.jobs.predict import predict
 
-    images, resources = listing.images(source), machine.resources()
-    with table_file(output) as path:
+    images = listing.images(source)
+    resources = machine.resources()
+    with _table_file(output) as path:
         written = predict(
             model,
             images,
@@ -120,5 +110,5 @@ def predict_command(
             guard=not guarding.no_guard,
             resources=resources,
         )
-    say(f"Wrote {written.rows} rows to {table_name(output)}.")
+    say(f"Wrote {written.rows} rows to {_table_name(output)}.")
     finish(written.failures)

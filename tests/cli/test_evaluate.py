@@ -41,15 +41,8 @@ def test_groups_share_a_fold_and_loo_leaves_out_a_group(photos, tmp_path):
     for cv, opening in [(5, "2-fold"), ("loo", "Leave-one-group-out")]:
         result = evaluate(Images(photos, labels=tmp_path / "labels.csv", label="kind", group="day"), cv=cv)
         assert result.protocol.startswith(opening)
-        assert (
-            len(
-                {
-                    (int(file[-5]) % 2, fold)
-                    for file, fold in zip(result.tested.rows.files, result.folds, strict=True)
-                }
-            )
-            == 2
-        )
+        days = [int(file[-5]) % 2 for file in result.tested.rows.files]
+        assert len(set(zip(days, result.folds, strict=True))) == 2
 
 
 def test_labels_that_differ_only_in_case_are_pointed_out(photos, tmp_path):

@@ -26,7 +26,7 @@ def test_settings_are_named_as_the_caller_knows_them(photos):
     assert with_options(pickle.loads(pickle.dumps(raised.value))) == said
 
 
-def test_the_causes_of_failures_too(photos, tmp_path):
+def test_the_causes_of_failures_are_spelt_for_the_caller(photos, tmp_path):
     tifffile.imwrite(photos / "fine/channel=0.tif", np.zeros((64, 64, 5), np.uint8), planarconfig="contig")
     (failure,) = api.extract(photos, tmp_path / "t.csv").failures
     assert failure.cause.endswith("pick one with channel=0 to 4")
@@ -38,7 +38,7 @@ def test_the_causes_of_failures_too(photos, tmp_path):
     assert "--channel 0 to 4" in (tmp_path / "r.html").read_text("utf-8")
 
 
-def test_and_logged_notes(photos, caplog):
+def test_logged_notes_are_spelt_for_the_caller(photos, caplog):
     api.evaluate(photos, api.Recipe("glcm", value_range=(0, 1)))
     assert "fits value_range=(0, 1) badly" in caplog.text
     assert (
