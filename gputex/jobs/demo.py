@@ -7,7 +7,6 @@ import imagecodecs
 import numpy as np
 import skimage.data
 
-from gputex.core.arrays import Array
 from gputex.evaluation.results import Evaluation
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.running.outputs import checked_output
@@ -17,26 +16,25 @@ from .evaluate import evaluate
 from .segment import segment_image
 from .train import train
 
-TEXTURES = ("brick", "grass", "gravel")
+_TEXTURES = ("brick", "grass", "gravel")
 RECIPE = Recipe("ranklet", tile=48)
 
 
-def _save(path: Path, pixels: Array) -> Path:
+def _save(path: Path, pixels: np.ndarray) -> Path:
     checked_output(path).write_bytes(imagecodecs.png_encode(pixels))
     return path
 
 
-def _mosaic(brick: Array, grass: Array, gravel: Array) -> Array:
-    """A wall behind a lawn, with a round bed of gravel."""
+def _mosaic(brick: np.ndarray, grass: np.ndarray, gravel: np.ndarray) -> np.ndarray:
+    """Return a picture of a wall behind a lawn, with a round bed of gravel."""
     y, x = np.indices(brick.shape)
-    return np.where(
-        np.hypot(y - 128, x - 385) < 92, gravel, np.where(x < 170 + 35 * np.sin(y / 40), brick, grass)
-    )
+    background = np.where(x < 170 + 35 * np.sin(y / 40), brick, grass)
+    return np.where(np.hypot(y - 128, x - 385) < 92, gravel, background)
 
 
 def demo(folder: Path, resources: Resources = Resources()) -> Evaluation:
     """Train on the top halves; test on the bottom halves under every change, and segment a mosaic of them."""
-    halves = {name: np.split(getattr(skimage.data, name)(), 2) for name in TEXTURES}
+    halves = {name: np.split(getattr(skimage.data, name)(), 2) for name in _TEXTURES}
     with tempfile.TemporaryDirectory() as scratch:
         training, test = Path(scratch, "train"), Path(scratch, "test")
         for name, (top, bottom) in halves.items():

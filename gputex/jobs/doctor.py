@@ -11,16 +11,15 @@ from gputex.features.ranklet.family import ranklet_transform
 from gputex.features.requests import as_feature_set, compute_family
 from gputex.features.settings import all_settings
 
+_IMAGE = primitive.noise((64, 70), 256, np.uint8)
+_MASK = np.add.outer(np.arange(64), np.arange(70)) > 6
+
 
 class Finding(NamedTuple):
     backend: str
     usable: bool
     right: bool
     detail: str
-
-
-_IMAGE = primitive.noise((64, 70), 256, np.uint8)
-_MASK = np.add.outer(np.arange(64), np.arange(70)) > 6
 
 
 def _counts_by_definition(window: int) -> Array:
@@ -31,8 +30,9 @@ def _counts_by_definition(window: int) -> Array:
 
 
 def _multiplies_matrices(name: str) -> bool:
-    """Models need that. On a GPU it takes cuBLAS, which no feature does."""
-    xp, whole_numbers = registry.create(name).xp, _IMAGE.astype(np.int64)
+    """Return whether a backend's matrix products are right. Models need them; on a GPU, they alone take cuBLAS."""
+    xp = registry.create(name).xp
+    whole_numbers = _IMAGE.astype(np.int64)
     expected = whole_numbers @ whole_numbers.T  # which single precision holds exactly
     matrices = (xp.asarray(_IMAGE.astype(dtype)) for dtype in (np.float32, np.float64))
     return all(primitive.agree(matrix @ matrix.T, expected.astype(matrix.dtype), 1e-3) for matrix in matrices)
@@ -42,16 +42,14 @@ def _examine(name: str) -> Finding:
     if why := registry.problem(name):
         return Finding(name, False, False, why)
     try:
-        if not primitive.agree(
-            ranklet_transform(_IMAGE, 6, counts=True, backend=name), _counts_by_definition(6)
-        ):
+        counts = ranklet_transform(_IMAGE, 6, counts=True, backend=name)
+        if not primitive.agree(counts, _counts_by_definition(6)):
             return Finding(name, True, False, "its ranklet counts differ from a direct count of pairs")
         for family in as_feature_set(list(all_settings())).families:
             found, expected = (compute_family(family, _IMAGE, _MASK, Placement(on)) for on in (name, "numpy"))
             if not primitive.agree(found, expected, family.tolerance):
-                return Finding(
-                    name, True, False, f"its {family.family} features differ from the numpy backend's"
-                )
+                fault = f"its {family.family} features differ from the numpy backend's"
+                return Finding(name, True, False, fault)
         if not _multiplies_matrices(name):
             return Finding(name, True, False, "its matrix products are wrong")
     except Exception as error:  # whatever a driver or compiler raises is the finding

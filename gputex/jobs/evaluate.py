@@ -95,7 +95,7 @@ def evaluate(
     variants = VARIANTS if invariance else ()
     test_source = None if test is None else _test_source(test, recipe, source, as_images(images).group)
     if test_source is None and cv == "loo":
-        _check_leaves_nothing_in(source, tune, model or {})
+        _check_no_leakage(source, tune, model or {})
     if invariance and isinstance(test_source or source, FeatureTable):
         raise InputError(f"{argument('invariance')} needs the images, not a table of their features")
     inputs = chain(source.inputs(), test_source.inputs() if test_source else ())
@@ -106,20 +106,18 @@ def evaluate(
             inform(
                 f"These are colour images, and only their luma counts; {argument('colour', True)} uses the colours too."
             )
-        is_papers = test_source is None and leaves_one_sample_out(training, cv)
-        training, copies = trainer.with_copies(
-            training, workers, near=near_copies and not is_papers, degraded=degraded_copies and not is_papers
-        )
+        is_plain_loo = test_source is None and leaves_one_sample_out(training, cv)
+        near = near_copies and not is_plain_loo
+        degraded = degraded_copies and not is_plain_loo
+        training, copies = trainer.with_copies(training, workers, near=near, degraded=degraded)
         tested = test_source and _test_set(test_source, training, recipe, workers, variants)
 
     from gputex.evaluation.validation import cross_validate, validate_on
 
     def assess(data: Dataset) -> Evaluation:
-        return (
-            validate_on(trainer, data, copies, tested)
-            if tested
-            else cross_validate(trainer, data, copies, cv)
-        )
+        if tested:
+            return validate_on(trainer, data, copies, tested)
+        return cross_validate(trainer, data, copies, cv)
 
     result = training.learn(assess, workers)
     result.training.on_card = None  # the result is not to hold the card's memory
@@ -128,8 +126,8 @@ def evaluate(
     return result
 
 
-def _check_leaves_nothing_in(source: Source, tune: bool, settings: Mapping[str, Any]) -> None:
-    """The ranklet paper's leave-one-out fits the space once, so nothing in that may depend on the labels."""
+def _check_no_leakage(source: Source, tune: bool, settings: Mapping[str, Any]) -> None:
+    """Refuse settings that learn from labels: the ranklet paper's leave-one-out fits the space only once."""
     is_grouped = any(entry.group for entry in source.entries()) or source.patient_groups(source.cases)
     if not is_grouped and (tune or settings.get("whiten")):
         raise InputError(
@@ -139,9 +137,10 @@ def _check_leaves_nothing_in(source: Source, tune: bool, settings: Mapping[str, 
 
 
 def _test_source(test: Images | Paths, recipe: Recipe, training: Source, group: str | None) -> Source:
-    """Its table's groups count as the training set's do, if it has their column."""
+    """Return the source of the test set. If its table has the training set's column of groups, those count too."""
     recipe = Recipe(tile=training.plan.tile) if isinstance(training, FeatureTable) else recipe
-    test, source = as_images(test), None
+    test = as_images(test)
+    source = None
     if group and test.group is None:
         with suppress(InputError):
             source = labelled_source(replace(test, group=group), recipe, training.ndim)
@@ -158,22 +157,17 @@ def _test_set(
     source: Source, training: Dataset, given: Recipe, workers: Workers, variants: Sequence[str]
 ) -> Dataset:
     plan = training.plan
-    recipe = Recipe(
-        plan.features, plan.tile, plan.channel, given.value_range, spacing=plan.resampling or NATIVE
-    )
+    spacing = plan.resampling or NATIVE
+    recipe = Recipe(plan.features, plan.tile, plan.channel, given.value_range, spacing=spacing)
     source = source.matching(plan) if isinstance(source, FeatureTable) else source
-    return without_training_samples(
-        training, load_dataset(source, recipe, workers, variants=variants, origin=training.origin)
-    )
+    data = load_dataset(source, recipe, workers, variants=variants, origin=training.origin)
+    return without_training_samples(training, data)
 
 
 def _write_predictions(result: Evaluation, path: Path) -> None:
-    rows, notes = result.tested.rows, np.array([NOTES[cause] for cause in result.causes.tolist()], object)
+    rows = result.tested.rows
+    notes = np.array([NOTES[cause] for cause in result.causes.tolist()], object)
     columns = [Columns.one(name, values) for name, values in (result.columns() | {"note": notes}).items()]
     with replacing(path) as file:
-        stretch = [
-            *where_from(rows.files, rows.places),
-            *mask_columns(rows, result.tested.source.table),
-            *columns,
-        ]
-        tables.write(file, path.suffix, [stretch], result.training.plan.description())
+        stretch = where_from(rows.files, rows.places) + mask_columns(rows, result.tested.source.table)
+        tables.write(file, path.suffix, [stretch + columns], result.training.plan.description())

@@ -27,7 +27,7 @@ class Exploration:
 
     data: Dataset
     features: Array
-    """(n, ...) with their axes, unscaled."""
+    """The unscaled features, as (n, ...) with their axes."""
 
     tucker: "Tucker"
     scaled: bool
@@ -69,9 +69,8 @@ def explore(
         With the fitted ``tucker`` and the ``features``. `write_report` makes a page of it.
     """
     recipe = as_recipe(recipe).spelt_out()
-    inventory = discover(
-        images, need="welcome", tiled=recipe.tile is not None, ndim=ndim_asked(recipe)
-    ).checked()
+    tiled = recipe.tile is not None
+    inventory = discover(images, need="welcome", tiled=tiled, ndim=ndim_asked(recipe)).checked()
     with start_workers(resources) as workers:
         is_for_numbers = bool(inventory.targets) and recipe.features is None
         recipe = (
@@ -83,13 +82,14 @@ def explore(
     from gputex.estimators.pipelines import npls_for
     from gputex.estimators.tucker import Tucker
 
-    X, shape, like = data.variants[0], data.features.shape, npls_for(data.features)
+    X = data.variants[0]
+    shape = data.features.shape
+    npls = npls_for(data.features)
     if len(X) < 3:
         raise InputError(
             f"exploring needs three samples or more, not {len(X)}; {argument('tile')} cuts images into several"
         )
-    scale = fit_scaling(X, "standard" if like.scale else "none", like.blocks, like.feature_weights)[1]
-    tucker = Tucker(min(4, len(X) - 1, X.shape[1]) if rank is None else rank).fit(
-        (X / scale).reshape(-1, *shape)
-    )
-    return Exploration(data, X.reshape(-1, *shape), tucker, like.scale)
+    scale = fit_scaling(X, "standard" if npls.scale else "none", npls.blocks, npls.feature_weights)[1]
+    tucker = Tucker(min(4, len(X) - 1, X.shape[1]) if rank is None else rank)
+    tucker.fit((X / scale).reshape(-1, *shape))
+    return Exploration(data, X.reshape(-1, *shape), tucker, npls.scale)

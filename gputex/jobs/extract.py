@@ -24,20 +24,20 @@ from gputex.pipeline.tables.output import Written, claim_table, write_table
 from gputex.pipeline.tables.rows import Rows
 from gputex.pipeline.tables.stored import CoverageSummary
 
-_BESIDE = ".gputex.json"
+_SETTINGS_SUFFIX = ".gputex.json"
 
 
 def _settings_file(plan: Plan, output: Path, inventory: Inventory) -> Path | None:
-    """CSV has no room for settings, so those that came from the files or must be reported go into a file beside it."""
+    """Return a file for the settings, for which CSV has no room, if some came from the files or must be reported."""
     needed = plan.range_measured or {"spacing", "reported"} & set(plan.description())
-    return checked_output(f"{output}{_BESIDE}", inputs=inventory.inputs()) if needed else None
+    return checked_output(f"{output}{_SETTINGS_SUFFIX}", inputs=inventory.inputs()) if needed else None
 
 
 def _store_settings(plan: Plan, output: Path, beside: Path | None) -> None:
     if beside:
         with replacing(beside) as file:
             file.write(json.dumps(plan.description(), indent=1).encode())
-    elif os.path.lexists(outdated := f"{output}{_BESIDE}"):
+    elif os.path.lexists(outdated := f"{output}{_SETTINGS_SUFFIX}"):
         Path(outdated).unlink()
 
 
@@ -74,7 +74,8 @@ def extract(
         is_csv = target is not None and target.suffix.lower() == ".csv"
         extraction = Extraction.prepare(inventory, recipe.with_default("ranklet"), workers)
         beside = _settings_file(extraction.plan, target, inventory) if target and is_csv else None
-        features, summary = extraction.plan.features, CoverageSummary()
+        features = extraction.plan.features
+        summary = CoverageSummary()
         has_notes = inventory.has_regions or features.undefined_when_flat
         taken = [
             "file",
@@ -90,13 +91,8 @@ def extract(
             notes = [Columns.one("note", features.nan_notes(rows.features))] if has_notes else []
             return [*(kept.of(rows) if kept else []), Columns(features.names, rows.features), *notes]
 
-        write_table(
-            extraction,
-            checkpoint,
-            columns_of,
-            written,
-            partial(summary.stored, extraction.plan, inventory),
-        )
+        footer = partial(summary.stored, extraction.plan, inventory)
+        write_table(extraction, checkpoint, columns_of, written, footer)
         if target:
             _store_settings(extraction.plan, target, beside)
     written.incomplete = summary.rows - summary.complete

@@ -36,7 +36,7 @@ class Inspected(NamedTuple):
     """One of "image", "mask", "passed over", "failure", or "ambiguous" if a job would stop at it."""
 
     detail: str = ""
-    """For a mask, its images; for any other file but an image, the reason."""
+    """For a mask, this lists its images. For any other file but an image, it gives the reason for its role."""
 
     size: str = ""
     pages: str = ""
@@ -56,29 +56,27 @@ def _label_of(case: Case) -> str:
 
 
 def _image_row(case: Case) -> Inspected:
-    """It reads headers. A fault in the pixels shows only in a job."""
+    """Describe a case from its headers alone. A fault in the pixels shows only in a job."""
     try:
         with open_pages(case) as sources:
             first, pages = first_and_all(sources)
-            channels, spacing, count = channel_names(first), first.spacing(), sum(1 for _ in pages)
+            channels = channel_names(first)
+            spacing = first.spacing()
+            count = sum(1 for _ in pages)
             for mask in case.masks:
                 with open_mask(mask, first, partial(int, count)) as objects_on_page:
                     if first.lattice is None:  # a volume's structures would have to be read
                         objects_on_page(0, first)
     except (ValueError, OSError) as error:
         return Inspected(case.name, "failure", cause_of(error))
-    facts = (
-        dimensions(first.shape),
-        str(count),
-        first.depth,
-        some(channels.values(), 12),
-        spacing_in_words(spacing) if spacing else "",
-    )
-    return Inspected(case.name, "image", "", *facts)
+    size = dimensions(first.shape)
+    names = some(channels.values(), 12)
+    steps = spacing_in_words(spacing) if spacing else ""
+    return Inspected(case.name, "image", "", size, str(count), first.depth, names, steps)
 
 
 def _groups(inventory: Inventory) -> list[str]:
-    """A patient goes by the name of their first file, so that no ID is shown."""
+    """Return each case's groups. A patient goes by the name of their first file, so that no ID is shown."""
     patients = inventory.patient_groups(inventory.cases) or [""] * len(inventory.cases)
     given = (
         dict.fromkeys(entry.group for entry in (case.labels or {}).values() if entry.group)
@@ -88,9 +86,7 @@ def _groups(inventory: Inventory) -> list[str]:
 
 
 def _rows(inventory: Inventory, workers: Workers) -> Iterator[Inspected]:
-    doubts = {
-        file: Message(ambiguity.message) for ambiguity in inventory.ambiguities for file in ambiguity.files
-    }
+    doubts = {file: Message(doubt.message) for doubt in inventory.ambiguities for file in doubt.files}
     found = workers.counted("headers", map(_image_row, inventory.cases.values()), [1] * len(inventory.cases))
     images_of = defaultdict(list)
     for case, row, group in zip(inventory.cases.values(), found, _groups(inventory), strict=True):
@@ -99,10 +95,8 @@ def _rows(inventory: Inventory, workers: Workers) -> Iterator[Inspected]:
         for path in (path for mask in case.masks for path in mask.candidates):
             images_of[Path(os.path.relpath(path, inventory.path)).as_posix()].append(case.name)
     yield from (Inspected(mask, "mask", some(images)) for mask, images in images_of.items())
-    yield from (
-        Inspected(file, "passed over", Message(reason.for_one))
-        for file, reason in inventory.passed_over.items()
-    )
+    for file, reason in inventory.passed_over.items():
+        yield Inspected(file, "passed over", Message(reason.for_one))
     yield from (Inspected(file, "failure", cause) for file, cause in inventory.failures)
 
 

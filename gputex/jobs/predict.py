@@ -64,7 +64,8 @@ def predict(
     trained: Model = as_stored(model).for_samples().asking(guard, min_confidence, probabilities)
     recipe = Recipe(channel=channel, value_range=value_range).for_model(trained)
     inventory = discover(images, ndim=trained.features.ndim).checked()
-    written, tally = Written(), Tally()
+    written = Written()
+    tally = Tally()
     recipe = replace(recipe, tile=None) if inventory.has_boxes else recipe
 
     def columns_of(rows: Rows) -> list[Columns]:
@@ -76,11 +77,11 @@ def predict(
 
     inputs = chain(inventory.inputs(), [file_of(model)])
     with claim_table(output, inputs) as checkpoint, start_workers(resources) as workers, one_blas_thread():
-        extraction = Extraction.prepare(
-            inventory, recipe, workers, trained.origin.for_channel(channel), trained
-        )
+        origin = trained.origin.for_channel(channel)
+        extraction = Extraction.prepare(inventory, recipe, workers, origin, trained)
         write_table(extraction, checkpoint, columns_of, written)
-    written.incomplete, written.unsure = tally.incomplete, tally.withheld[Cause.UNSURE]
+    written.incomplete = tally.incomplete
+    written.unsure = tally.withheld[Cause.UNSURE]
     written.unfamiliar = tally.withheld.total() - written.unsure
     tally.warn(written.rows, trained.features.cause_of_nan)
     return written

@@ -70,10 +70,8 @@ def train(
     trainer = trainer_for(
         source, recipe, model, backend=resources.backend, regressor=regressor, tune=tune, seed=seed
     )
-    with (
-        claim(checked_model_output(output, source.inputs())) as checkpoint,
-        start_workers(resources) as workers,
-    ):
+    target = checked_model_output(output, source.inputs())
+    with claim(target) as checkpoint, start_workers(resources) as workers:
         trained, data = trainer.train(workers, checkpoint, near=near_copies, degraded=degraded_copies)
         with checkpoint.writing() as file:
             trained.write(file)
