@@ -20,7 +20,6 @@ from gputex.models.pixels.ranking import own_tables
 from gputex.models.pixels.training import PixelTrainer, survey
 
 from .common import duration, objects, table, tiles, volumes
-from .trust import trained
 
 CUDA = {"backend": "cuda"}
 

@@ -119,7 +119,9 @@ def guard_of_classes() -> None:
         _classified("Brodatz and VisTex crops", model, foreign),
         _classified("all of steel: those crops", trained(images, y), foreign),
         _classified(
-            "the same with one blank training image", trained([*images, 0 * new[0]], np.r_[y, y[:1]]), foreign
+            "the same with one blank training image",
+            trained([*images, 0 * new[0]], np.r_[y, y[:1]]),
+            foreign,
         ),
     ]
     tiles = halves()

@@ -16,7 +16,7 @@ from gputex.backends import cards, primitive, registry
 
 REAL_CUPY = os.environ.get("GPUTEX_TEST_GPU") == "1"
 EMULATED = REAL_CUPY and "GPU_EMULATOR_CARDS" in os.environ
-_verdicts = {}
+_faults = {}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -60,7 +60,7 @@ def cupy(machine_without_cupy, monkeypatch):
         from tests.shim import cupy as stand_in
 
         monkeypatch.setitem(sys.modules, "cupy", stand_in)
-        monkeypatch.setattr(primitive, "_verdicts", _verdicts)
+        monkeypatch.setattr(primitive, "_faults", _faults)
         yield stand_in
 
 

@@ -16,7 +16,7 @@ from .backend import Backend, CudaBackend
 
 CheckCase: TypeAlias = tuple[Any, ...]
 
-_verdicts: dict[tuple[int, "Primitive", CheckCase], str | None] = {}
+_faults: dict[tuple[int, "Primitive", CheckCase], str | None] = {}
 _checking = threading.Lock()
 
 
@@ -104,7 +104,7 @@ class Primitive:
     def _check_once(self, backend: Backend, case: CheckCase) -> None:
         key = (backend.xp.cuda.Device().id, self, case)
         with _checking:
-            if key not in _verdicts:
-                _verdicts[key] = self.find_fault(backend, case)
-        if fault := _verdicts[key]:
+            if key not in _faults:
+                _faults[key] = self.find_fault(backend, case)
+        if fault := _faults[key]:
             raise KernelError(f"the CUDA kernel for {self.name} {fault}")

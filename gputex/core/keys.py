@@ -25,7 +25,7 @@ def ordered_integers(xp: Module, images: Array) -> Array:
     return unsigned ^ unsigned.dtype.type(1 << 8 * size - 1) if images.dtype.kind == "i" else unsigned
 
 
-def lie_close(images: Array, pixels: int) -> bool:
+def fit_a_table(images: Array, pixels: int) -> bool:
     """Return whether images are host integers so close that a table of all values costs no more than ``pixels`` do."""
     if not isinstance(images, np.ndarray) or images.dtype.kind not in "iu":
         return False
@@ -61,7 +61,7 @@ def order_keys(xp: Module, images: Array) -> Array:
     integers = ordered_integers(xp, images)
     if integers.dtype.itemsize <= 2:
         return integers
-    if lie_close(integers, 4 * integers[0].size):
+    if fit_a_table(integers, 4 * integers[0].size):
         return np.stack([_ranks_by_table(image) for image in integers])
     return dense_ranks(xp, integers)
 

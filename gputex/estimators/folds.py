@@ -51,7 +51,7 @@ def contiguous_regions(pages: np.ndarray, rows: np.ndarray, columns: np.ndarray,
     return regions
 
 
-def some_of_each(classes: np.ndarray, most: int) -> np.ndarray:
+def balanced_sample(classes: np.ndarray, most: int) -> np.ndarray:
     """Return the sorted indices of about ``most`` samples, chosen at random; small classes keep all of theirs."""
     if len(classes) <= most:
         return np.arange(len(classes))

@@ -15,7 +15,7 @@ from gputex.core.checks import truth_value, whole_number
 from gputex.features.coverage import NOTHING_BLANK, Blank, mostly_outside
 from gputex.features.sets import FeatureSet
 
-from .folds import held_out, some_of_each
+from .folds import balanced_sample, held_out
 from .kernels import row_blocks, squared_distances, squared_norms
 from .preferences import space_settings
 from .scaling import moments
@@ -219,7 +219,7 @@ def fit_guard(
     """Fit a guard to training samples. If the model that learnt from them has a subspace, the guard shares it."""
     regular = np.flatnonzero(~stray_blanks(known, blank))
     coverage = known.coverage[regular]
-    chosen = regular[some_of_each(known.classes[regular], _MOST_REFERENCES)]
+    chosen = regular[balanced_sample(known.classes[regular], _MOST_REFERENCES)]
     known = known.take(np.random.default_rng(0).permutation(chosen))
     settings = {**space_settings(features), "scaling": "standard", "whiten": _WHITEN}
     folds = held_out(known.groups, known.classes, _ENOUGH_HELD_OUT)

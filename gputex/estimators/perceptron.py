@@ -58,7 +58,7 @@ def _gradients(network: Perceptron, X: np.ndarray, truth: np.ndarray) -> list[np
     return of_weights + of_biases
 
 
-def trained(
+def fit_perceptron(
     X: np.ndarray, y: Array, classes: int, chances: np.ndarray, steps: int, noise: float
 ) -> Perceptron:
     """Train on (n, features) host samples, drawn with these chances, and with ``noise`` added in their deviations."""

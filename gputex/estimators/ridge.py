@@ -15,7 +15,7 @@ from gputex.core.arrays import Array, numbered, to_host
 
 from .base import Regressor, checked_rows, checked_samples, checked_weights, where_the_samples_are
 from .fitted import FittedRidge
-from .folds import assign_folds, some_of_each
+from .folds import assign_folds, balanced_sample
 from .kernels import rbf_kernel, row_blocks
 from .scaling import moments
 from .settings import check_ridge_settings
@@ -228,7 +228,7 @@ class TextureRegressor(MultiOutputMixin, Regressor, BaseEstimator):
         Y = y.reshape(len(y), -1).astype(np.float64)
         space, Z = fit_space(X, None, self.get_params(), given)
         Z = to_host(Z).astype(np.float64, copy=False)
-        some = some_of_each(np.zeros(len(Y)), MOST_EXACT)
+        some = balanced_sample(np.zeros(len(Y)), MOST_EXACT)
         groups = _groups_to_leave_out(groups, Z)
         self.gamma_, _, self.alpha_, self.log_, ridge = self._choose(
             Z[some], Y[some], groups[some], weights[some], (Y > 0).all(axis=0)
@@ -237,7 +237,7 @@ class TextureRegressor(MultiOutputMixin, Regressor, BaseEstimator):
         centres = Z
         mean = np.average(T, axis=0, weights=given)
         if len(some) < len(Y):
-            centres = Z[some_of_each(np.zeros(len(Y)), MOST_CENTRES)]
+            centres = Z[balanced_sample(np.zeros(len(Y)), MOST_CENTRES)]
             folds = assign_folds(groups, 5, 0)
             ridge = ridge_on_centres(Z, T - mean, weights, folds, centres, self.gamma_, self.alpha_)
         half_width = _half_width(ridge.residuals, len(np.unique(groups)))

@@ -10,7 +10,7 @@ import numpy as np
 from gputex.backends.backend import resident
 from gputex.core.arrays import Array, array_module, to_host
 
-from .folds import members_of, some_of_each
+from .folds import balanced_sample, members_of
 from .kernels import row_blocks, squared_norms
 from .scaling import fit_scaling, moments
 from .steps import spread
@@ -133,7 +133,7 @@ def _fit_subspace(
     shares = np.bincount(codes, weights)
     sums = spread(lambda rows: xp.asarray(weights[rows], X.dtype) @ X[xp.asarray(rows)], members)
     means = (to_host(xp.stack(list(sums))) / shares[:, None] - offset) / scale
-    sketched = some_of_each(codes, _SKETCHED)
+    sketched = balanced_sample(codes, _SKETCHED)
     unit = Subspace(offset, scale, np.empty((count, 0)), np.ones(1))
     residuals = unit.scaled(X[xp.asarray(sketched)])
     residuals -= xp.asarray(means, np.float32)[xp.asarray(codes[sketched])]

@@ -15,7 +15,7 @@ from gputex.core.arrays import Array, array_module, to_host
 from .base import Classifier, checked_rows, checked_samples, checked_weights, where_the_samples_are
 from .fitted import PROBABILITIES
 from .fitted_svm import Calibration, FittedSVM, calibrated, joined_decisions
-from .folds import held_out, some_of_each
+from .folds import balanced_sample, held_out
 from .scaling import moments
 from .settings import check_svm_settings
 from .space import AnySpace, fit_space, is_worth_reducing
@@ -176,7 +176,7 @@ class TextureSVC(Classifier, BaseEstimator):
         folds = held_out(groups, y, _ENOUGH_HELD_OUT)
         for number, test in enumerate(folds, 1):
             rest = np.flatnonzero(~test)
-            rest = rest[some_of_each(y[rest], max(_ENOUGH_TO_CALIBRATE_ON, len(y) // 3))]
+            rest = rest[balanced_sample(y[rest], max(_ENOUGH_TO_CALIBRATE_ON, len(y) // 3))]
             test = np.flatnonzero(test)[:: test.sum() // (2 * _ENOUGH_HELD_OUT) + 1]
             if len(learnt := np.unique(y[rest])) > 1:
                 with stage(f"calibrating, {number} of {len(folds)}"):

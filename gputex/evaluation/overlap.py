@@ -21,7 +21,7 @@ from gputex.pipeline.inputs.scene import Scene
 from gputex.pipeline.tables.digests import BLANK
 from gputex.pipeline.tables.extraction import Extraction
 from gputex.pipeline.tables.rows import Rows
-from gputex.pipeline.tables.stored import digests_of
+from gputex.pipeline.tables.stored import feature_digests
 
 _NEAR = "are near-copies of training images"
 
@@ -90,7 +90,7 @@ def _sharing_pixels(training: Dataset, tested: Dataset) -> Array:
             "and flatters the result. With the images on both sides, that is checked."
         )
     known, of_test = (
-        data.rows.digests if first and second else digests_of(data.features, data.rows.features)
+        data.rows.digests if first and second else feature_digests(data.features, data.rows.features)
         for data in (training, tested)
     )
     shares = np.isin(of_test, known) & (of_test != BLANK)

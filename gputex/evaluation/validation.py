@@ -23,7 +23,7 @@ from gputex.estimators.space import AnySpace, Subspace
 from gputex.estimators.steps import stage, steps
 from gputex.estimators.svm import TextureSVC
 from gputex.estimators.svm_solvers import BUNDLE_ROWS
-from gputex.models.conditions import Degraded
+from gputex.models.conditions import DegradedCopies
 from gputex.models.model import Model
 from gputex.models.training.dataset import Dataset
 from gputex.models.training.folds import (
@@ -256,7 +256,9 @@ def _in_each_fold(
         return _joined(list(steps(answers_in, range(len(tests)))), tests)
 
 
-def cross_validate(trainer: Trainer, data: Dataset, copies: Degraded | None, cv: int | str) -> Evaluation:
+def cross_validate(
+    trainer: Trainer, data: Dataset, copies: DegradedCopies | None, cv: int | str
+) -> Evaluation:
     """Predict each sample by a model that has learnt from the other folds alone."""
     safeguards = trainer.safeguards(data, copies)
     if data.source.targets:
@@ -270,7 +272,9 @@ def cross_validate(trainer: Trainer, data: Dataset, copies: Degraded | None, cv:
     )
 
 
-def validate_on(trainer: Trainer, training: Dataset, copies: Degraded | None, tested: Dataset) -> Evaluation:
+def validate_on(
+    trainer: Trainer, training: Dataset, copies: DegradedCopies | None, tested: Dataset
+) -> Evaluation:
     """Predict a test set by the very model that `train` would save."""
     sentence = f"Trained on {len(training.y)} samples and tested on {len(tested.y)} from the test set."
     for reason, count in tested.left_out_of_test.items():

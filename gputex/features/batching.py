@@ -178,7 +178,7 @@ def compute_each(
     return compute_stacks(features, stacks, len(images), placement, lenient=lenient)
 
 
-def tried_backend(features: FeatureSet, backend: str) -> str:
+def checked_backend(features: FeatureSet, backend: str) -> str:
     """Return the backend that this process will use. CUDA kernels are tried first, so that no job changes midway."""
     if resolve(backend) == "cuda":
         for family in features.by_channel[0].families:

@@ -17,7 +17,9 @@ from .common.array import whole_crops
 from .common.sliding.array import positions
 from .sets import FeatureSet
 
-COVERAGE = np.dtype([("valid", np.int64), ("outside", np.int64), ("sliver", bool), ("other_origin", bool)])
+COVERAGE_DTYPE = np.dtype(
+    [("valid", np.int64), ("outside", np.int64), ("sliver", bool), ("other_origin", bool)]
+)
 
 
 def _valid_and_outside(batch: ImageBatch, features: FeatureSet) -> tuple[Array | None, Array | None]:
@@ -36,13 +38,13 @@ def _valid_and_outside(batch: ImageBatch, features: FeatureSet) -> tuple[Array |
 
 @lru_cache(maxsize=256)
 def _all_valid(area: int) -> np.ndarray:
-    return np.array([(area, 0, False, False)], COVERAGE)
+    return np.array([(area, 0, False, False)], COVERAGE_DTYPE)
 
 
 def _counted(
     batch: ImageBatch, features: FeatureSet, samples: int, area: int, count: Callable[[Array], Array]
 ) -> np.ndarray:
-    """Return each sample's `COVERAGE`, that of its worst channel. ``count`` gives each one's number of true pixels."""
+    """Return each sample's coverage, that of its worst channel. ``count`` gives each one's number of true pixels."""
     found = _all_valid(area).repeat(samples)
     dtype = batch.data.dtype
     is_within_range = features.spans_all_bytes if dtype == np.uint8 else not features.has_fixed_range
@@ -60,7 +62,7 @@ def _counted(
 
 
 def coverage_of(batch: ImageBatch, features: FeatureSet) -> np.ndarray:
-    """Return the `COVERAGE` of each image of a batch, as a vector on the host."""
+    """Return the `COVERAGE_DTYPE` of each image of a batch, as a vector on the host."""
     size = batch.size
 
     def count(pixels: Array) -> Array:
@@ -77,7 +79,7 @@ def _tile_sums(pixels: np.ndarray, tile: int, stride: int) -> np.ndarray:
 
 
 def coverage_of_tiles(image: ImageBatch, features: FeatureSet, tile: int, stride: int) -> np.ndarray:
-    """Return the `COVERAGE` of each tile of the map of one image on the host, as a vector."""
+    """Return the `COVERAGE_DTYPE` of each tile of the map of one image on the host, as a vector."""
     tiles = math.prod(positions(image.size, tile, stride))
     area = tile ** len(image.size)
     return _counted(image, features, tiles, area, lambda pixels: _tile_sums(pixels, tile, stride))

@@ -83,7 +83,7 @@ def _check_same_places(mask: Any, image: Any) -> None:
             )
 
 
-def laid_like(mask: Any, image: Any, channel_axis: int | None, ndim: int) -> Any:
+def aligned_with(mask: Any, image: Any, channel_axis: int | None, ndim: int) -> Any:
     """Return a mask, or labels, with the axes in the order in which `unwrapped` gives those of the image."""
     if mask is None or not is_data_array(image):
         return mask

@@ -10,7 +10,7 @@ from gputex.core.arrays import Array, array_module, on_device_of, to_host, to_mo
 from gputex.core.batch import ImageBatch, unit_geometry
 from gputex.core.checks import whole_number
 
-from .foreign import is_pillow_image, laid_like, unwrapped
+from .foreign import aligned_with, is_pillow_image, unwrapped
 from .ranges import EightBitLuma
 from .settings import NDIM
 
@@ -110,7 +110,7 @@ def _checked_mask(mask: Any, images: Array, axis: int | None, ndim: int) -> Arra
 
 def to_batch(images: Any, mask: Any = None, channel_axis: int | None = None, ndim: int = 2) -> ImageBatch:
     """Check images of shape (..., *space), or with a channel axis anywhere, and their mask. Masked arrays end here."""
-    mask = laid_like(mask, images, channel_axis, ndim)
+    mask = aligned_with(mask, images, channel_axis, ndim)
     images = _checked(images, channel_axis, ndim)
     axis = None if channel_axis is None else _checked_axis(channel_axis, images, ndim)
     if axis is None:

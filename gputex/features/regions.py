@@ -11,7 +11,7 @@ from gputex.core.regions import find_objects
 
 from .batching import compute_each
 from .docstrings import documented
-from .foreign import laid_like
+from .foreign import aligned_with
 from .inputs import as_array
 from .requests import (
     as_feature_set,
@@ -90,7 +90,7 @@ def region_features(
     each = as_feature_set(features).with_ndim(batch.geometry.ndim)
     has_channels = channel_axis is not None or channel_axis_of(features) is not None
     chosen = for_numbered_channels(each, batch.channel_count) if has_channels else each
-    labels = laid_like(labels, image, *axes_for(features, channel_axis, ndim))
+    labels = aligned_with(labels, image, *axes_for(features, channel_axis, ndim))
     placement = placement_of(features, Placement(backend, n_jobs))
     with on_device_of(batch.data):
         ids, values = _region_features(batch, labels, chosen, placement)

@@ -27,7 +27,7 @@ from gputex.io.images.formats import first_and_all, open_sources
 from gputex.io.images.grey import as_grey
 from gputex.io.images.lattice import Lattice, Owner
 from gputex.io.images.source import Assembly, ImageError, ImageSource, naming
-from gputex.io.masks.choice import MaskChoice, checked_wishes
+from gputex.io.masks.choice import MaskChoice, checked_mask_options
 from gputex.io.masks.objects import as_objects
 from gputex.io.masks.volumes import has_place_in_world, is_dicom_mask, structure_reader, volumes_in
 
@@ -250,7 +250,7 @@ def read_mask(
         If the mask misses its image, lies on other voxels, or has a soft edge.
     """
     wanted = () if structure is None else (str(structure),)
-    choice = checked_wishes(orientation, wanted, threshold)._replace(candidates=(Path(path),))
+    choice = checked_mask_options(orientation, wanted, threshold)._replace(candidates=(Path(path),))
     with naming(os.fspath(path)), ExitStack() as stack:
         if not isinstance(like, Volume):
             return _flat_mask(Path(path), like, choice)

@@ -109,7 +109,7 @@ class Columns(NamedTuple):
         return self.values.dtype.kind in "OU"
 
 
-Stretch: TypeAlias = Sequence[Columns]
+RowBlock: TypeAlias = Sequence[Columns]
 """Some whole rows. Every stretch of a table has the same columns."""
 
 
@@ -117,7 +117,7 @@ Footer: TypeAlias = Callable[[], Mapping[str, Any]]
 """A function that gives what is known only once all rows are written."""
 
 
-def where_from(files: np.ndarray, places: np.ndarray) -> list[Columns]:
+def leading_columns(files: np.ndarray, places: np.ndarray) -> list[Columns]:
     """Return the columns that every table begins with: each row's file, and its place in that."""
     names = place_columns(are_boxes(places), are_in_volumes(places))
     return [Columns.one("file", files), *(Columns.one(name, places[name]) for name in names)]
@@ -140,25 +140,25 @@ def _csv_rows(columns: Columns) -> list[bytes]:
     return joined_rows(columns.values, columns.missing)
 
 
-def _csv_lines(stretch: Stretch) -> bytes:
+def _csv_lines(stretch: RowBlock) -> bytes:
     return b"\n".join([*map(b",".join, zip(*map(_csv_rows, stretch), strict=True)), b""])
 
 
-def _in_pieces(stretch: Stretch) -> Iterator[Stretch]:
+def _in_pieces(stretch: RowBlock) -> Iterator[RowBlock]:
     """Cut a stretch into shorter ones, so that the threads share it and its text is never held whole."""
     step = max(1, _VALUES_AT_ONCE // sum(len(columns.names) for columns in stretch))
     for start in range(0, len(stretch[0].values), step):
         yield [columns._replace(values=columns.values[start : start + step]) for columns in stretch]
 
 
-def _write_csv(file: BinaryIO, names: list[str], stretches: Iterable[Stretch], threads: int) -> None:
+def _write_csv(file: BinaryIO, names: list[str], stretches: Iterable[RowBlock], threads: int) -> None:
     file.write((",".join(map(_cell, names)) + "\n").encode())
     texts = mapped(_csv_lines, chain.from_iterable(map(_in_pieces, stretches)), threads, 2 * threads)
     for _ in mapped(file.write, texts, 1, 2):  # the system's copying of so much text is worth its own thread
         pass
 
 
-def _row_groups(stretches: Iterable[Stretch]) -> Iterator[list[Stretch]]:
+def _row_groups(stretches: Iterable[RowBlock]) -> Iterator[list[RowBlock]]:
     held = []
     rows = 0
     for stretch in stretches:
@@ -172,7 +172,7 @@ def _row_groups(stretches: Iterable[Stretch]) -> Iterator[list[Stretch]]:
         yield held
 
 
-def _arrow_columns(group: list[Stretch]) -> list[Any]:
+def _arrow_columns(group: list[RowBlock]) -> list[Any]:
     arrays = []
     for parts in zip(*group, strict=True):
         if parts[0].holds_text:
@@ -187,7 +187,7 @@ def _arrow_columns(group: list[Stretch]) -> list[Any]:
     return arrays
 
 
-def _arrow_table(names: list[str], settings: Mapping[str, Any], group: list[Stretch]) -> Any:
+def _arrow_table(names: list[str], settings: Mapping[str, Any], group: list[RowBlock]) -> Any:
     import pyarrow as pa
 
     return pa.Table.from_arrays(_arrow_columns(group), names, metadata={"gputex": json.dumps(settings)})
@@ -196,7 +196,7 @@ def _arrow_table(names: list[str], settings: Mapping[str, Any], group: list[Stre
 def _write_parquet(
     file: BinaryIO,
     names: list[str],
-    stretches: Iterable[Stretch],
+    stretches: Iterable[RowBlock],
     settings: Mapping[str, Any],
     footer: Footer,
     threads: int,
@@ -217,13 +217,13 @@ def _write_parquet(
     sink.detach()
 
 
-def _with_names(stretches: Iterable[Stretch]) -> tuple[list[str], Iterator[Stretch]]:
+def _with_names(stretches: Iterable[RowBlock]) -> tuple[list[str], Iterator[RowBlock]]:
     stretches = iter(stretches)
     first = next(stretches)
     return [name for columns in first for name in columns.names], chain([first], stretches)
 
 
-def collect(stretches: Iterable[Stretch], settings: Mapping[str, Any]) -> Any:
+def collect(stretches: Iterable[RowBlock], settings: Mapping[str, Any]) -> Any:
     """Return the rows as one Arrow table, with the columns that Parquet would have."""
     import pyarrow as pa
 
@@ -234,7 +234,7 @@ def collect(stretches: Iterable[Stretch], settings: Mapping[str, Any]) -> Any:
 def write(
     file: BinaryIO,
     suffix: str,
-    stretches: Iterable[Stretch],
+    stretches: Iterable[RowBlock],
     settings: Mapping[str, Any],
     footer: Footer = dict,
     threads: int = 1,

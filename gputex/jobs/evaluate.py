@@ -17,7 +17,7 @@ from gputex.evaluation.overlap import without_training_samples
 from gputex.evaluation.results import Evaluation
 from gputex.io import tables
 from gputex.io.files import replacing
-from gputex.io.tables import Columns, where_from
+from gputex.io.tables import Columns, leading_columns
 from gputex.models.training.dataset import Dataset, load_dataset
 from gputex.models.training.folds import check_cv, leaves_one_sample_out
 from gputex.models.training.sources import Source, labelled_source
@@ -57,7 +57,7 @@ def evaluate(
         A file, a folder or a Parquet table from `extract`, and perhaps masks and a label table. Without that, the
         classes are the sub-folders.
     recipe : Recipe, or the names of families
-        How an image becomes rows of features; by default the task's own choice.
+        How an image becomes rows of features; by default those that suit classes or numbers.
     cv : int or "loo"
         The number of folds, or leave-one-out.
     test : path or Images, optional
@@ -169,5 +169,5 @@ def _write_predictions(result: Evaluation, path: Path) -> None:
     notes = np.array([NOTES[cause] for cause in result.causes.tolist()], object)
     columns = [Columns.one(name, values) for name, values in (result.columns() | {"note": notes}).items()]
     with replacing(path) as file:
-        stretch = where_from(rows.files, rows.places) + mask_columns(rows, result.tested.source.table)
+        stretch = leading_columns(rows.files, rows.places) + mask_columns(rows, result.tested.source.table)
         tables.write(file, path.suffix, [stretch + columns], result.training.plan.description())

@@ -9,7 +9,7 @@ from gputex.core.errors import Failure, InputError
 from gputex.core.messages import argument
 from gputex.estimators.scaling import fit_scaling
 from gputex.models.training.dataset import Dataset, load_dataset
-from gputex.models.training.sources import FOR_CLASSES, recipe_for_numbers
+from gputex.models.training.sources import FEATURES_FOR_CLASSES, recipe_for_numbers
 from gputex.pipeline.inputs.discovery import discover
 from gputex.pipeline.inputs.images import Images, PathLike, Paths
 from gputex.pipeline.plan.plan import ndim_asked
@@ -76,7 +76,7 @@ def explore(
         recipe = (
             recipe_for_numbers(recipe, inventory, workers)
             if is_for_numbers
-            else recipe.with_default(FOR_CLASSES)
+            else recipe.with_default(FEATURES_FOR_CLASSES)
         )
         data = load_dataset(inventory, recipe, workers, spare_octaves=is_for_numbers)
     from gputex.estimators.pipelines import npls_for

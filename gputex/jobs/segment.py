@@ -17,7 +17,7 @@ from gputex.core.errors import Failure, InputError, NothingDone
 from gputex.core.messages import argument, inform, some, warn
 from gputex.evaluation.segments import Outcome, Scores, classes_to_match, scores_of
 from gputex.features.docstrings import documented
-from gputex.features.foreign import laid_like
+from gputex.features.foreign import aligned_with
 from gputex.features.requests import as_feature_set, axes_for, image_for, ndim_of, placement_of
 from gputex.io.files import replacing, replacing_path
 from gputex.io.maps.layout import Layout
@@ -214,7 +214,7 @@ def segment(
     if ndim_of(features) == 3:
         raise InputError("segment takes flat images, and these features are for volumes")
     given = image_for(features, image, mask, channel_axis, 2)
-    scribbles = laid_like(scribbles, image, *axes_for(features, channel_axis, 2))
+    scribbles = aligned_with(scribbles, image, *axes_for(features, channel_axis, 2))
     painted = {} if scribbles is None else {"the image": checked_paint(scribbles, "scribbles")}
     page = OnePage(Case("the image", source=source_of(given, may_be_colour=model is not None)), 0)
     recipe = Recipe(None if features is None else as_feature_set(features), tile)

@@ -44,7 +44,7 @@ def train(
     output : path
         The model file to write.
     recipe : Recipe, or the names of families
-        How an image becomes rows of features; by default the task's own choice.
+        How an image becomes rows of features; by default those that suit classes or numbers.
     model : dict, optional
         Settings for `TextureSVC`; or if the images have targets, for `TextureRegressor` or `NPLS`.
     regressor : {"kernel", "npls"}, optional

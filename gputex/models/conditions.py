@@ -15,7 +15,7 @@ from gputex.core.answers import Cause, Output
 from gputex.core.arrays import Array, array_module, to_host
 from gputex.estimators.fitted import PROBABILITIES, FittedRidge
 from gputex.estimators.fitted_svm import Calibration, Decisions, FittedSVM, calibrated, joined_decisions
-from gputex.estimators.folds import held_out, some_of_each
+from gputex.estimators.folds import balanced_sample, held_out
 from gputex.estimators.guard import Guard, TrainingRows, fit_guard, stray_blanks
 from gputex.estimators.preferences import classifier_weights, has_histograms, scaling_blocks, space_settings
 from gputex.estimators.space import ArrayLoader, Subspace, fit_space
@@ -131,7 +131,7 @@ class Conditions:
         return cls(gate, thresholds, header["caution"], fallback, calibrations, guard)
 
 
-class Degraded(NamedTuple):
+class DegradedCopies(NamedTuple):
     """Copies of training samples, with the samples themselves in the condition 0."""
 
     samples: np.ndarray
@@ -140,9 +140,9 @@ class Degraded(NamedTuple):
     conditions: np.ndarray
     X: np.ndarray
 
-    def of(self, originals: np.ndarray) -> "Degraded":
+    def of(self, originals: np.ndarray) -> "DegradedCopies":
         """Return the copies of the samples that the mask ``originals`` marks."""
-        return Degraded(*(values[originals[self.samples]] for values in self))
+        return DegradedCopies(*(values[originals[self.samples]] for values in self))
 
 
 def _svm(X: np.ndarray, codes: np.ndarray, names: Any, features: FeatureSet) -> FittedSVM:
@@ -157,7 +157,7 @@ def _svm(X: np.ndarray, codes: np.ndarray, names: Any, features: FeatureSet) -> 
 
 
 def _regression(
-    copies: Degraded, y: np.ndarray, groups: np.ndarray, features: FeatureSet, targets: Sequence[str]
+    copies: DegradedCopies, y: np.ndarray, groups: np.ndarray, features: FeatureSet, targets: Sequence[str]
 ) -> FittedRidge:
     from gputex.estimators.ridge import TextureRegressor
 
@@ -170,7 +170,7 @@ def _regression(
 
 
 def _thresholds(
-    copies: Degraded, folds: list[np.ndarray], gate: FittedSVM, others: np.ndarray, features: FeatureSet
+    copies: DegradedCopies, folds: list[np.ndarray], gate: FittedSVM, others: np.ndarray, features: FeatureSet
 ) -> Array:
     """Return leads that few clean samples reach if new to the gate: held-out ones, or ``others`` without copies."""
 
@@ -185,7 +185,11 @@ def _thresholds(
 
 
 def _calibrations(
-    copies: Degraded, y: np.ndarray, folds: list[np.ndarray], features: FeatureSet, sizes: np.ndarray | None
+    copies: DegradedCopies,
+    y: np.ndarray,
+    folds: list[np.ndarray],
+    features: FeatureSet,
+    sizes: np.ndarray | None,
 ) -> tuple[list[Calibration], float]:
     """Return the fallback's calibrations, and the share of held-out clean samples that it gets wrong."""
     classes, truth = np.unique(y, return_inverse=True)
@@ -205,7 +209,7 @@ def _calibrations(
     return [calibrated(unseen.take(which), truth[which], sizes) for which in in_each], mistakes
 
 
-class Truth(NamedTuple):
+class TrainingLabels(NamedTuple):
     """What is to be learnt of the training samples."""
 
     y: np.ndarray
@@ -217,7 +221,12 @@ class Truth(NamedTuple):
 
 
 def learn_conditions(
-    copies: Degraded, known: TrainingRows, truth: Truth, learnt: Array, features: FeatureSet, blank: Blank
+    copies: DegradedCopies,
+    known: TrainingRows,
+    truth: TrainingLabels,
+    learnt: Array,
+    features: FeatureSet,
+    blank: Blank,
 ) -> Conditions | None:
     """Learn from the copies of the samples that ``learnt`` marks. Return None if too few have any, or a class none."""
     learnt = learnt & ~stray_blanks(known, blank)
@@ -244,7 +253,7 @@ def learn_conditions(
         # Where degrading turns one class into another, the fallback is poor, and needs far more evidence.
         caution = min(0.2 + 18 * mistakes, _MOST_CAUTION)
     others = np.setdiff1d(np.flatnonzero(learnt), copies.samples)
-    others = others[some_of_each(known.classes[others], _MOST_OTHERS)]
+    others = others[balanced_sample(known.classes[others], _MOST_OTHERS)]
     thresholds = _thresholds(copies, folds, gate, to_host(known.X[others]), features)
     guard = fit_guard(rows, features, blank, fallback.space)
     return Conditions(gate, thresholds, caution, fallback, calibrations, guard)

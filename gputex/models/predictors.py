@@ -319,7 +319,7 @@ class ImageClassifier(_Predictor):
         """
         columns = self._one_row_each(images, value_range, probabilities=True, **options)
         ordered = [columns[f"p_{self.classes[k]}"] for k in np.argsort(self._typed_classes())]
-        return np.nan_to_num(np.column_stack(ordered), nan=1 / len(ordered))
+        return np.where(np.isnan(ordered), 1 / len(ordered), ordered).T
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags

@@ -16,7 +16,7 @@ from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.core.origin import Origin, Traits
 from gputex.estimators.steps import steps, watched
-from gputex.features.foreign import laid_like
+from gputex.features.foreign import aligned_with
 from gputex.features.inputs import is_list
 from gputex.io.masks.choice import MaskChoice
 from gputex.pipeline.inputs.arrays import image_of, source_of
@@ -263,7 +263,7 @@ class ImageSegmenter(ImageModel):
                 files[case.name] = case._replace(masks=(MaskChoice((Path(mask),)),))
             else:
                 axis = self.channel_axis if np.ndim(image) == 3 else None
-                arrays[case.name] = checked_paint(laid_like(mask, image, axis, 2), option)
+                arrays[case.name] = checked_paint(aligned_with(mask, image, axis, 2), option)
         return arrays | as_paint(files, option)
 
     def _with_page(self, image: Any, guard: bool | None, label: Callable[[PageToLabel], Result]) -> Result:

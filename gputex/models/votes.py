@@ -11,7 +11,7 @@ from gputex.core.answers import Cause
 from gputex.core.arrays import Array
 from gputex.core.batch import Box, ImageBatch, has_data
 from gputex.core.blocks import Block, ceil_div, relative_to
-from gputex.features.coverage import COVERAGE, coverage_of_tiles
+from gputex.features.coverage import COVERAGE_DTYPE, coverage_of_tiles
 from gputex.features.map_grid import Grid
 from gputex.features.maps import map_features
 from gputex.pipeline.protocol import Predictor
@@ -95,7 +95,7 @@ class TileLabeller:
         def votes(placement: Placement) -> tuple[Array, Counter[Cause]]:
             values = map_features(pixels, model.features, tile, stride, placement)
             findings = model.examine(values.reshape(-1, values.shape[2]))
-            predictions = model.conclude(findings, np.zeros(len(findings), COVERAGE))
+            predictions = model.conclude(findings, np.zeros(len(findings), COVERAGE_DTYPE))
             causes = Counter[Cause]()
             if self.guarded:
                 few = self.guarded.examine(values[::4, ::4].reshape(-1, values.shape[2]))

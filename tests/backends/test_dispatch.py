@@ -107,7 +107,7 @@ def test_a_sample_is_tried_alone_before_the_card_counts_as_too_small(cupy, rando
 @pytest.mark.parametrize(("define", "cause"), [("", "disagrees"), ("WINDOWS=@", "does not compile")])
 def test_a_faulty_kernel_is_never_used(cupy, random, monkeypatch, define, cause):
     image = random.random((8, 8))
-    monkeypatch.setattr(primitive, "_verdicts", {})
+    monkeypatch.setattr(primitive, "_faults", {})
     if cause == "disagrees":
         monkeypatch.setattr(cuda_ranklet, "_SCAN_DOWN", lambda *_: None)
     else:

@@ -20,7 +20,7 @@ import gputex as api
 from gputex.backends.backend import resident
 from gputex.core.arrays import to_module
 from gputex.estimators import kernels, space
-from gputex.features.batching import tried_backend
+from gputex.features.batching import checked_backend
 from gputex.features.requests import as_feature_set
 from gputex.models.training import dataset
 from tests.textures import BLURS, class_folders, gputex, micrograph, rows, save, strokes_on, texture
@@ -77,7 +77,7 @@ def test_predict_waits_once_and_brings_down_no_features(counting, model, scan, t
     for name, resources in [("cpu.csv", ON_CPU), ("first.csv", api.Resources("cuda"))]:
         api.predict(model, images, tmp_path / name, resources=resources)
     with counting() as planning:
-        tried_backend(model.features, "cuda")
+        checked_backend(model.features, "cuda")
     with counting() as counts:
         api.predict(model, images, tmp_path / "gpu.csv", resources=api.Resources("cuda"))
     assert counts.synchronisations - planning.synchronisations == 1
@@ -250,7 +250,7 @@ def test_only_a_maps_own_bands_come_down(counting, tmp_path, random):
 
     assert_allclose(draw("cuda"), draw("cpu"), rtol=1e-6)
     with counting() as planning:
-        tried_backend(as_feature_set("glcm").with_range((0, 255)), "cuda")
+        checked_backend(as_feature_set("glcm").with_range((0, 255)), "cuda")
     with counting() as counts:
         bands = draw("cuda")
     assert counts.download_bytes - planning.download_bytes == bands.nbytes == 32 * 32 * 4 * 4

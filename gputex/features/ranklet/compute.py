@@ -9,7 +9,7 @@ from gputex.backends.backend import Backend
 from gputex.backends.primitive import CheckCase, Primitive, noise
 from gputex.core.arrays import Array, Module
 from gputex.core.blocks import Block, ceil_div, cut
-from gputex.core.keys import lie_close, window_keys
+from gputex.core.keys import fit_a_table, window_keys
 from gputex.features.common.array import whole_crops
 from gputex.features.common.pairs.array import neighbours
 from gputex.features.common.pairs.counting import DIRECTIONS, count_pairs
@@ -125,7 +125,7 @@ def _largest_block(backend: Backend, images: Array, window: int) -> tuple[int, i
     if images.dtype.itemsize <= 2 or window > _LARGEST_16_BIT_WINDOW:
         return 1024, 1024
     # The ranks of 256×256 pixels fit 16 bits, and so do those of most larger blocks of a photograph's luma.
-    return (512, 512) if images[0].size > 1 << 16 and lie_close(images, 1 << 16) else (256, 256)
+    return (512, 512) if images[0].size > 1 << 16 and fit_a_table(images, 1 << 16) else (256, 256)
 
 
 def _blocks(backend: Backend, images: Array, window: int, margin: int) -> list[Block]:

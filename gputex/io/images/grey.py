@@ -69,7 +69,7 @@ def find_channels(source: ImageSource, wanted: Sequence[int | str]) -> list[int]
     return [number for number in found if number is not None]
 
 
-def given_names(source: ImageSource, channel: Channel) -> tuple[str, ...]:
+def stored_names(source: ImageSource, channel: Channel) -> tuple[str, ...]:
     """Return the file's own name for each channel that was picked by its number, and "" for the others."""
     picked = channel if isinstance(channel, tuple) else (channel,)
     if not any(isinstance(number, int) for number in picked):

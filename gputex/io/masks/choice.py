@@ -61,7 +61,7 @@ class MaskChoice(NamedTuple):
         return mask
 
 
-def checked_wishes(
+def checked_mask_options(
     orientation: str | None, structures: Iterable[object], threshold: float | None
 ) -> MaskChoice:
     """Check what a user says of all masks, and return it as a choice without candidates."""

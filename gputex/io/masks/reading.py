@@ -40,7 +40,7 @@ class Objects(NamedTuple):
     names: Mapping[int, str] = MappingProxyType({})
     """The names of the whole volume's structures, with "" for no name, if structures can be picked from the mask."""
 
-    is_idle: bool = False
+    is_blank_slice: bool = False
     """Whether this is an empty slice of a volume that has objects elsewhere, so that it needs no row."""
 
     fits_both_ways: bool = False
@@ -150,8 +150,8 @@ def _on_slice(volume: Objects, k: int, shape: tuple[int, ...], path: Path) -> Ob
             f"the structures of its mask {path.name} overlap, which only a volume's may; "
             f"pick with {argument('structures')}"
         )
-    is_idle = not labels.any() and not all(region.is_empty for region in regions)
-    return Objects(labels.__getitem__, None, volume.names, is_idle)
+    is_blank_slice = not labels.any() and not all(region.is_empty for region in regions)
+    return Objects(labels.__getitem__, None, volume.names, is_blank_slice)
 
 
 def _from_structures(
@@ -211,10 +211,10 @@ def _from_slice_pictures(choice: MaskChoice) -> MaskReader:
         if len(image.shape) == 3:
             return volume
         # If all slices are empty, the first one counts, so that the series does not vanish.
-        is_idle = not volume.listed and (
+        is_blank_slice = not volume.listed and (
             image.in_volume != (0, 0) or any(plane(name, image.shape).any() for name in by_slice)
         )
-        return Objects(labels[0].__getitem__, None, volume.names, is_idle)
+        return Objects(labels[0].__getitem__, None, volume.names, is_blank_slice)
 
     return objects_on_page
 

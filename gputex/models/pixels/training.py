@@ -17,9 +17,9 @@ from gputex.core.arrays import Array, to_host
 from gputex.core.batch import Box, ImageBatch, has_data
 from gputex.core.blocks import boxes_of, relative_to, starts_of
 from gputex.core.messages import argument, warn
-from gputex.estimators.folds import some_of_each
+from gputex.estimators.folds import balanced_sample
 from gputex.estimators.kernels import squared_distances
-from gputex.estimators.perceptron import Perceptron, trained
+from gputex.estimators.perceptron import Perceptron, fit_perceptron
 from gputex.estimators.steps import reached, stage
 from gputex.models.canvas import NO_CLASS, Example, check_classes, check_not_too_many, class_names, counts_of
 
@@ -110,7 +110,7 @@ class PixelTrainer:
         self._tables = shared_tables([found.sample for found in surveys]) if shares_ranks else []
         # Of too many blocks, each class keeps some of those in which it is the rarest.
         rarest = np.array([min(counts, key=painted.__getitem__) for *_, counts in blocks])
-        self._blocks = [blocks[k] for k in np.sort(some_of_each(rarest, _MOST_BLOCKS))]
+        self._blocks = [blocks[k] for k in np.sort(balanced_sample(rarest, _MOST_BLOCKS))]
 
     def _read_blocks(self) -> Iterator[tuple[int, ImageBatch, Array]]:
         """Each block's number, the pixels that it needs, and its paint. An image is opened once for all its blocks."""
@@ -169,7 +169,7 @@ class PixelTrainer:
         """The first network, the points with its context, and that context as (n, levels, classes)."""
         with stage("learning"):
             plain, count = self._points(None), len(self._values)
-            first = trained(plain.X, plain.classes, count, self._chances(plain), *self._training[0])
+            first = fit_perceptron(plain.X, plain.classes, count, self._chances(plain), *self._training[0])
             points = self._points(first)
         return first, points, points.X[:, plain.X.shape[1] :].reshape(len(plain.X), -1, count)
 
@@ -214,13 +214,16 @@ class PixelTrainer:
         X, chances = points.X[:, : first.weights[0].shape[1]], self._chances(points)
         with stage("learning"):
             if self._is_dense:
-                networks = [first, trained(points.X, points.classes, count, chances, *self._training[1])]
+                networks = [
+                    first,
+                    fit_perceptron(points.X, points.classes, count, chances, *self._training[1]),
+                ]
             else:  # strokes show too little, so the pixels whose class is sure count as much
                 guesses, is_sure = self._guesses()
                 is_sure &= points.classes < 0
                 classes = np.where(points.classes < 0, guesses, points.classes)
                 chances = chances + is_sure / max(is_sure.sum(), 1)
-                networks = [trained(X, classes, count, chances, *self._training[1])]
+                networks = [fit_perceptron(X, classes, count, chances, *self._training[1])]
         samples, spread = [found.sample for found in self._surveys], points.classes < 0
         return PixelModel(
             list(map(str, class_names(self._values))),
@@ -234,7 +237,7 @@ class PixelTrainer:
 
 
 def _guard(X: Array, squares: Array) -> PixelGuard:
-    chosen, scale = some_of_each(squares, _REFERENCES), X.std(axis=0) + np.float32(0.01)
+    chosen, scale = balanced_sample(squares, _REFERENCES), X.std(axis=0) + np.float32(0.01)
     references, squares = X[chosen] / scale, squares[chosen]
     distances = squared_distances(references, references)
     nearest = np.where(squares[:, None] == squares, distances.max(), distances).min(axis=1)

@@ -11,7 +11,7 @@ from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
 from gputex.core.arrays import Array
-from gputex.estimators.folds import some_of_each
+from gputex.estimators.folds import balanced_sample
 from gputex.estimators.preferences import scaling_blocks
 from gputex.estimators.scaling import fit_scaling
 from gputex.estimators.svm import TextureSVC
@@ -70,7 +70,7 @@ class Candidate:
             classes = np.where(scattered, votes, classes)
             sure = sure | scattered
         numbers = np.flatnonzero(sure)
-        numbers = numbers[some_of_each(classes[numbers], max(most, 20 * self.class_count))]
+        numbers = numbers[balanced_sample(classes[numbers], max(most, 20 * self.class_count))]
         return numbers, classes[numbers]
 
     @cached_property

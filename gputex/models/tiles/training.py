@@ -15,7 +15,7 @@ from gputex.core.messages import argument
 from gputex.estimators.guard import TrainingRows, fit_guard
 from gputex.estimators.pipelines import classifier_for
 from gputex.estimators.steps import reached, spread, stage
-from gputex.features.coverage import COVERAGE, blank_for
+from gputex.features.coverage import COVERAGE_DTYPE, blank_for
 from gputex.features.maps import check_tile_fits
 from gputex.features.sets import FeatureSet
 from gputex.models.canvas import Canvas, class_names, too_little_data
@@ -134,7 +134,7 @@ class TileTrainer:
         model = Model(self.features, svm.fit(X, y, groups=groups).fitted(), tile, smoothing=candidate.spread)
         if not for_others:
             return model
-        coverage = np.zeros(len(y), COVERAGE)
+        coverage = np.zeros(len(y), COVERAGE_DTYPE)
         coverage["valid"] = tile * tile
         return replace(
             model,

@@ -209,14 +209,16 @@ def _size_needed(features: FeatureSet) -> str:
     )
 
 
-def _collected(stream: Iterable[Rows], features: FeatureSet, in_single: Callable[[FeatureSet], bool]) -> Rows:
-    """Join the rows of a stream. Once they are many, they are held in single precision if ``in_single`` allows it."""
+def _collected(
+    stream: Iterable[Rows], features: FeatureSet, allows_float32: Callable[[FeatureSet], bool]
+) -> Rows:
+    """Join the rows of a stream. Once they are many, they are held in single precision if ``allows_float32`` allows it."""
     parts: list[Rows] = []
     count = narrowed = 0
     for rows in stream:
         parts.append(rows)
         count += len(rows)
-        if count > MANY_SAMPLES and in_single(features):
+        if count > MANY_SAMPLES and allows_float32(features):
             parts[narrowed:] = [
                 replace(part, features=part.features.astype(np.float32)) for part in parts[narrowed:]
             ]
@@ -253,22 +255,22 @@ def load_dataset(
     origin: Origin = Origin(),
     spare_octaves: bool = False,
     for_training: bool = False,
-    in_single: Callable[[FeatureSet], bool] = lambda _: False,
+    allows_float32: Callable[[FeatureSet], bool] = lambda _: False,
 ) -> Dataset:
     """Compute or read the features, and keep the samples that have a label and no NaN.
 
     With ``spare_octaves``, a coarse octave is given up rather than a sample that is too small for it.
     ``for_training`` leaves out the slivers that masks cut from tiles.
-    ``in_single`` says whether many samples of some features may be held in single precision.
+    ``allows_float32`` says whether many samples of some features may be held in single precision.
     """
     if isinstance(source, FeatureTable):
         extraction = None
         plan = source.plan
-        rows = _collected([source.rows], plan.features, in_single)
+        rows = _collected([source.rows], plan.features, allows_float32)
     else:
         extraction = Extraction.prepare(source, recipe, workers, origin, to_learn=for_training)
         plan = extraction.plan
-        rows = _collected(extraction.stream(checkpoint), plan.features, in_single)
+        rows = _collected(extraction.stream(checkpoint), plan.features, allows_float32)
     rows.failures = sorted([*source.failures, *rows.failures])
     if not len(rows):
         raise NothingDone(rows.failures)

@@ -12,10 +12,10 @@ from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
 from gputex.core.batch import ImageBatch, stacked
 from gputex.core.blocks import ceil_div
-from gputex.estimators.folds import some_of_each
+from gputex.estimators.folds import balanced_sample
 from gputex.features.batching import compute_each
 from gputex.features.sets import FeatureSet
-from gputex.models.conditions import CONDITIONS, Degraded
+from gputex.models.conditions import CONDITIONS, DegradedCopies
 from gputex.pipeline.running.workers import Workers
 from gputex.pipeline.tables.digests import digest_of
 
@@ -103,12 +103,14 @@ def _copies_of(features: FeatureSet, rounds: int, placement: Placement, sample: 
     return compute_each(features, images, placement, as_regions=True)
 
 
-def degraded_copies(data: Dataset, kinds: np.ndarray, workers: Workers, threads: int) -> Degraded | None:
+def degraded_copies(
+    data: Dataset, kinds: np.ndarray, workers: Workers, threads: int
+) -> DegradedCopies | None:
     """Degrade a bounded number of samples of each kind. Return None for volumes, and for a table: it has no pixels."""
     if data.extraction is None or data.source.ndim == 3:
         return None
     count = min(max(_USUAL_SAMPLES, _SAMPLES_PER_CLASS * len(np.unique(kinds))), _MOST_SAMPLES)
-    chosen = some_of_each(kinds, count)
+    chosen = balanced_sample(kinds, count)
     rounds = min(max(_ENOUGH_ROUNDS // len(chosen), 1), 4)
     placement = workers.own_placement(data.plan.backend, 1)
     wanted = [(data.rows.files[k], data.rows.place(k)) for k in chosen]
@@ -118,4 +120,4 @@ def degraded_copies(data: Dataset, kinds: np.ndarray, workers: Workers, threads:
     )
     conditions = np.tile([0, *[*range(1, len(CONDITIONS))] * rounds], len(chosen))
     finite = np.isfinite(X).all(axis=1)
-    return Degraded(np.repeat(chosen, len(X) // len(chosen))[finite], conditions[finite], X[finite])
+    return DegradedCopies(np.repeat(chosen, len(X) // len(chosen))[finite], conditions[finite], X[finite])

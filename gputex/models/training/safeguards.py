@@ -11,7 +11,7 @@ from gputex.estimators.guard import Guard, TrainingRows, fit_guard, stray_blanks
 from gputex.estimators.space import AnySpace
 from gputex.estimators.steps import stage
 from gputex.features.coverage import blank_for
-from gputex.models.conditions import Degraded, Truth, learn_conditions
+from gputex.models.conditions import DegradedCopies, TrainingLabels, learn_conditions
 from gputex.models.model import Model
 
 from .dataset import Dataset
@@ -25,12 +25,12 @@ class Safeguards:
         self,
         data: Dataset,
         kinds: np.ndarray,
-        copies: Degraded | None,
+        copies: DegradedCopies | None,
         class_sizes: Callable[[Array], Array] | None,
     ) -> None:
         self._data = data
         self._copies = copies
-        self._truth = Truth(data.y, data.source.targets, class_sizes or (lambda _: None))
+        self._truth = TrainingLabels(data.y, data.source.targets, class_sizes or (lambda _: None))
         self._rows = TrainingRows(data.for_fitting[0], kinds, inner_groups(data, kinds), data.rows.coverage)
         self._blank = blank_for(data.features)
         if len(blanks := np.flatnonzero(stray_blanks(self._rows, self._blank))):

@@ -29,7 +29,7 @@ from gputex.estimators.steps import watched
 from gputex.features.requests import as_feature_set
 from gputex.features.sets import FeatureSet
 from gputex.io.labels.entries import Entry
-from gputex.models.conditions import Degraded
+from gputex.models.conditions import DegradedCopies
 from gputex.models.model import Model
 from gputex.pipeline.plan.plan import checked_features
 from gputex.pipeline.plan.recipe import Recipe
@@ -41,7 +41,7 @@ from .dataset import Dataset, load_dataset
 from .degrading import degraded_copies
 from .folds import inner_groups, stratified_folds
 from .safeguards import Safeguards
-from .sources import FOR_CLASSES, Source, recipe_for_numbers
+from .sources import FEATURES_FOR_CLASSES, Source, recipe_for_numbers
 
 if TYPE_CHECKING:
     from gputex.estimators.svm import TextureSVC
@@ -82,7 +82,7 @@ class Trainer(ABC):
         )
         return data.learn(lambda placed: self.fit(placed, copies)[0], workers), data
 
-    def fit(self, data: Dataset, copies: Degraded | None) -> tuple[Model, Any]:
+    def fit(self, data: Dataset, copies: DegradedCopies | None) -> tuple[Model, Any]:
         """Return the model of these samples, and the estimator that was fitted for it."""
         safeguards = self.safeguards(data, copies)
         estimator = self._tuned_estimator(data)
@@ -103,7 +103,7 @@ class Trainer(ABC):
             checkpoint=checkpoint,
             spare_octaves=self.recipe.features is None and self.recipe.octaves is None and not is_stored,
             for_training=True,
-            in_single=self._suits_single_precision,
+            allows_float32=self._suits_single_precision,
         )
         self._check_learnable(data)
         if is_stored and self.recipe.features is None:
@@ -123,7 +123,7 @@ class Trainer(ABC):
 
     def with_copies(
         self, data: Dataset, workers: Workers, *, near: bool, degraded: bool
-    ) -> tuple[Dataset, Degraded | None]:
+    ) -> tuple[Dataset, DegradedCopies | None]:
         """Return the samples with their near-copies found, and degraded copies of some, as far as each is asked for.
 
         Either job is in part Python, which leaves cores idle. So they run side by side, with half the threads each.
@@ -140,7 +140,7 @@ class Trainer(ABC):
         checked, copies = mapped(on_this_gpu(operator.call), [find_near, degrade], at_once, 1)
         return checked, copies
 
-    def safeguards(self, data: Dataset, copies: Degraded | None) -> Safeguards:
+    def safeguards(self, data: Dataset, copies: DegradedCopies | None) -> Safeguards:
         return Safeguards(data, self.kinds(data), copies, getattr(self.estimator(data), "class_sizes", None))
 
     def samples(self, data: Dataset) -> Array:
@@ -180,7 +180,7 @@ class Trainer(ABC):
 
 class ClassTrainer(Trainer):
     def _full_recipe(self, workers: Workers | None) -> Recipe:
-        return self.recipe.with_default(FOR_CLASSES)
+        return self.recipe.with_default(FEATURES_FOR_CLASSES)
 
     def _check_settings(self) -> None:
         check_svm_settings(self.settings)

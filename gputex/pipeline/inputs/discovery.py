@@ -13,7 +13,7 @@ from gputex.io.images.dicom.folders import DicomFiles
 from gputex.io.images.suffixes import has_side_cars, names_an_image
 from gputex.io.labels.lookup import Lookup, Slices, slice_finder
 from gputex.io.labels.reading import Need
-from gputex.io.masks.choice import MaskChoice, checked_wishes
+from gputex.io.masks.choice import MaskChoice, checked_mask_options
 from gputex.io.text import folder_of, plain
 
 from . import labelling, series
@@ -215,7 +215,7 @@ def _with_ndim(inventory: Inventory, dicom: DicomFiles, ndim: int | None) -> Inv
 
 
 def _with_masks(inventory: Inventory, images: Images, dicom: DicomFiles, masks: Found | None) -> Inventory:
-    wishes = checked_wishes(images.mask_orientation, images.structures, images.mask_threshold)
+    wishes = checked_mask_options(images.mask_orientation, images.structures, images.mask_threshold)
     table = inventory.table
     if table and table.masks:
         listed = {

@@ -17,7 +17,7 @@ from gputex.core.regions import Region, as_labels
 from gputex.core.regridding import Regridding, holds_whole_numbers
 from gputex.core.spacing import NATIVE, ORDERS, Resampling, Turn, geometric_mean, spacing_in_words
 from gputex.io.images.formats import count_pages, first_and_all, open_sources, read_plain
-from gputex.io.images.grey import Conversion, as_grey, by_known_names, conversion_for, given_names
+from gputex.io.images.grey import Conversion, as_grey, by_known_names, conversion_for, stored_names
 from gputex.io.images.source import (
     ImageError,
     ImageSource,
@@ -87,7 +87,7 @@ class Scene:
         self.mask_key = mask_key
         self.source = picture.source
         spacing = self.source.spacing()
-        self.traits = Traits(self.source.quantity, spacing or (), given_names(self.source, view.channel))
+        self.traits = Traits(self.source.quantity, spacing or (), stored_names(self.source, view.channel))
         self.regridding = grid = view.regridding(self.source)
         self.shape = grid.shape if grid else self.source.shape
         self.geometry = Geometry(grid.spacing if grid else spacing or (1.0,) * len(self.shape))

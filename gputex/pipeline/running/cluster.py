@@ -15,7 +15,7 @@ from gputex.backends import cards
 from gputex.backends.threads import Result, Task, in_order, thread_count
 from gputex.core.errors import BackendError, InputError
 from gputex.core.messages import argument
-from gputex.features.batching import tried_backend
+from gputex.features.batching import checked_backend
 from gputex.features.sets import FeatureSet
 
 from .resources import Resources
@@ -101,7 +101,7 @@ def connect(resources: Resources) -> Iterator[Any]:
 
 
 def _version_and_backend(features: FeatureSet, backend: str) -> tuple[str, str]:
-    return __version__, tried_backend(features, backend)
+    return __version__, checked_backend(features, backend)
 
 
 def _checked(version: str, work: Callable[[Task], Result], task: Task) -> Result:

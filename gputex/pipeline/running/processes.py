@@ -86,7 +86,7 @@ class LocalProcesses(OtherProcesses):
         self.start()
         return mapped(call, tasks, self.at_once, 2 * self.at_once)
 
-    def lending(
+    def through_slots(
         self, work: Callable[[Task], Any], use: Callable[[Task, Any], Result]
     ) -> Callable[[Task], Result]:
         """Return a function that has a process do ``work`` on a task, and then applies ``use`` to its result here.
@@ -113,7 +113,7 @@ def may_start_processes(workers: Workers) -> bool:
     return type(workers) is Workers and workers.threads > 1 and not current_process().daemon
 
 
-def suited_to(units: Sequence[Unit], backend: str, workers: Workers) -> Workers:
+def readers_for(units: Sequence[Unit], backend: str, workers: Workers) -> Workers:
     """Return processes for very many small files on this machine's cores; otherwise the workers themselves."""
     if not may_start_processes(workers):
         return workers

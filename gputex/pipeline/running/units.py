@@ -67,7 +67,7 @@ def divide(cases: Iterable[Case], tile: int | None, view: View = View()) -> list
     return units
 
 
-def for_gpu(units: Sequence[Unit], first_pass: FirstPass) -> list[Unit]:
+def joined_for_gpu(units: Sequence[Unit], first_pass: FirstPass) -> list[Unit]:
     """Return the units with those of small files joined, so that each launch serves more of them."""
     pages = first_pass.of_few_cases().headers
     pixels = max((math.prod(page.shape) for page in pages), default=1)

@@ -8,7 +8,7 @@ from gputex.backends.cards import on_this_gpu
 from gputex.backends.registry import Placement
 from gputex.backends.threads import Result, Task, mapped, thread_count
 from gputex.core.blocks import ceil_div
-from gputex.features.batching import tried_backend
+from gputex.features.batching import checked_backend
 from gputex.features.sets import FeatureSet
 from gputex.pipeline.inputs.parts import Unit
 
@@ -25,7 +25,7 @@ class Workers:
         """What to release when the job ends, even if a stop leaves its iterators unfinished."""
 
     def backend_for(self, features: FeatureSet) -> str:
-        return tried_backend(features, self.resources.backend)
+        return checked_backend(features, self.resources.backend)
 
     def threads_per_task(self, tasks: int) -> int:
         return ceil_div(self.threads, tasks)

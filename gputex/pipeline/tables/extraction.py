@@ -33,13 +33,18 @@ from gputex.pipeline.running.backend import (
 )
 from gputex.pipeline.running.children import SLOT_BYTES, SlotFull
 from gputex.pipeline.running.outputs import Checkpoint, fingerprint
-from gputex.pipeline.running.processes import LocalProcesses, has_small_files, may_start_processes, suited_to
+from gputex.pipeline.running.processes import (
+    LocalProcesses,
+    has_small_files,
+    may_start_processes,
+    readers_for,
+)
 from gputex.pipeline.running.resources import Resources
-from gputex.pipeline.running.units import divide, for_gpu
+from gputex.pipeline.running.units import divide, joined_for_gpu
 from gputex.pipeline.running.workers import Workers
 
 from .reading import UnitReader
-from .rows import Remarks, Rows
+from .rows import ReadingNotes, Rows
 from .samplers import Batch
 
 _MANY_UNITS = 16
@@ -71,7 +76,7 @@ def _computed(reader: UnitReader, unit: Unit, decoded: tuple[bytes, list[Batch]]
 def _fed_by(processes: LocalProcesses, reader: UnitReader) -> Callable[[Unit], Rows]:
     """Return a function that gives the same rows as the reader, for threads to call side by side."""
     decode = partial(_decoded, replace(reader, model=None))
-    through_slot = processes.lending(decode, partial(_computed, reader))
+    through_slot = processes.through_slots(decode, partial(_computed, reader))
 
     def rows_of(unit: Unit) -> Rows:
         if has_small_files(unit, reader.placement.backend):
@@ -131,7 +136,7 @@ class Extraction:
         checked_features(recipe, inventory.ndim)  # the files are divided by the tile size
         units = divide(inventory.cases.values(), recipe.tile)
         asked = requested(workers.resources.backend)
-        readers = suited_to(units, asked, workers)
+        readers = readers_for(units, asked, workers)
         if isinstance(readers, LocalProcesses) and asked in ON_GPU:
             readers.start()
         first_pass = FirstPass(units, readers)
@@ -142,8 +147,8 @@ class Extraction:
         if plan.view.may_resample and any(unit.split_case for unit in units):
             units = divide(inventory.cases.values(), recipe.tile, plan.view)
         if plan.backend in ON_GPU:
-            readers = suited_to(units, plan.backend, readers)
-            units = for_gpu(units, FirstPass(units, quietly))
+            readers = readers_for(units, plan.backend, readers)
+            units = joined_for_gpu(units, FirstPass(units, quietly))
         return cls(inventory, units, plan, workers, readers, model)
 
     @property
@@ -199,7 +204,7 @@ class Extraction:
     def samples(self, file: str, part: Part) -> Iterator[tuple[Scene, Place, ImageBatch]]:
         """Read the samples of part of a file again, in this thread. They are not turned, so they lie as placed."""
         reader = UnitReader(self.plan, Placement())
-        for scene, samples in reader.samples(self.inventory.cases[file], part, Remarks()):
+        for scene, samples in reader.samples(self.inventory.cases[file], part, ReadingNotes()):
             yield from ((scene, place, image) for place, image in samples.each())
 
     def pictures(

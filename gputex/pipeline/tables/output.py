@@ -13,7 +13,7 @@ from gputex.core.errors import Failure, InputError, NothingDone
 from gputex.core.messages import some, warn
 from gputex.io import tables
 from gputex.io.files import replacing_path
-from gputex.io.tables import Columns, Footer, Stretch, where_from
+from gputex.io.tables import Columns, Footer, RowBlock, leading_columns
 from gputex.pipeline.inputs.images import PathLike
 from gputex.pipeline.running.children import Child
 from gputex.pipeline.running.outputs import Checkpoint, checked_output, claim
@@ -82,7 +82,7 @@ def write_table(
     """
     inventory = extraction.inventory
 
-    def stretches() -> Iterator[Stretch]:
+    def stretches() -> Iterator[RowBlock]:
         written.failures += inventory.failures
         found = set()
         for rows in extraction.stream(checkpoint):
@@ -93,7 +93,7 @@ def write_table(
             written.rows += len(rows)
             written.failures += rows.failures
             if len(rows):
-                columns = where_from(rows.files, rows.places)
+                columns = leading_columns(rows.files, rows.places)
                 if inventory.names_structures:
                     columns.append(Columns.one("structure", rows.structure_names()))
                 yield columns + columns_of(rows)
@@ -102,7 +102,7 @@ def write_table(
         if not written.rows:
             raise NothingDone(written.failures)
 
-    def contents() -> Iterator[Stretch | Mapping[str, Any]]:
+    def contents() -> Iterator[RowBlock | Mapping[str, Any]]:
         yield from stretches()
         yield footer()
 
@@ -128,7 +128,7 @@ def _write(
     """Write a table to a new file. The ``contents`` are stretches of rows, and last the footer."""
     footer: dict[str, Any] = {}
 
-    def stretches() -> Iterator[Stretch]:
+    def stretches() -> Iterator[RowBlock]:
         for content in contents:
             if isinstance(content, Mapping):
                 footer.update(content)

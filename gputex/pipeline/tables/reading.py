@@ -13,7 +13,7 @@ from gputex.core.batch import ImageBatch
 from gputex.core.errors import Failure, UnfitValuesError, UnforeseenError, cause_of
 from gputex.core.places import Place, as_columns
 from gputex.core.spacing import Turn
-from gputex.features.coverage import COVERAGE, coverage_of, is_sliver
+from gputex.features.coverage import COVERAGE_DTYPE, coverage_of, is_sliver
 from gputex.features.maps import check_tile_fits
 from gputex.io.images.source import ImageSource
 from gputex.pipeline.inputs.case import Case
@@ -25,7 +25,7 @@ from gputex.pipeline.protocol import Predictor
 
 from .digests import BLANK, StripDigest, digest_of, miniature_of, normalised
 from .invariance import GREY_CHANGES, TURNS, change_grey
-from .rows import Remarks, Rows
+from .rows import ReadingNotes, Rows
 from .samplers import (
     Batch,
     Batcher,
@@ -48,7 +48,7 @@ def _is_luma(image: ImageBatch, source: ImageSource) -> bool:
 
 
 def _rows_without_features(
-    files: list[str], places: list[Place], coverage: bytearray, digests: list[int], remarks: Remarks
+    files: list[str], places: list[Place], coverage: bytearray, digests: list[int], remarks: ReadingNotes
 ) -> Rows:
     no_columns = np.empty((len(files), 0))
     return Rows(
@@ -58,7 +58,7 @@ def _rows_without_features(
         features=no_columns,
         findings=no_columns,
         digests=np.array(digests or [BLANK] * len(files), np.int64),
-        coverage=np.frombuffer(coverage, COVERAGE),
+        coverage=np.frombuffer(coverage, COVERAGE_DTYPE),
     )
 
 
@@ -109,7 +109,7 @@ class UnitReader:
     def read(self, unit: Unit, take: Callable[[Batch], None]) -> Rows:
         """Pass a unit's samples to ``take``, and return their rows, which lack the features."""
         plan = self.plan
-        remarks = Remarks()
+        remarks = ReadingNotes()
         batcher = Batcher(plan.features, self.placement.backend in ON_GPU, unit.has_regions, take)
         are_pages = not (plan.tile or plan.resampling or unit.has_regions)
         files: list[str] = []
@@ -145,7 +145,7 @@ class UnitReader:
                 coverage += coverage_of(samples.images, self.plan.features).tobytes()
                 batcher.add(samples)
             batcher.flush()
-            return _rows_without_features([""] * len(places), places, coverage, [], Remarks())
+            return _rows_without_features([""] * len(places), places, coverage, [], ReadingNotes())
 
         return self.computed(read, False)
 
@@ -157,7 +157,7 @@ class UnitReader:
             coverage["sliver"] = is_sliver(images)
         return coverage
 
-    def _of_each_case(self, unit: Unit, remarks: Remarks) -> Iterator[tuple[Case, Scene, Samples]]:
+    def _of_each_case(self, unit: Unit, remarks: ReadingNotes) -> Iterator[tuple[Case, Scene, Samples]]:
         whole_files = WholeFiles(self._view) if len(unit.cases) > 1 else None
         for case in unit.cases:
             try:
@@ -173,7 +173,7 @@ class UnitReader:
                 remarks.failures.append(Failure(case.name, cause_of(error)))
                 remarks.worth_retrying |= not isinstance(error, ValueError)
 
-    def _of_whole_file(self, case: Case, scene: Scene, image: ImageBatch, remarks: Remarks) -> Samples:
+    def _of_whole_file(self, case: Case, scene: Scene, image: ImageBatch, remarks: ReadingNotes) -> Samples:
         self._admit(case, scene, image.size, remarks)
         if self.digesting:
             self._note_pixels(case, scene, image, remarks)
@@ -187,7 +187,7 @@ class UnitReader:
             return self.plan.view._replace(change=partial(change_grey, self.variant, self.plan.features))
         return self.plan.view
 
-    def samples(self, case: Case, part: Part, remarks: Remarks) -> Iterator[tuple[Scene, Samples]]:
+    def samples(self, case: Case, part: Part, remarks: ReadingNotes) -> Iterator[tuple[Scene, Samples]]:
         """Yield the samples of a case as they lie in its file, each with its scene."""
         digested = set()
         with open_scenes(case, self._view, part) as scenes:
@@ -211,7 +211,7 @@ class UnitReader:
                 if tile and scene.ndim == 2 and (part.bottom or scene.shape[0]) + tile > scene.shape[0]:
                     yield from ((scene, samples) for samples in objects_in_no_tile(tile, scene))
 
-    def _admit(self, case: Case, scene: Scene, shape: tuple[int, ...], remarks: Remarks) -> None:
+    def _admit(self, case: Case, scene: Scene, shape: tuple[int, ...], remarks: ReadingNotes) -> None:
         """Check that a page of this shape suits the plan, and note its traits."""
         if self.plan.eight_bit_example and scene.source.depth != EIGHT_BITS:
             refuse_depth(case.name, scene.source.depth, self.plan.eight_bit_example, self.plan.origin)
@@ -221,11 +221,11 @@ class UnitReader:
             (self.plan.features.at_full_size if self.lenient else self.plan.features).check_size(shape)
         remarks.traits.add(scene.traits)
 
-    def _note_pixels(self, case: Case, scene: Scene, image: ImageBatch, remarks: Remarks) -> None:
+    def _note_pixels(self, case: Case, scene: Scene, image: ImageBatch, remarks: ReadingNotes) -> None:
         remarks.in_colour |= self.plan.channel is None and _is_luma(image, scene.source)
         remarks.strips.append(StripDigest(case.name, scene.page, digest_of(image)))
 
-    def _note_miniature(self, case: Case, scene: Scene, decoded: ImageBatch, remarks: Remarks) -> None:
+    def _note_miniature(self, case: Case, scene: Scene, decoded: ImageBatch, remarks: ReadingNotes) -> None:
         is_at_hand = not scene.source.streams or decoded.size == scene.source.shape
         if scene.ndim == 2 and is_at_hand and (case.name, scene.page) not in remarks.miniatures:
             remarks.miniatures[case.name, scene.page] = miniature_of(scene.picture.read())

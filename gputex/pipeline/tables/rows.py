@@ -19,7 +19,7 @@ _COLUMNS = ("places", "features", "findings", "digests", "coverage")
 
 
 @dataclass
-class Remarks:
+class ReadingNotes:
     """What was noticed while some files were read, besides their samples."""
 
     failures: list[Failure] = field(default_factory=list)
@@ -40,7 +40,7 @@ class Remarks:
     worth_retrying: bool = False
     """Whether a failure came from the machine, such as a read error, and not from a file's contents."""
 
-    def add(self, other: "Remarks") -> None:
+    def add(self, other: "ReadingNotes") -> None:
         self.failures += other.failures
         self.strips += other.strips
         self.turned += other.turned
@@ -52,7 +52,7 @@ class Remarks:
 
 
 @dataclass(kw_only=True)
-class Rows(Remarks):
+class Rows(ReadingNotes):
     files: np.ndarray
     """The (n,) names of the samples' files, as Python strings."""
 
@@ -69,7 +69,7 @@ class Rows(Remarks):
     """The (n,) digests of the samples' pixels, which are `BLANK` unless they were asked for."""
 
     coverage: np.ndarray
-    """The (n,) `COVERAGE` records, which count each sample's valid and out-of-range pixels."""
+    """The (n,) `COVERAGE_DTYPE` records, which count each sample's valid and out-of-range pixels."""
 
     def __len__(self) -> int:
         return len(self.files)

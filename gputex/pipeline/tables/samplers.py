@@ -146,7 +146,7 @@ def objects_in_no_tile(tile: int, scene: Scene) -> Iterator[Samples]:
 
     This looks at the whole mask, since no single strip can tell.
     """
-    if scene.objects is None or scene.objects.is_idle:
+    if scene.objects is None or scene.objects.is_blank_slice:
         return
     height, width = (length // tile * tile for length in scene.shape)
     corners: dict[int, Sequence[int]] = {}
@@ -197,7 +197,7 @@ def areas(scene: Scene, case: Case, tile: int | None, part: Part) -> list[Box]:
         strip = (slice(middle - rows, middle + 1), scene.whole[1])
         area = strip if scene.shape[0] > 8 * rows else scene.whole
         return [area] if (scene.page, scene.mask_key) in case.boxes.by_page else []
-    if scene.objects and scene.objects.is_idle:
+    if scene.objects and scene.objects.is_blank_slice:
         return []
     if tile and scene.ndim == 2 and not scene.regridding:
         strips = part.strips(scene.shape, strip_rows(scene.source, tile))

@@ -16,7 +16,7 @@ from gputex.core.messages import argument, marked, warn
 from gputex.core.origin import Traits, traits_from
 from gputex.core.places import Place, are_boxes, as_columns, place_columns
 from gputex.core.spacing import NATIVE, Resampling
-from gputex.features.coverage import COVERAGE, blank_for, mostly_outside
+from gputex.features.coverage import COVERAGE_DTYPE, blank_for, mostly_outside
 from gputex.features.family import Family
 from gputex.features.requests import as_feature_set
 from gputex.features.sets import FeatureSet
@@ -30,7 +30,7 @@ from .digests import BLANK, StripDigest
 from .rows import Rows
 
 
-def digests_of(features: FeatureSet, X: np.ndarray) -> np.ndarray:
+def feature_digests(features: FeatureSet, X: np.ndarray) -> np.ndarray:
     """Return a digest of each row. Where the pixels are unknown, samples with identical features count as copies."""
     hashes = b"".join(hashlib.sha256(row.tobytes()).digest()[:8] for row in X)
     return np.where(blank_for(features).matches(X), BLANK, np.frombuffer(hashes, np.int64))
@@ -152,11 +152,11 @@ def _rows(table: Any, features: FeatureSet, least_pixels: int, footer: Mapping[s
         columns = [column.to_numpy(zero_copy_only=False) for column in batch.columns]
         X[start : start + len(batch)] = np.array(columns).T
         start += len(batch)
-    coverage = np.zeros(len(X), COVERAGE)
+    coverage = np.zeros(len(X), COVERAGE_DTYPE)
     coverage["valid"] = least_pixels
     coverage["outside"][np.isin(np.arange(len(X)), footer.get("rows_outside_range", []))] = least_pixels
     coverage["sliver"] = np.isin(np.arange(len(X)), footer.get("rows_of_slivers", []))
-    digests = digests_of(features, X)
+    digests = feature_digests(features, X)
     strips = list(map(StripDigest, files, head["page"], digests.tolist()))
     names = table.read(["structure"])["structure"].to_pylist() if footer.get("structures") else []
     keys = zip(files, places["mask"].tolist(), head["object"], strict=True)
