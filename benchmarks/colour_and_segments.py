@@ -107,8 +107,10 @@ def micrographs() -> None:
                 )
             seconds = 1e6 * (perf_counter() - start) / sum(sum(image.areas) for image in result.images)
         iou, forest_seconds = _forest_on_micrographs(folder, folder / f"train-{masks}")
-        error = 100 * max(map(abs, result.scores.area_error.values()))
+        assert result.scores.images == len(result.images)
+        error = 100 * max(result.scores.absolute_area_error.values())
         figures = [
+            model.stored().reach_in_pixels,
             f"{result.scores.mean_iou:.2f}",
             f"{iou:.2f}",
             f"{error:.1f}",
@@ -116,7 +118,10 @@ def micrographs() -> None:
             f"{forest_seconds:.2f}",
         ]
         rows.append([f"{name}, `--{way}`", *figures])
-    table(["", "mean IoU", "the forest's", "worst area, points off", "s a megapixel", "the forest's"], rows)
+    table(
+        ["", "reach", "mean IoU", "the forest's", "worst area, points off", "s a megapixel", "the forest's"],
+        rows,
+    )
 
 
 def segmentation() -> None:

@@ -16,10 +16,11 @@ from gputex.core.batch import ImageBatch
 from gputex.features.requests import as_feature_set
 from gputex.models.canvas import Canvas
 from gputex.models.pixels.model import PixelLabeller
-from gputex.models.pixels.ranking import own_tables
-from gputex.models.pixels.training import PixelTrainer, survey
+from gputex.models.pixels.survey import Survey
+from gputex.models.pixels.training import PixelTrainer
 
 from .common import duration, objects, table, tiles, volumes
+from .trust import trained
 
 CUDA = {"backend": "cuda"}
 
@@ -97,9 +98,9 @@ def _segmenting() -> Callable[[], object]:
     """Return the labelling of one block. A block has up to a million pixels, and its launches do not depend on that."""
     image = tiles(1)[0]
     canvas, strokes = Canvas(image.shape, ImageBatch.of_planes(image).cropped), np.uint8(1) + (image > 128)
-    surveyed = survey(lambda: nullcontext((canvas, strokes.__getitem__)), is_dense=True)
-    model = PixelTrainer([surveyed], True, False, Placement("cpu")).model()
-    labeller = PixelLabeller(model, image.shape, own_tables(surveyed.sample))
+    surveyed = Survey(lambda: nullcontext((canvas, strokes.__getitem__)), is_dense=True, shares_ranks=False)
+    model = PixelTrainer([surveyed], Placement("cpu")).model()
+    labeller = PixelLabeller(model, image.shape, model.tables_for(canvas))
     return partial(labeller, np.s_[0:128, 0:128], ImageBatch.of_planes(image), Placement("cuda"))
 
 

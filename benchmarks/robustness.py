@@ -12,7 +12,7 @@ import gputex
 
 from .albums import data_folder, halves, kth_tips
 from .common import table
-from .trust import labelled
+from .trust import labelled, trained
 
 
 def _as_jpeg(pixels: np.ndarray, quality: int) -> np.ndarray:

@@ -80,6 +80,11 @@ def _host_backend() -> str:
     return "numpy" if problem("cpu") else "cpu"
 
 
+def host_backend() -> Backend:
+    """Return the fastest backend that needs no GPU, with one thread."""
+    return _CLASSES[_host_backend()](1)
+
+
 def resolve(name: str = "auto") -> str:
     """Return the name of the backend that ``name`` stands for on this machine."""
     name = requested(name)

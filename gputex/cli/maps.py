@@ -93,6 +93,10 @@ class ClassOptions(OptionGroup):
         None
     )
     truth: Annotated[Path | None, option("Classes", "Score the labels against these masks.", "MASKS")] = None
+    ignore_label: Annotated[
+        str | None,
+        option("Classes", "The value of the masks that is no class, such as 255; or none.", "VALUE"),
+    ] = None
     save_model: Annotated[Path | None, option("Classes", "Keep the model, for other images.", "MODEL")] = None
 
 
@@ -109,7 +113,7 @@ def segment_command(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Give every pixel a class: from strokes, from labelled images, by clustering, or by a model."""
-    from gputex.jobs.map import MAP_SUFFIXES, picture_file
+    from gputex.jobs.map import MAP_SUFFIXES, confidence_file, picture_file
     from gputex.jobs.segment import segment_folder, segment_image
     from gputex.reports import segments
 
@@ -128,7 +132,9 @@ def segment_command(
         )
     else:
         one = segment_image(images, output, recipe, overlay=True, **options)
-        say(f"Wrote {output} and {picture_file(output)}; {one.nodata} pixels have no data.")
+        say(
+            f"Wrote {output}, {confidence_file(output)} and {picture_file(output)}; {one.nodata} pixels have no data."
+        )
         result = segments.as_folder(source.name, one)
     if classing.save_model:
         say(f"Wrote {classing.save_model}.")

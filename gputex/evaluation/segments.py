@@ -1,139 +1,70 @@
-"""Comparing labels with the truth."""
+"""Comparing labels with the truth, and keeping the images that are scored apart from those that are learnt from."""
 
-import json
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gputex.core.arrays import Array
-from gputex.core.errors import InputError
-from gputex.core.messages import Message, argument, inform, marked, some, warn
-from gputex.io.images.source import ImageError, ImageSource
-from gputex.io.masks.reading import Objects
-from gputex.models.canvas import NO_CLASS, Paint, check_not_too_many, class_names, colour_name, counts_of
-from gputex.pipeline.inputs.case import Case
+from gputex.core.batch import Box
+from gputex.core.messages import argument, inform, some, warn
+from gputex.io.images.source import ImageSource
+from gputex.models.canvas import NO_CLASS, check_not_too_many, colour_name, counts_of
 from gputex.pipeline.inputs.parts import Part, strip_rows
 from gputex.pipeline.inputs.scene import View, open_scenes
+from gputex.pipeline.maps.one_scene import OnePage
+from gputex.pipeline.maps.summary import thinned
+from gputex.pipeline.tables.digests import miniature_of, normalised
+
+Overlaps: TypeAlias = dict[int, np.ndarray]
+"""For each value of an image's truth, its pixels by the class that they were given."""
 
 
-def pixel_area_of(source: ImageSource) -> tuple[float, str] | None:
-    """With its unit of length: that of a projected map, or else mm."""
-    place, spacing = source.georeference(), source.spacing()
-    if place and place.transform is not None and place.crs and place.crs.is_projected:
-        return abs(place.transform.determinant), place.crs.linear_units
-    return (spacing[0] * spacing[1], "mm") if spacing else None
+def groups_of_copies(pages: Sequence[OnePage], view: View) -> list[set[str]]:
+    """Divide the names of the pages' images into groups, so that near-copies such as mirror images share one."""
+    from scipy.cluster.hierarchy import DisjointSet
 
+    from gputex.models.training.near_copies import near_copies_among
 
-@dataclass
-class Outcome:
-    file: str
-    areas: list[int] = field(default_factory=list)
-    """The pixels of each class. Empty if the image has no labels."""
-
-    pixel_area: tuple[float, str] | None = None
-    nodata: int = 0
-    note: str = ""
-    """Why it is withheld, if it is."""
-
-    failure: str = ""
-    confusion: list[list[int]] = field(default_factory=list)
-    """If it is scored: for each true class, its pixels by the class that they were given, and last those with none."""
-
-    is_held_out: bool = False
-    """Whether it took part in learning, so that only another model could be scored on it."""
-
-    stamps: str = ""
-    """Tells whether its files are still those that were written."""
-
-    @property
-    def worth_retrying(self) -> bool:
-        return bool(self.failure)
-
-    def to_arrays(self) -> dict[str, Array]:
-        return {"outcome": np.array(json.dumps({**asdict(self), "note": marked(self.note)}))}
-
-    @classmethod
-    def from_arrays(cls, arrays: dict[str, Array]) -> Self:
-        stored = json.loads(arrays["outcome"].item())
-        area = stored["pixel_area"] and tuple(stored["pixel_area"])
-        return cls(**{**stored, "note": Message(stored["note"]), "pixel_area": area})
-
-
-def _values_of(truth: Paint, source: ImageSource) -> set[int]:
-    values: set[int] = set()
-    for strip in Part().strips(source.shape, strip_rows(source, 1)):
-        check_not_too_many(values := values | set(counts_of(truth(strip))), argument("truth"))
-    return values - {NO_CLASS}
-
-
-def classes_to_match(
-    truths: Iterable[Case], page: int | None, classes: Sequence[str], are_clusters: bool
-) -> list[str]:
-    """The truths' classes, padded to the model's number, if the model's names do not say which is which; else none.
-
-    That is so for clusters, and for colours or words of which the truths have none. 0 counts if there is room for it.
-    """
-    if not are_clusters and all(map(str.isdecimal, classes)):
-        return []
-    values: set[int] = set()
-    for case in truths:
-        with (
-            suppress(ValueError, OSError),  # the image fails later, with its cause
-            open_scenes(case, View(0), Part(page or 0, 1)) as scenes,
-        ):
+    names = []
+    miniatures = []
+    for case, number in pages:
+        # An image that cannot be read fails later.
+        with suppress(ValueError, OSError), open_scenes(case, view, Part(number, 1)) as scenes:
             scene = next(scenes)
-            values |= _values_of(cast(Objects, scene.objects).labels, scene.source)
-    if len(values) > len(classes):
-        values.discard(0)
-    names = list(map(str, class_names(np.array(sorted(values))))) if values else []
-    if not are_clusters and set(names) & set(classes):
-        return []
-    if len(names) > len(classes):
-        raise InputError(
-            f"the {argument('truth')} has more classes than the model's {len(classes)}: {some(names)}"
-        )
-    return names + ["none"] * (len(classes) - len(names))
+            miniatures.append(miniature_of(thinned(scene.read, scene.shape, scene.source)))
+            names.append(case.name)
+    shown = normalised(miniatures).astype(np.float32)
+    # Neighbours are looked for by what no turn or flip changes: how the values and the slopes are distributed.
+    kinds = (shown, np.hypot(*np.gradient(shown, axis=(1, 2))))
+    Z = np.concatenate([np.quantile(kind, np.linspace(0, 1, 17), axis=(1, 2)) for kind in kinds]).T
+    groups = DisjointSet(page.case.name for page in pages)
+    for first, second in near_copies_among(list(shown), Z):
+        groups.merge(names[first], names[second])
+    return list(groups.subsets())
 
 
-def true_classes(truth: Paint, source: ImageSource, classes: Sequence[str]) -> dict[int, int]:
-    """The index of the class that each value of the truth names. 0 stands for none, unless it is a class."""
-    values, by_name = _values_of(truth, source), {name: k for k, name in enumerate(classes)}
-    found = {
-        value: index
-        for value in values
-        if (index := by_name.get(str(value), by_name.get(colour_name(value)))) is not None
-    }
-    if unknown := sorted(values - set(found) - {0}):
-        names = (colour_name(value) if value >= 1 << 16 else value for value in unknown)
-        raise ImageError(
-            f"its {argument('truth')} has classes that the model lacks: {some(names)}; "
-            f"the model has {some(classes, 12)}"
-        )
-    return found
-
-
-def confusion_of(
-    written: ImageSource, labels: Sequence[int | None], truth: Paint, classes: dict[int, int]
-) -> list[list[int]]:
-    """An `Outcome.confusion`, from a file with these labels for the classes. Pixels of no true class do not count."""
-    count, values = len(labels), sorted(classes)
-    given_class, true_class = np.full(1 << 16, count), np.array([classes[value] for value in values], int)
+def add_overlaps(
+    overlaps: Overlaps, written: ImageSource, labels: Sequence[int | None], truth: Callable[[Box], np.ndarray]
+) -> None:
+    """Count a page of a file in which the classes have these labels."""
+    given_class = np.full(1 << 16, len(labels))
     for k, label in enumerate(labels):
         if label is not None:
             given_class[label] = k
-    pairs = np.zeros(count * (count + 1), np.int64)
     for strip in Part().strips(written.shape, strip_rows(written, 1)):
-        counts = np.isin(true := truth(strip), values)
-        codes = true_class[np.searchsorted(values, true[counts])] * (count + 1)
-        pairs += np.bincount(codes + given_class[written.read(strip).planes[counts]], minlength=len(pairs))
-    return pairs.reshape(count, -1).tolist()
+        values = sorted(counts_of(true := truth(strip)))
+        check_not_too_many([*overlaps, *values], argument("truth"))
+        codes = np.searchsorted(values, true) * (len(labels) + 1) + given_class[written.read(strip).planes]
+        pairs = np.bincount(codes.ravel(), minlength=len(values) * (len(labels) + 1)).reshape(len(values), -1)
+        for value, counts in zip(values, pairs[:, :-1], strict=True):
+            if value != NO_CLASS and counts.any():
+                overlaps[value] = overlaps.get(value, 0) + counts
 
 
 class Scores(NamedTuple):
-    """Over the pixels of all scored images that have both a label and a true class."""
+    """How well labels agree with the truth, over the pixels that have both a label and a true class."""
 
     images: int
     iou: dict[str, float]
@@ -141,54 +72,142 @@ class Scores(NamedTuple):
 
     true_share: dict[str, float]
     area_error: dict[str, float]
-    """The share that it was given, less its true one."""
+    """The share that a class was given, less its true one. Errors of different images may cancel in this."""
+
+    absolute_area_error: dict[str, float]
+    """The mean over the images of the size of each one's `area_error`."""
+
+    scored_share: float
+    """The share of the scored images' labelled pixels that count."""
+
+    by_image: "dict[str, Scores]"
 
     @property
     def mean_iou(self) -> float:
         return float(np.mean(list(self.iou.values())))
 
+    @property
+    def mean_absolute_area_error(self) -> float:
+        return float(np.mean(list(self.absolute_area_error.values())))
+
     def summary(self) -> dict[str, Any]:
-        return {
-            "scored_images": self.images,
-            "mean_iou": self.mean_iou,
-            "iou": self.iou,
-            "true_share": self.true_share,
-            "area_error": self.area_error,
-        }
+        names = (
+            "mean_iou",
+            "iou",
+            "true_share",
+            "area_error",
+            "absolute_area_error",
+            "mean_absolute_area_error",
+            "scored_share",
+        )
+        return {name: getattr(self, name) for name in names}
 
 
-def _matched(confusion: Array, classes: Sequence[str], true_names: Sequence[str]) -> Array:
-    """With each class's row being that of the true class that suits it best, one to one."""
+def _name_of(value: int) -> str:
+    return colour_name(value) if value >= 1 << 16 else str(value)
+
+
+def _matched(
+    values: list[int], overlaps: Iterable[Overlaps], classes: Sequence[str], named: dict[int, int]
+) -> dict[int, int]:
+    """Match the values to the classes one to one, so that most pixels agree. Equal names settle a tie."""
     from scipy.optimize import linear_sum_assignment
 
-    rows = linear_sum_assignment(confusion.T, maximize=True)[1]
-    pairs = (f"{name} is {true_names[row]}" for name, row in zip(classes, rows, strict=True))
+    shared = np.array([[0.5 * (named.get(value) == k) for k in range(len(classes))] for value in values])
+    for of_image in overlaps:
+        shared += [of_image.get(value, np.zeros(len(classes))) for value in values]
+    found = {
+        values[row]: int(k) for row, k in zip(*linear_sum_assignment(shared, maximize=True), strict=True)
+    }
+    pairs = (
+        f"{classes[k]} is {_name_of(value)}" for value, k in sorted(found.items(), key=lambda pair: pair[1])
+    )
+    advice = (
+        f" If 0 means that a pixel has no class, give {argument('ignore_label', 0)}." if 0 in found else ""
+    )
     inform(
         f"The classes are matched to those of the {argument('truth')} by their overlap: {some(pairs, 12)}."
+        + advice
     )
-    return confusion[rows]
+    return found
+
+
+def _classes_of_values(
+    overlaps: Sequence[Overlaps], classes: Sequence[str], are_clusters: bool
+) -> dict[int, int]:
+    """Return the index of the class that each value of the truth stands for.
+
+    Names decide where they can. Otherwise the values are matched to the classes; and 0 is one of them if a class is
+    left for it, as it is for strokes of 1 and 2 with a truth of 0 and 1.
+    """
+    occurrences = Counter(value for of_image in overlaps for value in of_image)
+    by_name = {} if are_clusters else {name: k for k, name in enumerate(classes)}
+    named = {
+        value: by_name[name]
+        for value in occurrences
+        for name in (str(value), colour_name(value))
+        if name in by_name
+    }
+    # Beside names that agree, a value that few images have is a fault of those images.
+    others = [
+        value
+        for value, count in occurrences.most_common()
+        if value and value not in named and (not named or 2 * count > len(overlaps))
+    ]
+    values = [*named, *others]
+    has_room = len(values) < len(classes) and (not named or len(values) in (1, len(classes) - 1))
+    values += [0] * (0 in occurrences and 0 not in named and has_room)
+    if not values or (
+        named
+        and (
+            len(values) == len(named) or len(values) > len(classes) or (others and len(values) < len(classes))
+        )
+    ):
+        return named
+    return _matched(values[: len(classes)], overlaps, classes, named)
+
+
+def _scores_of(confusion: np.ndarray, classes: Sequence[str], labelled: int) -> Scores:
+    """Score a matrix of the pixels by their true class and by the given one."""
+    both, true, given = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+    errors = (given - true) / true.sum()
+    columns = (both / np.maximum(true + given - both, 1), true / true.sum(), errors, np.abs(errors))
+    present = np.flatnonzero(true + given).tolist()
+    iou, shares, signed, absolute = ({classes[k]: float(column[k]) for k in present} for column in columns)
+    return Scores(1, iou, shares, signed, absolute, float(true.sum() / labelled), {})
 
 
 def scores_of(
-    outcomes: Sequence[Outcome], classes: Sequence[str], true_names: Sequence[str]
+    overlaps: Mapping[str, Overlaps], labelled: Mapping[str, int], classes: Sequence[str], are_clusters: bool
 ) -> Scores | None:
-    """Of the images that have a truth. It names those that could not be scored."""
-    scored = [outcome for outcome in outcomes if outcome.confusion]
-    if held_out := [outcome.file for outcome in scored if outcome.is_held_out]:
-        inform(
-            f"{len(held_out)} images took part in learning, and are scored by leaving them out: {some(held_out)}."
-        )
-    if learnt := [outcome.file for outcome in outcomes if outcome.is_held_out and not outcome.confusion]:
-        warn(
-            f"{len(learnt)} images are not scored, since no model could be learnt without them: {some(learnt)}."
-        )
-    total = np.sum([outcome.confusion for outcome in scored], axis=0) if scored else np.zeros((1, 1))
-    if not total[:, :-1].any():
+    """Score images by their overlaps, and name those that cannot be. ``labelled`` has each one's number of labels."""
+    class_of = _classes_of_values(list(overlaps.values()), classes, are_clusters)
+    confusions = {}
+    for name, of_image in overlaps.items():
+        confusion = np.zeros((len(classes), len(classes)), np.int64)
+        for value in of_image.keys() & class_of.keys():
+            confusion[class_of[value]] += of_image[value]
+        if unknown := sorted(of_image.keys() - class_of.keys() - {0}):
+            warn(
+                f"{name} is not scored: its {argument('truth')} has classes that the model lacks: "
+                f"{some(map(_name_of, unknown))}; the model has {some(classes, 12)}. "
+                f"{argument('ignore_label', unknown[-1])} leaves a value out, and {argument('mask_threshold', 1)} "
+                "makes one class of all but 0."
+            )
+        elif confusion.any():
+            confusions[name] = confusion
+        else:
+            warn(f"{name} is not scored: its {argument('truth')} gives no labelled pixel a class.")
+    if not confusions:
         return None
-    confusion = _matched(total[:, :-1], classes, true_names) if true_names else total[:, :-1]
-    both, true, given = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-    present = {name: k for k, name in enumerate(classes) if true[k] or given[k]}
-    columns = (both / np.maximum(true + given - both, 1), true / true.sum(), (given - true) / true.sum())
-    return Scores(
-        len(scored), *({name: float(column[k]) for name, k in present.items()} for column in columns)
+    by_image = {
+        name: _scores_of(confusion, classes, labelled[name]) for name, confusion in confusions.items()
+    }
+    pooled = _scores_of(
+        np.sum(list(confusions.values()), axis=0), classes, sum(labelled[name] for name in confusions)
     )
+    errors = {
+        name: float(np.mean([own.absolute_area_error.get(name, 0) for own in by_image.values()]))
+        for name in pooled.iou
+    }
+    return pooled._replace(images=len(by_image), absolute_area_error=errors, by_image=by_image)

@@ -209,7 +209,7 @@ def _flat_mask(path: Path, like: Any, choice: MaskChoice) -> Array:
         for number, source in enumerate(sources):
             if len(source.shape) == 3:
                 raise InputError("the mask of a volume may be flipped or cropped; pass that volume as like")
-            pages.append(as_objects(source, number, choice.threshold).read().planes)
+            pages.append(as_objects(source, number, choice).read().planes)
     if like is not None and pages[0].shape != np.shape(like)[-2:]:
         raise ImageError(f"it has the shape {pages[0].shape}, but its image has {np.shape(like)}")
     return as_array(pages) if pages[1:] else pages[0]

@@ -1,8 +1,8 @@
 """A table of the features of every sample."""
 
 import json
-import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from gputex.pipeline.inputs.images import Images, PathLike, Paths
 from gputex.pipeline.inputs.inventory import Inventory
 from gputex.pipeline.plan.plan import Plan, ndim_asked
 from gputex.pipeline.plan.recipe import Recipe, as_recipe
-from gputex.pipeline.running.outputs import checked_output
+from gputex.pipeline.running.outputs import checked_by_product
 from gputex.pipeline.running.resources import Resources
 from gputex.pipeline.running.starting import start_workers
 from gputex.pipeline.tables.extraction import Extraction
@@ -30,15 +30,25 @@ _SETTINGS_SUFFIX = ".gputex.json"
 def _settings_file(plan: Plan, output: Path, inventory: Inventory) -> Path | None:
     """Return a file for the settings, for which CSV has no room, if some came from the files or must be reported."""
     needed = plan.range_measured or {"spacing", "reported"} & set(plan.description())
-    return checked_output(f"{output}{_SETTINGS_SUFFIX}", inputs=inventory.inputs()) if needed else None
+    return (
+        checked_by_product(f"{output}{_SETTINGS_SUFFIX}", inventory.inputs(), _holds_settings)
+        if needed
+        else None
+    )
+
+
+def _holds_settings(path: Path) -> bool:
+    with suppress(OSError, ValueError, TypeError):
+        return "gputex" in json.loads(path.read_bytes())
+    return False
 
 
 def _store_settings(plan: Plan, output: Path, beside: Path | None) -> None:
     if beside:
         with replacing(beside) as file:
             file.write(json.dumps(plan.description(), indent=1).encode())
-    elif os.path.lexists(outdated := f"{output}{_SETTINGS_SUFFIX}"):
-        Path(outdated).unlink()
+    elif _holds_settings(outdated := Path(f"{output}{_SETTINGS_SUFFIX}")):
+        outdated.unlink()
 
 
 def extract(

@@ -18,7 +18,7 @@ from gputex.io.files import replacing, replacing_path
 from gputex.io.images.suffixes import stem_of, suffix_of
 from gputex.io.maps.layout import Layout
 from gputex.io.maps.overlay import Overlay, write_overlay
-from gputex.io.maps.recognising import is_own_output
+from gputex.io.maps.recognising import was_written_here
 from gputex.io.maps.tiff import LAYOUTS
 from gputex.io.maps.volumes import SUFFIXES as VOLUME_SUFFIXES
 from gputex.models.files import ModelOrPath, as_stored, file_of
@@ -33,7 +33,7 @@ from gputex.pipeline.maps.writing import Sink, check_disk, grid_for, write_map, 
 from gputex.pipeline.plan.plan import ndim_asked, outline, settle
 from gputex.pipeline.plan.recipe import Recipe, as_recipe
 from gputex.pipeline.running.backend import SECONDS_TO_PREDICT, backend_for_job, effort_of_map
-from gputex.pipeline.running.outputs import checked_output, claim
+from gputex.pipeline.running.outputs import checked_by_product, checked_output, claim
 from gputex.pipeline.running.resources import Resources
 from gputex.pipeline.running.starting import start_workers
 
@@ -63,7 +63,8 @@ class Mapped(NamedTuple):
 def _layout(scene: Scene, grid: Grid, features: FeatureSet, names: list[str], model: Model | None) -> Layout:
     outputs = model.answers if model else [Output(name, name) for name in names]
     side = grid.block_side(features.count, len(outputs), pixel_weight(scene.source))
-    return Layout(grid.shape, [output.band for output in outputs], list(outputs[0].classes), side)
+    labels = model.labels if model and model.is_segmenter else ()
+    return Layout(grid.shape, [output.band for output in outputs], list(outputs[0].classes), side, labels)
 
 
 def confidence_file(output: PathLike) -> Path:
@@ -76,19 +77,19 @@ def picture_file(output: PathLike) -> Path:
 
 
 def _ndim_of(output: PathLike) -> int:
-    """The output's format says whether a volume is mapped."""
+    """Return 3 if the output's format is one for volumes, and else 2."""
     return 3 if suffix_of(Path(output).name) in VOLUME_SUFFIXES else 2
 
 
 def overlay_file(output: PathLike, *inputs: PathLike | None) -> Path:
-    """Where the command puts the picture, once it is known that it can."""
-    return checked_output(picture_file(checked_output(output, MAP_SUFFIXES + VOLUME_SUFFIXES)), inputs=inputs)
+    """Return where the command puts the picture, once it is known that it can."""
+    return checked_by_product(picture_file(checked_output(output, MAP_SUFFIXES + VOLUME_SUFFIXES)), inputs)
 
 
-def remove_old_confidence(output: Path, image: Path) -> None:
-    """It would belong to the map that has been replaced."""
+def _remove_old_confidence(output: Path, image: Path) -> None:
+    """Remove the confidence that belonged to a map which has been replaced."""
     outdated = confidence_file(output)
-    if is_own_output(outdated.parent, outdated.name) and outdated != image:
+    if was_written_here(outdated) and outdated != image:
         outdated.unlink()
 
 
@@ -169,7 +170,7 @@ def map_image(
     (case,), inputs = inventory.cases.values(), [*inventory.inputs(), file_of(model)]
     target = checked_output(output, MAP_SUFFIXES + VOLUME_SUFFIXES, inputs)
     has_confidence = bool(trained and CONFIDENCE in trained.fitted.certainty)
-    beside = checked_output(confidence_file(output), inputs=inputs) if has_confidence else None
+    beside = checked_by_product(confidence_file(output), inputs) if has_confidence else None
     chosen = OnePage.chosen(case, page)
     outlined = outline(recipe, chosen.first_pass(resources), origin)
     needed, places, names = (
@@ -206,5 +207,5 @@ def map_image(
         summary.tally.warn_of_withheld(summary.computed, "pixels" if full_size else "positions")
         preview = summary.preview(scene, grid) if trained else None
     if not beside:
-        remove_old_confidence(target, case.path)
+        _remove_old_confidence(target, case.path)
     return Mapped(planned, summary.nodata, preview, has_confidence)

@@ -14,38 +14,55 @@ from gputex.core.arrays import Array, on_device_of, to_module
 from gputex.core.channels import ALL
 from gputex.core.checks import truth_value, whole_number
 from gputex.core.errors import Failure, InputError, NothingDone
-from gputex.core.messages import argument, inform, some, warn
-from gputex.evaluation.segments import Outcome, Scores, classes_to_match, scores_of
+from gputex.core.messages import argument, inform, marked, some, warn
+from gputex.evaluation.segments import Scores, groups_of_copies, scores_of
 from gputex.features.docstrings import documented
 from gputex.features.foreign import aligned_with
 from gputex.features.requests import as_feature_set, axes_for, image_for, ndim_of, placement_of
-from gputex.io.files import replacing, replacing_path
+from gputex.io.files import replacing
 from gputex.io.maps.layout import Layout
 from gputex.models.canvas import FLAT_IMAGES_ONLY
 from gputex.models.files import ModelOrPath, as_public, as_stored, file_of
 from gputex.models.image_model import ImageModel
-from gputex.models.painted import checked_paint, find_painted
-from gputex.models.segmenter import SegmenterTrainer, check_one_way
-from gputex.models.segmenting import open_to_label
+from gputex.models.painted import (
+    IgnoreLabel,
+    Marked,
+    checked_paint,
+    find_painted,
+    ignored_value,
+    marked_pages,
+)
+from gputex.models.segmenter import SegmenterTrainer, check_one_way, spread_of
+from gputex.models.segmenting import ImageToLabel
 from gputex.models.stored import StoredModel
 from gputex.pipeline.inputs.arrays import source_of
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.images import Images, PathLike, Paths, as_images
 from gputex.pipeline.inputs.inventory import Inventory
 from gputex.pipeline.inputs.parts import Part, Unit
-from gputex.pipeline.inputs.scene import open_pages
+from gputex.pipeline.inputs.scene import View
 from gputex.pipeline.maps.one_scene import OnePage
 from gputex.pipeline.plan.first_pass import FirstPass
 from gputex.pipeline.plan.plan import ndim_asked
 from gputex.pipeline.plan.recipe import Recipe, as_recipe
 from gputex.pipeline.running.backend import effort_of_segmenting, stays_on_cpu
-from gputex.pipeline.running.outputs import checked_model_output, checked_output, claim
+from gputex.pipeline.running.outputs import checked_by_product, checked_model_output, checked_output, claim
 from gputex.pipeline.running.resources import Resources
 from gputex.pipeline.running.starting import start_workers
 from gputex.pipeline.running.workers import Workers
 
-from .map import MAP_SUFFIXES, picture_file, remove_old_confidence
-from .segment_files import ImageLabelling, Targets, label_all, targets_in, write_areas
+from .map import MAP_SUFFIXES, confidence_file, picture_file
+from .segment_files import (
+    ImageLabelling,
+    Outcome,
+    Targets,
+    is_table_of_areas,
+    label_all,
+    targets_in,
+    write_areas,
+)
+
+_FOLDS = 5
 
 
 class Segmented(NamedTuple):
@@ -54,7 +71,7 @@ class Segmented(NamedTuple):
     """The pixels of each class."""
 
     pixel_area: tuple[float, str] | None
-    """With its unit of length, if the file says."""
+    """The area of a pixel and its unit of length, if the file says."""
 
     nodata: int
     model: ImageModel
@@ -77,18 +94,27 @@ class _Job:
     """What the jobs on one image and on a folder share."""
 
     inventory: Inventory
-    painted: Mapping[str, Case]
-    truths: Mapping[str, Case]
-    is_dense: bool
+    painted: Mapping[str, Mapping[str, Case]]
+    """For "scribbles", "labelled" and "truth", the images that have such a mask."""
+
     classes: int | None
     trained: StoredModel | None
     recipe: Recipe
     guard: bool
+    page: int | None
+    ignore_label: IgnoreLabel
     inputs: list[PathLike | None]
 
     @staticmethod
     def of(
-        images: Images, is_one: bool, recipe: Recipe, guard: bool, truth: PathLike | None, **ways: Any
+        images: Images,
+        is_one: bool,
+        recipe: Recipe,
+        guard: bool,
+        page: int | None,
+        truth: PathLike | None,
+        ignore_label: IgnoreLabel,
+        **ways: Any,
     ) -> "_Job":
         check_one_way(**ways)
         model = ways["model"]
@@ -97,69 +123,112 @@ class _Job:
             trained.check_can_segment(recipe, truth_value(guard, argument("guard")))
         if ndim_asked(recipe) == 3 or images.volume:
             raise InputError(FLAT_IMAGES_ONLY)
-        paints = {"scribbles": ways["scribbles"], "labelled": ways["labelled"], "truth": truth}
-        inventory, paired = find_painted(
-            images, {name: path for name, path in paints.items() if path}, is_one
-        )
+        page = None if page is None else whole_number(page, argument("page"), 0, 1 << 31)
+        paints = {"labelled": ways["labelled"], "scribbles": ways["scribbles"], "truth": truth}
+        given = {name: path for name, path in paints.items() if path}
+        inventory, paired = find_painted(images, given, is_one, ignored_value(ignore_label))
         masks = [
             path for cases in paired.values() for case in cases.values() for path in case.masks[0].candidates
         ]
-        return _Job(
-            inventory,
-            paired.get("scribbles") or paired.get("labelled") or {},
-            paired.get("truth", {}),
-            "labelled" in paired,
-            ways["classes"],
-            trained,
-            recipe,
-            guard,
-            [*inventory.inputs(), *masks, file_of(model)],
-        )
+        inputs = [*inventory.inputs(), *masks, file_of(model)]
+        painted = {name: paired.get(name, {}) for name in paints}
+        return _Job(inventory, painted, ways["classes"], trained, recipe, guard, page, ignore_label, inputs)
 
-    def settled(self, resources: Resources, page: int | None) -> Resources:
+    @property
+    def truths(self) -> Mapping[str, Case]:
+        return self.painted["truth"]
+
+    def settled(self, resources: Resources) -> Resources:
         """Return the resources with the CPU as their backend, if "auto" finds that a GPU would be no faster."""
-        number = 0 if page is None else whole_number(page, argument("page"), 0, 1 << 31)
-        units = [Unit((case,), Part(number, 1)) for case in self.inventory.cases.values()]
+        part = Part() if self.page is None else Part(self.page, 1)
+        units = [Unit((case,), part) for case in self.inventory.cases.values()]
         effort = partial(effort_of_segmenting, FirstPass(units, Workers(Resources(n_jobs=1))))
         return replace(resources, backend="cpu") if stays_on_cpu(Workers(resources), effort) else resources
 
     def model_file(self, path: PathLike | None) -> Any:
-        """A context that gives the open file, or None."""
+        """Return a context that gives the open file for the model, or None."""
         if path and self.trained:
             raise InputError(f"{argument('model')} takes a model of classes, which is saved already")
         return replacing(checked_model_output(path, self.inputs)) if path else nullcontext()
 
-    def labelling(self, page: int | None, workers: Workers, for_others: bool) -> ImageLabelling:
+    def labelling(self, workers: Workers, for_others: bool) -> ImageLabelling:
+        """Learn the model unless one was given, and the stand-ins that the truth calls for."""
         if self.trained:
-            labelling = ImageLabelling(self.trained, self.recipe.spelt_out(), self.guard)
-        else:
-            labelling = self._learnt(page, workers, for_others)
-        names = classes_to_match(self.truths.values(), page, labelling.model.classes, bool(self.classes))
-        return replace(labelling, true_names=names)
-
-    def _learnt(self, page: int | None, workers: Workers, for_others: bool) -> ImageLabelling:
+            return ImageLabelling(self.trained, self.recipe.spelt_out(), self.guard, self.page)
         cases = self.inventory.cases
-        names = [name for name in cases if name in self.painted] or [_first_readable(cases, page)]
-        if not self.painted and len(cases) > 1:
-            inform(f"The classes are those found in {names[0]}.")
-        pages = [OnePage.chosen(cases[name], page) for name in names]
-        trainer = SegmenterTrainer(pages, self.painted, self.is_dense, self.classes, self.recipe, workers)
+        examples = [
+            page
+            for option in ("labelled", "scribbles")
+            for name, painted in self.painted[option].items()
+            if name in cases
+            for page in marked_pages(OnePage.each_of(cases[name], self.page), painted, option == "labelled")
+        ]
+        unmarked = [] if examples else self._pages_to_cluster()
+        trainer = SegmenterTrainer(
+            self.recipe, workers, examples, unmarked, self.classes, self.ignore_label is None
+        )
         model = trainer.model(for_others)
-        stand_ins = trainer.stand_ins(model) if self.truths else []
         recipe = Recipe(value_range=self.recipe.value_range)
-        return ImageLabelling(model, recipe, self.guard and len(cases) > 1, stand_ins)
+        stand_ins = self._stand_ins(trainer, model) if examples and self.truths else {}
+        return ImageLabelling(model, recipe, self.guard and len(cases) > 1, self.page, stand_ins)
 
-    def scores(self, outcomes: list[Outcome], labelling: ImageLabelling) -> Scores | None:
-        return scores_of(outcomes, labelling.model.classes, labelling.true_names) if self.truths else None
+    def _pages_to_cluster(self) -> list[OnePage]:
+        cases = list(self.inventory.cases.values())
+        if not cases[1:]:
+            return spread_of(OnePage.each_of(cases[0], self.page))
+        pages = []
+        for case in cases[:: len(cases) // 256 + 1]:
+            with suppress(ValueError, OSError):  # it fails later, with its cause
+                pages += OnePage.each_of(case, self.page)
+        pages = spread_of(pages or OnePage.each_of(cases[0], self.page))
+        inform(
+            f"The classes are found in {len({page.case.name for page in pages})} of the {len(cases)} images."
+        )
+        return pages
 
+    def _stand_ins(self, trainer: SegmenterTrainer, model: StoredModel) -> dict[str, StoredModel | None]:
+        """Learn up to five models, so that each image that was learnt from is unknown to one, with all its copies."""
+        learnt = {page.case.name: page for page, _, _ in trainer.marked}
+        scored = {
+            name: OnePage(case, self.page or 0)
+            for name, case in self.inventory.cases.items()
+            if name in self.truths
+        }
+        groups = groups_of_copies(list((scored | learnt).values()), View(model.channel))
+        groups = sorted((group for group in groups if group & learnt.keys()), key=min)
+        found: dict[str, StoredModel | None] = {}
+        for fold in range(min(len(groups), _FOLDS)):
+            names = set().union(*groups[fold::_FOLDS])
+            if names & scored.keys():
+                found |= dict.fromkeys(sorted(names), trainer.model_without(names))
+        return found
 
-def _first_readable(cases: Mapping[str, Case], page: int | None) -> str:
-    """Or the very first, whose fault then ends the job."""
-    for name, case in cases.items() if len(cases) > 1 else ():
-        with suppress(ValueError, OSError), open_pages(case, Part(page or 0, 1)) as pages:
-            next(pages).read(np.s_[:1, :1])
-            return name
-    return next(iter(cases))
+    def scores(self, outcomes: list[Outcome], model: StoredModel) -> Scores | None:
+        """Say what was left out of the images, and score those that have a truth."""
+        if with_bars := [outcome.file for outcome in outcomes if outcome.has_bars]:
+            inform(
+                f"A flat bar along an edge is left out of {len(with_bars)} of the images: {some(with_bars)}."
+            )
+        held_out = [outcome for outcome in outcomes if outcome.is_held_out and not outcome.bad_truth]
+        if names := [outcome.file for outcome in held_out if outcome.overlaps is not None]:
+            inform(
+                f"{len(names)} images took part in learning, and are scored by leaving them out: {some(names)}."
+            )
+        if names := [outcome.file for outcome in held_out if outcome.overlaps is None]:
+            warn(
+                f"{len(names)} images are not scored, since no model could be learnt without them: {some(names)}."
+            )
+        overlaps = {}
+        for outcome in outcomes:
+            if outcome.bad_truth:
+                warn(f"{outcome.file} is not scored: {marked(outcome.bad_truth)}.")
+            if outcome.overlaps is not None:
+                overlaps[outcome.file] = {
+                    int(value): np.array(counts) for value, counts in outcome.overlaps.items()
+                }
+        labelled = {outcome.file: sum(outcome.areas) for outcome in outcomes}
+        are_clusters = model.is_segmenter and not model.learnt_from and bool(model.tile)
+        return scores_of(overlaps, labelled, model.classes, are_clusters) if overlaps else None
 
 
 @documented()
@@ -215,19 +284,18 @@ def segment(
         raise InputError("segment takes flat images, and these features are for volumes")
     given = image_for(features, image, mask, channel_axis, 2)
     scribbles = aligned_with(scribbles, image, *axes_for(features, channel_axis, 2))
-    painted = {} if scribbles is None else {"the image": checked_paint(scribbles, "scribbles")}
     page = OnePage(Case("the image", source=source_of(given, may_be_colour=model is not None)), 0)
+    examples = [] if scribbles is None else [Marked(page, checked_paint(scribbles, "scribbles"))]
     recipe = Recipe(None if features is None else as_feature_set(features), tile)
     placement = placement_of(features, Placement(backend, n_jobs))
     with on_device_of(given.data), start_workers(Resources(placement.backend, placement.n_jobs)) as workers:
         if model is None:
-            trainer = SegmenterTrainer([page], painted, False, classes, replace(recipe, channel=ALL), workers)
+            trainer = SegmenterTrainer(replace(recipe, channel=ALL), workers, examples, [page], classes)
             stored, recipe = trainer.model(for_others=False), Recipe()
         else:
             stored = as_stored(model)
             stored.check_can_segment(recipe, True)
-        with open_to_label(stored, page, recipe, model is not None, workers) as opened:
-            return to_module(given.xp, opened.labels())
+        return to_module(given.xp, ImageToLabel(stored, [page], recipe, model is not None, workers).labels())
 
 
 def segment_image(
@@ -240,6 +308,7 @@ def segment_image(
     classes: int | None = None,
     model: ModelOrPath | None = None,
     truth: PathLike | None = None,
+    ignore_label: IgnoreLabel = None,
     save_model: PathLike | None = None,
     guard: bool = True,
     overlay: bool = False,
@@ -253,19 +322,21 @@ def segment_image(
     image : path or Images
         One image file, and perhaps the mask of its part that counts.
     output : path
-        The .tif file to write.
+        The .tif file to write. It gets NAME.confidence.tif beside it.
     recipe : Recipe, or the names of families
         The channels to use. With features or a tile size, tiles are classified instead of pixels.
     scribbles : path, optional
         A mask with strokes to learn from, in which each value but 0 is a class.
     labelled : path, optional
-        Or a mask with a class for every pixel, of which 0 is one.
+        A mask with a class for every pixel, of which 0 is one. Scribbles may add to it.
     classes : int, optional
         Or find this many classes, with no labels.
     model : path or model, optional
         Or apply a fitted `ImageSegmenter`, an `ImageClassifier`, or the file of either.
     truth : path, optional
         A mask to score the labels against. An image that the model learnt from is not scored.
+    ignore_label : int or "none", optional
+        The value of the masks that is no class, such as 255. "none" says that all values are classes.
     save_model : path, optional
         Where to write the model that was learnt.
     guard : bool
@@ -273,7 +344,7 @@ def segment_image(
     overlay : bool
         Also write the picture NAME.overlay.png.
     page : int, optional
-        The page of a stack, from 0.
+        Label only this page of a stack, from 0.
     resources : Resources
         Where the job runs.
 
@@ -284,24 +355,21 @@ def segment_image(
         and ``scores`` (``mean_iou``, and ``iou`` and ``area_error`` by class) or None.
     """
     ways = {"scribbles": scribbles, "labelled": labelled, "classes": classes, "model": model}
-    job = _Job.of(as_images(image), True, as_recipe(recipe), guard, truth, **ways)
+    job = _Job.of(as_images(image), True, as_recipe(recipe), guard, page, truth, ignore_label, **ways)
     (case,), target = job.inventory.cases.values(), checked_output(output, MAP_SUFFIXES, job.inputs)
-    picture = checked_output(picture_file(target), inputs=job.inputs) if overlay else None
+    confidence = checked_by_product(confidence_file(target), job.inputs)
+    picture = checked_by_product(picture_file(target), job.inputs) if overlay else None
     with (
         claim(target) as checkpoint,
         job.model_file(save_model) as model_file,
-        start_workers(job.settled(resources, page)) as workers,
+        start_workers(job.settled(resources)) as workers,
     ):
-        labelling = job.labelling(page, workers, for_others=bool(save_model))
-        targets = Targets(target, picture, checkpoint.folder)
-        with replacing_path(target, checkpoint.folder) as path:
-            outcome, layout = labelling.write(
-                OnePage.chosen(case, page), job.truths.get(case.name), path, targets, workers
-            )
+        labelling = job.labelling(workers, for_others=bool(save_model))
+        targets = Targets(target, confidence, picture, checkpoint.folder)
+        outcome, layout = labelling.write(case, job.truths.get(case.name), targets, workers)
         if model_file:
             labelling.model.write(model_file)
-    remove_old_confidence(target, case.path)
-    scores = job.scores([outcome], labelling)
+    scores = job.scores([outcome], labelling.model)
     return Segmented(
         layout, outcome.areas, outcome.pixel_area, outcome.nodata, as_public(labelling.model), scores
     )
@@ -317,6 +385,7 @@ def segment_folder(
     classes: int | None = None,
     model: ModelOrPath | None = None,
     truth: PathLike | None = None,
+    ignore_label: IgnoreLabel = None,
     save_model: PathLike | None = None,
     guard: bool = True,
     page: int | None = None,
@@ -329,33 +398,35 @@ def segment_folder(
     images : path, list of paths, or Images
         A folder, and perhaps the masks of the parts that count.
     output : path
-        The folder that gets NAME.tif and NAME.overlay.png for each image, and areas.csv.
+        The folder that gets NAME.tif, NAME.confidence.tif and NAME.overlay.png for each image, and areas.csv.
     recipe : Recipe, or the names of families
         The channels to use.
     scribbles : path, optional
         A folder of masks with strokes, named after their images. Images without one are just labelled.
     labelled : path, optional
-        Or such a folder of masks with a class for every pixel, of which 0 is one.
+        Such a folder of masks with a class for every pixel, of which 0 is one. Scribbles may add to them.
     classes : int, optional
-        Or find this many classes in the first image, and label all with those.
+        Or find this many classes in a spread of the images, and label all with those.
     model : path or model, optional
         Or apply a fitted `ImageSegmenter`, an `ImageClassifier`, or the file of either.
     truth : path, optional
         A folder of masks to score the labels against. An image that is learnt from is scored by leaving it out.
+    ignore_label : int or "none", optional
+        The value of the masks that is no class, such as 255. "none" says that all values are classes.
     save_model : path, optional
         Where to write the model that was learnt.
     guard : bool
         Withhold the images that are unlike the training images.
     page : int, optional
-        The page of each stack, from 0.
+        Label only this page of each stack, from 0.
     resources : Resources
         Where the job runs.
 
     Returns
     -------
     SegmentedFolder
-        With ``images`` (each one's ``file``, ``areas`` in pixels and ``note``), the ``model``, the ``scores`` or None,
-        and the ``failures``.
+        With ``images`` (each one's ``file``, ``areas`` in pixels and ``note``), the ``model``, the ``failures``, and
+        the ``scores`` or None. Their ``by_image`` has each image's own.
     """
     folder = Path(output).absolute()
     if (
@@ -370,17 +441,19 @@ def segment_folder(
         False,
         as_recipe(recipe),
         guard,
+        page,
         truth,
+        ignore_label,
         **ways,
     )
     cases, targets = job.inventory.cases, targets_in(folder, list(job.inventory.cases), job.inputs)
     with (
-        claim(checked_output(folder / "areas.csv", inputs=job.inputs)) as checkpoint,
+        claim(checked_by_product(folder / "areas.csv", job.inputs, is_table_of_areas)) as checkpoint,
         job.model_file(save_model) as model_file,
-        start_workers(job.settled(resources, page)) as workers,
+        start_workers(job.settled(resources)) as workers,
     ):
-        labelling = job.labelling(page, workers, for_others=True)
-        outcomes = list(label_all(labelling, cases, job.truths, targets, page, checkpoint, workers))
+        labelling = job.labelling(workers, for_others=True)
+        outcomes = list(label_all(labelling, cases, job.truths, targets, checkpoint, workers))
         failed = [Failure(outcome.file, outcome.failure) for outcome in outcomes if outcome.failure]
         failures = sorted([*job.inventory.failures, *failed])
         if not (outcomes := [outcome for outcome in outcomes if not outcome.failure]):
@@ -394,4 +467,8 @@ def segment_folder(
             f"Withheld {len(withheld)} of {len(outcomes)} images: {some(withheld)}. areas.csv says why, and "
             f"{argument('guard', False)} answers all the same."
         )
-    return SegmentedFolder(outcomes, as_public(labelling.model), job.scores(outcomes, labelling), failures)
+    labelled_now = {outcome.file for outcome in outcomes if outcome.areas}
+    if stale := [name for name in cases if name not in labelled_now and targets[name].labels.exists()]:
+        warn(f"{len(stale)} images got no labels now, and keep those of an earlier run: {some(stale)}.")
+    scores = job.scores(outcomes, labelling.model)
+    return SegmentedFolder(outcomes, as_public(labelling.model), scores, failures)

@@ -1,50 +1,102 @@
-"""Writing the labels and the overlay of each image file of a job, scoring them, and listing their areas."""
+"""Writing the labels, the confidence and the overlay of each image file of a job, and listing their areas."""
 
+import json
 import os
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
 
 from gputex.backends.threads import one_blas_thread
-from gputex.core.batch import has_data
-from gputex.core.channels import RGB
 from gputex.core.errors import InputError, cause_of
 from gputex.core.messages import Message, marked
-from gputex.evaluation.segments import Outcome, confusion_of, pixel_area_of, true_classes
+from gputex.evaluation.segments import Overlaps, add_overlaps
 from gputex.io import tables
 from gputex.io.files import replacing, replacing_path
 from gputex.io.images.formats import open_sources
-from gputex.io.images.grey import as_grey
-from gputex.io.images.source import naming
 from gputex.io.images.suffixes import stem_of
 from gputex.io.maps.layout import Layout
-from gputex.io.maps.overlay import Overlay, write_overlay
-from gputex.io.maps.recognising import is_own_output
+from gputex.io.maps.overlay import write_overlay
 from gputex.io.tables import Columns
-from gputex.models.painted import open_paint
-from gputex.models.segmenting import Withheld, open_to_label
+from gputex.models.segmenting import ImageToLabel, Withheld
 from gputex.models.stored import StoredModel
 from gputex.pipeline.inputs.case import Case
-from gputex.pipeline.inputs.scene import Scene, View
+from gputex.pipeline.inputs.images import PathLike
+from gputex.pipeline.inputs.parts import Part
+from gputex.pipeline.inputs.scene import View, open_scenes
 from gputex.pipeline.maps.one_scene import OnePage
-from gputex.pipeline.maps.summary import thinned
 from gputex.pipeline.plan.recipe import Recipe
-from gputex.pipeline.running.outputs import Checkpoint, checked_output, fingerprint
+from gputex.pipeline.running.outputs import Checkpoint, checked_by_product, fingerprint
 from gputex.pipeline.running.resources import Resources
 from gputex.pipeline.running.workers import Workers
 
+from .map import confidence_file, picture_file
+
+_AREA_COLUMNS = ("file", "class", "pixels", "share", "area", "unit", "note")
+
+
+@dataclass
+class Outcome:
+    """What became of one image."""
+
+    file: str
+    areas: list[int] = field(default_factory=list)
+    """The pixels of each class. It is empty if the image has no labels."""
+
+    pixel_area: tuple[float, str] | None = None
+    nodata: int = 0
+    has_bars: bool = False
+    note: str = ""
+    """Why it is withheld, if it is."""
+
+    failure: str = ""
+    overlaps: dict[str, list[int]] | None = None
+    """For each value of its truth, the pixels by the class that they were given; None if it is not scored."""
+
+    bad_truth: str = ""
+    """Why its truth could not be read."""
+
+    is_held_out: bool = False
+    """Whether it or a copy took part in learning, so that only another model could be scored on it."""
+
+    stamps: str = ""
+    """A name by which to tell whether its files are still those that were written."""
+
+    @property
+    def worth_retrying(self) -> bool:
+        return bool(self.failure)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        texts = {"note": marked(self.note), "bad_truth": marked(self.bad_truth)}
+        return {"outcome": np.array(json.dumps(asdict(self) | texts))}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
+        stored = json.loads(arrays["outcome"].item())
+        texts = {name: Message(stored[name]) for name in ("note", "bad_truth")}
+        return cls(**stored | texts | {"pixel_area": stored["pixel_area"] and tuple(stored["pixel_area"])})
+
 
 class Targets(NamedTuple):
+    """The files that an image's results go to."""
+
     labels: Path
+    confidence: Path
     overlay: Path | None
     scratch: Path | None = None
     """Where they are until they are whole; by default beside them."""
+
+    def files(self) -> list[Path]:
+        return list(filter(None, self[:3]))
+
+
+def _cause(error: Exception, name: str) -> str:
+    return Message(marked(cause_of(error)).removeprefix(f"{name}: "))
 
 
 @dataclass(frozen=True)
@@ -56,86 +108,92 @@ class ImageLabelling:
     """The user's channels, tile and range, which may replace the model's."""
 
     guard: bool
-    stand_ins: Sequence[StoredModel] = ()
-    """For scoring the images that the model learnt from."""
-
-    true_names: Sequence[str] = ()
-    """The classes of the truth, if they have other names than the model's and must be matched to them."""
+    page: int | None
+    stand_ins: Mapping[str, StoredModel | None] = field(default_factory=dict)
+    """For each image that the model learnt from, and for its copies, a model that did not, if there can be one."""
 
     def write(
-        self, image: OnePage, truth: Case | None, path: Path, targets: Targets, workers: Workers
+        self, case: Case, truth: Case | None, targets: Targets, workers: Workers
     ) -> tuple[Outcome, Layout]:
-        """Write the labels to ``path`` and the overlay to its target, and score them. This may raise `Withheld`."""
-        with open_to_label(self.model, image, self.recipe, self.guard, workers) as page:
-            summary = page.write(path)
-            areas = summary.class_counts.tolist()
-            outcome = Outcome(image.case.name, areas, pixel_area_of(page.scene.source), summary.nodata)
-            picture = _picture(page.scene) if targets.overlay else None
-        if truth and page.is_learnt:
-            outcome.is_held_out = True
-            outcome.confusion = self._held_out_confusion(image, truth, page.digests, path.parent, workers)
-        elif truth:
-            outcome.confusion = self._confusion(image, truth, path, self.model)
-        if targets.overlay and picture is not None:
-            with replacing(targets.overlay, targets.scratch, durable=False) as file:
-                write_overlay(file, Overlay(picture, summary.thinned_band()), page.layout.classes)
-        return outcome, page.layout
+        """Label an image and score it. Its files appear only once all are whole. This may raise `Withheld`."""
+        pages = OnePage.each_of(case, self.page)
+        image = ImageToLabel(self.model, pages, self.recipe, self.guard, workers)
+        with (
+            replacing_path(targets.labels, targets.scratch) as path,
+            replacing_path(targets.confidence, targets.scratch, durable=False) as confidence,
+        ):
+            written = image.write(path, confidence, with_overlay=bool(targets.overlay))
+            outcome = Outcome(
+                case.name, written.areas, written.pixel_area, written.nodata, image.bar_pixels > 0
+            )
+            if truth:
+                outcome.is_held_out = case.name in self.stand_ins or bool(image.learnt_pages)
+                try:
+                    outcome.overlaps = self._overlaps(pages, image.learnt_pages, truth, path, workers)
+                except (ValueError, OSError) as error:
+                    outcome.bad_truth = _cause(error, case.name)
+            if targets.overlay and written.overlay:
+                with replacing(targets.overlay, targets.scratch, durable=False) as file:
+                    write_overlay(file, written.overlay, written.layout.classes)
+        return outcome, written.layout
 
-    def _held_out_confusion(
-        self, image: OnePage, truth: Case, digests: set[str], scratch: Path, workers: Workers
-    ) -> list[list[int]]:
-        """Score the image by a stand-in that has not learnt from it, if there is one."""
-        other = next((model for model in self.stand_ins if digests.isdisjoint(model.learnt_from)), None)
-        if other is None:
-            return []
-        with tempfile.TemporaryDirectory(dir=scratch, prefix=".") as folder:
-            with open_to_label(other, image, self.recipe, False, workers) as page:
-                page.write(path := Path(folder, "labels.tif"))
-            return self._confusion(image, truth, path, other)
+    def _overlaps(
+        self, pages: list[OnePage], learnt: set[int], truth: Case, path: Path, workers: Workers
+    ) -> dict[str, list[int]] | None:
+        """Compare the labels at ``path`` with the truth, or those of a stand-in if the image took part in learning.
 
-    def _confusion(
-        self, image: OnePage, truth: Case, path: Path, labelled_by: StoredModel
-    ) -> list[list[int]]:
-        """Compare a file of labels with the truth. A stand-in may lack some of the model's classes."""
-        classes = self.model.classes
-        written = dict(zip(labelled_by.classes, labelled_by.labels, strict=True))
-        with naming(image.case.name), open_sources(path) as sources:
-            labels = next(sources)
-            with open_paint(truth, image.number, View(0)) as paint:
-                known = true_classes(paint.labels, labels, self.true_names or classes)
-                return confusion_of(labels, [written.get(name) for name in classes], paint.labels, known)
+        Without a stand-in, only the pages of a stack that were not painted on can be scored.
+        """
+        if stand_in := self.stand_ins.get(truth.name):
+            with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
+                ImageToLabel(stand_in, pages, self.recipe, False, workers).write(
+                    path := Path(folder, "labels.tif")
+                )
+                return self._compared(pages, set(), truth, path, stand_in)
+        is_copy = truth.name in self.stand_ins and not learnt
+        return (
+            None
+            if is_copy or len(learnt) == len(pages)
+            else self._compared(pages, learnt, truth, path, self.model)
+        )
+
+    def _compared(
+        self, pages: list[OnePage], skipped: set[int], truth: Case, path: Path, labelled_by: StoredModel
+    ) -> dict[str, list[int]]:
+        written = dict(
+            zip(labelled_by.classes, labelled_by.labels, strict=True)
+        )  # a stand-in may lack some classes
+        labels = [written.get(name) for name in self.model.classes]
+        overlaps: Overlaps = {}
+        with (
+            open_sources(path) as sources,
+            open_scenes(truth, View(0), Part(pages[0].number, len(pages))) as scenes,
+        ):
+            for source, scene in zip(sources, scenes, strict=True):
+                if scene.objects and scene.page not in skipped:
+                    add_overlaps(overlaps, source, labels, scene.objects.labels)
+        return {str(value): counts.tolist() for value, counts in overlaps.items()}
 
 
-def _picture(scene: Scene) -> np.ndarray:
-    """Return the image for an `Overlay`: in its colours if it has any, though the model may see only their luma."""
-    in_colour = scene.source.colours.model == "rgb" and scene.source.colours.layers == 1
-    picture = as_grey(scene.source, RGB) if in_colour else scene.picture
-    image = thinned(picture.read, scene.source.shape, scene.source)
-    channels = image.channel_planes
-    if len(channels) not in (1, 3):
-        channels = channels.mean(axis=0, keepdims=True)
-    channels = channels if channels.dtype == np.uint8 else np.where(has_data(image), channels, np.nan)
-    return np.asarray(channels[0] if len(channels) == 1 else channels.transpose(1, 2, 0))
-
-
-def targets_in(folder: Path, names: Sequence[str], inputs: Sequence[object]) -> dict[str, Targets]:
-    """For each image, once it is known that none would replace another image's, or a file of the user's."""
-    found, users = {}, defaultdict(list)
-    taken = {os.path.realpath(str(path)) for path in inputs if path}
+def targets_in(folder: Path, names: Sequence[str], inputs: Sequence[PathLike | None]) -> dict[str, Targets]:
+    """Return each image's files, once it is known that none would replace another image's, or a file of the user's."""
+    found = {}
+    users: dict[str, str] = {}
+    taken = {os.path.realpath(path) for path in inputs if path}
     for name in names:
         stem = "/".join("__" if part == ".." else part for part in stem_of(name).split("/"))
-        users[stem.casefold()].append(name)
-        if users[stem.casefold()][1:]:
-            raise InputError(f"{' and '.join(users[stem.casefold()])} would both give {stem}.tif; rename one")
-        labels, overlay = (folder / f"{stem}{ending}" for ending in (".tif", ".overlay.png"))
-        if clash := next((path for path in (labels, overlay) if os.path.realpath(path) in taken), None):
-            raise InputError(f"the output {clash} would replace one of the inputs; choose another folder")
-        for path in (labels, overlay):
-            if path.is_file() and not is_own_output(path.parent, path.name):
+        labels = folder / f"{stem}.tif"
+        found[name] = Targets(labels, confidence_file(labels), picture_file(labels))
+        for path in found[name].files():
+            if (other := users.setdefault(str(path).casefold(), name)) != name:
                 raise InputError(
-                    f"the output would replace {path}, which gputex did not write; choose another folder"
+                    f"{other} and {name} would both give {path.relative_to(folder).as_posix()}; rename one"
                 )
-        found[name] = Targets(checked_output(labels), checked_output(overlay))
+            if os.path.realpath(path) in taken:
+                raise InputError(f"the output {path} would replace one of the inputs; choose another folder")
+    for targets in found.values():
+        for path in targets.files():
+            checked_by_product(path)
     return found
 
 
@@ -145,23 +203,19 @@ class _Task(NamedTuple):
     targets: Targets
 
     def stamps(self) -> str:
-        return fingerprint(files=filter(None, self.targets[:2]))
+        return fingerprint(files=self.targets.files())
 
 
-def _outcome(labelling: ImageLabelling, page: int | None, resources: Resources, task: _Task) -> Outcome:
-    case, truth, targets = task
+def _outcome(labelling: ImageLabelling, resources: Resources, task: _Task) -> Outcome:
+    case, _, targets = task
     try:
-        with replacing_path(targets.labels, targets.scratch) as path:
-            outcome, _ = labelling.write(OnePage.chosen(case, page), truth, path, targets, Workers(resources))
+        outcome, _ = labelling.write(*task, Workers(resources))
     except Withheld as withheld:
         outcome = Outcome(case.name, note=withheld.note)
     except (ValueError, OSError, MemoryError) as error:
         if isinstance(error, OSError) and error.filename in map(str, targets):  # the next would fail as well
             raise
-        outcome = Outcome(case.name, failure=Message(marked(cause_of(error)).removeprefix(f"{case.name}: ")))
-    for path in filter(None, () if outcome.areas else targets):  # an earlier run's would pass for this one's
-        if is_own_output(path.parent, path.name):
-            path.unlink()
+        outcome = Outcome(case.name, failure=_cause(error, case.name))
     return replace(outcome, stamps=task.stamps())
 
 
@@ -170,16 +224,23 @@ def label_all(
     cases: Mapping[str, Case],
     truths: Mapping[str, Case],
     targets: Mapping[str, Targets],
-    page: int | None,
     checkpoint: Checkpoint,
     workers: Workers,
 ) -> Iterator[Outcome]:
-    """Each image is one task. Those that an earlier run finished are kept, if their files are as it left them."""
+    """Label each image as one task. Those that an earlier run finished are kept, if their files are as it left them."""
     tasks = [_Task(case.for_workers(), truths.get(name), targets[name]) for name, case in cases.items()]
     resources = Resources(workers.resources.backend, workers.threads_per_task(len(tasks)))
-    work = partial(_outcome, labelling, page, resources)
-    models = [model.digest() for model in (labelling.model, *labelling.stand_ins)]
-    settings = [models, labelling.recipe, labelling.guard, labelling.true_names, page, resources.backend]
+    work = partial(_outcome, labelling, resources)
+    distinct = {id(model): model for model in (labelling.model, *labelling.stand_ins.values()) if model}
+    models = [model.digest() for model in distinct.values()]
+    settings = fingerprint(
+        models,
+        list(labelling.stand_ins),
+        labelling.recipe,
+        labelling.guard,
+        labelling.page,
+        resources.backend,
+    )
     keys = [
         fingerprint(settings, task, files=[*task.case.files(), *(task.truth.files() if task.truth else ())])
         for task in tasks
@@ -190,8 +251,15 @@ def label_all(
             yield outcome if outcome.stamps == task.stamps() else next(workers.map(work, [task]))
 
 
+def is_table_of_areas(path: Path) -> bool:
+    """Tell by its first line whether gputex wrote a file as its table of areas."""
+    with suppress(OSError), path.open("rb") as file:
+        return file.readline(200).replace(b'"', b"").strip() == ",".join(_AREA_COLUMNS).encode()
+    return False
+
+
 def write_areas(file: BinaryIO, outcomes: Sequence[Outcome], classes: Sequence[str]) -> None:
-    """A row for each class of each image; for an image that is withheld, one row with its note."""
+    """Write a row for each class of each image; for an image that is withheld, one row with its note."""
     rows = []
     for outcome in outcomes:
         each, unit = outcome.pixel_area or (np.nan, "")
@@ -207,8 +275,10 @@ def write_areas(file: BinaryIO, outcomes: Sequence[Outcome], classes: Sequence[s
             )
             for name, pixels in zip(classes, outcome.areas, strict=False)
         ] or [(outcome.file, "", "", np.nan, np.nan, "", outcome.note)]
-    names = ("file", "class", "pixels", "share", "area", "unit", "note")
     columns = (np.array(values) for values in zip(*rows, strict=True))
     tables.write(
-        file, ".csv", [[Columns.one(*column, missing="") for column in zip(names, columns, strict=True)]], {}
+        file,
+        ".csv",
+        [[Columns.one(*column, missing="") for column in zip(_AREA_COLUMNS, columns, strict=True)]],
+        {},
     )

@@ -10,12 +10,14 @@ from typing import NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from gputex.backends.registry import Placement
+from gputex.backends.threads import Result
 from gputex.core.answers import Cause
 from gputex.core.arrays import Array
-from gputex.core.batch import Box, ImageBatch, has_data, read_mirrored
-from gputex.core.blocks import Block, boxes_of, ceil_div
+from gputex.core.batch import Box, ImageBatch, has_data, read_mirrored, with_nan
+from gputex.core.blocks import Block, boxes_of, ceil_div, lengths_of, moved, starts_of
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
+from gputex.estimators.folds import assign_folds, members_of
 from gputex.features.sets import FeatureSet
 from gputex.pipeline.inputs.parts import pixel_weight
 from gputex.pipeline.inputs.scene import Scene
@@ -26,22 +28,52 @@ NO_VOTE = -2
 
 _WIDEST_GAP = 4
 _SAMPLED = 1 << 18
+_WINDOW, _WINDOWS = 64, 16
 _STRIP_PIXELS = 1 << 22
+
+
+def read_within(content: Box, read: Callable[[Box], Result]) -> Callable[[Box], Result]:
+    """Return a reader whose boxes count from the corner of the ``content``."""
+    return lambda box: read(moved(box, starts_of(content)))
 
 
 @dataclass(frozen=True)
 class Canvas:
+    """A flat image that is read box by box."""
+
     shape: tuple[int, ...]
     read_inside: Callable[[Box], ImageBatch]
     pixel_weight: int = 1
+    has_bars: bool = False
+    """Whether it is only the part of its scene that lies between bars."""
 
     @staticmethod
     def of(scene: Scene) -> "Canvas":
-        return Canvas(scene.shape, scene.read_inside, pixel_weight(scene.source))
+        content = scene.content
+        return Canvas(
+            lengths_of(content),
+            read_within(content, scene.read_inside),
+            pixel_weight(scene.source),
+            content != scene.whole,
+        )
 
     def read(self, box: Box) -> ImageBatch:
         """Read a box that may reach beyond the edges, where the image is mirrored."""
         return read_mirrored(self.read_inside, self.shape, box)
+
+    @cached_property
+    def windows(self) -> np.ndarray:
+        """(n, rows, columns): the brightness of a small image, or of windows all over a large one; NaN without data."""
+        (tops, height), (lefts, width) = (
+            (np.linspace(0, length - _WINDOW, _WINDOWS).astype(int).tolist(), _WINDOW)
+            if length > _WINDOW * _WINDOWS
+            else ([0], length)
+            for length in self.shape
+        )
+        bands = (self.read_inside((slice(top, top + height), slice(0, self.shape[1]))) for top in tops)
+        return np.array(
+            [with_nan(band.cropped(np.s_[:, left : left + width])) for band in bands for left in lefts]
+        )
 
     @cached_property
     def sample(self) -> np.ndarray:
@@ -67,7 +99,7 @@ def too_little_data(features: FeatureSet, where: str = "anywhere") -> InputError
 
 
 def patched(image: ImageBatch) -> ImageBatch:
-    """Specks and thin lines without data take the nearest pixel's values, or they would spoil every tile they touch."""
+    """Fill specks and thin lines without data from the nearest pixels, or they would spoil every tile they touch."""
     from scipy import ndimage
 
     valid = has_data(image)
@@ -91,7 +123,7 @@ class Cells(NamedTuple):
         return ceil_div(shape[0], self.stride), ceil_div(shape[1], self.stride)
 
     def pixels_of(self, cells: Block) -> Box:
-        """Those of their tiles."""
+        """Return the pixels that the tiles of some cells cover."""
         before = (self.tile - self.stride) // 2
         return tuple(
             slice(part.start * self.stride - before, (part.stop - 1) * self.stride - before + self.tile)
@@ -99,7 +131,7 @@ class Cells(NamedTuple):
         )
 
     def centres(self, pixels: ImageBatch) -> ImageBatch:
-        """One pixel for each cell, out of `pixels_of`."""
+        """Return the central pixel of each cell, out of `pixels_of`."""
         first = self.tile // 2
         return pixels.cropped(
             tuple(slice(first, length - self.tile + first + 1, self.stride) for length in pixels.size)
@@ -107,13 +139,16 @@ class Cells(NamedTuple):
 
 
 class Labelled(NamedTuple):
-    """A block of an image."""
+    """What a model makes of a block of an image."""
 
     classes: Array
-    """The index of each pixel's; -1 where it has no data, and -2 where there is too little round it."""
+    """The index of each pixel's class; -1 where it has no data, and -2 where there is too little round it."""
 
     causes: Counter[Cause]
     """What a guard makes of some places that are spread over it."""
+
+    confidence: np.ndarray
+    """The probability of each pixel's class."""
 
     probabilities: np.ndarray | None = None
     """(classes, rows, columns), if they were asked for."""
@@ -124,7 +159,7 @@ class Labeller(Protocol):
 
     @property
     def side(self) -> int:
-        """That of the blocks."""
+        """The side of the blocks."""
 
     def needed_by(self, block: Box) -> Box:
         """Return the pixels on which the labels of a block depend."""
@@ -157,8 +192,19 @@ def counts_of(values: Array) -> Counter[int]:
 def check_not_too_many(values: Iterable[int], option: str) -> None:
     if len(set(values)) > MOST_CLASSES:
         raise InputError(
-            f"{option} has over {MOST_CLASSES} values; paint each class with one, on a background of 0"
+            f"{option} has over {MOST_CLASSES} values; paint each class with one, on a background of 0 and not on a "
+            f"copy of the picture. If each object has its own, {argument('mask_threshold', 1)} makes one class of them"
         )
+
+
+def folds_of_paint(classes: np.ndarray, patches: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Divide painted pixels into three folds of whole patches. A class with fewer patches is cut into thirds."""
+    units = np.unique(patches, return_inverse=True)[1] * 3
+    for members in members_of(classes):
+        if len(np.unique(units[members])) < 3:
+            along = places[members, np.ptp(places[members], axis=0).argmax()]
+            units[members] += along.argsort(kind="stable").argsort() * 3 // len(members)
+    return np.asarray(assign_folds(units, 3, 0, classes))
 
 
 def check_classes(painted: Counter[int], with_data: Iterable[int], option: str) -> None:
@@ -176,6 +222,6 @@ def colour_name(value: int) -> str:
 
 
 def class_names(values: Array) -> Array:
-    """The values; or if they are colours, these as #rrggbb."""
+    """Return the values; or if they are colours, these as #rrggbb."""
     are_colours = 1 << 16 <= values.max() <= 1 << 24 and values.min() >= 0
     return np.array(list(map(colour_name, values))) if are_colours else values

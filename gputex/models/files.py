@@ -19,6 +19,7 @@ from gputex.pipeline.inputs.images import PathLike
 
 from .image_model import ImageModel
 from .model import ESTIMATORS, Model
+from .pixels.features import COARSEST
 from .pixels.model import PixelModel
 from .predictors import ImageClassifier, ImageRegressor
 from .stored import FORMAT, HEADER_NAME, VERSION, StoredModel
@@ -87,7 +88,9 @@ def _migrated(header: dict[str, Any]) -> dict[str, Any]:
     """Return the header with what older formats left unsaid."""
     if header["version"] == 1:
         header |= {"kind": "npls" if header["targets"] else "svm", "guard": None}
-    return {"segmenter": header["kind"] == PixelModel.kind, **header}
+    if header["kind"] == PixelModel.kind:
+        return {"segmenter": True, "reach": COARSEST, "finds_scale": False, "has_floors": False, **header}
+    return header
 
 
 def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> StoredModel:
@@ -103,7 +106,8 @@ def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> StoredModel:
         origin=Origin.described_in(header),
         resampling=Resampling.described_in(header),
         learnt_from=header.get("learnt_from", ()),
-        is_segmenter=truth_value(header["segmenter"], "its mark of a segmenter"),
+        is_segmenter=truth_value(header.get("segmenter", False), "its mark of a segmenter"),
+        leaves_bars_out=truth_value(header.get("leaves_bars_out", False), "its rule for bars"),
     )
 
 

@@ -126,6 +126,10 @@ class Model(StoredModel):
         return list(self.fitted.classes)
 
     @property
+    def reach_in_pixels(self) -> int | None:
+        return self.tile and round(self.tile * (0.5 + (self.smoothing or SPREAD)))
+
+    @property
     def answers(self) -> tuple[Output, ...]:
         return self.fitted.outputs
 

@@ -1,10 +1,12 @@
 """Pairing a job's images with their scribbles, labels or truth, and reading those as masks are read."""
 
-from collections.abc import Collection, Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -12,10 +14,12 @@ from gputex.core.arrays import to_host
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, some, warn
 from gputex.features.inputs import as_array
-from gputex.io.images.formats import open_sources
+from gputex.io.images.formats import count_pages, open_sources
 from gputex.io.images.source import ImageError, naming
+from gputex.io.masks.choice import checked_mask_options
 from gputex.io.masks.objects import colours_of
 from gputex.io.masks.reading import Objects, warn_of_turned
+from gputex.io.masks.volumes import is_dicom_mask
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.discovery import discover, discover_one
 from gputex.pipeline.inputs.images import Images, PathLike
@@ -24,10 +28,76 @@ from gputex.pipeline.inputs.parts import Part
 from gputex.pipeline.inputs.scene import View, open_scenes
 from gputex.pipeline.maps.one_scene import OnePage
 
-from .canvas import NO_CLASS, Canvas, Paint, colour_name
+from .canvas import NO_CLASS, Canvas, Paint, colour_name, read_within
+
+IgnoreLabel: TypeAlias = int | str | None
+"""The value of a mask that is no class; or "none", to say that all its values are classes."""
 
 Painted: TypeAlias = Case | np.ndarray
 """What is painted on an image: its case with that file as the mask, or an array from `checked_paint`."""
+
+
+class Marked(NamedTuple):
+    """A page to learn from, with its strokes or its labels."""
+
+    page: OnePage
+    painted: Painted
+    is_dense: bool = False
+    """Whether the paint gives every pixel a class, so that 0 is one too."""
+
+    @contextmanager
+    def opened(self, view: View, leaves_bars_out: bool) -> Iterator[tuple[Canvas, Paint]]:
+        case, number = self.page
+        with naming(case.name), open_scenes(case, view, Part(number, 1)) as scenes:
+            scene = next(scenes)
+            if leaves_bars_out:
+                scene.leave_bars_out()
+            if isinstance(self.painted, Case):
+                with open_paint(self.painted, number, view) as paint:
+                    yield Canvas.of(scene), read_within(scene.content, paint.labels)
+            elif self.painted.shape == scene.shape:
+                yield Canvas.of(scene), self.painted[scene.content].__getitem__
+            else:
+                raise ImageError(
+                    f"its mask must have the image's size, {scene.shape}, not the shape {self.painted.shape}"
+                )
+
+    def warn_if_turned(self, view: View) -> None:
+        if isinstance(self.painted, Case):
+            case, number = self.page
+            with naming(case.name), open_paint(self.painted, number, view) as paint:
+                warn_of_turned([case.name] * paint.fits_both_ways)
+
+
+def marked_pages(pages: Sequence[OnePage], painted: Painted, is_dense: bool) -> list[Marked]:
+    """Return the pages of an image that are learnt from: of a stack with strokes, only those that have any."""
+    if not pages[1:]:
+        return [Marked(pages[0], painted, is_dense)]
+    name = pages[0].case.name
+    if isinstance(painted, Case):
+        mask = painted.masks[0]
+        with naming(name):
+            if (
+                not mask.of_slices
+                and not is_dicom_mask(mask.the_mask())
+                and count_pages(mask.the_mask()) == 1
+            ):
+                raise ImageError(
+                    f"it has {len(pages)} pages, and its mask {mask.the_mask().name} only one; save a mask with a page "
+                    f"for each, or say with {argument('page')} which one was painted, from 0"
+                )
+            with open_scenes(painted, View(0)) as scenes:
+                has_paint = [
+                    is_dense or scene.objects.labels(scene.whole).any() for scene in scenes if scene.objects
+                ]
+        found = [Marked(page, painted, is_dense) for page in compress(pages, has_paint)]
+    elif len(painted) == len(pages):
+        found = [
+            Marked(*pair, is_dense) for pair in zip(pages, painted, strict=True) if is_dense or pair[1].any()
+        ]
+    else:
+        raise InputError(f"{name} has {len(pages)} pages, and its mask needs as many")
+    return found or [Marked(pages[0], painted if isinstance(painted, Case) else painted[0], is_dense)]
 
 
 def _paired(images: Images, option: str, path: PathLike, others: list[PathLike]) -> Inventory:
@@ -45,8 +115,18 @@ def _paired(images: Images, option: str, path: PathLike, others: list[PathLike])
     return found
 
 
+def _read_with(case: Case, **settings: Any) -> Case:
+    return case._replace(masks=(case.masks[0]._replace(**settings),))
+
+
+def _is_readable(case: Case) -> bool:
+    with suppress(ValueError, OSError), open_paint(case, 0, View(0)) as paint:
+        return bool(paint.labels(np.s_[0:1, 0:1]).size)
+    return False
+
+
 def _go_by_colours(cases: Collection[Case], option: str) -> bool:
-    """A class must have one number in all masks. So if any is painted in colours, all count by what they show."""
+    """Tell whether any mask is painted in colours. Then all count by what they show, so that a class has one number."""
     shown: dict[Path, dict[int, int]] = {}
     for case in cases if len(cases) > 1 else ():
         # A mask that cannot be read fails later.
@@ -67,25 +147,51 @@ def _go_by_colours(cases: Collection[Case], option: str) -> bool:
     return False
 
 
-def as_paint(cases: Mapping[str, Case], option: str) -> dict[str, Case]:
-    by_colour, nodata = _go_by_colours(cases.values(), option), 0 if option == "scribbles" else NO_CLASS
+def ignored_value(ignore_label: IgnoreLabel) -> int | None:
+    """Check what a user gave as ``ignore_label``, and return the value that is no class, if there is one."""
+    if ignore_label is None or ignore_label == "none":
+        return None
+    if not re.fullmatch(r"-?\d+|#[0-9a-fA-F]{6}", text := str(ignore_label)):
+        raise InputError(
+            f"{argument('ignore_label')} takes a whole number, a colour as #rrggbb, or none, and not {text}"
+        )
+    return int(text[1:], 16) if text[0] == "#" else int(text)
+
+
+def as_paint(cases: Mapping[str, Case], option: str, ignored: int | None) -> dict[str, Case]:
+    """Return the cases with their masks set to be read as the strokes, labels or truth that ``option`` names."""
+    is_cut = any(case.masks[0].threshold for case in cases.values())
+    by_colour = not is_cut and _go_by_colours(cases.values(), option)
+    nodata = 0 if option == "scribbles" else NO_CLASS
     return {
-        name: case._replace(masks=(case.masks[0]._replace(by_colour=by_colour, nodata=nodata),))
+        name: _read_with(case, by_colour=by_colour, nodata=nodata, ignored=ignored)
         for name, case in cases.items()
     }
 
 
 def find_painted(
-    images: Images, paints: Mapping[str, PathLike], is_one: bool
+    images: Images, paints: Mapping[str, PathLike], is_one: bool, ignored: int | None
 ) -> tuple[Inventory, dict[str, dict[str, Case]]]:
-    """The job's images; and for each option in ``paints``, those that it has a mask for, with that as their mask."""
+    """Return the job's images; and for each option in ``paints``, those that have a mask there, paired with it."""
     others = [*filter(None, [images.masks]), *paints.values()]
-    inventory = discover_one(images) if is_one else discover(images, ndim=2, not_images=others)
+    is_only_for_paint = not images.masks and {"labelled", "truth"} & set(paints)
+    checked_mask_options(None, (), images.mask_threshold)
+    plain = replace(images, mask_threshold=None) if is_only_for_paint else images
+    inventory = discover_one(plain) if is_one else discover(plain, ndim=2, not_images=others)
     painted = {}
     for option, path in paints.items():
         found = _paired(images, option, path, others)
         with_mask = {name: case for name, case in found.cases.items() if case.masks[0].candidates}
-        painted[option] = as_paint(with_mask, option)
+        # Strokes need two values or more. A threshold that is given for other masks is not to merge classes.
+        if (
+            images.mask_threshold
+            and option != "scribbles"
+            and not (images.masks and all(map(_is_readable, with_mask.values())))
+        ):
+            with_mask = {
+                name: _read_with(case, threshold=images.mask_threshold) for name, case in with_mask.items()
+            }
+        painted[option] = as_paint(with_mask, option, ignored)
         if not painted[option] and not found.ambiguities:
             raise InputError(
                 f"no image has a mask in {argument(option)} {path}; "
@@ -94,12 +200,14 @@ def find_painted(
     return inventory if is_one else inventory.checked(), painted
 
 
-def checked_paint(mask: Any, option: str) -> np.ndarray:
+def checked_paint(mask: Any, option: str, ignored: int | None = None) -> np.ndarray:
     """Return an array of strokes or labels as whole numbers, with its masked and NaN pixels unpainted."""
     paint = to_host(as_array(mask, holds_labels=True))
     values = np.ma.getdata(paint)
     if values.dtype.kind in "biuf":
-        is_missing = np.ma.getmaskarray(paint) | (values != values)
+        is_missing = (
+            np.ma.getmaskarray(paint) | (values != values) | (ignored is not None and values == ignored)
+        )
         values = np.where(is_missing, 0, values) if is_missing.any() else values
     is_fraction = values.dtype.kind == "f" and not (np.isfinite(values) & (values == np.rint(values))).all()
     if values.dtype.kind not in "biuf" or is_fraction or values.min(initial=0) < 0:
@@ -114,28 +222,6 @@ def checked_paint(mask: Any, option: str) -> np.ndarray:
 
 @contextmanager
 def open_paint(case: Case, page: int, view: View) -> Iterator[Objects]:
-    """``case`` is one that `find_painted` paired."""
+    """Open the paint on a page of a case that `find_painted` paired."""
     with open_scenes(case, view, Part(page, 1)) as scenes:
         yield cast(Objects, next(scenes).objects)
-
-
-@contextmanager
-def open_example(image: OnePage, painted: Painted, view: View) -> Iterator[tuple[Canvas, Paint]]:
-    """Open an image together with its paint."""
-    with naming(image.case.name), open_scenes(image.case, view, Part(image.number, 1)) as scenes:
-        canvas = Canvas.of(next(scenes))
-        if isinstance(painted, Case):
-            with open_paint(painted, image.number, view) as paint:
-                yield canvas, paint.labels
-        elif painted.shape == canvas.shape:
-            yield canvas, painted.__getitem__
-        else:
-            raise ImageError(
-                f"its mask must have the image's size, {canvas.shape}, not the shape {painted.shape}"
-            )
-
-
-def warn_of_turned_paint(image: OnePage, painted: Painted, view: View) -> None:
-    if isinstance(painted, Case):
-        with naming(image.case.name), open_paint(painted, image.number, view) as paint:
-            warn_of_turned([image.case.name] * paint.fits_both_ways)

@@ -1,6 +1,9 @@
 """`ImageSegmenter`, and how it learns: pixel by pixel, or with tiles where the strokes or the recipe call for those."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -23,6 +26,7 @@ from gputex.pipeline.inputs.arrays import image_of, source_of
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.discovery import discover_one
 from gputex.pipeline.inputs.parts import Part, Unit
+from gputex.pipeline.inputs.scene import open_pages
 from gputex.pipeline.maps.one_scene import OnePage
 from gputex.pipeline.plan.first_pass import FirstPass
 from gputex.pipeline.plan.plan import Outline, ndim_asked, outline, settle
@@ -32,11 +36,11 @@ from gputex.pipeline.running.workers import Workers
 
 from .canvas import FLAT_IMAGES_ONLY, MOST_CLASSES, Canvas
 from .image_model import ImageModel, is_path, with_shared_parameters
-from .painted import Painted, as_paint, checked_paint, open_example, warn_of_turned_paint
+from .painted import IgnoreLabel, Marked, Painted, as_paint, checked_paint, ignored_value, marked_pages
 from .pixels.model import MOST_CHANNELS
-from .pixels.ranking import digests_of_sample
-from .pixels.training import PixelTrainer, survey
-from .segmenting import PageToLabel, open_to_label
+from .pixels.survey import Survey, check_paint
+from .pixels.training import PixelTrainer
+from .segmenting import ImageToLabel
 from .stored import StoredModel
 from .tiles.survey import find_scribbles
 
@@ -44,12 +48,14 @@ _MOST_TEXTURED_CHANNELS = 8
 """With more bands than this, their spectrum says enough."""
 
 _CALIBRATED = ("CT", "PT")
-_FOLDS = 5
+_MOST_CLUSTERED = 32
+_MOST_CLUSTERED_PIXELS = 1 << 27
 
 
 def check_one_way(**ways: object) -> None:
-    """Check that exactly one of the arguments that say what the classes are is given."""
-    if sum(way is not None for way in ways.values()) != 1:
+    """Check that one of the arguments that say what the classes are is given. Strokes may add to labelled images."""
+    given = {name for name, way in ways.items() if way is not None}
+    if len(given) != 1 and given != {"scribbles", "labelled"}:
         raise InputError(f"give one of {', '.join(map(argument, ways))}")
     if ways["classes"] is not None:
         whole_number(ways["classes"], argument("classes"), 2, MOST_CLASSES)
@@ -57,114 +63,165 @@ def check_one_way(**ways: object) -> None:
 
 @dataclass(frozen=True)
 class SegmenterTrainer:
-    pages: Sequence[OnePage]
-    """The images to learn from."""
+    """It learns from marked pages; or if there are none, it finds a number of classes in the unmarked ones."""
 
-    painted: Mapping[str, Painted]
-    """What is painted on each, by its name. It is empty if classes are to be found."""
-
-    is_dense: bool
-    """Whether the paint gives every pixel a class, so that 0 is one too."""
-
-    classes: int | None
     recipe: Recipe
     workers: Workers
+    marked: Sequence[Marked] = ()
+    unmarked: Sequence[OnePage] = ()
+    classes: int | None = None
+    doubts_labels: bool = True
+    """Whether labels are refused whose values look like something other than classes."""
 
     def model(self, for_others: bool) -> StoredModel:
-        """Learn from all the images. ``for_others`` says that it will meet other images, and so needs a guard."""
-        for page in self.pages if self.painted else ():
-            warn_of_turned_paint(page, self.painted[page.case.name], self._outline.view)
-        return self._learnt(self.pages, for_others)
+        """Learn from all the pages. ``for_others`` says that it will meet other images, and so needs a guard."""
+        for marked in self.marked:
+            marked.warn_if_turned(self._outline.view)
+        if self.marked and not self._needs_tiles:
+            check_paint(self._surveys, self.doubts_labels)
+        return self._learnt(range(len(self.marked)), for_others)
 
-    def stand_ins(self, model: StoredModel) -> list[StoredModel]:
-        """Learn up to five models so that each image, with all its copies, is unknown to one of them."""
-        distinct = list(dict.fromkeys(model.learnt_from))
-        found = []
-        for fold in range(min(len(distinct), _FOLDS) if distinct[1:] else 0):
-            pairs = zip(self.pages, model.learnt_from, strict=True)
-            others = [page for page, digest in pairs if digest not in distinct[fold::_FOLDS]]
-            try:
-                found.append(self._learnt(others, for_others=False))
-            except InputError:  # the others lack all classes but one, so this fold gets no score
-                continue
-        return found
+    def model_without(self, names: Collection[str]) -> StoredModel | None:
+        """Learn from the other images than these, if they hold two classes or more."""
+        others = [k for k, marked in enumerate(self.marked) if marked.page.case.name not in names]
+        try:
+            return self._learnt(others, for_others=False) if others else None
+        except InputError:
+            return None
+
+    @cached_property
+    def _pages(self) -> list[OnePage]:
+        return [marked.page for marked in self.marked] or list(self.unmarked)
 
     @cached_property
     def _outline(self) -> Outline:
         """The default features depend on the number of channels, which the headers settle."""
-        units = [Unit((page.case,), Part(page.number, 1)) for page in self.pages]
+        units = [Unit((page.case,), Part(page.number, 1)) for page in self._pages]
         first_pass = FirstPass(units, Workers(self.workers.resources), not units[1:])
         recipe = self.recipe.spelt_out()
         usual = outline(recipe.with_default(["ordinal", "intensity"]), first_pass)
         has_many_bands = len(usual.features.by_channel) > _MOST_TEXTURED_CHANNELS
         return outline(recipe.with_default("intensity"), first_pass) if has_many_bands else usual
 
-    def _placement(self, backend: str) -> Placement:
-        return self.workers.own_placement(backend, self.workers.threads)
-
-    def _learnt(self, pages: Sequence[OnePage], for_others: bool) -> StoredModel:
+    @cached_property
+    def _needs_tiles(self) -> bool:
         has_many_channels = len(self._outline.features.by_channel) > MOST_CHANNELS
-        needs_tiles = not self.painted or self.recipe.asks_for_tiles or has_many_channels
-        if needs_tiles and (self.is_dense or pages[1:]):
-            raise InputError(
-                f"several images, or labelled ones, are learnt pixel by pixel, from up to {MOST_CHANNELS} channels "
-                f"and without {argument('features')}, {argument('tile')} or {argument('octaves')}"
-            )
+        return not self.marked or self.recipe.asks_for_tiles or has_many_channels
 
-        def learn() -> StoredModel:
-            of_pixels = None if needs_tiles else self._of_pixels(pages)
-            return replace(of_pixels or self._of_tiles(pages[0], for_others), is_segmenter=True)
-
-        return watched(learn, self.workers.threads, self.workers.resources.progress)
-
-    def _of_pixels(self, pages: Sequence[OnePage]) -> StoredModel | None:
-        """Return a model that decides pixel by pixel, or None if the strokes call for one of tiles."""
-        view = self._outline.view
-        traits, shares_ranks = self._headers(pages)
-        examples = [partial(open_example, page, self.painted[page.case.name], view) for page in pages]
-        surveys = list(steps(partial(survey, is_dense=self.is_dense), examples))
-        trainer = PixelTrainer(
-            surveys, self.is_dense, shares_ranks, self._placement(self.workers.resources.backend)
-        )
-        if trainer.suits_tiles():
-            return None
-        return replace(
-            trainer.model(), channel=view.channel, origin=Origin.of((), traits), resampling=view.resampling
-        )
-
-    def _headers(self, pages: Sequence[OnePage]) -> tuple[list[Traits], bool]:
-        """Return each image's traits; and whether a value means the same in all, as it does not in photographs."""
+    @cached_property
+    def _headers(self) -> tuple[list[Traits], bool]:
+        """Each page's traits; and whether a value means the same in all, as it does not in photographs."""
         view = self._outline.view
         has_bands = isinstance(view.channel, tuple) and set(view.channel) - set(RGB)
         traits = []
         are_measured = []
-        for page in pages:
+        for page in self._pages:
             with page.opened(view) as scene:
                 traits.append(scene.traits)
                 is_on_map = scene.source.georeference() is not None
                 are_measured.append(has_bands or is_on_map or scene.source.quantity.startswith(_CALIBRATED))
         return traits, all(are_measured)
 
-    def _of_tiles(self, page: OnePage, for_others: bool) -> StoredModel:
+    def _surveyed(self, leaves_bars_out: bool) -> list[Survey]:
+        def survey(marked: Marked) -> Survey:
+            example = partial(marked.opened, self._outline.view, leaves_bars_out)
+            return Survey(example, marked.is_dense, shares_ranks=self._headers[1])
+
+        return self._watched(lambda: list(steps(survey, self.marked)))
+
+    @cached_property
+    def _bars_and_surveys(self) -> tuple[bool, list[Survey]]:
+        """Whether bars are left out, and the surveys. A bar that holds most of a class's paint is kept."""
+        surveys = self._surveyed(leaves_bars_out=True)
+        if not any(survey.has_bars for survey in surveys):
+            return True, surveys
+        with_bars = self._surveyed(leaves_bars_out=False)
+        inside, everywhere = (
+            sum((survey.painted for survey in some), Counter[int]()) for some in (surveys, with_bars)
+        )
+        is_left_out = all(2 * inside[value] > count for value, count in everywhere.items())
+        return is_left_out, surveys if is_left_out else with_bars
+
+    @property
+    def _surveys(self) -> list[Survey]:
+        return self._bars_and_surveys[1]
+
+    def _placement(self, backend: str) -> Placement:
+        return self.workers.own_placement(backend, self.workers.threads)
+
+    def _watched(self, work: Callable[[], Result]) -> Result:
+        return watched(work, self.workers.threads, self.workers.resources.progress)
+
+    def _learnt(self, chosen: Sequence[int], for_others: bool) -> StoredModel:
+        if self._needs_tiles and (self.marked[1:] or any(marked.is_dense for marked in self.marked)):
+            raise InputError(
+                f"several images, or labelled ones, are learnt pixel by pixel, from up to {MOST_CHANNELS} channels "
+                f"and without {argument('features')}, {argument('tile')} or {argument('octaves')}"
+            )
+        leaves_bars_out = not self.marked or self._bars_and_surveys[0]
+
+        def learn() -> StoredModel:
+            of_pixels = None if self._needs_tiles else self._of_pixels(chosen)
+            return of_pixels or self._of_tiles(chosen, leaves_bars_out, for_others)
+
+        return replace(self._watched(learn), is_segmenter=True, leaves_bars_out=leaves_bars_out)
+
+    def _of_pixels(self, chosen: Sequence[int]) -> StoredModel | None:
+        """Return a model that decides pixel by pixel, or None if the strokes call for one of tiles."""
+        view = self._outline.view
+        trainer = PixelTrainer(
+            [self._surveys[k] for k in chosen], self._placement(self.workers.resources.backend)
+        )
+        if trainer.suits_tiles():
+            return None
+        origin = Origin.of((), [self._headers[0][k] for k in chosen])
+        return replace(trainer.model(), channel=view.channel, origin=origin, resampling=view.resampling)
+
+    def _of_tiles(self, chosen: Sequence[int], leaves_bars_out: bool, for_others: bool) -> StoredModel:
         from .tiles.training import TileTrainer
 
         plan = settle(self._outline, self.workers.backend_for)
-        scribbles = None
-        if self.painted:
-            with open_example(page, self.painted[page.case.name], plan.view) as example:
-                scribbles = find_scribbles(*example)
-        with page.opened(plan.view) as scene:
-            canvas = Canvas.of(scene)
+        with ExitStack() as opened:
+            if chosen:
+                canvas, paint = opened.enter_context(
+                    self.marked[chosen[0]].opened(plan.view, leaves_bars_out)
+                )
+                canvases = [canvas]
+                scribbles = find_scribbles(canvas, paint)
+            else:
+                scenes = [opened.enter_context(page.opened(plan.view)) for page in self.unmarked]
+                for scene in scenes:
+                    scene.leave_bars_out()
+                canvases = list(map(Canvas.of, scenes))
+                scribbles = None
             trainer = TileTrainer(
-                canvas, plan.features, plan.tile, scribbles, self.classes, self._placement(plan.backend)
+                canvases, plan.features, plan.tile, scribbles, self.classes, self._placement(plan.backend)
             )
-            return replace(
-                trainer.model(for_others),
-                channel=plan.channel,
-                resampling=plan.resampling,
-                origin=Origin.of(plan.depths, [scene.traits]),
-                learnt_from=digests_of_sample(canvas.sample)[:1] if scribbles else (),
-            )
+            model = trainer.model(for_others)
+        return replace(
+            model,
+            channel=plan.channel,
+            resampling=plan.resampling,
+            origin=Origin.of(plan.depths, [self._headers[0][k] for k in chosen or range(len(canvases))]),
+            learnt_from=[self._surveys[k].digest for k in chosen],
+        )
+
+
+def spread_of(pages: Sequence[OnePage]) -> list[OnePage]:
+    """Return evenly spread pages to find classes in, as many as can be held open, of those that can be read."""
+    found = []
+    pixels = 0
+    # The order is 0, 1/2, 1/4, 3/4 and so on of the list, so that any start of it is spread.
+    for k in sorted(range(len(pages)), key=lambda k: f"{k:032b}"[::-1]):
+        with suppress(ValueError, OSError), open_pages(pages[k].case, Part(pages[k].number, 1)) as sources:
+            source = next(sources)
+            if pages[1:]:
+                source.read(np.s_[:1, :1])
+            found.append(k)
+            pixels += math.prod(source.shape) * source.samples
+        if len(found) == _MOST_CLUSTERED or (pixels > _MOST_CLUSTERED_PIXELS and len(found) >= 4):
+            break
+    return [pages[k] for k in sorted(found)] or [pages[0]]  # its fault then ends the job
 
 
 @with_shared_parameters
@@ -180,9 +237,11 @@ class ImageSegmenter(ImageModel):
         Classify squares of this side.
     $shared
     classes : int, optional
-        Find this many classes in one image, with no masks. A loaded model has the names of its classes here.
+        Find this many classes in the images, with no masks. A loaded model has the names of its classes here.
     labelled : bool
         The masks give every pixel a class, of which 0 is one. Otherwise they hold strokes, and 0 is unpainted.
+    ignore_label : int or "none", optional
+        The value of the masks that is no class, such as 255. "none" says that all values are classes.
 
     Attributes
     ----------
@@ -201,6 +260,7 @@ class ImageSegmenter(ImageModel):
 
     classes: Any = None
     labelled: bool = False
+    ignore_label: IgnoreLabel = None
 
     @classmethod
     def holding(cls, stored: StoredModel) -> Self:
@@ -210,76 +270,91 @@ class ImageSegmenter(ImageModel):
     def classes_(self) -> np.ndarray:
         return np.array(self.stored().labels)
 
-    def _page(self, image: Any, name: str) -> OnePage:
+    def _pages(self, image: Any, name: str) -> list[OnePage]:
         if is_path(image):
             (case,) = discover_one(image).cases.values()
-            return OnePage.chosen(case._replace(name=str(case.path)), None)
-        return OnePage(Case(name, source=source_of(image_of(image, self.channel_axis, 2))), 0)
+            return OnePage.each_of(case._replace(name=str(case.path)), None)
+        return [OnePage(Case(name, source=source_of(image_of(image, self.channel_axis, 2))), 0)]
 
     def fit(
-        self, images: Sequence[Any], masks: Sequence[Any] | None = None, *, labelled: bool | None = None
+        self,
+        images: Sequence[Any],
+        masks: Sequence[Any] | None = None,
+        *,
+        labelled: bool | Sequence[bool] | None = None,
     ) -> Self:
-        """Learn from strokes or from labelled images, or find ``classes`` classes.
+        """Learn from strokes, from labelled images or from both; or find ``classes`` classes.
 
         Parameters
         ----------
         images : list of arrays or paths
-            An array with three channels is a colour photograph.
+            An array with three channels is a colour photograph. A file may be a stack.
         masks : list of (H, W) arrays of whole numbers, or paths, optional
             One for each image. A stroke on each class is enough.
-        labelled : bool, optional
-            Replaces the model's own ``labelled``.
+        labelled : bool, or one for each mask, optional
+            Replaces the model's own ``labelled``. Strokes beside labelled images correct what those teach.
         """
-        is_dense = truth_value(self.labelled if labelled is None else labelled, "labelled")
         count = None if isinstance(self.classes, list) else self.classes
         check_one_way(masks=masks, classes=count)
         if not is_list(images) and np.ndim(images) < 3:
             raise InputError("fit takes a list of images, and a list of their masks; pass one as [image]")
         images = list(images)
-        if not images or (len(images) > 1 if masks is None else is_path(masks) or len(masks) != len(images)):
-            raise InputError(
-                "give a list of images with one mask for each, or with classes a list of one image"
-            )
+        if not images or (masks is not None and (is_path(masks) or len(masks) != len(images))):
+            raise InputError("give a list of images, with one mask for each unless classes are to be found")
+        kinds = self.labelled if labelled is None else labelled
+        are_dense = [
+            truth_value(kind, "labelled")
+            for kind in (kinds if isinstance(kinds, list | tuple | np.ndarray) else [kinds] * len(images))
+        ]
+        if len(are_dense) != len(images):
+            raise InputError("labelled takes True or False, or one of them for each mask")
         recipe = self._recipe()
         if ndim_asked(recipe) == 3:
             raise InputError(FLAT_IMAGES_ONLY)
-        pages = [self._page(image, f"image {k}") for k, image in enumerate(images)]
-        if len({page.case.name for page in pages}) < len(pages):
-            raise InputError("the list of images names a file twice")
-        painted = {} if masks is None else self._painted(pages, images, list(masks), is_dense)
+        pages = [self._pages(image, f"image {k}") for k, image in enumerate(images)]
+        marked = [] if masks is None else self._marked(pages, images, list(masks), are_dense)
+        unmarked = [] if marked else spread_of([page for of_image in pages for page in of_image])
         with start_workers(self._resources()) as workers:
-            return self._keep(
-                SegmenterTrainer(pages, painted, is_dense, count, recipe, workers).model(for_others=True)
-            )
+            trainer = SegmenterTrainer(recipe, workers, marked, unmarked, count, self.ignore_label is None)
+            return self._keep(trainer.model(for_others=True))
 
-    def _painted(
-        self, pages: list[OnePage], images: list[Any], masks: list[Any], is_dense: bool
-    ) -> dict[str, Painted]:
-        option = "labelled" if is_dense else "scribbles"
-        files: dict[str, Case] = {}
-        arrays: dict[str, Painted] = {}
-        for (case, _), image, mask in zip(pages, images, masks, strict=True):
-            if is_path(mask):
-                files[case.name] = case._replace(masks=(MaskChoice((Path(mask),)),))
-            else:
-                axis = self.channel_axis if np.ndim(image) == 3 else None
-                arrays[case.name] = checked_paint(aligned_with(mask, image, axis, 2), option)
-        return arrays | as_paint(files, option)
+    def _marked(
+        self, pages: list[list[OnePage]], images: list[Any], masks: list[Any], are_dense: list[bool]
+    ) -> list[Marked]:
+        ignored = ignored_value(self.ignore_label)
+        painted: dict[str, Painted] = {}
+        for option, kind in [("labelled", True), ("scribbles", False)]:
+            files = {}
+            for k in np.flatnonzero(np.equal(are_dense, kind)):
+                if is_path(masks[k]):
+                    files[str(k)] = pages[k][0].case._replace(masks=(MaskChoice((Path(masks[k]),)),))
+                else:
+                    axis = self.channel_axis if np.ndim(images[k]) == 3 else None
+                    painted[str(k)] = checked_paint(
+                        aligned_with(masks[k], images[k], axis, 2), option, ignored
+                    )
+            painted |= as_paint(files, option, ignored)
+        return [
+            marked
+            for k, kind in enumerate(are_dense)
+            for marked in marked_pages(pages[k], painted[str(k)], kind)
+        ]
 
-    def _with_page(self, image: Any, guard: bool | None, label: Callable[[PageToLabel], Result]) -> Result:
+    def _labelled(
+        self, image: Any, guard: bool | None, label: Callable[[ImageToLabel], np.ndarray]
+    ) -> np.ndarray:
         if is_list(image) and len(image) and (is_path(image[0]) or np.ndim(image[0]) > 1):
             raise InputError(
                 "a segmenter takes one image at a time; gputex.predict gives a row for each tile"
             )
         guard = truth_value(self.guard if guard is None else guard, "guard")
-        with (
-            start_workers(self._resources()) as workers,
-            open_to_label(self.stored(), self._page(image, "the image"), Recipe(), guard, workers) as page,
-        ):
-            return label(page)
+        with start_workers(self._resources()) as workers:
+            return label(
+                ImageToLabel(self.stored(), self._pages(image, "the image"), Recipe(), guard, workers)
+            )
 
     def predict(self, image: Any, *, guard: bool | None = None) -> np.ndarray:
-        """Return the (H, W) labels of one image, as the command's file holds them.
+        """Return the (H, W) labels of one image, as the command's file holds them; of a stack's file, (pages, H, W).
 
         The classes keep the values that they were painted with, if those are below 65536. A pixel without data gets 0,
         or if that is a class, the largest number of the dtype that is none.
@@ -291,7 +366,7 @@ class ImageSegmenter(ImageModel):
         guard : bool, optional
             Replaces the model's own ``guard``.
         """
-        return self._with_page(image, guard, PageToLabel.labels)
+        return self._labelled(image, guard, ImageToLabel.labels)
 
     def predict_proba(self, image: Any, *, guard: bool | None = None) -> np.ndarray:
         """Return (H, W, classes) probabilities for one image, which are NaN where it has no data.
@@ -303,4 +378,4 @@ class ImageSegmenter(ImageModel):
         image, guard
             As for `predict`.
         """
-        return self._with_page(image, guard, PageToLabel.probabilities)
+        return self._labelled(image, guard, ImageToLabel.probabilities)

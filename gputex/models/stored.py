@@ -57,6 +57,12 @@ class StoredModel(ABC):
     is_segmenter: bool = False
     """Whether segmenting made it."""
 
+    leaves_bars_out: bool = False
+    """Whether a flat bar along an edge of an image counts as having no data, when it segments."""
+
+    held_out_strokes: float | None = None
+    """The mean share of a class's strokes that was right while they were held out. This is no part of its file."""
+
     least_label: ClassVar[int] = 1
 
     if TYPE_CHECKING:
@@ -69,6 +75,10 @@ class StoredModel(ABC):
 
         @property
         def tile(self) -> int | None: ...
+
+        @property
+        def reach_in_pixels(self) -> int | None:
+            """About how far from a pixel its label still depends on the image, if that is settled."""
 
     @classmethod
     @abstractmethod
@@ -124,6 +134,7 @@ class StoredModel(ABC):
             **self.own_header(),
             **({"learnt_from": self.learnt_from} if self.learnt_from else {}),
             **({"segmenter": True} if self.is_segmenter else {}),
+            **({"leaves_bars_out": True} if self.leaves_bars_out else {}),
             "channel": self.channel,
             **self.origin.description(),
             **(self.resampling.description() if self.resampling else {}),

@@ -129,4 +129,4 @@ class TileLabeller:
                     probabilities[number] = share
         if probabilities is not None:
             probabilities /= np.maximum(probabilities.sum(axis=0), 1e-30)
-        return Labelled(np.where(valid, labels, -1), causes, probabilities)
+        return Labelled(np.where(valid, labels, -1), causes, np.minimum(best, 1), probabilities)

@@ -125,7 +125,7 @@ def test_the_command_keeps_the_placement_and_saves_a_model(tmp_path, random, str
     assert_array_equal(labels == 0, image == 0)
     assert (labels == 1 + LEFT)[image > 0].mean() > 0.97
     pixels = np.count_nonzero(labels == 2)
-    assert result.stdout.splitlines()[2].split()[::2][:3] == ["2", str(pixels), "%"]
+    assert result.stdout.splitlines()[3].split()[::2][:3] == ["2", str(pixels), "%"]
     assert result.stdout.split()[-1] == str(4 * pixels)
     assert (tmp_path / "s.overlay.png").exists()
 
@@ -142,7 +142,7 @@ def test_the_command_keeps_the_placement_and_saves_a_model(tmp_path, random, str
         "-o",
         tmp_path / "m.tif",
     )
-    assert (tifffile.imread(tmp_path / "m.tif") == LEFT).mean() > 0.9
+    assert (tifffile.imread(tmp_path / "m.tif") == 1 + LEFT).mean() > 0.9
 
 
 def test_clear_errors(tmp_path, random, strokes):

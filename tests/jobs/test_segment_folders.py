@@ -92,30 +92,28 @@ def test_learning_by_heart_earns_no_score(tmp_path, random):
 def test_the_guard_withholds_what_it_does_not_know(alloy, tmp_path, random):
     image, folder = api.read_image(alloy / "images/more/c.png"), tmp_path / "in"
     save(folder / "brighter.png", image.astype(np.uint16) * 16 + 1000)
-    save(folder / "matrix.png", random.normal(70, 12, (192, 192)).astype(np.uint8))
+    save(folder / "foreign.png", texture(random, 3, (192, 192)))
     save(folder / "blank.png", image * 0)
     save(folder / "tiny.png", image[:30, :30])
     (folder / "broken.png").write_bytes(b"\x89PNG")
     command = ["segment", folder, "--model", alloy / "m", "-o", out := tmp_path / "out"]
     gputex(*command, "--no-guard", status=1)
-    assert len(list(out.glob("*.tif"))) == 4
+    before = {path.name: path.read_bytes() for path in out.glob("*.tif")}
+    assert len(before) == 8
     said = gputex(*command, status=1).stderr
     assert "Withheld 3 of 4 images" in said and "failed: broken.png" in said
     notes = {row["file"]: row["note"].partition(":")[0] for row in rows_of(out)}
     assert notes == {
         "blank.png": "unfamiliar",
         "brighter.png": "",
-        "matrix.png": "unfamiliar",
+        "foreign.png": "unfamiliar",
         "tiny.png": "too small",
     }
-    assert sorted(path.name for path in out.iterdir()) == [
-        "areas.csv",
-        "brighter.overlay.png",
-        "brighter.tif",
-    ]
+    assert "3 images got no labels now, and keep those of an earlier run" in said
+    assert before == {path.name: path.read_bytes() for path in out.glob("*.tif")}
     assert_array_equal(tifffile.imread(out / "brighter.tif"), tifffile.imread(alloy / "out/more/c.tif"))
     one = gputex(
-        "segment", folder / "matrix.png", "--model", alloy / "m", "-o", tmp_path / "one.tif", status=2
+        "segment", folder / "foreign.png", "--model", alloy / "m", "-o", tmp_path / "one.tif", status=2
     )
     assert "--no-guard" in one.stderr and not (tmp_path / "one.tif").exists()
 
@@ -147,7 +145,7 @@ def test_it_resumes(alloy, tmp_path, calls_of):
     (tmp_path / "b.tif").unlink()
     opened = calls_of(segment_files.ImageLabelling, "write")
     api.segment_folder(alloy / "images", tmp_path, model=alloy / "m")
-    assert {call[1].case.name for call in opened} - {"more/c.png"} == {"b.png"}
+    assert {call[1].name for call in opened} - {"more/c.png"} == {"b.png"}
     assert rows_of(tmp_path) == rows_of(alloy / "out")
 
 
@@ -210,12 +208,9 @@ def test_clear_errors(alloy, tmp_path):
     )
     one, out = [images / "more/c.png", "-o", tmp_path / "s.tif"], ["-o", tmp_path / "out"]
     save(tmp_path / "small/a.png", truth[1:])
+    save(tmp_path / "t.png", truth)
     for arguments, cause in [
-        (
-            [*one, *model, "--truth", save(tmp_path / "t.png", truth // 7)],
-            "classes that the model lacks: 1, 36",
-        ),
-        ([*one, *model, "--truth", tmp_path / "small/a.png"], "has 191×192 pixels, but it has 192×192"),
+        ([*one, *model, "--ignore-label", "void"], "--ignore-label takes a whole number"),
         ([images, *out, "--scribbles", tmp_path / "small"], "a.png: its mask a.png has 191×192 pixels"),
         ([images, *out, "--scribbles", tmp_path / "t.png"], "--scribbles takes a folder of masks"),
         ([images, *out, "--labelled", alloy / "labelled", "--tile", 32], "learnt pixel by pixel"),
@@ -241,9 +236,9 @@ def test_no_input_is_replaced(alloy, tmp_path):
     ("name", "way", "least"),
     [
         ("superalloy", "scribbles", 0.67),
-        ("superalloy", "labelled", 0.87),
-        ("oxide", "scribbles", 0.71),
-        ("oxide", "labelled", 0.78),
+        ("superalloy", "labelled", 0.89),
+        ("oxide", "scribbles", 0.76),
+        ("oxide", "labelled", 0.83),
     ],
 )
 def test_real_micrographs(shared, tmp_path, name, way, least):
@@ -255,12 +250,12 @@ def test_real_micrographs(shared, tmp_path, name, way, least):
     ).scores
     assert scores.images == len(list((folder / "test").iterdir()))
     assert scores.mean_iou >= least
-    assert way == "scribbles" or max(map(abs, scores.area_error.values())) < 0.01
+    assert way == "scribbles" or scores.mean_absolute_area_error < {"superalloy": 0.005, "oxide": 0.02}[name]
 
 
 @pytest.mark.parametrize("way", ["clusters", "colours"])
 @pytest.mark.parametrize("values", [(1, 2), (2, 1), (0, 255)])
-def test_classes_are_matched_to_a_truth_with_other_names(tmp_path, random, values, way):
+def test_classes_are_matched_to_a_truth_with_other_names(tmp_path, random, values, way, caplog):
     for name in "ab":
         save(
             tmp_path / f"{name}.png",
@@ -281,8 +276,8 @@ def test_classes_are_matched_to_a_truth_with_other_names(tmp_path, random, value
     assert scores.mean_iou > 0.9
 
     truth[:2] = [[7], [8]]
-    with pytest.raises(ValueError, match="more classes than the model's 2"):
-        scored(truth=save(tmp_path / "truth.png", truth))
+    assert scored(truth=save(tmp_path / "truth.png", truth)).scores is None
+    assert "classes that the model lacks" in caplog.text
 
 
 def test_a_folder_of_results_replaces_no_file_of_the_users(alloy, tmp_path):
@@ -333,7 +328,7 @@ def test_a_masks_nodata_is_no_class(tmp_path, stripes, nodata):
     assert learnt_classes(tmp_path) == ["1", "2"]
 
 
-def test_clusters_come_from_the_first_image_that_can_be_read(tmp_path, stripes):
+def test_clusters_come_from_the_images_that_can_be_read(tmp_path, stripes):
     (tmp_path / "in/0.png").write_bytes((tmp_path / "in/a.png").read_bytes()[:500])
     result = api.segment_folder(tmp_path / "in", tmp_path / "out", classes=2)
     assert ([file for file, _ in result.failures], len(result.images)) == (["0.png"], 2)

@@ -17,8 +17,8 @@ from gputex.models.canvas import Canvas
 from gputex.models.pixels.array import Planes
 from gputex.models.pixels.features import describe, feature_count, filtered, in_box
 from gputex.models.pixels.model import PixelLabeller
-from gputex.models.pixels.ranking import own_tables
-from gputex.models.pixels.training import PixelTrainer, survey
+from gputex.models.pixels.survey import Survey
+from gputex.models.pixels.training import PixelTrainer
 from tests.textures import micrograph, strokes_on, texture
 
 
@@ -83,12 +83,9 @@ def test_blocks_leave_no_seam(random, monkeypatch, calls_of):
 def test_a_model_gives_the_same_labels_on_every_backend(random, backend):
     image, truth = micrograph(random, (64, 80))
     canvas, paint = Canvas(image.shape, ImageBatch.of_planes(image).cropped), strokes_on(truth)
-    surveyed = survey(lambda: nullcontext((canvas, paint.__getitem__)), False)
-    labeller = PixelLabeller(
-        PixelTrainer([surveyed], False, False, Placement("cpu")).model(),
-        image.shape,
-        own_tables(surveyed.sample),
-    )
+    surveyed = Survey(lambda: nullcontext((canvas, paint.__getitem__)), False, False)
+    model = PixelTrainer([surveyed], Placement("cpu")).model()
+    labeller = PixelLabeller(model, image.shape, model.tables_for(canvas))
     found, expected = (
         labeller(np.s_[0:64, 0:80], ImageBatch.of_planes(image), Placement(name))
         for name in (backend, "numpy")
@@ -101,8 +98,8 @@ def test_the_second_network_mends_what_the_first_makes_of_noise(random):
     truth = 1 + (texture(random, 5, (192, 192)) > 128).astype(np.uint8)
     image = ImageBatch.of_planes(truth + random.normal(0, 2, truth.shape))
     canvas = Canvas((192, 192), image.cropped)
-    surveyed = survey(lambda: nullcontext((canvas, truth.__getitem__)), True)
-    model = PixelTrainer([surveyed], True, True, Placement("cpu")).model()
+    surveyed = Survey(lambda: nullcontext((canvas, truth.__getitem__)), True, True)
+    model = PixelTrainer([surveyed], Placement("cpu")).model()
     first, second = model.networks
 
     def errors(*networks):

@@ -73,7 +73,7 @@ class GeoWriter(MapWriter):
             dataset.descriptions = tuple(map(printable_name, layout.bands))
             classes = {f"CLASS_{k}": printable_name(name) for k, name in layout.numbered_classes}
             dataset.update_tags(1, **classes)
-            if layout.labels:
+            if layout.classes:
                 dataset.write_colormap(1, dict(enumerate(map(tuple, layout.colour_table.tolist()))))
             strip = (layout.strip_rows, layout.shape[1])
             boxes = layout.blocks() if layout.is_tiled else boxes_of(layout.shape, strip)
@@ -94,7 +94,7 @@ class GeoWriter(MapWriter):
             nodata=layout.nodata,
             compress="deflate",
             zlevel=1,
-            photometric="palette" if layout.labels else "minisblack",
+            photometric="palette" if layout.classes else "minisblack",
             bigtiff="yes" if layout.needs_bigtiff else "no",
             blockysize=layout.side if layout.is_tiled else layout.strip_rows,
             **({"tiled": True, "blockxsize": layout.side} if layout.is_tiled else {}),

@@ -49,7 +49,7 @@ class Layout(NamedTuple):
     """The side of the blocks in which the map is computed, which are the tiles of a tiled file."""
 
     labels: Sequence[int] = ()
-    """For a segmentation, the number that stands for each class. A map counts its classes from 0."""
+    """The number that stands for each class, if they do not count from 0."""
 
     @property
     def numbered_classes(self) -> list[tuple[int, str]]:
@@ -70,9 +70,9 @@ class Layout(NamedTuple):
 
     @property
     def colour_table(self) -> np.ndarray:
-        """The (values, 3) colours of a segmentation, in 8 bits."""
+        """The (values, 3) colours of a map of classes, in 8 bits."""
         table = np.zeros((np.iinfo(self.dtype).max + 1, 3), np.uint8)
-        table[list(self.labels)] = colours_for(self.classes)
+        table[[number for number, _ in self.numbered_classes]] = colours_for(self.classes)
         return table
 
     @property

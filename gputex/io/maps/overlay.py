@@ -17,6 +17,9 @@ _LEAST_SIDE = 800
 """A smaller image is enlarged by a whole factor, until its longer side has about this many pixels."""
 
 _LEAST_WIDTH = 320
+_MOST_LISTED = 12
+"""Of more classes than this, the legend names only those that occur."""
+
 _LINE_HEIGHT = 24
 _LOW_TO_HIGH = np.frombuffer(
     bytes.fromhex("440154 46327e 365c8d 277f8e 1fa187 4ac16d a0da39 fde725"), np.uint8
@@ -84,9 +87,10 @@ def write_overlay(file: BinaryIO, overlay: Overlay, names: Sequence[str], band: 
     classes, colours = overlay.values, colours_for(names) if names else _LOW_TO_HIGH.reshape(-1, 3)
     if not names:
         classes, names = _in_steps(overlay.values, band)
-    zoom = max(_LEAST_SIDE // max(overlay.image.shape[:2]), 1)
+    zoom = max(round(_LEAST_SIDE / max(overlay.image.shape[:2])), 1)
     tinted = _tinted(_as_shown(overlay.image), _at_each_pixel(classes, overlay, zoom), colours)
-    legend = [(names[k], tuple(colours[k].tolist())) for k in np.unique(classes[classes >= 0]).astype(int)]
+    listed = range(len(names)) if len(names) <= _MOST_LISTED else np.unique(classes[classes >= 0]).astype(int)
+    legend = [(names[k], tuple(colours[k].tolist())) for k in listed]
     legend += [("uncoloured: no prediction", (255, 255, 255))] * bool((classes < 0).any())
 
     font = _font()

@@ -1,4 +1,4 @@
-"""Knowing gputex's own maps again, so that a search of a folder can pass them over."""
+"""Knowing gputex's own maps again, so that a search passes them over and a job replaces nothing else."""
 
 import struct
 from contextlib import suppress
@@ -43,8 +43,13 @@ def _is_own_tiff(file: BinaryIO) -> bool:
     return False
 
 
-def is_own_output(folder: Path, name: str) -> bool:
-    """Return whether a file is one of gputex's maps, or the picture of one."""
+def was_written_here(path: Path) -> bool:
+    """Return whether a file is beyond doubt one of gputex's maps or pictures."""
+    return is_own_output(path.parent, path.name, or_any_figure=False)
+
+
+def is_own_output(folder: Path, name: str, or_any_figure: bool = True) -> bool:
+    """Return whether a file is one of gputex's maps or the picture of one, or else Matplotlib's under such a name."""
     lower = name.lower()
     if lower.endswith(volumes.SUFFIXES):
         return volumes.is_volume_map(folder / name)
@@ -57,5 +62,7 @@ def is_own_output(folder: Path, name: str) -> bool:
         if not lower.endswith(".png"):
             return _is_own_tiff(file)
         start = file.read(1 << 14)
-        return b"Software\0Matplotlib" in start or f"Software\0{SOFTWARE}".encode() in start
+        return f"Software\0{SOFTWARE}".encode() in start or (
+            or_any_figure and b"Software\0Matplotlib" in start
+        )
     return False

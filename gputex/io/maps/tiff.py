@@ -1,7 +1,8 @@
 """Writing the map of a flat image as a TIFF file: in compressed tiles, or as a stack for ImageJ."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,12 @@ def _gdal_metadata(layout: Layout) -> bytes:
     return bytes(ElementTree.tostring(root))
 
 
+@contextmanager
+def _created(path: Path, needs_bigtiff: bool) -> Iterator[tifffile.TiffWriter]:
+    with path.open("wb") as file, tifffile.TiffWriter(file, bigtiff=needs_bigtiff, byteorder="<") as tiff:
+        yield tiff
+
+
 @dataclass(frozen=True)
 class _PlainWriter(MapWriter):
     spacing: tuple[float, ...] | None = None
@@ -51,35 +58,54 @@ class _PlainWriter(MapWriter):
         return partial(_compressed_tile, self.layout) if self.layout.is_tiled else self.layout.stored
 
     def write(self, path: Path, blocks: Iterator[Any]) -> None:
+        with _created(path, self.layout.needs_bigtiff) as tiff:
+            self._write_page(tiff, blocks, 1)
+
+    def _write_page(self, tiff: tifffile.TiffWriter, blocks: Iterator[Any], pages: int) -> None:
+        """Add the map to an open file. The first page says how many ``pages`` there are, and the others get 0."""
         layout = self.layout
         arrangement: dict[str, Any] = {"shape": layout.shape, "rowsperstrip": layout.strip_rows}
         if layout.is_tiled:
             shape = (*layout.shape, len(layout.bands))
             arrangement = {"shape": shape, "tile": (layout.side, layout.side), "planarconfig": "contig"}
-        arrangement["photometric"] = "palette" if layout.labels else "minisblack"
-        if layout.labels:
+        arrangement["photometric"] = "palette" if layout.classes else "minisblack"
+        if layout.classes:
             arrangement["colormap"] = layout.colour_table.T * np.uint16(257)
         tags = [(_GDAL_METADATA, _gdal_metadata(layout)), (_GDAL_NODATA, str(layout.nodata).encode())]
         if self.spacing:
             unit, size = ("micron", 1e-3) if max(self.spacing) < 0.1 else ("mm", 1)
             arrangement["resolution"] = [size / length for length in self.spacing[::-1]]
             arrangement["resolutionunit"] = "none"
-        with (
-            path.open("wb") as file,
-            tifffile.TiffWriter(file, bigtiff=layout.needs_bigtiff, byteorder="<") as tiff,
-        ):
-            tiff.write(
-                blocks if layout.is_tiled else map(_compressed, layout.strips(blocks)),
-                dtype=layout.dtype,
-                compression="zlib",
-                description=self.description,
-                metadata={} if self.spacing else None,
-                software=SOFTWARE,
-                extratags=[(code, "s", 0, text, True) for code, text in tags],
-                **arrangement,
-            )
-            if self.spacing:  # the metadata made a second description, which is where ImageJ finds its unit
-                tiff.overwrite_description(f"ImageJ=1.11a\nimages=1\nunit={unit}\n")
+        is_calibrated = bool(self.spacing and pages)
+        tiff.write(
+            blocks if layout.is_tiled else map(_compressed, layout.strips(blocks)),
+            dtype=layout.dtype,
+            compression="zlib",
+            description=self.description,
+            metadata={} if is_calibrated else None,
+            software=SOFTWARE,
+            extratags=[(code, "s", 0, text, True) for code, text in tags],
+            **arrangement,
+        )
+        if is_calibrated:  # the metadata made a second description, which is where ImageJ finds its unit
+            slices = f"slices={pages}\n" * (pages > 1)
+            tiff.overwrite_description(f"ImageJ=1.11a\nimages={pages}\n{slices}unit={unit}\n")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StackWriter(_PlainWriter):
+    """A writer whose maps become the pages of one file for each path. Closing ``closing`` completes the files."""
+
+    pages: int
+    closing: ExitStack
+    files: dict[Path, tifffile.TiffWriter] = field(default_factory=dict)
+
+    def write(self, path: Path, blocks: Iterator[Any]) -> None:
+        is_first = path not in self.files
+        if is_first:
+            needs_bigtiff = self.layout._replace(shape=(self.pages, *self.layout.shape)).needs_bigtiff
+            self.files[path] = self.closing.enter_context(_created(path, needs_bigtiff))
+        self._write_page(self.files[path], blocks, self.pages * is_first)
 
 
 class _ImageJWriter(MapWriter):

@@ -13,7 +13,7 @@ from gputex.core.messages import argument
 from gputex.io.images.source import ImageError
 from gputex.io.images.suffixes import JPEG, suffix_of
 
-CUT_ADVICE = f"threshold it, as {argument('mask_threshold', 0.5)} does for {argument('masks')}"
+CUT_ADVICE = f"threshold it, as {argument('mask_threshold', 0.5)} does"
 _COLUMN = "A label table's column mask can name them"
 
 
@@ -44,6 +44,9 @@ class MaskChoice(NamedTuple):
 
     nodata: int = 0
     """The object number that the mask's pixels without data get."""
+
+    ignored: int | None = None
+    """A value that counts as having no data."""
 
     def the_mask(self) -> Path:
         if not self.candidates:

@@ -10,15 +10,18 @@ import numpy as np
 from gputex.core.arrays import Array, depth_of
 from gputex.core.batch import Box, ImageBatch
 from gputex.core.blocks import ceil_div
+from gputex.core.messages import argument
 from gputex.io.files import Stamp, stamp
 from gputex.io.images.formats import open_sources
 from gputex.io.images.grey import brightness
 from gputex.io.images.source import ImageError, ImageSource, Picture
 
-from .choice import CUT_ADVICE
+from .choice import CUT_ADVICE, MaskChoice
 
 _STRIP_PIXELS = 1 << 23
 _LEAST_PIXELS = 8
+_TINY = 400
+_AS_STORED = MaskChoice(())
 _CENTRE = np.s_[..., 1:-1, 1:-1]
 _NEIGHBOURS = [(np.s_[..., :-2, 1:-1], np.s_[..., 2:, 1:-1]), (np.s_[..., 1:-1, :-2], np.s_[..., 1:-1, 2:])]
 
@@ -60,6 +63,23 @@ def _enlargement(keys: np.ndarray) -> int:
     return factor if 1 < factor <= 4 else 1
 
 
+def _shades_of_tiny(keys: np.ndarray) -> int:
+    """Return how many values only fringe higher ones, in a mask too small for statistics; 0 unless most of them do.
+
+    The numbers of objects lie close together, and shades far apart.
+    """
+    rows, columns = np.nonzero(keys)
+    padded = np.pad(keys, 1)
+    around = np.array([padded[rows + down, columns + across] for down, across in np.ndindex(3, 3)])
+    values = np.unique(around[4])
+    is_peak = around.max(axis=0) == around[4]
+    shades = np.setdiff1d(values, around[4][is_peak])
+    peaks = len(values) - len(shades)
+    is_enclosed = around[1::2, is_peak].all()
+    are_apart = int(values[-1]) - int(values[0]) > 4 * len(values)
+    return len(shades) * bool(are_apart and peaks <= min(len(shades), 3) and (len(shades) > 1 or is_enclosed))
+
+
 def _soft_values(planes: np.ndarray, keys: np.ndarray) -> int:
     """Return how many values make up a soft edge; 0 if there is none.
 
@@ -71,6 +91,8 @@ def _soft_values(planes: np.ndarray, keys: np.ndarray) -> int:
     """
     if (top := keys.max(initial=0)) and np.count_nonzero(keys) == np.count_nonzero(keys == top):
         return 0  # one object on its background, as most masks have
+    if np.count_nonzero(keys) <= min(_TINY, keys.size // 2) and (shades := _shades_of_tiny(keys)):
+        return shades
     step = _enlargement(keys)
     planes = planes[:, ::step, ::step]
     keys = keys[::step, ::step]
@@ -215,19 +237,34 @@ def _refuse_soft_edges(look: _Look, numbers: np.ndarray) -> None:
 
 
 def thresholded(values: np.ndarray, threshold: float, full: float | None = None) -> np.ndarray:
-    """Return 1 from the threshold on, else 0. A threshold below 1 is a share of the full scale: 1, 255 or 65535."""
-    if threshold < 1:
+    """Return 1 from the threshold on, else 0. A threshold below 1 is a share of the full scale.
+
+    Unless the file states that scale, it is 1 for floats and the largest value of the dtype for whole numbers.
+    A mask with one value beside 0 has no soft edge, and stays as it is.
+    """
+    if threshold < 1 and not full:
         top = np.nanmax(values, initial=0)
-        threshold *= full or next((scale for scale in (1, 255, 65535) if top < 1.5 * scale), top)
-    return (values >= threshold).view(np.uint8)
+        is_fraction = values.dtype.kind == "f" and top < 1
+        if not is_fraction and np.count_nonzero(values > 0) == np.count_nonzero(values == top):
+            return (values > 0).view(np.uint8)
+        full = np.iinfo(values.dtype).max if values.dtype.kind in "iu" else 1
+        if top > 1.5 * full or (full > 1 and 0 < top < 0.6 * full):
+            raise ImageError(
+                f"its values run to {top:g}, and the full scale of {depth_of(values.dtype)} is {full}, so a share of "
+                f"that would be no use; give the value to cut at, as in {argument('mask_threshold', max(top / 2, 1))}"
+            )
+    return (values >= threshold * (full if full and threshold < 1 else 1)).view(np.uint8)
 
 
-def _cut(source: ImageSource, threshold: float, _: Box | None) -> ImageBatch:
+def _cut(source: ImageSource, choice: MaskChoice, threshold: float, _: Box | None) -> ImageBatch:
     """Threshold a mask: paint on a transparent layer by its opacity, and any other by its brightest colour."""
     look = _look(source, None)
     is_layer = look.alpha is not None and not look.alpha.all()
-    inside = thresholded(look.shown[-1] if is_layer else look.colours.max(axis=0), threshold)
-    return ImageBatch.of_planes(inside if look.valid is None else inside * look.valid)
+    values = look.shown[-1] if is_layer else look.colours.max(axis=0)
+    counts = ~_without_data(look) & (choice.ignored is None or values != choice.ignored)
+    return _with_nodata(
+        thresholded(np.where(counts, values, values.dtype.type(0)), threshold), values, look, choice
+    )
 
 
 def _without_data(look: _Look) -> Array:
@@ -235,11 +272,22 @@ def _without_data(look: _Look) -> Array:
     return missing if look.valid is None else missing | ~look.valid
 
 
+def _with_nodata(numbers: np.ndarray, values: np.ndarray, look: _Look, choice: MaskChoice) -> ImageBatch:
+    """Give the choice's nodata to the pixels that have no data, or the value that is to be ignored."""
+    missing = _without_data(look) if choice.nodata else np.False_
+    missing = missing | (choice.ignored is not None and values == choice.ignored)
+    return ImageBatch.of_planes(
+        np.where(missing, np.int64(choice.nodata), numbers) if missing.any() else numbers
+    )
+
+
 def colours_of(source: ImageSource) -> dict[int, int]:
     """Return the colour that each number of a mask shows, as 0xRRGGBB; nothing for a plain grey file."""
     if source.colours.palette is None and source.colours.model != "rgb":
         return {}
-    numbers, shown = (as_objects(source, by_colour=way).read().planes for way in (False, True))
+    numbers, shown = (
+        as_objects(source, 0, MaskChoice((), by_colour=way)).read().planes for way in (False, True)
+    )
     found, places = np.unique(numbers, return_index=True)
     return dict(zip(found.tolist(), shown.ravel()[places].tolist(), strict=True))
 
@@ -249,17 +297,8 @@ def _as_shown(look: _Look) -> _Look:
     return look._replace(colours=np.broadcast_to(colours, (3, *colours.shape[1:])))
 
 
-def as_objects(
-    source: ImageSource,
-    page: int = 0,
-    threshold: float | None = None,
-    by_colour: bool = False,
-    nodata: int = 0,
-) -> Picture:
-    """Return a mask as its objects' numbers, with 0 outside them. ``page`` is the source's number in its file.
-
-    The other arguments are those of a `MaskChoice`.
-    """
+def as_objects(source: ImageSource, page: int = 0, choice: MaskChoice = _AS_STORED) -> Picture:
+    """Return a mask as its objects' numbers, with 0 outside them. ``page`` is the source's number in its file."""
     colours = source.colours
     if colours.layers > 1 or (colours.model not in ("grey", "rgb") and len(colours.visible) > 1):
         count = colours.layers * len(colours.visible)
@@ -269,8 +308,8 @@ def as_objects(
             f"its {colours.samples} planes may be colours or pages; save it with photometric='minisblack' for pages, "
             "or as PNG for colours"
         )
-    if threshold is not None:
-        return Picture(replace(source, windowed=False), partial(_cut, source, threshold))
+    if choice.threshold is not None:
+        return Picture(replace(source, windowed=False), partial(_cut, source, choice, choice.threshold))
     palette = colours.palette
     is_plain = colours.samples == 1 and (palette is None or bool(palette[:, 3:].all()))
     labelled = palette is not None and _is_for_display(palette) and not palette[0, :3].any()
@@ -284,13 +323,11 @@ def as_objects(
             paint = _paint_of(look)
         else:
             paint = _paint_of_large(path, page, stamp(path))
-        if by_colour:
+        if choice.by_colour:
             look = _as_shown(look)
             paint = paint._replace(in_colour=True)
         numbers = _numbers(look, paint, labelled)
         _refuse_soft_edges(look, numbers)
-        if nodata and (missing := _without_data(look)).any():
-            numbers = np.where(missing, np.int64(nodata), numbers)
-        return ImageBatch.of_planes(numbers)
+        return _with_nodata(numbers, numbers, look, choice)
 
     return Picture(source, convert)

@@ -124,7 +124,7 @@ def _from_pictures(choice: MaskChoice, pages: Pages, page_count: Callable[[], in
             pictures.clear()
             with _naming(path):
                 _check_same_ground(image, mask)
-                pictures[key] = as_objects(mask, number, choice.threshold, choice.by_colour, choice.nodata)
+                pictures[key] = as_objects(mask, number, choice)
         return Objects(partial(labels, pictures[key]), fits_both_ways=fits_both_ways)
 
     return objects_on_page
@@ -197,7 +197,7 @@ def _from_slice_pictures(choice: MaskChoice) -> MaskReader:
             return np.zeros(shape, np.uint8)
         path = choice._replace(candidates=tuple(by_slice[name])).the_mask()
         with _naming(path), open_sources(path) as sources:
-            labels = as_objects(first_and_all(sources)[0], 0, choice.threshold).read().planes
+            labels = as_objects(first_and_all(sources)[0], 0, choice).read().planes
             if labels.shape != shape or next(sources, None):
                 raise ImageError(
                     f"it is named after a slice, but is not one picture of {dimensions(shape)} pixels"

@@ -170,7 +170,7 @@ def structure_reader(choice: MaskChoice, stack: ExitStack) -> Callable[[int, Lat
     def stacked(number: int, depth: int) -> tuple[np.ndarray, Lattice]:
         """Return one volume of the mask from its flat pictures. A single picture serves every slice."""
         numbers = [0] if count() == 1 else range(number * depth, (number + 1) * depth)
-        planes = [as_objects(pages[k], k, choice.threshold).read().planes for k in numbers]
+        planes = [as_objects(pages[k], k, choice).read().planes for k in numbers]
         if len({plane.shape for plane in planes}) > 1:
             raise ImageError("its pages differ in size")
         return np.stack(planes)[None], Lattice((depth, *planes[0].shape))

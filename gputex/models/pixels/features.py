@@ -12,9 +12,10 @@ import numpy as np
 
 from gputex.backends.backend import Backend
 from gputex.backends.primitive import Primitive, noise
+from gputex.backends.registry import host_backend
 from gputex.core.arrays import Array, Module
 from gputex.core.batch import Box
-from gputex.core.blocks import round_up, starts_of
+from gputex.core.blocks import round_up, starts_of, whole_box
 from gputex.features.ordinal.array import FILTERS
 
 from . import array, cuda
@@ -23,14 +24,14 @@ from .array import POOLED, SHAPES, TERMS, Planes
 COARSEST = 6
 """The image is halved up to so many times."""
 
-_FINEST, _USUAL = (taps.astype(np.float32) / 1024 for taps in FILTERS[:2])
+FINEST, USUAL = (taps.astype(np.float32) / 1024 for taps in FILTERS[:2])
 _HALVING = np.array([1, 3, 3, 1], np.float32) / 8
 _SCALES = [
-    (0, _FINEST, (1, 3)),
-    (0, _USUAL, (2, 4)),
-    (1, _USUAL, (3, 4)),
-    (2, _USUAL, (4, 5)),
-    *((level, _USUAL, ()) for level in range(3, COARSEST + 1)),
+    (0, FINEST, (1, 3)),
+    (0, USUAL, (2, 4)),
+    (1, USUAL, (3, 4)),
+    (2, USUAL, (4, 5)),
+    *((level, USUAL, ()) for level in range(3, COARSEST + 1)),
 ]
 """Each scale has a level, its filters, and the levels at which its sizes are pooled."""
 
@@ -95,7 +96,7 @@ def halved(backend: Backend, planes: Planes) -> Planes:
 
 
 def smoothed(backend: Backend, planes: Planes) -> Planes:
-    return planes._replace(values=_filtered(backend, planes.values, _USUAL[0], _USUAL[0]))
+    return planes._replace(values=_filtered(backend, planes.values, USUAL[0], USUAL[0]))
 
 
 def pyramid(backend: Backend, planes: Planes, coarsest: int) -> dict[int, Planes]:
@@ -128,22 +129,41 @@ def by_level(backend: Backend, features: Iterable[Planes], box: Box) -> list[Pla
     return [group[0]._replace(values=np.concatenate([planes.values for planes in group])) for group in groups]
 
 
-def describe(backend: Backend, image: Planes, box: Box) -> list[Planes]:
-    """Return the features in a box of an image whose channels have a spread of about 1, the smoothed values first."""
+def _scales_within(reach: int) -> list[tuple[int, np.ndarray, list[int]]]:
+    return [
+        (level, taps, [at for at in pooled_at if at <= reach])
+        for level, taps, pooled_at in _SCALES
+        if level <= reach
+    ]
+
+
+def describe(backend: Backend, image: Planes, box: Box, reach: int = COARSEST) -> list[Planes]:
+    """Return the features in a box of an image whose channels have a spread of about 1, the smoothed values first.
+
+    The ``reach`` is the coarsest level that they may have.
+    """
     found = []
     if len(image.values) > _MOST_TEXTURED:
         spectra = pyramid(backend, image.cropped(grown(box, 3)), 2)
-        found = [smoothed(backend, spectra[0]), spectra[0], smoothed(backend, spectra[2])]
+        found = [smoothed(backend, spectra[0]), spectra[0], *[smoothed(backend, spectra[2])] * (reach >= 2)]
         image = image._replace(values=image.values.mean(axis=0, keepdims=True))
-    sizes = pyramid(backend, image, COARSEST)
-    for level, taps, pooled_at in _SCALES:
+    sizes = pyramid(backend, image, reach)
+    for level, taps, pooled_at in _scales_within(reach):
         found += _at_scale(backend, sizes[level], box, taps, pooled_at)
     return by_level(backend, found, box)
 
 
-def feature_count(channels: int) -> int:
-    each = sum(SHAPES + POOLED * len(pooled_at) for _, _, pooled_at in _SCALES)
-    return each * channels if channels <= _MOST_TEXTURED else each + 3 * channels
+def feature_count(channels: int, reach: int = COARSEST) -> int:
+    each = sum(SHAPES + POOLED * len(pooled_at) for _, _, pooled_at in _scales_within(reach))
+    return each * channels if channels <= _MOST_TEXTURED else each + (2 + (reach >= 2)) * channels
+
+
+def of_flat_image(channels: int, reach: int) -> np.ndarray:
+    """Return the features of an image of ones: 1 for the smoothed values, below -1 for the logarithms, and else 0."""
+    backend = host_backend()
+    flat = Planes(0, np.ones((channels, 1 << reach, 1 << reach), np.float32))
+    features = describe(backend, flat, whole_box(flat.values.shape[1:]), reach)
+    return np.asarray(at_points(backend, features, np.zeros((1, 2), int))[:, 0])
 
 
 def at_half_size(backend: Backend, features: Sequence[Planes]) -> list[Planes]:

@@ -30,8 +30,8 @@ from gputex.core.messages import argument
 from gputex.estimators.kernels import squared_distances
 from gputex.estimators.perceptron import Perceptron, softmax
 from gputex.estimators.space import ArrayLoader
-from gputex.models.canvas import Labelled
-from gputex.models.stored import Labelling, StoredModel
+from gputex.models.canvas import Canvas, Labelled
+from gputex.models.stored import Labelling, StoredModel, with_prefix
 from gputex.pipeline.inputs.scene import View
 from gputex.pipeline.maps.one_scene import OnePage
 from gputex.pipeline.plan.recipe import Recipe
@@ -52,17 +52,27 @@ from .features import (
     smoothed,
     values_at,
 )
-from .ranking import RankTable, own_tables, ranked
+from .scales import ScaleFinder, ValueTable, contrast_of, scaled
 
 BLOCK_SIDE = 1024
 MOST_CHANNELS = 32
-CONTEXT_LEVELS = range(1, 5)
-"""Those at which the second network sees the first one's probabilities smoothed."""
+
+_WIDEST_CONTEXT = 4
 
 
-def needed_by(box: Box, shape: tuple[int, ...]) -> Box:
-    """The pixels on which the labels of a box depend."""
-    return _within(grown(box, COARSEST, 9), shape)
+def guard_reach(reach: int) -> int:
+    """Return the reach of the guard's features. The nearest tell a material, and are the same whatever its shares."""
+    return COARSEST if reach == COARSEST else 1
+
+
+def _context_levels(reach: int) -> range:
+    """Return the levels at which the second network sees the first one's probabilities smoothed."""
+    return range(1, min(max(reach, 1), _WIDEST_CONTEXT) + 1)
+
+
+def needed_by(box: Box, shape: tuple[int, ...], reach: int) -> Box:
+    """Return the pixels on which the labels of a box depend."""
+    return _within(grown(box, min(max(reach, 3) + 1, COARSEST), 16 if reach < COARSEST - 1 else 9), shape)
 
 
 def _within(box: Box, shape: tuple[int, ...]) -> Box:
@@ -70,7 +80,7 @@ def _within(box: Box, shape: tuple[int, ...]) -> Box:
 
 
 def context_box(box: Box, shape: tuple[int, ...]) -> Box:
-    return _within(grown(box, CONTEXT_LEVELS[-1]), shape)
+    return _within(grown(box, _WIDEST_CONTEXT), shape)
 
 
 def _at_each_pixel(
@@ -90,26 +100,38 @@ def _at_each_pixel(
     return out
 
 
-def context_of(backend: Backend, network: Perceptron, features: Sequence[Planes], box: Box) -> list[Planes]:
-    """A network's probabilities at every second pixel of a `context_box`; and these smoothed at each level."""
+def context_of(
+    backend: Backend, network: Perceptron, features: Sequence[Planes], box: Box, reach: int
+) -> list[Planes]:
+    """Return a network's probabilities at every second pixel of a `context_box`; and these smoothed at each level."""
     halves = tuple(slice(part.start // 2, ceil_div(part.stop, 2)) for part in box)
     out = backend.xp.empty((len(network.biases[-1]), *lengths_of(halves)), np.float32)
     _at_each_pixel(
         backend, at_half_size(backend, features), halves, lambda X: softmax(network.scores(X)), out
     )
-    sizes = pyramid(backend, Planes(1, out, tuple(starts_of(box))), CONTEXT_LEVELS[-1])
-    return [sizes[1], *(smoothed(backend, sizes[level]) for level in CONTEXT_LEVELS)]
+    sizes = pyramid(backend, Planes(1, out, tuple(starts_of(box))), _context_levels(reach)[-1])
+    return [sizes[1], *(smoothed(backend, sizes[level]) for level in _context_levels(reach))]
 
 
 def _likeliest(scores: Array) -> Array:
-    """Along the first axis, which NumPy's own argmax takes slowly."""
-    if array_module(scores) is not np:
-        return scores.argmax(axis=0)
-    best, found = scores[0], np.zeros(scores.shape[1], np.int16)
-    for number in range(1, len(scores)):
-        found = np.where(scores[number] > best, np.int16(number), found)
-        best = np.maximum(best, scores[number])
-    return found
+    """Return (2, n): the class with the highest of (classes, n) scores, and its probability."""
+    xp = array_module(scores)
+    best = scores.max(axis=0)
+    # Along the first axis, NumPy's own argmax is slow.
+    found = (
+        scores.argmax(axis=0) if xp is not np else len(scores) - 1 - _countdown(scores == best).max(axis=0)
+    )
+    return xp.stack([found.astype(np.float32), 1 / xp.exp(scores - best).sum(axis=0)])
+
+
+def _countdown(is_best: np.ndarray) -> Array:
+    return is_best * np.arange(len(is_best), dtype=np.uint8)[::-1, None]
+
+
+def with_floors(X: Array, floors: Array) -> Array:
+    """Add the floors to the arguments of those among (n, features) that are logarithms."""
+    xp = array_module(X)
+    return xp.where(floors > 0, xp.log(xp.exp(X) + floors), X)
 
 
 class PixelGuard(NamedTuple):
@@ -122,10 +144,16 @@ class PixelGuard(NamedTuple):
     usual: float
     """The squared distance at which a pixel of the training images finds its like in another part of them."""
 
+    floors: np.ndarray
+    """For each feature that is a logarithm, what is added to its argument; otherwise 0."""
+
     def distances(self, X: Array) -> Array:
-        """For (features, n)."""
+        """Return the squared distance of each pixel of (features, n) from the nearest reference."""
         xp = array_module(X)
-        return squared_distances(X.T / resident(xp, self.scale), resident(xp, self.references)).min(axis=1)
+        return squared_distances(
+            with_floors(X.T, resident(xp, self.floors)) / resident(xp, self.scale),
+            resident(xp, self.references),
+        ).min(axis=1)
 
 
 @dataclass(frozen=True)
@@ -135,38 +163,60 @@ class PixelModel(StoredModel):
     networks: Sequence[Perceptron]
     """One; or two, of which the second also sees what the first makes of the surroundings."""
 
-    tables: Sequence[RankTable]
-    """For each channel if its values mean the same in every image. Otherwise none: each image is ranked on its own."""
+    tables: Sequence[ValueTable]
+    """The ranks of each channel, if its values mean the same in every image."""
 
     guard: PixelGuard
     least_pixels: int
-    """Those of the smallest image that it learnt from."""
+    """The size of the smallest image that it learnt from."""
+
+    reach: int = COARSEST
+    """The coarsest level of its features."""
+
+    finder: ScaleFinder | None = None
+    """It scales each image, unless there are tables. Model format 3 has none, and ranks each image on its own."""
 
     kind: ClassVar[str] = "pixels"
     tile = None
     least_label = 0
 
-    def own_header(self) -> dict[str, Any]:
-        facts = {name: getattr(self, name) for name in ("kind", "classes", "channels", "least_pixels")}
-        layers = [len(network.weights) for network in self.networks]
-        return {**facts, "layers": layers, "shares_ranks": bool(self.tables), "usual": self.guard.usual}
+    @property
+    def reach_in_pixels(self) -> int:
+        return 3 << self.reach
 
-    def arrays(self) -> dict[str, Array]:
+    def own_header(self) -> dict[str, Any]:
+        facts = {
+            name: getattr(self, name) for name in ("kind", "classes", "channels", "least_pixels", "reach")
+        }
+        layers = [len(network.weights) for network in self.networks]
+        scaling = {"shares_ranks": bool(self.tables), "finds_scale": bool(self.finder)}
+        return {
+            **facts,
+            "layers": layers,
+            **scaling,
+            "usual": self.guard.usual,
+            "has_floors": bool(self.guard.floors.any()),
+        }
+
+    def arrays(self) -> dict[str, np.ndarray]:
         found = {"guard_scale": self.guard.scale, "guard_references": self.guard.references}
+        found |= {"guard_floors": self.guard.floors} if self.guard.floors.any() else {}
         for k, network in enumerate(self.networks):
             for layer, (weights, biases) in enumerate(zip(*network, strict=True)):
                 found |= {f"weights_{k}_{layer}": weights, f"biases_{k}_{layer}": biases}
         for k, table in enumerate(self.tables):
             found |= {f"edges_{k}": table.edges, f"ranks_{k}": table.ranks}
-        return found
+        return found | with_prefix("scale_", vars(self.finder) if self.finder else {})
 
     @classmethod
     def restored(cls, header: Mapping[str, Any], load: ArrayLoader, **shared: Any) -> Self:
         classes = header["classes"]
         channels = whole_number(header["channels"], "its channels", 1, MOST_CHANNELS)
-        count, networks = feature_count(channels), []
+        reach = whole_number(header["reach"], "its reach", 0, COARSEST)
+        networks = []
         for k, layers in enumerate(header["layers"]):
-            inputs, weights, biases = count + k * len(classes) * (1 + len(CONTEXT_LEVELS)), [], []
+            inputs = feature_count(channels, reach) + k * len(classes) * (1 + len(_context_levels(reach)))
+            weights, biases = [], []
             for layer in range(layers):
                 weights.append(
                     load(f"weights_{k}_{layer}", len(classes) if layer == layers - 1 else None, inputs)
@@ -175,11 +225,18 @@ class PixelModel(StoredModel):
             networks.append(Perceptron(weights, biases))
         edges = [load(f"edges_{k}", None) for k in range(channels if header["shares_ranks"] else 0)]
         tables = [
-            RankTable(some, load(f"ranks_{k}", len(some) + 1).astype(np.float32))
+            ValueTable(some, load(f"ranks_{k}", len(some) + 1).astype(np.float32))
             for k, some in enumerate(edges)
         ]
+        finder = None
+        if header["finds_scale"]:
+            finder = ScaleFinder(
+                load("scale_references", None, 3), load("scale_levels", 5), load("scale_scales", None, 3)
+            )
+        count = feature_count(channels, guard_reach(reach))
+        floors = load("guard_floors", count) if header["has_floors"] else np.zeros(count, np.float32)
         guard = PixelGuard(
-            load("guard_scale", count), load("guard_references", None, count), float(header["usual"])
+            load("guard_scale", count), load("guard_references", None, count), float(header["usual"]), floors
         )
         if (
             len(networks) not in (1, 2)
@@ -189,7 +246,18 @@ class PixelModel(StoredModel):
         ):
             raise ValueError("its networks or its guard are impossible")
         least = whole_number(header["least_pixels"], "its smallest image", 1, 1 << 62)
-        return cls(classes, channels, networks, tables, guard, least, **shared)
+        return cls(classes, channels, networks, tables, guard, least, reach, finder, **shared)
+
+    def tables_for(self, canvas: Canvas) -> Sequence[ValueTable]:
+        """Return the table of each channel. Unless they are stored they are all one, which keeps the colours."""
+        if self.tables:
+            return self.tables
+        if not self.finder:
+            return [ValueTable.of_ranks(canvas.sample)] * self.channels
+        # What relies on far features cannot label an image of one phase, so that is not made to look familiar.
+        return [
+            self.finder.table_for(contrast_of(canvas), needs_edges=self.reach == COARSEST)
+        ] * self.channels
 
     def check_can_segment(self, recipe: Recipe, guard: bool) -> None:
         if recipe.asks_for_tiles or recipe.spacing is not None or recipe.interpolation is not None:
@@ -204,22 +272,29 @@ class PixelModel(StoredModel):
             View(channel, self.resampling, self.origin.for_channel(recipe.channel)),
             workers.resources.backend,
             {"gputex": __version__, "tile": None, "channel": self.channel},
-            lambda canvas, _: PixelLabeller(self, canvas.shape, self.tables or own_tables(canvas.sample)),
+            lambda canvas, _: PixelLabeller(self, canvas.shape, self.tables_for(canvas)),
         )
 
     def is_too_small(self, shape: tuple[int, ...]) -> bool:
-        """Ranks need a fair sample of the classes, and the coarse features need room."""
-        return not self.tables and math.prod(shape) < min(self.least_pixels // 4, 256 * 256)
+        """A scale needs a fair sample of the image, and the features need room."""
+        if self.finder and self.reach == COARSEST:
+            return math.prod(shape) < min(self.least_pixels // 2, 768 * 768)
+        return not self.tables and math.prod(shape) < min(
+            self.least_pixels // 4, (256 if self.reach else 48) ** 2
+        )
 
-    def reach(self, shape: tuple[int, ...]) -> float:
-        """The guard's distance beyond which a pixel is unfamiliar, in an image of this shape.
+    def furthest(self, shape: tuple[int, ...]) -> float:
+        """Return the guard's distance beyond which a pixel is unfamiliar, in an image of this shape.
 
-        A small crop may lack a class, which shifts all its ranks, so it must look much like the training images.
-        A single training image does not show how images differ, so it leaves more room.
+        Labels that brightness alone decides can bear the most. A single training image does not show how images
+        differ, so it leaves more room.
         """
-        if not self.tables and math.prod(shape) < min(self.least_pixels // 2, 768 * 768):
-            return 1.3 * self.guard.usual
-        return (2.2 if self.learnt_from[1:] else 3.75) * self.guard.usual
+        has_several = len(self.learnt_from) > 1
+        if self.guard.floors.any():
+            return {0: 5, COARSEST: 3.75}.get(self.reach, 2.3 if has_several else 2.75) * self.guard.usual
+        # Model format 3 ranks each image on its own, which goes wrong in a crop that lacks a class.
+        is_crop = not self.tables and math.prod(shape) < min(self.least_pixels // 2, 768 * 768)
+        return (1.3 if is_crop else 2.2 if has_several else 3.75) * self.guard.usual
 
 
 @dataclass(frozen=True)
@@ -228,11 +303,11 @@ class PixelLabeller:
 
     model: PixelModel
     shape: tuple[int, ...]
-    tables: Sequence[RankTable]
+    tables: Sequence[ValueTable]
     side = BLOCK_SIDE
 
     def needed_by(self, block: Box) -> Box:
-        return needed_by(block, self.shape)
+        return needed_by(block, self.shape, self.model.reach)
 
     def __call__(
         self, block: Box, pixels: ImageBatch, placement: Placement, with_probabilities: bool = False
@@ -246,28 +321,48 @@ class PixelLabeller:
     def _labelled(
         self, block: Box, pixels: ImageBatch, backend: Backend, with_probabilities: bool
     ) -> Labelled:
-        (first, *second), guard, region = self.model.networks, self.model.guard, self.needed_by(block)
+        model = self.model
+        region = self.needed_by(block)
         valid = has_data(pixels)
-        each_class = (len(self.model.classes), *lengths_of(block))
+        found = backend.xp.empty((2, *lengths_of(block)), np.float32)
+        each_class = (len(model.classes), *lengths_of(block))
         if not valid[relative_to(block, region)].any():
-            nothing = np.zeros(each_class, np.float32) if with_probabilities else None
-            return Labelled(np.full(lengths_of(block), -1, np.int16), Counter(), nothing)
-        box = context_box(block, self.shape) if second else block
-        features = describe(backend, ranked(backend, pixels, region, self.tables, valid), box)
+            nothing = np.zeros(each_class, np.float32)
+            return Labelled(
+                np.full(lengths_of(block), -1, np.int16),
+                Counter(),
+                nothing[0],
+                nothing if with_probabilities else None,
+            )
+        box = context_box(block, self.shape) if model.networks[1:] else block
+        features = describe(
+            backend, scaled(backend, pixels, region, self.tables, valid), box, max(model.reach, 1)
+        )
         points = grid_in(block, max(math.isqrt(math.prod(self.shape) // 1000), 1))
-        distances = guard.distances(at_points(backend, features, points[values_at(valid, region, points)]))
-        if second:
-            features += by_level(backend, context_of(backend, first, features, box), block)
-        classes, network = backend.xp.empty(lengths_of(block), np.int16), self.model.networks[-1]
-        _at_each_pixel(backend, features, block, lambda X: _likeliest(network.scores(X)), classes)
+        guarded = [planes for planes in features if planes.level <= guard_reach(model.reach)]
+        distances = model.guard.distances(
+            at_points(backend, guarded, points[values_at(valid, region, points)])
+        )
+        features = [planes for planes in features if planes.level <= model.reach]
+        if model.networks[1:]:
+            features += by_level(
+                backend, context_of(backend, model.networks[0], features, box, model.reach), block
+            )
+        network = model.networks[-1]
+        classes, confidence = to_host(
+            _at_each_pixel(backend, features, block, lambda X: _likeliest(network.scores(X)), found)
+        )
         probabilities = None
         if with_probabilities:
             out = backend.xp.empty(each_class, np.float32)
             probabilities = to_host(
                 _at_each_pixel(backend, features, block, lambda X: softmax(network.scores(X)), out)
             )
-        far = int((to_host(distances) > self.model.reach(self.shape)).sum())
+        far = int((to_host(distances) > model.furthest(self.shape)).sum())
         causes = Counter({Cause.NONE: len(distances) - far, Cause.UNFAMILIAR: far})
         return Labelled(
-            np.where(valid[relative_to(block, region)], to_host(classes), -1), causes, probabilities
+            np.where(valid[relative_to(block, region)], classes.astype(np.int16), -1),
+            causes,
+            confidence,
+            probabilities,
         )

@@ -16,6 +16,7 @@ from gputex.estimators.preferences import scaling_blocks
 from gputex.estimators.scaling import fit_scaling
 from gputex.estimators.svm import TextureSVC
 from gputex.features.sets import FeatureSet
+from gputex.models.canvas import folds_of_paint
 from gputex.models.votes import SPREAD, blurred, smoothed
 
 from .survey import CellFeatures
@@ -150,12 +151,30 @@ def _refined(candidate: Candidate, Z: np.ndarray) -> Candidate:
     return min(found, key=attrgetter("expected_error"))
 
 
+def _first_guess(Z: np.ndarray, classes: np.ndarray) -> TextureSVC:
+    """Fit a nearly linear SVM. With any other, the overlapping tiles of a short stroke would match only themselves."""
+    return TextureSVC(gamma=0.05 / Z.shape[1], scaling="none", solver="sklearn", class_weight="balanced").fit(
+        Z, classes
+    )
+
+
+def held_out_score(scribbled: ScribbledTiles, features: FeatureSet) -> float | None:
+    """Return the mean share of a class's scribbles that the first guess gets right while they are held out."""
+    classes = scribbled.classes
+    if np.bincount(classes).min() < 3:
+        return None
+    Z = _reduced(features, feature_weights(features), scribbled.features)
+    folds = folds_of_paint(classes, classes, scribbled.points)
+    is_right = np.zeros(len(classes), bool)
+    for test in (folds == fold for fold in np.unique(folds)):
+        is_right[test] = _first_guess(Z[~test], classes[~test]).predict(Z[test]) == classes[test]
+    return float(np.mean(np.bincount(classes, is_right) / np.bincount(classes)))
+
+
 def from_scribbles(survey: CellFeatures, features: FeatureSet, scribbled: ScribbledTiles) -> Candidate:
     cells = len(survey.features)
     Z = _reduced(features, feature_weights(features), np.r_[survey.features, scribbled.features])
-    # Nearly linear, or the few overlapping tiles of a short stroke would match nothing but themselves.
-    svm = TextureSVC(gamma=0.05 / Z.shape[1], scaling="none", solver="sklearn", class_weight="balanced")
-    svm.fit(Z[cells:], scribbled.classes)
+    svm = _first_guess(Z[cells:], scribbled.classes)
     votes = _on_grid(survey.usable, svm.predict(Z[:cells]), -1)
     return _refined(Candidate(survey, scribbled, votes, len(svm.classes_)), Z)
 

@@ -33,8 +33,6 @@ _MOST_TRIED = 2048
 class CellFeatures(NamedTuple):
     cells: Cells
     patches: list[Block]
-    """All patches have the same size."""
-
     usable: np.ndarray
     """This (patches, rows, columns) mask marks the cells that have data, and enough of it for all features."""
 
@@ -83,18 +81,27 @@ def _patches(canvas: Canvas, cells: Cells, most: int, wanted: np.ndarray) -> lis
 
 
 def describe_cells(
-    canvas: Canvas, features: FeatureSet, tile: int, wanted: np.ndarray, placement: Placement
+    canvases: Sequence[Canvas], features: FeatureSet, tile: int, wanted: np.ndarray, placement: Placement
 ) -> CellFeatures:
+    """Describe cells all over some images, whose patches are numbered as if the images lay one below another."""
     cells = Cells(tile)
+    most = min(_MOST_CELLS * min(len(canvases), 2), _MOST_VALUES // features.count)
     usable = []
     found = []
-    patches = _patches(canvas, cells, min(_MOST_CELLS, _MOST_VALUES // features.count), wanted)
-    for patch in patches:
-        pixels = patched(canvas.read(cells.pixels_of(patch)))
-        values = map_features(pixels, features, tile, cells.stride, placement)
-        usable.append(has_data(cells.centres(pixels)) & np.isfinite(values).all(axis=2))
-        found.append(values[usable[-1]])
-    return CellFeatures(cells, patches, np.array(usable), np.concatenate(found))
+    patches = []
+    top = 0
+    for canvas in canvases:
+        for patch in _patches(canvas, cells, most // len(canvases), wanted):
+            pixels = patched(canvas.read(cells.pixels_of(patch)))
+            values = map_features(pixels, features, tile, cells.stride, placement)
+            usable.append(has_data(cells.centres(pixels)) & np.isfinite(values).all(axis=2))
+            found.append(values[usable[-1]])
+            patches.append(patch._replace(top=top + patch.top, bottom=top + patch.bottom))
+        top += cells.covering(canvas.shape)[0]
+    padded = np.zeros((len(usable), *np.max([part.shape for part in usable], axis=0)), bool)
+    for k, part in enumerate(usable):
+        padded[k, : part.shape[0], : part.shape[1]] = part
+    return CellFeatures(cells, patches, padded, np.concatenate(found))
 
 
 class Scribbles(NamedTuple):

@@ -10,6 +10,7 @@ import numpy as np
 
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
+from gputex.core.blocks import lengths_of
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
 from gputex.estimators.guard import TrainingRows, fit_guard
@@ -21,7 +22,15 @@ from gputex.features.sets import FeatureSet
 from gputex.models.canvas import Canvas, class_names, too_little_data
 from gputex.models.model import Model
 
-from .candidates import SVM, Candidate, ScribbledTiles, feature_weights, from_clusters, from_scribbles
+from .candidates import (
+    SVM,
+    Candidate,
+    ScribbledTiles,
+    feature_weights,
+    from_clusters,
+    from_scribbles,
+    held_out_score,
+)
 from .survey import CellFeatures, Scribbles, describe_cells, features_at
 
 MOST_FEATURES = 10_000
@@ -31,7 +40,7 @@ _SAMPLES = 1000
 
 
 def _tiles_to_try(shape: tuple[int, ...], features: FeatureSet) -> list[int]:
-    """Those up to an eighth of the image's mean side, and at least one."""
+    """Return the sizes up to an eighth of the image's mean side, and at least one."""
     least = features.smallest_side
     fitting = [tile for tile in _TILES if tile >= least + 4 and tile <= min(shape)]
     return (
@@ -43,9 +52,11 @@ def _tiles_to_try(shape: tuple[int, ...], features: FeatureSet) -> list[int]:
 
 @dataclass(frozen=True)
 class TileTrainer:
-    canvas: Canvas
+    canvases: Sequence[Canvas]
+    """The image with the scribbles, or those in which classes are to be found."""
+
     features: FeatureSet
-    """With their intensity ranges."""
+    """They have their intensity ranges."""
 
     tile: int | None
     scribbles: Scribbles | None
@@ -53,14 +64,16 @@ class TileTrainer:
     placement: Placement
 
     def model(self, for_others: bool) -> Model:
-        """``for_others`` adds the confidence and the guard, which change no vote."""
+        """Learn the model. ``for_others`` adds the confidence and the guard, which change no vote."""
         if self.features.count > MOST_FEATURES:
             raise InputError(
                 f"segmenting takes up to {MOST_FEATURES:,} features, and these are {self.features.count:,}; "
                 f"give fewer channels, or other {argument('features')}"
             )
-        tiles = [self.tile] if self.tile else _tiles_to_try(self.canvas.shape, self.features)
-        check_tile_fits(self.canvas.shape, tiles[0])
+        shapes = sorted((canvas.shape for canvas in self.canvases), key=math.prod)
+        usual = shapes[(len(shapes) - 1) // 2]
+        tiles = [self.tile] if self.tile else _tiles_to_try(usual, self.features)
+        check_tile_fits(usual, tiles[0])
         with stage("learning"):
             best = self._best_candidate(tiles)
         if best is None and self.scribbles:
@@ -73,7 +86,7 @@ class TileTrainer:
         return self._fitted(best, for_others)
 
     def _best_candidate(self, tiles: Sequence[int]) -> Candidate | None:
-        """Two sizes at a time, for the sake of threads and memory, until larger ones would only blur the borders."""
+        """Try two sizes at a time, for the sake of threads and memory, until larger ones would only blur."""
         found: list[Candidate] = []
         for start in range(0, len(tiles), 2):
             reached(start, len(tiles))
@@ -96,9 +109,9 @@ class TileTrainer:
 
         one_of_each = scribbles.points[np.unique(scribbles.classes, return_index=True)[1]]
         surveys = [
-            describe_cells(self.canvas, self.features, tile, one_of_each, self.placement) for tile in tiles
+            describe_cells(self.canvases, self.features, tile, one_of_each, self.placement) for tile in tiles
         ]
-        centred = features_at(self.canvas, scribbles.points, self.features, tiles, self.placement)
+        centred = features_at(self.canvases[0], scribbles.points, self.features, tiles, self.placement)
         return spread(candidate, zip(surveys, centred, strict=True))
 
     def _with_clusters(self, tiles: Sequence[int]) -> Iterator[Candidate | None]:
@@ -107,12 +120,16 @@ class TileTrainer:
 
         def candidate(task: tuple[CellFeatures, float]) -> Candidate | None:
             survey, brightness = task
-            whole_tiles = survey.usable.mean() * math.prod(self.canvas.shape) / survey.cells.tile**2
+            share_usable = len(survey.features) / sum(
+                math.prod(lengths_of(patch.grown(0))) for patch in survey.patches
+            )
+            pixels = sum(math.prod(canvas.shape) for canvas in self.canvases)
+            whole_tiles = share_usable * pixels / survey.cells.tile**2
             has_room = count <= min(whole_tiles, len(survey.features))
             return from_clusters(survey, self.features, count, brightness) if has_room else None
 
         surveys = [
-            describe_cells(self.canvas, self.features, tile, np.empty((0, 2), int), self.placement)
+            describe_cells(self.canvases, self.features, tile, np.empty((0, 2), int), self.placement)
             for tile in tiles
         ]
         if tiles[0] <= (self.tile or _TILES[0]) and not any(len(survey.features) for survey in surveys):
@@ -131,7 +148,9 @@ class TileTrainer:
         svm = classifier_for(
             self.features, **SVM, feature_weights=feature_weights(self.features), probability=for_others
         )
-        model = Model(self.features, svm.fit(X, y, groups=groups).fitted(), tile, smoothing=candidate.spread)
+        held_out = candidate.scribbled and held_out_score(candidate.scribbled, self.features)
+        fitted = svm.fit(X, y, groups=groups).fitted()
+        model = Model(self.features, fitted, tile, smoothing=candidate.spread, held_out_strokes=held_out)
         if not for_others:
             return model
         coverage = np.zeros(len(y), COVERAGE_DTYPE)

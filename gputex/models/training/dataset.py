@@ -212,7 +212,7 @@ def _size_needed(features: FeatureSet) -> str:
 def _collected(
     stream: Iterable[Rows], features: FeatureSet, allows_float32: Callable[[FeatureSet], bool]
 ) -> Rows:
-    """Join the rows of a stream. Once they are many, they are held in single precision if ``allows_float32`` allows it."""
+    """Join the rows of a stream. Many are held in single precision, if ``allows_float32`` agrees."""
     parts: list[Rows] = []
     count = narrowed = 0
     for rows in stream:

@@ -70,7 +70,7 @@ class Images:
         Leave out the files that match one of these.
     mask_threshold : float, optional
         For masks with soft edges or fractions: make one object of the pixels with this value or more. A value below 1
-        is a share of the mask's full scale, so 0.5 cuts any mask halfway.
+        is a share of the full scale of the mask's dtype, which is 1 for floats.
     """
 
     path: Paths

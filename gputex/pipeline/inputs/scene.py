@@ -8,8 +8,10 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
+
 from gputex.core.batch import Box, Geometry, ImageBatch
-from gputex.core.blocks import whole_box
+from gputex.core.blocks import overlap, relative_to, whole_box
 from gputex.core.channels import Channel
 from gputex.core.messages import argument
 from gputex.core.origin import Origin, Traits
@@ -28,6 +30,7 @@ from gputex.io.images.source import (
 )
 from gputex.io.masks.reading import MaskReader, Objects, open_mask
 
+from .bars import box_between_bars
 from .case import Case
 from .parts import PART_PIXELS, Part, pixel_weight
 
@@ -96,6 +99,9 @@ class Scene:
         """The turn that its samples need, so that a direction means the same in all of a job's volumes."""
 
         self.objects = objects and self._resampled(objects)
+        self.content = self.whole
+        """The part that shows the specimen."""
+
         self._holds_whole_numbers: bool | None = None
 
     @property
@@ -117,8 +123,19 @@ class Scene:
         return self.regridding.values(stored, box, self._holds_whole_numbers)
 
     def read_inside(self, box: Box) -> ImageBatch:
-        """Return the pixels of a box, masked where the file has no data and outside the objects of its mask."""
-        return self.read(box).within(self.objects.labels(box) != 0) if self.objects else self.read(box)
+        """Return the pixels of a box, masked where the file has no data, on bars, and outside its mask's objects."""
+        image = self.read(box)
+        if (shown := overlap(box, self.content)) != box:
+            inside = np.zeros(image.size, bool)
+            if shown:
+                inside[relative_to(shown, box)] = True
+            image = image.within(inside)
+        return image.within(self.objects.labels(box) != 0) if self.objects else image
+
+    def leave_bars_out(self) -> None:
+        """Narrow the `content` to what no flat bar covers, unless a mask or a map says what counts."""
+        if not self.objects and not self.source.georeference():
+            self.content = box_between_bars(self.read, self.shape)
 
     def decode(self, area: Box) -> ImageBatch:
         """Return the stored pixels behind an area. They are kept, so that boxes within it cost no further decoding."""

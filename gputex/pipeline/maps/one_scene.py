@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gputex.core.checks import whole_number
 from gputex.core.messages import argument
+from gputex.io.images.formats import first_and_all
 from gputex.io.images.source import ImageError, naming
 from gputex.io.masks.reading import warn_of_turned, warn_of_unseen
 from gputex.io.text import plain
@@ -33,6 +34,17 @@ class OnePage(NamedTuple):
                 raise ImageError(f"it has several pages; pick one with {argument('page')}, from 0")
         return OnePage(case, number)
 
+    @staticmethod
+    def each_of(case: Case, page: int | None) -> "list[OnePage]":
+        """Return the page with this number, or else all pages, which must have one size."""
+        if page is not None:
+            return [OnePage.chosen(case, page)]
+        with naming(case.name), open_pages(case) as pages:
+            shapes = [source.shape for source in first_and_all(pages)[1]]
+            if len(set(shapes)) > 1:
+                raise ImageError(f"its pages differ in size; pick one with {argument('page')}, from 0")
+        return [OnePage(case, number) for number in range(len(shapes))]
+
     def first_pass(self, resources: Resources) -> FirstPass:
         """It runs here, since a cluster's workers are sent their blocks and need not see the file."""
         return FirstPass([Unit((self.case,), Part(self.number, 1))], Workers(resources), is_for_map=True)
@@ -44,12 +56,13 @@ class OnePage(NamedTuple):
             scene = next(scenes)
             if guard and (difference := view.origin.difference_from(scene.traits)):
                 raise ImageError(f"{difference}; {argument('guard', False)} answers all the same")
-            if scene.objects:
-                warn_of_turned([self.case.name] * scene.objects.fits_both_ways)
-                found = {
-                    word
-                    for number, name in scene.objects.names.items()
-                    for word in (plain(name), str(number))
-                }
-                warn_of_unseen(set(map(plain, self.case.masks[0].structures)) - found)
+            warn_of_mask(self.case, scene)
             yield scene
+
+
+def warn_of_mask(case: Case, scene: Scene) -> None:
+    """Warn if a page's mask may be turned, or lacks a structure that was asked for."""
+    if scene.objects:
+        warn_of_turned([case.name] * scene.objects.fits_both_ways)
+        found = {word for number, name in scene.objects.names.items() for word in (plain(name), str(number))}
+        warn_of_unseen(set(map(plain, case.masks[0].structures)) - found)

@@ -10,7 +10,9 @@ from gputex.core.answers import Tally
 from gputex.core.arrays import Array, middle_of_largest
 from gputex.core.batch import Box, ImageBatch, has_data, with_nan
 from gputex.core.blocks import ceil_div
+from gputex.core.channels import RGB
 from gputex.features.map_grid import Grid
+from gputex.io.images.grey import as_grey
 from gputex.io.images.source import ImageSource
 from gputex.io.maps.layout import Layout
 from gputex.io.maps.overlay import Overlay
@@ -25,7 +27,7 @@ def _step_for(shape: tuple[int, ...]) -> int:
 
 
 class MapSummary:
-    """Watches the first band of a map's blocks go by."""
+    """It watches the first band of a map's blocks go by."""
 
     def __init__(self, layout: Layout, for_picture: bool) -> None:
         self.tally = Tally()
@@ -59,7 +61,7 @@ class MapSummary:
             self._kept.append(((*block[:-2], *thinned), band[(..., *every)].copy()))
 
     def thinned_band(self, depth: Sequence[int] = ()) -> Array:
-        """For a volume, that of one slice."""
+        """Return the first band at the size of a picture; for a volume, that of one slice."""
         values = np.full(
             [ceil_div(length, self._step) for length in self._layout.shape[-2:]],
             -1 if self._layout.classes else np.nan,
@@ -71,7 +73,7 @@ class MapSummary:
         return values
 
     def preview(self, scene: Scene, grid: Grid) -> Overlay:
-        """For a volume, that of the middle one among the slices with the most values."""
+        """Return what a picture shows; for a volume, the middle one among the slices with the most values."""
         fullest = [middle_of_largest(self._filled)] if scene.ndim == 3 else []
         read, shape = (
             (scene.picture.read, scene.source.shape) if grid.full_size else (scene.read, scene.shape)
@@ -84,7 +86,7 @@ class MapSummary:
 
 
 def thinned(read: Callable[[Box], ImageBatch], shape: tuple[int, ...], source: ImageSource) -> ImageBatch:
-    """A flat image at the size of a picture, read strip by strip."""
+    """Return a flat image at the size of a picture, read strip by strip."""
     step = _step_for(shape)
     strips = [
         read(strip).cropped(np.s_[::step, ::step]).with_arrays(np.copy)
@@ -93,3 +95,15 @@ def thinned(read: Callable[[Box], ImageBatch], shape: tuple[int, ...], source: I
     masks = [has_data(strip) for strip in strips]
     data = np.concatenate([strip.data for strip in strips], axis=-2)
     return replace(strips[0], data=data, mask=np.concatenate(masks, axis=-2))
+
+
+def picture_of(scene: Scene) -> np.ndarray:
+    """Return the image for an `Overlay`: in its colours if it has any, though the model may see only their luma."""
+    in_colour = scene.source.colours.model == "rgb" and scene.source.colours.layers == 1
+    picture = as_grey(scene.source, RGB) if in_colour else scene.picture
+    image = thinned(picture.read, scene.source.shape, scene.source)
+    channels = image.channel_planes
+    if len(channels) not in (1, 3):
+        channels = channels.mean(axis=0, keepdims=True)
+    channels = channels if channels.dtype == np.uint8 else np.where(has_data(image), channels, np.nan)
+    return np.asarray(channels[0] if len(channels) == 1 else channels.transpose(1, 2, 0))

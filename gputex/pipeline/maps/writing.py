@@ -107,7 +107,9 @@ def write_map(
         writer.write(sink.path, stored())
         if sink.confidence_path:
             waiting.seek(0)
-            writer = replace(writer, layout=writer.layout._replace(bands=[CONFIDENCE.band], classes=[]))
+            writer = replace(
+                writer, layout=writer.layout._replace(bands=[CONFIDENCE.band], classes=[], labels=())
+            )
             writer.write(sink.confidence_path, (writer.encoder()(np.load(waiting)) for _ in blocks))
     return summary
 

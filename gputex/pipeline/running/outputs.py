@@ -21,6 +21,7 @@ from gputex.core.messages import inform
 from gputex.io import tables
 from gputex.io.files import replacing
 from gputex.io.images.suffixes import READABLE, suffix_of
+from gputex.io.maps.recognising import was_written_here
 from gputex.pipeline.inputs.images import PathLike
 from gputex.pipeline.inputs.parts import statuses_of
 
@@ -51,6 +52,18 @@ def checked_output(
     if not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
         raise InputError(f"the output {output} would replace a read-only file")
     return path
+
+
+def checked_by_product(
+    path: PathLike, inputs: Iterable[PathLike | None] = (), is_own: Callable[[Path], bool] = was_written_here
+) -> Path:
+    """Check an output that the user has not named. It may replace only a file that gputex is known to have written."""
+    target = checked_output(path, inputs=inputs)
+    if target.exists() and not is_own(target):
+        raise InputError(
+            f"the output would replace {path}, which gputex did not write; move it, or choose another output"
+        )
+    return target
 
 
 def checked_model_output(output: PathLike, inputs: Iterable[PathLike | None]) -> Path:

@@ -1,0 +1,280 @@
+"""Bringing an image's values to the scale on which a model of pixels learnt, whatever the image's gain and offset.
+
+An image's own mean or ranks would move with the shares of its phases. Its strongest edges do not, since along a border
+both sides count alike. An image of one phase has no edges, but its noise still tells its gain.
+"""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from gputex.backends.backend import Backend, resident
+from gputex.backends.registry import host_backend
+from gputex.core.arrays import Array, array_module, as_float64
+from gputex.core.batch import Box, ImageBatch
+from gputex.core.blocks import starts_of, whole_box
+from gputex.estimators.kernels import squared_distances
+from gputex.models.canvas import Canvas
+from gputex.pipeline.tables.digests import digest_of
+
+from .array import SHAPES, Planes
+from .features import FINEST, USUAL, in_box, local_shapes, pyramid, smoothed
+
+_STEPS = 1024
+_DIGESTED = 4096
+_DIGEST_MARK = "ranks:"
+_FURTHEST = 7
+"""A linear scale ends so many spreads from its middle."""
+
+_SOFT_LIMIT = 3.5
+_STRONGEST, _STRONG = 0.997, 0.65
+"""The edges that set a scale are at least this share as steep as that quantile of all slopes."""
+
+_SHAPE_WEIGHTS = np.array([1, 3, 3])
+_COMPARED = 400
+_SHIFTS = np.linspace(-0.24, 0.24, 7)
+"""A scale is also tried with its middle moved by so many spreads."""
+
+
+@dataclass(frozen=True)
+class ValueTable:
+    """It replaces the values of a channel by others with a middle of 0 and a spread of about 1."""
+
+    edges: np.ndarray
+    """The least value of each step but the first."""
+
+    ranks: np.ndarray
+    """What stands for each step."""
+
+    @staticmethod
+    def of_ranks(values: np.ndarray) -> "ValueTable":
+        ordered = np.sort(values, axis=None) if values.size else np.zeros(1)
+        edges = np.unique(ordered[np.arange(_STEPS) * len(ordered) // _STEPS])[1:]
+        ends = np.r_[0, np.searchsorted(ordered, edges), len(ordered)] / len(ordered)
+        return ValueTable(edges, ((ends[:-1] + ends[1:] - 1) * np.sqrt(3)).astype(np.float32))
+
+    @staticmethod
+    def linear(middle: float, spread: float) -> "ValueTable":
+        """Return a scale that is linear round its middle, and flattens far from it, where specks and glints lie."""
+        steps = np.linspace(-_FURTHEST, _FURTHEST, 2 * _STEPS + 1)
+        values = _SOFT_LIMIT * np.tanh(steps / _SOFT_LIMIT)
+        return ValueTable(middle + spread * (steps[1:] + steps[:-1]) / 2, values.astype(np.float32))
+
+    def __call__(self, values: Array) -> Array:
+        xp = array_module(values)
+        if values.dtype.kind == "u" and values.dtype.itemsize <= 2:
+            return xp.take(
+                resident(xp, self._of_bytes if values.dtype == np.uint8 else self._of_words), values
+            )
+        steps = xp.searchsorted(resident(xp, self.edges), as_float64(values), "right")
+        return xp.take(resident(xp, self.ranks), steps)
+
+    @cached_property
+    def _of_bytes(self) -> Array:
+        return self(np.arange(1 << 8))
+
+    @cached_property
+    def _of_words(self) -> Array:
+        return self(np.arange(1 << 16))
+
+
+def shared_tables(samples: Sequence[np.ndarray]) -> list[ValueTable]:
+    """Return the ranks of each channel over several images, for values that mean the same in all of them.
+
+    They are spread like a normal distribution, so that a rare extreme, such as water, stands apart.
+    """
+    from scipy.special import ndtri
+
+    tables = map(ValueTable.of_ranks, np.concatenate(samples, axis=1))
+    return [
+        ValueTable(table.edges, ndtri(0.5 + table.ranks / 12**0.5).clip(-4, 4).astype(np.float32))
+        for table in tables
+    ]
+
+
+def digest_of_canvas(canvas: Canvas) -> str:
+    """Return the digest by which an image is known again, whatever its gain."""
+    values = canvas.windows.ravel()[:: canvas.windows.size // _DIGESTED | 1]
+    values = values[~np.isnan(values)]
+    return f"{_DIGEST_MARK}{digest_of(ImageBatch(ValueTable.of_ranks(values)(values)[None, None]))}"
+
+
+def is_among(canvas: Canvas, digests: Sequence[str]) -> bool:
+    """Tell whether an image is one of those that a model keeps the digests of."""
+    if digests[0].startswith(_DIGEST_MARK):
+        return digest_of_canvas(canvas) in digests
+    # Model format 3 has a digest of an image's top. If that is one flat margin, it tells nothing.
+    top = ValueTable.of_ranks(canvas.sample)(canvas.sample[:, :_DIGESTED])
+    return top.size > 0 and np.ptp(top) > 0 and hashlib.sha256(top.tobytes()).hexdigest()[:16] in digests
+
+
+class Contrast(NamedTuple):
+    """What an image's brightness says about its scale, in the units of its own values."""
+
+    middle: float
+    """The mean along its strongest edges."""
+
+    spread: float
+    """The deviation there."""
+
+    noise: float
+    points: np.ndarray
+    """(n, 3): the smoothed value, the slope and the Laplacian at places all over it."""
+
+
+def _between_plateaus(flat: np.ndarray, middle: float, spread: float) -> float:
+    """Move the middle of the edges a little, to halfway between the flat parts on either side of it.
+
+    Bright rims and saturation shift the edges against the phases. A side that is rare says little, and moves it less.
+    """
+    found = middle
+    for _ in range(4):
+        is_above = flat > found
+        if not (rarer := min(is_above.sum(), (~is_above).sum())):
+            break
+        halfway = (flat[is_above].mean() + flat[~is_above].mean()) / 2
+        found = middle + min(rarer / (0.15 * len(flat)), 1) * np.clip(
+            halfway - middle, -0.4 * spread, 0.4 * spread
+        )
+    return found
+
+
+def contrast_of(canvas: Canvas) -> Contrast:
+    backend = host_backend()
+    has_data = np.isfinite(canvas.windows)
+    some = canvas.windows[has_data][:: has_data.size // 20_000 | 1]
+    centre, unit = (some.mean(), some.std() or 1) if some.size else (0, 1)
+    planes = np.where(has_data, (canvas.windows - centre) / unit, 0).astype(np.float32)
+
+    def shapes(of: np.ndarray, taps: np.ndarray) -> Array:
+        return local_shapes(backend, of, whole_box(of.shape[1:]), taps, False)[0].reshape(SHAPES, -1)
+
+    # The edge of the data is no edge of the specimen.
+    is_inner = has_data if has_data.all() else smoothed(backend, Planes(0, np.float32(~has_data))).values == 0
+    places = np.flatnonzero(is_inner if is_inner.sum() >= 64 else has_data | ~has_data.any())
+    places = places[:: len(places) >> 17 | 1]
+    value, slope, laplacian = shapes(planes, USUAL)[:3, places]
+    variance = smoothed(backend, Planes(0, planes * planes)).values.ravel()[places] - value * value
+    strongest = np.quantile(slope, _STRONGEST)
+    weights = np.maximum(np.minimum(slope, strongest) - _STRONG * strongest, 0).astype(float) + 1e-12
+    middle = np.average(value, weights=weights)
+    spread = np.sqrt(max(np.average((value - middle) ** 2 + variance, weights=weights), 1e-6))
+    middle = _between_plateaus(value[slope < 0.4 * strongest], middle, spread)
+    # The flattest quarter has no edges, whatever the shares are.
+    bends = shapes(planes, FINEST)[3, places]
+    noise = bends[slope <= np.quantile(slope[::7], 0.25)].mean()
+    chosen = np.random.default_rng(0).integers(len(places), size=10 * _COMPARED)
+    points = np.column_stack([value[chosen], slope[chosen], laplacian[chosen]]) * float(unit) + (centre, 0, 0)
+    return Contrast(float(centre + unit * middle), float(unit * spread), float(unit * noise), points)
+
+
+@dataclass(frozen=True)
+class ScaleFinder:
+    """It finds the middle and the spread at which an image looks most like the training images."""
+
+    references: np.ndarray
+    """`Contrast.points` of those on their scales, with rare kinds of place kept as well as common ones."""
+
+    levels: np.ndarray
+    """Quantiles of the brightness of their flat places: three common ones, the darkest and the brightest."""
+
+    scales: np.ndarray
+    """(n, 3): the middle, the spread and the noise of some of them."""
+
+    @staticmethod
+    def of(images: Sequence[Contrast]) -> "ScaleFinder":
+        sharpness = np.array([image.spread / (image.noise + 1e-3 * image.spread) for image in images])
+        with_edges = [
+            image
+            for image, own in zip(images, sharpness, strict=True)
+            if own >= 0.7 * np.quantile(sharpness, 0.7)
+        ]
+        with_edges = with_edges[:: len(with_edges) // 8 + 1]
+        points = np.concatenate([_on_scale(image.points, image.middle, image.spread) for image in with_edges])
+        _, cells, counts = np.unique(np.floor(points / 0.3), axis=0, return_inverse=True, return_counts=True)
+        chances = counts[cells.ravel()] ** -0.7
+        chosen = np.random.default_rng(0).choice(len(points), _COMPARED, False, chances / chances.sum())
+        flat = points[points[:, 1] <= np.median(points[:, 1]), 0]
+        scales = np.array([image[:3] for image in with_edges])
+        return ScaleFinder(points[chosen], np.quantile(flat, (0.5, 0.3, 0.7, 0.01, 0.99)), scales)
+
+    def table_for(self, image: Contrast, needs_edges: bool = False) -> ValueTable:
+        """Return the scale that fits an image best. With ``needs_edges``, its edges alone decide."""
+        best = (np.inf, image.middle, image.spread)
+        for handicap, middle, spread in islice(self._candidates(image), 1 if needs_edges else None):
+            misfit, shift = self._misfit(_on_scale(image.points[:_COMPARED], middle, spread))
+            best = min(best, (handicap * misfit, middle + shift * spread, spread))
+        return ValueTable.linear(*best[1:])
+
+    def _candidates(self, image: Contrast) -> Iterator[tuple[float, float, float]]:
+        """Yield a handicap, a middle and a spread for each way in which the image may relate to the training images.
+
+        The phase of an image that has only one is told by its brightness if no offset seems to have changed, and is
+        otherwise taken for the nearest of the common ones.
+        """
+        yield 1, image.middle, image.spread
+        middles, spreads, noises = self.scales.T
+        usual_noise = np.median(noises / spreads)
+        by_noise = (
+            image.noise / usual_noise
+            if min(usual_noise, image.noise / image.spread) > 1e-4
+            else np.median(spreads)
+        )
+        if 0.8 < by_noise / image.spread < 1.15:
+            return
+        seen = np.median(image.points[:, 0])
+        nearest = np.abs(middles / spreads - seen / by_noise + self.levels[0]).argmin()
+        unmoved = middles[nearest] / spreads[nearest] * by_noise
+        yield 1.5, unmoved, by_noise
+        common = self.levels[:3]
+        yield 2.5, seen - common[np.abs(common - (seen - unmoved) / by_noise).argmin()] * by_noise, by_noise
+        for level in self.levels[3:]:
+            yield 3.5, seen - level * by_noise, by_noise
+
+    def _misfit(self, points: np.ndarray) -> tuple[float, float]:
+        """Return how far the points lie from the nearest references at the best of the `_SHIFTS`, and that shift."""
+        in_shape = squared_distances(points[:, 1:], self.references[:, 1:]).astype(np.float32)
+        in_value = (points[:, :1] - self.references[:, 0]).astype(np.float32)
+        nearest = [(in_shape + np.square(in_value - np.float32(shift))).min(axis=1) for shift in _SHIFTS]
+        costs = np.log(np.minimum(nearest, 0.3) + 0.01).mean(axis=1)
+        weights = np.exp(
+            (costs.min() - costs) / 0.03
+        )  # a soft minimum, so that rounding moves it only a little
+        return float(np.minimum(nearest[costs.argmin()], 0.3).mean() + 0.003), float(
+            _SHIFTS @ weights / weights.sum()
+        )
+
+
+def _on_scale(points: np.ndarray, middle: float, spread: float) -> np.ndarray:
+    return np.asarray((points - np.array([middle, 0, 0])) / spread * _SHAPE_WEIGHTS)
+
+
+def _filled(backend: Backend, values: Array, valid: Array) -> Array:
+    """Give the pixels without data the mean of their neighbours, near or else far; or else the middle."""
+    xp = backend.xp
+    sums = pyramid(backend, Planes(0, xp.concatenate([values * valid, valid[None].astype(np.float32)])), 3)
+    guess = np.float32(0)
+    for level in (3, 0):
+        local = in_box(backend, [smoothed(backend, sums[level])], whole_box(valid.shape)).reshape(
+            -1, *valid.shape
+        )
+        guess = (local[:-1] + np.float32(0.01) * guess) / (local[-1] + np.float32(0.01))
+    return xp.where(valid, values, guess)
+
+
+def scaled(
+    backend: Backend, image: ImageBatch, box: Box, tables: Sequence[ValueTable], valid: np.ndarray
+) -> Planes:
+    """Return a box of an image on a model's scale. ``valid`` says on the host where it has data."""
+    xp = backend.xp
+    values = xp.stack(
+        [table(plane) for table, plane in zip(tables, image.on(xp).channel_planes, strict=True)]
+    )
+    return Planes(
+        0, values if valid.all() else _filled(backend, values, xp.asarray(valid)), tuple(starts_of(box))
+    )
