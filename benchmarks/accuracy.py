@@ -161,6 +161,7 @@ TABLES = [
     robustness.exposures,
     colour_and_segments.colour,
     colour_and_segments.micrographs,
+    colour_and_segments.shares,
     colour_and_segments.segmentation,
     volumes.mr_cubes,
 ]

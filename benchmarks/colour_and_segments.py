@@ -7,6 +7,7 @@ from time import perf_counter
 
 import imagecodecs
 import numpy as np
+from scipy.ndimage import gaussian_filter
 from scipy.optimize import linear_sum_assignment
 from skimage.feature import multiscale_basic_features
 from sklearn.ensemble import RandomForestClassifier
@@ -122,6 +123,47 @@ def micrographs() -> None:
         ["", "reach", "mean IoU", "the forest's", "worst area, points off", "s a megapixel", "the forest's"],
         rows,
     )
+
+
+def _porous(
+    seed: int, share: float, size: float, levels: tuple[int, int], noise: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a simulated picture in which pores or grains take this share, and where those lie."""
+    random = np.random.default_rng(seed)
+    field = gaussian_filter(random.normal(size=(384, 384)), size)
+    truth = field > np.quantile(field, 1 - share)
+    return gaussian_filter(np.where(truth, *levels[::-1]).astype(float), 0.8) + random.normal(
+        0, noise, truth.shape
+    ), truth
+
+
+def shares() -> None:
+    rows = []
+    for name, kind in {
+        "small dark pores": (2.5, (170, 70), 14),
+        "large bright grains": (11, (60, 130), 9),
+        "faint pores in noise": (5, (130, 95), 16),
+    }.items():
+        images, truths = zip(*(_porous(seed, 0.2, *kind) for seed in range(3)), strict=True)
+        strokes = (1 + truths[0]) * (np.arange(384)[:, None] % 48 == 20)
+        models = (
+            gputex.ImageSegmenter().fit(images, truths, labelled=True),
+            gputex.ImageSegmenter().fit(images[:1], [strokes]),
+        )
+        errors = [
+            [
+                abs(
+                    (model.predict(gain * _porous(9, share, *kind)[0] + offset) == model.classes_[1]).mean()
+                    - share
+                )
+                for share, (gain, offset) in product(
+                    (0, 0.01, 0.05, 0.4, 0.6, 0.8, 0.9), [(1, 0), (0.5, 40), (30, 900)]
+                )
+            ]
+            for model in models
+        ]
+        rows.append([name, *(f"{100 * max(some):.1f}" for some in errors)])
+    table(["worst error of a share, in points", "`--labelled`", "`--scribbles`"], rows)
 
 
 def segmentation() -> None:

@@ -27,12 +27,15 @@ class Perceptron(NamedTuple):
     def layers(self, X: Array) -> list[Array]:
         """Return the (features, n) inputs, then each hidden layer's values, and last the classes' scores."""
         xp = array_module(X)
+        zero = (
+            np.zeros(X.shape[1], X.dtype) if xp is np else 0
+        )  # NumPy's maximum is five times slower with a scalar
         found = [X]
         for weights, biases in zip(self.weights, self.biases, strict=True):
             found.append(values := resident(xp, weights) @ found[-1])
             values += resident(xp, biases)
             if len(found) <= len(self.weights):
-                xp.maximum(values, 0, out=values)
+                xp.maximum(values, zero, out=values)
         return found
 
     def scores(self, X: Array) -> Array:

@@ -79,5 +79,6 @@ def spanned_by(lines: Sequence[np.ndarray]) -> Box:
 def picked(array: Array, lines: Sequence[np.ndarray], box: Box) -> Array:
     """Return the values at these indices along each axis of a box, from an array whose last axes hold that box."""
     for axis, (indices, part) in enumerate(zip(lines, box, strict=True), -len(box)):
-        array = array.take(indices - part.start, axis)
+        if not np.array_equal(indices, np.arange(part.start, part.stop)):
+            array = array.take(indices - part.start, axis)
     return array

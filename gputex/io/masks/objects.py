@@ -91,7 +91,7 @@ def _soft_values(planes: np.ndarray, keys: np.ndarray) -> int:
     """
     if (top := keys.max(initial=0)) and np.count_nonzero(keys) == np.count_nonzero(keys == top):
         return 0  # one object on its background, as most masks have
-    if np.count_nonzero(keys) <= min(_TINY, keys.size // 2) and (shades := _shades_of_tiny(keys)):
+    if 0 < np.count_nonzero(keys) <= min(_TINY, keys.size // 2) and (shades := _shades_of_tiny(keys)):
         return shades
     step = _enlargement(keys)
     planes = planes[:, ::step, ::step]

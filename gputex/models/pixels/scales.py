@@ -5,6 +5,7 @@ both sides count alike. An image of one phase has no edges, but its noise still 
 """
 
 import hashlib
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,9 +13,9 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from gputex.backends.backend import Backend, resident
-from gputex.backends.registry import host_backend
 from gputex.core.arrays import Array, array_module, as_float64
 from gputex.core.batch import Box, ImageBatch
 from gputex.core.blocks import starts_of, whole_box
@@ -22,8 +23,8 @@ from gputex.estimators.kernels import squared_distances
 from gputex.models.canvas import Canvas
 from gputex.pipeline.tables.digests import digest_of
 
-from .array import SHAPES, Planes
-from .features import FINEST, USUAL, in_box, local_shapes, pyramid, smoothed
+from .array import Planes
+from .features import FINEST, USUAL, in_box, pyramid, smoothed
 
 _STEPS = 1024
 _DIGESTED = 4096
@@ -36,6 +37,7 @@ _STRONGEST, _STRONG = 0.997, 0.65
 """The edges that set a scale are at least this share as steep as that quantile of all slopes."""
 
 _SHAPE_WEIGHTS = np.array([1, 3, 3])
+_PATCHES = 50_000
 _COMPARED = 400
 _SHIFTS = np.linspace(-0.24, 0.24, 7)
 """A scale is also tried with its middle moved by so many spreads."""
@@ -144,32 +146,54 @@ def _between_plateaus(flat: np.ndarray, middle: float, spread: float) -> float:
     return found
 
 
-def contrast_of(canvas: Canvas) -> Contrast:
-    backend = host_backend()
-    has_data = np.isfinite(canvas.windows)
-    some = canvas.windows[has_data][:: has_data.size // 20_000 | 1]
-    centre, unit = (some.mean(), some.std() or 1) if some.size else (0, 1)
-    planes = np.where(has_data, (canvas.windows - centre) / unit, 0).astype(np.float32)
-
-    def shapes(of: np.ndarray, taps: np.ndarray) -> Array:
-        return local_shapes(backend, of, whole_box(of.shape[1:]), taps, False)[0].reshape(SHAPES, -1)
-
+def _patches_of(canvas: Canvas) -> tuple[np.ndarray, float, float]:
+    """Return (n, 49) patches from all over an image, and the centre and the unit from which their values count."""
+    windows = canvas.windows
+    some = windows.ravel()[:: windows.size // 20_000 | 1]
+    some = some[np.isfinite(some)]
+    centre, unit = (float(some.mean()), float(some.std()) or 1) if some.size else (0, 1)
+    planes = ((windows - centre) / unit).astype(np.float32)
+    side = USUAL.shape[1]
+    if min(planes.shape[1:]) < 2 * side:
+        planes = np.pad(planes, [(0, 0), (side // 2,) * 2, (side // 2,) * 2], "edge")
+    every = sliding_window_view(planes, (side, side), (1, 2))
+    count = math.prod(every.shape[:3])
+    places = np.random.default_rng(0).integers(count, size=_PATCHES) if count > _PATCHES else np.arange(count)
+    patches = every[np.unravel_index(np.sort(places), every.shape[:3])].reshape(len(places), -1)
     # The edge of the data is no edge of the specimen.
-    is_inner = has_data if has_data.all() else smoothed(backend, Planes(0, np.float32(~has_data))).values == 0
-    places = np.flatnonzero(is_inner if is_inner.sum() >= 64 else has_data | ~has_data.any())
-    places = places[:: len(places) >> 17 | 1]
-    value, slope, laplacian = shapes(planes, USUAL)[:3, places]
-    variance = smoothed(backend, Planes(0, planes * planes)).values.ravel()[places] - value * value
+    is_whole = np.isfinite(patches @ np.ones(side * side, np.float32))
+    if not is_whole.all():
+        patches = patches[is_whole] if is_whole.sum() >= 64 else np.nan_to_num(patches, posinf=0, neginf=0)
+    return patches, centre, unit
+
+
+def contrast_of(canvas: Canvas) -> Contrast:
+    patches, centre, unit = _patches_of(canvas)
+    fine = np.pad(FINEST, [(0, 0), (1, 1)])
+    filters = [
+        (USUAL, 0, 0),
+        (USUAL, 0, 1),
+        (USUAL, 1, 0),
+        (USUAL, 0, 2),
+        (USUAL, 2, 0),
+        (fine, 0, 2),
+        (fine, 2, 0),
+        (fine, 1, 1),
+    ]
+    kernels = np.array([np.outer(taps[down], taps[across]).ravel() for taps, down, across in filters])
+    value, x, y, xx, yy, fine_xx, fine_yy, fine_xy = kernels @ patches.T
+    slope = np.sqrt(x * x + y * y)
+    variance = np.square(patches) @ kernels[0] - value * value
     strongest = np.quantile(slope, _STRONGEST)
     weights = np.maximum(np.minimum(slope, strongest) - _STRONG * strongest, 0).astype(float) + 1e-12
     middle = np.average(value, weights=weights)
     spread = np.sqrt(max(np.average((value - middle) ** 2 + variance, weights=weights), 1e-6))
     middle = _between_plateaus(value[slope < 0.4 * strongest], middle, spread)
     # The flattest quarter has no edges, whatever the shares are.
-    bends = shapes(planes, FINEST)[3, places]
+    bends = np.sqrt((fine_xx - fine_yy) ** 2 + 4 * fine_xy * fine_xy)
     noise = bends[slope <= np.quantile(slope[::7], 0.25)].mean()
-    chosen = np.random.default_rng(0).integers(len(places), size=10 * _COMPARED)
-    points = np.column_stack([value[chosen], slope[chosen], laplacian[chosen]]) * float(unit) + (centre, 0, 0)
+    chosen = np.random.default_rng(0).integers(len(value), size=10 * _COMPARED)
+    points = np.column_stack([value, slope, xx + yy])[chosen] * unit + (centre, 0, 0)
     return Contrast(float(centre + unit * middle), float(unit * spread), float(unit * noise), points)
 
 

@@ -81,10 +81,16 @@ def _check_strokes(painted: Counter[int], shape: tuple[int, ...]) -> None:
 
 
 def _numbers_objects(survey: Survey) -> bool:
-    """Tell whether labels have many small values that are one piece each, as those of single cells are."""
+    """Tell whether labels look like single cells: each value is one piece, and they are small or lie on a background.
+
+    If they are few they must also be alike in size, as organs are not.
+    """
     sizes = [count for value, count in survey.painted.items() if value]
-    is_small = len(sizes) >= _FEWEST_OBJECTS and 30 * np.median(sizes) < math.prod(survey.shape)
-    return bool(is_small and survey.spare_pieces <= len(sizes) / 4)
+    if len(sizes) < _FEWEST_OBJECTS or survey.spare_pieces > len(sizes) / 4:
+        return False
+    low, middle, high = np.quantile(sizes, (0.25, 0.5, 0.75))
+    are_objects = 30 * middle < math.prod(survey.shape) or survey.painted[0] > 3 * high
+    return bool(are_objects and (len(sizes) > _MOST_WIDE_CLASSES or high < 4 * low))
 
 
 def check_paint(surveys: Sequence[Survey], doubts_labels: bool) -> None:

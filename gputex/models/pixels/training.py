@@ -50,7 +50,7 @@ _TRIAL_STEPS = 200
 _FOR_STROKES = ((120, 0.35), (600, 0.7))
 """The steps and the noise of the first and the second training. Strokes are soon learnt by heart."""
 
-_FOR_FAR_STROKES = ((120, 0.6), (600, 0.7))
+_FOR_FAR_STROKES = ((120, 0.7), (600, 1.1))
 _FOR_LABELLED = ((1200, 0.25), (2000, 0.18))
 _SHARE_OF_CORRECTIONS = 0.2
 """Strokes weigh so much beside labelled images, however few they are."""
