@@ -195,7 +195,7 @@ def test_a_failed_rerun_destroys_nothing(tmp_path, pores):
         ("segment in/0.png --classes 2 -o out/a.tif", "out/a.overlay.png"),
         ("map in/0.png --model m --stride 16 -o out/a.tif", "out/a.overlay.png"),
         ("map in/0.png --model m --stride 16 -o out/a.tif", "out/a.confidence.tif"),
-        ("extract in --features glcm --value-range auto -o out/a.csv", "out/a.csv.gputex.json"),
+        ("extract floats --features glcm -o out/a.csv", "out/a.csv.gputex.json"),
         ("demo -o out", "out/mosaic.png"),
     ],
 )
@@ -204,6 +204,8 @@ def test_no_job_replaces_a_file_that_was_not_named(tmp_path, pores, monkeypatch,
     if command.startswith("map"):
         gputex("segment", "in/0.png", "--classes", 2, "-o", "s.tif", "--save-model", "m")
     (tmp_path / "out").mkdir()
+    (tmp_path / "floats").mkdir()
+    tifffile.imwrite("floats/a.tif", np.float32(pores[0]) * 0.3)
     Figure().savefig(theirs, format="png")
     before = (tmp_path / theirs).read_bytes()
     assert "gputex did not write" in gputex(*command.split(), status=2).stderr

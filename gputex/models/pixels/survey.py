@@ -90,7 +90,7 @@ def _numbers_objects(survey: Survey) -> bool:
         return False
     low, middle, high = np.quantile(sizes, (0.25, 0.5, 0.75))
     are_objects = 30 * middle < math.prod(survey.shape) or survey.painted[0] > 3 * high
-    return bool(are_objects and (len(sizes) > _MOST_WIDE_CLASSES or high < 4 * low))
+    return bool(are_objects and (len(sizes) >= 2 * _FEWEST_OBJECTS or high < 4 * low))
 
 
 def check_paint(surveys: Sequence[Survey], doubts_labels: bool) -> None:

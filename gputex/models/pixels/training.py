@@ -44,7 +44,12 @@ _UNCLEAR = 0.8
 _DOUBT_OF_SCALE = 0.15
 """The deviation, in spreads, by which the middle that is found for an image may be off."""
 
-_REACHES = (0, 3, COARSEST)
+_REACHES = {0: 0, 3: 0.08, COARSEST: 0.13}
+"""Far features tie the labels to the shares. So each reach must gain this much IoU, on held-out paint, to be taken."""
+
+_EVENING = {0: 0.2, 3: 0, COARSEST: 0.6}
+"""At each reach, labelled classes are drawn by their shares to the power of 1 less this."""
+
 _TRIED_POINTS = 6000
 _TRIAL_STEPS = 200
 _FOR_STROKES = ((120, 0.35), (600, 0.7))
@@ -197,7 +202,7 @@ class PixelTrainer:
         """Return how often each point is drawn in training.
 
         The length of a stroke says little of its class's share. Labelled images show the true shares, but those are
-        evened out where far features would let the network lean on them.
+        evened out, so that a doubtful pixel does not follow them.
         """
         points = self._plain
         classes = points.classes.clip(0)
@@ -207,7 +212,7 @@ class PixelTrainer:
             weights /= np.maximum(np.bincount(classes, weights)[classes], 1) ** evening
             return np.asarray(weights / (weights.sum() or 1))
 
-        chances = _SHARE_OF_CORRECTIONS * of_kind(True, 0.5) + of_kind(False, 0.6 * (reach == COARSEST))
+        chances = _SHARE_OF_CORRECTIONS * of_kind(True, 0.5) + of_kind(False, _EVENING[reach])
         return np.asarray(chances / chances.sum())
 
     def _network(self, X: np.ndarray, y: np.ndarray, chances: np.ndarray, number: int) -> Perceptron:
@@ -228,7 +233,7 @@ class PixelTrainer:
         painted = np.flatnonzero(points.classes >= 0)
         tried = painted[balanced_sample(points.classes[painted], _TRIED_POINTS)]
         y = points.classes[tried]
-        chances = self._chances(0)[tried] * (np.bincount(points.classes[painted]) / np.bincount(y))[y]
+        chances = self._chances(3)[tried] * (np.bincount(points.classes[painted]) / np.bincount(y))[y]
         folds = folds_of_paint(y, points.patches[tried], points.places[tried])
         lengths = [length for survey in self._surveys for length in survey.patches]
 
@@ -245,9 +250,7 @@ class PixelTrainer:
         with stage("choosing the reach"):
             scores = dict(zip(reaches, steps(score, reaches), strict=True))
         best = max(scores.values())[0]
-        # The farthest features tie the labels to the shares, so they must gain more.
-        enough = max(iou - 0.03 * (reach == COARSEST) for reach, (iou, _) in scores.items()) - 0.02
-        reach = next(reach for reach in reaches if scores[reach][0] >= enough)
+        reach = max(reaches, key=lambda reach: scores[reach][0] - _REACHES[reach])
         # Strokes avoid the hard places. So no reach is known to be enough if none tells even them apart, or if they
         # are too few to be held out whole and brightness does not explain them.
         are_few = len(lengths) < 3 * len(self._values) and self._least_recall(self._by_brightness()) <= 0.9
