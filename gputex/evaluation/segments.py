@@ -157,6 +157,9 @@ def _classes_of_values(
     values = [*named, *others]
     has_room = len(values) < len(classes) and (not named or len(values) in (1, len(classes) - 1))
     values += [0] * (0 in occurrences and 0 not in named and has_room)
+    rare = [value for value in occurrences if value and value not in values]
+    if len(values) + len(rare) == len(classes):  # no value names these classes, so that is no fault
+        values += rare
     if not values or (
         named
         and (

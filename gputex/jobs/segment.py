@@ -188,18 +188,19 @@ class _Job:
 
     def _stand_ins(self, trainer: SegmenterTrainer, model: StoredModel) -> dict[str, StoredModel | None]:
         """Learn up to five models, so that each image that was learnt from is unknown to one, with all its copies."""
-        learnt = {page.case.name: page for page, _, _ in trainer.marked}
-        scored = {
-            name: OnePage(case, self.page or 0)
-            for name, case in self.inventory.cases.items()
-            if name in self.truths
-        }
-        groups = groups_of_copies(list((scored | learnt).values()), View(model.channel))
-        groups = sorted((group for group in groups if group & learnt.keys()), key=min)
+        learnt = {page.case.name for page, _, _ in trainer.marked}
+        scored = self.truths.keys() & self.inventory.cases.keys()
+        pages = [page for page, _, _ in trainer.marked]
+        for name in sorted(scored - learnt):
+            with suppress(ValueError, OSError):  # it fails later, with its cause
+                pages += OnePage.each_of(self.inventory.cases[name], self.page)
+        groups = sorted(
+            (group for group in groups_of_copies(pages, View(model.channel)) if group & learnt), key=min
+        )
         found: dict[str, StoredModel | None] = {}
         for fold in range(min(len(groups), _FOLDS)):
             names = set().union(*groups[fold::_FOLDS])
-            if names & scored.keys():
+            if names & scored:
                 found |= dict.fromkeys(sorted(names), trainer.model_without(names))
         return found
 

@@ -23,6 +23,7 @@ from gputex.io.images.suffixes import stem_of
 from gputex.io.maps.layout import Layout
 from gputex.io.maps.overlay import write_overlay
 from gputex.io.tables import Columns
+from gputex.models.painted import check_has_pages
 from gputex.models.segmenting import ImageToLabel, Withheld
 from gputex.models.stored import StoredModel
 from gputex.pipeline.inputs.case import Case
@@ -144,6 +145,7 @@ class ImageLabelling:
 
         Without a stand-in, only the pages of a stack that were not painted on can be scored.
         """
+        check_has_pages(truth, len(pages))
         if stand_in := self.stand_ins.get(truth.name):
             with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
                 ImageToLabel(stand_in, pages, self.recipe, False, workers).write(

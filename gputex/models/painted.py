@@ -69,23 +69,29 @@ class Marked(NamedTuple):
                 warn_of_turned([case.name] * paint.fits_both_ways)
 
 
+def check_has_pages(painted: Case, count: int) -> None:
+    """Refuse a mask of a single page for a stack of ``count``. It would serve them all, but shows only one."""
+    mask = painted.masks[0]
+    if (
+        count > 1
+        and not mask.of_slices
+        and not is_dicom_mask(mask.the_mask())
+        and count_pages(mask.the_mask()) == 1
+    ):
+        raise ImageError(
+            f"it has {count} pages, and its mask {mask.the_mask().name} only one; save a mask with a page for each, "
+            f"or say with {argument('page')} which one it is for, from 0"
+        )
+
+
 def marked_pages(pages: Sequence[OnePage], painted: Painted, is_dense: bool) -> list[Marked]:
     """Return the pages of an image that are learnt from: of a stack with strokes, only those that have any."""
     if not pages[1:]:
         return [Marked(pages[0], painted, is_dense)]
     name = pages[0].case.name
     if isinstance(painted, Case):
-        mask = painted.masks[0]
         with naming(name):
-            if (
-                not mask.of_slices
-                and not is_dicom_mask(mask.the_mask())
-                and count_pages(mask.the_mask()) == 1
-            ):
-                raise ImageError(
-                    f"it has {len(pages)} pages, and its mask {mask.the_mask().name} only one; save a mask with a page "
-                    f"for each, or say with {argument('page')} which one was painted, from 0"
-                )
+            check_has_pages(painted, len(pages))
             with open_scenes(painted, View(0)) as scenes:
                 has_paint = [
                     is_dense or scene.objects.labels(scene.whole).any() for scene in scenes if scene.objects

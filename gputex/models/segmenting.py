@@ -16,7 +16,7 @@ from gputex.core.answers import NOTES, Cause, Tally
 from gputex.core.batch import Box, ImageBatch
 from gputex.core.blocks import lengths_of, moved, overlap, relative_to, starts_of
 from gputex.core.errors import InputError
-from gputex.core.messages import Message, argument, inform, marked, warn
+from gputex.core.messages import Message, argument, inform, marked, some, warn
 from gputex.features.map_grid import Grid, picked, spanned_by
 from gputex.io.images.source import ImageSource, naming
 from gputex.io.maps.layout import Layout, MapWriter
@@ -130,6 +130,7 @@ class ImageToLabel:
         self._workers = workers
         self._labelling = model.labelling(pages[0], recipe, workers)
         self._judged = Counter[Cause]()
+        self._doubted_pages: list[int] = []
         self._without_vote = 0
         self._areas = np.zeros(len(model.classes), np.int64)
 
@@ -233,6 +234,9 @@ class ImageToLabel:
     def _count(self, page: _OpenPage, summary: MapSummary) -> None:
         causes = summary.tally.withheld
         self._judged += causes if page.is_guarded else Counter({Cause.NONE: causes.total()})
+        self._doubted_pages += [page.scene.page] * (
+            page.is_guarded and 2 * causes[Cause.NONE] < causes.total()
+        )
         self._without_vote += summary.tally.incomplete
         self._areas += summary.class_counts
 
@@ -245,6 +249,10 @@ class ImageToLabel:
             is_unfamiliar = worst is Cause.UNFAMILIAR
             raise Withheld(
                 self._name, "unfamiliar: unlike every training image" if is_unfamiliar else NOTES[worst]
+            )
+        if self._doubted_pages:
+            warn(
+                f"{self._name} has unfamiliar pages, which count all the same: {some(self._doubted_pages, 12)}."
             )
         if not self._areas.any():
             with naming(self._name):

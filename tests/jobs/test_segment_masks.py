@@ -219,3 +219,31 @@ def test_map_and_segment_number_and_colour_alike(tmp_path, random):
     segmented, mapped = (np.array(Image.open(tmp_path / name)) for name in ("s.tif", "m.tif"))
     assert (segmented == mapped).mean() > 0.8
     assert Image.open(tmp_path / "s.tif").getpalette() == Image.open(tmp_path / "m.tif").getpalette()
+
+
+def test_a_truth_of_255_is_matched_though_few_images_have_it():
+    clean = {0: np.array([100, 0])}
+    overlaps = {"a": clean, "b": clean, "c": {0: np.array([80, 0]), 255: np.array([10, 10])}}
+    assert scores_of(overlaps, dict.fromkeys("abc", 100), ["0", "1"], False).iou["1"] == 0.5
+
+
+def test_strokes_beside_labelled_images_have_their_classes(tmp_path, pores):
+    labelled = list(np.uint8(pores))
+    said, result = run(tmp_path, labelled=labelled, scribbles=[strokes_on(2 - pores[0])])
+    assert "count as the labelled class 0" in said and result["classes"] == ["0", "1"]
+    assert "and 0 with 2" in run(tmp_path, 2, labelled=labelled, scribbles=[255 * strokes_on(pores[0])])[0]
+
+
+def test_a_volumes_mask_has_voxels_without_a_class(tmp_path, pores):
+    nibabel = pytest.importorskip("nibabel")
+    labels = np.float32(pores)
+    labels[:, :10], labels[:, 10:20] = 255, np.nan
+    images = np.array([api.read_image(tmp_path / f"in/{k}.png") for k in range(3)])
+    for name, values in [("a", images), ("labels", labels)]:
+        nibabel.save(nibabel.Nifti1Image(values.T, np.eye(4)), tmp_path / f"{name}.nii")
+    volume = api.Images(tmp_path / "a.nii", slices=True)
+    result = api.segment_image(
+        volume, tmp_path / "out.tif", labelled=tmp_path / "labels.nii", ignore_label=255
+    )
+    assert result.layout.classes == ["0", "1"]
+    assert result.areas[1] / sum(result.areas) == pytest.approx(0.4, abs=0.01)

@@ -118,3 +118,24 @@ def test_the_water_of_a_landsat_scene_is_its_river(shared, tmp_path):
     result = segment_image(scene, tmp_path / "a.tif", Recipe(channel=range(7)), scribbles=polygons)
     assert 0.005 < result.areas[1] / sum(result.areas) < 0.04
     assert (read_mask(tmp_path / "a.tif")[read_mask(polygons) == 2] == 2).mean() > 0.8
+
+
+@pytest.mark.parametrize(("dark", "bright"), [(0.02, 0.5), (0.5, 0.02), (0, 0.4), (0.1, 0.8)])
+def test_three_phases_keep_their_classes_when_one_is_rare(random, dark, bright):
+    def picture(dark, bright):
+        truth = np.where(porous(random, dark)[1] == 2, 0, porous(random, bright)[1])
+        return ndimage.gaussian_filter(np.array([50.0, 120, 190])[truth], 0.8) + random.normal(
+            0, 7, truth.shape
+        ), truth
+
+    model = ImageSegmenter(labelled=True).fit(*zip(picture(0.2, 0.2), picture(0.2, 0.2), strict=True))
+    image, truth = picture(dark, bright)
+    assert (model.predict(0.6 * image) == truth).mean() > 0.97
+
+
+def test_a_scale_bar_on_the_picture_does_not_set_the_scale(random):
+    kind = {"levels": (110, 60)}
+    model = learnt(random, **kind)
+    image, truth = porous(random, 0.5, **kind)
+    image[170:178, 100:180] = 255
+    assert (model.predict(image) == truth)[:160].mean() > 0.95

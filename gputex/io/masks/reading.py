@@ -23,7 +23,7 @@ from gputex.io.images.source import ImageError, ImageSource, Picture, naming
 from .choice import MaskChoice
 from .objects import as_objects
 from .structures import objects_on
-from .volumes import Pages, has_place_in_world, is_dicom_mask, structure_reader, volumes_in
+from .volumes import VOID, Pages, has_place_in_world, is_dicom_mask, structure_reader, volumes_in
 
 _STORED = argument("mask_orientation", '"stored"')
 
@@ -139,7 +139,7 @@ def _lattice(image: ImageSource) -> Lattice:
         ) from None
 
 
-def _on_slice(volume: Objects, k: int, shape: tuple[int, ...], path: Path) -> Objects:
+def _on_slice(volume: Objects, k: int, shape: tuple[int, ...], choice: MaskChoice) -> Objects:
     """Return the objects of a volume on its slice ``k``."""
     regions = volume.listed or ()
     labels = volume.labels((slice(k, k + 1), *whole_box(shape)))[0]
@@ -147,10 +147,11 @@ def _on_slice(volume: Objects, k: int, shape: tuple[int, ...], path: Path) -> Ob
     on_it = [region.inside[k - region.box[0].start] for region in crossing]
     if sum(map(np.count_nonzero, on_it)) > np.count_nonzero(labels):
         raise ImageError(
-            f"the structures of its mask {path.name} overlap, which only a volume's may; "
+            f"the structures of its mask {choice.the_mask().name} overlap, which only a volume's may; "
             f"pick with {argument('structures')}"
         )
     is_blank_slice = not labels.any() and not all(region.is_empty for region in regions)
+    labels = np.where(labels == VOID, np.int64(choice.nodata), labels) if choice.nodata else labels
     return Objects(labels.__getitem__, None, volume.names, is_blank_slice)
 
 
@@ -180,7 +181,7 @@ def _from_structures(
                 latest[key] = Objects.of(read(number, lattice))
         if len(image.shape) == 3:
             return latest[key]
-        return _on_slice(latest[key], image.in_volume[1], image.shape, path)
+        return _on_slice(latest[key], image.in_volume[1], image.shape, choice)
 
     return objects_on_page
 

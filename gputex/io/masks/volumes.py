@@ -26,6 +26,9 @@ from .choice import MaskChoice
 from .objects import as_objects, thresholded
 from .structures import joined, objects_on, wanted_among
 
+VOID = 1 << 23
+"""The number of the object that holds a volume's voxels without data, where those are told from the background."""
+
 
 def is_dicom_mask(path: Path) -> bool:
     return is_dicom_file(path.parent, path.name) and read_header(path).kind == "structures"
@@ -70,7 +73,12 @@ def _layers(source: ImageSource, choice: MaskChoice, are_segments: bool) -> tupl
             f"it has {source.samples} channels; save just one, with a number of its own for each object"
         )
     values = source.read().data.reshape(-1, *source.lattice().shape)
-    return values if choice.threshold is None else thresholded(values, choice.threshold), source.lattice()
+    is_void = (values != values) | (choice.ignored is not None and values == choice.ignored)
+    values = np.where(is_void, values.dtype.type(0), values) if is_void.any() else values
+    values = values if choice.threshold is None else thresholded(values, choice.threshold)
+    return np.where(
+        is_void, np.int32(VOID), values
+    ) if choice.nodata and is_void.any() else values, source.lattice()
 
 
 def _in_order_of_image(values: np.ndarray, path: Path, image: Lattice, orientation: str | None) -> np.ndarray:

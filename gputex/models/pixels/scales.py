@@ -9,7 +9,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -153,6 +152,11 @@ def _patches_of(canvas: Canvas) -> tuple[np.ndarray, float, float]:
     some = some[np.isfinite(some)]
     centre, unit = (float(some.mean()), float(some.std()) or 1) if some.size else (0, 1)
     planes = ((windows - centre) / unit).astype(np.float32)
+    # A scale bar or lettering has one value, far from all others. Its edges are none of the specimen's.
+    for end in (some.min(), some.max()) if some.size else ():
+        rest = some[some != end]
+        if 0.95 * len(some) < len(rest) and np.abs(rest - end).min() > 0.25 * np.ptp(rest):
+            planes[windows == end] = np.nan
     side = USUAL.shape[1]
     if min(planes.shape[1:]) < 2 * side:
         planes = np.pad(planes, [(0, 0), (side // 2,) * 2, (side // 2,) * 2], "edge")
@@ -219,59 +223,103 @@ class ScaleFinder:
             if own >= 0.7 * np.quantile(sharpness, 0.7)
         ]
         with_edges = with_edges[:: len(with_edges) // 8 + 1]
-        points = np.concatenate([_on_scale(image.points, image.middle, image.spread) for image in with_edges])
-        _, cells, counts = np.unique(np.floor(points / 0.3), axis=0, return_inverse=True, return_counts=True)
-        chances = counts[cells.ravel()] ** -0.7
-        chosen = np.random.default_rng(0).choice(len(points), _COMPARED, False, chances / chances.sum())
+        # With three phases, the strongest edges may lie between another pair. Then the widest image's scale fits.
+        widest = max(
+            with_edges, key=lambda image: np.ptp(np.quantile(image.points[:, 0], (0.02, 0.98))) / image.spread
+        )
+        alone = ScaleFinder._of_scaled([widest])
+
+        def aligned(image: Contrast) -> Contrast:
+            points = _sample_of(image)
+            own, widests = (alone._misfit(points, *scale[:2], _SHIFTS)[0] for scale in (image, widest))
+            return (
+                image._replace(middle=widest.middle, spread=widest.spread) if widests < 0.8 * own else image
+            )
+
+        return ScaleFinder._of_scaled(list(map(aligned, with_edges)))
+
+    @staticmethod
+    def _of_scaled(images: Sequence[Contrast]) -> "ScaleFinder":
+        points = np.concatenate([_on_scale(image.points, image.middle, image.spread) for image in images])
         flat = points[points[:, 1] <= np.median(points[:, 1]), 0]
-        scales = np.array([image[:3] for image in with_edges])
-        return ScaleFinder(points[chosen], np.quantile(flat, (0.5, 0.3, 0.7, 0.01, 0.99)), scales)
+        scales = np.array([image[:3] for image in images])
+        return ScaleFinder(
+            points[_of_every_kind(points, _COMPARED)], np.quantile(flat, (0.5, 0.3, 0.7, 0.01, 0.99)), scales
+        )
 
     def table_for(self, image: Contrast, needs_edges: bool = False) -> ValueTable:
         """Return the scale that fits an image best. With ``needs_edges``, its edges alone decide."""
-        best = (np.inf, image.middle, image.spread)
-        for handicap, middle, spread in islice(self._candidates(image), 1 if needs_edges else None):
-            misfit, shift = self._misfit(_on_scale(image.points[:_COMPARED], middle, spread))
-            best = min(best, (handicap * misfit, middle + shift * spread, spread))
-        return ValueTable.linear(*best[1:])
+        middle, spread = image.middle, image.spread
+        if not needs_edges:
+            points = _sample_of(image)
+            _, middle, spread = min(
+                (handicap * self._misfit(points, middle, spread, _SHIFTS[1::2])[0], middle, spread)
+                for handicap, middle, spread in self._candidates(image)
+            )
+        shift = self._misfit(image.points[:_COMPARED], middle, spread, _SHIFTS)[1]
+        return ValueTable.linear(middle + shift * spread, spread)
 
     def _candidates(self, image: Contrast) -> Iterator[tuple[float, float, float]]:
         """Yield a handicap, a middle and a spread for each way in which the image may relate to the training images.
 
-        The phase of an image that has only one is told by its brightness if no offset seems to have changed, and is
-        otherwise taken for the nearest of the common ones.
+        Its strongest edges mislead if it has only one phase, if they lie between other phases than in training, or if
+        they are those of a scale bar. Its noise then tells the gain. Its phases are told by their brightness if no
+        offset seems to have changed, and are otherwise taken for common ones.
         """
-        yield 1, image.middle, image.spread
         middles, spreads, noises = self.scales.T
         usual_noise = np.median(noises / spreads)
-        by_noise = (
-            image.noise / usual_noise
-            if min(usual_noise, image.noise / image.spread) > 1e-4
-            else np.median(spreads)
-        )
-        if 0.8 < by_noise / image.spread < 1.15:
-            return
-        seen = np.median(image.points[:, 0])
-        nearest = np.abs(middles / spreads - seen / by_noise + self.levels[0]).argmin()
-        unmoved = middles[nearest] / spreads[nearest] * by_noise
-        yield 1.5, unmoved, by_noise
-        common = self.levels[:3]
-        yield 2.5, seen - common[np.abs(common - (seen - unmoved) / by_noise).argmin()] * by_noise, by_noise
-        for level in self.levels[3:]:
-            yield 3.5, seen - level * by_noise, by_noise
+        has_noise = min(usual_noise, image.noise / image.spread) > 1e-4
+        by_noise = image.noise / usual_noise if has_noise else np.median(spreads)
+        disagreement = abs(np.log(by_noise / image.spread))
+        yield 1 + has_noise * np.clip(2 * disagreement - 0.4, 0, 1), image.middle, image.spread
+        spread = image.spread if disagreement < 0.12 else by_noise
+        seen = _commonest(image.points[:, 0])
+        nearest = np.abs(middles / spreads - seen / spread + self.levels[0]).argmin()
+        has_same_gain = abs(np.log(spread / spreads[nearest])) < 0.1
+        unmoved = middles[nearest] * (1 if has_same_gain else spread / spreads[nearest])
+        common = self.levels[np.abs(self.levels[:3] - (seen - unmoved) / spread).argmin()]
+        doubt = 1.2 if spread == image.spread else 1.7
+        others = [(0.9, unmoved), (doubt, seen - common * spread)]
+        others += [(doubt**2, seen - level * spread) for level in self.levels if abs(level - common) > 0.5]
+        for handicap, middle in others:
+            if spread != image.spread or abs(middle - image.middle) > 0.5 * spread:
+                yield handicap, middle, spread
 
-    def _misfit(self, points: np.ndarray) -> tuple[float, float]:
-        """Return how far the points lie from the nearest references at the best of the `_SHIFTS`, and that shift."""
+    def _misfit(
+        self, points: np.ndarray, middle: float, spread: float, shifts: np.ndarray
+    ) -> tuple[float, float]:
+        """Return how far the scaled points lie from the references at the best of some shifts, and that shift."""
+        points = _on_scale(points, middle, spread)
         in_shape = squared_distances(points[:, 1:], self.references[:, 1:]).astype(np.float32)
         in_value = (points[:, :1] - self.references[:, 0]).astype(np.float32)
-        nearest = [(in_shape + np.square(in_value - np.float32(shift))).min(axis=1) for shift in _SHIFTS]
-        costs = np.log(np.minimum(nearest, 0.3) + 0.01).mean(axis=1)
-        weights = np.exp(
-            (costs.min() - costs) / 0.03
-        )  # a soft minimum, so that rounding moves it only a little
-        return float(np.minimum(nearest[costs.argmin()], 0.3).mean() + 0.003), float(
-            _SHIFTS @ weights / weights.sum()
+        nearest = np.minimum(
+            [(in_shape + np.square(in_value - np.float32(shift))).min(axis=1) for shift in shifts], 0.3
         )
+        costs = np.log(nearest + 0.01).mean(axis=1)
+        # The minimum is soft, so that rounding moves it only a little.
+        weights = np.exp((costs.min() - costs) / 0.03)
+        return float(nearest[costs.argmin()].mean() + 0.003), float(shifts @ weights / weights.sum())
+
+
+def _commonest(values: np.ndarray) -> float:
+    """Return the middle of the shortest range that holds a fifth of the values."""
+    ordered = np.sort(values)
+    fifth = len(values) // 5
+    return float(ordered[(ordered[fifth:] - ordered[:-fifth]).argmin() + fifth // 2])
+
+
+def _of_every_kind(points: np.ndarray, count: int) -> np.ndarray:
+    """Return the indices of some points on a scale, with nearly as many of rare kinds as of common ones."""
+    cells = np.floor(points / 0.3).clip(-500, 500) @ (1 << 20, 1 << 10, 1)
+    _, kinds, counts = np.unique(cells, return_inverse=True, return_counts=True)
+    chances = counts[kinds] ** -0.7
+    return np.random.default_rng(0).choice(len(points), count, False, chances / chances.sum())
+
+
+def _sample_of(image: Contrast) -> np.ndarray:
+    """Return some of an image's points. Half are spread evenly over its brightness, so that a rare phase counts too."""
+    brightness = _on_scale(image.points, image.middle, image.spread) * (1, 0, 0)
+    return np.concatenate([image.points[:110], image.points[_of_every_kind(brightness, 110)]])
 
 
 def _on_scale(points: np.ndarray, middle: float, spread: float) -> np.ndarray:

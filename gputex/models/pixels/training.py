@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from itertools import groupby
+from itertools import count, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,8 @@ from gputex.backends.threads import mapped, thread_count
 from gputex.core.arrays import to_host
 from gputex.core.batch import ImageBatch, has_data
 from gputex.core.blocks import relative_to, starts_of
-from gputex.core.messages import argument, inform
+from gputex.core.errors import InputError
+from gputex.core.messages import argument, inform, some
 from gputex.estimators.folds import balanced_sample
 from gputex.estimators.kernels import squared_distances
 from gputex.estimators.perceptron import Perceptron, fit_perceptron
@@ -38,6 +39,9 @@ _SPREAD_POINTS = 20_000
 _REFERENCES = 1500
 _SMOOTH = 0.2
 """To the guard, textures much fainter than this share of the contrast are all just smooth."""
+
+_BLACK = 1 << 24
+"""The number of black strokes on a transparent layer."""
 
 _SURE = 0.8
 _UNCLEAR = 0.8
@@ -83,9 +87,9 @@ class _Points(NamedTuple):
 
 
 def _mean_iou(truth: np.ndarray, found: np.ndarray, weights: np.ndarray) -> float:
-    count = truth.max() + 1
+    classes = truth.max() + 1
     both, true, given = (
-        np.bincount(x, w, count)
+        np.bincount(x, w, classes)
         for x, w in [(truth, weights * (truth == found)), (truth, weights), (found, weights)]
     )
     return float(np.mean(both / (true + given - both)))
@@ -146,12 +150,12 @@ class PixelTrainer:
         spread = grid_in(block, max(math.isqrt(values.size * len(self._blocks) // _SPREAD_POINTS), 1))
         parts = [(spread[values_at(valid, region, spread)], -1, 1.0)]
         most = max(_PAINTED_POINTS // (len(self._blocks) * len(self._values)), 100)
-        for value, count in counts.items():
+        for value, pixel_count in counts.items():
             places = np.flatnonzero((values == value) & valid[relative_to(block, region)])
-            places = random.choice(places, min(most, count), replace=False)
+            places = random.choice(places, min(most, pixel_count), replace=False)
             points = np.column_stack(np.divmod(places, values.shape[1])) + starts_of(block)
             code = np.searchsorted(self._values, 0 if value == self._stroke_for_zero else value)
-            parts.append((points, int(code), count / len(places)))
+            parts.append((points, int(code), pixel_count / len(places)))
         points = np.concatenate([part[0] for part in parts])
         classes, weights = (
             np.repeat([part[k] for part in parts], [len(part[0]) for part in parts]) for k in (1, 2)
@@ -269,7 +273,13 @@ class PixelTrainer:
 
     def _by_brightness(self) -> np.ndarray:
         """Return for each point the class whose strokes have the nearest mean brightness, or colour."""
-        values = self._plain.X[:, : self._channels]
+        values = self._plain.X[:, : self._channels].copy()
+        # Halfway between two classes' ranks is not halfway between their values.
+        for channel, table in zip(values.T, self._shared, strict=False):
+            if len(table.edges):
+                channel[:] = np.interp(
+                    channel, table.ranks[1:], (table.edges - table.edges.mean()) / (table.edges.std() or 1)
+                )
         means = np.array([values[self._plain.classes == k].mean(axis=0) for k in range(len(self._values))])
         return np.asarray(squared_distances(values, means).argmin(axis=1))
 
@@ -341,9 +351,21 @@ def _stroke_for_zero(surveys: Sequence[Survey]) -> int | None:
         {value for survey in surveys if survey.is_dense == kind for value in survey.painted}
         for kind in (True, False)
     )
-    if 0 not in labelled or len(strokes - labelled) != 1:
+    if not (others := strokes - labelled) or not labelled:
         return None
-    (value,) = strokes - labelled
+    value = _BLACK if max(labelled) >= 1 << 16 else next(k for k in count(1) if k not in labelled)
+    if 0 not in labelled or others != {value}:
+        names = (
+            some(class_names(np.array(sorted(values))), 8)
+            for values in (others - {value} or others, labelled)
+        )
+        raise InputError(
+            "the {} of {} are none of the labelled classes, {}; paint each class with its own value{}".format(
+                argument("scribbles"),
+                *names,
+                f", and 0 with {class_names(np.array([value]))[0]}" * (0 in labelled),
+            )
+        )
     inform(
         f"The {argument('scribbles')} of {class_names(np.array([value]))[0]} count as the labelled class 0."
     )

@@ -7,14 +7,19 @@ import numpy as np
 from gputex.core.batch import Box, ImageBatch, with_nan
 from gputex.core.blocks import whole_box
 
-_THINNEST, _THICKEST = 3, 1024
+_THICKEST = 1024
 _BEYOND = 24
 """So many lines beyond a bar show whether a picture starts there. JPEG disturbs up to 16 of the bar's own."""
 
 
+def _medians(lines: np.ndarray) -> np.ndarray:
+    return np.asarray(np.sort(lines)[np.arange(len(lines)), (~np.isnan(lines)).sum(axis=1) // 2])
+
+
 def _flatness(lines: np.ndarray) -> np.ndarray:
-    """Return the share of each line's pixels that have its median value."""
-    return np.asarray((lines == np.median(lines, axis=1, keepdims=True)).mean(axis=1))
+    """Return the share of each line's pixels that have its median value, of those that have data."""
+    has_data = ~np.isnan(lines)
+    return np.asarray((lines == _medians(lines)[:, None]).sum(axis=1) / np.maximum(has_data.sum(axis=1), 8))
 
 
 def _thickness(lines: np.ndarray) -> int:
@@ -24,11 +29,11 @@ def _thickness(lines: np.ndarray) -> int:
     flat background of a specimen gives way gradually instead, or to another flat line.
     """
     flatness = _flatness(lines[:-_BEYOND])
-    flat = np.flatnonzero(np.logical_and.accumulate(flatness > 0.4) & (flatness > 0.99))
-    if len(flat) < _THINNEST:
+    flat = np.flatnonzero(flatness > 0.99)
+    if not len(flat) or np.mean(flatness[: flat[-1] + 1] > 0.4) < 0.3:
         return 0
     end = flat[-1] + 1
-    away = np.nan_to_num(np.abs(lines[end : end + _BEYOND] - np.median(lines[end - 1])))
+    away = np.nan_to_num(np.abs(lines[end : end + _BEYOND] - _medians(lines[end - 1 : end])))
     ringing = int((away.mean(axis=1) >= 0.3 * away[16:].mean()).argmax())
     starts_a_picture = (away[ringing] > 0).mean() > 0.5 and len(np.unique(away[ringing])) >= 4
     return int(end + ringing) if starts_a_picture else 0
