@@ -18,7 +18,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import gputex
 
-from . import colour_and_segments, rivals, robustness, trust, volumes
+from . import colour_and_segments, honesty, rivals, robustness, trust, volumes
 from .albums import data_folder, halves, kth_tips, set_aside
 from .common import table
 
@@ -159,6 +159,10 @@ TABLES = [
     robustness.another_camera,
     robustness.planted_copies,
     robustness.exposures,
+    honesty.leaks,
+    honesty.intervals_of_scores,
+    honesty.intervals_of_predictions,
+    honesty.regression_on_degradations,
     colour_and_segments.colour,
     colour_and_segments.micrographs,
     colour_and_segments.shares,

@@ -98,7 +98,9 @@ def planted_copies() -> None:
                 Image.fromarray(image).save(folder / f"{k}.png", compress_level=1)
                 Image.fromarray(change(image)).save(folder / f"{k}-copy.png", compress_level=1)
             for row in rows:
-                result = gputex.evaluate(scratch, near_copies=row[0] == "yes", degraded_copies=False)
+                result = gputex.evaluate(
+                    gputex.Images(scratch, group="file"), near_copies=row[0] == "yes", degraded_copies=False
+                )
                 row.append(f"{100 * result.accuracy:.0f}")
     table(["near-copies sought", *PLANTED], rows)
 

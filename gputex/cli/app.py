@@ -37,12 +37,12 @@ def demo_command(
     import tempfile
 
     from gputex.jobs.demo import RECIPE, demo
-    from gputex.reports.evaluation import describe
+    from gputex.reports.evaluation import describe_demo
 
     folder = output or Path("." if os.access(".", os.W_OK) else tempfile.mkdtemp(), "gputex-demo")
     result = demo(folder, machine.resources())
     print(f"Brick, grass and gravel in tiles of {RECIPE.tile} pixels: ranklet features and an SVM.")
-    print(describe(result))
+    print(describe_demo(result))
     overlay = text.printable(folder / "map.overlay.png")
     print(f"\nA mosaic of the test halves, segmented by the same model: {overlay}")
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from .feature_options import FeatureOptions
-from .messages import finish, say, spelt_failures
+from .messages import finish, say, spelt_failures, with_options
 from .options import (
     Input,
     LabelOptions,
@@ -22,6 +22,9 @@ from .options import (
 
 _HTML = (".html", ".htm")
 _Seed = Annotated[int, option("Protocol", "Shuffles the folds.", "N")]
+_Positive = Annotated[
+    str | None, option("Protocol", "The class that is looked for. Default: the rarer of two.", "CLASS")
+]
 _LabelledInput = Annotated[
     Path, typer.Argument(metavar="INPUT", help="An image, a folder, or a Parquet table that extract wrote.")
 ]
@@ -47,6 +50,7 @@ def evaluate_command(
         bool, flag("Protocol", "Also test changed and turned samples.", "--invariance")
     ] = False,
     seed: _Seed = 0,
+    positive: _Positive = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     report: Annotated[
         Path | None, typer.Option(help="Also write an HTML report.", metavar="FILE.html")
@@ -73,6 +77,7 @@ def evaluate_command(
         test=test and replace(labelling.images(test), labels=test_labels, masks=test_masks, group=None),
         invariance=invariance,
         seed=seed,
+        positive=positive,
         model=modelling.settings(bool(labelling.target)),
         regressor=modelling.regressor,
         tune=modelling.tune,
@@ -81,7 +86,7 @@ def evaluate_command(
         predictions=predictions,
         resources=machine.resources(),
     )
-    print(json.dumps(result.summary()) if as_json else describe(result))
+    print(json.dumps(result.summary()) if as_json else with_options(describe(result)))
     if predictions:
         say(f"Wrote {predictions}.")
     if page:
@@ -100,6 +105,7 @@ def train_command(
     modelling: ModelOptions,
     machine: MachineOptions,
     seed: _Seed = 0,
+    positive: _Positive = None,
 ) -> None:
     """Train a classifier or a regression on all labelled images, and save it."""
     from gputex.jobs.train import train
@@ -114,6 +120,7 @@ def train_command(
         near_copies=not modelling.no_near_copies,
         degraded_copies=not modelling.no_degraded_copies,
         seed=seed,
+        positive=positive,
         resources=machine.resources(),
     )
     say(f"Wrote {output}: {model.stored().for_samples().fitted.in_words()}, from {samples} samples.")

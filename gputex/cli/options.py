@@ -171,7 +171,12 @@ class LabelOptions(OptionGroup):
         list[str] | None, option("Labels", "Its column of numbers, for regression. Repeatable.", "COLUMN")
     ] = None
     group: Annotated[
-        str | None, option("Labels", "Its column for samples that belong together.", "COLUMN")
+        str | None,
+        option(
+            "Labels",
+            "Its column for samples that belong together; or file, for each file on its own.",
+            "COLUMN",
+        ),
     ] = None
 
     def images(self, path: Path) -> Images:

@@ -109,6 +109,12 @@ def numbered(keys: Iterable[Hashable]) -> np.ndarray:
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
 
 
+def linked(count: int, pairs: np.ndarray) -> np.ndarray:
+    """Return group numbers from 0 for ``count`` things, which join the two of each of (n, 2) pairs."""
+    each = np.arange(count)
+    return connected(np.r_[each, pairs[:, 0]], np.r_[each, pairs[:, 1]])[:count]
+
+
 def connected(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return group numbers from 0 that join whatever either numbering joins, in the order of ``first``."""
     from scipy.sparse import coo_array, csgraph

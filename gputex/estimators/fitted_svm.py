@@ -16,6 +16,7 @@ import numpy as np
 from gputex.backends.backend import resident
 from gputex.core.answers import CONFIDENCE, Output
 from gputex.core.arrays import Array, array_module, to_host
+from gputex.core.messages import some
 
 from .fitted import LOCATED, PROBABILITIES, UNFAMILIAR, Fitted
 from .fused import pair_margins, votes_of
@@ -236,7 +237,7 @@ class FittedSVM(Fitted):
         return found
 
     def in_words(self) -> str:
-        return f"{len(self.classes)} classes"
+        return f"{len(self.classes)} classes ({some(self.classes, 12)})"
 
     def decide(self, X: Array) -> tuple[Decisions, Array]:
         """Return the decisions for finite rows of features, and each row's largest kernel value."""

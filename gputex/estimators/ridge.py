@@ -29,6 +29,7 @@ MOST_CENTRES = 2000
 _MOST_RESIDUALS = 5000
 _INTERVAL_LEVEL = 0.9
 _ENOUGH_GROUPS = 10
+_FLATTERY = 3.5
 _ALPHAS = 10.0 ** np.arange(-4, 1.5, 0.5)
 _GAMMAS = 4.0 ** np.arange(-3, 3)
 """These are divided by the features' total variance."""
@@ -135,13 +136,16 @@ def _groups_to_leave_out(given: Any, Z: np.ndarray) -> Array:
 
 
 def _half_width(residuals: np.ndarray, groups: int) -> Array:
-    """Return a quantile of the errors' sizes. Few groups cannot show the worst tenth, so Student's t may raise it."""
+    """Return a quantile of the errors' sizes. Few groups cannot show the worst tenth, so Student's t may raise it.
+
+    The settings were chosen to make these very errors small, which flatters them the more, the fewer groups there are.
+    """
     sizes = np.sort(np.abs(residuals), axis=0)
     quantile = sizes[min(math.ceil(_INTERVAL_LEVEL * (len(sizes) + 1)), len(sizes)) - 1]
-    if groups >= _ENOUGH_GROUPS:
-        return quantile
-    deviation = np.sqrt((residuals**2).mean(axis=0))
-    return np.maximum(quantile, stdtrit(groups - 1, (1 + _INTERVAL_LEVEL) / 2) * deviation)
+    if groups < _ENOUGH_GROUPS:
+        deviation = np.sqrt((residuals**2).mean(axis=0))
+        quantile = np.maximum(quantile, stdtrit(groups - 1, (1 + _INTERVAL_LEVEL) / 2) * deviation)
+    return quantile * (1 + _FLATTERY / groups)
 
 
 class TextureRegressor(MultiOutputMixin, Regressor, BaseEstimator):

@@ -18,6 +18,7 @@ from gputex.models.training.copies import NearCopies, find_copies, find_near_cop
 from gputex.models.training.dataset import Dataset
 from gputex.pipeline.inputs.parts import Part
 from gputex.pipeline.inputs.scene import Scene
+from gputex.pipeline.inputs.specimens import names_in
 from gputex.pipeline.tables.digests import BLANK
 from gputex.pipeline.tables.extraction import Extraction
 from gputex.pipeline.tables.rows import Rows
@@ -80,6 +81,15 @@ def _warn_of_shared_patients(training: Dataset, tested: Dataset) -> None:
         warn(f"{finding}, which flatters the result: {some(files)}.")
 
 
+def _warn_of_shared_specimens(training: Dataset, tested: Dataset) -> None:
+    trained_on = set(() if training.specimens is None else training.specimens.tolist())
+    shared = sorted({name for file in set(tested.rows.files) for name in names_in(file)} & trained_on)
+    if shared:
+        warn(
+            f"The paths of both sets name {some(shared)}. If those are the same specimens, that flatters the result."
+        )
+
+
 def _sharing_pixels(training: Dataset, tested: Dataset) -> Array:
     first, second = training.extraction, tested.extraction
     if first and second:
@@ -106,7 +116,8 @@ def _near_copies_of(training: Dataset, tested: Dataset) -> Array:
         """Return the rows with ``side`` before each file's name, since the two sets may have the same names."""
         strips = [strip._replace(file=side + strip.file) for strip in rows.strips]
         miniatures = {(side + file, page): picture for (file, page), picture in rows.miniatures.items()}
-        return replace(rows, files=side + rows.files, strips=strips, miniatures=miniatures)
+        headers = {side + file: header for file, header in rows.headers.items()}
+        return replace(rows, files=side + rows.files, strips=strips, miniatures=miniatures, headers=headers)
 
     both = Rows.joined([marked("0", training.rows), marked("1", tested.rows)])
     count = len(training.y)
@@ -122,8 +133,10 @@ def without_training_samples(training: Dataset, tested: Dataset) -> Dataset:
         own = [without_zero_decimals(str(group)) for group in tested.groups]
         learnt = [without_zero_decimals(str(group)) for group in training.groups]
         seen["belong to groups of the training set"] = np.isin(own, learnt)
-    if training.near_copies and tested.extraction:
+    if training.near_copies and (tested := tested.with_miniatures()).rows.miniatures:
         seen[_NEAR] = _near_copies_of(training, tested)
+    if training.specimens is not None:
+        _warn_of_shared_specimens(training, tested := tested.with_specimens())
     kept = np.ones(len(tested.y), bool)
     counts = {}
     for reason, which in seen.items():

@@ -1,8 +1,8 @@
 """What `evaluate` finds: each tested sample's prediction, and the scores that follow from those."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -18,10 +18,11 @@ from gputex.estimators.kernels import row_blocks, squared_distances
 from gputex.estimators.preferences import family_weights, scaling_blocks
 from gputex.estimators.scaling import fit_scaling
 from gputex.models.training.dataset import Dataset
+from gputex.models.training.safeguards import telling_headers
 from gputex.pipeline.inputs.images import PathLike
 from gputex.pipeline.tables.invariance import VARIANTS
 
-from .scores import GroupResampling, Score, class_scores, confusion, number_scores, regression_scores
+from .scores import Groups, Score, class_scores, confusion, number_scores, regression_scores
 
 if TYPE_CHECKING:
     from gputex.estimators.npls import NPLS
@@ -51,6 +52,9 @@ class Evaluation(ABC):
 
     groups: np.ndarray | None = None
     """Tested samples that share a number are not independent. By default the tested data set's groups count."""
+
+    asked: Mapping[str, object] = field(default_factory=dict)
+    """The job's own settings, which a report lists."""
 
     def __repr__(self) -> str:
         counts = f"{len(self.truth):,} samples, {len(self.failures):,} failures"
@@ -88,8 +92,13 @@ class Evaluation(ABC):
         return self.tested.near_copies.repeats if self.tested.near_copies else None
 
     @cached_property
-    def resampling(self) -> GroupResampling:
-        return GroupResampling(self.tested.group_numbers() if self.groups is None else self.groups)
+    def misleading(self) -> list[str]:
+        """Return a sentence for each fact of the headers that alone tells classes apart."""
+        return telling_headers(self.training)
+
+    @cached_property
+    def independent(self) -> Groups:
+        return Groups(self.tested.group_numbers() if self.groups is None else self.groups)
 
     @property
     @abstractmethod
@@ -111,6 +120,15 @@ class Evaluation(ABC):
 @dataclass(repr=False)
 class Classification(Evaluation):
     report = "classification"
+
+    asked_positive: str | None = None
+
+    @cached_property
+    def positive(self) -> str | None:
+        """Return the class that sensitivity is about: the one that was asked for, or else the rarer of two."""
+        counts = np.unique(self.training.y, return_counts=True)[1]
+        rarer = str(self.classes[int(counts[1] <= counts[0])]) if len(counts) == 2 else None
+        return self.asked_positive or rarer
 
     @property
     def predictions(self) -> np.ndarray:
@@ -134,8 +152,10 @@ class Classification(Evaluation):
 
     @cached_property
     def scores(self) -> dict[str, Score]:
-        """Return the scores, each with its 95 % interval. With two classes, the second counts as positive."""
-        return class_scores(self.truth, self.predicted, self.classes, self.probabilities, self.resampling)
+        """Return the scores, each with its 95 % interval."""
+        return class_scores(
+            self.truth, self.predicted, self.classes, self.probabilities, self.independent, self.positive
+        )
 
     def _headline(self) -> str:
         return f"accuracy {100 * np.mean(self.predicted == self.truth):.2f} %"
@@ -184,7 +204,13 @@ class Classification(Evaluation):
         return float(self.confidence[rest[0]]), float((self.truth == self.predicted)[rest].mean())
 
     def columns(self) -> dict[str, Array]:
-        return {"truth": self.truth, "prediction": self.predicted, "confidence": self.confidence}
+        of_truth = (self.probabilities * (self.truth[:, None] == self.classes)).sum(axis=1)
+        return {
+            "truth": self.truth,
+            "prediction": self.predicted,
+            "confidence": self.confidence,
+            "truth_probability": of_truth,
+        }
 
     @property
     def invariance(self) -> dict[str, int]:
@@ -205,10 +231,13 @@ class Classification(Evaluation):
             "protocol": self.protocol,
             **counts,
             "auc": None,
+            "positive": self.positive,
             **{name: score.value for name, score in self.scores.items() if name != "accuracy"},
             **{f"{name}_interval": [score.low, score.high] for name, score in self.scores.items()},
+            "groups": self.independent.count,
             "near_copies": self.near_copies,
             "withheld": self.withheld,
+            "telling_headers": self.misleading,
             **({"invariance": self.invariance} if self.changed else {}),
         }
 
@@ -252,7 +281,7 @@ class Regression(Evaluation):
     def score_intervals(self) -> dict[str, dict[str, Score]]:
         """Return the scores with their 95 % intervals, by target and then by score."""
         columns = zip(self.targets, self.truth.T, self.predicted.T, strict=True)
-        return {name: number_scores(truth, predicted, self.resampling) for name, truth, predicted in columns}
+        return {name: number_scores(truth, predicted, self.independent) for name, truth, predicted in columns}
 
     def held(self) -> Array | None:
         """Return for each target the share of the truths that lie in their intervals."""
@@ -311,6 +340,7 @@ class Regression(Evaluation):
             **scores_of(self.predicted),
             **{f"{name}_interval": plain(ends(name)) for name in self.scores()},
             "total": len(self.truth),
+            "groups": self.independent.count,
             "near_copies": self.near_copies,
             "withheld": self.withheld,
             **({"invariance": changes} if changes else {}),

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,11 +10,11 @@ from gputex.core.batch import Box
 from gputex.core.messages import argument, inform, some, warn
 from gputex.io.images.source import ImageSource
 from gputex.models.canvas import NO_CLASS, check_not_too_many, colour_name, counts_of
+from gputex.models.training.copies import read_miniatures
+from gputex.models.training.near_copies import near_copies_among
 from gputex.pipeline.inputs.parts import Part, strip_rows
-from gputex.pipeline.inputs.scene import View, open_scenes
+from gputex.pipeline.inputs.scene import View
 from gputex.pipeline.maps.one_scene import OnePage
-from gputex.pipeline.maps.summary import thinned
-from gputex.pipeline.tables.digests import miniature_of, normalised
 
 Overlaps: TypeAlias = dict[int, np.ndarray]
 """For each value of an image's truth, its pixels by the class that they were given."""
@@ -25,23 +24,12 @@ def groups_of_copies(pages: Sequence[OnePage], view: View) -> list[set[str]]:
     """Divide the names of the pages' images into groups, so that near-copies such as mirror images share one."""
     from scipy.cluster.hierarchy import DisjointSet
 
-    from gputex.models.training.near_copies import near_copies_among
-
-    names = []
-    miniatures = []
-    for case, number in pages:
-        # An image that cannot be read fails later.
-        with suppress(ValueError, OSError), open_scenes(case, view, Part(number, 1)) as scenes:
-            scene = next(scenes)
-            miniatures.append(miniature_of(thinned(scene.read, scene.shape, scene.source)))
-            names.append(case.name)
-    shown = normalised(miniatures).astype(np.float32)
-    # Neighbours are looked for by what no turn or flip changes: how the values and the slopes are distributed.
-    kinds = (shown, np.hypot(*np.gradient(shown, axis=(1, 2))))
-    Z = np.concatenate([np.quantile(kind, np.linspace(0, 1, 17), axis=(1, 2)) for kind in kinds]).T
+    found = read_miniatures(pages, view)
+    listed = sorted(found.miniatures)
+    shapes = np.array([found.headers[name].shape for name, _ in listed])
     groups = DisjointSet(page.case.name for page in pages)
-    for first, second in near_copies_among(list(shown), Z):
-        groups.merge(names[first], names[second])
+    for first, second in near_copies_among([found.miniatures[page] for page in listed], shapes):
+        groups.merge(listed[first][0], listed[second][0])
     return list(groups.subsets())
 
 

@@ -14,10 +14,11 @@ from gputex.core.errors import InputError
 from gputex.core.messages import argument, inform, warn
 from gputex.core.spacing import NATIVE
 from gputex.evaluation.overlap import without_training_samples
-from gputex.evaluation.results import Evaluation
+from gputex.evaluation.results import Classification, Evaluation
 from gputex.io import tables
 from gputex.io.files import replacing
 from gputex.io.tables import Columns, leading_columns
+from gputex.models.conditions import CONDITION
 from gputex.models.training.dataset import Dataset, load_dataset
 from gputex.models.training.folds import check_cv, leaves_one_sample_out
 from gputex.models.training.sources import Source, labelled_source
@@ -32,6 +33,18 @@ from gputex.pipeline.tables.invariance import VARIANTS
 from gputex.pipeline.tables.joining import mask_columns
 from gputex.pipeline.tables.stored import FeatureTable
 
+_LISTED = (
+    "label",
+    "group",
+    "masks",
+    "mask_threshold",
+    "structures",
+    "volume",
+    "slices",
+    "include",
+    "exclude",
+)
+
 
 def evaluate(
     images: Images | Paths,
@@ -44,6 +57,7 @@ def evaluate(
     model: Mapping[str, Any] | None = None,
     regressor: str | None = None,
     tune: bool = False,
+    positive: str | None = None,
     predictions: PathLike | None = None,
     near_copies: bool = True,
     degraded_copies: bool = True,
@@ -72,6 +86,8 @@ def evaluate(
         By default N-PLS for AMT features alone or with its own settings, and otherwise kernel regression.
     tune : bool
         Search C and gamma inside each fold, or on the training set.
+    positive : str, optional
+        The class that sensitivity and specificity are about; by default the rarer of two.
     predictions : path, optional
         A .csv or .parquet file to write, with each tested sample's truth and prediction.
     near_copies : bool
@@ -90,7 +106,14 @@ def evaluate(
     recipe = as_recipe(recipe).spelt_out()
     source = labelled_source(images, recipe)
     trainer = trainer_for(
-        source, recipe, model, backend=resources.backend, regressor=regressor, tune=tune, seed=seed
+        source,
+        recipe,
+        model,
+        backend=resources.backend,
+        regressor=regressor,
+        tune=tune,
+        seed=seed,
+        positive=positive,
     )
     variants = VARIANTS if invariance else ()
     test_source = None if test is None else _test_source(test, recipe, source, as_images(images).group)
@@ -110,6 +133,7 @@ def evaluate(
         near = near_copies and not is_plain_loo
         degraded = degraded_copies and not is_plain_loo
         training, copies = trainer.with_copies(training, workers, near=near, degraded=degraded)
+        training = training if is_plain_loo else training.with_specimens()
         tested = test_source and _test_set(test_source, training, recipe, workers, variants)
 
     from gputex.evaluation.validation import cross_validate, validate_on
@@ -120,6 +144,16 @@ def evaluate(
         return cross_validate(trainer, data, copies, cv)
 
     result = training.learn(assess, workers)
+    if isinstance(result, Classification):
+        result.asked_positive = trainer.positive
+    given = as_images(images)
+    result.asked = {
+        "seed": seed,
+        "tune": tune,
+        "near_copies": near,
+        "degraded_copies": copies is not None,
+        **{name: value for name in _LISTED if (value := getattr(given, name))},
+    }
     result.training.on_card = None  # the result is not to hold the card's memory
     if table:
         _write_predictions(result, table)
@@ -128,7 +162,11 @@ def evaluate(
 
 def _check_no_leakage(source: Source, tune: bool, settings: Mapping[str, Any]) -> None:
     """Refuse settings that learn from labels: the ranklet paper's leave-one-out fits the space only once."""
-    is_grouped = any(entry.group for entry in source.entries()) or source.patient_groups(source.cases)
+    is_grouped = (
+        any(entry.group for entry in source.entries())
+        or source.patient_groups(source.cases)
+        or source.has_separate_files
+    )
     if not is_grouped and (tune or settings.get("whiten")):
         raise InputError(
             f"{argument('tune' if tune else 'whiten')} would learn from the sample that leave-one-out tests; "
@@ -141,6 +179,8 @@ def _test_source(test: Images | Paths, recipe: Recipe, training: Source, group: 
     recipe = Recipe(tile=training.plan.tile) if isinstance(training, FeatureTable) else recipe
     test = as_images(test)
     source = None
+    if training.has_separate_files:
+        test, group = replace(test, group="file"), None
     if group and test.group is None:
         with suppress(InputError):
             source = labelled_source(replace(test, group=group), recipe, training.ndim)
@@ -167,7 +207,10 @@ def _test_set(
 def _write_predictions(result: Evaluation, path: Path) -> None:
     rows = result.tested.rows
     notes = np.array([NOTES[cause] for cause in result.causes.tolist()], object)
-    columns = [Columns.one(name, values) for name, values in (result.columns() | {"note": notes}).items()]
+    condition = {name: values[0] for name, values in result.answers.items() if name == CONDITION.column}
+    columns = [
+        Columns.one(name, values) for name, values in (result.columns() | condition | {"note": notes}).items()
+    ]
     with replacing(path) as file:
         stretch = leading_columns(rows.files, rows.places) + mask_columns(rows, result.tested.source.table)
         tables.write(file, path.suffix, [stretch + columns], result.training.plan.description())

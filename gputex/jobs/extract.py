@@ -101,7 +101,7 @@ def extract(
             notes = [Columns.one("note", features.nan_notes(rows.features))] if has_notes else []
             return [*(kept.of(rows) if kept else []), Columns(features.names, rows.features), *notes]
 
-        footer = partial(summary.stored, extraction.plan, inventory)
+        footer = partial(summary.stored, extraction.plan, inventory, target or Path())
         write_table(extraction, checkpoint, columns_of, written, footer)
         if target:
             _store_settings(extraction.plan, target, beside)

@@ -82,7 +82,11 @@ def _groups(inventory: Inventory) -> list[str]:
         dict.fromkeys(entry.group for entry in (case.labels or {}).values() if entry.group)
         for case in inventory.cases.values()
     )
-    return [some(groups) or patient for groups, patient in zip(given, patients, strict=True)]
+    specimens = inventory.specimens()
+    return [
+        some(groups) or specimens.get(name) or patient
+        for name, groups, patient in zip(inventory.cases, given, patients, strict=True)
+    ]
 
 
 def _rows(inventory: Inventory, workers: Workers) -> Iterator[Inspected]:

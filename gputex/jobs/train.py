@@ -30,6 +30,7 @@ def train(
     regressor: str | None = None,
     tune: bool = False,
     seed: int = 0,
+    positive: str | None = None,
     near_copies: bool = True,
     degraded_copies: bool = True,
     resources: Resources = Resources(),
@@ -53,6 +54,8 @@ def train(
         Search C and gamma by grouped cross-validation.
     seed : int
         Shuffles the folds of that search.
+    positive : str, optional
+        The class that is looked for. The model's tables of predictions always have its probability.
     near_copies : bool
         Keep pictures of one thing in one fold, even if they are turned, cropped, saved again or exposed otherwise.
     degraded_copies : bool
@@ -68,7 +71,14 @@ def train(
     recipe = as_recipe(recipe).spelt_out()
     source = labelled_source(images, recipe)
     trainer = trainer_for(
-        source, recipe, model, backend=resources.backend, regressor=regressor, tune=tune, seed=seed
+        source,
+        recipe,
+        model,
+        backend=resources.backend,
+        regressor=regressor,
+        tune=tune,
+        seed=seed,
+        positive=positive,
     )
     target = checked_model_output(output, source.inputs())
     with claim(target) as checkpoint, start_workers(resources) as workers:

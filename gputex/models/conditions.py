@@ -30,6 +30,8 @@ CONDITION = Output("condition", "condition", CONDITIONS)
 _MOST_CAUTION = 4.0
 """At this caution the fallback never outweighs the model, as suits classes that differ by focus alone."""
 
+_HARMFUL = 1.4
+_NEVER = 1e9
 _ENOUGH_HELD_OUT = 500
 _DIRECTIONS = 128
 _LEAST_LEAD = 0.3
@@ -169,6 +171,33 @@ def _regression(
     return replace(fitted, space=space, settings=fitted.settings | reduced)
 
 
+def _fallback_for_numbers(
+    copies: DegradedCopies, y: np.ndarray, groups: np.ndarray, features: FeatureSet, targets: Sequence[str]
+) -> tuple[FittedRidge, list[int], float]:
+    """Return a regression of the copies in the conditions that leave the target alone, those conditions, and its loss.
+
+    Blur changes a measure of focus, and so its copies teach what is false. That shows in the loss, which says how many
+    times wider the intervals get than those of clean samples alone.
+    """
+    clean = copies.X[copies.conditions == 0]
+
+    def fitted_on(conditions: Sequence[int]) -> tuple[FittedRidge, np.ndarray]:
+        which = np.isin(copies.conditions, [0, *conditions])
+        fitted = _regression(
+            DegradedCopies(*(values[which] for values in copies)), y[which], groups[which], features, targets
+        )
+        _, low, high = fitted.regress(clean)
+        return fitted, (high - low).mean(axis=0)
+
+    least = np.maximum(fitted_on([])[1], 1e-300)
+    harmless = list(range(1, len(CONDITIONS)))
+    fallback, widths = fitted_on(harmless)
+    if (widths > _HARMFUL * least).any():
+        harmless = [k for k in harmless if (fitted_on([k])[1] <= _HARMFUL * least).all()]
+        fallback, widths = fitted_on(harmless)
+    return fallback, harmless, float(np.max(widths / least))
+
+
 def _thresholds(
     copies: DegradedCopies, folds: list[np.ndarray], gate: FittedSVM, others: np.ndarray, features: FeatureSet
 ) -> Array:
@@ -242,9 +271,13 @@ def learn_conditions(
     fallback: FittedSVM | FittedRidge
     calibrations: list[Calibration] = []
     caution = 1.0
+    answered = list(range(len(CONDITIONS)))
     if truth.targets:
+        fallback, answered, loss = _fallback_for_numbers(copies, y, rows.groups, features, truth.targets)
+        if not answered:
+            return None
+        caution = float(np.interp(loss, (0.9, 1.1, _HARMFUL), (0.5, 1, _MOST_CAUTION)))
         gate = _svm(copies.X, copies.conditions, CONDITIONS, features)
-        fallback = _regression(copies, y, rows.groups, features, truth.targets)
     else:
         classes, codes = np.unique(y, return_inverse=True)
         labellings: list[tuple[np.ndarray, Any]] = [(copies.conditions, CONDITIONS), (codes, classes)]
@@ -255,5 +288,6 @@ def learn_conditions(
     others = np.setdiff1d(np.flatnonzero(learnt), copies.samples)
     others = others[balanced_sample(known.classes[others], _MOST_OTHERS)]
     thresholds = _thresholds(copies, folds, gate, to_host(known.X[others]), features)
+    thresholds[~np.isin(np.arange(len(CONDITIONS)), answered)] = _NEVER
     guard = fit_guard(rows, features, blank, fallback.space)
     return Conditions(gate, thresholds, caution, fallback, calibrations, guard)

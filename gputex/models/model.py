@@ -65,6 +65,9 @@ class Model(StoredModel):
     answer_type: str = ""
     """The Python type of the labels that it was fitted on, unless those were text or a table of targets."""
 
+    positive: str | None = None
+    """The class whose probability it always gives."""
+
     asked: Asked = field(default_factory=Asked)
     """This is no part of its file."""
 
@@ -81,6 +84,7 @@ class Model(StoredModel):
         share(header.get("smoothing", 0), "its smoothing")
         one_of(answer_type := header.get("answer_type", ""), "its type of answer", ANSWER_TYPES)
         fitted = ESTIMATORS[header["kind"]].restored(header, features.shape, load)
+        one_of(positive := header.get("positive"), "its positive class", (None, *header["classes"]))
         guard = conditions = None
         if header["guard"]:
             guard = Guard.restored(
@@ -88,13 +92,24 @@ class Model(StoredModel):
             )
         if header.get("conditions"):
             conditions = Conditions.restored(header, features.count, loader_of("conditions_", load))
-        return cls(features, fitted, tile, guard, conditions, header.get("smoothing"), answer_type, **shared)
+        return cls(
+            features,
+            fitted,
+            tile,
+            guard,
+            conditions,
+            header.get("smoothing"),
+            answer_type,
+            positive,
+            **shared,
+        )
 
     def own_header(self) -> dict[str, Any]:
         where_they_apply = {
             "smoothing": self.smoothing,
             "conditions": self.conditions and self.conditions.header(),
             "answer_type": self.answer_type,
+            "positive": self.positive,
         }
         return {
             "kind": self.kind,
@@ -145,7 +160,11 @@ class Model(StoredModel):
 
     @property
     def _probabilities(self) -> list[Output]:
-        return [Output(f"p_{name}", name) for name in self.classes] if self.asked.probabilities else []
+        return [
+            Output(f"p_{name}", name)
+            for name in self.classes
+            if self.asked.probabilities or name == self.positive
+        ]
 
     def for_samples(self) -> Self:
         return self
@@ -189,7 +208,10 @@ class Model(StoredModel):
             if PROBABILITIES in found:
                 found["prediction"] = found[PROBABILITIES].argmax(axis=1)
                 found[CONFIDENCE.column] = found[PROBABILITIES].max(axis=1)
-        found |= {output.column: found[PROBABILITIES][:, k] for k, output in enumerate(self._probabilities)}
+        found |= {
+            output.column: found[PROBABILITIES][:, self.classes.index(output.band)]
+            for output in self._probabilities
+        }
         findings[rows, _CAUSE] = causes if self.asked.guard else 0
         for k, output in enumerate(self.outputs):
             findings[rows, _OUTPUTS + k] = found[output.column]

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from gputex.core.answers import Cause
+from gputex.core.messages import Message, argument
 from gputex.evaluation.results import Classification, Evaluation, Regression
 from gputex.evaluation.scores import Score
 
 from .text import CHANGES, printable, table
 
 REVIEW_HEADER = ["sent to review", "least confidence left", "accuracy of the rest"]
+_TUNE = f" Other settings may do better: try {argument('tune', True)} or {argument('features')}."
 SCORE_HEADER = ["target", "r", "RMSE", "R²", "MAE", "relative error"]
 
 
@@ -45,6 +47,20 @@ def _with_interval(score: Score) -> str:
     return f"{_percent(score.value)} ({100 * score.low:.1f} to {100 * score.high:.1f})"
 
 
+def _on_few_groups(result: Evaluation, is_wide: bool) -> list[str]:
+    count = result.independent.count
+    if not is_wide or count >= 40:
+        return []
+    units = (
+        "regions of the images"
+        if count > len(set(result.tested.group_numbers()))
+        else f"{result.tested.group_word}s"
+    )
+    return [
+        f"The intervals are wide because only {count} {units} were tested; it takes more of them to narrow those."
+    ]
+
+
 def other_scores(result: Classification) -> list[str]:
     scores = result.scores
     accuracy = result.scores["accuracy"]
@@ -57,12 +73,19 @@ def other_scores(result: Classification) -> list[str]:
         lines.append(f"AUC: {auc.value:.3f} ({auc.low:.3f} to {auc.high:.3f}).")
     if "sensitivity" in scores:
         lines[-1] += (
-            f" With {printable(result.classes[1])} as positive, sensitivity: {_with_interval(scores['sensitivity'])}, "
+            f" With {printable(result.positive)} as positive, sensitivity: {_with_interval(scores['sensitivity'])}, "
             f"specificity: {_with_interval(scores['specificity'])}."
         )
     if not result.beats_guessing:
-        lines.append("This is no better than guessing, as far as these samples show.")
-    return lines
+        lines.append(
+            "This is no better than guessing, as far as these samples show."
+            + _TUNE * ("tuned" not in result.protocol)
+        )
+    return [
+        *lines,
+        *_on_few_groups(result, accuracy.high - accuracy.low > 0.1),
+        *map(printable, result.misleading),
+    ]
 
 
 def commonest_confusions(result: Classification, most: int = 10) -> list[tuple[str, str, int]]:
@@ -91,7 +114,7 @@ def invariances(result: Classification) -> list[tuple[str, str, str]]:
 
 def describe(result: Evaluation) -> str:
     """Return the protocol and the scores of either kind of evaluation."""
-    return _DESCRIBERS[result.report](result)
+    return Message(_DESCRIBERS[result.report](result))
 
 
 def _describe_classification(result: Classification) -> str:
@@ -108,6 +131,15 @@ def _describe_classification(result: Classification) -> str:
     if result.invariance:
         sections.append(table(["test samples", "right", "accuracy"], invariances(result)))
     return "\n\n".join(sections)
+
+
+def describe_demo(result: Any) -> str:
+    counts, accuracy = _fraction(result.correct, len(result.truth))
+    return (
+        f"Trained on the photographs' top halves, it gets {counts} tiles of their bottom halves right: {accuracy}.\n"
+        "That shows that gputex works here. Three photographs cannot say how it would do on others.\n\n"
+        + table(["test samples", "right", "accuracy"], invariances(result))
+    )
 
 
 def _shown(score: str, value: float | None) -> str:
@@ -130,7 +162,7 @@ def remarks(result: Regression) -> list[str]:
     if (held := result.held()) is not None:
         shares = (f"{100 * share:.1f} % for {name}" for name, share in zip(result.targets, held, strict=True))
         lines.append(f"The 90 % intervals hold the truth in {', '.join(shares)}.")
-    return [*lines, withheld(result)]
+    return [*lines, *_on_few_groups(result, len(result.truth) > result.independent.count), withheld(result)]
 
 
 def scores(result: Regression) -> list[tuple[str, ...]]:

@@ -38,17 +38,18 @@ def _in_words(value: object) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def _settings(plan: Plan, estimator: Any) -> list[tuple[str, str]]:
+def _settings(plan: Plan, estimator: Any, asked: Mapping[str, object]) -> list[tuple[str, str]]:
     settings = plan.description()
-    families = settings["features"]
+    families = settings.pop("features")
+    own_version = settings.pop("gputex")
     hidden = ("blocks", "feature_weights", "probability")
     chosen = {name: value for name, value in estimator.get_params().items() if name not in hidden}
     libraries = [f"{name} {version(name)}" for name in ("numpy", "numba", "scikit-learn", "tensorly")]
     rows = [
         *((f"{family.pop('family')} features", family or "they have no settings") for family in families),
-        *((name, settings[name]) for name in ("tile", "channel", "backend")),
+        *((name.replace("_", " "), value) for name, value in {**settings, **asked}.items()),
         (type(estimator).__name__, chosen),
-        ("versions", [f"gputex {settings['gputex']}", f"Python {platform.python_version()}", *libraries]),
+        ("versions", [f"gputex {own_version}", f"Python {platform.python_version()}", *libraries]),
     ]
     return [(name, _in_words(value)) for name, value in rows]
 
@@ -71,7 +72,7 @@ def write_page(result: Evaluation | Exploration, path: Path, failures: Sequence[
     html = _TEMPLATES.get_template(f"{result.report}.html").render(
         result=result,
         title=f"{result.report.capitalize()}: {data.source.path.resolve().name}",
-        settings=_settings(data.plan, estimator),
+        settings=_settings(data.plan, estimator, getattr(result, "asked", {})),
         failures=failures,
         left_out=data.left_out,
         **content,

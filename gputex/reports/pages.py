@@ -19,6 +19,7 @@ from scipy.spatial.distance import cdist
 from gputex.core.batch import ImageBatch, fullest_slice, with_nan
 from gputex.core.blocks import ceil_div
 from gputex.core.channels import RGB
+from gputex.core.messages import spelt
 from gputex.evaluation.results import Classification, Regression
 from gputex.features.amt.family import AngleMeasure
 from gputex.features.sets import FeatureSet
@@ -113,7 +114,9 @@ def _mistakes(result: Classification) -> list[dict[str, Any]]:
 def _plot_roc(result: Classification, ax: Any) -> None:
     from sklearn.metrics import roc_curve
 
-    false_alarms, hits, _ = roc_curve(result.truth == result.classes[1], result.probabilities[:, 1])
+    false_alarms, hits, _ = roc_curve(
+        result.truth == result.positive, result.probabilities[:, result.classes == result.positive][:, 0]
+    )
     ax.plot([0, 1], [0, 1], ":", color="grey")
     ax.plot(false_alarms, hits)
     ax.plot(1 - result.scores["specificity"].value, result.scores["sensitivity"].value, "o")
@@ -138,7 +141,9 @@ def _classification_page(result: Classification) -> Page:
         "by_fold": by_fold if 1 < len(by_fold) < len(right) else [],
         "confusion": _drawn(partial(plots.plot_confusion, result.truth, result.predicted), side, side),
         "recalls": sorted(evaluation.recalls(result), key=lambda row: float(row[2].split()[0])),
-        "other_scores": evaluation.other_scores(result),
+        "other_scores": [
+            spelt(line, lambda name, _: f"the setting “{name}”") for line in evaluation.other_scores(result)
+        ],
         "withheld": evaluation.withheld(result),
         "review_header": evaluation.REVIEW_HEADER,
         "reviews": evaluation.reviews(result),

@@ -159,6 +159,8 @@ def test_evaluate_says_what_it_would_withhold(photos, tmp_path):
         "truth",
         "prediction",
         "confidence",
+        "truth_probability",
+        "condition",
         "note",
     ]
     assert (summary["withheld"], [row["file"] for row in found if row["note"]]) == (1, ["coarse/odd.png"])

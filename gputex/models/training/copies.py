@@ -2,19 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from gputex.core.arrays import connected, numbered
+from gputex.core.arrays import connected, linked, numbered
 from gputex.core.messages import some, warn
 from gputex.core.places import BOX_COLUMNS
 from gputex.estimators.folds import members_of
+from gputex.estimators.kernels import row_blocks
 from gputex.estimators.preferences import family_weights, scaling_blocks
 from gputex.estimators.scaling import fit_scaling
+from gputex.estimators.steps import steps
 from gputex.features.sets import FeatureSet
-from gputex.pipeline.tables.digests import BLANK
-from gputex.pipeline.tables.rows import Rows
+from gputex.pipeline.inputs.case import Case
+from gputex.pipeline.inputs.parts import Part
+from gputex.pipeline.inputs.scene import View, open_scenes
+from gputex.pipeline.tables.digests import BLANK, Header, miniature_in_strips, normalised
+from gputex.pipeline.tables.rows import ReadingNotes, Rows
 
 from .near_copies import near_copies_among
 
@@ -71,17 +77,17 @@ def warn_of_contradictions(rows: Rows, copies: Copies, y: np.ndarray) -> None:
 
 def overlapping_boxes(rows: Rows, pictures: np.ndarray) -> np.ndarray:
     """Return a number for each box, shared by those that overlap on one of the ``pictures``, also through others."""
-    numbers = np.arange(len(rows))
     top, left = rows.places["row"], rows.places["col"]
     bottom, right = top + rows.places["height"], left + rows.places["width"]
-    for picture in np.unique(pictures):
-        members = np.flatnonzero(pictures == picture)
-        for k in members:
-            share_rows = (top[members] < bottom[k]) & (top[k] < bottom[members])
-            share_columns = (left[members] < right[k]) & (left[k] < right[members])
-            met = members[share_rows & share_columns]
-            numbers[members[np.isin(numbers[members], numbers[met])]] = numbers[k]
-    return numbers
+    pairs = [np.empty((0, 2), int)]
+    for members in members_of(pictures):
+        for some_boxes in (members[block, None] for block in row_blocks(len(members), len(members))):
+            share_rows = (top[members] < bottom[some_boxes]) & (top[some_boxes] < bottom[members])
+            first, second = np.nonzero(
+                share_rows & (left[members] < right[some_boxes]) & (left[some_boxes] < right[members])
+            )
+            pairs.append(np.column_stack([some_boxes[first, 0], members[second]]))
+    return linked(len(rows), np.concatenate(pairs))
 
 
 class NearCopies(NamedTuple):
@@ -93,6 +99,26 @@ class NearCopies(NamedTuple):
 
     repeats: int = 0
     """This many files are near-copies of an earlier one."""
+
+
+def read_miniatures(pages: Sequence[tuple[Case, int]], view: View) -> ReadingNotes:
+    """Return the miniatures and the headers of those of some flat pages that can be read."""
+    found = ReadingNotes()
+
+    def read(page: tuple[Case, int]) -> None:
+        case, number = page
+        with (
+            suppress(ValueError, OSError),
+            open_scenes(case._replace(masks=(), boxes=None), view, Part(number, 1)) as scenes,
+        ):
+            for scene in scenes:
+                found.miniatures[case.name, number] = normalised([miniature_in_strips(scene.picture)])[0]
+                found.headers[case.name] = Header(
+                    scene.source.shape, scene.source.depth, scene.source.samples
+                )
+
+    list(steps(read, pages))
+    return found
 
 
 def find_near_copies(rows: Rows, features: FeatureSet, copies: Copies) -> NearCopies:
@@ -109,7 +135,8 @@ def find_near_copies(rows: Rows, features: FeatureSet, copies: Copies) -> NearCo
     offset, scale = fit_scaling(Z, "standard", scaling_blocks(features), family_weights(features))
     Z -= offset
     Z /= scale
-    pairs = firsts[near_copies_among([rows.miniatures[pages[k]] for k in firsts], Z)]
+    shapes = np.array([rows.headers[file].shape for file in rows.files[firsts]])
+    pairs = firsts[near_copies_among([rows.miniatures[pages[k]] for k in firsts], shapes, Z)]
     pairs = pairs[rows.files[pairs[:, 0]] != rows.files[pairs[:, 1]]]
     ties = np.r_[np.arange(len(rows)), pairs[:, 0]], np.r_[copies.pictures, copies.pictures[pairs[:, 1]]]
     pictures = connected(*ties)[: len(rows)]

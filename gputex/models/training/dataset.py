@@ -9,7 +9,7 @@ import numpy as np
 
 from gputex.backends.registry import ON_GPU, create, requested, resolve
 from gputex.backends.threads import Result
-from gputex.core.arrays import Array, connected, to_module
+from gputex.core.arrays import Array, connected, numbered, to_module
 from gputex.core.errors import (
     BackendError,
     CardLibraryError,
@@ -20,11 +20,14 @@ from gputex.core.errors import (
 )
 from gputex.core.messages import argument, dimensions, inform, some, warn
 from gputex.core.origin import Origin
+from gputex.estimators.folds import members_of
 from gputex.estimators.space import MANY_SAMPLES
 from gputex.estimators.steps import watched
 from gputex.features.coverage import sliver_width
 from gputex.features.sets import FeatureSet
 from gputex.io.labels.entries import Entry
+from gputex.pipeline.inputs.scene import View
+from gputex.pipeline.inputs.specimens import are_enough
 from gputex.pipeline.plan.plan import Plan
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.running.backend import SECONDS_TO_LEARN, Effort, stays_on_cpu
@@ -35,7 +38,15 @@ from gputex.pipeline.tables.joining import entries_of, keys_of, unmatched
 from gputex.pipeline.tables.rows import Rows
 from gputex.pipeline.tables.stored import FeatureTable
 
-from .copies import Copies, NearCopies, find_copies, find_near_copies, twins, warn_of_contradictions
+from .copies import (
+    Copies,
+    NearCopies,
+    find_copies,
+    find_near_copies,
+    read_miniatures,
+    twins,
+    warn_of_contradictions,
+)
 from .sources import Source
 
 
@@ -64,6 +75,9 @@ class Dataset:
 
     near_copies: NearCopies | None = None
     """This is None if near-copies were not sought."""
+
+    specimens: np.ndarray | None = None
+    """Each sample has the specimen that its path names, or else its file, if any path names one."""
 
     left_out_of_test: Mapping[str, int] = field(default_factory=dict)
     """This counts the test samples that were left out, by what they share with the training set."""
@@ -113,9 +127,9 @@ class Dataset:
 
     @property
     def group_word(self) -> str:
-        """Return the word for what `group_numbers` keeps together: "image", "patient" or "group"."""
-        if self.groups is None:
-            return "image"
+        """Return the word for what `group_numbers` keeps together: "image", "specimen", "patient" or "group"."""
+        if self.groups is None or self.source.has_separate_files:
+            return "image" if self.specimens is None else "specimen"
         return "patient" if self.by_patient and not (self.shared_masks and self.source.ndim == 2) else "group"
 
     @property
@@ -135,23 +149,65 @@ class Dataset:
     def group_numbers(self) -> np.ndarray:
         """Return each sample's group number: by the given groups or else by its image, with all copies joined."""
         named = np.unique(self.rows.files if self.groups is None else self.groups, return_inverse=True)[1]
+        if self.specimens is not None:
+            named = connected(named, numbered(self.specimens.tolist()))
         if self.near_copies and self.near_copies.pairs:
             return connected(named, self.near_copies.pictures)
         return connected(named, self.copies.pictures) if self.copies.files else named
 
+    def with_specimens(self) -> "Dataset":
+        """Return the data set with the specimens that its paths name, unless too few groups would remain."""
+        named = self.source.specimens()
+        if not named:
+            return self
+        grouped = replace(self, specimens=np.array([named.get(file, f"/{file}") for file in self.rows.files]))
+        before, after = self.group_numbers(), grouped.group_numbers()
+        firsts = np.unique(self.rows.files, return_index=True)[1]
+        kinds = np.zeros(len(firsts), int) if self.source.targets else numbered(self.y[firsts].tolist())
+        for files in (firsts[members] for members in members_of(kinds)):
+            if are_enough(Counter(before[files].tolist())) and not are_enough(Counter(after[files].tolist())):
+                return self
+        file, specimen = next(iter(named.items()))
+        inform(
+            f"The paths name {len(set(named.values()))} specimens, such as {specimen} in {file}, and the files of each "
+            f"stay together; {argument('group', repr('file'))} lets them part."
+        )
+        return grouped
+
+    def with_miniatures(self) -> "Dataset":
+        """Return the data set with the miniatures of pages that were read in strips, or whose features were stored."""
+        pages = dict.fromkeys(zip(self.rows.files.tolist(), self.rows.places["page"].tolist(), strict=True))
+        lacking = [
+            (self.source.cases[file], page)
+            for file, page in pages
+            if (file, page) not in self.rows.miniatures and file in self.source.cases
+        ]
+        if self.source.ndim == 3 or not lacking:
+            return self
+        found = read_miniatures(lacking, View(self.plan.channel))
+        if unchecked := [case.name for case, page in lacking if (case.name, page) not in found.miniatures]:
+            inform(
+                f"{len(set(unchecked))} images, such as {unchecked[0]}, cannot be read in {lacking[0][0].folder}, so "
+                "near-copies among them cannot be checked; they would flatter a score. If several images show one "
+                f"specimen, give {argument('group')}, or the images themselves."
+            )
+        rows = replace(
+            self.rows,
+            miniatures=self.rows.miniatures | found.miniatures,
+            headers=self.rows.headers | found.headers,
+        )
+        return replace(self, rows=rows)
+
     def with_near_copies(self) -> "Dataset":
         """Return the data set with its near-copies found, so that `group_numbers` keeps them together."""
-        if self.extraction is None:
-            inform(
-                "A table of features has no pixels, so near-copies cannot be checked; they would flatter a score. "
-                f"If several images show one specimen, give {argument('group')}, or the images themselves."
-            )
+        data = self.with_miniatures()
+        if self.extraction is None and not data.rows.miniatures:
             return self
-        found = find_near_copies(self.rows, self.features, self.copies)
+        found = find_near_copies(data.rows, self.features, self.copies)
         if count := found.repeats:
             examples = some(" ≈ ".join(self.rows.files[list(pair)]) for pair in found.pairs)
             inform(f"{count} of the images are near-copies of others, and stay in their fold: {examples}.")
-        return replace(self, near_copies=found)
+        return replace(data, near_copies=found)
 
     def twins(self) -> np.ndarray:
         """Return a number for each sample, shared by those that are the same part of identical images."""
@@ -160,7 +216,15 @@ class Dataset:
     def take(self, which: np.ndarray) -> "Dataset":
         groups = None if self.groups is None else self.groups[which]
         rows = self.rows.take(which)
-        return replace(self, rows=rows, variants=self.variants[:, which], y=self.y[which], groups=groups)
+        specimens = None if self.specimens is None else self.specimens[which]
+        return replace(
+            self,
+            rows=rows,
+            variants=self.variants[:, which],
+            y=self.y[which],
+            groups=groups,
+            specimens=specimens,
+        )
 
 
 def _usable_octaves(features: FeatureSet, X: np.ndarray) -> list[int]:
@@ -228,6 +292,8 @@ def _collected(
 
 def _groups(source: Source, files: np.ndarray, entries: Sequence[Entry]) -> tuple[np.ndarray | None, bool]:
     """Return each sample's group, or None if there are no groups; and whether the groups are the patients."""
+    if source.has_separate_files:
+        return np.array([f"{source.path}/{file}" for file in files]), False
     patients = source.patient_groups(files)
     if entries[0].group is None:
         return (np.array(patients), True) if patients else (None, False)

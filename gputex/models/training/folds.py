@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputex.core.arrays import connected
 from gputex.core.blocks import ceil_div
 from gputex.core.checks import LONGEST, whole_number
 from gputex.core.errors import InputError
@@ -39,7 +38,7 @@ def _remark_on_copies(data: Dataset) -> str:
         f" {count} of the images are {kind} of others, and each stays with its original."
         for kind, count in [("copies", data.copies.repeats), ("near-copies", near)]
         if count
-    )
+    ) + " The paths name the specimens." * (data.specimens is not None)
 
 
 def _hint_on_few_groups(data: Dataset) -> str:
@@ -109,7 +108,11 @@ def _split_lone_images(
         groups[members] = groups.max() + 1 + regions[copy_of]
         split.append(name)
     if split and are_boxes(data.rows.places):
-        groups = connected(groups, overlapping_boxes(data.rows, data.copies.pictures))
+        # Boxes that overlap all go to one's region. Joining their regions instead would soon leave only one.
+        overlapping = overlapping_boxes(data.rows, data.copies.pictures)
+        lowest = np.full(overlapping.max() + 1, groups.max())
+        np.minimum.at(lowest, overlapping, groups)
+        groups = np.unique(lowest[overlapping], return_inverse=True)[1]
     return groups, split, untestable
 
 
@@ -117,7 +120,7 @@ def inner_groups(data: Dataset, kinds: np.ndarray) -> np.ndarray:
     """Return the groups that a model holds out to learn its own limits. It needs some, even out of a single group."""
     groups, _, untestable = _split_lone_images(data, kinds, 5)
     if (data.groups is not None or data.near_copies) and len(untestable) == len(np.unique(kinds)):
-        return inner_groups(replace(data, groups=None, near_copies=None), kinds)
+        return inner_groups(replace(data, groups=None, near_copies=None, specimens=None), kinds)
     return groups
 
 

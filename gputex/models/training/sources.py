@@ -21,7 +21,12 @@ from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.discovery import by_name, discover
 from gputex.pipeline.inputs.images import Images, Paths, as_images
 from gputex.pipeline.inputs.inventory import Cohort, Inventory
-from gputex.pipeline.inputs.labelling import read_table, with_folder_classes, with_table_labels
+from gputex.pipeline.inputs.labelling import (
+    read_table,
+    with_folder_classes,
+    with_table_labels,
+    without_group_of_files,
+)
 from gputex.pipeline.inputs.parts import Part, strip_rows
 from gputex.pipeline.inputs.scene import View, open_scenes
 from gputex.pipeline.inputs.search import Selection
@@ -99,12 +104,13 @@ def _labelled_table(images: Images, recipe: Recipe) -> FeatureTable:
         if getattr(images, name):
             option = argument(name)
             raise InputError(f"a table's features are computed already, so {option} can change nothing")
-    stored = read_feature_table(path).for_recipe(recipe)
+    images, has_separate_files = without_group_of_files(images)
+    stored = replace(read_feature_table(path).for_recipe(recipe), has_separate_files=has_separate_files)
     selection = Selection.of(images)
     selection.warn_of_idle_patterns(stored.cases)
     cases = [case for case in stored.cases.values() if selection.picks(case.name)]
     if images.labels is None and not (images.label or images.targets or images.group):
-        cases, failures = with_folder_classes(cases, "needed", stored.plan.tile is not None)
+        cases, failures = with_folder_classes(cases, "needed", stored.plan.tile is not None, stored.folder)
         return replace(stored, cases=by_name(cases), failures=failures)
     has_masks = bool(stored.rows.places["mask"].any())
     lookup = Lookup.in_stored(path, stored.known_names(), has_masks, bool(stored.rows.structures))

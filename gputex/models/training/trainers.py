@@ -4,7 +4,7 @@ import operator
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,7 +40,7 @@ from gputex.pipeline.tables.stored import FeatureTable
 from .dataset import Dataset, load_dataset
 from .degrading import degraded_copies
 from .folds import inner_groups, stratified_folds
-from .safeguards import Safeguards
+from .safeguards import Safeguards, warn_of_telling_headers
 from .sources import FEATURES_FOR_CLASSES, Source, recipe_for_numbers
 
 if TYPE_CHECKING:
@@ -56,6 +56,8 @@ class Trainer(ABC):
 
     tune: bool
     seed: int
+    positive: str | None = None
+    """The class that the user is looking for."""
 
     def __post_init__(self) -> None:
         """Check all that can be checked before a feature is computed."""
@@ -77,10 +79,11 @@ class Trainer(ABC):
     ) -> tuple[Model, Dataset]:
         """Return the model of all the samples, and those. ``near`` and ``degraded`` are as for `with_copies`."""
         data = self.load(workers, checkpoint=checkpoint)
-        data, copies = self.with_copies(
-            data, workers, near=near and data.extraction is not None, degraded=degraded
-        )
-        return data.learn(lambda placed: self.fit(placed, copies)[0], workers), data
+        data, copies = self.with_copies(data, workers, near=near, degraded=degraded)
+        data = data.with_specimens()
+        warn_of_telling_headers(data)
+        model = data.learn(lambda placed: self.fit(placed, copies)[0], workers)
+        return replace(model, positive=self.positive), data
 
     def fit(self, data: Dataset, copies: DegradedCopies | None) -> tuple[Model, Any]:
         """Return the model of these samples, and the estimator that was fitted for it."""
@@ -187,6 +190,10 @@ class ClassTrainer(Trainer):
         entries = sorted(self.source.entries(), key=operator.attrgetter("row"))
         _point_out_near_misses(entries)
         classes = {entry.value for entry in entries}
+        if self.positive is not None and self.positive not in classes:
+            raise InputError(
+                f"{argument('positive')} names {self.positive!r}, and the classes are {some(sorted(classes), 12)}"
+            )
         weights = self.settings.get("class_weight")
         if isinstance(weights, Mapping) and classes - set(weights) and (unknown := set(weights) - classes):
             raise InputError(f"class_weight names {unknown.pop()!r}, which is none of the classes")
@@ -322,6 +329,7 @@ def trainer_for(
     regressor: str | None = None,
     tune: bool = False,
     seed: int = 0,
+    positive: object = None,
 ) -> Trainer:
     """Return a trainer of numbers if the source has targets, and otherwise of classes."""
     if not isinstance(settings, Mapping | None):
@@ -330,7 +338,16 @@ def trainer_for(
     if not source.targets:
         if regressor is not None:
             raise InputError(f"{argument('regressor')} is for numbers, which {argument('targets')} asks for")
-        return ClassTrainer(source, recipe, with_solver_for(backend, settings or {}), tune, seed)
+        return ClassTrainer(
+            source,
+            recipe,
+            with_solver_for(backend, settings or {}),
+            tune,
+            seed,
+            None if positive is None else unicodedata.normalize("NFC", str(positive)),
+        )
+    if positive is not None:
+        raise InputError(f"{argument('positive')} names a class, and {argument('targets')} asks for numbers")
     if tune:
         raise InputError(f"{argument('tune')} is for classes; a regression chooses its settings by itself")
     regressor = _usual_regressor(source, recipe, settings or {}) if regressor is None else regressor

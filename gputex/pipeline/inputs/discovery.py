@@ -38,7 +38,7 @@ def discover(
     ``need`` says what the job makes of labels, and ``tiled`` whether it cuts tiles. ``ndim`` is that of a model or of
     the features, if they have a say; otherwise the files' headers decide. ``not_images`` are folders of further masks.
     """
-    images = as_images(images)
+    images, has_separate_files = labelling.without_group_of_files(as_images(images))
     mode = series.mode_of(images, ndim)
     classes_are_folders = need == "needed" and images.labels is None
     mask_paths = [Path(path) for path in (images.masks, *not_images) if path]
@@ -65,7 +65,7 @@ def discover(
     cases = list(inventory.cases.values())
     failures: list[Failure] = []
     if inventory.table is None:
-        cases, failures = labelling.with_folder_classes(cases, need, tiled)
+        cases, failures = labelling.with_folder_classes(cases, need, tiled, path)
     elif cases:
         labelling.check_table_suits_job(inventory.table, cases[0], tiled)
     return replace(
@@ -74,6 +74,7 @@ def discover(
         failures=sorted([*inventory.failures, *failures]),
         ambiguities=[*inventory.ambiguities, *series.mixed_units(dicom, inventory.cases)],
         structures_asked=frozenset(map(plain, map(str, images.structures))),
+        has_separate_files=has_separate_files,
         dicom_headers=dicom.headers_read(),
     )
 

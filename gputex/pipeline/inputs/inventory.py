@@ -16,6 +16,7 @@ from gputex.io.masks.volumes import names_its_structures
 
 from .case import Case
 from .images import PathLike
+from .specimens import specimens_of
 
 SEE_INSPECT = "gputex inspect shows what each file is taken for"
 
@@ -66,6 +67,9 @@ class Cohort:
     ndim: int
     table: Labels | None = None
     failures: Sequence[Failure] = ()
+    has_separate_files: bool = False
+    """Whether the user has said that each file stands alone, whatever its path or its patient."""
+
     given_targets: tuple[str, ...] = ()
     """The names of the numbers to predict, if the cases got those without a table."""
 
@@ -87,6 +91,8 @@ class Cohort:
 
     def patient_groups(self, names: Iterable[str]) -> list[str] | None:
         """Return for each case the first one of its patient, or else itself; or None if no patient has several."""
+        if self.has_separate_files:
+            return None
         firsts: dict[object, str] = {None: ""}
         listed = list(names)
         groups = []
@@ -94,6 +100,18 @@ class Cohort:
             patient = self.cases[name].patient if name in self.cases else None
             groups.append(firsts.setdefault(patient, name) or name)
         return None if groups == listed else groups
+
+    def specimens(self) -> dict[str, str]:
+        """Return the specimens that the paths name, by file, unless the user has given groups."""
+        if self.has_separate_files or any(entry.group for entry in self.entries()):
+            return {}
+        files = (case for case in self.cases.values() if case.labels and not case.source)
+        return specimens_of(
+            {
+                case.name: None if self.targets else next(iter((case.labels or {}).values())).value
+                for case in files
+            }
+        )
 
     def inputs(self) -> Iterator[PathLike]:
         """Yield every file that the job reads, or lists as a failure. No output may replace one."""

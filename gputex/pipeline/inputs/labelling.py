@@ -1,19 +1,25 @@
 """Giving cases their labels: from a label table, or from the names of their folders."""
 
+import re
+import shlex
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from pathlib import PurePosixPath
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from gputex.core.errors import Failure, InputError
-from gputex.core.messages import argument, warn
+from gputex.core.messages import argument, some, warn
 from gputex.io.labels.entries import Entry, Labels
 from gputex.io.labels.lookup import Lookup
 from gputex.io.labels.reading import Need, read_labels
+from gputex.io.text import plain
 
 from .case import Boxes, Case
 from .images import Images
+
+_SPLITS = {"train": "train|training", "val": "val|valid|validation|dev", "test": "test|testing"}
 
 
 def read_table(images: Images, lookup: Lookup, need: Need) -> Labels:
@@ -29,6 +35,12 @@ def read_table(images: Images, lookup: Lookup, need: Need) -> Labels:
     for reason, count in table.skipped.items():
         warn(f"Left out {count} rows of {table.path} that {reason}.")
     return table
+
+
+def without_group_of_files(images: Images) -> tuple[Images, bool]:
+    """Return the images without the group "file", which needs no column, and whether they had it."""
+    is_by_file = images.group is not None and plain(images.group) == "file"
+    return replace(images, group=None) if is_by_file else images, is_by_file
 
 
 def check_no_columns(images: Images) -> None:
@@ -57,8 +69,41 @@ def _classes_from_names(names: Sequence[str], tiled: bool) -> dict[str, str]:
     return {name: unicodedata.normalize("NFC", label) for name, label in classes.items()}
 
 
-def with_folder_classes(cases: list[Case], need: Need, tiled: bool) -> tuple[list[Case], list[Failure]]:
+def _check_no_splits(names: Sequence[str], root: Path) -> None:
+    """Refuse a folder whose sub-folders are the parts of a split, and give the command for those."""
+    folders = sorted({name.partition("/")[0] for name in names if "/" in name})
+    splits = {
+        kind: folder
+        for kind, word in _SPLITS.items()
+        for folder in folders
+        if re.fullmatch(rf"(.*[-_ ])?({word})([-_ ]?(set|data|images|\d+))?", folder, re.IGNORECASE)
+    }
+    if len(splits) < 2:
+        return
+    training, *_, test = splits.values()
+    inner = {
+        split: {name.split("/")[1] for name in names if name.startswith(f"{split}/") and name.count("/") > 1}
+        for split in (training, test)
+    }
+    first, last = (shlex.quote(str(root / split)) for split in (training, test))
+    if len(inner[training]) > 1:
+        advice = (
+            f"run gputex train {first}, or gputex evaluate {first}"
+            + f" {argument('test', repr(str(root / test)))}" * (len(inner[test]) > 1)
+        )
+    elif len(inner[test]) > 1:
+        advice = f"only {test} has a folder for each class, so run gputex evaluate {last}"
+    else:
+        advice = f"list the images' classes in a table, and give it with {argument('labels')}"
+    raise InputError(f"the folders {some(splits.values())} are parts of a split, and no classes; {advice}")
+
+
+def with_folder_classes(
+    cases: list[Case], need: Need, tiled: bool, root: Path
+) -> tuple[list[Case], list[Failure]]:
     """Return the cases with the classes that their names give. If classes are needed, those without one fail."""
+    if need == "needed":
+        _check_no_splits([case.name for case in cases], root)
     classes = {} if need == "ignored" else _classes_from_names([case.name for case in cases], tiled)
     if not classes or (need != "needed" and len(classes) < len(cases)):
         return cases, []

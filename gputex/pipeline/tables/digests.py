@@ -8,6 +8,8 @@ import numpy as np
 
 from gputex.core.arrays import Array
 from gputex.core.batch import ImageBatch, with_nan
+from gputex.io.images.source import Picture
+from gputex.pipeline.inputs.parts import Part, strip_rows
 
 BLANK = 0
 """The digest of pixels that all have one value. Blank parts of different images are no copies of each other."""
@@ -79,24 +81,50 @@ class StripDigest(NamedTuple):
     digest: int
 
 
-def miniature_of(page: ImageBatch) -> Array:
-    """Return (`SIDE`, `SIDE`) area means of a page's brightness, which are yet to be `normalised`."""
-    step = max(min(page.size) // (16 * SIDE), 1)
-    page = page.cropped(np.s_[::step, ::step]) if step > 1 else page
-    if page.mask is None and page.data.dtype.kind != "f":
-        wide = np.result_type(page.data, np.float32) if len(page.data) > 1 else np.float32
-        values = np.ascontiguousarray(page.data).sum(axis=0, dtype=wide)
-    else:
-        values = with_nan(page)
-        finite = np.isfinite(values)
-        mean = values[finite].mean() if finite.any() else 0
-        values = np.where(finite, values - mean, 0)
-        values = (values / (np.abs(values).max() or 1)).astype(np.float32)
-    if values.shape != (SIDE, SIDE):
-        from PIL import Image
+class Header(NamedTuple):
+    """What a file says of its first page without its pixels being read."""
 
-        values = np.asarray(Image.fromarray(values).resize((SIDE, SIDE), Image.Resampling.BOX))
-    return values
+    shape: tuple[int, ...]
+    depth: str
+    channels: int
+
+
+def _brightness(image: ImageBatch) -> np.ndarray:
+    """Return the sum of the channels as float32, with the mean where there is no data."""
+    if image.mask is None and image.data.dtype.kind != "f":
+        return np.asarray(np.ascontiguousarray(image.data).sum(axis=0, dtype=np.float32))
+    values = with_nan(image)
+    finite = np.isfinite(values)
+    return (
+        np.where(finite, values, values[finite].mean() if finite.any() else 0)
+        .clip(-1e30, 1e30)
+        .astype(np.float32)
+    )
+
+
+def _narrowed(values: np.ndarray, height: int) -> np.ndarray:
+    """Resize a plane to `SIDE` columns. Plain area means would leave aliasing, which differs in a turned copy."""
+    if values.shape == (height, SIDE):
+        return values
+    from PIL import Image
+
+    return np.asarray(
+        Image.fromarray(values).resize((SIDE, height), Image.Resampling.BILINEAR, reducing_gap=3)
+    )
+
+
+def miniature_of(page: ImageBatch) -> np.ndarray:
+    """Return a page's brightness as (`SIDE`, `SIDE`), which is yet to be `normalised`."""
+    return _narrowed(_brightness(page), SIDE)
+
+
+def miniature_in_strips(picture: Picture) -> np.ndarray:
+    """Return the `miniature_of` a page, which is read strip by strip."""
+    source = picture.source
+    strips = (
+        _brightness(picture.read(strip)) for strip in Part().strips(source.shape, strip_rows(source, 1))
+    )
+    return _narrowed(np.concatenate([_narrowed(strip, len(strip)) for strip in strips]), SIDE)
 
 
 def normalised(miniatures: Sequence[np.ndarray]) -> Array:

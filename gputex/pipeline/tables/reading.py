@@ -23,7 +23,7 @@ from gputex.pipeline.plan.plan import Plan
 from gputex.pipeline.plan.ranges import refuse_depth
 from gputex.pipeline.protocol import Predictor
 
-from .digests import BLANK, StripDigest, digest_of, miniature_of, normalised
+from .digests import BLANK, Header, StripDigest, digest_of, miniature_of, normalised
 from .invariance import GREY_CHANGES, TURNS, change_grey
 from .rows import ReadingNotes, Rows
 from .samplers import (
@@ -176,7 +176,7 @@ class UnitReader:
     def _of_whole_file(self, case: Case, scene: Scene, image: ImageBatch, remarks: ReadingNotes) -> Samples:
         self._admit(case, scene, image.size, remarks)
         if self.digesting:
-            self._note_pixels(case, scene, image, remarks)
+            self._note_pixels(case, scene, image.size, image, remarks)
             remarks.miniatures[case.name, 0] = miniature_of(image)
         tile = self.plan.tile_for(image.size)
         return tiles_of(image, tile, 0, (0, 0)) if tile else Samples(_WHOLE_PAGE, image)
@@ -203,7 +203,9 @@ class UnitReader:
                 for area in areas(scene, case, tile, part):
                     if self.digesting and (key := (scene.page, area[0].start)) not in digested:
                         digested.add(key)
-                        self._note_pixels(case, scene, decoded := scene.decode(area), remarks)
+                        self._note_pixels(
+                            case, scene, scene.source.shape, decoded := scene.decode(area), remarks
+                        )
                         self._note_miniature(case, scene, decoded, remarks)
                     elif not case.boxes:
                         scene.decode(area)
@@ -221,7 +223,10 @@ class UnitReader:
             (self.plan.features.at_full_size if self.lenient else self.plan.features).check_size(shape)
         remarks.traits.add(scene.traits)
 
-    def _note_pixels(self, case: Case, scene: Scene, image: ImageBatch, remarks: ReadingNotes) -> None:
+    def _note_pixels(
+        self, case: Case, scene: Scene, shape: tuple[int, ...], image: ImageBatch, remarks: ReadingNotes
+    ) -> None:
+        remarks.headers.setdefault(case.name, Header(shape, scene.source.depth, scene.source.samples))
         remarks.in_colour |= self.plan.channel is None and _is_luma(image, scene.source)
         remarks.strips.append(StripDigest(case.name, scene.page, digest_of(image)))
 

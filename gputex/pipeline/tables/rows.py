@@ -12,7 +12,7 @@ from gputex.core.messages import Message, marked
 from gputex.core.origin import Traits, traits_from
 from gputex.core.places import Place
 
-from .digests import StripDigest
+from .digests import Header, StripDigest
 
 _COLUMNS = ("places", "features", "findings", "digests", "coverage")
 """The numeric arrays of `Rows`, each with an entry for every row."""
@@ -33,6 +33,9 @@ class ReadingNotes:
     miniatures: dict[tuple[str, int], np.ndarray] = field(default_factory=dict)
     """The pages' miniatures by file and page, if they were asked for."""
 
+    headers: dict[str, Header] = field(default_factory=dict)
+    """The files' headers, if miniatures were asked for."""
+
     traits: set[Traits] = field(default_factory=set)
     in_colour: bool = False
     """Whether the luma was taken of a picture that is not grey."""
@@ -46,6 +49,7 @@ class ReadingNotes:
         self.turned += other.turned
         self.structures |= other.structures
         self.miniatures |= other.miniatures
+        self.headers |= other.headers
         self.traits |= other.traits
         self.in_colour |= other.in_colour
         self.worth_retrying |= other.worth_retrying
@@ -100,7 +104,17 @@ class Rows(ReadingNotes):
         structures = list(self.structures.items())
         pages = list(self.miniatures)
         traits = sorted(self.traits)
-        texts = [files, failures, self.strips, self.turned, structures, pages, traits, self.in_colour]
+        texts = [
+            files,
+            failures,
+            self.strips,
+            self.turned,
+            structures,
+            pages,
+            self.headers,
+            traits,
+            self.in_colour,
+        ]
         return {
             "texts": np.frombuffer(json.dumps(texts).encode(), np.uint8),
             "miniatures": np.array(list(self.miniatures.values())),
@@ -110,13 +124,14 @@ class Rows(ReadingNotes):
     @classmethod
     def from_arrays(cls, arrays: dict[str, Any]) -> Self:
         texts = json.loads(arrays["texts"].tobytes())
-        files, failures, strips, turned, structures, pages, traits, in_colour = texts
+        files, failures, strips, turned, structures, pages, headers, traits, in_colour = texts
         return cls(
             [Failure(file, Message(cause)) for file, cause in failures],
             [StripDigest(*strip) for strip in strips],
             turned,
             {tuple(key): name for key, name in structures},
             dict(zip(map(tuple, pages), arrays["miniatures"], strict=True)),
+            {file: Header(tuple(shape), *rest) for file, (shape, *rest) in headers.items()},
             traits_from(traits),
             in_colour,
             files=np.array(files, object),

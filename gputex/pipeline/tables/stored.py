@@ -1,8 +1,10 @@
 """The Parquet tables of ``extract``: what their footers keep, and reading one as the input of a job that learns."""
 
 import hashlib
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -42,6 +44,8 @@ class FeatureTable(Cohort):
 
     plan: Plan
     rows: Rows
+    folder: Path
+    """Where its images were, if its footer says; otherwise its own folder."""
 
     def _reduced(self, octaves: Sequence[int]) -> "FeatureTable":
         plan, X = self.plan.reduced(octaves, self.rows.features)
@@ -210,11 +214,19 @@ def read_feature_table(path: Path) -> FeatureTable:
         raise InputError(f"{path} is no table of features as extract writes them: {marked(error)}") from error
     series = footer.get("series", {})
     patients = footer.get("patients", {})
+    folder = Path(os.path.normpath(path.resolve().parent / str(footer.get("folder", ""))))
     cases = {
-        name: Case(name, series=tuple(series.get(name, ())), patient=patients.get(name))
+        name: Case(name, folder, series=tuple(series.get(name, ())), patient=patients.get(name))
         for name in dict.fromkeys(rows.files)
     }
-    return FeatureTable(path=path, cases=cases, ndim=plan.features.ndim, plan=plan, rows=rows)
+    return FeatureTable(path=path, cases=cases, ndim=plan.features.ndim, plan=plan, rows=rows, folder=folder)
+
+
+def _way_to(folder: Path, table: Path) -> str:
+    """Return the path from a table's folder to its images', or "" if they lie on different drives."""
+    with suppress(ValueError):
+        return Path(os.path.relpath(folder.resolve(), table.resolve().parent)).as_posix()
+    return ""
 
 
 @dataclass
@@ -247,12 +259,13 @@ class CoverageSummary:
             least = int(rows.coverage["valid"][usable].min())
             self.least_pixels = min(least, self.least_pixels or least)
 
-    def stored(self, plan: Plan, inventory: Inventory) -> dict[str, Any]:
+    def stored(self, plan: Plan, inventory: Inventory, output: Path) -> dict[str, Any]:
         """Return the table's footer, for JSON. Patients are numbered in the order in which they come."""
         cases = inventory.cases.values()
         with_patient = [case for case in cases if case.patient is not None]
         numbers = numbered(case.patient for case in with_patient).tolist()
         where_they_apply = {
+            "folder": _way_to(inventory.path, output),
             "masks": self.masks,
             "traits": sorted(self.traits) if any(map(any, self.traits)) else [],
             "structures": inventory.names_structures,

@@ -54,9 +54,10 @@ def test_a_regression_stays_right(tmp_path, random, regressor):
     images = api.Images(tmp_path, labels=tmp_path / "l.csv", targets=["size"])
     api.train(images, tmp_path / "model", api.Recipe(api.AMTFeatures(2, (1, 2, 4, 8))), regressor=regressor)
     model = api.load_model(tmp_path / "model")
-    found = model.predict_columns([blurred(grains(random, size)) for size in (2, 3)])
-    assert_allclose(found["prediction"], (2, 3), rtol=0.2)
-    assert "as trained" not in found["condition"]
+    truth = np.tile([2, 3], 12)
+    found = model.predict_columns([blurred(grains(random, size)) for size in truth], guard=False)
+    assert np.abs(found["prediction"] / truth - 1).mean() < 0.08
+    assert np.mean(found["condition"] == "as trained") < 0.2
 
 
 def test_classes_that_differ_by_focus_alone_are_still_told_apart(tmp_path, random):

@@ -42,7 +42,7 @@ def planted(tmp_path, random):
 @pytest.mark.parametrize("few", [1500, 10], ids=["few pages", "many pages"])
 def test_each_stays_with_its_original(planted, monkeypatch, few):
     monkeypatch.setattr(near_copies, "_FEW_PAGES", few)
-    result = api.evaluate(planted, degraded_copies=False)
+    result = api.evaluate(api.Images(planted, group="file"), degraded_copies=False)
     originals = [re.search(r"\d+", file)[0] for file in result.tested.rows.files]
     assert len(set(zip(originals, result.folds, strict=True))) == 36
     assert result.summary()["near_copies"] == 36
@@ -54,7 +54,9 @@ def test_the_command_counts_and_shows_them_unless_it_is_told_not_to(planted, tmp
     assert "36 of the images are near-copies" in result.stdout
     assert "no better than guessing" in result.stdout
     assert "One of two near-copies" in (tmp_path / "r.html").read_text("utf-8")
-    unchecked = gputex("evaluate", planted, "--no-degraded-copies", "--no-near-copies", "--json")
+    unchecked = gputex(
+        "evaluate", planted, "--no-degraded-copies", "--no-near-copies", "--group", "file", "--json"
+    )
     summary = json.loads(unchecked.stdout)
     assert summary["near_copies"] is None
     assert summary["accuracy"] > 0.75
@@ -87,11 +89,6 @@ def test_a_test_set_loses_the_groups_of_the_training_set(tmp_path, random):
     result = gputex("evaluate", tmp_path, "--test", tmp_path, *tables, "--group", "patient", "--json")
     assert json.loads(result.stdout)["total"] == 2
     assert "Left out 2 of 4 test samples that belong to groups of the training set" in result.stderr
-
-
-def test_a_table_says_that_it_cannot_be_checked(planted, tmp_path):
-    gputex("extract", planted, "--features", "ordinal", "-o", tmp_path / "t.parquet")
-    assert "near-copies cannot be checked" in gputex("evaluate", tmp_path / "t.parquet").stderr
 
 
 def test_a_volume_along_other_axes_is_a_copy(tmp_path, random):
@@ -131,5 +128,7 @@ def test_many_pictures_of_few_things_are_not_taken_for_a_frame(random, things):
     originals = [texture(random, 1, (64, 64)) for _ in range(things)]
     noise = random.normal(0, 0.03, (6 * things, 64, 64))
     pages = np.clip(np.repeat(originals, 6, axis=0) / 255 + noise, 0, 1)
-    pairs = near_copies.near_copies_among(pages, pages.reshape(len(pages), -1).astype(np.float32))
+    pairs = near_copies.near_copies_among(
+        pages, np.full((len(pages), 2), 64), pages.reshape(len(pages), -1).astype(np.float32)
+    )
     assert len(pairs) == 15 * things and (pairs[:, 0] // 6 == pairs[:, 1] // 6).all()
