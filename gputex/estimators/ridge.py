@@ -40,7 +40,7 @@ class Ridge(NamedTuple):
     """There is a row for each centre, and a column for each target."""
 
     residuals: np.ndarray
-    """These (samples, targets) errors each come from a fit without the sample's group."""
+    """These (samples, targets) errors each come from a fit without the sample's group. Of very many, some are NaN."""
 
 
 def exact_ridges(
@@ -105,12 +105,11 @@ def ridge_on_centres(
     for rows, sums in zip(blocks, steps(sums_of, blocks, most_at_once=8), strict=True):
         by_fold[folds[rows[0]]] += sums
     total = by_fold.sum(axis=0)
-    step = len(Z) // _MOST_RESIDUALS + 1
-    residuals = [
-        T[rows[::step]] - embedded(rows[::step]).T @ solved(total - sums)
-        for rows, sums in zip(members, by_fold, strict=True)
-    ]
-    return Ridge(solve_triangular(factor.T, solved(total)), np.concatenate(residuals))
+    residuals = np.full(T.shape, np.nan)
+    for rows, sums in zip(members, by_fold, strict=True):
+        tested = rows[:: len(Z) // _MOST_RESIDUALS + 1]
+        residuals[tested] = T[tested] - embedded(tested).T @ solved(total - sums)
+    return Ridge(solve_triangular(factor.T, solved(total)), residuals)
 
 
 class _Choice(NamedTuple):
@@ -140,6 +139,7 @@ def _half_width(residuals: np.ndarray, groups: int) -> Array:
 
     The settings were chosen to make these very errors small, which flatters them the more, the fewer groups there are.
     """
+    residuals = residuals[np.isfinite(residuals[:, 0])]
     sizes = np.sort(np.abs(residuals), axis=0)
     quantile = sizes[min(math.ceil(_INTERVAL_LEVEL * (len(sizes) + 1)), len(sizes)) - 1]
     if groups < _ENOUGH_GROUPS:
@@ -170,6 +170,8 @@ class TextureRegressor(MultiOutputMixin, Regressor, BaseEstimator):
     ----------
     gamma_ : float
     alpha_, log_ : (targets,) arrays
+    errors_ : (n, targets) array
+        Each sample's error when its group is left out. Beyond 5,000 samples, the others are NaN.
 
     Notes
     -----
@@ -244,6 +246,7 @@ class TextureRegressor(MultiOutputMixin, Regressor, BaseEstimator):
             centres = Z[balanced_sample(np.zeros(len(Y)), MOST_CENTRES)]
             folds = assign_folds(groups, 5, 0)
             ridge = ridge_on_centres(Z, T - mean, weights, folds, centres, self.gamma_, self.alpha_)
+        self.errors_ = np.where(self.log_, -Y * np.expm1(-ridge.residuals * self.log_), ridge.residuals)
         half_width = _half_width(ridge.residuals, len(np.unique(groups)))
         settings = self.get_params() | {"gamma": self.gamma_, "alpha": self.alpha_, "log": self.log_.tolist()}
         if isinstance(space, Subspace):

@@ -31,6 +31,9 @@ _MOST_CAUTION = 4.0
 """At this caution the fallback never outweighs the model, as suits classes that differ by focus alone."""
 
 _HARMFUL = 1.4
+_NEGLIGIBLE = 0.1
+"""Errors well below this share of a target's deviation hardly count. Among few samples, their ratio is mostly luck."""
+
 _NEVER = 1e9
 _ENOUGH_HELD_OUT = 500
 _DIRECTIONS = 128
@@ -160,7 +163,8 @@ def _svm(X: np.ndarray, codes: np.ndarray, names: Any, features: FeatureSet) -> 
 
 def _regression(
     copies: DegradedCopies, y: np.ndarray, groups: np.ndarray, features: FeatureSet, targets: Sequence[str]
-) -> FittedRidge:
+) -> tuple[FittedRidge, np.ndarray]:
+    """Return a regression of the copies, and for each target its RMS error on clean samples that are held out."""
     from gputex.estimators.ridge import TextureRegressor
 
     settings = {**space_settings(features), "scaling": "standard"}
@@ -168,7 +172,8 @@ def _regression(
     regressor = TextureRegressor(scaling="none").fit(Z.astype(np.float64), y, groups=groups)
     fitted = regressor.fitted(tuple(targets))
     reduced = {"dimensions": space.dimensions} if isinstance(space, Subspace) else {}
-    return replace(fitted, space=space, settings=fitted.settings | reduced)
+    errors = np.sqrt(np.nanmean(regressor.errors_[copies.conditions == 0] ** 2, axis=0))
+    return replace(fitted, space=space, settings=fitted.settings | reduced), errors
 
 
 def _fallback_for_numbers(
@@ -177,25 +182,22 @@ def _fallback_for_numbers(
     """Return a regression of the copies in the conditions that leave the target alone, those conditions, and its loss.
 
     Blur changes a measure of focus, and so its copies teach what is false. That shows in the loss, which says how many
-    times wider the intervals get than those of clean samples alone.
+    times larger the error on clean samples gets by learning from the copies.
     """
-    clean = copies.X[copies.conditions == 0]
 
     def fitted_on(conditions: Sequence[int]) -> tuple[FittedRidge, np.ndarray]:
         which = np.isin(copies.conditions, [0, *conditions])
-        fitted = _regression(
-            DegradedCopies(*(values[which] for values in copies)), y[which], groups[which], features, targets
-        )
-        _, low, high = fitted.regress(clean)
-        return fitted, (high - low).mean(axis=0)
+        some = DegradedCopies(*(values[which] for values in copies))
+        fitted, errors = _regression(some, y[which], groups[which], features, targets)
+        return fitted, np.hypot(errors, _NEGLIGIBLE * y.std(axis=0))
 
-    least = np.maximum(fitted_on([])[1], 1e-300)
+    least = fitted_on([])[1]
     harmless = list(range(1, len(CONDITIONS)))
-    fallback, widths = fitted_on(harmless)
-    if (widths > _HARMFUL * least).any():
+    fallback, errors = fitted_on(harmless)
+    if (errors > _HARMFUL * least).any():
         harmless = [k for k in harmless if (fitted_on([k])[1] <= _HARMFUL * least).all()]
-        fallback, widths = fitted_on(harmless)
-    return fallback, harmless, float(np.max(widths / least))
+        fallback, errors = fitted_on(harmless)
+    return fallback, harmless, float(np.max(errors / least))
 
 
 def _thresholds(
@@ -276,7 +278,7 @@ def learn_conditions(
         fallback, answered, loss = _fallback_for_numbers(copies, y, rows.groups, features, truth.targets)
         if not answered:
             return None
-        caution = float(np.interp(loss, (0.9, 1.1, _HARMFUL), (0.5, 1, _MOST_CAUTION)))
+        caution = float(np.interp(loss, (0.9, 1.1, _HARMFUL), (0.5, 1, 2)))
         gate = _svm(copies.X, copies.conditions, CONDITIONS, features)
     else:
         classes, codes = np.unique(y, return_inverse=True)

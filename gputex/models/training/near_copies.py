@@ -47,11 +47,15 @@ _AT_ONCE = 64
 def _nearest_among(
     Z: np.ndarray, members: np.ndarray, groups: np.ndarray, asking: np.ndarray, count: int
 ) -> Iterator[np.ndarray]:
-    """Yield rows of an asking page, one of its nearest in other groups, and whether that one stands out."""
-    count = min(count, len(members) - 1)
+    """Yield rows of an asking page, one of its nearest in other groups, and whether that one stands out.
+
+    Each group offers one of its pages, so that its many copies crowd out no other.
+    """
+    askers = members[asking[members]]
+    members = members[np.sort(np.unique(groups[members], return_index=True)[1])]
+    count = min(count, len(members))
     points = Z[members]
     norms = squared_norms(points)
-    askers = members[asking[members]]
 
     def of_rows(rows: slice) -> Array:
         distances = squared_distances(Z[askers[rows]], points, norms)

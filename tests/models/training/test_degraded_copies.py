@@ -52,11 +52,17 @@ def test_a_regression_stays_right(tmp_path, random, regressor):
     ]
     (tmp_path / "l.csv").write_text("\n".join(["file,size", *lines]))
     images = api.Images(tmp_path, labels=tmp_path / "l.csv", targets=["size"])
-    api.train(images, tmp_path / "model", api.Recipe(api.AMTFeatures(2, (1, 2, 4, 8))), regressor=regressor)
-    model = api.load_model(tmp_path / "model")
+    recipe = api.Recipe(api.AMTFeatures(2, (1, 2, 4, 8)))
     truth = np.tile([2, 3], 12)
-    found = model.predict_columns([blurred(grains(random, size)) for size in truth], guard=False)
-    assert np.abs(found["prediction"] / truth - 1).mean() < 0.08
+    new = [blurred(grains(random, size)) for size in truth]
+    errors = []
+    for degraded in (False, True):
+        model = api.train(
+            images, tmp_path / "model", recipe, regressor=regressor, degraded_copies=degraded
+        ).model
+        found = model.predict_columns(new, guard=False)
+        errors.append(np.abs(found["prediction"] / truth - 1))
+    assert errors[1].mean() < 0.75 * errors[0].mean()
     assert np.mean(found["condition"] == "as trained") < 0.2
 
 
