@@ -18,7 +18,7 @@ from gputex.models.training.copies import NearCopies, find_copies, find_near_cop
 from gputex.models.training.dataset import Dataset
 from gputex.pipeline.inputs.parts import Part
 from gputex.pipeline.inputs.scene import Scene
-from gputex.pipeline.inputs.specimens import names_in
+from gputex.pipeline.inputs.specimens import beginnings_of
 from gputex.pipeline.tables.digests import BLANK
 from gputex.pipeline.tables.extraction import Extraction
 from gputex.pipeline.tables.rows import Rows
@@ -83,8 +83,8 @@ def _warn_of_shared_patients(training: Dataset, tested: Dataset) -> None:
 
 def _warn_of_shared_specimens(training: Dataset, tested: Dataset) -> None:
     trained_on = set(() if training.specimens is None else training.specimens.tolist())
-    shared = sorted({name for file in set(tested.rows.files) for name in names_in(file)} & trained_on)
-    if shared:
+    named = {name for file in set(tested.rows.files) for name in (*file.split("/"), *beginnings_of(file))}
+    if shared := sorted(named & trained_on):
         warn(
             f"The paths of both sets name {some(shared)}. If those are the same specimens, that flatters the result."
         )

@@ -1,6 +1,7 @@
 """Ordinary folders cannot flatter a score: copies at any angle, specimens in paths, splits, and telling headers."""
 
 import json
+import shlex
 
 import numpy as np
 import pytest
@@ -101,7 +102,35 @@ def test_the_specimens_that_paths_name_stay_together(tmp_path, random, pattern):
 
 def test_names_that_leave_too_few_groups_name_no_specimens():
     assert specimens_of({f"{name}/{name}_{k}.png": name for name in "ab" for k in range(9)}) == {}
-    assert specimens_of({f"a/batch{k % 2}/{k}.png": "a" for k in range(9)}) == {}
+    assert specimens_of({f"a/{'IMG' if k % 2 else 'DSC'}_{k}.png": "a" for k in range(9)}) == {}
+    assert specimens_of({f"a/15-scale_{k // 3}_im_{k % 3}_grey.png": "a" for k in range(9)}) == {}
+
+
+@pytest.mark.parametrize("patients", [(4, 4), (2, 10)])
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{part}0X/patient{k}/{tile}.png",
+        "patient{k}/{part}0X/{tile}.png",
+        "view{part}/patient{k}_tile{tile}.png",
+        "patient{k}/slice{part}_tile{tile}.png",
+        "patient{k}/{part}{tile}.png",
+        "patient{k}_x{part}_y{tile}.png",
+        "patient{k}_tile{part}{tile}_HE.png",
+    ],
+)
+def test_the_specimen_is_found_among_other_names(pattern, patients):
+    paths = {
+        f"{k < patients[0]}/{pattern.format(k=k, part=part, tile=tile)}": f"patient{k}"
+        for k, part, tile in np.ndindex(sum(patients), 5, 3)
+    }
+    assert specimens_of({path: path.partition("/")[0] for path in paths}) == paths
+
+
+def test_lone_images_are_still_split_when_each_file_is_its_own_group(tmp_path, random):
+    for blur in (0.7, 2):
+        save(tmp_path / f"{blur}.png", texture(random, blur, (128, 192)))
+    assert api.evaluate(api.Images(tmp_path, group="file"), api.Recipe(tile=64)).accuracy == 1
 
 
 def test_specimens_yield_if_copies_join_them_all(tmp_path, random):
@@ -114,13 +143,26 @@ def test_specimens_yield_if_copies_join_them_all(tmp_path, random):
 
 
 @pytest.mark.parametrize(
-    "splits", [("train", "val", "test"), ("Training", "Testing"), ("seg_train", "seg_test")]
+    "splits",
+    [
+        ("train", "val", "test"),
+        ("Training Dataset", "Testing Dataset"),
+        ("seg_train/seg_train", "seg_test/seg_test"),
+        ("trainval", "holdout"),
+        ("train_img", "test_img"),
+    ],
 )
 def test_the_parts_of_a_split_are_no_classes(tmp_path, random, splits):
     for split in splits:
         class_folders(tmp_path / split, random, 2)
     said = gputex("train", tmp_path, "-o", tmp_path / "m", status=2).stderr
-    assert f"gputex evaluate {tmp_path / splits[0]} --test {tmp_path / splits[-1]}" in said
+    assert shlex.join(["evaluate", str(tmp_path / splits[0]), "--test", str(tmp_path / splits[-1])]) in said
+
+
+def test_classes_may_have_a_word_of_a_split_in_their_names(tmp_path, random):
+    for k in range(8):
+        save(tmp_path / f"{['before_training', 'tensile_test'][k % 2]}/{k}.png", texture(random, 1 + k % 2))
+    assert api.evaluate(tmp_path).accuracy == 1
 
 
 @pytest.mark.parametrize("fact", ["size", "format", "depth", None])

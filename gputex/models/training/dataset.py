@@ -164,10 +164,13 @@ class Dataset:
         before, after = self.group_numbers(), grouped.group_numbers()
         firsts = np.unique(self.rows.files, return_index=True)[1]
         kinds = np.zeros(len(firsts), int) if self.source.targets else numbered(self.y[firsts].tolist())
-        for files in (firsts[members] for members in members_of(kinds)):
-            if are_enough(Counter(before[files].tolist())) and not are_enough(Counter(after[files].tolist())):
-                return self
         file, specimen = next(iter(named.items()))
+        for files in (firsts[members] for members in members_of(kinds)):
+            if are_enough(before[files].tolist()) and not are_enough(after[files].tolist()):
+                inform(
+                    f"Names such as {specimen} in {file} are not taken for specimens: too few groups would remain."
+                )
+                return self
         inform(
             f"The paths name {len(set(named.values()))} specimens, such as {specimen} in {file}, and the files of each "
             f"stay together; {argument('group', repr('file'))} lets them part."

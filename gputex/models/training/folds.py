@@ -99,7 +99,8 @@ def _split_lone_images(
         _, first, copy_of = np.unique(twins[members], return_index=True, return_inverse=True)
         pictures = len(np.unique(data.copies.pictures[members]))
         is_near_copies = data.near_copies and pictures > len(np.unique(data.near_copies.pictures[members]))
-        if len(first) == 1 or data.groups is not None or is_near_copies:
+        is_grouped = data.groups is not None and not data.source.has_separate_files
+        if len(first) == 1 or is_grouped or is_near_copies:
             untestable.append(name)
             continue
         places = data.rows.places[members[first]]

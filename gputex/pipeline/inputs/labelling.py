@@ -19,7 +19,11 @@ from gputex.io.text import plain
 from .case import Boxes, Case
 from .images import Images
 
-_SPLITS = {"train": "train|training", "val": "val|valid|validation|dev", "test": "test|testing"}
+_SPLITS = {
+    "train": "train|training|trainval",
+    "val": "val|valid|validation|dev",
+    "test": "test|testing|eval|holdout",
+}
 
 
 def read_table(images: Images, lookup: Lookup, need: Need) -> Labels:
@@ -69,30 +73,38 @@ def _classes_from_names(names: Sequence[str], tiled: bool) -> dict[str, str]:
     return {name: unicodedata.normalize("NFC", label) for name, label in classes.items()}
 
 
+def _folder_of_classes(names: Sequence[str], split: str) -> str | None:
+    """Return the folder, from a split's own down, that has several sub-folders; None if there is none."""
+    while True:
+        below = (name.removeprefix(f"{split}/") for name in names if name.startswith(f"{split}/"))
+        inner = {rest.partition("/")[0] for rest in below if "/" in rest}
+        if len(inner) != 1:
+            return split if inner else None
+        split = f"{split}/{inner.pop()}"
+
+
 def _check_no_splits(names: Sequence[str], root: Path) -> None:
-    """Refuse a folder whose sub-folders are the parts of a split, and give the command for those."""
+    """Refuse sub-folders that are named alike but for the parts of a split, and give the command for those."""
     folders = sorted({name.partition("/")[0] for name in names if "/" in name})
-    splits = {
-        kind: folder
-        for kind, word in _SPLITS.items()
-        for folder in folders
-        if re.fullmatch(rf"(.*[-_ ])?({word})([-_ ]?(set|data|images|\d+))?", folder, re.IGNORECASE)
-    }
+    by_rest: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for kind, word in _SPLITS.items():
+        for folder in folders:
+            if found := re.fullmatch(rf"(.*[-_ \d])?(?:{word})([-_ \d].*|set|data|images)?", folder.lower()):
+                before, after = (re.sub("[^a-z]|set|data|images", "", part or "") for part in found.groups())
+                by_rest[before, after][kind] = folder
+    splits = max(by_rest.values(), key=len, default={})
     if len(splits) < 2:
         return
-    training, *_, test = splits.values()
-    inner = {
-        split: {name.split("/")[1] for name in names if name.startswith(f"{split}/") and name.count("/") > 1}
-        for split in (training, test)
-    }
-    first, last = (shlex.quote(str(root / split)) for split in (training, test))
-    if len(inner[training]) > 1:
+    first, *_, last = splits.values()
+    training, test = (_folder_of_classes(names, split) for split in (first, last))
+    if training:
+        quoted = shlex.quote(str(root / training))
+        advice = f"run gputex train {quoted}, or gputex evaluate {quoted}"
+        advice += f" {argument('test', repr(str(root / test)))}" if test else ""
+    elif test:
         advice = (
-            f"run gputex train {first}, or gputex evaluate {first}"
-            + f" {argument('test', repr(str(root / test)))}" * (len(inner[test]) > 1)
+            f"only {last} has a folder for each class, so run gputex evaluate {shlex.quote(str(root / test))}"
         )
-    elif len(inner[test]) > 1:
-        advice = f"only {test} has a folder for each class, so run gputex evaluate {last}"
     else:
         advice = f"list the images' classes in a table, and give it with {argument('labels')}"
     raise InputError(f"the folders {some(splits.values())} are parts of a split, and no classes; {advice}")

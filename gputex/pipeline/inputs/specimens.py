@@ -2,46 +2,69 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from gputex.io.images.suffixes import stem_of
 
-_FEWEST = 3
 _BEFORE_LAST_PART = re.compile(r"(.+?)(?:[-_. ]+[^-_. ]+|(?<=\d)[a-zA-Z]+\d+)")
+_BEFORE_A_NUMBER = re.compile(r"(.*\d)[-_. ]+[a-zA-Z]*\d+")
 
 
-def names_in(file: str) -> list[str]:
-    """Return what may name a file's specimen, from the widest on: its folders, and its name without the last part."""
-    *folders, name = stem_of(file).split("/")
-    found = _BEFORE_LAST_PART.fullmatch(name)
-    return [*folders, found[1] if found else name]
+def beginnings_of(file: str) -> list[str]:
+    """Return a file's name without its last part, and without further numbers: p3 and p3_x1 for p3_x1_y2.png."""
+    found: list[str] = []
+    match = _BEFORE_LAST_PART.fullmatch(stem_of(file).rpartition("/")[2])
+    while match:
+        found.insert(0, match[1])
+        match = _BEFORE_A_NUMBER.fullmatch(match[1])
+    return found
 
 
-def are_enough(sizes: Counter[Hashable]) -> bool:
-    """Tell whether groups of these sizes make folds: there are three or more, and none holds over half of the files."""
-    return len(sizes) >= _FEWEST and 2 * max(sizes.values()) <= sizes.total()
+def are_enough(groups: Iterable[Hashable], fewest: int = 2) -> bool:
+    """Tell whether the groups of some files make folds: there are enough, and none holds over four fifths of them."""
+    sizes = Counter(groups)
+    return len(sizes) >= fewest and 5 * max(sizes.values()) <= 4 * sizes.total()
+
+
+def _ways_to_group(files: Sequence[str], fewest_names: int) -> list[dict[str, str]]:
+    """Return the files' names at each level that gives enough groups: their folders, and then their beginnings."""
+    folders = [file.split("/")[:-1] for file in files]
+    beginnings = list(map(beginnings_of, files))
+    ways = []
+    for names, fewest in [(folders, 2), (beginnings, fewest_names)]:
+        for depth in range(max(map(len, names))):
+            pairs = zip(files, names, strict=True)
+            way = {file: own[min(depth, len(own) - 1)] if own else file for file, own in pairs}
+            if are_enough(way.values(), fewest) and len(set(way.values())) < len(files):
+                ways.append(way)
+    return ways
+
+
+def _spans(names: Mapping[str, str], others: Mapping[str, Hashable]) -> bool:
+    """Tell whether the files of a name have two or more of the ``others`` between them, on average."""
+    return len({(name, others[file]) for file, name in names.items()}) >= 2 * len(set(names.values()))
 
 
 def specimens_of(classes: Mapping[str, Hashable]) -> dict[str, str]:
     """Return the specimen of each file that has one, given each file's class.
 
-    In each class, the widest of the `names_in` its paths counts that divides it into groups that `are_enough`.
-    A name that no two files of one class share is just a file's number.
+    In each class the widest name counts that gives enough groups. One that all classes use, such as a magnification,
+    yields to a narrower one that cuts across it and keeps to its class.
     """
     by_class = defaultdict(list)
     for file, name in classes.items():
         by_class[name].append(file)
-    found: dict[str, str] = {}
-    for files in by_class.values():
-        names = list(map(names_in, files))
-        for depth in range(max(map(len, names))):
-            at_depth = [own[min(depth, len(own) - 1)] for own in names]
-            if are_enough(Counter(at_depth)):
-                found |= zip(files, at_depth, strict=True)
-                break
-    shared = {
-        name
-        for (name, _), size in Counter((name, classes[file]) for file, name in found.items()).items()
-        if size > 1
-    }
-    return {file: name for file, name in found.items() if name in shared}
+    # Two beginnings may just be two cameras, unless another class shows that names are specimens.
+    fewest = 2 if any(_ways_to_group(files, 3) for files in by_class.values()) else 3
+    ways = [found for files in by_class.values() if (found := _ways_to_group(files, fewest))]
+
+    def at_level(level: int) -> dict[str, str]:
+        return {file: name for own in ways for file, name in own[min(level, len(own) - 1)].items()}
+
+    chosen = at_level(0)
+    for narrower in map(at_level, range(1, max(map(len, ways), default=0))):
+        if _spans(chosen, classes) and _spans(narrower, chosen) and not _spans(narrower, classes):
+            chosen = narrower
+    sizes = Counter((name, classes[file]) for file, name in chosen.items())
+    shared = {name for (name, _), size in sizes.items() if size > 1}
+    return {file: name for file, name in chosen.items() if name in shared}
