@@ -9,6 +9,7 @@ from .estimators.ridge import TextureRegressor as TextureRegressor
 from .estimators.svm import TextureSVC as TextureSVC
 from .estimators.tucker import Tucker as Tucker
 from .features.amt.family import amt as amt
+from .features.contrast.family import contrast_features as contrast_features
 from .features.firstorder.family import firstorder_features as firstorder_features
 from .features.glcm.family import cooccurrence as cooccurrence
 from .features.glcm.family import glcm_features as glcm_features
@@ -20,6 +21,7 @@ from .features.ranklet.family import ranklet_features as ranklet_features
 from .features.ranklet.family import ranklet_transform as ranklet_transform
 from .features.regions import region_features as region_features
 from .features.transformers import AMTFeatures as AMTFeatures
+from .features.transformers import ContrastFeatures as ContrastFeatures
 from .features.transformers import FirstOrderFeatures as FirstOrderFeatures
 from .features.transformers import GLCMFeatures as GLCMFeatures
 from .features.transformers import IBSIFeatures as IBSIFeatures

@@ -15,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
 from gputex.features.amt.settings import AMTSettings
+from gputex.features.contrast.settings import ContrastSettings
 from gputex.features.firstorder.settings import FirstOrderSettings
 from gputex.features.glcm.settings import GLCMSettings
 from gputex.features.ibsi.settings import IBSISettings
@@ -253,6 +254,30 @@ class IBSIFeatures(IBSISettings, FamilyTransformer):
     --------
     >>> IBSIFeatures().feature_names()[:2]
     ['ibsi_cm_joint_max', 'ibsi_cm_joint_avg']
+    """
+
+
+@documented(ContrastSettings)
+@dataclass(eq=False, repr=False)
+class ContrastFeatures(ContrastSettings, FamilyTransformer):
+    """`gputex.contrast_features` as a stateless transformer, from a stack or a list of images to (n, 11).
+
+    Parameters
+    ----------
+    $octaves
+    $ndim
+    $flatten
+    $sample_channels
+    $placement
+
+    References
+    ----------
+    $references
+
+    Examples
+    --------
+    >>> ContrastFeatures().feature_names()[:3]
+    ['contrast_strength', 'contrast_skewness', 'contrast_kurtosis']
     """
 
 
