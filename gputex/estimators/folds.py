@@ -1,8 +1,34 @@
-"""Dividing samples into folds that keep groups together."""
+"""Dividing samples into folds that keep groups together, and that keep each sample's views with it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from gputex.core.arrays import Array
+
+
+class Views(NamedTuple):
+    """The features of changed copies of some samples: cropped, blurred, rescaled and so on."""
+
+    samples: np.ndarray
+    """Each view has the index of its sample."""
+
+    changes: np.ndarray
+    """Each view has the number of its change, which is 0 if it has none."""
+
+    X: np.ndarray
+
+    def take(self, which: np.ndarray) -> "Views":
+        return Views(*(values[which] for values in self))
+
+    def with_changes(self, changes: Sequence[int]) -> "Views":
+        return self.take(np.isin(self.changes, changes))
+
+    def among(self, samples: np.ndarray) -> "Views":
+        """Return the views of the samples with these ascending indices, numbered among those."""
+        kept = self.take(np.isin(self.samples, samples))
+        return kept._replace(samples=np.searchsorted(samples, kept.samples))
 
 
 def members_of(numbers: np.ndarray) -> list[np.ndarray]:

@@ -18,17 +18,20 @@ from gputex.features.sets import FeatureSet
 from .folds import balanced_sample, held_out
 from .kernels import row_blocks, squared_distances, squared_norms
 from .preferences import space_settings
-from .scaling import moments
 from .space import AnySpace, ArrayLoader, Subspace, fit_space, is_worth_reducing, restored_space
-from .steps import steps
+from .steps import spread, steps
 
 _MOST_REFERENCES = 4000
 _ENOUGH_HELD_OUT = 750
 _FIRST_REFERENCES = 64
-_WHITEN = 0.1
+_WHITEN = 0.02
 
-_Limits: TypeAlias = tuple[AnySpace, np.ndarray, float, np.ndarray | None]
-"""The last four fields of a `Guard`."""
+_NEIGHBOURS = 3
+_SPREADS = (0.1, 4)
+"""A reference's spread is held between these multiples of the median, so that an outlier vouches for little."""
+
+_Limits: TypeAlias = tuple[AnySpace, np.ndarray, np.ndarray, float, np.ndarray | None]
+"""The last five fields of a `Guard`."""
 
 
 class TrainingRows(NamedTuple):
@@ -63,8 +66,11 @@ class Guard:
     references: np.ndarray
     """These are training samples in that space, in random order. With none, no sample is too far."""
 
+    spreads: np.ndarray
+    """Each reference has the mean squared distance to its own nearest. Before model format 4, all are 1."""
+
     reach: float
-    """A sample is familiar up to this squared distance from the nearest reference."""
+    """A sample is familiar if its squared distance from some reference is at most this many of that one's spreads."""
 
     outside: np.ndarray | None = None
     """For a subspace, these are the references' squared distances from it, which add to every distance."""
@@ -80,6 +86,9 @@ class Guard:
         if header.get("space") != "shared":
             space = restored_space(load, count, whitened=header["whitened"], reduced="space" in header)
         references = load("references", None, space.dimensions)
+        spreads = load("spreads", len(references)) if header.get("has_spreads") else np.ones(len(references))
+        if (spreads <= 0).any():
+            raise ValueError("its guard's spreads are impossible")
         return cls(
             whole_number(header["least_pixels"], "its smallest sample", 0, 1 << 62),
             whole_number(header["needed_pixels"], "its least sample", 0, 1 << 62),
@@ -87,6 +96,7 @@ class Guard:
             Blank(columns, load("blank_values", len(columns))),
             space,
             references,
+            spreads,
             reach,
             load("outside", len(references)) if "space" in header else None,
         )
@@ -95,13 +105,13 @@ class Guard:
         names = ("least_pixels", "needed_pixels", "checks_range", "reach")
         limits = {name: getattr(self, name) for name in names}
         reduced = {} if self.outside is None else {"space": "shared" if self.space is of_model else "reduced"}
-        return {**limits, "whitened": "whitening" in self.space.arrays(), **reduced}
+        return {**limits, "whitened": "whitening" in self.space.arrays(), "has_spreads": True, **reduced}
 
     def arrays(self, of_model: AnySpace | None) -> dict[str, np.ndarray]:
         blank = {"blank_columns": self.blank.columns, "blank_values": self.blank.values}
         outside = {} if self.outside is None else {"outside": self.outside}
         space = {} if self.space is of_model else self.space.arrays()
-        return {**space, "references": self.references, **blank, **outside}
+        return {**space, "references": self.references, "spreads": self.spreads, **blank, **outside}
 
     def causes(self, X: Array, coverage: np.ndarray) -> np.ndarray:
         """Return a `Cause` for each finite row, on the host."""
@@ -131,13 +141,14 @@ class Guard:
         xp = array_module(Z)
         references = resident(xp, self.references)
         norms = resident(xp, self._norms)
+        spreads = resident(xp, self.spreads)
         if xp is not np:
-            return ~(squared_distances(Z, references, norms).min(axis=1) + outside <= self.reach)
+            return ~(_least_ratios((Z, outside), references, norms, spreads) <= self.reach)
         far = np.ones(len(Z), bool)
         start = 0
         while far.any() and start < len(references):
             some = slice(start, start := max(2 * start, _FIRST_REFERENCES))
-            nearest = squared_distances(Z[far], references[some], norms[some]).min(axis=1) + outside[far]
+            nearest = _least_ratios((Z[far], outside[far]), references[some], norms[some], spreads[some])
             far[far.copy()] = ~(nearest <= self.reach)
         return far
 
@@ -151,13 +162,44 @@ def stray_blanks(known: TrainingRows, blank: Blank) -> Array:
     return is_blank & ~((blanks == sizes) | ((blanks >= 3) & (10 * blanks >= sizes)))[codes]
 
 
-def _nearest(tested: tuple[Array, Array], references: tuple[Array, Array]) -> np.ndarray:
-    """Return the squared distance from each located sample to the nearest located reference, on the host."""
+def _least_ratios(located: tuple[Array, Array], references: Array, norms: Array, spreads: Array) -> Array:
+    """Return each located sample's least squared distance from a reference, in that reference's spreads."""
+    distances = squared_distances(located[0], references, norms)
+    distances += located[1][:, None]
+    distances /= spreads
+    return distances.min(axis=1)
+
+
+def _spreads_of(located: tuple[Array, Array], groups: np.ndarray) -> np.ndarray:
+    """Return each located sample's mean squared distance from its nearest in other groups, on the host."""
+    Z, outside = map(to_host, located)
+    norms = squared_norms(Z) + outside
+    count = min(_NEIGHBOURS, len(Z) - np.unique(groups, return_counts=True)[1].max())
+
+    def of_rows(rows: slice) -> Array:
+        distances = squared_distances(Z[rows], Z, norms)
+        distances[groups[rows, None] == groups] = np.inf
+        distances.partition(count - 1, axis=1)
+        return distances[:, :count].mean(axis=1) + outside[rows]
+
+    spreads = np.concatenate(list(spread(of_rows, row_blocks(len(Z), len(Z))))) if count else np.zeros(len(Z))
+    usual = np.median(spreads)
+    return (
+        spreads.clip(*np.multiply(usual, _SPREADS)).astype(Z.dtype)
+        if usual > 1e-9
+        else np.full(len(Z), norms.mean() or 1, Z.dtype)
+    )
+
+
+def _nearest(tested: tuple[Array, Array], references: tuple[Array, Array], spreads: np.ndarray) -> np.ndarray:
+    """Return the `_least_ratios` of located samples among located references, on the host."""
     places, outside = tested
     Z = references[0]
-    norms = squared_norms(Z) + references[1]
-    blocks = row_blocks(len(places), len(Z), array_module(Z))
-    nearest = (squared_distances(places[rows], Z, norms).min(axis=1) + outside[rows] for rows in blocks)
+    xp = array_module(Z)
+    known = Z, squared_norms(Z) + references[1], xp.asarray(spreads)
+    nearest = (
+        _least_ratios((places[rows], outside[rows]), *known) for rows in row_blocks(len(places), len(Z), xp)
+    )
     return np.concatenate([[], *map(to_host, nearest)])
 
 
@@ -166,44 +208,57 @@ def _tested(known: TrainingRows, test: np.ndarray) -> Array:
 
 
 def _distances(known: TrainingRows, settings: Mapping[str, Any], test: np.ndarray) -> Array:
-    """Return how far held-out samples of known classes lie from the nearest other, as shares of the total variance."""
+    """Return how far held-out samples of known classes lie from the others, in the spreads of those."""
     space, Z = fit_space(known.X[~test], known.classes[~test], settings)
-    distances = _nearest(space.locate(known.X[_tested(known, test)]), (Z, np.zeros(len(Z))))
-    return distances / (moments(Z)[1].sum() or np.inf)
+    located = Z, np.zeros(len(Z))
+    return _nearest(
+        space.locate(known.X[_tested(known, test)]), located, _spreads_of(located, known.groups[~test])
+    )
 
 
-def _in_own_space(known: TrainingRows, settings: Mapping[str, Any], folds: list[np.ndarray]) -> _Limits:
+def _in_own_space(
+    known: TrainingRows, settings: Mapping[str, Any], folds: list[np.ndarray], samples: int
+) -> _Limits:
     """Fit a space and a reach. Few samples shape their space, so it is fitted anew without those that are held out."""
     known = known._replace(X=to_host(known.X).astype(np.float64, copy=False))
     distances = np.concatenate([[], *steps(partial(_distances, known, settings), folds)])
     distances = distances[distances > 1e-9]  # a twin says nothing of how far new samples lie
     space, Z = fit_space(known.X, known.classes, settings)
     if not len(distances):
-        return space, Z[:0], 0.0, None
-    return space, Z, reach_of(distances, known.classes) * float(moments(Z)[1].sum()), None
+        return space, Z[:0], np.ones(0), 0.0, None
+    return (
+        space,
+        Z,
+        _spreads_of((Z, np.zeros(len(Z))), known.groups),
+        reach_of(distances, known.classes, samples),
+        None,
+    )
 
 
-def _in_subspace(known: TrainingRows, space: Subspace, folds: list[np.ndarray]) -> _Limits:
+def _in_subspace(known: TrainingRows, space: Subspace, folds: list[np.ndarray], samples: int) -> _Limits:
     Z, outside = space.locate(known.X)
+    spreads = _spreads_of((Z, outside), known.groups)
 
     def held_out_distances(test: np.ndarray) -> np.ndarray:
         tested = _tested(known, test)
-        return _nearest((Z[tested], outside[tested]), (Z[~test], outside[~test]))
+        return _nearest((Z[tested], outside[tested]), (Z[~test], outside[~test]), spreads[~test])
 
     distances = np.concatenate([[], *steps(held_out_distances, folds)])
-    Z, outside = (to_host(values)[: len(Z) * bool(len(distances))] for values in (Z, outside))
-    return space, Z, reach_of(distances, known.classes) if len(distances) else 0.0, outside
+    Z, spreads, outside = (
+        to_host(values)[: len(Z) * bool(len(distances))] for values in (Z, spreads, outside)
+    )
+    return space, Z, spreads, reach_of(distances, known.classes, samples) if len(distances) else 0.0, outside
 
 
-def reach_of(distances: np.ndarray, classes: np.ndarray) -> float:
-    """Return a reach well beyond nearly all the distances, whatever a few outliers do, and generous if they are few.
+def reach_of(distances: np.ndarray, classes: np.ndarray, samples: int) -> float:
+    """Return a reach beyond nearly all the distances, whatever a few outliers do, and generous for few samples.
 
     Without classes, the samples fill one range and not several islands, and new ones stray further.
     """
     usual = np.quantile(distances, 0.95, method="higher")
     rare = np.quantile(distances, 0.995, method="lower")
-    for_regression = 1.4 if (classes == classes[0]).all() else 1
-    return float(max(2.4 * usual, 1.5 * rare) * (1 + 2 / len(distances)) * for_regression)
+    for_regression = 2.5 if (classes == classes[0]).all() else 1
+    return float(max(1.12 * usual, 0.85 * rare) * (1 + 16 / samples) * for_regression)
 
 
 def _needed_pixels(least: int, features: FeatureSet) -> int:
@@ -214,9 +269,17 @@ def _needed_pixels(least: int, features: FeatureSet) -> int:
 
 
 def fit_guard(
-    known: TrainingRows, features: FeatureSet, blank: Blank, of_model: AnySpace | None = None
+    known: TrainingRows,
+    features: FeatureSet,
+    blank: Blank,
+    of_model: AnySpace | None = None,
+    samples: int | None = None,
 ) -> Guard:
-    """Fit a guard to training samples. If the model that learnt from them has a subspace, the guard shares it."""
+    """Fit a guard to training samples. If the model that learnt from them has a subspace, the guard shares it.
+
+    If the rows are views, ``samples`` says of how many.
+    """
+    samples = samples or len(known.X)
     regular = np.flatnonzero(~stray_blanks(known, blank))
     coverage = known.coverage[regular]
     chosen = regular[balanced_sample(known.classes[regular], _MOST_REFERENCES)]
@@ -230,7 +293,7 @@ def fit_guard(
     checks_range = bool(outside.mean() <= 0.05 or outside.sum() == 1)
     blank = NOTHING_BLANK if to_host(blank.matches(known.X)).any() else blank
     if isinstance(of_model, Subspace):
-        limits = _in_subspace(known, of_model, folds)
+        limits = _in_subspace(known, of_model, folds, samples)
     else:
-        limits = _in_own_space(known, settings, folds)
+        limits = _in_own_space(known, settings, folds, samples)
     return Guard(least, _needed_pixels(least, features), checks_range, blank, *limits)

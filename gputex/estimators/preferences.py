@@ -9,6 +9,8 @@ from gputex.features.family import Family
 from gputex.features.sets import FeatureSet
 
 _COARSER_HISTOGRAM = 0.3
+_SHARES = {"contrast": 0.25}
+"""Beside other families, each of which has 1, these have this much of the total variance."""
 
 
 def has_histograms(features: FeatureSet) -> bool:
@@ -34,9 +36,12 @@ def scaling_blocks(features: FeatureSet) -> np.ndarray | None:
 
 
 def family_weights(features: FeatureSet) -> np.ndarray | None:
-    """Return a factor for each scaled feature that gives every family the same total variance; None for one family."""
+    """Return a factor for each scaled feature that gives every family its share of the variance; None for one."""
     sizes = np.array([family.count for family in features.families])
-    return None if features.alone else np.repeat(np.sqrt(sizes.mean() / sizes), sizes)
+    shares = np.array([_SHARES.get(family.family, 1.0) for family in features.families])
+    return (
+        None if features.alone else np.repeat(np.sqrt(shares / shares.mean() * sizes.mean() / sizes), sizes)
+    )
 
 
 def space_settings(features: FeatureSet) -> dict[str, Any]:

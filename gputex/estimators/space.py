@@ -24,6 +24,9 @@ A length of None matches any length.
 DIRECTIONS = 256
 """A subspace has this many directions besides those between the class means."""
 
+FEW_DIRECTIONS = 128
+"""This many are enough for few samples and their views."""
+
 MANY_SAMPLES = 2000
 _SKETCHED = 3000
 """The directions are found from about this many samples."""

@@ -15,13 +15,14 @@ from gputex.core.arrays import Array, array_module, to_host
 from .base import Classifier, checked_rows, checked_samples, checked_weights, where_the_samples_are
 from .fitted import PROBABILITIES
 from .fitted_svm import Calibration, FittedSVM, calibrated, joined_decisions
-from .folds import balanced_sample, held_out
+from .folds import Views, balanced_sample, held_out
 from .scaling import moments
 from .settings import check_svm_settings
-from .space import AnySpace, fit_space, is_worth_reducing
+from .space import FEW_DIRECTIONS, MANY_SAMPLES, AnySpace, fit_space, is_worth_reducing
 from .steps import stage
 from .svm_solvers import Problem, trained_svm
 
+_WEIGHT_OF_A_VIEW = 0.01
 _ENOUGH_HELD_OUT = 1500
 _ENOUGH_TO_CALIBRATE_ON = 10_000
 """Beyond this many samples, the models that are only for calibration learn from that many, or from a third."""
@@ -91,7 +92,9 @@ class TextureSVC(Classifier, BaseEstimator):
         self.probability = probability
 
     @where_the_samples_are
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, views: Views | None = None
+    ) -> Self:
         """Train on all samples.
 
         Parameters
@@ -102,6 +105,8 @@ class TextureSVC(Classifier, BaseEstimator):
             A weight of 2 counts a sample twice, in the scaling too.
         groups : (n,) array, optional
             Samples that are held out together for the calibration, such as the tiles of one image.
+        views : Views, optional
+            What `ImageClassifier` adds: the features of changed copies, which are held out with their samples.
         """
         check_svm_settings(self.get_params())
         X, y = checked_samples(self, X, y)
@@ -110,6 +115,7 @@ class TextureSVC(Classifier, BaseEstimator):
         check_consistent_length(y, groups)
         weights = None if sample_weight is None else checked_weights(sample_weight, y)
         if weights is not None and not weights.all():
+            views = views and views.among(np.flatnonzero(weights))
             X, y, groups, weights = (values[weights > 0] for values in (X, y, groups, weights))
         self.classes_ = np.unique(y)
         if len(self.classes_) < 2:
@@ -117,8 +123,8 @@ class TextureSVC(Classifier, BaseEstimator):
         weighted = set(self.class_weight) if isinstance(self.class_weight, Mapping) else set()
         if set(self.classes_.tolist()) - weighted and (unknown := weighted - set(self.classes_.tolist())):
             raise ValueError(f"class_weight names {unknown.pop()!r}, which is none of the classes")
-        calibration = self._calibration(X, y, weights, groups).settings() if self.probability else {}
-        self._fitted, self.solver_ = self._trained(X, y, weights)
+        calibration = self._calibration(X, y, weights, groups, views).settings() if self.probability else {}
+        self._fitted, self.solver_ = self._trained(X, y, weights, views)
         self._fitted.settings |= calibration
         self.offset_ = self._fitted.space.offset
         self.scale_ = self._fitted.space.scale
@@ -130,13 +136,25 @@ class TextureSVC(Classifier, BaseEstimator):
         return self
 
     def problem(
-        self, X: Array, y: np.ndarray, sample_weight: np.ndarray | None = None
+        self, X: Array, y: np.ndarray, sample_weight: np.ndarray | None = None, views: Views | None = None
     ) -> tuple[AnySpace, Problem]:
-        """Fit a space to these samples, and return it with the problem that a solver gets."""
+        """Fit a space to these samples, and return it with the problem that a solver gets.
+
+        Views shape the space as the samples do, but may lie on the wrong side of a margin at far less cost.
+        """
         codes = np.unique(y, return_inverse=True)[1]
-        space, Z = fit_space(X, codes, self.get_params(), sample_weight)
         weights = self.class_weights(y, np.ones(len(y)) if sample_weight is None else sample_weight)
         gamma = self.plain_gamma(X, y)
+        directions = None
+        if views:
+            xp = array_module(X)
+            X = xp.concatenate([X, xp.asarray(views.X, X.dtype)])
+            owners = np.r_[np.arange(len(y)), views.samples]
+            codes = codes[owners]
+            weights = np.r_[weights, _WEIGHT_OF_A_VIEW * weights[views.samples]]
+            sample_weight = None if sample_weight is None else sample_weight[owners]
+            directions = FEW_DIRECTIONS if len(y) <= MANY_SAMPLES else None
+        space, Z = fit_space(X, codes, self.get_params(), sample_weight, directions)
         if self.gamma == "scale":
             means, variances = moments(Z, sample_weight)
             gamma /= float(variances.sum() / X.shape[1] + means.var()) or 1
@@ -157,8 +175,10 @@ class TextureSVC(Classifier, BaseEstimator):
         of_classes = np.array([(self.class_weight or {}).get(name, 1.0) for name in classes.tolist()])
         return weights * of_classes[codes]
 
-    def _trained(self, X: Array, y: np.ndarray, sample_weight: np.ndarray | None) -> tuple[FittedSVM, str]:
-        space, problem = self.problem(X, y, sample_weight)
+    def _trained(
+        self, X: Array, y: np.ndarray, sample_weight: np.ndarray | None, views: Views | None
+    ) -> tuple[FittedSVM, str]:
+        space, problem = self.problem(X, y, sample_weight, views)
         names = ("C", "scaling", "blocks", "feature_weights", "whiten")
         settings = {name: getattr(self, name) for name in names}
         return trained_svm(self.solver, problem, space, np.unique(y), settings)
@@ -169,7 +189,7 @@ class TextureSVC(Classifier, BaseEstimator):
         return np.bincount(np.unique(y, return_inverse=True)[1], weighted / weighted.mean()).round(6)
 
     def _calibration(
-        self, X: Array, y: np.ndarray, weights: np.ndarray | None, groups: np.ndarray
+        self, X: Array, y: np.ndarray, weights: np.ndarray | None, groups: np.ndarray, views: Views | None
     ) -> Calibration:
         found = []
         truths = []
@@ -179,8 +199,9 @@ class TextureSVC(Classifier, BaseEstimator):
             rest = rest[balanced_sample(y[rest], max(_ENOUGH_TO_CALIBRATE_ON, len(y) // 3))]
             test = np.flatnonzero(test)[:: test.sum() // (2 * _ENOUGH_HELD_OUT) + 1]
             if len(learnt := np.unique(y[rest])) > 1:
+                of_rest = None if weights is None else weights[rest], views and views.among(rest)
                 with stage(f"calibrating, {number} of {len(folds)}"):
-                    fitted, _ = self._trained(X[rest], y[rest], None if weights is None else weights[rest])
+                    fitted, _ = self._trained(X[rest], y[rest], *of_rest)
                 found.append(fitted.decide(X[test])[0].among(self.classes_, learnt))
                 truths.append(np.searchsorted(self.classes_, y[test]))
         if not found:

@@ -7,7 +7,7 @@ first and tested on all.
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 from sklearn.base import clone
@@ -16,15 +16,15 @@ from gputex.core.answers import CONFIDENCE, Output
 from gputex.core.arrays import Array, array_module
 from gputex.core.errors import InputError
 from gputex.estimators.fitted import PROBABILITIES, Fitted, interval_outputs, per_target
-from gputex.estimators.fitted_svm import Decisions, calibrated
-from gputex.estimators.folds import assign_folds, merged_folds
+from gputex.estimators.fitted_svm import Decisions, calibrated, joined_decisions
+from gputex.estimators.folds import Views, assign_folds, merged_folds
 from gputex.estimators.scaling import is_constant
 from gputex.estimators.space import AnySpace, Subspace
 from gputex.estimators.steps import stage, steps
 from gputex.estimators.svm import TextureSVC
 from gputex.estimators.svm_solvers import BUNDLE_ROWS
-from gputex.models.conditions import DegradedCopies
 from gputex.models.model import Model
+from gputex.models.training.choosing import Choice
 from gputex.models.training.dataset import Dataset
 from gputex.models.training.folds import (
     Folding,
@@ -33,7 +33,6 @@ from gputex.models.training.folds import (
     one_sample_out,
     stratified_folds,
 )
-from gputex.models.training.safeguards import Safeguards
 from gputex.models.training.trainers import ClassTrainer, Trainer
 
 from .leave_one_out import leave_one_out
@@ -96,64 +95,79 @@ def classified_out_of_fold(
     return Classified(classes[probabilities.argmax(axis=2)], probabilities)
 
 
+class FoldSetup(NamedTuple):
+    """What is fitted in a fold."""
+
+    svm: TextureSVC
+    variants: Array
+    views: Views | None = None
+
+
 def predict_folds(
-    svm: TextureSVC,
-    variants: Array,
-    y: np.ndarray,
-    folds: np.ndarray,
-    tuned: Callable[[Array], TextureSVC] | None = None,
+    setup: Callable[[np.ndarray], FoldSetup], y: np.ndarray, folds: np.ndarray, *, in_turn: bool = False
 ) -> Classified:
     """Classify each sample by an SVM that was fitted, scaling included, on the other folds.
 
-    ``tuned`` gives the SVM to use, from the booleans that mark its training samples.
+    ``setup`` gets the booleans that mark a fold's training samples. With ``in_turn`` it has all the threads.
     """
     classes = np.unique(y)
     numbers = np.unique(folds).tolist()
-    decisions = [Decisions(np.empty(len(y), int), np.empty((len(y), len(classes)))) for _ in variants]
     spaces: list[AnySpace | None] = [None] * len(numbers)
 
-    def predict_fold(fold: int) -> None:
+    def predict_fold(fold: int) -> tuple[list[Decisions], TextureSVC]:
         test = folds == fold
+        svm, variants, views = setup(~test)
         if len(learnt := np.unique(y[~test])) == 1:
             found = [Decisions(np.zeros(test.sum(), int), np.zeros((test.sum(), 1)))] * len(variants)
         else:
-            chosen = clone(tuned(~test) if tuned else svm).set_params(probability=False)
-            fitted = chosen.fit(variants[0][~test], y[~test]).fitted()
+            fitted = clone(svm).fit(variants[0][~test], y[~test], views=views).fitted()
             found = [fitted.decide(X[test])[0] for X in variants]
             if isinstance(fitted.space, Subspace) and len(numbers) <= 5:
                 spaces[numbers.index(fold)] = fitted.space
-        for (winners, margins), of_fold in zip(decisions, found, strict=True):
-            winners[test], margins[test] = of_fold.among(classes, learnt)
+        return [of_variant.among(classes, learnt) for of_variant in found], svm
 
-    if len(y) <= 2 * BUNDLE_ROWS and not tuned:
-        list(steps(predict_fold, numbers))
-    else:  # one fit has work for every thread
+    if in_turn or len(y) > 2 * BUNDLE_ROWS:  # one fit has work for every thread
+        results = []
         for count, fold in enumerate(numbers, 1):
             with stage(f"fold {count} of {len(numbers)}"):
-                predict_fold(fold)
-    return classified_out_of_fold(decisions, y, folds, svm.class_sizes)._replace(spaces=spaces)
+                results.append(predict_fold(fold))
+    else:
+        results = list(steps(predict_fold, numbers))
+    by_fold, svms = zip(*results, strict=True)
+    order = np.argsort(np.argsort(folds, kind="stable"))
+    decisions = [joined_decisions(list(parts)).take(order) for parts in zip(*by_fold, strict=True)]
+    return classified_out_of_fold(decisions, y, folds, svms[0].class_sizes)._replace(spaces=spaces)
 
 
 def _classes_out_of_fold(
     trainer: ClassTrainer, data: Dataset, cv: int | str
-) -> tuple[Folding, Any, list[_Replay]]:
-    """Return the folds, the SVM as it was set up, and what it answered in each of the `merged_folds`."""
+) -> tuple[Folding, list[Choice], list[_Replay]]:
+    """Return the folds; and for each of the `merged_folds`, what was chosen in it, and what its SVM answered."""
     if leaves_one_sample_out(data, cv):
+        data = data.without_contrast
         folding = one_sample_out(data, ", and the scaling is fitted once on all samples")
-        svm = trainer.estimator(data, whiten=0.0)
-        winners, decisions = leave_one_out(svm, data.variants, data.y, folding.folds)
-        found = classified_out_of_fold([decisions] * len(winners), data.y, folding.folds, None)._replace(
-            classes=winners
+        choices = [Choice(data) for _ in merged_folds(folding.folds)]
+        winners, decisions = leave_one_out(
+            trainer.estimator(data, whiten=0.0), data.variants, data.y, folding.folds
         )
+        found = classified_out_of_fold([decisions] * len(winners), data.y, folding.folds, None)
+        found = found._replace(classes=winners)
     else:
         folding = stratified_folds(data, cv, trainer.seed)
-        svm = trainer.estimator(data)
+        tests = merged_folds(folding.folds)
+        choices = [trainer.choose(data, ~test) for test in tests]
 
-        def tuned(training: np.ndarray) -> TextureSVC:
-            folds = assign_folds(folding.groups[training], 5, trainer.seed, data.y[training])
-            return trainer.tuned(data, training, folds)[0]
+        def setup(training: np.ndarray) -> FoldSetup:
+            choice = next(
+                choice for choice, test in zip(choices, tests, strict=True) if not training[test].all()
+            )
+            svm = trainer.estimator(choice.data)
+            if trainer.tune and len(np.unique(data.y[training])) > 1:
+                folds = assign_folds(folding.groups[training], 5, trainer.seed, data.y[training])
+                svm = trainer.tuned(choice.data, training, folds)[0]
+            return FoldSetup(svm, choice.data.for_fitting, choice.views_of(training))
 
-        found = predict_folds(svm, data.for_fitting, data.y, folding.folds, tuned if trainer.tune else None)
+        found = predict_folds(setup, data.y, folding.folds, in_turn=trainer.tune)
     replays = []
     for number, test in enumerate(merged_folds(folding.folds)):
         is_one_fold = np.ptp(folding.folds[test]) == 0 and not test.all()
@@ -168,13 +182,13 @@ def _classes_out_of_fold(
         space = found.spaces[number] if found.spaces else None
         replays.append(_Replay(answers, (Output("prediction", "class", names),), (CONFIDENCE,), space, names))
     sentence = folding.sentence + " C and gamma were tuned inside each fold too." * trainer.tune
-    return folding._replace(sentence=sentence), svm, replays
+    if count := sum(choice.data.offers_contrast for choice in choices):
+        sentence += f" Held-out samples chose to add contrast features in {count} of {len(choices)} models."
+    return folding._replace(sentence=sentence), choices, replays
 
 
-def _numbers_out_of_fold(
-    trainer: Trainer, data: Dataset, cv: int | str
-) -> tuple[Folding, Any, list[_Replay]]:
-    """Return the folds, the regressor as it was set up, and what it answered in each of the `merged_folds`."""
+def _numbers_out_of_fold(trainer: Trainer, data: Dataset, cv: int | str) -> tuple[Folding, list[_Replay]]:
+    """Return the folds, and what the regressor answered in each of the `merged_folds`."""
     estimator = trainer.estimator(data)
     folding = folds_for_numbers(data, cv, trainer.seed)
     targets = data.source.targets
@@ -198,7 +212,7 @@ def _numbers_out_of_fold(
     in_each = (
         {name: values[:, test] for name, values in found.items()} for test in merged_folds(folding.folds)
     )
-    return folding, estimator, [_Replay(answers, outputs, certainty) for answers in in_each]
+    return folding, [_Replay(answers, outputs, certainty) for answers in in_each]
 
 
 def _answers(models: Iterable[Model], variants: Array, coverage: np.ndarray) -> tuple[Columns, np.ndarray]:
@@ -237,18 +251,22 @@ def _joined(
 
 
 def _in_each_fold(
-    safeguards: Safeguards, data: Dataset, folds: np.ndarray, replays: Sequence[_Replay]
+    trainer: Trainer, choices: Sequence[Choice], folds: np.ndarray, replays: Sequence[_Replay]
 ) -> tuple[Columns, np.ndarray]:
     """Make each fold's model from the other folds, as `train` makes one, and return what those models predict."""
     tests = merged_folds(folds)
+    safeguards = list(map(trainer.safeguards, choices))
+    safeguards[0].warn_of_weak_samples()
     with stage("guard"):
         guards = list(
-            steps(lambda k: safeguards.guard(replays[k].space, ~tests[k]), range(len(tests)), most_at_once=2)
+            steps(
+                lambda k: safeguards[k].guard(replays[k].space, ~tests[k]), range(len(tests)), most_at_once=2
+            )
         )
 
     def answers_in(fold: int) -> tuple[Columns, np.ndarray]:
-        test = tests[fold]
-        model = safeguards.model(replays[fold], guards[fold], ~test)
+        test, data = tests[fold], choices[fold].data
+        model = safeguards[fold].model(replays[fold], guards[fold], ~test)
         models = (replace(model, fitted=replace(replays[fold], variant=k)) for k in range(len(data.variants)))
         return _answers(models, [X[test] for X in data.for_fitting], data.rows.coverage[test])
 
@@ -256,31 +274,29 @@ def _in_each_fold(
         return _joined(list(steps(answers_in, range(len(tests)))), tests)
 
 
-def cross_validate(
-    trainer: Trainer, data: Dataset, copies: DegradedCopies | None, cv: int | str
-) -> Evaluation:
+def cross_validate(trainer: Trainer, data: Dataset, cv: int | str) -> Evaluation:
     """Predict each sample by a model that has learnt from the other folds alone."""
-    safeguards = trainer.safeguards(data, copies)
     if data.source.targets:
-        folding, estimator, replays = _numbers_out_of_fold(trainer, data, cv)
-        answers = _in_each_fold(safeguards, data, folding.folds, replays)
-        return Regression(folding.sentence, data, data, estimator, folding.folds, *answers)
-    folding, estimator, replays = _classes_out_of_fold(cast(ClassTrainer, trainer), data, cv)
-    answers = _in_each_fold(safeguards, data, folding.folds, replays)
-    return Classification(
-        folding.sentence, data, data, estimator, folding.folds, *answers, groups=folding.groups
-    )
+        folding, replays = _numbers_out_of_fold(trainer, data, cv)
+        answers = _in_each_fold(trainer, [Choice(data)] * len(replays), folding.folds, replays)
+        return Regression(folding.sentence, data, data, trainer.estimator(data), folding.folds, *answers)
+    trainer = cast(ClassTrainer, trainer)
+    folding, choices, replays = _classes_out_of_fold(trainer, data, cv)
+    answers = _in_each_fold(trainer, choices, folding.folds, replays)
+    data = max((choice.data for choice in choices), key=lambda chosen: chosen.features.count)
+    svm = trainer.estimator(data, **{"whiten": 0.0} if leaves_one_sample_out(data, cv) else {})
+    return Classification(folding.sentence, data, data, svm, folding.folds, *answers, groups=folding.groups)
 
 
-def validate_on(
-    trainer: Trainer, training: Dataset, copies: DegradedCopies | None, tested: Dataset
-) -> Evaluation:
+def validate_on(trainer: Trainer, training: Dataset, tested: Dataset) -> Evaluation:
     """Predict a test set by the very model that `train` would save."""
     sentence = f"Trained on {len(training.y)} samples and tested on {len(tested.y)} from the test set."
     for reason, count in tested.left_out_of_test.items():
         sentence += f" Another {count} {reason}, and were left out."
     sentence += "" if training.source.targets else _remark_on_unseen(training.y, tested.y)
-    model, estimator = trainer.fit(training, copies)
+    model, estimator = trainer.fit(training)
+    if model.features.count < training.features.count:
+        training, tested = training.without_contrast, tested.without_contrast
     answers = _answers([model] * len(tested.variants), tested.variants, tested.rows.coverage)
     return (Regression if training.source.targets else Classification)(
         sentence, training, tested, estimator, None, *answers

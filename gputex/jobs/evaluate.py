@@ -114,6 +114,7 @@ def evaluate(
         tune=tune,
         seed=seed,
         positive=positive,
+        degraded_copies=degraded_copies,
     )
     variants = VARIANTS if invariance else ()
     test_source = None if test is None else _test_source(test, recipe, source, as_images(images).group)
@@ -131,17 +132,16 @@ def evaluate(
             )
         is_plain_loo = test_source is None and leaves_one_sample_out(training, cv)
         near = near_copies and not is_plain_loo
-        degraded = degraded_copies and not is_plain_loo
-        training, copies = trainer.with_copies(training, workers, near=near, degraded=degraded)
-        training = training if is_plain_loo else training.with_specimens()
+        if not is_plain_loo:
+            training = trainer.with_copies(training, workers, near=near).with_specimens()
         tested = test_source and _test_set(test_source, training, recipe, workers, variants)
 
     from gputex.evaluation.validation import cross_validate, validate_on
 
     def assess(data: Dataset) -> Evaluation:
         if tested:
-            return validate_on(trainer, data, copies, tested)
-        return cross_validate(trainer, data, copies, cv)
+            return validate_on(trainer, data, tested)
+        return cross_validate(trainer, data, cv)
 
     result = training.learn(assess, workers)
     if isinstance(result, Classification):
@@ -151,7 +151,7 @@ def evaluate(
         "seed": seed,
         "tune": tune,
         "near_copies": near,
-        "degraded_copies": copies is not None,
+        "degraded_copies": training.views is not None,
         **{name: value for name in _LISTED if (value := getattr(given, name))},
     }
     result.training.on_card = None  # the result is not to hold the card's memory
@@ -201,7 +201,7 @@ def _test_set(
     recipe = Recipe(plan.features, plan.tile, plan.channel, given.value_range, spacing=spacing)
     source = source.matching(plan) if isinstance(source, FeatureTable) else source
     data = load_dataset(source, recipe, workers, variants=variants, origin=training.origin)
-    return without_training_samples(training, data)
+    return without_training_samples(training, replace(data, offers_contrast=training.offers_contrast))
 
 
 def _write_predictions(result: Evaluation, path: Path) -> None:

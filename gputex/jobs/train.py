@@ -79,10 +79,11 @@ def train(
         tune=tune,
         seed=seed,
         positive=positive,
+        degraded_copies=degraded_copies,
     )
     target = checked_model_output(output, source.inputs())
     with claim(target) as checkpoint, start_workers(resources) as workers:
-        trained, data = trainer.train(workers, checkpoint, near=near_copies, degraded=degraded_copies)
+        trained, data = trainer.train(workers, checkpoint, near=near_copies)
         with checkpoint.writing() as file:
             trained.write(file)
     return Trained(as_public(trained), len(data.y), data.rows.failures)

@@ -15,10 +15,10 @@ from gputex.core.answers import Cause, Output
 from gputex.core.arrays import Array, array_module, to_host
 from gputex.estimators.fitted import PROBABILITIES, FittedRidge
 from gputex.estimators.fitted_svm import Calibration, Decisions, FittedSVM, calibrated, joined_decisions
-from gputex.estimators.folds import balanced_sample, held_out
+from gputex.estimators.folds import Views, balanced_sample, held_out
 from gputex.estimators.guard import Guard, TrainingRows, fit_guard, stray_blanks
 from gputex.estimators.preferences import classifier_weights, has_histograms, scaling_blocks, space_settings
-from gputex.estimators.space import ArrayLoader, Subspace, fit_space
+from gputex.estimators.space import FEW_DIRECTIONS, ArrayLoader, Subspace, fit_space
 from gputex.estimators.steps import steps
 from gputex.features.coverage import Blank
 from gputex.features.sets import FeatureSet
@@ -36,7 +36,6 @@ _NEGLIGIBLE = 0.1
 
 _NEVER = 1e9
 _ENOUGH_HELD_OUT = 500
-_DIRECTIONS = 128
 _LEAST_LEAD = 0.3
 _LEAST_SAMPLES = 6
 _MOST_OTHERS = 2000
@@ -136,48 +135,34 @@ class Conditions:
         return cls(gate, thresholds, header["caution"], fallback, calibrations, guard)
 
 
-class DegradedCopies(NamedTuple):
-    """Copies of training samples, with the samples themselves in the condition 0."""
-
-    samples: np.ndarray
-    """Each copy has the index of its original."""
-
-    conditions: np.ndarray
-    X: np.ndarray
-
-    def of(self, originals: np.ndarray) -> "DegradedCopies":
-        """Return the copies of the samples that the mask ``originals`` marks."""
-        return DegradedCopies(*(values[originals[self.samples]] for values in self))
-
-
 def _svm(X: np.ndarray, codes: np.ndarray, names: Any, features: FeatureSet) -> FittedSVM:
     from gputex.estimators.svm_solvers import Problem, trained_svm
 
     whiten = 0.5 if has_histograms(features) else 0.2
     settings = {"scaling": "standard", "blocks": scaling_blocks(features), "whiten": whiten}
     settings["feature_weights"] = classifier_weights(features)
-    space, Z = fit_space(X, codes, settings, None, _DIRECTIONS)
+    space, Z = fit_space(X, codes, settings, None, FEW_DIRECTIONS)
     problem = Problem(Z, codes, np.ones(len(X)), 30.0, 0.5 / X.shape[1])
     return trained_svm("sklearn", problem, space, names, {"whiten": whiten})[0]
 
 
 def _regression(
-    copies: DegradedCopies, y: np.ndarray, groups: np.ndarray, features: FeatureSet, targets: Sequence[str]
+    copies: Views, y: np.ndarray, groups: np.ndarray, features: FeatureSet, targets: Sequence[str]
 ) -> tuple[FittedRidge, np.ndarray]:
     """Return a regression of the copies, and for each target its RMS error on clean samples that are held out."""
     from gputex.estimators.ridge import TextureRegressor
 
     settings = {**space_settings(features), "scaling": "standard"}
-    space, Z = fit_space(copies.X, None, settings, None, _DIRECTIONS)
+    space, Z = fit_space(copies.X, None, settings, None, FEW_DIRECTIONS)
     regressor = TextureRegressor(scaling="none").fit(Z.astype(np.float64), y, groups=groups)
     fitted = regressor.fitted(tuple(targets))
     reduced = {"dimensions": space.dimensions} if isinstance(space, Subspace) else {}
-    errors = np.sqrt(np.nanmean(regressor.errors_[copies.conditions == 0] ** 2, axis=0))
+    errors = np.sqrt(np.nanmean(regressor.errors_[copies.changes == 0] ** 2, axis=0))
     return replace(fitted, space=space, settings=fitted.settings | reduced), errors
 
 
 def _fallback_for_numbers(
-    copies: DegradedCopies, y: np.ndarray, groups: np.ndarray, features: FeatureSet, targets: Sequence[str]
+    copies: Views, y: np.ndarray, groups: np.ndarray, features: FeatureSet, targets: Sequence[str]
 ) -> tuple[FittedRidge, list[int], float]:
     """Return a regression of the copies in the conditions that leave the target alone, those conditions, and its loss.
 
@@ -186,9 +171,8 @@ def _fallback_for_numbers(
     """
 
     def fitted_on(conditions: Sequence[int]) -> tuple[FittedRidge, np.ndarray]:
-        which = np.isin(copies.conditions, [0, *conditions])
-        some = DegradedCopies(*(values[which] for values in copies))
-        fitted, errors = _regression(some, y[which], groups[which], features, targets)
+        which = np.isin(copies.changes, [0, *conditions])
+        fitted, errors = _regression(copies.take(which), y[which], groups[which], features, targets)
         return fitted, np.hypot(errors, _NEGLIGIBLE * y.std(axis=0))
 
     least = fitted_on([])[1]
@@ -201,13 +185,13 @@ def _fallback_for_numbers(
 
 
 def _thresholds(
-    copies: DegradedCopies, folds: list[np.ndarray], gate: FittedSVM, others: np.ndarray, features: FeatureSet
+    copies: Views, folds: list[np.ndarray], gate: FittedSVM, others: np.ndarray, features: FeatureSet
 ) -> Array:
     """Return leads that few clean samples reach if new to the gate: held-out ones, or ``others`` without copies."""
 
     def of_fold(test: np.ndarray) -> tuple[Array, Array]:
-        fold_gate = _svm(copies.X[~test], copies.conditions[~test], CONDITIONS, features)
-        return _leads_of(fold_gate, copies.X[test & (copies.conditions == 0)])
+        fold_gate = _svm(copies.X[~test], copies.changes[~test], CONDITIONS, features)
+        return _leads_of(fold_gate, copies.X[test & (copies.changes == 0)])
 
     found = [_leads_of(gate, others)] if len(others) >= _ENOUGH_HELD_OUT else steps(of_fold, folds)
     likeliest, leads = map(np.concatenate, zip(*found, strict=True))
@@ -216,7 +200,7 @@ def _thresholds(
 
 
 def _calibrations(
-    copies: DegradedCopies,
+    copies: Views,
     y: np.ndarray,
     folds: list[np.ndarray],
     features: FeatureSet,
@@ -235,7 +219,7 @@ def _calibrations(
     unseen = joined_decisions(list(steps(of_fold, folds)))
     tested = np.concatenate(list(map(np.flatnonzero, folds)))
     truth = truth[tested]
-    in_each = [copies.conditions[tested] == k for k in range(len(CONDITIONS))]
+    in_each = [copies.changes[tested] == k for k in range(len(CONDITIONS))]
     mistakes = float((unseen.winners != truth)[in_each[0]].mean())
     return [calibrated(unseen.take(which), truth[which], sizes) for which in in_each], mistakes
 
@@ -252,20 +236,23 @@ class TrainingLabels(NamedTuple):
 
 
 def learn_conditions(
-    copies: DegradedCopies,
+    copies: Views,
     known: TrainingRows,
     truth: TrainingLabels,
     learnt: Array,
     features: FeatureSet,
     blank: Blank,
 ) -> Conditions | None:
-    """Learn from the copies of the samples that ``learnt`` marks. Return None if too few have any, or a class none."""
+    """Learn from the copies of the samples that ``learnt`` marks. Return None if too few have any, or a class none.
+
+    Each copy's change is one of the `CONDITIONS`.
+    """
     learnt = learnt & ~stray_blanks(known, blank)
-    copies = copies.of(learnt)
+    copies = copies.take(learnt[copies.samples])
     rows = TrainingRows(copies.X, *(values[copies.samples] for values in known[1:]))
     y = truth.y[copies.samples]
     tests = held_out(rows.groups, rows.classes, _ENOUGH_HELD_OUT)
-    folds = [test for test in tests if len(np.unique(copies.conditions[~test])) == len(CONDITIONS)]
+    folds = [test for test in tests if len(np.unique(copies.changes[~test])) == len(CONDITIONS)]
     is_learnable = np.isin(known.classes[learnt], rows.classes).all() and (y != y[:1]).any(axis=0).all()
     if not (folds and is_learnable) or len(np.unique(copies.samples)) < _LEAST_SAMPLES:
         return None
@@ -279,10 +266,10 @@ def learn_conditions(
         if not answered:
             return None
         caution = float(np.interp(loss, (0.9, 1.1, _HARMFUL), (0.5, 1, 2)))
-        gate = _svm(copies.X, copies.conditions, CONDITIONS, features)
+        gate = _svm(copies.X, copies.changes, CONDITIONS, features)
     else:
         classes, codes = np.unique(y, return_inverse=True)
-        labellings: list[tuple[np.ndarray, Any]] = [(copies.conditions, CONDITIONS), (codes, classes)]
+        labellings: list[tuple[np.ndarray, Any]] = [(copies.changes, CONDITIONS), (codes, classes)]
         gate, fallback = steps(lambda labelling: _svm(copies.X, *labelling, features), labellings)
         calibrations, mistakes = _calibrations(copies, y, folds, features, truth.class_sizes(truth.y[learnt]))
         # Where degrading turns one class into another, the fallback is poor, and needs far more evidence.
@@ -291,5 +278,5 @@ def learn_conditions(
     others = others[balanced_sample(known.classes[others], _MOST_OTHERS)]
     thresholds = _thresholds(copies, folds, gate, to_host(known.X[others]), features)
     thresholds[~np.isin(np.arange(len(CONDITIONS)), answered)] = _NEVER
-    guard = fit_guard(rows, features, blank, fallback.space)
+    guard = fit_guard(rows, features, blank, fallback.space, len(np.unique(copies.samples)))
     return Conditions(gate, thresholds, caution, fallback, calibrations, guard)

@@ -110,9 +110,16 @@ class _Predictor(ImageModel):
         from .training.trainers import trainer_for
 
         given = {name: value for name, value in settings.items() if value is not None}
-        trainer = trainer_for(source, self._recipe(), given, backend=self.backend, **choices)
+        trainer = trainer_for(
+            source,
+            self._recipe(),
+            given,
+            backend=self.backend,
+            degraded_copies=self.degraded_copies,
+            **choices,
+        )
         with start_workers(self._resources()) as workers:
-            model, data = trainer.train(workers, near=self.near_copies, degraded=self.degraded_copies)
+            model, data = trainer.train(workers, near=self.near_copies)
         self.failures_ = [Failure(str(source.path / file), cause) for file, cause in data.rows.failures]
         if self.failures_:
             causes = (f"{file} ({cause})" for file, cause in self.failures_)

@@ -9,7 +9,7 @@ import numpy as np
 
 from gputex.backends.registry import ON_GPU, create, requested, resolve
 from gputex.backends.threads import Result
-from gputex.core.arrays import Array, connected, numbered, to_module
+from gputex.core.arrays import Array, array_module, connected, numbered, to_module
 from gputex.core.errors import (
     BackendError,
     CardLibraryError,
@@ -20,7 +20,7 @@ from gputex.core.errors import (
 )
 from gputex.core.messages import argument, dimensions, inform, some, warn
 from gputex.core.origin import Origin
-from gputex.estimators.folds import members_of
+from gputex.estimators.folds import Views, members_of
 from gputex.estimators.space import MANY_SAMPLES
 from gputex.estimators.steps import watched
 from gputex.features.coverage import sliver_width
@@ -79,6 +79,12 @@ class Dataset:
     specimens: np.ndarray | None = None
     """Each sample has the specimen that its path names, or else its file, if any path names one."""
 
+    views: Views | None = None
+    """These are changed copies of some samples, if any were made."""
+
+    offers_contrast: bool = False
+    """Whether its contrast features were added for a model to take or leave."""
+
     left_out_of_test: Mapping[str, int] = field(default_factory=dict)
     """This counts the test samples that were left out, by what they share with the training set."""
 
@@ -95,6 +101,26 @@ class Dataset:
     @property
     def for_fitting(self) -> Array:
         return self.variants if self.on_card is None else self.on_card
+
+    @cached_property
+    def without_contrast(self) -> "Dataset":
+        """The same samples without the contrast features that are on offer."""
+        if not self.offers_contrast:
+            return self
+        octaves = [family.octaves * (family.family != "contrast") for family in self.features.families]
+        columns = self.features.columns_of(octaves)
+        plan, variants = self.plan.reduced(octaves, self.variants)
+        return replace(
+            self,
+            rows=replace(self.rows, features=variants[0]),
+            variants=variants,
+            plan=plan,
+            views=self.views and self.views._replace(X=self.views.X.take(columns, axis=1)),
+            offers_contrast=False,
+            on_card=None
+            if self.on_card is None
+            else self.on_card.take(array_module(self.on_card).asarray(columns), axis=2),
+        )
 
     def learn(self, fit: Callable[["Dataset"], Result], workers: Workers) -> Result:
         """Run a fit on these samples. Those that are learnt in a subspace go up to the job's GPU, once for all of it.
@@ -227,6 +253,7 @@ class Dataset:
             y=self.y[which],
             groups=groups,
             specimens=specimens,
+            views=None,
         )
 
 

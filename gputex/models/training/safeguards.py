@@ -10,13 +10,14 @@ from gputex.core.arrays import Array, numbered
 from gputex.core.messages import argument, some, warn
 from gputex.estimators.fitted import Fitted
 from gputex.estimators.guard import Guard, TrainingRows, fit_guard, stray_blanks
-from gputex.estimators.space import AnySpace
+from gputex.estimators.space import MANY_SAMPLES, AnySpace
 from gputex.estimators.steps import stage
 from gputex.features.coverage import blank_for
 from gputex.io.images.suffixes import suffix_of
-from gputex.models.conditions import DegradedCopies, TrainingLabels, learn_conditions
+from gputex.models.conditions import TrainingLabels, learn_conditions
 from gputex.models.model import Model
 
+from .choosing import Choice
 from .dataset import Dataset
 from .folds import inner_groups
 
@@ -72,17 +73,16 @@ class Safeguards:
     """Where a method takes ``learnt``, it marks the samples that the estimator learnt from; by default all did."""
 
     def __init__(
-        self,
-        data: Dataset,
-        kinds: np.ndarray,
-        copies: DegradedCopies | None,
-        class_sizes: Callable[[Array], Array] | None,
+        self, choice: Choice, kinds: np.ndarray, class_sizes: Callable[[Array], Array] | None
     ) -> None:
-        self._data = data
-        self._copies = copies
+        data = self._data = choice.data
+        self._copies = choice.by_condition()
         self._truth = TrainingLabels(data.y, data.source.targets, class_sizes or (lambda _: None))
         self._rows = TrainingRows(data.for_fitting[0], kinds, inner_groups(data, kinds), data.rows.coverage)
         self._blank = blank_for(data.features)
+
+    def warn_of_weak_samples(self) -> None:
+        data = self._data
         if len(blanks := np.flatnonzero(stray_blanks(self._rows, self._blank))):
             names = some((data.rows.where(k) for k in blanks.tolist()), 10)
             warn(
@@ -92,10 +92,12 @@ class Safeguards:
             warn("The table lacks its samples' sizes, so small ones will not be withheld; extract it again.")
 
     def guard(self, space: AnySpace | None, learnt: np.ndarray | None = None) -> Guard:
-        """Fit a guard, which may share the estimator's ``space``."""
+        """Fit a guard. It shares the estimator's ``space`` among many samples; few fit that too closely."""
         rows = self._rows if learnt is None else self._rows.take(learnt)
         with stage("guard"):
-            guard = fit_guard(rows, self._data.features, self._blank, space)
+            guard = fit_guard(
+                rows, self._data.features, self._blank, space if len(rows.X) > MANY_SAMPLES else None
+            )
         if learnt is None and not len(guard.references):
             warn(
                 "No sample could be held out, so the model cannot learn which samples are unfamiliar or how sure "

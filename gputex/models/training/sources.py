@@ -39,7 +39,7 @@ from gputex.pipeline.tables.stored import FeatureTable, read_feature_table
 
 Source: TypeAlias = Inventory | FeatureTable
 
-FEATURES_FOR_CLASSES = "ordinal"
+FEATURES_FOR_CLASSES = ["ordinal"]
 
 _SPECTRUM = AngleMeasure(2, (1, 2, 3, 5))
 _MOST_OCTAVES = 6

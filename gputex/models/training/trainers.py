@@ -5,7 +5,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -25,11 +25,10 @@ from gputex.estimators.settings import (
     check_svm_settings,
     with_solver_for,
 )
-from gputex.estimators.steps import watched
+from gputex.estimators.steps import stage, watched
 from gputex.features.requests import as_feature_set
 from gputex.features.sets import FeatureSet
 from gputex.io.labels.entries import Entry
-from gputex.models.conditions import DegradedCopies
 from gputex.models.model import Model
 from gputex.pipeline.plan.plan import checked_features
 from gputex.pipeline.plan.recipe import Recipe
@@ -37,11 +36,12 @@ from gputex.pipeline.running.outputs import Checkpoint
 from gputex.pipeline.running.workers import Workers
 from gputex.pipeline.tables.stored import FeatureTable
 
+from .choosing import Choice, choose
 from .dataset import Dataset, load_dataset
-from .degrading import degraded_copies
 from .folds import inner_groups, stratified_folds
 from .safeguards import Safeguards, warn_of_telling_headers
 from .sources import FEATURES_FOR_CLASSES, Source, recipe_for_numbers
+from .views import views_of
 
 if TYPE_CHECKING:
     from gputex.estimators.svm import TextureSVC
@@ -59,6 +59,9 @@ class Trainer(ABC):
     positive: str | None = None
     """The class that the user is looking for."""
 
+    makes_views: bool = True
+    """Whether it learns from changed copies of the samples too, where their pixels are at hand."""
+
     def __post_init__(self) -> None:
         """Check all that can be checked before a feature is computed."""
         self._check_settings()
@@ -75,32 +78,49 @@ class Trainer(ABC):
             fit_scaling(np.zeros((1, count * channels)), "none", blocks, weights)
 
     def train(
-        self, workers: Workers, checkpoint: Checkpoint | None = None, *, near: bool, degraded: bool
+        self, workers: Workers, checkpoint: Checkpoint | None = None, *, near: bool
     ) -> tuple[Model, Dataset]:
-        """Return the model of all the samples, and those. ``near`` and ``degraded`` are as for `with_copies`."""
-        data = self.load(workers, checkpoint=checkpoint)
-        data, copies = self.with_copies(data, workers, near=near, degraded=degraded)
-        data = data.with_specimens()
+        """Return the model of all the samples, and those. ``near`` is as for `with_copies`."""
+        data = self.with_copies(
+            self.load(workers, checkpoint=checkpoint), workers, near=near
+        ).with_specimens()
         warn_of_telling_headers(data)
-        model = data.learn(lambda placed: self.fit(placed, copies)[0], workers)
+        model = data.learn(lambda placed: self.fit(placed)[0], workers)
         return replace(model, positive=self.positive), data
 
-    def fit(self, data: Dataset, copies: DegradedCopies | None) -> tuple[Model, Any]:
+    def fit(self, data: Dataset) -> tuple[Model, Any]:
         """Return the model of these samples, and the estimator that was fitted for it."""
-        safeguards = self.safeguards(data, copies)
+        everything = np.ones(len(data.y), bool)
+        choice = self.choose(data, everything)
+        data = choice.data
+        if data.offers_contrast:
+            inform(
+                "Held-out samples gain from contrast features, so the model takes them too. A change of tone then "
+                f"matters a little; name the {argument('features')} to leave them out."
+            )
+        safeguards = self.safeguards(choice)
+        safeguards.warn_of_weak_samples()
         estimator = self._tuned_estimator(data)
-        estimator.fit(self.samples(data)[0], data.y, groups=inner_groups(data, self.kinds(data)))
+        views = {"views": choice.views_of(everything)} if choice.changes else {}
+        estimator.fit(self.samples(data)[0], data.y, groups=inner_groups(data, self.kinds(data)), **views)
         fitted = self.fitted(estimator)
         return safeguards.model(fitted, safeguards.guard(fitted.shared_space)), estimator
+
+    def choose(self, data: Dataset, learnt: np.ndarray) -> Choice:
+        """Return the features and the views from which the samples that ``learnt`` marks are best learnt."""
+        return Choice(data)
 
     def load(
         self, workers: Workers, variants: Sequence[str] = (), checkpoint: Checkpoint | None = None
     ) -> Dataset:
         """Compute or read the training samples."""
         is_stored = isinstance(self.source, FeatureTable)
+        recipe = self.recipe if is_stored else self._full_recipe(workers)
+        if offers_contrast := self._offers_contrast():
+            recipe = replace(recipe, features=[*recipe.features, "contrast"])
         data = load_dataset(
             self.source,
-            self.recipe if is_stored else self._full_recipe(workers),
+            recipe,
             workers,
             variants=variants,
             checkpoint=checkpoint,
@@ -111,7 +131,14 @@ class Trainer(ABC):
         self._check_learnable(data)
         if is_stored and self.recipe.features is None:
             self._compare_with_default(data.features)
-        return data
+        return replace(data, offers_contrast=offers_contrast)
+
+    def _offers_contrast(self) -> bool:
+        return False
+
+    @property
+    def _has_views(self) -> bool:
+        return self.makes_views and not isinstance(self.source, FeatureTable) and self.source.ndim == 2
 
     def _compare_with_default(self, stored: FeatureSet) -> None:
         """A table from ``extract`` has that job's default features, which may not be this trainer's."""
@@ -124,27 +151,26 @@ class Trainer(ABC):
                 f"The table has {' and '.join(held)} features; from images it would be {' and '.join(usual)}."
             )
 
-    def with_copies(
-        self, data: Dataset, workers: Workers, *, near: bool, degraded: bool
-    ) -> tuple[Dataset, DegradedCopies | None]:
-        """Return the samples with their near-copies found, and degraded copies of some, as far as each is asked for.
+    def with_copies(self, data: Dataset, workers: Workers, *, near: bool) -> Dataset:
+        """Return the samples with the views of some, and if ``near`` with their near-copies found.
 
         Either job is in part Python, which leaves cores idle. So they run side by side, with half the threads each.
         """
-        at_once = 2 if near and degraded and workers.threads > 1 else 1
+        at_once = 2 if near and self._has_views and workers.threads > 1 else 1
         threads = workers.threads // at_once
 
         def find_near() -> Any:
             return watched(data.with_near_copies, threads, None) if near else data
 
-        def degrade() -> Any:
-            return degraded_copies(data, self.kinds(data), workers, threads) if degraded else None
+        def make_views() -> Any:
+            return views_of(data, self.kinds(data), workers, threads) if self._has_views else None
 
-        checked, copies = mapped(on_this_gpu(operator.call), [find_near, degrade], at_once, 1)
-        return checked, copies
+        checked, views = mapped(on_this_gpu(operator.call), [find_near, make_views], at_once, 1)
+        return replace(cast(Dataset, checked), views=views)
 
-    def safeguards(self, data: Dataset, copies: DegradedCopies | None) -> Safeguards:
-        return Safeguards(data, self.kinds(data), copies, getattr(self.estimator(data), "class_sizes", None))
+    def safeguards(self, choice: Choice) -> Safeguards:
+        data = choice.data
+        return Safeguards(choice, self.kinds(data), getattr(self.estimator(data), "class_sizes", None))
 
     def samples(self, data: Dataset) -> Array:
         """Return the variants in the shape, and on the device, in which the estimator takes them."""
@@ -184,6 +210,14 @@ class Trainer(ABC):
 class ClassTrainer(Trainer):
     def _full_recipe(self, workers: Workers | None) -> Recipe:
         return self.recipe.with_default(FEATURES_FOR_CLASSES)
+
+    def _offers_contrast(self) -> bool:
+        counts_columns = any(self.settings.get(name) is not None for name in ("blocks", "feature_weights"))
+        return self._has_views and self.recipe.leaves_features_open and not counts_columns
+
+    def choose(self, data: Dataset, learnt: np.ndarray) -> Choice:
+        with stage("choosing"):
+            return choose(data, learnt, inner_groups(data, data.y), self.estimator)
 
     def _check_settings(self) -> None:
         check_svm_settings(self.settings)
@@ -330,6 +364,7 @@ def trainer_for(
     tune: bool = False,
     seed: int = 0,
     positive: object = None,
+    degraded_copies: bool = True,
 ) -> Trainer:
     """Return a trainer of numbers if the source has targets, and otherwise of classes."""
     if not isinstance(settings, Mapping | None):
@@ -345,6 +380,7 @@ def trainer_for(
             tune,
             seed,
             None if positive is None else unicodedata.normalize("NFC", str(positive)),
+            degraded_copies,
         )
     if positive is not None:
         raise InputError(f"{argument('positive')} names a class, and {argument('targets')} asks for numbers")
@@ -352,4 +388,4 @@ def trainer_for(
         raise InputError(f"{argument('tune')} is for classes; a regression chooses its settings by itself")
     regressor = _usual_regressor(source, recipe, settings or {}) if regressor is None else regressor
     one_of(regressor, argument("regressor"), tuple(_REGRESSORS))
-    return _REGRESSORS[regressor](source, recipe, settings or {}, tune, seed)
+    return _REGRESSORS[regressor](source, recipe, settings or {}, tune, seed, None, degraded_copies)

@@ -12,6 +12,8 @@ from gputex.core.spacing import NATIVE, Resampling
 if TYPE_CHECKING:
     from gputex.pipeline.protocol import Predictor
 
+FEATURES_FOR_COLOUR = ["ordinal", "intensity"]
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -59,7 +61,7 @@ class Recipe:
                 f"give {argument('channel', repr(ALL))} instead"
             )
         channel = RGB if channel is None else channel
-        return replace(self, features=["ordinal", "intensity"], channel=channel, colour=False)
+        return replace(self, features=FEATURES_FOR_COLOUR, channel=channel, colour=False)
 
     def for_model(self, model: "Predictor") -> "Recipe":
         """Return the recipe with the model's features, tile size and spacing, and by default with its channel."""
@@ -82,6 +84,11 @@ class Recipe:
                 f"the model takes {count} channel{'s' * (count > 1)}; name as many with {argument('channel')}, or none"
             )
         return channel
+
+    @property
+    def leaves_features_open(self) -> bool:
+        """Whether the user has named no features, but at most asked for colour."""
+        return self.features is None or self.features is FEATURES_FOR_COLOUR
 
     @property
     def asks_for_tiles(self) -> bool:
