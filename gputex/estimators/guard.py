@@ -1,7 +1,7 @@
 """The guard: what a model of any kind keeps of its training samples, to tell the samples that it cannot judge."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -27,9 +27,10 @@ _FIRST_REFERENCES = 64
 _WHITEN = 0.02
 
 _NEIGHBOURS = 3
-_SPREADS = (0.1, 4)
+_SPREADS = (0.25, 4)
 """A reference's spread is held between these multiples of the median, so that an outlier vouches for little."""
 
+_Reach: TypeAlias = Callable[[np.ndarray], float]
 _Limits: TypeAlias = tuple[AnySpace, np.ndarray, np.ndarray, float, np.ndarray | None]
 """The last five fields of a `Guard`."""
 
@@ -217,7 +218,7 @@ def _distances(known: TrainingRows, settings: Mapping[str, Any], test: np.ndarra
 
 
 def _in_own_space(
-    known: TrainingRows, settings: Mapping[str, Any], folds: list[np.ndarray], samples: int
+    known: TrainingRows, settings: Mapping[str, Any], folds: list[np.ndarray], reach: _Reach
 ) -> _Limits:
     """Fit a space and a reach. Few samples shape their space, so it is fitted anew without those that are held out."""
     known = known._replace(X=to_host(known.X).astype(np.float64, copy=False))
@@ -230,12 +231,12 @@ def _in_own_space(
         space,
         Z,
         _spreads_of((Z, np.zeros(len(Z))), known.groups),
-        reach_of(distances, known.classes, samples),
+        reach(distances),
         None,
     )
 
 
-def _in_subspace(known: TrainingRows, space: Subspace, folds: list[np.ndarray], samples: int) -> _Limits:
+def _in_subspace(known: TrainingRows, space: Subspace, folds: list[np.ndarray], reach: _Reach) -> _Limits:
     Z, outside = space.locate(known.X)
     spreads = _spreads_of((Z, outside), known.groups)
 
@@ -247,18 +248,21 @@ def _in_subspace(known: TrainingRows, space: Subspace, folds: list[np.ndarray], 
     Z, spreads, outside = (
         to_host(values)[: len(Z) * bool(len(distances))] for values in (Z, spreads, outside)
     )
-    return space, Z, spreads, reach_of(distances, known.classes, samples) if len(distances) else 0.0, outside
+    return space, Z, spreads, reach(distances) if len(distances) else 0.0, outside
 
 
-def reach_of(distances: np.ndarray, classes: np.ndarray, samples: int) -> float:
+def reach_of(distances: np.ndarray, classes: np.ndarray, views_of: int | None = None) -> float:
     """Return a reach beyond nearly all the distances, whatever a few outliers do, and generous for few samples.
 
-    Without classes, the samples fill one range and not several islands, and new ones stray further.
+    New specimens stray further than held-out samples do, so the reach lies well beyond the median too; but not for the
+    degraded ``views_of`` so many samples, which have strayed already. Without classes, the samples fill one range and
+    not several islands, and new ones stray further still.
     """
     usual = np.quantile(distances, 0.95, method="higher")
     rare = np.quantile(distances, 0.995, method="lower")
+    reach = max(1.06 * usual, 0.8 * rare, 0 if views_of else 1.6 * np.median(distances))
     for_regression = 2.5 if (classes == classes[0]).all() else 1
-    return float(max(1.12 * usual, 0.85 * rare) * (1 + 16 / samples) * for_regression)
+    return float(reach * (1 + 16 / (views_of or len(classes))) * for_regression)
 
 
 def _needed_pixels(least: int, features: FeatureSet) -> int:
@@ -273,13 +277,12 @@ def fit_guard(
     features: FeatureSet,
     blank: Blank,
     of_model: AnySpace | None = None,
-    samples: int | None = None,
+    views_of: int | None = None,
 ) -> Guard:
     """Fit a guard to training samples. If the model that learnt from them has a subspace, the guard shares it.
 
-    If the rows are views, ``samples`` says of how many.
+    If the rows are views, ``views_of`` says of how many samples.
     """
-    samples = samples or len(known.X)
     regular = np.flatnonzero(~stray_blanks(known, blank))
     coverage = known.coverage[regular]
     chosen = regular[balanced_sample(known.classes[regular], _MOST_REFERENCES)]
@@ -288,12 +291,13 @@ def fit_guard(
     folds = held_out(known.groups, known.classes, _ENOUGH_HELD_OUT)
     if not isinstance(of_model, Subspace) and is_worth_reducing(known.X, len(np.unique(known.classes))):
         of_model = fit_space(known.X, known.classes, settings)[0]
+    reach = partial(reach_of, classes=known.classes, views_of=views_of)
     least = int(coverage["valid"].min())
     outside = mostly_outside(coverage)
     checks_range = bool(outside.mean() <= 0.05 or outside.sum() == 1)
     blank = NOTHING_BLANK if to_host(blank.matches(known.X)).any() else blank
     if isinstance(of_model, Subspace):
-        limits = _in_subspace(known, of_model, folds, samples)
+        limits = _in_subspace(known, of_model, folds, reach)
     else:
-        limits = _in_own_space(known, settings, folds, samples)
+        limits = _in_own_space(known, settings, folds, reach)
     return Guard(least, _needed_pixels(least, features), checks_range, blank, *limits)

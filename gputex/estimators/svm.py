@@ -22,7 +22,7 @@ from .space import FEW_DIRECTIONS, MANY_SAMPLES, AnySpace, fit_space, is_worth_r
 from .steps import stage
 from .svm_solvers import Problem, trained_svm
 
-_WEIGHT_OF_A_VIEW = 0.01
+_WEIGHT_OF_A_VIEW = 0.02
 _ENOUGH_HELD_OUT = 1500
 _ENOUGH_TO_CALIBRATE_ON = 10_000
 """Beyond this many samples, the models that are only for calibration learn from that many, or from a third."""

@@ -16,7 +16,7 @@ from .views import CROPPED, SLIGHT_CHANGES, TONED, are_few
 if TYPE_CHECKING:
     from gputex.estimators.svm import TextureSVC
 
-_ENOUGH_HELD_OUT = 200
+_ENOUGH_HELD_OUT, _ENOUGH_WITH_CROPS = 500, 200
 _SOFTNESS = 0.15
 """A sample whose margin is this share of the mean margin counts as about a quarter of a mistake."""
 
@@ -83,10 +83,12 @@ def _mistakes_in_fold(choice: Choice, svm: "TextureSVC", known: np.ndarray, test
     return _Mistakes(whole, (whole + mean_under(CROPPED)) / 2, mean_under(TONED))
 
 
-def _folds(y: np.ndarray, groups: np.ndarray, samples: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+def _folds(
+    y: np.ndarray, groups: np.ndarray, samples: np.ndarray, enough: int
+) -> list[tuple[np.ndarray, np.ndarray]]:
     """Divide some samples. Return for each fold a mask of those to learn from, and the indices of those to test."""
     folds = []
-    for test in held_out(groups[samples], y[samples], _ENOUGH_HELD_OUT) if len(samples) else []:
+    for test in held_out(groups[samples], y[samples], enough) if len(samples) else []:
         known = np.isin(np.arange(len(y)), samples[~test])
         tested = samples[test & np.isin(y[samples], y[known])]
         if len(tested) and len(np.unique(y[known])) > 1:
@@ -111,7 +113,8 @@ def choose(
     if data.views is None:
         return plain
     best = plain._replace(changes=SLIGHT_CHANGES) if are_few(data.y[learnt]) else plain
-    folds = _folds(data.y, groups, np.intersect1d(np.flatnonzero(learnt), data.views.samples))
+    have_views = np.intersect1d(np.flatnonzero(learnt), data.views.samples)
+    folds = _folds(data.y, groups, have_views, _ENOUGH_WITH_CROPS if best.changes else _ENOUGH_HELD_OUT)
     if not folds or not (best.changes or data.offers_contrast):
         return best
 
@@ -126,5 +129,5 @@ def choose(
         return best
     with_contrast = Choice(data, best.changes or (TONED,))
     after = tried(with_contrast)
-    gains = _is_clear(before.with_crops - after.with_crops, 0.5 if best.changes else 1.5)
+    gains = _is_clear(before.with_crops - after.with_crops, 0.5 if best.changes else 1)
     return with_contrast if gains and not _is_clear(after.toned - before.toned, 1) else best
