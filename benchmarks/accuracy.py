@@ -18,7 +18,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import gputex
 
-from . import colour_and_segments, honesty, rivals, robustness, trust, volumes
+from . import colour_and_segments, few_labels, honesty, rivals, robustness, trust, volumes
 from .albums import data_folder, halves, kth_tips, set_aside
 from .common import table
 
@@ -151,7 +151,7 @@ TABLES = [
     rivals.ranklet_rivals,
     amt_paper,
     descriptors,
-    trust.few_samples,
+    few_labels.few_labels,
     trust.confidence,
     trust.guard_of_classes,
     trust.guard_of_numbers,

@@ -4,51 +4,23 @@ It needs ``pip install torch transformers``, and downloads facebook/dinov2-small
 Usage: python -m benchmarks.pretrained
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from time import perf_counter
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from transformers import AutoModel
 
 import gputex
 
-from .albums import data_folder, kth_tips, tiles_of
 from .common import duration, processor, table
-from .trust import labelled
+from .few_labels import draws, labelled_sets
 
 _MEAN, _DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
-
-
-class Labelled(NamedTuple):
-    name: str
-    images: Sequence[np.ndarray]
-    classes: np.ndarray
-    splits: list[tuple[np.ndarray, np.ndarray]]
-
-
-def _in_folds(name: str, images: Sequence[np.ndarray], classes: np.ndarray) -> Labelled:
-    folds = StratifiedKFold(5, shuffle=True, random_state=0).split(classes, classes)
-    return Labelled(name, [image.round().astype(np.uint8) for image in images], classes, list(folds))
-
-
-def _sets() -> Iterator[Labelled]:
-    yield _in_folds("steel", *labelled("steel", "defect")[1:])
-    yield _in_folds("KTH-TIPS", *kth_tips())
-    paths = sorted(data_folder().glob("eurosat/*/*.*"))
-    patches = [gputex.read_image(path, channel="all") for path in paths]
-    yield _in_folds("EuroSAT, in colour", patches, np.array([path.parent.name for path in paths]))
-    album = [gputex.read_image(path) for path in sorted(data_folder().glob("brodatz/*.gif"))]
-    tiles = np.array([[tiles_of(half, 64) for half in np.hsplit(image, 2)] for image in album])
-    classes, halves, _ = np.indices(tiles.shape[:3]).reshape(3, -1)
-    split = np.flatnonzero(halves == 0), np.flatnonzero(halves == 1)
-    yield Labelled("Brodatz tiles", list(tiles.reshape(-1, 64, 64)), classes, [split])
 
 
 @torch.inference_mode()
@@ -68,33 +40,27 @@ def dinov2_vectors(network: torch.nn.Module, images: Sequence[np.ndarray]) -> np
     return np.concatenate(vectors)
 
 
-def _five_of_each(data: Labelled) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Ten draws from the training parts."""
-    random, splits = np.random.default_rng(0), []
-    for training, test in (data.splits * 10)[:10]:
-        members = (training[data.classes[training] == name] for name in np.unique(data.classes))
-        splits.append((np.concatenate([random.choice(some, 5, replace=False) for some in members]), test))
-    return splits
-
-
 def main() -> None:
     network, rows = AutoModel.from_pretrained("facebook/dinov2-small").eval(), []
-    for data in _sets():
+    for data in labelled_sets():
         in_colour, y = data.images[0].ndim == 3, data.classes
         pipeline = gputex.make_classifier(
             ["ordinal", "intensity"] if in_colour else "ordinal", channel_axis=-1 if in_colour else None
         )
-        features, svm = pipeline.fit(data.images[::20], y[::20])  # which also compiles the kernels
+        features = pipeline.fit(data.images[::20], y[::20])[0]  # which also compiles the kernels
         start, ours, middle = perf_counter(), features.transform(data.images), perf_counter()
         theirs, end = dinov2_vectors(network, data.images), perf_counter()
         blocks = np.r_[np.zeros(ours.shape[1]), np.ones(theirs.shape[1])]
         contestants = [
-            (ours, svm),
             (theirs, make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))),
             (np.hstack([ours, theirs]), gputex.TextureSVC(blocks=blocks, whiten=0.2)),
         ]
         rows.append([data.name])
-        for splits in (_five_of_each(data), data.splits):
+        for splits in (list(draws(data, 5)), data.splits):
+            right = [
+                data.fitted(some).score([data.images[k] for k in test], y[test]) for some, test in splits
+            ]
+            rows[-1].append(f"{100 * np.mean(right):.1f}")
             for X, model in contestants:
                 right = [clone(model).fit(X[some], y[some]).score(X[test], y[test]) for some, test in splits]
                 rows[-1].append(f"{100 * np.mean(right):.1f}")

@@ -41,20 +41,6 @@ def percent(share: float) -> str:
     return f"{100 * share:.1f}"
 
 
-def few_samples() -> None:
-    _, images, y = labelled("steel", "defect")
-    X, random, rows = gputex.OrdinalFeatures().transform(images), np.random.default_rng(0), []
-    draws = [
-        np.concatenate([random.choice(np.flatnonzero(y == name), 5, replace=False) for name in np.unique(y)])
-        for _ in range(20)
-    ]
-    for name, settings in [("default", {}), ("not whitened", {"whiten": 0})]:
-        svm = gputex.make_classifier("ordinal", **settings)["svm"]
-        right = [svm.fit(X[own], y[own]).score(np.delete(X, own, 0), np.delete(y, own)) for own in draws]
-        rows.append([name, percent(np.mean(right))])
-    table(["steel, 5 a class", "right, %"], rows)
-
-
 def confidence() -> None:
     rows = []
     for name, source, recipe in [

@@ -106,13 +106,15 @@ class Guard:
         names = ("least_pixels", "needed_pixels", "checks_range", "reach")
         limits = {name: getattr(self, name) for name in names}
         reduced = {} if self.outside is None else {"space": "shared" if self.space is of_model else "reduced"}
-        return {**limits, "whitened": "whitening" in self.space.arrays(), "has_spreads": True, **reduced}
+        local = {"has_spreads": True} if self._has_spreads else {}
+        return {**limits, "whitened": "whitening" in self.space.arrays(), **reduced, **local}
 
     def arrays(self, of_model: AnySpace | None) -> dict[str, np.ndarray]:
         blank = {"blank_columns": self.blank.columns, "blank_values": self.blank.values}
         outside = {} if self.outside is None else {"outside": self.outside}
+        spreads = {"spreads": self.spreads} if self._has_spreads else {}
         space = {} if self.space is of_model else self.space.arrays()
-        return {**space, "references": self.references, "spreads": self.spreads, **blank, **outside}
+        return {**space, "references": self.references, **blank, **outside, **spreads}
 
     def causes(self, X: Array, coverage: np.ndarray) -> np.ndarray:
         """Return a `Cause` for each finite row, on the host."""
@@ -132,6 +134,10 @@ class Guard:
         causes = np.where(mostly_outside(coverage) & self.checks_range, Cause.OUT_OF_RANGE, by_features)
         causes = np.where(coverage["valid"] < self.needed_pixels, Cause.SMALL, causes)
         return np.where(coverage["other_origin"], Cause.OTHER_ORIGIN, causes)
+
+    @property
+    def _has_spreads(self) -> bool:
+        return bool((self.spreads != 1).any())
 
     @cached_property
     def _norms(self) -> Array:

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from .npls import NPLS
 
 _WHITEN = 0.2
+_WHITEN_CHANNELS = 0.5
+"""Channels repeat much of each other, which stronger whitening takes out."""
 
 
 def _space_settings(
@@ -50,7 +52,8 @@ def _svm_settings(
     if features is None or not has_histograms(features):
         return {**space, "whiten": 0.0, "gamma": "auto"}
     # Whitening spreads new samples further than the training samples, so the kernel is made wider.
-    return {**space, "whiten": whitening_for(features, _WHITEN), "gamma": "auto" if whiten == 0 else "wide"}
+    usual = _WHITEN_CHANNELS if features.channels or for_each_channel else _WHITEN
+    return {**space, "whiten": whitening_for(features, usual), "gamma": "auto" if whiten == 0 else "wide"}
 
 
 def classifier_for(features: FeatureSet, for_each_channel: bool = False, /, **settings: Any) -> TextureSVC:

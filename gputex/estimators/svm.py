@@ -22,7 +22,9 @@ from .space import FEW_DIRECTIONS, MANY_SAMPLES, AnySpace, fit_space, is_worth_r
 from .steps import stage
 from .svm_solvers import Problem, trained_svm
 
-_WEIGHT_OF_A_VIEW = 0.02
+_WEIGHT_OF_VIEWS = 0.25
+"""All views together weigh this share of what the samples do, but none more than its own sample."""
+
 _ENOUGH_HELD_OUT = 1500
 _ENOUGH_TO_CALIBRATE_ON = 10_000
 """Beyond this many samples, the models that are only for calibration learn from that many, or from a third."""
@@ -140,18 +142,20 @@ class TextureSVC(Classifier, BaseEstimator):
     ) -> tuple[AnySpace, Problem]:
         """Fit a space to these samples, and return it with the problem that a solver gets.
 
-        Views shape the space as the samples do, but may lie on the wrong side of a margin at far less cost.
+        Views shape the space as the samples do, but cost less on the wrong side of a margin.
         """
         codes = np.unique(y, return_inverse=True)[1]
         weights = self.class_weights(y, np.ones(len(y)) if sample_weight is None else sample_weight)
         gamma = self.plain_gamma(X, y)
         directions = None
-        if views:
+        if views and len(views.X):
             xp = array_module(X)
             X = xp.concatenate([X, xp.asarray(views.X, X.dtype)])
             owners = np.r_[np.arange(len(y)), views.samples]
             codes = codes[owners]
-            weights = np.r_[weights, _WEIGHT_OF_A_VIEW * weights[views.samples]]
+            weights = np.r_[
+                weights, min(_WEIGHT_OF_VIEWS * len(y) / len(views.X), 1) * weights[views.samples]
+            ]
             sample_weight = None if sample_weight is None else sample_weight[owners]
             directions = FEW_DIRECTIONS if len(y) <= MANY_SAMPLES else None
         space, Z = fit_space(X, codes, self.get_params(), sample_weight, directions)

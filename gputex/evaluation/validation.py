@@ -146,7 +146,7 @@ def _classes_out_of_fold(
     if leaves_one_sample_out(data, cv):
         data = data.without_contrast
         folding = one_sample_out(data, ", and the scaling is fitted once on all samples")
-        choices = [Choice(data) for _ in merged_folds(folding.folds)]
+        choices = [Choice(data, settings={"whiten": 0.0}) for _ in merged_folds(folding.folds)]
         winners, decisions = leave_one_out(
             trainer.estimator(data, whiten=0.0), data.variants, data.y, folding.folds
         )
@@ -161,10 +161,10 @@ def _classes_out_of_fold(
             choice = next(
                 choice for choice, test in zip(choices, tests, strict=True) if not training[test].all()
             )
-            svm = trainer.estimator(choice.data)
+            svm = trainer.estimator(choice.data, **choice.settings)
             if trainer.tune and len(np.unique(data.y[training])) > 1:
                 folds = assign_folds(folding.groups[training], 5, trainer.seed, data.y[training])
-                svm = trainer.tuned(choice.data, training, folds)[0]
+                svm = trainer.tuned(choice, training, folds)[0]
             return FoldSetup(svm, choice.data.for_fitting, choice.views_of(training))
 
         found = predict_folds(setup, data.y, folding.folds, in_turn=trainer.tune)
@@ -283,8 +283,8 @@ def cross_validate(trainer: Trainer, data: Dataset, cv: int | str) -> Evaluation
     trainer = cast(ClassTrainer, trainer)
     folding, choices, replays = _classes_out_of_fold(trainer, data, cv)
     answers = _in_each_fold(trainer, choices, folding.folds, replays)
-    data = max((choice.data for choice in choices), key=lambda chosen: chosen.features.count)
-    svm = trainer.estimator(data, **{"whiten": 0.0} if leaves_one_sample_out(data, cv) else {})
+    data, _, settings = max(choices, key=lambda choice: choice.data.features.count)
+    svm = trainer.estimator(data, **settings)
     return Classification(folding.sentence, data, data, svm, folding.folds, *answers, groups=folding.groups)
 
 

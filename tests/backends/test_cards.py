@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 import gputex
 from gputex.backends import cards, launch, registry
 from gputex.core.arrays import to_host
-from gputex.evaluation.validation import predict_folds
+from gputex.evaluation.validation import FoldSetup, predict_folds
 from gputex.features.amt import cuda as cuda_amt
 from gputex.features.common.sliding import cuda as cuda_sliding
 
@@ -68,7 +68,8 @@ def test_threads_stay_on_the_callers_card(two_cards, random, monkeypatch):
     with two_cards.cuda.Device(1):
         gputex.glcm_features(random.random((3, 6, 6)), levels=4, n_jobs=2)
         gputex.feature_map(random.random((12, 12)), GLCM, tile=8, stride=2, n_jobs=2)
-        predict_folds(gputex.TextureSVC(), random.random((1, 24, 3)), np.arange(24) % 2, np.arange(24) % 3)
+        setup = FoldSetup(gputex.TextureSVC(), random.random((1, 24, 3)))
+        predict_folds(lambda _: setup, np.arange(24) % 2, np.arange(24) % 3)
     assert used == {1}
 
 

@@ -18,7 +18,7 @@ from gputex.core.arrays import to_host
 from gputex.estimators import svm_solvers
 from gputex.estimators.steps import watched
 from gputex.estimators.svm_solvers import Problem
-from gputex.evaluation.validation import predict_folds
+from gputex.evaluation.validation import FoldSetup, predict_folds
 from tests.conftest import REAL_CUPY
 from tests.estimators.test_svm import blobs
 from tests.shim import cuml as cuml_stand_in
@@ -187,7 +187,8 @@ def test_folds_take_turns_with_a_cache_that_fits_their_pairs(cuml, monkeypatch):
 
     monkeypatch.setattr(cuml_stand_in.SVC, "fit", fit)
     X, y, _ = blobs(2)
-    watched(lambda: predict_folds(TextureSVC(solver="cuml"), X[None], y, np.arange(len(y)) % 4), 4, None)
+    setup = FoldSetup(TextureSVC(solver="cuml"), X[None])
+    watched(lambda: predict_folds(lambda _: setup, y, np.arange(len(y)) % 4), 4, None)
     assert len(reserved) == 4
     assert max(reserved) < 2
 

@@ -53,7 +53,12 @@ def test_without_whitening_all_dimensions_stay(random):
 
 @pytest.fixture
 def many(monkeypatch):
-    for module in ("estimators.space", "models.training.dataset"):
+    for module in (
+        "estimators.space",
+        "estimators.svm",
+        "models.training.dataset",
+        "models.training.safeguards",
+    ):
         monkeypatch.setattr(f"gputex.{module}.MANY_SAMPLES", 50)
     monkeypatch.setattr("gputex.estimators.space.DIRECTIONS", 20)
 

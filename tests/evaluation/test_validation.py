@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 from gputex import TextureSVC
 from gputex.estimators.folds import assign_folds, contiguous_regions
 from gputex.evaluation.leave_one_out import leave_one_out
-from gputex.evaluation.validation import predict_folds
+from gputex.evaluation.validation import FoldSetup, predict_folds
 
 
 @pytest.mark.parametrize("sizes", [[20, 20], [15, 15, 15, 15], [12, 12, 1]])
@@ -34,7 +34,9 @@ def test_scaling_is_fitted_inside_each_fold():
     folds = y.argsort().argsort() % 3  # with equal base rates
     peer = make_pipeline(StandardScaler(), SVC(C=100, gamma=1 / 3))
     expected = cross_val_predict(peer, X, y, cv=PredefinedSplit(folds))
-    assert_array_equal(predict_folds(TextureSVC(), X[None], y, folds).classes[0], expected)
+    assert_array_equal(
+        predict_folds(lambda _: FoldSetup(TextureSVC(), X[None]), y, folds).classes[0], expected
+    )
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -55,8 +55,8 @@ def test_colour_arrays_count_as_their_files_do(tmp_path, random, options):
     )
     expected = of_files.predict_proba(paths)
     for given in (images, np.array(images), paths):
-        assert_allclose(of_arrays.predict_proba(given), expected)
-    assert_allclose(of_arrays.predict_proba(np.moveaxis(images, -1, 1), channel_axis=0), expected)
+        assert_allclose(of_arrays.predict_proba(given), expected, atol=1e-6)  # it has single precision
+    assert_allclose(of_arrays.predict_proba(np.moveaxis(images, -1, 1), channel_axis=0), expected, atol=1e-6)
 
 
 def test_the_luma_of_a_colour_file_keeps_its_depth(tmp_path, random):

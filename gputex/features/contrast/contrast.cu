@@ -1,10 +1,9 @@
 // The features of array.py. Each block adds up a slab of one stack, and the slabs' sums are added in a fixed order.
 //
-// PIXEL is the type that `contrast_halve` reads. A mean that the mask cuts is NaN.
+// PIXEL is the type that `contrast_halve` reads; the other kernels come with it if FOR_MEANS. A mean that the mask cuts is NaN.
 #include "common.cuh"
 
-constexpr int THREADS = 256, SUMS = 9, FEATURES = 11;
-enum { SECOND, THIRD, FOURTH, COUNT, BEND, SLOPE, ACROSS, DOWN, TWIST };
+constexpr int THREADS = 256;
 
 // Thread k stores the block's sum of terms[k].
 template <int TERMS>
@@ -20,13 +19,6 @@ __device__ __forceinline__ void store_sums(const double (&terms)[TERMS], double*
     double sum = 0;
     for (int warp = 0; warp < THREADS / WARP; ++warp) sum += by_warp[warp][threadIdx.x];
     out[(i64)blockIdx.x * TERMS + threadIdx.x] = sum;
-}
-
-// Every lane of a warp gets the sum of one term over the slabs of a stack. sums: (stacks, slabs, terms).
-__device__ __forceinline__ double total(const double* sums, i64 stack, int slabs, int terms, int term) {
-    double sum = 0;
-    for (int slab = threadIdx.x % WARP; slab < slabs; slab += WARP) sum += sums[(stack * slabs + slab) * terms + term];
-    return warp_sum(sum);
 }
 
 // A thread owns means of 2x2 pixels. planes and, if masked, mask: (n, slices, height, width).
@@ -48,6 +40,17 @@ contrast_halve(const PIXEL* __restrict__ planes, int masked, const bool* __restr
         if (mean == mean) terms[0] += 1, terms[1] += mean;
     }
     store_sums(terms, totals);
+}
+
+#if FOR_MEANS
+constexpr int FEATURES = 11;
+enum { SECOND, THIRD, FOURTH, COUNT, BEND, SLOPE, ACROSS, DOWN, TWIST, SUMS };
+
+// Every lane of a warp gets the sum of one term over the slabs of a stack. sums: (stacks, slabs, terms).
+__device__ __forceinline__ double total(const double* sums, i64 stack, int slabs, int terms, int term) {
+    double sum = 0;
+    for (int slab = threadIdx.x % WARP; slab < slabs; slab += WARP) sum += sums[(stack * slabs + slab) * terms + term];
+    return warp_sum(sum);
 }
 
 // A thread owns some of the means, and their differences from their four neighbours. sums: (n, slabs, SUMS).
@@ -97,3 +100,4 @@ contrast_features(const double* __restrict__ totals, const double* __restrict__ 
 #pragma unroll
     for (int k = 0; k < FEATURES; ++k) out[stack * FEATURES + k] = found[k];
 }
+#endif

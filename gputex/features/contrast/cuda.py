@@ -19,6 +19,7 @@ _SUMS_OF_A_SLAB = 9
 
 def _kernel(name: str, pixel: str = "float64") -> Kernel:
     defines = {"SLAB": _SLAB, "PIXEL": C_TYPES[pixel], "LEAST": LEAST, "ROUNDING": ROUNDING, "TINY": TINY}
+    defines["FOR_MEANS"] = int(pixel == "float64")
     return Kernel(
         Path(__file__).with_name("contrast.cu"), name, tuple(map("{}={}".format, defines, defines.values()))
     )

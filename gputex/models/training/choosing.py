@@ -1,12 +1,13 @@
 """Choosing by held-out samples whether a classifier learns from views of its samples, and takes contrast features."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gputex.estimators.fitted_svm import Decisions
 from gputex.estimators.folds import Views, held_out
+from gputex.estimators.preferences import classifier_weights
 from gputex.estimators.steps import steps
 from gputex.models.conditions import CONDITIONS
 
@@ -20,6 +21,9 @@ _ENOUGH_HELD_OUT, _ENOUGH_WITH_CROPS = 500, 200
 _SOFTNESS = 0.15
 """A sample whose margin is this share of the mean margin counts as about a quarter of a mistake."""
 
+_GENTLE_WHITENING = {"whiten": 0.1}
+"""The usual whitening of channels suits some colour sets, and this suits others."""
+
 _FEW_MISTAKES = 0.01
 """Below this share of mistakes, contrast features would add little but a way to fail under another lamp."""
 
@@ -30,6 +34,9 @@ class Choice(NamedTuple):
 
     changes: tuple[int, ...] = ()
     """The views with these changes are learnt from."""
+
+    settings: Mapping[str, Any] = {}
+    """These replace the SVM's defaults."""
 
     def views_of(self, learnt: np.ndarray) -> Views | None:
         """Return the chosen views of the samples that ``learnt`` marks, numbered among those."""
@@ -101,13 +108,24 @@ def _is_clear(gains: np.ndarray, deviations: float) -> bool:
     return bool(gains.mean() > deviations * gains.std() / np.sqrt(len(gains)))
 
 
+def _without_strength(choice: Choice) -> Choice:
+    """Return a choice that ignores the strength of the contrast, which a lamp changes, for samples that take no views.
+
+    Only views of every sample teach a model to distrust it. Those in another tone still temper the other features.
+    """
+    features = choice.data.features
+    factors = np.array([1e-3 if name.endswith("contrast_strength") else 1 for name in features.names])
+    settings = {**choice.settings, "feature_weights": classifier_weights(features) * factors}
+    return choice._replace(changes=(TONED,), settings=settings)
+
+
 def choose(
-    data: Dataset, learnt: np.ndarray, groups: np.ndarray, svm_for: Callable[[Dataset], "TextureSVC"]
+    data: Dataset, learnt: np.ndarray, groups: np.ndarray, svm_for: Callable[..., "TextureSVC"]
 ) -> Choice:
     """Return what a classifier of the samples that ``learnt`` marks is to learn from. No other sample has a say.
 
     Few samples take their views unless those do harm, as where the classes differ by scale. Contrast features must
-    show a gain, and must not clearly lose in another tone.
+    show a gain, and not clearly lose in another tone.
     """
     plain = Choice(data.without_contrast)
     if data.views is None:
@@ -119,7 +137,9 @@ def choose(
         return best
 
     def tried(choice: Choice) -> _Mistakes:
-        found = steps(lambda fold: _mistakes_in_fold(choice, svm_for(choice.data), *fold), folds)
+        found = steps(
+            lambda fold: _mistakes_in_fold(choice, svm_for(choice.data, **choice.settings), *fold), folds
+        )
         return _Mistakes(*map(np.concatenate, zip(*found, strict=True)))
 
     before = tried(best)
@@ -127,7 +147,11 @@ def choose(
         best, before = plain, without_views
     if not data.offers_contrast or before.whole.mean() < _FEW_MISTAKES:
         return best
-    with_contrast = Choice(data, best.changes or (TONED,))
+    if data.features.channels:
+        after = tried(gentler := best._replace(settings=_GENTLE_WHITENING))
+        if _is_clear(before.with_crops - after.with_crops, 0.5):
+            best, before = gentler, after
+    with_contrast = best._replace(data=data) if best.changes else _without_strength(best._replace(data=data))
     after = tried(with_contrast)
     gains = _is_clear(before.with_crops - after.with_crops, 0.5 if best.changes else 1)
     return with_contrast if gains and not _is_clear(after.toned - before.toned, 1) else best

@@ -100,7 +100,7 @@ class Trainer(ABC):
             )
         safeguards = self.safeguards(choice)
         safeguards.warn_of_weak_samples()
-        estimator = self._tuned_estimator(data)
+        estimator = self._tuned_estimator(choice)
         views = {"views": choice.views_of(everything)} if choice.changes else {}
         estimator.fit(self.samples(data)[0], data.y, groups=inner_groups(data, self.kinds(data)), **views)
         fitted = self.fitted(estimator)
@@ -176,9 +176,9 @@ class Trainer(ABC):
         """Return the variants in the shape, and on the device, in which the estimator takes them."""
         return data.variants
 
-    def _tuned_estimator(self, data: Dataset) -> Any:
+    def _tuned_estimator(self, choice: Choice) -> Any:
         """Return the estimator as it is fitted for a model."""
-        return self.estimator(data)
+        return self.estimator(choice.data)
 
     def _suits_single_precision(self, features: FeatureSet) -> bool:
         """Tell whether many samples of these features will be learnt in a subspace, which has that precision."""
@@ -255,26 +255,27 @@ class ClassTrainer(Trainer):
     def samples(self, data: Dataset) -> Array:
         return data.for_fitting
 
-    def estimator(self, data: Dataset, **changes: Any) -> "TextureSVC":
+    def estimator(self, data: Dataset, **defaults: Any) -> "TextureSVC":
         from gputex.estimators.pipelines import classifier_for
 
-        return classifier_for(data.features, **{**self.settings, **changes})
+        return classifier_for(data.features, **{**defaults, **self.settings})
 
     def fitted(self, estimator: "TextureSVC") -> Fitted:
         return estimator.fitted()
 
-    def tuned(self, data: Dataset, training: Array, folds: np.ndarray) -> tuple["TextureSVC", float]:
+    def tuned(self, choice: Choice, training: Array, folds: np.ndarray) -> tuple["TextureSVC", float]:
         """Return the SVM whose C and gamma do best in these folds of the ``training`` samples, and its accuracy."""
         from gputex.estimators.pipelines import tune
 
-        svm = self.estimator(data)
+        data = choice.data
+        svm = self.estimator(data, **choice.settings)
         best, accuracy = tune(svm, data.for_fitting[0][training], data.y[training], folds)
         return svm.set_params(**best), accuracy
 
-    def _tuned_estimator(self, data: Dataset) -> Any:
+    def _tuned_estimator(self, choice: Choice) -> Any:
         if not self.tune:
-            return self.estimator(data, probability=True)
-        svm, accuracy = self.tuned(data, slice(None), stratified_folds(data, 5, self.seed).folds)
+            return self.estimator(choice.data, **choice.settings).set_params(probability=True)
+        svm, accuracy = self.tuned(choice, slice(None), stratified_folds(choice.data, 5, self.seed).folds)
         inform(
             f"Tuned: C = {svm.C:g} and gamma = {svm.gamma:.3g} get {accuracy:.2%} in grouped "
             "cross-validation, which is a little optimistic as they were chosen on it."

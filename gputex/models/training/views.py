@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -98,7 +98,7 @@ def _toned(planes: np.ndarray, span: float, random: np.random.Generator) -> Arra
     return curved.mean() + (curved - curved.mean()) * np.float32(2 ** random.uniform(-1, 0.5))
 
 
-_CHANGES = {
+_CHANGES: dict[int, Callable[..., Array]] = {
     _BLURRED: _blurred,
     _NOISY: _noisy,
     _COMPRESSED: _compressed,
@@ -115,7 +115,7 @@ def are_few(classes: np.ndarray) -> bool:
     return len(classes) <= min(_FEW_PER_CLASS * len(np.unique(classes)), _MOST_SAMPLES)
 
 
-def _part(sample: ImageBatch, size: Sequence[int], centre: Sequence[float]) -> ImageBatch:
+def _part(sample: ImageBatch, size: np.ndarray, centre: np.ndarray) -> ImageBatch:
     """Return the part of a sample that has this size, as near to a centre as its edges allow."""
     starts = np.clip(np.subtract(centre, np.divide(size, 2)), 0, np.subtract(sample.size, size)).astype(int)
     return sample.cropped(tuple(map(slice, starts, starts + size)))

@@ -7,6 +7,7 @@ from scipy import ndimage
 
 import gputex as api
 from gputex.models import conditions
+from gputex.models.training import choosing, trainers, views
 from tests.textures import class_folders, gputex, rows, save, texture
 
 
@@ -79,6 +80,67 @@ def test_copies_never_cross_a_fold(tmp_path, random, calls_of):
     groups = result.training.group_numbers()
     unseen = sorted(tuple(np.setdiff1d(groups, known.groups)) for known, *_ in fits)
     assert unseen == sorted(tuple(groups[result.folds == fold]) for fold in range(5))
+
+
+def labelled_grains(random, count, change):
+    """Return images of one texture, of which every second is changed, and whether each is."""
+    classes = np.arange(2 * count) % 2
+    return [change(grains(random, 2)) if changed else grains(random, 2) for changed in classes], classes
+
+
+def has_contrast(model):
+    return "contrast_strength" in model.stored().features.names
+
+
+def test_contrast_is_taken_where_ranks_tell_nothing_and_only_by_default(random, caplog):
+    def skewed(image):
+        return np.uint8(255 * ((image - image.min()) / np.ptp(image)) ** 4)
+
+    training, tested = (labelled_grains(random, count, skewed) for count in (6, 20))
+    with caplog.at_level("INFO", "gputex"):
+        model = api.ImageClassifier().fit(*training)
+    assert has_contrast(model) and "contrast features" in caplog.text
+    assert model.score(*tested) > 0.9
+    assert not has_contrast(api.ImageClassifier("ordinal").fit(*training))
+
+
+def test_contrast_is_left_where_ranks_do(alloys):
+    assert not has_contrast(api.ImageClassifier().fit(alloys))
+
+
+def test_views_are_left_where_they_turn_one_class_into_another(random):
+    def enlarged(image):
+        return ndimage.zoom(image, 1.25)[:96, :96]
+
+    training, tested = (labelled_grains(random, count, enlarged) for count in (5, 20))
+    model, plain = (api.ImageClassifier(degraded_copies=copies).fit(*training) for copies in (True, False))
+    assert model.score(*tested) >= plain.score(*tested) > 0.9
+
+
+def test_views_and_their_choice_never_cross_a_fold(tmp_path, random, calls_of):
+    """The labels mean nothing, so any sample that shaped its own model would be recognised."""
+    for k in range(40):
+        save(tmp_path / f"{k % 2}/{k}.png", texture(random, random.uniform(0.7, 2)))
+    choices = calls_of(trainers, "choose")
+    fits = calls_of(choosing, "_mistakes_in_fold")
+    result = api.evaluate(tmp_path)
+    assert result.accuracy < 0.75
+    assert_array_equal([learnt for _, learnt, *_ in choices], result.folds != np.arange(5)[:, None])
+    for choice, _, known, tested in fits:
+        assert len(np.unique(np.r_[result.folds[known], result.folds[tested]])) == 4
+        assert not known[tested].any()
+        if taken := choice.views_of(known):
+            own = choice.data.views.take(known[choice.data.views.samples]).with_changes(choice.changes)
+            assert_array_equal(taken.X, own.X)
+            assert_array_equal(np.flatnonzero(known)[taken.samples], own.samples)
+
+
+def test_the_pixels_of_the_views_are_bounded(tmp_path, random, monkeypatch, calls_of):
+    monkeypatch.setattr(views, "_MOST_PIXELS", 1_000_000)
+    monkeypatch.setattr(views, "_LEAST_SIDE", 40)
+    changed = calls_of(views, "_changed")
+    api.ImageClassifier().fit(class_folders(tmp_path, random, count=3, shape=(300, 400)))
+    assert 500_000 < sum(np.prod(sample.size) * len(changes) for sample, changes in changed) <= 1_000_000
 
 
 def test_a_gpu_revises_the_answers_as_the_cpu_does(alloys, tmp_path, random, real_cupy):
