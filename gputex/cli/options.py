@@ -210,7 +210,7 @@ class ModelOptions(OptionGroup):
         bool, flag("Protocol", "Let near-copies fall into different folds.", "--no-near-copies")
     ] = False
     no_degraded_copies: Annotated[
-        bool, flag("Model", "Do not learn from blurred, noisy or compressed copies.", "--no-degraded-copies")
+        bool, flag("Model", "Do not learn from cropped, blurred or noisy copies.", "--no-degraded-copies")
     ] = False
 
     def settings(self, regression: bool) -> dict[str, Any]:

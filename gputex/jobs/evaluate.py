@@ -93,7 +93,7 @@ def evaluate(
     near_copies : bool
         Keep pictures of one thing in one fold, even if they are turned, cropped, saved again or exposed otherwise.
     degraded_copies : bool
-        Also learn from blurred, noisy, compressed and rescaled copies of some samples.
+        Also learn from changed copies of some samples: blurred, noisy, compressed, rescaled or cropped.
     resources : Resources
         Where the job runs.
 

@@ -223,7 +223,7 @@ class ImageClassifier(_Predictor):
     Parameters
     ----------
     features : transformer, str, or a list of them, optional
-        By default ordinal features.
+        By default ordinal features, and contrast features too where held-out samples gain from them.
     tile : int, optional
         Cut the images into squares of this side, each of which is a sample.
     $shared
@@ -232,7 +232,7 @@ class ImageClassifier(_Predictor):
     near_copies : bool
         Hold pictures of one thing out together while the model learns how sure to be.
     degraded_copies : bool
-        Also learn from blurred, noisy, compressed and rescaled copies of some samples.
+        Also learn from changed copies of some samples: blurred, noisy, compressed, rescaled or cropped.
     C, gamma, scaling, whiten, class_weight, solver : optional
         As for `TextureSVC`. By default they suit the features.
     tune : bool
@@ -359,7 +359,7 @@ class ImageRegressor(_Predictor):
     near_copies : bool
         Hold pictures of one thing out together while the model learns how sure to be.
     degraded_copies : bool
-        Also learn from blurred, noisy, compressed and rescaled copies of some samples.
+        Also learn from changed copies of some samples: blurred, noisy, compressed, rescaled or cropped.
     regressor : {"kernel", "npls"}, optional
         By default N-PLS for AMT features alone or with ``n_components``, and otherwise kernel regression.
     gamma, alpha, log, scaling : optional
