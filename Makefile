@@ -58,6 +58,7 @@ bench: .venv-dev/ready
 	$(DEV)/python -m benchmarks.jobs
 	$(DEV)/python -m benchmarks.limits
 	$(DEV)/python -m benchmarks.memory
+	$(DEV)/python -m benchmarks.outlines
 	$(DEV)/python -m benchmarks.models
 	$(DEV)/python -m benchmarks.volumes
 	$(DEV)/python -m benchmarks.ibsi

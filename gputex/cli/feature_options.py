@@ -1,6 +1,8 @@
 """The options that say which features to compute, with one for each setting that a family declares."""
 
 import inspect
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
@@ -15,6 +17,7 @@ from gputex.core.settings import (
     WholeNumbers,
     declared,
 )
+from gputex.core.spacing import length_in
 from gputex.features.settings import OCTAVES, all_settings, family_class
 from gputex.pipeline.plan.recipe import Recipe
 
@@ -118,13 +121,30 @@ class PixelOptions(OptionGroup):
     channel: Annotated[
         list[str] | None,
         option(
-            "Images", "A channel's number from 0, or its name, such as red. Repeat it, or give all.", "BAND"
+            "Images",
+            "Channels from 0, such as 2, 0-6 or 0,2,4; a name, such as red; or all. Repeatable.",
+            "BAND",
         ),
     ] = None
     value_range: Annotated[
         str | None,
         option("Images", "The intensities' range: LOW,HIGH, or image for each one's own.", "RANGE"),
     ] = None
+    crop: Annotated[
+        str | None, option("Images", "Leave out so many pixels at each edge.", "TOP,BOTTOM,LEFT,RIGHT")
+    ] = None
+    nodata: Annotated[
+        str | None,
+        option("Images", "Pixels of this value have no data; none, if a flat collar is real.", "VALUE|none"),
+    ] = None
+
+    def omitted(self) -> dict[str, Any]:
+        """Return the arguments ``crop`` and ``nodata``. What is no number stays text, for the job to refuse."""
+        nodata: float | str | None = self.nodata
+        with suppress(ValueError):
+            nodata = self.nodata and float(self.nodata)
+        is_list = re.fullmatch(r"\s*\d+(\s*,\s*\d+)*\s*", self.crop or "")
+        return {"crop": tuple(map(int, is_list[0].split(","))) if is_list else self.crop, "nodata": nodata}
 
     def chosen_channel(self) -> list[int | str] | None:
         return [int(given) if given.isdecimal() else given for given in self.channel or ()] or None
@@ -148,7 +168,11 @@ class FeatureOptions(OptionGroup):
     ] = False
     spacing: Annotated[
         str | None,
-        option("Volumes", "Resample pixels or voxels to this side. Default: where they differ.", "MM|native"),
+        option(
+            "Volumes",
+            "Resample pixels or voxels to this side: mm, or such as 2um. Default: where they differ.",
+            "LENGTH|native",
+        ),
     ] = None
     interpolation: Annotated[str | None, option("Volumes", "linear (default) or cubic.", "NAME")] = None
     pixels: PixelOptions
@@ -173,13 +197,15 @@ class FeatureOptions(OptionGroup):
             self.colour,
             self._chosen_spacing(),
             self.interpolation,
+            **self.pixels.omitted(),
         )
 
     def _chosen_spacing(self) -> float | str | None:
         text = self.spacing
-        try:
-            return text if text is None or text == "native" else float(text.removesuffix("mm"))
-        except ValueError:
+        if text is None or text == "native":
+            return text
+        if (length := length_in(text)) is None:
             raise ValueError(
-                f"--spacing takes one length in mm, such as 1.5, or native; not {text!r}"
-            ) from None
+                f"--spacing takes one length in mm or with its unit, such as 1.5 or 2um, or native; not {text!r}"
+            )
+        return length

@@ -102,7 +102,7 @@ NoGuard = Annotated[bool, flag("Model", "Answer even for what is unlike the trai
 class MaskOptions(OptionGroup):
     masks: Annotated[
         Path | None,
-        option("Images", "A folder of masks or label images, by stem; or one image's mask.", "DIR"),
+        option("Images", "A folder of masks or outlines, by stem; or one such file.", "DIR"),
     ] = None
     mask_orientation: Annotated[
         str | None,
@@ -112,12 +112,21 @@ class MaskOptions(OptionGroup):
         float | None,
         option("Images", "Cut soft masks at this value; below 1, a share of their full scale.", "X"),
     ] = None
+    class_field: Annotated[
+        str | None,
+        option("Images", "The attribute of outlines that holds their class. Default: their label.", "NAME"),
+    ] = None
     structure: Annotated[
         list[str] | None,
         option("Volumes", "Take only the mask's object of this name or number. Repeatable.", "NAME"),
     ] = None
     volume: Annotated[
-        bool, flag("Volumes", "Take TIFF stacks as volumes, and a DICOM slice as its series.", "--volume")
+        bool,
+        flag(
+            "Volumes",
+            "Take stacks and numbered slices as volumes, and a DICOM slice as its series.",
+            "--volume",
+        ),
     ] = False
     slices: Annotated[bool, flag("Volumes", "Take the slices of any volume as pages.", "--slices")] = False
 
@@ -127,6 +136,7 @@ class MaskOptions(OptionGroup):
             self.masks,
             mask_orientation=self.mask_orientation,
             mask_threshold=self.mask_threshold,
+            class_field=self.class_field,
             volume=self.volume,
             slices=self.slices,
             structures=self.structure or (),

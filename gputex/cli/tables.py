@@ -105,6 +105,7 @@ def predict_command(
             path,
             channel=pixels.chosen_channel(),
             value_range=pixels.range(),
+            **pixels.omitted(),
             probabilities=probabilities,
             min_confidence=guarding.min_confidence,
             guard=not guarding.no_guard,

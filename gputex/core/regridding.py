@@ -4,13 +4,13 @@ The new grid has ⌈extent / spacing⌉ voxels and shares the old one's centre. 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from .arrays import Array, bounding_box
 from .batch import Box, Geometry, ImageBatch, joined_channels
-from .blocks import lengths_of, moved, starts_of, whole_box
+from .blocks import lengths_of, moved, relative_to, starts_of, whole_box
 from .checks import LONGEST
 from .errors import InputError
 from .messages import argument, dimensions
@@ -67,9 +67,18 @@ def _filled(values: np.ndarray, valid: np.ndarray, order: int) -> Array:
 
 class Regridding:
     def __init__(
-        self, shape: Sequence[int], spacing: Sequence[float], target: Sequence[float], order: int
+        self,
+        shape: Sequence[int],
+        spacing: Sequence[float],
+        target: Sequence[float],
+        order: int,
+        content: Box | None = None,
     ) -> None:
-        """Lay out the new grid. ``order`` is 1 for linear interpolation, or 3 for a cubic spline."""
+        """Lay out the new grid. ``order`` is 1 for linear interpolation, or 3 for a cubic spline.
+
+        The ``content`` is resampled as if the rest were cut off, and its grid goes on over the rest.
+        """
+        self._old_content = content or whole_box(shape)
         self._old_shape = tuple(shape)
         self._order = order
         self.spacing = tuple(target)
@@ -77,9 +86,17 @@ class Regridding:
         self._steps = [
             rounded_length(new) / rounded_length(old) for old, new in zip(spacing, target, strict=True)
         ]
-        extents = [length / step * (1 - 1e-12) for length, step in zip(shape, self._steps, strict=True)]
-        self.shape = tuple(math.ceil(min(extent, 2.0**62)) for extent in extents)
-        self._firsts = [(shape[k] - 1 - self._steps[k] * (self.shape[k] - 1)) / 2 for k in self._all_axes]
+        content_axes, lengths, self._firsts = [], [], []
+        for length, old, step in zip(shape, self._old_content, self._steps, strict=True):
+            extents = (old.start, old.stop - old.start, length - old.stop)
+            before, inside, after = (
+                math.ceil(min(extent / step * (1 - 1e-12), 2.0**62)) for extent in extents
+            )
+            content_axes.append(slice(before, before + inside))
+            lengths.append(before + inside + after)
+            self._firsts.append((old.start + old.stop - 1 - step * (inside - 1)) / 2 - step * before)
+        self.content = tuple(content_axes)
+        self.shape = tuple(lengths)
         self._changed_axes = [k for k in self._all_axes if self._steps[k] != 1]
 
     @property
@@ -89,6 +106,10 @@ class Regridding:
     @property
     def whole(self) -> Box:
         return whole_box(self.shape)
+
+    def from_old(self, corners: np.ndarray) -> np.ndarray:
+        """Return (n, axes) points on the new grid. On both grids they count from the first voxel's outer corner."""
+        return np.asarray((corners - 0.5 - self._firsts) / self._steps + 0.5)
 
     def affine(self, old: Array) -> Array:
         to_old = np.diag([*self._steps, 1.0])
@@ -100,12 +121,24 @@ class Regridding:
         places = (np.arange(self._old_shape[axis]) - self._firsts[axis]) / self._steps[axis]
         return np.clip(np.rint(places), 0, self.shape[axis] - 1).astype(np.intp)
 
-    def values(self, image: ImageBatch, box: Box, whole_numbers: bool) -> ImageBatch:
-        """Resample a box of the new grid from the whole old volume. A voxel is masked if any it lies between is."""
+    def needed_by(self, box: Box) -> Box:
+        """Return the old voxels from which a box of the new grid is interpolated."""
+        needed = []
+        for axis, (part, old) in enumerate(zip(box, self._old_content, strict=True)):
+            first, last = (self._places(axis, slice(at, at + 1))[0] for at in (part.start, part.stop - 1))
+            reach = _SPLINE_REACH * (self._order == 3 and axis in self._changed_axes)
+            needed.append(
+                slice(max(int(first) - reach, old.start), min(math.ceil(last) + 1 + reach, old.stop))
+            )
+        return tuple(needed)
+
+    def values(self, read: Callable[[Box], ImageBatch], box: Box, whole_numbers: bool) -> ImageBatch:
+        """Resample a box of the new grid from the old voxels. A voxel is masked if any that it lies between is."""
         if not self.changes:
-            return image.cropped(box)
+            return read(box)
         self._check_limit(box)
-        channels = [self._one_channel(channel, box, whole_numbers) for channel in image.each_channel()]
+        old = read(self.needed_by(box))
+        channels = [self._one_channel(channel, box, whole_numbers) for channel in old.each_channel()]
         return channels[0] if len(channels) == 1 else joined_channels(channels)
 
     def region(self, box: Box, inside: np.ndarray) -> tuple[Box, np.ndarray]:
@@ -150,7 +183,8 @@ class Regridding:
 
     def _places(self, axis: int, part: slice) -> Array:
         exact = self._firsts[axis] + self._steps[axis] * np.arange(part.start, part.stop)
-        return np.clip(exact.round(9), 0, self._old_shape[axis] - 1)
+        old = self._old_content[axis]
+        return np.clip(exact.round(9), old.start, old.stop - 1)
 
     def _slabs(self, box: Box) -> list[tuple[slice, Box]]:
         """Split a box into slabs of a few slices. Return each slab's slices within the box, and its own box."""
@@ -179,14 +213,11 @@ class Regridding:
             dtype = np.dtype(np.int32 if dtype.itemsize <= 2 else np.float64)
         out = np.empty(lengths_of(box), dtype)
         mask = None
+        held = self.needed_by(box)
         for slices, slab in self._slabs(box):
             places = [self._places(axis, part) for axis, part in enumerate(slab)]
-            reach = [_SPLINE_REACH * (self._order == 3 and k in self._changed_axes) for k in self._all_axes]
-            needed = tuple(
-                slice(max(int(line[0]) - more, 0), math.ceil(line[-1]) + 1 + more)
-                for line, more in zip(places, reach, strict=True)
-            )
-            old = image.cropped(needed)
+            needed = self.needed_by(slab)
+            old = image.cropped(relative_to(needed, held))
             places = [places[k] - needed[k].start for k in self._all_axes]
             values = old.planes
             valid = np.asarray(old.within(np.isfinite(old.planes)).mask)

@@ -5,7 +5,9 @@ left, anterior or posterior, superior or inferior.
 """
 
 import math
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import permutations
 from numbers import Real
@@ -19,6 +21,20 @@ NATIVE = "native"
 ORDERS = {"linear": 1, "cubic": 3}
 TOLERANCE = 0.1
 """Two lengths are alike if the larger exceeds the smaller by no more than this share."""
+
+_UNITS = {
+    1e6: "km",
+    1e3: "m meter metre meters metres",
+    25.4: "in inch inches",
+    10.0: "cm centimeter centimetre",
+    1.0: "mm millimeter millimetre millimeters millimetres",
+    1e-3: "um µm μm \\u00b5m \\u03bcm micron microns micrometer micrometre micrometers micrometres",
+    1e-6: "nm nanometer nanometre nanometers nanometres",
+    1e-7: "angstrom angstroms ångström å \\u00c5 \\u212b",
+    1e-9: "pm",
+}
+_PRINTED_UNITS = [(1e6, 1e6, "km"), (100, 1e3, "m"), (0.1, 1.0, "mm"), (1e-4, 1e-3, "µm"), (0, 1e-6, "nm")]
+"""From which length on each unit is printed, its mm, and its name."""
 
 _LETTERS = "RLAPSI"
 AXIAL = "SPL"
@@ -159,5 +175,30 @@ class Resampling:
         return Resampling(size, settings["interpolation"], tolerant, in_slices, settings.get("axes"))
 
 
+def in_millimetres(unit: str) -> float | None:
+    """Return the length of a unit by any of its names, or None for a name that is not known."""
+    return next((size for size, names in _UNITS.items() if unit.strip().lower() in names.split()), None)
+
+
+def unit_name(millimetres: float) -> str:
+    return _UNITS[millimetres].split()[0]
+
+
+def length_in(text: str, usual_unit: str = "mm") -> float | None:
+    """Return the mm of a length such as "10um" or "0.5", or None if the text is no length."""
+    found = re.fullmatch(r"\s*([\d.]+(?:[eE][-+]?\d+)?)(\D*)", text)
+    if found and (unit := in_millimetres(found[2].strip() or usual_unit)):
+        with suppress(ValueError):
+            return float(found[1]) * unit
+    return None
+
+
+def fitting_unit(millimetres: float) -> tuple[float, str]:
+    """Return the mm in the unit that suits a length, and that unit's name."""
+    fitting = ((size, name) for least, size, name in _PRINTED_UNITS if millimetres >= least)
+    return next(fitting, _PRINTED_UNITS[-1][1:])
+
+
 def spacing_in_words(spacing: Sequence[float]) -> str:
-    return f"{dimensions(f'{length:g}' for length in spacing)} mm"
+    size, name = fitting_unit(min(spacing))
+    return f"{dimensions(f'{length / size:g}' for length in spacing)} {name}"

@@ -42,6 +42,16 @@ class Perceptron(NamedTuple):
         return self.layers(X)[-1]
 
 
+def averaged(networks: Sequence[Perceptron]) -> Perceptron:
+    """Return one network whose scores are the mean of those of several, which lie side by side in it."""
+    from scipy.linalg import block_diag
+
+    first, *middle, last = zip(*(network.weights for network in networks), strict=True)
+    *hidden, final = zip(*(network.biases for network in networks), strict=True)
+    weights = [np.vstack(first), *(block_diag(*layer) for layer in middle), np.hstack(last) / len(networks)]
+    return Perceptron(weights, [*map(np.vstack, hidden), np.mean(final, axis=0)])
+
+
 def softmax(scores: Array) -> Array:
     xp = array_module(scores)
     odds = xp.exp(scores - scores.max(axis=0))
@@ -62,10 +72,10 @@ def _gradients(network: Perceptron, X: np.ndarray, truth: np.ndarray) -> list[np
 
 
 def fit_perceptron(
-    X: np.ndarray, y: Array, classes: int, chances: np.ndarray, steps: int, noise: float
+    X: np.ndarray, y: Array, classes: int, chances: np.ndarray, steps: int, noise: float, seed: int = 0
 ) -> Perceptron:
     """Train on (n, features) host samples, drawn with these chances, and with ``noise`` added in their deviations."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     sizes = (X.shape[1], *_HIDDEN, classes)
     offset, scale = X.mean(axis=0), X.std(axis=0) + 1e-4
     X = (X - offset) / scale

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,7 +14,7 @@ from gputex.models.canvas import NO_CLASS, check_not_too_many, colour_name, coun
 from gputex.models.training.copies import read_miniatures
 from gputex.models.training.near_copies import near_copies_among
 from gputex.pipeline.inputs.parts import Part, strip_rows
-from gputex.pipeline.inputs.scene import View
+from gputex.pipeline.inputs.view import View
 from gputex.pipeline.maps.one_scene import OnePage
 
 Overlaps: TypeAlias = dict[int, np.ndarray]
@@ -121,7 +122,7 @@ def _matched(
 
 
 def _classes_of_values(
-    overlaps: Sequence[Overlaps], classes: Sequence[str], are_clusters: bool
+    overlaps: Sequence[Overlaps], classes: Sequence[str], are_clusters: bool, names: Mapping[int, str]
 ) -> dict[int, int]:
     """Return the index of the class that each value of the truth stands for.
 
@@ -133,7 +134,7 @@ def _classes_of_values(
     named = {
         value: by_name[name]
         for value in occurrences
-        for name in (str(value), colour_name(value))
+        for name in ([names[value]] if value in names else [str(value), colour_name(value)])
         if name in by_name
     }
     # Beside names that agree, a value that few images have is a fault of those images.
@@ -169,10 +170,17 @@ def _scores_of(confusion: np.ndarray, classes: Sequence[str], labelled: int) -> 
 
 
 def scores_of(
-    overlaps: Mapping[str, Overlaps], labelled: Mapping[str, int], classes: Sequence[str], are_clusters: bool
+    overlaps: Mapping[str, Overlaps],
+    labelled: Mapping[str, int],
+    classes: Sequence[str],
+    are_clusters: bool,
+    names: Mapping[int, str] = MappingProxyType({}),
 ) -> Scores | None:
-    """Score images by their overlaps, and name those that cannot be. ``labelled`` has each one's number of labels."""
-    class_of = _classes_of_values(list(overlaps.values()), classes, are_clusters)
+    """Score images by their overlaps, and name those that cannot be.
+
+    ``labelled`` has each one's number of labels, and ``names`` the classes of the truth's values, if it has outlines.
+    """
+    class_of = _classes_of_values(list(overlaps.values()), classes, are_clusters, names)
     confusions = {}
     for name, of_image in overlaps.items():
         confusion = np.zeros((len(classes), len(classes)), np.int64)
@@ -181,7 +189,7 @@ def scores_of(
         if unknown := sorted(of_image.keys() - class_of.keys() - {0}):
             warn(
                 f"{name} is not scored: its {argument('truth')} has classes that the model lacks: "
-                f"{some(map(_name_of, unknown))}; the model has {some(classes, 12)}. "
+                f"{some(names.get(value) or _name_of(value) for value in unknown)}; the model has {some(classes, 12)}. "
                 f"{argument('ignore_label', unknown[-1])} leaves a value out, and {argument('mask_threshold', 1)} "
                 "makes one class of all but 0."
             )

@@ -4,7 +4,7 @@ import bisect
 import copy
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import FrozenInstanceError, dataclass, field
 from functools import cached_property, reduce
 from itertools import product
@@ -140,6 +140,10 @@ class Family(FamilySettings):
     def with_range(self, value_range: Range) -> Self:
         """Return a copy with this ``value_range``, which must be checked already."""
         return self._changed(value_range=value_range)
+
+    def beside(self, others: "Sequence[Family]") -> Self:
+        """Return it as it is computed in a job that has these families."""
+        return self
 
     def for_channel(self, channel: NamedChannel | None) -> Self:
         return self._changed(channel=channel)

@@ -1,5 +1,6 @@
 """Reading images, volumes and masks into arrays, for Python."""
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -26,9 +27,10 @@ from gputex.io.images.dicom.folders import DicomFiles
 from gputex.io.images.formats import first_and_all, open_sources
 from gputex.io.images.grey import as_grey
 from gputex.io.images.lattice import Lattice, Owner
-from gputex.io.images.source import Assembly, ImageError, ImageSource, naming
+from gputex.io.images.source import Assembly, Colours, ImageError, ImageSource, naming, whole
 from gputex.io.masks.choice import MaskChoice, checked_mask_options
 from gputex.io.masks.objects import as_objects
+from gputex.io.masks.reading import open_mask
 from gputex.io.masks.volumes import has_place_in_world, is_dicom_mask, structure_reader, volumes_in
 
 
@@ -40,7 +42,7 @@ def read_image(
     Parameters
     ----------
     path : path
-        A PNG, TIFF, JPEG, JPEG 2000, AVIF, BMP, GIF, PNM, WebP, Sun raster, ENVI, NumPy or DICOM file. Of a
+        A PNG, TIFF, JPEG, JPEG 2000, AVIF, HEIC, BMP, GIF, PNM, WebP, Sun raster, ENVI, NumPy or DICOM file. Of a
         volume, it gives the slices as pages.
     channel : int, str, a list of them, or "all", optional
         Instead of the luma, take a channel by its number from 0, or by its name, such as "red" or "DAPI". With a list,
@@ -50,7 +52,7 @@ def read_image(
     -------
     (H, W) array, or (pages, H, W) for a stack
         In the file's own dtype, except that colour becomes unrounded float64 luma, which remembers a depth of
-        8 bits. A masked array if the file has fully transparent, nodata or padding pixels.
+        8 bits. A masked array if the file has fully transparent, nodata or padding pixels, or a data bar.
 
     Raises
     ------
@@ -69,6 +71,8 @@ def read_image(
 
 def _as_read(source: ImageSource, channel: Channel, with_axis: bool) -> np.ndarray:
     page = as_grey(source, channel).read()
+    if rows := source.data_bar():
+        page = page.within(np.indices(page.size)[0] < page.size[0] - rows)
     if with_axis:
         return _with_channels_last(page)
     planes = page.planes
@@ -133,7 +137,7 @@ class Volume:
         pages = []
         for page in self.data if self.data.ndim == 4 else [self.data]:
             image = to_batch(page, ndim=3)
-            image = grid.values(image, grid.whole, holds_whole_numbers(image.data))
+            image = grid.values(image.cropped, grid.whole, holds_whole_numbers(image.data))
             pages.append(masked_array(image.planes, image.mask))
         data = as_array(pages) if self.data.ndim == 4 else pages[0]
         result = Volume(data, target, None if self.affine is None else grid.affine(self.affine))
@@ -201,6 +205,22 @@ def _structures_like(read: Callable[[Lattice], list[Region]], has_place: bool, l
     return regions
 
 
+def _filled_outlines(like: Any, choice: MaskChoice) -> Array:
+    if like is None:
+        raise InputError("outlines do not say how large their image is; pass that, or its path, as like")
+    with ExitStack() as stack:
+        if isinstance(like, str | os.PathLike):
+            pages = list(stack.enter_context(open_sources(like)))
+        else:
+            is_colour = np.ndim(like) == 3 and np.shape(like)[-1] <= 4
+            shape = np.shape(like)[:2] if is_colour else np.shape(like)[-2:]
+            page = ImageSource((Path(),), shape, EIGHT_BITS, Colours.plain(1), whole(lambda: np.empty(0)))
+            pages = [page] * (1 if is_colour else math.prod(np.shape(like)[:-2]))
+        objects_on_page = stack.enter_context(open_mask(choice, pages[0], pages.__len__))
+        labels = [objects_on_page(k, page).labels(whole_box(page.shape)) for k, page in enumerate(pages)]
+    return np.stack(labels) if labels[1:] else labels[0]
+
+
 def _flat_mask(path: Path, like: Any, choice: MaskChoice) -> Array:
     if choice.structures or is_dicom_mask(path):
         raise InputError("structures lie in the world, not on pixels; pass their volume as like")
@@ -228,10 +248,10 @@ def read_mask(
     Parameters
     ----------
     path : path
-        Any image; or for a volume also a NIfTI, NRRD, DICOM SEG or RTSTRUCT file.
-    like : Volume or array, optional
-        The mask's image, which a flat mask does not need. A volume's mask is matched to it in world coordinates,
-        and resampled as the volume was.
+        Any image or file of outlines; or for a volume also a NIfTI, NRRD, DICOM SEG or RTSTRUCT file.
+    like : Volume, array or path, optional
+        The mask's image, which a flat picture does not need. A volume's mask is matched to it in world coordinates,
+        and resampled as the volume was. Outlines on a map, or for many images, need its path.
     structure : str or int, optional
         Take only the object of this name or number.
     threshold : float, optional
@@ -251,15 +271,19 @@ def read_mask(
     """
     wanted = () if structure is None else (str(structure),)
     choice = checked_mask_options(orientation, wanted, threshold)._replace(candidates=(Path(path),))
+    if choice.is_outlines and not isinstance(like, Volume):
+        return _filled_outlines(like, choice)
     with naming(os.fspath(path)), ExitStack() as stack:
+        if choice.is_outlines:
+            raise InputError("outlines are flat; pass a picture or a stack of them as like")
         if not isinstance(like, Volume):
             return _flat_mask(Path(path), like, choice)
-        whole = whole_box(like.data.shape[-3:])
+        everything = whole_box(like.data.shape[-3:])
         read = structure_reader(choice, stack)
         pages = []
         for number in range(volumes_in(Path(path), (like._made_from or [like._lattice])[0].shape[0])):
             structures = _structures_like(partial(read, number), has_place_in_world(Path(path)), like)
-            pages.append(as_labels(structures, whole))
+            pages.append(as_labels(structures, everything))
             if sum(np.count_nonzero(region.inside) for region in structures) > np.count_nonzero(pages[-1]):
                 names = some(region.name or region.number for region in structures)
                 warn(f"The structures of {os.fspath(path)} overlap; structure= gives each whole: {names}.")

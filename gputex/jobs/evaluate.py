@@ -198,7 +198,9 @@ def _test_set(
 ) -> Dataset:
     plan = training.plan
     spacing = plan.resampling or NATIVE
-    recipe = Recipe(plan.features, plan.tile, plan.channel, given.value_range, spacing=spacing)
+    recipe = Recipe(plan.features, plan.tile, plan.channel, given.value_range, spacing=spacing).omitting(
+        plan.omission
+    )
     source = source.matching(plan) if isinstance(source, FeatureTable) else source
     data = load_dataset(source, recipe, workers, variants=variants, origin=training.origin)
     return without_training_samples(training, replace(data, offers_contrast=training.offers_contrast))

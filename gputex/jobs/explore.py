@@ -69,8 +69,7 @@ def explore(
         With the fitted ``tucker`` and the ``features``. `write_report` makes a page of it.
     """
     recipe = as_recipe(recipe).spelt_out()
-    tiled = recipe.tile is not None
-    inventory = discover(images, need="welcome", tiled=tiled, ndim=ndim_asked(recipe)).checked()
+    inventory = discover(images, need="welcome", tile=recipe.tile, ndim=ndim_asked(recipe)).checked()
     with start_workers(resources) as workers:
         is_for_numbers = bool(inventory.targets) and recipe.features is None
         recipe = (

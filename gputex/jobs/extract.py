@@ -19,7 +19,7 @@ from gputex.pipeline.running.outputs import checked_by_product
 from gputex.pipeline.running.resources import Resources
 from gputex.pipeline.running.starting import start_workers
 from gputex.pipeline.tables.extraction import Extraction
-from gputex.pipeline.tables.joining import KeptColumns
+from gputex.pipeline.tables.joining import KeptColumns, ShapeColumns
 from gputex.pipeline.tables.output import Written, claim_table, write_table
 from gputex.pipeline.tables.rows import Rows
 from gputex.pipeline.tables.stored import CoverageSummary
@@ -29,7 +29,7 @@ _SETTINGS_SUFFIX = ".gputex.json"
 
 def _settings_file(plan: Plan, output: Path, inventory: Inventory) -> Path | None:
     """Return a file for the settings, for which CSV has no room, if some came from the files or must be reported."""
-    needed = plan.range_measured or {"spacing", "reported"} & set(plan.description())
+    needed = plan.range_measured or {"spacing", "reported", "crop", "nodata"} & set(plan.description())
     return (
         checked_by_product(f"{output}{_SETTINGS_SUFFIX}", inventory.inputs(), _holds_settings)
         if needed
@@ -77,7 +77,7 @@ def extract(
         With the number of ``rows``, how many of them are ``incomplete``, and the ``failures``.
     """
     recipe = as_recipe(recipe).spelt_out()
-    inventory = discover(images, tiled=recipe.tile is not None, ndim=ndim_asked(recipe)).checked()
+    inventory = discover(images, tile=recipe.tile, ndim=ndim_asked(recipe)).checked()
     written = Written()
     with claim_table(output, inventory.inputs()) as checkpoint, start_workers(resources) as workers:
         target = checkpoint.output if checkpoint else None
@@ -95,11 +95,17 @@ def extract(
             *["note"] * has_notes,
         ]
         kept = inventory.table and KeptColumns(inventory.table, taken, is_csv)
+        of_shapes = ShapeColumns(inventory, [*taken, *(kept.names if kept else ())], is_csv)
 
         def columns_of(rows: Rows) -> list[Columns]:
             summary.add(rows)
             notes = [Columns.one("note", features.nan_notes(rows.features))] if has_notes else []
-            return [*(kept.of(rows) if kept else []), Columns(features.names, rows.features), *notes]
+            return [
+                *(kept.of(rows) if kept else []),
+                *of_shapes.of(rows),
+                Columns(features.names, rows.features),
+                *notes,
+            ]
 
         footer = partial(summary.stored, extraction.plan, inventory, target or Path())
         write_table(extraction, checkpoint, columns_of, written, footer)

@@ -36,7 +36,7 @@ class Inspected(NamedTuple):
     """One of "image", "mask", "passed over", "failure", or "ambiguous" if a job would stop at it."""
 
     detail: str = ""
-    """For a mask, this lists its images. For any other file but an image, it gives the reason for its role."""
+    """For a mask, this lists its images. For an image it names any data bar; for other files, the reason."""
 
     size: str = ""
     pages: str = ""
@@ -62,6 +62,7 @@ def _image_row(case: Case) -> Inspected:
             first, pages = first_and_all(sources)
             channels = channel_names(first)
             spacing = first.spacing()
+            detail = f"its lowest {rows} rows are a data bar" if (rows := first.data_bar()) else ""
             count = sum(1 for _ in pages)
             for mask in case.masks:
                 with open_mask(mask, first, partial(int, count)) as objects_on_page:
@@ -72,7 +73,7 @@ def _image_row(case: Case) -> Inspected:
     size = dimensions(first.shape)
     names = some(channels.values(), 12)
     steps = spacing_in_words(spacing) if spacing else ""
-    return Inspected(case.name, "image", "", size, str(count), first.depth, names, steps)
+    return Inspected(case.name, "image", detail, size, str(count), first.depth, names, steps)
 
 
 def _groups(inventory: Inventory) -> list[str]:

@@ -26,7 +26,7 @@ from gputex.models.model import Model
 from gputex.pipeline.inputs.discovery import discover_one
 from gputex.pipeline.inputs.images import Images, PathLike
 from gputex.pipeline.inputs.parts import pixel_weight
-from gputex.pipeline.inputs.scene import Scene
+from gputex.pipeline.inputs.scene import Scene, tell_of_data_bars
 from gputex.pipeline.maps.blocks import TileMapping
 from gputex.pipeline.maps.one_scene import OnePage
 from gputex.pipeline.maps.writing import Sink, check_disk, grid_for, write_map, writer_of
@@ -184,6 +184,7 @@ def map_image(
         replacing_path(beside, checkpoint.folder) if beside else nullcontext() as confidence,
         chosen.opened(outlined.view, guard) as scene,
     ):
+        tell_of_data_bars({case.name: scene.data_bar})
         grid = grid_for(scene, tile, stride, full_size)
         planned = _layout(scene, grid, needed, names, trained)
         check_disk(grid, len(planned.bands) * planned.dtype.itemsize + 8 * has_confidence, checkpoint.folder)

@@ -6,6 +6,7 @@ from itertools import chain
 
 from gputex.backends.threads import one_blas_thread
 from gputex.core.answers import Cause, Tally
+from gputex.core.places import Place
 from gputex.io.tables import Columns
 from gputex.models.files import ModelOrPath, as_stored, file_of
 from gputex.models.model import Model
@@ -15,7 +16,7 @@ from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.running.resources import Resources
 from gputex.pipeline.running.starting import start_workers
 from gputex.pipeline.tables.extraction import Extraction
-from gputex.pipeline.tables.joining import mask_columns
+from gputex.pipeline.tables.joining import ShapeColumns, mask_columns
 from gputex.pipeline.tables.output import Written, claim_table, write_table
 from gputex.pipeline.tables.rows import Rows
 
@@ -27,6 +28,8 @@ def predict(
     *,
     channel: int | str | Sequence[int | str] | None = None,
     value_range: tuple[float, float] | str | None = None,
+    crop: Sequence[int] | None = None,
+    nodata: float | str | None = None,
     probabilities: bool = False,
     min_confidence: float | None = None,
     guard: bool = True,
@@ -46,6 +49,10 @@ def predict(
         Replaces the model's own, one for one.
     value_range : (low, high) or "image", optional
         Replaces the model's own.
+    crop : (top, bottom, left, right), optional
+        Replaces the model's own.
+    nodata : float or "none", optional
+        Replaces the model's own.
     probabilities : bool
         Add a column for each class.
     min_confidence : float, optional
@@ -62,18 +69,30 @@ def predict(
         ``unsure``; and the ``failures``.
     """
     trained: Model = as_stored(model).for_samples().asking(guard, min_confidence, probabilities)
-    recipe = Recipe(channel=channel, value_range=value_range).for_model(trained)
-    inventory = discover(images, ndim=trained.features.ndim).checked()
+    recipe = Recipe(channel=channel, value_range=value_range, crop=crop, nodata=nodata).for_model(trained)
+    inventory = discover(
+        images, tile=trained.tile, takes_boxes_whole=True, ndim=trained.features.ndim
+    ).checked()
     written = Written()
     tally = Tally()
     recipe = replace(recipe, tile=None) if inventory.has_boxes else recipe
+
+    taken = [
+        "file",
+        "structure",
+        "mask",
+        "note",
+        *Place._fields,
+        *(answer.column for answer in trained.outputs),
+    ]
+    of_shapes = ShapeColumns(inventory, taken, output is not None and str(output).lower().endswith(".csv"))
 
     def columns_of(rows: Rows) -> list[Columns]:
         predictions = trained.conclude(rows.findings, rows.coverage)
         tally.add(predictions.tally)
         columns = trained.columns(predictions)
         found = (Columns.one(name, values, missing="") for name, values in columns.items())
-        return [*mask_columns(rows, inventory.table), *found]
+        return [*mask_columns(rows, inventory.table), *of_shapes.of(rows), *found]
 
     inputs = chain(inventory.inputs(), [file_of(model)])
     with claim_table(output, inputs) as checkpoint, start_workers(resources) as workers, one_blas_thread():

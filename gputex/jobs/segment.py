@@ -28,6 +28,7 @@ from gputex.models.painted import (
     IgnoreLabel,
     Marked,
     checked_paint,
+    class_names_in,
     find_painted,
     ignored_value,
     marked_pages,
@@ -40,7 +41,7 @@ from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.images import Images, PathLike, Paths, as_images
 from gputex.pipeline.inputs.inventory import Inventory
 from gputex.pipeline.inputs.parts import Part, Unit
-from gputex.pipeline.inputs.scene import View
+from gputex.pipeline.inputs.view import View
 from gputex.pipeline.maps.one_scene import OnePage
 from gputex.pipeline.plan.first_pass import FirstPass
 from gputex.pipeline.plan.plan import ndim_asked
@@ -127,9 +128,7 @@ class _Job:
         paints = {"labelled": ways["labelled"], "scribbles": ways["scribbles"], "truth": truth}
         given = {name: path for name, path in paints.items() if path}
         inventory, paired = find_painted(images, given, is_one, ignored_value(ignore_label))
-        masks = [
-            path for cases in paired.values() for case in cases.values() for path in case.masks[0].candidates
-        ]
+        masks = [path for cases in paired.values() for case in cases.values() for path in case.files()]
         inputs = [*inventory.inputs(), *masks, file_of(model)]
         painted = {name: paired.get(name, {}) for name in paints}
         return _Job(inventory, painted, ways["classes"], trained, recipe, guard, page, ignore_label, inputs)
@@ -195,7 +194,12 @@ class _Job:
             with suppress(ValueError, OSError):  # it fails later, with its cause
                 pages += OnePage.each_of(self.inventory.cases[name], self.page)
         groups = sorted(
-            (group for group in groups_of_copies(pages, View(model.channel)) if group & learnt), key=min
+            (
+                group
+                for group in groups_of_copies(pages, View(model.channel, omission=model.omission))
+                if group & learnt
+            ),
+            key=min,
         )
         found: dict[str, StoredModel | None] = {}
         for fold in range(min(len(groups), _FOLDS)):
@@ -208,7 +212,7 @@ class _Job:
         """Say what was left out of the images, and score those that have a truth."""
         if with_bars := [outcome.file for outcome in outcomes if outcome.has_bars]:
             inform(
-                f"A flat bar along an edge is left out of {len(with_bars)} of the images: {some(with_bars)}."
+                f"A bar or margin along an edge is left out of {len(with_bars)} of the images: {some(with_bars)}."
             )
         held_out = [outcome for outcome in outcomes if outcome.is_held_out and not outcome.bad_truth]
         if names := [outcome.file for outcome in held_out if outcome.overlaps is not None]:
@@ -229,7 +233,11 @@ class _Job:
                 }
         labelled = {outcome.file: sum(outcome.areas) for outcome in outcomes}
         are_clusters = model.is_segmenter and not model.learnt_from and bool(model.tile)
-        return scores_of(overlaps, labelled, model.classes, are_clusters) if overlaps else None
+        return (
+            scores_of(overlaps, labelled, model.classes, are_clusters, class_names_in(self.truths.values()))
+            if overlaps
+            else None
+        )
 
 
 @documented()
@@ -327,7 +335,7 @@ def segment_image(
     recipe : Recipe, or the names of families
         The channels to use. With features or a tile size, tiles are classified instead of pixels.
     scribbles : path, optional
-        A mask with strokes to learn from, in which each value but 0 is a class.
+        A mask with strokes to learn from, in which each value but 0 is a class; or outlines with their classes.
     labelled : path, optional
         A mask with a class for every pixel, of which 0 is one. Scribbles may add to it.
     classes : int, optional

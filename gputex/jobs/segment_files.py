@@ -29,7 +29,8 @@ from gputex.models.stored import StoredModel
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.images import PathLike
 from gputex.pipeline.inputs.parts import Part
-from gputex.pipeline.inputs.scene import View, open_scenes
+from gputex.pipeline.inputs.scene import open_scenes
+from gputex.pipeline.inputs.view import View
 from gputex.pipeline.maps.one_scene import OnePage
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.running.outputs import Checkpoint, checked_by_product, fingerprint

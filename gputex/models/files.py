@@ -13,6 +13,7 @@ import numpy as np
 from gputex.core.arrays import in_native_order
 from gputex.core.channels import checked_channel
 from gputex.core.checks import truth_value, whole_number
+from gputex.core.omission import NO_MARGINS, Omission
 from gputex.core.origin import Origin
 from gputex.core.spacing import Resampling
 from gputex.pipeline.inputs.images import PathLike
@@ -88,6 +89,8 @@ def _migrated(header: dict[str, Any]) -> dict[str, Any]:
     """Return the header with what older formats left unsaid."""
     if header["version"] == 1:
         header |= {"kind": "npls" if header["targets"] else "svm", "guard": None}
+    if header["version"] < 4:  # it learnt from whatever data bars its pictures had
+        header |= {"crop": NO_MARGINS}
     if header["kind"] == PixelModel.kind:
         return {"segmenter": True, "reach": COARSEST, "finds_scale": False, "has_floors": False, **header}
     return header
@@ -105,6 +108,7 @@ def _model(header: dict[str, Any], archive: zipfile.ZipFile) -> StoredModel:
         channel=checked_channel(header["channel"]),
         origin=Origin.described_in(header),
         resampling=Resampling.described_in(header),
+        omission=Omission.described_in(header),
         learnt_from=header.get("learnt_from", ()),
         is_segmenter=truth_value(header.get("segmenter", False), "its mark of a segmenter"),
         leaves_bars_out=truth_value(header.get("leaves_bars_out", False), "its rule for bars"),

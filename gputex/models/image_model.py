@@ -38,6 +38,10 @@ spacing : float or "native", optional
     Resample files to pixels of this side in mm, or not at all. Arrays are never resampled.
 interpolation : {"linear", "cubic"}, optional
     How files are resampled.
+crop : (top, bottom, left, right), optional
+    Leave out so many pixels at each edge of every image, now and in predicting.
+nodata : float or "none", optional
+    Pixels of this value have no data.
 channel_axis : int
     Where an array has its channels, if it has any: -1 for last, or 0 for first.
 guard : bool
@@ -83,6 +87,8 @@ class ImageModel:
     colour: bool = False
     spacing: float | str | None = None
     interpolation: str | None = None
+    crop: Sequence[int] | None = None
+    nodata: float | str | None = None
     channel_axis: int = -1
     guard: bool = True
     backend: str = "auto"
@@ -92,7 +98,9 @@ class ImageModel:
     def holding(cls, stored: StoredModel) -> Self:
         """Return a fitted model whose parameters are those that the stored one settled on."""
         model = cls(getattr(stored, "features", None), tile=stored.tile)._keep(stored)
-        return model.set_params(channel=model.channel_, spacing=model.spacing_)
+        return model.set_params(
+            channel=model.channel_, spacing=model.spacing_, **stored.omission.description()
+        )
 
     def stored(self) -> StoredModel:
         """Return what was fitted, as plain arrays."""

@@ -285,6 +285,9 @@ class Model(StoredModel):
             )
         return recipe
 
+    def with_classes(self, names: list[str]) -> Self:
+        return replace(self, fitted=replace(self.fitted, classes=tuple(names)))  # type: ignore[type-var]
+
     def check_can_segment(self, recipe: Recipe, guard: bool) -> None:
         if not self.classes:
             raise InputError(f"{argument('model')} takes a model of classes, and this one predicts numbers")

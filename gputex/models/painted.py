@@ -1,7 +1,8 @@
 """Pairing a job's images with their scribbles, labels or truth, and reading those as masks are read."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import compress
@@ -20,15 +21,22 @@ from gputex.io.masks.choice import checked_mask_options
 from gputex.io.masks.objects import colours_of
 from gputex.io.masks.reading import Objects, warn_of_turned
 from gputex.io.masks.volumes import is_dicom_mask
+from gputex.io.outlines.formats import is_outline_file
+from gputex.io.text import plain
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.discovery import discover, discover_one
 from gputex.pipeline.inputs.images import Images, PathLike
 from gputex.pipeline.inputs.inventory import Inventory, Reason
 from gputex.pipeline.inputs.parts import Part
-from gputex.pipeline.inputs.scene import View, open_scenes
+from gputex.pipeline.inputs.scene import open_scenes
+from gputex.pipeline.inputs.shapes import drawn_on_each
+from gputex.pipeline.inputs.view import View
 from gputex.pipeline.maps.one_scene import OnePage
 
 from .canvas import NO_CLASS, Canvas, Paint, colour_name, read_within
+
+BACKGROUND = "background"
+"""The class of the pixels outside all outlines that label an image."""
 
 IgnoreLabel: TypeAlias = int | str | None
 """The value of a mask that is no class; or "none", to say that all its values are classes."""
@@ -74,7 +82,7 @@ def check_has_pages(painted: Case, count: int) -> None:
     mask = painted.masks[0]
     if (
         count > 1
-        and not mask.of_slices
+        and not (mask.of_slices or mask.is_outlines)
         and not is_dicom_mask(mask.the_mask())
         and count_pages(mask.the_mask()) == 1
     ):
@@ -109,7 +117,11 @@ def marked_pages(pages: Sequence[OnePage], painted: Painted, is_dense: bool) -> 
 def _paired(images: Images, option: str, path: PathLike, others: list[PathLike]) -> Inventory:
     if not Path(path).exists():
         raise InputError(f"{argument(option)} takes a mask or a folder of masks, and {path} is neither")
-    if Path(path).is_file() and Path(images.root).is_dir() and not images.slices:
+    if (
+        Path(path).is_file()
+        and Path(images.root).is_dir()
+        and not (images.slices or is_outline_file(Path(path)))
+    ):
         raise InputError(
             f"for a folder of images, {argument(option)} takes a folder of masks, and not {path}"
         )
@@ -134,7 +146,7 @@ def _is_readable(case: Case) -> bool:
 def _go_by_colours(cases: Collection[Case], option: str) -> bool:
     """Tell whether any mask is painted in colours. Then all count by what they show, so that a class has one number."""
     shown: dict[Path, dict[int, int]] = {}
-    for case in cases if len(cases) > 1 else ():
+    for case in [case for case in cases if not case.has_outlines] if len(cases) > 1 else ():
         # A mask that cannot be read fails later.
         with suppress(ValueError, OSError), open_sources(mask := case.masks[0].the_mask()) as sources:
             shown[mask] = colours_of(next(sources))
@@ -170,9 +182,63 @@ def as_paint(cases: Mapping[str, Case], option: str, ignored: int | None) -> dic
     by_colour = not is_cut and _go_by_colours(cases.values(), option)
     nodata = 0 if option == "scribbles" else NO_CLASS
     return {
-        name: _read_with(case, by_colour=by_colour, nodata=nodata, ignored=ignored)
+        name: _read_with(
+            case, by_colour=by_colour, nodata=nodata, ignored=ignored, is_truth=option == "truth"
+        )
         for name, case in cases.items()
     }
+
+
+def _values_of_classes(names: Collection[str], may_be_zero: bool) -> dict[str, int]:
+    """Return the value for each class: its own if all are numbers, and otherwise its place among them, from 1."""
+    if all(name.isdecimal() and int(name) in range(not may_be_zero, 1 << 16) for name in names):
+        return {name: int(name) for name in names}
+    values = {name: 0 for name in names if may_be_zero and plain(name).strip("_") == BACKGROUND}
+    return values | {name: k for k, name in enumerate(sorted(set(names) - set(values)), 1)}
+
+
+def with_class_values(painted: Mapping[str, Mapping[str, Case]]) -> dict[str, dict[str, Case]]:
+    """Return the cases of each option, with one value for each class of their outlines."""
+    found = {option: dict(cases) for option, cases in painted.items()}
+    for options in (("labelled", "scribbles"), ("truth",)):
+        cases = [case for option in options for case in painted.get(option, {}).values()]
+        counts = Counter(name for _, drawn in drawn_on_each(cases) for name in drawn.classes.values())
+        is_dense = options == ("truth",) or bool(painted.get("labelled"))
+        is_cut = any(case.masks[0].threshold for case in cases)
+        if is_dense and (is_cut or set(counts) == {""}):
+            values = dict.fromkeys(counts, 1)
+        else:
+            if unnamed := counts.pop("", 0):
+                warn(
+                    f"Left out {unnamed} shapes that have no class; {argument('class_field')} names its attribute."
+                )
+            values = _values_of_classes(counts, is_dense)
+        pictures = [case.masks[0].candidates[0].name for case in cases if not case.has_outlines]
+        if pictures and names_of_values(values.items()):
+            raise InputError(
+                f"the classes of the outlines are {some(values)}, and those of {pictures[0]} are numbers; "
+                f"give all masks in one form, or name an attribute with those numbers in {argument('class_field')}"
+            )
+        for option in options:
+            for name, case in painted.get(option, {}).items():
+                if case.has_outlines:
+                    found[option][name] = _read_with(case, class_values=tuple(values.items()))
+    return found
+
+
+def names_of_values(class_values: Iterable[tuple[str, int]]) -> dict[int, str]:
+    """Return the class that each value of painted outlines stands for; nothing if the values say all."""
+    pairs = list(class_values)
+    names = {value: name for name, value in pairs}
+    if len(names) < len(pairs) or all(not name or name.isdecimal() for name in names.values()):
+        return {}
+    return {0: BACKGROUND} | names
+
+
+def class_names_in(painted: Iterable[Painted]) -> dict[int, str]:
+    """Return the `names_of_values` of some paint."""
+    masks = (paint.masks[0] for paint in painted if isinstance(paint, Case))
+    return names_of_values(next((mask.class_values for mask in masks if mask.class_values), ()))
 
 
 def find_painted(
@@ -182,8 +248,10 @@ def find_painted(
     others = [*filter(None, [images.masks]), *paints.values()]
     is_only_for_paint = not images.masks and {"labelled", "truth"} & set(paints)
     checked_mask_options(None, (), images.mask_threshold)
-    plain = replace(images, mask_threshold=None) if is_only_for_paint else images
-    inventory = discover_one(plain) if is_one else discover(plain, ndim=2, not_images=others)
+    unpainted = replace(
+        images, class_field=None, mask_threshold=None if is_only_for_paint else images.mask_threshold
+    )
+    inventory = discover_one(unpainted) if is_one else discover(unpainted, ndim=2, not_images=others)
     painted = {}
     for option, path in paints.items():
         found = _paired(images, option, path, others)
@@ -203,7 +271,7 @@ def find_painted(
                 f"no image has a mask in {argument(option)} {path}; "
                 "each is named after its image, as a.png or a_mask.png"
             )
-    return inventory if is_one else inventory.checked(), painted
+    return inventory if is_one else inventory.checked(), with_class_values(painted)
 
 
 def checked_paint(mask: Any, option: str, ignored: int | None = None) -> np.ndarray:

@@ -13,6 +13,7 @@ from gputex.core.arrays import MEDICAL, on_device_of
 from gputex.core.batch import Geometry, ImageBatch
 from gputex.core.errors import Failure, InputError, NothingDone
 from gputex.core.messages import argument, warn
+from gputex.core.omission import NO_MARGINS, Omission
 from gputex.core.places import VOLUME_COLUMNS
 from gputex.estimators.folds import members_of
 from gputex.features.ranges import depth_in
@@ -87,6 +88,7 @@ def _rows_of_arrays(
             f"these images are {others.pop()}, but the model was trained on {' and '.join(depths)} ones; "
             "give their value_range, such as (0, 255) for 8-bit values that are held as floats"
         )
+    batches = [_without_omitted(batch, model.omission) for batch in batches]
     batches = with_channels(batches, model.channel, len(features.by_channel))
     size = model.resampling.size if model.resampling else None
     if (
@@ -105,4 +107,16 @@ def _rows_of_arrays(
             batches = [batch.on(xp) for batch in batches]
         if xp is not np:  # the reader works on a stream of its own
             xp.cuda.get_current_stream().synchronize()
-        return reader.of_arrays(batches)
+        rows = reader.of_arrays(batches)
+    top, _, left, _ = model.omission.crop or NO_MARGINS
+    rows.places["row"] += top
+    rows.places["col"] += left
+    return rows
+
+
+def _without_omitted(images: ImageBatch, omission: Omission) -> ImageBatch:
+    images = images.cropped(omission.content(images.size)) if omission.crop else images
+    if not isinstance(omission.nodata, float):
+        return images
+    differs = images.data != omission.nodata
+    return replace(images, mask=differs if images.mask is None else differs & (images.channel_masks != 0))

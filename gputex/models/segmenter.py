@@ -36,7 +36,17 @@ from gputex.pipeline.running.workers import Workers
 
 from .canvas import FLAT_IMAGES_ONLY, MOST_CLASSES, Canvas
 from .image_model import ImageModel, is_path, with_shared_parameters
-from .painted import IgnoreLabel, Marked, Painted, as_paint, checked_paint, ignored_value, marked_pages
+from .painted import (
+    IgnoreLabel,
+    Marked,
+    Painted,
+    as_paint,
+    checked_paint,
+    class_names_in,
+    ignored_value,
+    marked_pages,
+    with_class_values,
+)
 from .pixels.model import MOST_CHANNELS
 from .pixels.survey import Survey, check_paint
 from .pixels.training import PixelTrainer
@@ -164,7 +174,12 @@ class SegmenterTrainer:
             of_pixels = None if self._needs_tiles else self._of_pixels(chosen)
             return of_pixels or self._of_tiles(chosen, leaves_bars_out, for_others)
 
-        return replace(self._watched(learn), is_segmenter=True, leaves_bars_out=leaves_bars_out)
+        model = self._watched(learn)
+        if names := class_names_in(marked.painted for marked in self.marked):
+            model = model.with_classes([names[int(value)] for value in model.classes])
+        return replace(
+            model, is_segmenter=True, leaves_bars_out=leaves_bars_out, omission=self.recipe.omission
+        )
 
     def _of_pixels(self, chosen: Sequence[int]) -> StoredModel | None:
         """Return a model that decides pixel by pixel, or None if the strokes call for one of tiles."""
@@ -290,7 +305,7 @@ class ImageSegmenter(ImageModel):
         images : list of arrays or paths
             An array with three channels is a colour photograph. A file may be a stack.
         masks : list of (H, W) arrays of whole numbers, or paths, optional
-            One for each image. A stroke on each class is enough.
+            One for each image. A stroke on each class is enough. A file may hold outlines.
         labelled : bool, or one for each mask, optional
             Replaces the model's own ``labelled``. Strokes beside labelled images correct what those teach.
         """
@@ -323,6 +338,7 @@ class ImageSegmenter(ImageModel):
     ) -> list[Marked]:
         ignored = ignored_value(self.ignore_label)
         painted: dict[str, Painted] = {}
+        by_option = {}
         for option, kind in [("labelled", True), ("scribbles", False)]:
             files = {}
             for k in np.flatnonzero(np.equal(are_dense, kind)):
@@ -333,7 +349,9 @@ class ImageSegmenter(ImageModel):
                     painted[str(k)] = checked_paint(
                         aligned_with(masks[k], images[k], axis, 2), option, ignored
                     )
-            painted |= as_paint(files, option, ignored)
+            by_option[option] = as_paint(files, option, ignored)
+        for files in with_class_values(by_option).values():
+            painted |= files
         return [
             marked
             for k, kind in enumerate(are_dense)

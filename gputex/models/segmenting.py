@@ -195,7 +195,9 @@ class ImageToLabel:
                 self._count(page, summary)
         self._check_labels()
         if self.bar_pixels:
-            inform(f"A flat bar along an edge of {self._name}, of {self.bar_pixels} pixels, is left out.")
+            inform(
+                f"A bar or margin along an edge of {self._name}, of {self.bar_pixels} pixels, is left out."
+            )
         return np.stack(found) if found[1:] else found[0]
 
     @contextmanager
@@ -213,7 +215,8 @@ class ImageToLabel:
             warn_of_mask(self._pages[0].case, scene)
         if model.leaves_bars_out:
             scene.leave_bars_out()
-            self.bar_pixels += math.prod(scene.shape) - math.prod(lengths_of(scene.content))
+        scene.check_for_collar(self._name)
+        self.bar_pixels += math.prod(scene.shape) - math.prod(lengths_of(scene.content))
         canvas = Canvas.of(scene)
         if model.learnt_from and is_among(canvas, model.learnt_from):
             self.learnt_pages.add(scene.page)
@@ -268,9 +271,13 @@ def _probabilities_among(bands: np.ndarray) -> np.ndarray:
 
 
 def pixel_area_of(source: ImageSource) -> tuple[float, str] | None:
-    """Return the area of a pixel and its unit of length, which is that of a projected map, or else mm."""
+    """Return the area of a pixel and its unit of length, which is that of a projected map, or else mm.
+
+    On a map it is the area on the ground, and there is none if that varies across the image.
+    """
     place = source.georeference()
     if place and place.transform is not None and place.crs and place.crs.is_projected:
-        return abs(place.transform.determinant), place.crs.linear_units
+        area = abs(place.transform.determinant) * place.ground_scale**2
+        return (area, place.crs.linear_units) if place.has_one_scale else None
     spacing = source.spacing()
     return (spacing[0] * spacing[1], "mm") if spacing else None

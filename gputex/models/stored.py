@@ -15,10 +15,11 @@ from gputex import __version__
 from gputex.core.channels import Channel
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
+from gputex.core.omission import Omission
 from gputex.core.origin import Origin
 from gputex.core.spacing import Resampling
 from gputex.estimators.space import ArrayLoader
-from gputex.pipeline.inputs.scene import View
+from gputex.pipeline.inputs.view import View
 from gputex.pipeline.maps.one_scene import OnePage
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.running.workers import Workers
@@ -51,6 +52,7 @@ class StoredModel(ABC):
     resampling: Resampling | None = None
     """None for flat images that were taken as they were."""
 
+    omission: Omission = Omission()
     learnt_from: Sequence[str] = ()
     """The digests of the images whose strokes or labels it learnt from, if it segments."""
 
@@ -101,6 +103,10 @@ class StoredModel(ABC):
     def labelling(self, page: OnePage, recipe: Recipe, workers: Workers) -> Labelling:
         """Settle how it labels a page. The recipe may replace its channels and its range."""
 
+    @abstractmethod
+    def with_classes(self, names: list[str]) -> Self:
+        """Return it with other names for its classes."""
+
     def for_samples(self) -> Any:
         """Return it as a model that answers for samples or tiles, or say that it is none."""
         raise InputError(
@@ -137,6 +143,7 @@ class StoredModel(ABC):
             **({"leaves_bars_out": True} if self.leaves_bars_out else {}),
             "channel": self.channel,
             **self.origin.description(),
+            **self.omission.description(),
             **(self.resampling.description() if self.resampling else {}),
         }
         return json.dumps(header, indent=1)

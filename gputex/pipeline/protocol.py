@@ -7,6 +7,7 @@ import numpy as np
 from gputex.core.answers import Output, Predictions
 from gputex.core.arrays import Array
 from gputex.core.channels import Channel
+from gputex.core.omission import Omission
 from gputex.core.spacing import Resampling
 from gputex.features.sets import FeatureSet
 
@@ -23,6 +24,9 @@ class Predictor(Protocol):
 
     @property
     def resampling(self) -> Resampling | None: ...
+
+    @property
+    def omission(self) -> Omission: ...
 
     @property
     def answers(self) -> tuple[Output, ...]:

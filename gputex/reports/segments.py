@@ -1,7 +1,9 @@
 """A segmentation's areas and scores, as text and for JSON."""
 
+import math
 from typing import Any
 
+from gputex.core.spacing import fitting_unit
 from gputex.evaluation.segments import Scores
 from gputex.jobs.segment import Segmented, SegmentedFolder
 from gputex.jobs.segment_files import Outcome
@@ -20,12 +22,23 @@ def _areas(result: SegmentedFolder) -> str:
     images, classes = [image for image in result.images if image.areas], result.model.stored().classes
     units = {image.pixel_area and image.pixel_area[1] for image in images}
     unit, total = units.pop() if len(units) == 1 else None, sum(sum(image.areas) for image in images)
+    size = 1.0
+    if unit == "mm":
+        size, unit = fitting_unit(
+            math.sqrt(sum(sum(image.areas) * image.pixel_area[0] for image in images if image.pixel_area))
+        )
     rows = []
     for k, (label, name) in enumerate(zip(result.model.stored().labels, classes, strict=True)):
         pixels = sum(image.areas[k] for image in images)
         area = sum(image.areas[k] * image.pixel_area[0] for image in images if image.pixel_area)
         rows.append(
-            [label, name, pixels, f"{100 * pixels / max(total, 1):.2f} %", *[f"{area:.6g}"] * bool(unit)]
+            [
+                label,
+                name,
+                pixels,
+                f"{100 * pixels / max(total, 1):.2f} %",
+                *[f"{area / size**2:.6g}"] * bool(unit),
+            ]
         )
     return table(["label", "class", "pixels", "share", *[f"area ({unit}²)"] * bool(unit)], rows, left=2)
 

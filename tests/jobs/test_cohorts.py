@@ -215,7 +215,7 @@ def test_a_series_fails_with_a_damaged_slice_at_its_end(tmp_path, random, damage
 
 def test_a_spacing_in_the_wrong_unit_is_refused(tmp_path, random):
     save_nifti(tmp_path / "in" / "a.nii", tissue(random), ras((0.002, 0.0002, 0.0002)))
-    assert "0.002×0.0002×0.0002 mm" in extract(tmp_path / "in", "--spacing", 0.2, status=2)[1]
+    assert "2×0.2×0.2 µm" in extract(tmp_path / "in", "--spacing", 0.2, status=2)[1]
 
 
 @pytest.mark.parametrize("spacing", [0.7, (2, 1, 1)])
@@ -316,7 +316,7 @@ def test_slices_with_unlike_pixels_are_named(tmp_path, random, side, warned):
     said = gputex(
         "extract", tmp_path / "in", "--ibsi-aggregation", "2d-merged", "-o", tmp_path / "t.csv"
     ).stderr
-    assert (f"their pixels measure 1 to {side} mm" in said) == warned
+    assert (f"their pixels measure 1 mm to {side} mm" in said) == warned
 
 
 @pytest.mark.parametrize(("mask", "status"), [("case_018", 2), ("case_018_seg", 2), ("lesion2", 0)])

@@ -126,7 +126,7 @@ def test_writing_loses_nothing(name):
         header, old_header = (json.loads(archive.read("model.json")) for archive in (new, old))
         assert header.pop("segmenter", False) == (header["kind"] == "pixels")
         unsaid = {"reach": 6, "finds_scale": False, "has_floors": False} if header["kind"] == "pixels" else {}
-        old_header |= unsaid
+        old_header |= unsaid | {"crop": [0, 0, 0, 0]}
         assert header | {"written_by": "", "version": 3} == old_header | {"written_by": "", "version": 3}
 
 

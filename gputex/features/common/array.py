@@ -1,6 +1,7 @@
 """Steps in array code that several families share: sums, ranks, sorted values and whole crops."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,25 @@ def ordered_sum(xp: Module, terms: Array) -> Array:
             folded[..., 0] += terms[..., -1]
         terms = folded
     return terms[..., 0]
+
+
+def kept_voxels(
+    xp: Module, images: Array, mask: Array | None, keep_range: Any, outliers: float | None
+) -> Array | None:
+    """Return the mask, less the values outside the range, and then less the outliers among the rest."""
+    for end, keeps in zip(keep_range or (), (xp.greater_equal, xp.less_equal), strict=False):
+        if end is not None:
+            mask = keeps(images, np.float64(end)) & (True if mask is None else mask)
+    if outliers is None:
+        return mask
+    inside = (xp.ones(images.shape, bool) if mask is None else mask).reshape(len(images), -1)
+    values = xp.where(inside, images.reshape(inside.shape).astype(np.float64), 0.0)
+    count = xp.maximum(inside.sum(axis=1), 1)
+    values -= (ordered_sum(xp, values) / count)[:, None]
+    variance = ordered_sum(xp, values * values * inside) / count
+    # The margin keeps a value that lies exactly on the limit, whichever way the sums were rounded.
+    limit = outliers * xp.sqrt(variance) * (1 + 1e-12)
+    return (inside & (xp.abs(values) <= limit[:, None])).reshape(images.shape)
 
 
 def p_log_p(xp: Module, p: Array) -> Array:

@@ -5,12 +5,12 @@ within its slices has no frame along D, and its slices' matrices are merged by b
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gputex.core.arrays import Array, Module
-from gputex.features.common.array import ordered_sum, tally
+from gputex.features.common.array import tally
 from gputex.features.common.intensities import own_ranges
 from gputex.features.common.pairs.counting import FORWARD, Offset
 
@@ -128,25 +128,6 @@ def count(xp: Module, levels: Array, region: Array, ndim: int, merged: bool, row
     xp.minimum.at(distances, zones, distances[inside])
     sizes = tally(xp, zones, len(flat))
     return Counts(runs, dependence.reshape(shape), tones.view(np.int64).reshape(shape), sizes, distances)
-
-
-def kept_voxels(
-    xp: Module, images: Array, mask: Array | None, keep_range: Any, outliers: float | None
-) -> Array | None:
-    """Return the mask, less the values outside the range, and then less the outliers among the rest."""
-    for end, keeps in zip(keep_range or (), (xp.greater_equal, xp.less_equal), strict=False):
-        if end is not None:
-            mask = keeps(images, np.float64(end)) & (True if mask is None else mask)
-    if outliers is None:
-        return mask
-    inside = (xp.ones(images.shape, bool) if mask is None else mask).reshape(len(images), -1)
-    values = xp.where(inside, images.reshape(inside.shape).astype(np.float64), 0.0)
-    count = xp.maximum(inside.sum(axis=1), 1)
-    values -= (ordered_sum(xp, values) / count)[:, None]
-    variance = ordered_sum(xp, values * values * inside) / count
-    # The margin keeps a value that lies exactly on the limit, whichever way the sums were rounded.
-    limit = outliers * xp.sqrt(variance) * (1 + 1e-12)
-    return (inside & (xp.abs(values) <= limit[:, None])).reshape(images.shape)
 
 
 def empty_frame(xp: Module, shape: tuple[int, ...], ndim: int) -> Array:

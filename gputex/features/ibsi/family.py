@@ -14,14 +14,14 @@ from gputex.core.arrays import Array, Module, to_host
 from gputex.core.batch import Geometry
 from gputex.core.errors import InputError, UnfitValuesError
 from gputex.core.messages import argument
-from gputex.features.common.array import ordered_sum
+from gputex.features.common.array import kept_voxels, ordered_sum
 from gputex.features.common.pairs.cuda import fits_shared
 from gputex.features.docstrings import documented
 from gputex.features.family import Family, each_octave
 from gputex.features.requests import compute_family
 
 from . import array, array_counts, cuda
-from .array_counts import in_frame, kept_voxels, power_of_two
+from .array_counts import in_frame, power_of_two
 from .names import PLACES
 from .settings import MOST_LEVELS, IBSISettings
 

@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
@@ -11,12 +11,15 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from gputex.core.batch import Box
 from gputex.core.messages import argument
 from gputex.io.files import small_content, unchanged
 
 from . import nifti, nrrd, tiff_plain
 from .dicom import sources as dicom
-from .source import Assembly, ImageError, ImageSource, PlainPicture, explained, open_regular
+from .instruments import with_note
+from .numbering import check_no_gap
+from .source import Assembly, ImageError, ImageSource, PlainPicture, Stored, explained, naming, open_regular
 from .stacking import SLICES, as_slices, check_untilted, stack_of
 from .suffixes import (
     FORMATS,
@@ -27,6 +30,7 @@ from .suffixes import (
     geo_side_cars,
     header_of,
     is_dicom,
+    note_of,
     suffix_of,
     why_unreadable,
 )
@@ -63,6 +67,7 @@ _FORMATS = [
     _Format(rb"\x59\xa6\x6a\x95", "pillow", "sun_sources"),
     _Format(rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", "jpeg2000"),
     _Format(rb"....ftyp.{0,24}avi[fs]", "pillow", "avif_sources"),
+    _Format(rb"....ftyp(?:hei[cxms]|hev[cx]|m[is]f1)", "pillow", "heif_sources"),
     _Format(rb"\x93NUMPY", "npy"),
 ]
 _SIGNATURES = re.compile(b"|".join(b"(%b)" % kind.start for kind in _FORMATS), re.DOTALL)
@@ -113,6 +118,41 @@ def _medical(path: Path, file: BinaryIO, start: bytes, assembly: Assembly) -> It
     )
 
 
+def _slice_in(path: Path, look_beside: bool) -> ImageSource:
+    """Return the one picture of a file that is closed again, since a volume may have more slices than can be open."""
+
+    @contextmanager
+    def opened() -> Iterator[ImageSource]:
+        with naming(f"its slice {path.name}"), open_sources(path, look_beside=look_beside) as sources:
+            yield first_and_all(sources)[0]
+            if next(sources, None):
+                raise ImageError("it has several pages")
+
+    def decode(_: Box | None, channels: Sequence[int]) -> Stored:
+        with opened() as source:
+            image = source.read(None, channels, apart=True)
+        return Stored(image.data, image.mask)
+
+    with opened() as source:
+        spacing, bar = source.spacing() or (), source.data_bar()
+        return ImageSource(
+            (path,),
+            source.shape,
+            source.depth,
+            source.colours,
+            decode,
+            stored_spacing=lambda: spacing,
+            data_bar=lambda: bar,
+            slice_files=(path,),
+        )
+
+
+def _stack_of_files(paths: Sequence[Path], look_beside: bool) -> ImageSource:
+    """Return the volume of some numbered files. None of them says how far apart they lie."""
+    check_no_gap([path.name for path in paths])
+    return stack_of([_slice_in(path, look_beside) for path in paths], [None], 0)
+
+
 def _sources(
     path: Path, file: BinaryIO, first: int, bookmark: int, look_beside: bool, assembly: Assembly
 ) -> Iterator[ImageSource]:
@@ -120,6 +160,9 @@ def _sources(
     file.seek(0)
     if medical := _medical(path, file, start, assembly):
         yield from islice(medical, first, None)
+        return
+    if assembly.series and assembly.mode == "volume":
+        yield from [_stack_of_files(assembly.series, look_beside)][first:]
         return
     if look_beside and (driver := driver_for_bare_samples(path)):
         from . import geo
@@ -160,7 +203,7 @@ def _check_axes(source: ImageSource, ndim: int | None) -> None:
         elif source.lattice:
             advice = "a volume needs several slices"
         else:
-            advice = f"a TIFF stack is one with {volume}"
+            advice = f"a TIFF stack is one with {volume}, and so is a folder of numbered slices"
         raise ImageError(f"it holds flat pictures, but this job takes volumes; {advice}")
     if ndim == 2 and len(source.shape) == 3:
         raise ImageError(
@@ -201,7 +244,10 @@ def open_sources(
             yield iter([source])
             return
     with unchanged(path, *assembly.series), open_regular(path) as file:
-        yield _checked(_sources(path, file, first, bookmark, look_beside, assembly), assembly.ndim)
+        sources = _sources(path, file, first, bookmark, look_beside, assembly)
+        if look_beside and (note := note_of(path)):
+            sources = (with_note(source, note) for source in sources)
+        yield _checked(sources, assembly.ndim)
 
 
 def count_pages(path: Path, assembly: Assembly = Assembly("slices")) -> int:

@@ -25,6 +25,8 @@ from .stacking import calibrated, check_ends, read_into
 from .suffixes import files_of
 
 _opening = threading.Lock()
+_FROM_EARTHS_CENTRE = "EPSG:4978"
+_NEARLY_TRUE = 0.01
 
 
 def quietly_opened(name: str, *args: Any, **keywords: Any) -> Any:
@@ -71,7 +73,10 @@ class Raster:
                 return None
             crs = points_crs if points and transform is None else dataset.crs
             is_point = dataset.tags().get("AREA_OR_POINT") == "Point"
-            return Georeference(transform, crs, points if transform is None else [], dataset.rpcs, is_point)
+            scale = _ground_scale(transform, crs, dataset.shape)
+            return Georeference(
+                transform, crs, points if transform is None else [], dataset.rpcs, is_point, *scale
+            )
 
     def labels(self) -> Sequence[str | None]:
         with explained(), self.open() as dataset:
@@ -116,6 +121,33 @@ class Raster:
 
 def _transform(dataset: Any) -> Any:
     return None if dataset.transform.is_identity else dataset.transform
+
+
+def _ground_scale(transform: Any, crs: Any, shape: tuple[int, ...]) -> tuple[float, bool]:
+    """Return a raster's `Georeference.ground_scale` and ``has_one_scale``. A map that is nearly true counts as true."""
+    if transform is None or not (crs and crs.is_projected) or "Transverse_Mercator" in crs.to_wkt():
+        return 1.0, True
+    from rasterio.warp import transform as projected
+
+    height, width = shape
+    places = [(width / 2, height / 2), (0, 0), (width, 0), (0, height), (width, height)]
+    corners = [
+        transform * (x + right, y + down) for x, y in places for right, down in [(0, 0), (1, 0), (0, 1)]
+    ]
+    try:
+        in_space = projected(crs, _FROM_EARTHS_CENTRE, *zip(*corners, strict=True), zs=[0] * len(corners))
+    except (
+        Exception
+    ):  # a map of another planet, or with corners beside the globe; rasterio's class is private
+        return 1.0, True
+    first, right, down = np.transpose(in_space).reshape(-1, 3, 3).swapaxes(0, 1)
+    on_map = abs(transform.determinant) * crs.linear_units_factor[1] ** 2
+    scales = np.sqrt(np.linalg.norm(np.cross(right - first, down - first), axis=1) / on_map)
+    if not np.isfinite(scales).all():
+        return 1.0, True
+    return float(scales[0]) if abs(scales[0] - 1) > _NEARLY_TRUE else 1.0, bool(
+        np.ptp(scales) < 2 * _NEARLY_TRUE * scales[0]
+    )
 
 
 def _valid(

@@ -11,24 +11,6 @@ from gputex.core.spacing import rounded_length
 FROM_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 """The affine, either way, between DICOM's world (to the patient's left, back and head) and NIfTI's and ours."""
 
-_MILLIMETRES = {
-    1e3: "m meter metre meters metres",
-    25.4: "in inch inches",
-    10.0: "cm centimeter centimetre",
-    1.0: "mm millimeter millimetre millimeters millimetres",
-    1e-3: "um µm μm \\u00b5m micron microns micrometer micrometre micrometers micrometres",
-    1e-6: "nm nanometer nanometre nanometers nanometres",
-    1e-7: "angstrom å",
-}
-
-
-def in_millimetres(unit: str) -> float | None:
-    return next((size for size, names in _MILLIMETRES.items() if unit.strip().lower() in names.split()), None)
-
-
-def unit_name(millimetres: float) -> str:
-    return _MILLIMETRES[millimetres].split()[0]
-
 
 class Owner(NamedTuple):
     """The identifiers of a DICOM file, where it has them. They are only ever compared."""

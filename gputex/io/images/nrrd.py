@@ -16,8 +16,9 @@ import numpy as np
 
 from gputex.core.arrays import EIGHT_BITS, MEDICAL, in_native_order
 from gputex.core.batch import Box
+from gputex.core.spacing import in_millimetres
 
-from .lattice import FROM_LPS, Lattice, in_millimetres, lattice_from_affine, lattice_from_spacing
+from .lattice import FROM_LPS, Lattice, lattice_from_affine, lattice_from_spacing
 from .source import Colours, ImageError, ImageSource, Stored, check_pixel_limit, open_regular
 from .stacking import check_ends, check_page_limit, read_into, volume_source
 

@@ -1,4 +1,4 @@
-"""The formats that Pillow opens: BMP, GIF, WebP, PNM, Sun raster and AVIF files, and unusual JPEG and PNG files."""
+"""What Pillow opens: BMP, GIF, WebP, PNM, Sun raster, AVIF and HEIC files, and unusual JPEG and PNG files."""
 
 import io
 import re
@@ -163,3 +163,14 @@ def avif_sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
     for frame, source in enumerate(pictures):
         decoder = whole(partial(decode, frame, source.colours.samples))
         yield replace(source, depth="16-bit", decode=decoder) if deep else source
+
+
+def heif_sources(path: Path, file: BinaryIO) -> Iterator[ImageSource]:
+    """Yield the pictures of a HEIC file. Its library turns them upright, and gives more bits than Pillow would."""
+    import pillow_heif
+
+    for picture in pillow_heif.open_heif(file, convert_hdr_to_8bit=False, hdr_to_16bit=False):
+        bands, _, is_deep = picture.mode.partition(";")
+        colours = replace(Colours.plain(len(bands)), premultiplied=picture.premultiplied_alpha)
+        decode = whole(partial(np.array, picture))
+        yield ImageSource((path,), picture.size[::-1], "16-bit" if is_deep else EIGHT_BITS, colours, decode)

@@ -75,6 +75,12 @@ class Georeference(NamedTuple):
     is_point: bool
     """Whether its file calls a pixel a point and not an area. The transform is for the corner either way."""
 
+    ground_scale: float = 1.0
+    """How much longer a length is on the ground than on its map, at its centre. In Web Mercator, 0.5 at 60°."""
+
+    has_one_scale: bool = True
+    """Whether its pixels all cover about the same area of the ground."""
+
     def has_grid_of(self, other: "Georeference", shape: Sequence[int]) -> bool:
         """Return whether pictures of this shape coincide to a tenth of a pixel; True if a transform is missing."""
         if self.transform is None or other.transform is None:
@@ -99,7 +105,7 @@ class Georeference(NamedTuple):
         if self.transform is None or not (self.crs and self.crs.is_projected):
             return ()
         a, b, _, d, e, _ = self.transform[:6]
-        millimetres = 1000 * self.crs.linear_units_factor[1]
+        millimetres = 1000 * self.crs.linear_units_factor[1] * self.ground_scale
         return math.hypot(b, e) * millimetres, math.hypot(a, d) * millimetres
 
 
@@ -117,7 +123,7 @@ class Assembly(NamedTuple):
     """The number of axes that every page must have, if it matters."""
 
     series: tuple[Path, ...] = ()
-    """All the files of a DICOM series; or an NRRD header and its data."""
+    """All the files of a DICOM series or of a folder of slices; or an NRRD header and its data."""
 
 
 class Stored(NamedTuple):
@@ -132,6 +138,14 @@ class Stored(NamedTuple):
 
 Decoder: TypeAlias = Callable[[Box | None, Sequence[int]], Stored]
 """A function that decodes the given channels. It gets a box only if its source is ``windowed``."""
+
+
+class Level(NamedTuple):
+    """The pixels of a reduced level of a pyramid. The fields are those of `ImageSource`."""
+
+    stored_shape: tuple[int, ...]
+    decode: Decoder
+    windowed: bool
 
 
 def from_interleaved(samples: np.ndarray, channels: Sequence[int]) -> np.ndarray:
@@ -209,13 +223,44 @@ class ImageSource:
     """That volume's number in the file, and this slice's in the volume."""
 
     slice_files: tuple[Path, ...] = ()
-    """In a DICOM series, the file of each of its slices."""
+    """In a series, the file of each of its slices."""
 
     quantity: str = ""
     """What its values measure, if its file says: a DICOM modality, and perhaps a unit."""
 
+    data_bar: Callable[[], int] = int
+    """A function that looks up how many of its lowest rows are a microscope's data bar."""
+
+    levels: Sequence[Callable[[], Level]] = ()
+    """For a pyramid, functions that give its reduced levels. The limit of pixels is then for the level that is read."""
+
+    full_size: "ImageSource | None" = None
+    """For a reduced level, the picture that it reduces."""
+
     def __post_init__(self) -> None:
-        check_pixel_limit(self.stored_shape)
+        if not (self.levels or self.full_size):
+            check_pixel_limit(self.stored_shape)
+
+    @property
+    def reduction(self) -> tuple[float, ...]:
+        """How many pixels of the full size one of its own spans, along each axis. A level's size is rounded."""
+        pairs = list(zip((self.full_size or self).shape, self.shape, strict=True))
+        times = round(max(pairs)[0] / max(pairs)[1])
+        is_whole = all(abs(full / times - own) <= 1 for full, own in pairs)
+        return tuple(times if is_whole else full / own for full, own in pairs)
+
+    def at_level(self, level: Level) -> "ImageSource":
+        """Return this picture with the pixels of a reduced level."""
+        reduced = replace(self, levels=(), full_size=self, **level._asdict())
+        factors = reduced.reduction[::-1] if 5 <= self.orientation <= 8 else reduced.reduction
+
+        def spacing() -> list[float | None]:
+            return [
+                length and length * times
+                for length, times in zip(self.stored_spacing(), factors, strict=False)
+            ]
+
+        return replace(reduced, stored_spacing=spacing)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -252,6 +297,7 @@ class ImageSource:
         It is masked where none of the channels that are read has data; or with ``apart``, each where it has none.
         """
         box = self.within_bounds(box)
+        check_pixel_limit(lengths_of(box) if box and self.streams else self.stored_shape)
         wanted = range(self.samples) if channels is None else channels
         with explained():
             samples, valid = self.decode(box if self.streams else None, wanted)

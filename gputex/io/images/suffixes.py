@@ -1,12 +1,13 @@
 """What a file's name says that it is, and which small files beside an image belong to it."""
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 TIFF = (
-    *(".tif", ".tiff", ".btf", ".tf2", ".tf8", ".gtiff", ".geotiff", ".lsm", ".stk"),
+    *(".tif", ".tiff", ".btf", ".tf2", ".tf8", ".gtif", ".gtiff", ".geotiff", ".lsm", ".stk"),
     *(".svs", ".ndpi", ".scn", ".qptiff", ".bif", ".ptif", ".ptiff"),  # slides
 )
 JPEG = (".jpg", ".jpeg", ".jpe", ".jfif")
@@ -20,7 +21,20 @@ READABLE = frozenset(
         *DICOM,
         *TIFF,
         *JPEG,
-        *(".png", ".apng", ".bmp", ".gif", ".webp", ".avif", ".ras", ".sun", ".npy"),
+        *(
+            ".png",
+            ".apng",
+            ".bmp",
+            ".gif",
+            ".webp",
+            ".avif",
+            ".heic",
+            ".heif",
+            ".hif",
+            ".ras",
+            ".sun",
+            ".npy",
+        ),
         *(".pbm", ".pgm", ".ppm", ".pnm", ".pfm"),
         *(".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx"),
     )
@@ -28,14 +42,15 @@ READABLE = frozenset(
 WITH_HEADER = ("", ".img", ".dat", ".bsq", ".bil", ".bip", ".flt", ".raw", ".bin", ".envi")
 """The suffixes of files of bare samples, which a ``.hdr`` file beside them describes."""
 
-FORMATS = (
-    "PNG, TIFF, JPEG, JPEG 2000, AVIF, BMP, GIF, PNM, WebP, Sun raster, ENVI, NumPy, DICOM, NIfTI or NRRD"
-)
+FORMATS = "PNG, TIFF, JPEG, JPEG 2000, AVIF, HEIC, BMP, GIF, PNM, WebP, Sun raster, ENVI, NumPy, DICOM, NIfTI or NRRD"
 
 _UNREADABLE = {
     "MetaImage": ".mha .mhd",
     "Analyze or ERDAS": ".img",
-    "HEIF": ".heic .heif .hif",
+    "Zarr": ".zarr",
+    "NetCDF": ".nc .nc4",
+    "VRT": ".vrt",
+    "bare-voxel": ".raw .vol",
     "JPEG XL": ".jxl",
     "JPEG XR": ".jxr .wdp",
     "JPEG-LS": ".jls",
@@ -50,6 +65,14 @@ _UNREADABLE = {
     "PAM": ".pam",
     "QOI": ".qoi",
     "SGI": ".sgi",
+}
+_CONVERSIONS = {
+    "MetaImage": "convert it to NIfTI or NRRD",
+    "Analyze or ERDAS": "convert it to NIfTI or NRRD",
+    "Zarr": "save the level that you need as OME-TIFF, as raw2ometiff does",
+    "NetCDF": "save a variable as GeoTIFF, as with gdal_translate NETCDF:in.nc:NAME out.tif",
+    "VRT": "it only points to other files, so make one GeoTIFF of them, as with gdal_translate in.vrt out.tif",
+    "bare-voxel": "a header with its size and type is missing, and a .nhdr file beside it will do",
 }
 _UNREADABLE_BY_SUFFIX = {
     suffix: name for name, suffixes in _UNREADABLE.items() for suffix in suffixes.split()
@@ -77,9 +100,16 @@ def names_an_image(name: str) -> bool:
 
 def why_unreadable(name: str, start: bytes) -> str | None:
     """Return advice if a file's name or first `SIGNATURE_BYTES` show an image format that gputex does not read."""
-    kind = "HEIF" if start[4:12] in (b"ftypheic", b"ftypheix") else _UNREADABLE_BY_SUFFIX.get(suffix_of(name))
-    advice = "NIfTI or NRRD" if kind in ("MetaImage", "Analyze or ERDAS") else "TIFF or PNG"
-    return kind and f"gputex does not read {kind} files; convert it to {advice}"
+    kind = "VRT" if start.lstrip().startswith(b"<VRTDataset") else _UNREADABLE_BY_SUFFIX.get(suffix_of(name))
+    return (
+        kind and f"gputex does not read {kind} files; {_CONVERSIONS.get(kind, 'convert it to TIFF or PNG')}"
+    )
+
+
+def why_no_folder(folder: str | Path) -> str | None:
+    """Return advice if a folder is an image in a format that gputex does not read."""
+    marks = (os.access(f"{folder}/{name}", os.F_OK) for name in (".zgroup", ".zarray", "zarr.json"))
+    return why_unreadable("a.zarr", b"") if any(marks) else None
 
 
 def start_of(path: Path) -> bytes:
@@ -141,15 +171,34 @@ def header_of(path: Path) -> Path | None:
     return next(iter(_existing(str(path.with_suffix("")), [".hdr"]) + _existing(str(path), [".hdr"])), None)
 
 
+def is_note(name: str, start: bytes) -> bool:
+    """Return whether a file is a text in which a microscope of JEOL or Hitachi describes a picture."""
+    return suffix_of(name) == ".txt" and bool(
+        re.search(rb"\[SemImageFile]|\$(CM|SEM)_[A-Z]", start.replace(b"\0", b""))
+    )
+
+
+def note_of(path: Path) -> Path | None:
+    """Return the side-car file of a microscope's picture: Tescan's ``a-tif.hdr``, or ``a.txt``."""
+    stem, suffix = os.path.splitext(path)  # noqa: PTH122
+    texts = (
+        text for text in _existing(stem, [".txt"]) if text.is_file() and is_note(text.name, start_of(text))
+    )
+    return next(iter(_existing(f"{stem}-{suffix[1:]}", [".hdr"])), None) or next(texts, None)
+
+
 def files_of(path: Path) -> list[Path]:
     """Return all the files that determine an image's pixels and its place, the image itself first."""
-    header = header_of(path)
-    return [path, *geo_side_cars(path), *([header] if header else [])]
+    return [path, *geo_side_cars(path), *filter(None, [header_of(path), note_of(path)])]
 
 
 def has_side_cars(folder: Path) -> bool:
     """Return whether any file in a folder might be a side-car. If none is, a job saves a dozen lookups per image."""
     try:
-        return any(is_side_car(name) or name[-1] in "wW" for name in os.listdir(folder))  # noqa: PTH208
+        names = os.listdir(folder)  # noqa: PTH208
+        texts = (folder / name for name in names if name.endswith((".txt", ".TXT")))
+        return any(is_side_car(name) or name[-1] in "wW" for name in names) or any(
+            text.is_file() and is_note(text.name, start_of(text)) for text in texts
+        )
     except OSError:
         return True

@@ -3,10 +3,10 @@
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -18,7 +18,9 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 from gputex.core.arrays import EIGHT_BITS, depth_of
 from gputex.core.batch import Box
 
-from .source import ORIENTATION_TAG, Decoder, ImageError, ImageSource, Stored, from_interleaved
+from .instruments import described, stated_in_tags
+from .lattice import known_spacing
+from .source import ORIENTATION_TAG, Decoder, ImageError, ImageSource, Level, Stored, from_interleaved
 from .stacking import calibrated, stack_of
 from .tiff_labels import GDAL_METADATA, own_description, sample_labels
 from .tiff_layout import PictureLayout, Plane, has_series, layouts
@@ -48,7 +50,14 @@ def sources(
         line = _imagej_calibration(tiff.imagej_metadata or {})
 
         def source_of(layout: PictureLayout) -> ImageSource:
-            source = _source(path, layout, for_gdal or is_scaled, is_scaled)
+            # A map's overviews are for display, and may be outdated.
+            has_no_levels = as_volumes or for_gdal or is_scaled or line != (1, 0)
+            source = _source(
+                path,
+                layout._replace(levels=()) if has_no_levels else layout,
+                for_gdal or is_scaled,
+                is_scaled,
+            )
             return calibrated(source, [line] * source.samples)
 
         if not as_volumes:
@@ -58,7 +67,9 @@ def sources(
         for layout in pictures:
             stacks[layout.stack].append(layout)
         for number, slices in enumerate(stacks.values()):
-            yield stack_of(list(map(source_of, slices)), slices[0].spacing(), number)
+            pages = list(map(source_of, slices))
+            spacing = known_spacing(slices[0].spacing()) or stated_in_tags(tiff, pages[0].shape).spacing
+            yield stack_of(pages, spacing, number)
 
 
 def lone_page(file: BinaryIO) -> tuple[ImageSource, Any] | None:
@@ -67,8 +78,8 @@ def lone_page(file: BinaryIO) -> tuple[ImageSource, Any] | None:
     ImageJ's may give a spacing, but neither further planes nor a calibration.
     """
     tiff: Any = tifffile.TiffFile(file, **_ONE_FILE)  # type: ignore[arg-type]
-    described = tiff.imagej_metadata or {}
-    if "cf" in described or described.get("images", 1) != 1 or (has_series(tiff) and not described):
+    imagej = tiff.imagej_metadata or {}
+    if "cf" in imagej or imagej.get("images", 1) != 1 or (has_series(tiff) and not imagej):
         return None
     layout, *others = layouts(tiff, 0, False, False)
     if others or len(layout.planes) > 1:
@@ -76,13 +87,13 @@ def lone_page(file: BinaryIO) -> tuple[ImageSource, Any] | None:
     return _source(Path(), layout, False, False), layout.tags
 
 
-def _imagej_calibration(described: Mapping[str, Any]) -> tuple[float, float]:
+def _imagej_calibration(imagej: Mapping[str, Any]) -> tuple[float, float]:
     """Return the slope and intercept that undo how ImageJ stores signed and rescaled values as unsigned ones."""
-    if "cf" not in described:
+    if "cf" not in imagej:
         return 1.0, 0.0
-    if described["cf"] != 0:
+    if imagej["cf"] != 0:
         raise ImageError("its ImageJ calibration is no straight line; convert it to 32 bits in ImageJ")
-    return float(described["c1"]), float(described["c0"])
+    return float(imagej["c1"]), float(imagej["c0"])
 
 
 def _gdal_metadata(tiff: Any) -> str:
@@ -148,8 +159,14 @@ def _layered(decoders: Sequence[Decoder], samples: int) -> Decoder:
     return decode
 
 
+def _level(layout: Callable[[], PictureLayout]) -> Level:
+    tags, planes, *_ = layout()
+    decode = _layered(list(map(_with_tifffile, planes)), tags.samplesperpixel)
+    return Level((tags.imagelength, tags.imagewidth), decode, has_windows(tags))
+
+
 def _source(path: Path, layout: PictureLayout, for_gdal: bool, is_scaled: bool) -> ImageSource:
-    tags, planes, bookmark, labels, _, spacing = layout
+    tags, planes, bookmark, labels, _, spacing, levels = layout
     check_samples(tags)
     colours = colours_of(tags, len(planes))
     orientation = int(tags.tags.valueof(ORIENTATION_TAG, 1))
@@ -175,6 +192,8 @@ def _source(path: Path, layout: PictureLayout, for_gdal: bool, is_scaled: bool) 
         labels=labels,
         bookmark=bookmark,
         stored_spacing=lambda: spacing()[1:],
+        levels=[partial(_level, level) for level in levels],
     )
+    source = described(source, cache(partial(stated_in_tags, tags.parent, source.stored_shape)))
     placed = rasters[0].placing(source, is_scaled) if rasters[0] else source
     return placed if orientation == 1 else replace(placed, georeference=source.georeference)

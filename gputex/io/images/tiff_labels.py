@@ -12,11 +12,14 @@ import tifffile
 from tifffile import PHOTOMETRIC
 
 from gputex.core.channels import RGB
+from gputex.core.spacing import in_millimetres
 
-from .lattice import in_millimetres
 from .suffixes import TIFF, suffix_of
 
 GDAL_METADATA = 42112
+
+_INCH = 25.4
+_USUAL_DPI = (1, 72, 75, 96, 100, 120, 144, 150, 180, 200, 220, 240, 300, 350, 400, 600, 1200, 2400)
 
 _POSITION = re.compile(r"\b[czt]:\d+/\d+")
 """The label that Bio-Formats gives a plane: its place in the stack."""
@@ -89,9 +92,22 @@ def series_spacing(series: Any) -> list[float | None]:
         sizes += [(down and 1 / down, described.get("yunit", unit)), (across and 1 / across, unit)]
     else:
         return [None]
-    return [
+    spacing = [
         float(size) * each if size and (each := in_millimetres(str(unit))) else None for size, unit in sizes
     ]
+    return [None] if _is_for_printing(spacing, in_millimetres(str(sizes[-1][1]))) else spacing
+
+
+def _is_for_printing(spacing: Sequence[float | None], unit: float | None) -> bool:
+    """Return whether a spacing is a file's dots per inch, which ImageJ and Bio-Formats carry over as a length.
+
+    A volume whose slices lie about as close as its pixels was measured.
+    """
+    depth, _, across = spacing
+    if unit == _INCH:
+        return True
+    is_measured = depth and across and 0.1 < depth / across < 10
+    return bool(across and not is_measured and np.isclose(_INCH / across, _USUAL_DPI, rtol=3e-4).any())
 
 
 def _companion(path: Path, root: ElementTree.Element) -> ElementTree.Element:

@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from itertools import count as count_from
+from itertools import islice
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
@@ -44,6 +46,9 @@ class PictureLayout(NamedTuple):
 
     spacing: Callable[[], Sequence[float | None]] = lambda: [None]
     """A function that looks up the mm between slices, rows and columns."""
+
+    levels: "Sequence[Callable[[], PictureLayout]]" = ()
+    """Functions that give the picture at the reduced levels of its pyramid."""
 
 
 def layouts(tiff: Any, bookmark: int, partial_series: bool, as_volumes: bool) -> Iterator[PictureLayout]:
@@ -166,8 +171,14 @@ def _of_series(series: Any, number: int, partial_series: bool) -> Iterator[Pictu
             return labels()
         return [label for k, label in enumerate(labels()) if k in layers]
 
+    def at_level(level: Any, picture: int) -> PictureLayout:
+        return next(islice(_of_series(level, number, partial_series), picture, None))
+
+    pictures = count_from(0)
     for frames, volume in zip(every_frame.tolist(), volumes.tolist(), strict=True):
         if planes := [found for frame in frames if (found := plane(frame))]:
             present = [k for k, frame in enumerate(frames) if plane(frame)]
             stack = (number, volume) if len(volumes) > 1 else ()
-            yield PictureLayout(tags, planes, 0, partial(labels_of, present), stack, spacing)
+            picture = next(pictures)
+            levels = [partial(at_level, level, picture) for level in series.levels[1:]]
+            yield PictureLayout(tags, planes, 0, partial(labels_of, present), stack, spacing, levels)

@@ -69,6 +69,11 @@ def colours_of(tags: Any, layers: int) -> Colours:
 
 
 def check_samples(tags: Any) -> None:
+    if tags.photometric == PHOTOMETRIC.CFA:
+        raise ImageError(
+            "it is a Bayer mosaic, whose neighbouring pixels measure different colours; "
+            "demosaic it, as the camera's software or dcraw does, and save it as RGB"
+        )
     if tags.dtype is None or tags.dtype.kind not in "biuf":
         raise ImageError(f"its samples are not real numbers of a usual size ({tags.bitspersample} bits each)")
     if tags.size > 4 * MOST_PIXELS and tags.imagelength * tags.imagewidth <= MOST_PIXELS:

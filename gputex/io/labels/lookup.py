@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from gputex.io.images.dicom.folders import DicomFiles
-from gputex.io.images.suffixes import NIFTI, NRRD, suffix_of
+from gputex.io.images.suffixes import NIFTI, NRRD, names_an_image, suffix_of
 from gputex.io.masks.volumes import is_one_picture, names_its_structures
+from gputex.io.text import with_plain_spaces
 
+from .names import FileNames
 from .sheets import is_frame, path_of
 from .table import refuse
 
@@ -70,7 +72,7 @@ class Slices(NamedTuple):
 def _spellings(cell: str) -> Iterator[str]:
     """Yield the names that a cell may mean, however its slashes, spaces and accents are written."""
     unescaped = _ESCAPED_BYTE.sub(lambda found: chr(int(found[1], 16)), cell)
-    for text in (cell, unescaped, cell.strip(), cell.strip().replace("\\", "/")):
+    for text in (cell, unescaped, cell.strip(), with_plain_spaces(cell).replace("\\", "/")):
         if text and "\0" not in text and len(text) < 1024:
             yield from (text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text))
 
@@ -85,6 +87,14 @@ def _image_named(files: DicomFiles, cell: str) -> str | None:
     if (name := _name_in(files.folder, cell)) is None:
         return None
     return files.first_slice(name) if (files.folder / name).is_file() else files.series_under(name)
+
+
+def _images_under(folder: Path) -> Iterator[str]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        start = Path(os.path.relpath(parent, folder)).as_posix()
+        images = (name for name in names if names_an_image(name) and not name.startswith("."))
+        yield from (name if start == "." else f"{start}/{name}" for name in images)
 
 
 def slice_finder(files: DicomFiles) -> Callable[[str], NamedSlice | None]:
@@ -136,7 +146,26 @@ class Lookup(NamedTuple):
     has_structures: Callable[[Iterable[Path]], bool]
     """Whether the job's objects have names, given the masks that the table lists."""
 
+    names: Callable[[], FileNames]
+    """A function that lists all the images, for cells that `image` does not find."""
+
     slices: Slices = Slices()
+    tile: int | None = None
+
+    def may_name_image(self, cell: str) -> bool:
+        return bool(self.image(cell) or self.names().match(cell))
+
+    def for_column(self, cells: Iterable[str]) -> "Lookup":
+        """Return the lookup that also finds ids and foreign paths among these cells, where each means just one file."""
+        direct = {cell: self.image(cell) for cell in cells}
+        if not (lost := [cell for cell, name in direct.items() if not name and cell.strip()]):
+            return self
+        matched = self.names().matched(lost, filter(None, direct.values()))
+        named = self.slices.named
+        return self._replace(
+            image=lambda cell: self.image(matched.get(cell, cell)),
+            slices=self.slices._replace(named=lambda cell: named(matched.get(cell, cell))),
+        )
 
     @staticmethod
     def among(
@@ -151,14 +180,18 @@ class Lookup(NamedTuple):
 
         def image(cell: str) -> str | None:
             found = _image_named(files, cell)
-            if found is None and is_frame(table) and cell:  # a program's paths start at its current folder
-                return _image_named(files, str(Path(cell).absolute()))
+            if found is None and (own := _name_in(start := path_of(table).parent.absolute(), cell)):
+                found = _image_named(files, str(start / own))  # for a DataFrame, that is the current folder
+                return found if is_frame(table) or not (found or "").startswith("../") else None
             return found
 
-        return Lookup(files.folder, cache(image), cache(partial(_mask_named, folders)), has_structures)
+        names = cache(lambda: FileNames(_images_under(files.folder)))
+        return Lookup(files.folder, cache(image), cache(partial(_mask_named, folders)), has_structures, names)
 
     @staticmethod
     def in_stored(table: Path, known: Mapping[str, str], with_masks: bool, with_structures: bool) -> "Lookup":
         """Return the lookup in a table of features, whose files need not be there any more."""
         mask = Path if with_masks else None
-        return Lookup(table, partial(_known_as, known), mask, lambda _: with_structures)
+        return Lookup(
+            table, partial(_known_as, known), mask, lambda _: with_structures, cache(lambda: FileNames(known))
+        )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from gputex.core.errors import InputError
-from gputex.core.messages import argument, marked, warn
+from gputex.core.messages import argument, marked
 from gputex.core.places import BOX_COLUMNS, PLACE_COLUMNS
 from gputex.io.images.dicom.folders import DicomFiles
 from gputex.io.images.suffixes import names_an_image
@@ -26,13 +26,6 @@ Need: TypeAlias = Literal["needed", "welcome", "optional", "ignored"]
 _Located = TypeVar("_Located")
 
 _DECIMAL = re.compile(r"-?\d*[.,]?\d+")
-_OTHER_BOXES = [
-    {"x", "y", "width", "height"},
-    {"x", "y", "w", "h"},
-    {"row", "col", "h", "w"},
-    {"xmin", "ymin"},
-    {"row", "column", "height", "width"},
-]
 
 
 class _UsedColumns(NamedTuple):
@@ -62,6 +55,25 @@ def _structure_column(table: Table, taken: Sequence[str], mask: str | None, look
     return named[0] if lookup.has_structures(filter(None, listed)) else None
 
 
+def _take_label_for_object(
+    table: Table, taken: Sequence[str], mask: str | None, need: Need, has_named_labels: bool
+) -> None:
+    """Rename the column Label of PyRadiomics' batch files, in which it picks the mask's value."""
+    is_batch_file = (
+        mask and {"Image", "Mask", "Label"} <= set(table.typed_headers) and "object" not in table.headers
+    )
+    if not is_batch_file or "label" in taken or not table.holds_whole_numbers("label"):
+        return
+    if "0" in table.column("label").values():
+        return
+    if need == "needed" and not has_named_labels and "class" not in table.headers:
+        raise InputError(
+            f"its column Label may pick each mask's value, as in PyRadiomics. If it holds the classes, give "
+            f"{argument('label', repr('Label'))}; otherwise name the column that does"
+        )
+    table.headers[table.headers.index("label")] = "object"
+
+
 def _choose_columns(
     table: Table,
     file: str,
@@ -76,7 +88,7 @@ def _choose_columns(
     columns = _UsedColumns(file, [label] if label else targets, bool(targets), not (label or targets), group)
     if not columns.guessed:
         return columns
-    boxes = BOX_COLUMNS if table.has_boxes(columns.taken) else ()
+    boxes = (*own, *BOX_COLUMNS) if (own := table.box_columns(columns.taken)) else ()
     taken = [*filter(None, no_labels), *columns.taken, *boxes, *table.place_columns([*columns.taken, *boxes])]
     if need == "welcome" and not table.others(taken):
         return columns
@@ -108,15 +120,15 @@ def read_labels(
     named = [name for name in (label, *targets, group) if name]
     lookup = folder if isinstance(folder, Lookup) else Lookup.among(DicomFiles(Path(folder)), source)
     path = os.fspath(path_of(source) if is_frame(source) else source)
-    sheet, header, file = find_header(source, named, lookup.image, need != "needed")
+    sheet, header, file = find_header(source, named, lookup.image, lookup.may_name_image, need != "needed")
     try:
-        table = Table(sheet, header)
+        table = Table(sheet, header, lookup.tile)
+        lookup = lookup.for_column(table.column(file, strip=False).values())
         taken = [plain(name) for name in (file, *named)]
         mask = table.mask_column(taken, lookup.mask or names_an_image)
+        _take_label_for_object(table, taken, mask, need, bool(label or targets))
         structure = _structure_column(table, taken, mask, lookup)
         columns = _choose_columns(table, file, [mask, structure], label, targets, group, need)
-        if not table.has_boxes(columns.taken) and any(names <= set(table.headers) for names in _OTHER_BOXES):
-            warn(f"{path} gives no boxes. For those, call the columns {', '.join(BOX_COLUMNS)}.")
         skipped = _drop_unusable_rows(table, columns, mask, structure, lookup, skip_missing)
         labels = _labels(table, columns, mask, structure, lookup)
         labelled = bool(columns.values)
@@ -141,7 +153,7 @@ def _drop_unusable_rows(
         cells = [(find, table.column(name, strip=False)) for name, find in finders.items()]
         missing = {row for find, column in cells for row, cell in column.items() if not find(cell)}
         skipped["name no file that is there"] = table.drop(missing)
-        boxes = BOX_COLUMNS if table.has_boxes(columns.taken) else ()
+        boxes = table.box_columns(columns.taken)
         needed = filter(None, [*columns.taken, *boxes, *table.place_columns(columns.taken), structure])
         skipped["lack a value"] = table.drop({row for name in needed for row in table.empty(name)})
     if not table.rows:
@@ -167,7 +179,7 @@ def _entries(keys: Mapping[int, Key], listed: Iterable[Entry], advice: str) -> d
 def _labels(
     table: Table, columns: _UsedColumns, mask: str | None, structure: str | None, lookup: Lookup
 ) -> Labels:
-    boxes = table.has_boxes(columns.taken)
+    boxes = table.box_columns(columns.taken)
     files = _files(table, columns.file, lookup.image, lookup.folder)
     values = _values(table, columns)
     groups = table.filled(columns.group) if columns.group else {}
@@ -178,7 +190,7 @@ def _labels(
         raise InputError(f"a box takes the number of its object, not the name in {structure}")
     if typed := table.filled(structure) if structure else {}:
         places["structure"] = {row: plain(cell) for row, cell in typed.items()}
-    others = [] if columns.values else table.other_columns([*columns.taken, *places, structure or ""])
+    others = [] if columns.values else table.other_columns([*columns.taken, *places, *boxes, structure or ""])
     masks: dict[str, dict[int, Path]] = defaultdict(dict)
     mask_cells: dict[int, str] = {}
     paths = _files(table, mask, lookup.mask, lookup.folder) if mask and lookup.mask else {}
@@ -236,7 +248,7 @@ def _files(
     first_rows = {cell: row for row, cell in reversed(cells.items())}
     found = {cell: file for cell in first_rows if (file := located(cell))}
     missing = sorted((row, cell.strip()) for cell, row in first_rows.items() if cell not in found)
-    wrong_folder = ". The table's paths must start at the folder that is given as the input"
+    wrong_folder = ". Each must match one file below the folder that is given as the input"
     advice = SKIP_ADVICE if found else wrong_folder
     refuse([f"row {row}: there is no file {cell} in {folder}" for row, cell in missing], advice)
     return {row: found[cell] for row, cell in cells.items()}

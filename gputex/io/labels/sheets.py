@@ -6,7 +6,7 @@ import math
 import os
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +22,21 @@ class Sheet(NamedTuple):
     fault: str | None = None
     """Why the rows stop early, if they do."""
 
+    merged: Sequence[tuple[int, ...]] = ()
+    """The first column, first row, last column and last row of each merged cell, from 1."""
+
+    def filled_below(self, header: int) -> list[list[str]]:
+        """Return the rows under the header's, in which a merged cell's value stands in all its range."""
+        rows = [list(row) for row in self.rows[header + 1 :]] if self.merged else self.rows[header + 1 :]
+        width = len(self.rows[header])
+        for left, top, right, bottom in self.merged:
+            covered = rows[top - header - 2 : bottom - header - 1] if top > header + 1 else []
+            value = "".join(covered[0][left - 1 : left]) if covered else ""
+            for row in covered if left <= width else ():
+                row += [""] * (width - len(row))
+                row[left - 1 : min(right, width)] = [value] * (min(right, width) - left + 1)
+        return rows
+
 
 def _text(value: object) -> str:
     return "" if value is None else str(value)
@@ -34,7 +49,10 @@ def _workbook(path: Path) -> Iterator[Sheet]:
         book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
         for sheet in sorted(book.worksheets, key=lambda sheet: sheet is not book.active):
             sheet.reset_dimensions()  # some programs record a wrong size
-            yield Sheet([[_text(value) for value in row] for row in sheet.iter_rows(values_only=True)])
+            rows = [[_text(value) for value in row] for row in sheet.iter_rows(values_only=True)]
+            with sheet._get_source() as source:  # the quick way of reading leaves the merged ranges out
+                ranges = re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', source.read())
+            yield Sheet(rows, merged=[openpyxl.utils.range_boundaries(cells.decode()) for cells in ranges])
     except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
         raise ValueError(f"{path} is not a readable xlsx workbook ({error})") from error
 

@@ -1,7 +1,6 @@
 """Finding the header of a label table, and its columns by name."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ from gputex.core.errors import InputError
 from gputex.core.messages import argument, some
 from gputex.core.places import BOX_COLUMNS, PLACE_COLUMNS, VOLUME_COLUMNS
 from gputex.io.images.suffixes import names_an_image
-from gputex.io.text import plain
+from gputex.io.text import plain, with_plain_spaces
 
 from .sheets import WHOLE, Sheet, parse_column, path_of, readings, without_zero_decimals
 
@@ -21,6 +20,18 @@ _LIKE_A_FILE_HEADER = re.compile(
 _MASK_HEADER = re.compile(r"(mask|segmentation)[-_. ]?(file)?[-_. ]?(name|path)?")
 _NO_VALUE = re.compile(r"[-+]?nan|#(n/a|div/0!|value!|ref!|name\?|num!|null!)", re.IGNORECASE)
 _ROWS_LOOKED_AT = 100
+_TITLE_ROWS = 10
+_BOXES = [
+    BOX_COLUMNS,
+    *(("ymin", "xmin", "ymax", "xmax"), ("y1", "x1", "y2", "x2"), ("top", "left", "bottom", "right")),
+    *(
+        (*corner, *size)
+        for size in [("h", "w"), ("height", "width")]
+        for corner in [("y", "x"), ("ymin", "xmin"), ("top", "left"), ("row", "col"), ("row", "column")]
+    ),
+]
+"""The columns of boxes: the top, the left, and the height and width or else the bottom and right."""
+
 _LABEL_HEADERS = ("label", "class", "prediction")
 SKIP_ADVICE = f". {argument('skip_missing', True)} leaves such rows out"
 
@@ -67,8 +78,27 @@ def _file_column(
     return next(iter(found or only or named), None)
 
 
+def _column_of_ids(
+    sheet: Sheet, index: int, wanted: Sequence[str], names_image: Callable[[str], object]
+) -> str | None:
+    """Return the column whose cells name the most images without their suffixes, if this row is its header."""
+    rows = sheet.rows[index + 1 : index + _ROWS_LOOKED_AT]
+    counts = {}
+    for k, header in enumerate(map(plain, sheet.rows[index])):
+        cells = _cells(rows, k)
+        is_header = header and header not in map(plain, wanted) and not names_image(sheet.rows[index][k])
+        if is_header and cells and names_image(cells[0]):
+            counts[header] = len(set(filter(names_image, cells)))
+    best = [header for header, count in counts.items() if count == max(counts.values())]
+    return best[0] if len(best) == 1 else None
+
+
 def find_header(
-    source: Any, wanted: Sequence[str], is_there: Callable[[str], object], files_suffice: bool
+    source: Any,
+    wanted: Sequence[str],
+    is_there: Callable[[str], object],
+    may_name_image: Callable[[str], object],
+    files_suffice: bool,
 ) -> Header:
     """Return the first row with a column of files, those ``wanted``, and unless ``files_suffice`` one other."""
     path = path_of(source)
@@ -82,6 +112,11 @@ def find_header(
                     if {plain(name) for name in wanted} <= set(map(plain, row)):
                         return Header(sheet, index, file)
                     nearest = nearest or _filled_cells(row)
+    for sheet in sheets:
+        for index, row in enumerate(sheet.rows[:_TITLE_ROWS]):
+            has_wanted = {plain(name) for name in wanted} <= set(map(plain, row))
+            if not nearest and has_wanted and (file := _column_of_ids(sheet, index, wanted, may_name_image)):
+                return Header(sheet, index, file)
     if nearest:
         missing = next(name for name in wanted if plain(name) not in map(plain, nearest))
         raise InputError(f"{path} has no column {missing!r}; its columns are {', '.join(nearest)}")
@@ -99,7 +134,9 @@ def _filled_cells(row: Sequence[str]) -> list[str]:
 class Table:
     """The rows under the header, by their number as a spreadsheet shows it."""
 
-    def __init__(self, sheet: Sheet, header: int) -> None:
+    def __init__(self, sheet: Sheet, header: int, tile: int | None = None) -> None:
+        """``tile`` is the side of the job's tiles, if it has any."""
+        self._tile = tile
         if sheet.fault:
             raise InputError(sheet.fault)
         self.headers = [plain(cell) for cell in sheet.rows[header]]
@@ -107,7 +144,7 @@ class Table:
         self.delimiter = sheet.delimiter
         self.rows = {
             number: row
-            for number, row in enumerate(sheet.rows[header + 1 :], header + 2)
+            for number, row in enumerate(sheet.filled_below(header), header + 2)
             if "".join(row).strip(" \t\x1a\xa0") and [plain(cell) for cell in row] != self.headers
         }
         for number, row in self.rows.items():
@@ -129,7 +166,7 @@ class Table:
         cells = {number: row[at] if at < len(row) else "" for number, row in self.rows.items()}
         if not strip:
             return cells
-        return {n: unicodedata.normalize("NFC", cell.strip()) for n, cell in cells.items()}
+        return {n: with_plain_spaces(cell) for n, cell in cells.items()}
 
     def empty(self, name: str) -> list[int]:
         """Return the rows without a value in a column. A spreadsheet's error and NaN are no values."""
@@ -179,25 +216,51 @@ class Table:
                 return name
         return None
 
-    def has_boxes(self, taken: Sequence[str]) -> bool:
-        """Return whether the table has the columns of boxes. Rows that are letters, as of wells, make no boxes."""
-        named = all(name in self.headers and name not in taken for name in BOX_COLUMNS)
-        return named and not "".join(self.column("row").values()).isalpha()
+    def box_columns(self, taken: Sequence[str]) -> tuple[str, ...]:
+        """Return the columns of boxes as in `_BOXES`, or none. Rows that are letters, as of wells, make no boxes."""
+        by_letters = {re.sub("[-_ ]", "", name): name for name in self.others(taken)}
+        for names in _BOXES:
+            if (
+                set(names) <= set(by_letters)
+                and not "".join(self.column(by_letters[names[0]]).values()).isalpha()
+            ):
+                return tuple(by_letters[name] for name in names)
+        return ()
 
     def boxes(self, taken: Sequence[str]) -> dict[str, dict[int, int]]:
-        """Return the numbers by row in the columns of `places`, and in the four columns of boxes."""
-        found = self.places([*taken, *BOX_COLUMNS])
-        for name in BOX_COLUMNS:
-            cells = self.filled(name)
-            least = int(name in ("height", "width"))
-            numbers = parse_column(cells, self.delimiter)
-            wrong = [row for row, n in numbers.items() if not (n.is_integer() and least <= n <= LONGEST)]
-            refuse(
-                [f"row {row}: {name} is {cells[row]}" for row in wrong],
-                f". A box's {name} is a whole number of pixels, from {least}",
+        """Return the numbers by row in the columns of `places`, and each box's in `BOX_COLUMNS`.
+
+        Annotation tools write fractions of pixels, so the edges of their boxes are rounded.
+        """
+        names = self.box_columns(taken)
+        cells = list(map(self.filled, names))
+        top, left, *ends = (parse_column(column, self.delimiter) for column in cells)
+        are_sizes = names[2] in ("h", "height")
+        if names != BOX_COLUMNS and all(
+            0 <= n <= 1 for column in (top, left, *ends) for n in column.values()
+        ):
+            raise InputError(
+                f"its {', '.join(names)} lie between 0 and 1, as shares of the image do; give them in pixels"
             )
-            found[name] = {row: int(number) for row, number in numbers.items()}
-        return found
+        found = self.places([*taken, *BOX_COLUMNS])
+        for k, (starts, end) in enumerate(zip((top, left), ends, strict=True)):
+            first = {row: round(n) for row, n in starts.items()}
+            sizes = {row: round(end[row] + starts[row] * are_sizes) - first[row] for row in first}
+            for at, given, numbers in [(k, starts, first), (k + 2, end, sizes)]:
+                least = int(at > 1)
+                wrong = [
+                    row
+                    for row, n in numbers.items()
+                    if not (least <= n <= LONGEST and (given[row].is_integer() or names != BOX_COLUMNS))
+                ]
+                refuse(
+                    [f"row {row}: {names[at]} is {cells[at][row]}" for row in wrong],
+                    f". A box's {BOX_COLUMNS[at]} is a whole number of pixels, from {least}",
+                )
+                found[BOX_COLUMNS[at]] = numbers
+        return {
+            name: found[name] for name in (*(name for name in found if name not in BOX_COLUMNS), *BOX_COLUMNS)
+        }
 
     def holds_whole_numbers(self, name: str) -> bool:
         """Return whether at least half of a column's values are whole. Beside empty cells, pandas writes 2 as 2.0."""
@@ -205,10 +268,26 @@ class Table:
         cells = [cell for row, cell in self.column(name).items() if row not in empty]
         return 2 * sum(bool(WHOLE.fullmatch(cell)) for cell in cells) >= len(cells) > 0
 
+    def _has_tile_corners(self, taken: Sequence[str]) -> bool:
+        """Return whether "row" and "col" hold multiples of the tile's side, or tell the rows of a file apart."""
+        if not (
+            self._tile
+            and all(name in self.others(taken) and self.holds_whole_numbers(name) for name in ("row", "col"))
+        ):
+            return False
+        corners = [
+            without_zero_decimals(cell) for name in ("row", "col") for cell in self.column(name).values()
+        ]
+        files = list(self.column(taken[0]).values())
+        places = set(zip(files, corners, corners[len(files) :], strict=False))
+        return len(places) > len(set(files)) or all(
+            cell.isdecimal() and int(cell) % self._tile == 0 for cell in corners
+        )
+
     def place_columns(self, taken: Sequence[str]) -> list[str]:
         """Return the columns that tell a file's samples apart."""
         # On their own, "row" and "col" more likely name a well than a tile.
-        has_all = set(PLACE_COLUMNS) <= set(self.headers)
+        has_all = set(PLACE_COLUMNS) <= set(self.headers) or self._has_tile_corners(taken)
         names: Sequence[str] = PLACE_COLUMNS if has_all else ("page", "object")
         # "slice" counts only where our own tables have it, since many others have a column of that name.
         names = VOLUME_COLUMNS if " ".join(VOLUME_COLUMNS) in " ".join(self.headers) else names

@@ -13,8 +13,9 @@ import numpy as np
 
 from gputex.core.batch import Box
 from gputex.core.blocks import enclosing, lengths_of, relative_to
+from gputex.core.spacing import unit_name
 from gputex.io.images import nrrd
-from gputex.io.images.lattice import FROM_LPS, Lattice, unit_name
+from gputex.io.images.lattice import FROM_LPS, Lattice
 from gputex.io.images.nifti import open_nifti
 from gputex.io.images.suffixes import suffix_of
 

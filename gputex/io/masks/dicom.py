@@ -19,6 +19,7 @@ from gputex.io.images.dicom.series import lattice_of
 from gputex.io.images.dicom.sources import check_frames, stored_frame
 from gputex.io.images.lattice import FROM_LPS, Lattice, Owner
 from gputex.io.images.source import ImageError, check_pixel_limit
+from gputex.io.outlines.filling import windings
 
 from .choice import CUT_ADVICE, MaskChoice
 from .objects import thresholded
@@ -133,14 +134,7 @@ def _filled(polygons: Sequence[np.ndarray], shape: np.ndarray) -> np.ndarray:
     """Return the pixels whose centres lie in an odd number of (row, column) polygons, so that holes stay holes."""
     starts = np.concatenate(polygons)
     ends = np.concatenate([np.roll(polygon, -1, axis=0) for polygon in polygons])
-    tops, bottoms = np.ceil(np.sort([starts[:, 0], ends[:, 0]], axis=0).clip(0, shape[0])).astype(int)
-    edges = np.repeat(np.arange(len(starts)), bottoms - tops)
-    rows = tops[edges] + np.arange(len(edges)) - np.searchsorted(edges, edges)
-    (y, x), (dy, dx) = starts[edges].T, (ends - starts)[edges].T
-    crossings = np.zeros((shape[0], shape[1] + 1), bool)
-    columns = np.ceil((x + (rows - y) * dx / dy).clip(0, shape[1])).astype(int)
-    np.logical_xor.at(crossings, (rows, columns), True)
-    inside = np.logical_xor.accumulate(crossings, axis=1)[:, :-1]
+    inside: np.ndarray = (windings(starts, ends, shape.tolist()) & 1).view(bool)
     on_outline = _centres_between(starts, ends, shape)
     inside[*on_outline.T] = True
     return inside
@@ -231,7 +225,9 @@ def _contours(dataset: Any, image: Lattice, wanted: Sequence[str], is_its_series
     references = {
         id(contour): contour.get("ContourImageSequence") or () for k in names for contour in drawn[k]
     }
-    _check_drawn_on_it(chain.from_iterable(references.values()), image, is_its_series)
+    # Anonymising may renumber the slices. In their own frame of reference, the coordinates still say where they lie.
+    if image.shape[0] == 1 or not image.owner.world or image.owner.world not in worlds.values():
+        _check_drawn_on_it(chain.from_iterable(references.values()), image, is_its_series)
 
     regions = []
     for number, name in names.items():

@@ -5,17 +5,19 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 from types import MappingProxyType
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gputex.core.arrays import Array
 from gputex.core.batch import Box
-from gputex.core.blocks import moved, starts_of, whole_box
+from gputex.core.blocks import ceil_div, moved, starts_of, whole_box
 from gputex.core.messages import argument, dimensions, marked, some, warn
 from gputex.core.regions import Region, as_labels, find_objects
+from gputex.core.regridding import Regridding
 from gputex.io.images.formats import count_pages, first_and_all, open_sources
 from gputex.io.images.lattice import Lattice
 from gputex.io.images.source import ImageError, ImageSource, Picture, naming
@@ -24,6 +26,9 @@ from .choice import MaskChoice
 from .objects import as_objects
 from .structures import objects_on
 from .volumes import VOID, Pages, has_place_in_world, is_dicom_mask, structure_reader, volumes_in
+
+if TYPE_CHECKING:
+    from gputex.io.outlines.placing import PlacedShapes
 
 _STORED = argument("mask_orientation", '"stored"')
 
@@ -46,6 +51,20 @@ class Objects(NamedTuple):
     fits_both_ways: bool = False
     """Whether the image is turned by its EXIF tag, and the mask would fit its stored pixels too."""
 
+    shapes: "PlacedShapes | None" = None
+    """The objects as outlines, which are filled only where they are asked for."""
+
+    @staticmethod
+    def of_shapes(shapes: "PlacedShapes", is_blank_slice: bool = False) -> "Objects":
+        return Objects(shapes.labels, None, shapes.names, is_blank_slice, shapes=shapes)
+
+    def resampled(self, grid: Regridding, old_shape: tuple[int, ...]) -> "Objects":
+        if self.shapes:
+            return Objects.of_shapes(self.shapes.resampled(grid), self.is_blank_slice)
+        stored = self.regions(whole_box(old_shape))
+        regions = [Region(number, name, *grid.region(box, inside)) for number, name, box, inside in stored]
+        return self._replace(labels=partial(as_labels, regions), listed=regions)
+
     @staticmethod
     def of(regions: Sequence[Region]) -> "Objects":
         names = {region.number: region.name for region in regions}
@@ -53,8 +72,8 @@ class Objects(NamedTuple):
 
     def regions(self, area: Box) -> Iterator[Region]:
         """Yield the objects in a part of a flat image, or in a whole volume, in the order of their numbers."""
-        if self.listed is not None:
-            yield from self.listed
+        if self.shapes or self.listed is not None:
+            yield from self.shapes.regions(area) if self.shapes else self.listed or ()
             return
         labels = self.labels(area)
         for number, box in find_objects(labels):
@@ -97,11 +116,56 @@ def _check_same_ground(image: ImageSource, mask: ImageSource) -> None:
         raise ImageError("it lies on another grid or map projection than its image; warp it to the image's")
 
 
+def _on_level(mask: Picture, level: ImageSource, box: Box) -> Array:
+    """Return a box of a mask of the full size on a reduced level, by the pixels at that level's centres."""
+    rows, columns = (
+        np.minimum((np.arange(part.start, part.stop) + 0.5) * times, length - 1).astype(int)
+        for part, times, length in zip(box, level.reduction, mask.shape, strict=True)
+    )
+    strips = []
+    for some_rows in np.array_split(rows, min(len(rows), ceil_div(len(rows) * np.ptp(columns), 1 << 20) + 1)):
+        strip = mask.read((slice(some_rows[0], some_rows[-1] + 1), slice(columns[0], columns[-1] + 1))).planes
+        strips.append(strip[np.ix_(some_rows - some_rows[0], columns - columns[0])])
+    return np.concatenate(strips)
+
+
+def _from_parts(parts: Sequence[MaskReader]) -> MaskReader:
+    """Return the reader of several files that each have some of the objects. A number that is taken is replaced."""
+
+    def objects_on_page(number: int, image: ImageSource) -> Objects:
+        each = [part(number, image) for part in parts]
+        regions = [region for objects in each for region in objects.regions(whole_box(image.shape))]
+        numbered: dict[int, Region] = {}
+        unused = count(max((region.number for region in regions), default=0) + 1)
+        for region in regions:
+            new = next(unused) if region.number in numbered else region.number
+            numbered[new] = region._replace(number=new)
+        return each[0]._replace(
+            labels=partial(as_labels, regions), listed=[numbered[k] for k in sorted(numbered)]
+        )
+
+    return objects_on_page
+
+
+def _from_outlines(choice: MaskChoice, page_count: Callable[[], int]) -> MaskReader:
+    from .outlines import shapes_reader
+
+    on_page = shapes_reader(choice, page_count)
+
+    def objects_on_page(number: int, image: ImageSource) -> Objects:
+        with _naming(choice.the_mask()):
+            return Objects.of_shapes(*on_page(number, image))
+
+    return objects_on_page
+
+
 def _from_pictures(choice: MaskChoice, pages: Pages, page_count: Callable[[], int] | None) -> MaskReader:
     """Return the reader of a mask with a page for each of its image's, or with a single page that serves all."""
     with _naming(path := choice.the_mask()):
         if choice.structures:
-            raise ImageError(f"{argument('structures')} is for the masks of volumes, and for DICOM masks")
+            raise ImageError(
+                f"{argument('structures')} is for the masks of volumes, for DICOM masks and for outlines"
+            )
         is_single = pages.get(1) is None
         mask_pages = count_pages(path) if page_count and not is_single else None
     if page_count and mask_pages and mask_pages != page_count():
@@ -111,21 +175,24 @@ def _from_pictures(choice: MaskChoice, pages: Pages, page_count: Callable[[], in
         )
     pictures: dict[tuple[int, int], Picture] = {}
 
-    def labels(picture: Picture, box: Box) -> Array:
+    def labels(picture: Picture, image: ImageSource, box: Box) -> Array:
         with _naming(path):
-            return picture.read(box).planes
+            if picture.shape == image.shape:
+                return picture.read(box).planes
+            return _on_level(picture, image, box)
 
     def objects_on_page(number: int, image: ImageSource) -> Objects:
         number = 0 if is_single else number
         with _naming(path):
             mask = pages[number]
-        mask, fits_both_ways = _turned_like(image, mask, choice)
+        drawn_on = image if mask.shape == image.shape else image.full_size or image
+        mask, fits_both_ways = _turned_like(drawn_on, mask, choice)
         if (key := (number, mask.orientation)) not in pictures:  # a single page is decoded only once
             pictures.clear()
             with _naming(path):
                 _check_same_ground(image, mask)
                 pictures[key] = as_objects(mask, number, choice)
-        return Objects(partial(labels, pictures[key]), fits_both_ways=fits_both_ways)
+        return Objects(partial(labels, pictures[key], image), fits_both_ways=fits_both_ways)
 
     return objects_on_page
 
@@ -166,8 +233,8 @@ def _from_structures(
         read = structure_reader(choice, stack)
         names_frames = is_dicom_mask(path)
     pages_per_volume = 1 if len(first.shape) == 3 else depth
-    if page_count and volumes > 1 and volumes != (count := page_count() // pages_per_volume):
-        raise ImageError(f"its mask {path.name} has {volumes} volumes, but it has {count}")
+    if page_count and volumes > 1 and volumes != (own := page_count() // pages_per_volume):
+        raise ImageError(f"its mask {path.name} has {volumes} volumes, but it has {own}")
     latest: dict[object, Objects] = {}
 
     def objects_on_page(_: int, image: ImageSource) -> Objects:
@@ -222,23 +289,38 @@ def _from_slice_pictures(choice: MaskChoice) -> MaskReader:
 
 @contextmanager
 def open_mask(
-    choice: MaskChoice, first: ImageSource, page_count: Callable[[], int] | None, *, look_beside: bool = True
+    choice: MaskChoice,
+    first: ImageSource,
+    page_count: Callable[[], int],
+    *,
+    checks_pages: bool = True,
+    look_beside: bool = True,
 ) -> Iterator[MaskReader]:
     """Open a mask, and give the reader of its objects. ``first`` is the first page that will be asked for.
 
-    With ``page_count``, the mask must have as many pages, or one.
+    With ``checks_pages``, the mask must have as many pages as the image, or one.
     """
     if choice.of_slices:
         yield _from_slice_pictures(choice)
         return
+    if choice.is_outlines:
+        yield _from_outlines(choice, page_count)
+        return
+    if choice.are_parts:
+        with ExitStack() as stack:
+            singles = (choice._replace(candidates=(path,), are_parts=False) for path in choice.candidates)
+            opened = (open_mask(one, first, page_count, checks_pages=checks_pages) for one in singles)
+            yield _from_parts(list(map(stack.enter_context, opened)))
+        return
+    pages_to_check = page_count if checks_pages else None
     with _naming(path := choice.the_mask()):
         is_volume = len(first.shape) == 3
         is_placed = is_volume or is_dicom_mask(path) or bool(first.lattice and has_place_in_world(path))
     with ExitStack() as stack:
         if is_placed:
-            yield _from_structures(choice, first, page_count, stack)
+            yield _from_structures(choice, first, pages_to_check, stack)
         else:
-            yield _from_pictures(choice, Pages(path, stack, look_beside=look_beside), page_count)
+            yield _from_pictures(choice, Pages(path, stack, look_beside=look_beside), pages_to_check)
 
 
 def warn_of_unseen(structures: Iterable[str]) -> None:

@@ -20,6 +20,7 @@ from gputex.io.images.formats import count_pages, open_sources
 from gputex.io.images.lattice import Lattice
 from gputex.io.images.source import Assembly, ImageError, ImageSource, explained, open_regular
 from gputex.io.images.suffixes import DICOM, NIFTI, NRRD, READABLE, is_dicom_file, suffix_of
+from gputex.io.outlines.formats import is_outline_file
 
 from . import dicom
 from .choice import MaskChoice
@@ -203,5 +204,5 @@ def structure_reader(choice: MaskChoice, stack: ExitStack) -> Callable[[int, Lat
 def names_its_structures(path: Path) -> bool:
     """Return whether a mask has names for its objects. A damaged file has none, and will fail with its cause."""
     with suppress(ImageError):
-        return is_dicom_mask(path) or bool(_slicer_segments(path))
+        return is_outline_file(path) or is_dicom_mask(path) or bool(_slicer_segments(path))
     return False

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -32,7 +32,7 @@ from gputex.estimators.perceptron import Perceptron, softmax
 from gputex.estimators.space import ArrayLoader
 from gputex.models.canvas import Canvas, Labelled
 from gputex.models.stored import Labelling, StoredModel, with_prefix
-from gputex.pipeline.inputs.scene import View
+from gputex.pipeline.inputs.view import View
 from gputex.pipeline.maps.one_scene import OnePage
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.running.workers import Workers
@@ -259,6 +259,9 @@ class PixelModel(StoredModel):
             self.finder.table_for(contrast_of(canvas), needs_edges=self.reach == COARSEST)
         ] * self.channels
 
+    def with_classes(self, names: list[str]) -> Self:
+        return replace(self, classes=names)
+
     def check_can_segment(self, recipe: Recipe, guard: bool) -> None:
         if recipe.asks_for_tiles or recipe.spacing is not None or recipe.interpolation is not None:
             options = ", ".join(map(argument, ("features", "tile", "octaves", "spacing")))
@@ -269,7 +272,12 @@ class PixelModel(StoredModel):
     def labelling(self, page: OnePage, recipe: Recipe, workers: Workers) -> Labelling:
         channel = recipe.channel_for(self.channel, self.channels)
         return Labelling(
-            View(channel, self.resampling, self.origin.for_channel(recipe.channel)),
+            View(
+                channel,
+                self.resampling,
+                self.origin.for_channel(recipe.channel),
+                recipe.omitting(self.omission).omission,
+            ),
             workers.resources.backend,
             {"gputex": __version__, "tile": None, "channel": self.channel},
             lambda canvas, _: PixelLabeller(self, canvas.shape, self.tables_for(canvas)),

@@ -20,7 +20,7 @@ from gputex.core.errors import InputError
 from gputex.core.messages import argument, inform, some
 from gputex.estimators.folds import balanced_sample
 from gputex.estimators.kernels import squared_distances
-from gputex.estimators.perceptron import Perceptron, fit_perceptron
+from gputex.estimators.perceptron import Perceptron, averaged, fit_perceptron
 from gputex.estimators.steps import reached, stage, steps
 from gputex.models.canvas import (
     check_classes,
@@ -58,6 +58,9 @@ _TRIED_POINTS = 6000
 _TRIAL_STEPS = 200
 _FOR_STROKES = ((120, 0.35), (600, 0.7))
 """The steps and the noise of the first and the second training. Strokes are soon learnt by heart."""
+
+_GUESSERS = 3
+"""Far from all strokes, what a network guesses from single pixels depends on its start. So several are averaged."""
 
 _FOR_FAR_STROKES = ((120, 0.7), (600, 1.1))
 _FOR_LABELLED = ((1200, 0.25), (2000, 0.18))
@@ -222,9 +225,17 @@ class PixelTrainer:
     def _network(self, X: np.ndarray, y: np.ndarray, chances: np.ndarray, number: int) -> Perceptron:
         """Train the first or the second network, by its number from 0."""
         reach = self._choice[0]
+        fit = partial(
+            fit_perceptron,
+            self._shaken(X, reach),
+            y,
+            len(self._values),
+            chances,
+            *self._training(reach)[number],
+        )
         with stage("learning"):
-            return fit_perceptron(
-                self._shaken(X, reach), y, len(self._values), chances, *self._training(reach)[number]
+            return (
+                fit() if number or reach or self._is_dense else averaged(list(steps(fit, range(_GUESSERS))))
             )
 
     @cached_property

@@ -1,5 +1,6 @@
 """Finding copies and near-copies of images, which would let a model be tested on what it was trained on."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,7 +19,8 @@ from gputex.estimators.steps import steps
 from gputex.features.sets import FeatureSet
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.parts import Part
-from gputex.pipeline.inputs.scene import View, open_scenes
+from gputex.pipeline.inputs.scene import open_scenes
+from gputex.pipeline.inputs.view import View
 from gputex.pipeline.tables.digests import BLANK, Header, miniature_in_strips, normalised
 from gputex.pipeline.tables.rows import ReadingNotes, Rows
 
@@ -109,12 +111,14 @@ def read_miniatures(pages: Sequence[tuple[Case, int]], view: View) -> ReadingNot
         case, number = page
         with (
             suppress(ValueError, OSError),
-            open_scenes(case._replace(masks=(), boxes=None), view, Part(number, 1)) as scenes,
+            open_scenes(
+                case._replace(masks=(), boxes=None), view._replace(coarsest=math.inf), Part(number, 1)
+            ) as scenes,
         ):
             for scene in scenes:
-                found.miniatures[case.name, number] = normalised([miniature_in_strips(scene.picture)])[0]
+                found.miniatures[case.name, number] = normalised([miniature_in_strips(scene)])[0]
                 found.headers[case.name] = Header(
-                    scene.source.shape, scene.source.depth, scene.source.samples
+                    (scene.source.full_size or scene.source).shape, scene.source.depth, scene.source.samples
                 )
 
     list(steps(read, pages))

@@ -26,8 +26,8 @@ from gputex.estimators.steps import watched
 from gputex.features.coverage import sliver_width
 from gputex.features.sets import FeatureSet
 from gputex.io.labels.entries import Entry
-from gputex.pipeline.inputs.scene import View
 from gputex.pipeline.inputs.specimens import are_enough
+from gputex.pipeline.inputs.view import View
 from gputex.pipeline.plan.plan import Plan
 from gputex.pipeline.plan.recipe import Recipe
 from gputex.pipeline.running.backend import SECONDS_TO_LEARN, Effort, stays_on_cpu
@@ -213,7 +213,7 @@ class Dataset:
         ]
         if self.source.ndim == 3 or not lacking:
             return self
-        found = read_miniatures(lacking, View(self.plan.channel))
+        found = read_miniatures(lacking, View(self.plan.channel, omission=self.plan.omission))
         if unchecked := [case.name for case, page in lacking if (case.name, page) not in found.miniatures]:
             inform(
                 f"{len(set(unchecked))} images, such as {unchecked[0]}, cannot be read in {lacking[0][0].folder}, so "
@@ -237,6 +237,19 @@ class Dataset:
             examples = some(" ≈ ".join(self.rows.files[list(pair)]) for pair in found.pairs)
             inform(f"{count} of the images are near-copies of others, and stay in their fold: {examples}.")
         return replace(data, near_copies=found)
+
+    def shape_numbers(self) -> np.ndarray | None:
+        """Return a number for each sample, shared within a shape and by overlapping ones; None without shapes."""
+        if self.source.ndim == 3 or not (self.source.shapes_are_labelled or self.rows.structures):
+            return None
+        entries = entries_of(keys_of(self.rows, self.source.place_columns), self.source)
+        objects = zip(self.copies.pictures.tolist(), self.rows.places["object"].tolist(), strict=True)
+        by_object = numbered(objects)
+        keys = (
+            entry.shape if entry and entry.shape else own
+            for entry, own in zip(entries, by_object.tolist(), strict=True)
+        )
+        return connected(by_object, numbered(keys))
 
     def twins(self) -> np.ndarray:
         """Return a number for each sample, shared by those that are the same part of identical images."""
@@ -296,7 +309,10 @@ def _warn_of_split_patients(files: np.ndarray, patients: Sequence[str], groups: 
 
 def _size_needed(features: FeatureSet) -> str:
     if features.ndim == 2:
-        return f"these {argument('features')} need {dimensions([features.smallest_side] * 2)}"
+        return (
+            f"these {argument('features')} need {dimensions([features.smallest_side] * 2)}, "
+            f"and {argument('features', repr('intensity'))} takes objects of any size"
+        )
     return (
         f"these {argument('features')} need objects about {features.smallest_side} voxels across. "
         f"Give a finer {argument('spacing')}, or features for small objects: ibsi, glcm or intensity"

@@ -29,7 +29,7 @@ def check_cv(cv: int | str) -> None:
 
 
 def leaves_one_sample_out(data: Dataset, cv: int | str) -> bool:
-    return cv == "loo" and data.groups is None
+    return cv == "loo" and data.groups is None and data.shape_numbers() is None
 
 
 def _remark_on_copies(data: Dataset) -> str:
@@ -70,7 +70,8 @@ def _grouped_folds(
     data: Dataset, groups: np.ndarray, strata: np.ndarray, cv: int | str, seed: int, remarks: str = ""
 ) -> Folding:
     """Return folds that split none of the groups, with each of the strata spread over them."""
-    folds = assign_folds(groups, _fold_count(data.group_numbers(), cv), seed, strata)
+    named = data.group_numbers() if data.shape_numbers() is None else groups
+    folds = assign_folds(groups, _fold_count(named, cv), seed, strata)
     if folds.max() == 0:
         hint = _hint_on_few_groups(data)
         raise InputError(f"cross-validation needs at least two {data.group_word}s, but there is one{hint}")
@@ -82,6 +83,12 @@ def _grouped_folds(
     return Folding(sentence, folds, groups)
 
 
+def _share_their_shapes(data: Dataset, members: np.ndarray) -> bool:
+    """Tell whether samples are of one file of shapes on a map, and in one group only since their scenes overlap."""
+    cases = [data.source.cases[file] for file in set(data.rows.files[members])]
+    return data.by_patient and all(case.has_outlines and case.shared_mask for case in cases)
+
+
 def _split_lone_images(
     data: Dataset, kinds: np.ndarray, folds: int
 ) -> tuple[np.ndarray, list[str], list[str]]:
@@ -91,6 +98,7 @@ def _split_lone_images(
     """
     groups = data.group_numbers().copy()
     twins = data.twins()
+    shapes = data.shape_numbers()
     split, untestable = [], []
     for name in np.unique(kinds):
         members = np.flatnonzero(kinds == name)
@@ -100,17 +108,23 @@ def _split_lone_images(
         pictures = len(np.unique(data.copies.pictures[members]))
         is_near_copies = data.near_copies and pictures > len(np.unique(data.near_copies.pictures[members]))
         is_grouped = data.groups is not None and not data.source.has_separate_files
-        if len(first) == 1 or is_grouped or is_near_copies:
+        if shapes is not None and _share_their_shapes(data, members):
+            is_grouped = is_near_copies = False
+        is_one_piece = len(first) == 1 if shapes is None else np.ptp(shapes[members]) == 0
+        if is_one_piece or is_grouped or is_near_copies:
             untestable.append(name)
             continue
-        places = data.rows.places[members[first]]
-        layers = places["page"] * LONGEST + places["slice"]
-        regions = contiguous_regions(layers, places["row"], places["col"], folds)
-        groups[members] = groups.max() + 1 + regions[copy_of]
+        if shapes is None:
+            places = data.rows.places[members[first]]
+            layers = places["page"] * LONGEST + places["slice"]
+            regions = contiguous_regions(layers, places["row"], places["col"], folds)[copy_of]
+        else:
+            regions = np.unique(shapes[members], return_inverse=True)[1]
+        groups[members] = groups.max() + 1 + regions
         split.append(name)
-    if split and are_boxes(data.rows.places):
-        # Boxes that overlap all go to one's region. Joining their regions instead would soon leave only one.
-        overlapping = overlapping_boxes(data.rows, data.copies.pictures)
+    if split and (shapes is not None or are_boxes(data.rows.places)):
+        # Those that overlap all go to one's region. Joining their regions instead would soon leave only one.
+        overlapping = overlapping_boxes(data.rows, data.copies.pictures) if shapes is None else shapes
         lowest = np.full(overlapping.max() + 1, groups.max())
         np.minimum.at(lowest, overlapping, groups)
         groups = np.unique(lowest[overlapping], return_inverse=True)[1]
@@ -129,14 +143,16 @@ def stratified_folds(data: Dataset, cv: int | str, seed: int) -> Folding:
     unit = data.group_word
     groups, split, untestable = _split_lone_images(data, data.y, _fold_count(data.group_numbers(), cv))
     if len(untestable) == len(np.unique(data.y)):
+        unit = "shape" if data.shape_numbers() is not None and data.groups is None else unit
         or_tiles = f", or cut them up with a smaller {argument('tile')}" if unit == "image" else ""
         advice = f"add {unit}s{or_tiles}{_hint_on_few_groups(data)}"
         raise InputError(f"every class has a single {unit}, so none can be both learnt and tested; {advice}")
     remarks = ""
     if split:
+        pieces = "contiguous regions" if data.shape_numbers() is None else "its shapes, each kept whole,"
         remarks += (
-            f" Where a class has a single image ({some(split)}), that image is split into contiguous "
-            "regions instead, which is more optimistic than a test on other images."
+            f" Where a class has a single image ({some(split)}), that image is split into {pieces} "
+            "instead, which is more optimistic than a test on other images."
         )
     if untestable:
         remarks += (
@@ -148,6 +164,10 @@ def stratified_folds(data: Dataset, cv: int | str, seed: int) -> Folding:
 
 def folds_for_numbers(data: Dataset, cv: int | str, seed: int) -> Folding:
     groups = data.group_numbers()
+    remarks = ""
+    if groups.max() == 0 and data.shape_numbers() is not None:
+        groups = _split_lone_images(data, np.zeros(len(groups), int), 0)[0]
+        remarks = " The only image is split into its shapes, each kept whole, which is optimistic."
     if leaves_one_sample_out(data, cv):
         if groups.max() < data.twins().max():
             return one_sample_out(data)
@@ -156,4 +176,4 @@ def folds_for_numbers(data: Dataset, cv: int | str, seed: int) -> Folding:
     # Each stretch of the first target's range is spread over the folds.
     stretches = ceil_div(groups.max() + 1, _fold_count(groups, cv))
     strata = data.y[:, 0].argsort(kind="stable").argsort() * stretches // len(groups)
-    return _grouped_folds(data, groups, strata, cv, seed)
+    return _grouped_folds(data, groups, strata, cv, seed, remarks)

@@ -116,5 +116,10 @@ class Safeguards:
                 conditions = learn_conditions(
                     self._copies, self._rows, self._truth, learnt, plan.features, self._blank
                 )
-        shared = {"channel": plan.channel, "origin": self._data.origin, "resampling": plan.resampling}
+        shared = {
+            "channel": plan.channel,
+            "origin": self._data.origin,
+            "resampling": plan.resampling,
+            "omission": plan.omission,
+        }
         return Model(plan.features, fitted, plan.tile, guard, conditions, **shared)  # type: ignore[arg-type]

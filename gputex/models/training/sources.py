@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from gputex.core.checks import LONGEST, whole_number
-from gputex.core.errors import InputError, NothingDone
+from gputex.core.errors import Failure, InputError, NothingDone, cause_of
 from gputex.core.messages import argument, inform, some
 from gputex.features.amt.family import AngleMeasure
 from gputex.features.family import Family
@@ -28,8 +28,10 @@ from gputex.pipeline.inputs.labelling import (
     without_group_of_files,
 )
 from gputex.pipeline.inputs.parts import Part, strip_rows
-from gputex.pipeline.inputs.scene import View, open_scenes
+from gputex.pipeline.inputs.scene import open_scenes
 from gputex.pipeline.inputs.search import Selection
+from gputex.pipeline.inputs.shapes import drawn_on_each
+from gputex.pipeline.inputs.view import View
 from gputex.pipeline.plan.first_pass import FirstPass
 from gputex.pipeline.plan.plan import ndim_asked
 from gputex.pipeline.plan.recipe import Recipe
@@ -57,9 +59,21 @@ def labelled_source(images: Images | Paths, recipe: Recipe, ndim: int | None = N
         source = _labelled_table(images, recipe)
     else:
         ndim = ndim or ndim_asked(recipe)
-        source = discover(images, need="needed", tiled=recipe.tile is not None, ndim=ndim).checked()
-        if source.table is None and source.ndim == 2 and not any("/" in name for name in source.cases):
+        source = discover(images, need="needed", tile=recipe.tile, ndim=ndim).checked()
+        if (
+            not source.place_columns
+            and source.table is None
+            and source.ndim == 2
+            and not any("/" in name for name in source.cases)
+        ):
             _check_masks_are_no_classes(list(source.cases.values()))
+    if not source.is_labelled and any(case.has_outlines for case in source.cases.values()):
+        if failures := _failures_of_outlines(source):
+            raise NothingDone([*source.failures, *failures])
+        raise NothingDone(
+            source.failures,
+            f"the shapes have no classes, or only one; name their attribute with {argument('class_field')}",
+        )
     if not source.is_labelled:
         raise NothingDone(
             source.failures,
@@ -67,6 +81,18 @@ def labelled_source(images: Images | Paths, recipe: Recipe, ndim: int | None = N
             f"{argument('labels')}, or give {argument('tile')} to make each file a class",
         )
     return source
+
+
+def _failures_of_outlines(source: Cohort) -> list[Failure]:
+    """Return why outlines cannot be read, which may be why they gave no classes."""
+    failures = []
+    for case in source.cases.values():
+        try:
+            with open_scenes(case, View(0), Part(0, 1)) as scenes:
+                next(scenes)
+        except (ValueError, OSError) as error:
+            failures.append(Failure(case.name, cause_of(error)))
+    return failures
 
 
 def _values_of_mask(case: Case) -> set[int]:
@@ -80,7 +106,7 @@ def _values_of_mask(case: Case) -> set[int]:
 
 def _check_masks_are_no_classes(cases: Sequence[Case]) -> None:
     """Refuse masks whose values look like classes. In a flat folder the files' names would be learnt instead."""
-    values = [_values_of_mask(case) for case in cases[:8] if case.masks]
+    values = [_values_of_mask(case) for case in cases[:8] if case.masks and not case.has_outlines]
     advice = f"To learn the classes that masks show, use gputex segment with {argument('labelled')}"
     found = set[int]().union(*values)
     recur = 2 * sum(map(len, values)) > len(found) * len(values)
@@ -115,7 +141,7 @@ def _labelled_table(images: Images, recipe: Recipe) -> FeatureTable:
     has_masks = bool(stored.rows.places["mask"].any())
     lookup = Lookup.in_stored(path, stored.known_names(), has_masks, bool(stored.rows.structures))
     find_slice = stored_slice_finder(case.series for case in stored.cases.values())
-    lookup = lookup._replace(slices=Slices(find_slice, are_pages=stored.ndim == 2))
+    lookup = lookup._replace(slices=Slices(find_slice, are_pages=stored.ndim == 2), tile=stored.plan.tile)
     # Without a label table, the labels are among the columns that extract kept.
     labels = path if images.labels is None else images.labels
     table = read_table(replace(images, labels=labels), lookup, "needed")
@@ -141,6 +167,22 @@ def _shortest_side(source: Inventory, workers: Workers) -> int:
         return min([*sides, Ordinal().smallest_side - source.has_regions])
     side = min((side for side in sides if side >= _SPECTRUM.smallest_side), default=_OBJECT_SIDE)
     return min(side, _OBJECT_SIDE) if source.has_regions else side
+
+
+def recipe_for_shapes(recipe: Recipe, source: Cohort) -> Recipe:
+    """Return the recipe with intensities as its default features, if most shapes are too small to have a texture."""
+    if not source.shapes_are_labelled or recipe.features is not None or recipe.tile is not None:
+        return recipe
+    sides = [
+        side for _, drawn in drawn_on_each(list(source.cases.values())) for side in drawn.shorter_sides()
+    ]
+    if 2 * sum(side < Ordinal().smallest_side for side in sides) <= len(sides):
+        return recipe
+    inform(
+        f"Most shapes are under {Ordinal().smallest_side} pixels across, which is too small for the default "
+        f"{argument('features')}, so their intensities are taken."
+    )
+    return replace(recipe, features="intensity")
 
 
 def recipe_for_numbers(recipe: Recipe, source: Cohort, workers: Workers | None) -> Recipe:

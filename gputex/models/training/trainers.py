@@ -40,7 +40,7 @@ from .choosing import Choice, choose
 from .dataset import Dataset, load_dataset
 from .folds import inner_groups, stratified_folds
 from .safeguards import Safeguards, warn_of_telling_headers
-from .sources import FEATURES_FOR_CLASSES, Source, recipe_for_numbers
+from .sources import FEATURES_FOR_CLASSES, Source, recipe_for_numbers, recipe_for_shapes
 from .views import views_of
 
 if TYPE_CHECKING:
@@ -371,6 +371,7 @@ def trainer_for(
     if not isinstance(settings, Mapping | None):
         raise InputError(f"model must be a dict of the estimator's settings, not {settings!r}")
     whole_number(seed, argument("seed"), 0)
+    recipe = recipe_for_shapes(recipe, source)
     if not source.targets:
         if regressor is not None:
             raise InputError(f"{argument('regressor')} is for numbers, which {argument('targets')} asks for")

@@ -13,6 +13,7 @@ from gputex.io.images.source import Assembly, ImageError, ImageSource
 from gputex.io.images.suffixes import files_of, suffix_of
 from gputex.io.labels.entries import Entry
 from gputex.io.masks.choice import MaskChoice
+from gputex.io.outlines.formats import parts_of_shapefile
 
 Mode: TypeAlias = Literal["auto", "volume", "slices"]
 
@@ -104,6 +105,10 @@ class Case(NamedTuple):
         return bool(self.masks or self.boxes)
 
     @property
+    def has_outlines(self) -> bool:
+        return len(self.masks) == 1 and self.masks[0].is_outlines
+
+    @property
     def assembly(self) -> Assembly:
         return Assembly(self.mode, self.ndim, tuple(self.folder / name for name in self.series))
 
@@ -117,6 +122,7 @@ class Case(NamedTuple):
         paths = self.image_files()
         for mask in self.masks:
             paths += map(str, mask.candidates)
+            paths += (str(part) for path in mask.candidates for part in parts_of_shapefile(path).values())
         return [str(file) for path in paths for file in files_of(Path(path))] if self.has_side_cars else paths
 
     def for_workers(self) -> "Case":

@@ -1,4 +1,4 @@
-"""From what a user names to the cases of a job. It reads names, headers and tables, and never a pixel."""
+"""From what a user names to the cases of a job. It reads names, headers, tables and outlines, and never a pixel."""
 
 import os
 import posixpath
@@ -23,51 +23,61 @@ from .inventory import Inventory, Reason
 from .pairing import Pairing, with_paired_masks, with_shared_masks
 from .roles import ambiguous_names, masks_among_images, sort_files
 from .search import Found, Selection, check_class_folders, find_images, folder_for, found_among, names_from
+from .shapes import warn_of_unused_shapes, with_shape_labels
 
 
 def discover(
     images: Images | Paths,
     *,
     need: Need = "ignored",
-    tiled: bool = False,
+    tile: int | None = None,
+    takes_boxes_whole: bool = False,
     ndim: int | None = None,
     not_images: Sequence[PathLike] = (),
 ) -> Inventory:
     """Return the cases, and what became of every other file. A job goes on with `Inventory.checked`.
 
-    ``need`` says what the job makes of labels, and ``tiled`` whether it cuts tiles. ``ndim`` is that of a model or of
-    the features, if they have a say; otherwise the files' headers decide. ``not_images`` are folders of further masks.
+    ``need`` says what the job makes of labels, and ``tile`` how it cuts them, unless it ``takes_boxes_whole``.
+    ``ndim`` is that of a model or of the features, if they have a say; otherwise the files' headers decide.
+    ``not_images`` are folders of further masks.
     """
     images, has_separate_files = labelling.without_group_of_files(as_images(images))
+    tiled = tile is not None
     mode = series.mode_of(images, ndim)
     classes_are_folders = need == "needed" and images.labels is None
     mask_paths = [Path(path) for path in (images.masks, *not_images) if path]
     path = Path(images.root)
     if images.listed:
         path = folder_for(images, mask_paths, classes_are_folders and not tiled)
-    dicom = DicomFiles((path if path.is_dir() else find_images(path).folder).absolute())
+    dicom = series.files_in((path if path.is_dir() else find_images(path).folder).absolute(), mode)
     masks_at = cache(partial(_masks_at, dicom.folder))  # each folder is searched once
     masks = _search_masks(images, masks_at)
     ndim = 3 if mode == "volume" else 2 if mode == "slices" else ndim
     names = [path.name] if path.is_file() else names_from(path, images.listed)
     names = names if need == "ignored" else sorted(names)  # what is learnt must not depend on a list's order
     if images.labels is None:
-        labelling.check_no_columns(images)
+        if not (masks and masks.outlines):
+            labelling.check_no_columns(images)
         searched = mask_paths if path.is_dir() else ()
         known_masks = {name for at in searched for name in _masks_apart(at, dicom.folder, masks_at)}
         inventory = _from_search(images, names, dicom, mode, ndim, known_masks)
     else:
-        inventory = _from_table(images, names, dicom, masks, mode, need)
-    if images.listed and classes_are_folders:
-        check_class_folders(path, list(inventory.cases))
+        inventory = _from_table(images, names, dicom, masks, mode, need, tile)
     inventory = _with_ndim(inventory, dicom, ndim)
     inventory = _with_masks(inventory, images, dicom, masks)
     cases = list(inventory.cases.values())
     failures: list[Failure] = []
-    if inventory.table is None:
+    warn_of_unused_shapes(cases)
+    has_outlines = need != "ignored" and inventory.table is None and any(case.has_outlines for case in cases)
+    if has_outlines and (with_shapes := with_shape_labels(cases, images)):
+        cases = with_shapes
+        inventory = replace(inventory, shapes_are_labelled=True, given_targets=tuple(images.targets))
+    elif inventory.table is None:
+        if images.listed and classes_are_folders:
+            check_class_folders(path, list(inventory.cases))
         cases, failures = labelling.with_folder_classes(cases, need, tiled, path)
     elif cases:
-        labelling.check_table_suits_job(inventory.table, cases[0], tiled)
+        labelling.check_table_suits_job(inventory.table, cases[0], tiled and not takes_boxes_whole)
     return replace(
         inventory,
         cases=by_name(with_shared_masks(_with_side_car_flag(cases, dicom.folder))),
@@ -80,10 +90,13 @@ def discover(
 
 
 def discover_one(image: Images | PathLike, ndim: int = 2) -> Inventory:
-    """Return the checked inventory of a job on one file, or on a folder that holds one DICOM series."""
+    """Return the checked inventory of a job on one file, or on a folder that holds the slices of one volume."""
     image = replace(as_images(image), labels=None, label=None, targets=(), group=None)
     is_folder = not image.listed and Path(image.root).is_dir()
-    if is_folder and not ((ndim == 3 or image.slices) and DicomFiles(Path(image.root)).series_under("")):
+    if is_folder and not (
+        (ndim == 3 or image.slices)
+        and series.files_in(Path(image.root), series.mode_of(image, ndim)).series_under("")
+    ):
         raise InputError(f"this job takes one image file, and {image.root} is a folder")
     inventory = discover(image, ndim=ndim).checked()
     if len(inventory.cases) > 1:
@@ -94,9 +107,9 @@ def discover_one(image: Images | PathLike, ndim: int = 2) -> Inventory:
 def discover_each(paths: Sequence[PathLike], ndim: int | None) -> tuple[Inventory, list[str]]:
     """Take every path for an image, whatever it is called. Also return the name of each one's case, in order."""
     files = [os.path.abspath(path) for path in paths]  # noqa: PTH100
-    dicom = DicomFiles(Path(os.path.commonpath(set(map(os.path.dirname, files)))))
     is_volume = ndim == 3
     mode: Mode = "volume" if is_volume else "auto"
+    dicom = series.files_in(Path(os.path.commonpath(set(map(os.path.dirname, files)))), mode)
 
     def name_of(file: str) -> str:
         if os.path.isdir(file):  # noqa: PTH112
@@ -164,26 +177,38 @@ def _from_search(
     if ndim != 2:
         passed_over |= dict.fromkeys(series.scouts_among(dicom, cases), Reason.SCOUT)
     passed_over |= {name: Reason.NOT_PICKED for name, _ in found.failures if not selection.picks(name)}
-    for name in (name for case in cases for name in case.series):
-        passed_over.pop(name, None)
+    in_series = {name for case in cases for name in case.series}
+    passed_over = {name: reason for name, reason in passed_over.items() if name not in in_series}
     cases = [case for case in cases if case.name not in passed_over]
     return Inventory(
         path=dicom.folder,
         cases=by_name(cases),
         ndim=2,
-        failures=[failure for failure in found.failures if failure.file not in passed_over],
+        failures=[
+            failure
+            for failure in found.failures
+            if failure.file not in passed_over and failure.file not in in_series
+        ],
         passed_over=passed_over,
         ambiguities=ambiguous_names([case.name for case in cases], selection),
     )
 
 
 def _from_table(
-    images: Images, names: list[str], dicom: DicomFiles, masks: Found | None, mode: Mode, need: Need
+    images: Images,
+    names: list[str],
+    dicom: DicomFiles,
+    masks: Found | None,
+    mode: Mode,
+    need: Need,
+    tile: int | None,
 ) -> Inventory:
     """Take the files that a label table lists, and search no folder. If there are ``names``, they pick among those."""
-    lookup = Lookup.among(dicom, images.labels, *((masks.folder, masks.names) if masks else ()))
+    lookup = Lookup.among(
+        dicom, images.labels, *((masks.folder, masks.names + masks.outlines) if masks else ())
+    )
     slices = Slices(slice_finder(dicom), may_stand_alone=mode != "volume", are_pages=mode == "slices")
-    table = labelling.read_table(images, lookup._replace(slices=slices), need)
+    table = labelling.read_table(images, lookup._replace(slices=slices, tile=tile), need)
     selection = Selection.of(images)
     selection.warn_of_idle_patterns(table.files)
     picked = filter(selection.picks, table.files)
@@ -217,6 +242,9 @@ def _with_ndim(inventory: Inventory, dicom: DicomFiles, ndim: int | None) -> Inv
 
 def _with_masks(inventory: Inventory, images: Images, dicom: DicomFiles, masks: Found | None) -> Inventory:
     wishes = checked_mask_options(images.mask_orientation, images.structures, images.mask_threshold)
+    wishes = wishes._replace(
+        class_field=images.class_field or (images.label if images.labels is None else None)
+    )
     table = inventory.table
     if table and table.masks:
         listed = {
@@ -227,8 +255,10 @@ def _with_masks(inventory: Inventory, images: Images, dicom: DicomFiles, masks: 
         inventory = replace(inventory, cases=cases)
     elif masks and inventory.cases:
         inventory = _with_found_masks(inventory, images, dicom, masks, wishes)
-    elif (wishes.structures or wishes.threshold) and inventory.cases:
-        option = argument("structures" if wishes.structures else "mask_threshold")
+    elif (wishes.structures or wishes.threshold or wishes.class_field) and inventory.cases:
+        option = argument(
+            "structures" if wishes.structures else "mask_threshold" if wishes.threshold else "class_field"
+        )
         raise InputError(f"{option} picks among the objects of masks; give {argument('masks')}")
     if table and labelling.picks_structures(table, inventory.ndim):
         cases = by_name(labelling.with_listed_structures(case, table) for case in inventory.cases.values())
@@ -241,7 +271,7 @@ def _with_found_masks(
 ) -> Inventory:
     cases = list(inventory.cases.values())
     is_file = Path(str(images.masks)).is_file()
-    if is_file and len(cases) > 1:
+    if is_file and len(cases) > 1 and not found.outlines:
         raise InputError(
             f"{argument('masks')} takes a folder where there are several images, and {images.masks} is none"
         )
@@ -252,11 +282,17 @@ def _with_found_masks(
         names = masks_among_images(found.names, image_files, dicom)
     else:
         names = [name for name in found.names if name not in image_files]
-    if not (names or inventory.ambiguities):
+    if not (names or found.outlines or inventory.ambiguities):
         raise InputError(
             f"there are no masks in {images.masks}; each is named after its image, as a.png or a_mask.png"
         )
-    cases, idle = with_paired_masks(Pairing(cases, dicom, names, mask_files, is_file), wishes)
+    cases, idle = with_paired_masks(Pairing(cases, dicom, names, mask_files, is_file, found.outlines), wishes)
+    if is_file and idle:
+        raise InputError(
+            f"{images.masks} has no shapes for any of the images. A COCO file must list them, and shapes on a map must "
+            "lie on them; other outlines serve one image each, from a folder in which they are named after those"
+        )
+    names = names + found.outlines
     seen_from_input = dict(zip(names, _seen_from(dicom.folder, found.folder, names), strict=True))
     masks = set(seen_from_input.values())
     passed_over = {name: reason for name, reason in inventory.passed_over.items() if name not in masks}

@@ -42,8 +42,8 @@ class Images:
         An image, a list of images, or a folder, which is searched recursively. `evaluate` and `train`
         also take a Parquet table that `extract` wrote.
     masks : path, optional
-        A folder with a mask or a label image for each image, under the same stem or with an ending such as
-        _mask. It may be the images' own folder; or for one image, its mask's file.
+        A folder with a mask, a label image or outlines for each image, under the same stem or with an ending such as
+        _mask. It may be the images' own folder; one image's mask; or a COCO file or shapes on a map, for many images.
     labels : path or DataFrame, optional
         A table that lists the files to use. Without one, the classes are the sub-folders.
     label : str, optional
@@ -59,11 +59,11 @@ class Images:
         By default upright, with a warning where both would fit. On a DICOM series, a stack of masks follows the
         slices' positions, or with "stored" their numbers; by default the latter if ImageJ wrote it.
     volume : bool
-        Take TIFF and NumPy stacks as volumes, and a DICOM slice as its series.
+        Take TIFF and NumPy stacks and folders of numbered slices as volumes, and a DICOM slice as its series.
     slices : bool
         Take the slices of any volume as pages.
     structures : sequence of str or int
-        Of a volume's mask, take only the objects with these names or numbers.
+        Of outlines or of a volume's mask, take only the objects with these names or numbers.
     include : sequence of str
         Take only the files that match one of these patterns, such as "*.jpg" or "batch1/*".
     exclude : sequence of str
@@ -71,6 +71,8 @@ class Images:
     mask_threshold : float, optional
         For masks with soft edges or fractions: make one object of the pixels with this value or more. A value below 1
         is a share of the full scale of the mask's dtype, which is 1 for floats.
+    class_field : str, optional
+        For masks that are outlines: the attribute that holds a shape's class. By default its label.
     """
 
     path: Paths
@@ -87,6 +89,7 @@ class Images:
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
     mask_threshold: float | None = None
+    class_field: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.path, str | os.PathLike):

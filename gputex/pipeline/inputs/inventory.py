@@ -30,6 +30,7 @@ class Reason(Enum):
     LINK = "it links to another part of the same folder", "links to other parts of the same folder"
     OWN_OUTPUT = "it is a map or an overlay of gputex's own", "maps and overlays of gputex's own"
     MASK = "it is named as a mask", f"files that are named as masks; {argument('masks')} uses masks"
+    BY_PRODUCT = "it is named as a thumbnail or an export of ilastik", "thumbnails and exports of ilastik"
     IDLE_MASK = "it is a mask that no image took", "masks that no image took"
     STRUCTURES = (
         "it holds DICOM structures",
@@ -70,6 +71,9 @@ class Cohort:
     has_separate_files: bool = False
     """Whether the user has said that each file stands alone, whatever its path or its patient."""
 
+    shapes_are_labelled: bool = False
+    """Whether the labels are those of the shapes of outlines."""
+
     given_targets: tuple[str, ...] = ()
     """The names of the numbers to predict, if the cases got those without a table."""
 
@@ -79,8 +83,8 @@ class Cohort:
 
     @property
     def place_columns(self) -> tuple[str, ...]:
-        """The columns of the label table that tell a file's samples apart."""
-        return self.table.places if self.table else ()
+        """The columns by which the labels tell a file's samples apart."""
+        return self.table.places if self.table else ("object",) * self.shapes_are_labelled
 
     @property
     def is_labelled(self) -> bool:

@@ -12,7 +12,7 @@ from gputex.io.text import bare
 _WORDS = (
     r"(?:cp[-_ ]|binary[-_ ]|simple[-_ ]|instance[-_ ]|semantic[-_ ]|gt[-_ ])?"
     r"(?:masks?|seg|segm|segmentations?|segmented|labels?|labell?ed|labelids|labelling|lbl|gt|ground[-_ ]?truth|truth"
-    r"|scribbles?|rois?|anno|annot|annotations?|instances?|objects|object[-_ ]identities)"
+    r"|scribbles?|rois?|roiset|anno|annot|annotations?|instances?|objects|object[-_ ]identities)"
 )
 _IN_EVERY_WORD = re.compile("mask|seg|label|lbl|gt|truth|scribble|roi|anno|instance|object")
 _IMAGE_SUFFIXES = frozenset((".ome", *READABLE))
@@ -27,6 +27,13 @@ _MASK_FOLDER = re.compile(
     re.IGNORECASE,
 )
 _DOUBTFUL_FOLDER = re.compile(rf"(?:.*[-_. ])?{_WORDS}(?:class|object|tr|ts)?(?:[-_. ].*)?", re.IGNORECASE)
+
+_GUID = r"[\dA-Fa-f]{8}(?:-[\dA-Fa-f]{4}){3}-[\dA-Fa-f]{12}"
+_IN_EVERY_BY_PRODUCT = re.compile("[Tt]humb|Probab|Uncert|Features|Object|Binary|Segmentation")
+_BY_PRODUCT = re.compile(
+    rf"(.+?)(?:[-_][Tt]humb(?:nail)?(?:{_GUID})?|_(?:(?:Object )?Probabilities|Uncertainty|Features|Object Predictions"
+    r"|Binary Image|Multicut Segmentation|Simple Segmentation(?= Stage))(?: Stage \d)?)"
+)
 
 _NEARBY = 8
 """The number of masks on each side of a name, in sorted order, among which the most similar is sought."""
@@ -68,6 +75,17 @@ def marked_stem(name: str) -> str | None:
     return image_stem(name) or image_stem(_NUMBERED.sub("", stem_of(name)) + suffix_of(name))
 
 
+def original_stem(name: str) -> str | None:
+    """Return the stem of the image that a thumbnail or an export of ilastik is named after, if it is named as one."""
+    found = _BY_PRODUCT.fullmatch(stem_of(name)) if _IN_EVERY_BY_PRODUCT.search(name) else None
+    return found and found[1]
+
+
+def without_identifier(stem: str) -> str:
+    """Return a stem without the GUID that ImageXpress appends."""
+    return re.sub(f"{_GUID}$", "", stem)
+
+
 def is_mask_folder(folder: str) -> bool:
     """Whether a folder's name can only mean masks, as "masks" and "labelsTr" do."""
     return bool(_MASK_FOLDER.fullmatch(folder))
@@ -106,6 +124,15 @@ def masks_by_stem(masks: Sequence[str], images: Sequence[str], at_top: bool = Tr
     by_core = _matches(images, spare, core_of, core_of, at_top)
     by_mark = _matches(images, spare, core_of, lambda mask: image_stem(mask) or "", at_top)
     return {image: exact[image] or by_core[image] or by_mark[image] for image in images}
+
+
+def further_masks(masks: Iterable[str]) -> dict[str, list[str]]:
+    """Return the masks that are numbered, such as ``a_mask_1.png``, in order, by their names without the number."""
+    found = defaultdict(list)
+    for mask in sorted(masks, key=lambda mask: (len(mask), mask)):
+        if not image_stem(mask) and marked_stem(mask):
+            found[_NUMBERED.sub("", stem_of(mask)) + suffix_of(mask)].append(mask)
+    return found
 
 
 def nearest_finder(masks: Sequence[str]) -> Callable[[str], str | None]:

@@ -14,10 +14,20 @@ from gputex.io.images.dicom.folders import DicomFiles
 from gputex.io.images.suffixes import DICOM, stem_of, suffix_of
 from gputex.io.masks.choice import MaskChoice
 from gputex.io.masks.volumes import is_one_picture, may_be_flat
+from gputex.io.outlines.formats import COCO, READ, format_of, is_outline_file
 from gputex.io.text import bare, folder_of
 
 from .case import Case
-from .mask_names import case_stem, core_of, image_stem, is_only_called_mask, masks_by_stem, nearest_finder
+from .mask_names import (
+    case_stem,
+    core_of,
+    further_masks,
+    image_stem,
+    is_only_called_mask,
+    masks_by_stem,
+    nearest_finder,
+)
+from .shapes import cases_served_by, shared_shapes
 
 Pairs: TypeAlias = dict[str, list[str]]
 """The masks of some cases, by the cases' names."""
@@ -33,6 +43,10 @@ class Pairing:
     mask_files: DicomFiles
     is_named_file: bool
     """Whether the user gave the mask's own file, and not a folder."""
+
+    outlines: Sequence[str] = ()
+    listed_as: dict[str, str] = field(default_factory=dict)
+    """For a case in a file that has the outlines of many images, its name there."""
 
     pairs: Pairs = field(default_factory=dict)
     """The masks that the earlier rules gave."""
@@ -160,6 +174,37 @@ def same_case(job: Pairing) -> Pairs:
     return {name: [mask for mask in found if len(patients[mask]) <= 1] for name, found in pairs.items()}
 
 
+def outlines_by_stem(job: Pairing) -> Pairs:
+    """``a.png`` takes ``a.json`` or ``a.png.geojson``. A job's only image takes a named file, or ``RoiSet.zip``."""
+    kinds = {name: format_of(job.mask_files.folder / name) for name in job.outlines}
+    if job.outlines and len(job.cases) == 1 and job.is_named_file and COCO not in kinds.values():
+        return {job.cases[0].name: list(job.outlines)}
+    singles = [name for name, kind in kinds.items() if kind != COCO]
+    pairs = masks_by_stem(singles, [case.name for case in job.cases]) if singles else {}
+    if len(job.cases) == 1 and not any(pairs.values()):
+        return {job.cases[0].name: list(filter(is_only_called_mask, singles))}
+    return {name: [mask for mask in found if kinds[mask] in READ] or found for name, found in pairs.items()}
+
+
+def outlines_of_many(job: Pairing) -> Pairs:
+    """A COCO file lists its images, and shapes on a map serve each scene that they meet.
+
+    Failing those, a case takes a file that cannot be read, and fails with the cause.
+    """
+    pairs: Pairs = defaultdict(list)
+    unreadable = []
+    for mask in sorted(set(job.outlines).difference(*job.pairs.values())):
+        try:
+            served = cases_served_by(job.mask_files.folder / mask, job.unpaired, job.cases)
+        except (ValueError, OSError):
+            unreadable.append(mask)
+            continue
+        for name, listed_as in served.items():
+            pairs[name].append(mask)
+            job.listed_as[name] = listed_as
+    return {case.name: pairs[case.name] or unreadable[:1] for case in job.unpaired}
+
+
 RULES = (
     structures_of_series,
     pictures_of_slices,
@@ -168,7 +213,23 @@ RULES = (
     whole_dicom_name,
     structures_of_pictures,
     same_case,
+    outlines_by_stem,
+    outlines_of_many,
 )
+
+
+def _with_further_masks(job: Pairing) -> set[str]:
+    """Add ``a_mask_1.png`` to the mask of ``a.png``, or make it that. Return the cases that then have several files."""
+    further = further_masks(set(job.masks).difference(*job.pairs.values()))
+    if not further:
+        return set()
+    in_parts = set()
+    for name, found in masks_by_stem(list(further), [case.name for case in job.cases]).items():
+        own = job.pairs.get(name, [])
+        if len(found) == 1 and own in ([], found):
+            job.pairs[name] = own + further[found[0]]
+            in_parts.add(name)
+    return {name for name in in_parts if job.pairs[name][1:]}
 
 
 def with_paired_masks(job: Pairing, wishes: MaskChoice) -> tuple[list[Case], list[str]]:
@@ -176,14 +237,20 @@ def with_paired_masks(job: Pairing, wishes: MaskChoice) -> tuple[list[Case], lis
     for rule in RULES:
         if job.unpaired:
             job.pairs = {name: masks for name, masks in rule(job).items() if masks} | job.pairs
-    idle = sorted(set(job.masks).difference(*job.pairs.values()))
+    in_parts = _with_further_masks(job)
+    idle = sorted({*job.masks, *job.outlines}.difference(*job.pairs.values()))
     nearest = nearest_finder(idle or job.masks if job.unpaired else [])
 
     def choice(name: str) -> MaskChoice:
         if name not in job.pairs:
             return wishes._replace(nearest=nearest(name))
         paths = tuple(job.mask_files.folder / mask for mask in job.pairs[name])
-        return wishes._replace(candidates=paths, of_slices=tuple(job.slice_of.get(name, ())))
+        return wishes._replace(
+            candidates=paths,
+            of_slices=tuple(job.slice_of.get(name, ())),
+            listed_image=job.listed_as.get(name, ""),
+            are_parts=name in in_parts,
+        )
 
     return [case._replace(masks=(choice(case.name),)) for case in job.cases], idle
 
@@ -193,8 +260,12 @@ def with_shared_masks(cases: Sequence[Case]) -> Sequence[Case]:
     users = defaultdict(set)
     for number, case in enumerate(cases):
         for mask in case.masks:
-            if len(mask.candidates) == 1:
+            if len(mask.candidates) == 1 and not mask.listed_image:
                 users[os.path.normpath(mask.candidates[0])].add(number)
+    for path in [path for path, numbers in users.items() if len(numbers) > 1 and is_outline_file(Path(path))]:
+        numbers = sorted(users.pop(path))
+        for shape, sharing in shared_shapes([cases[number] for number in numbers]).items():
+            users[f"{path} (shape {shape})"] = {numbers[k] for k in sharing}
     shared_paths = sorted(path for path, numbers in users.items() if len(numbers) > 1)
     shared = [(number, path) for path in shared_paths for number in sorted(users[path])]
     if not shared:

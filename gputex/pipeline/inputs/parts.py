@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +10,6 @@ from typing import NamedTuple
 from gputex.core.batch import Box
 from gputex.core.blocks import whole_box
 from gputex.io.files import FileChanged, Stamp, stamp
-from gputex.io.images.formats import open_sources
 from gputex.io.images.source import ImageSource
 
 from .case import Case
@@ -30,9 +29,12 @@ class Part(NamedTuple):
 
     def strips(self, shape: tuple[int, ...], step: int) -> list[Box]:
         """Return boxes for its rows of a page of this shape, or for the slices of a volume, ``step`` at a time."""
-        stop = min(self.bottom or shape[0], shape[0])
-        across = whole_box(shape[1:])
-        return [(slice(top, min(top + step, stop)), *across) for top in range(self.top, stop, step)]
+        return self.strips_in(whole_box(shape), step)
+
+    def strips_in(self, box: Box, step: int) -> list[Box]:
+        start = max(self.top, box[0].start)
+        stop = min(self.bottom or box[0].stop, box[0].stop)
+        return [(slice(top, min(top + step, stop)), *box[1:]) for top in range(start, stop, step)]
 
 
 def pixel_weight(page: ImageSource) -> int:
@@ -40,32 +42,10 @@ def pixel_weight(page: ImageSource) -> int:
     return page.samples if page.samples > 4 else 1
 
 
-def strip_rows(page: ImageSource, tile: int) -> int:
-    return max(1, PART_PIXELS // (math.prod(page.shape[1:]) * pixel_weight(page) * tile)) * tile
-
-
-def parts_of(path: Path, tile: int | None, is_resampled: Callable[[ImageSource], object]) -> Iterator[Part]:
-    """Yield a flat file's pages in runs of a bounded size. With a ``tile``, divide a large page into strips too."""
-    held: Part | None = None
-    pixels = 0
-    with open_sources(path) as pages:
-        for number, page in enumerate(pages):
-            height, width = page.shape
-            rows = strip_rows(page, tile) if tile is not None and page.streams else height
-            in_strips = height > rows and not is_resampled(page)
-            if held and (in_strips or pixels >= PART_PIXELS):
-                yield held._replace(pages=number - held.first)
-                held = None
-            if in_strips and tile:
-                for top in range(0, height - tile + 1, rows):
-                    yield Part(number, 1, page.bookmark, top, top + rows)
-            elif held:
-                pixels += height * width * pixel_weight(page)
-            else:
-                held = Part(number, None, page.bookmark)
-                pixels = height * width * pixel_weight(page)
-    if held:
-        yield held
+def strip_rows(page: ImageSource, tile: int, coarsening: float = 1) -> int:
+    """Return the rows of a strip of whole tiles, on a grid whose pixels are so many times as long as the page's."""
+    weight = pixel_weight(page) * max(coarsening, coarsening**-2)
+    return max(1, int(PART_PIXELS / (math.prod(page.shape[1:]) * weight * tile))) * tile
 
 
 def statuses_of(paths: Iterable[str | Path]) -> list[tuple[int, int, int]]:

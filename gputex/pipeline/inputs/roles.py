@@ -16,6 +16,8 @@ from .mask_names import (
     is_only_called_mask,
     marked_stem,
     may_be_mask_folder,
+    original_stem,
+    without_identifier,
     without_suffixes,
 )
 from .search import Found, Selection
@@ -55,6 +57,13 @@ def _named_as_masks(names: Collection[str]) -> set[str]:
     }
 
 
+def _by_products(names: Sequence[str]) -> list[str]:
+    """Return the thumbnails and the exports of ilastik that lie beside their images."""
+    named_after = {name: stem for name in names if (stem := original_stem(name))}
+    stems = {without_identifier(without_suffixes(name)) for name in names} if named_after else set()
+    return [name for name, stem in named_after.items() if without_suffixes(stem) in stems]
+
+
 def sort_files(
     found: Found, masks: Collection[str], selection: Selection, dicom: DicomFiles
 ) -> tuple[list[str], dict[str, Reason]]:
@@ -76,6 +85,7 @@ def sort_files(
     named = _named_as_masks(found.names).intersection(pictures)
     if len(named) < len(pictures):  # where there is nothing else, they are the images
         passed_over |= {name: Reason.MASK for name in named if not dicom.series_of(name)}
+    passed_over |= dict.fromkeys(_by_products(pictures), Reason.BY_PRODUCT)
     return [name for name in pictures if name not in passed_over], passed_over
 
 

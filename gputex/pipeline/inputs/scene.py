@@ -1,27 +1,25 @@
 """A page or a volume as the plan wants it: with its channels picked, resampled, and with its mask."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
 from gputex.core.batch import Box, Geometry, ImageBatch
-from gputex.core.blocks import overlap, relative_to, whole_box
-from gputex.core.channels import Channel
-from gputex.core.messages import argument
-from gputex.core.origin import Origin, Traits
-from gputex.core.regions import Region, as_labels
-from gputex.core.regridding import Regridding, holds_whole_numbers
-from gputex.core.spacing import NATIVE, ORDERS, Resampling, Turn, geometric_mean, spacing_in_words
+from gputex.core.blocks import lengths_of, moved, overlap, relative_to, starts_of, whole_box
+from gputex.core.errors import UnforeseenError
+from gputex.core.messages import argument, inform, some
+from gputex.core.omission import NO_FILL, NO_MARGINS, Omission
+from gputex.core.origin import Traits
+from gputex.core.regridding import holds_whole_numbers
+from gputex.core.spacing import Turn
 from gputex.io.images.formats import count_pages, first_and_all, open_sources, read_plain
-from gputex.io.images.grey import Conversion, as_grey, by_known_names, conversion_for, stored_names
+from gputex.io.images.grey import Conversion, as_grey, conversion_for, stored_names
 from gputex.io.images.source import (
-    ImageError,
     ImageSource,
     Picture,
     check_pixel_limit,
@@ -32,77 +30,43 @@ from gputex.io.masks.reading import MaskReader, Objects, open_mask
 
 from .bars import box_between_bars
 from .case import Case
-from .parts import PART_PIXELS, Part, pixel_weight
-
-_MOST_COARSENING = 100
-"""A spacing that is more than so many times a file's own was meant in another unit."""
-
-
-class View(NamedTuple):
-    """How a job looks at every page."""
-
-    channel: Channel = None
-    resampling: Resampling | None = None
-    origin: Origin = Origin()
-    """The origin of a model's training files, to whose spacing and channels a page is brought."""
-
-    change: Callable[[str, ImageBatch], ImageBatch] | None = None
-    """A function that alters a whole page of the given depth, as a test of invariance does."""
-
-    @property
-    def may_resample(self) -> bool:
-        return bool(self.origin.spacings or (self.resampling and self.resampling.size))
-
-    def for_page(self, source: ImageSource) -> "View":
-        """Return the view with each channel wherever this page keeps the one that a model knows by name."""
-        return self._replace(channel=by_known_names(source, self.channel, self.origin.channel_names))
-
-    def regridding(self, source: ImageSource) -> Regridding | None:
-        """Return how a page is resampled, or None if its pixels stay as they are."""
-        resampling = self.resampling or Resampling()
-        spacing = source.spacing() if self.may_resample else None
-        if resampling.size and spacing is None:
-            raise ImageError(
-                f"it does not say how large its {'voxels' if source.shape[2:] else 'pixels'} are, so it cannot be "
-                f"brought to {resampling.size:g} mm; save it with its spacing, or take all files as they are with "
-                f"{argument('spacing', repr(NATIVE))}"
-            )
-        if spacing is None:
-            return None
-        if resampling.size and resampling.size > _MOST_COARSENING * geometric_mean(spacing):
-            raise ImageError(
-                f"its spacing is {spacing_in_words(spacing)}, so one of {resampling.size:g} mm would leave "
-                f"next to nothing of it; {argument('spacing')} is in millimetres"
-            )
-        target = resampling.target(spacing) if resampling.size else self.origin.nearest_spacing(spacing)
-        grid = Regridding(source.shape, spacing, target, ORDERS[resampling.interpolation])
-        return grid if grid.changes else None
+from .fill import collar_value
+from .parts import PART_PIXELS, Part, pixel_weight, strip_rows
+from .view import Frame, View
 
 
 class Scene:
     """A page or a volume as a job sees it. Boxes count the resampled pixels, along the file's own axes."""
 
     def __init__(
-        self, page: int, picture: Picture, view: View, objects: Objects | None = None, mask_key: int = 0
+        self,
+        page: int,
+        frame: Frame,
+        picture: Picture,
+        view: View,
+        objects: Objects | None = None,
+        mask_key: int = 0,
     ) -> None:
         self.page = page
+        self.frame = frame
         self.picture = picture
         self.mask_key = mask_key
         self.source = picture.source
         spacing = self.source.spacing()
         self.traits = Traits(self.source.quantity, spacing or (), stored_names(self.source, view.channel))
-        self.regridding = grid = view.regridding(self.source)
-        self.shape = grid.shape if grid else self.source.shape
+        self.regridding = grid = frame.regridding
+        self.shape = frame.shape
         self.geometry = Geometry(grid.spacing if grid else spacing or (1.0,) * len(self.shape))
         axes = view.resampling.axes if view.resampling else None
         self.turn = Turn.between(self.source.axes, axes) if axes else Turn()
         """The turn that its samples need, so that a direction means the same in all of a job's volumes."""
 
-        self.objects = objects and self._resampled(objects)
-        self.content = self.whole
+        self.objects = objects.resampled(grid, self.source.shape) if objects and grid else objects
+        self.content = frame.content
         """The part that shows the specimen."""
 
-        self._holds_whole_numbers: bool | None = None
+        self.data_bar = view.data_bar(self.source)
+        self._may_have_collar = view.omission.nodata != NO_FILL
 
     @property
     def ndim(self) -> int:
@@ -113,40 +77,65 @@ class Scene:
         return whole_box(self.shape)
 
     def read(self, box: Box) -> ImageBatch:
-        """Return the pixels of a box, masked only where the file has no data. No more than the box is resampled."""
-        if self.regridding is None:
+        """Return the pixels of a box, masked where the file has no data and outside the `content`."""
+        if self.regridding:
+            are_floats = self.picture.read(self.regridding.needed_by(box)).data.dtype.kind == "f"
+            image = self.regridding.values(
+                self.picture.read, box, not are_floats or self._holds_whole_numbers
+            )
+        else:
             image = self.picture.read(box)
-            return image if image.geometry == self.geometry else replace(image, geometry=self.geometry)
-        stored = self.picture.read()
-        if self._holds_whole_numbers is None:
-            self._holds_whole_numbers = holds_whole_numbers(stored.data)
-        return self.regridding.values(stored, box, self._holds_whole_numbers)
+            image = image if image.geometry == self.geometry else replace(image, geometry=self.geometry)
+        if (shown := overlap(box, self.content)) == box:
+            return image
+        inside = np.zeros(image.size, bool)
+        if shown:
+            inside[relative_to(shown, box)] = True
+        return image.within(inside)
 
     def read_inside(self, box: Box) -> ImageBatch:
-        """Return the pixels of a box, masked where the file has no data, on bars, and outside its mask's objects."""
+        """Return what `read` does, masked outside the objects of its mask too."""
         image = self.read(box)
-        if (shown := overlap(box, self.content)) != box:
-            inside = np.zeros(image.size, bool)
-            if shown:
-                inside[relative_to(shown, box)] = True
-            image = image.within(inside)
         return image.within(self.objects.labels(box) != 0) if self.objects else image
 
     def leave_bars_out(self) -> None:
         """Narrow the `content` to what no flat bar covers, unless a mask or a map says what counts."""
         if not self.objects and not self.source.georeference():
-            self.content = box_between_bars(self.read, self.shape)
+            corner = starts_of(self.content)
+            between = box_between_bars(lambda box: self.read(moved(box, corner)), lengths_of(self.content))
+            self.content = moved(between, corner)
+
+    def check_for_collar(self, name: str) -> None:
+        """Stop the job at a raster that seems to have a fill value of which its file says nothing."""
+        if not (self._may_have_collar and self.ndim == 2 and self.source.georeference()):
+            return
+        if (value := collar_value(self.picture, self.frame.stored_content)) is not None:
+            typed = int(value) if value.is_integer() and abs(value) < 1e15 else value
+            raise UnforeseenError(
+                f"{name} has a collar of the value {typed}, which its file does not mark as having no data. "
+                f"If it is fill, give {argument('nodata', typed)}; if it is a part of the scene, "
+                f"{argument('nodata', repr(NO_FILL))}"
+            )
 
     def decode(self, area: Box) -> ImageBatch:
         """Return the stored pixels behind an area. They are kept, so that boxes within it cost no further decoding."""
-        return self.picture.read(None if self.regridding else area)
+        if area == self.frame.content:
+            return self.picture.read(self.frame.stored_content)
+        return self.picture.read(self.regridding.needed_by(area) if self.regridding else area)
 
-    def _resampled(self, objects: Objects) -> Objects:
-        if (grid := self.regridding) is None:
-            return objects
-        stored = objects.regions(whole_box(self.source.shape))
-        regions = [Region(number, name, *grid.region(box, inside)) for number, name, box, inside in stored]
-        return objects._replace(labels=partial(as_labels, regions), listed=regions)
+    @cached_property
+    def _holds_whole_numbers(self) -> bool:
+        """Whether all stored values are whole, which takes a pass over the page only if they are floats."""
+        strips = Part().strips(self.source.shape, strip_rows(self.source, 1))
+        return all(holds_whole_numbers(self.picture.read(strip).data) for strip in strips)
+
+
+def tell_of_data_bars(rows_by_file: Mapping[str, int]) -> None:
+    if listed := [f"{file} ({rows} rows)" for file, rows in rows_by_file.items() if rows]:
+        inform(
+            f"The microscope's data bar is left out of {len(listed)} of the images: {some(listed, 3)}. "
+            f"{argument('crop', NO_MARGINS)} keeps it."
+        )
 
 
 @contextmanager
@@ -171,20 +160,22 @@ def open_scenes(case: Case, view: View, part: Part = Part()) -> Iterator[Iterato
     def scenes(pages: Iterator[ImageSource], readers: Mapping[int, MaskReader]) -> Iterator[Scene]:
         for number, source in enumerate(pages, part.first):
             of_page = view.for_page(source)
-            picture = as_grey(source, of_page.channel)
+            frame = view.frame(source)
+            picture = as_grey(frame.source, of_page.channel)
             if view.change:
                 picture = picture.changed(partial(view.change, source.depth))
             if not readers:
-                yield Scene(number, picture, of_page)
+                yield Scene(number, frame, picture, of_page)
             for key, objects_on_page in readers.items():
-                yield Scene(number, picture, of_page, objects_on_page(number, source), key)
+                yield Scene(number, frame, picture, of_page, objects_on_page(number, frame.source), key)
 
     with open_pages(case, part) as sources, ExitStack() as stack:
         first, pages = first_and_all(sources)
         is_start = part.top == 0 and (part.first == 0 or part == Part(part.first, 1))
-        count = page_count if is_start else None
         readers = {
-            mask.key: stack.enter_context(open_mask(mask, first, count, look_beside=case.has_side_cars))
+            mask.key: stack.enter_context(
+                open_mask(mask, first, page_count, checks_pages=is_start, look_beside=case.has_side_cars)
+            )
             for mask in case.masks
         }
         if case.boxes and part.first == 0:
@@ -205,7 +196,7 @@ class WholeFiles:
         Return None for a case that needs `open_scenes`. That also names whatever is wrong with a file.
         """
         is_one_file = not (case.series or case.has_side_cars or case.has_regions)
-        if is_one_file and case.ndim == 2 and not self._view.change:
+        if is_one_file and case.ndim == 2 and not self._view.change and self._view.omission == Omission():
             with suppress(Exception):  # each decoder has its own kinds of error
                 return self._read(case)
         return None
@@ -231,4 +222,6 @@ class WholeFiles:
 
     def _prepare(self, kind: ImageSource) -> tuple[Scene, Conversion]:
         view = self._view.for_page(kind)
-        return Scene(0, as_grey(kind, view.channel), view), conversion_for(kind, view.channel)
+        return Scene(0, view.frame(kind), as_grey(kind, view.channel), view), conversion_for(
+            kind, view.channel
+        )

@@ -16,14 +16,17 @@ from gputex.io.images.npy import holds_planes
 from gputex.io.images.suffixes import (
     READABLE,
     is_dicom,
+    is_note,
     is_side_car,
     names_an_image,
     start_of,
     stem_of,
     suffix_of,
+    why_no_folder,
     why_unreadable,
 )
 from gputex.io.labels.sheets import readings
+from gputex.io.outlines.formats import format_of, is_outline_file
 from gputex.io.text import plain
 
 from .images import Images
@@ -56,6 +59,8 @@ class Found:
     """The files that are no images."""
 
     side_cars: list[str] = field(default_factory=list)
+    outlines: list[str] = field(default_factory=list)
+    """In a search for masks, the files of outlines, also in formats that are not read."""
 
 
 def _is_image_by_header(name: str, path: Path) -> bool:
@@ -112,7 +117,9 @@ class _Search:
     def _add(self, name: str, entry: os.DirEntry[str]) -> None:
         suffix = suffix_of(entry.name)
         if entry.is_dir():
-            if entry.is_symlink():
+            if cause := why_no_folder(entry.path):
+                self.found.failures.append(Failure(name, cause))
+            elif entry.is_symlink():
                 self._linked_folders.append(name)
             else:
                 self._walk(f"{name}/")
@@ -123,10 +130,13 @@ class _Search:
             self.found.names.append(name)
             if entry.is_symlink():
                 self._linked_files.append(name)
-        elif cause := why_unreadable(entry.name, start_of(Path(entry))):
+        elif cause := why_unreadable(entry.name, start := start_of(Path(entry))):
             self.found.failures.append(Failure(name, cause))
+        elif is_side_car(entry.name) or is_note(entry.name, start):
+            self.found.side_cars.append(name)
         else:
-            (self.found.side_cars if is_side_car(entry.name) else self.found.others).append(name)
+            is_outlines = self._masks_for is not None and format_of(Path(entry))
+            (self.found.outlines if is_outlines else self.found.others).append(name)
 
     def _drop_links_to_other_classes(self) -> None:
         names = set(self.found.names)
@@ -153,6 +163,10 @@ def find_images(source: Path, masks_for: Path | None = None, *, stacks: bool = F
 
     If they are the masks for the images of a folder, or ``stacks`` are wanted, NumPy files with three axes count too.
     """
+    if source.is_file() and masks_for and is_outline_file(source):
+        return Found(source.parent, outlines=[source.name])
+    if source.is_dir() and (cause := why_no_folder(source)):
+        raise InputError(f"{source}: {cause}")
     if source.is_file():
         return Found(source.parent, [source.name])
     if not source.is_dir():

@@ -1,9 +1,11 @@
 """Which files make each case, and whether a job takes flat images or volumes."""
 
 import os
+import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from gputex.core.checks import truth_value
 from gputex.core.errors import InputError
@@ -12,8 +14,11 @@ from gputex.io.images import nrrd
 from gputex.io.images.dicom.folders import DicomFiles
 from gputex.io.images.dicom.series import fill_space
 from gputex.io.images.formats import open_sources
+from gputex.io.images.numbering import numbered_runs
 from gputex.io.images.source import Assembly
 from gputex.io.images.suffixes import DICOM, NIFTI, NRRD, is_dicom_file, suffix_of
+from gputex.io.masks.volumes import is_one_picture, may_be_flat
+from gputex.io.text import bare, folder_of
 
 from .case import Case, Mode
 from .images import Images
@@ -29,6 +34,30 @@ def mode_of(images: Images, ndim: int | None) -> Mode:
     if volume and ndim == 2:
         raise InputError(f"the model takes flat images; leave out {argument('volume', True)}")
     return "volume" if volume or ndim == 3 else "slices" if slices else "auto"
+
+
+class _FilesWithSlices(DicomFiles):
+    """The files of a job on volumes, in which a run of numbered pictures is a series too."""
+
+    def _series_in(self, directory: str) -> dict[str, tuple[str, ...]]:
+        if directory not in self._series:
+            found = super()._series_in(directory)
+            pictures = [bare(name) for name in self._names_in(directory) if may_be_flat(name)]
+            for run in numbered_runs(pictures):
+                names = tuple(posixpath.join(directory, name) for name in run)
+                if is_one_picture(self.folder / names[0]):
+                    found |= dict.fromkeys(names, names)
+        return self._series[directory]
+
+    def series_of(self, name: str) -> tuple[str, ...]:
+        if may_be_flat(name) and (self.folder / name).is_file():
+            return self._series_in(folder_of(name)).get(name, ())
+        return super().series_of(name)
+
+
+def files_in(folder: Path, mode: Mode) -> DicomFiles:
+    """Return what knows the series of a job's folder."""
+    return _FilesWithSlices(folder) if mode == "volume" else DicomFiles(folder)
 
 
 def stored_ndim(dicom: DicomFiles, case: Case) -> int | None:

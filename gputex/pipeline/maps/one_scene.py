@@ -12,7 +12,8 @@ from gputex.io.masks.reading import warn_of_turned, warn_of_unseen
 from gputex.io.text import plain
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.parts import Part, Unit
-from gputex.pipeline.inputs.scene import Scene, View, open_pages, open_scenes
+from gputex.pipeline.inputs.scene import Scene, open_pages, open_scenes
+from gputex.pipeline.inputs.view import View
 from gputex.pipeline.plan.first_pass import FirstPass
 from gputex.pipeline.running.resources import Resources
 from gputex.pipeline.running.workers import Workers
@@ -54,6 +55,7 @@ class OnePage(NamedTuple):
         """Any fault of the image inside this block is given its name. With ``guard``, it must suit the model."""
         with naming(self.case.name), open_scenes(self.case, view, Part(self.number, 1)) as scenes:
             scene = next(scenes)
+            scene.check_for_collar(self.case.name)
             if guard and (difference := view.origin.difference_from(scene.traits)):
                 raise ImageError(f"{difference}; {argument('guard', False)} answers all the same")
             warn_of_mask(self.case, scene)

@@ -16,7 +16,8 @@ from gputex.io.images.source import ImageError, ImageSource
 from gputex.io.images.suffixes import JPEG, suffix_of
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.parts import Part, Unit, strip_rows
-from gputex.pipeline.inputs.scene import View, open_pages, open_scenes
+from gputex.pipeline.inputs.scene import open_pages, open_scenes
+from gputex.pipeline.inputs.view import View
 
 Fact = TypeVar("Fact")
 

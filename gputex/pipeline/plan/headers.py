@@ -110,7 +110,7 @@ def _measured(headers: Sequence[PageHeader], interpolation: str) -> Resampling:
         inform(f"The voxels are all near {usual}, so they are taken as they are.")
     else:
         inform(
-            f"The {'volumes' if medians[2:] else 'images'} are resampled to a spacing of {size:g} mm, "
+            f"The {'volumes' if medians[2:] else 'images'} are resampled to a spacing of {spacing_in_words([size])}, "
             f"from a median of {usual}; {argument('spacing')} replaces it."
         )
     return Resampling(size, interpolation, tolerant)
@@ -120,7 +120,8 @@ def _warn_of_unlike_pixels(headers: Sequence[PageHeader]) -> None:
     sides = [side for page in headers if page.spacing for side in page.spacing[1:]]
     if sides and not are_alike(sides):
         warn(
-            f"The slices are taken as they are, although their pixels measure {min(sides):g} to {max(sides):g} mm. "
+            f"The slices are taken as they are, although their pixels measure {spacing_in_words([min(sides)])} to "
+            f"{spacing_in_words([max(sides)])}. "
             f"Texture is not comparable across sizes; {argument('spacing')} gives them one."
         )
 

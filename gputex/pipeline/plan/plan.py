@@ -9,11 +9,12 @@ from gputex.core.arrays import Array
 from gputex.core.channels import ALL, Channel, checked_channel
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
+from gputex.core.omission import Omission
 from gputex.core.origin import Origin
 from gputex.core.spacing import Resampling
 from gputex.features.requests import as_feature_set, channel_axis_of, ndim_of
 from gputex.features.sets import FeatureSet
-from gputex.pipeline.inputs.scene import View
+from gputex.pipeline.inputs.view import View
 
 from .first_pass import FirstPass
 from .headers import settle_channels, settle_spacing
@@ -45,6 +46,7 @@ class Plan:
     eight_bit_example: str | None = None
     """A file of 8 bits, if all are presumed to be like it. Each is then checked only when it is read."""
 
+    omission: Omission = Omission()
     takes_small_images: bool = False
     """Whether an image that holds no tile, but is about as large as one, is a sample. Otherwise it fails."""
 
@@ -55,7 +57,7 @@ class Plan:
 
     @property
     def view(self) -> View:
-        return View(self.channel, self.resampling, self.origin)
+        return View(self.channel, self.resampling, self.origin, self.omission)
 
     def reduced(self, octaves: Sequence[int], X: Array) -> tuple["Plan", Array]:
         """Return the plan with only so many octaves of each family (0 drops it), and those columns of ``X``."""
@@ -67,6 +69,7 @@ class Plan:
         stored: dict[str, Any] = {"gputex": __version__, "backend": self.backend}
         stored |= {"features": self.features.description(), "tile": self.tile, "channel": self.channel}
         stored |= self.resampling.description() if self.resampling else {}
+        stored |= self.omission.description()
         families = self.features.by_channel[0].families
         if facts := [{"family": family.family, **family.facts()} for family in families if family.facts()]:
             stored["reported"] = facts
@@ -83,6 +86,8 @@ def ndim_asked(recipe: Recipe) -> int | None:
 def checked_features(recipe: Recipe, ndim: int) -> FeatureSet:
     """Return the recipe's features, after checking that its tiles are large enough for them."""
     features = as_feature_set(recipe.features).with_ndim(ndim)
+    if not isinstance(recipe.features, FeatureSet):  # which is settled, as a model's is
+        features = FeatureSet(tuple(family.beside(features.families) for family in features.families))
     if channel_axis_of(recipe.features) is not None:
         raise InputError(
             f"files have no channel_axis; give the recipe {argument('channel', repr(ALL))} instead"
@@ -106,7 +111,7 @@ def outline(recipe: Recipe, first_pass: FirstPass, origin: Origin = Origin()) ->
     features = checked_features(recipe, first_pass.ndim)
     first_pass = replace(first_pass, channel=checked_channel(recipe.channel))
     features, channel = settle_channels(features, first_pass.channel, first_pass)
-    view = View(channel, settle_spacing(recipe, features, first_pass), origin)
+    view = View(channel, settle_spacing(recipe, features, first_pass), origin, recipe.omission)
     return Outline(recipe, features, view, first_pass)
 
 
@@ -117,5 +122,14 @@ def settle(outlined: Outline, backend_for: Callable[[FeatureSet], str]) -> Plan:
     tile = recipe.tile and int(recipe.tile)
     backend = backend_for(features)
     return Plan(
-        features, tile, view.channel, backend, depths, measured, view.resampling, view.origin, example
+        features,
+        tile,
+        view.channel,
+        backend,
+        depths,
+        measured,
+        view.resampling,
+        view.origin,
+        example,
+        view.omission,
     )

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from gputex.core.origin import Origin
 from gputex.features.ranges import Spread, extremes_of, middle_range, robust_range, widened
 from gputex.features.sets import FeatureSet
 from gputex.features.settings import RangedSettings, all_settings
-from gputex.pipeline.inputs.scene import View
+from gputex.pipeline.inputs.view import View
 
 from .first_pass import FirstPass, PageValues
 
@@ -35,7 +34,7 @@ def settle_ranges(
     if (given := checked_range(value_range)) and not features.ranges:
         raise _range_has_no_use(features)
     features = features.with_range(given)
-    stored = view._replace(resampling=None, origin=replace(view.origin, spacings=()))
+    stored = view.unresampled()
     needs_depths = any(value_range != "image" for value_range in features.ranges)
     # Where any other depth would stop the job, finding that out need not cost each file a second opening.
     trained_on = view.origin.depths

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from gputex.core.channels import ALL, RGB, Channel, checked_channel
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
+from gputex.core.omission import Omission
 from gputex.core.spacing import NATIVE, Resampling
 
 if TYPE_CHECKING:
@@ -39,6 +40,11 @@ class Recipe:
         where their spacings differ from each other, or between their axes, by more than 10 %.
     interpolation : {"linear", "cubic"}, optional
         How they are resampled; by default linearly.
+    crop : (top, bottom, left, right), optional
+        Leave out so many pixels at each edge. A data bar that a microscope's file names is left out too, unless all
+        four are 0.
+    nodata : float or "none", optional
+        Pixels of this value have no data. "none" says that a flat collar is a part of the scene.
     """
 
     features: Any = None
@@ -49,6 +55,16 @@ class Recipe:
     colour: bool = False
     spacing: float | str | Resampling | None = None
     interpolation: str | None = None
+    crop: Sequence[int] | None = None
+    nodata: float | str | None = None
+
+    @property
+    def omission(self) -> Omission:
+        return Omission.checked(self.crop, self.nodata)
+
+    def omitting(self, learnt: Omission) -> "Recipe":
+        """Return the recipe with a model's margins and fill value, where it has none of its own."""
+        return replace(self, **learnt.description() | self.omission.description())
 
     def spelt_out(self) -> "Recipe":
         """Return the recipe with its channels checked, and with ``colour`` replaced by what it stands for."""
@@ -68,7 +84,7 @@ class Recipe:
         if self.spacing is not None or self.interpolation is not None:
             raise InputError(f"a model brings its own {argument('spacing')} and {argument('interpolation')}")
         return replace(
-            self,
+            self.omitting(model.omission),
             features=model.features,
             tile=model.tile or self.tile,
             channel=self.channel_for(model.channel, len(model.features.by_channel)),

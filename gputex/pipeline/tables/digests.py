@@ -8,8 +8,8 @@ import numpy as np
 
 from gputex.core.arrays import Array
 from gputex.core.batch import ImageBatch, with_nan
-from gputex.io.images.source import Picture
 from gputex.pipeline.inputs.parts import Part, strip_rows
+from gputex.pipeline.inputs.scene import Scene
 
 BLANK = 0
 """The digest of pixels that all have one value. Blank parts of different images are no copies of each other."""
@@ -118,12 +118,10 @@ def miniature_of(page: ImageBatch) -> np.ndarray:
     return _narrowed(_brightness(page), SIDE)
 
 
-def miniature_in_strips(picture: Picture) -> np.ndarray:
+def miniature_in_strips(scene: Scene) -> np.ndarray:
     """Return the `miniature_of` a page, which is read strip by strip."""
-    source = picture.source
-    strips = (
-        _brightness(picture.read(strip)) for strip in Part().strips(source.shape, strip_rows(source, 1))
-    )
+    boxes = Part().strips_in(scene.frame.stored_content, strip_rows(scene.source, 1))
+    strips = (_brightness(scene.picture.read(box)) for box in boxes)
     return _narrowed(np.concatenate([_narrowed(strip, len(strip)) for strip in strips]), SIDE)
 
 

@@ -20,7 +20,7 @@ from gputex.io.masks.reading import warn_of_turned, warn_of_unseen
 from gputex.io.text import plain
 from gputex.pipeline.inputs.inventory import Inventory
 from gputex.pipeline.inputs.parts import Part, Unit
-from gputex.pipeline.inputs.scene import Scene
+from gputex.pipeline.inputs.scene import Scene, tell_of_data_bars
 from gputex.pipeline.plan.first_pass import FirstPass
 from gputex.pipeline.plan.plan import Plan, checked_features, outline, settle
 from gputex.pipeline.plan.recipe import Recipe
@@ -144,7 +144,7 @@ class Extraction:
         seconds_a_value = SECONDS_TO_LEARN if to_learn else SECONDS_TO_PREDICT if model else 0
         effort = partial(effort_of_rows, FirstPass(units, quietly), recipe.tile, seconds_a_value)
         plan = settle(outline(recipe, first_pass, origin), partial(backend_for_job, workers, effort))
-        if plan.view.may_resample and any(unit.split_case for unit in units):
+        if plan.view.may_resample or plan.omission.crop:
             units = divide(inventory.cases.values(), recipe.tile, plan.view)
         if plan.backend in ON_GPU:
             readers = readers_for(units, plan.backend, readers)
@@ -181,12 +181,14 @@ class Extraction:
         sizes = [len(unit.cases) for unit in self.units]
         counted = self.workers.counted(variant or "features", finished, sizes)
         turned: list[str] = []
+        data_bars: dict[str, int] = {}
         unseen = set(self.inventory.structures_asked)
         for split_case, parts in groupby(counted, lambda part: part.unit.split_case):
             for rows in (
                 _all_or_none(parts, self.workers.threads) if split_case else (part.rows for part in parts)
             ):
                 turned += rows.turned
+                data_bars |= rows.data_bars
                 if unseen:
                     unseen -= set(map(plain, rows.structures.values()))
                     unseen -= set(map(str, rows.places["object"].tolist()))
@@ -195,6 +197,7 @@ class Extraction:
             self.readers.end()
         if not variant:
             warn_of_turned(sorted(set(turned)))
+            tell_of_data_bars(data_bars)
             if len(unseen) < len(self.inventory.structures_asked):
                 warn_of_unseen(unseen)
 

@@ -13,6 +13,7 @@ from gputex.io.tables import Columns
 from gputex.io.text import plain
 from gputex.pipeline.inputs.inventory import Cohort
 from gputex.pipeline.inputs.labelling import picks_structures
+from gputex.pipeline.inputs.shapes import drawn_on_each
 
 from .rows import Rows
 
@@ -78,6 +79,41 @@ def _typed(cells: Sequence[str]) -> np.ndarray:
     return np.array(cells, object)
 
 
+def _unused_name(header: str, taken: set[str]) -> str:
+    """Return a name for a column that no other has, and note it as taken."""
+    while plain(header) in taken:
+        header = f"labels_{header}"
+    taken.add(plain(header))
+    return header
+
+
+class ShapeColumns:
+    """The attributes of the shapes of outlines, which their rows carry."""
+
+    def __init__(self, cohort: Cohort, taken: Iterable[str], as_text: bool) -> None:
+        self._indices: dict[tuple[str, int], int] = {}
+        attributes: list[Mapping[str, str]] = []
+        cases = [case for case in cohort.cases.values() if case.has_outlines and not case.masks[0].threshold]
+        with_shapes = set()
+        for case, drawn in drawn_on_each(cases):
+            for number in drawn.classes:
+                with_shapes.add(case.name)
+                self._indices[case.name, number] = len(attributes)
+                attributes.append(drawn.shapes.attributes[number - 1])
+        if len(with_shapes) < len(cohort.cases):
+            attributes.append({})  # for the rows that are of no shape
+        names = set(map(plain, taken))
+        self._columns = {}
+        for header in dict.fromkeys(name for own in attributes for name in own):
+            texts = [own.get(header, "") for own in attributes]
+            self._columns[_unused_name(header, names)] = np.array(texts, object) if as_text else _typed(texts)
+
+    def of(self, rows: Rows) -> list[Columns]:
+        keys = zip(rows.files, rows.places["object"].tolist(), strict=True) if self._columns else ()
+        indices = [self._indices.get(key, -1) for key in keys]
+        return [Columns.one(name, values[indices]) for name, values in self._columns.items()]
+
+
 class KeptColumns:
     """The further columns of a label table, which `extract` copies to its output."""
 
@@ -90,11 +126,9 @@ class KeptColumns:
         names = set(map(plain, taken))
         for header, cells in labels.others:
             self._check_one_value_each(header, cells)
-            while plain(header) in names:
-                header = f"labels_{header}"
-            names.add(plain(header))
             texts = [cells[row] for row in labels.keys]
-            self._columns[header] = np.array(texts, object) if as_text else _typed(texts)
+            self._columns[_unused_name(header, names)] = np.array(texts, object) if as_text else _typed(texts)
+        self.names = list(self._columns)
 
     def _check_one_value_each(self, header: str, cells: Mapping[int, str]) -> None:
         for row, key in () if self._labels.has_boxes else self._labels.keys.items():

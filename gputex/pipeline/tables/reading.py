@@ -1,6 +1,6 @@
 """Turning one unit of files into rows of features."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -10,6 +10,7 @@ from gputex.backends.registry import ON_GPU, Placement, as_task, resolve
 from gputex.backends.threads import thread_count
 from gputex.core.arrays import EIGHT_BITS, MEDICAL, depth_of
 from gputex.core.batch import ImageBatch
+from gputex.core.blocks import lengths_of
 from gputex.core.errors import Failure, UnfitValuesError, UnforeseenError, cause_of
 from gputex.core.places import Place, as_columns
 from gputex.core.spacing import Turn
@@ -18,7 +19,8 @@ from gputex.features.maps import check_tile_fits
 from gputex.io.images.source import ImageSource
 from gputex.pipeline.inputs.case import Case
 from gputex.pipeline.inputs.parts import Part, Unit
-from gputex.pipeline.inputs.scene import Scene, View, WholeFiles, open_scenes
+from gputex.pipeline.inputs.scene import Scene, WholeFiles, open_scenes
+from gputex.pipeline.inputs.view import View
 from gputex.pipeline.plan.plan import Plan
 from gputex.pipeline.plan.ranges import refuse_depth
 from gputex.pipeline.protocol import Predictor
@@ -45,6 +47,12 @@ def _is_luma(image: ImageBatch, source: ImageSource) -> bool:
     return image.as_luma or (
         source.colours.model == "rgb" and source.depth not in (depth_of(image.data.dtype), MEDICAL)
     )
+
+
+def _note_names(case: Case, scene: Scene, numbers: Iterable[int], remarks: ReadingNotes) -> None:
+    for number in numbers:
+        if scene.objects and (name := scene.objects.names.get(number)):
+            remarks.structures[case.name, scene.mask_key, number] = name
 
 
 def _rows_without_features(
@@ -166,6 +174,10 @@ class UnitReader:
                     continue
                 with unit.unchanged():
                     for scene, samples in self.samples(case, unit.part, remarks):
+                        if (
+                            scene.objects and scene.objects.shapes
+                        ):  # of very many, each strip names only its own
+                            _note_names(case, scene, [samples.places[0].object], remarks)
                         yield case, scene, samples.turned(scene.turn)
             except UnforeseenError:
                 raise
@@ -192,25 +204,35 @@ class UnitReader:
         digested = set()
         with open_scenes(case, self._view, part) as scenes:
             for scene in scenes:
-                self._admit(case, scene, scene.shape, remarks)
-                tile = self.plan.tile_for(scene.shape)
+                if part.top == 0:
+                    scene.check_for_collar(case.name)
+                self._admit(case, scene, lengths_of(scene.content), remarks)
+                tile = self.plan.tile_for(lengths_of(scene.content))
+                if scene.data_bar:
+                    remarks.data_bars[case.name] = scene.data_bar
                 sampler = sampler_for(case, tile)
                 if scene.objects:
-                    for number, name in scene.objects.names.items():
-                        if name:
-                            remarks.structures[case.name, scene.mask_key, number] = name
+                    _note_names(case, scene, () if scene.objects.shapes else scene.objects.names, remarks)
                     remarks.turned += [case.name] * scene.objects.fits_both_ways
                 for area in areas(scene, case, tile, part):
                     if self.digesting and (key := (scene.page, area[0].start)) not in digested:
                         digested.add(key)
                         self._note_pixels(
-                            case, scene, scene.source.shape, decoded := scene.decode(area), remarks
+                            case,
+                            scene,
+                            (scene.source.full_size or scene.source).shape,
+                            decoded := scene.decode(area),
+                            remarks,
                         )
                         self._note_miniature(case, scene, decoded, remarks)
                     elif not case.boxes:
                         scene.decode(area)
                     yield from ((scene, samples) for samples in sampler(scene, area))
-                if tile and scene.ndim == 2 and (part.bottom or scene.shape[0]) + tile > scene.shape[0]:
+                if (
+                    tile
+                    and scene.ndim == 2
+                    and (part.bottom or scene.shape[0]) + tile > scene.content[0].stop
+                ):
                     yield from ((scene, samples) for samples in objects_in_no_tile(tile, scene))
 
     def _admit(self, case: Case, scene: Scene, shape: tuple[int, ...], remarks: ReadingNotes) -> None:
@@ -231,6 +253,6 @@ class UnitReader:
         remarks.strips.append(StripDigest(case.name, scene.page, digest_of(image)))
 
     def _note_miniature(self, case: Case, scene: Scene, decoded: ImageBatch, remarks: ReadingNotes) -> None:
-        is_at_hand = not scene.source.streams or decoded.size == scene.source.shape
+        is_at_hand = not scene.source.streams or decoded.size == lengths_of(scene.frame.stored_content)
         if scene.ndim == 2 and is_at_hand and (case.name, scene.page) not in remarks.miniatures:
-            remarks.miniatures[case.name, scene.page] = miniature_of(scene.picture.read())
+            remarks.miniatures[case.name, scene.page] = miniature_of(scene.decode(scene.content))

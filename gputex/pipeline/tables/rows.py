@@ -27,6 +27,9 @@ class ReadingNotes:
     turned: list[str] = field(default_factory=list)
     """The files whose masks fit both their upright and their stored pixels."""
 
+    data_bars: dict[str, int] = field(default_factory=dict)
+    """The rows of each data bar that was left out, by file."""
+
     structures: dict[tuple[str, int, int], str] = field(default_factory=dict)
     """The names of objects, by their file, `Place.mask` and number."""
 
@@ -47,6 +50,7 @@ class ReadingNotes:
         self.failures += other.failures
         self.strips += other.strips
         self.turned += other.turned
+        self.data_bars |= other.data_bars
         self.structures |= other.structures
         self.miniatures |= other.miniatures
         self.headers |= other.headers
@@ -109,6 +113,7 @@ class Rows(ReadingNotes):
             failures,
             self.strips,
             self.turned,
+            self.data_bars,
             structures,
             pages,
             self.headers,
@@ -124,11 +129,12 @@ class Rows(ReadingNotes):
     @classmethod
     def from_arrays(cls, arrays: dict[str, Any]) -> Self:
         texts = json.loads(arrays["texts"].tobytes())
-        files, failures, strips, turned, structures, pages, headers, traits, in_colour = texts
+        files, failures, strips, turned, data_bars, structures, pages, headers, traits, in_colour = texts
         return cls(
             [Failure(file, Message(cause)) for file, cause in failures],
             [StripDigest(*strip) for strip in strips],
             turned,
+            data_bars,
             {tuple(key): name for key, name in structures},
             dict(zip(map(tuple, pages), arrays["miniatures"], strict=True)),
             {file: Header(tuple(shape), *rest) for file, (shape, *rest) in headers.items()},

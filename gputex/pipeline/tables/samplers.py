@@ -11,9 +11,18 @@ import numpy as np
 from gputex.backends.registry import Placement
 from gputex.core.arrays import Array
 from gputex.core.batch import Box, ImageBatch
-from gputex.core.blocks import boxes_of, lengths_of, moved, overlap, round_up, starts_of, whole_box
+from gputex.core.blocks import (
+    boxes_of,
+    lengths_of,
+    moved,
+    overlap,
+    relative_to,
+    round_up,
+    starts_of,
+    whole_box,
+)
 from gputex.core.places import Place
-from gputex.core.regions import Region, as_labels, find_objects
+from gputex.core.regions import Region, as_labels
 from gputex.core.spacing import Turn
 from gputex.features.batching import Stack, compute_stacks, stacks_of
 from gputex.features.common.sliding.array import tiled
@@ -24,6 +33,7 @@ from gputex.pipeline.inputs.arrays import each_image
 from gputex.pipeline.inputs.case import Boxes, Case
 from gputex.pipeline.inputs.parts import Part, strip_rows
 from gputex.pipeline.inputs.scene import Scene
+from gputex.pipeline.inputs.view import box_on_level
 
 _STACKED_AT_ONCE = 1 << 14
 _BATCH_PIXELS = 1 << 22
@@ -68,7 +78,7 @@ def _whole(scene: Scene, area: Box) -> Iterator[Samples]:
 
 def _objects(scene: Scene, area: Box) -> Iterator[Samples]:
     """Yield each object in its bounding box. An empty mask gives a row of NaN, so that its image does not vanish."""
-    for region in _regions_or_empty(scene, area):
+    for region in _regions_or_empty(scene, scene.whole):
         image = scene.read(region.box).within(region.inside)
         yield _object_sample(scene, region.number, starts_of(region.box), image)
 
@@ -112,13 +122,17 @@ def samples_of_arrays(
                 yield Samples([Place.at(page, 0, origin) for page in islice(pages, len(part.data))], part)
 
 
-def _tiles_of_region(tile: int, scene: Scene, region: Region) -> Iterator[Samples]:
-    box = tuple(
-        slice(part.start // tile * tile, min(round_up(part.stop, tile), length // tile * tile))
-        for part, length in zip(region.box, scene.shape, strict=True)
-    )
-    if min(lengths_of(box)) <= 0:
+def _in_whole_tiles(area: Box, tile: int) -> Box:
+    return tuple(slice(part.start, part.stop - (part.stop - part.start) % tile) for part in area)
+
+
+def _tiles_of_region(tile: int, scene: Scene, area: Box, region: Region) -> Iterator[Samples]:
+    if not (reached := overlap(region.box, _in_whole_tiles(area, tile))):
         return
+    box = tuple(
+        slice(part.start // tile * tile, round_up(part.stop, tile)) for part in relative_to(reached, area)
+    )
+    box = moved(box, starts_of(area))
     inside = as_labels([region._replace(number=1)], box) != 0
     image = scene.read(box)
     for part in boxes_of(lengths_of(box), (tile,) * scene.ndim):
@@ -131,7 +145,7 @@ def _tiles_of_objects(tile: int, scene: Scene, area: Box) -> Iterator[Samples]:
     """Return each object's part of every whole tile that it reaches into."""
 
     def of_region(region: Region) -> list[Samples]:
-        found = list(_tiles_of_region(tile, scene, region))
+        found = list(_tiles_of_region(tile, scene, area, region))
         if not found and scene.ndim != 2:
             return [_empty_sample(scene, region.number, starts_of(region.box))]
         return found
@@ -148,15 +162,20 @@ def objects_in_no_tile(tile: int, scene: Scene) -> Iterator[Samples]:
     """
     if scene.objects is None or scene.objects.is_blank_slice:
         return
-    height, width = (length // tile * tile for length in scene.shape)
+    in_tiles = _in_whole_tiles(scene.content, tile)
     corners: dict[int, Sequence[int]] = {}
     tiled_numbers = set()
-    for strip in Part().strips(scene.shape, strip_rows(scene.source, 1)):
-        labels = scene.objects.labels(strip)
-        in_tiles = labels[: max(height - strip[0].start, 0), :width]
-        tiled_numbers |= {number for number, _ in find_objects(in_tiles)}
-        for number, box in find_objects(labels):
-            corners.setdefault(number, starts_of(moved(box, starts_of(strip))))
+    strips = (
+        Part().strips(scene.shape, strip_rows(scene.source, 1))
+        if scene.objects.listed is None
+        else [scene.whole]
+    )
+    for region in chain.from_iterable(map(scene.objects.regions, strips)):
+        corners.setdefault(region.number, starts_of(region.box))
+        if (shared := overlap(region.box, in_tiles)) and region.inside[relative_to(shared, region.box)].any():
+            tiled_numbers.add(region.number)
+    if scene.objects.shapes:
+        corners = dict.fromkeys(scene.objects.names, (0, 0)) | corners
     for number, corner in sorted(corners.items()) or [(0, (0, 0))]:
         if number not in tiled_numbers:
             yield _empty_sample(scene, number, corner)
@@ -165,13 +184,16 @@ def objects_in_no_tile(tile: int, scene: Scene) -> Iterator[Samples]:
 def _boxes(listed: Boxes, scene: Scene, area: Box) -> Iterator[Samples]:
     """Yield each box of a label table. Under a mask, a box keeps the pixels of its object, or else those of all."""
     for place in listed.by_page.get((scene.page, scene.mask_key), ()):
-        if overlap(place.box, whole_box(scene.source.shape)) != place.box:
+        if (
+            overlap(place.box, whole_box(shape := (scene.source.full_size or scene.source).shape))
+            != place.box
+        ):
             raise ImageError(
                 f"the box at row {place.row}, col {place.col}, of height {place.height} and width {place.width}, "
-                f"leaves the image, of height {scene.source.shape[0]} and width {scene.source.shape[1]}; "
+                f"leaves the image, of height {shape[0]} and width {shape[1]}; "
                 "row and col are its top left pixel, counted from 0"
             )
-        box = place.box
+        box = box_on_level(place.box, scene.source)
         if scene.regridding:
             box = scene.regridding.region(box, np.ones(lengths_of(box), bool))[0]
         image = scene.read(box)
@@ -191,18 +213,25 @@ def sampler_for(case: Case, tile: int | None) -> Sampler:
 
 def areas(scene: Scene, case: Case, tile: int | None, part: Part) -> list[Box]:
     """Return the pieces in which a scene is decoded and digested. The list is empty if the scene has no samples."""
-    if case.boxes:  # for a few boxes in a very large page, its middle strip will do
-        rows = strip_rows(scene.source, 1)
-        middle = scene.shape[0] // 2
-        strip = (slice(middle - rows, middle + 1), scene.whole[1])
-        area = strip if scene.shape[0] > 8 * rows else scene.whole
-        return [area] if (scene.page, scene.mask_key) in case.boxes.by_page else []
     if scene.objects and scene.objects.is_blank_slice:
         return []
-    if tile and scene.ndim == 2 and not scene.regridding:
-        strips = part.strips(scene.shape, strip_rows(scene.source, tile))
-        return [strip for strip in strips if lengths_of(strip)[0] >= tile]
-    return [scene.whole]
+    if case.boxes and (scene.page, scene.mask_key) not in case.boxes.by_page:
+        return []
+    shapes = scene.objects and scene.objects.shapes
+    if tile and scene.ndim == 2:
+        strips = part.strips_in(scene.content, scene.frame.strip_rows(tile))
+        return [
+            strip
+            for strip in strips
+            if lengths_of(strip)[0] >= tile and (not shapes or shapes.may_meet(strip))
+        ]
+    rows = scene.frame.strip_rows(1)
+    if (case.boxes or shapes) and scene.shape[
+        0
+    ] > 8 * rows:  # for parts of a very large page, its middle strip will do
+        middle = scene.shape[0] // 2
+        return [(slice(middle - rows, middle + 1), scene.whole[1])]
+    return [scene.content]
 
 
 def _contiguous(images: ImageBatch) -> ImageBatch:

@@ -15,6 +15,7 @@ from gputex.core.arrays import EIGHT_BITS, numbered
 from gputex.core.channels import ALL, checked_channel
 from gputex.core.errors import InputError
 from gputex.core.messages import argument, marked, warn
+from gputex.core.omission import Omission
 from gputex.core.origin import Traits, traits_from
 from gputex.core.places import Place, are_boxes, as_columns, place_columns
 from gputex.core.spacing import NATIVE, Resampling
@@ -68,7 +69,9 @@ class FeatureTable(Cohort):
             "value_range": stored.ranges,
             "spacing": [self.plan.description().get("spacing", NATIVE)],
             "interpolation": [self.plan.description().get("interpolation")],
+            **{name: [value] for name, value in self.plan.omission._asdict().items()},
         }
+        recipe = recipe.omitting(Omission())
         for name, in_table in fixed.items():
             if getattr(recipe, name) not in (None, *in_table):
                 raise InputError(
@@ -202,7 +205,8 @@ def _plan_and_rows(table: Any, settings: dict[str, Any], footer: Mapping[str, An
     channel = checked_channel(settings["channel"])
     depths = _depths(features, footer)
     resampling = Resampling.described_in(settings)
-    return Plan(features, settings["tile"], channel, settings["backend"], depths, False, resampling), rows
+    plan = Plan(features, settings["tile"], channel, settings["backend"], depths, False, resampling)
+    return replace(plan, omission=Omission.described_in(settings)), rows
 
 
 def read_feature_table(path: Path) -> FeatureTable:

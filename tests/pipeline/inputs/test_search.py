@@ -31,7 +31,7 @@ def test_every_file_is_read_failed_or_counted(photos, random):
     (photos / "scans").mkdir()
     for name in ("scans/IM0001", "scans/1.2.840.17"):
         (photos / name).write_bytes(bytes(128) + b"DICM" + bytes(50))
-    for name in ("a.heic", "b.nii.gz", "notes.txt", "more.txt", "README"):
+    for name in ("a.jxl", "b.nii.gz", "notes.txt", "more.txt", "README"):
         (photos / name).write_text("something")
     np.save(photos / "plane.npy", texture(random, 1))
     for name, array in [
@@ -42,8 +42,8 @@ def test_every_file_is_read_failed_or_counted(photos, random):
         np.save(photos / name, array)
     files, said = extract(photos, status=1)
     assert (len(files), files[-1]) == (13, "plane.npy")
-    assert re.findall("failed: (.*?): .*(HEIF|NIfTI|DICOM)", said) == [
-        ("a.heic", "HEIF"),
+    assert re.findall("failed: (.*?): .*(JPEG XL|NIfTI|DICOM)", said) == [
+        ("a.jxl", "JPEG XL"),
         ("b.nii.gz", "NIfTI"),
         ("scans/1.2.840.17", "DICOM"),
         ("scans/IM0001", "DICOM"),

@@ -71,9 +71,8 @@ class DicomFiles:
         if not found:
             found = {self._name(header.path) for folder in folders for header in self._pictures_in(folder)}
         if len(found) > 1:
-            raise InputError(
-                f"{self.folder / directory} holds {len(found)} DICOM series or images; name a slice of one"
-            )
+            kind = "DICOM series or images" if any(map(self.header, found)) else "runs of numbered slices"
+            raise InputError(f"{self.folder / directory} holds {len(found)} {kind}; name a slice of one")
         return next(iter(found), None)
 
     def parted(self, names: Iterable[str]) -> list[list[str]]:

@@ -125,7 +125,7 @@ class Frame(NamedTuple):
     """Its instance's number, or its own in a file of several."""
 
     clock: str
-    """The time of day of its acquisition, for time points that nothing else tells apart."""
+    """When it was acquired, as text that sorts in time."""
 
 
 @dataclass(frozen=True)
@@ -222,7 +222,12 @@ def _frame(path: Path, dataset: Any, number: int, alone: bool) -> Frame:
     time_index = values.get("FrameContentSequence", "TemporalPositionIndex")
     time = int(time_index or dataset.get("TemporalPositionIdentifier") or 0)
     order = int(dataset.get("InstanceNumber") or 0) if alone else number
-    clock = str(values.get("", "AcquisitionTime", ""))
+    day = str(values.get("", "AcquisitionDate", "") or "")
+    clock = (
+        f"{day}{hour}"
+        if (hour := values.get("", "AcquisitionTime", ""))
+        else str(values.get("", "AcquisitionDateTime", "") or "")
+    )
     return Frame(path, number, *place, spacing, thickness, tuple(map(str, marks)), time, order, clock)
 
 

@@ -76,8 +76,18 @@ def _volumes(frames: Stack) -> list[Stack]:
     return groups
 
 
+def _as_acquired(frames: Stack) -> Stack:
+    """Sort the frames of one place by their clocks. Times of day that lie round midnight are in one night."""
+    hours = [frame.clock[:2] for frame in frames if len(frame.clock.partition(".")[0]) <= len("HHMMSS")]
+    passes_midnight = "23" in hours and "00" in hours
+    return sorted(frames, key=lambda frame: (passes_midnight and frame.clock < "12", frame.clock))
+
+
 def _time_points(frames: Stack) -> list[Stack]:
-    """Split frames into time points: as numbered, or else, if all places recur equally often, by their instances."""
+    """Split frames into time points: as numbered, or else, if all places recur equally often, as acquired.
+
+    Where the acquisition times do not tell a place's frames apart, their instances' numbers do.
+    """
     frames = sorted(frames, key=lambda frame: (frame.time, frame.order, frame.clock))
     if len(timed := _told_apart(frames, lambda frame: frame.time)) > 1:
         return timed
@@ -86,6 +96,8 @@ def _time_points(frames: Stack) -> list[Stack]:
     distinct_times = {len({(frame.order, frame.clock) for frame in group}) for group in by_place}
     if len(sizes | distinct_times) > 1:
         return [frames]
+    if all(len({frame.clock for frame in group} - {""}) == len(group) for group in by_place):
+        by_place = [_as_acquired(group) for group in by_place]
     return [list(stack) for stack in zip(*by_place, strict=True)]
 
 
