@@ -5,6 +5,7 @@ Usage: python -m tools.example_files FOLDER
 The photographs are scikit-image's brick, grass and gravel, which are in the public domain. The rest is simulated.
 """
 
+import json
 import re
 import sys
 from pathlib import Path
@@ -16,6 +17,8 @@ import skimage.data
 import tifffile
 from PIL import Image
 from scipy import ndimage
+from shapely.affinity import affine_transform
+from shapely.geometry import box, mapping
 
 TEXTURES = ("brick", "grass", "gravel")
 _EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -52,7 +55,7 @@ def _photographs(folder: Path) -> None:
 
 
 def _scene(folder: Path) -> None:
-    """A GeoTIFF of the textures' lower halves, and a stroke on each."""
+    """A GeoTIFF of the textures' lower halves, a stroke on each, and three polygons on each."""
     brick, grass, gravel = (getattr(skimage.data, name)()[256:] for name in TEXTURES)
     y, x = np.indices(brick.shape)
     is_bed, is_wall = np.hypot(y - 128, x - 385) < 92, x < 170 + 35 * np.sin(y / 40)
@@ -63,6 +66,21 @@ def _scene(folder: Path) -> None:
     for value, column in enumerate((70, 245, 385), 1):
         strokes[80:176, column : column + 4] = value
     _save(folder / "strokes.png", strokes)
+    corners = {"brick": [(20, 20), (70, 100), (30, 180)], "grass": [(225, 15), (230, 100), (225, 195)]}
+    corners["gravel"] = [(330, 75), (390, 80), (360, 145)]
+    fields = [
+        {
+            "type": "Feature",
+            "properties": {"class": name},
+            "geometry": mapping(affine_transform(box(x, y, x + 48, y + 48), place["transform"].to_shapely())),
+        }
+        for name, places in corners.items()
+        for x, y in places
+    ]
+    crs = {"type": "name", "properties": {"name": place["crs"]}}
+    (folder / "fields.geojson").write_text(
+        json.dumps({"type": "FeatureCollection", "crs": crs, "features": fields})
+    )
 
 
 def _surfaces(folder: Path, random: np.random.Generator) -> None:

@@ -42,6 +42,13 @@ def _projection_named(content: Any) -> str:
     return f"{code[1].upper()}:{code[2]}"
 
 
+def _geometry(stated: Mapping[str, Any]) -> Any:
+    """Shapely goes through lists point by point, so the commonest kind is given to it as an array."""
+    rings = stated.get("coordinates", ())
+    is_plain = stated["type"] == "Polygon" and len(rings) == 1
+    return polygon_through(np.array(rings[0], float, ndmin=2)[:, :2]) if is_plain else geometry_of(stated)
+
+
 def _feature_as_shape(feature: Mapping[str, Any]) -> Shape:
     attributes = dict(feature.get("properties") or {})
     if isinstance(classification := attributes.get("classification"), dict):
@@ -55,7 +62,7 @@ def _feature_as_shape(feature: Mapping[str, Any]) -> Shape:
     plane = (geometry or {}).get("plane", {})
     if plane.get("z") and plane.get("t"):
         raise ImageError("it has shapes on both a slice and a time point, which name no one page")
-    return Shape(geometry and geometry_of(geometry), attributes, int(plane.get("z") or plane.get("t") or 0))
+    return Shape(geometry and _geometry(geometry), attributes, int(plane.get("z") or plane.get("t") or 0))
 
 
 def _geojson(content: Any) -> Shapes:
