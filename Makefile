@@ -3,10 +3,11 @@ PYTHON ?= python3
 KIND ?= wheel
 RUN := .venv/bin
 DEV := .venv-dev/bin
+ON_DISPLAY := xvfb-run --auto-servernum --server-args="-screen 0 1600x1000x24"
 EMULATOR := $(if $(GPUTEX_DATA),$(wildcard $(GPUTEX_DATA)/emulator/run))
 ON_EMULATOR = $(or $(EMULATOR),$(error GPUTEX_DATA must hold the emulator))
 
-.PHONY: demo test test-data lint docs pictures kernel-check package-check gpu-check gpu-rehearsal gpu-counts bench accuracy clean
+.PHONY: demo test test-data test-paint lint docs pictures kernel-check package-check gpu-check gpu-rehearsal gpu-counts bench accuracy clean
 
 demo: .venv/ready
 	$(RUN)/gputex demo
@@ -22,6 +23,10 @@ ifneq ($(EMULATOR),)
 	GPUTEX_TEST_GPU=1 $(EMULATOR) --cards 2 $(DEV)/pytest -q -n auto -m "gpu and not limit"
 endif
 
+# The plug-in, in a real napari viewer on a virtual display. It needs xvfb and Qt's libraries, as in .ci/run.
+test-paint: .venv-paint/ready
+	$(ON_DISPLAY) .venv-paint/bin/pytest -q tests/painting
+
 lint: .venv-dev/ready
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
@@ -31,8 +36,8 @@ lint: .venv-dev/ready
 docs: .venv-dev/ready
 	$(DEV)/sphinx-build -q -E --fail-on-warning docs build/site
 
-pictures: .venv-dev/ready
-	$(DEV)/python -m tools.pictures
+pictures: .venv-paint/ready
+	$(ON_DISPLAY) .venv-paint/bin/python -m tools.pictures
 
 kernel-check: .venv-dev/ready
 	tools/kernel_check.sh $(DEV)/python
@@ -67,11 +72,12 @@ accuracy: .venv-dev/ready
 	$(DEV)/python -m benchmarks.accuracy
 
 clean:
-	rm -rf .venv .venv-dev .venv-gpu build dist *.egg-info
+	rm -rf .venv .venv-dev .venv-gpu .venv-paint build dist *.egg-info
 
 .venv/ready: EXTRAS :=
 .venv-dev/ready: EXTRAS := [test,lint,docs]
-.venv/ready .venv-dev/ready: pyproject.toml constraints.txt
+.venv-paint/ready: EXTRAS := [paint,paint-test]
+.venv/ready .venv-dev/ready .venv-paint/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install -q -c constraints.txt -e ".$(EXTRAS)"
 	touch $@

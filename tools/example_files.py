@@ -119,7 +119,10 @@ def _micrographs(folder: Path, random: np.random.Generator) -> None:
         _save(folder / "truth" / f"{k}.png", phases)
         if k == 0:
             inner = ndimage.minimum_filter(phases, 3) == ndimage.maximum_filter(phases, 3)
-            _save(folder / "strokes" / "0.png", phases * (inner & (y % 64 // 3 == 10) & (x % 128 < 90)))
+            is_painted = inner & (y % 64 // 3 == 10) & (x % 128 < 90)
+            _save(
+                folder / "strokes" / "0.png", phases * (is_painted | (phases == 3) & (y % 12 < 2) & (x < 128))
+            )
 
 
 def _scans(folder: Path, random: np.random.Generator) -> None:

@@ -1,6 +1,6 @@
 """Draw the manual's pictures. That of a guide shows what the guide's own commands wrote.
 
-Usage: python -m tools.pictures
+Usage: python -m tools.pictures [NAME ...], on a display; `make pictures` gives it a virtual one.
 """
 
 import contextlib
@@ -27,6 +27,7 @@ from gputex.reports.plots import class_colours
 from .example_files import TEXTURES, examples_of, write
 
 DOCS = Path(__file__).parents[1] / "docs"
+_DOTS_PER_INCH = 120
 
 
 def _row(widths: Sequence[float], height: float) -> tuple[Figure, Sequence[Axes]]:
@@ -120,6 +121,28 @@ def micrographs() -> Figure:
     return figure
 
 
+def paint() -> Figure:
+    """A screenshot of the window, which needs a display."""
+    from qtpy.QtWidgets import QApplication
+
+    from gputex.painting.strokes import open_images
+    from gputex.painting.window import open_window
+
+    widget = open_window(*open_images(["micrographs"], Path("strokes")), {})
+    widget.viewer.window.resize(1320, 800)
+    widget.update_labels()
+    while widget.is_busy:
+        QApplication.processEvents()
+    widget.message.clear()
+    widget.viewer.reset_view()
+    QApplication.processEvents()
+    shot = widget.viewer.screenshot(canvas_only=False, flash=False)
+    widget.viewer.close()
+    figure = Figure(np.divide(shot.shape[1::-1], _DOTS_PER_INCH), _DOTS_PER_INCH)
+    figure.figimage(shot)
+    return figure
+
+
 def rasters() -> Figure:
     _follow("rasters")
     figure, (left, right) = _row([1, 1], 2.55)
@@ -165,6 +188,7 @@ PICTURES = [
     classify,
     numbers,
     micrographs,
+    paint,
     rasters,
     lesions,
     batches,
@@ -173,8 +197,8 @@ PICTURES = [
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         write(Path())
-        for draw in PICTURES:
-            draw().savefig("picture.png", dpi=120)
+        for draw in [draw for draw in PICTURES if draw.__name__ in sys.argv[1:]] or PICTURES:
+            draw().savefig("picture.png", dpi=_DOTS_PER_INCH)
             name = draw.__name__.replace("_", "-")
             Image.open("picture.png").convert("RGB").save(
                 DOCS / "images" / f"{name}.jpg", quality=85, subsampling=0

@@ -12,7 +12,7 @@ from gputex import __version__
 from gputex.reports import text
 
 from .learning import evaluate_command, explore_command, train_command
-from .maps import map_command, segment_command
+from .maps import map_command, paint_command, segment_command
 from .messages import finish
 from .options import MachineOptions, output_option, with_option_groups
 from .tables import extract_command, inspect_command, predict_command
@@ -60,11 +60,16 @@ def doctor_command() -> None:
     finish([(f.backend, f.detail) for f in findings if f.usable and not f.right])
 
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
 for command in (
     *(demo_command, doctor_command, inspect_command, evaluate_command, extract_command),
-    *(train_command, predict_command, explore_command, map_command, segment_command),
+    *(train_command, predict_command, explore_command, map_command, segment_command, paint_command),
 ):
     name = command.__name__.removesuffix("_command")
     app.command(name, cls=_NoRepeatedOptions)(with_option_groups(command))

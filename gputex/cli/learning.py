@@ -134,10 +134,15 @@ def explore_command(
     measuring: FeatureOptions,
     machine: MachineOptions,
     rank: Annotated[
-        str | None, option("Model", "The number of scores (default: 4), or one rank per axis.", "LIST")
+        str | None,
+        option(
+            "Model",
+            "Show this many Tucker scores, or one rank per axis. Default: 4 for AMT spectra, and else t-SNE.",
+            "LIST",
+        ),
     ] = None,
 ) -> None:
-    """Plot Tucker scores, loadings and mean spectra, with labels or without."""
+    """Show which samples are alike, with labels or without."""
     from gputex.jobs.explore import explore
     from gputex.pipeline.running.outputs import checked_output
     from gputex.reports.html import write_page

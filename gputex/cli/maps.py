@@ -1,6 +1,7 @@
-"""The commands that write images: ``map`` and ``segment``."""
+"""The commands that write images: ``map`` and ``segment``; and ``paint``."""
 
 import json
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +10,7 @@ import typer
 
 from gputex.core.messages import dimensions
 
-from .feature_options import FeatureOptions
+from .feature_options import FeatureOptions, PixelOptions
 from .messages import finish, say, spelt_failures
 from .options import (
     GuardOptions,
@@ -142,3 +143,56 @@ def segment_command(
     summary = {**segments.summary(result), "failures": failures}
     print(json.dumps(summary) if as_json else segments.describe(result))
     finish(result.failures)
+
+
+def _check_can_open_a_window() -> None:
+    """Try Qt in another process, since without a display it would abort this one."""
+    import subprocess
+    from importlib.util import find_spec
+
+    if not find_spec("napari"):
+        raise ValueError('painting needs napari; in a clone of gputex, run pip install ".[paint]"')
+    trial = "from qtpy.QtWidgets import QApplication; QApplication([])"
+    tried = subprocess.run([sys.executable, "-c", trial], capture_output=True, text=True, errors="replace")
+    if tried.returncode:
+        said = tried.stderr.strip().splitlines() or ["Qt gave no cause"]
+        cause = said[-1] if said[0].startswith("Traceback") else said[0]
+        raise ValueError(
+            f"no window can be opened ({cause}). Run gputex paint on a desktop, or through ssh -X; "
+            "or paint strokes in any editor, and give them to gputex segment --scribbles"
+        )
+
+
+def paint_command(
+    images: Annotated[
+        list[Path], typer.Argument(metavar="IMAGE...", help="Some images, or a folder of them.")
+    ],
+    pixels: PixelOptions,
+    scribbles: Annotated[
+        Path | None,
+        option("Classes", "The folder that keeps the strokes. Default: strokes, among the images.", "DIR"),
+    ] = None,
+    backend: Annotated[str, option("Machine", "auto, cuda, cupy, cpu or numpy.", "NAME")] = "auto",
+) -> None:
+    """Paint strokes in napari, and see the labels at once."""
+    from gputex.painting.strokes import open_images
+
+    _check_can_open_a_window()
+    painted, folder = open_images(images, scribbles)
+    import napari
+
+    from gputex.painting.window import open_window, rescue
+
+    settings = {
+        "channel": pixels.chosen_channel(),
+        "value_range": pixels.range(),
+        **pixels.omitted(),
+        "backend": backend,
+    }
+    widget = open_window(painted, folder, settings)
+    try:
+        napari.run()
+    finally:
+        rescue(widget.images)
+    if any(image.saved is not None for image in painted):
+        say(f"The strokes are in {folder}; gputex segment takes that with --scribbles.")

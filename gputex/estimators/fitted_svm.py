@@ -36,10 +36,15 @@ _LEAST_KERNEL = 1e-3
 
 class Calibration(NamedTuple):
     temperature: float = 0.25
-    """Margins are divided by this. The default serves where no sample can be held out."""
+    """Margins are divided by this."""
 
     log_odds: tuple[float, ...] = ()
     """Each class gains this for being common. It is empty if all are equally common."""
+
+    @staticmethod
+    def untested(classes: int) -> "Calibration":
+        """Return the guess for a model of which no sample can be held out. Many rivals would drown any winner."""
+        return Calibration(0.25 * min(1.0, (8 / classes) ** 0.7))
 
     def settings(self) -> dict[str, Any]:
         odds = {"log_odds": list(self.log_odds)} if self.log_odds else {}
@@ -103,7 +108,7 @@ def calibrated(unseen: Decisions, truth: np.ndarray, sizes: np.ndarray | None = 
 
     telling = np.flatnonzero(np.isfinite(unseen.margins[np.arange(len(truth)), truth]))
     if not len(telling):
-        return Calibration()
+        return Calibration.untested(unseen.margins.shape[1])
     telling = telling[:: len(telling) // _MOST_SAMPLES + 1]
     right = unseen.winners[telling] == truth[telling]
     unseen = unseen.take(telling)
@@ -111,6 +116,8 @@ def calibrated(unseen: Decisions, truth: np.ndarray, sizes: np.ndarray | None = 
     rates = np.empty(0)
     if sizes is not None and np.ptp(sizes):
         rates = np.log(np.maximum(sizes, 0.5) / sizes.max())
+        # Nothing would speak for a class that was never tested, and its rarity would then rule it out.
+        rates *= np.isin(np.arange(len(sizes)), truth[telling])
 
     def calibration(point: Any) -> Calibration:
         return Calibration(float(np.exp(point[0])), tuple((point[1] * rates).tolist()))

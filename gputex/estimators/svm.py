@@ -112,7 +112,7 @@ class TextureSVC(Classifier, BaseEstimator):
         """
         check_svm_settings(self.get_params())
         X, y = checked_samples(self, X, y)
-        check_classification_targets(y)
+        check_classification_targets(np.tile(y, 2))  # or it warns of one sample for each class
         groups = np.arange(len(y)) if groups is None else to_host(groups)
         check_consistent_length(y, groups)
         weights = None if sample_weight is None else checked_weights(sample_weight, y)
@@ -209,7 +209,7 @@ class TextureSVC(Classifier, BaseEstimator):
                 found.append(fitted.decide(X[test])[0].among(self.classes_, learnt))
                 truths.append(np.searchsorted(self.classes_, y[test]))
         if not found:
-            return Calibration()
+            return Calibration.untested(len(self.classes_))
         return calibrated(joined_decisions(found), np.concatenate(truths), self.class_sizes(y, weights))
 
     def fitted(self) -> FittedSVM:

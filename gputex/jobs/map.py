@@ -21,7 +21,7 @@ from gputex.io.maps.overlay import Overlay, write_overlay
 from gputex.io.maps.recognising import was_written_here
 from gputex.io.maps.tiff import LAYOUTS
 from gputex.io.maps.volumes import SUFFIXES as VOLUME_SUFFIXES
-from gputex.models.files import ModelOrPath, as_stored, file_of
+from gputex.models.files import ModelOrPath, as_stored, check_order, file_of
 from gputex.models.model import Model
 from gputex.pipeline.inputs.discovery import discover_one
 from gputex.pipeline.inputs.images import Images, PathLike
@@ -145,6 +145,7 @@ def map_image(
         without a value.
     """
     one_of(layout, argument("layout"), LAYOUTS)
+    check_order(model, image)
     trained: Model | None = as_stored(model).for_samples() if model else None
     if trained is None and (min_confidence is not None or not guard):
         raise InputError(

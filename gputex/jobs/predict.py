@@ -6,9 +6,8 @@ from itertools import chain
 
 from gputex.backends.threads import one_blas_thread
 from gputex.core.answers import Cause, Tally
-from gputex.core.places import Place
 from gputex.io.tables import Columns
-from gputex.models.files import ModelOrPath, as_stored, file_of
+from gputex.models.files import ModelOrPath, as_stored, check_order, file_of
 from gputex.models.model import Model
 from gputex.pipeline.inputs.discovery import discover
 from gputex.pipeline.inputs.images import Images, PathLike, Paths
@@ -68,6 +67,7 @@ def predict(
         With the number of ``rows``, how many of them are ``incomplete``, withheld by the guard as ``unfamiliar``, or
         ``unsure``; and the ``failures``.
     """
+    check_order(model, images)
     trained: Model = as_stored(model).for_samples().asking(guard, min_confidence, probabilities)
     recipe = Recipe(channel=channel, value_range=value_range, crop=crop, nodata=nodata).for_model(trained)
     inventory = discover(
@@ -80,9 +80,7 @@ def predict(
     taken = [
         "file",
         "structure",
-        "mask",
         "note",
-        *Place._fields,
         *(answer.column for answer in trained.outputs),
     ]
     of_shapes = ShapeColumns(inventory, taken, output is not None and str(output).lower().endswith(".csv"))

@@ -22,7 +22,7 @@ from gputex.features.requests import as_feature_set, axes_for, image_for, ndim_o
 from gputex.io.files import replacing
 from gputex.io.maps.layout import Layout
 from gputex.models.canvas import FLAT_IMAGES_ONLY
-from gputex.models.files import ModelOrPath, as_public, as_stored, file_of
+from gputex.models.files import ModelOrPath, as_public, as_stored, check_order, file_of
 from gputex.models.image_model import ImageModel
 from gputex.models.painted import (
     IgnoreLabel,
@@ -119,6 +119,7 @@ class _Job:
     ) -> "_Job":
         check_one_way(**ways)
         model = ways["model"]
+        check_order(model, images)
         trained = as_stored(model) if model else None
         if trained:
             trained.check_can_segment(recipe, truth_value(guard, argument("guard")))

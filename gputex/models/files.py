@@ -13,6 +13,7 @@ import numpy as np
 from gputex.core.arrays import in_native_order
 from gputex.core.channels import checked_channel
 from gputex.core.checks import truth_value, whole_number
+from gputex.core.errors import InputError
 from gputex.core.omission import NO_MARGINS, Omission
 from gputex.core.origin import Origin
 from gputex.core.spacing import Resampling
@@ -131,6 +132,20 @@ def as_stored(model: ModelOrPath) -> StoredModel:
             f"a model must be an ImageClassifier, an ImageRegressor, an ImageSegmenter or a path, not {model!r}"
         )
     return (model if isinstance(model, ImageModel) else load_model(model)).stored()
+
+
+def check_order(model: ModelOrPath | None, images: object) -> None:
+    """Refuse a model's file that was given in place of the images, as when the two are swapped."""
+    path = getattr(images, "path", images)
+    if not (isinstance(model, str | os.PathLike) and isinstance(path, str | os.PathLike)):
+        return
+    if Path(path).is_file() and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if HEADER_NAME in archive.namelist():
+                raise InputError(
+                    f"the model and the input are in the wrong order: {os.fspath(path)} is the model, "
+                    f"so it goes where {os.fspath(model)} is now"
+                )
 
 
 def file_of(model: ModelOrPath | None) -> PathLike | None:

@@ -230,7 +230,7 @@ def names_of_values(class_values: Iterable[tuple[str, int]]) -> dict[int, str]:
     """Return the class that each value of painted outlines stands for; nothing if the values say all."""
     pairs = list(class_values)
     names = {value: name for name, value in pairs}
-    if len(names) < len(pairs) or all(not name or name.isdecimal() for name in names.values()):
+    if len(names) < len(pairs) or all(name in ("", str(value)) for value, name in names.items()):
         return {}
     return {0: BACKGROUND} | names
 

@@ -43,12 +43,13 @@ def _settings(plan: Plan, estimator: Any, asked: Mapping[str, object]) -> list[t
     families = settings.pop("features")
     own_version = settings.pop("gputex")
     hidden = ("blocks", "feature_weights", "probability")
-    chosen = {name: value for name, value in estimator.get_params().items() if name not in hidden}
+    parameters = estimator.get_params() if estimator else {}
+    chosen = {name: value for name, value in parameters.items() if name not in hidden}
     libraries = [f"{name} {version(name)}" for name in ("numpy", "numba", "scikit-learn", "tensorly")]
     rows = [
         *((f"{family.pop('family')} features", family or "they have no settings") for family in families),
         *((name.replace("_", " "), value) for name, value in {**settings, **asked}.items()),
-        (type(estimator).__name__, chosen),
+        *[(type(estimator).__name__, chosen)] * bool(estimator),
         ("versions", [f"gputex {own_version}", f"Python {platform.python_version()}", *libraries]),
     ]
     return [(name, _in_words(value)) for name, value in rows]

@@ -30,6 +30,8 @@ from . import evaluation, plots
 
 _MOST_CANDIDATES = 1500
 _MOST_DOTS = 5000
+_ENLARGED = 512
+_MOST_LOADINGS = 200
 _GRID = (24, 16)
 """The number of places for pictures, across and down. The style sheet gives them their size."""
 
@@ -68,7 +70,7 @@ def _thumbnail(side: int, in_colour: bool, sample: ImageBatch) -> str:
     return _inline("png", bytes(imagecodecs.png_encode((255 * with_alpha).astype(np.uint8))))
 
 
-def _thumbnails(data: Dataset, indices: Sequence[int], side: int = 256) -> Sequence[str | None]:
+def _thumbnails(data: Dataset, indices: Sequence[int], side: int) -> Sequence[str | None]:
     """Return an inline picture of each of these samples, or None for each if the features came from a table."""
     if data.extraction is None:
         return [None] * len(indices)
@@ -87,7 +89,7 @@ def _loading_figures(estimator: Any, features: FeatureSet) -> list[tuple[str, st
     return [
         (f"Loadings by {name}", _drawn(partial(plots.plot_loadings, estimator, axis, labels), height=2.8))
         for axis, (name, labels) in enumerate(features.axes().items())
-        if len(labels) > 1
+        if 1 < len(labels) <= _MOST_LOADINGS
     ]
 
 
@@ -97,7 +99,7 @@ def _mistakes(result: Classification) -> list[dict[str, Any]]:
     nearest = result.nearest_training_samples(worst, 3)
     training = result.training
     near_pictures = iter(_thumbnails(training, nearest.ravel().tolist(), 128))
-    pictures = _thumbnails(result.tested, worst.tolist())
+    pictures = _thumbnails(result.tested, worst.tolist(), _ENLARGED)
     return [
         {
             "picture": picture,
@@ -172,7 +174,7 @@ def _multiway_model(result: Regression) -> dict[str, Any]:
 
 def _case(result: Regression, index: int, target: int) -> dict[str, Any]:
     return {
-        "picture": _thumbnails(result.tested, [index])[0],
+        "picture": _thumbnails(result.tested, [index], _ENLARGED)[0],
         "target": result.targets[target],
         "truth": f"{result.truth[index, target]:.4g}",
         "predicted": f"{result.predicted[index, target]:.4g}",
@@ -208,7 +210,7 @@ def _colours_and_groups(found: Exploration) -> tuple[np.ndarray | None, dict[str
     y = found.data.y
     source = found.data.source
     if not source.is_labelled:
-        return None, _thirds(found.tucker.scores_[:, 0], "score 1")
+        return None, _thirds(found.places[:, 0], "score 1")
     if source.targets:
         return y[:, 0], _thirds(y[:, 0], source.targets[0])
     return y, {name: y == name for name in np.unique(y)}
@@ -221,7 +223,7 @@ def _spectra(found: Exploration, groups: dict[str, np.ndarray]) -> list[Callable
         means = means.reshape(len(means), -1, *family.shape[-3:]).mean(axis=1)  # over channels and octaves
         draw = partial(plots.plot_amt, means, family.scales, names=list(groups))
         return [partial(draw, measure="ma"), partial(draw, measure="my")]
-    return [partial(plots.plot_profiles, found.features, means, list(groups))]
+    return []
 
 
 def _far_apart(places: np.ndarray, most: int) -> np.ndarray:
@@ -251,13 +253,12 @@ def _side_by_side(places: np.ndarray) -> tuple[list[int], np.ndarray]:
 
 
 def _points(found: Exploration, labels: np.ndarray | None) -> list[dict[str, Any]]:
-    """Place the samples at their first two scores, in percent of the plot's sides. Some get their pictures."""
-    scores = found.tucker.scores_
-    scores = scores[:, :2] if scores.shape[1] > 1 else np.c_[np.arange(len(scores)), scores]
-    places = 100 * (scores - scores.min(axis=0)) / np.maximum(np.ptp(scores, axis=0), 1e-300)
+    """Put the samples at their places, in percent of the plot's sides. Some get their pictures."""
+    places = found.places.astype(float)
+    places = 100 * (places - places.min(axis=0)) / np.maximum(np.ptp(places, axis=0), 1e-300)
     pictured, cells = _side_by_side(places)
     places[pictured] = cells
-    pictures = dict(zip(pictured, _thumbnails(found.data, pictured, 80), strict=True))
+    pictures = dict(zip(pictured, _thumbnails(found.data, found.shown[pictured].tolist(), 80), strict=True))
     colours = np.full((len(places), 3), 0.4)
     if labels is not None and labels.dtype.kind != "f":
         classes, codes = np.unique(labels, return_inverse=True)
@@ -265,7 +266,7 @@ def _points(found: Exploration, labels: np.ndarray | None) -> list[dict[str, Any
     return [
         {
             "place": f"left: {places[k, 0]:.2f}%; top: {100 - places[k, 1]:.2f}%; color: {to_hex(colours[k])}",
-            "name": found.data.rows.where(k) + ("" if labels is None else f": {labels[k]}"),
+            "name": found.data.rows.where(found.shown[k]) + ("" if labels is None else f": {labels[k]}"),
             "picture": pictures.get(k),
         }
         for k in sorted({*pictures, *range(0, len(places), len(places) // _MOST_DOTS + 1)})
@@ -273,17 +274,23 @@ def _points(found: Exploration, labels: np.ndarray | None) -> list[dict[str, Any
 
 
 def _exploration_page(found: Exploration) -> Page:
-    tucker = found.tucker
     labels, groups = _colours_and_groups(found)
+    labels = None if labels is None else labels[found.shown]
     height = 4.2 if plots.legend_columns(len(groups)) == 1 else 5.2
-    pairs = [(0, 1), (2, 3)] if tucker.scores_.shape[1] >= 4 else [(0, 1)]
-    plot_scores = partial(plots.plot_scores, tucker, labels)
+    tucker = found.tucker if found.shows_tucker else None
+    if tucker:
+        pairs = [(0, 1), (2, 3)] if tucker.scores_.shape[1] >= 4 else [(0, 1)]
+        scores = [
+            _drawn(partial(plots.plot_scores, tucker, labels, components=pair), 5.4, height) for pair in pairs
+        ]
+    else:
+        scores = [_drawn(partial(plots.plot_places, found.places, labels), 8, 6)]
     content = {
         "colour": next(iter(found.data.source.targets), None),
-        "scores": [("", _drawn(partial(plot_scores, components=pair), 5.4, height)) for pair in pairs],
+        "scores": [("", figure) for figure in scores],
         "points": _points(found, labels),
-        "loadings": _loading_figures(tucker, found.data.features),
-        "spectra": [("", _drawn(draw, 5.4, height)) for draw in _spectra(found, groups)],
+        "loadings": _loading_figures(tucker, found.data.features) if tucker else [],
+        "spectra": [("", _drawn(draw, 5.4, height)) for draw in (_spectra(found, groups) if tucker else ())],
     }
     return Page(found.data, tucker, content)
 

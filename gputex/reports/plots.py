@@ -13,7 +13,6 @@ from matplotlib.patches import Patch
 
 from gputex.core.arrays import Array, to_host
 from gputex.core.blocks import ceil_div
-from gputex.estimators.scaling import fit_scaling
 from gputex.evaluation.scores import confusion
 from gputex.features.inputs import as_array, one_image
 from gputex.features.ranklet.family import ORIENTATIONS, ranklet_transform
@@ -169,19 +168,6 @@ def plot_amt(
     return ax
 
 
-def plot_profiles(features: Array, means: Array, names: Sequence[object], *, ax: Axes | None = None) -> Axes:
-    """Plot mean feature vectors, in standard deviations of all ``features`` from their mean."""
-    ax = _axis_or_new(ax)
-    flat = features.reshape(len(features), -1)
-    offset, scale = fit_scaling(flat, "standard")
-    profiles = (means.reshape(len(means), -1) - offset) / scale
-    colours = class_colours(len(means))
-    lines = [ax.plot(y, color=colour, linewidth=1)[0] for y, colour in zip(profiles, colours, strict=True)]
-    ax.set(xlabel="feature", ylabel="standard deviations from the mean")
-    _add_legend(ax, lines, names)
-    return ax
-
-
 def plot_scores(
     model: Any, labels: Any = None, *, components: tuple[int, int] = (0, 1), ax: Axes | None = None
 ) -> Axes:
@@ -209,7 +195,19 @@ def plot_scores(
         scores = np.c_[np.arange(len(scores)), scores]
         names = ["sample", *names]
         components = (0, 1)
-    x, y = scores[:, components].T
+    _scatter(ax, scores[:, components], labels)
+    ax.set(xlabel=names[components[0]], ylabel=names[components[1]])
+    return ax
+
+
+def plot_places(places: np.ndarray, labels: Any, *, ax: Axes) -> None:
+    """Draw the points of an embedding, whose axes mean nothing."""
+    _scatter(ax, places, labels)
+    ax.set(xticks=[], yticks=[])
+
+
+def _scatter(ax: Axes, places: np.ndarray, labels: Any) -> None:
+    x, y = places.T
     style: dict[str, Any] = {"s": 24 if len(x) < 500 else 8, "linewidths": 0, "rasterized": len(x) > 2000}
     if labels is None:
         ax.scatter(x, y, **style)
@@ -222,8 +220,6 @@ def plot_scores(
             members = labels == name
             points.append(ax.scatter(x[members], y[members], color=colour, marker=marker, **style))
         _add_legend(ax, points, classes.tolist())
-    ax.set(xlabel=names[components[0]], ylabel=names[components[1]])
-    return ax
 
 
 def plot_loadings(

@@ -159,6 +159,8 @@ def test_a_bar_is_measured_only_where_there_is_one(random):
     assert 34 <= measured_data_bar(framed) <= 36
     picture[-50:] = 0
     assert measured_data_bar(picture) == 0
+    picture[-40:-10, 50:120] = picture[:30, :70]
+    assert measured_data_bar(picture) == 0
 
 
 def test_the_real_instruments(shared):

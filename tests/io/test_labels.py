@@ -144,7 +144,7 @@ def test_the_file_column_may_have_another_name(read, header, title):
 
 def test_a_column_that_names_images_beats_one_that_is_only_called_so(read):
     assert read("image,source,kind\n17,a.png,x\n", label="kind") == {"a.png": "x"}
-    with pytest.raises(ValueError, match="The columns found are before, after, kind"):
+    with pytest.raises(ValueError, match="columns before and after could each name its images"):
         read("before,after,kind\na.png,b.png,x\n")
 
 

@@ -6,6 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 import shapely
+import tifffile
 from numpy.testing import assert_array_equal
 from PIL import Image
 from rasterio.features import rasterize
@@ -259,3 +260,23 @@ def test_a_file_is_read_again_once_it_changes(tmp_path):
     assert mask_of(path, rectangle([0, 0], [5, 5])).sum() == 25
     path.write_text(json.dumps(rectangle([0, 0], [10, 10])))
     assert read_mask(path, like=BLANK).sum() == 100
+
+
+def test_a_shape_in_a_stack_of_time_points_and_slices(tmp_path):
+    tifffile.imwrite(
+        tmp_path / "a.tif", np.zeros((4, 3, 16, 16), np.uint8), imagej=True, metadata={"axes": "TZYX"}
+    )
+    ImagejRoi(roitype=ROI_TYPE.RECT, right=4, bottom=4, t_position=3, z_position=2).tofile(tmp_path / "a.roi")
+    assert np.flatnonzero(read_mask(tmp_path / "a.roi", like=tmp_path / "a.tif")[:, 0, 0]).tolist() == [7]
+    with pytest.raises(InputError, match="page 1 of time point 2"):
+        read_mask(tmp_path / "a.roi", like=np.zeros((12, 16, 16)))
+
+
+def test_a_shape_on_the_other_side_of_the_earth_is_left_out(tmp_path, drawn):
+    listed = [*drawings.on_map(drawn, "EPSG:4326"), (shapely.box(99, 0, 100, 1), {"class": "pit"})]
+    path = drawings.save_layer(tmp_path / "a.gpkg", listed, "EPSG:4326")
+    assert read_mask(path, like=drawings.save_raster(tmp_path / "a.tif", BLANK)).max() == 3
+
+
+def test_labelme_is_known_behind_a_large_picture(tmp_path):
+    assert mask_of(tmp_path / "a.json", {"imageData": "A" * 100_000} | rectangle([0, 0], [5, 5])).sum() == 25

@@ -240,3 +240,44 @@ def test_landsat_from_its_shapefile(shared, tmp_path):
     assert 0.005 < mapped.areas[mapped.layout.classes.index("water")] / 250**2 < 0.04
     assert api.evaluate(api.Images(scene, shapes), bands).correct >= 27
     assert api.extract(api.Images(scene, shapes), recipe=api.Recipe("intensity", channel="0-6")).rows == 30
+
+
+@pytest.mark.parametrize("through", ["shapes", "label table", "features"])
+def test_overlapping_shapes_stay_together_wherever_their_labels_come_from(tmp_path, random, through):
+    for k in range(2):
+        drawings.save_raster(tmp_path / f"in/{k}.tif", texture(random, 1, (96, 192)))
+    places = [(32 * (k % 6) + shift, 32 * (k // 6), "ab"[k % 2]) for k in range(18) for shift in (0, 1)]
+    drawn = [
+        (shapely.box(x, y, x + 28, y + 28), {"class": name, "left": x, "top": y, "right": 1, "bottom": 1})
+        for x, y, name in places
+    ]
+    images = api.Images(tmp_path / "in", drawings.save_layer(tmp_path / "a.gpkg", drawings.on_map(drawn)))
+    if through == "label table":
+        lines = (f"{k}.tif,{number},{name}" for k in range(2) for number, (*_, name) in enumerate(places, 1))
+        (tmp_path / "t.csv").write_text("\n".join(["file,object,label", *lines]))
+        images = api.Images(images.path, images.masks, tmp_path / "t.csv")
+    elif through == "features":
+        api.extract(images, tmp_path / "t.parquet", "glcm")
+        images = api.Images(tmp_path / "t.parquet", label="class")
+    result = api.evaluate(images, "glcm", degraded_copies=False)
+    assert len(set(zip((result.tested.rows.places["object"] - 1) // 2, result.folds, strict=True))) == 18
+
+
+def test_classes_that_are_numbers_keep_their_names(two_phases):
+    drawn = [(shapely.box(15, 25, 45, 55), {"class": 0}), (shapely.box(5, 70, 90, 90), {"class": 1})]
+    strokes = drawings.save_geojson(two_phases / "a.geojson", drawn)
+    found = api.segment_image(two_phases / "in/0.png", two_phases / "out.tif", scribbles=strokes)
+    assert found.layout.classes == ["0", "1"] and found.areas[0] == pytest.approx(1600, abs=40)
+
+
+def test_each_split_has_its_own_coco_file(tmp_path, random):
+    for k, split in enumerate(("train", "valid")):
+        save(tmp_path / split / "a.png", texture(random, 1))
+        drawings.save_coco(
+            tmp_path / split / "_annotations.coco.json",
+            {"a.png": [(shapely.box(k, 0, 9, 9), {"class": split})]},
+        )
+    assert list(api.extract(api.Images(tmp_path, tmp_path), recipe=MEANS).to_pandas().structure) == [
+        "train",
+        "valid",
+    ]

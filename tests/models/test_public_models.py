@@ -248,3 +248,9 @@ def test_a_segmenter_withholds_a_foreign_image_that_shares_a_margin_with_its_own
     with pytest.raises(api.InputError, match="withheld as unfamiliar"):
         segmenter.predict(np.vstack([image[:32], foreign]))
     assert_array_equal(segmenter.predict(image * np.uint16(16)), segmenter.predict(image))
+
+
+def test_a_class_of_one_image_is_predicted_too(random):
+    images = [texture(random, 0.7), *(texture(random, 2) for _ in range(5))]
+    model = api.ImageClassifier().fit(images, ["fine", *["coarse"] * 5])
+    assert list(model.predict([texture(random, 0.7), texture(random, 2)], guard=False)) == ["fine", "coarse"]

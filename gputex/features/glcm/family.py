@@ -121,6 +121,7 @@ def glcm_features(
     levels: int = 32,
     value_range: Any = None,
     statistics: str = "haralick",
+    average: bool = False,
     mask: Any = None,
     channel_axis: int | None = None,
     ndim: int = 2,
@@ -142,7 +143,7 @@ def glcm_features(
     Returns
     -------
     (..., distances, 4 or 13, statistics) float64 array
-        NaN for a direction without pairs. Logarithms are base 2.
+        Without the axis of directions under ``average``. NaN for a direction without pairs. Logarithms are base 2.
 
     References
     ----------
@@ -168,7 +169,7 @@ class GreyCooccurrence(GLCMSettings, Family):
     def axes(self) -> dict[str, list[str]]:
         return {
             "distance": [f"d{distance}" for distance in self.distances],
-            "direction": DIRECTION_NAMES[self.ndim],
+            **({} if self.average else {"direction": DIRECTION_NAMES[self.ndim]}),
             "statistic": list(NAMES[self.statistics]),
         }
 
@@ -177,7 +178,11 @@ class GreyCooccurrence(GLCMSettings, Family):
             raise ValueError(f"{sized(size)} is too small for the distance {distance}")
 
     def has_directions(self) -> bool:
-        return True
+        return not self.average
+
+    def description(self) -> dict[str, Any]:
+        """Tables without an average have never mentioned it."""
+        return {name: value for name, value in super().description().items() if name != "average" or value}
 
     def overhead(self) -> int:
         return len(self.distances) * len(DIRECTIONS[self.ndim]) * self.levels**2 // 4
@@ -188,7 +193,7 @@ class GreyCooccurrence(GLCMSettings, Family):
         planes = grey_levels(backend, images, mask, levels, bins, self.value_range)
         matrices = backend.xp.ascontiguousarray(_counts(backend, planes, self._offsets(), levels, bins))
         values = statistics(backend, matrices.reshape(-1, levels, levels), self.statistics)
-        return values.reshape(len(images), len(self.distances), len(DIRECTIONS[self.ndim]), -1)
+        return self._by_distance(values, (len(images),))
 
     def slides(self, tile: int, stride: int) -> bool:
         return worth_sliding(tile, stride, self.ndim)
@@ -196,7 +201,12 @@ class GreyCooccurrence(GLCMSettings, Family):
     def slide(self, backend: Backend, images: Array, mask: Array | None, tile: int, stride: int) -> Array:
         plane = grey_levels(backend, images, mask, self.levels, self.levels + 1, self.value_range)[0]
         values = statistics_map(backend, plane, self._offsets(), self.levels, tile, stride, self.statistics)
-        return values[None]
+        return self._by_distance(values, (1, *values.shape[: self.ndim]))
+
+    def _by_distance(self, values: Array, batch_shape: tuple[int, ...]) -> Array:
+        count = len(DIRECTIONS[self.ndim])
+        values = values.reshape(*batch_shape, len(self.distances), count, -1)
+        return sum(values[..., k, :] for k in range(count)) / count if self.average else values
 
     def _offsets(self) -> list[Offset]:
         """Return the offset of each direction, for each distance in turn."""

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
 from gputex.core.checks import LONGEST
-from gputex.core.settings import OneOf, WholeNumber, WholeNumbers
+from gputex.core.settings import Flag, OneOf, WholeNumber, WholeNumbers
 from gputex.features.settings import RangedSettings
 
 
@@ -41,3 +41,6 @@ class GLCMSettings(RangedSettings):
             ("haralick", "moments"),
         ),
     ] = "haralick"
+    average: Annotated[
+        bool, Flag("Average each statistic over the directions, which leaves that axis out.")
+    ] = False

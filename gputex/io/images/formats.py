@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from gputex.core.batch import Box
 from gputex.core.messages import argument
+from gputex.core.spacing import are_alike
 from gputex.io.files import small_content, unchanged
 
 from . import nifti, nrrd, tiff_plain
@@ -150,7 +151,11 @@ def _slice_in(path: Path, look_beside: bool) -> ImageSource:
 def _stack_of_files(paths: Sequence[Path], look_beside: bool) -> ImageSource:
     """Return the volume of some numbered files. None of them says how far apart they lie."""
     check_no_gap([path.name for path in paths])
-    return stack_of([_slice_in(path, look_beside) for path in paths], [None], 0)
+    slices = [_slice_in(path, look_beside) for path in paths]
+    sides = [spacing[0] for source in slices if (spacing := source.spacing())]
+    if sides and not are_alike(sides):
+        raise ImageError("its slices have pixels of several sizes, so they make no volume")
+    return stack_of(slices, [None], 0)
 
 
 def _sources(

@@ -104,8 +104,10 @@ def _tescan_tag(tiff: Any, shape: tuple[int, ...]) -> Stated:
 def _jeol(values: Mapping[str, str], shape: tuple[int, ...]) -> Stated:
     marker = _length(values.get("$$SM_MICRON_MARKER"), "um")
     pixels = _length(values.get("$$SM_MICRON_BAR"), "mm")
-    stated = _flat(None, marker / pixels if marker and pixels else None, None)
-    return _of_field(stated, _whole_numbers(values.get("$CM_FULL_SIZE")), shape)
+    size = _whole_numbers(values.get("$CM_FULL_SIZE"))
+    return _of_field(
+        _flat(None, marker / pixels if marker and pixels else None, 0 if size else None), size, shape
+    )
 
 
 def _hitachi(values: Mapping[str, str], shape: tuple[int, ...]) -> Stated:
@@ -197,7 +199,15 @@ def measured_data_bar(picture: np.ndarray) -> int:
     background = np.sort(medians[margin:end][has_text])[has_text.sum() // 2]
     # A flat part of the specimen may lie right above the frame.
     last = margin + int(np.flatnonzero(medians[margin:end] == background)[-1]) + 1
-    return min(end, last + len(picture) // 200 + 1)
+    text = rows[margin:last][has_text[: last - margin]]
+    _, counts = np.unique(text[text != background], return_counts=True)
+    # A bar has a straight upper edge and mostly one ink. Particles on a flat ground have neither.
+    has_edge = last < len(rows) and shares[last - 1] > 0.9 and np.mean(rows[last] == background) < 0.4
+    return (
+        min(end, last + len(picture) // 200 + 1)
+        if has_edge and counts.max(initial=0) > counts.sum() / 8
+        else 0
+    )
 
 
 def described(source: ImageSource, stated: Callable[[], Stated]) -> ImageSource:

@@ -2,45 +2,67 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from decimal import Decimal
 from itertools import pairwise
 
 from .source import ImageError
 
-_NUMBER = re.compile(r"(\d+)")
+_NUMBER = re.compile(r"((?:(?<=[_ =])-)?\d+(?:\.\d+(?=[ _]?[nuµm]m))?)")
+"""A number has a sign only behind a separator, and decimals only before a unit."""
+
 _BEFORE_A_SLICE = re.compile(r"(?:^|[^a-z])(?:z|slice|section|plane)[-_ ]?$")
 _BEFORE_SOMETHING_ELSE = re.compile(r"(?:^|[^a-z])(?:c|ch|channel|w|t|time|b|band)[-_ ]?$")
 
 
-def _counting_field(parts: Sequence[list[str]]) -> int | None:
-    """Return which part of some like names counts the slices: one that says so, or else the last number that varies."""
-    varying = [k for k in range(1, len(parts[0]), 2) if len({int(own[k]) for own in parts}) > 1]
-    said = [k for k in varying if _BEFORE_A_SLICE.search(parts[0][k - 1].lower())]
-    others = [k for k in varying if not _BEFORE_SOMETHING_ELSE.search(parts[0][k - 1].lower())]
-    return max(said or others or varying, default=None)
+def _parts(name: str) -> list[str]:
+    """Return a name's texts and numbers in turn."""
+    return _NUMBER.split(name.lower())
+
+
+def _counting_field(parts: Sequence[list[str]]) -> tuple[int, bool] | None:
+    """Return which part of some like names counts the slices, and whether their other numbers tell volumes apart.
+
+    It is one that says so, or else the last number that varies. Where the others change with every file, as a time
+    of day does, it is the one with the smallest span.
+    """
+    values = {k: {Decimal(own[k]) for own in parts} for k in range(1, len(parts[0]), 2)}
+    if not (varying := [k for k in values if len(values[k]) > 1]):
+        return None
+    said = [k for k in varying if _BEFORE_A_SLICE.search(parts[0][k - 1])]
+    others = [k for k in varying if not _BEFORE_SOMETHING_ELSE.search(parts[0][k - 1])]
+    field = max(said or others or varying)
+    if len({(*own[:field], *own[field + 1 :]) for own in parts}) < len(parts):
+        return field, True
+    distinct = [k for k in said or varying if len(values[k]) == len(parts)]
+    return (min(distinct, key=lambda k: max(values[k]) - min(values[k])), False) if distinct else None
 
 
 def numbered_runs(names: Iterable[str]) -> list[list[str]]:
     """Return the runs of two or more names that differ only by their slice's number, each in natural order."""
-    alike = defaultdict(list)
+    alike: dict[Hashable, dict[str, list[str]]] = defaultdict(dict)
     for name in names:
-        parts = _NUMBER.split(name)
-        alike[tuple(parts[::2])].append(parts)
+        parts = _parts(name)
+        alike[tuple(parts[::2])][name] = parts
     runs = defaultdict(list)
-    for group in alike.values():
-        if (field := _counting_field(group)) is not None:
-            for parts in group:
-                runs[field, *parts[:field], *parts[field + 1 :]].append((int(parts[field]), "".join(parts)))
+    for texts, group in alike.items():
+        if found := _counting_field(list(group.values())):
+            field, are_several = found
+            for name, parts in group.items():
+                runs[texts, *(parts[:field] + parts[field + 1 :]) * are_several].append(
+                    (Decimal(parts[field]), name)
+                )
     return [[name for _, name in sorted(run)] for run in runs.values() if run[1:]]
 
 
 def check_no_gap(run: Sequence[str]) -> None:
     """Refuse a run of names whose numbers do not rise in even steps."""
-    parts = list(map(_NUMBER.split, run))
-    field = _counting_field(parts) or 1
-    steps = [int(after[field]) - int(before[field]) for before, after in pairwise(parts)]
+    parts = list(map(_parts, run))
+    field, _ = _counting_field(parts) or (1, True)
+    steps = [Decimal(after[field]) - Decimal(before[field]) for before, after in pairwise(parts)]
+    least = min(filter(None, steps), default=0)
     for (before, after), step in zip(pairwise(run), steps, strict=True):
         if not step:
             raise ImageError(f"its slices {before} and {after} have one number; remove one of them")
-        if step != min(filter(None, steps)):
+        if 2 * step > 3 * least:
             raise ImageError(f"its slices have a gap between {before} and {after}; add what is missing")

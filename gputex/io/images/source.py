@@ -228,6 +228,9 @@ class ImageSource:
     quantity: str = ""
     """What its values measure, if its file says: a DICOM modality, and perhaps a unit."""
 
+    hyperstack: np.ndarray | None = None
+    """In a stack of both time points and slices, the number of each one's page, as (time points, slices)."""
+
     data_bar: Callable[[], int] = int
     """A function that looks up how many of its lowest rows are a microscope's data bar."""
 

@@ -166,7 +166,7 @@ def _level(layout: Callable[[], PictureLayout]) -> Level:
 
 
 def _source(path: Path, layout: PictureLayout, for_gdal: bool, is_scaled: bool) -> ImageSource:
-    tags, planes, bookmark, labels, _, spacing, levels = layout
+    tags, planes, bookmark, labels, _, spacing, levels, hyperstack = layout
     check_samples(tags)
     colours = colours_of(tags, len(planes))
     orientation = int(tags.tags.valueof(ORIENTATION_TAG, 1))
@@ -191,6 +191,7 @@ def _source(path: Path, layout: PictureLayout, for_gdal: bool, is_scaled: bool) 
         windowed=has_windows(tags),
         labels=labels,
         bookmark=bookmark,
+        hyperstack=hyperstack,
         stored_spacing=lambda: spacing()[1:],
         levels=[partial(_level, level) for level in levels],
     )

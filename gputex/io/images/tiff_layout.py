@@ -50,6 +50,8 @@ class PictureLayout(NamedTuple):
     levels: "Sequence[Callable[[], PictureLayout]]" = ()
     """Functions that give the picture at the reduced levels of its pyramid."""
 
+    hyperstack: np.ndarray | None = None
+
 
 def layouts(tiff: Any, bookmark: int, partial_series: bool, as_volumes: bool) -> Iterator[PictureLayout]:
     """Yield the layout of each picture. With ``partial_series``, planes that a stack lacks are in other files."""
@@ -175,10 +177,20 @@ def _of_series(series: Any, number: int, partial_series: bool) -> Iterator[Pictu
         return next(islice(_of_series(level, number, partial_series), picture, None))
 
     pictures = count_from(0)
+    lengths = {axis: length for axis, length in zip(series.axes, series.shape, strict=True) if axis in "TZ"}
+    hyperstack = None
+    if len(lengths) == 2 and math.prod(lengths.values()) == len(volumes):
+        hyperstack = (
+            np.arange(len(volumes))
+            .reshape(*lengths.values())
+            .transpose([*lengths].index("T"), [*lengths].index("Z"))
+        )
     for frames, volume in zip(every_frame.tolist(), volumes.tolist(), strict=True):
         if planes := [found for frame in frames if (found := plane(frame))]:
             present = [k for k, frame in enumerate(frames) if plane(frame)]
             stack = (number, volume) if len(volumes) > 1 else ()
             picture = next(pictures)
             levels = [partial(at_level, level, picture) for level in series.levels[1:]]
-            yield PictureLayout(tags, planes, 0, partial(labels_of, present), stack, spacing, levels)
+            yield PictureLayout(
+                tags, planes, 0, partial(labels_of, present), stack, spacing, levels, hyperstack
+            )

@@ -1,7 +1,7 @@
 """What a label table says about each file or sample."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -18,8 +18,6 @@ class Entry(NamedTuple):
     """The class, or the targets."""
 
     group: str | None
-    shape: Hashable = None
-    """For a shape of outlines, a key that it shares with the shapes that overlap it."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from gputex.core.messages import inform
 from gputex.io.images.dicom.folders import DicomFiles
 from gputex.io.images.suffixes import NIFTI, NRRD, names_an_image, suffix_of
 from gputex.io.masks.volumes import is_one_picture, names_its_structures
@@ -161,6 +162,11 @@ class Lookup(NamedTuple):
         if not (lost := [cell for cell, name in direct.items() if not name and cell.strip()]):
             return self
         matched = self.names().matched(lost, filter(None, direct.values()))
+        if matched:
+            cell, name = next(iter(matched.items()))
+            inform(
+                f"{len(matched)} of the label table's cells match a file by its end, as {cell} does {name}."
+            )
         named = self.slices.named
         return self._replace(
             image=lambda cell: self.image(matched.get(cell, cell)),

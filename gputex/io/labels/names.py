@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from urllib.parse import unquote
 
 from gputex.io.images.suffixes import stem_of
@@ -10,6 +10,8 @@ from gputex.io.text import with_plain_spaces
 
 _FROM_ELSEWHERE = re.compile(r"[/~]|[A-Za-z][\w+.-]*:/")
 """The start of an absolute path or of an address."""
+
+_SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
 def _parts(name: str) -> list[str]:
@@ -23,9 +25,11 @@ class FileNames:
 
     def __init__(self, names: Iterable[str]) -> None:
         self._names = set(names)
+        self._folders: set[str] = set()
         self._by_ending: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for name in self._names:
             *folders, last = _parts(name)
+            self._folders.update(folders)
             for start in range(len(folders) + 1):
                 for ending in {last, stem_of(last), stem_of(last).removesuffix(".ome")}:
                     self._by_ending[*folders[start:], ending].append(name)
@@ -42,9 +46,16 @@ class FileNames:
             for start in range(len(parts)):
                 found = self._by_ending.get(tuple(parts[start:]), [])
                 whole = [name for name in found if name.count("/") == len(parts) - start - 1]
+                if is_foreign and start:
+                    found = [name for name in found if not self._lies_elsewhere(name, parts[start - 1 :])]
                 if found := whole or (found if is_foreign or not start else []):
                     return found[0] if len(found) == 1 else None
         return None
+
+    def _lies_elsewhere(self, name: str, ending: Sequence[str]) -> bool:
+        """Return whether the first folder in which a path differs from a file is another class or part of a split."""
+        own = "".join(_parts(name)[-len(ending) :][:1])
+        return ending[0] in self._folders or {own.lower(), ending[0].lower()} <= _SPLITS
 
     def matched(self, cells: Collection[str], taken: Iterable[str] = ()) -> dict[str, str]:
         """Return the files of the cells that match one. A file that several paths lead to is only that of its own."""

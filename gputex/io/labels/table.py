@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from gputex.core.checks import LONGEST
 from gputex.core.errors import InputError
-from gputex.core.messages import argument, some
+from gputex.core.messages import argument, inform, some
 from gputex.core.places import BOX_COLUMNS, PLACE_COLUMNS, VOLUME_COLUMNS
 from gputex.io.images.suffixes import names_an_image
 from gputex.io.text import plain, with_plain_spaces
@@ -21,16 +21,30 @@ _MASK_HEADER = re.compile(r"(mask|segmentation)[-_. ]?(file)?[-_. ]?(name|path)?
 _NO_VALUE = re.compile(r"[-+]?nan|#(n/a|div/0!|value!|ref!|name\?|num!|null!)", re.IGNORECASE)
 _ROWS_LOOKED_AT = 100
 _TITLE_ROWS = 10
+_CENTRES = [("ycenter", "xcenter"), ("centery", "centerx"), ("yc", "xc"), ("cy", "cx")]
 _BOXES = [
     BOX_COLUMNS,
-    *(("ymin", "xmin", "ymax", "xmax"), ("y1", "x1", "y2", "x2"), ("top", "left", "bottom", "right")),
+    *(
+        ("ymin", "xmin", "ymax", "xmax"),
+        ("y1", "x1", "y2", "x2"),
+        ("y0", "x0", "y1", "x1"),
+        ("top", "left", "bottom", "right"),
+    ),
     *(
         (*corner, *size)
         for size in [("h", "w"), ("height", "width")]
-        for corner in [("y", "x"), ("ymin", "xmin"), ("top", "left"), ("row", "col"), ("row", "column")]
+        for corner in [
+            ("by", "bx"),
+            ("ymin", "xmin"),
+            ("top", "left"),
+            *_CENTRES,
+            ("y", "x"),
+            ("row", "col"),
+            ("row", "column"),
+        ]
     ),
 ]
-"""The columns of boxes: the top, the left, and the height and width or else the bottom and right."""
+"""The columns of boxes: the top and left or the centre, and the height and width or else the bottom and right."""
 
 _LABEL_HEADERS = ("label", "class", "prediction")
 SKIP_ADVICE = f". {argument('skip_missing', True)} leaves such rows out"
@@ -41,6 +55,10 @@ class Header(NamedTuple):
     row: int
     file: str
     """The name of the column of files."""
+
+
+def _letters(header: str) -> str:
+    return re.sub("^b?box|[-_. ]", "", header).replace("centre", "center")
 
 
 def _cells(rows: Sequence[Sequence[str]], column: int) -> list[str]:
@@ -89,8 +107,14 @@ def _column_of_ids(
         is_header = header and header not in map(plain, wanted) and not names_image(sheet.rows[index][k])
         if is_header and cells and names_image(cells[0]):
             counts[header] = len(set(filter(names_image, cells)))
-    best = [header for header, count in counts.items() if count == max(counts.values())]
-    return best[0] if len(best) == 1 else None
+    best = [header for header, count in counts.items() if 4 * count > 3 * max(counts.values())]
+    if best[1:]:
+        raise InputError(
+            f"the label table's columns {' and '.join(best)} could each name its images; call one 'file'"
+        )
+    if best:
+        inform(f"The label table names its images in the column {best[0]}.")
+    return next(iter(best), None)
 
 
 def find_header(
@@ -218,8 +242,9 @@ class Table:
 
     def box_columns(self, taken: Sequence[str]) -> tuple[str, ...]:
         """Return the columns of boxes as in `_BOXES`, or none. Rows that are letters, as of wells, make no boxes."""
-        by_letters = {re.sub("[-_ ]", "", name): name for name in self.others(taken)}
-        for names in _BOXES:
+        by_letters = {_letters(name): name for name in self.others(taken)}
+        is_own_table = set(PLACE_COLUMNS) <= set(self.headers)  # whose other columns are the user's
+        for names in _BOXES[:1] if is_own_table else _BOXES:
             if (
                 set(names) <= set(by_letters)
                 and not "".join(self.column(by_letters[names[0]]).values()).isalpha()
@@ -235,12 +260,17 @@ class Table:
         names = self.box_columns(taken)
         cells = list(map(self.filled, names))
         top, left, *ends = (parse_column(column, self.delimiter) for column in cells)
-        are_sizes = names[2] in ("h", "height")
+        are_sizes = _letters(names[2]) in ("h", "height")
         if names != BOX_COLUMNS and all(
             0 <= n <= 1 for column in (top, left, *ends) for n in column.values()
         ):
             raise InputError(
                 f"its {', '.join(names)} lie between 0 and 1, as shares of the image do; give them in pixels"
+            )
+        if tuple(map(_letters, names[:2])) in _CENTRES:
+            top, left = (
+                {row: centres[row] - sizes[row] / 2 for row in centres}
+                for centres, sizes in zip((top, left), ends, strict=True)
             )
         found = self.places([*taken, *BOX_COLUMNS])
         for k, (starts, end) in enumerate(zip((top, left), ends, strict=True)):

@@ -11,7 +11,7 @@ from gputex.core.messages import argument
 from gputex.io.images.source import ImageError, ImageSource
 from gputex.io.outlines.placing import PlacedShapes, lie_on_map, located, placed_once
 from gputex.io.outlines.reading import read_shapes
-from gputex.io.outlines.shapes import EVERY_PAGE, Shapes
+from gputex.io.outlines.shapes import EVERY_PAGE, PAGES_A_TIME_POINT, Shapes
 
 from .choice import MaskChoice
 from .structures import wanted_among
@@ -52,7 +52,23 @@ def drawn_on(image: ImageSource, choice: MaskChoice) -> Drawn:
     return Drawn(shapes, wanted, geometries[is_wanted], lie_on_map(shapes, image))
 
 
-def _on_page(image: ImageSource, choice: MaskChoice, page: int | None) -> PlacedShapes:
+def _pages(shapes: Shapes, image: ImageSource, count: int) -> np.ndarray:
+    """Return each shape's page. A stack with one axis may be one of slices or of time points."""
+    times, slices = np.divmod(shapes.pages.clip(0), PAGES_A_TIME_POINT)
+    pages = (
+        np.arange(count).reshape((-1, 1) if times.any() else (1, -1))
+        if image.hyperstack is None
+        else image.hyperstack
+    )
+    if len(beyond := np.flatnonzero((times >= pages.shape[0]) | (slices >= pages.shape[1]))):
+        place = f"page {slices[beyond[0]]}" + f" of time point {times[beyond[0]]}" * bool(times.any())
+        raise ImageError(f"it has a shape on {place}, counted from 0, and its image has no such page")
+    return np.where(shapes.pages == EVERY_PAGE, EVERY_PAGE, pages[times, slices])
+
+
+def _on_page(
+    image: ImageSource, choice: MaskChoice, page: int | None, count: Callable[[], int]
+) -> PlacedShapes:
     shapes, classes, geometries, is_on_map = drawn_on(image, choice)
     height, width = (image.full_size or image).shape
     has_shapes = not shapely.is_empty(shapes.geometries).all()
@@ -66,7 +82,7 @@ def _on_page(image: ImageSource, choice: MaskChoice, page: int | None) -> Placed
     keep = (
         np.ones(len(numbers), bool)
         if page is None
-        else np.isin(shapes.pages[numbers - 1], (page, EVERY_PAGE))
+        else np.isin(_pages(shapes, image, count())[numbers - 1], (page, EVERY_PAGE))
     )
     outside = 0
     if choice.class_values is not None:
@@ -107,12 +123,18 @@ def shapes_reader(
 
     def on_page(number: int, image: ImageSource) -> tuple[PlacedShapes, bool]:
         shapes = read_shapes(choice.the_mask(), choice.listed_image or image.files[0].name)
-        last = int(shapes.pages.max(initial=EVERY_PAGE))
-        page = None if last == EVERY_PAGE or (last == number == 0) or count() == 1 else number
-        if page is not None and last >= count():
-            raise ImageError(f"it has a shape on page {last}, but its image's pages are 0 to {count() - 1}")
-        key = (choice, page, image.files, image.shape, image.orientation, str(image.georeference()))
-        placed = placed_once(shapes, key, lambda: _on_page(image, choice, page))
+        is_on_first = number == 0 and not (shapes.pages > 0).any()
+        page = None if is_on_first or (shapes.pages == EVERY_PAGE).all() or count() == 1 else number
+        key = (
+            choice,
+            page,
+            page is not None and count(),
+            image.files,
+            image.shape,
+            image.orientation,
+            str(image.georeference()),
+        )
+        placed = placed_once(shapes, key, lambda: _on_page(image, choice, page, count))
         return placed, page is not None and not placed.names
 
     return on_page

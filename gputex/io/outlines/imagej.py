@@ -13,7 +13,7 @@ from shapely.affinity import scale
 
 from gputex.io.images.source import ImageError
 
-from .shapes import EVERY_PAGE, MOST_BYTES, Shape, Shapes, check_count, polygon_through
+from .shapes import EVERY_PAGE, MOST_BYTES, PAGES_A_TIME_POINT, Shape, Shapes, check_count, polygon_through
 
 _AUTOMATIC_NAME = re.compile(r"\d{4,}(-\d+){1,3}")
 _COPY_NUMBER = re.compile(r"(?<=\D)-\d+$")
@@ -52,13 +52,13 @@ def _geometry(roi: Any) -> Any:
 
 
 def _shape(roi: Any, file: str) -> Shape:
-    if roi.z_position > 1 and roi.t_position > 1:
-        raise ImageError("it has shapes on both a slice and a time point, which name no one page")
     name = roi.name or Path(file).stem
     label = "" if _AUTOMATIC_NAME.fullmatch(name) else _COPY_NUMBER.sub("", name)
-    position = max(roi.z_position, roi.t_position) or roi.position
+    page = roi.position - 1 if roi.position > 0 else EVERY_PAGE
+    if roi.z_position or roi.t_position:
+        page = max(roi.z_position - 1, 0) + max(roi.t_position - 1, 0) * PAGES_A_TIME_POINT
     attributes = {"name": name, "label": label, **({"group": roi.group} if roi.group else {})}
-    return Shape(_geometry(roi), attributes, position - 1 if position > 0 else EVERY_PAGE, roi.stroke_width)
+    return Shape(_geometry(roi), attributes, page, roi.stroke_width)
 
 
 def read(path: Path) -> Shapes:

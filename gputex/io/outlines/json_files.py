@@ -17,7 +17,15 @@ from shapely.geometry import shape as geometry_of
 
 from gputex.io.images.source import ImageError, check_pixel_limit
 
-from .shapes import EVERY_PAGE, Shape, Shapes, check_count, from_pixel_runs, polygon_through
+from .shapes import (
+    EVERY_PAGE,
+    PAGES_A_TIME_POINT,
+    Shape,
+    Shapes,
+    check_count,
+    from_pixel_runs,
+    polygon_through,
+)
 
 _QUPATH_PROPERTIES = {"objectType", "object_type", "isLocked"}
 _CIRCLE_SEGMENTS = 64
@@ -60,9 +68,8 @@ def _feature_as_shape(feature: Mapping[str, Any]) -> Shape:
     attributes = ({"id": feature["id"]} if "id" in feature else {}) | attributes
     geometry = feature["geometry"]
     plane = (geometry or {}).get("plane", {})
-    if plane.get("z") and plane.get("t"):
-        raise ImageError("it has shapes on both a slice and a time point, which name no one page")
-    return Shape(geometry and _geometry(geometry), attributes, int(plane.get("z") or plane.get("t") or 0))
+    page = int(plane.get("z", 0)) + int(plane.get("t", 0)) * PAGES_A_TIME_POINT
+    return Shape(geometry and _geometry(geometry), attributes, page)
 
 
 def _geojson(content: Any) -> Shapes:

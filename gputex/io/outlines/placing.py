@@ -30,9 +30,10 @@ _MOST_CACHED = 8
 
 
 def _cached(shapes: Shapes, key: object, make: Callable[[], _Value]) -> _Value:
+    """Keep what holds for all images, and of what has a tuple as its key, the latest few."""
     if (found := shapes.cache.get(key)) is None:
-        if len(shapes.cache) >= _MOST_CACHED:
-            shapes.cache.clear()
+        for old in [old for old in list(shapes.cache) if isinstance(old, tuple)][:-_MOST_CACHED]:
+            shapes.cache.pop(old, None)
         found = shapes.cache[key] = make()
     return found
 
@@ -43,41 +44,45 @@ def _projection_of(shapes: Shapes) -> str:
         raise ImageError("its projection names further files; save it in one that has an EPSG code")
     if shapes.space == "map":
         return shapes.crs
-    bounds = np.nan_to_num(shapely.bounds(shapes.geometries))
+    bounds = np.nan_to_num(_cached(shapes, "bounds", lambda: shapely.total_bounds(shapes.geometries)))
     return _DEGREES if (np.abs(bounds) <= (360, 90, 360, 90)).all() else ""
 
 
-def _in_projection(shapes: Shapes, crs: Any) -> tuple[np.ndarray, Any]:
-    """Return the geometries in an image's projection, and an index of them."""
+def _in_projection(shapes: Shapes, crs: Any, footprint: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the indices of the shapes near a footprint, and those in its projection, which far ones may not fit."""
     from rasterio.crs import CRS
-    from rasterio.warp import transform
+    from rasterio.warp import transform, transform_bounds
 
-    geometries = shapes.geometries
+    index = _cached(shapes, "index", lambda: shapely.STRtree(shapes.geometries))
+    own = crs
     if crs and (name := _projection_of(shapes)):
         own = (
             CRS.from_authority(*name.split(":")) if re.fullmatch(r"[A-Z]+:\d+", name) else CRS.from_wkt(name)
         )
-        if own != crs:
-            try:
-                geometries = shapely.transform(
-                    geometries, lambda xy: np.transpose(transform(own, crs, *xy.T)).reshape(-1, 2)
-                )
-            except Exception as error:  # rasterio's class is private
-                raise ImageError(
-                    f"its shapes cannot be brought into its image's projection ({error})"
-                ) from None
-    return geometries, shapely.STRtree(geometries)
+    if own == crs:
+        near = np.sort(index.query(footprint))
+        return near, shapes.geometries[near]
+    try:
+        left, bottom, right, top = transform_bounds(crs, own, *footprint.bounds)
+        spans = [(left, right)] if left <= right else [(left, 360), (-360, right)]  # across the date line
+        near = np.unique(index.query([shapely.box(west, bottom, east, top) for west, east in spans])[1])
+        geometries = shapes.geometries[near]
+        return near, shapely.transform(
+            geometries, lambda xy: np.transpose(transform(own, crs, *xy.T)).reshape(-1, 2)
+        )
+    except Exception as error:  # rasterio's class is private
+        raise ImageError(f"its shapes cannot be brought into its image's projection ({error})") from None
 
 
 def _on_map(shapes: Shapes, place: Georeference, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    geometries, index = _cached(shapes, str(place.crs), lambda: _in_projection(shapes, place.crs))
-    height, width = shape
-    footprint = shapely.Polygon(
-        [place.transform * corner for corner in [(0, 0), (width, 0), (width, height), (0, height)]]
+    to_map = np.reshape(place.transform[:6], (2, 3))
+    footprint = shapely.transform(
+        shapely.box(0, 0, *shape[::-1]), lambda xy: xy @ to_map[:, :2].T + to_map[:, 2]
     )
-    found = np.sort(index.query(footprint, "intersects"))
-    to_pixels = np.reshape((~place.transform)[:6], (2, 3))
-    return found, shapely.transform(geometries[found], lambda xy: xy @ to_pixels[:, :2].T + to_pixels[:, 2])
+    near, geometries = _in_projection(shapes, place.crs, footprint)
+    meet = shapely.intersects(footprint, geometries)
+    to_pixels = np.linalg.inv(to_map[:, :2]).T
+    return near[meet], shapely.transform(geometries[meet], lambda xy: (xy - to_map[:, 2]) @ to_pixels)
 
 
 def _turned_upright(points: np.ndarray, image: ImageSource) -> np.ndarray:

@@ -18,10 +18,12 @@ from gputex.io.text import plain, with_plain_spaces
 MOST_SHAPES = 1 << 20
 MOST_BYTES = 1 << 29
 EVERY_PAGE = -1
+PAGES_A_TIME_POINT = 1 << 20
 
 _FURTHEST = 1e9
 _CLASS_FIELDS = ("classification", "label", "class", "classname", "class_name", "category", "name")
 _QUERIED_AT_ONCE = 256
+_MOST_PARTS_COMPARED = 64
 
 
 class Shape(NamedTuple):
@@ -30,6 +32,8 @@ class Shape(NamedTuple):
 
     attributes: Mapping[str, Any]
     page: int = EVERY_PAGE
+    """Its slice, plus `PAGES_A_TIME_POINT` for each time point before its own."""
+
     width: float = 0
     """For a line, its width in pixels."""
 
@@ -120,9 +124,14 @@ class Shapes:
         name = class_field or next(usual, None)
         return self.column(name, "class_field") if name else [""] * len(self.attributes)
 
-    def clusters(self, among: Sequence[int]) -> np.ndarray:
+    def clusters(self, among: Sequence[int]) -> list[int]:
         """Return a number for each shape at these indices, shared by those that overlap, also through others."""
-        geometries = shapely.make_valid(self.geometries[list(among)])
+        if not among:
+            return []
+        geometries = self.geometries[list(among)]
+        # Comparing the many runs of a painted shape would take long, so all that lies within its bounds counts.
+        is_intricate = shapely.get_num_geometries(geometries) > _MOST_PARTS_COMPARED
+        geometries = shapely.make_valid(np.where(is_intricate, shapely.envelope(geometries), geometries))
         pages = self.pages[list(among)]
         tree = shapely.STRtree(geometries)
         pairs = [np.empty((0, 2), int)]
@@ -133,7 +142,7 @@ class Shapes:
             first, second = first[is_new], second[is_new]
             share_pixels = shapely.relate_pattern(geometries[first], geometries[second], "T********")
             pairs.append(np.column_stack([first, second])[share_pixels])
-        return linked(len(geometries), np.concatenate(pairs))
+        return list(linked(len(geometries), np.concatenate(pairs)).tolist())
 
 
 def from_pixel_runs(

@@ -238,18 +238,22 @@ class Dataset:
             inform(f"{count} of the images are near-copies of others, and stay in their fold: {examples}.")
         return replace(data, near_copies=found)
 
-    def shape_numbers(self) -> np.ndarray | None:
-        """Return a number for each sample, shared within a shape and by overlapping ones; None without shapes."""
-        if self.source.ndim == 3 or not (self.source.shapes_are_labelled or self.rows.structures):
-            return None
-        entries = entries_of(keys_of(self.rows, self.source.place_columns), self.source)
-        objects = zip(self.copies.pictures.tolist(), self.rows.places["object"].tolist(), strict=True)
-        by_object = numbered(objects)
-        keys = (
-            entry.shape if entry and entry.shape else own
-            for entry, own in zip(entries, by_object.tolist(), strict=True)
+    @property
+    def has_shapes(self) -> bool:
+        return self.source.ndim == 2 and (
+            bool(self.rows.structures) or any(case.has_outlines for case in self.source.cases.values())
         )
-        return connected(by_object, numbered(keys))
+
+    @cached_property
+    def shape_numbers(self) -> np.ndarray:
+        """Each sample has a number, which is shared within its shape, and with the shapes that overlap that."""
+        ties = self.source.shape_ties()
+        objects = self.rows.places["object"].tolist()
+        by_object = numbered(zip(self.copies.pictures.tolist(), objects, strict=True))
+        samples = zip(self.rows.files, objects, by_object.tolist(), strict=True)
+        return connected(
+            by_object, numbered(ties.get(file, {}).get(number, -1 - own) for file, number, own in samples)
+        )
 
     def twins(self) -> np.ndarray:
         """Return a number for each sample, shared by those that are the same part of identical images."""

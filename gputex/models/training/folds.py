@@ -29,7 +29,7 @@ def check_cv(cv: int | str) -> None:
 
 
 def leaves_one_sample_out(data: Dataset, cv: int | str) -> bool:
-    return cv == "loo" and data.groups is None and data.shape_numbers() is None
+    return cv == "loo" and data.groups is None and not data.has_shapes
 
 
 def _remark_on_copies(data: Dataset) -> str:
@@ -70,7 +70,7 @@ def _grouped_folds(
     data: Dataset, groups: np.ndarray, strata: np.ndarray, cv: int | str, seed: int, remarks: str = ""
 ) -> Folding:
     """Return folds that split none of the groups, with each of the strata spread over them."""
-    named = data.group_numbers() if data.shape_numbers() is None else groups
+    named = data.group_numbers() if not data.has_shapes else groups
     folds = assign_folds(groups, _fold_count(named, cv), seed, strata)
     if folds.max() == 0:
         hint = _hint_on_few_groups(data)
@@ -83,10 +83,10 @@ def _grouped_folds(
     return Folding(sentence, folds, groups)
 
 
-def _share_their_shapes(data: Dataset, members: np.ndarray) -> bool:
-    """Tell whether samples are of one file of shapes on a map, and in one group only since their scenes overlap."""
-    cases = [data.source.cases[file] for file in set(data.rows.files[members])]
-    return data.by_patient and all(case.has_outlines and case.shared_mask for case in cases)
+def _are_tied_by_shapes(data: Dataset) -> bool:
+    """Tell whether the groups are scenes that overlap, and so share shapes on a map."""
+    numbers = data.shape_numbers.tolist()
+    return data.by_patient and len(set(zip(data.rows.files, numbers, strict=True))) > len(set(numbers))
 
 
 def _split_lone_images(
@@ -98,7 +98,7 @@ def _split_lone_images(
     """
     groups = data.group_numbers().copy()
     twins = data.twins()
-    shapes = data.shape_numbers()
+    has_shapes = data.has_shapes
     split, untestable = [], []
     for name in np.unique(kinds):
         members = np.flatnonzero(kinds == name)
@@ -108,23 +108,23 @@ def _split_lone_images(
         pictures = len(np.unique(data.copies.pictures[members]))
         is_near_copies = data.near_copies and pictures > len(np.unique(data.near_copies.pictures[members]))
         is_grouped = data.groups is not None and not data.source.has_separate_files
-        if shapes is not None and _share_their_shapes(data, members):
+        if has_shapes and _are_tied_by_shapes(data):
             is_grouped = is_near_copies = False
-        is_one_piece = len(first) == 1 if shapes is None else np.ptp(shapes[members]) == 0
+        is_one_piece = np.ptp(data.shape_numbers[members]) == 0 if has_shapes else len(first) == 1
         if is_one_piece or is_grouped or is_near_copies:
             untestable.append(name)
             continue
-        if shapes is None:
+        if not has_shapes:
             places = data.rows.places[members[first]]
             layers = places["page"] * LONGEST + places["slice"]
             regions = contiguous_regions(layers, places["row"], places["col"], folds)[copy_of]
         else:
-            regions = np.unique(shapes[members], return_inverse=True)[1]
+            regions = np.unique(data.shape_numbers[members], return_inverse=True)[1]
         groups[members] = groups.max() + 1 + regions
         split.append(name)
-    if split and (shapes is not None or are_boxes(data.rows.places)):
+    if split and (has_shapes or are_boxes(data.rows.places)):
         # Those that overlap all go to one's region. Joining their regions instead would soon leave only one.
-        overlapping = overlapping_boxes(data.rows, data.copies.pictures) if shapes is None else shapes
+        overlapping = data.shape_numbers if has_shapes else overlapping_boxes(data.rows, data.copies.pictures)
         lowest = np.full(overlapping.max() + 1, groups.max())
         np.minimum.at(lowest, overlapping, groups)
         groups = np.unique(lowest[overlapping], return_inverse=True)[1]
@@ -143,13 +143,13 @@ def stratified_folds(data: Dataset, cv: int | str, seed: int) -> Folding:
     unit = data.group_word
     groups, split, untestable = _split_lone_images(data, data.y, _fold_count(data.group_numbers(), cv))
     if len(untestable) == len(np.unique(data.y)):
-        unit = "shape" if data.shape_numbers() is not None and data.groups is None else unit
+        unit = "shape" if data.has_shapes and data.groups is None else unit
         or_tiles = f", or cut them up with a smaller {argument('tile')}" if unit == "image" else ""
         advice = f"add {unit}s{or_tiles}{_hint_on_few_groups(data)}"
         raise InputError(f"every class has a single {unit}, so none can be both learnt and tested; {advice}")
     remarks = ""
     if split:
-        pieces = "contiguous regions" if data.shape_numbers() is None else "its shapes, each kept whole,"
+        pieces = "contiguous regions" if not data.has_shapes else "its shapes, each kept whole,"
         remarks += (
             f" Where a class has a single image ({some(split)}), that image is split into {pieces} "
             "instead, which is more optimistic than a test on other images."
@@ -165,7 +165,7 @@ def stratified_folds(data: Dataset, cv: int | str, seed: int) -> Folding:
 def folds_for_numbers(data: Dataset, cv: int | str, seed: int) -> Folding:
     groups = data.group_numbers()
     remarks = ""
-    if groups.max() == 0 and data.shape_numbers() is not None:
+    if groups.max() == 0 and data.has_shapes:
         groups = _split_lone_images(data, np.zeros(len(groups), int), 0)[0]
         remarks = " The only image is split into its shapes, each kept whole, which is optimistic."
     if leaves_one_sample_out(data, cv):

@@ -16,6 +16,7 @@ from gputex.io.masks.volumes import names_its_structures
 
 from .case import Case
 from .images import PathLike
+from .shapes import shape_ties
 from .specimens import specimens_of
 
 SEE_INSPECT = "gputex inspect shows what each file is taken for"
@@ -104,6 +105,10 @@ class Cohort:
             patient = self.cases[name].patient if name in self.cases else None
             groups.append(firsts.setdefault(patient, name) or name)
         return None if groups == listed else groups
+
+    def shape_ties(self) -> Mapping[str, Mapping[int, int]]:
+        """Return the `shapes.shape_ties` of its outlines, by file and object."""
+        return shape_ties(list(self.cases.values()))
 
     def specimens(self) -> dict[str, str]:
         """Return the specimens that the paths name, by file, unless the user has given groups."""

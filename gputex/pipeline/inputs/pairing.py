@@ -195,7 +195,7 @@ def outlines_of_many(job: Pairing) -> Pairs:
     unreadable = []
     for mask in sorted(set(job.outlines).difference(*job.pairs.values())):
         try:
-            served = cases_served_by(job.mask_files.folder / mask, job.unpaired, job.cases)
+            served = cases_served_by(job.mask_files.folder / mask, folder_of(mask), job.unpaired, job.cases)
         except (ValueError, OSError):
             unreadable.append(mask)
             continue

@@ -1,7 +1,7 @@
 """What outlines say about a job's cases: which images they serve, and each shape's class and attributes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,12 +40,19 @@ def drawn_on_each(cases: Sequence[Case]) -> Iterator[tuple[Case, "Drawn"]]:
         yield case, drawn
 
 
-def cases_served_by(path: Path, unpaired: Sequence[Case], cases: Sequence[Case]) -> dict[str, str]:
-    """Return those of the unpaired cases that a file has shapes for, each with its name in the file, if it has one."""
+def cases_served_by(
+    path: Path, folder: str, unpaired: Sequence[Case], cases: Sequence[Case]
+) -> dict[str, str]:
+    """Return those of the unpaired cases that a file has shapes for, each with its name in the file, if it has one.
+
+    ``folder`` is where the file lies among the masks. If images lie at that place among theirs, it lists those.
+    """
     from gputex.io.outlines.reading import images_listed_in, read_shapes
 
     if (listed := images_listed_in(path)) is not None:
-        return {name: cell for cell, name in FileNames([case.name for case in cases]).matched(listed).items()}
+        names = [case.name for case in cases]
+        names = [name for name in names if name.startswith(f"{folder}/")] or names
+        return {name: cell for cell, name in FileNames(names).matched(listed).items()}
     served: dict[str, str] = {}
     for case in unpaired if read_shapes(path, "").space != "pixels" else ():
         with suppress(ValueError, OSError):
@@ -98,24 +105,31 @@ def _values(drawn: "Drawn", images: Images) -> Mapping[int, str | tuple[float, .
     return {number: tuple(column[number] for column in parsed) for number in numbers}
 
 
-def _entries(case: Case, drawn: "Drawn", images: Images) -> dict[tuple[int], Entry]:
+def _entries(drawn: "Drawn", images: Images) -> dict[tuple[int], Entry]:
     values = _values(drawn, images)
     groups = drawn.shapes.column(images.group, "group") if images.group else None
     if groups and (lacking := [number for number in values if not groups[number - 1]]):
         raise ImageError(f"its shapes {some(lacking)} have no {images.group}")
-    mask = case.masks[0]
-    numbers = list(values)
-    clusters = drawn.shapes.clusters([number - 1 for number in numbers]).tolist() if numbers else []
-    firsts: dict[int, int] = {}
-    return {
-        (number,): Entry(
-            number,
-            values[number],
-            groups[number - 1] if groups else None,
-            (mask.the_mask(), mask.listed_image, firsts.setdefault(cluster, number)),
-        )
-        for number, cluster in zip(numbers, clusters, strict=True)
-    }
+    return {(k,): Entry(k, value, groups[k - 1] if groups else None) for k, value in values.items()}
+
+
+def shape_ties(cases: Sequence[Case]) -> dict[str, dict[int, int]]:
+    """Return a number for each shape that overlaps another or lies on several images, which those then share.
+
+    Where some shapes have classes, the others tie none together: they often enclose them all.
+    """
+    users: dict[Hashable, list[tuple[str, int]]] = defaultdict(list)
+    for case, drawn in drawn_on_each(cases):
+        numbers = [number for number, name in drawn.classes.items() if name] or list(drawn.classes)
+        firsts: dict[int, int] = {}
+        for number, cluster in zip(numbers, drawn.shapes.clusters([k - 1 for k in numbers]), strict=True):
+            key = case.masks[0].the_mask(), case.masks[0].listed_image, firsts.setdefault(cluster, number)
+            users[key].append((case.name, number))
+    ties: dict[str, dict[int, int]] = defaultdict(dict)
+    for tie, shapes in enumerate(shapes for shapes in users.values() if shapes[1:]):
+        for name, number in shapes:
+            ties[name][number] = tie
+    return ties
 
 
 def with_shape_labels(cases: Sequence[Case], images: Images) -> list[Case] | None:
@@ -124,7 +138,7 @@ def with_shape_labels(cases: Sequence[Case], images: Images) -> list[Case] | Non
     unlabelled = 0
     for case, drawn in drawn_on_each(cases):
         try:
-            labelled[case.name] = _entries(case, drawn, images)
+            labelled[case.name] = _entries(drawn, images)
         except ImageError as error:
             raise InputError(f"{case.masks[0].the_mask()}: {marked(error)}") from None
         unlabelled += len(drawn.classes) - len(labelled[case.name])

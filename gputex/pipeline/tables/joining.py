@@ -8,6 +8,7 @@ import numpy as np
 
 from gputex.core.errors import Failure, InputError
 from gputex.core.messages import argument
+from gputex.core.places import Place
 from gputex.io.labels.entries import Entry, Key, Labels
 from gputex.io.tables import Columns
 from gputex.io.text import plain
@@ -102,7 +103,7 @@ class ShapeColumns:
                 attributes.append(drawn.shapes.attributes[number - 1])
         if len(with_shapes) < len(cohort.cases):
             attributes.append({})  # for the rows that are of no shape
-        names = set(map(plain, taken))
+        names = {*map(plain, taken), *Place._fields}  # or a table would seem to have boxes
         self._columns = {}
         for header in dict.fromkeys(name for own in attributes for name in own):
             texts = [own.get(header, "") for own in attributes]

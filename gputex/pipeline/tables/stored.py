@@ -48,6 +48,13 @@ class FeatureTable(Cohort):
     folder: Path
     """Where its images were, if its footer says; otherwise its own folder."""
 
+    stored_ties: Mapping[str, Mapping[str, int]]
+
+    def shape_ties(self) -> Mapping[str, Mapping[int, int]]:
+        return {
+            file: {int(number): tie for number, tie in own.items()} for file, own in self.stored_ties.items()
+        }
+
     def _reduced(self, octaves: Sequence[int]) -> "FeatureTable":
         plan, X = self.plan.reduced(octaves, self.rows.features)
         return replace(self, plan=plan, rows=replace(self.rows, features=X))
@@ -223,7 +230,15 @@ def read_feature_table(path: Path) -> FeatureTable:
         name: Case(name, folder, series=tuple(series.get(name, ())), patient=patients.get(name))
         for name in dict.fromkeys(rows.files)
     }
-    return FeatureTable(path=path, cases=cases, ndim=plan.features.ndim, plan=plan, rows=rows, folder=folder)
+    return FeatureTable(
+        path=path,
+        cases=cases,
+        ndim=plan.features.ndim,
+        plan=plan,
+        rows=rows,
+        folder=folder,
+        stored_ties=footer.get("shapes", {}),
+    )
 
 
 def _way_to(folder: Path, table: Path) -> str:
@@ -273,6 +288,7 @@ class CoverageSummary:
             "masks": self.masks,
             "traits": sorted(self.traits) if any(map(any, self.traits)) else [],
             "structures": inventory.names_structures,
+            "shapes": inventory.shape_ties() if output.suffix.lower() == ".parquet" else {},
             "series": {case.name: case.series for case in cases if case.series},
             "patients": {case.name: number for case, number in zip(with_patient, numbers, strict=True)},
         }

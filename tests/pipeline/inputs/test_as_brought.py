@@ -68,6 +68,18 @@ def test_ids_need_no_suffix_and_no_telling_header(folder):
     }
 
 
+def test_two_columns_that_could_both_be_ids_are_refused(folder):
+    with pytest.raises(ValueError, match="no and specimen could each"):
+        labels_from(folder, "no,specimen,label\n0,two words,a\n1,0,b")
+
+
+def test_a_path_into_another_part_of_a_split_matches_nothing(folder, random):
+    save(folder / "in/train/9.png", texture(random, 1))
+    assert labels_from(folder, "file,label\n0.png,x\n/data/test/9.png,y", skip_missing=True).files == [
+        "0.png"
+    ]
+
+
 def test_paths_may_start_at_the_tables_own_folder(folder):
     (folder / "in/1.png").unlink()
     assert labels_from(folder, "file_name,label\n1.png,x", "in/b/metadata.csv").files == ["b/1.png"]
@@ -80,6 +92,9 @@ def test_paths_may_start_at_the_tables_own_folder(folder):
         ("x_min,y_min,x_max,y_max", "3.6,10.2,30.4,49.9", "20,2,64,12"),
         ("X,Y,W,H", "4,10,26,40", "20,2,44,10"),
         ("x,y,width,height", "4,10,26,40", "20,2,44,10"),
+        ("X,Y,BX,BY,Width,Height", "17,30,4,10,26,40", "42,7,20,2,44,10"),
+        ("bbox_x,bbox_y,bbox_width,bbox_height", "4,10,26,40", "20,2,44,10"),
+        ("x_center,y_center,width,height", "17,30,26,40", "42,7,44,10"),
         ("x1,y1,x2,y2", "4,10,30,50", "20,2,64,12"),
     ],
 )
@@ -87,7 +102,7 @@ def test_boxes_as_annotation_tools_write_them(folder, header, first, second):
     assert {
         entry.value
         for entry in labels_from(
-            folder, f"filename,{header},defect\n0.png,{first},pit\n0.png,{second},scale"
+            folder, f"filename,{header},label\n0.png,{first},pit\n0.png,{second},scale"
         ).entries.values()
     } == {"pit", "scale"}
     image = api.read_image(folder / "in/0.png")
@@ -198,11 +213,25 @@ def test_numbered_stacks_stay_volumes_of_their_own(tmp_path, random):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["core{v}_{k}.tif", "s_z{k}_c{v}.tif", "i{k}_ch{v}.tif", "slice{k}_of{v}.tif"]
+    "pattern",
+    ["core{v}_{k}.tif", "s_z{k}_c{v}.tif", "i{k}_ch{v}.tif", "slice{k}_of{v}.tif", "v{v}_z{k}.5um.tif"],
 )
 def test_which_number_counts_the_slices(pattern):
     runs = [[pattern.format(k=k, v=v) for k in (9, 10, 11)] for v in (1, 2)]
     assert sorted(numbered_runs(sorted(name for run in runs for name in run))) == runs
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        ["z0.5um.png", "z1.0um.png", "z1.5um.PNG"],
+        ["s_-2.png", "s_-1.png", "s_0.png"],
+        ["s-1.png", "s-2.png", "s-10.png"],
+        ["a_1_120501.png", "a_2_120733.png", "a_3_121002.png"],
+    ],
+)
+def test_slices_with_other_kinds_of_numbers(run):
+    assert numbered_runs(run[::-1]) == [run]
 
 
 @pytest.mark.parametrize("clocks", [["101500", "101530.5", "110000"], ["235900", "000100", "000300"]])
