@@ -41,6 +41,24 @@ def test_version():
     assert gputex("--version").stdout == f"gputex {__version__}\n"
 
 
+@pytest.mark.parametrize("command", [[], ["segment"]])
+def test_the_short_option_gives_the_help(command):
+    assert gputex(*command, "-h").stdout == gputex(*command, "--help").stdout
+
+
+@pytest.mark.parametrize(
+    "command", ["predict {image} {model}", "map {model} --model {image}", "segment {model} --model {image}"]
+)
+def test_a_model_and_an_input_in_the_wrong_order(tmp_path, command):
+    paths = {
+        "image": save(tmp_path / "a.png", np.eye(40, dtype=np.uint8)),
+        "model": Path(__file__).parents[1] / "data/svm-3.gputex",
+    }
+    output = tmp_path / ("out.csv" if command.startswith("predict") else "out.tif")
+    result = gputex(*(word.format(**paths) for word in command.split()), "-o", output, status=2)
+    assert "the model and the input are in the wrong order" in result.stderr
+
+
 def test_help_imports_nothing_heavy():
     script = "import sys, gputex.cli.app; assert not {'numpy', 'sklearn', 'numba', 'PIL'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

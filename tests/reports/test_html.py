@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_array_equal
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import pdist, squareform
 
 import gputex as api
 from tests.textures import class_folders, gputex, save, texture
@@ -81,7 +81,29 @@ def test_exploration_with_and_without_labels(photos, tmp_path, features):
     gputex("explore", photos, "-o", tmp_path / "e.html", "--features", features)
     assert NAMES["medium"] in Page(tmp_path / "e.html").plotted_text()
     gputex("explore", photos / NAMES["fine"], "-o", tmp_path / "e.html", "--features", features, "--rank", 2)
-    assert "low score 1" in Page(tmp_path / "e.html").plotted_text()
+    page = Page(tmp_path / "e.html")
+    assert "A Tucker decomposition of 5 samples" in page.text
+    assert ("low score 1" in page.plotted_text()) == (features == "amt")
+
+
+def test_exploration_puts_a_class_together_and_draws_no_spikes(tmp_path, random):
+    found = api.explore(class_folders(tmp_path / "photos", random, count=12))
+    distances = squareform(pdist(found.places)) + np.diag(np.full(36, np.inf))
+    assert (found.data.y[distances.argmin(axis=1)] == found.data.y).all()
+    api.write_report(found, tmp_path / "e.html")
+    page = Page(tmp_path / "e.html")
+    assert "placed by t-SNE" in page.text
+    assert [kind for kind, _ in page.pictures].count("svg") == 1
+
+
+def test_a_mistake_has_a_picture_that_can_be_enlarged(tmp_path, random):
+    photos = class_folders(tmp_path / "photos", random, shape=(300, 300))
+    save(photos / "fine/odd.png", texture(random, 2.5, (300, 300)))
+    gputex("evaluate", photos, "--features", "glcm", "--report", tmp_path / "r.html")
+    source = (tmp_path / "r.html").read_text("utf-8")
+    assert ".mistakes img:focus" in source
+    first = re.search(r'<img src="data:image/png;base64,([^"]*)"[^>]* tabindex="0"', source)[1]
+    assert imagecodecs.png_decode(base64.b64decode(first)).shape[:2] == (300, 300)
 
 
 def test_a_regression_report(tmp_path, random):

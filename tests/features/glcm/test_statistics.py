@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
-from gputex import glcm_features
+from gputex import GLCMFeatures, feature_map, glcm_features
 from tests import definitions
 from tests.samples import holed_mask
 
@@ -49,6 +49,32 @@ def test_moments_equal_the_definition(backend, random, levels):
         image, [5], levels=levels, value_range=(-50, 1800), statistics="moments", backend=backend
     )
     assert_allclose(found[0], expected, rtol=1e-9, atol=1e-9)
+
+
+def test_the_average_equals_mahotas(backend, random):
+    mahotas = pytest.importorskip("mahotas.features")
+    levels = smooth(random, (20, 25)) // 8
+    found = glcm_features(levels, value_range=(0, 32), average=True, backend=backend)
+    assert_allclose(
+        found, [mahotas.haralick(levels, use_x_minus_y_variance=True, return_mean=True)], rtol=1e-9
+    )
+
+
+@pytest.mark.parametrize(("shape", "stride"), [((20, 25), 1), ((20, 25), 7), ((9, 9, 10), 1)])
+def test_a_map_is_averaged_too(backend, random, shape, stride):
+    image = smooth(random, shape)
+    each, averaged = (
+        feature_map(
+            image,
+            GLCMFeatures((1, 2), average=average, ndim=image.ndim),
+            tile=7,
+            stride=stride,
+            backend=backend,
+        )
+        for average in (False, True)
+    )
+    by_direction = each.reshape(*each.shape[:-1], 2, -1, 13)
+    assert_allclose(averaged, by_direction.mean(axis=-2).reshape(averaged.shape), rtol=1e-6, atol=1e-9)
 
 
 def test_flat_images_and_directions_without_pairs(backend):
