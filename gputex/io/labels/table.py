@@ -209,7 +209,13 @@ class Table:
     def other_columns(self, taken: Sequence[str]) -> list[tuple[str, dict[int, str]]]:
         """Return the columns that are not taken, each as its typed header and its cells by row."""
         return [
-            (typed, {number: row[at].strip() if at < len(row) else "" for number, row in self.rows.items()})
+            (
+                typed,
+                {
+                    number: with_plain_spaces(row[at]) if at < len(row) else ""
+                    for number, row in self.rows.items()
+                },
+            )
             for at, typed in enumerate(self.typed_headers)
             if typed and self.headers[at] not in taken
         ]

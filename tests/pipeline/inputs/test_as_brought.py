@@ -146,6 +146,8 @@ def test_merged_cells_fill_their_range_and_a_no_break_space_is_a_space(folder):
     book.save(folder / "t.xlsx")
     entries = read_labels(folder / "t.xlsx", folder / "in", label="Class", group="Specimen").entries.values()
     assert [(entry.value, entry.group) for entry in entries] == [("a b", "A"), ("a b", "A"), ("c", "B")]
+    kept = api.extract(api.Images(folder / "in", labels=folder / "t.xlsx"), recipe="intensity").to_pandas()
+    assert list(kept["Class"]) == ["a b", "a b", "c"]
 
 
 def test_pyradiomics_label_picks_the_masks_value(tmp_path, random):
