@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gputex.core.messages import dimensions
+from gputex.core.messages import counted, dimensions
 
 from .feature_options import FeatureOptions, PixelOptions
 from .messages import finish, say, spelt_failures
@@ -128,9 +128,8 @@ def segment_command(
     is_series = masking.slices and output.suffix.lower() in MAP_SUFFIXES
     if source.is_dir() and not is_series:
         result = segment_folder(images, output, recipe, **options)
-        say(
-            f"Wrote the labels of {sum(not image.note for image in result.images)} images, and areas.csv, to {output}."
-        )
+        labelled = sum(not image.note for image in result.images)
+        say(f"Wrote the labels of {counted(labelled, 'image')}, and areas.csv, to {output}.")
     else:
         one = segment_image(images, output, recipe, overlay=True, **options)
         say(

@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from gputex.core.messages import marked
+from gputex.core.messages import counted, marked
 from gputex.pipeline.running.resources import Resources
 from gputex.reports import text
 
@@ -79,7 +79,7 @@ def extract_command(
 
     with _table_file(output) as path:
         written = extract(listing.images(source), path, measuring.recipe(), resources=machine.resources())
-    say(f"Wrote {written.rows} rows to {_table_name(output)}.")
+    say(f"Wrote {counted(written.rows, 'row')} to {_table_name(output)}.")
     finish(written.failures)
 
 
@@ -111,5 +111,5 @@ def predict_command(
             guard=not guarding.no_guard,
             resources=resources,
         )
-    say(f"Wrote {written.rows} rows to {_table_name(output)}.")
+    say(f"Wrote {counted(written.rows, 'row')} to {_table_name(output)}.")
     finish(written.failures)

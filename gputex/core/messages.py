@@ -59,6 +59,11 @@ def some(names: Iterable[object], most: int = 5) -> str:
     return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
 
 
+def counted(count: int, thing: str) -> str:
+    """Return a count with its noun, as "1 row" or "2 rows"."""
+    return f"{count} {thing}{'' if count == 1 else 's'}"
+
+
 def dimensions(size: Iterable[object]) -> str:
     return "×".join(map(str, size))
 

@@ -187,6 +187,7 @@ class FirstOrderFeatures(FirstOrderSettings, FamilyTransformer):
 
     Parameters
     ----------
+    $settings
     $octaves
     $ndim
     $flatten

@@ -14,7 +14,7 @@ from gputex.core.arrays import Array, on_device_of, to_module
 from gputex.core.channels import ALL
 from gputex.core.checks import truth_value, whole_number
 from gputex.core.errors import Failure, InputError, NothingDone
-from gputex.core.messages import argument, inform, marked, some, warn
+from gputex.core.messages import argument, counted, inform, marked, some, warn
 from gputex.evaluation.segments import Scores, groups_of_copies, scores_of
 from gputex.features.docstrings import documented
 from gputex.features.foreign import aligned_with
@@ -222,7 +222,7 @@ class _Job:
             )
         if names := [outcome.file for outcome in held_out if outcome.overlaps is None]:
             warn(
-                f"{len(names)} images are not scored, since no model could be learnt without them: {some(names)}."
+                f"{counted(len(names), 'image')} cannot be scored, as the others teach no model: {some(names)}."
             )
         overlaps = {}
         for outcome in outcomes:

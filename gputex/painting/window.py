@@ -98,6 +98,8 @@ class PaintWidget(QWidget):
         self.message.setText(
             f"Paint a stroke on each class, each with its own label, and press U. Strokes are saved in {folder}."
         )
+        if any(image.saved is not None for image in images):
+            self.update_labels()
 
     def take_layers(self) -> None:
         """Start with napari's own images: with their files if all have one, or else as they are shown."""
@@ -181,7 +183,7 @@ class PaintWidget(QWidget):
             self._show_result(result)
         if model_file:
             result.learnt.model.save(model_file)
-            self.message.setText(f"Wrote {model_file}. gputex segment takes it with --model.")
+            self.message.setText(f"Wrote {model_file}. gputex segment takes it as its model.")
 
     def _show_result(self, result: Result) -> None:
         layers = self.viewer.layers
@@ -259,4 +261,6 @@ def open_window(images: Sequence[PaintedImage], folder: Path, settings: Mapping[
     viewer.window.add_dock_widget(widget, name="gputex", area="right")
     widget.settings = settings
     widget.start(images, folder)
+    QApplication.processEvents()  # which gives the canvas its size beside the panel
+    viewer.reset_view()
     return widget

@@ -3,6 +3,9 @@
 import math
 from typing import Any
 
+import numpy as np
+
+from gputex.core.messages import counted
 from gputex.core.spacing import fitting_unit
 from gputex.evaluation.segments import Scores
 from gputex.jobs.segment import Segmented, SegmentedFolder
@@ -37,7 +40,7 @@ def _areas(result: SegmentedFolder) -> str:
                 name,
                 pixels,
                 f"{100 * pixels / max(total, 1):.2f} %",
-                *[f"{area / size**2:.6g}"] * bool(unit),
+                *[np.format_float_positional(area / size**2, 6, fractional=False, trim="-")] * bool(unit),
             ]
         )
     return table(["label", "class", "pixels", "share", *[f"area ({unit}²)"] * bool(unit)], rows, left=2)
@@ -45,7 +48,7 @@ def _areas(result: SegmentedFolder) -> str:
 
 def _scores(scores: Scores) -> str:
     headline = (
-        f"Mean IoU {scores.mean_iou:.3f}, on {scores.images} image{'s' * (scores.images > 1)}, over "
+        f"Mean IoU {scores.mean_iou:.3f}, on {counted(scores.images, 'image')}, over "
         f"{100 * scores.scored_share:.1f} % of the labelled pixels. "
         f"An image's areas are off by {100 * scores.mean_absolute_area_error:.2f} points on average."
     )
@@ -82,6 +85,8 @@ def _scores(scores: Scores) -> str:
 
 
 def describe(result: SegmentedFolder) -> str:
+    if not any(image.areas for image in result.images):
+        return "No image was labelled."
     model = result.model.stored()
     method = "Labelled pixel by pixel" if model.kind == "pixels" else "Labelled by the votes of tiles"
     method += (

@@ -111,7 +111,7 @@ def test_a_missing_reader_is_named_and_the_other_files_go_on(tmp_path):
     command = [sys.executable, "-c", script, "extract", "in", "-o", "t.csv", "--backend", "numpy"]
     said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
     assert "failed: b.png: reading it needs the module imagecodecs" in said
-    assert "Wrote 1 rows" in said
+    assert "Wrote 1 row to" in said
 
 
 def test_a_table_goes_to_standard_output(tmp_path, random, monkeypatch):

@@ -72,7 +72,7 @@ def test_only_images_that_took_no_part_are_scored(alloy, tmp_path):
     assert scores["iou"] == pytest.approx(dict(zip(("0", "7", "255"), expected, strict=True)))
     assert scores["mean_iou"] == pytest.approx(expected.mean())
     assert scores["area_error"]["7"] == pytest.approx((found == 7).mean() - (truth == 7).mean())
-    assert "2 images are not scored" in result.stderr
+    assert "2 images cannot be scored" in result.stderr
 
 
 def test_learning_by_heart_earns_no_score(tmp_path, random):

@@ -82,6 +82,15 @@ def test_from_strokes_to_a_folder_of_labels(tmp_path, opened, truths):
         assert_array_equal(tifffile.imread(tmp_path / "out/1.tif"), layers["labels"].data)
 
 
+def test_it_opens_with_the_whole_image_in_view_and_labels_from_saved_strokes(tmp_path, opened, truths):
+    save(tmp_path / "in/strokes/1.png", strokes_on(truths[1]))
+    widget = opened()
+    wait_until(lambda: not widget.is_busy)
+    assert (widget.viewer.layers["labels"].data == truths[0]).mean() > 0.9
+    canvas = widget.viewer.window._qt_viewer.canvas.size
+    assert widget.viewer.scene.camera.zoom * len(truths[0]) <= min(canvas)
+
+
 def test_the_window_answers_while_it_learns_and_then_takes_the_latest_strokes(opened, truths, monkeypatch):
     may_go_on = threading.Event()
     real = window.segmented

@@ -61,6 +61,8 @@ def find_channels(source: ImageSource, wanted: Sequence[int | str]) -> list[int]
         channel if isinstance(channel, int) and 0 <= channel < count else numbers.get(str(channel).casefold())
         for channel in wanted
     ]
+    if None in found and wanted == RGB and count == 1:
+        raise ImageError(f"it is grey, but {argument('colour')} or the model needs red, green and blue")
     if None in found:
         raise ImageError(
             f"there is no channel {wanted[found.index(None)]}: the image has 0 to {count - 1}, "

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gputex.core.errors import Failure, InputError, NothingDone
-from gputex.core.messages import some, warn
+from gputex.core.messages import counted, some, warn
 from gputex.io import tables
 from gputex.io.files import replacing_path
 from gputex.io.tables import Columns, Footer, RowBlock, leading_columns
@@ -111,7 +111,7 @@ def write_table(
         written.table = tables.collect(stretches(), settings)
         if written.failures:  # whoever goes on to the DataFrame would not see them
             causes = (f"{file} ({cause})" for file, cause in written.failures)
-            warn(f"{len(written.failures)} files gave no rows: {some(causes, 3)}.")
+            warn(f"{counted(len(written.failures), 'file')} gave no rows: {some(causes, 3)}.")
         return
     with replacing_path(checkpoint.output, checkpoint.folder) as path:
         write = partial(_write, path, checkpoint.output.suffix, settings, extraction.workers.threads)
