@@ -71,6 +71,8 @@ class TextureSVC(Classifier, BaseEstimator):
     ['b']
     """
 
+    _directions: int | None = None
+
     def __init__(
         self,
         C: float = 100,
@@ -137,6 +139,11 @@ class TextureSVC(Classifier, BaseEstimator):
         self.intercept_ = self._fitted.intercept
         return self
 
+    def in_few_directions(self) -> Self:
+        """Have it learn in a small subspace however few its samples are, for a model that must answer very often."""
+        self._directions = FEW_DIRECTIONS
+        return self
+
     def problem(
         self, X: Array, y: np.ndarray, sample_weight: np.ndarray | None = None, views: Views | None = None
     ) -> tuple[AnySpace, Problem]:
@@ -147,7 +154,7 @@ class TextureSVC(Classifier, BaseEstimator):
         codes = np.unique(y, return_inverse=True)[1]
         weights = self.class_weights(y, np.ones(len(y)) if sample_weight is None else sample_weight)
         gamma = self.plain_gamma(X, y)
-        directions = None
+        directions = self._directions
         if views and len(views.X):
             xp = array_module(X)
             X = xp.concatenate([X, xp.asarray(views.X, X.dtype)])

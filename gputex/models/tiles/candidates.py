@@ -115,7 +115,8 @@ def feature_weights(features: FeatureSet, brightness: float = 0.1) -> np.ndarray
 def _reduced(features: FeatureSet, weights: np.ndarray, X: np.ndarray) -> Array:
     """Return the leading principal components, with a mean variance of 1."""
     offset, scale = fit_scaling(X, "standard", scaling_blocks(features), weights)
-    Z = ((X - offset) / scale).astype(np.float32)
+    Z = np.subtract(X, offset, out=np.empty(X.shape, np.float32))
+    Z /= scale
     vectors, values, _ = randomized_svd(Z, min(_COMPONENTS, *Z.shape), n_iter=2, random_state=0)
     return (vectors * values / (np.sqrt(np.square(values).mean() / len(Z)) or 1)).astype(np.float64)
 

@@ -13,6 +13,7 @@ from gputex.core.arrays import Array
 from gputex.core.blocks import lengths_of
 from gputex.core.errors import InputError
 from gputex.core.messages import argument
+from gputex.estimators.folds import balanced_sample
 from gputex.estimators.guard import TrainingRows, fit_guard
 from gputex.estimators.pipelines import classifier_for
 from gputex.estimators.steps import reached, spread, stage
@@ -37,6 +38,7 @@ MOST_FEATURES = 10_000
 
 _TILES = (24, 32, 48, 64, 96, 128)
 _SAMPLES = 1000
+_GUARD_SAMPLES = 500
 
 
 def _tiles_to_try(shape: tuple[int, ...], features: FeatureSet) -> list[int]:
@@ -149,13 +151,11 @@ class TileTrainer:
             self.features, **SVM, feature_weights=feature_weights(self.features), probability=for_others
         )
         held_out = candidate.scribbled and held_out_score(candidate.scribbled, self.features)
-        fitted = svm.fit(X, y, groups=groups).fitted()
+        fitted = svm.in_few_directions().fit(X, y, groups=groups).fitted()
         model = Model(self.features, fitted, tile, smoothing=candidate.spread, held_out_strokes=held_out)
         if not for_others:
             return model
         coverage = np.zeros(len(y), COVERAGE_DTYPE)
         coverage["valid"] = tile * tile
-        return replace(
-            model,
-            guard=fit_guard(TrainingRows(X, y, groups, coverage), self.features, blank_for(self.features)),
-        )
+        known = TrainingRows(X, y, groups, coverage).take(balanced_sample(y, _GUARD_SAMPLES))
+        return replace(model, guard=fit_guard(known, self.features, blank_for(self.features)))
