@@ -54,9 +54,15 @@ def test_another_depth_needs_its_range():
 
 @pytest.mark.parametrize(
     ("name", "version"),
-    [*product(["svm", "kernel", "npls"], [2, 3]), ("reduced-svm", 3), ("reduced-kernel", 3)],
+    [
+        *product(["svm", "kernel", "npls"], [2, 3]),
+        ("reduced-svm", 3),
+        ("reduced-kernel", 3),
+        ("svm", 4),
+        ("kernel", 4),
+    ],
 )
-def test_version_2_and_3_files_still_predict(backend, monkeypatch, name, version):
+def test_files_from_version_2_on_still_predict(backend, monkeypatch, name, version):
     expected = json.loads((DATA / f"version-{version}.json").read_text())[name]
     model = load_model(DATA / f"{name}-{version}.gputex")
     monkeypatch.setenv("GPUTEX_BACKEND", backend)
@@ -80,6 +86,32 @@ def test_version_3_files_of_pixels_still_segment(tmp_path, backend, name):
     segment_image(tmp_path / "in.tif", tmp_path / "out.tif", model=model, resources=Resources(backend))
     assert (model.kind, bool(model.stored().tables)) == ("pixels", name == "shared-ranks")
     assert (tifffile.imread(tmp_path / "out.tif") == truth).mean() > 0.999
+
+
+@pytest.mark.parametrize("name", ["pixels", "tiles"])
+def test_version_4_segmenters_still_segment(backend, name):
+    expected = json.loads((DATA / "version-4.json").read_text())[name]
+    model = load_model(DATA / f"{name}-4.gputex").set_params(backend=backend)
+    assert model.classes_.tolist() == expected["classes"]
+    across_a_border = model.predict_proba(scene()[0][::-1])[30, 58:70]
+    assert_allclose(across_a_border, expected["probabilities"], atol=2e-3)
+
+
+def test_version_4_files_keep_their_margins_fill_and_type_of_answer():
+    classifier, regression = (load_model(DATA / f"{name}-4.gputex") for name in ("svm", "kernel"))
+    assert (classifier.crop, regression.nodata) == ((0, 2, 0, 0), 255)
+    assert classifier.predict(samples()).tolist() == [10, 20, 30]
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in DATA.glob("*-4.gputex")))
+def test_version_4_files_are_written_as_they_were_read(name):
+    written = io.BytesIO()
+    load_model(DATA / name).stored().write(written)
+    with zipfile.ZipFile(written) as new, zipfile.ZipFile(DATA / name) as old:
+        assert new.namelist() == old.namelist()
+        assert all(new.read(entry) == old.read(entry) for entry in old.namelist()[1:])
+        header, old_header = (json.loads(archive.read("model.json")) for archive in (new, old))
+        assert header | {"written_by": ""} == old_header | {"written_by": ""}
 
 
 def further_samples(name):
