@@ -30,4 +30,5 @@ fi
 cd "$scratch/work"
 "${obeying[@]}" env -i HOME="$scratch/home" PATH=/usr/bin:/bin LANG=C.UTF-8 "$scratch/venv/bin/gputex" demo >demo.txt
 [ -s gputex-demo/map.overlay.png ] && [ -z "$(ls -A "$scratch/home")" ]
-echo "$kind, read-only: $(grep Accuracy demo.txt)"
+echo "$kind, read-only:"
+grep "^original" demo.txt

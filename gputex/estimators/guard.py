@@ -267,7 +267,7 @@ def reach_of(distances: np.ndarray, classes: np.ndarray, views_of: int | None = 
     usual = np.quantile(distances, 0.95, method="higher")
     rare = np.quantile(distances, 0.995, method="lower")
     reach = max(1.06 * usual, 0.8 * rare, 0 if views_of else 1.6 * np.median(distances))
-    for_regression = 2.5 if (classes == classes[0]).all() else 1
+    for_regression = 1.4 if (classes == classes[0]).all() else 1
     return float(reach * (1 + 16 / (views_of or len(classes))) * for_regression)
 
 

@@ -60,7 +60,7 @@ def test_threads_stay_on_the_callers_card(two_cards, random, monkeypatch):
     used = set()
 
     def noting(function):
-        return lambda *args: used.add(two_cards.cuda.Device().id) or function(*args)
+        return lambda *args, **more: used.add(two_cards.cuda.Device().id) or function(*args, **more)
 
     monkeypatch.setattr(two_cards, "asarray", noting(two_cards.asarray))
     monkeypatch.setattr(gputex.TextureSVC, "fit", noting(gputex.TextureSVC.fit))

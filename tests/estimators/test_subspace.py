@@ -91,7 +91,7 @@ def test_training_on_the_card_predicts_as_on_the_host(real_cupy, random, many):
 
 @pytest.mark.gpu
 def test_a_jobs_features_go_up_once(real_cupy, tmp_path, random, many, calls_of):
-    photos = class_folders(tmp_path / "photos", random, 10)
+    photos = class_folders(tmp_path / "photos", random, 10, suffix=".tiff")
     table = tmp_path / "t.parquet"
     api.extract(photos, table, api.Recipe("ordinal", 32), resources=api.Resources("cpu"))
     uploads = calls_of(real_cupy, "asarray")

@@ -225,7 +225,7 @@ def test_no_confidence_stays_beside_a_map_that_has_none(photos, tmp_path):
         assert (tmp_path / "m.confidence.tif").exists() == expected
 
 
-@pytest.mark.parametrize(("outlier", "classes", "expected"), [(1, 2, 1.6), (10, 2, 8), (1, 1, 1.6 * 2.5)])
+@pytest.mark.parametrize(("outlier", "classes", "expected"), [(1, 2, 1.6), (10, 2, 8), (1, 1, 1.6 * 1.4)])
 def test_the_reach_is_the_documented_multiple_of_the_held_out_distances(outlier, classes, expected):
     distances = np.r_[np.ones(990), np.full(10, outlier)]
     assert reach_of(distances, np.arange(1000) % classes) == pytest.approx(expected * 1.016)

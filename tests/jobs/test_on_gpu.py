@@ -201,7 +201,8 @@ def test_predictions_and_maps_that_do_not_fit_go_to_the_cpu(
     assert_allclose(
         tifffile.imread(tmp_path / "auto.tif"), tifffile.imread(tmp_path / "cpu.tif"), rtol=SINGLE
     )
-    assert len(replace(model, tile=None).predict([image[:32, :32], image], guard=False)) == 2
+    of_whole_images = model.holding(replace(model.stored(), tile=None))
+    assert len(of_whole_images.predict([image[:32, :32], image], guard=False)) == 2
     assert_array_equal(api.ordinal_features(image), api.ordinal_features(image, backend="cpu"))
     with pytest.raises(MemoryError, match="does not fit the GPU's memory"):
         api.ordinal_features(image, backend="cuda")
