@@ -21,8 +21,8 @@ _ENOUGH_HELD_OUT, _ENOUGH_WITH_CROPS = 500, 200
 _SOFTNESS = 0.15
 """A sample whose margin is this share of the mean margin counts as about a quarter of a mistake."""
 
-_GENTLE_WHITENING = {"whiten": 0.1}
-"""The usual whitening of channels suits some colour sets, and this suits others."""
+_GENTLE_FOR_FEW, _GENTLE_FOR_MANY = 0.1, 0.03
+"""The usual whitening of channels suits some colour sets, and these suit others. Many samples need less than few."""
 
 _FEW_MISTAKES = 0.01
 """Below this share of mistakes, contrast features would add little but a way to fail under another lamp."""
@@ -130,7 +130,8 @@ def choose(
     plain = Choice(data.without_contrast)
     if data.views is None:
         return plain
-    best = plain._replace(changes=SLIGHT_CHANGES) if are_few(data.y[learnt]) else plain
+    is_few = are_few(data.y[learnt])
+    best = plain._replace(changes=SLIGHT_CHANGES) if is_few else plain
     have_views = np.intersect1d(np.flatnonzero(learnt), data.views.samples)
     folds = _folds(data.y, groups, have_views, _ENOUGH_WITH_CROPS if best.changes else _ENOUGH_HELD_OUT)
     if not folds or not (best.changes or data.offers_contrast):
@@ -148,7 +149,8 @@ def choose(
     if not data.offers_contrast or before.whole.mean() < _FEW_MISTAKES:
         return best
     if data.features.channels:
-        after = tried(gentler := best._replace(settings=_GENTLE_WHITENING))
+        gentler = best._replace(settings={"whiten": _GENTLE_FOR_FEW if is_few else _GENTLE_FOR_MANY})
+        after = tried(gentler)
         if _is_clear(before.with_crops - after.with_crops, 0.5):
             best, before = gentler, after
     with_contrast = best._replace(data=data) if best.changes else _without_strength(best._replace(data=data))

@@ -108,6 +108,11 @@ def test_contrast_is_left_where_ranks_do(alloys):
     assert not has_contrast(api.ImageClassifier().fit(alloys))
 
 
+def test_land_cover_in_colour_is_told_apart(shared):
+    """With the usual whitening of channels it would be a point less."""
+    assert api.evaluate(shared / "data" / "eurosat", api.Recipe(colour=True)).accuracy > 0.94
+
+
 def test_views_are_left_where_they_turn_one_class_into_another(random):
     def enlarged(image):
         return ndimage.zoom(image, 1.25)[:96, :96]
