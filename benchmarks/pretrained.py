@@ -47,9 +47,14 @@ def main() -> None:
         pipeline = gputex.make_classifier(
             ["ordinal", "intensity"] if in_colour else "ordinal", channel_axis=-1 if in_colour else None
         )
-        features = pipeline.fit(data.images[::20], y[::20])[0]  # which also compiles the kernels
-        start, ours, middle = perf_counter(), features.transform(data.images), perf_counter()
-        theirs, end = dinov2_vectors(network, data.images), perf_counter()
+        ours = pipeline.fit(data.images[::20], y[::20])[0].transform(data.images)
+        classifier = data.fitted(next(draws(data, 5))[0])
+        classifier.predict(data.images[::20])  # which compiles the kernels
+        start = perf_counter()
+        classifier.predict(data.images)
+        middle = perf_counter()
+        theirs = dinov2_vectors(network, data.images)
+        end = perf_counter()
         blocks = np.r_[np.zeros(ours.shape[1]), np.ones(theirs.shape[1])]
         contestants = [
             (theirs, make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))),
