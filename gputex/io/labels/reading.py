@@ -186,6 +186,8 @@ def _labels(
     spellings: dict[str, str] = {}
     groups = {row: spellings.setdefault(without_zero_decimals(group), group) for row, group in groups.items()}
     places: dict[str, Mapping[int, Any]] = dict((table.boxes if boxes else table.places)(columns.taken))
+    if not (boxes or mask or structure or "object" in places):
+        table.refuse_unclear_boxes(columns.taken)
     if structure and boxes:
         raise InputError(f"a box takes the number of its object, not the name in {structure}")
     if typed := table.filled(structure) if structure else {}:

@@ -46,6 +46,7 @@ _BOXES = [
 ]
 """The columns of boxes: the top and left or the centre, and the height and width or else the bottom and right."""
 
+_FOUR_NUMBERS = re.compile(r"\D*(\d++(\.\d*+)?(\D++|$)){4}")
 _LABEL_HEADERS = ("label", "class", "prediction")
 SKIP_ADVICE = f". {argument('skip_missing', True)} leaves such rows out"
 
@@ -257,6 +258,16 @@ class Table:
             ):
                 return tuple(by_letters[name] for name in names)
         return ()
+
+    def refuse_unclear_boxes(self, taken: Sequence[str]) -> None:
+        """Refuse boxes whose four numbers have no names, since whole images would be measured in their place."""
+        for name in (name for name in self.others(taken) if "box" in name):
+            is_last_of_four = re.fullmatch(r"bbox[-_. ]?3", name)
+            if is_last_of_four or any(map(_FOUR_NUMBERS.match, self.column(name).values())):
+                raise InputError(
+                    f"its column {name} does not say which of a box's numbers is which; give them the columns "
+                    "x, y, w, h or xmin, ymin, xmax, ymax, or remove it to take whole images"
+                )
 
     def boxes(self, taken: Sequence[str]) -> dict[str, dict[int, int]]:
         """Return the numbers by row in the columns of `places`, and each box's in `BOX_COLUMNS`.

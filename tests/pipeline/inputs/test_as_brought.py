@@ -120,6 +120,25 @@ def test_boxes_that_are_no_pixels_are_refused(folder, box, cause):
         labels_from(folder, f"file,x,y,w,h,label\n0.png,{box},a")
 
 
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("bbox", '"[4.0, 10.0, 26.0, 40.0]"'),
+        ("Bounding Box", "4 10 30 50"),
+        ("boxes", "\"[{'x': 4, 'y': 10, 'width': 26, 'height': 40}]\""),
+        ("bbox-0,bbox-1,bbox-2,bbox-3", "10,4,50,30"),
+    ],
+)
+def test_boxes_whose_numbers_have_no_names_are_refused(folder, header, cells):
+    with pytest.raises(ValueError, match="which of a box's numbers"):
+        labels_from(folder, f"file,{header},label\n0.png,{cells},a")
+
+
+@pytest.mark.parametrize("cell", ["20240117", "2024-01-17", "B12.5"])
+def test_a_storage_box_is_no_box(folder, cell):
+    assert labels_from(folder, f"file,box,label\n0.png,{cell},a").files == ["0.png"]
+
+
 @pytest.mark.parametrize(("lines", "count"), [("0.png,0,32\n1.png,32,32", 2), ("0.png,1,2\n1.png,3,2", 8)])
 def test_row_and_col_pick_tiles_but_wells_do_not(folder, lines, count):
     (folder / "t.csv").write_text(f"file,row,col\n{lines}")
