@@ -43,6 +43,20 @@ def test_every_share_is_measured_at_any_gain(random, labelled, kind):
             assert (model.predict(changed) == 2).mean() == pytest.approx(share, abs=0.03)
 
 
+@pytest.mark.parametrize("deviations", [(8, 25), (25, 8), (9, 16)])
+def test_a_rough_phase_is_not_taken_for_a_higher_gain(random, deviations):
+    def picture(share):
+        truth = porous(random, share, size=12, side=320)[1]
+        return random.normal(120, np.array([0, *deviations])[truth]).clip(0, 255).astype(np.uint8), truth
+
+    model = ImageSegmenter(backend="cpu").fit(*zip(picture(0.2), picture(0.2), strict=True), labelled=True)
+    assert (model.predict(picture(0)[0]) == 2).mean() < 0.03
+    for share in (0.7, 0.8, 0.9):
+        image, _ = picture(share)
+        for changed in (image, 0.5 * image + 30):
+            assert (model.predict(changed) == 2).mean() == pytest.approx(share, abs=0.03)
+
+
 def test_gain_and_offset_change_next_to_no_label(model, random):
     image, _ = porous(random, 0.5)
     assert (model.predict(image) != model.predict(3.7 * image - 500)).mean() < 0.001

@@ -127,6 +127,9 @@ class Contrast(NamedTuple):
     points: np.ndarray
     """(n, 3): the smoothed value, the slope and the Laplacian at places all over it."""
 
+    quietest: float
+    """Its smoothest places are this share as rough as those that gave the noise, which may be a rough phase."""
+
 
 def _between_plateaus(flat: np.ndarray, middle: float, spread: float) -> float:
     """Move the middle of the edges a little, to halfway between the flat parts on either side of it.
@@ -195,10 +198,16 @@ def contrast_of(canvas: Canvas) -> Contrast:
     middle = _between_plateaus(value[slope < 0.4 * strongest], middle, spread)
     # The flattest quarter has no edges, whatever the shares are.
     bends = np.sqrt((fine_xx - fine_yy) ** 2 + 4 * fine_xy * fine_xy)
-    noise = bends[slope <= np.quantile(slope[::7], 0.25)].mean()
+    is_flat = slope <= np.quantile(slope[::7], 0.25)
+    noise = bends[is_flat].mean()
     chosen = np.random.default_rng(0).integers(len(value), size=10 * _COMPARED)
     points = np.column_stack([value, slope, xx + yy])[chosen] * unit + (centre, 0, 0)
-    return Contrast(float(centre + unit * middle), float(unit * spread), float(unit * noise), points)
+    roughness = np.diff(patches[chosen]).std(axis=1)
+    usual = np.average(roughness, weights=is_flat[chosen] + 1e-9)
+    quietest = np.quantile(roughness, 0.02) / (usual + 1e-9)
+    return Contrast(
+        float(centre + unit * middle), float(unit * spread), float(unit * noise), points, float(quietest)
+    )
 
 
 @dataclass(frozen=True)
@@ -270,6 +279,8 @@ class ScaleFinder:
         usual_noise = np.median(noises / spreads)
         has_noise = min(usual_noise, image.noise / image.spread) > 1e-4
         by_noise = image.noise / usual_noise if has_noise else np.median(spreads)
+        if has_noise and image.spread < by_noise and self._is_texture(image, image.spread / by_noise):
+            by_noise = image.spread
         disagreement = abs(np.log(by_noise / image.spread))
         yield 1 + has_noise * np.clip(2 * disagreement - 0.4, 0, 1), image.middle, image.spread
         spread = image.spread if disagreement < 0.12 else by_noise
@@ -284,6 +295,17 @@ class ScaleFinder:
         for handicap, middle in others:
             if spread != image.spread or abs(middle - image.middle) > 0.5 * spread:
                 yield handicap, middle, spread
+
+    def _is_texture(self, image: Contrast, expected: float) -> bool:
+        """Tell whether an image's noise is really a rough phase, if its edges suggest only this share of it.
+
+        It is if some places are that smooth, or if the share is small and its edges have a training image's very scale.
+        """
+        middles, spreads, _ = self.scales.T
+        is_as_trained = (np.abs(np.log(image.spread / spreads)) < 0.12) & (
+            np.abs(image.middle - middles) < 0.3 * spreads
+        )
+        return image.quietest < min(expected, 0.6) or (expected < 0.75 and bool(is_as_trained.any()))
 
     def _misfit(
         self, points: np.ndarray, middle: float, spread: float, shifts: np.ndarray
