@@ -117,6 +117,10 @@ def test_names_that_leave_too_few_groups_name_no_specimens():
         "patient{k}/{part}{tile}.png",
         "patient{k}_x{part}_y{tile}.png",
         "patient{k}_tile{part}{tile}_HE.png",
+        "patch_patient{k}_node_{part}_x_{tile}_y_0.png",
+        "patient{k}_tile{part}_png.rf.{tile}f3a.png",
+        "tile{part}{tile}_patient{k}.png",
+        "{part}0x_patient{k}_tile{tile}.png",
     ],
 )
 def test_the_specimen_is_found_among_other_names(pattern, patients):
@@ -125,6 +129,26 @@ def test_the_specimen_is_found_among_other_names(pattern, patients):
         for k, part, tile in np.ndindex(sum(patients), 5, 3)
     }
     assert specimens_of({path: path.partition("/")[0] for path in paths}) == paths
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "_{x}_{y}",
+        "_row_{x}_col_{y}",
+        "_x{x}_y{y}",
+        "_({x}, {y})",
+        " [x={x},y={y},w=64,h=64]",
+        "_png.rf.{x}a{y}",
+    ],
+)
+def test_a_tiles_place_is_no_part_of_its_specimen(ending):
+    paths = {
+        f"{k % 2}/slide{letter}{ending.format(x=64 * x, y=64 * y)}.png": f"slide{letter}"
+        for k, letter in enumerate("ABCDEFGH")
+        for x, y in np.ndindex(4, 4)
+    }
+    assert specimens_of({path: path[0] for path in paths}) == paths
 
 
 def test_lone_images_are_still_split_when_each_file_is_its_own_group(tmp_path, random):

@@ -6,18 +6,35 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from gputex.io.images.suffixes import stem_of
 
-_BEFORE_LAST_PART = re.compile(r"(.+?)(?:[-_. ]+[^-_. ]+|(?<=\d)[a-zA-Z]+\d+)")
-_BEFORE_A_NUMBER = re.compile(r"(.*\d)[-_. ]+[a-zA-Z]*\d+")
+_GAP = r"[-_. ,=(\[]+"
+_PLACE = "(?:[xyzwhd]|row|col|column|tile|patch|crop|slice|level)"
+_EXPORT_MARK = re.compile(r"(_[a-zA-Z]{3,4})?\.rf\.\w+$")
+"""Roboflow gives each copy of a picture its former suffix and a hash."""
+
+_BEFORE_LAST_PART = re.compile(rf"(.+?)(?:{_GAP}[^-_. ,=(\[]+|(?<=\d)[a-zA-Z]+\d+)")
+_BEFORE_A_NUMBER = re.compile(
+    rf"(.*\d){_GAP}(?:[a-z]*\d+|{_PLACE})|(.+?){_GAP}{_PLACE}[-_= ]?\d+", re.IGNORECASE
+)
+_BEFORE_COORDINATES = re.compile(rf"(.*[a-zA-Z]){_GAP}\d{{1,6}}{_GAP}\d{{1,6}}")
+_SAID_TO_BE_ONE = re.compile(r"(?<![a-z])(?:patient|subject|specimen|case)[-_ ]?\d+", re.IGNORECASE)
 
 
 def beginnings_of(file: str) -> list[str]:
-    """Return a file's name without its last part, and without further numbers: p3 and p3_x1 for p3_x1_y2.png."""
-    found: list[str] = []
-    match = _BEFORE_LAST_PART.fullmatch(stem_of(file).rpartition("/")[2])
+    """Return what may name a file's specimen, the widest first: p3 and p3_x1 for p3_x1_y2.png.
+
+    That is its name without the last part, and without further numbers and places; and a part such as "patient3".
+    """
+    name, is_export = _EXPORT_MARK.subn("", stem_of(file).rpartition("/")[2].rstrip(")]"))
+    found = [name] * is_export
+    match = _BEFORE_LAST_PART.fullmatch(name)
     while match:
+        found.insert(0, match[1] or match[2])
+        match = _BEFORE_A_NUMBER.fullmatch(found[0])
+    if match := _BEFORE_COORDINATES.fullmatch(name):
         found.insert(0, match[1])
-        match = _BEFORE_A_NUMBER.fullmatch(match[1])
-    return found
+    if (said := _SAID_TO_BE_ONE.search(name)) and said[0] != name:
+        found.insert(0, said[0])
+    return list(dict.fromkeys(found))
 
 
 def are_enough(groups: Iterable[Hashable], fewest: int = 2) -> bool:
