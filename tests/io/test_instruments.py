@@ -1,8 +1,10 @@
+import io
+
 import numpy as np
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import gputex as api
 from gputex.core.spacing import length_in, spacing_in_words
@@ -161,6 +163,13 @@ def test_a_bar_is_measured_only_where_there_is_one(random):
     assert measured_data_bar(picture) == 0
     picture[-40:-10, 50:120] = picture[:30, :70]
     assert measured_data_bar(picture) == 0
+
+
+def test_a_bar_with_smoothed_letters_is_measured_in_a_jpeg(random):
+    picture = Image.fromarray(np.vstack([texture(random, 1, (448, 640)), np.zeros((32, 640), np.uint8)]))
+    ImageDraw.Draw(picture).text((8, 455), "5.0kV 8.0mm x10.0k SE(U) 5.00um", 255, font_size=16)
+    picture.save(file := io.BytesIO(), "JPEG", quality=85)
+    assert measured_data_bar(np.asarray(Image.open(file))) == 32
 
 
 def test_the_real_instruments(shared):

@@ -178,6 +178,14 @@ def rectangle(*points):
     return {"shapes": [{"label": "a", "points": points, "shape_type": "rectangle"}]}
 
 
+def coco_box(box, image_id=1):
+    return {"images": [{"id": 1, "file_name": "a.png"}], "annotations": [{"image_id": image_id, "bbox": box}]}
+
+
+def test_cocos_ids_may_be_text(tmp_path):
+    assert mask_of(tmp_path / "a.json", coco_box([2, 3, 10, 20], "1")).astype(bool).sum() == 200
+
+
 def runs(size, counts):
     return {
         "images": [{"id": 1, "file_name": "a.png"}],
@@ -196,6 +204,7 @@ def runs(size, counts):
         (runs([10**9, 10**9], [0, 10**18]), "more than the limit"),
         (runs([80, 96], "o" * 1000), "absurdly long"),
         (runs([80, 96], [5, 5]), "do not add up"),
+        (coco_box([0.1, 0.2, 0.7, 0.7]), "shares of the image"),
         (
             {"type": "FeatureCollection", "crs": {"properties": {"name": "/etc/passwd"}}, "features": []},
             "EPSG code",

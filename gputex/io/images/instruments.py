@@ -200,14 +200,12 @@ def measured_data_bar(picture: np.ndarray) -> int:
     # A flat part of the specimen may lie right above the frame.
     last = margin + int(np.flatnonzero(medians[margin:end] == background)[-1]) + 1
     text = rows[margin:last][has_text[: last - margin]]
-    _, counts = np.unique(text[text != background], return_counts=True)
+    inks = np.abs(text.astype(float) - background)
+    # Smoothed letters and JPEG vary the ink a little, and stain the background.
+    has_one_ink = (inks > 0.9 * inks.max()).sum() > (inks > 0.25 * inks.max()).sum() / 8
     # A bar has a straight upper edge and mostly one ink. Particles on a flat ground have neither.
     has_edge = last < len(rows) and shares[last - 1] > 0.9 and np.mean(rows[last] == background) < 0.4
-    return (
-        min(end, last + len(picture) // 200 + 1)
-        if has_edge and counts.max(initial=0) > counts.sum() / 8
-        else 0
-    )
+    return min(end, last + len(picture) // 200 + 1) if has_edge and has_one_ink else 0
 
 
 def described(source: ImageSource, stated: Callable[[], Stated]) -> ImageSource:

@@ -8,11 +8,13 @@ from itertools import pairwise
 
 from .source import ImageError
 
-_NUMBER = re.compile(r"((?:(?<=[_ =])-)?\d+(?:\.\d+(?=[ _]?[nuµm]m))?)")
-"""A number has a sign only behind a separator, and decimals only before a unit."""
+_NUMBER = re.compile(r"((?:(?<=[_ =])-)?(?:(?:(?<=z)|(?<=z[_ =]))\d+\.\d+|\d+(?:\.\d+(?=[ _]?[nuµm]m))?))")
+"""A number has a sign only behind a separator, and decimals only behind a z or before a unit."""
 
 _BEFORE_A_SLICE = re.compile(r"(?:^|[^a-z])(?:z|slice|section|plane)[-_ ]?$")
-_BEFORE_SOMETHING_ELSE = re.compile(r"(?:^|[^a-z])(?:c|ch|channel|w|t|time|b|band)[-_ ]?$")
+_BEFORE_SOMETHING_ELSE = re.compile(
+    r"(?:^|[^a-z])(?:c|ch|channel|w|t|time|b|band|core|sample|specimen|patient)[-_ ]?$"
+)
 
 
 def _parts(name: str) -> list[str]:

@@ -29,6 +29,10 @@ _BOXES = [
         ("y1", "x1", "y2", "x2"),
         ("y0", "x0", "y1", "x1"),
         ("top", "left", "bottom", "right"),
+        ("ytl", "xtl", "ybr", "xbr"),
+        ("ystart", "xstart", "yend", "xend"),
+        ("miny", "minx", "maxy", "maxx"),
+        ("minrow", "mincol", "maxrow", "maxcol"),
     ),
     *(
         (*corner, *size)
@@ -59,7 +63,7 @@ class Header(NamedTuple):
 
 
 def _letters(header: str) -> str:
-    return re.sub("^b?box|[-_. ]", "", header).replace("centre", "center")
+    return re.sub("^(b?box|roi)|[-_. ]", "", header).replace("centre", "center")
 
 
 def _cells(rows: Sequence[Sequence[str]], column: int) -> list[str]:
@@ -283,6 +287,13 @@ class Table:
         ):
             raise InputError(
                 f"its {', '.join(names)} lie between 0 and 1, as shares of the image do; give them in pixels"
+            )
+        if _letters(names[0]) == "by" and any(
+            n % 1 for column in (top, left, *ends) for n in column.values()
+        ):
+            raise InputError(
+                f"its {', '.join(names)} are no whole pixels, so ImageJ wrote them in the image's unit; "
+                "remove the scale there and measure again, or give the ROIs as masks"
             )
         if tuple(map(_letters, names[:2])) in _CENTRES:
             top, left = (

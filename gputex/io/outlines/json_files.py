@@ -172,6 +172,8 @@ def _coco_geometry(annotation: Mapping[str, Any]) -> Any:
         parts = map(polygon_through, outline if isinstance(outline[0], list) else [outline])
         return shapely.MultiPolygon([part for part in parts if part is not None])
     left, top, width, height = map(float, annotation["bbox"])
+    if max(left, top) < 1 and 0 < width * height < 1 and max(width, height) <= 1:
+        raise ImageError("its boxes lie between 0 and 1, as shares of the image do; give them in pixels")
     return shapely.box(left, top, left + width, top + height)
 
 
@@ -196,12 +198,12 @@ def _coco(content: Mapping[str, Any]) -> dict[str, Callable[[], Shapes]]:
     for annotation in content["annotations"]:
         if "segments_info" in annotation:
             raise ImageError("it is COCO's panoptic format; give the folder of its PNG files instead")
-        by_image[annotation["image_id"]].append(annotation)
+        by_image[str(annotation["image_id"])].append(annotation)
     found: dict[str, Callable[[], Shapes]] = {}
     for image in content["images"]:
         if (name := str(image["file_name"])) in found:
             raise ImageError(f"it lists the image {name} twice")
-        found[name] = cache(partial(_coco_image, image, by_image[image["id"]], categories))
+        found[name] = cache(partial(_coco_image, image, by_image[str(image["id"])], categories))
     return found
 
 

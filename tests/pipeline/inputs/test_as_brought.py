@@ -96,6 +96,9 @@ def test_paths_may_start_at_the_tables_own_folder(folder):
         ("bbox_x,bbox_y,bbox_width,bbox_height", "4,10,26,40", "20,2,44,10"),
         ("x_center,y_center,width,height", "17,30,26,40", "42,7,44,10"),
         ("x1,y1,x2,y2", "4,10,30,50", "20,2,64,12"),
+        ("xtl,ytl,xbr,ybr", "4,10,30,50", "20,2,64,12"),
+        ("Width,Height,Roi.X1,Roi.Y1,Roi.X2,Roi.Y2", "64,64,4,10,30,50", "64,64,20,2,64,12"),
+        ("min_row,min_col,max_row,max_col", "10,4,50,30", "2,20,12,64"),
     ],
 )
 def test_boxes_as_annotation_tools_write_them(folder, header, first, second):
@@ -132,6 +135,11 @@ def test_boxes_that_are_no_pixels_are_refused(folder, box, cause):
 def test_boxes_whose_numbers_have_no_names_are_refused(folder, header, cells):
     with pytest.raises(ValueError, match="which of a box's numbers"):
         labels_from(folder, f"file,{header},label\n0.png,{cells},a")
+
+
+def test_imagejs_boxes_in_a_unit_are_refused(folder):
+    with pytest.raises(ValueError, match="in the image's unit"):
+        labels_from(folder, "file,BX,BY,Width,Height,label\n0.png,1.29,3.225,8.385,12.9,a")
 
 
 @pytest.mark.parametrize("cell", ["20240117", "2024-01-17", "B12.5"])
@@ -235,7 +243,14 @@ def test_numbered_stacks_stay_volumes_of_their_own(tmp_path, random):
 
 @pytest.mark.parametrize(
     "pattern",
-    ["core{v}_{k}.tif", "s_z{k}_c{v}.tif", "i{k}_ch{v}.tif", "slice{k}_of{v}.tif", "v{v}_z{k}.5um.tif"],
+    [
+        "core{v}_{k}.tif",
+        "s_z{k}_c{v}.tif",
+        "i{k}_ch{v}.tif",
+        "slice{k}_of{v}.tif",
+        "v{v}_z{k}.5um.tif",
+        "{k}_core{v}.tif",
+    ],
 )
 def test_which_number_counts_the_slices(pattern):
     runs = [[pattern.format(k=k, v=v) for k in (9, 10, 11)] for v in (1, 2)]
@@ -246,6 +261,7 @@ def test_which_number_counts_the_slices(pattern):
     "run",
     [
         ["z0.5um.png", "z1.0um.png", "z1.5um.PNG"],
+        ["z0.50.png", "z0.75.png", "z1.00.png", "z1.25.png", "z1.50.png"],
         ["s_-2.png", "s_-1.png", "s_0.png"],
         ["s-1.png", "s-2.png", "s-10.png"],
         ["a_1_120501.png", "a_2_120733.png", "a_3_121002.png"],
