@@ -4,8 +4,10 @@ It needs ``pip install torch transformers``, and downloads facebook/dinov2-small
 Usage: python -m benchmarks.pretrained
 """
 
+import logging
 from collections.abc import Sequence
-from time import perf_counter
+from functools import partial
+from timeit import repeat
 
 import numpy as np
 import torch
@@ -40,21 +42,27 @@ def dinov2_vectors(network: torch.nn.Module, images: Sequence[np.ndarray]) -> np
     return np.concatenate(vectors)
 
 
-def main() -> None:
-    network, rows = AutoModel.from_pretrained("facebook/dinov2-small").eval(), []
+def times(network: torch.nn.Module) -> None:
+    """Time all of `predict` for a model of five labels a class, and the network alone on 64 images."""
+    rows = []
+    for data in labelled_sets():
+        classifier = data.fitted(next(draws(data, 5))[0])
+        some = data.images[:64]
+        ours = min(repeat(partial(classifier.predict, data.images), number=1, repeat=3)) / len(data.images)
+        theirs = min(repeat(partial(dinov2_vectors, network, some), number=1, repeat=3)) / len(some)
+        rows.append([data.name, duration(ours), duration(theirs), f"{theirs / ours:,.0f}×"])
+    table(["the time for an image", "gputex", "DINOv2", "ratio"], rows)
+
+
+def accuracies(network: torch.nn.Module) -> None:
+    rows = []
     for data in labelled_sets():
         in_colour, y = data.images[0].ndim == 3, data.classes
         pipeline = gputex.make_classifier(
             ["ordinal", "intensity"] if in_colour else "ordinal", channel_axis=-1 if in_colour else None
         )
         ours = pipeline.fit(data.images[::20], y[::20])[0].transform(data.images)
-        classifier = data.fitted(next(draws(data, 5))[0])
-        classifier.predict(data.images[::20])  # which compiles the kernels
-        start = perf_counter()
-        classifier.predict(data.images)
-        middle = perf_counter()
         theirs = dinov2_vectors(network, data.images)
-        end = perf_counter()
         blocks = np.r_[np.zeros(ours.shape[1]), np.ones(theirs.shape[1])]
         contestants = [
             (theirs, make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))),
@@ -69,14 +77,15 @@ def main() -> None:
             for X, model in contestants:
                 right = [clone(model).fit(X[some], y[some]).score(X[test], y[test]) for some, test in splits]
                 rows[-1].append(f"{100 * np.mean(right):.1f}")
-        rows[-1] += [duration((middle - start) / len(y)), duration((end - middle) / len(y))]
-        print(rows[-1], flush=True)
-    print(f"{processor()}\n")
     scores = [
         f"{labels}: {name}" for labels in ("five labels", "all") for name in ("gputex", "DINOv2", "both")
     ]
-    table(["right, %", *scores, "an image: gputex", "DINOv2"], rows)
+    table(["right, %", *scores], rows)
 
 
 if __name__ == "__main__":
-    main()
+    logging.getLogger("gputex").setLevel(logging.ERROR)
+    print(f"{processor()}\n")
+    dinov2 = AutoModel.from_pretrained("facebook/dinov2-small").eval()
+    times(dinov2)
+    accuracies(dinov2)
