@@ -57,12 +57,19 @@ def test_a_wrong_crop_is_refused(tmp_path, random, option, cause):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "fill"), [("uint16", 0), ("int16", -9999), ("float32", float(np.finfo("f4").min))]
+    ("dtype", "offset", "fill"),
+    [
+        ("uint16", 1000, 0),
+        ("int16", 1000, -9999),
+        ("float32", 1000, float(np.finfo("f4").min)),
+        ("float32", -100.5, 0),
+    ],
 )
-def test_an_untagged_collar_stops_every_job_until_it_is_named(tmp_path, random, dtype, fill):
+def test_an_untagged_collar_stops_every_job_until_it_is_named(tmp_path, random, dtype, offset, fill):
     rows, columns = np.indices((96, 96))
     is_fill = rows + columns > 150
-    bands = np.where(is_fill, fill, [texture(random, 1, (96, 96)) + 1000.0 for _ in range(2)]).astype(dtype)
+    values = [texture(random, 1, (96, 96)) + float(offset) for _ in range(2)]
+    bands = np.where(is_fill, fill, values).astype(dtype)
     scene = drawings.save_raster(tmp_path / "a.tif", bands)
     common = (scene, "--channel", "0,1", "--features", "intensity")
     for job in (

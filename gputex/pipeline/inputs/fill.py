@@ -32,9 +32,10 @@ def without_value(source: ImageSource, value: float) -> ImageSource:
 
 
 def collar_value(picture: Picture, content: Box) -> float | None:
-    """Return the value of a flat area in a corner, if all channels have it and it lies beyond the scene's values.
+    """Return the value of a flat area in a corner, if all channels have it and it is 0 or beyond the scene's values.
 
-    The edge of a swath, and the frame round a turned scene, always take in a corner.
+    The edge of a swath, and the frame round a turned scene, always take in a corner. Reflectances and indices can be
+    negative beside a fill of 0.
     """
     rows, columns = content
     if np.prod(picture.shape) * picture.source.samples <= PART_PIXELS:
@@ -52,6 +53,6 @@ def collar_value(picture: Picture, content: Box) -> float | None:
             tops = np.linspace(rows.start, rows.stop - _LINES, 9).astype(int).tolist()
             seen = np.concatenate([band(top)[..., :: corner.shape[2] // 4096 + 1].ravel() for top in tops])
             values = np.unique(seen[~np.isnan(seen)])
-            if len(values) >= _LEAST_VALUES and not values[0] < value < values[-1]:
+            if len(values) >= _LEAST_VALUES and (value == 0 or not values[0] < value < values[-1]):
                 return float(value)
     return None
