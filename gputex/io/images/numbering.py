@@ -8,18 +8,29 @@ from itertools import pairwise
 
 from .source import ImageError
 
-_NUMBER = re.compile(r"((?:(?<=[_ =])-)?(?:(?:(?<=z)|(?<=z[_ =]))\d+\.\d+|\d+(?:\.\d+(?=[ _]?[nuµm]m))?))")
+_NUMBER = re.compile(
+    r"((?:(?<=[_ =])-)?(?:(?:(?<=z)|(?<=z[_ =])|(?<=z[_ =]-))\d+\.\d+|\d+(?:\.\d+(?=[ _]?[nuµm]m))?))"
+)
 """A number has a sign only behind a separator, and decimals only behind a z or before a unit."""
 
-_BEFORE_A_SLICE = re.compile(r"(?:^|[^a-z])(?:z|slice|section|plane)[-_ ]?$")
+_BEFORE_A_SIGN = re.compile(r"(?<![a-z])z\+?(?=-?\d)")
+_BEFORE_A_SLICE = re.compile(r"(?:^|[^a-z])(?:z|slice|section|plane)[-_ =]?$")
 _BEFORE_SOMETHING_ELSE = re.compile(
     r"(?:^|[^a-z])(?:c|ch|channel|w|t|time|b|band|core|sample|specimen|patient)[-_ ]?$"
 )
 
 
-def _parts(name: str) -> list[str]:
-    """Return a name's texts and numbers in turn."""
-    return _NUMBER.split(name.lower())
+def _parts(names: Iterable[str]) -> dict[str, list[str]]:
+    """Return each name's texts and numbers in turn. The dash of "z-1" is a sign if a like name has "z1" or "z+1"."""
+    as_typed = {name: _NUMBER.split(name.lower()) for name in names}
+    signed = {name: _NUMBER.split(_BEFORE_A_SIGN.sub("z=", name.lower())) for name in as_typed}
+    spellings = defaultdict(set)
+    for name, parts in signed.items():
+        spellings[tuple(parts[::2])].add("z-" in name.lower())
+    return {
+        name: parts if len(spellings[tuple(parts[::2])]) > 1 else as_typed[name]
+        for name, parts in signed.items()
+    }
 
 
 def _counting_field(parts: Sequence[list[str]]) -> tuple[int, bool] | None:
@@ -43,8 +54,7 @@ def _counting_field(parts: Sequence[list[str]]) -> tuple[int, bool] | None:
 def numbered_runs(names: Iterable[str]) -> list[list[str]]:
     """Return the runs of two or more names that differ only by their slice's number, each in natural order."""
     alike: dict[Hashable, dict[str, list[str]]] = defaultdict(dict)
-    for name in names:
-        parts = _parts(name)
+    for name, parts in _parts(names).items():
         alike[tuple(parts[::2])][name] = parts
     runs = defaultdict(list)
     for texts, group in alike.items():
@@ -59,7 +69,7 @@ def numbered_runs(names: Iterable[str]) -> list[list[str]]:
 
 def check_no_gap(run: Sequence[str]) -> None:
     """Refuse a run of names whose numbers do not rise in even steps."""
-    parts = list(map(_parts, run))
+    parts = list(_parts(run).values())
     field, _ = _counting_field(parts) or (1, True)
     steps = [Decimal(after[field]) - Decimal(before[field]) for before, after in pairwise(parts)]
     least = min(filter(None, steps), default=0)

@@ -50,6 +50,7 @@ _BOXES = [
 ]
 """The columns of boxes: the top and left or the centre, and the height and width or else the bottom and right."""
 
+_BOUNDING_BOX = re.compile(r"bbox|bounding[-_. ]?box")
 _FOUR_NUMBERS = re.compile(r"\D*(\d++(\.\d*+)?(\D++|$)){4}")
 _LABEL_HEADERS = ("label", "class", "prediction")
 SKIP_ADVICE = f". {argument('skip_missing', True)} leaves such rows out"
@@ -264,14 +265,15 @@ class Table:
         return ()
 
     def refuse_unclear_boxes(self, taken: Sequence[str]) -> None:
-        """Refuse boxes whose four numbers have no names, since whole images would be measured in their place."""
-        for name in (name for name in self.others(taken) if "box" in name):
-            is_last_of_four = re.fullmatch(r"bbox[-_. ]?3", name)
-            if is_last_of_four or any(map(_FOUR_NUMBERS.match, self.column(name).values())):
-                raise InputError(
-                    f"its column {name} does not say which of a box's numbers is which; give them the columns "
-                    "x, y, w, h or xmin, ymin, xmax, ymax, or remove it to take whole images"
-                )
+        """Refuse boxes whose four numbers have no known names, since whole images would be measured in their place."""
+        named = [name for name in self.others(taken) if "box" in name]
+        single = list(filter(_BOUNDING_BOX.search, named))
+        joint = [name for name in named if any(map(_FOUR_NUMBERS.match, self.column(name).values()))]
+        if unclear := single if len(single) >= 4 else joint:
+            raise InputError(
+                f"it is unclear which of a box's numbers is which in {some(unclear, 4)}; give them the columns "
+                "x, y, w, h or xmin, ymin, xmax, ymax, or remove them to take whole images"
+            )
 
     def boxes(self, taken: Sequence[str]) -> dict[str, dict[int, int]]:
         """Return the numbers by row in the columns of `places`, and each box's in `BOX_COLUMNS`.

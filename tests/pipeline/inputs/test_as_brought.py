@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import gputex as api
 from gputex.core.channels import checked_channel
-from gputex.io.images.numbering import numbered_runs
+from gputex.io.images.numbering import check_no_gap, numbered_runs
 from gputex.io.labels.reading import read_labels
 from tests.medical import item, save_nrrd, save_series, save_structure_set, square, tissue
 from tests.textures import gputex, rows, save, texture
@@ -130,6 +130,11 @@ def test_boxes_that_are_no_pixels_are_refused(folder, box, cause):
         ("Bounding Box", "4 10 30 50"),
         ("boxes", "\"[{'x': 4, 'y': 10, 'width': 26, 'height': 40}]\""),
         ("bbox-0,bbox-1,bbox-2,bbox-3", "10,4,50,30"),
+        ("BoundingBox_1,BoundingBox_2,BoundingBox_3,BoundingBox_4", "4.5,10.5,26,40"),
+        (
+            ",".join(f"AreaShape_BoundingBox{end}imum_{axis}" for end in ("Max", "Min") for axis in "XY"),
+            "30,50,4,10",
+        ),
     ],
 )
 def test_boxes_whose_numbers_have_no_names_are_refused(folder, header, cells):
@@ -264,11 +269,20 @@ def test_which_number_counts_the_slices(pattern):
         ["z0.50.png", "z0.75.png", "z1.00.png", "z1.25.png", "z1.50.png"],
         ["s_-2.png", "s_-1.png", "s_0.png"],
         ["s-1.png", "s-2.png", "s-10.png"],
+        ["z-1.png", "z-2.png", "z-10.png"],
+        ["a_z-2.png", "a_z-1.png", "a_z0.png", "a_z1.png"],
+        ["z-1.0.png", "z-0.5.png", "z+0.0.png", "z+0.5.png"],
         ["a_1_120501.png", "a_2_120733.png", "a_3_121002.png"],
     ],
 )
 def test_slices_with_other_kinds_of_numbers(run):
     assert numbered_runs(run[::-1]) == [run]
+
+
+def test_a_gap_among_slices_on_both_sides_of_zero_is_refused():
+    check_no_gap(["z-2.png", "z-1.png", "z0.png", "z1.png"])
+    with pytest.raises(ValueError, match=r"gap between z-1\.png and z1\.png"):
+        check_no_gap(["z-2.png", "z-1.png", "z1.png", "z2.png"])
 
 
 @pytest.mark.parametrize("clocks", [["101500", "101530.5", "110000"], ["235900", "000100", "000300"]])
