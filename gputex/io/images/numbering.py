@@ -13,7 +13,7 @@ _NUMBER = re.compile(
 )
 """A number has a sign only behind a separator, and decimals only behind a z or before a unit."""
 
-_BEFORE_A_SIGN = re.compile(r"(?<![a-z])z\+?(?=-?\d)")
+_DEPTH = re.compile(r"(?<![a-z])z\+?(-?\d+(?:\.\d+)?)")
 _BEFORE_A_SLICE = re.compile(r"(?:^|[^a-z])(?:z|slice|section|plane)[-_ =]?$")
 _BEFORE_SOMETHING_ELSE = re.compile(
     r"(?:^|[^a-z])(?:c|ch|channel|w|t|time|b|band|core|sample|specimen|patient)[-_ ]?$"
@@ -21,16 +21,19 @@ _BEFORE_SOMETHING_ELSE = re.compile(
 
 
 def _parts(names: Iterable[str]) -> dict[str, list[str]]:
-    """Return each name's texts and numbers in turn. The dash of "z-1" is a sign if a like name has "z1" or "z+1"."""
-    as_typed = {name: _NUMBER.split(name.lower()) for name in names}
-    signed = {name: _NUMBER.split(_BEFORE_A_SIGN.sub("z=", name.lower())) for name in as_typed}
-    spellings = defaultdict(set)
-    for name, parts in signed.items():
-        spellings[tuple(parts[::2])].add("z-" in name.lower())
-    return {
-        name: parts if len(spellings[tuple(parts[::2])]) > 1 else as_typed[name]
-        for name, parts in signed.items()
-    }
+    """Return each name's texts and numbers in turn.
+
+    The dash of "z-1" is a sign only if a name that differs in nothing else has no dash there, as in "z1" or "z+1".
+    """
+    texts = {name: name.lower() for name in names}
+    depths: dict[str, dict[str, str]] = defaultdict(dict)
+    for name, text in texts.items():
+        if found := _DEPTH.search(text):
+            depths[_DEPTH.sub("z", text)][name] = found[1]
+    for of_volume in depths.values():
+        if len({depth.startswith("-") for depth in of_volume.values()}) > 1:
+            texts |= {name: _DEPTH.sub(r"z=\1", texts[name]) for name in of_volume}
+    return {name: _NUMBER.split(text) for name, text in texts.items()}
 
 
 def _counting_field(parts: Sequence[list[str]]) -> tuple[int, bool] | None:

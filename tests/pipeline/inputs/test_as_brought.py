@@ -279,6 +279,13 @@ def test_slices_with_other_kinds_of_numbers(run):
     assert numbered_runs(run[::-1]) == [run]
 
 
+def test_another_specimens_names_do_not_make_a_dash_a_sign():
+    runs = [[f"s1_z-{k}.png" for k in (1, 2, 3)], [f"s2_z{k}.png" for k in (1, 2, 3)]]
+    for run in (found := numbered_runs(runs[0] + runs[1])):
+        check_no_gap(run)
+    assert found == runs
+
+
 def test_a_gap_among_slices_on_both_sides_of_zero_is_refused():
     check_no_gap(["z-2.png", "z-1.png", "z0.png", "z1.png"])
     with pytest.raises(ValueError, match=r"gap between z-1\.png and z1\.png"):
